@@ -1,0 +1,54 @@
+import type { CleanupReport, MachineOutcome } from './schemas/results.js';
+
+export const FAILURE_TYPES = [
+  'InvalidRequest',
+  'Conflict',
+  'NoCapacity',
+  'QuotaExceeded',
+  'AccessDenied',
+  'LaunchFailed',
+  'Timeout',
+  'Aborted',
+  'CleanupIncomplete',
+] as const;
+
+export type FailureType = (typeof FAILURE_TYPES)[number];
+
+export function isFailureType(type: unknown): type is FailureType {
+  return FAILURE_TYPES.includes(type as FailureType);
+}
+
+/** One thing wrong with a request. `path` reads like `spec.nonRootVolumes[0].iops`. */
+export interface Problem {
+  path: string;
+  message: string;
+}
+
+/** `details[0]` of every failure. */
+export interface FailureDetails {
+  awsCode?: string;
+  problems?: Problem[];
+  cleanup?: CleanupReport;
+  machines?: MachineOutcome[];
+}
+
+const PROBLEMS_IN_MESSAGE = 10;
+
+export function describeProblems(problems: Problem[]): string {
+  const shown = problems.slice(0, PROBLEMS_IN_MESSAGE).map(({ path, message }) => `${path || 'request'}: ${message}`);
+  const hidden = problems.length - shown.length;
+  return [...shown, ...(hidden > 0 ? [`and ${hidden} more`] : [])].join('; ');
+}
+
+/** Thrown outside workflows for a fault in the caller's request. Activities turn it into `InvalidRequest`. */
+export class RequestError extends Error {
+  override readonly name = 'RequestError';
+
+  constructor(readonly problems: Problem[]) {
+    super(describeProblems(problems));
+  }
+
+  static at(path: string, message: string): RequestError {
+    return new RequestError([{ path, message }]);
+  }
+}

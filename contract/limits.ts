@@ -1,0 +1,18 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** EC2's limit on user data, before base64. */
+export const MAX_USER_DATA_BYTES = 16 * KiB;
+
+/** Bootstrap data once it is unsealed and inflated, or read from `s3Uri`. */
+export const MAX_BOOTSTRAP_BYTES = 8 * MiB;
+
+/** Temporal refuses a payload of 2 MiB; the rest is room for its envelope. */
+export const MAX_REQUEST_BYTES = 2 * MiB - 4 * KiB;
+
+export const MAX_MACHINES_IN_REQUEST = 1000;
+
+export const MAX_FALLBACKS = 20;
+
+/** EC2 allows 50 tags on a resource, and the engine sets ten. */
+export const MAX_USER_TAGS = 40;

@@ -1,0 +1,38 @@
+import { devNull } from 'node:os';
+
+/** Variables that could lead a process to a real account, a real Temporal or a host other than loopback. */
+const OUTSIDE_INFLUENCE = /^(AWS_|TEMPORAL_|MILLWRIGHT_|MOTO_)|_PROXY$/i;
+
+export interface LocalStackSettings {
+  temporalAddress: string;
+  awsEndpoint: string;
+  sealKey: string;
+}
+
+/** Keys that open nothing, and no file or metadata service in which to find others. */
+export const DUMMY_AWS_SETTINGS = {
+  AWS_ACCESS_KEY_ID: 'local',
+  AWS_SECRET_ACCESS_KEY: 'local',
+  AWS_REGION: 'us-east-1',
+  AWS_CONFIG_FILE: devNull,
+  AWS_SHARED_CREDENTIALS_FILE: devNull,
+  AWS_EC2_METADATA_DISABLED: 'true',
+};
+
+/** The settings that point a worker, a client or the AWS CLI at the local stack. */
+export function localEnvironment(stack: LocalStackSettings): Record<string, string> {
+  return {
+    TEMPORAL_ADDRESS: stack.temporalAddress,
+    TEMPORAL_NAMESPACE: 'default',
+    TEMPORAL_CONFIG_FILE: devNull,
+    AWS_ENDPOINT_URL: stack.awsEndpoint,
+    ...DUMMY_AWS_SETTINGS,
+    MILLWRIGHT_SEAL_KEYS: stack.sealKey,
+  };
+}
+
+/** This process's environment with `settings` in place of the user's own credentials, profiles and endpoints. */
+export function isolatedEnvironment(settings: Record<string, string>): NodeJS.ProcessEnv {
+  const harmless = Object.entries(process.env).filter(([name]) => !OUTSIDE_INFLUENCE.test(name));
+  return { ...Object.fromEntries(harmless), ...settings };
+}

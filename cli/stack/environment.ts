@@ -1,4 +1,5 @@
-import { devNull } from 'node:os';
+/** Not the null device: Temporal's settings loader accepts a missing file, but throws on an empty one. */
+const NO_FILE = '/nonexistent/millwright';
 
 /** Variables that could lead a process to a real account, a real Temporal or a host other than loopback. */
 const OUTSIDE_INFLUENCE = /^(AWS_|TEMPORAL_|MILLWRIGHT_|MOTO_)|_PROXY$/i;
@@ -14,8 +15,8 @@ export const DUMMY_AWS_SETTINGS = {
   AWS_ACCESS_KEY_ID: 'local',
   AWS_SECRET_ACCESS_KEY: 'local',
   AWS_REGION: 'us-east-1',
-  AWS_CONFIG_FILE: devNull,
-  AWS_SHARED_CREDENTIALS_FILE: devNull,
+  AWS_CONFIG_FILE: NO_FILE,
+  AWS_SHARED_CREDENTIALS_FILE: NO_FILE,
   AWS_EC2_METADATA_DISABLED: 'true',
 };
 
@@ -24,7 +25,7 @@ export function localEnvironment(stack: LocalStackSettings): Record<string, stri
   return {
     TEMPORAL_ADDRESS: stack.temporalAddress,
     TEMPORAL_NAMESPACE: 'default',
-    TEMPORAL_CONFIG_FILE: devNull,
+    TEMPORAL_CONFIG_FILE: NO_FILE,
     AWS_ENDPOINT_URL: stack.awsEndpoint,
     ...DUMMY_AWS_SETTINGS,
     MILLWRIGHT_SEAL_KEYS: stack.sealKey,

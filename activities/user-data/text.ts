@@ -1,0 +1,46 @@
+import { RequestError } from '../../contract/failures.js';
+
+/** What is being checked: the whole data, or one MIME part of it. */
+export interface Subject {
+  /** Opens a sentence, as in `the data` or `MIME part 2`. */
+  name: string;
+  warn: (message: string) => void;
+}
+
+export function refuse(subject: Subject, problem: string): RequestError {
+  return RequestError.at('bootstrap', `${subject.name} ${problem}`);
+}
+
+const BYTE_ORDER_MARKS = /^\uFEFF+/;
+
+/** Reads UTF-8, or the UTF-16 that Windows PowerShell writes, and drops a byte-order mark. */
+export function decodeText(bytes: Buffer, subject: Subject): string {
+  const encoding = detectEncoding(bytes);
+  let text: string;
+  try {
+    text = new TextDecoder(encoding, { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    throw refuse(subject, 'is not UTF-8 text. Save it as UTF-8, with any binary content in base64');
+  }
+
+  if (encoding !== 'utf-8') {
+    subject.warn(`${subject.name} was converted from UTF-16 to UTF-8`);
+  } else if (BYTE_ORDER_MARKS.test(text)) {
+    subject.warn(`${subject.name} began with a byte-order mark, which was removed`);
+  }
+  return text.replace(BYTE_ORDER_MARKS, '');
+}
+
+/** Every format starts with an ASCII character, so a zero byte gives away UTF-16 that has no mark. */
+function detectEncoding([first, second]: Buffer): 'utf-8' | 'utf-16le' | 'utf-16be' {
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) return 'utf-16be';
+  return 'utf-8';
+}
+
+/** The first line decides. In a file with Unix line ends, a carriage return is there on purpose. */
+export function withUnixLineEnds(text: string, subject: Subject): string {
+  if (!/^[^\n]*\r\n/.test(text.trimStart())) return text;
+  subject.warn(`${subject.name} had CRLF line ends, which were changed to LF`);
+  return text.replaceAll('\r\n', '\n');
+}

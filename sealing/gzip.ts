@@ -1,0 +1,22 @@
+import { gunzipSync } from 'node:zlib';
+import { RequestError } from '../contract/failures.js';
+import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
+
+export function isGzip(data: Uint8Array): boolean {
+  return data[0] === 0x1f && data[1] === 0x8b;
+}
+
+/** Gunzips a caller's data, and stops at the limit: a megabyte of gzip can hold a gigabyte. */
+export function inflate(compressed: Uint8Array, path: string): Buffer {
+  try {
+    return gunzipSync(compressed, { maxOutputLength: MAX_BOOTSTRAP_BYTES });
+  } catch (error) {
+    if (error instanceof RangeError) {
+      throw RequestError.at(
+        path,
+        `inflates past the limit of ${MAX_BOOTSTRAP_BYTES} bytes. Have the machine download its large files instead`,
+      );
+    }
+    throw RequestError.at(path, 'holds gzip data that is damaged or cut short. Compress it again');
+  }
+}

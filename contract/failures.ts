@@ -1,5 +1,3 @@
-import type { CleanupReport, MachineOutcome } from './schemas/results.js';
-
 export const FAILURE_TYPES = [
   'InvalidRequest',
   'Conflict',
@@ -22,14 +20,6 @@ export function isFailureType(type: unknown): type is FailureType {
 export interface Problem {
   path: string;
   message: string;
-}
-
-/** `details[0]` of every failure. */
-export interface FailureDetails {
-  awsCode?: string;
-  problems?: Problem[];
-  cleanup?: CleanupReport;
-  machines?: MachineOutcome[];
 }
 
 const PROBLEMS_IN_MESSAGE = 10;

@@ -14,5 +14,5 @@ export const MAX_MACHINES_IN_REQUEST = 1000;
 
 export const MAX_FALLBACKS = 20;
 
-/** EC2 allows 50 tags on a resource, and the engine sets ten. */
-export const MAX_USER_TAGS = 40;
+/** EC2's limit for one resource, the engine's tags included. */
+export const MAX_TAGS = 50;

@@ -1,0 +1,21 @@
+import type { Fallback, MachineEntry } from './schemas/requests.js';
+import type { MachineSpec } from './schemas/spec.js';
+
+export function marketOf(spec: MachineSpec): NonNullable<MachineSpec['marketType']> {
+  return spec.marketType ?? (spec.spotMarketOptions ? 'Spot' : 'OnDemand');
+}
+
+export function withFallback(spec: MachineSpec, fallback: Fallback): MachineSpec {
+  const overlaid = { ...spec, ...fallback };
+  if (fallback.marketType === 'OnDemand') delete overlaid.spotMarketOptions;
+  return overlaid;
+}
+
+/** The specs to try, in order. */
+export function candidateSpecs({ spec, fallbacks = [] }: Pick<MachineEntry, 'spec' | 'fallbacks'>): MachineSpec[] {
+  return [spec, ...fallbacks.map((fallback) => withFallback(spec, fallback))];
+}
+
+export function namedInstanceId(spec: MachineSpec): string | undefined {
+  return spec.instanceID ?? spec.providerID?.split('/').at(-1);
+}

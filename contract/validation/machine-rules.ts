@@ -1,0 +1,124 @@
+import { candidateSpecs, namedInstanceId } from '../candidates.js';
+import type { Problem } from '../failures.js';
+import { MAX_TAGS } from '../limits.js';
+import type { Cluster } from '../schemas/cluster.js';
+import { type Bootstrap, bootstrapSchema, type MachineEntry, machineEntrySchema } from '../schemas/requests.js';
+import { type MachineSpec, specSchema } from '../schemas/spec.js';
+import { storeFor } from '../stores.js';
+import { descriptiveTags, ENGINE_TAGS_ON_INSTANCE } from '../tags.js';
+import { isObject, soundFields, under } from './parse.js';
+import { brokenRules, type Rule, specRuleProblems } from './spec-rules.js';
+
+/** As much of a request as is sound. `given` tells a field that is absent from one that is wrong. */
+interface Draft extends Partial<Omit<MachineEntry, 'bootstrap'>> {
+  cluster: Partial<Cluster>;
+  spec: MachineSpec;
+  bootstrap: Partial<Bootstrap>;
+  given: (path: string) => boolean;
+}
+
+/** What is wrong with a machine beyond the shape of its fields. Paths are relative to a `MachineRequest`. */
+export function machineRuleProblems(request: Record<string, unknown>, cluster: Partial<Cluster>): Problem[] {
+  const draft: Draft = {
+    ...soundFields(machineEntrySchema, request),
+    cluster,
+    spec: soundFields(specSchema, request.spec),
+    bootstrap: soundFields(bootstrapSchema, request.bootstrap),
+    given: (path) =>
+      path.split('.').reduce<unknown>((at, key) => (at as Record<string, unknown> | undefined)?.[key], request) !==
+      undefined,
+  };
+  const rules = draft.adopt ? adoptionRules(draft) : [...launchRules(draft), ...deliveryRules(draft)];
+  return [
+    ...under('spec', specRuleProblems(draft.spec)),
+    ...brokenRules([...rules, ...tagRules(draft)]),
+    ...fallbackProblems(draft),
+  ];
+}
+
+export function dataSourceProblems(bootstrap: unknown): Problem[] {
+  if (!isObject(bootstrap)) return [];
+  const sources = ['text', 'sealed', 's3Uri'].filter((field) => field in bootstrap);
+  const filled = sources.filter((field) => bootstrap[field] !== '');
+  return brokenRules([
+    [sources.length === 0 || filled.length > 1, 'bootstrap', 'needs exactly one of text, sealed and s3Uri'],
+    [sources.length > 0 && filled.length === 0, `bootstrap.${sources[0] ?? ''}`, 'is empty'],
+  ]);
+}
+
+function adoptionRules({ given }: Draft): Rule[] {
+  return [
+    [!given('spec.providerID') && !given('spec.instanceID'), 'adopt', 'needs spec.providerID or spec.instanceID'],
+    [given('bootstrap'), 'bootstrap', 'cannot go with adopt: the instance has already booted'],
+    [given('fallbacks.0'), 'fallbacks', 'cannot go with adopt'],
+  ];
+}
+
+function launchRules({ cluster, spec, kubernetesVersion, given }: Draft): Rule[] {
+  if (!given('spec')) return [];
+  const format = spec.imageLookupFormat ?? cluster.imageLookupFormat;
+  const lookupNeedsVersion = spec.ami?.eksLookupType ?? format?.includes('K8sVersion') ?? true;
+  const hint = 'names an existing instance: set adopt: true to take it over, or remove it to launch a new one';
+  return [
+    [spec.providerID, 'spec.providerID', hint],
+    [spec.instanceID, 'spec.instanceID', hint],
+    [!given('spec.instanceType'), 'spec.instanceType', 'is required'],
+    [
+      !given('spec.ami.id') && lookupNeedsVersion && !kubernetesVersion && !given('kubernetesVersion'),
+      'spec.ami.id',
+      'is required, unless kubernetesVersion is set to look an image up',
+    ],
+    [
+      !['spec.subnet.id', 'spec.subnet.filters.0', 'spec.networkInterfaces.0', 'cluster.subnets.0'].some(given),
+      'spec.subnet',
+      'is required when cluster.subnets is empty',
+    ],
+  ];
+}
+
+function deliveryRules({ spec, bootstrap: { format }, given }: Draft): Rule[] {
+  if (!format) return [[!given('bootstrap') && !namedInstanceId(spec), 'bootstrap', 'is required']];
+  const usesCloudInit = spec.cloudInit?.insecureSkipSecretsManager === true || spec.cloudInit?.secureSecretsBackend;
+  return [
+    [format === 'cloud-init' && spec.ignition, 'spec.ignition', 'cannot go with bootstrap.format cloud-init'],
+    [
+      format === 'ignition' && !spec.ignition && usesCloudInit,
+      'spec.cloudInit',
+      'cannot go with bootstrap.format ignition',
+    ],
+    [
+      storeFor(format, spec) === 's3' && !given('cluster.s3Bucket') && (!given('spec.ignition') || spec.ignition),
+      'cluster.s3Bucket',
+      "is required to store this machine's bootstrap data",
+    ],
+    [
+      spec.instanceMetadataOptions?.httpEndpoint === 'disabled',
+      'spec.instanceMetadataOptions.httpEndpoint',
+      'cannot be disabled: the machine reads its user data from that endpoint',
+    ],
+  ];
+}
+
+function tagRules({ cluster, spec }: Draft): Rule[] {
+  const onInstance = descriptiveTags({ name: '', ...cluster }, { name: '', role: 'node', spec });
+  const onHost = { ...onInstance, ...spec.dynamicHostAllocation?.tags };
+  const excess = Object.keys(onHost).length + ENGINE_TAGS_ON_INSTANCE - MAX_TAGS;
+  const message = `has ${excess} too many: EC2 allows ${MAX_TAGS} tags, the cluster's and the engine's included`;
+  return [[excess > 0, 'spec.additionalTags', message]];
+}
+
+function fallbackProblems(draft: Draft): Problem[] {
+  const [own = [], ...overlaid] = candidateSpecs(draft).map(specRuleProblems);
+  return overlaid.flatMap((problems, index) => {
+    const path = `fallbacks[${index}]`;
+    const { subnet } = draft.fallbacks?.[index] ?? {};
+    const added = problems.filter((problem) => !own.some(({ path }) => path === problem.path));
+    return [
+      ...added.map((problem) => ({ path, message: `with this fallback, spec.${problem.path} ${problem.message}` })),
+      ...brokenRules([
+        [subnet && !subnet.id && !subnet.filters?.length, `${path}.subnet`, 'needs id or filters'],
+        [subnet && draft.spec.networkInterfaces?.length, `${path}.subnet`, 'cannot go with spec.networkInterfaces'],
+      ]),
+    ];
+  });
+}

@@ -1,0 +1,135 @@
+import { marketOf } from '../candidates.js';
+import type { Problem } from '../failures.js';
+import type { ResourceReference } from '../schemas/common.js';
+import type { MachineSpec, Volume } from '../schemas/spec.js';
+
+/** A rule is broken when its first element is truthy. */
+export type Rule = [broken: unknown, path: string, message: string];
+
+export function brokenRules(rules: Rule[]): Problem[] {
+  return rules.filter(([broken]) => broken).map(([, path, message]) => ({ path, message }));
+}
+
+/** The combinations that CAPA or EC2 refuses. Paths are relative to the spec. */
+export function specRuleProblems(spec: MachineSpec): Problem[] {
+  const areas = [volumeRules, networkRules, marketRules, placementRules, bootstrapRules, instanceRules];
+  return brokenRules(areas.flatMap((rulesFor) => rulesFor(spec)));
+}
+
+function volumeRules({ rootVolume, nonRootVolumes = [] }: MachineSpec): Rule[] {
+  const rulesFor = (path: string, { type, iops, throughput, encrypted, encryptionKey }: Volume): Rule[] => [
+    [(type === 'io1' || type === 'io2') && !iops, `${path}.iops`, 'is required for io1 and io2 volumes'],
+    [iops && type && !['gp3', 'io1', 'io2'].includes(type), `${path}.iops`, 'is only for gp3, io1 and io2 volumes'],
+    [throughput && type !== 'gp3', `${path}.throughput`, 'is only for gp3 volumes'],
+    [encryptionKey && encrypted === false, `${path}.encryptionKey`, 'cannot go with encrypted: false'],
+  ];
+  const devices = nonRootVolumes.map(({ deviceName }) => deviceName);
+  return [
+    ...(rootVolume ? rulesFor('rootVolume', rootVolume) : []),
+    ...nonRootVolumes.flatMap((volume, index): Rule[] => {
+      const path = `nonRootVolumes[${index}]`;
+      return [
+        ...rulesFor(path, volume),
+        [!volume.deviceName, `${path}.deviceName`, 'is required'],
+        [volume.deviceName && devices.indexOf(volume.deviceName) < index, `${path}.deviceName`, 'is used twice'],
+      ];
+    }),
+  ];
+}
+
+function networkRules(spec: MachineSpec): Rule[] {
+  const { elasticIpPool: pool, networkInterfaces: interfaces = [] } = spec;
+  const existing = interfaces.length > 0;
+  const onlyForNew = 'cannot go with networkInterfaces, which the engine attaches as they are';
+  const groupRules = ({ id, filters }: ResourceReference, index: number): Rule => [
+    Boolean(id) === Boolean(filters?.length),
+    `additionalSecurityGroups[${index}]`,
+    'needs either id or filters, not both',
+  ];
+  return [
+    ...(spec.additionalSecurityGroups ?? []).map(groupRules),
+    [pool && !spec.publicIP, 'elasticIpPool', 'needs publicIP: true'],
+    [
+      pool?.publicIpv4Pool && !pool.publicIpv4PoolFallbackOrder,
+      'elasticIpPool.publicIpv4PoolFallbackOrder',
+      'is required with publicIpv4Pool',
+    ],
+    [
+      pool?.publicIpv4PoolFallbackOrder && !pool.publicIpv4Pool,
+      'elasticIpPool.publicIpv4Pool',
+      'is required with publicIpv4PoolFallbackOrder',
+    ],
+    [interfaces.length === 2 && interfaces[0] === interfaces[1], 'networkInterfaces[1]', 'is listed twice'],
+    [existing && spec.publicIP && !pool, 'publicIP', `${onlyForNew}; add elasticIpPool to get an address`],
+    [existing && spec.networkInterfaceType === 'efa', 'networkInterfaceType', onlyForNew],
+    [existing && spec.assignPrimaryIPv6 === 'enabled', 'assignPrimaryIPv6', onlyForNew],
+  ];
+}
+
+function marketRules(spec: MachineSpec): Rule[] {
+  const { capacityReservationId: reservation, capacityReservationPreference: preference } = spec;
+  const market = marketOf(spec);
+  const spot = market === 'Spot' || spec.spotMarketOptions;
+  const reservedOnly = preference === 'CapacityReservationsOnly';
+  return [
+    [spec.spotMarketOptions && market !== 'Spot', 'marketType', `${market} cannot go with spotMarketOptions`],
+    [spot && reservation, 'capacityReservationId', 'cannot go with a spot instance'],
+    [spot && reservedOnly, 'capacityReservationPreference', 'CapacityReservationsOnly cannot go with a spot instance'],
+    [spot && spec.tenancy === 'host', 'tenancy', 'host cannot go with a spot instance'],
+    [market === 'CapacityBlock' && !reservation, 'capacityReservationId', 'is required for a CapacityBlock'],
+    [
+      reservation && preference && !reservedOnly,
+      'capacityReservationPreference',
+      'must be CapacityReservationsOnly, or left out, when capacityReservationId is set',
+    ],
+  ];
+}
+
+function placementRules(spec: MachineSpec): Rule[] {
+  const notOnHost = spec.tenancy !== 'host';
+  return [
+    [spec.placementGroupPartition && !spec.placementGroupName, 'placementGroupPartition', 'needs placementGroupName'],
+    [spec.hostID && notOnHost, 'hostID', 'needs tenancy: host'],
+    [spec.hostAffinity === 'host' && notOnHost, 'hostAffinity', 'needs tenancy: host'],
+    [spec.dynamicHostAllocation && notOnHost, 'dynamicHostAllocation', 'needs tenancy: host'],
+    [spec.hostID && spec.dynamicHostAllocation, 'dynamicHostAllocation', 'cannot go with hostID'],
+  ];
+}
+
+function bootstrapRules({ cloudInit, ignition }: MachineSpec): Rule[] {
+  const tooOld = ignition?.version === '2.3' || ignition?.version === '3.0';
+  const inline = ignition?.storageType === 'UnencryptedUserData';
+  const pointerRules = (['proxy', 'tls'] as const).flatMap((field): Rule[] => [
+    [ignition?.[field] && tooOld, `ignition.${field}`, 'needs ignition.version 3.1 or later'],
+    [
+      ignition?.[field] && inline,
+      `ignition.${field}`,
+      'is for fetching the config from the bucket; with UnencryptedUserData, put it in the config itself',
+    ],
+  ]);
+  return [
+    ...pointerRules,
+    [
+      cloudInit?.insecureSkipSecretsManager && cloudInit.secureSecretsBackend,
+      'cloudInit.secureSecretsBackend',
+      'cannot go with insecureSkipSecretsManager: true; remove one of them',
+    ],
+    [
+      ignition && (cloudInit?.insecureSkipSecretsManager === true || cloudInit?.secureSecretsBackend),
+      'cloudInit',
+      'cannot go with ignition',
+    ],
+  ];
+}
+
+function instanceRules({ ami, instanceID, providerID, instanceMetadataOptions }: MachineSpec): Rule[] {
+  return [
+    [ami?.id && ami.eksLookupType, 'ami.eksLookupType', 'cannot go with ami.id'],
+    [instanceID && providerID?.endsWith(`/${instanceID}`) === false, 'instanceID', 'differs from providerID'],
+    [
+      instanceMetadataOptions?.instanceMetadataTags === 'enabled',
+      'instanceMetadataOptions.instanceMetadataTags',
+      'cannot be enabled: EC2 then refuses tag keys with "/", which the Kubernetes and ownership tags have',
+    ],
+  ];
+}

@@ -1,0 +1,32 @@
+export const DEFAULT_TASK_QUEUE = 'millwright';
+
+export const PROGRESS_QUERY = 'progress';
+
+export const SEARCH_ATTRIBUTES = {
+  cluster: 'MillwrightCluster',
+  machine: 'MillwrightMachine',
+  phase: 'MillwrightPhase',
+  instanceId: 'MillwrightInstanceId',
+} as const;
+
+/** The phases that the `progress` query reports. */
+export type Phase =
+  | 'queued'
+  | 'preparing'
+  | 'uploading'
+  | 'launching'
+  | 'starting'
+  | 'attaching'
+  | 'ready'
+  | 'rolling-back'
+  | 'draining'
+  | 'deleting'
+  | 'deleted'
+  | 'left-behind'
+  | 'failed'
+  | 'canceled';
+
+/** The web UI renders summaries and details as Markdown, and they quote names and AWS's messages. */
+export function escapeMarkdown(text: string): string {
+  return text.replace(/\s+/g, ' ').replace(/[\\`*_[\]<>&|~#!]|:(?=\/\/)|(?<=www)\.|@/gi, '\\$&');
+}

@@ -1,0 +1,49 @@
+import { type Problem, RequestError } from '../contract/failures.js';
+import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
+import type { WorkflowName } from '../contract/schemas/requests.js';
+import { parseRequest } from '../contract/validation/index.js';
+import { isObject } from '../contract/validation/parse.js';
+import type { InputOf } from './inputs.js';
+
+type Text = string | Uint8Array;
+
+/** `parseRequest` for the library's inputs: bootstrap data may be bytes, and must not be too large to open. */
+export function checkInput<W extends WorkflowName>(workflow: W, input: unknown): InputOf<W> {
+  const texts = new Map<string, Text>();
+  // The schema knows only strings, so a stand-in goes through it.
+  const withStandIns = mapTexts(input, (text, path) => {
+    texts.set(path, text);
+    return text.length > 0 ? 'stand-in' : '';
+  });
+  const oversized = [...texts].flatMap(([path, text]) => sizeProblems(path, text));
+
+  let request: unknown;
+  try {
+    request = parseRequest(workflow, withStandIns);
+  } catch (error) {
+    throw error instanceof RequestError ? new RequestError([...error.problems, ...oversized]) : error;
+  }
+  if (oversized.length > 0) throw new RequestError(oversized);
+  return mapTexts(request, (standIn, path) => texts.get(path) ?? standIn) as InputOf<W>;
+}
+
+function sizeProblems(path: string, text: Text): Problem[] {
+  const size = Buffer.byteLength(text);
+  const advice = 'Have the machine download its large files instead';
+  return size > MAX_BOOTSTRAP_BYTES
+    ? [{ path, message: `is ${size} bytes, and the limit is ${MAX_BOOTSTRAP_BYTES}. ${advice}` }]
+    : [];
+}
+
+/** Copies a request that has not been checked yet, with each `bootstrap.text` replaced. */
+function mapTexts(request: unknown, replace: (text: Text, path: string) => Text): unknown {
+  const mapOwn = (holder: unknown, prefix: string): unknown => {
+    if (!isObject(holder) || !isObject(holder.bootstrap)) return holder;
+    const { text } = holder.bootstrap;
+    if (typeof text !== 'string' && !(text instanceof Uint8Array)) return holder;
+    return { ...holder, bootstrap: { ...holder.bootstrap, text: replace(text, `${prefix}bootstrap.text`) } };
+  };
+  const mapped = mapOwn(request, '');
+  if (!isObject(mapped) || !Array.isArray(mapped.machines)) return mapped;
+  return { ...mapped, machines: mapped.machines.map((machine, index) => mapOwn(machine, `machines[${index}].`)) };
+}

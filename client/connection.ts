@@ -1,0 +1,25 @@
+import { Client, Connection, type ConnectionOptions } from '@temporalio/client';
+import { loadClientConnectConfig } from '@temporalio/envconfig';
+
+export interface TemporalSettings {
+  /** A profile in Temporal's configuration file. Default: `TEMPORAL_PROFILE`, then `default`. */
+  profile?: string;
+  /** Default: `TEMPORAL_NAMESPACE`, then the profile's, then `default`. */
+  namespace?: string;
+  /** Takes precedence over what the environment and the profile say. */
+  connection?: ConnectionOptions;
+}
+
+/** Connects as Temporal's own tools do: by the `TEMPORAL_*` variables, over a profile. */
+export async function connectTemporal(settings: TemporalSettings = {}): Promise<Client> {
+  const config = loadClientConnectConfig({ profile: settings.profile });
+  const { address, tls, apiKey, metadata } = config.connectionOptions;
+  const connection = Connection.lazy({ address, tls, apiKey, metadata, ...settings.connection });
+  try {
+    await connection.ensureConnected();
+  } catch (cause) {
+    await connection.close();
+    throw new Error(`Cannot connect to Temporal at ${connection.options.address}`, { cause });
+  }
+  return new Client({ connection, namespace: settings.namespace ?? config.namespace });
+}

@@ -1,0 +1,22 @@
+export { MillwrightError, type MillwrightErrorType } from './errors.js';
+export type { BootstrapInput, InputOf, MachineInput } from './inputs.js';
+export { type ConnectOptions, Millwright, type MillwrightOptions, type StartOptions } from './millwright.js';
+export type { AnyOperation, Operation } from './operation.js';
+
+export type { FailureType, Problem } from '../contract/failures.js';
+export type { Cluster } from '../contract/schemas/cluster.js';
+export type { Fallback, MachineRequest, RequestOf, Role, WorkflowName } from '../contract/schemas/requests.js';
+export type {
+  AuditReport,
+  CleanupEntry,
+  CleanupReport,
+  FailureDetails,
+  Finding,
+  Machine,
+  MachineList,
+  MachineOutcome,
+  MachineProgress,
+  Progress,
+  ResultOf,
+} from '../contract/schemas/results.js';
+export type { MachineSpec } from '../contract/schemas/spec.js';

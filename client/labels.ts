@@ -1,0 +1,39 @@
+import { randomBytes } from 'node:crypto';
+import type { Cluster } from '../contract/schemas/cluster.js';
+import type { WorkflowName } from '../contract/schemas/requests.js';
+import { escapeMarkdown } from '../contract/workflows.js';
+
+interface Subject {
+  cluster: Cluster;
+  name?: string;
+  machines?: unknown[];
+}
+
+const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
+  createMachine: ({ name = '' }) => `Create machine ${name} in`,
+  deleteMachine: ({ name = '' }) => `Delete machine ${name} from`,
+  completeBootstrap: ({ name = '' }) => `Remove the bootstrap data of ${name} in`,
+  createMachines: ({ machines = [] }) => `Create ${machines.length} machine${machines.length === 1 ? '' : 's'} in`,
+  deleteBootstrapBucket: () => 'Delete the bootstrap bucket of',
+  deleteCluster: () => 'Delete',
+  auditCluster: () => 'Audit',
+  listMachines: () => 'List the machines of',
+};
+
+/** Temporal refuses a longer summary, and names may be longer than this. */
+const MAX_SUMMARY_LENGTH = 200;
+
+export function summaryFor(workflow: WorkflowName, subject: Subject): string {
+  const { name, region } = subject.cluster;
+  return escapeMarkdown(`${SUMMARIES[workflow](subject)} cluster ${name} (${region})`.slice(0, MAX_SUMMARY_LENGTH));
+}
+
+/** Such as `createMachine/prod/master-0/5f3a9c01d2e4`. */
+export function workflowIdFor(workflow: WorkflowName, { cluster, name }: Subject): string {
+  return [workflow, cluster.name, name, randomBytes(6).toString('hex')].filter(Boolean).join('/');
+}
+
+/** The account is the role's, or else whichever the queue's workers use. */
+export function auditScheduleId({ name, region, identity }: Cluster, taskQueue: string): string {
+  return ['auditCluster', name, region, identity?.roleArn.split(':')[4] ?? taskQueue].join('/');
+}

@@ -1,0 +1,156 @@
+import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
+import type { AuditReport, CleanupReport, Machine, MachineList, ResultOf } from '../contract/schemas/results.js';
+import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
+import { deleteAuditSchedule, putAuditSchedule } from './audit-schedule.js';
+import { checkInput } from './check.js';
+import { connectTemporal, type TemporalSettings } from './connection.js';
+import { invalidRequest } from './errors.js';
+import type { InputOf } from './inputs.js';
+import { summaryFor, workflowIdFor } from './labels.js';
+import { type AnyOperation, type Operation, operationOf } from './operation.js';
+import { prepareRequest } from './prepare.js';
+import { translating } from './translate.js';
+
+interface EngineSettings {
+  /** Default: `MILLWRIGHT_TASK_QUEUE`, then `millwright`. */
+  taskQueue?: string;
+  /** Written as `MILLWRIGHT_SEAL_KEYS` is, which is the default. Needed only to send `bootstrap.text`. */
+  sealKeys?: string;
+}
+
+export interface ConnectOptions extends EngineSettings, TemporalSettings {}
+
+export interface MillwrightOptions extends EngineSettings {
+  /** Stays yours: `close()` leaves its connection open. */
+  client: Client;
+}
+
+export interface StartOptions {
+  /** Any ID will do, and no guarantee depends on it. The default is readable and unique. */
+  workflowId?: string;
+}
+
+/** Starts the engine's workflows. A method named after a workflow waits for its result. */
+export class Millwright {
+  readonly taskQueue: string;
+  readonly #client: Client;
+  readonly #sealKeys: string | undefined;
+  #ownsConnection = false;
+
+  /** Connects with Temporal's standard settings. Call `close()` when done. */
+  static async connect(options: ConnectOptions = {}): Promise<Millwright> {
+    const millwright = new Millwright({ ...options, client: await connectTemporal(options) });
+    millwright.#ownsConnection = true;
+    return millwright;
+  }
+
+  constructor({ client, taskQueue, sealKeys }: MillwrightOptions) {
+    this.#client = client;
+    this.taskQueue = taskQueue ?? (process.env.MILLWRIGHT_TASK_QUEUE || DEFAULT_TASK_QUEUE);
+    this.#sealKeys = sealKeys ?? process.env.MILLWRIGHT_SEAL_KEYS;
+  }
+
+  /** Returns once the instance is running. A repeated request returns the same machine. */
+  createMachine(request: InputOf<'createMachine'>, options?: StartOptions): Promise<Machine> {
+    return this.#execute('createMachine', request, options);
+  }
+
+  /** Checks every machine's request, then creates them side by side. */
+  createMachines(request: InputOf<'createMachines'>, options?: StartOptions): Promise<MachineList> {
+    return this.#execute('createMachines', request, options);
+  }
+
+  /** Removes a machine's stored bootstrap data. The machine stays. */
+  completeBootstrap(request: InputOf<'completeBootstrap'>, options?: StartOptions): Promise<CleanupReport> {
+    return this.#execute('completeBootstrap', request, options);
+  }
+
+  /** Returns once the instance is terminated. Deleting a machine that does not exist succeeds. */
+  deleteMachine(request: InputOf<'deleteMachine'>, options?: StartOptions): Promise<CleanupReport> {
+    return this.#execute('deleteMachine', request, options);
+  }
+
+  /** Empties and removes the bucket, if the engine made it. Machines stay. */
+  deleteBootstrapBucket(request: InputOf<'deleteBootstrapBucket'>, options?: StartOptions): Promise<CleanupReport> {
+    return this.#execute('deleteBootstrapBucket', request, options);
+  }
+
+  /** Removes all that the engine made for the cluster. */
+  deleteCluster(request: InputOf<'deleteCluster'>, options?: StartOptions): Promise<CleanupReport> {
+    return this.#execute('deleteCluster', request, options);
+  }
+
+  /** Compares AWS with the engine's records. `fix` removes leftovers, but never an instance. */
+  auditCluster(request: InputOf<'auditCluster'>, options?: StartOptions): Promise<AuditReport> {
+    return this.#execute('auditCluster', request, options);
+  }
+
+  listMachines(request: InputOf<'listMachines'>, options?: StartOptions): Promise<MachineList> {
+    return this.#execute('listMachines', request, options);
+  }
+
+  /** Checks and seals the request, and returns as soon as Temporal has accepted it. */
+  start<W extends WorkflowName>(workflow: W, request: InputOf<W>, options: StartOptions = {}): Promise<Operation<W>> {
+    return translating(async () => {
+      checkWorkflowName(workflow, 'workflow');
+      const argument = await prepareRequest(workflow, request, this.#sealKeys);
+      const { workflowId, firstExecutionRunId: runId } = await this.#client.workflow.start<Untyped>(workflow, {
+        taskQueue: this.taskQueue,
+        workflowId: options.workflowId ?? workflowIdFor(workflow, argument),
+        staticSummary: summaryFor(workflow, argument),
+        args: [argument],
+      });
+      return operationOf(this.#client, { workflow, workflowId, runId });
+    });
+  }
+
+  /** Finds the latest operation with this ID, running or ended, whoever started it. */
+  async attach(workflowId: string): Promise<AnyOperation> {
+    const { type, runId, raw } = await this.#client.workflow
+      .getHandle(workflowId)
+      .describe()
+      .catch((error: unknown) => {
+        if (!(error instanceof WorkflowNotFoundError)) throw error;
+        throw invalidRequest([{ path: 'workflowId', message: 'names no workflow in this namespace' }]);
+      });
+    checkWorkflowName(type, 'workflowId');
+    const firstExecutionRunId = raw.workflowExecutionInfo?.firstRunId || undefined;
+    return operationOf(this.#client, { workflow: type, workflowId, runId, firstExecutionRunId }) as AnyOperation;
+  }
+
+  /** Has Temporal audit the cluster at an interval such as `1h`. A cluster has one schedule, which this replaces. */
+  scheduleAudit(request: InputOf<'auditCluster'>, { every }: { every: string }): Promise<{ scheduleId: string }> {
+    return translating(async () => ({
+      scheduleId: await putAuditSchedule(this.#client, this.taskQueue, checkInput('auditCluster', request), every),
+    }));
+  }
+
+  /** Removes the cluster's audit schedule, if it has one. */
+  unscheduleAudit(request: InputOf<'auditCluster'>): Promise<{ removed: boolean }> {
+    return translating(async () => ({
+      removed: await deleteAuditSchedule(this.#client, this.taskQueue, checkInput('auditCluster', request)),
+    }));
+  }
+
+  /** Closes the connection that `connect` opened. Operations carry on. */
+  async close(): Promise<void> {
+    if (this.#ownsConnection) await this.#client.connection.close();
+  }
+
+  async #execute<W extends WorkflowName>(
+    workflow: W,
+    request: InputOf<W>,
+    options?: StartOptions,
+  ): Promise<ResultOf<W>> {
+    return (await this.start(workflow, request, options)).result();
+  }
+}
+
+type Untyped = (request: unknown) => Promise<unknown>;
+
+function checkWorkflowName(name: string, path: string): asserts name is WorkflowName {
+  if (Object.hasOwn(requestSchemas, name)) return;
+  const message = `must name one of these workflows: ${Object.keys(requestSchemas).join(', ')}`;
+  throw invalidRequest([{ path, message }]);
+}

@@ -1,0 +1,90 @@
+import { createHash } from 'node:crypto';
+import { RequestError } from '../contract/failures.js';
+import { MAX_REQUEST_BYTES } from '../contract/limits.js';
+import type { Bootstrap, CreateMachinesRequest, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
+import { type KeyRing, parseKeys } from '../sealing/keys.js';
+import { seal } from '../sealing/seal.js';
+import { checkInput } from './check.js';
+import type { BootstrapInput, InputOf } from './inputs.js';
+
+type Sealer = (bootstrap: BootstrapInput | undefined) => Promise<Bootstrap | undefined>;
+
+/** Turns a caller's input into the workflow's argument: checked, sealed, and small enough for Temporal. */
+export async function prepareRequest<W extends WorkflowName>(
+  workflow: W,
+  input: InputOf<W>,
+  sealKeys: string | undefined,
+): Promise<RequestOf<W>> {
+  const checked: InputOf<WorkflowName> = checkInput(workflow, input);
+  const request = await sealRequest(checked, sealerFor(sealKeys));
+  checkSize(request);
+  return request as RequestOf<W>;
+}
+
+async function sealRequest(request: InputOf<WorkflowName>, sealer: Sealer): Promise<object> {
+  if ('machines' in request) return sealBatch(request, sealer);
+  return 'bootstrap' in request ? { ...request, bootstrap: await sealer(request.bootstrap) } : request;
+}
+
+/** Sends the data that would take most room when repeated only once, as the top-level `bootstrap`. */
+async function sealBatch(batch: InputOf<'createMachines'>, sealer: Sealer): Promise<CreateMachinesRequest> {
+  const given = await sealer(batch.bootstrap);
+  const needed = await Promise.all(
+    batch.machines.map(async ({ adopt, bootstrap }) => (adopt ? undefined : ((await sealer(bootstrap)) ?? given))),
+  );
+  const shared = mostRepeated(needed) ?? given;
+  const machines = batch.machines.map((machine, index) => ({
+    ...machine,
+    bootstrap: needed[index] === shared ? undefined : needed[index],
+  }));
+  return { ...batch, machines, bootstrap: shared };
+}
+
+function mostRepeated(bootstraps: (Bootstrap | undefined)[]): Bootstrap | undefined {
+  const savings = new Map<Bootstrap, number>();
+  for (const bootstrap of bootstraps) {
+    if (!bootstrap) continue;
+    const saved = savings.get(bootstrap);
+    savings.set(bootstrap, saved === undefined ? 0 : saved + (bootstrap.sealed ?? bootstrap.s3Uri ?? '').length);
+  }
+  const [best] = [...savings].filter(([, saved]) => saved > 0).sort(([, a], [, b]) => b - a);
+  return best?.[0];
+}
+
+/** Equal inputs get the very same object back, which is how a batch finds what it can share. */
+function sealerFor(sealKeys: string | undefined): Sealer {
+  const results = new Map<string, Promise<Bootstrap>>();
+  return async (bootstrap) => {
+    if (!bootstrap) return undefined;
+    const { format, ttl, sealed, s3Uri, text = '' } = bootstrap;
+    const digest = createHash('sha256')
+      .update(JSON.stringify([format, ttl, sealed, s3Uri]))
+      .update(text)
+      .digest('hex');
+    if (!results.has(digest)) results.set(digest, sealText(bootstrap, sealKeys));
+    return results.get(digest);
+  };
+}
+
+async function sealText({ text, ...rest }: BootstrapInput, sealKeys: string | undefined): Promise<Bootstrap> {
+  return text?.length ? { ...rest, sealed: await seal(Buffer.from(text), keysToSealWith(sealKeys)) } : rest;
+}
+
+/** Read only when there is something to seal: a delete must work without a key. */
+function keysToSealWith(sealKeys: string | undefined): KeyRing {
+  try {
+    return parseKeys(sealKeys);
+  } catch (error) {
+    throw RequestError.at('bootstrap', `cannot be sealed. ${(error as Error).message}`);
+  }
+}
+
+function checkSize(request: object): void {
+  const size = Buffer.byteLength(JSON.stringify(request));
+  if (size <= MAX_REQUEST_BYTES) return;
+  throw RequestError.at(
+    '',
+    `is ${size} bytes once sealed, and the limit is ${MAX_REQUEST_BYTES}. ` +
+      'Put the bootstrap data in S3 and give bootstrap.s3Uri, or send fewer machines at a time',
+  );
+}

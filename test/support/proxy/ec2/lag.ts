@@ -1,0 +1,28 @@
+import { Refusal } from '../reply.js';
+import type { Exchange } from '../world.js';
+
+const ID_PARAMETER = /^(InstanceId|ResourceId|AllocationId|HostId)(\.\d+)?$/;
+
+const NOT_FOUND_CODES: Record<string, string> = {
+  i: 'InvalidInstanceID.NotFound',
+  eipalloc: 'InvalidAllocationID.NotFound',
+  h: 'InvalidHostID.NotFound',
+};
+
+export function hideWhileNew({ world, direct }: Exchange, id: string): void {
+  world.hidden.set(id, world.startDelay('lagMs', direct));
+}
+
+export function isHidden({ world, direct }: Exchange, id: string): boolean {
+  return !direct && Date.now() < (world.hidden.get(id)?.endsAt ?? 0);
+}
+
+export function notFound(id: string): Refusal {
+  return new Refusal(NOT_FOUND_CODES[id.replace(/-.*/, '')] ?? 'InvalidID', `The ID '${id}' does not exist`);
+}
+
+export function refuseHiddenIds(exchange: Exchange): void {
+  for (const [name, id] of Object.entries(exchange.params)) {
+    if (ID_PARAMETER.test(name) && isHidden(exchange, id)) throw notFound(id);
+  }
+}

@@ -1,0 +1,31 @@
+import { once } from 'node:events';
+import { createServer, type RequestListener } from 'node:http';
+import type { AddressInfo } from 'node:net';
+
+export interface Listener {
+  endpoint: string;
+  close: () => Promise<void>;
+  /** Listens again, on the same port. */
+  reopen: () => Promise<void>;
+}
+
+export async function listen(onRequest: RequestListener): Promise<Listener> {
+  // Closing an idle connection would race with its reuse, and look like a fault that nobody injected.
+  const server = createServer({ keepAliveTimeout: 0 }, onRequest);
+  const open = (port: number) => once(server.listen({ port, host: '127.0.0.1', backlog: 4096 }), 'listening');
+  await open(0);
+  const { port } = server.address() as AddressInfo;
+
+  return {
+    endpoint: `http://127.0.0.1:${port}`,
+    async close() {
+      if (!server.listening) return;
+      const closed = once(server.close(), 'close');
+      server.closeAllConnections();
+      await closed;
+    },
+    async reopen() {
+      if (!server.listening) await open(port);
+    },
+  };
+}

@@ -3,6 +3,9 @@ import { answers, freePort, LOOPBACK } from './ports.js';
 import { startProcess, type RunningProcess } from './process.js';
 import type { Tools } from './tools.js';
 
+/** moto picks the service from the credential's scope, and checks no signature. */
+const ROUTED_TO_EC2 = { authorization: 'AWS4-HMAC-SHA256 Credential=local/0/us-east-1/ec2/aws4_request, Signature=0' };
+
 export interface MotoOptions {
   port?: number;
 }
@@ -18,7 +21,8 @@ export async function startMoto(tools: Pick<Tools, 'moto'>, options: MotoOptions
   const server = startProcess(tools.moto, ['--host', LOOPBACK, '--port', String(port)], {
     env: isolatedEnvironment({ ...DUMMY_AWS_SETTINGS, MOTO_DISABLE_GLOBAL_CORS: 'true' }),
   });
-  await server.waitUntil(() => answers(`${endpoint}/moto-api/`));
+  // moto takes seconds to load EC2, on the first call. That call is better ours than a machine's.
+  await server.waitUntil(() => answers(`${endpoint}/?Action=DescribeVpcs&Version=2016-11-15`, ROUTED_TO_EC2));
   // moto has nothing to save, and Python takes seconds to free a large heap.
   return { endpoint, pid: server.pid, exited: server.exited, stop: server.kill };
 }

@@ -19,9 +19,9 @@ export async function freePort(wanted = 0): Promise<number> {
   return port;
 }
 
-export async function answers(url: string): Promise<boolean> {
+export async function answers(url: string, headers: Record<string, string> = {}): Promise<boolean> {
   try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(5000) });
+    const response = await fetch(url, { headers, signal: AbortSignal.timeout(30_000) });
     await response.arrayBuffer();
     return response.ok;
   } catch {

@@ -1,0 +1,64 @@
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { findTools } from '../../cli/stack/tools.js';
+
+vi.mock('@temporalio/testing', () => ({
+  TestWorkflowEnvironment: { createLocal: () => Promise.reject(new Error('offline')) },
+}));
+
+let root;
+
+function putOnPath(name, script = '') {
+  writeFileSync(join(root, name), `#!/bin/sh\nPATH=/usr/bin:/bin\n${script}\n`, { mode: 0o755 });
+}
+
+/** Notes its arguments, and puts a working moto_server under the prefix. */
+const fakeConda = () =>
+  `echo "$@" >> "${root}/installs"; mkdir -p "$5/bin"; cp "${root}/temporal" "$5/bin/moto_server"`;
+const installs = () => readFileSync(join(root, 'installs'), 'utf8').trim().split('\n');
+
+beforeEach(() => {
+  root = mkdtempSync(join(tmpdir(), 'millwright-tools-'));
+  vi.stubEnv('PATH', root);
+  vi.stubEnv('MILLWRIGHT_CACHE_DIR', join(root, 'cache'));
+});
+
+afterEach(() => {
+  vi.unstubAllEnvs();
+  rmSync(root, { recursive: true });
+});
+
+test('tools on PATH are used as they are', async () => {
+  putOnPath('temporal');
+  putOnPath('moto_server');
+  expect(await findTools()).toEqual({ temporal: join(root, 'temporal'), moto: join(root, 'moto_server') });
+  expect(existsSync(join(root, 'cache'))).toBe(false);
+});
+
+test('a tool that does not run is installed from conda-forge, once however many ask', async () => {
+  putOnPath('temporal');
+  putOnPath('moto_server', 'exit 127');
+  putOnPath('mamba', fakeConda());
+  const expected = { temporal: join(root, 'temporal'), moto: join(root, 'cache/bin/moto_server') };
+  expect(await Promise.all([findTools(), findTools()])).toEqual([expected, expected]);
+  expect(installs()).toEqual([
+    expect.stringMatching(/--override-channels --channel conda-forge moto\S* flask flask-cors$/),
+  ]);
+});
+
+test('a half-finished install is thrown away, and a failing installer gives way to the next', async () => {
+  const debris = join(root, 'cache/moto_server/debris');
+  mkdirSync(debris, { recursive: true });
+  putOnPath('temporal');
+  putOnPath('micromamba', 'exit 1');
+  putOnPath('conda', fakeConda());
+  await findTools();
+  expect(installs()).toHaveLength(1);
+  expect(existsSync(debris)).toBe(false);
+});
+
+test('when nothing can install them, the error says what to install', async () => {
+  await expect(findTools()).rejects.toThrow(/Install the Temporal CLI.*offline.*pipx install "moto\[server\]"/s);
+});

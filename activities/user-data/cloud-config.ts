@@ -1,4 +1,5 @@
 import { DEFAULT_SCHEMA, load, Type, type YAMLException } from 'js-yaml';
+import { StrayTabFinder } from './stray-tabs.js';
 import { refuse, type Subject } from './text.js';
 
 /** cloud-init adds this one tag to PyYAML's safe loader. */
@@ -22,13 +23,24 @@ export function checkCloudConfigArchive(text: string, subject: Subject): void {
 
 /** js-yaml descends from PyYAML, which cloud-init uses, and is as lenient about indentation. */
 function parseYaml(text: string, subject: Subject): unknown {
+  const tabs = text.includes('\t') ? new StrayTabFinder() : undefined;
+  let value: unknown;
   try {
     // `json` lets a repeated key win, as PyYAML does.
-    return load(text, { schema, json: true });
+    value = load(text, { schema, json: true, listener: (event, state) => tabs?.see(event, state) });
   } catch (error) {
     // The parser's message quotes the data, and its reason can name a tag or an alias.
     const { mark } = error as Partial<YAMLException>;
     const where = mark ? ` (line ${mark.line + 1}, column ${mark.column + 1})` : '';
     throw refuse(subject, `is not valid YAML${where}. Check it with \`cloud-init schema --config-file\``);
   }
+
+  const line = tabs?.firstLine(text);
+  if (line !== undefined) {
+    throw refuse(
+      subject,
+      `has a tab on line ${line} that cloud-init's YAML parser rejects. Use spaces, or quote the value`,
+    );
+  }
+  return value;
 }

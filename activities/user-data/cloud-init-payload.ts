@@ -1,8 +1,18 @@
+import { isAscii } from 'node:buffer';
 import { gzipSync } from 'node:zlib';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 import { inflate, isGzip } from '../../sealing/gzip.js';
 import { checkCloudConfig, checkCloudConfigArchive } from './cloud-config.js';
-import { contentType, decodeBody, type Entity, mapParts, parseEntity, withBase64Body } from './mime.js';
+import {
+  contentType,
+  decodeBody,
+  type Entity,
+  mapParts,
+  parseEntity,
+  withBase64Body,
+  withContentType,
+  withPlainBody,
+} from './mime.js';
 import { decodeText, refuse, type Subject, withUnixLineEnds } from './text.js';
 
 /** How cloud-init tells what a document is. A header comes before any that it starts with. */
@@ -32,13 +42,19 @@ const GZIP_TYPE = /^application\/(x-)?(gzip|gunzip|compress)/;
 /** cloud-init takes data for MIME only if it finds that header this early. */
 const MIME_VERSION_WITHIN_BYTES = 4096;
 const MAX_MIME_DEPTH = 10;
+const MAX_MIME_PARTS = 1000;
 
 const ADD_A_HEADER = 'Start it with "#cloud-config", "#!" or "## template: jinja"';
 
 /** Returns `text` in a form that cloud-init will act on, or refuses it. */
 export function checkCloudInit(text: string, subject: Subject): string {
   const type = typeFromHeader(text);
-  if (type) return checkDocument(type, text, subject);
+  if (type) {
+    const document = checkDocument(type, text, subject);
+    // A document that only mentions the header is read as MIME too.
+    if (!readsAsMime(document) || isAscii(Buffer.from(document))) return document;
+    return protectFromGarbling(parseEntity('MIME-Version: 1.0\n'), Buffer.from(document), subject);
+  }
 
   const message = text.trimStart();
   if (!/^(content-type|mime-version):/im.test(parseEntity(message).head)) {
@@ -49,7 +65,7 @@ export function checkCloudInit(text: string, subject: Subject): string {
         : `has no header that cloud-init knows, so the machine would ignore it. ${ADD_A_HEADER}`,
     );
   }
-  if (!/mime-version:/i.test(Buffer.from(message).toString('latin1', 0, MIME_VERSION_WITHIN_BYTES))) {
+  if (!readsAsMime(message)) {
     throw refuse(
       subject,
       'is MIME with no MIME-Version header, so the machine would ignore it. Add "MIME-Version: 1.0"',
@@ -57,6 +73,10 @@ export function checkCloudInit(text: string, subject: Subject): string {
   }
   if (message !== text) subject.warn(`${subject.name} began with white space, which was removed`);
   return checkMime(message, subject);
+}
+
+function readsAsMime(text: string): boolean {
+  return /mime-version:/i.test(Buffer.from(text).toString('latin1', 0, MIME_VERSION_WITHIN_BYTES));
 }
 
 function typeFromHeader(text: string): string | undefined {
@@ -78,6 +98,7 @@ function checkDocument(type: string, original: string, subject: Subject): string
 }
 
 function checkMime(message: string, whole: Subject): string {
+  let parts = 0;
   let usableParts = 0;
   let contentBytes = 0;
 
@@ -89,6 +110,9 @@ function checkMime(message: string, whole: Subject): string {
       if (position.length >= MAX_MIME_DEPTH) throw refuse(subject, 'is nested too deep. Flatten the message');
       return mapParts(entity, (part, index) => checkEntity(part, [...position, index + 1]));
     }
+
+    parts += 1;
+    if (parts > MAX_MIME_PARTS) throw refuse(whole, `has over ${MAX_MIME_PARTS} MIME parts. Merge some of them`);
 
     const compressed = GZIP_TYPE.test(declared);
     // Any other type is for a handler that the image or the message brings.
@@ -111,9 +135,7 @@ function checkMime(message: string, whole: Subject): string {
     }
     usableParts += 1;
 
-    const checked = Buffer.from(checkDocument(type, document, subject));
-    if (compressed) return checked.equals(content) ? text : withBase64Body(entity, gzipSync(checked));
-    return withContent(entity, content, checked);
+    return withContent(entity, content, Buffer.from(checkDocument(type, document, subject)), subject);
   }
 
   const checked = checkEntity(message, []);
@@ -142,8 +164,19 @@ function effectiveType(declared: string, document: string, subject: Subject): st
   return declared;
 }
 
-function withContent(entity: Entity, original: Buffer, checked: Buffer): string {
+/** The part's text with `checked` in place of `original`, in the encoding that it had if that will do. */
+function withContent(entity: Entity, original: Buffer, checked: Buffer, subject: Subject): string {
+  const compressed = GZIP_TYPE.test(contentType(entity));
+  if (!isAscii(checked) && (compressed || !isAscii(Buffer.from(entity.body)))) {
+    return protectFromGarbling(compressed ? withContentType(entity, 'text/plain') : entity, checked, subject);
+  }
   if (checked.equals(original)) return entity.head + entity.body;
-  const unencoded = original.equals(Buffer.from(entity.body));
-  return unencoded ? entity.head + checked.toString() : withBase64Body(entity, checked);
+  if (original.equals(Buffer.from(entity.body))) return withPlainBody(entity, checked.toString());
+  return withBase64Body(entity, compressed ? gzipSync(checked) : checked);
+}
+
+/** In a plain or gzipped MIME part, cloud-init garbles what is not ASCII, and then skips a cloud-config for it. */
+function protectFromGarbling(entity: Entity, content: Buffer, subject: Subject): string {
+  subject.warn(`${subject.name} is not ASCII, and was put in base64 so that cloud-init does not garble it`);
+  return withBase64Body(entity, content);
 }

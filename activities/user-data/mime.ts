@@ -25,7 +25,7 @@ export function contentType(entity: Entity): string {
   return header(entity, 'Content-Type')?.split(';')[0]?.trim().toLowerCase() ?? 'text/plain';
 }
 
-export function transferEncoding(entity: Entity): string {
+function transferEncoding(entity: Entity): string {
   return header(entity, 'Content-Transfer-Encoding')?.toLowerCase() ?? '7bit';
 }
 
@@ -49,11 +49,24 @@ function decodeQuotedPrintable(body: string): Buffer {
   return Buffer.from(bytes, 'latin1');
 }
 
+function withHeader({ head, body }: Entity, name: string, value: string): Entity {
+  const others = head.replace(headerPattern(name), '').trimEnd();
+  return { head: `${others && `${others}\n`}${name}: ${value}\n\n`, body };
+}
+
+export function withContentType(entity: Entity, type: string): Entity {
+  return withHeader(entity, 'Content-Type', type);
+}
+
+/** The entity's text with `body` in place of its own. The blank line keeps the new body from reading as headers. */
+export function withPlainBody({ head }: Entity, body: string): string {
+  return /(^|\n)\r?\n$/.test(head) ? head + body : `${head}\n${body}`;
+}
+
 /** The entity's text with `content` as its body, in base64. */
-export function withBase64Body({ head }: Entity, content: Buffer): string {
-  const otherHeaders = head.replace(headerPattern('Content-Transfer-Encoding'), '').trimEnd();
-  const body = content.toString('base64').replace(/.{1,76}/g, '$&\n');
-  return `${otherHeaders}\nContent-Transfer-Encoding: base64\n\n${body}`.trimStart();
+export function withBase64Body(entity: Entity, content: Buffer): string {
+  const { head } = withHeader(entity, 'Content-Transfer-Encoding', 'base64');
+  return head + content.toString('base64').replace(/.{1,76}/g, '$&\n');
 }
 
 /** Passes each part of a multipart entity through `rewrite`, and keeps every byte around the parts. */

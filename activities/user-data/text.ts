@@ -11,7 +11,8 @@ export function refuse(subject: Subject, problem: string): RequestError {
   return RequestError.at('bootstrap', `${subject.name} ${problem}`);
 }
 
-const BYTE_ORDER_MARKS = /^\uFEFF+/;
+/** Joining files can leave a mark behind a blank line. */
+const BYTE_ORDER_MARKS = /^\s*\uFEFF/;
 
 /** Reads UTF-8, or the UTF-16 that Windows PowerShell writes, and drops a byte-order mark. */
 export function decodeText(bytes: Buffer, subject: Subject): string {
@@ -42,5 +43,5 @@ function detectEncoding([first, second]: Buffer): 'utf-8' | 'utf-16le' | 'utf-16
 export function withUnixLineEnds(text: string, subject: Subject): string {
   if (!/^[^\n]*\r\n/.test(text.trimStart())) return text;
   subject.warn(`${subject.name} had CRLF line ends, which were changed to LF`);
-  return text.replaceAll('\r\n', '\n');
+  return text.replace(/(?<!\r)\r+\n/g, '\n');
 }

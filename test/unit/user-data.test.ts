@@ -1,0 +1,126 @@
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { gunzipSync } from 'node:zlib';
+import fc from 'fast-check';
+import { describe, expect, test, vi } from 'vitest';
+import { type FetcherOptions, fetcherUserData, includeOnceUserData } from '../../activities/user-data/cloud-init.js';
+import { ignitionPointer } from '../../activities/user-data/ignition.js';
+import { checkUserDataSize, inlineUserData } from '../../activities/user-data/inline.js';
+import { checkPayload } from '../../activities/user-data/payload.js';
+import { MAX_USER_DATA_BYTES } from '../../contract/limits.js';
+
+vi.setConfig({ testTimeout: 30_000 });
+
+const ignition = (version: string) => checkPayload('ignition', Buffer.from(JSON.stringify({ ignition: { version } })));
+const digest = (algorithm: string, data: Buffer) => createHash(algorithm).update(data).digest('hex');
+
+describe('an Ignition pointer', () => {
+  const source = 'https://bucket.example/node/a?X-Amz-Signature=abc&X-Amz-Expires=60';
+  const proxy = { httpProxy: 'http://proxy.example', httpsProxy: 'https://proxy.example', noProxy: ['.internal'] };
+  const tls = { certificateAuthorities: ['data:,one', 'data:,two'] };
+  const pointer = (payloadVersion: string, options: object = {}) =>
+    JSON.parse(ignitionPointer({ payload: ignition(payloadVersion), source, ...options }).toString()).ignition;
+
+  test.each([
+    ['2.2.0', undefined, '2.2.0', 'append'],
+    ['2.2.0', '2.3', '2.3.0', 'append'],
+    ['3.2.0', undefined, '3.2.0', 'merge'],
+    ...[0, 1, 2, 3, 4, 5, 6].map((minor) => ['3.2.0', `3.${minor}`, `3.${minor}.0`, 'merge']),
+  ] as [string, string | undefined, string, string][])(
+    'for a %s config and spec version %s is %s and uses %s',
+    (payloadVersion, version, expected, verb) => {
+      const hash = `sha512-${digest('sha512', ignition(payloadVersion).data)}`;
+      expect(pointer(payloadVersion, { version })).toEqual({
+        version: expected,
+        config: { [verb]: [{ source, verification: { hash } }] },
+      });
+    },
+  );
+
+  test('carries the proxy, and each certificate authority once', () => {
+    const repeated = { certificateAuthorities: [...tls.certificateAuthorities, 'data:,one'] };
+    expect(pointer('3.1.0', { proxy, tls: repeated })).toMatchObject({
+      proxy,
+      security: { tls: { certificateAuthorities: [{ source: 'data:,one' }, { source: 'data:,two' }] } },
+    });
+  });
+
+  test('treats an empty proxy and an empty list of authorities as none', () => {
+    const empty = { proxy: { httpProxy: '', noProxy: [] }, tls: { certificateAuthorities: [] } };
+    expect(pointer('2.0.0', empty)).toEqual(pointer('2.0.0'));
+  });
+
+  test.each([
+    ['3.2.0', { version: '2.3' }, /^spec.ignition.version: is 2.3, but the config is version 3.2.0/],
+    ['2.3.0', { version: '3.4' }, /^spec.ignition.version: is 3.4, but the config is version 2.3.0/],
+    ['3.2.0', { version: '3.7' }, /^spec.ignition.version: must be/],
+    ['3.0.0', { proxy }, /^spec.ignition.proxy: needs Ignition spec 3.1.0/],
+    ['3.2.0', { version: '3.0', proxy }, /^spec.ignition.proxy: needs Ignition spec 3.1.0/],
+    ['2.1.0', { tls }, /^spec.ignition.tls: needs Ignition spec 2.2.0/],
+  ])('for a %s config refuses %j', (payloadVersion, options, message) => {
+    expect(() => pointer(payloadVersion, options)).toThrow(message);
+  });
+});
+
+describe('the fetcher', () => {
+  const source = readFileSync(new URL('../../activities/user-data/fetcher.py', import.meta.url), 'utf8');
+  const options: FetcherOptions = {
+    store: 'secrets-manager',
+    prefix: `aws.cluster.x-k8s.io/millwright/${'c'.repeat(253)}/${'m'.repeat(253)}/0123456789abcdef`,
+    count: 64,
+    data: Buffer.from('#!/bin/sh\necho hunter2\n'),
+    region: 'cn-north-1',
+    endpoint: 'https://secretsmanager.cn-north-1.amazonaws.com.cn',
+  };
+
+  test('fits in user data with room to spare, is the same every time and does not hold the data', () => {
+    const userData = fetcherUserData(options);
+    expect(userData.length).toBeLessThan(MAX_USER_DATA_BYTES - 2048);
+    expect(fetcherUserData(options)).toEqual(userData);
+    expect(userData.toString()).not.toContain('hunter2');
+  });
+
+  test('is sent unchanged whatever its settings hold, which follow as ASCII JSON', () => {
+    const hostile = fc.oneof(fc.string({ unit: 'binary' }), fc.constantFrom('\n--millwright--\n', '"""', '$&', '\\'));
+    fc.assert(
+      fc.property(hostile, hostile, (prefix, endpoint) => {
+        const userData = fetcherUserData({ ...options, prefix, endpoint });
+        const [, code, settings = '', end] = userData.toString().split(/\n--millwright(?:\nContent-Type: .*\n\n|--\n)/);
+        const { data, ...expected } = { ...options, prefix, endpoint };
+
+        expect(code).toBe(source);
+        expect(JSON.parse(settings)).toEqual({ ...expected, sha256: digest('sha256', data) });
+        expect(end).toBe('');
+        expect(userData.every((byte) => byte < 0x80)).toBe(true);
+      }),
+    );
+  });
+});
+
+test('an include starts with the literal line that makes cloud-init cache it', () => {
+  expect(includeOnceUserData('https://bucket.example/a?b=c').toString()).toBe(
+    '#include-once\nhttps://bucket.example/a?b=c\n',
+  );
+});
+
+describe('inline user data', () => {
+  const script = checkPayload('cloud-init', Buffer.from('#!/bin/sh\ntrue\n'));
+
+  test('is gzipped only on request, and the same way every time', () => {
+    expect(inlineUserData(script, { compress: false })).toEqual(script.data);
+    const compressed = inlineUserData(script, { compress: true });
+    expect(gunzipSync(compressed)).toEqual(script.data);
+    expect(compressed.readUInt32LE(4), 'the time stamp in the gzip header').toBe(0);
+  });
+
+  test('is never gzipped for Ignition', () => {
+    expect(inlineUserData(ignition('3.2.0'), { compress: true })).toEqual(ignition('3.2.0').data);
+  });
+
+  test('may be 16,384 bytes, and one more is refused with the size and the way out', () => {
+    expect(() => checkUserDataSize(Buffer.alloc(16_384), 'Use a bucket')).not.toThrow();
+    expect(() => checkUserDataSize(Buffer.alloc(16_385), 'Use a bucket')).toThrow(
+      "bootstrap: the instance's user data would be 16385 bytes, and EC2 takes 16384. Use a bucket",
+    );
+  });
+});

@@ -216,7 +216,8 @@ class Client:
         if code in THROTTLED or error.code == 429 or error.code >= 500:
             return Failure(message, "outage")
         self.credentials = None
-        return Failure(message + ". Check the policy of the instance's role", "refused")
+        advice = ". Check the policy of the instance's role" if code.startswith("AccessDenied") else ""
+        return Failure(message + advice, "refused")
 
 
 def error_code(error):

@@ -1,22 +1,23 @@
 #!/usr/bin/env node
-import { Command } from 'commander';
+import { CommanderError } from 'commander';
+import { EXIT } from './exit.js';
+import { buildProgram } from './program.js';
 
-const program = new Command('millwright');
+// A reader that has seen enough, as `head` does, is not a failure.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE') throw error;
+  });
+}
 
-program.command('keygen').action(async () => {
-  const { generateKey } = await import('../sealing/keys.js');
-  console.log(generateKey());
-});
-
-program.command('worker').action(async () => {
-  const { runWorker, SettingsError } = await import('../worker/index.js');
-  try {
-    await runWorker();
-  } catch (error) {
-    if (!(error instanceof SettingsError)) throw error;
-    console.error(error.message);
-    process.exitCode = 2;
+try {
+  await buildProgram().parseAsync();
+} catch (error) {
+  const json = process.argv.includes('--json');
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? EXIT.success : EXIT.invalid;
+  } else {
+    const { reportFailure } = await import('./output/failure.js');
+    process.exitCode = reportFailure(error, { json });
   }
-});
-
-await program.parseAsync();
+}

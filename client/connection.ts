@@ -10,6 +10,8 @@ export interface TemporalSettings {
   connection?: ConnectionOptions;
 }
 
+export class ConnectionError extends Error {}
+
 /** Connects as Temporal's own tools do: by the `TEMPORAL_*` variables, over a profile. */
 export async function connectTemporal(settings: TemporalSettings = {}): Promise<Client> {
   const config = loadClientConnectConfig({ profile: settings.profile });
@@ -19,7 +21,7 @@ export async function connectTemporal(settings: TemporalSettings = {}): Promise<
     await connection.ensureConnected();
   } catch (cause) {
     await connection.close();
-    throw new Error(`Cannot connect to Temporal at ${connection.options.address}`, { cause });
+    throw new ConnectionError(`Cannot connect to Temporal at ${connection.options.address}`, { cause });
   }
   return new Client({ connection, namespace: settings.namespace ?? config.namespace });
 }

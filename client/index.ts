@@ -1,5 +1,10 @@
 export { MillwrightError, type MillwrightErrorType } from './errors.js';
 export type { BootstrapInput, InputOf, MachineInput } from './inputs.js';
+export { loadManifests } from './manifests/load.js';
+export type { Manifests } from './manifests/manifests.js';
+export type { ManifestOptions } from './manifests/options.js';
+export { ManifestError, type ManifestProblem } from './manifests/problems.js';
+export type { ManifestSource } from './manifests/sources.js';
 export { type ConnectOptions, Millwright, type MillwrightOptions, type StartOptions } from './millwright.js';
 export type { AnyOperation, Operation } from './operation.js';
 

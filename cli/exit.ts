@@ -1,0 +1,41 @@
+/** docs/cli.md promises these. */
+export const EXIT = {
+  success: 0,
+  failed: 1,
+  invalid: 2,
+  unreachable: 3,
+  interrupted: 130,
+} as const;
+
+const EXIT_BY_TYPE = {
+  InvalidRequest: EXIT.invalid,
+  InvalidSettings: EXIT.invalid,
+  Unreachable: EXIT.unreachable,
+  Interrupted: EXIT.interrupted,
+  NotFound: EXIT.failed,
+  Failed: EXIT.failed,
+};
+
+/** Ends a command for a reason that needs no stack trace. Its message is printed line by line. */
+export class CommandError extends Error {
+  readonly lines: string[];
+
+  constructor(
+    readonly type: keyof typeof EXIT_BY_TYPE,
+    message: string | string[],
+    readonly details: object = {},
+  ) {
+    const lines = [message].flat();
+    super(lines.join('\n'));
+    this.lines = lines;
+  }
+}
+
+/** For the type of a `CommandError` or of a `MillwrightError`. */
+export function exitCodeFor(type: string): number {
+  return (EXIT_BY_TYPE as Record<string, number | undefined>)[type] ?? EXIT.failed;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

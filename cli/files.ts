@@ -1,0 +1,52 @@
+import type { BootstrapInput, ManifestOptions } from '../client/index.js';
+import { takeInventory } from '../client/manifests/load.js';
+import { LoadedManifests } from '../client/manifests/manifests.js';
+import { readAtMost } from '../client/manifests/sources.js';
+import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
+import { CommandError } from './exit.js';
+import type { FileFlags } from './flags.js';
+
+/** The files that `-f` names, with the other flags laid over them. */
+export async function loadFiles(flags: FileFlags): Promise<LoadedManifests> {
+  const { file: files = [], name: names, template, role, kubernetesVersion, adopt } = flags;
+  if (files.length === 0 && !flags.cluster) {
+    throw new CommandError('InvalidRequest', 'Say which cluster: give -f with a file, or --cluster and --region.');
+  }
+  const cluster = {
+    name: flags.cluster,
+    region: flags.region,
+    s3Bucket: flags.bucket === undefined ? undefined : { name: flags.bucket },
+    subnets: flags.subnet?.map((id) => ({ id })),
+    securityGroups: flags.securityGroup,
+    controlPlaneTargetGroups: flags.targetGroup,
+  };
+  const options = { cluster, names, template, role, kubernetesVersion, adopt, ...(await bootstrapOptions(flags)) };
+  return new LoadedManifests(await takeInventory(files), options);
+}
+
+export function requireFiles({ file }: FileFlags): void {
+  if (!file) throw new CommandError('InvalidRequest', 'Give -f with a file, a folder, or - for standard input.');
+}
+
+async function bootstrapOptions(flags: FileFlags): Promise<Pick<ManifestOptions, 'bootstrap' | 'bootstrapFor'>> {
+  const { file = [], bootstrap = [], bootstrapFormat: format } = flags;
+  const byName = new Map<string, Partial<BootstrapInput>>();
+  let isInputTaken = file.includes('-');
+
+  for (const value of bootstrap) {
+    const [, name = '', source = value] = /^([a-z0-9.-]+)=(.*)$/s.exec(value) ?? [];
+    if (byName.has(name)) {
+      throw new CommandError('InvalidRequest', `--bootstrap is given twice for ${name || 'all machines'}.`);
+    }
+    if (source === '-' && isInputTaken) throw new CommandError('InvalidRequest', 'Standard input can be read once.');
+    isInputTaken ||= source === '-';
+    const data = source.startsWith('s3://')
+      ? { s3Uri: source }
+      : { text: await readAtMost(source, MAX_BOOTSTRAP_BYTES) };
+    byName.set(name, { format, ...data });
+  }
+  if (format && byName.size === 0) throw new CommandError('InvalidRequest', '--bootstrap-format needs --bootstrap.');
+
+  const { '': forAll, ...bootstrapFor } = Object.fromEntries(byName);
+  return { bootstrap: forAll, bootstrapFor };
+}

@@ -1,0 +1,72 @@
+/** Control characters, and the marks that reorder or break a line. */
+const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+
+function escaped(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+}
+
+/** Files, arguments and AWS's messages are shown as text, and never get to drive the terminal. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, escaped);
+}
+
+const COLORS = { red: 31, green: 32, yellow: 33, bold: 1 };
+
+export type Color = keyof typeof COLORS;
+
+export function isInteractive(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY && process.env.TERM !== 'dumb';
+}
+
+export function paint(stream: NodeJS.WriteStream, color: Color | undefined, text: string): string {
+  return color && isInteractive(stream) && !process.env.NO_COLOR ? `\x1b[${COLORS[color]}m${text}\x1b[0m` : text;
+}
+
+/** Results go to standard output. */
+export function print(lines: string | string[], color?: Color): void {
+  write(process.stdout, lines, color);
+}
+
+/** Everything else goes to standard error. */
+export function say(lines: string | string[], color?: Color): void {
+  write(process.stderr, lines, color);
+}
+
+export function warn(warnings: string[]): void {
+  say(
+    [...new Set(warnings)].map((warning) => `warning: ${warning}`),
+    'yellow',
+  );
+}
+
+export function printJson(value: unknown): void {
+  // Outside its strings JSON has only new lines, and inside them an escape means the same.
+  print(JSON.stringify(value, null, 2).split('\n'));
+}
+
+/** Lines up the rows' cells. */
+export function table(rows: string[][]): string[] {
+  const cells = rows.map((row) => row.map(printable));
+  const widths: number[] = [];
+  for (const row of cells) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
+  return cells.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
+/** A word that a POSIX shell reads back unchanged. */
+export function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
+}
+
+function write(stream: NodeJS.WriteStream, lines: string | string[], color: Color | undefined): void {
+  const painted = [lines].flat().map((line) => `${paint(stream, color, printable(line))}\n`);
+  stream.write(painted.join(''));
+}

@@ -1,0 +1,47 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Operation } from '../client/index.js';
+import type { Session } from './session.js';
+
+/** Long enough for a worker that is just starting, or briefly busy. */
+const PATIENCE_MS = 4000;
+const POLL_MS = 250;
+
+export function noWorker({ millwright, client }: Session): string {
+  return `No worker is serving task queue "${millwright.taskQueue}" in namespace "${client.options.namespace}".`;
+}
+
+export const START_A_WORKER = 'Start one with `millwright worker`, or check MILLWRIGHT_TASK_QUEUE.';
+
+/** Whether a worker has polled in the last few minutes, which is as long as Temporal remembers one. */
+export async function hasSeenWorker(session: Session, patienceMs = PATIENCE_MS): Promise<boolean> {
+  const deadline = Date.now() + patienceMs;
+  while ((await pollTimes(session)).length === 0) {
+    if (Date.now() >= deadline) return false;
+    await sleep(POLL_MS);
+  }
+  return true;
+}
+
+/** A worker that died is still remembered. It shows when a new workflow's first task waits and nobody polls. */
+export async function isNeverPickedUp(session: Session, operation: Operation, signal: AbortSignal): Promise<boolean> {
+  const handle = session.client.workflow.getHandle(operation.workflowId, operation.runId);
+  let lastPoll = Math.max(...(await pollTimes(session)));
+  for (;;) {
+    await sleep(PATIENCE_MS, undefined, { signal });
+    const { historyLength, raw } = await handle.describe();
+    const isUntouched = historyLength <= 2 && raw.pendingWorkflowTask && !raw.pendingWorkflowTask.startedTime;
+    if (!isUntouched) return false;
+    const latestPoll = Math.max(...(await pollTimes(session)));
+    if (latestPoll <= lastPoll) return true;
+    lastPoll = latestPoll;
+  }
+}
+
+/** When each worker last asked for a workflow task, in seconds by the server's clock. */
+async function pollTimes({ client, millwright }: Session): Promise<number[]> {
+  const { pollers } = await client.workflowService.describeTaskQueue({
+    namespace: client.options.namespace,
+    taskQueue: { name: millwright.taskQueue },
+  });
+  return pollers.map(({ lastAccessTime }) => Number(lastAccessTime?.seconds ?? 0));
+}

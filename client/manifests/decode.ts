@@ -1,0 +1,31 @@
+import { isUtf8 } from 'node:buffer';
+import { fileError } from './problems.js';
+
+const ADVICE = 'Save it as UTF-8';
+
+/** A file's text as the parser wants it, whichever way an editor or a shell saved it. */
+export function decode(file: string, bytes: Buffer): string {
+  const encoding = encodingOf(bytes);
+  let text: string;
+  try {
+    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch {
+    const line = encoding === 'utf-8' ? firstLineNotUtf8(bytes) : undefined;
+    throw fileError(file, `is neither UTF-8 nor UTF-16 text. ${ADVICE}`, line);
+  }
+  if (text.includes('\0')) throw fileError(file, `is neither UTF-8 nor UTF-16 text. ${ADVICE}`);
+  // Files that were joined together each bring a byte-order mark of their own.
+  return text.replace(/\r{1,2}\n|\r/g, '\n').replace(/^\uFEFF+/gm, '');
+}
+
+/** Without a byte-order mark, UTF-16 shows in the zero half of its first character. */
+function encodingOf([first, second]: Buffer): string {
+  if ((first === 0xff && second === 0xfe) || second === 0) return 'utf-16le';
+  if ((first === 0xfe && second === 0xff) || first === 0) return 'utf-16be';
+  return 'utf-8';
+}
+
+function firstLineNotUtf8(bytes: Buffer): number {
+  const lines = bytes.toString('latin1').split('\n');
+  return lines.findIndex((line) => !isUtf8(Buffer.from(line, 'latin1'))) + 1;
+}

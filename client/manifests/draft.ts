@@ -1,0 +1,109 @@
+import { z } from 'zod';
+import type { Problem } from '../../contract/failures.js';
+import { formatPath, isObject } from '../../contract/validation/parse.js';
+import { Field } from './field.js';
+import { MAX_DEPTH } from './limits.js';
+import { type ManifestProblem, unexpandedVariable } from './problems.js';
+
+/** Marks the field that an object was put together from. */
+export const ORIGIN = Symbol('origin');
+
+/** Part of a request while it is put together: plain values and `Field`s, mixed at any depth. */
+export interface Draft {
+  [key: string]: unknown;
+  [ORIGIN]?: Field;
+}
+
+/** One level of a value as a `Draft`, so that members can be replaced. Undefined if it is not an object. */
+export function open(value: unknown): Draft | undefined {
+  if (value instanceof Field) return value.isMap ? { ...value.members, [ORIGIN]: value } : undefined;
+  return isObject(value) ? { ...value } : undefined;
+}
+
+export function isSet(value: unknown): boolean {
+  return value instanceof Field ? value.isSet : value !== undefined;
+}
+
+export function textOf(value: unknown): string | undefined {
+  if (value instanceof Field) return value.text;
+  return typeof value === 'string' ? value : undefined;
+}
+
+/** kubectl reads YAML 1.1, in which these are booleans. */
+const YES = /^(y|yes|on|true)$/i;
+const NO = /^(n|no|off|false)$/i;
+
+export function isTrue(value: unknown): boolean {
+  return value === true || YES.test(textOf(value) ?? '');
+}
+
+/** A draft as the plain value that it stands for, with a way back from each path to its place in the files. */
+export class Resolved {
+  readonly value: unknown;
+  private readonly origins = new Map<string, Field | undefined>();
+  private readonly variables = new Map<string, ManifestProblem>();
+
+  constructor(draft: unknown, schema: z.ZodType) {
+    this.value = this.resolve(draft, schema, []);
+  }
+
+  /** Places problems with `value`. An unexpanded variable is a problem too, and stands in for what it causes. */
+  explain(problems: Problem[]): ManifestProblem[] {
+    const others = problems.filter(({ path }) => !this.variables.has(path));
+    return [...this.variables.values(), ...others.map((problem) => this.locate(problem))];
+  }
+
+  locate({ path, message }: Problem): ManifestProblem {
+    let known = path;
+    while (known && !this.origins.has(known)) known = known.slice(0, Math.max(0, known.search(/[.[][^.[]*$/)));
+    const rest = known ? path.slice(known.length) : path && `.${path}`;
+    return this.origins.get(known)?.problem(message, rest) ?? { path: path.replace(/^machines\[\d+]\./, ''), message };
+  }
+
+  private resolve(draft: unknown, schema: z.core.$ZodType | undefined, path: PropertyKey[]): unknown {
+    const wanted = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
+    if (draft === undefined || path.length > MAX_DEPTH) return undefined;
+    if (draft instanceof Uint8Array) return draft;
+
+    const members = open(draft);
+    const field = draft instanceof Field ? draft : members?.[ORIGIN];
+    this.origins.set(formatPath(path), field);
+    if (field) this.noteVariable(field, path);
+
+    if (members) {
+      const entries = Object.entries(members).map(([key, member]) => {
+        const value = this.resolve(member, memberSchema(wanted, key), [...path, key]);
+        const isEmptyTag = wanted instanceof z.ZodRecord && member instanceof Field && member.source === '';
+        return [key, isEmptyTag ? '' : value];
+      });
+      return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+    }
+    const items = field?.isList ? field.items : draft;
+    if (Array.isArray(items)) {
+      const element = wanted instanceof z.ZodArray ? wanted.element : undefined;
+      return items.map((item, index) => this.resolve(item, element, [...path, index]));
+    }
+    return field ? scalarFor(wanted, field) : draft;
+  }
+
+  private noteVariable(field: Field, path: PropertyKey[]): void {
+    const text = field.text ?? '';
+    // Bootstrap data is full of shell variables. Only one that stands for all of it is a mistake.
+    const isData = formatPath(path.slice(-2)) === 'bootstrap.text' && !/^\$\{\w+\}\s*$/.test(text);
+    const message = unexpandedVariable(String(field.path.at(-1))) ?? (isData ? undefined : unexpandedVariable(text));
+    if (message) this.variables.set(formatPath(path), field.problem(message));
+  }
+}
+
+function memberSchema(schema: z.core.$ZodType | undefined, key: string): z.core.$ZodType | undefined {
+  if (schema instanceof z.ZodRecord) return schema.valueType;
+  return schema instanceof z.ZodObject ? (schema.shape as z.ZodRawShape)[key] : undefined;
+}
+
+/** Where a string is wanted, it is the text as written: `3.0`, `0.10` and `012345678901` are not numbers. */
+function scalarFor(wanted: z.core.$ZodType | undefined, { scalar, text }: Field): unknown {
+  if (text === undefined) return scalar;
+  if (wanted instanceof z.ZodString || wanted instanceof z.ZodEnum) return text;
+  if (wanted instanceof z.ZodBoolean && (YES.test(text) || NO.test(text))) return YES.test(text);
+  return scalar;
+}

@@ -1,0 +1,84 @@
+import { formatPath } from '../../contract/validation/parse.js';
+import type { ManifestProblem } from './problems.js';
+
+export type Scalar = string | number | boolean | null;
+
+/** A parsed value. An alias shares its anchor's `value`, so it takes no room until it is read. */
+export interface Tree {
+  line: number;
+  value: Scalar | Tree[] | Map<string, Tree>;
+  /** A scalar as it was written: `0.10`, where `value` is 0.1. */
+  text?: string;
+}
+
+/** A place in a file. It may be empty: `at` never fails, and what is missing is reported at its nearest parent. */
+export class Field {
+  constructor(
+    readonly file: string,
+    private readonly tree: Tree | undefined,
+    readonly path: readonly (string | number)[] = [],
+    readonly line = tree?.line,
+  ) {}
+
+  at(...keys: (string | number)[]): Field {
+    return keys.reduce<Field>((field, key) => field.child(key), this);
+  }
+
+  /** Whether the key is there at all, even with no value. */
+  get isPresent(): boolean {
+    return this.tree !== undefined;
+  }
+
+  /** Go writes an unset field as `null` or `""`. */
+  get isSet(): boolean {
+    return this.isPresent && this.tree?.value !== null && this.tree?.value !== '';
+  }
+
+  get isMap(): boolean {
+    return this.tree?.value instanceof Map;
+  }
+
+  get isList(): boolean {
+    return Array.isArray(this.tree?.value);
+  }
+
+  get scalar(): Scalar | undefined {
+    return this.isMap || this.isList ? undefined : (this.tree?.value as Scalar | undefined);
+  }
+
+  /** A scalar as it was written, even if it is blank. */
+  get source(): string | undefined {
+    return this.tree?.text;
+  }
+
+  get text(): string | undefined {
+    return this.isSet ? this.source : undefined;
+  }
+
+  get members(): Record<string, Field> {
+    const keys = this.tree?.value instanceof Map ? [...this.tree.value.keys()] : [];
+    return Object.fromEntries(keys.map((key) => [key, this.child(key)]));
+  }
+
+  get items(): Field[] {
+    return Array.isArray(this.tree?.value) ? this.tree.value.map((_, index) => this.child(index)) : [];
+  }
+
+  get place(): string {
+    return `${this.file}:${this.line ?? 1}`;
+  }
+
+  /** `rest` continues this field's path, and starts with `.` or `[`. */
+  problem(message: string, rest = ''): ManifestProblem {
+    const path = (formatPath(this.path) + rest).replace(/^\./, '');
+    return { file: this.file, line: this.line, path, message };
+  }
+
+  private child(key: string | number): Field {
+    const value = this.tree?.value;
+    let tree: Tree | undefined;
+    if (value instanceof Map) tree = value.get(String(key));
+    else if (Array.isArray(value) && typeof key === 'number') tree = value[key];
+    return new Field(this.file, tree, [...this.path, key], tree?.line ?? this.line);
+  }
+}

@@ -1,0 +1,21 @@
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { Role } from '../../contract/schemas/requests.js';
+import type { BootstrapInput } from '../inputs.js';
+
+/** What the files lack. Where both have a value, the option wins. */
+export interface ManifestOptions {
+  /** Laid over the files' cluster, member by member. A list replaces the files' list. */
+  cluster?: Partial<Cluster>;
+  /** The machines to act on. One that the files do not define is made from their template. Default: all they define. */
+  names?: string[];
+  /** The AWSMachineTemplate for `names`, when the files hold several. */
+  template?: string;
+  role?: Role;
+  kubernetesVersion?: string;
+  /** Take over the instance of each machine whose spec names one. */
+  adopt?: boolean;
+  /** For the machines that have no data. Without a `format`, the spec or the data decides. */
+  bootstrap?: Partial<BootstrapInput>;
+  /** By the name of a machine, or of the Secret that its Machine names. */
+  bootstrapFor?: Record<string, Partial<BootstrapInput>>;
+}

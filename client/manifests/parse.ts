@@ -1,0 +1,136 @@
+import { type ErrorCode, isAlias, isScalar, isSeq, Lexer, LineCounter, parseAllDocuments } from 'yaml';
+import type { Alias, ParsedNode, YAMLError, YAMLMap } from 'yaml';
+import { Field, type Scalar, type Tree } from './field.js';
+import { inMiB, MAX_ALIASED, MAX_DEPTH, MAX_TOKENS } from './limits.js';
+import { fileError, type ManifestError, unexpandedVariable } from './problems.js';
+
+const TOO_DEEP = `is nested more than ${MAX_DEPTH} deep`;
+const INDENTATION = 'check the indentation, and quote values that hold ": "';
+
+/** The parser's own messages can quote the file, and the file can hold secrets. */
+const SYNTAX_HINTS: Partial<Record<ErrorCode, string>> = {
+  BAD_DQ_ESCAPE: 'a backslash in double quotes starts an escape; double it',
+  BAD_INDENT: 'check the indentation, and that every bracket is closed',
+  BAD_SCALAR_START: 'a value that starts with this character needs quotes',
+  BLOCK_AS_IMPLICIT_KEY: INDENTATION,
+  MISSING_CHAR: 'a quote, bracket, comma, colon or space is missing',
+  MULTILINE_IMPLICIT_KEY: INDENTATION,
+  TAB_AS_INDENT: 'indent with spaces, not tabs',
+  UNEXPECTED_TOKEN: 'something is out of place; between two documents goes a line of ---',
+};
+
+/** The documents of a YAML or JSON file, less the empty ones. */
+export function parseDocuments(file: string, text: string): Field[] {
+  checkComplexity(file, text);
+  const lines = new LineCounter();
+  // The parser's check for repeated keys takes quadratic time, so `TreeBuilder` makes its own.
+  const options = { lineCounter: lines, prettyErrors: false, uniqueKeys: false, resolveKnownTags: false };
+  const builder = new TreeBuilder(file, lines);
+
+  return parseAllDocuments(text, options).flatMap(({ errors: [error], contents }) => {
+    if (error) throw syntaxError(file, text, error, lines.linePos(error.pos[0]).line);
+    const document = new Field(file, builder.buildDocument(contents));
+    return document.isSet ? [document] : [];
+  });
+}
+
+function checkComplexity(file: string, text: string): void {
+  let tokens = 0;
+  let depth = 0;
+  for (const token of new Lexer().lex(text)) {
+    if (token === '[' || token === '{') depth++;
+    if (token === ']' || token === '}') depth--;
+    if (depth > MAX_DEPTH) throw fileError(file, TOO_DEEP);
+    if (++tokens > MAX_TOKENS) throw fileError(file, `has more than ${MAX_TOKENS} tokens. Split it into smaller files`);
+  }
+}
+
+function syntaxError(file: string, text: string, { code }: YAMLError, line: number): ManifestError {
+  if (code === 'RESOURCE_EXHAUSTION') return fileError(file, TOO_DEEP, line);
+  // Between brackets, the braces of a variable are a syntax error.
+  const variable = unexpandedVariable(text.split('\n', line).at(-1) ?? '');
+  const hint = SYNTAX_HINTS[code];
+  return fileError(file, variable ?? `is not valid YAML or JSON${hint ? `: ${hint}` : ''}`, line);
+}
+
+interface Size {
+  values: number;
+  characters: number;
+}
+
+class TreeBuilder {
+  private readonly anchors = new Map<string, Size & { tree: Tree }>();
+  /** Of all that has been built, with its aliases written out. */
+  private readonly built: Size = { values: 0, characters: 0 };
+  private readonly aliased: Size = { values: 0, characters: 0 };
+
+  constructor(
+    private readonly file: string,
+    private readonly lines: LineCounter,
+  ) {}
+
+  buildDocument(contents: ParsedNode | null): Tree {
+    this.anchors.clear();
+    return this.build(contents, 0);
+  }
+
+  private build(node: ParsedNode | null, depth: number): Tree {
+    if (node === null) return { line: 1, value: null, text: '' };
+    const { line } = this.lines.linePos(node.range[0]);
+    if (depth > MAX_DEPTH) throw fileError(this.file, TOO_DEEP, line);
+    if (isAlias(node)) return this.expand(node, line);
+
+    const before = { ...this.built };
+    let tree: Tree;
+    if (isScalar(node)) tree = { line, value: node.value as Scalar, text: node.source };
+    else if (isSeq(node)) tree = { line, value: node.items.map((item) => this.build(item, depth + 1)) };
+    else tree = { line, value: this.buildMembers(node, depth) };
+    grow(this.built, { values: 1, characters: tree.text?.length ?? 0 });
+
+    if (node.anchor) {
+      const { values, characters } = this.built;
+      this.anchors.set(node.anchor, {
+        tree,
+        values: values - before.values,
+        characters: characters - before.characters,
+      });
+    }
+    return tree;
+  }
+
+  private buildMembers({ items }: YAMLMap.Parsed, depth: number): Map<string, Tree> {
+    const members = new Map<string, Tree>();
+    const merged: Tree[] = [];
+    for (const pair of items) {
+      const { text: key, line } = this.build(pair.key, depth + 1);
+      const member = { ...this.build(pair.value, depth + 1), line };
+      if (key === undefined) throw fileError(this.file, 'has a list or an object as a key. Is it a template?', line);
+      if (members.has(key)) throw fileError(this.file, `repeats the key on line ${members.get(key)?.line ?? 1}`, line);
+      if (key === '<<') merged.push(...(Array.isArray(member.value) ? member.value : [member]));
+      else members.set(key, member);
+    }
+    for (const { value, line } of merged) {
+      if (!(value instanceof Map)) throw fileError(this.file, 'merges something that is not an object', line);
+      for (const [key, member] of value) if (!members.has(key)) members.set(key, member);
+    }
+    return members;
+  }
+
+  private expand({ source }: Alias, line: number): Tree {
+    const anchor = this.anchors.get(source);
+    if (!anchor)
+      throw fileError(this.file, 'has an alias with no anchor before it. Quote values that start with *', line);
+    grow(this.built, anchor);
+    grow(this.aliased, anchor);
+    const { values, characters } = MAX_ALIASED;
+    if (this.aliased.values > values || this.aliased.characters > characters) {
+      throw fileError(this.file, `has aliases that expand past ${values} values or ${inMiB(characters)}`, line);
+    }
+    return { ...anchor.tree, line };
+  }
+}
+
+function grow(size: Size, by: Size): void {
+  size.values += by.values;
+  size.characters += by.characters;
+}

@@ -1,0 +1,47 @@
+import type { Problem } from '../../contract/failures.js';
+import { MillwrightError } from '../errors.js';
+
+/** `path` is the field as the file spells it. A problem with an option, or with no one file, has no `file`. */
+export interface ManifestProblem extends Problem {
+  file?: string;
+  line?: number;
+}
+
+const PROBLEMS_IN_MESSAGE = 10;
+
+/** An `InvalidRequest` that says where in the files each problem is. */
+export class ManifestError extends MillwrightError {
+  override readonly name = 'ManifestError';
+  declare readonly details: { problems: ManifestProblem[] };
+
+  constructor(problems: ManifestProblem[]) {
+    const lines = problems.slice(0, PROBLEMS_IN_MESSAGE).map(describeProblem);
+    if (problems.length > lines.length) lines.push(`and ${problems.length - lines.length} more`);
+    super('InvalidRequest', lines.join('\n'), { problems });
+  }
+}
+
+export function fileError(file: string, message: string, line?: number): ManifestError {
+  return new ManifestError([{ file, line, path: '', message }]);
+}
+
+/** `file:line: field: message`, which editors turn into a link. */
+export function describeProblem({ file, line, path, message }: ManifestProblem): string {
+  return [[file, line].filter(Boolean).join(':'), path, message].filter(Boolean).join(': ');
+}
+
+/** In the order of the files, and each once: a template's mistake shows in every machine made from it. */
+export function tidy(problems: ManifestProblem[]): ManifestProblem[] {
+  const distinct = new Map(problems.map((problem) => [describeProblem(problem), problem]));
+  return [...distinct.values()].sort(
+    (a, b) => (a.file ?? '').localeCompare(b.file ?? '', 'en') || (a.line ?? 0) - (b.line ?? 0),
+  );
+}
+
+const VARIABLE = /\$\{([A-Za-z_]\w{0,99})(?:[:=\-/#%^,][^}\n]{0,200})?\}/;
+
+/** Names the first `${VARIABLE}` in the text, and leaves out its default, which may be secret. */
+export function unexpandedVariable(text: string): string | undefined {
+  const name = VARIABLE.exec(text)?.[1];
+  return name && `has the unexpanded variable \${${name}}. Fill it in, as envsubst or clusterctl does`;
+}

@@ -1,0 +1,92 @@
+import { createReadStream } from 'node:fs';
+import { readdir, realpath, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { getSystemErrorMap } from 'node:util';
+import { inMiB, MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES } from './limits.js';
+import { fileError, ManifestError } from './problems.js';
+
+/** A file, a folder, `-` for standard input, or what a file would hold. */
+export type ManifestSource = string | { file: string; content: string | Uint8Array };
+
+export interface SourceFile {
+  file: string;
+  bytes: Buffer;
+  /** Found in a folder, where files that are not manifests are to be expected. */
+  found: boolean;
+}
+
+const STANDARD_INPUT = '-';
+const MANIFEST_NAME = /\.(ya?ml|json)$/i;
+
+/** Reads each file once, however many sources lead to it. */
+export async function readSources(sources: readonly ManifestSource[]): Promise<SourceFile[]> {
+  const files: SourceFile[] = [];
+  const seen = new Set<string>();
+  let totalBytes = 0;
+
+  function add(file: string, bytes: Buffer, found: boolean): void {
+    totalBytes += bytes.length;
+    if (bytes.length > MAX_FILE_BYTES) throw tooLarge(file, MAX_FILE_BYTES);
+    if (totalBytes > MAX_TOTAL_BYTES) throw fileError(file, `takes the files past ${inMiB(MAX_TOTAL_BYTES)} in all`);
+    if (files.push({ file, bytes, found }) > MAX_FILES)
+      throw fileError(file, `is past the limit of ${MAX_FILES} files`);
+  }
+
+  async function visit(path: string, found: boolean): Promise<void> {
+    const stats = await stat(path).catch(() => undefined);
+    if (found && !stats?.isDirectory() && !MANIFEST_NAME.test(path)) return;
+    // A pipe, as from `<(command)`, has no real path.
+    const identity = await realpath(path).catch(() => path);
+    if (seen.has(identity)) return;
+    seen.add(identity);
+
+    if (path === STANDARD_INPUT || !stats?.isDirectory()) {
+      add(displayName(path), await readAtMost(path, MAX_FILE_BYTES), found);
+      return;
+    }
+    const names = await readdir(path).catch((error: unknown) => Promise.reject(unreadable(path, error)));
+    for (const name of names.filter(isVisible).sort(new Intl.Collator('en', { numeric: true }).compare)) {
+      await visit(join(path, name), true);
+    }
+  }
+
+  for (const source of sources) {
+    if (typeof source === 'string') await visit(source, false);
+    else add(source.file, Buffer.from(source.content), false);
+  }
+  return files;
+}
+
+/** Reads a file or standard input, and gives up as soon as it passes `limit`. */
+export async function readAtMost(path: string, limit: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    const stream: AsyncIterable<Buffer> = path === STANDARD_INPUT ? process.stdin : createReadStream(path);
+    for await (const chunk of stream) {
+      size += chunk.length;
+      if (size > limit) throw tooLarge(displayName(path), limit);
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    throw error instanceof ManifestError ? error : unreadable(displayName(path), error);
+  }
+  return Buffer.concat(chunks);
+}
+
+function isVisible(name: string): boolean {
+  return !name.startsWith('.') && name !== 'node_modules';
+}
+
+function displayName(path: string): string {
+  return path === STANDARD_INPUT ? '<stdin>' : path;
+}
+
+function tooLarge(file: string, limit: number): ManifestError {
+  return fileError(file, `is larger than the limit of ${inMiB(limit)}`);
+}
+
+function unreadable(file: string, error: unknown): ManifestError {
+  const { errno = 0, message } = error as NodeJS.ErrnoException;
+  return fileError(file, `cannot be read: ${getSystemErrorMap().get(errno)?.[1] ?? message}`);
+}

@@ -15,14 +15,14 @@ export async function create(flags: CreateFlags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
-  const { cluster, machines, onFailure } = manifests.createRequest();
-  const [first, ...others] = machines;
-
   if (flags.dryRun) {
     const { dryRun } = await import('./dry-run.js');
     await dryRun(manifests, flags);
     return;
   }
+
+  const { cluster, machines, onFailure } = manifests.createRequest();
+  const [first, ...others] = machines;
   try {
     await (first && others.length === 0
       ? run('createMachine', [{ cluster, ...first }], flags)

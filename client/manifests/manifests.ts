@@ -80,6 +80,7 @@ export class LoadedManifests implements Manifests {
 
   /** Places problems with a `createMachines` request for those machines. */
   locate(problems: Problem[]): ManifestProblem[] {
+    if (problems.length === 0) return [];
     const { resolved } = this.checkWhatThereIs();
     return tidy(problems.map((problem) => resolved.locate(problem)));
   }

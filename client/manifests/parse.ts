@@ -19,6 +19,13 @@ const SYNTAX_HINTS: Partial<Record<ErrorCode, string>> = {
   UNEXPECTED_TOKEN: 'something is out of place; between two documents goes a line of ---',
 };
 
+/** What pasting leaves behind. */
+const LINE_HINTS: [RegExp, string][] = [
+  [/^```/, 'remove the Markdown fence'],
+  [/^\s*\/[/*]/, 'comments start with #'],
+  [/\u00a0/, 'the line has a non-breaking space where it needs an ordinary one'],
+];
+
 /** The documents of a YAML or JSON file, less the empty ones. */
 export function parseDocuments(file: string, text: string): Field[] {
   checkComplexity(file, text);
@@ -47,9 +54,10 @@ function checkComplexity(file: string, text: string): void {
 
 function syntaxError(file: string, text: string, { code }: YAMLError, line: number): ManifestError {
   if (code === 'RESOURCE_EXHAUSTION') return fileError(file, TOO_DEEP, line);
+  const source = text.split('\n', line).at(-1) ?? '';
   // Between brackets, the braces of a variable are a syntax error.
-  const variable = unexpandedVariable(text.split('\n', line).at(-1) ?? '');
-  const hint = SYNTAX_HINTS[code];
+  const variable = unexpandedVariable(source);
+  const hint = LINE_HINTS.find(([pattern]) => pattern.test(source))?.[1] ?? SYNTAX_HINTS[code];
   return fileError(file, variable ?? `is not valid YAML or JSON${hint ? `: ${hint}` : ''}`, line);
 }
 

@@ -7,7 +7,7 @@ import { placedSpec } from './placement.js';
 
 /** The machines to act on: those that the files define, or those that the options name. */
 export function selectMachines(drafts: MachineDrafts, { names, template }: ManifestOptions): MachineDraft[] {
-  if (!names?.length) return drafts.machines;
+  if (!names) return drafts.machines;
   const byName = new Map(drafts.machines.map((machine) => [nameOfDraft(machine), machine]));
   const patterns = patternsIn(drafts, template);
   const [pattern] = patterns;

@@ -34,7 +34,11 @@ export function describeProblems(problems: Problem[]): string {
 export class RequestError extends Error {
   override readonly name = 'RequestError';
 
-  constructor(readonly problems: Problem[]) {
+  constructor(
+    readonly problems: Problem[],
+    /** Set when it was AWS that found the fault. */
+    readonly awsCode?: string,
+  ) {
     super(describeProblems(problems));
   }
 

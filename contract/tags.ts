@@ -37,6 +37,10 @@ export function clientToken(incarnation: string, attempt: number | string): stri
   return `${incarnation}-${attempt}`;
 }
 
+export function incarnationOf(token: string): string {
+  return token.replace(/-.*/, '');
+}
+
 /** The tags that people and other tools read. The user's may replace them, since none identifies a machine. */
 export function descriptiveTags(
   cluster: Pick<Cluster, 'name' | 'additionalTags'>,
@@ -58,7 +62,7 @@ export function ownerTags(cluster: string, machine: string, token: string): Tags
 export function readOwner(tags: Tags): (DataOwner & { token: string }) | undefined {
   const { [TAG.cluster]: cluster, [TAG.machine]: machine, [TAG.token]: token } = tags;
   if (!cluster || !machine || !token) return undefined;
-  return { cluster, machine, token, incarnation: token.replace(/-.*/, '') };
+  return { cluster, machine, token, incarnation: incarnationOf(token) };
 }
 
 export const ENGINE_TAGS_ON_INSTANCE = 6;

@@ -1,4 +1,5 @@
 import { type Problem, RequestError } from '../failures.js';
+import { uniqueBy } from '../lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
 import { specSchema } from '../schemas/spec.js';
@@ -27,7 +28,7 @@ export function inBatch(problem: Problem, index: number, hasOwnBootstrap: boolea
 }
 
 export function distinct(problems: Problem[]): Problem[] {
-  return [...new Map(problems.map((problem) => [`${problem.path}\n${problem.message}`, problem])).values()];
+  return uniqueBy(problems, ({ path, message }) => `${path}\n${message}`);
 }
 
 function ruleProblems(workflow: WorkflowName, request: unknown): Problem[] {

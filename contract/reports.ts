@@ -1,0 +1,34 @@
+import { uniqueBy } from './lists.js';
+import type { CleanupEntry } from './schemas/results.js';
+
+const MOST_CHUNKS_LISTED = 4;
+
+/** For reports on many machines, which must fit in one payload: many chunks that fared alike become `<prefix>/*`. */
+export function condenseChunks(entries: CleanupEntry[]): CleanupEntry[] {
+  const isChunk = ({ kind }: CleanupEntry): boolean => kind === 'secret' || kind === 'parameter';
+  if (entries.filter(isChunk).length <= MOST_CHUNKS_LISTED) return entries;
+  const renamed = entries.map((entry) => (isChunk(entry) ? { ...entry, id: entry.id.replace(/\d+$/, '*') } : entry));
+  return uniqueBy(renamed, ({ kind, id, outcome }) => [kind, id, outcome].join(' '));
+}
+
+/** One entry for each resource, from tries in order. What the engine deleted stays `deleted`. */
+export function latestOutcomes(entries: CleanupEntry[]): CleanupEntry[] {
+  const keyOf = ({ kind, id, machine }: CleanupEntry): string => [kind, id, machine].join(' ');
+  const deleted = new Set(entries.filter(({ outcome }) => outcome === 'deleted').map(keyOf));
+  return uniqueBy(
+    entries.filter((entry) => entry.outcome !== 'already-gone' || !deleted.has(keyOf(entry))),
+    keyOf,
+  );
+}
+
+export function leftBehind(entries: CleanupEntry[]): CleanupEntry[] {
+  return entries.filter(({ outcome }) => outcome === 'left-behind');
+}
+
+const ENTRIES_IN_MESSAGE = 3;
+
+export function describeLeftBehind(entries: CleanupEntry[]): string {
+  const shown = entries.slice(0, ENTRIES_IN_MESSAGE).map(({ kind, id, reason = '' }) => `${kind} ${id}: ${reason}`);
+  const hidden = entries.length - shown.length;
+  return [...shown, ...(hidden > 0 ? [`and ${hidden} more`] : [])].join('; ');
+}

@@ -1,0 +1,93 @@
+import { EC2Client } from '@aws-sdk/client-ec2';
+import { ElasticLoadBalancingClient } from '@aws-sdk/client-elastic-load-balancing';
+import { ElasticLoadBalancingV2Client } from '@aws-sdk/client-elastic-load-balancing-v2';
+import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
+import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { SSMClient } from '@aws-sdk/client-ssm';
+import { AssumeRoleCommand, STSClient } from '@aws-sdk/client-sts';
+import { defaultProvider } from '@aws-sdk/credential-provider-node';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import { type CallHooks, governCalls } from './calls.js';
+
+export interface Credentials {
+  accessKeyId: string;
+  secretAccessKey: string;
+  sessionToken?: string;
+  expiration?: Date;
+}
+
+export interface AwsClients {
+  ec2: EC2Client;
+  s3: S3Client;
+  secrets: SecretsManagerClient;
+  ssm: SSMClient;
+  elb: ElasticLoadBalancingClient;
+  elbv2: ElasticLoadBalancingV2Client;
+  sts: STSClient;
+  credentials: () => Promise<Credentials>;
+  /** Clients for building a request that is never sent, and so must not be paced or counted. */
+  offline: { s3: S3Client; secrets: SecretsManagerClient; ssm: SSMClient };
+}
+
+export type Principal = Pick<Cluster, 'region' | 'identity'>;
+
+export function createClients({ region, identity }: Principal, timeoutMs: number, hooks: CallHooks): AwsClients {
+  const governed = <Client extends { middlewareStack: unknown }>(service: string, client: Client): Client => {
+    (client.middlewareStack as STSClient['middlewareStack']).add(governCalls(service, hooks), { step: 'initialize' });
+    return client;
+  };
+  const base = {
+    region,
+    // The SDK's retries would hide capacity errors and unknown outcomes from the code that has to weigh them.
+    maxAttempts: 1,
+    requestHandler: { connectionTimeout: timeoutMs, socketTimeout: timeoutMs },
+    credentials: defaultProvider({ ignoreCache: true, clientConfig: { region } }),
+  };
+  const credentials = identity ? assumeRole(governed('sts', new STSClient(base)), identity) : base.credentials;
+  const config = { ...base, credentials };
+  const s3Config: S3ClientConfig = {
+    ...config,
+    forcePathStyle: Boolean(process.env.AWS_ENDPOINT_URL_S3 ?? process.env.AWS_ENDPOINT_URL),
+    // Otherwise a presigned URL asks for checksum headers that a booting machine does not send.
+    responseChecksumValidation: 'WHEN_REQUIRED',
+  };
+  return {
+    ec2: governed('ec2', new EC2Client(config)),
+    s3: governed('s3', new S3Client(s3Config)),
+    secrets: governed('secretsmanager', new SecretsManagerClient(config)),
+    ssm: governed('ssm', new SSMClient(config)),
+    elb: governed('elasticloadbalancing', new ElasticLoadBalancingClient(config)),
+    elbv2: governed('elasticloadbalancing', new ElasticLoadBalancingV2Client(config)),
+    sts: governed('sts', new STSClient(config)),
+    credentials,
+    offline: { s3: new S3Client(s3Config), secrets: new SecretsManagerClient(config), ssm: new SSMClient(config) },
+  };
+}
+
+/** Early, because a presigned URL dies with the credentials that signed it. */
+const REFRESH_BEFORE_EXPIRY_MS = 30 * 60_000;
+
+function assumeRole(sts: STSClient, identity: NonNullable<Cluster['identity']>): () => Promise<Credentials> {
+  let current: Promise<Credentials> | undefined;
+  let refreshAt = Infinity;
+
+  async function assume(): Promise<Credentials> {
+    refreshAt = Infinity;
+    try {
+      const input = { RoleArn: identity.roleArn, ExternalId: identity.externalId, RoleSessionName: 'millwright' };
+      const { Credentials: granted } = await sts.send(new AssumeRoleCommand(input));
+      refreshAt = (granted?.Expiration?.getTime() ?? 0) - REFRESH_BEFORE_EXPIRY_MS;
+      return {
+        accessKeyId: granted?.AccessKeyId ?? '',
+        secretAccessKey: granted?.SecretAccessKey ?? '',
+        sessionToken: granted?.SessionToken,
+        expiration: granted?.Expiration,
+      };
+    } catch (error) {
+      current = undefined;
+      throw error;
+    }
+  }
+
+  return () => (current && Date.now() < refreshAt ? current : (current = assume()));
+}

@@ -1,0 +1,38 @@
+export interface RateLimit {
+  burst: number;
+  perSecond: number;
+}
+
+/** AWS's published defaults, for each account and region. AWS counts each API by itself, and so does the engine. */
+export const DEFAULT_RATE_LIMITS = {
+  RunInstances: { burst: 5, perSecond: 2 },
+  TerminateInstances: { burst: 100, perSecond: 5 },
+  Describe: { burst: 100, perSecond: 20 },
+  CreateTags: { burst: 100, perSecond: 10 },
+  OtherEc2: { burst: 50, perSecond: 5 },
+  SecretsManager: { burst: 50, perSecond: 50 },
+  ParameterStoreWrite: { burst: 3, perSecond: 3 },
+  ParameterStoreRead: { burst: 40, perSecond: 10 },
+  LoadBalancing: { burst: 20, perSecond: 4 },
+} satisfies Record<string, RateLimit>;
+
+export type RateLimitName = keyof typeof DEFAULT_RATE_LIMITS;
+
+/** A limit that is left out is not enforced. */
+export type RateLimits = Partial<Record<RateLimitName, RateLimit>>;
+
+export function rateLimitName(service: string, action: string): RateLimitName | undefined {
+  switch (service) {
+    case 'ec2':
+      if (action === 'RunInstances' || action === 'TerminateInstances' || action === 'CreateTags') return action;
+      return action.startsWith('Describe') ? 'Describe' : 'OtherEc2';
+    case 'secretsmanager':
+      return 'SecretsManager';
+    case 'ssm':
+      return /^(Put|Delete)/.test(action) ? 'ParameterStoreWrite' : 'ParameterStoreRead';
+    case 'elasticloadbalancing':
+      return 'LoadBalancing';
+    default:
+      return undefined;
+  }
+}

@@ -1,0 +1,75 @@
+import { GetCallerIdentityCommand } from '@aws-sdk/client-sts';
+import { LRUCache } from 'lru-cache';
+import type { EngineSettings, Telemetry } from '../engine.js';
+import { SharedResults } from '../runtime/shared-results.js';
+import { type AwsClients, createClients, type Principal } from './clients.js';
+import { Pacer } from './pacer.js';
+import { rateLimitName } from './rate-limits.js';
+
+const LOOKUPS_STAY_FRESH_MS = 60_000;
+
+/** AWS as one identity sees it in one region. */
+export class Aws {
+  account = '';
+  partition = '';
+  /** For what many machines look up alike: images, subnets, groups, the bucket. */
+  readonly lookups = new SharedResults({ max: 1000, ttlMs: LOOKUPS_STAY_FRESH_MS });
+  private current?: AwsClients;
+
+  constructor(
+    readonly region: string,
+    readonly pollIntervalMs: number,
+    private readonly connect: (aws: Aws) => AwsClients,
+  ) {}
+
+  get clients(): AwsClients {
+    return (this.current ??= this.connect(this));
+  }
+
+  /** The next call reads credentials afresh, so that renewing them needs no restart. */
+  forgetCredentials(): void {
+    this.current = undefined;
+  }
+}
+
+/** State that belongs to a session, such as a batch that is being collected. */
+export function perSession<T>(create: (aws: Aws) => T): (aws: Aws) => T {
+  const states = new WeakMap<Aws, T>();
+  return (aws) => {
+    if (!states.has(aws)) states.set(aws, create(aws));
+    return states.get(aws) as T;
+  };
+}
+
+export class AwsSessions {
+  private readonly sessions = new SharedResults({ max: 500 });
+  private readonly pacers = new LRUCache<string, Pacer>({ max: 10_000 });
+
+  constructor(
+    private readonly settings: EngineSettings,
+    private readonly telemetry: Telemetry,
+  ) {}
+
+  open({ region, identity }: Principal): Promise<Aws> {
+    return this.sessions.get([region, identity?.roleArn, identity?.externalId], async () => {
+      const aws = new Aws(region, this.settings.pollIntervalMs, (session) =>
+        createClients({ region, identity }, this.settings.awsTimeoutMs, {
+          telemetry: this.telemetry,
+          pacerFor: (service, action) => this.pacerFor(session, service, action),
+          onBadCredentials: () => session.forgetCredentials(),
+        }),
+      );
+      const { Account = '', Arn = '' } = await aws.clients.sts.send(new GetCallerIdentityCommand({}));
+      return Object.assign(aws, { account: Account, partition: Arn.split(':')[1] ?? 'aws' });
+    });
+  }
+
+  private pacerFor({ account, region }: Aws, service: string, action: string): Pacer | undefined {
+    const name = rateLimitName(service, action);
+    const limit = name && this.settings.rateLimits[name];
+    if (!limit) return undefined;
+    const key = [account, region, service, action].join(' ');
+    if (!this.pacers.has(key)) this.pacers.set(key, new Pacer(limit));
+    return this.pacers.get(key);
+  }
+}

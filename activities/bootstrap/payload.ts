@@ -1,0 +1,70 @@
+import type { Readable } from 'node:stream';
+import { GetObjectCommand } from '@aws-sdk/client-s3';
+import { RequestError } from '../../contract/failures.js';
+import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { Bootstrap } from '../../contract/schemas/requests.js';
+import { unseal } from '../../sealing/seal.js';
+import { AwsError } from '../aws/errors.js';
+import type { Engine } from '../engine.js';
+import { sha256 } from '../requests/digest.js';
+import { recordedRequest, type RequestSource } from '../requests/recorded-input.js';
+import { blaming } from '../runtime/failures.js';
+import { SharedResults } from '../runtime/shared-results.js';
+import { checkPayload, type Payload } from '../user-data/payload.js';
+
+export interface LoadedPayload extends Payload {
+  digest: string;
+}
+
+const payloads = new SharedResults({ max: 32, ttlMs: 30_000 });
+
+/** Opens the bootstrap data of a recorded request. Machines that share their data open it once. */
+export async function loadPayload(
+  engine: Engine,
+  source: RequestSource,
+  expectedDigest?: string,
+): Promise<LoadedPayload> {
+  const { cluster, bootstrap } = await recordedRequest(engine, source);
+  if (!bootstrap) throw RequestError.at('bootstrap', 'is required');
+  const { format, s3Uri, sealed, text } = bootstrap;
+  // A sealed value ends with its authentication tag, which tells it from any other.
+  const key = [source.runId, format, s3Uri ?? sealed?.slice(-64) ?? sha256(text ?? '')];
+  const payload = await payloads.get(key, () => openPayload(engine, cluster, bootstrap));
+  if (expectedDigest !== undefined && payload.digest !== expectedDigest) {
+    throw RequestError.at('bootstrap.s3Uri', 'the object changed while the machine was being made');
+  }
+  return payload;
+}
+
+export async function openPayload(
+  engine: Pick<Engine, 'aws' | 'keys'>,
+  cluster: Cluster,
+  { format, sealed, s3Uri, text = '' }: Bootstrap,
+): Promise<LoadedPayload> {
+  const raw = sealed
+    ? await unseal(sealed, engine.keys)
+    : s3Uri
+      ? await download(engine, cluster, s3Uri)
+      : Buffer.from(text);
+  const payload = checkPayload(format, raw);
+  return { ...payload, digest: sha256(payload.data) };
+}
+
+async function download(engine: Pick<Engine, 'aws'>, cluster: Cluster, uri: string): Promise<Buffer> {
+  const path = 'bootstrap.s3Uri';
+  const [, Bucket, Key] = /^s3:\/\/([^/]+)\/(.+)$/.exec(uri) ?? [];
+  const { clients } = await engine.aws.open(cluster);
+  const { Body, ContentLength = 0 } = await clients.s3.send(new GetObjectCommand({ Bucket, Key })).catch(blaming(path));
+  if (ContentLength > MAX_BOOTSTRAP_BYTES) {
+    (Body as Readable).destroy();
+    throw RequestError.at(
+      path,
+      `the object is ${ContentLength} bytes, and the limit is ${MAX_BOOTSTRAP_BYTES} (8 MiB)`,
+    );
+  }
+  const bytes = await Body?.transformToByteArray().catch((error: unknown) => {
+    throw AwsError.from(error, 's3:GetObject');
+  });
+  return Buffer.from(bytes ?? []);
+}

@@ -1,0 +1,102 @@
+import { Context } from '@temporalio/activity';
+import { ApplicationFailure } from '@temporalio/common';
+import { isFailureType } from '../../contract/failures.js';
+import type { Sent } from '../../contract/internal.js';
+import { resourceIds, type StoredChunks, type StoredData, type StoredObject } from '../../contract/resources.js';
+import type { FailureDetails } from '../../contract/schemas/results.js';
+import { clientToken, descriptiveTags, ownerTags } from '../../contract/tags.js';
+import { AwsError, isAws, refusalFor } from '../aws/errors.js';
+import type { Aws } from '../aws/sessions.js';
+import { portableTags } from '../aws/tags.js';
+import { ensureBucket, forgetBucket } from '../bucket/keeper.js';
+import type { Engine } from '../engine.js';
+import type { MachineOrder } from '../requests/accept.js';
+import { isFirstAttempt, keepTrying, NotYet } from '../runtime/waiting.js';
+import { tryEach } from '../stores/chunk-store.js';
+import { CHUNK_STORES } from '../stores/index.js';
+import { putObject } from '../stores/s3.js';
+import { splitIntoChunks } from '../user-data/chunks.js';
+import { loadPayload } from './payload.js';
+
+/** `refused` means that nothing at all was stored, so a rollback has no store to call. Other errors are thrown. */
+export async function uploadBootstrapData(
+  engine: Engine,
+  order: MachineOrder,
+  target: StoredData,
+  dataDigest: string,
+): Promise<Sent<null>> {
+  const aws = await engine.aws.open(order.cluster);
+  const { data } = await loadPayload(engine, order.source, dataDigest);
+  const writes = new WriteLog();
+  try {
+    await keepTrying(engine, { deadline: Infinity }, () =>
+      target.kind === 'object'
+        ? storeObject(engine, aws, order, target, data, writes)
+        : storeChunks(aws, order, target, data, writes),
+    );
+    return { outcome: 'made', value: null };
+  } catch (error) {
+    if (!isFirstAttempt() || writes.mayHaveStored) throw error;
+    if (error instanceof AwsError)
+      return {
+        outcome: 'refused',
+        refusal: refusalFor(error, target.kind === 'object' ? 'cluster.s3Bucket' : 'bootstrap'),
+      };
+    if (error instanceof ApplicationFailure && isFailureType(error.type)) {
+      const details = (error.details?.[0] ?? {}) as FailureDetails;
+      return { outcome: 'refused', refusal: { type: error.type, message: error.message, details } };
+    }
+    if (Context.current().cancellationDetails?.cancelRequested) return { outcome: 'not-sent' };
+    throw error;
+  }
+}
+
+class WriteLog {
+  mayHaveStored = false;
+  private readonly done = new Set<string>();
+
+  async once(name: string, write: () => Promise<void>): Promise<void> {
+    if (this.done.has(name)) return;
+    await write().catch((error: unknown) => {
+      this.mayHaveStored ||= isAws(error, 'unknown');
+      throw error;
+    });
+    this.mayHaveStored = true;
+    this.done.add(name);
+  }
+}
+
+async function storeObject(
+  engine: Engine,
+  aws: Aws,
+  { cluster }: MachineOrder,
+  object: StoredObject,
+  data: Buffer,
+  writes: WriteLog,
+): Promise<void> {
+  await ensureBucket(engine, aws, cluster);
+  try {
+    await writes.once(object.key, () => putObject(aws, object, data, cluster.s3Bucket?.kmsKeyId));
+  } catch (error) {
+    if (!isAws(error, 'NoSuchBucket')) throw error;
+    forgetBucket(aws, cluster);
+    throw new NotYet('the bucket has been deleted since it was last seen', 100);
+  }
+}
+
+async function storeChunks(
+  aws: Aws,
+  order: MachineOrder,
+  target: StoredChunks,
+  data: Buffer,
+  writes: WriteLog,
+): Promise<void> {
+  const store = CHUNK_STORES[target.kind === 'secret' ? 'secrets-manager' : 'ssm-parameter-store'];
+  const names = resourceIds(target);
+  const tags = {
+    ...portableTags(descriptiveTags(order.cluster, order)),
+    ...ownerTags(order.cluster.name, order.name, clientToken(order.incarnation, 'data')),
+  };
+  const chunks = splitIntoChunks(store.id, data).map((chunk, index) => ({ chunk, name: names[index] ?? '' }));
+  await tryEach(chunks, ({ name, chunk }) => writes.once(name, () => store.put(aws, name, chunk, tags)));
+}

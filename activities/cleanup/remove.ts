@@ -1,0 +1,119 @@
+import { Context } from '@temporalio/activity';
+import pLimit from 'p-limit';
+import { condenseChunks } from '../../contract/reports.js';
+import { type FrozenLaunch, isBestEffort, type Resource, resourceIds } from '../../contract/resources.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { CleanupEntry } from '../../contract/schemas/results.js';
+import { AwsError, isAws } from '../aws/errors.js';
+import { registrationRemover } from '../balancers.js';
+import { addresses } from '../ec2/addresses.js';
+import { adoptionTagsRemover } from '../ec2/adoption.js';
+import { allocationRemover } from '../ec2/allocations.js';
+import { hosts } from '../ec2/hosts.js';
+import { instanceRemover } from '../ec2/terminate.js';
+import type { Engine } from '../engine.js';
+import { alreadyGone } from '../runtime/failures.js';
+import { keepTrying, NotYet, type Patience } from '../runtime/waiting.js';
+import { parameterStore } from '../stores/parameter-store.js';
+import { objectRemover } from '../stores/s3.js';
+import { secretsManager } from '../stores/secrets-manager.js';
+import { CannotRemove, type RemovalContext, type Remover } from './remover.js';
+
+export type Removable = Exclude<Resource, FrozenLaunch>;
+
+const REMOVERS: { [Kind in Removable['kind']]: Remover<Removable & { kind: Kind }> } = {
+  instance: instanceRemover,
+  object: objectRemover,
+  secret: secretsManager.remover,
+  parameter: parameterStore.remover,
+  address: allocationRemover(addresses),
+  host: allocationRemover(hosts),
+  target: registrationRemover,
+  'classic-target': registrationRemover,
+  tags: adoptionTagsRemover,
+};
+
+export interface RemovalTerms {
+  cleanupMs: number;
+  force?: boolean;
+  /** A few tries, for what must not hold up the rest. Best effort implies it. */
+  briefly?: boolean;
+}
+
+export interface Removal {
+  entries: CleanupEntry[];
+  awsCode?: string;
+  /** AWS refused outright, so the resource is as it was. */
+  isUntouched?: boolean;
+}
+
+const BRIEF_TRIES = 3;
+const CONCURRENT_REMOVALS = 16;
+
+export function patienceFor(cluster: Cluster, kind: string, { cleanupMs, briefly }: RemovalTerms): Patience {
+  const isBrief = briefly === true || isBestEffort(cluster, kind);
+  return { deadline: Date.now() + cleanupMs, maxErrors: isBrief ? BRIEF_TRIES : undefined };
+}
+
+/** Reports what it cannot remove. It fails only with `NotFound`, which the workflow counts as success. */
+export async function removeResource(
+  engine: Engine,
+  { cluster }: { cluster: Cluster },
+  resource: Removable,
+  terms: RemovalTerms,
+): Promise<Removal> {
+  const { isMissing, ...removal } = await remove(engine, cluster, resource, terms);
+  if (isMissing) throw alreadyGone(`${resource.kind} ${resourceIds(resource).join(', ')}`);
+  return removal;
+}
+
+/** For sweeps, where an activity for each resource would flood the history. One list of entries for each resource. */
+export function removeInBulk(
+  engine: Engine,
+  { cluster }: { cluster: Cluster },
+  resources: Removable[],
+  terms: RemovalTerms,
+): Promise<CleanupEntry[][]> {
+  const deadline = Date.now() + terms.cleanupMs;
+  return pLimit(CONCURRENT_REMOVALS).map(resources, async (resource) => {
+    Context.current().cancellationSignal.throwIfAborted();
+    const { entries } = await remove(engine, cluster, resource, { ...terms, cleanupMs: deadline - Date.now() });
+    return condenseChunks(entries);
+  });
+}
+
+async function remove(
+  engine: Engine,
+  cluster: Cluster,
+  resource: Removable,
+  terms: RemovalTerms,
+): Promise<Removal & { isMissing?: boolean }> {
+  const parts: RemovalContext['parts'] = new Map();
+  const entries = (rest: Pick<CleanupEntry, 'outcome' | 'reason'>): CleanupEntry[] =>
+    resourceIds(resource).map((id) => ({ kind: resource.kind, id, ...(parts.get(id) ?? rest) }));
+  const remover = REMOVERS[resource.kind] as Remover<Removable>;
+  let tryOnce: ReturnType<typeof remover> | undefined;
+  let mayHaveActed = false;
+
+  try {
+    const outcome = await keepTrying(engine, patienceFor(cluster, resource.kind, terms), async () => {
+      const aws = await engine.aws.open(cluster);
+      tryOnce ??= remover({ aws, settings: engine.settings, force: terms.force ?? false, parts }, resource);
+      return tryOnce().catch((error: unknown) => {
+        mayHaveActed ||= isAws(error, 'unknown');
+        throw error;
+      });
+    });
+    return { entries: entries({ outcome }) };
+  } catch (error) {
+    if (isAws(error, 'not-found')) return { entries: entries({ outcome: 'already-gone' }), isMissing: true };
+    if (!(error instanceof AwsError || error instanceof NotYet || error instanceof CannotRemove)) throw error;
+    engine.telemetry.leftBehind(resource.kind);
+    const refusal = error instanceof CannotRemove ? error.refusal : error instanceof AwsError ? error : undefined;
+    return {
+      entries: entries({ outcome: 'left-behind', reason: error.message }),
+      awsCode: refusal?.code,
+      isUntouched: refusal?.mayPass === false && !mayHaveActed,
+    };
+  }
+}

@@ -1,0 +1,92 @@
+import { DATA_KINDS, ofKind, resourceIds } from '../../contract/resources.js';
+import type { Finding } from '../../contract/schemas/results.js';
+import { isEnding } from '../ec2/instances.js';
+import { describeState } from '../ec2/readiness.js';
+import type { Found } from './search.js';
+import type { SurveyedMachine } from './survey.js';
+
+/** A finding, with the resource that `fix` may remove. An instance is never one. */
+export interface Discrepancy {
+  finding: Finding;
+  removable?: Found['resource'];
+}
+
+export interface Clock {
+  now: number;
+  lagWindowMs: number;
+}
+
+export function instanceFindings(
+  { name, record, instances }: SurveyedMachine,
+  { now, lagWindowMs }: Clock,
+): Discrepancy[] {
+  const machine = record?.isOpen ? record.ledger.machine : undefined;
+  const isBusy = record?.isOpen === true && record.queue.length > 0;
+  const finding = (kind: string, id: string, detail: string): Discrepancy => ({
+    finding: { kind, id, detail, machine: name },
+  });
+
+  const unrecorded = instances
+    .filter((instance) => !isEnding(instance) && instance.facts?.incarnation !== machine?.id)
+    .map(({ id }) =>
+      finding(
+        'unrecorded-instance',
+        id,
+        `It is tagged as machine ${name}, and no open record has it. A create or delete of ${name} takes it over.`,
+      ),
+    );
+  if (!machine || isBusy) return isBusy ? [] : unrecorded;
+
+  const troubled = ofKind(machine.resources, 'instance').flatMap(({ id, launchedAt }) => {
+    const instance = instances.find((candidate) => candidate.id === id);
+    const isFine = instance
+      ? ['pending', 'running'].includes(instance.state)
+      : now - (machine.ready?.at ?? launchedAt) < lagWindowMs;
+    const kind = !instance || isEnding(instance) ? 'instance-gone' : 'instance-stopped';
+    return isFine
+      ? []
+      : [
+          finding(
+            kind,
+            id,
+            `The instance of machine ${name} is ${describeState(instance)}. Delete the machine to free its name.`,
+          ),
+        ];
+  });
+  return [...unrecorded, ...troubled];
+}
+
+/** A record whose lock is held by a workflow that has closed, or whose removal was never finished. */
+export function unfinishedFinding({ name }: SurveyedMachine): Discrepancy {
+  const detail = `A create or delete of machine ${name} did not finish. Run either again.`;
+  return { finding: { kind: 'unfinished', id: name, detail, machine: name } };
+}
+
+export function resourceFindings(
+  { owner, resource }: Found,
+  { record, instances }: SurveyedMachine,
+  { now }: Clock,
+): Discrepancy[] {
+  const isData = ofKind([resource], ...DATA_KINDS).length > 0;
+  const recorded = record?.ledger.machine?.id === owner.incarnation ? record.ledger.machine : undefined;
+  const live = instances.find(
+    (instance) => instance.facts?.incarnation === owner.incarnation && instance.state !== 'terminated',
+  );
+  const found = (kind: string, detail: string, isRemovable: boolean): Discrepancy[] => {
+    const [id = '', ...moreChunks] = resourceIds(resource);
+    const what = `The ${resource.kind}${moreChunks.length > 0 ? ` (one of ${moreChunks.length + 1} chunks)` : ''} of machine ${owner.machine}`;
+    return [
+      {
+        finding: { kind, id, detail: `${what} ${detail}.`, machine: owner.machine },
+        removable: isRemovable ? resource : undefined,
+      },
+    ];
+  };
+
+  if (!recorded && !live) return found('left-behind', 'has outlived it', true);
+  if (record?.isOpen && record.queue.length > 0) return [];
+  const expiresAt = recorded ? (recorded.dataExpiresAt ?? 0) : (live?.launchedAt ?? 0) + (live?.facts?.ttlMs ?? 0);
+  if (isData && now > expiresAt) return found('expired-data', 'is past its ttl, or was meant to be removed', true);
+  if (recorded && record?.isOpen) return [];
+  return found('unrecorded-resource', 'is in use, and no open record has it', false);
+}

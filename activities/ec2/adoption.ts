@@ -1,0 +1,129 @@
+import { CreateTagsCommand, DeleteTagsCommand } from '@aws-sdk/client-ec2';
+import { Context } from '@temporalio/activity';
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { RequestError } from '../../contract/failures.js';
+import { ADOPTION_WORKFLOW, type Sent } from '../../contract/internal.js';
+import { MAX_TAGS } from '../../contract/limits.js';
+import type { MachineRef } from '../../contract/ledger.js';
+import { type AdoptionTags, ofKind } from '../../contract/resources.js';
+import { clientToken, descriptiveTags, factTags, type Tags } from '../../contract/tags.js';
+import { AwsError, refusalFor } from '../aws/errors.js';
+import { toTagList } from '../aws/tags.js';
+import type { Remover } from '../cleanup/remover.js';
+import type { Engine } from '../engine.js';
+import { describeWorkflow, readRecord, recordId, unlessMissing } from '../records/store.js';
+import type { MachineOrder } from '../requests/accept.js';
+import { failure } from '../runtime/failures.js';
+import { isFirstAttempt } from '../runtime/waiting.js';
+import { describeInstance } from './instances.js';
+import { describeState } from './readiness.js';
+
+export interface AdoptionPlan {
+  launchedAt: number;
+  /** Only keys that the instance lacks, so that removing them restores it exactly. */
+  tags: Tags;
+}
+
+/** `retired` lists this machine's past incarnations, whose tags a lagging read may still show. */
+export async function planAdoption(
+  engine: Pick<Engine, 'aws'>,
+  order: MachineOrder,
+  retired: (owner: { cluster: string; machine: string }) => Promise<string[]>,
+): Promise<AdoptionPlan> {
+  const { cluster, name, role, digest, incarnation, adopts: id = '' } = order;
+  const path = order.spec.instanceID ? 'spec.instanceID' : 'spec.providerID';
+  const instance = await describeInstance(await engine.aws.open(cluster), id);
+  if (!instance) throw RequestError.at(path, `instance ${id} does not exist in ${cluster.region}`);
+
+  const owner = instance.facts;
+  if (owner && !(await retired(owner)).includes(owner.incarnation)) {
+    throw failure('Conflict', `Instance ${id} belongs to machine ${owner.machine} of cluster ${owner.cluster}.`);
+  }
+  if (instance.state !== 'running' && instance.state !== 'pending') {
+    throw failure('Conflict', `Instance ${id} is ${describeState(instance)}. Only a running instance can be adopted.`);
+  }
+
+  const token = clientToken(incarnation, 'adopted');
+  const lacking = Object.entries(descriptiveTags(cluster, order)).filter(([key]) => !Object.hasOwn(instance.tags, key));
+  const tags = {
+    ...Object.fromEntries(lacking),
+    ...factTags({ cluster: cluster.name, machine: name, incarnation, token, role, digest, ttlMs: 0, extras: [] }),
+  };
+  const total = Object.keys({ ...instance.tags, ...tags }).filter((key) => !key.startsWith('aws:')).length;
+  if (total > MAX_TAGS)
+    throw RequestError.at(path, `instance ${id} would have ${total} tags, and EC2 allows ${MAX_TAGS}`);
+  return { launchedAt: instance.launchedAt, tags };
+}
+
+export async function inspectForAdoption(engine: Engine, order: MachineOrder): Promise<AdoptionPlan> {
+  const aws = await engine.aws.open(order.cluster);
+  return planAdoption(engine, order, async ({ cluster, machine }) => {
+    const record = await readRecord(engine, recordId(aws, cluster, machine));
+    return record?.ledger.retired ?? [];
+  });
+}
+
+/**
+ * Tags lag, so two machines could each see an instance as unowned. A workflow named after the instance, which lasts
+ * as long as reads may lag, lets only one of them have it.
+ */
+export async function reserveInstance(
+  engine: Engine,
+  { cluster, name }: MachineRef,
+  instanceId: string,
+): Promise<void> {
+  const aws = await engine.aws.open(cluster);
+  const workflowId = `millwright/adoption/${aws.account}/${aws.region}/${instanceId}`;
+  const ours = recordId(aws, cluster.name, name);
+  for (;;) {
+    try {
+      await engine.temporal.workflow.start(ADOPTION_WORKFLOW, {
+        workflowId,
+        taskQueue: Context.current().info.taskQueue,
+        args: [engine.settings.lagWindowMs],
+        memo: { owner: ours },
+        staticSummary: `Reserves instance ${instanceId} for the machine that adopts it`,
+      });
+      return;
+    } catch (error) {
+      if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+    }
+    const reservation = await describeWorkflow(engine.temporal, workflowId);
+    const owner = String(reservation?.memo?.owner);
+    if (owner !== ours && (await stillWants(engine, owner, instanceId))) {
+      throw failure('Conflict', `Instance ${instanceId} has just been adopted by another machine: ${owner}.`);
+    }
+    await engine.temporal.workflow
+      .getHandle(workflowId, reservation?.runId)
+      .terminate('Taken over')
+      .catch(unlessMissing);
+  }
+}
+
+async function stillWants(engine: Engine, record: string, instanceId: string): Promise<boolean> {
+  const resources = (await readRecord(engine, record))?.ledger.machine?.resources ?? [];
+  return ofKind(resources, 'instance').some(({ id }) => id === instanceId);
+}
+
+export async function tagInstance(
+  engine: Engine,
+  { cluster }: MachineRef,
+  instanceId: string,
+  tags: Tags,
+): Promise<Sent<null>> {
+  const aws = await engine.aws.open(cluster);
+  try {
+    await aws.clients.ec2.send(new CreateTagsCommand({ Resources: [instanceId], Tags: toTagList(tags) }));
+    return { outcome: 'made', value: null };
+  } catch (error) {
+    if (!(error instanceof AwsError) || error.mayPass || !isFirstAttempt()) throw error;
+    return { outcome: 'refused', refusal: refusalFor(error, 'spec.instanceID') };
+  }
+}
+
+export const adoptionTagsRemover: Remover<AdoptionTags> =
+  ({ aws }, { instanceId, keys }) =>
+  async () => {
+    await aws.clients.ec2.send(new DeleteTagsCommand({ Resources: [instanceId], Tags: keys.map((Key) => ({ Key })) }));
+    return 'deleted';
+  };

@@ -1,0 +1,111 @@
+import {
+  DescribeImagesCommand,
+  DescribeInstanceTypesCommand,
+  type Image,
+  type _InstanceType,
+} from '@aws-sdk/client-ec2';
+import { GetParameterCommand } from '@aws-sdk/client-ssm';
+import { RequestError } from '../../contract/failures.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { MachineSpec } from '../../contract/schemas/spec.js';
+import { allPages } from '../aws/pages.js';
+import type { Aws } from '../aws/sessions.js';
+import { literal } from '../aws/tags.js';
+import { blaming } from '../runtime/failures.js';
+
+export interface ResolvedImage {
+  imageId: string;
+  rootDeviceName: string;
+}
+
+type Architecture = 'x86_64' | 'arm64';
+type EksLookupType = NonNullable<NonNullable<MachineSpec['ami']>['eksLookupType']>;
+
+// CAPA's defaults: the images that the Cluster API project publishes.
+const DEFAULT_FORMAT = 'capa-ami-{{.BaseOS}}-?{{.K8sVersion}}-*';
+const DEFAULT_OWNER = '819546954734';
+const DEFAULT_BASE_OS = 'ubuntu-24.04';
+
+const EKS_VARIANTS: Record<EksLookupType, Partial<Record<Architecture, string>>> = {
+  AmazonLinux: { x86_64: 'amazon-linux-2', arm64: 'amazon-linux-2-arm64' },
+  AmazonLinuxGPU: { x86_64: 'amazon-linux-2-gpu' },
+  AmazonLinux2023: { x86_64: 'amazon-linux-2023/x86_64/standard', arm64: 'amazon-linux-2023/arm64/standard' },
+  AmazonLinux2023GPU: { x86_64: 'amazon-linux-2023/x86_64/nvidia', arm64: 'amazon-linux-2023/arm64/nvidia' },
+};
+
+export async function resolveImage(
+  aws: Aws,
+  cluster: Cluster,
+  spec: MachineSpec,
+  kubernetesVersion = '',
+): Promise<ResolvedImage> {
+  if (spec.ami?.id) return imageById(aws, spec.ami.id, 'spec.ami.id');
+  const architecture = await architectureOf(aws, spec.instanceType ?? '');
+  const version = kubernetesVersion.replace(/^v/, '');
+  if (spec.ami?.eksLookupType) return eksImage(aws, spec.ami.eksLookupType, architecture, version);
+
+  const baseOs = spec.imageLookupBaseOS ?? cluster.imageLookupBaseOS ?? DEFAULT_BASE_OS;
+  const pattern = (spec.imageLookupFormat ?? cluster.imageLookupFormat ?? DEFAULT_FORMAT).replace(
+    /\{\{\s*\.(\w+)\s*\}\}/g,
+    (_, field) => literal(field === 'BaseOS' ? baseOs : version),
+  );
+  return newestImage(aws, spec.imageLookupOrg ?? cluster.imageLookupOrg ?? DEFAULT_OWNER, pattern, architecture);
+}
+
+function resolved({ ImageId = '', RootDeviceName = '/dev/xvda' }: Image): ResolvedImage {
+  return { imageId: ImageId, rootDeviceName: RootDeviceName };
+}
+
+function imageById(aws: Aws, id: string, path: string): Promise<ResolvedImage> {
+  return aws.lookups.get(['image', id], async () => {
+    const command = new DescribeImagesCommand({ ImageIds: [id] });
+    const { Images: [image] = [] } = await aws.clients.ec2.send(command).catch(blaming(path));
+    if (!image) throw RequestError.at(path, `image ${id} does not exist in ${aws.region}, or is not shared with you`);
+    return resolved(image);
+  });
+}
+
+function architectureOf(aws: Aws, instanceType: string): Promise<Architecture> {
+  return aws.lookups.get(['architecture', instanceType], async () => {
+    const command = new DescribeInstanceTypesCommand({ InstanceTypes: [instanceType as _InstanceType] });
+    const { InstanceTypes: [type] = [] } = await aws.clients.ec2.send(command).catch(blaming('spec.instanceType'));
+    const architecture = type?.ProcessorInfo?.SupportedArchitectures?.find(
+      (name) => name === 'x86_64' || name === 'arm64',
+    );
+    if (architecture) return architecture;
+    throw RequestError.at('spec.instanceType', `${aws.region} has no x86_64 or arm64 type named ${instanceType}`);
+  });
+}
+
+function newestImage(aws: Aws, owner: string, pattern: string, architecture: Architecture): Promise<ResolvedImage> {
+  return aws.lookups.get(['newest image', owner, pattern, architecture], async () => {
+    const wanted = { name: pattern, architecture, state: 'available', 'virtualization-type': 'hvm' };
+    const Filters = Object.entries(wanted).map(([Name, value]) => ({ Name, Values: [value] }));
+    const images = await allPages(
+      (NextToken) => aws.clients.ec2.send(new DescribeImagesCommand({ Owners: [owner], Filters, NextToken })),
+      ({ Images }) => Images,
+    ).catch(blaming('spec.imageLookupOrg'));
+    const [newest] = images.sort((a, b) => (b.CreationDate ?? '').localeCompare(a.CreationDate ?? ''));
+    if (newest) return resolved(newest);
+    throw RequestError.at(
+      'spec.ami',
+      `no ${architecture} image of owner ${owner} in ${aws.region} is named "${pattern}"; set ami.id, or change the lookup`,
+    );
+  });
+}
+
+async function eksImage(
+  aws: Aws,
+  type: EksLookupType,
+  architecture: Architecture,
+  version: string,
+): Promise<ResolvedImage> {
+  const path = 'spec.ami.eksLookupType';
+  const variant = EKS_VARIANTS[type][architecture];
+  if (!variant) throw RequestError.at(path, `${type} has no ${architecture} image`);
+  const Name = `/aws/service/eks/optimized-ami/${/^\d+\.\d+/.exec(version)?.[0] ?? ''}/${variant}/recommended/image_id`;
+  const { Parameter } = await aws.lookups.get(['parameter', Name], () =>
+    aws.clients.ssm.send(new GetParameterCommand({ Name })).catch(blaming(path)),
+  );
+  return imageById(aws, Parameter?.Value ?? '', path);
+}

@@ -1,0 +1,121 @@
+import { DescribeInstancesCommand, type Filter, type Instance } from '@aws-sdk/client-ec2';
+import type { Machine } from '../../contract/schemas/results.js';
+import { type MachineFacts, readFacts, TAG, type Tags } from '../../contract/tags.js';
+import { Batcher } from '../aws/batches.js';
+import { allPages } from '../aws/pages.js';
+import { type Aws, perSession } from '../aws/sessions.js';
+import { fromTagList, tagFilter } from '../aws/tags.js';
+
+export interface InstanceView {
+  id: string;
+  state: string;
+  stateReason?: { code: string; message: string };
+  zone: string;
+  instanceType: string;
+  launchedAt: number;
+  primaryInterfaceId?: string;
+  hasManyInterfaces: boolean;
+  addresses: Machine['addresses'];
+  tags: Tags;
+  /** Absent if the engine does not own the instance. */
+  facts?: MachineFacts;
+}
+
+export function viewOf(instance: Instance): InstanceView {
+  const tags = fromTagList(instance.Tags);
+  const reason = instance.StateReason;
+  return {
+    id: instance.InstanceId ?? '',
+    state: instance.State?.Name ?? 'pending',
+    stateReason: reason?.Code ? { code: reason.Code, message: reason.Message ?? '' } : undefined,
+    zone: instance.Placement?.AvailabilityZone ?? '',
+    instanceType: instance.InstanceType ?? '',
+    launchedAt: instance.LaunchTime?.getTime() ?? Date.now(),
+    primaryInterfaceId: instance.NetworkInterfaces?.find(({ Attachment }) => Attachment?.DeviceIndex === 0)
+      ?.NetworkInterfaceId,
+    hasManyInterfaces: (instance.NetworkInterfaces ?? []).length > 1,
+    addresses: addressesOf(instance),
+    tags,
+    facts: readFacts(tags),
+  };
+}
+
+/** With the address types of a Kubernetes node. */
+function addressesOf(instance: Instance): Machine['addresses'] {
+  const interfaces = instance.NetworkInterfaces ?? [];
+  const byType = {
+    InternalDNS: [instance.PrivateDnsName],
+    InternalIP: [
+      instance.PrivateIpAddress,
+      ...interfaces.map(({ PrivateIpAddress }) => PrivateIpAddress),
+      ...interfaces.flatMap(({ Ipv6Addresses = [] }) => Ipv6Addresses.map(({ Ipv6Address }) => Ipv6Address)),
+    ],
+    ExternalDNS: [instance.PublicDnsName],
+    ExternalIP: [instance.PublicIpAddress],
+  };
+  return Object.entries(byType).flatMap(([type, addresses]) =>
+    [...new Set(addresses)].flatMap((address) => (address ? [{ type, address }] : [])),
+  );
+}
+
+export function toMachine(name: string, instance: InstanceView, warnings: string[]): Machine {
+  const { id, zone, instanceType, state, addresses } = instance;
+  const providerID = `aws:///${zone}/${id}`;
+  return { name, instanceId: id, providerID, availabilityZone: zone, instanceType, state, addresses, warnings };
+}
+
+export function isEnding({ state }: InstanceView): boolean {
+  return state === 'shutting-down' || state === 'terminated';
+}
+
+/** Always by filter: in a call by ids, one unknown id fails them all. */
+async function describeInstances(aws: Aws, Filters: Filter[]): Promise<InstanceView[]> {
+  const instances = await allPages(
+    (NextToken) => aws.clients.ec2.send(new DescribeInstancesCommand({ Filters, MaxResults: 1000, NextToken })),
+    ({ Reservations = [] }) => Reservations.flatMap(({ Instances = [] }) => Instances),
+  );
+  return instances.map(viewOf);
+}
+
+const BUSY_GAP_MS = 100;
+
+const byId = perSession((aws) => {
+  const batcher: Batcher<string, InstanceView | undefined> = new Batcher(async (ids) => {
+    const found = await describeInstances(aws, [{ Name: 'instance-id', Values: [...new Set(ids)] }]);
+    const instances = ids.map((id) => found.find((instance) => instance.id === id));
+    // Those who wait for these will ask again, so everyone shares one call an interval.
+    const isChanging = instances.some((instance) => ['pending', 'shutting-down', undefined].includes(instance?.state));
+    if (isChanging) batcher.holdFor(aws.pollIntervalMs);
+    return instances;
+  }, BUSY_GAP_MS);
+  return batcher;
+});
+
+const byName = perSession(
+  (aws) =>
+    new Batcher<{ cluster: string; name: string }, InstanceView[]>(async (machines) => {
+      const clusters = new Set(machines.map(({ cluster }) => cluster));
+      const names = new Set(machines.map(({ name }) => name));
+      const found = await describeInstances(aws, [
+        tagFilter(TAG.cluster, ...clusters),
+        tagFilter(TAG.machine, ...names),
+      ]);
+      return machines.map(({ cluster, name }) =>
+        found.filter(({ facts }) => facts?.cluster === cluster && facts.machine === name),
+      );
+    }, BUSY_GAP_MS),
+);
+
+/** `undefined` if EC2 does not show it: it has been gone for a while, or the read lags. */
+export function describeInstance(aws: Aws, id: string): Promise<InstanceView | undefined> {
+  return byId(aws).load(id);
+}
+
+/** Includes instances that were terminated within about the last hour. */
+export function instancesOfMachine(aws: Aws, cluster: string, name: string): Promise<InstanceView[]> {
+  return byName(aws).load({ cluster, name });
+}
+
+export function instancesOfCluster(aws: Aws, cluster: string): Promise<InstanceView[]> {
+  return describeInstances(aws, [tagFilter(TAG.cluster, cluster)]);
+}

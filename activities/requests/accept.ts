@@ -1,0 +1,100 @@
+import { randomBytes } from 'node:crypto';
+import { namedInstanceId } from '../../contract/candidates.js';
+import { milliseconds } from '../../contract/duration.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { DeleteClusterRequest, MachineRequest, WorkflowName } from '../../contract/schemas/requests.js';
+import { parseRequest } from '../../contract/validation/index.js';
+import { openPayload } from '../bootstrap/payload.js';
+import type { Engine } from '../engine.js';
+import { currentWorkflow } from '../runtime/waiting.js';
+import { specDigest } from './digest.js';
+import { recordedRequest, type RequestSource } from './recorded-input.js';
+
+// These run as local activities. Their input is not recorded, so bootstrap data gets no second copy in the history.
+// Their result is, so a change to validation or to a default cannot break the replay of a running workflow.
+
+/** A valid `MachineRequest`, with its defaults and without its bootstrap data. */
+export interface MachineOrder extends Omit<MachineRequest, 'bootstrap' | 'timeouts' | 'adopt'> {
+  source: RequestSource;
+  /** The id that the machine gets, if this order is the one to make it. */
+  incarnation: string;
+  digest: string;
+  adopts?: string;
+  ttlMs: number;
+  capacityMs: number;
+  readyMs: number;
+  warnings: string[];
+  searchable: boolean;
+}
+
+export interface RemovalOptions {
+  force: boolean;
+  drainMs: number;
+  cleanupMs: number;
+}
+
+/** Any other valid request. Each workflow reads the fields that its own request has. */
+export interface Order {
+  cluster: Cluster;
+  name: string;
+  names?: string[];
+  fix: boolean;
+  onFailure: 'keep' | 'rollback';
+  removal: RemovalOptions;
+  searchable: boolean;
+}
+
+export async function acceptMachineRequest(engine: Engine, input: unknown): Promise<MachineOrder> {
+  const request = parseRequest('createMachine', input);
+  // Data that came with the request can be judged without AWS, and so at once.
+  if (request.bootstrap && !request.bootstrap.s3Uri) await openPayload(engine, request.cluster, request.bootstrap);
+  return orderFor(request, currentWorkflow(), engine.searchable);
+}
+
+export async function acceptBatchMember(engine: Engine, source: RequestSource): Promise<MachineOrder> {
+  return orderFor(await recordedRequest(engine, source), source, engine.searchable);
+}
+
+export function acceptRequest(engine: Engine, workflow: Exclude<WorkflowName, 'createMachine'>, input: unknown): Order {
+  const request = parseRequest(workflow, input);
+  const { force = false, timeouts = {} } = request as DeleteClusterRequest;
+  return {
+    cluster: request.cluster,
+    name: 'name' in request ? request.name : '',
+    names:
+      'machines' in request ? request.machines.map(({ name }) => name) : 'names' in request ? request.names : undefined,
+    fix: 'fix' in request && request.fix === true,
+    onFailure: ('onFailure' in request ? request.onFailure : undefined) ?? 'keep',
+    removal: {
+      force,
+      drainMs: milliseconds(timeouts.drain ?? '0s'),
+      cleanupMs: milliseconds(timeouts.cleanup ?? '10m'),
+    },
+    searchable: engine.searchable,
+  };
+}
+
+export function orderFor(request: MachineRequest, source: RequestSource, searchable: boolean): MachineOrder {
+  const { bootstrap, timeouts, adopt, ...machine } = request;
+  return {
+    ...machine,
+    source,
+    // Starts with the time, so that the incarnations of a name sort by age.
+    incarnation: Date.now().toString(36).padStart(9, '0') + randomBytes(8).toString('hex'),
+    digest: specDigest(request.role, request.spec),
+    adopts: adopt ? namedInstanceId(request.spec) : undefined,
+    ttlMs: milliseconds(bootstrap?.ttl ?? '1h'),
+    capacityMs: milliseconds(timeouts?.capacity ?? '5m'),
+    readyMs: milliseconds(timeouts?.ready ?? '10m'),
+    warnings: requestWarnings(request),
+    searchable,
+  };
+}
+
+function requestWarnings({ bootstrap, spec }: MachineRequest): string[] {
+  const ignored = (['secretPrefix', 'secretCount'] as const).filter((field) => spec.cloudInit?.[field]);
+  return [
+    ...(bootstrap?.text ? ["bootstrap.text is recorded in Temporal's history as plain text; send it sealed"] : []),
+    ...ignored.map((field) => `spec.cloudInit.${field} is ignored: the engine names and counts its own secrets`),
+  ];
+}

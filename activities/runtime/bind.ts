@@ -1,0 +1,42 @@
+import { Context } from '@temporalio/activity';
+import type { MachineRef } from '../../contract/ledger.js';
+import { withCallOptions } from '../aws/calls.js';
+import { AwsError } from '../aws/errors.js';
+import type { Engine } from '../engine.js';
+import { toTemporalFailure } from './failures.js';
+import { explainWait } from './waiting.js';
+
+type Unbound = (engine: Engine, ...args: never[]) => unknown;
+
+export type Bound<Functions> = {
+  [Name in keyof Functions]: Functions[Name] extends (engine: Engine, ...args: infer Args) => infer Result
+    ? (...args: Args) => Promise<Awaited<Result>>
+    : never;
+};
+
+const HEARTBEAT_INTERVAL_MS = 1000;
+
+/** Makes activities of plain functions: each gets the engine, heartbeats, and fails in Temporal's terms. */
+export function bindActivities<Functions extends Record<string, Unbound>>(
+  engine: Engine,
+  functions: Functions,
+): Bound<Functions> {
+  const bound = Object.entries(functions).map(([name, fn]) => [name, (...args: never[]) => run(engine, fn, args)]);
+  return Object.fromEntries(bound) as Bound<Functions>;
+}
+
+async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown> {
+  const context = Context.current();
+  const subject = (context.info.isLocal ? undefined : args[0]) as Partial<MachineRef> | undefined;
+  const options = { signal: context.cancellationSignal, cluster: subject?.cluster?.name, machine: subject?.name };
+  // Heartbeats tell Temporal that this worker is alive, and bring back word of a cancellation.
+  const heartbeats = context.info.isLocal ? undefined : setInterval(() => context.heartbeat(), HEARTBEAT_INTERVAL_MS);
+  try {
+    return await withCallOptions(options, () => fn(engine, ...args));
+  } catch (error) {
+    if (error instanceof AwsError && error.mayPass) await explainWait(engine, error);
+    throw toTemporalFailure(error);
+  } finally {
+    clearInterval(heartbeats);
+  }
+}

@@ -1,0 +1,41 @@
+import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
+import { type FailureType, RequestError } from '../../contract/failures.js';
+import { AWS_UNAVAILABLE, NOT_FOUND, type Refusal } from '../../contract/internal.js';
+import type { FailureDetails } from '../../contract/schemas/results.js';
+import { AwsError, isAws, refusalFor } from '../aws/errors.js';
+
+export function failure(type: FailureType, message: string, details: FailureDetails = {}): ApplicationFailure {
+  return ApplicationFailure.nonRetryable(message, type, details);
+}
+
+export function failureOf({ type, message, details }: Refusal): ApplicationFailure {
+  return failure(type, message, details);
+}
+
+/** The retry policy stops at this type, and `BENIGN` keeps it out of the logs above debug. */
+export function alreadyGone(what: string): ApplicationFailure {
+  const category = ApplicationFailureCategory.BENIGN;
+  return ApplicationFailure.create({ type: NOT_FOUND, message: `${what} is already gone`, category });
+}
+
+/** A `catch` handler that blames a field of the request for what AWS refused. */
+export function blaming(path: string): (error: unknown) => never {
+  return (error) => {
+    throw isAws(error, 'invalid', 'not-found')
+      ? new RequestError([{ path, message: error.message }], error.code)
+      : error;
+  };
+}
+
+export function toTemporalFailure(error: unknown): unknown {
+  if (error instanceof RequestError) {
+    const { message, problems, awsCode } = error;
+    return failure('InvalidRequest', `${message.replace(/\.$/, '')}. Correct the request and send it again.`, {
+      awsCode,
+      problems,
+    });
+  }
+  if (!(error instanceof AwsError)) return error;
+  if (!error.mayPass) return failureOf(refusalFor(error));
+  return ApplicationFailure.retryable(error.message, AWS_UNAVAILABLE, { awsCode: error.code });
+}

@@ -1,0 +1,96 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Context } from '@temporalio/activity';
+import { LRUCache } from 'lru-cache';
+import { WAITING_SIGNAL } from '../../contract/internal.js';
+import type { Execution } from '../../contract/ledger.js';
+import { AwsError } from '../aws/errors.js';
+import type { Engine } from '../engine.js';
+
+export function currentWorkflow(): Execution {
+  const { workflowId = '', runId = '' } = Context.current().info.workflowExecution ?? {};
+  return { workflowId, runId };
+}
+
+export function isFirstAttempt(): boolean {
+  return Context.current().info.attempt === 1;
+}
+
+/** Ends early, by throwing, when the activity is cancelled. */
+export async function pause(ms: number): Promise<void> {
+  const signal = Context.current().cancellationSignal;
+  await sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted());
+}
+
+/** Waits for work that others share, and leaves it running if this activity is cancelled. */
+export function unlessCancelled<T>(work: Promise<T>): Promise<T> {
+  return Promise.race([work, Context.current().cancelled]);
+}
+
+export function backoffMs(tries: number, longestMs = 10_000): number {
+  return Math.min(longestMs, 250 * 2 ** tries) * (0.75 + Math.random() / 4);
+}
+
+const WHY_WAITING: Partial<Record<AwsError['errorClass'], string>> = {
+  throttled: 'AWS is throttling',
+  credentials: "the worker's AWS credentials are missing, expired or invalid",
+};
+
+/** Leaves out AWS's message, which can differ on every try. */
+export function whyWaiting(error: AwsError): string {
+  return `${WHY_WAITING[error.errorClass] ?? 'waiting for AWS'}: ${error.action} gave ${error.code}`;
+}
+
+const reasonsGiven = new LRUCache<string, true>({ max: 10_000 });
+
+/** Shows the reason in the workflow's progress. Each is sent once, so a long wait does not grow the history. */
+export async function explainWait({ temporal }: Engine, why: string | AwsError): Promise<void> {
+  const reason = why instanceof AwsError ? whyWaiting(why) : why;
+  const { workflowId, runId } = currentWorkflow();
+  const key = [runId, Context.current().info.activityId, reason].join(' ');
+  if (reasonsGiven.has(key)) return;
+  reasonsGiven.set(key, true);
+  const handle = temporal.workflow.getHandle(workflowId, runId);
+  await handle.signal(WAITING_SIGNAL, reason).catch(() => reasonsGiven.delete(key));
+}
+
+/** Thrown by a step of `keepTrying` whose turn has not come: the instance is still pending, say. */
+export class NotYet extends Error {
+  constructor(
+    message: string,
+    readonly pauseMs?: number,
+  ) {
+    super(message);
+  }
+}
+
+export interface Patience {
+  deadline: number;
+  /** Gives up after this many errors, even before the deadline. */
+  maxErrors?: number;
+  /** Keeps going past the deadline while AWS is only throttling. */
+  outlastThrottling?: boolean;
+}
+
+/** Repeats a step through `NotYet` and AWS errors that may pass. Out of patience, it throws the last of them. */
+export async function keepTrying<T>(engine: Engine, patience: Patience, step: () => Promise<T>): Promise<T> {
+  for (let errors = 0; ;) {
+    try {
+      return await step();
+    } catch (error) {
+      const timeLeft = patience.deadline - Date.now();
+      if (error instanceof NotYet && timeLeft > 0) {
+        await pause(Math.min(timeLeft, error.pauseMs ?? engine.settings.pollIntervalMs));
+        continue;
+      }
+      if (!(error instanceof AwsError && error.mayPass)) throw error;
+      const isExcused = patience.outlastThrottling && error.errorClass === 'throttled';
+      if (!isExcused && (timeLeft <= 0 || errors + 1 === patience.maxErrors)) throw error;
+      await explainWait(engine, error);
+      await pause(Math.min(backoffMs(errors++), isExcused ? Infinity : timeLeft));
+    }
+  }
+}
+
+export function ranOutOfPatience(error: unknown): error is NotYet | AwsError {
+  return error instanceof NotYet || (error instanceof AwsError && error.mayPass);
+}

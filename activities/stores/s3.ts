@@ -1,0 +1,79 @@
+import {
+  DeleteObjectCommand,
+  GetObjectCommand,
+  ListObjectVersionsCommand,
+  type ListObjectVersionsOutput,
+  PutObjectCommand,
+} from '@aws-sdk/client-s3';
+import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
+import type { StoredObject } from '../../contract/resources.js';
+import { ignoring } from '../aws/errors.js';
+import type { Aws } from '../aws/sessions.js';
+import type { Remover } from '../cleanup/remover.js';
+import { tryEach } from './chunk-store.js';
+
+/** Names the bucket and its owner in a call, so that one which another account has squatted gets nothing. */
+export function ownBucket(aws: Aws, Bucket: string): { Bucket: string; ExpectedBucketOwner: string } {
+  return { Bucket, ExpectedBucketOwner: aws.account };
+}
+
+export async function putObject(
+  aws: Aws,
+  { bucket, key }: StoredObject,
+  data: Buffer,
+  kmsKeyId?: string,
+): Promise<void> {
+  const command = new PutObjectCommand({
+    ...ownBucket(aws, bucket),
+    Key: key,
+    Body: data,
+    // In a versioned bucket, each retry would otherwise add a version.
+    IfNoneMatch: '*',
+    ...(kmsKeyId && { ServerSideEncryption: 'aws:kms', SSEKMSKeyId: kmsKeyId }),
+  });
+  await aws.clients.s3.send(command).catch(ignoring('PreconditionFailed'));
+}
+
+export function presign(aws: Aws, { bucket, key }: StoredObject, durationMs: number): Promise<string> {
+  const command = new GetObjectCommand({ Bucket: bucket, Key: key });
+  return getSignedUrl(aws.clients.offline.s3, command, { expiresIn: Math.ceil(durationMs / 1000) });
+}
+
+export interface ObjectVersion {
+  key: string;
+  versionId?: string;
+  isMarker: boolean;
+}
+
+/** Every version and delete marker under the prefix. */
+export async function listVersions(aws: Aws, bucket: string, Prefix: string): Promise<ObjectVersion[]> {
+  const versions: ObjectVersion[] = [];
+  let page: ListObjectVersionsOutput = {};
+  do {
+    const from = { KeyMarker: page.NextKeyMarker, VersionIdMarker: page.NextVersionIdMarker };
+    page = await aws.clients.s3.send(new ListObjectVersionsCommand({ ...ownBucket(aws, bucket), Prefix, ...from }));
+    for (const [listed = [], isMarker] of [
+      [page.Versions, false],
+      [page.DeleteMarkers, true],
+    ] as const) {
+      versions.push(...listed.map(({ Key = '', VersionId }) => ({ key: Key, versionId: VersionId, isMarker })));
+    }
+  } while (page.IsTruncated);
+  return versions;
+}
+
+/** Only a bucket that answers with a delete marker is listed, so an unversioned one needs no permission to list. */
+export const objectRemover: Remover<StoredObject> =
+  ({ aws }, { bucket, key }) =>
+  async () => {
+    const object = { ...ownBucket(aws, bucket), Key: key };
+    const { DeleteMarker, VersionId: markerId } = await aws.clients.s3.send(new DeleteObjectCommand(object));
+    if (!DeleteMarker && !markerId) return 'deleted';
+    const versions = (await listVersions(aws, bucket, key)).filter((version) => version.key === key);
+    await tryEach(versions, async ({ versionId }) => {
+      await aws.clients.s3
+        .send(new DeleteObjectCommand({ ...object, VersionId: versionId }))
+        .catch(ignoring('not-found'));
+    });
+    return versions.some(({ isMarker }) => !isMarker) ? 'deleted' : 'already-gone';
+  };

@@ -1,0 +1,51 @@
+import type { Discrepancy } from '../activities/cluster/findings.js';
+import type { Order } from '../activities/requests/accept.js';
+import { leftBehind } from '../contract/reports.js';
+import type { AuditClusterRequest } from '../contract/schemas/requests.js';
+import type { AuditReport, Finding } from '../contract/schemas/results.js';
+import { ProgressBoard } from './cluster/board.js';
+import { deleteMembers, removeFound } from './cluster/removals.js';
+import { acceptRequest, compareWithRecords } from './support/activities.js';
+
+/** An audit can be run again, and while it tidies a machine's record a delete of that machine waits. */
+const PATIENCE_MS = 20_000;
+
+/** Compares AWS with the records. With `fix` it removes leftovers, and never an instance. */
+export function auditCluster(request: AuditClusterRequest): Promise<AuditReport> {
+  const board = new ProgressBoard();
+  return board.track(async () => {
+    const accepted = await acceptRequest('auditCluster', request);
+    const order = { ...accepted, removal: { ...accepted.removal, cleanupMs: PATIENCE_MS } };
+    board.identify(order);
+
+    const { discrepancies, unsearched, untidy, warnings } = await compareWithRecords(
+      { cluster: order.cluster },
+      PATIENCE_MS,
+    );
+    const findings = order.fix ? await fix(order, discrepancies) : discrepancies.map(({ finding }) => finding);
+    if (order.fix)
+      await deleteMembers(
+        board,
+        order,
+        untidy.map((name) => ({ name, only: 'leftovers' })),
+      );
+    const unchecked = unsearched.map(({ id, reason = '' }) => ({ kind: 'unsearched', id, detail: reason }));
+    return { findings: [...findings, ...unchecked], warnings };
+  });
+}
+
+async function fix(order: Order, discrepancies: Discrepancy[]): Promise<Finding[]> {
+  const fixable = discrepancies.flatMap(({ finding, removable }) =>
+    removable ? [{ finding, resource: removable }] : [],
+  );
+  const removed = await removeFound(order, fixable);
+  const tried = fixable.map(({ finding }, index) => {
+    const [stuck] = leftBehind(removed[index] ?? []);
+    return {
+      ...finding,
+      fixed: !stuck,
+      detail: `${finding.detail} ${stuck ? `It could not be removed: ${stuck.reason ?? ''}` : 'Removed.'}`,
+    };
+  });
+  return [...discrepancies.filter(({ removable }) => !removable).map(({ finding }) => finding), ...tried];
+}

@@ -1,0 +1,86 @@
+import { isCancellation, startChild, uuid4, type Workflow } from '@temporalio/workflow';
+import type { Refusal } from '../../contract/internal.js';
+import { inGroupsOf } from '../../contract/lists.js';
+import type { MachineProgress } from '../../contract/schemas/results.js';
+import type { Phase } from '../../contract/workflows.js';
+import { publicFailure, refusalIn } from '../support/failures.js';
+import { summary } from '../support/summary.js';
+import type { ProgressBoard } from './board.js';
+
+// A cluster-wide workflow hands its machines to groups, and each group starts a member for each machine. No history
+// then grows with more than a hundred machines.
+
+const GROUP_SIZE = 100;
+
+export interface Member {
+  name: string;
+}
+
+export interface GroupOrder<M extends Member> {
+  members: M[];
+  /** How many groups run side by side, and so share what may be in flight. */
+  groups: number;
+}
+
+/** With neither a value nor a refusal, the member was cancelled. */
+export interface MemberResult<T> {
+  name: string;
+  value?: T;
+  refusal?: Refusal;
+}
+
+export function failedResult(name: string, error: unknown): MemberResult<never> {
+  if (isCancellation(error)) return { name };
+  const refusal = refusalIn(publicFailure(error));
+  if (!refusal) throw error;
+  return { name, refusal };
+}
+
+export function finalProgress({ name, value, refusal }: MemberResult<unknown>, success: Phase): MachineProgress {
+  return { name, phase: value ? success : refusal ? 'failed' : 'canceled', detail: refusal?.message.slice(0, 300) };
+}
+
+/** A child that is cancelled, and waited for, when its parent is cancelled; and cancelled when its parent vanishes. */
+export async function startOwnChild<Arg, Result>(
+  workflow: (arg: Arg) => Promise<Result>,
+  arg: Arg,
+  { workflowId, words }: { workflowId: string; words: string },
+): Promise<{ result: () => Promise<Result> }> {
+  return startChild(workflow as Workflow, {
+    workflowId,
+    args: [arg],
+    staticSummary: summary(words),
+    parentClosePolicy: 'REQUEST_CANCEL',
+    cancellationType: 'WAIT_CANCELLATION_COMPLETED',
+  });
+}
+
+export interface RunningGroups<T> {
+  groups: { workflowId: string; names: string[] }[];
+  results: Promise<MemberResult<T>[]>;
+}
+
+/** Returns once every group has started. */
+export async function startGroups<M extends Member, Common, T>(
+  board: ProgressBoard,
+  workflow: (order: GroupOrder<M> & Common) => Promise<MemberResult<T>[]>,
+  { members, common, verb, success }: { members: M[]; common: Common; verb: string; success: Phase },
+): Promise<RunningGroups<T>> {
+  board.set(members.map(({ name }) => ({ name, phase: 'queued' })));
+  const parts = inGroupsOf(GROUP_SIZE, members);
+  const groups = parts.map((part) => {
+    const workflowId = `millwright/group/${uuid4()}`;
+    const order = { ...common, members: part, groups: parts.length };
+    const started = startOwnChild(workflow, order, { workflowId, words: `${verb} ${part.length} machines` });
+    const results = started
+      .then((child) => child.result())
+      .catch((error: unknown) => part.map(({ name }) => failedResult(name, error)))
+      .then((settled: MemberResult<T>[]) => {
+        board.set(settled.map((result) => finalProgress(result, success)));
+        return settled;
+      });
+    return { workflowId, names: part.map(({ name }) => name), started, results };
+  });
+  await Promise.allSettled(groups.map(({ started }) => started));
+  return { groups, results: Promise.all(groups.map(({ results }) => results)).then((all) => all.flat()) };
+}

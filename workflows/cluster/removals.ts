@@ -1,0 +1,83 @@
+import type { Removable } from '../../activities/cleanup/remove.js';
+import type { Order } from '../../activities/requests/accept.js';
+import { inGroupsOf } from '../../contract/lists.js';
+import { describeLeftBehind, latestOutcomes, leftBehind } from '../../contract/reports.js';
+import { isBestEffort } from '../../contract/resources.js';
+import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
+import type { MemberRemoval } from '../delete-machine.js';
+import { deleteGroup } from '../machine-group.js';
+import { removeBucket, removeInBulk } from '../support/activities.js';
+import { cleanupIncomplete } from '../support/failures.js';
+import type { ProgressBoard } from './board.js';
+import { type MemberResult, startGroups } from './groups.js';
+
+const RESOURCES_IN_ONE_ACTIVITY = 200;
+
+export async function deleteMembers(
+  board: ProgressBoard,
+  { cluster, removal, searchable }: Order,
+  members: Pick<MemberRemoval, 'name' | 'only'>[],
+): Promise<MemberResult<CleanupReport>[]> {
+  const common = { cluster, removal, searchable };
+  return (await startGroups(board, deleteGroup, { members, common, verb: 'Delete', success: 'deleted' })).results;
+}
+
+/** A member's report, or an entry that stands for it if it ended without one. */
+export function entriesOf({ name, value, refusal }: MemberResult<CleanupReport>): CleanupEntry[] {
+  const reason = refusal?.message ?? 'its delete was canceled';
+  return (
+    (value ?? refusal?.details.cleanup)?.resources ?? [
+      { kind: 'machine', id: name, machine: name, outcome: 'left-behind', reason },
+    ]
+  );
+}
+
+/** One list of entries for each resource. */
+export async function removeFound(
+  { cluster, removal }: Order,
+  found: { machine?: string; resource: Removable }[],
+): Promise<CleanupEntry[][]> {
+  const parts = inGroupsOf(
+    RESOURCES_IN_ONE_ACTIVITY,
+    found.map(({ resource }) => resource),
+  );
+  const removed = await Promise.all(parts.map((resources) => removeInBulk({ cluster }, resources, removal)));
+  return removed.flat().map((entries, index) => entries.map((entry) => ({ ...entry, machine: found[index]?.machine })));
+}
+
+/** Gathers the outcomes of a cluster-wide removal. */
+export class ClusterCleanup {
+  readonly entries: CleanupEntry[] = [];
+  readonly warnings: string[] = [];
+  private readonly sharedBuckets: string[] = [];
+
+  constructor(private readonly order: Order) {}
+
+  async removeBuckets(buckets: string[]): Promise<void> {
+    for (const bucket of buckets) {
+      const { entries, warnings, isShared } = await removeBucket(
+        { cluster: this.order.cluster },
+        bucket,
+        this.order.removal.cleanupMs,
+      );
+      this.entries.push(...entries);
+      this.warnings.push(...warnings);
+      if (isShared) this.sharedBuckets.push(bucket);
+    }
+  }
+
+  reportOrFail(): CleanupReport {
+    const resources = latestOutcomes(this.entries);
+    const left = leftBehind(resources).filter(({ kind, id }) => kind !== 'bucket' || !this.sharedBuckets.includes(id));
+    const stuck = left.filter(({ kind }) => !isBestEffort(this.order.cluster, kind));
+    const excused = left.filter((entry) => !stuck.includes(entry));
+    const warnings = [...this.warnings, ...(excused.length > 0 ? [`left behind ${describeLeftBehind(excused)}`] : [])];
+    if (stuck.length > 0) throw cleanupIncomplete(stuck, { resources, warnings }, awsCodeIn(stuck[0]?.reason));
+    return { resources, warnings };
+  }
+}
+
+/** A reason that comes from AWS reads `service:Action: Code (message)`. */
+function awsCodeIn(reason = ''): string | undefined {
+  return /\b\w+:\w+: ([\w.]+\w)/.exec(reason)?.[1];
+}

@@ -1,0 +1,85 @@
+import { CancelledFailure, isCancellation, TemporalFailure, workflowInfo } from '@temporalio/workflow';
+import type { MachineOrder } from '../activities/requests/accept.js';
+import type { RequestSource } from '../activities/requests/recorded-input.js';
+import { describeLeftBehind, leftBehind } from '../contract/reports.js';
+import type { MachineRequest } from '../contract/schemas/requests.js';
+import type { Machine } from '../contract/schemas/results.js';
+import { Abortable } from './machine/abort.js';
+import { adoptInstance } from './machine/adopt.js';
+import { bringUp } from './machine/bring-up.js';
+import { type Job, launchMachine } from './machine/launch.js';
+import { MachineLock } from './machine/lock.js';
+import { DEFAULT_REMOVAL, removeRecorded } from './machine/removal.js';
+import { MachineStatus } from './machine/status.js';
+import { findExisting } from './machine/take-over.js';
+import { acceptBatchMember, acceptMachineRequest } from './support/activities.js';
+import { failure, publicFailure, refusalIn } from './support/failures.js';
+
+export interface Provisioned {
+  machine: Machine;
+  /** The incarnation's id, if it was this workflow that made the machine. */
+  made?: string;
+}
+
+/** Returns once the machine's instance is running. A repeated request returns the same machine. */
+export async function createMachine(request: MachineRequest): Promise<Machine> {
+  const status = new MachineStatus(request);
+  const { machine } = await status.track(async () => provision(await acceptMachineRequest(request), status));
+  return machine;
+}
+
+/** One machine of a `createMachines`, whose request it reads from that workflow's history. */
+export function createMember(member: { name: string; source: RequestSource }): Promise<Provisioned> {
+  const status = new MachineStatus(member, { isMember: true });
+  return status.track(async () => provision(await acceptBatchMember(member.source), status));
+}
+
+async function provision(order: MachineOrder, status: MachineStatus): Promise<Provisioned> {
+  status.identify(order);
+  const abortable = new Abortable(order.name);
+  return abortable.run(() =>
+    MachineLock.hold(order, { intent: 'create' }, async (lock) => {
+      const job = { lock, order, status };
+      try {
+        return await makeReady(job);
+      } catch (error) {
+        throw await rollBack(job, abortable.explain(error), abortable.order?.cleanupMs);
+      }
+    }),
+  );
+}
+
+async function makeReady(job: Job): Promise<Provisioned> {
+  const { lock, order, status } = job;
+  status.enter('preparing');
+  const existing = await findExisting(lock, order, status);
+  const incarnation = existing ?? (await (order.adopts ? adoptInstance(job, order.adopts) : launchMachine(job)));
+  const machine = await bringUp(job, incarnation);
+  status.enter('ready');
+  if (incarnation.stage === 'established') return { machine };
+
+  incarnation.stage = 'established';
+  lock.readyAfterMs = Date.now() - workflowInfo().startTime.getTime();
+  return { machine, made: incarnation.id };
+}
+
+/** Undoes a machine that no caller has been given, and returns the failure with the outcome added. */
+async function rollBack(
+  { lock, order, status }: Job,
+  error: unknown,
+  cleanupMs = DEFAULT_REMOVAL.cleanupMs,
+): Promise<unknown> {
+  const { machine } = lock.ledger;
+  if (machine?.stage !== 'making' || machine.digest !== order.digest || !(error instanceof TemporalFailure))
+    return error;
+
+  status.enter('rolling-back');
+  const { report } = await removeRecorded(lock, { machine: 'rollback' }, { ...DEFAULT_REMOVAL, cleanupMs }, status);
+  const left = leftBehind(report.resources);
+  const note =
+    left.length > 0 ? ` The rollback left ${describeLeftBehind(left)}. Delete the machine to try again.` : '';
+  const refusal = isCancellation(error) ? undefined : refusalIn(publicFailure(error));
+  if (!refusal) return new CancelledFailure(`Canceled.${note}`);
+  const resources = [...(refusal.details.cleanup?.resources ?? []), ...report.resources];
+  return failure(refusal.type, refusal.message + note, { ...refusal.details, cleanup: { ...report, resources } });
+}

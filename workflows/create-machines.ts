@@ -1,0 +1,91 @@
+import { CancellationScope, CancelledFailure, setHandler, workflowInfo } from '@temporalio/workflow';
+import type { Order } from '../activities/requests/accept.js';
+import { describeLeftBehind, leftBehind } from '../contract/reports.js';
+import type { CreateMachinesRequest } from '../contract/schemas/requests.js';
+import type { CleanupEntry, MachineList, MachineOutcome } from '../contract/schemas/results.js';
+import { ProgressBoard } from './cluster/board.js';
+import { type MemberResult, startGroups } from './cluster/groups.js';
+import { deleteMembers, entriesOf } from './cluster/removals.js';
+import type { Provisioned } from './create-machine.js';
+import { createGroup } from './machine-group.js';
+import { acceptRequest, checkBootstrapData } from './support/activities.js';
+import { failure, isCancelled } from './support/failures.js';
+import { abortSignal, passOnAbort } from './support/messages.js';
+
+/** Checks every request, then creates the machines side by side. */
+export function createMachines(request: CreateMachinesRequest): Promise<MachineList> {
+  const board = new ProgressBoard();
+  return board.track(async () => {
+    const order = await acceptRequest('createMachines', request);
+    const names = order.names ?? [];
+    board.identify(order);
+    board.set(names.map((name) => ({ name, phase: 'queued' })));
+    await checkBootstrapData({ cluster: order.cluster });
+
+    const results = await createAll(board, names);
+    const machines = results.flatMap(({ value }) => value?.machine ?? []);
+    if (machines.length === results.length) return { machines };
+
+    const rolledBack = order.onFailure === 'rollback' ? await rollBack(board, order, results) : [];
+    throw batchFailure(results, rolledBack);
+  });
+}
+
+async function createAll(board: ProgressBoard, names: string[]): Promise<MemberResult<Provisioned>[]> {
+  const { workflowId, runId } = workflowInfo();
+  const members = names.map((name, index) => ({ name, index }));
+  const common = { batch: { workflowId, runId } };
+  const { groups, results } = await startGroups(board, createGroup, {
+    members,
+    common,
+    verb: 'Create',
+    success: 'ready',
+  });
+  // Temporal holds any abort that came earlier until this handler is set.
+  setHandler(abortSignal, (order) => {
+    const concerned = groups.filter((group) => order.machine === undefined || group.names.includes(order.machine));
+    for (const group of concerned) passOnAbort(group.workflowId, order);
+  });
+  return results;
+}
+
+async function rollBack(
+  board: ProgressBoard,
+  order: Order,
+  results: MemberResult<Provisioned>[],
+): Promise<CleanupEntry[]> {
+  const made = results.flatMap(({ name, value }) => (value?.made ? [{ name, only: { incarnation: value.made } }] : []));
+  const removed = await CancellationScope.nonCancellable(() => deleteMembers(board, order, made));
+  return removed.flatMap(entriesOf);
+}
+
+/** A thousand outcomes have to fit in one payload. */
+const LONGEST_MESSAGE = 600;
+
+function batchFailure(results: MemberResult<Provisioned>[], rolledBack: CleanupEntry[]): Error {
+  const failed = results.filter(({ value }) => !value);
+  const left = leftBehind([
+    ...failed.flatMap(({ refusal }) => refusal?.details.cleanup?.resources ?? []),
+    ...rolledBack,
+  ]);
+  const note = left.length > 0 ? ` Left behind: ${describeLeftBehind(left)}.` : '';
+  if (isCancelled()) return new CancelledFailure(`Canceled.${note}`);
+
+  const canceled = { type: 'Aborted' as const, message: 'Its create was canceled.', details: {} };
+  const machines = results.map(({ name, value, refusal = canceled }): MachineOutcome => {
+    if (!value)
+      return {
+        name,
+        outcome: 'failed',
+        failure: { type: refusal.type, message: refusal.message.slice(0, LONGEST_MESSAGE) },
+      };
+    const own = rolledBack.filter(({ machine }) => machine === name);
+    const isUndone =
+      own.length > 0 && !leftBehind(own).some(({ kind }) => ['instance', 'tags', 'machine'].includes(kind));
+    return { name, outcome: isUndone ? 'rolled-back' : value.made ? 'created' : 'existing', machine: value.machine };
+  });
+  const { type, message, details } = failed[0]?.refusal ?? canceled;
+  const resources = [...new Set([...left, ...rolledBack])];
+  const headline = `${failed.length} of ${results.length} machines failed. The first was ${failed[0]?.name ?? ''}: ${message}`;
+  return failure(type, headline + note, { ...details, machines, cleanup: { resources, warnings: [] } });
+}

@@ -1,0 +1,24 @@
+import type { DeleteBootstrapBucketRequest } from '../contract/schemas/requests.js';
+import type { CleanupReport } from '../contract/schemas/results.js';
+import { ProgressBoard } from './cluster/board.js';
+import { ClusterCleanup, removeFound } from './cluster/removals.js';
+import { acceptRequest, findBootstrapObjects } from './support/activities.js';
+
+/** Removes the cluster's objects, and then the bucket if the engine made it. Machines stay. */
+export function deleteBootstrapBucket(request: DeleteBootstrapBucketRequest): Promise<CleanupReport> {
+  const board = new ProgressBoard();
+  return board.track(async () => {
+    const order = await acceptRequest('deleteBootstrapBucket', request);
+    const cleanup = new ClusterCleanup(order);
+    board.identify(order);
+
+    const { buckets, objects, warnings } = await findBootstrapObjects(
+      { cluster: order.cluster },
+      order.removal.cleanupMs,
+    );
+    cleanup.warnings.push(...warnings);
+    cleanup.entries.push(...(await removeFound(order, objects)).flat());
+    await cleanup.removeBuckets(buckets);
+    return cleanup.reportOrFail();
+  });
+}

@@ -1,0 +1,140 @@
+import { CancellationScope, condition, setHandler, sleep, uuid4 } from '@temporalio/workflow';
+import type { AbortOrder } from '../contract/internal.js';
+import type { Execution } from '../contract/ledger.js';
+import type { CleanupReport, MachineProgress } from '../contract/schemas/results.js';
+import type { Phase } from '../contract/workflows.js';
+import { ProgressBoard } from './cluster/board.js';
+import {
+  failedResult,
+  finalProgress,
+  type GroupOrder,
+  type Member,
+  type MemberResult,
+  startOwnChild,
+} from './cluster/groups.js';
+import { createMember, type Provisioned } from './create-machine.js';
+import { deleteMember, type MemberRemoval } from './delete-machine.js';
+import { abortedMessage } from './machine/abort.js';
+import { failure, throwIfCancelled } from './support/failures.js';
+import { abortSignal, passOnAbort, reportToParent } from './support/messages.js';
+
+/**
+ * EC2 launches two instances a second, so preparing more than a few at once only delays the first launch and ages
+ * their URLs. A machine gives up its place once it is launched or has to wait for something.
+ */
+const PREPARING_AT_ONCE = 12;
+const DELETING_AT_ONCE = 300;
+
+export function createGroup({
+  members,
+  groups,
+  batch,
+}: GroupOrder<Member & { index: number }> & { batch: Execution }): Promise<MemberResult<Provisioned>[]> {
+  const running = new Map<string, string>();
+  const aborts: AbortOrder[] = [];
+  const abortFor = (name: string): AbortOrder | undefined => aborts.find(({ machine = name }) => machine === name);
+  setHandler(abortSignal, (order) => {
+    aborts.push(order);
+    for (const [name, workflowId] of running) if ((order.machine ?? name) === name) passOnAbort(workflowId, order);
+  });
+
+  const pace = { atOnce: PREPARING_AT_ONCE, groups, first: 'preparing', last: 'ready' } as const;
+  return runMembers(members, pace, async ({ name, index }) => {
+    if (abortFor(name)) throw failure('Aborted', abortedMessage(name));
+    const workflowId = memberId('create', name);
+    const child = await startOwnChild(
+      createMember,
+      { name, source: { ...batch, index } },
+      { workflowId, words: `Create machine ${name}` },
+    );
+    running.set(name, workflowId);
+    const missed = abortFor(name);
+    if (missed) passOnAbort(workflowId, missed);
+    return child.result().finally(() => running.delete(name));
+  });
+}
+
+export type GroupRemoval = Omit<MemberRemoval, 'name' | 'only'>;
+
+export function deleteGroup({
+  members,
+  groups,
+  ...common
+}: GroupOrder<Pick<MemberRemoval, 'name' | 'only'>> & GroupRemoval): Promise<MemberResult<CleanupReport>[]> {
+  return runMembers(
+    members,
+    { atOnce: DELETING_AT_ONCE, groups, first: 'deleting', last: 'deleted' },
+    async (member) => {
+      const about = { workflowId: memberId('delete', member.name), words: `Delete machine ${member.name}` };
+      return (await startOwnChild(deleteMember, { ...common, ...member }, about)).result();
+    },
+  );
+}
+
+function memberId(verb: string, name: string): string {
+  return `millwright/${verb}/${name.slice(0, 150)}/${uuid4()}`;
+}
+
+interface Pace {
+  /** Over all groups, how many members may be in their first phase with nothing to report. */
+  atOnce: number;
+  groups: number;
+  first: Phase;
+  last: Phase;
+}
+
+/** Never fails, even when cancelled: the parent needs to know what became of each machine. */
+async function runMembers<M extends Member, T>(
+  members: M[],
+  pace: Pace,
+  run: (member: M) => Promise<T>,
+): Promise<MemberResult<T>[]> {
+  const starting = new Set<string>();
+  const reporter = new Reporter(pace.groups * 1000);
+  const board = new ProgressBoard((progress) => {
+    starting.delete(progress.name);
+    reporter.add(progress);
+  });
+
+  async function runOne(member: M): Promise<MemberResult<T>> {
+    const { name } = member;
+    let result: MemberResult<T>;
+    try {
+      throwIfCancelled();
+      board.set([{ name, phase: pace.first }]);
+      starting.add(name);
+      result = { name, value: await run(member) };
+    } catch (error) {
+      result = failedResult(name, error);
+    }
+    board.set([finalProgress(result, pace.last)]);
+    return result;
+  }
+
+  const results: Promise<MemberResult<T>>[] = [];
+  const window = Math.max(2, Math.ceil(pace.atOnce / pace.groups));
+  for (const member of members) {
+    if (starting.size >= window) await CancellationScope.nonCancellable(() => condition(() => starting.size < window));
+    results.push(runOne(member));
+  }
+  return Promise.all(results);
+}
+
+/** Sends the parent what has changed, ever less often, so that a long wait cannot fill its history. */
+class Reporter {
+  private readonly unsent = new Map<string, MachineProgress>();
+
+  constructor(private intervalMs: number) {}
+
+  add(progress: MachineProgress): void {
+    if (this.unsent.size === 0) void CancellationScope.nonCancellable(() => this.sendSoon());
+    this.unsent.set(progress.name, progress);
+  }
+
+  private async sendSoon(): Promise<void> {
+    await sleep(Math.round(this.intervalMs), { summary: 'Report progress' });
+    this.intervalMs *= 1.02;
+    reportToParent([...this.unsent.values()]);
+    this.unsent.clear();
+  }
+}

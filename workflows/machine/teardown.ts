@@ -1,0 +1,128 @@
+import { ApplicationFailure, CancellationScope, sleep } from '@temporalio/workflow';
+import type { Removable, Removal, RemovalTerms } from '../../activities/cleanup/remove.js';
+import type { RemovalOptions } from '../../activities/requests/accept.js';
+import { formatDuration } from '../../contract/duration.js';
+import { NOT_FOUND } from '../../contract/internal.js';
+import type { MachineRef } from '../../contract/ledger.js';
+import { leftBehind } from '../../contract/reports.js';
+import {
+  DATA_KINDS,
+  entriesFor,
+  type FrozenLaunch,
+  type InstanceResource,
+  ofKind,
+  type Resource,
+} from '../../contract/resources.js';
+import { incarnationOf } from '../../contract/tags.js';
+import { deleteBootstrapData, removeResource, settleLaunch, terminateInstance } from '../support/activities.js';
+import { causeOf } from '../support/failures.js';
+import type { MachineStatus } from './status.js';
+
+export interface Removed extends Removal {
+  resource: Resource;
+}
+
+export function remains({ entries }: Removal): boolean {
+  return leftBehind(entries).length > 0;
+}
+
+/** The one teardown, for rollback, delete and expiry. It tries every resource, cannot be cancelled and does not fail. */
+export function tearDown(
+  machine: MachineRef,
+  resources: Resource[],
+  options: RemovalOptions,
+  status: MachineStatus,
+): Promise<Removed[]> {
+  return CancellationScope.nonCancellable(async () => {
+    const [compute, data] = await Promise.all([
+      removeCompute(machine, resources, options, status),
+      removeAll(machine, ofKind(resources, ...DATA_KINDS, 'tags'), options),
+    ]);
+    return [...compute, ...data];
+  });
+}
+
+async function removeCompute(
+  machine: MachineRef,
+  resources: Resource[],
+  options: RemovalOptions,
+  status: MachineStatus,
+): Promise<Removed[]> {
+  const registrations = await removeAll(machine, ofKind(resources, 'target', 'classic-target'), {
+    ...options,
+    briefly: true,
+  });
+  if (options.drainMs > 0 && registrations.some(({ entries }) => entries[0]?.outcome === 'deleted')) {
+    status.enter('draining', `waiting ${formatDuration(options.drainMs)} for connections to end`);
+    await sleep(options.drainMs);
+    status.enter('deleting');
+  }
+
+  const instances = (
+    await Promise.all([
+      removeAll(machine, ofKind(resources, 'instance'), options),
+      ...ofKind(resources, 'launch').map((launch) => removeWhatItLaunched(machine, launch, options)),
+    ])
+  ).flat();
+
+  const surviving = instances.filter(remains).map(({ resource }) => ownerOf(resource));
+  const allocations = ofKind(resources, 'address', 'host');
+  const inUse = allocations.filter((allocation) => surviving.includes(ownerOf(allocation)));
+  // A deregistration that failed was not allowed to hold up the termination. It gets its full time now.
+  const stillRegistered = ofKind(
+    registrations.filter(remains).map(({ resource }) => resource),
+    'target',
+    'classic-target',
+  );
+  return [
+    ...registrations.filter((registration) => !remains(registration)),
+    ...instances,
+    ...inUse.map((resource) => ({
+      resource,
+      entries: entriesFor(resource, 'left-behind', 'its instance is not terminated'),
+    })),
+    ...(await removeAll(
+      machine,
+      [...stillRegistered, ...allocations.filter((other) => !inUse.includes(other))],
+      options,
+    )),
+  ];
+}
+
+function ownerOf(resource: Resource): string | undefined {
+  return 'token' in resource
+    ? incarnationOf(resource.token)
+    : 'incarnation' in resource
+      ? resource.incarnation
+      : undefined;
+}
+
+export function launchedInstance({ token }: FrozenLaunch, id: string): InstanceResource {
+  return { kind: 'instance', id, incarnation: incarnationOf(token), launchedAt: Date.now() };
+}
+
+async function removeWhatItLaunched(
+  machine: MachineRef,
+  launch: FrozenLaunch,
+  terms: RemovalTerms,
+): Promise<Removed[]> {
+  const { instanceId, doubt } = await settleLaunch(machine, launch, terms.cleanupMs);
+  if (doubt) return [{ resource: launch, entries: entriesFor(launch, 'left-behind', doubt) }];
+  return instanceId ? removeAll(machine, [launchedInstance(launch, instanceId)], terms) : [];
+}
+
+function removeAll(machine: MachineRef, resources: Removable[], terms: RemovalTerms): Promise<Removed[]> {
+  return Promise.all(resources.map((resource) => remove(machine, resource, terms)));
+}
+
+async function remove(machine: MachineRef, resource: Removable, terms: RemovalTerms): Promise<Removed> {
+  const isData = ofKind([resource], ...DATA_KINDS).length > 0;
+  const activity = resource.kind === 'instance' ? terminateInstance : isData ? deleteBootstrapData : removeResource;
+  try {
+    return { resource, ...(await activity(machine, resource, terms)) };
+  } catch (error) {
+    const cause = causeOf(error);
+    if (!(cause instanceof ApplicationFailure && cause.type === NOT_FOUND)) throw error;
+    return { resource, entries: entriesFor(resource, 'already-gone') };
+  }
+}

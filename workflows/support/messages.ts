@@ -1,0 +1,30 @@
+import {
+  CancellationScope,
+  defineQuery,
+  defineSignal,
+  getExternalWorkflowHandle,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { ABORT_SIGNAL, type AbortOrder, WAITING_SIGNAL } from '../../contract/internal.js';
+import type { MachineProgress, Progress } from '../../contract/schemas/results.js';
+import { PROGRESS_QUERY } from '../../contract/workflows.js';
+
+export const progressQuery = defineQuery<Progress>(PROGRESS_QUERY);
+export const waitingSignal = defineSignal<[string]>(WAITING_SIGNAL);
+export const abortSignal = defineSignal<[AbortOrder]>(ABORT_SIGNAL);
+export const memberProgressSignal = defineSignal<[MachineProgress[]]>('memberProgress');
+
+/** Does not wait, and does not mind if the workflow has closed. */
+function tell(workflowId: string, signal: { name: string }, message: unknown): void {
+  const send = (): Promise<void> => getExternalWorkflowHandle(workflowId).signal(signal.name, message);
+  CancellationScope.nonCancellable(send).catch(() => undefined);
+}
+
+export function reportToParent(progress: MachineProgress[]): void {
+  const { parent } = workflowInfo();
+  if (parent) tell(parent.workflowId, memberProgressSignal, progress);
+}
+
+export function passOnAbort(workflowId: string, order: AbortOrder): void {
+  tell(workflowId, abortSignal, order);
+}

@@ -1,0 +1,37 @@
+// Compiles the source into dist/, bundles the workflows and writes the JSON Schemas.
+import { execFileSync } from 'node:child_process';
+import { chmodSync, cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { fileURLToPath } from 'node:url';
+import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { z } from 'zod';
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+
+// Types are `npm run typecheck`'s job, and checking them would triple the time to a first run.
+const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+execFileSync(process.execPath, [tsc, '--noCheck'], { stdio: 'inherit' });
+cpSync('activities/user-data/fetcher.py', 'dist/activities/user-data/fetcher.py');
+chmodSync('dist/cli/main.js', 0o755);
+
+const { code } = await bundleWorkflowCode({
+  workflowsPath: fileURLToPath(new URL('../dist/workflows/index.js', import.meta.url)),
+  logger: new DefaultLogger('WARN'),
+});
+writeFileSync('dist/workflow-bundle.js', code);
+
+const { requestSchemas } = await import('../dist/contract/schemas/requests.js');
+const { failureDetailsSchema, progressSchema, resultSchemas } = await import('../dist/contract/schemas/results.js');
+const schemas = {
+  ...Object.fromEntries(Object.entries(requestSchemas).map(([name, schema]) => [`${name}.request`, schema])),
+  ...Object.fromEntries(Object.entries(resultSchemas).map(([name, schema]) => [`${name}.result`, schema])),
+  progress: progressSchema,
+  failureDetails: failureDetailsSchema,
+};
+mkdirSync('schemas', { recursive: true });
+for (const [name, schema] of Object.entries(schemas)) {
+  // As input, a result's schema allows the fields that later releases add.
+  writeFileSync(`schemas/${name}.json`, `${JSON.stringify(z.toJSONSchema(schema, { io: 'input' }), null, 2)}\n`);
+}
+
+writeFileSync('dist/.built', '');

@@ -1,0 +1,56 @@
+import { fileURLToPath } from 'node:url';
+import type { Client } from '@temporalio/client';
+import { Registry } from 'prom-client';
+import { AwsSessions } from '../activities/aws/sessions.js';
+import { type DryRun, rehearse } from '../activities/dry-run.js';
+import { type Activities, activitiesFor } from '../activities/index.js';
+import { toTemporalFailure } from '../activities/runtime/failures.js';
+import type { MachineRequest } from '../contract/schemas/requests.js';
+import { generateKey, parseKeys } from '../sealing/keys.js';
+import { createLogger, type Logger } from './logging.js';
+import { readKeys, readSettings } from './settings.js';
+import { createTelemetry } from './telemetry.js';
+
+export interface ActivityOptions {
+  /** A client for the worker's own namespace, with the worker's data converter. */
+  client: Client;
+  /** Whether the namespace has the engine's search attributes. See `registerSearchAttributes`. */
+  searchAttributes?: boolean;
+  /** Where the `MILLWRIGHT_*` settings are read from. */
+  env?: NodeJS.ProcessEnv;
+  logger?: Logger;
+  metrics?: Registry;
+}
+
+/** The engine's activities, for a worker of your own. */
+export function createActivities({
+  client,
+  searchAttributes = false,
+  env = process.env,
+  ...options
+}: ActivityOptions): Activities {
+  const { engine: settings, logLevel } = readSettings(env);
+  const telemetry = createTelemetry(options.logger ?? createLogger(logLevel), options.metrics ?? new Registry());
+  const aws = new AwsSessions(settings, telemetry);
+  return activitiesFor({
+    aws,
+    temporal: client,
+    keys: readKeys(env),
+    settings,
+    telemetry,
+    searchable: searchAttributes,
+  });
+}
+
+/** The prebuilt bundle, for `workflowBundle: { codePath }`. */
+export const workflowBundlePath = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
+
+/** Shows what a create would launch and checks it with EC2's DryRun, using this process's AWS credentials. */
+export async function dryRun(request: MachineRequest): Promise<DryRun> {
+  const { engine: settings } = readSettings(process.env);
+  const aws = new AwsSessions(settings, createTelemetry(createLogger('silent'), new Registry()));
+  const keys = request.bootstrap?.sealed ? readKeys(process.env) : parseKeys(generateKey());
+  return rehearse({ aws, keys }, request).catch((error: unknown) => {
+    throw toTemporalFailure(error);
+  });
+}

@@ -1,0 +1,92 @@
+import { z } from 'zod';
+import { DEFAULT_RATE_LIMITS, type RateLimitName, type RateLimits } from '../activities/aws/rate-limits.js';
+import type { EngineSettings } from '../activities/engine.js';
+import { milliseconds } from '../contract/duration.js';
+import { duration } from '../contract/schemas/common.js';
+import { schemaProblems } from '../contract/validation/parse.js';
+import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
+import { type KeyRing, parseKeys } from '../sealing/keys.js';
+
+export class SettingsError extends Error {
+  override readonly name = 'SettingsError';
+}
+
+const RATE_LIMIT = new RegExp(`^(${Object.keys(DEFAULT_RATE_LIMITS).join('|')})=(?:off|([1-9]\\d*)/(\\d*\\.?\\d+))$`);
+
+const rateLimits = z.string().transform((text, context): RateLimits => {
+  if (text === 'off') return {};
+  const limits: RateLimits = { ...DEFAULT_RATE_LIMITS };
+  for (const entry of text.split(',').filter(Boolean)) {
+    const [, name, burst, perSecond] = RATE_LIMIT.exec(entry.trim()) ?? [];
+    if (name && Number(perSecond) !== 0) {
+      limits[name as RateLimitName] = burst ? { burst: Number(burst), perSecond: Number(perSecond) } : undefined;
+    } else {
+      const names = Object.keys(DEFAULT_RATE_LIMITS).join(', ');
+      context.addIssue(`"${entry}" must read Name=burst/perSecond, as in RunInstances=5/2, with a name from ${names}`);
+    }
+  }
+  return limits;
+});
+
+const address = z
+  .string()
+  .regex(/^(\[[\da-f:]+\]|[\w.-]+):\d{1,5}$/i, 'must be a host and port, such as 127.0.0.1:9090')
+  .transform((text) => ({ host: text.replace(/:\d+$|[[\]]/g, ''), port: Number(text.split(':').at(-1)) }))
+  .refine(({ port }) => port <= 65535, 'has a port above 65535');
+
+const variables = z.object({
+  MILLWRIGHT_TASK_QUEUE: z.string().default(DEFAULT_TASK_QUEUE),
+  MILLWRIGHT_LOG_LEVEL: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
+  MILLWRIGHT_HTTP_ADDRESS: address.optional(),
+  MILLWRIGHT_SEARCH_ATTRIBUTES: z.enum(['auto', 'on', 'off']).default('auto'),
+  MILLWRIGHT_SHUTDOWN_GRACE: duration('0s').default('5s').transform(milliseconds),
+  MILLWRIGHT_RATE_LIMITS: rateLimits.prefault(''),
+  MILLWRIGHT_LAG_WINDOW: duration().default('5m').transform(milliseconds),
+  MILLWRIGHT_IAM_WAIT: duration('0s').default('2m').transform(milliseconds),
+  MILLWRIGHT_POLL_INTERVAL: duration('10ms', '1m').default('1s').transform(milliseconds),
+  MILLWRIGHT_AWS_TIMEOUT: duration('100ms', '1h').default('20s').transform(milliseconds),
+});
+
+export interface WorkerSettings {
+  taskQueue: string;
+  logLevel: 'debug' | 'info' | 'warn' | 'error';
+  httpAddress?: { host: string; port: number };
+  searchAttributes: 'auto' | 'on' | 'off';
+  shutdownGraceMs: number;
+  engine: EngineSettings;
+}
+
+/** Throws one `SettingsError` that names every variable that is wrong. */
+export function readSettings(env: NodeJS.ProcessEnv): WorkerSettings {
+  const given = Object.fromEntries(Object.entries(env).filter(([, value]) => value));
+  const { data: values } = variables.safeParse(given);
+  if (!values) {
+    throw new SettingsError(
+      schemaProblems(variables, given)
+        .map(({ path, message }) => `${path}: ${message}`)
+        .join('\n'),
+    );
+  }
+  return {
+    taskQueue: values.MILLWRIGHT_TASK_QUEUE,
+    logLevel: values.MILLWRIGHT_LOG_LEVEL,
+    httpAddress: values.MILLWRIGHT_HTTP_ADDRESS,
+    searchAttributes: values.MILLWRIGHT_SEARCH_ATTRIBUTES,
+    shutdownGraceMs: values.MILLWRIGHT_SHUTDOWN_GRACE,
+    engine: {
+      rateLimits: values.MILLWRIGHT_RATE_LIMITS,
+      lagWindowMs: values.MILLWRIGHT_LAG_WINDOW,
+      iamWaitMs: values.MILLWRIGHT_IAM_WAIT,
+      pollIntervalMs: values.MILLWRIGHT_POLL_INTERVAL,
+      awsTimeoutMs: values.MILLWRIGHT_AWS_TIMEOUT,
+    },
+  };
+}
+
+export function readKeys(env: NodeJS.ProcessEnv): KeyRing {
+  try {
+    return parseKeys(env.MILLWRIGHT_SEAL_KEYS);
+  } catch (error) {
+    throw new SettingsError((error as Error).message);
+  }
+}

@@ -69,7 +69,15 @@ export function featuresOf(cluster: Partial<Cluster> | undefined, machines: Mach
 type Grant = [sid: string, actions: string, resources: string[], condition?: PolicyStatement['Condition']];
 
 /** The ARNs and conditions that narrow a policy to one cluster, or to any that the engine manages. */
-function scopeOf(cluster: Partial<Cluster> | undefined) {
+interface Scope extends Record<'objects' | 'secrets' | 'parameters' | 'eksParameters' | 'balancers', string[]> {
+  partition: string;
+  bucket: string;
+  ec2: (...types: string[]) => string[];
+  ifOurs: PolicyStatement['Condition'];
+  ifTaggedAsOurs: PolicyStatement['Condition'];
+}
+
+function scopeOf(cluster: Partial<Cluster> | undefined): Scope {
   const {
     name = '*',
     region = '*',
@@ -99,8 +107,6 @@ function scopeOf(cluster: Partial<Cluster> | undefined) {
     ifTaggedAsOurs: { StringLike: { [`aws:RequestTag/${TAG.cluster}`]: name } },
   };
 }
-
-type Scope = ReturnType<typeof scopeOf>;
 
 function workerGrants(scope: Scope): Record<IamFeature | 'always', Grant[]> {
   const { ec2, ifOurs, ifTaggedAsOurs, partition } = scope;

@@ -15,7 +15,6 @@ export interface Connections {
 
 const RETRY_MS = 1000;
 const REMIND_EVERY = 30;
-const GRPC_NOT_FOUND = 5;
 
 /** Waits for as long as Temporal takes to come up. `undefined` if the worker is stopped first. */
 export async function connectToTemporal(logger: Logger, stop: AbortSignal): Promise<Connections | undefined> {
@@ -29,7 +28,7 @@ export async function connectToTemporal(logger: Logger, stop: AbortSignal): Prom
       return { namespace, client, native: await NativeConnection.connect(connectionOptions) };
     } catch (error) {
       await client?.close();
-      const lacksNamespace = isGrpcServiceError(error) && Number(error.code) === GRPC_NOT_FOUND;
+      const lacksNamespace = client !== undefined && isGrpcServiceError(error) && error.message.includes('NOT_FOUND');
       const advice = lacksNamespace
         ? `Create namespace ${namespace}, or set TEMPORAL_NAMESPACE`
         : 'Start it, or set TEMPORAL_ADDRESS';

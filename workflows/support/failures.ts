@@ -28,7 +28,7 @@ export function causeOf(error: unknown): unknown {
 export function refusalIn(error: unknown): Refusal | undefined {
   const cause = causeOf(error);
   if (!(cause instanceof ApplicationFailure) || !isFailureType(cause.type)) return undefined;
-  return { type: cause.type, message: cause.message, details: (cause.details?.[0] ?? {}) as FailureDetails };
+  return { type: cause.type, message: cause.message, details: cause.details?.[0] ?? {} };
 }
 
 /** The failure as the contract has it: typed, non-retryable and not wrapped, or else a cancellation. */

@@ -85,7 +85,12 @@ function batchFailure(results: MemberResult<Provisioned>[], rolledBack: CleanupE
     return { name, outcome: isUndone ? 'rolled-back' : value.made ? 'created' : 'existing', machine: value.machine };
   });
   const { type, message, details } = failed[0]?.refusal ?? canceled;
+  const inBatch = `machines[${results.findIndex(({ value }) => !value)}]`;
+  const problems = details.problems?.map(({ path, message }) => ({
+    path: path.startsWith('cluster') ? path : `${inBatch}.${path}`,
+    message,
+  }));
   const resources = [...new Set([...left, ...rolledBack])];
   const headline = `${failed.length} of ${results.length} machines failed. The first was ${failed[0]?.name ?? ''}: ${message}`;
-  return failure(type, headline + note, { ...details, machines, cleanup: { resources, warnings: [] } });
+  return failure(type, headline + note, { ...details, problems, machines, cleanup: { resources, warnings: [] } });
 }

@@ -1,0 +1,138 @@
+import { describe, expect, test } from 'vitest';
+import { tagsOf } from '../support/account.js';
+import { outcomesOf } from '../support/outcomes.js';
+import { request } from '../support/requests.js';
+import { useRig } from '../support/use-rig.js';
+import { failureOf } from '../support/waiting.js';
+
+const rig = useRig();
+
+const PROFILES = { controlPlaneIAMInstanceProfile: 'masters', nodesIAMInstanceProfiles: ['nodes', 'gpu-nodes'] };
+
+async function expectSecured(cluster) {
+  const { s3 } = rig.aws;
+  const Bucket = cluster.s3Bucket.name;
+  const role = (name) => `arn:aws:iam::${rig.account}:role/${name}`;
+  expect(tagsOf({ Tags: (await s3.getBucketTagging({ Bucket })).TagSet })).toMatchObject({
+    'millwright/cluster': cluster.name,
+    [`kubernetes.io/cluster/${cluster.name}`]: 'owned',
+  });
+  expect((await s3.getBucketEncryption({ Bucket })).ServerSideEncryptionConfiguration.Rules).toMatchObject([
+    { ApplyServerSideEncryptionByDefault: { SSEAlgorithm: 'AES256' } },
+  ]);
+  const { PublicAccessBlockConfiguration: blocks } = await s3.getPublicAccessBlock({ Bucket });
+  expect(Object.values(blocks)).toEqual([true, true, true, true]);
+  expect(JSON.parse((await s3.getBucketPolicy({ Bucket })).Policy).Statement).toMatchObject([
+    {
+      Action: 's3:GetObject',
+      Principal: { AWS: [role('masters')] },
+      Resource: `arn:aws:s3:::${Bucket}/control-plane/*`,
+    },
+    {
+      Action: 's3:GetObject',
+      Principal: { AWS: [role('nodes'), role('gpu-nodes')] },
+      Resource: `arn:aws:s3:::${Bucket}/node/*`,
+    },
+  ]);
+}
+
+const createAll = (cluster, ...names) =>
+  Promise.all(names.map((name) => rig.millwright.createMachine(request(cluster, { name }))));
+
+describe('the bucket', () => {
+  test('is made once under concurrent creates, and secured before any object is stored', async () => {
+    const cluster = rig.cluster({ s3Bucket: PROFILES });
+    await createAll(cluster, 'a', 'b', 'c');
+
+    await expectSecured(cluster);
+    const actions = rig.proxy.calls.map(({ action }) => action);
+    expect(rig.proxy.count('CreateBucket')).toBe(1);
+    expect(actions.indexOf('PutObject')).toBeGreaterThan(actions.lastIndexOf('PutBucketPolicy'));
+  });
+
+  test('is finished by the next create when its workflow ends between making and tagging it', async () => {
+    const cluster = rig.cluster({ s3Bucket: PROFILES });
+    const keeper = rig.temporal.workflow.getHandle(`millwright/bucket/${rig.account}/${cluster.s3Bucket.name}`);
+    const crash = rig.proxy.inject({ action: 'CreateBucket', fault: { after: () => keeper.terminate() } });
+    await createAll(cluster, 'a');
+
+    expect(crash.hits).toBe(1);
+    await expectSecured(cluster);
+    await rig.millwright.deleteCluster({ cluster });
+    expect(await rig.kinds()).toEqual([]);
+  });
+
+  test('is not kept if it cannot be secured', async () => {
+    rig.proxy.inject({ action: 'PutBucketEncryption', fault: 'denied' });
+    const error = await failureOf(createAll(rig.cluster(), 'a'));
+
+    expect(error).toMatchObject({ type: 'AccessDenied', message: expect.stringContaining('PutBucketEncryption') });
+    expect(await rig.kinds()).toEqual([]);
+  });
+
+  test("is an InvalidRequest if its name is another account's", async () => {
+    rig.proxy.inject({ action: 'CreateBucket', fault: { error: 'BucketAlreadyExists', status: 409 } });
+    const error = await failureOf(createAll(rig.cluster(), 'a'));
+
+    expect(error).toMatchObject({ type: 'InvalidRequest', details: { problems: [{ path: 'cluster.s3Bucket.name' }] } });
+    expect(await rig.kinds()).toEqual([]);
+  });
+
+  test('that was already there gets our objects added and removed, and nothing else', async () => {
+    const cluster = rig.cluster({ s3Bucket: PROFILES });
+    const Bucket = cluster.s3Bucket.name;
+    await rig.aws.s3.createBucket({ Bucket });
+    await rig.aws.s3.putObject({ Bucket, Key: 'node/a', Body: 'theirs' });
+    const before = await rig.holdings();
+
+    await createAll(cluster, 'a');
+    const report = await rig.millwright.deleteCluster({ cluster });
+    expect(report.warnings).toEqual([expect.stringContaining('did not make it')]);
+    expect(await rig.holdings()).toEqual(before);
+    const writes = rig.proxy.calls.filter(({ service, write }) => service === 's3' && write);
+    expect(writes.map(({ action }) => action)).toEqual(['PutObject', 'DeleteObject']);
+  });
+});
+
+describe('deleteBootstrapBucket', () => {
+  test('removes every version and the bucket, and leaves the machines running', async () => {
+    const cluster = rig.cluster();
+    const Bucket = cluster.s3Bucket.name;
+    await createAll(cluster, 'a');
+    await rig.aws.s3.putBucketVersioning({ Bucket, VersioningConfiguration: { Status: 'Enabled' } });
+    await createAll(cluster, 'b');
+
+    const report = await rig.millwright.deleteBootstrapBucket({ cluster });
+    expect(outcomesOf(report)).toEqual(['object deleted', 'object deleted', 'bucket deleted']);
+    expect(await rig.kinds()).toEqual(['instance', 'instance']);
+    expect(outcomesOf(await rig.millwright.deleteBootstrapBucket({ cluster }))).toEqual(['bucket already-gone']);
+
+    await createAll(cluster, 'c');
+    expect(await rig.kinds()).toEqual(['bucket', 'instance', 'instance', 'instance', 'object']);
+  });
+
+  test('takes no data from another cluster that shares the bucket', async () => {
+    const cluster = rig.cluster();
+    const neighbour = { ...cluster, name: `${cluster.name}-2` };
+    await createAll(cluster, 'a');
+    await createAll(neighbour, 'a');
+
+    const report = await rig.millwright.deleteBootstrapBucket({ cluster });
+    expect(outcomesOf(report)).toEqual(['object deleted', 'bucket left-behind']);
+    const objects = (await rig.holdings()).filter(({ kind }) => kind === 'object');
+    expect(objects).toEqual([{ kind: 'object', id: expect.stringContaining(`/${neighbour.name}/`) }]);
+  });
+
+  test('fails with CleanupIncomplete when a delete is denied, unless best effort applies', async () => {
+    const cluster = rig.cluster();
+    await createAll(cluster, 'a');
+    rig.proxy.inject({ action: 'DeleteBucket', times: Infinity, fault: 'denied' });
+
+    const error = await failureOf(rig.millwright.deleteBootstrapBucket({ cluster }));
+    expect(error).toMatchObject({ type: 'CleanupIncomplete', details: { awsCode: 'AccessDenied' } });
+    const report = await rig.millwright.deleteBootstrapBucket({
+      cluster: { ...cluster, bestEffortDeleteIgnition: true },
+    });
+    expect(outcomesOf(report)).toEqual(['bucket left-behind']);
+  });
+});

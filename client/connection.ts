@@ -10,7 +10,10 @@ export interface TemporalSettings {
   connection?: ConnectionOptions;
 }
 
-export class ConnectionError extends Error {}
+/** Temporal did not answer at the address that the settings give. */
+export class ConnectionError extends Error {
+  override readonly name = 'ConnectionError';
+}
 
 /** Connects as Temporal's own tools do: by the `TEMPORAL_*` variables, over a profile. */
 export async function connectTemporal(settings: TemporalSettings = {}): Promise<Client> {

@@ -1,3 +1,4 @@
+export { ConnectionError } from './connection.js';
 export { MillwrightError, type MillwrightErrorType } from './errors.js';
 export type { BootstrapInput, InputOf, MachineInput } from './inputs.js';
 export { loadManifests } from './manifests/load.js';
@@ -7,10 +8,18 @@ export { ManifestError, type ManifestProblem } from './manifests/problems.js';
 export type { ManifestSource } from './manifests/sources.js';
 export { type ConnectOptions, Millwright, type MillwrightOptions, type StartOptions } from './millwright.js';
 export type { AnyOperation, Operation } from './operation.js';
+export { sealBootstrap } from './prepare.js';
 
 export type { FailureType, Problem } from '../contract/failures.js';
 export type { Cluster } from '../contract/schemas/cluster.js';
-export type { Fallback, MachineRequest, RequestOf, Role, WorkflowName } from '../contract/schemas/requests.js';
+export type {
+  Bootstrap,
+  Fallback,
+  MachineRequest,
+  RequestOf,
+  Role,
+  WorkflowName,
+} from '../contract/schemas/requests.js';
 export type {
   AuditReport,
   CleanupEntry,

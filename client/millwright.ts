@@ -112,7 +112,7 @@ export class Millwright {
       .describe()
       .catch((error: unknown) => {
         if (!(error instanceof WorkflowNotFoundError)) throw error;
-        throw invalidRequest([{ path: 'workflowId', message: 'names no workflow in this namespace' }]);
+        throw invalidRequest([{ path: 'workflowId', message: `"${workflowId}" is not a workflow in this namespace` }]);
       });
     checkWorkflowName(type, 'workflowId');
     const firstExecutionRunId = raw.workflowExecutionInfo?.firstRunId || undefined;

@@ -6,6 +6,7 @@ import { type KeyRing, parseKeys } from '../sealing/keys.js';
 import { seal } from '../sealing/seal.js';
 import { checkInput } from './check.js';
 import type { BootstrapInput, InputOf } from './inputs.js';
+import { translating } from './translate.js';
 
 type Sealer = (bootstrap: BootstrapInput | undefined) => Promise<Bootstrap | undefined>;
 
@@ -19,6 +20,14 @@ export async function prepareRequest<W extends WorkflowName>(
   const request = await sealRequest(checked, sealerFor(sealKeys));
   checkSize(request);
   return request as RequestOf<W>;
+}
+
+/** For a request that does not go through `Millwright`, such as one that your own workflow gives to a child. */
+export function sealBootstrap(
+  bootstrap: BootstrapInput,
+  sealKeys = process.env.MILLWRIGHT_SEAL_KEYS,
+): Promise<Bootstrap> {
+  return translating(() => sealText(bootstrap, sealKeys));
 }
 
 async function sealRequest(request: InputOf<WorkflowName>, sealer: Sealer): Promise<object> {

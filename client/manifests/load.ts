@@ -4,7 +4,7 @@ import { LoadedManifests, type Manifests } from './manifests.js';
 import type { ManifestOptions } from './options.js';
 import { parseDocuments } from './parse.js';
 import { ManifestError, type ManifestProblem } from './problems.js';
-import { type ManifestSource, readSources } from './sources.js';
+import { type ManifestSource, nameOfSource, readSources } from './sources.js';
 
 /**
  * Reads requests in the engine's own form, and the manifests of Cluster API and CAPA. See docs/manifests.md.
@@ -20,14 +20,23 @@ export async function loadManifests(
 export async function takeInventory(sources: readonly ManifestSource[]): Promise<Inventory> {
   const inventory = new Inventory();
   const unparsed: ManifestProblem[] = [];
+  let isEmpty = true;
   for (const { file, bytes, found } of await readSources(sources)) {
     try {
-      for (const document of parseDocuments(file, decode(file, bytes))) inventory.add(document, found);
+      const documents = parseDocuments(file, decode(file, bytes));
+      for (const document of documents) inventory.add(document, found);
+      isEmpty &&= documents.length === 0;
     } catch (error) {
       if (!(error instanceof ManifestError)) throw error;
       unparsed.push(...error.details.problems);
     }
   }
   if (unparsed.length > 0) throw new ManifestError(unparsed);
+  // Most often, the command before the pipe has failed.
+  if (isEmpty && sources.length > 0) throw new ManifestError(sources.map(holdsNothing));
   return inventory;
+}
+
+function holdsNothing(source: ManifestSource): ManifestProblem {
+  return { file: nameOfSource(source), path: '', message: 'holds no YAML or JSON document' };
 }

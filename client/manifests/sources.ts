@@ -41,7 +41,7 @@ export async function readSources(sources: readonly ManifestSource[]): Promise<S
     seen.add(identity);
 
     if (path === STANDARD_INPUT || !stats?.isDirectory()) {
-      add(displayName(path), await readAtMost(path, MAX_FILE_BYTES), found);
+      add(nameOfSource(path), await readAtMost(path, MAX_FILE_BYTES), found);
       return;
     }
     const names = await readdir(path).catch((error: unknown) => Promise.reject(unreadable(path, error)));
@@ -65,11 +65,11 @@ export async function readAtMost(path: string, limit: number): Promise<Buffer> {
     const stream: AsyncIterable<Buffer> = path === STANDARD_INPUT ? process.stdin : createReadStream(path);
     for await (const chunk of stream) {
       size += chunk.length;
-      if (size > limit) throw tooLarge(displayName(path), limit);
+      if (size > limit) throw tooLarge(nameOfSource(path), limit);
       chunks.push(chunk);
     }
   } catch (error) {
-    throw error instanceof ManifestError ? error : unreadable(displayName(path), error);
+    throw error instanceof ManifestError ? error : unreadable(nameOfSource(path), error);
   }
   return Buffer.concat(chunks);
 }
@@ -78,8 +78,9 @@ function isVisible(name: string): boolean {
   return !name.startsWith('.') && name !== 'node_modules';
 }
 
-function displayName(path: string): string {
-  return path === STANDARD_INPUT ? '<stdin>' : path;
+export function nameOfSource(source: ManifestSource): string {
+  if (typeof source !== 'string') return source.file;
+  return source === STANDARD_INPUT ? '<stdin>' : source;
 }
 
 function tooLarge(file: string, limit: number): ManifestError {

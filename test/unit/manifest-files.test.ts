@@ -114,6 +114,18 @@ describe('problems', SLOW, () => {
     ]);
   });
 
+  test.each(['', '# nothing\n---\n'])(
+    'a file of %j is named as empty, unless another has something',
+    async (content) => {
+      expect(await problemsOf(load(content))).toEqual(['in.yaml: holds no YAML or JSON document']);
+      const files = [
+        { file: 'empty.yaml', content },
+        { file: 'in.yaml', content: CLEAN },
+      ];
+      expect((await loadManifests(files)).createRequest()).toEqual(EXPECTED);
+    },
+  );
+
   test('an absent field is reported at its parent', async () => {
     expect(await problemsOf(load(withInSpec('rootVolume: {size: 8, type: io1}')))).toEqual([
       'in.yaml:7: spec.rootVolume.iops: is required for io1 and io2 volumes',

@@ -51,7 +51,12 @@ export function machineFlags(command: Command): void {
     .option('--template <name>', 'the AWSMachineTemplate for --name, if the files hold several')
     .addOption(new Option('--role <role>', "the machines' role").choices(['control-plane', 'node']))
     .option('--bootstrap <[name=]file>', 'bootstrap data, for all or for one machine or Secret; repeatable', add)
-    .addOption(new Option('--bootstrap-format <format>', 'default: detected').choices(['ignition', 'cloud-init']))
+    .addOption(
+      new Option('--bootstrap-format <format>', "the data's format, if it is not to be detected").choices([
+        'ignition',
+        'cloud-init',
+      ]),
+    )
     .option('--kubernetes-version <version>', 'for looking up an image')
     .option('--subnet <id...>', 'subnets for machines that name none')
     .option('--security-group <role=id>', 'the group for controlplane, node or lb; repeatable', addSecurityGroup)

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { EXIT } from './exit.js';
+import { printJson } from './output/terminal.js';
 import { buildProgram } from './program.js';
 
 // A reader that has seen enough, as `head` does, is not a failure.
@@ -16,6 +17,8 @@ try {
   const json = process.argv.includes('--json');
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.success : EXIT.invalid;
+    const message = error.message.replace(/^error: /, '');
+    if (json && error.exitCode !== 0) printJson({ error: { type: 'InvalidRequest', message, details: {} } });
   } else {
     const { reportFailure } = await import('./output/failure.js');
     process.exitCode = reportFailure(error, { json });

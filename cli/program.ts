@@ -51,7 +51,7 @@ const MACHINES: CommandDefinition[] = [
   },
   {
     usage: 'complete-bootstrap',
-    summary: "Remove machines' stored bootstrap data; the machines stay",
+    summary: "Remove machines' stored bootstrap data",
     flags: [clusterFlags, nameFlag, waitFlags],
     examples: ['complete-bootstrap -f cluster-api/ --name prod-bootstrap'],
     load: async () => (await import('./commands/delete.js')).completeBootstrap,
@@ -154,7 +154,7 @@ const SERVERS: CommandDefinition[] = [
   },
   {
     usage: 'dev',
-    summary: 'Run Temporal, an AWS emulator and a worker on this computer',
+    summary: 'Run Temporal, an AWS emulator and a worker locally',
     flags: [
       (command) =>
         command
@@ -167,7 +167,7 @@ const SERVERS: CommandDefinition[] = [
   },
   {
     usage: 'demo',
-    summary: 'Install and remove a control plane, against an emulator',
+    summary: 'Install and remove a control plane on an emulator',
     examples: ['demo'],
     load: async () => (await import('./commands/demo.js')).demo,
   },

@@ -7,9 +7,9 @@ import {
 } from '../client/index.js';
 import { CommandError } from './exit.js';
 import type { WaitFlags } from './flags.js';
-import { detached, type Ending, follow } from './follow.js';
+import { detached, type Ending, follow, idsOf } from './follow.js';
 import { joinResults, printResults, type Results } from './output/results.js';
-import { print, printJson, warn } from './output/terminal.js';
+import { print, printJson, say, warn } from './output/terminal.js';
 import { type Session, withSession } from './session.js';
 import { hasSeenWorker, isNeverPickedUp, noWorker, START_A_WORKER } from './workers.js';
 
@@ -47,6 +47,8 @@ export async function execute<W extends WorkflowName>(
         if (!stop.signal.aborted) operations.push(await session.millwright.start(workflow, request));
       }
       const [first] = operations;
+      // If this process is killed, its log still says what to attach to.
+      if (first && requests.length === 1 && workflow !== 'listMachines') say(`Started workflow ${first.workflowId}`);
       const unanswered = first && isNeverPickedUp(session, first, stop.signal);
       unanswered?.then((isSo) => isSo && stop.abort(unserved)).catch(() => undefined);
       return resultsOf(await follow(session, operations, stop.signal));
@@ -78,7 +80,7 @@ export async function untilInterrupted<T>(
 }
 
 export function printWorkflows(operations: Operation[], { json }: WaitFlags): void {
-  if (json) printJson({ workflows: operations.map(({ workflowId, runId }) => ({ workflowId, runId })) });
+  if (json) printJson({ workflows: operations.map(idsOf) });
   else print(operations.map(({ workflowId }) => workflowId));
 }
 

@@ -1,9 +1,10 @@
-import { type Client, isGrpcServiceError, NamespaceNotFoundError, ServiceError } from '@temporalio/client';
+import { type Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
 import { connectTemporal, ConnectionError } from '../client/connection.js';
 import { Millwright } from '../client/millwright.js';
 import { CommandError, messageOf } from './exit.js';
 
 const CONNECT_TIMEOUT = '4s';
+const GRPC_NOT_FOUND = 5;
 
 export interface Session {
   client: Client;
@@ -14,6 +15,7 @@ export interface Session {
 export async function withSession<T>(work: (session: Session) => Promise<T>): Promise<T> {
   const client = await connect();
   try {
+    await checkNamespace(client);
     return await work({ client, millwright: new Millwright({ client }) });
   } catch (error) {
     throw serverTrouble(error) ?? error;
@@ -36,10 +38,15 @@ async function connect(): Promise<Client> {
   }
 }
 
+/** Other calls answer a wrong namespace as they do a wrong workflow ID. Any other trouble is left for them to meet. */
+async function checkNamespace({ workflowService, options: { namespace } }: Client): Promise<void> {
+  await workflowService.describeNamespace({ namespace }).catch((error: unknown) => {
+    if (!isGrpcServiceError(error) || (error.code as number) !== GRPC_NOT_FOUND) return;
+    throw new CommandError('Unreachable', `Temporal has no namespace "${namespace}". Check TEMPORAL_NAMESPACE.`);
+  });
+}
+
 export function serverTrouble(error: unknown, advice: string[] = []): CommandError | undefined {
-  if (error instanceof NamespaceNotFoundError) {
-    return new CommandError('Unreachable', `Temporal has no namespace "${error.namespace}". Check TEMPORAL_NAMESPACE.`);
-  }
   return error instanceof ServiceError || isGrpcServiceError(error)
     ? new CommandError('Unreachable', [`A call to Temporal failed: ${rootMessage(error)}`, ...advice])
     : undefined;

@@ -1,10 +1,12 @@
 import { MillwrightError, type Operation } from '../../client/index.js';
+import { CommandError } from '../exit.js';
 import type { OutputFlags, WaitFlags } from '../flags.js';
-import { type Ending, follow } from '../follow.js';
-import { printResults } from '../output/results.js';
-import { count, say } from '../output/terminal.js';
+import { asArguments, type Ending, follow, idsOf } from '../follow.js';
+import { printResults, tableOf } from '../output/results.js';
+import { print, printJson, say } from '../output/terminal.js';
 import { printWorkflows, resultsOf, untilInterrupted } from '../run.js';
 import { type Session, withSession } from '../session.js';
+import { askProgress } from '../watch.js';
 
 export async function attach(flags: OutputFlags, workflowIds: string[]): Promise<void> {
   await withSession(async (session) => {
@@ -22,19 +24,36 @@ export async function cancel(flags: WaitFlags, workflowIds: string[]): Promise<v
       return;
     }
     const endings = await waitFor(session, operations);
-    const finished = endings.filter((ending) => !isCanceled(ending));
-    if (finished.length > 0) say(`${count(finished.length, 'workflow')} ended without being canceled.`, 'yellow');
-    else say('Canceled.');
-    // Being canceled is what was asked for, so it is no failure here.
-    const outcomes = endings.map((ending) => (isCanceled(ending) ? (ending.details.cleanup ?? NOTHING) : ending));
-    printResults(resultsOf(outcomes), flags);
+    const finished = operations.filter((_, index) => !isCanceled(endings[index]));
+    if (finished.length > 0) throw tooLate(finished);
+    await printCanceled(session, operations, flags);
   });
 }
 
-const NOTHING = { resources: [], warnings: [] };
-
-function isCanceled(ending: Ending): ending is MillwrightError & { type: 'Canceled' } {
+function isCanceled(ending: Ending | undefined): boolean {
   return ending instanceof MillwrightError && ending.type === 'Canceled';
+}
+
+/** A script must not go on as if the machines were gone. */
+function tooLate(finished: Operation[]): CommandError {
+  const lines = [
+    'The work ended before it could be canceled.',
+    `  See how:  millwright attach ${asArguments(finished)}`,
+  ];
+  return new CommandError('Failed', lines, { workflows: finished.map(idsOf) });
+}
+
+/** A canceled workflow has no result, so only its progress can tell of anything that the rollback left. */
+async function printCanceled(session: Session, operations: Operation[], { json }: OutputFlags): Promise<void> {
+  const workflows = await Promise.all(
+    operations.map(async (operation) => ({ ...idsOf(operation), machines: await askProgress(session, operation) })),
+  );
+  const rows = workflows
+    .flatMap(({ machines = [] }) => machines)
+    .map(({ name, phase, detail }) => [name, phase, detail]);
+  if (json) printJson({ workflows });
+  else print(tableOf(['NAME', 'PHASE', 'DETAIL'], rows));
+  say('Canceled.');
 }
 
 function find({ millwright }: Session, workflowIds: string[]): Promise<Operation[]> {

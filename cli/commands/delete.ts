@@ -39,14 +39,15 @@ function deleteOptions({ force, drain, cleanupTimeout }: DeleteFlags, inFile: De
   };
 }
 
-async function confirm({ name, region }: Cluster): Promise<void> {
+async function confirm({ name, region, identity }: Cluster): Promise<void> {
   if (!process.stdin.isTTY) {
     throw new CommandError(
       'InvalidRequest',
       'delete-cluster asks first, and there is no terminal to ask on. Add --yes.',
     );
   }
-  const prompt = `Terminate every machine of cluster ${name} in ${region}, and remove all else made for it? [y/N] `;
+  const where = identity ? `${region} of account ${identity.roleArn.split(':')[4] ?? ''}` : region;
+  const prompt = `Terminate every machine of cluster ${name} in ${where}, and remove all else made for it? [y/N] `;
   const reader = createInterface({ input: process.stdin, output: process.stderr, prompt });
   reader.prompt();
   // Ctrl-C and Ctrl-D close the reader.

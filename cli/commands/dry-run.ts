@@ -17,6 +17,8 @@ const MACHINES_AT_ONCE = 2;
 
 /** Resolves each machine in this process, with the caller's own AWS credentials. */
 export async function dryRun(manifests: LoadedManifests, { json }: OutputFlags): Promise<void> {
+  // The SDK's notice about Node versions is for whoever deploys a worker, and the worker gives it.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
   const { cluster, machines } = manifests.createRequest();
   const problems: Problem[] = [];
   const limit = pLimit(MACHINES_AT_ONCE);
@@ -63,7 +65,7 @@ function rowsOf({ name, store, adopts, candidates }: Plan): string[][] {
   if (adopts) return [[name, `none: adopts ${adopts}`]];
   return candidates.map(
     ({ instanceType, marketType, imageId, subnetId, availabilityZone, securityGroupIds }, index) => [
-      ...(index === 0 ? [name, store] : [`  fallback ${index}`, store]),
+      ...(index === 0 ? [name, store] : [`  fallback ${index}`, '']),
       ...[instanceType, marketType, imageId, subnetId, availabilityZone, securityGroupIds.join(',')],
     ],
   );

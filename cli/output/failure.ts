@@ -17,6 +17,9 @@ const FLAG_HINTS: [problem: RegExp, flag: string][] = [
   [/\bsubnet is required/, '--subnet'],
   [/\bami\.id is required/, '--kubernetes-version'],
   [/set adopt: true/, '--adopt'],
+  [/^timeouts\.drain /, '--drain'],
+  [/^timeouts\.cleanup /, '--cleanup-timeout'],
+  [/^every /, '--every'],
 ];
 
 export function problemLine(problem: ManifestProblem): string {

@@ -1,0 +1,77 @@
+import { expect, test } from 'vitest';
+import { runCommand, startProgram } from '../support/command.js';
+
+const LIGHT = { NODE_OPTIONS: `--import=${new URL('../fixtures/refuse-heavy-imports.js', import.meta.url)}` };
+
+const run = (words: string, input?: string) => runCommand(words, LIGHT, input);
+
+const TEMPLATE = `apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: AWSMachineTemplate
+metadata:
+  name: nodes
+spec:
+  template:
+    spec:
+      instanceType: m6i.large
+`;
+
+test.each([
+  ['millwright-aws', 0],
+  ['millwright-aws/worker', 99],
+])('of the entry points, only the worker loads the worker and the AWS SDK: %s', async (entry, code) => {
+  const program = [process.execPath, '--input-type=module', '--eval', `import '${entry}'`];
+  expect((await startProgram(program, LIGHT).ended).code).toBe(code);
+});
+
+test('help has examples and the exit codes, and loads no SDK', async () => {
+  const [general, create] = await Promise.all([run('--help'), run('create --help')]);
+  expect(general).toMatchObject({ code: 0, stdout: expect.stringContaining('Exit codes: 0 success') });
+  expect(create).toMatchObject({ code: 0, stdout: expect.stringContaining('Examples:\n  millwright create -f') });
+});
+
+test('a mistake in the arguments exits 2, as JSON too', async () => {
+  const { code, stdout, stderr } = await run('list --clustre prod --json');
+  expect(code).toBe(2);
+  expect(stderr).toContain('Did you mean --cluster?');
+  expect(JSON.parse(stdout).error).toMatchObject({
+    type: 'InvalidRequest',
+    message: expect.stringMatching(/^unknown option/),
+  });
+});
+
+test('validate passes a lone template, and says which flags a create would need', async () => {
+  const { code, stdout, stderr } = await run('validate -f -', TEMPLATE);
+  expect([code, stdout]).toEqual([0, 'The files are valid.\n']);
+  expect(stderr).toMatch(/--cluster[^]*--name/);
+});
+
+test('validate exits 2 with the file, line and field of each problem', async () => {
+  const { code, stderr } = await run('validate -f -', `${TEMPLATE}      sshKeyNam: a\n      tenancy: \${TENANCY}\n`);
+  expect(code).toBe(2);
+  expect(stderr.split('\n')).toEqual([
+    'error: InvalidRequest: 2 problems',
+    expect.stringMatching(/^<stdin>:9: spec\.template\.spec\.sshKeyNam: unknown field.*sshKeyName/),
+    expect.stringContaining('<stdin>:10: spec.template.spec.tenancy: has the unexpanded variable ${TENANCY}'),
+    '',
+  ]);
+});
+
+test('validate checks the bootstrap data that a flag supplies', async () => {
+  const { code, stderr } = await run(
+    'validate -f openshift --bootstrap example-master=-',
+    '{"ignition": {"version": "9"}}',
+  );
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/bootstrap: .*version/)]);
+});
+
+test('iam-policy allows the stores that the files use, and no other', async () => {
+  const [node, openshift] = await Promise.all(
+    ['request.json', 'openshift'].map(async (file) => {
+      const { Statement } = JSON.parse((await run(`iam-policy -f ${file} --for worker`)).stdout);
+      return Statement.flatMap(({ Action }) => Action).filter((action) =>
+        /:(CreateSecret|PutObject|PutParameter)$/.test(action),
+      );
+    }),
+  );
+  expect({ node, openshift }).toEqual({ node: ['secretsmanager:CreateSecret'], openshift: ['s3:PutObject'] });
+});

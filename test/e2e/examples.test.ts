@@ -1,0 +1,70 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { delimiter, dirname, join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { findTools } from '../../cli/stack/tools.js';
+import { describeInstance, tagsOf } from '../support/account.js';
+import { runCommand, startProgram } from '../support/command.js';
+import { useRig } from '../support/use-rig.js';
+
+const rig = useRig();
+
+test('installer.js installs the OpenShift control plane, and only its masters stay', async () => {
+  const folder = await mkdtemp(join(tmpdir(), 'network-'));
+  onTestFinished(() => rm(folder, { recursive: true }));
+  const network = join(folder, 'network.json');
+  await writeFile(network, JSON.stringify({ cluster: rig.network }));
+
+  const installed = await startProgram([process.execPath, 'installer.js', 'openshift', network], rig.settings).ended;
+  expect(installed).toMatchObject({ code: 0, stderr: '' });
+  expect(installed.stdout.match(/is running as aws:\/\/\/us-east-1[abc]\/i-/g)).toHaveLength(4);
+  const holdings = await rig.holdings();
+  const instances = holdings.filter(({ kind }) => kind === 'instance').map(({ id }) => describeInstance(rig.aws, id));
+  const places = (await Promise.all(instances)).map((one) => `${tagsOf(one).Name} ${one.Placement.AvailabilityZone}`);
+  expect(places.sort()).toEqual([
+    'example-master-0 us-east-1a',
+    'example-master-1 us-east-1b',
+    'example-master-2 us-east-1c',
+  ]);
+  expect(await rig.kinds()).toEqual([...Array(3).fill('instance'), ...Array(6).fill('target')]);
+
+  expect((await runCommand(`delete-cluster -f openshift ${network} --yes`, rig.settings)).code).toBe(0);
+  expect(await rig.kinds()).toEqual([]);
+});
+
+test('the kubeadm node goes through its fallbacks, from spot to on-demand', async () => {
+  rig.proxy.inject({ action: 'RunInstances', times: 3, fault: { error: 'InsufficientInstanceCapacity', status: 500 } });
+  const created = await runCommand('create -f kubeadm-spot --name spot-0', rig.settings);
+  expect(created).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/spot-0 +running .* m6i\.large +us-east-1a/),
+  });
+
+  const [a, b] = rig.network.subnets.map(({ id }) => id);
+  const launches = rig.proxy.calls
+    .filter(({ action }) => action === 'RunInstances')
+    .map(({ params }) => JSON.stringify(params));
+  expect(
+    launches.map((sent) => [/m\w+\.large/.exec(sent)[0], /subnet-\w+/.exec(sent)[0], sent.includes('"0.10"')]),
+  ).toEqual([
+    ['m6i.large', a, true],
+    ['m5.large', a, true],
+    ['m6i.large', b, true],
+    ['m6i.large', a, false],
+  ]);
+  expect(await rig.kinds()).toEqual(['instance', 'secret']);
+
+  await runCommand('delete -f kubeadm-spot --name spot-0', rig.settings);
+  expect(await rig.kinds()).toEqual([]);
+});
+
+test("temporal-cli.sh creates and deletes the machine of request.json with Temporal's own command", async () => {
+  const PATH = [dirname((await findTools()).temporal), process.env.PATH].join(delimiter);
+  const { code, stdout, stderr } = await startProgram(['sh', 'temporal-cli.sh'], { ...rig.settings, PATH }).ended;
+  expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+
+  const [made, report] = stdout.split(/^(?=\{)/m).map((text) => JSON.parse(text).result);
+  expect(made).toMatchObject({ state: 'running', warnings: [expect.stringContaining('bootstrap.text')] });
+  expect(report.resources).toMatchObject([{ id: made.instanceId, outcome: 'deleted' }, { kind: 'secret' }]);
+  expect(await rig.kinds()).toEqual([]);
+});

@@ -5,6 +5,7 @@ import { refuseHiddenIds } from './ec2/lag.js';
 import { forgetLookUps, runInstances } from './ec2/launch.js';
 import { changeTags, readInterfaceTags } from './ec2/tags.js';
 import { modifyInstanceAttribute, terminateInstances } from './ec2/terminate.js';
+import { describeImages, getParameter } from './published.js';
 import { Refusal, type Reply } from './reply.js';
 import { deregisterTargets, registerTargets } from './targets.js';
 import { validate } from './validation.js';
@@ -20,6 +21,7 @@ const HANDLERS: Record<string, Handler> = {
   'ec2:DeleteTags': changeTags,
   'ec2:DescribeTags': readInterfaceTags,
   'ec2:DescribeNetworkInterfaces': readInterfaceTags,
+  'ec2:DescribeImages': describeImages,
   'ec2:DeregisterImage': forgetLookUps,
   'ec2:DeleteSecurityGroup': forgetLookUps,
   'ec2:AllocateAddress': allocateAddress,
@@ -31,6 +33,7 @@ const HANDLERS: Record<string, Handler> = {
   'ec2:ReleaseHosts': releaseHosts,
   'elbv2:RegisterTargets': registerTargets,
   'elbv2:DeregisterTargets': deregisterTargets,
+  'ssm:GetParameter': getParameter,
 };
 
 /** Answers a call as AWS would. */

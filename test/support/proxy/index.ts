@@ -7,6 +7,7 @@ import { launchesIn } from './ec2/instance.js';
 import { emulate } from './emulate.js';
 import { Faults, type Outcome } from './faults.js';
 import { listen } from './listener.js';
+import { type Publications, publish } from './published.js';
 import { RateLimits } from './rate-limits.js';
 import { errorCodeOf, errorReply, Refusal, type Reply } from './reply.js';
 import { MotoUnreachable, upstreamFor } from './upstream.js';
@@ -68,6 +69,8 @@ export async function startProxy(motoEndpoint: string, { account }: { account?: 
     waitFor: log.waitFor.bind(log),
     inject: faults.inject.bind(faults),
     configure: world.configure.bind(world),
+    /** Adds to the images and parameters that other accounts have made public. They outlast `reset`. */
+    publish: (additions: Publications) => publish(world, additions),
     /** Every instance launched through either endpoint, as it really is now. */
     get launches() {
       return launchesIn(world);

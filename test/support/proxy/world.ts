@@ -1,5 +1,6 @@
 import type { Call, Params } from './call.js';
 import type { Instance } from './ec2/instance.js';
+import type { PublicImage } from './published.js';
 import type { Reply } from './reply.js';
 import type { Upstream } from './upstream.js';
 
@@ -43,6 +44,7 @@ export class World {
   readonly lookUps = new Map<string, unknown>();
   /** CreateTags calls for new interfaces, put off until someone looks because they would slow every launch. */
   readonly interfaceTagging: { region: string; params: Params }[] = [];
+  readonly published = { images: new Map<string, PublicImage>(), parameters: new Map<string, string>() };
   private readonly delays: Delay[] = [];
 
   /** Lowering a delay's setting also shortens those under way, so a test can hold a state and then let it go. */

@@ -21,7 +21,8 @@ export function splitFilters<Item>(params: Params, readerFor: (name: string) => 
   };
 }
 
+/** To EC2, `?` is one character or none. CAPA's default image name relies on that. */
 function wildcardPattern(value: string): RegExp {
-  const source = value.replace(/\\.|\W/g, (token) => ({ '*': '.*', '?': '.' })[token] ?? `\\${token.at(-1)}`);
+  const source = value.replace(/\\.|\W/g, (token) => ({ '*': '.*', '?': '.?' })[token] ?? `\\${token.at(-1)}`);
   return new RegExp(`^${source}$`);
 }

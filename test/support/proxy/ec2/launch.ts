@@ -94,11 +94,13 @@ async function zoneOf(exchange: Exchange): Promise<string | undefined> {
 
 async function checkReferences(exchange: Exchange): Promise<void> {
   const { ImageId = '', 'IamInstanceProfile.Name': profile } = exchange.params;
-  const { imagesSet } = await askOnce<{ imagesSet: List<unknown> }>(exchange, 'DescribeImages', {
-    'ImageId.1': ImageId,
-  });
-  if (itemsOf(imagesSet).length === 0)
-    throw new Refusal('InvalidAMIID.NotFound', `The image '${ImageId}' does not exist`);
+  if (!exchange.world.published.images.has(ImageId)) {
+    const { imagesSet } = await askOnce<{ imagesSet: List<unknown> }>(exchange, 'DescribeImages', {
+      'ImageId.1': ImageId,
+    });
+    if (itemsOf(imagesSet).length === 0)
+      throw new Refusal('InvalidAMIID.NotFound', `The image '${ImageId}' does not exist`);
+  }
 
   for (const group of structuresOf(exchange.params, 'NetworkInterface').flatMap((nic) =>
     listOf(nic, 'SecurityGroupId'),

@@ -1,0 +1,235 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { paginateDescribeInstances } from '@aws-sdk/client-ec2';
+import { expect, test } from 'vitest';
+import { awsAt } from '../support/account.js';
+import { aws, ec2, find, launch, outcome, proxy, run, subnets, useProxy } from '../support/proxy/harness.js';
+import { FOR_EVER } from '../support/waiting.js';
+
+useProxy();
+
+const tagged = (ResourceType, tags) => ({
+  ResourceType,
+  Tags: Object.entries(tags).map(([Key, Value]) => ({ Key, Value })),
+});
+const filter = (Name, ...Values) => ({ Filters: [{ Name, Values }] });
+const terminate = (...InstanceIds) => ec2.terminateInstances({ InstanceIds });
+const stateOf = async (id, client = ec2) => (await find({ InstanceIds: [id] }, client))[0].State.Name;
+const allocateHost = async (overrides = {}) =>
+  (await ec2.allocateHosts({ AvailabilityZone: 'us-east-1a', InstanceType: 'm5.large', Quantity: 1, ...overrides }))
+    .HostIds[0];
+
+test('launches once for a client token in a zone', async () => {
+  const request = { ClientToken: 'token', SubnetId: subnets[0].SubnetId };
+  const [id, repeat] = await Promise.all([launch(request), launch(request)]);
+  expect(repeat).toBe(id);
+  expect(await outcome(run({ ...request, UserData: 'eA==' }))).toBe('IdempotentParameterMismatch');
+  await launch();
+  expect(await find(filter('client-token', 'token'))).toMatchObject([{ InstanceId: id, ClientToken: 'token' }]);
+  expect(await launch({ ...request, SubnetId: subnets[1].SubnetId })).not.toBe(id);
+
+  await terminate(id);
+  expect(await outcome(run(request))).toBe('IdempotentInstanceTerminated');
+  proxy.configure({ replayAfterTermination: 'instance' });
+  expect((await run(request)).Instances).toMatchObject([{ InstanceId: id, State: { Name: 'terminated' } }]);
+});
+
+test('launches with every option that the engine sends', async () => {
+  const { GroupId } = await ec2.createSecurityGroup({
+    GroupName: 'node',
+    Description: 'node',
+    VpcId: subnets[0].VpcId,
+  });
+  const id = await launch({
+    NetworkInterfaces: [
+      { DeviceIndex: 0, SubnetId: subnets[1].SubnetId, Groups: [GroupId], AssociatePublicIpAddress: true },
+    ],
+    IamInstanceProfile: { Name: 'nodes' },
+    BlockDeviceMappings: [
+      { DeviceName: '/dev/sda1', Ebs: { VolumeSize: 120, Encrypted: true, DeleteOnTermination: true } },
+    ],
+    Placement: { GroupName: 'spread', PartitionNumber: 1, Tenancy: 'dedicated' },
+    InstanceMarketOptions: { MarketType: 'spot', SpotOptions: { MaxPrice: '0.1' } },
+    CapacityReservationSpecification: { CapacityReservationTarget: { CapacityReservationId: 'cr-1' } },
+    CpuOptions: { AmdSevSnp: 'enabled' },
+    TagSpecifications: ['instance', 'volume', 'network-interface'].map((type) => tagged(type, { 'a/b': ' <c> & 007' })),
+  });
+  const interfaces = async () => (await ec2.describeNetworkInterfaces(filter('tag-key', 'a/b'))).NetworkInterfaces;
+
+  expect(await find({ InstanceIds: [id] })).toMatchObject([
+    {
+      SubnetId: subnets[1].SubnetId,
+      SecurityGroups: [{ GroupId }],
+      PublicIpAddress: expect.any(String),
+      InstanceLifecycle: 'spot',
+      Tags: [{ Key: 'a/b', Value: ' <c> & 007' }],
+    },
+  ]);
+  expect(await interfaces()).toHaveLength(1);
+  await terminate(id);
+  expect(await stateOf(id)).toBe('terminated');
+  expect(await interfaces()).toEqual([]);
+});
+
+test('refuses the launches that AWS refuses', async () => {
+  const manyTags = Object.fromEntries(Array.from({ length: 51 }, (_, index) => [`k${index}`, '']));
+  const { SubnetId } = subnets[0];
+  const cases = [
+    [{ UserData: Buffer.alloc(16_385).toString('base64') }, 'InvalidParameterValue'],
+    [{ TagSpecifications: [tagged('volume', manyTags)] }, 'TagLimitExceeded'],
+    [
+      {
+        TagSpecifications: [tagged('instance', { 'a/b': '' })],
+        MetadataOptions: { InstanceMetadataTags: 'enabled' },
+      },
+      'InvalidParameterValue',
+    ],
+    [
+      {
+        TagSpecifications: [tagged('network-interface', { a: '' })],
+        NetworkInterfaces: [{ NetworkInterfaceId: 'eni-1' }],
+      },
+      'InvalidParameterValue',
+    ],
+    [{ ImageId: 'ami-00000000' }, 'InvalidAMIID.NotFound'],
+    [{ SubnetId: 'subnet-00000000' }, 'InvalidSubnetID.NotFound'],
+    [{ NetworkInterfaces: [{ DeviceIndex: 0, SubnetId, Groups: ['sg-00000000'] }] }, 'InvalidGroup.NotFound'],
+    [{ UserData: Buffer.alloc(16_384).toString('base64'), DryRun: true }, 'DryRunOperation'],
+  ];
+  for (const [overrides, code] of cases) expect(await outcome(run(overrides))).toBe(code);
+  expect(await find({})).toEqual([]);
+});
+
+test('finds instances by filter, page by page', async () => {
+  const ids = [];
+  for (const name of ['a', 'a.b', 'a', 'a']) {
+    ids.push(await launch({ TagSpecifications: [tagged('instance', { 'millwright/cluster': name })] }));
+  }
+  const found = [];
+  for await (const page of paginateDescribeInstances(
+    { client: ec2, pageSize: 2 },
+    filter('tag:millwright/cluster', 'a'),
+  )) {
+    found.push(page.Reservations.length);
+  }
+  const strangers = Array.from({ length: 199 }, (_, index) => `i-${index}`);
+  expect(found).toEqual([2, 1]);
+  expect(await find(filter('instance-id', ...strangers, ids[1]))).toMatchObject([{ InstanceId: ids[1] }]);
+  expect(await outcome(find(filter('instance-id', ...strangers, ...ids)))).toBe('FilterLimitExceeded');
+});
+
+test('fails a whole call for one unknown id', async () => {
+  const ids = [await launch(), 'i-00000000'];
+  expect(await outcome(find({ InstanceIds: ids }))).toBe('InvalidInstanceID.NotFound');
+  expect(await outcome(terminate(...ids))).toBe('InvalidInstanceID.NotFound');
+  expect(await outcome(ec2.createTags({ Resources: ids, Tags: [{ Key: 'a', Value: 'b' }] }))).toBe(
+    'InvalidInstanceID.NotFound',
+  );
+  expect(await outcome(ec2.terminateInstances({ InstanceIds: [ids[0]], DryRun: true }))).toBe('DryRunOperation');
+  expect(await stateOf(ids[0])).toBe('running');
+});
+
+test("spares a protected instance's zone and terminates the rest", async () => {
+  const guarded = await launch({ SubnetId: subnets[0].SubnetId, DisableApiTermination: true });
+  const ids = [
+    guarded,
+    await launch({ SubnetId: subnets[0].SubnetId }),
+    await launch({ SubnetId: subnets[1].SubnetId }),
+  ];
+  const states = () => Promise.all(ids.map((id) => stateOf(id)));
+  expect(await outcome(terminate(...ids))).toBe('OperationNotPermitted');
+  expect(await states()).toEqual(['running', 'running', 'terminated']);
+  await ec2.modifyInstanceAttribute({ InstanceId: guarded, DisableApiTermination: { Value: false } });
+  await terminate(...ids);
+  expect(await states()).toEqual(['terminated', 'terminated', 'terminated']);
+});
+
+test('hides what is new while reads lag', async () => {
+  proxy.configure({ lagMs: FOR_EVER });
+  const [id, host, { AllocationId }] = await Promise.all([launch(), allocateHost(), ec2.allocateAddress({})]);
+  const visible = async () =>
+    [await find({}), (await ec2.describeHosts({})).Hosts, (await ec2.describeAddresses({})).Addresses].flat();
+
+  expect(await visible()).toEqual([]);
+  expect(await outcome(terminate(id))).toBe('InvalidInstanceID.NotFound');
+  expect(await outcome(ec2.releaseAddress({ AllocationId }))).toBe('InvalidAllocationID.NotFound');
+  expect((await ec2.releaseHosts({ HostIds: [host] })).Unsuccessful).toHaveLength(1);
+  expect(await stateOf(id, awsAt(proxy.directEndpoint).ec2)).toBe('running');
+  proxy.configure({ lagMs: 100 });
+  await sleep(110);
+  expect(await visible()).toHaveLength(3);
+});
+
+test('shows a termination late while reads lag', async () => {
+  const id = await launch();
+  proxy.configure({ lagMs: FOR_EVER });
+  await terminate(id);
+  expect(await find(filter('instance-state-name', 'running'))).toHaveLength(1);
+  expect(proxy.launches[0].terminatedAt).toBeDefined();
+  proxy.configure({ lagMs: 0 });
+  await expect.poll(() => stateOf(id)).toBe('terminated');
+});
+
+test('takes an instance slowly through its states, and holds its dependents to them', async () => {
+  proxy.configure({ pendingMs: FOR_EVER, shuttingDownMs: FOR_EVER });
+  const HostId = await allocateHost();
+  const id = await launch({
+    Placement: { HostId },
+    ClientToken: 'token',
+    TagSpecifications: [tagged('instance', { a: 'b' })],
+  });
+  const { AllocationId } = await ec2.allocateAddress({});
+  const { TargetGroups } = await aws.elbv2.createTargetGroup({
+    Name: 'api',
+    Protocol: 'TCP',
+    Port: 6443,
+    VpcId: subnets[0].VpcId,
+  });
+  const target = { TargetGroupArn: TargetGroups[0].TargetGroupArn, Targets: [{ Id: id }] };
+  const attach = async () => [
+    await stateOf(id),
+    await outcome(aws.elbv2.registerTargets(target)),
+    await outcome(ec2.associateAddress({ AllocationId, InstanceId: id })),
+  ];
+  const release = async () => [
+    await stateOf(id),
+    await outcome(aws.elbv2.deregisterTargets(target)),
+    await outcome(ec2.releaseAddress({ AllocationId })),
+    (await ec2.releaseHosts({ HostIds: [HostId] })).Unsuccessful[0]?.Error.Code ?? 'ok',
+  ];
+
+  expect(await attach()).toEqual(['pending', 'InvalidTargetException', 'IncorrectInstanceState']);
+  proxy.configure({ pendingMs: 0 });
+  expect(await attach()).toEqual(['running', 'ok', 'ok']);
+  await terminate(id);
+  expect(await release()).toEqual(['shutting-down', 'ok', 'InvalidIPAddress.InUse', 'Client.InvalidHost.Occupied']);
+  expect(proxy.launches).toEqual([
+    { instanceId: id, tags: { a: 'b' }, token: 'token', launchedAt: expect.any(Number) },
+  ]);
+  proxy.configure({ shuttingDownMs: 0 });
+  expect((await ec2.describeAddresses({})).Addresses[0].AssociationId).toBeUndefined();
+  expect(await release()).toEqual(['terminated', 'ok', 'ok', 'ok']);
+  expect(proxy.launches[0].terminatedAt).toBeGreaterThan(proxy.launches[0].launchedAt);
+});
+
+test('lets the next instance die at launch', async () => {
+  proxy.configure({ dieAtLaunch: { code: 'Client.InvalidKMSKey.InvalidState', message: 'The key is disabled' } });
+  expect((await run()).Instances[0].State.Name).toBe('pending');
+  await run();
+  expect(await find({})).toMatchObject([
+    { State: { Name: 'terminated' }, StateReason: { Code: 'Client.InvalidKMSKey.InvalidState' } },
+    { State: { Name: 'running' } },
+  ]);
+});
+
+test('finds addresses and hosts by tag, and allocates a host once for a token', async () => {
+  const tags = { 'millwright/machine': 'a' };
+  const request = { ClientToken: 'token', TagSpecifications: [tagged('dedicated-host', tags)] };
+  const [HostId, repeat] = await Promise.all([allocateHost(request), allocateHost(request), allocateHost()]);
+  await ec2.allocateAddress({ PublicIpv4Pool: 'ipv4pool-ec2-1', TagSpecifications: [tagged('elastic-ip', tags)] });
+  await ec2.allocateAddress({});
+  const mine = filter('tag:millwright/machine', 'a');
+
+  expect(repeat).toBe(HostId);
+  expect((await ec2.describeHosts({ Filter: mine.Filters })).Hosts).toMatchObject([{ HostId }]);
+  expect((await ec2.describeAddresses(mine)).Addresses).toMatchObject([{ PublicIpv4Pool: 'ipv4pool-ec2-1' }]);
+});

@@ -64,19 +64,17 @@ export function createClients({ region, identity }: Principal, timeoutMs: number
   };
 }
 
-/** Early, because a presigned URL dies with the credentials that signed it. */
-const REFRESH_BEFORE_EXPIRY_MS = 30 * 60_000;
-
+/** A role's credentials are renewed halfway through their life, because a presigned URL dies with them. */
 function assumeRole(sts: STSClient, identity: NonNullable<Cluster['identity']>): () => Promise<Credentials> {
+  const input = { RoleArn: identity.roleArn, ExternalId: identity.externalId, RoleSessionName: 'millwright' };
   let current: Promise<Credentials> | undefined;
   let refreshAt = Infinity;
 
   async function assume(): Promise<Credentials> {
     refreshAt = Infinity;
     try {
-      const input = { RoleArn: identity.roleArn, ExternalId: identity.externalId, RoleSessionName: 'millwright' };
       const { Credentials: granted } = await sts.send(new AssumeRoleCommand(input));
-      refreshAt = (granted?.Expiration?.getTime() ?? 0) - REFRESH_BEFORE_EXPIRY_MS;
+      refreshAt = (Date.now() + (granted?.Expiration?.getTime() ?? 0)) / 2;
       return {
         accessKeyId: granted?.AccessKeyId ?? '',
         secretAccessKey: granted?.SecretAccessKey ?? '',
@@ -89,5 +87,7 @@ function assumeRole(sts: STSClient, identity: NonNullable<Cluster['identity']>):
     }
   }
 
-  return () => (current && Date.now() < refreshAt ? current : (current = assume()));
+  const provider = (): Promise<Credentials> => (current && Date.now() < refreshAt ? current : (current = assume()));
+  // Without this mark each SDK client keeps a copy of its own, and signs with it until five minutes before it expires.
+  return Object.assign(provider, { memoized: true });
 }

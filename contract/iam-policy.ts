@@ -39,10 +39,11 @@ export interface PolicyDocument {
 
 /** What these requests use. `force` is never implied: it is asked for by a delete. */
 export function featuresOf(cluster: Partial<Cluster> | undefined, machines: MachineEntry[]): IamFeature[] {
-  const specs = machines.flatMap(candidateSpecs);
-  const stores = machines
-    .filter(({ adopt }) => !adopt)
-    .map(({ bootstrap, spec }) => storeFor(bootstrap?.format ?? (spec.ignition ? 'ignition' : 'cloud-init'), spec));
+  const launched = machines.filter(({ adopt }) => !adopt);
+  const specs = launched.flatMap(candidateSpecs);
+  const stores = launched.map(({ bootstrap, spec }) =>
+    storeFor(bootstrap?.format ?? (spec.ignition ? 'ignition' : 'cloud-init'), spec),
+  );
   const volumes = specs.flatMap(({ rootVolume, nonRootVolumes = [] }) => [rootVolume ?? [], nonRootVolumes].flat());
   const used: Record<IamFeature, unknown> = {
     s3: cluster?.s3Bucket ?? stores.includes('s3'),
@@ -51,7 +52,7 @@ export function featuresOf(cluster: Partial<Cluster> | undefined, machines: Mach
     'ssm-parameter-store': stores.includes('ssm-parameter-store'),
     'instance-profile': specs.some((spec) => spec.iamInstanceProfile),
     'image-lookup': specs.some(({ ami }) => !ami?.id),
-    'eks-image': specs.some(({ ami }) => ami?.eksLookupType),
+    'eks-image': specs.some(({ ami }) => !ami?.id && ami?.eksLookupType),
     'load-balancers': [cluster?.controlPlaneTargetGroups, cluster?.controlPlaneClassicLoadBalancers].some(
       (list) => list?.length,
     ),
@@ -77,6 +78,16 @@ interface Scope extends Record<'objects' | 'secrets' | 'parameters' | 'eksParame
   ifTaggedAsOurs: PolicyStatement['Condition'];
 }
 
+const PARTITIONS: [regionPrefix: string, partition: string][] = [
+  ['cn-', 'aws-cn'],
+  ['us-gov-', 'aws-us-gov'],
+  ['us-iso-', 'aws-iso'],
+  ['us-isob-', 'aws-iso-b'],
+  ['eu-isoe-', 'aws-iso-e'],
+  ['us-isof-', 'aws-iso-f'],
+  ['eusc-', 'aws-eusc'],
+];
+
 function scopeOf(cluster: Partial<Cluster> | undefined): Scope {
   const {
     name = '*',
@@ -85,7 +96,7 @@ function scopeOf(cluster: Partial<Cluster> | undefined): Scope {
     controlPlaneTargetGroups,
     controlPlaneClassicLoadBalancers,
   } = cluster ?? {};
-  const partition = region.startsWith('cn-') ? 'aws-cn' : region.startsWith('us-gov-') ? 'aws-us-gov' : 'aws';
+  const partition = PARTITIONS.find(([prefix]) => region.startsWith(prefix))?.[1] ?? 'aws';
   const arn = (service: string, resource: string): string => `arn:${partition}:${service}:${region}:*:${resource}`;
   const bucket = `arn:${partition}:s3:::${s3Bucket?.name ?? '*'}`;
   const balancers = [
@@ -231,17 +242,28 @@ function policyOf(grants: Grant[]): PolicyDocument {
   return { Version: '2012-10-17', Statement };
 }
 
-/** With `cluster.identity`, the worker policy belongs on that role, and the worker itself needs only `sts:AssumeRole`. */
-export function iamPolicies({ features, cluster }: { features: readonly IamFeature[]; cluster?: Partial<Cluster> }): {
+export interface IamPolicies {
+  /** For the worker's own credentials or, with `cluster.identity`, for that role. */
   worker: PolicyDocument;
+  /** With `cluster.identity`, all that the worker's own credentials need. */
+  assumeRole?: PolicyDocument;
   instance?: PolicyDocument;
-} {
+}
+
+export function iamPolicies({
+  features,
+  cluster,
+}: {
+  features: readonly IamFeature[];
+  cluster?: Partial<Cluster>;
+}): IamPolicies {
   const scope = scopeOf(cluster);
   const wanted = IAM_FEATURES.filter((feature) => features.includes(feature));
   const forWorker = workerGrants(scope);
   const forInstance = wanted.flatMap((feature) => instanceGrants(scope, cluster)[feature] ?? []);
   return {
     worker: policyOf([...forWorker.always, ...wanted.flatMap((feature) => forWorker[feature])]),
+    ...(cluster?.identity && { assumeRole: policyOf([['AssumeRole', 'sts:AssumeRole', [cluster.identity.roleArn]]]) }),
     ...(forInstance.length > 0 && { instance: policyOf(forInstance) }),
   };
 }

@@ -5,6 +5,11 @@ export function marketOf(spec: MachineSpec): NonNullable<MachineSpec['marketType
   return spec.marketType ?? (spec.spotMarketOptions ? 'Spot' : 'OnDemand');
 }
 
+/** An instance stays with a host that was allocated for it. */
+export function affinityOf(spec: MachineSpec): MachineSpec['hostAffinity'] {
+  return spec.hostAffinity ?? (spec.dynamicHostAllocation && 'host');
+}
+
 export function withFallback(spec: MachineSpec, fallback: Fallback): MachineSpec {
   const overlaid = { ...spec, ...fallback };
   if (fallback.marketType === 'OnDemand') delete overlaid.spotMarketOptions;

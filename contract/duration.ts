@@ -2,7 +2,7 @@ const UNIT_MS: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, μs: 1e
 const TERM = '(\\d+(?:\\.\\d*)?|\\.\\d+)(ns|us|µs|μs|ms|s|m|h)';
 
 /** A duration as Go writes it, and not negative. */
-export const DURATION_PATTERN = new RegExp(`^(?:0|(?:${TERM})+)$`);
+export const DURATION_PATTERN = new RegExp(`^\\+?(?:0|(?:${TERM})+)$`);
 
 /** The duration in whole milliseconds, or `undefined` if the text is not one. */
 export function parseDuration(text: string): number | undefined {
@@ -18,11 +18,12 @@ export function milliseconds(text: string): number {
   return ms;
 }
 
-export function formatDuration(ms: number): string {
+export function formatDuration(exactMs: number): string {
+  const ms = Math.round(exactMs);
   const terms: [number, string][] = [
     [Math.floor(ms / 3600e3), 'h'],
     [Math.floor(ms / 60e3) % 60, 'm'],
-    [(Math.round(ms) % 60e3) / 1e3, 's'],
+    [(ms % 60e3) / 1e3, 's'],
   ];
   return terms.map(([amount, unit]) => (amount ? `${amount}${unit}` : '')).join('') || '0s';
 }

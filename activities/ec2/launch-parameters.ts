@@ -5,7 +5,7 @@ import type {
   ResourceType,
   RunInstancesRequest,
 } from '@aws-sdk/client-ec2';
-import { marketOf } from '../../contract/candidates.js';
+import { affinityOf, marketOf } from '../../contract/candidates.js';
 import type { MachineSpec, Volume } from '../../contract/schemas/spec.js';
 import type { Tags } from '../../contract/tags.js';
 import { toTagList } from '../aws/tags.js';
@@ -66,7 +66,7 @@ export function launchParameters(input: LaunchInput): RunInstancesRequest {
       GroupName: spec.placementGroupName,
       PartitionNumber: spec.placementGroupPartition,
       HostId: input.allocatedHostId ?? spec.hostID,
-      Affinity: spec.tenancy === 'host' ? spec.hostAffinity : undefined,
+      Affinity: spec.tenancy === 'host' ? affinityOf(spec) : undefined,
     }),
     InstanceMarketOptions: marketOptions(spec),
     CapacityReservationSpecification: unlessEmpty({

@@ -26,6 +26,8 @@ interface Subnet {
   vpcId: string;
 }
 
+type Subnets = [Subnet, ...Subnet[]];
+
 export async function resolveNetwork(
   aws: Aws,
   cluster: Cluster,
@@ -40,10 +42,7 @@ export async function resolveNetwork(
     return { ...(await placeOfInterfaces(aws, networkInterfaces)), securityGroupIds: [], warnings };
   }
 
-  const isOwn = spec.subnet?.id ?? spec.subnet?.filters?.[0];
-  const [{ subnetId, availabilityZone, vpcId }, ...others] = isOwn
-    ? await findSubnets(aws, spec.subnet ?? {}, 'spec.subnet')
-    : await findSubnets(aws, cluster.subnets?.[0] ?? {}, 'cluster.subnets[0]');
+  const [{ subnetId, availabilityZone, vpcId }, ...others] = await subnetsFor(aws, cluster, spec.subnet);
   const extraGroups = await Promise.all(
     additional.map((group, index) => findGroups(aws, group, vpcId, `spec.additionalSecurityGroups[${index}]`)),
   );
@@ -55,24 +54,40 @@ export async function resolveNetwork(
   };
 }
 
+/** Best first. Filters can match all over an account, so the cluster's own subnets lead, then the rest of its VPC. */
+async function subnetsFor(aws: Aws, cluster: Cluster, reference: ResourceReference = {}): Promise<Subnets> {
+  const { subnets: listed = [] } = cluster;
+  const clusterDefault = (): Promise<Subnets> => findSubnets(aws, listed[0] ?? {}, 'cluster.subnets[0]');
+  if (!reference.id && !reference.filters?.length) return clusterDefault();
+
+  const matches = await findSubnets(aws, reference, 'spec.subnet');
+  if (matches.length === 1 || listed.length === 0) return matches;
+  const [{ vpcId: clusterVpc }] = await clusterDefault();
+  const distance = ({ subnetId, vpcId }: Subnet): number =>
+    listed.some(({ id }) => id === subnetId) ? 0 : vpcId === clusterVpc ? 1 : 2;
+  return matches.toSorted((a, b) => distance(a) - distance(b)) as Subnets;
+}
+
 function groupsForRole(cluster: Cluster, role: Role, spec: MachineSpec): string[] {
   const groups = { ...cluster.securityGroups, ...spec.securityGroupOverrides };
   const ids = [groups.node, groups.lb, groups['node-eks-additional'], role === 'control-plane' && groups.controlplane];
   return ids.filter((id) => typeof id === 'string');
 }
 
+/** Not escaped: in filters that the user wrote, `*` and `?` are meant as wildcards. */
 function ec2Filters({ filters = [] }: ResourceReference): Filter[] {
   return filters.map(({ name, values }) => ({ Name: name, Values: values }));
 }
 
-function describeFilters({ filters = [] }: ResourceReference): string {
-  return filters.map(({ name, values }) => `${name}=${values.join(',')}`).join(' and ');
+function describeReference({ id, filters = [] }: ResourceReference): string {
+  return [...(id ? [id] : []), ...filters.map(({ name, values }) => `${name}=${values.join(',')}`)].join(' and ');
 }
 
-function findSubnets(aws: Aws, reference: ResourceReference, parent: string): Promise<[Subnet, ...Subnet[]]> {
-  const path = `${parent}.${reference.id ? 'id' : 'filters'}`;
+function findSubnets(aws: Aws, reference: ResourceReference, parent: string): Promise<Subnets> {
+  const { id, filters = [] } = reference;
+  const path = `${parent}.${filters.length > 0 ? 'filters' : 'id'}`;
   return aws.lookups.get(['subnets', reference, path], async () => {
-    const input = reference.id ? { SubnetIds: [reference.id] } : { Filters: ec2Filters(reference) };
+    const input = { ...(id && { SubnetIds: [id] }), ...(filters.length > 0 && { Filters: ec2Filters(reference) }) };
     const found = await allPages(
       (NextToken) => aws.clients.ec2.send(new DescribeSubnetsCommand({ ...input, NextToken })),
       ({ Subnets }) => Subnets,
@@ -85,7 +100,7 @@ function findSubnets(aws: Aws, reference: ResourceReference, parent: string): Pr
       }))
       .sort((a, b) => a.subnetId.localeCompare(b.subnetId));
     if (first) return [first, ...others];
-    throw RequestError.at(path, `no subnet in ${aws.region} matches ${reference.id ?? describeFilters(reference)}`);
+    throw RequestError.at(path, `no subnet in ${aws.region} matches ${describeReference(reference)}`);
   });
 }
 
@@ -99,7 +114,7 @@ async function findGroups(aws: Aws, reference: ResourceReference, vpcId: string,
       ({ SecurityGroups }) => SecurityGroups,
     ).catch(blaming(path));
     if (found.length > 0) return found.map(({ GroupId = '' }) => GroupId).sort();
-    throw RequestError.at(path, `no security group in ${vpcId} matches ${describeFilters(reference)}`);
+    throw RequestError.at(path, `no security group in ${vpcId} matches ${describeReference(reference)}`);
   });
 }
 

@@ -47,7 +47,7 @@ export async function resolveCandidates(
   order: MachineOrder,
 ): Promise<Pick<LaunchPlan, 'candidates' | 'warnings'>> {
   const candidates: Candidate[] = [];
-  const warnings = new Set<string>();
+  const warnings = new Set(ignoredFields(order.spec));
   for (const [index, spec] of candidateSpecs(order).entries()) {
     const [image, { warnings: noted, ...network }] = await Promise.all([
       resolveImage(aws, order.cluster, spec, order.kubernetesVersion),
@@ -59,6 +59,18 @@ export async function resolveCandidates(
     for (const warning of noted) warnings.add(warning);
   }
   return { candidates, warnings: [...warnings] };
+}
+
+/** CAPA takes these and does nothing with them, so they are not refused. */
+function ignoredFields({ ami, ignition }: MachineSpec): string[] {
+  const isInline = ignition?.storageType === 'UnencryptedUserData';
+  const pointerFields = (['proxy', 'tls'] as const).filter((field) => Object.keys(ignition?.[field] ?? {}).length > 0);
+  return [
+    ...(ami?.id && ami.eksLookupType ? ['spec.ami.eksLookupType is ignored: spec.ami.id names the image'] : []),
+    ...(isInline ? pointerFields : []).map(
+      (field) => `spec.ignition.${field} is ignored: with UnencryptedUserData, it belongs in the config itself`,
+    ),
+  ];
 }
 
 /** The spec itself has resolved by now, so the fault lies in what the fallback changed. */

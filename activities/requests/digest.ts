@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { marketOf, namedInstanceId } from '../../contract/candidates.js';
+import { affinityOf, marketOf, namedInstanceId } from '../../contract/candidates.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
 import { isObject } from '../../contract/validation/parse.js';
@@ -17,6 +17,10 @@ const V1_DEFAULTS: Record<string, unknown> = {
   'instanceMetadataOptions.httpPutResponseHopLimit': 1,
   'instanceMetadataOptions.httpTokens': 'required',
   'instanceMetadataOptions.instanceMetadataTags': 'disabled',
+  'nonRootVolumes[].iops': 0,
+  'nonRootVolumes[].throughput': 0,
+  'rootVolume.iops': 0,
+  'rootVolume.throughput': 0,
   assignPrimaryIPv6: 'disabled',
   hostAffinity: 'default',
   marketType: 'OnDemand',
@@ -25,11 +29,12 @@ const V1_DEFAULTS: Record<string, unknown> = {
   uncompressedUserData: true,
 };
 
-const IGNORED = new Set(['providerID', 'cloudInit.secretPrefix', 'cloudInit.secretCount']);
+const IGNORED = new Set(['providerID', 'cloudInit.secretPrefix', 'cloudInit.secretCount', 'rootVolume.deviceName']);
 const MEANINGFUL_WHEN_EMPTY = new Set(['elasticIpPool', 'dynamicHostAllocation']);
 
 export function specDigest(role: Role, spec: MachineSpec): string {
-  const normal = canonical({ ...spec, marketType: marketOf(spec), instanceID: namedInstanceId(spec) }, '');
+  const implied = { marketType: marketOf(spec), hostAffinity: affinityOf(spec), instanceID: namedInstanceId(spec) };
+  const normal = canonical({ ...spec, ...implied }, '');
   return `v1:${sha256(JSON.stringify([role, normal ?? null])).slice(0, 32)}`;
 }
 

@@ -16,7 +16,7 @@ const volume = z.strictObject({
   encryptionKey: z.string().optional(),
 });
 
-const proxyUrl = z.string().regex(/^https?:\/\/[^\s/]+\S*$/, 'must be an http:// or https:// URL');
+const proxyUrl = z.string().regex(/^https?:\/\/[^\s/]\S*$/, 'must be an http:// or https:// URL');
 
 const ignition = z.strictObject({
   version: z.enum(['2.3', '3.0', '3.1', '3.2', '3.3', '3.4', '3.5', '3.6']).optional(),

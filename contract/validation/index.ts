@@ -2,10 +2,8 @@ import { type Problem, RequestError } from '../failures.js';
 import { uniqueBy } from '../lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
-import { specSchema } from '../schemas/spec.js';
 import { dataSourceProblems, machineRuleProblems } from './machine-rules.js';
 import { isObject, schemaProblems, soundFields, under, withoutBlanks } from './parse.js';
-import { specRuleProblems } from './spec-rules.js';
 
 /** Checks a workflow's argument, and throws one `RequestError` that lists all that is wrong with it. */
 export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
@@ -13,12 +11,6 @@ export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown
   const problems = [...schemaProblems(requestSchemas[workflow], request), ...ruleProblems(workflow, request)];
   if (problems.length > 0) throw new RequestError(distinct(problems));
   return request as RequestOf<W>;
-}
-
-/** For a spec that stands alone, as in a template. Paths are relative to the spec. */
-export function specProblems(input: unknown): Problem[] {
-  const spec = withoutBlanks(input);
-  return [...schemaProblems(specSchema, spec), ...specRuleProblems(soundFields(specSchema, spec))];
 }
 
 /** Moves a problem with one machine's request to where that field is in a `createMachines` request. */

@@ -5,7 +5,7 @@ import type { Cluster } from '../schemas/cluster.js';
 import { type Bootstrap, bootstrapSchema, type MachineEntry, machineEntrySchema } from '../schemas/requests.js';
 import { type MachineSpec, specSchema } from '../schemas/spec.js';
 import { storeFor } from '../stores.js';
-import { descriptiveTags, ENGINE_TAGS_ON_INSTANCE } from '../tags.js';
+import { descriptiveTags, ENGINE_TAGS_ON_INSTANCE, ownerTags } from '../tags.js';
 import { isObject, soundFields, under } from './parse.js';
 import { brokenRules, type Rule, specRuleProblems } from './spec-rules.js';
 
@@ -28,10 +28,11 @@ export function machineRuleProblems(request: Record<string, unknown>, cluster: P
       path.split('.').reduce<unknown>((at, key) => (at as Record<string, unknown> | undefined)?.[key], request) !==
       undefined,
   };
-  const rules = draft.adopt ? adoptionRules(draft) : [...launchRules(draft), ...deliveryRules(draft)];
+  // An adoption launches nothing, so a live machine is not refused for how it was once launched.
+  if (draft.adopt) return brokenRules([...adoptionRules(draft), ...tagRules(draft)]);
   return [
     ...under('spec', specRuleProblems(draft.spec)),
-    ...brokenRules([...rules, ...tagRules(draft)]),
+    ...brokenRules([...launchRules(draft), ...deliveryRules(draft), ...tagRules(draft)]),
     ...fallbackProblems(draft),
   ];
 }
@@ -46,8 +47,9 @@ export function dataSourceProblems(bootstrap: unknown): Problem[] {
   ]);
 }
 
-function adoptionRules({ given }: Draft): Rule[] {
+function adoptionRules({ spec: { instanceID, providerID }, given }: Draft): Rule[] {
   return [
+    [instanceID && providerID?.endsWith(`/${instanceID}`) === false, 'spec.instanceID', 'differs from providerID'],
     [!given('spec.providerID') && !given('spec.instanceID'), 'adopt', 'needs spec.providerID or spec.instanceID'],
     [given('bootstrap'), 'bootstrap', 'cannot go with adopt: the instance has already booted'],
     [given('fallbacks.0'), 'fallbacks', 'cannot go with adopt'],
@@ -78,7 +80,8 @@ function launchRules({ cluster, spec, kubernetesVersion, given }: Draft): Rule[]
 
 function deliveryRules({ spec, bootstrap: { format }, given }: Draft): Rule[] {
   if (!format) return [[!given('bootstrap') && !namedInstanceId(spec), 'bootstrap', 'is required']];
-  const usesCloudInit = spec.cloudInit?.insecureSkipSecretsManager === true || spec.cloudInit?.secureSecretsBackend;
+  // CAPA writes the default store into every spec without `ignition`, whatever the format.
+  const usesCloudInit = storeFor('cloud-init', spec) !== 'secrets-manager';
   return [
     [format === 'cloud-init' && spec.ignition, 'spec.ignition', 'cannot go with bootstrap.format cloud-init'],
     [
@@ -100,11 +103,13 @@ function deliveryRules({ spec, bootstrap: { format }, given }: Draft): Rule[] {
 }
 
 function tagRules({ cluster, spec }: Draft): Rule[] {
-  const onInstance = descriptiveTags({ name: '', ...cluster }, { name: '', role: 'node', spec });
-  const onHost = { ...onInstance, ...spec.dynamicHostAllocation?.tags };
-  const excess = Object.keys(onHost).length + ENGINE_TAGS_ON_INSTANCE - MAX_TAGS;
-  const message = `has ${excess} too many: EC2 allows ${MAX_TAGS} tags, the cluster's and the engine's included`;
-  return [[excess > 0, 'spec.additionalTags', message]];
+  const described = descriptiveTags({ name: '', ...cluster }, { name: '', role: 'node', spec });
+  const onInstance = Object.keys(described).length + ENGINE_TAGS_ON_INSTANCE;
+  const onHost = Object.keys({ ...described, ...spec.dynamicHostAllocation?.tags, ...ownerTags('', '', '') }).length;
+  const [count, path] =
+    onHost > onInstance ? [onHost, 'spec.dynamicHostAllocation.tags'] : [onInstance, 'spec.additionalTags'];
+  const message = `has ${count - MAX_TAGS} too many: EC2 allows ${MAX_TAGS} tags, the cluster's and the engine's included`;
+  return [[count > MAX_TAGS, path, message]];
 }
 
 function fallbackProblems(draft: Draft): Problem[] {

@@ -67,6 +67,8 @@ const TYPE_NAMES: Record<string, string> = {
   string: 'a string',
 };
 
+const SIZE_UNITS: Record<string, string> = { array: ' items', string: ' characters' };
+
 function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === 'unrecognized_keys') {
     const known = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
@@ -75,6 +77,11 @@ function plainMessage(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return 'is required';
   if (issue.code === 'invalid_type') return `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}`;
   if (issue.code === 'invalid_value') return `must be one of ${issue.values.map(String).join(', ')}`;
+  if (issue.code === 'too_big') return `must be at most ${issue.maximum}${SIZE_UNITS[issue.origin] ?? ''}`;
+  if (issue.code === 'too_small') {
+    const unit = SIZE_UNITS[issue.origin];
+    return unit && issue.minimum === 1 ? 'cannot be empty' : `must be at least ${issue.minimum}${unit ?? ''}`;
+  }
   return undefined;
 }
 

@@ -12,16 +12,20 @@ export function brokenRules(rules: Rule[]): Problem[] {
 
 /** The combinations that CAPA or EC2 refuses. Paths are relative to the spec. */
 export function specRuleProblems(spec: MachineSpec): Problem[] {
-  const areas = [volumeRules, networkRules, marketRules, placementRules, bootstrapRules, instanceRules];
+  const areas = [volumeRules, networkRules, marketRules, placementRules, bootstrapRules, metadataRules];
   return brokenRules(areas.flatMap((rulesFor) => rulesFor(spec)));
 }
 
 function volumeRules({ rootVolume, nonRootVolumes = [] }: MachineSpec): Rule[] {
-  const rulesFor = (path: string, { type, iops, throughput, encrypted, encryptionKey }: Volume): Rule[] => [
+  const rulesFor = (path: string, { type, iops, throughput }: Volume): Rule[] => [
     [(type === 'io1' || type === 'io2') && !iops, `${path}.iops`, 'is required for io1 and io2 volumes'],
     [iops && type && !['gp3', 'io1', 'io2'].includes(type), `${path}.iops`, 'is only for gp3, io1 and io2 volumes'],
     [throughput && type !== 'gp3', `${path}.throughput`, 'is only for gp3 volumes'],
-    [encryptionKey && encrypted === false, `${path}.encryptionKey`, 'cannot go with encrypted: false'],
+    [
+      type === 'gp3' && throughput && (throughput < 125 || throughput > 2000),
+      `${path}.throughput`,
+      'must be between 125 and 2000 (MiB/s)',
+    ],
   ];
   const devices = nonRootVolumes.map(({ deviceName }) => deviceName);
   return [
@@ -44,7 +48,7 @@ function networkRules(spec: MachineSpec): Rule[] {
   const groupRules = ({ id, filters }: ResourceReference, index: number): Rule => [
     Boolean(id) === Boolean(filters?.length),
     `additionalSecurityGroups[${index}]`,
-    'needs either id or filters, not both',
+    id ? 'needs either id or filters, not both' : 'needs id or filters',
   ];
   return [
     ...(spec.additionalSecurityGroups ?? []).map(groupRules),
@@ -93,22 +97,19 @@ function placementRules(spec: MachineSpec): Rule[] {
     [spec.hostAffinity === 'host' && notOnHost, 'hostAffinity', 'needs tenancy: host'],
     [spec.dynamicHostAllocation && notOnHost, 'dynamicHostAllocation', 'needs tenancy: host'],
     [spec.hostID && spec.dynamicHostAllocation, 'dynamicHostAllocation', 'cannot go with hostID'],
+    [
+      spec.dynamicHostAllocation && spec.hostAffinity === 'default',
+      'hostAffinity',
+      'must be host with dynamicHostAllocation, or a restart could leave the host empty and still paid for',
+    ],
   ];
 }
 
 function bootstrapRules({ cloudInit, ignition }: MachineSpec): Rule[] {
   const tooOld = ignition?.version === '2.3' || ignition?.version === '3.0';
-  const inline = ignition?.storageType === 'UnencryptedUserData';
-  const pointerRules = (['proxy', 'tls'] as const).flatMap((field): Rule[] => [
-    [ignition?.[field] && tooOld, `ignition.${field}`, 'needs ignition.version 3.1 or later'],
-    [
-      ignition?.[field] && inline,
-      `ignition.${field}`,
-      'is for fetching the config from the bucket; with UnencryptedUserData, put it in the config itself',
-    ],
-  ]);
   return [
-    ...pointerRules,
+    [ignition?.proxy && tooOld, 'ignition.proxy', 'needs ignition.version 3.1 or later'],
+    [ignition?.tls && tooOld, 'ignition.tls', 'needs ignition.version 3.1 or later'],
     [
       cloudInit?.insecureSkipSecretsManager && cloudInit.secureSecretsBackend,
       'cloudInit.secureSecretsBackend',
@@ -122,10 +123,8 @@ function bootstrapRules({ cloudInit, ignition }: MachineSpec): Rule[] {
   ];
 }
 
-function instanceRules({ ami, instanceID, providerID, instanceMetadataOptions }: MachineSpec): Rule[] {
+function metadataRules({ instanceMetadataOptions }: MachineSpec): Rule[] {
   return [
-    [ami?.id && ami.eksLookupType, 'ami.eksLookupType', 'cannot go with ami.id'],
-    [instanceID && providerID?.endsWith(`/${instanceID}`) === false, 'instanceID', 'differs from providerID'],
     [
       instanceMetadataOptions?.instanceMetadataTags === 'enabled',
       'instanceMetadataOptions.instanceMetadataTags',

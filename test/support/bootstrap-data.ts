@@ -1,0 +1,24 @@
+import type { Rig } from './rig.js';
+
+export const outcomes = ({ resources }) => resources.map(({ kind, outcome }) => `${kind} ${outcome}`);
+
+/** The user data of each launch that was sent, refused or not. */
+export function launchesSent({ proxy }: Rig) {
+  return proxy.calls
+    .filter(({ action }) => action === 'RunInstances')
+    .map(({ at, params }) => ({ at, userData: Buffer.from(params.UserData, 'base64').toString() }));
+}
+
+/** The presigned URL in an Ignition pointer or an include, if there is one. */
+export function presignedUrlIn(userData: Buffer | string) {
+  const [url] = /http:[^\s"]+X-Amz-Signature=[^\s"]+/.exec(userData.toString()) ?? [];
+  return url === undefined ? undefined : new URL(url);
+}
+
+/** Puts an object in a bucket of the caller's own. */
+export async function putSource({ aws, account }: Rig, Key: string, Body: string | Buffer) {
+  const Bucket = `installer-${account}`;
+  await aws.s3.createBucket({ Bucket });
+  await aws.s3.putObject({ Bucket, Key, Body });
+  return { object: { Bucket, Key }, bootstrap: { text: undefined, s3Uri: `s3://${Bucket}/${Key}` } };
+}

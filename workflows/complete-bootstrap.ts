@@ -46,9 +46,9 @@ async function removeData(
   status.enter('deleting', 'removing the bootstrap data');
   const removed = await tearDown(ref, data, DEFAULT_REMOVAL, status);
   const goneIds = removed.filter((result) => !remains(result)).flatMap(({ resource }) => resourceIds(resource));
-  if (removed.length > 0) {
+  if (goneIds.length > 0) {
     await MachineLock.hold(ref, { intent: 'clean' }, ({ ledger: { machine } }) => {
-      if (machine) noteRemoval(machine, data.flatMap(resourceIds), goneIds);
+      if (machine) noteRemoval(machine, goneIds);
       return Promise.resolve();
     });
   }
@@ -56,10 +56,10 @@ async function removeData(
   return reportOrFail(summarize(ref, removed, ({ kind }) => isBestEffort(cluster, kind)));
 }
 
-/** Data that stays is still the machine's, for its delete to try again. */
-function noteRemoval(machine: Incarnation, triedIds: string[], goneIds: string[]): void {
-  const isAmong = (ids: string[]) => (resource: Incarnation['resources'][number]) =>
-    resourceIds(resource).every((id) => ids.includes(id));
-  if (machine.resources.some(isAmong(triedIds))) machine.dataExpiresAt = undefined;
-  machine.resources = machine.resources.filter((resource) => !isAmong(goneIds)(resource));
+/** Data that stays is still the machine's, for its ttl and its delete to try again. */
+function noteRemoval(machine: Incarnation, goneIds: string[]): void {
+  machine.resources = machine.resources.filter(
+    (resource) => !resourceIds(resource).every((id) => goneIds.includes(id)),
+  );
+  if (ofKind(machine.resources, ...DATA_KINDS).length === 0) machine.dataExpiresAt = undefined;
 }

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { describeInstance } from '../support/account.js';
-import { launchesSent, outcomes } from '../support/bootstrap-data.js';
+import { launchesSent } from '../support/bootstrap-data.js';
+import { outcomesOf } from '../support/outcomes.js';
 import { cloudConfig, machine, noise, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
@@ -50,7 +51,7 @@ describe('completeBootstrap', () => {
 
     await rig.proxy.reset();
     expect(await rig.millwright.completeBootstrap({ cluster, name: 'm0' })).toEqual({ resources: [], warnings: [] });
-    expect(outcomes(await rig.millwright.deleteMachine({ cluster, name: 'm0' }))).toEqual(['instance deleted']);
+    expect(outcomesOf(await rig.millwright.deleteMachine({ cluster, name: 'm0' }))).toEqual(['instance deleted']);
     expect(storeCalls()).toEqual([]);
   });
 
@@ -85,6 +86,18 @@ describe('completeBootstrap', () => {
     expect(complaints()).toEqual(before);
   });
 
+  test('leaves what it could not remove to expire at its ttl', async () => {
+    const cluster = rig.cluster({ bestEffortDeleteSecrets: true });
+    // The first delete is refused whichever sends it, and on all but a very slow machine that is completeBootstrap.
+    const denial = rig.proxy.inject({ action: 'DeleteSecret', fault: 'denied' });
+    await rig.millwright.createMachine(request(cluster, { store: 'secrets-manager', bootstrap: { ttl: '4s' } }));
+
+    await rig.millwright.completeBootstrap({ cluster, name: 'm0' });
+
+    await until(async () => (await storedData()).length === 0);
+    expect(denial.hits).toBe(1);
+  });
+
   test('removes every version and marker of its object from a versioned bucket, and no other', async () => {
     const cluster = rig.cluster();
     const Bucket = cluster.s3Bucket.name;
@@ -100,7 +113,7 @@ describe('completeBootstrap', () => {
     await rig.aws.s3.deleteObject({ Bucket, Key });
     await rig.aws.s3.putObject({ Bucket, Key: `${Key}.backup`, Body: "someone else's" });
 
-    expect(outcomes(await rig.millwright.completeBootstrap({ cluster, name: 'm0' }))).toEqual(['object deleted']);
+    expect(outcomesOf(await rig.millwright.completeBootstrap({ cluster, name: 'm0' }))).toEqual(['object deleted']);
     expect(await storedData()).toEqual([{ kind: 'object', id: `${stored[0].id}.backup` }]);
   });
 });
@@ -136,14 +149,14 @@ describe.for(CHUNK_STORES)('a $kind that may not be deleted', ({ store, kind, de
 
     const completing = await failureOf(rig.millwright.completeBootstrap({ cluster, name: 'm0' }));
     expect(completing).toMatchObject({ type: 'CleanupIncomplete', details: { awsCode: 'AccessDeniedException' } });
-    expect(outcomes(completing.details.cleanup)).toEqual([`${kind} left-behind`]);
+    expect(outcomesOf(completing.details.cleanup)).toEqual([`${kind} left-behind`]);
 
     const deleting = await failureOf(rig.millwright.deleteMachine({ cluster, name: 'm0' }));
     expect(deleting).toMatchObject({ type: 'CleanupIncomplete', message: expect.stringContaining(deleteAction) });
     expect(await rig.kinds()).toEqual([kind]);
 
     denial.remove();
-    expect(outcomes(await rig.millwright.deleteMachine({ cluster, name: 'm0' }))).toContain(`${kind} deleted`);
+    expect(outcomesOf(await rig.millwright.deleteMachine({ cluster, name: 'm0' }))).toContain(`${kind} deleted`);
     expect(await rig.kinds()).toEqual([]);
   });
 
@@ -158,7 +171,7 @@ describe.for(CHUNK_STORES)('a $kind that may not be deleted', ({ store, kind, de
     });
     const report = await rig.millwright.deleteMachine({ cluster, name: 'm0' });
 
-    expect(outcomes(report)).toEqual(['instance deleted', `${kind} left-behind`]);
+    expect(outcomesOf(report)).toEqual(['instance deleted', `${kind} left-behind`]);
     expect(denial.hits).toBe(2);
     expect(await rig.kinds()).toEqual([kind]);
   });

@@ -5,7 +5,7 @@ import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Bootstrap } from '../../contract/schemas/requests.js';
 import { unseal } from '../../sealing/seal.js';
-import { AwsError } from '../aws/errors.js';
+import { AwsError, isAws } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 import { sha256 } from '../requests/digest.js';
 import { recordedRequest, type RequestSource } from '../requests/recorded-input.js';
@@ -55,7 +55,16 @@ async function download(engine: Pick<Engine, 'aws'>, cluster: Cluster, uri: stri
   const path = 'bootstrap.s3Uri';
   const [, Bucket, Key] = /^s3:\/\/([^/]+)\/(.+)$/.exec(uri) ?? [];
   const { clients } = await engine.aws.open(cluster);
-  const { Body, ContentLength = 0 } = await clients.s3.send(new GetObjectCommand({ Bucket, Key })).catch(blaming(path));
+  const { Body, ContentLength = 0 } = await clients.s3
+    .send(new GetObjectCommand({ Bucket, Key }))
+    .catch((error: unknown) => {
+      // S3's own advice is to use another endpoint, which a caller cannot do.
+      if (!isAws(error, 'PermanentRedirect', 'IllegalLocationConstraintException')) return blaming(path)(error);
+      throw RequestError.at(
+        path,
+        `its bucket is in another region. Use one in the cluster's region, ${cluster.region}`,
+      );
+    });
   if (ContentLength > MAX_BOOTSTRAP_BYTES) {
     (Body as Readable).destroy();
     throw RequestError.at(

@@ -1,13 +1,14 @@
 import { createHash } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 import { userDataOf } from '../support/account.js';
-import { launchesSent, outcomes, presignedUrlIn, putSource } from '../support/bootstrap-data.js';
+import { launchesSent, presignedUrlIn, putSource } from '../support/bootstrap-data.js';
+import { outcomesOf } from '../support/outcomes.js';
+import { Refusal } from '../support/proxy/reply.js';
 import { cloudConfig, ignition, noise, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { failureOf } from '../support/waiting.js';
+import { failureOf, until } from '../support/waiting.js';
 
 const rig = useRig();
 
@@ -46,7 +47,12 @@ test.for([
   const { instanceId } = await rig.millwright.createMachine(request(cluster, { store: row.store, bootstrap }));
 
   const settings = JSON.parse(/^\{"store".*/m.exec(await userDataOf(rig.aws, instanceId))[0]);
-  expect(settings).toMatchObject({ count: row.count, sha256: digest('sha256', text) });
+  expect(settings).toMatchObject({
+    count: row.count,
+    sha256: digest('sha256', text),
+    region: cluster.region,
+    endpoint: `${rig.proxy.endpoint}/`,
+  });
   expect(settings.prefix.startsWith(row.root)).toBe(true);
   const chunks = await Promise.all(
     Array.from({ length: row.count }, (_, index) => row.read(`${settings.prefix}/${index}`)),
@@ -54,15 +60,8 @@ test.for([
   expect(digest('sha256', gunzipSync(Buffer.concat(chunks)))).toBe(settings.sha256);
 
   const report = await rig.millwright.deleteMachine({ cluster, name: 'm0' });
-  expect(outcomes(report)).toEqual(['instance deleted', ...Array(row.count).fill(`${row.kind} deleted`)]);
+  expect(outcomesOf(report)).toEqual(['instance deleted', ...Array(row.count).fill(`${row.kind} deleted`)]);
   expect(await rig.holdings()).toEqual([]);
-});
-
-test('the fetcher is sent to the endpoint and region that the worker uses', async () => {
-  const { instanceId } = await rig.millwright.createMachine(request(rig.cluster(), { store: 'secrets-manager' }));
-  expect((await userDataOf(rig.aws, instanceId)).toString()).toContain(
-    `"region":"us-east-1","endpoint":"${rig.proxy.endpoint}/"`,
-  );
 });
 
 test('chunks that were stored before one was refused are rolled back', async () => {
@@ -74,7 +73,7 @@ test('chunks that were stored before one was refused are rolled back', async () 
   );
 
   expect(error).toMatchObject({ type: 'QuotaExceeded', details: { awsCode: 'ParameterLimitExceeded' } });
-  expect(outcomes(error.details.cleanup).filter((outcome) => outcome === 'parameter deleted')).toHaveLength(3);
+  expect(outcomesOf(error.details.cleanup).filter((outcome) => outcome === 'parameter deleted')).toHaveLength(3);
   expect(await rig.holdings()).toEqual([]);
 });
 
@@ -132,41 +131,55 @@ describe('a presigned URL', () => {
     );
   });
 
-  const LIFE_MS = 4000;
+  const LIFE_MS = 6000;
 
   function expiryOf({ userData }) {
     const signedAt = presignedUrlIn(userData).searchParams.get('X-Amz-Date');
     return Date.parse(signedAt.replace(/(....)(..)(..T..)(..)/, '$1-$2-$3:$4:')) + LIFE_MS;
   }
 
-  test.for(['InsufficientInstanceCapacity', 'RequestLimitExceeded'])(
-    'is signed afresh for a launch that met %s until the first one had expired',
-    async (error) => {
-      const cluster = rig.cluster({ s3Bucket: { presignedURLDuration: `${LIFE_MS}ms` } });
-      const refusals = rig.proxy.inject({ action: 'RunInstances', times: Infinity, fault: { error } });
-      const creating = rig.millwright.createMachine(request(cluster));
-      await refusals.hit;
-      const [first] = launchesSent(rig);
-      await sleep(expiryOf(first) - Date.now());
-      refusals.remove();
+  test('is signed afresh for a launch that had no capacity, or was throttled, until the first one died', async () => {
+    const cluster = rig.cluster({ s3Bucket: { presignedURLDuration: `${LIFE_MS}ms` } });
+    const launchesOf = (name) => launchesSent(rig).filter(({ userData }) => userData.includes(`/${name}/`));
 
-      const { instanceId } = await creating;
+    async function createAfter(code, name) {
+      async function refuseOnceExpired() {
+        await until(() => Date.now() > expiryOf(launchesOf(name)[0]));
+        throw new Refusal(code);
+      }
+      const match = ({ params }) => Object.values(params).includes(name);
+      rig.proxy.inject({ action: 'RunInstances', match, fault: { before: refuseOnceExpired } });
 
-      const last = launchesSent(rig).at(-1);
-      expect((await userDataOf(rig.aws, instanceId)).toString()).toBe(last.userData);
-      expect(last.at).toBeGreaterThanOrEqual(expiryOf(first));
-      expect(expiryOf(last)).toBeGreaterThan(last.at);
-      expect(await rig.kinds()).toEqual(['bucket', 'instance', 'object']);
-    },
-  );
+      const { instanceId } = await rig.millwright.createMachine(request(cluster, { name }));
 
-  test('is not made for Ignition with no presignedURLDuration, which needs a role instead', async () => {
-    const cluster = rig.cluster({ s3Bucket: { presignedURLDuration: undefined } });
+      const [first, second] = launchesOf(name);
+      expect((await userDataOf(rig.aws, instanceId)).toString()).toBe(second.userData);
+      expect(second.at).toBeGreaterThan(expiryOf(first));
+      expect(second.at).toBeLessThan(expiryOf(second));
+    }
 
-    const made = await rig.millwright.createMachine(request(cluster, { spec: { iamInstanceProfile: undefined } }));
-
-    const { source } = JSON.parse(await userDataOf(rig.aws, made.instanceId)).ignition.config.merge[0];
-    expect(await rig.holdings()).toContainEqual({ kind: 'object', id: source });
-    expect(made.warnings).toContainEqual(expect.stringContaining('spec.iamInstanceProfile is not set'));
+    await Promise.all([
+      createAfter('InsufficientInstanceCapacity', 'no-capacity'),
+      createAfter('RequestLimitExceeded', 'throttled'),
+    ]);
+    expect(await rig.kinds()).toEqual(['bucket', 'instance', 'instance', 'object', 'object']);
   });
+});
+
+test("with no presignedURLDuration the pointer has an s3:// address, beside the spec's settings", async () => {
+  const cluster = rig.cluster({ s3Bucket: { presignedURLDuration: undefined } });
+  const proxy = { httpsProxy: 'http://proxy.example:3128', noProxy: ['.internal'] };
+  const settings = { version: '3.4', proxy, tls: { certificateAuthorities: ['data:,ca'] } };
+  const spec = { ignition: settings, iamInstanceProfile: undefined };
+
+  const made = await rig.millwright.createMachine(request(cluster, { spec }));
+
+  const { id: source } = (await rig.holdings()).find(({ kind }) => kind === 'object');
+  expect(JSON.parse(await userDataOf(rig.aws, made.instanceId)).ignition).toEqual({
+    version: '3.4.0',
+    config: { merge: [{ source, verification: { hash: `sha512-${digest('sha512', ignition())}` } }] },
+    proxy,
+    security: { tls: { certificateAuthorities: [{ source: 'data:,ca' }] } },
+  });
+  expect(made.warnings).toEqual([expect.stringContaining('spec.iamInstanceProfile is not set')]);
 });

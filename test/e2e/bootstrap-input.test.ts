@@ -102,6 +102,14 @@ describe('bad data is refused before any AWS write, with its cause and without b
     ]);
   });
 
+  test('an object in another region', async () => {
+    const input = request(rig.cluster(), { bootstrap: await inS3(ignition(SECRET)) });
+    rig.proxy.inject({ action: 'GetObject', fault: { error: 'PermanentRedirect', status: 301 } });
+    expect(await refusalOf('createMachine', input)).toEqual([
+      "bootstrap.s3Uri: its bucket is in another region. Use one in the cluster's region, us-east-1",
+    ]);
+  });
+
   test('in a batch, every bad machine is named and no good one is begun', async () => {
     const machines = [
       machine({ name: 'good' }),

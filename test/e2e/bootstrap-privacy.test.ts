@@ -3,8 +3,9 @@ import { expect, test } from 'vitest';
 import { Millwright } from '../../client/index.js';
 import { generateKey, parseKeys } from '../../sealing/keys.js';
 import { userDataOf } from '../support/account.js';
-import { launchesSent, outcomes, presignedUrlIn, putSource } from '../support/bootstrap-data.js';
+import { launchesSent, presignedUrlIn, putSource } from '../support/bootstrap-data.js';
 import { discloses, readable, runsOn } from '../support/disclosure.js';
+import { outcomesOf } from '../support/outcomes.js';
 import { cloudConfig, ignition, machine, noise, request, STORES } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
@@ -152,10 +153,10 @@ test('after a rotation each key held opens, and a retired one fails clearly but 
   await Promise.all([create(older, 'older'), create(newer, 'newer')]);
   expect(await failureOf(create(retired, 'late'))).toMatchObject(unknownKey);
   const deleted = await clientWith('').deleteMachine({ cluster, name: 'veteran' });
-  expect(outcomes(deleted)).toEqual(['instance deleted', 'secret deleted']);
+  expect(outcomesOf(deleted)).toEqual(['instance deleted', 'secret deleted']);
   const interrupted = await inFlight;
   expect(interrupted).toMatchObject(unknownKey);
-  expect(outcomes(interrupted.details.cleanup)).toEqual(['instance deleted', 'secret deleted']);
+  expect(outcomesOf(interrupted.details.cleanup)).toEqual(['instance deleted', 'secret deleted']);
 
   expect(await rig.kinds()).toEqual(['instance', 'instance', 'secret', 'secret']);
   for (const key of [retired, older, newer]) expect(rig.worker.log()).not.toContain(key);

@@ -1,7 +1,5 @@
 import type { Rig } from './rig.js';
 
-export const outcomes = ({ resources }) => resources.map(({ kind, outcome }) => `${kind} ${outcome}`);
-
 /** The user data of each launch that was sent, refused or not. */
 export function launchesSent({ proxy }: Rig) {
   return proxy.calls
@@ -19,6 +17,6 @@ export function presignedUrlIn(userData: Buffer | string) {
 export async function putSource({ aws, account }: Rig, Key: string, Body: string | Buffer) {
   const Bucket = `installer-${account}`;
   await aws.s3.createBucket({ Bucket });
-  await aws.s3.putObject({ Bucket, Key, Body });
+  await aws.s3.putObject({ Bucket, Key, Body: Buffer.from(Body) });
   return { object: { Bucket, Key }, bootstrap: { text: undefined, s3Uri: `s3://${Bucket}/${Key}` } };
 }

@@ -1,8 +1,11 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
+import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { SSMClient } from '@aws-sdk/client-ssm';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
+import { CHUNK_STORES } from '../../activities/stores/index.js';
 import { type FetcherOptions, fetcherUserData, includeOnceUserData } from '../../activities/user-data/cloud-init.js';
 import { ignitionPointer } from '../../activities/user-data/ignition.js';
 import { checkUserDataSize, inlineUserData } from '../../activities/user-data/inline.js';
@@ -78,6 +81,27 @@ describe('the fetcher', () => {
     expect(userData.length).toBeLessThan(MAX_USER_DATA_BYTES - 2048);
     expect(fetcherUserData(options)).toEqual(userData);
     expect(userData.toString()).not.toContain('hunter2');
+  });
+
+  test.each([
+    ['secrets-manager', { region: 'eu-west-1' }, 'https://secretsmanager.eu-west-1.amazonaws.com/'],
+    ['secrets-manager', { region: 'cn-north-1' }, 'https://secretsmanager.cn-north-1.amazonaws.com.cn/'],
+    ['ssm-parameter-store', { region: 'us-iso-east-1' }, 'https://ssm.us-iso-east-1.c2s.ic.gov/'],
+    [
+      'ssm-parameter-store',
+      { region: 'us-east-1', useFipsEndpoint: true },
+      'https://ssm-fips.us-east-1.amazonaws.com/',
+    ],
+    ['ssm-parameter-store', { region: 'us-east-1', endpoint: 'https://a.example:8443/b' }, 'https://a.example:8443/b/'],
+  ])('is pointed at %s with %j by an address that takes no call to find', async (store, settings, expected) => {
+    const config = {
+      ...settings,
+      ignoreConfiguredEndpointUrls: true,
+      credentials: { accessKeyId: 'tester', secretAccessKey: 'none' },
+      requestHandler: { handle: () => Promise.reject(new Error('Nothing may be sent')) },
+    };
+    const offline = { secrets: new SecretsManagerClient(config), ssm: new SSMClient(config) };
+    expect(await CHUNK_STORES[store].endpoint({ clients: { offline } })).toBe(expected);
   });
 
   test('is sent unchanged whatever its settings hold, which follow as ASCII JSON', () => {

@@ -1,9 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Connection, isGrpcServiceError } from '@temporalio/client';
-import { loadClientConnectConfig } from '@temporalio/envconfig';
+import { Connection } from '@temporalio/client';
+import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import { NativeConnection } from '@temporalio/worker';
+import { hasStatus } from './grpc.js';
 import type { Logger } from './logging.js';
-import { SettingsError } from './settings.js';
+import { SettingsError, withoutEmpty } from './settings.js';
+
+export interface TemporalSettings {
+  namespace: string;
+  options: ClientConnectConfig['connectionOptions'];
+}
 
 export interface Connections {
   namespace: string;
@@ -14,37 +20,69 @@ export interface Connections {
 }
 
 const RETRY_MS = 1000;
-const REMIND_EVERY = 30;
+const REMIND_MS = 30_000;
+const ANSWER_WITHIN_MS = 5000;
+
+/** The `TEMPORAL_*` variables, over a profile in Temporal's configuration file. */
+export async function readTemporalSettings(env: NodeJS.ProcessEnv): Promise<TemporalSettings> {
+  try {
+    const { connectionOptions: options, namespace = 'default' } = loadClientConnectConfig({
+      overrideEnvVars: withoutEmpty(env),
+    });
+    // This connects to nothing, but refuses an address or a certificate that no wait would mend.
+    await Connection.lazy(options).close();
+    return { namespace, options };
+  } catch (error) {
+    const { message } = error as Error;
+    throw new SettingsError(`Temporal's settings (TEMPORAL_* and its config file) cannot be used: ${message}`);
+  }
+}
 
 /** Waits for as long as Temporal takes to come up. `undefined` if the worker is stopped first. */
-export async function connectToTemporal(logger: Logger, stop: AbortSignal): Promise<Connections | undefined> {
-  const { connectionOptions, namespace = 'default' } = temporalSettings();
-  const address = connectionOptions.address ?? 'localhost:7233';
-  for (let tries = 0; !stop.aborted; tries++) {
-    let client: Connection | undefined;
+export async function connectToTemporal(
+  { namespace, options }: TemporalSettings,
+  logger: Logger,
+  stop: AbortSignal,
+): Promise<Connections | undefined> {
+  let said = { message: '', at: 0 };
+  while (!stop.aborted) {
+    // Without the SDK's retries, the error says why the connection failed and not just that time ran out.
+    const probe = Connection.lazy({ ...options, interceptors: [] });
     try {
-      client = await Connection.connect({ ...connectionOptions, connectTimeout: '2 seconds' });
-      await client.workflowService.describeNamespace({ namespace });
-      return { namespace, client, native: await NativeConnection.connect(connectionOptions) };
+      await describeNamespace(probe, namespace);
+      return { namespace, native: await NativeConnection.connect(options), client: Connection.lazy(options) };
     } catch (error) {
-      await client?.close();
-      const lacksNamespace = client !== undefined && isGrpcServiceError(error) && error.message.includes('NOT_FOUND');
-      const advice = lacksNamespace
-        ? `Create namespace ${namespace}, or set TEMPORAL_NAMESPACE`
-        : 'Start it, or set TEMPORAL_ADDRESS';
-      if (tries % REMIND_EVERY === 0) logger.warn({ error }, `Waiting for Temporal at ${address}. ${advice}`);
-      await sleep(RETRY_MS, undefined, { signal: stop }).catch(() => undefined);
+      const message = `Waiting for Temporal at ${probe.options.address}. ${adviceFor(error, namespace)}`;
+      if (message !== said.message || Date.now() - said.at >= REMIND_MS) {
+        logger.warn({ error }, message);
+        said = { message, at: Date.now() };
+      }
+    } finally {
+      await probe.close();
     }
+    await sleep(RETRY_MS, undefined, { signal: stop }).catch(() => undefined);
   }
   return undefined;
 }
 
-function temporalSettings(): ReturnType<typeof loadClientConnectConfig> {
-  try {
-    return loadClientConnectConfig();
-  } catch (error) {
-    throw new SettingsError(
-      `Temporal's settings (TEMPORAL_* and its config file) cannot be read: ${(error as Error).message}`,
-    );
+export function isAnswering({ client, namespace }: Connections): Promise<boolean> {
+  return describeNamespace(client, namespace).then(
+    () => true,
+    () => false,
+  );
+}
+
+function describeNamespace(connection: Connection, namespace: string): Promise<unknown> {
+  const deadline = Date.now() + ANSWER_WITHIN_MS;
+  return connection.withDeadline(deadline, () => connection.workflowService.describeNamespace({ namespace }));
+}
+
+function adviceFor(error: unknown, namespace: string): string {
+  if (hasStatus(error, 'NOT_FOUND')) return `It has no namespace "${namespace}": create it, or set TEMPORAL_NAMESPACE`;
+  if (hasStatus(error, 'PERMISSION_DENIED', 'UNAUTHENTICATED')) {
+    return 'It refuses this worker: check TEMPORAL_API_KEY or the client certificate, and TEMPORAL_NAMESPACE';
   }
+  return String(error).includes('ECONNREFUSED')
+    ? 'Start it, or set TEMPORAL_ADDRESS'
+    : 'Check that it is up, and check TEMPORAL_ADDRESS and the TEMPORAL_TLS settings';
 }

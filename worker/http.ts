@@ -3,15 +3,15 @@ import { createServer, type Server } from 'node:http';
 import type { Registry } from 'prom-client';
 import { SettingsError } from './settings.js';
 
-/** Serves `/healthz` (the process is up), `/readyz` (it is polling Temporal) and `/metrics`. */
+/** Serves `/healthz` (the process is up), `/readyz` (it is polling, and Temporal answers) and `/metrics`. */
 export async function serveHealthAndMetrics(
   { host, port }: { host: string; port: number },
   registry: Registry,
-  isReady: () => boolean,
+  isReady: () => Promise<boolean>,
 ): Promise<Server> {
   async function answer(path: string | undefined): Promise<[status: number, body: string]> {
     if (path === '/healthz') return [200, 'ok\n'];
-    if (path === '/readyz') return isReady() ? [200, 'ok\n'] : [503, 'not polling Temporal\n'];
+    if (path === '/readyz') return (await isReady()) ? [200, 'ok\n'] : [503, 'not polling Temporal\n'];
     if (path === '/metrics') return [200, await registry.metrics()];
     return [404, 'try /healthz, /readyz or /metrics\n'];
   }

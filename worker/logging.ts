@@ -1,3 +1,4 @@
+import { format } from 'node:util';
 import type { Logger as TemporalLogger, LogLevel, LogMetadata } from '@temporalio/common';
 import { type Logger, pino } from 'pino';
 
@@ -11,6 +12,17 @@ export function createLogger(level: string): Logger {
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (label) => ({ level: label }) },
     serializers: { error: (error: unknown) => (error instanceof Error ? `${error.name}: ${error.message}` : error) },
+  });
+}
+
+/** Libraries give notice through the console and `process.emitWarning`, in lines that would not be JSON. */
+export function captureNotices(logger: Logger): void {
+  process.removeAllListeners('warning');
+  process.on('warning', ({ message }) => logger.warn(message));
+  for (const level of ['warn', 'error'] as const) console[level] = (...args) => logger[level](format(...args));
+  process.on('uncaughtException', (error) => {
+    logger.fatal({ err: error }, 'Worker has failed');
+    process.exit(1);
   });
 }
 

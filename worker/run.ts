@@ -1,12 +1,13 @@
 import { Client } from '@temporalio/client';
 import { Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { collectDefaultMetrics, Registry } from 'prom-client';
-import { type Connections, connectToTemporal } from './connection.js';
+import { type Connections, connectToTemporal, isAnswering, readTemporalSettings } from './connection.js';
 import { createActivities, workflowBundlePath } from './engine.js';
 import { serveHealthAndMetrics } from './http.js';
-import { createLogger, forTemporal, type Logger } from './logging.js';
-import { registerSearchAttributes } from './search-attributes.js';
-import { readKeys, readSettings, type WorkerSettings } from './settings.js';
+import { captureNotices, createLogger, forTemporal, type Logger } from './logging.js';
+import { chooseSearchAttributes } from './search-attributes.js';
+import { readKeys, readSettings, SettingsError, unknownSettings, type WorkerSettings } from './settings.js';
+import { stopSignal } from './shutdown.js';
 
 /** What the engine needs of any worker that runs it. */
 export const recommendedWorkerOptions = {
@@ -18,45 +19,66 @@ export const recommendedWorkerOptions = {
   stickyQueueScheduleToStartTimeout: '5 seconds',
 } satisfies Partial<WorkerOptions>;
 
+/** Time for the last results to reach Temporal. */
+const REPORTING_MS = 3000;
+
 /** Runs a worker with the settings in the environment, until SIGTERM or SIGINT has drained it. */
 export async function runWorker(): Promise<void> {
   const settings = readSettings(process.env);
-  readKeys(process.env);
   const logger = createLogger(settings.logLevel);
-  Runtime.install({
+  captureNotices(logger);
+  for (const warning of unknownSettings(process.env)) logger.warn(warning);
+  readKeys(process.env);
+
+  try {
+    await serve(settings, logger);
+  } catch (error) {
+    if (error instanceof SettingsError) throw error;
+    logger.fatal({ err: error }, 'Worker has failed');
+    process.exitCode = 1;
+  }
+}
+
+async function serve(settings: WorkerSettings, logger: Logger): Promise<void> {
+  const temporal = await readTemporalSettings(process.env);
+  // An AWS call that was sent just before the grace period ended still runs to its end.
+  const stop = stopSignal(logger, settings.shutdownGraceMs + settings.engine.awsTimeoutMs + REPORTING_MS);
+
+  const metrics = new Registry();
+  let isReady = (): Promise<boolean> => Promise.resolve(false);
+  const http = settings.httpAddress && (await serveHealthAndMetrics(settings.httpAddress, metrics, () => isReady()));
+  if (http) collectDefaultMetrics({ register: metrics });
+
+  const runtime = Runtime.install({
     logger: forTemporal(logger),
     shutdownSignals: [],
     telemetryOptions: { logging: { filter: { core: 'WARN', other: 'ERROR' }, forward: {} } },
   });
-
-  const stop = new AbortController();
-  for (const signal of ['SIGTERM', 'SIGINT']) process.once(signal, () => stop.abort());
-
-  let worker: Worker | undefined;
-  const metrics = new Registry();
-  const isReady = (): boolean => worker?.getState() === 'RUNNING';
-  const http = settings.httpAddress && (await serveHealthAndMetrics(settings.httpAddress, metrics, isReady));
-  if (http) collectDefaultMetrics({ register: metrics });
-
-  const connections = await connectToTemporal(logger, stop.signal);
+  const connections = await connectToTemporal(temporal, logger, stop);
   try {
     if (!connections) return;
-    worker = await createWorker(connections, settings, logger, metrics);
-    await runUntil(worker, stop.signal, () => logger.info({ taskQueue: settings.taskQueue }, 'Worker is ready'));
+    const worker = await createWorker(connections, settings, logger, metrics);
+    isReady = async () => worker.getState() === 'RUNNING' && (await isAnswering(connections));
+    const fields = { namespace: temporal.namespace, taskQueue: settings.taskQueue };
+    await runUntil(worker, stop, () => logger.info(fields, 'Worker is ready'));
     logger.info('Worker has drained');
   } finally {
     http?.close();
     http?.closeAllConnections();
     await connections?.client.close();
-    await connections?.native.close();
+    // Closing its last connection ends the runtime, which would otherwise keep the process alive.
+    await (connections ? connections.native.close() : runtime.shutdown());
   }
 }
 
 async function runUntil(worker: Worker, stop: AbortSignal, onRunning: () => void): Promise<void> {
   const running = worker.run();
   onRunning();
-  if (stop.aborted) worker.shutdown();
-  else stop.addEventListener('abort', () => worker.shutdown());
+  const shutDown = (): void => {
+    if (worker.getState() === 'RUNNING') worker.shutdown();
+  };
+  if (stop.aborted) shutDown();
+  else stop.addEventListener('abort', shutDown);
   await running;
 }
 
@@ -67,14 +89,7 @@ async function createWorker(
   metrics: Registry,
 ): Promise<Worker> {
   const { namespace } = connections;
-  const mode = settings.searchAttributes;
-  const searchAttributes =
-    mode === 'auto' ? await registerSearchAttributes(connections.client, namespace) : mode === 'on';
-  if (mode === 'auto' && !searchAttributes) {
-    logger.info(
-      'Running without search attributes. Add them to the namespace, then set MILLWRIGHT_SEARCH_ATTRIBUTES=on',
-    );
-  }
+  const searchAttributes = await chooseSearchAttributes(settings.searchAttributes, connections, logger);
   const client = new Client({ connection: connections.client, namespace });
   return Worker.create({
     ...recommendedWorkerOptions,

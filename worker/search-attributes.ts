@@ -1,23 +1,73 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConnectionLike } from '@temporalio/client';
 import { SEARCH_ATTRIBUTES } from '../contract/workflows.js';
+import { hasStatus } from './grpc.js';
+import type { Logger } from './logging.js';
+import { SettingsError, type WorkerSettings } from './settings.js';
 
+const NAMES = Object.values(SEARCH_ATTRIBUTES);
 const KEYWORD = 2;
 
-/** Adds those that the namespace lacks. False if it may not, as on Temporal Cloud. */
-export async function registerSearchAttributes(connection: ConnectionLike, namespace: string): Promise<boolean> {
-  const { operatorService } = connection;
-  async function missing(): Promise<string[]> {
-    const { customAttributes } = await operatorService.listSearchAttributes({ namespace });
-    return Object.values(SEARCH_ATTRIBUTES).filter((name) => Number(customAttributes[name]) !== KEYWORD);
-  }
+/** A server caches its list of attributes for up to a minute. */
+const SPREAD_MS = 90_000;
+const POLL_MS = 250;
 
+/**
+ * Adds those that the namespace lacks, if it may, and says whether workflows can now set them all.
+ * A workflow that sets one which the server does not know yet stalls, so this waits until it does.
+ */
+export async function registerSearchAttributes(connection: ConnectionLike, namespace: string): Promise<boolean> {
+  await addMissing(connection, namespace).catch(() => undefined);
+  // Another worker may have added them meanwhile, so the listing decides and not that call.
+  const types = await listTypes(connection, namespace).catch(() => undefined);
+  // Where the list is closed to workers, a search still shows whether an operator has added them.
+  if (!types) return canSearch(connection, namespace).catch(() => false);
+  if (NAMES.some((name) => types[name] !== KEYWORD)) return false;
+
+  const deadline = Date.now() + SPREAD_MS;
+  while (!(await canSearch(connection, namespace).catch(() => true))) {
+    if (Date.now() > deadline) return false;
+    await sleep(POLL_MS);
+  }
+  return true;
+}
+
+/** Whether this worker's workflows are to set search attributes, as `MILLWRIGHT_SEARCH_ATTRIBUTES` asks. */
+export async function chooseSearchAttributes(
+  mode: WorkerSettings['searchAttributes'],
+  { client, namespace }: { client: ConnectionLike; namespace: string },
+  logger: Logger,
+): Promise<boolean> {
+  if (mode === 'off') return false;
+  if (await registerSearchAttributes(client, namespace)) return true;
+  const advice = `Add ${NAMES.join(', ')} to namespace "${namespace}" as Keyword attributes`;
+  if (mode === 'on') throw new SettingsError(`MILLWRIGHT_SEARCH_ATTRIBUTES is on, but some are missing. ${advice}.`);
+  logger.info(`Running without search attributes. ${advice}, then restart the worker`);
+  return false;
+}
+
+async function listTypes(
+  { operatorService }: ConnectionLike,
+  namespace: string,
+): Promise<Record<string, number | undefined>> {
+  return (await operatorService.listSearchAttributes({ namespace })).customAttributes;
+}
+
+async function addMissing(connection: ConnectionLike, namespace: string): Promise<void> {
+  const types = await listTypes(connection, namespace);
+  const missing = NAMES.filter((name) => !(name in types));
+  if (missing.length === 0) return;
+  const searchAttributes = Object.fromEntries(missing.map((name) => [name, KEYWORD]));
+  await connection.operatorService.addSearchAttributes({ namespace, searchAttributes });
+}
+
+async function canSearch({ workflowService }: ConnectionLike, namespace: string): Promise<boolean> {
   try {
-    const searchAttributes = Object.fromEntries((await missing()).map((name) => [name, KEYWORD]));
-    if (Object.keys(searchAttributes).length === 0) return true;
-    // Another worker may be adding them too, so the listing decides and not this call.
-    await operatorService.addSearchAttributes({ namespace, searchAttributes }).catch(() => undefined);
-    return (await missing()).length === 0;
-  } catch {
-    return false;
+    const query = NAMES.map((name) => `${name} = 'any'`).join(' AND ');
+    await workflowService.countWorkflowExecutions({ namespace, query });
+    return true;
+  } catch (error) {
+    if (hasStatus(error, 'INVALID_ARGUMENT')) return false;
+    throw error;
   }
 }

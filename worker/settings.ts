@@ -1,3 +1,4 @@
+import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { DEFAULT_RATE_LIMITS, type RateLimitName, type RateLimits } from '../activities/aws/rate-limits.js';
 import type { EngineSettings } from '../activities/engine.js';
@@ -32,14 +33,14 @@ const address = z
   .string()
   .regex(/^(\[[\da-f:]+\]|[\w.-]+):\d{1,5}$/i, 'must be a host and port, such as 127.0.0.1:9090')
   .transform((text) => ({ host: text.replace(/:\d+$|[[\]]/g, ''), port: Number(text.split(':').at(-1)) }))
-  .refine(({ port }) => port <= 65535, 'has a port above 65535');
+  .refine(({ port }) => port >= 1 && port <= 65535, 'must have a port from 1 to 65535');
 
 const variables = z.object({
   MILLWRIGHT_TASK_QUEUE: z.string().default(DEFAULT_TASK_QUEUE),
   MILLWRIGHT_LOG_LEVEL: z.enum(['debug', 'info', 'warn', 'error']).default('info'),
   MILLWRIGHT_HTTP_ADDRESS: address.optional(),
   MILLWRIGHT_SEARCH_ATTRIBUTES: z.enum(['auto', 'on', 'off']).default('auto'),
-  MILLWRIGHT_SHUTDOWN_GRACE: duration('0s').default('5s').transform(milliseconds),
+  MILLWRIGHT_SHUTDOWN_GRACE: duration('0s', '24h').default('5s').transform(milliseconds),
   MILLWRIGHT_RATE_LIMITS: rateLimits.prefault(''),
   MILLWRIGHT_LAG_WINDOW: duration().default('5m').transform(milliseconds),
   MILLWRIGHT_IAM_WAIT: duration('0s').default('2m').transform(milliseconds),
@@ -56,9 +57,14 @@ export interface WorkerSettings {
   engine: EngineSettings;
 }
 
+/** An empty variable counts as unset: that is what templates and compose files make of a missing value. */
+export function withoutEmpty(env: NodeJS.ProcessEnv): Record<string, string> {
+  return Object.fromEntries(Object.entries(env).filter((entry): entry is [string, string] => Boolean(entry[1])));
+}
+
 /** Throws one `SettingsError` that names every variable that is wrong. */
 export function readSettings(env: NodeJS.ProcessEnv): WorkerSettings {
-  const given = Object.fromEntries(Object.entries(env).filter(([, value]) => value));
+  const given = withoutEmpty(env);
   const { data: values } = variables.safeParse(given);
   if (!values) {
     throw new SettingsError(
@@ -81,6 +87,19 @@ export function readSettings(env: NodeJS.ProcessEnv): WorkerSettings {
       awsTimeoutMs: values.MILLWRIGHT_AWS_TIMEOUT,
     },
   };
+}
+
+const KNOWN = [...Object.keys(variables.shape), 'MILLWRIGHT_SEAL_KEYS', 'MILLWRIGHT_CACHE_DIR'];
+const TYPO_DISTANCE = 4;
+
+/** Only a warning for each: a newer release's setting, or a platform's own variable, must not stop a worker. */
+export function unknownSettings(env: NodeJS.ProcessEnv): string[] {
+  const unknown = Object.keys(env).filter((name) => /^MILLWRIGHT_/i.test(name) && !KNOWN.includes(name));
+  return unknown.map((name) => {
+    const nearest = closest(name.toUpperCase(), KNOWN);
+    const hint = distance(name.toUpperCase(), nearest) <= TYPO_DISTANCE ? `. Did you mean ${nearest}?` : '';
+    return `${name} is not a setting, and is ignored${hint}`;
+  });
 }
 
 export function readKeys(env: NodeJS.ProcessEnv): KeyRing {

@@ -1,0 +1,60 @@
+import { Connection } from '@temporalio/client';
+import { expect, onTestFinished, test } from 'vitest';
+import { localEnvironment } from '../../cli/stack/environment.js';
+import { freePort } from '../../cli/stack/ports.js';
+import { startTemporal } from '../../cli/stack/temporal.js';
+import { findTools } from '../../cli/stack/tools.js';
+import { generateKey } from '../../sealing/keys.js';
+import { until } from '../support/waiting.js';
+import { spawnWorker } from '../support/worker.js';
+
+/** A worker whose Temporal, and whose AWS, is a port that nothing listens on yet. */
+function start(port, changes = {}) {
+  const address = `127.0.0.1:${port}`;
+  const stack = { temporalAddress: address, awsEndpoint: `http://${address}`, sealKey: generateKey() };
+  const worker = spawnWorker({ ...localEnvironment(stack), ...changes });
+  onTestFinished(() => worker.kill());
+  return worker;
+}
+
+const untilSaid = (worker, pattern) => until(() => worker.lines().find(({ msg }) => pattern.test(msg)));
+
+test('without a key, a worker refuses to start and names keygen', async () => {
+  const worker = start(await freePort(), { MILLWRIGHT_SEAL_KEYS: '' });
+  expect(await worker.exited).toEqual({ code: 2, signal: null });
+  expect(worker.log()).toMatch(/^error: MILLWRIGHT_SEAL_KEYS is not set.*`millwright keygen`.*\n$/);
+});
+
+test('a worker that is still waiting for Temporal exits 0 on SIGTERM', async () => {
+  const worker = start(await freePort());
+  await untilSaid(worker, /^Waiting for Temporal/);
+  expect(await worker.stop()).toEqual({ code: 0, signal: null });
+});
+
+test('a worker waits for Temporal and then for its namespace, and is ready only while they are there', async () => {
+  const [port, httpPort] = await Promise.all([freePort(), freePort()]);
+  const status = async (path) => (await fetch(`http://127.0.0.1:${httpPort}${path}`)).status;
+  const worker = start(port, { TEMPORAL_NAMESPACE: 'late', MILLWRIGHT_HTTP_ADDRESS: `127.0.0.1:${httpPort}` });
+
+  const waiting = await untilSaid(worker, /^Waiting/);
+  expect(waiting).toMatchObject({
+    level: 'warn',
+    msg: `Waiting for Temporal at 127.0.0.1:${port}. Start it, or set TEMPORAL_ADDRESS`,
+  });
+  expect([await status('/healthz'), await status('/readyz')]).toEqual([200, 503]);
+
+  const temporal = await startTemporal(await findTools(), { port });
+  onTestFinished(() => temporal.kill());
+  await untilSaid(worker, /no namespace "late".*TEMPORAL_NAMESPACE/);
+
+  const connection = await Connection.connect({ address: temporal.address });
+  const workflowExecutionRetentionPeriod = { seconds: 86_400 };
+  await connection.workflowService.registerNamespace({ namespace: 'late', workflowExecutionRetentionPeriod });
+  await connection.close();
+  await worker.ready();
+  expect(await status('/readyz')).toBe(200);
+
+  await temporal.kill();
+  expect([await status('/healthz'), await status('/readyz')]).toEqual([200, 503]);
+  expect(await worker.stop()).toEqual({ code: 0, signal: null });
+});

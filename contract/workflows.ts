@@ -22,11 +22,13 @@ export type Phase =
   | 'draining'
   | 'deleting'
   | 'deleted'
+  | 'removing-data'
+  | 'data-removed'
   | 'left-behind'
   | 'failed'
   | 'canceled';
 
 /** The web UI renders summaries and details as Markdown, and they quote names and AWS's messages. */
 export function escapeMarkdown(text: string): string {
-  return text.replace(/\s+/g, ' ').replace(/[\\`*_[\]<>&|~#!]|:(?=\/\/)|(?<=www)\.|@/gi, '\\$&');
+  return text.replace(/\s+/g, ' ').replace(/[\\`*_[\]<>&|~#!$]|:(?=\/\/)|(?<=mailto):|(?<=www)\.|-(?=-)/gi, '\\$&');
 }

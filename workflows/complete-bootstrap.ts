@@ -43,7 +43,7 @@ async function removeData(
     return stored;
   });
 
-  status.enter('deleting', 'removing the bootstrap data');
+  status.enter('removing-data');
   const removed = await tearDown(ref, data, DEFAULT_REMOVAL, status);
   const goneIds = removed.filter((result) => !remains(result)).flatMap(({ resource }) => resourceIds(resource));
   if (goneIds.length > 0) {
@@ -52,7 +52,7 @@ async function removeData(
       return Promise.resolve();
     });
   }
-  status.enter(removed.some(remains) ? 'left-behind' : 'deleted', 'the bootstrap data');
+  status.enter(removed.some(remains) ? 'left-behind' : 'data-removed');
   return reportOrFail(summarize(ref, removed, ({ kind }) => isBestEffort(cluster, kind)));
 }
 

@@ -79,6 +79,8 @@ async function rollBack(
   const note =
     left.length > 0 ? ` The rollback left ${describeLeftBehind(left)}. Delete the machine to try again.` : '';
   const refusal = isCancellation(error) ? undefined : refusalIn(publicFailure(error));
+  // Temporal records no message for a canceled workflow, so a batch would never hear of what its member left.
+  if (!refusal && status.isMember && note) return failure('Aborted', `Canceled.${note}`, { cleanup: report });
   if (!refusal) return new CancelledFailure(`Canceled.${note}`);
   const resources = [...(refusal.details.cleanup?.resources ?? []), ...report.resources];
   return failure(refusal.type, refusal.message + note, { ...refusal.details, cleanup: { ...report, resources } });

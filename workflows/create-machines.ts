@@ -1,5 +1,6 @@
 import { CancellationScope, CancelledFailure, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { Order } from '../activities/requests/accept.js';
+import type { Refusal } from '../contract/internal.js';
 import { describeLeftBehind, leftBehind } from '../contract/reports.js';
 import type { CreateMachinesRequest } from '../contract/schemas/requests.js';
 import type { CleanupEntry, MachineList, MachineOutcome } from '../contract/schemas/results.js';
@@ -71,7 +72,7 @@ function batchFailure(results: MemberResult<Provisioned>[], rolledBack: CleanupE
   const note = left.length > 0 ? ` Left behind: ${describeLeftBehind(left)}.` : '';
   if (isCancelled()) return new CancelledFailure(`Canceled.${note}`);
 
-  const canceled = { type: 'Aborted' as const, message: 'Its create was canceled.', details: {} };
+  const canceled: Refusal = { type: 'Aborted', message: 'Its create was canceled.', details: {} };
   const machines = results.map(({ name, value, refusal = canceled }): MachineOutcome => {
     if (!value)
       return {
@@ -91,6 +92,7 @@ function batchFailure(results: MemberResult<Provisioned>[], rolledBack: CleanupE
     message,
   }));
   const resources = [...new Set([...left, ...rolledBack])];
-  const headline = `${failed.length} of ${results.length} machines failed. The first was ${failed[0]?.name ?? ''}: ${message}`;
+  const others = failed.length > 1 ? ` and ${failed.length - 1} more of ${results.length}` : '';
+  const headline = `Machine ${failed[0]?.name ?? ''}${others} failed: ${message}`;
   return failure(type, headline + note, { ...details, problems, machines, cleanup: { resources, warnings: [] } });
 }

@@ -114,6 +114,19 @@ test('a cancel undoes the machines that are in flight', async () => {
   expect(await rig.kinds()).toEqual([]);
 });
 
+test('after a cancel, progress names what the rollback left', async () => {
+  rig.proxy.configure({ pendingMs: FOR_EVER });
+  rig.proxy.inject({ action: 'DeleteSecret', fault: 'denied' });
+  const machines = [machine({ store: 'secrets-manager' })];
+  const create = await rig.millwright.start('createMachines', { cluster: rig.cluster(), machines });
+  await untilAllStarting(create);
+  await create.cancel();
+
+  expect(await failureOf(create.result())).toMatchObject({ type: 'Canceled' });
+  const [secret] = await rig.holdings();
+  expect((await create.progress()).machines).toMatchObject([{ detail: expect.stringContaining(secret.id) }]);
+});
+
 test('deleting one machine of a batch in flight stops that one alone', async () => {
   const cluster = rig.cluster();
   rig.proxy.configure({ pendingMs: FOR_EVER });

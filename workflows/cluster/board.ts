@@ -1,4 +1,4 @@
-import { isCancellation, setCurrentDetails, setHandler } from '@temporalio/workflow';
+import { setCurrentDetails, setHandler } from '@temporalio/workflow';
 import type { Order } from '../../activities/requests/accept.js';
 import type { MachineProgress } from '../../contract/schemas/results.js';
 import { escapeMarkdown } from '../../contract/workflows.js';
@@ -55,7 +55,7 @@ export class ProgressBoard {
       return result;
     } catch (thrown) {
       const error = publicFailure(thrown);
-      this.announce(isCancellation(error) ? 'Canceled' : (error as Error).message);
+      this.announce((error as Error).message);
       throw error;
     }
   }

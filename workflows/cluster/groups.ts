@@ -71,7 +71,10 @@ export async function startGroups<M extends Member, Common, T>(
   const groups = parts.map((part) => {
     const workflowId = `millwright/group/${uuid4()}`;
     const order = { ...common, members: part, groups: parts.length };
-    const started = startOwnChild(workflow, order, { workflowId, words: `${verb} ${part.length} machines` });
+    const started = startOwnChild(workflow, order, {
+      workflowId,
+      words: `${verb} ${part.length} of ${members.length} machines`,
+    });
     const results = started
       .then((child) => child.result())
       .catch((error: unknown) => part.map(({ name }) => failedResult(name, error)))

@@ -106,7 +106,8 @@ async function findCapacity(job: Job, machine: Incarnation, plan: LaunchPlan): P
       throw failure('NoCapacity', `${waited}. ${refusal?.message ?? ''}`, refusal?.details);
     }
     status.explain(`no capacity for ${tried} (${refusal?.details.awsCode ?? ''}), waiting to try again`);
-    await sleep(Math.min(timeLeft, longestPauseMs, 1000 * 2 ** round * (1 + Math.random())));
+    const pauseMs = Math.min(timeLeft, longestPauseMs, 1000 * 2 ** round * (1 + Math.random()));
+    await sleep(pauseMs, { summary: 'Before asking for capacity again' });
   }
 }
 

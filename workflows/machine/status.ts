@@ -13,6 +13,7 @@ const REPORTED_PHASES: Phase[] = ['starting', 'rolling-back', 'draining'];
 
 /** What one machine's workflow shows: its `progress`, its details in the web UI and its search attributes. */
 export class MachineStatus {
+  readonly isMember: boolean;
   private progress: MachineProgress;
   private index = new SearchIndex(false);
   private reportsLeft: number;
@@ -21,6 +22,7 @@ export class MachineStatus {
   constructor(request: unknown, { isMember = false } = {}) {
     const name = (request as { name?: unknown } | undefined)?.name;
     this.progress = { name: typeof name === 'string' ? name : '', phase: 'queued' };
+    this.isMember = isMember;
     this.reportsLeft = isMember ? MOST_REPORTS : 0;
     setHandler(progressQuery, () => ({ machines: [this.progress] }));
     setHandler(waitingSignal, (reason) => this.explain(reason));

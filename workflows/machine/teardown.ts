@@ -54,7 +54,7 @@ async function removeCompute(
   });
   if (options.drainMs > 0 && registrations.some(({ entries }) => entries[0]?.outcome === 'deleted')) {
     status.enter('draining', `waiting ${formatDuration(options.drainMs)} for connections to end`);
-    await sleep(options.drainMs);
+    await sleep(options.drainMs, { summary: 'Until connections have ended' });
     status.enter('deleting');
   }
 

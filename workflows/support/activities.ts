@@ -40,8 +40,24 @@ function activity<Name extends keyof Activities>(
   }) as Activities[Name];
 }
 
+/** The timeline shows a summary as plain text, so it holds nothing that Markdown would need escaped. */
 function named(resource: Resource): string {
-  return `${resource.kind} ${'prefix' in resource ? `${resource.prefix}/*` : resourceIds(resource).join()}`;
+  switch (resource.kind) {
+    case 'object':
+      return 'the bootstrap data in S3';
+    case 'secret':
+      return 'the bootstrap data in Secrets Manager';
+    case 'parameter':
+      return 'the bootstrap data in Parameter Store';
+    case 'target':
+      return `the target in group ${resource.arn.split('/')[1] ?? ''}`;
+    case 'classic-target':
+      return `the target in balancer ${resource.balancer}`;
+    case 'tags':
+      return `the tags on ${resource.instanceId}`;
+    default:
+      return `${resource.kind} ${resourceIds(resource).join()}`;
+  }
 }
 
 export const { acceptMachineRequest, acceptBatchMember, acceptRequest } = proxyLocalActivities<Activities>({
@@ -58,11 +74,7 @@ export const stopCreates = activity('stopCreates', reads, 'Stop creates in fligh
 export const findMachineByTags = activity('findMachineByTags', reads, 'Search EC2 for the machine');
 export const checkBootstrapData = activity('checkBootstrapData', reads, "Check every machine's bootstrap data");
 export const planLaunch = activity('planLaunch', reads, 'Look up the image, subnet and security groups');
-export const uploadBootstrapData = activity(
-  'uploadBootstrapData',
-  writes,
-  (_, target) => `Store bootstrap data as ${named(target)}`,
-);
+export const uploadBootstrapData = activity('uploadBootstrapData', writes, (_, target) => `Store ${named(target)}`);
 export const allocateAddress = activity('allocateAddress', writes, 'Allocate an Elastic IP');
 export const allocateHost = activity('allocateHost', writes, 'Allocate a dedicated host');
 export const freezeLaunch = activity(
@@ -76,7 +88,7 @@ export const associateAddress = activity('associateAddress', writes, 'Attach the
 export const registerWithBalancer = activity(
   'registerWithBalancer',
   writes,
-  (_, target) => `Register as ${named(target)}`,
+  (_, target) => `Register ${named(target)}`,
 );
 export const inspectForAdoption = activity('inspectForAdoption', reads, 'Check the instance to adopt');
 export const reserveInstance = activity('reserveInstance', writes, (_, id) => `Reserve ${id}`);

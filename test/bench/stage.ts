@@ -1,0 +1,74 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { startMoto } from '../../cli/stack/moto.js';
+import { startTemporal } from '../../cli/stack/temporal.js';
+import { findTools } from '../../cli/stack/tools.js';
+import { type Rig, startRig } from '../support/rig.js';
+
+/** An empty setting takes its default, so these undo the short delays that tests use. */
+const AS_IN_PRODUCTION = Object.fromEntries(
+  ['LOG_LEVEL', 'RATE_LIMITS', 'LAG_WINDOW', 'IAM_WAIT', 'POLL_INTERVAL'].map((name) => [`MILLWRIGHT_${name}`, '']),
+);
+
+export interface Measurement {
+  seconds: number;
+  calls: number;
+  throttled: number;
+  /** Time spent waiting for moto, which answers one call at a time. */
+  emulatorSeconds: number;
+  /** By process. Linux only. */
+  cpuSeconds: Record<string, number>;
+}
+
+export interface Stage extends Rig {
+  measure(work: () => Promise<unknown>): Promise<Measurement>;
+  /** The worker's peak. Linux only. */
+  workerMegabytes(): number;
+}
+
+/** Runs `work` on servers of its own, so that no figure depends on what ran before. */
+export async function onFreshStage<T>(settings: Record<string, string>, work: (stage: Stage) => Promise<T>) {
+  const tools = await findTools({ log: console.log });
+  const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
+  const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };
+  const rig = await startRig(servers, { ...AS_IN_PRODUCTION, ...settings });
+  const pids = { worker: rig.worker.pid, temporal: temporal.pid, moto: moto.pid, proxy: process.pid };
+
+  async function measure(measured: () => Promise<unknown>): Promise<Measurement> {
+    const before = Object.values(pids).map(cpuSecondsOf);
+    const firstCall = rig.proxy.calls.length;
+    const startedAt = performance.now();
+    await measured();
+    const seconds = (performance.now() - startedAt) / 1000;
+    const calls = rig.proxy.calls.slice(firstCall);
+    return {
+      seconds,
+      calls: calls.length,
+      throttled: calls.filter(({ code }) => code === 'RequestLimitExceeded').length,
+      emulatorSeconds: calls.reduce((sum, { upstreamMs }) => sum + upstreamMs, 0) / 1000,
+      cpuSeconds: Object.fromEntries(
+        Object.entries(pids).map(([name, pid], index) => [name, cpuSecondsOf(pid) - before[index]]),
+      ),
+    };
+  }
+
+  const workerMegabytes = () => Number(/VmHWM:\s+(\d+)/.exec(procFile(pids.worker, 'status'))?.[1]) / 1024;
+  try {
+    return await work(Object.assign(rig, { measure, workerMegabytes }));
+  } finally {
+    await rig.stop();
+    await Promise.all([temporal.kill(), moto.stop()]);
+  }
+}
+
+const TICKS_A_SECOND = Number(execFileSync('getconf', ['CLK_TCK']));
+
+function procFile(pid: number, name: string): string {
+  const path = `/proc/${pid}/${name}`;
+  return existsSync(path) ? readFileSync(path, 'utf8') : '';
+}
+
+function cpuSecondsOf(pid: number): number {
+  const [user, system] = procFile(pid, 'stat').split(') ').at(-1).split(' ').slice(11);
+  return (Number(user) + Number(system)) / TICKS_A_SECOND;
+}

@@ -55,8 +55,8 @@ describe('after a throttled create, and a delete that leaves an object behind', 
     expect(rig.worker.lines()).toEqual(
       expect.arrayContaining([
         expect.objectContaining({ ...subject, action: 'PutObject', outcome: 'ok', requestId }),
-        expect.objectContaining({ ...subject, action: 'RunInstances', outcome: 'throttled' }),
-        expect.objectContaining({ ...subject, action: 'RunInstances', outcome: 'ok' }),
+        expect.objectContaining({ ...subject, action: 'RunInstances', outcome: 'throttled', requestId }),
+        expect.objectContaining({ ...subject, action: 'RunInstances', outcome: 'ok', requestId }),
         expect.objectContaining({ ...subject, msg: 'Machine is ready', instanceId: made.instanceId }),
         expect.objectContaining({ ...subject, action: 'DeleteObject', code: 'AccessDenied' }),
       ]),

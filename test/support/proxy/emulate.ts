@@ -7,7 +7,7 @@ import { changeTags, readInterfaceTags } from './ec2/tags.js';
 import { modifyInstanceAttribute, terminateInstances } from './ec2/terminate.js';
 import { describeImages, getParameter } from './published.js';
 import { Refusal, type Reply } from './reply.js';
-import { deregisterTargets, registerTargets } from './targets.js';
+import { changeClassicMembers, deregisterTargets, registerTargets } from './targets.js';
 import { validate } from './validation.js';
 import type { Exchange, Handler } from './world.js';
 
@@ -33,6 +33,8 @@ const HANDLERS: Record<string, Handler> = {
   'ec2:ReleaseHosts': releaseHosts,
   'elbv2:RegisterTargets': registerTargets,
   'elbv2:DeregisterTargets': deregisterTargets,
+  'elb:RegisterInstancesWithLoadBalancer': changeClassicMembers,
+  'elb:DeregisterInstancesFromLoadBalancer': changeClassicMembers,
   'ssm:GetParameter': getParameter,
 };
 

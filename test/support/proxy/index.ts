@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import pLimit from 'p-limit';
@@ -107,7 +108,7 @@ async function answer<Result extends Outcome>(call: Call, produce: () => Promise
 
 function send(response: ServerResponse, { status, headers, body }: Reply): void {
   const { connection, 'transfer-encoding': chunked, ...endToEnd } = headers;
-  response.writeHead(status, endToEnd).end(body);
+  response.writeHead(status, { 'x-amzn-requestid': randomUUID(), ...endToEnd }).end(body);
 }
 
 function reset({ socket }: ServerResponse): void {

@@ -20,3 +20,9 @@ export const deregisterTargets: Handler = async ({ forward }) => {
   if (errorCodeOf(reply) !== 'InvalidTarget') return reply;
   return xmlReply({ DeregisterTargetsResponse: { DeregisterTargetsResult: '' } });
 };
+
+/** moto answers 500 for a classic balancer that does not exist. */
+export const changeClassicMembers: Handler = async ({ params: { LoadBalancerName = '' }, ask, forward }) => {
+  await ask('DescribeLoadBalancers', { 'LoadBalancerNames.member.1': LoadBalancerName }, 'elasticloadbalancing');
+  return forward();
+};

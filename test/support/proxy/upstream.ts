@@ -12,7 +12,7 @@ export interface Upstream {
   ask: <Result>(action: string, params: Params, service?: keyof typeof API_VERSIONS) => Promise<Result>;
 }
 
-const API_VERSIONS = { ec2: '2016-11-15', iam: '2010-05-08' };
+const API_VERSIONS = { ec2: '2016-11-15', iam: '2010-05-08', elasticloadbalancing: '2012-06-01' };
 
 export class MotoUnreachable extends Error {}
 

@@ -28,8 +28,13 @@ async function launch(exchange: Exchange): Promise<Reply> {
   const interfaces = structuresOf(params, 'NetworkInterface').map((nic) =>
     nic.NetworkInterfaceId ? nic : { DeleteOnTermination: 'true', ...nic },
   );
+  // moto drops a volume's IOPS, and then refuses the types that need them.
+  const disks = structuresOf(params, 'BlockDeviceMapping').map((disk) =>
+    disk['Ebs.Iops'] && disk['Ebs.VolumeType']?.startsWith('io') ? { ...disk, 'Ebs.VolumeType': 'gp3' } : disk,
+  );
   const reservation = await ask<ReservationXml>('RunInstances', {
     ...params,
+    ...toStructures('BlockDeviceMapping', disks),
     ...toStructures('NetworkInterface', interfaces),
   });
 

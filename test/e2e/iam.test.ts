@@ -1,0 +1,140 @@
+import { randomUUID } from 'node:crypto';
+import { beforeAll, expect, test } from 'vitest';
+import { featuresOf, iamPolicies } from '../../contract/iam-policy.js';
+import { launchForeign } from '../support/account.js';
+import { accessesOf, allows } from '../support/iam.js';
+import { ignition, machine } from '../support/requests.js';
+import { useRig } from '../support/use-rig.js';
+import { failureOf } from '../support/waiting.js';
+
+const rig = useRig();
+
+/** A role of its own gives each cluster a session of its own, in which no lookup is already cached. */
+function newCluster(changes = {}) {
+  const { s3Bucket, ...cluster } = rig.cluster(changes);
+  const identity = { roleArn: `arn:aws:iam::${rig.account}:role/${randomUUID()}` };
+  return { ...cluster, identity, ...(changes.s3Bucket && { s3Bucket }) };
+}
+
+/**
+ * The policy for just this machine's features must allow every call so far.
+ * Each feature that is named must be what allows one of them, which shows that the flow has used it.
+ */
+function expectCovered(cluster, entry, needed: string[], asked: string[] = []) {
+  const accesses = accessesOf(rig.proxy.calls, rig.account);
+  const refusedWith = (features) => {
+    const { worker, assumeRole } = iamPolicies({ features, cluster });
+    return accesses.filter((access) => !allows(access.action === 'sts:AssumeRole' ? assumeRole : worker, access));
+  };
+  const features = [...featuresOf(cluster, [entry]), ...asked];
+  expect(refusedWith(features)).toEqual([]);
+  const isNeeded = (feature) => refusedWith(features.filter((other) => other !== feature)).length > 0;
+  expect(features.filter(isNeeded).sort()).toEqual(needed.toSorted());
+}
+
+beforeAll(() => {
+  rig.proxy.publish({
+    images: [{ imageId: 'ami-own', name: 'own' }],
+    parameters: { '/aws/service/eks/optimized-ami/1.31/amazon-linux-2/recommended/image_id': 'ami-own' },
+  });
+});
+
+test('the plainest machine, and the commands that search a cluster', async () => {
+  const cluster = newCluster();
+  const entry = machine({ store: 'ignition-inline', spec: { iamInstanceProfile: undefined } });
+  await rig.millwright.createMachines({ cluster, machines: [entry] });
+  await rig.millwright.listMachines({ cluster });
+  await rig.millwright.auditCluster({ cluster, fix: true });
+  await rig.millwright.deleteCluster({ cluster });
+  expectCovered(cluster, entry, ['search']);
+});
+
+test('a balanced control plane, with its data copied from S3 to a bucket that gains versions', async () => {
+  const { s3, elb } = rig.aws;
+  const { controlPlaneTargetGroups, securityGroups, subnets } = rig.network;
+  const Listeners = [{ Protocol: 'TCP', LoadBalancerPort: 6443, InstancePort: 6443 }];
+  await elb.createLoadBalancer({ LoadBalancerName: 'api', Subnets: [subnets[0].id], Listeners });
+  const source = { Bucket: randomUUID(), Key: 'configs/master.ign' };
+  await s3.createBucket(source);
+  await s3.putObject({ ...source, Body: ignition() });
+
+  const cluster = newCluster({
+    securityGroups,
+    controlPlaneTargetGroups,
+    controlPlaneClassicLoadBalancers: ['api'],
+    s3Bucket: { kmsKeyId: 'alias/data', controlPlaneIAMInstanceProfile: 'nodes' },
+  });
+  const bootstrap = { text: undefined, s3Uri: `s3://${source.Bucket}/${source.Key}` };
+  const entry = machine({ role: 'control-plane', bootstrap });
+  await rig.millwright.createMachine({ cluster, ...entry });
+  await s3.putBucketVersioning({ Bucket: cluster.s3Bucket.name, VersioningConfiguration: { Status: 'Enabled' } });
+  await rig.millwright.completeBootstrap({ cluster, name: 'm0' });
+  await rig.millwright.deleteBootstrapBucket({ cluster });
+  await rig.millwright.deleteMachine({ cluster, name: 'm0' });
+
+  expect(rig.proxy.count('DeleteBucket')).toBe(1);
+  expectCovered(cluster, entry, ['s3', 's3-uri', 'kms', 'instance-profile', 'load-balancers']);
+});
+
+test('a spot node with lookups, Secrets Manager, an encrypted disk and an Elastic IP', async () => {
+  const cluster = newCluster({ sshKeyName: 'key' });
+  const spec = {
+    ami: {},
+    imageLookupOrg: '111111111111',
+    imageLookupFormat: 'own',
+    subnet: { filters: [{ name: 'tag:Name', values: ['example-*'] }] },
+    additionalSecurityGroups: [{ filters: [{ name: 'tag:Name', values: ['example-node'] }] }],
+    rootVolume: { size: 20, encryptionKey: 'alias/disks' },
+    placementGroupName: 'racks',
+    spotMarketOptions: {},
+    publicIP: true,
+    elasticIpPool: { publicIpv4Pool: 'ipv4pool-ec2-1', publicIpv4PoolFallbackOrder: 'none' },
+  };
+  const entry = machine({ store: 'secrets-manager', spec });
+  await rig.millwright.createMachine({ cluster, ...entry });
+  await rig.millwright.completeBootstrap({ cluster, name: 'm0' });
+  await rig.millwright.deleteMachine({ cluster, name: 'm0' });
+  expectCovered(cluster, entry, ['secrets-manager', 'instance-profile', 'image-lookup', 'elastic-ip', 'kms']);
+});
+
+test('a protected EKS node on its own host and given interfaces, with Parameter Store', async () => {
+  const { ec2 } = rig.aws;
+  const SubnetId = rig.network.subnets[0].id;
+  const newInterface = async () => (await ec2.createNetworkInterface({ SubnetId })).NetworkInterface.NetworkInterfaceId;
+  const cluster = newCluster();
+  const spec = {
+    ami: { eksLookupType: 'AmazonLinux' },
+    networkInterfaces: [await newInterface(), await newInterface()],
+    publicIP: true,
+    elasticIpPool: {},
+    tenancy: 'host',
+    dynamicHostAllocation: {},
+    capacityReservationId: 'cr-1',
+  };
+  const entry = machine({ store: 'parameter-store', kubernetesVersion: '1.31', spec });
+  const { instanceId } = await rig.millwright.createMachine({ cluster, ...entry });
+  await ec2.modifyInstanceAttribute({ InstanceId: instanceId, DisableApiTermination: { Value: true } });
+  await rig.millwright.deleteCluster({ cluster, force: true });
+
+  const needed = [
+    'ssm-parameter-store',
+    'instance-profile',
+    'image-lookup',
+    'eks-image',
+    'elastic-ip',
+    'dedicated-host',
+  ];
+  expectCovered(cluster, entry, [...needed, 'search', 'force'], ['force']);
+});
+
+test('an adoption that is rolled back, and one that is deleted', async () => {
+  const cluster = newCluster({ controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups });
+  const entry = { name: 'm0', role: 'control-plane', adopt: true, spec: { instanceID: await launchForeign(rig.aws) } };
+  rig.proxy.inject({ action: 'RegisterTargets', fault: { error: 'TooManyTargets' } });
+  await failureOf(rig.millwright.createMachine({ cluster, ...entry }));
+  await rig.millwright.createMachine({ cluster, ...entry });
+  await rig.millwright.deleteMachine({ cluster, name: 'm0' });
+
+  expect([rig.proxy.count('DeleteTags'), rig.proxy.count('TerminateInstances')]).toEqual([1, 1]);
+  expectCovered(cluster, entry, ['adopt', 'load-balancers']);
+});

@@ -1,0 +1,135 @@
+import type { PolicyDocument } from '../../contract/iam-policy.js';
+import type { Call } from './proxy/index.js';
+import { structuresOf, tagsOf } from './proxy/params.js';
+
+// A small model of IAM: what each call asks of it, by AWS's service authorization reference, and its answer.
+
+export interface Access {
+  action: string;
+  resource: string;
+  /** Condition keys. */
+  context?: Record<string, string>;
+}
+
+const IRREGULAR_ACTIONS = {
+  's3:ListObjectVersions': 's3:ListBucketVersions',
+  's3:PutBucketEncryption': 's3:PutEncryptionConfiguration',
+  's3:PutPublicAccessBlock': 's3:PutBucketPublicAccessBlock',
+};
+
+/** IAM's name for an operation. Anyone may ask who they are, so that has none. */
+export function actionFor(service: string, operation: string): string | undefined {
+  const name = `${service.startsWith('elb') ? 'elasticloadbalancing' : service}:${operation}`;
+  return name === 'sts:GetCallerIdentity' ? undefined : (IRREGULAR_ACTIONS[name] ?? name);
+}
+
+function matches(patterns: string | string[], text?: string): boolean {
+  const toRegExp = (pattern) =>
+    new RegExp(`^${pattern.replace(/\W/g, (c) => ({ '*': '.*', '?': '.' })[c] ?? `\\${c}`)}$`);
+  return text !== undefined && [patterns].flat().some((pattern) => toRegExp(pattern).test(text));
+}
+
+const OPERATORS = { StringLike: matches, StringEquals: (wanted, text) => [wanted].flat().includes(text) };
+
+export function allows(policy: PolicyDocument | undefined, { action, resource, context = {} }: Access): boolean {
+  return (policy?.Statement ?? []).some(
+    ({ Action, Resource, Condition = {} }) =>
+      matches(Action, action) &&
+      matches(Resource, resource) &&
+      Object.entries(Condition).every(([operator, keys]) =>
+        Object.entries(keys).every(([key, wanted]) => OPERATORS[operator](wanted, context[key])),
+      ),
+  );
+}
+
+/** All that one machine's calls ask of IAM. A resource is taken to have the tags that those calls gave to its type. */
+export function accessesOf(calls: Call[], account: string): Access[] {
+  const tagsByType = {};
+  return calls.flatMap((call) => {
+    const action = actionFor(call.service, call.action);
+    const arn = (service, resource, owner = account) => `arn:aws:${service}:${call.region}:${owner}:${resource}`;
+    return action ? BY_SERVICE[call.service]({ ...call, action, arn, account, tagsByType }) : [];
+  });
+}
+
+const BY_SERVICE = {
+  ec2: ec2Accesses,
+  sts: ({ action, params }) => [{ action, resource: params.RoleArn }],
+  elbv2: ({ action, params }) => [{ action, resource: params.TargetGroupArn }],
+  elb: ({ action, params, arn }) => [
+    { action, resource: arn('elasticloadbalancing', `loadbalancer/${params.LoadBalancerName}`) },
+  ],
+  s3({ action, params: { bucket, key, query, headers }, region }) {
+    const kmsKey = headers['x-amz-server-side-encryption-aws-kms-key-id'];
+    return [
+      { action: query.versionId ? `${action}Version` : action, resource: `arn:aws:s3:::${bucket}${key && `/${key}`}` },
+      ...(kmsKey ? [{ action: 'kms:GenerateDataKey', resource: kmsKey, context: viaService('s3', region) }] : []),
+    ];
+  },
+  secretsmanager({ action, params: { Name, SecretId = Name, Tags }, arn }) {
+    const resource = SecretId ? arn('secretsmanager', `secret:${SecretId}-AbCdEf`) : '*';
+    return [action, ...(Tags ? ['secretsmanager:TagResource'] : [])].map((action) => ({ action, resource }));
+  },
+  ssm({ action, params: { Name, Names = [Name], Tags }, arn }) {
+    const resourceOf = (name) => arn('ssm', `parameter${name}`, name.startsWith('/aws/') ? '' : undefined);
+    return [action, ...(Tags ? ['ssm:AddTagsToResource'] : [])].flatMap((action) =>
+      Names.map((name) => ({ action, resource: name ? resourceOf(name) : '*' })),
+    );
+  },
+};
+
+const viaService = (service, region) => ({ 'kms:ViaService': `${service}.${region}.amazonaws.com` });
+const asKeys = (prefix, tags = {}) =>
+  Object.fromEntries(Object.entries(tags).map(([key, value]) => [`${prefix}/${key}`, value]));
+
+/** The parameters that name a resource, and its type. */
+const EC2_TYPES: [RegExp, string][] = [
+  [/^(InstanceId|ResourceId)(\.\d+)?$/, 'instance'],
+  [/^ImageId$/, 'image'],
+  [/^KeyName$/, 'key-pair'],
+  [/^AllocationId$/, 'elastic-ip'],
+  [/^PublicIpv4Pool$/, 'ipv4pool-ec2'],
+  [/^Placement\.GroupName$/, 'placement-group'],
+  [/HostId(\.\d+)?$/, 'dedicated-host'],
+  [/SubnetId$/, 'subnet'],
+  [/SecurityGroupId\.\d+$/, 'security-group'],
+  [/NetworkInterfaceId$/, 'network-interface'],
+  [/CapacityReservationId$/, 'capacity-reservation'],
+];
+
+const EC2_MAKES = {
+  'ec2:RunInstances': ['instance', 'volume', 'network-interface'],
+  'ec2:AllocateAddress': ['elastic-ip'],
+  'ec2:AllocateHosts': ['dedicated-host'],
+};
+
+function ec2Accesses({ action, params, arn, account, region, tagsByType }): Access[] {
+  if (action.startsWith('ec2:Describe')) return [{ action, resource: '*' }];
+
+  const named = Object.entries(params).flatMap(([name, id]) => {
+    const [, type] = EC2_TYPES.find(([pattern]) => pattern.test(name)) ?? [];
+    const context = { ...asKeys('aws:ResourceTag', tagsByType[type]), ...asKeys('aws:RequestTag', tagsOf(params)) };
+    return type ? { action, resource: arn('ec2', `${type}/${id}`, type === 'image' ? '' : undefined), context } : [];
+  });
+  if (action === 'ec2:CreateTags') tagsByType.instance = tagsOf(params);
+
+  const specifications = structuresOf(params, 'TagSpecification');
+  const types = new Set([...(EC2_MAKES[action] ?? []), ...specifications.map(({ ResourceType }) => ResourceType)]);
+  const made = [...types].flatMap((type) => {
+    const tags = (tagsByType[type] = tagsOf(specifications.find(({ ResourceType }) => ResourceType === type) ?? {}));
+    const context = { ...asKeys('aws:RequestTag', tags), 'ec2:CreateAction': action.replace('ec2:', '') };
+    const actions = [action, ...(Object.keys(tags).length > 0 ? ['ec2:CreateTags'] : [])];
+    return actions.map((action) => ({ action, resource: arn('ec2', `${type}/*`), context }));
+  });
+  if (named.length + made.length === 0) throw new Error(`The model does not know the resources of ${action}`);
+
+  const roles = [params['IamInstanceProfile.Name'] ?? []].flat().map((name) => ({
+    action: 'iam:PassRole',
+    resource: `arn:aws:iam::${account}:role/${name}`,
+    context: { 'iam:PassedToService': 'ec2.amazonaws.com' },
+  }));
+  const keys = structuresOf(params, 'BlockDeviceMapping')
+    .flatMap((disk) => disk['Ebs.KmsKeyId'] ?? [])
+    .map((resource) => ({ action: 'kms:CreateGrant', resource, context: viaService('ec2', region) }));
+  return [...named, ...made, ...roles, ...keys];
+}

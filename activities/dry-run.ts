@@ -28,7 +28,7 @@ export async function rehearse(engine: Pick<Engine, 'aws' | 'keys'>, input: unkn
   // No workflow records this request, so plain text deserves no warning.
   const order = orderFor({ ...request, bootstrap: undefined }, { workflowId: '', runId: '' }, false);
   if (!bootstrap) {
-    await planAdoption(engine, order, () => Promise.resolve([]));
+    await planAdoption(engine, order, (owner) => owner.cluster === cluster.name && owner.machine === name);
     return { name, store: 'none', adopts: order.adopts, candidates: [], warnings: order.warnings };
   }
 

@@ -6,6 +6,7 @@ import { ADOPTION_WORKFLOW, type Sent } from '../../contract/internal.js';
 import { MAX_TAGS } from '../../contract/limits.js';
 import type { MachineRef } from '../../contract/ledger.js';
 import { type AdoptionTags, ofKind } from '../../contract/resources.js';
+import type { DataOwner } from '../../contract/stores.js';
 import { clientToken, descriptiveTags, factTags, type Tags } from '../../contract/tags.js';
 import { AwsError, refusalFor } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
@@ -24,11 +25,13 @@ export interface AdoptionPlan {
   tags: Tags;
 }
 
-/** `retired` lists this machine's past incarnations, whose tags a lagging read may still show. */
+const CLOUD_PROVIDER_TAG = 'kubernetes.io/cluster/';
+
+/** `isNoRival` says whether the owner that the instance's tags name can be passed over. */
 export async function planAdoption(
   engine: Pick<Engine, 'aws'>,
   order: MachineOrder,
-  retired: (owner: { cluster: string; machine: string }) => Promise<string[]>,
+  isNoRival: (owner: DataOwner) => Promise<boolean> | boolean,
 ): Promise<AdoptionPlan> {
   const { cluster, name, role, digest, incarnation, adopts: id = '' } = order;
   const path = order.spec.instanceID ? 'spec.instanceID' : 'spec.providerID';
@@ -36,7 +39,7 @@ export async function planAdoption(
   if (!instance) throw RequestError.at(path, `instance ${id} does not exist in ${cluster.region}`);
 
   const owner = instance.facts;
-  if (owner && !(await retired(owner)).includes(owner.incarnation)) {
+  if (owner && !(await isNoRival(owner))) {
     throw failure('Conflict', `Instance ${id} belongs to machine ${owner.machine} of cluster ${owner.cluster}.`);
   }
   if (instance.state !== 'running' && instance.state !== 'pending') {
@@ -44,9 +47,8 @@ export async function planAdoption(
   }
 
   const token = clientToken(incarnation, 'adopted');
-  const lacking = Object.entries(descriptiveTags(cluster, order)).filter(([key]) => !Object.hasOwn(instance.tags, key));
   const tags = {
-    ...Object.fromEntries(lacking),
+    ...lacking(instance.tags, descriptiveTags(cluster, order)),
     ...factTags({ cluster: cluster.name, machine: name, incarnation, token, role, digest, ttlMs: 0, extras: [] }),
   };
   const total = Object.keys({ ...instance.tags, ...tags }).filter((key) => !key.startsWith('aws:')).length;
@@ -55,11 +57,19 @@ export async function planAdoption(
   return { launchedAt: instance.launchedAt, tags };
 }
 
+/** Kubernetes' cloud provider reads the cluster's name from an instance's tags, so a live node must not get a second. */
+function lacking(present: Tags, wanted: Tags): Tags {
+  const slotOf = (key: string): string => (key.startsWith(CLOUD_PROVIDER_TAG) ? CLOUD_PROVIDER_TAG : key);
+  const filled = new Set(Object.keys(present).map(slotOf));
+  return Object.fromEntries(Object.entries(wanted).filter(([key]) => !filled.has(slotOf(key))));
+}
+
 export async function inspectForAdoption(engine: Engine, order: MachineOrder): Promise<AdoptionPlan> {
   const aws = await engine.aws.open(order.cluster);
-  return planAdoption(engine, order, async ({ cluster, machine }) => {
+  // A lagging read may still show the tags of an adoption that was rolled back.
+  return planAdoption(engine, order, async ({ cluster, machine, incarnation }) => {
     const record = await readRecord(engine, recordId(aws, cluster, machine));
-    return record?.ledger.retired ?? [];
+    return record?.ledger.retired.includes(incarnation) ?? false;
   });
 }
 

@@ -24,7 +24,7 @@ async function look(id) {
 
 test('an adopted instance keeps its tags, is the same machine when asked for again, and ends with a delete', async () => {
   const cluster = rig.cluster({ additionalTags: { team: 'new', env: 'prod' } });
-  const id = await launchForeign(rig.aws, { Name: 'from-capa', team: 'old' });
+  const id = await launchForeign(rig.aws, { Name: 'from-capa', team: 'old', 'kubernetes.io/cluster/eks': 'owned' });
   const machine = await adopt(cluster, id);
 
   expect(machine).toMatchObject({ name: 'm0', instanceId: id, state: 'running' });
@@ -34,6 +34,7 @@ test('an adopted instance keeps its tags, is the same machine when asked for aga
     env: 'prod',
     'millwright/machine': 'm0',
   });
+  expect((await look(id)).tags[`kubernetes.io/cluster/${cluster.name}`]).toBeUndefined();
   expect(await adopt(cluster, id, { spec: { providerID: machine.providerID } })).toEqual(machine);
   expect((await rig.millwright.listMachines({ cluster })).machines).toMatchObject([{ instanceId: id }]);
   expect(writesIn(rig.proxy.calls)).toEqual(['CreateTags']);

@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { rehearse } from '../../activities/dry-run.js';
+import { ownerTags } from '../../contract/tags.js';
 import { launchForeign, REGION } from '../support/account.js';
 import { useDirectEngine } from '../support/direct-engine.js';
 import { request } from '../support/requests.js';
@@ -167,6 +168,14 @@ describe('a dry run', () => {
     expect([launching.store, adopting.adopts]).toEqual(['s3', instanceID]);
     expect(sent(direct.proxy.calls, 'RunInstances')).toMatchObject([{ DryRun: 'true' }]);
     expect(writesIn(direct.proxy.calls)).toEqual([]);
+  });
+
+  test('of an adoption passes for the machine that already has the instance, and for no other', async () => {
+    const instanceID = await launchForeign(direct.aws, ownerTags('prod', 'm0', 'a1-adopted'));
+    const cluster = { name: 'prod', region: REGION };
+    const adopt = (name) => rehearse(direct.engine, { cluster, name, role: 'node', adopt: true, spec: { instanceID } });
+    expect((await adopt('m0')).adopts).toBe(instanceID);
+    expect((await failureOf(adopt('m1'))).type).toBe('Conflict');
   });
 
   test('fails as a create would when the launch is not allowed', async () => {

@@ -41,7 +41,9 @@ function detectEncoding([first, second]: Buffer): 'utf-8' | 'utf-16le' | 'utf-16
 
 /** The first line decides. In a file with Unix line ends, a carriage return is there on purpose. */
 export function withUnixLineEnds(text: string, subject: Subject): string {
-  if (!/^[^\n]*\r\n/.test(text.trimStart())) return text;
-  subject.warn(`${subject.name} had CRLF line ends, which were changed to LF`);
-  return text.replace(/(?<!\r)\r+\n/g, '\n');
+  const firstLineEnd = /[\r\n]+/.exec(text.trimStart())?.[0] ?? '';
+  if (!firstLineEnd.startsWith('\r')) return text;
+  const isCrlf = firstLineEnd.includes('\n');
+  subject.warn(`${subject.name} had ${isCrlf ? 'CRLF' : 'CR'} line ends, which were changed to LF`);
+  return text.replace(isCrlf ? /(?<!\r)\r+\n/g : /\r\n?/g, '\n');
 }

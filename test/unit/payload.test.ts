@@ -191,6 +191,12 @@ describe('cloud-init data', () => {
     );
   });
 
+  test.each([SCRIPT, CLOUD_CONFIG, '#!/bin/sh\n\necho a\n'])('repairs CR line ends in %j', (text) => {
+    const { data, warnings } = cloudInit(text.replaceAll('\n', '\r'));
+    expect(data.toString()).toBe(text);
+    expect(warnings).toEqual(['bootstrap: the data had CR line ends, which were changed to LF']);
+  });
+
   test.each([SCRIPT, '## template: jinja\n#cloud-config\n', mime(part('text/plain', SCRIPT))])(
     'loses the blank line before %j',
     (text) => {

@@ -43,7 +43,7 @@ export async function startEngine() {
   workerDied.catch(() => undefined);
 
   // The client reads Temporal's settings from here, and a developer's own must not reach it.
-  process.env = isolatedEnvironment(settings);
+  process.env = isolatedEnvironment({ ...settings, AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' });
   const millwright = await Millwright.connect();
 
   const config = { region: REGION, endpoint: moto.endpoint };

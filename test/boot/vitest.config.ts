@@ -5,7 +5,6 @@ export default defineConfig({
   test: {
     include: ['test/boot/*.test.ts'],
     globalSetup: 'test/boot/global-setup.ts',
-    env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' },
     fileParallelism: false,
     // A boot keeps one core busy, apart from the few that wait on purpose.
     maxConcurrency: availableParallelism() + 1,

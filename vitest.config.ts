@@ -14,6 +14,15 @@ export default defineConfig({
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000 } },
       { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...onServers } },
+      {
+        test: {
+          name: 'faults',
+          include: ['test/faults/*.test.ts'],
+          ...onServers,
+          testTimeout: 400_000,
+          maxConcurrency: 6,
+        },
+      },
     ],
   },
 });

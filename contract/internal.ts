@@ -11,8 +11,6 @@ export const WAITING_SIGNAL = 'waiting';
 export const ABORT_SIGNAL = 'abort';
 
 export interface AbortOrder {
-  /** In a batch, the one machine to stop. */
-  machine?: string;
   /** The delete's own bound on retries, which the rollback keeps to. */
   cleanupMs: number;
 }

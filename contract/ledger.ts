@@ -48,6 +48,8 @@ export interface Ledger {
   leftovers: Leftover[];
   /** Recent incarnations that are over. A lagging read may still show their instances as running. */
   retired: string[];
+  /** When the latest delete began. A create that began earlier was in flight, however late it reaches the lock. */
+  deletedAt?: number;
 }
 
 export interface Execution {

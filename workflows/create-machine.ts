@@ -4,7 +4,7 @@ import type { RequestSource } from '../activities/requests/recorded-input.js';
 import { describeLeftBehind, leftBehind } from '../contract/reports.js';
 import type { MachineRequest } from '../contract/schemas/requests.js';
 import type { Machine } from '../contract/schemas/results.js';
-import { Abortable } from './machine/abort.js';
+import { Abortable, aborted } from './machine/abort.js';
 import { adoptInstance } from './machine/adopt.js';
 import { bringUp } from './machine/bring-up.js';
 import { type Job, launchMachine } from './machine/launch.js';
@@ -24,21 +24,26 @@ export interface Provisioned {
 /** Returns once the machine's instance is running. A repeated request returns the same machine. */
 export async function createMachine(request: MachineRequest): Promise<Machine> {
   const status = new MachineStatus(request);
-  const { machine } = await status.track(async () => provision(await acceptMachineRequest(request), status));
-  return machine;
+  const requestedAt = workflowInfo().startTime.getTime();
+  return status.track(async () => (await provision(await acceptMachineRequest(request), requestedAt, status)).machine);
 }
 
 /** One machine of a `createMachines`, whose request it reads from that workflow's history. */
-export function createMember(member: { name: string; source: RequestSource }): Promise<Provisioned> {
+export function createMember(member: {
+  name: string;
+  source: RequestSource;
+  requestedAt: number;
+}): Promise<Provisioned> {
   const status = new MachineStatus(member, { isMember: true });
-  return status.track(async () => provision(await acceptBatchMember(member.source), status));
+  return status.track(async () => provision(await acceptBatchMember(member.source), member.requestedAt, status));
 }
 
-async function provision(order: MachineOrder, status: MachineStatus): Promise<Provisioned> {
+async function provision(order: MachineOrder, requestedAt: number, status: MachineStatus): Promise<Provisioned> {
   status.identify(order);
   const abortable = new Abortable(order.name);
   return abortable.run(() =>
     MachineLock.hold(order, { intent: 'create' }, async (lock) => {
+      if (requestedAt < (lock.ledger.deletedAt ?? 0)) throw aborted(order.name);
       const job = { lock, order, status };
       try {
         return await makeReady(job);

@@ -33,10 +33,10 @@ export function createMachines(request: CreateMachinesRequest): Promise<MachineL
 }
 
 async function createAll(board: ProgressBoard, names: string[]): Promise<MemberResult<Provisioned>[]> {
-  const { workflowId, runId } = workflowInfo();
+  const { workflowId, runId, startTime } = workflowInfo();
   const members = names.map((name, index) => ({ name, index }));
-  const common = { batch: { workflowId, runId } };
-  const { groups, results } = await startGroups(board, createGroup, {
+  const common = { batch: { workflowId, runId }, requestedAt: startTime.getTime() };
+  const { groupIds, results } = await startGroups(board, createGroup, {
     members,
     common,
     verb: 'Create',
@@ -44,8 +44,7 @@ async function createAll(board: ProgressBoard, names: string[]): Promise<MemberR
   });
   // Temporal holds any abort that came earlier until this handler is set.
   setHandler(abortSignal, (order) => {
-    const concerned = groups.filter((group) => order.machine === undefined || group.names.includes(order.machine));
-    for (const group of concerned) passOnAbort(group.workflowId, order);
+    for (const groupId of groupIds) passOnAbort(groupId, order);
   });
   return results;
 }

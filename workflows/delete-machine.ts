@@ -9,7 +9,7 @@ import type { CleanupEntry, CleanupReport } from '../contract/schemas/results.js
 import { MachineLock } from './machine/lock.js';
 import { type Cleanup, removeRecorded, reportOrFail } from './machine/removal.js';
 import { MachineStatus } from './machine/status.js';
-import { acceptRequest, findMachineByTags, stopCreates } from './support/activities.js';
+import { acceptRequest, findMachineByTags } from './support/activities.js';
 import { cleanupIncomplete, refusalIn, throwIfCancelled } from './support/failures.js';
 
 /** Returns once the machine's instance is terminated and all else that was made for it has been tried. */
@@ -18,7 +18,6 @@ export function deleteMachine(request: DeleteMachineRequest): Promise<CleanupRep
   return status.track(async () => {
     const order = await acceptRequest('deleteMachine', request);
     status.identify(order);
-    await stopCreates(order, { startedBefore: workflowInfo().startTime.getTime(), cleanupMs: order.removal.cleanupMs });
     const report = reportOrFail(await removeMachine(order, status));
     throwIfCancelled();
     return report;
@@ -45,6 +44,7 @@ async function removeMachine(order: MemberRemoval, status: MachineStatus): Promi
   const cleanup = await MachineLock.hold(order, claim, (lock) =>
     // Half a delete helps nobody, so one that has begun goes to its end.
     CancellationScope.nonCancellable(async () => {
+      lock.ledger.deletedAt = Math.max(lock.ledger.deletedAt ?? 0, workflowInfo().startTime.getTime());
       const warnings = await addWhatTagsTellOf(lock, order.removal.cleanupMs);
       const [instance] = ofKind(lock.ledger.machine?.resources ?? [], 'instance');
       status.enter('deleting', instance && `waiting for instance ${instance.id} to terminate`, instance?.id);

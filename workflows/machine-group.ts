@@ -14,8 +14,8 @@ import {
 } from './cluster/groups.js';
 import { createMember, type Provisioned } from './create-machine.js';
 import { deleteMember, type MemberRemoval } from './delete-machine.js';
-import { abortedMessage } from './machine/abort.js';
-import { failure, throwIfCancelled } from './support/failures.js';
+import { aborted } from './machine/abort.js';
+import { throwIfCancelled } from './support/failures.js';
 import { abortSignal, passOnAbort, reportToParent } from './support/messages.js';
 
 /**
@@ -25,32 +25,33 @@ import { abortSignal, passOnAbort, reportToParent } from './support/messages.js'
 const PREPARING_AT_ONCE = 12;
 const DELETING_AT_ONCE = 300;
 
+interface GroupCreation {
+  batch: Execution;
+  requestedAt: number;
+}
+
 export function createGroup({
   members,
   groups,
   batch,
-}: GroupOrder<Member & { index: number }> & { batch: Execution }): Promise<MemberResult<Provisioned>[]> {
-  const running = new Map<string, string>();
-  const aborts: AbortOrder[] = [];
-  const abortFor = (name: string): AbortOrder | undefined => aborts.find(({ machine = name }) => machine === name);
+  requestedAt,
+}: GroupOrder<Member & { index: number }> & GroupCreation): Promise<MemberResult<Provisioned>[]> {
+  const running = new Set<string>();
+  let abort: AbortOrder | undefined;
   setHandler(abortSignal, (order) => {
-    aborts.push(order);
-    for (const [name, workflowId] of running) if ((order.machine ?? name) === name) passOnAbort(workflowId, order);
+    abort = order;
+    for (const workflowId of running) passOnAbort(workflowId, order);
   });
 
   const pace = { atOnce: PREPARING_AT_ONCE, groups, first: 'preparing', last: 'ready' } as const;
   return runMembers(members, pace, async ({ name, index }) => {
-    if (abortFor(name)) throw failure('Aborted', abortedMessage(name));
+    if (abort) throw aborted(name);
     const workflowId = memberId('create', name);
-    const child = await startOwnChild(
-      createMember,
-      { name, source: { ...batch, index } },
-      { workflowId, words: `Create machine ${name}` },
-    );
-    running.set(name, workflowId);
-    const missed = abortFor(name);
-    if (missed) passOnAbort(workflowId, missed);
-    return child.result().finally(() => running.delete(name));
+    const member = { name, source: { ...batch, index }, requestedAt };
+    const child = await startOwnChild(createMember, member, { workflowId, words: `Create machine ${name}` });
+    running.add(workflowId);
+    passOnAbort(workflowId, abort);
+    return child.result().finally(() => running.delete(workflowId));
   });
 }
 

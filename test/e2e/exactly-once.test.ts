@@ -177,6 +177,21 @@ describe('a create in flight', () => {
     expect(await rig.kinds()).toEqual([]);
   });
 
+  test('is stopped by a delete that overtakes it on the way to the lock', async () => {
+    const cluster = rig.cluster();
+    const identity = { roleArn: `arn:aws:iam::${rig.account}:role/slow` };
+    const held = rig.proxy.inject({
+      action: 'AssumeRole',
+      fault: { before: () => rig.millwright.deleteMachine({ cluster, name: 'm0' }) },
+    });
+
+    expect(await failureOf(rig.millwright.createMachine(request({ ...cluster, identity })))).toMatchObject({
+      type: 'Aborted',
+    });
+    expect(held.hits).toBe(1);
+    expect(await rig.kinds()).toEqual([]);
+  });
+
   test('undoes its work when canceled', async () => {
     const cluster = rig.cluster();
     rig.proxy.configure({ pendingMs: FOR_EVER, lagMs: 1000 });

@@ -56,7 +56,7 @@ export async function startOwnChild<Arg, Result>(
 }
 
 export interface RunningGroups<T> {
-  groups: { workflowId: string; names: string[] }[];
+  groupIds: string[];
   results: Promise<MemberResult<T>[]>;
 }
 
@@ -82,8 +82,11 @@ export async function startGroups<M extends Member, Common, T>(
         board.set(settled.map((result) => finalProgress(result, success)));
         return settled;
       });
-    return { workflowId, names: part.map(({ name }) => name), started, results };
+    return { workflowId, started, results };
   });
   await Promise.allSettled(groups.map(({ started }) => started));
-  return { groups, results: Promise.all(groups.map(({ results }) => results)).then((all) => all.flat()) };
+  return {
+    groupIds: groups.map(({ workflowId }) => workflowId),
+    results: Promise.all(groups.map(({ results }) => results)).then((all) => all.flat()),
+  };
 }

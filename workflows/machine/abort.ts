@@ -3,8 +3,9 @@ import type { AbortOrder } from '../../contract/internal.js';
 import { failure } from '../support/failures.js';
 import { abortSignal } from '../support/messages.js';
 
-export function abortedMessage(name: string): string {
-  return `A delete stopped the create of machine ${name}. Send the request again if the machine is still wanted.`;
+export function aborted(name: string): Error {
+  const advice = 'Send the request again if the machine is still wanted.';
+  return failure('Aborted', `A delete stopped the create of machine ${name}. ${advice}`);
 }
 
 /** Lets a delete stop a create, which feels it as a cancellation and reports it as `Aborted`. */
@@ -28,6 +29,6 @@ export class Abortable {
   }
 
   explain(error: unknown): unknown {
-    return this.order && isCancellation(error) ? failure('Aborted', abortedMessage(this.name)) : error;
+    return this.order && isCancellation(error) ? aborted(this.name) : error;
   }
 }

@@ -25,6 +25,6 @@ export function reportToParent(progress: MachineProgress[]): void {
   if (parent) tell(parent.workflowId, memberProgressSignal, progress);
 }
 
-export function passOnAbort(workflowId: string, order: AbortOrder): void {
-  tell(workflowId, abortSignal, order);
+export function passOnAbort(workflowId: string, order: AbortOrder | undefined): void {
+  if (order) tell(workflowId, abortSignal, order);
 }

@@ -1,0 +1,43 @@
+import { type Rig, type Servers, startRig } from '../support/rig.js';
+import { makeBystanders } from './bystanders.js';
+
+export interface Lane {
+  rig: Rig;
+  standBeside: Awaited<ReturnType<typeof makeBystanders>>;
+}
+
+const SETTINGS = {
+  MILLWRIGHT_LOG_LEVEL: 'info',
+  MILLWRIGHT_AWS_TIMEOUT: '5s',
+  MILLWRIGHT_LAG_WINDOW: '6s',
+  MILLWRIGHT_POLL_INTERVAL: '300ms',
+};
+
+/** Rigs for cases that run side by side. A case has its account and its worker to itself. */
+export class Lanes {
+  private readonly idle: Lane[] = [];
+
+  constructor(private readonly servers: Servers) {}
+
+  /** A lane in which a case has failed is not used again. */
+  async use<T>(work: (lane: Lane) => Promise<T>): Promise<T> {
+    const lane = this.idle.pop() ?? (await this.open());
+    try {
+      const result = await work(lane);
+      this.idle.push(lane);
+      return result;
+    } catch (error) {
+      await lane.rig.stop();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.idle.splice(0).map(({ rig }) => rig.stop()));
+  }
+
+  private async open(): Promise<Lane> {
+    const rig = await startRig(this.servers, SETTINGS);
+    return { rig, standBeside: await makeBystanders(rig) };
+  }
+}

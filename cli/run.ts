@@ -46,6 +46,8 @@ export async function execute<W extends WorkflowName>(
       for (const request of requests) {
         if (!stop.signal.aborted) operations.push(await session.millwright.start(workflow, request));
       }
+      const unstarted = requests.length - operations.length;
+      if (unstarted > 0) warn([`${unstarted} of ${requests.length} were not started.`]);
       const [first] = operations;
       // If this process is killed, its log still says what to attach to.
       if (first && requests.length === 1 && workflow !== 'listMachines') say(`Started workflow ${first.workflowId}`);

@@ -23,6 +23,7 @@ export async function dev(flags: Pick<StackOptions, 'port' | 'uiPort' | 'awsPort
     const interrupted = interruption();
     const networkFile = await writeNetworkFile(network);
     print([...settingLines(stack, inTheWay), ...comments(guide(network, networkFile))]);
+    say(`Ready, with the web UI at ${stack.uiUrl ?? ''}. Ctrl-C stops everything, and nothing is kept.`, 'green');
 
     const broken = await Promise.race([interrupted, stack.broken]);
     if (broken) throw new CommandError('Failed', `${broken} stopped unexpectedly.`);
@@ -71,7 +72,6 @@ function guide({ subnets, securityGroups, controlPlaneTargetGroups }: Network, n
     `  millwright create -f ${example('openshift')} ${shellWord(networkFile)}`,
     `  millwright delete-cluster -f ${example('openshift')} ${shellWord(networkFile)}`,
     '',
-    'Ready. Ctrl-C stops everything, and nothing is kept.',
   ];
 }
 

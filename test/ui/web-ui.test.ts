@@ -109,14 +109,17 @@ test('a create says in plain words what it is, what it waits for and what it did
   release();
   const { instanceId } = await operation.result();
   await ui.open(operation, 'timeline');
+  const labels = async () => (await ui.page.locator('svg text').allTextContents()).join('\n');
   for (const words of [
-    'Store bootstrap data',
-    'Prepare to launch m5.xlarge in us-east-1a',
+    'Store the bootstrap data in S3',
+    'm5.xlarge in us-east-1a',
     `Wait until ${instanceId} is running`,
   ]) {
-    await expect.poll(() => ui.page.locator('body').textContent()).toContain(words);
+    await expect.poll(labels).toContain(words);
   }
-  await ui.page.getByText('Launch the instance').last().scrollIntoViewIfNeeded();
+  // The timeline shows summaries as plain text, so an escape meant for Markdown would show.
+  expect(await labels()).not.toContain('\\');
+  await ui.page.getByText('Store the bootstrap data').last().scrollIntoViewIfNeeded();
   await ui.screenshot('timeline');
 });
 
@@ -124,7 +127,8 @@ test.each(['createMachine', 'createMachines'])(
   "Markdown in AWS's message stays text in the details of %s",
   async (workflow) => {
     const message =
-      '**bold** _slant_ `code` ~~out~~ [link](http://127.0.0.1/a) ![image](http://127.0.0.1/b) <i>tag</i> &amp; www.example.com';
+      '**bold** _slant_ `code` ~~out~~ [link](http://127.0.0.1/a) ![image](http://127.0.0.1/b) <i>tag</i> &amp; www.example.com' +
+      ' me@example.com mailto:me@example.com $1 and $2 --force';
     rig.proxy.inject({ action: 'RunInstances', fault: { error: 'VcpuLimitExceeded', message } });
     const { cluster, ...machine } = request(rig.cluster(), { store: 'ignition-inline' });
     const input = workflow === 'createMachine' ? { cluster, ...machine } : { cluster, machines: [machine] };

@@ -2,7 +2,7 @@
 const NO_FILE = '/nonexistent/millwright';
 
 /** Variables that could lead a process to a real account, a real Temporal or a host other than loopback. */
-const OUTSIDE_INFLUENCE = /^(AWS_|TEMPORAL_|MILLWRIGHT_|MOTO_)|_PROXY$/i;
+const OUTSIDE_INFLUENCE = /^(AWS_|TEMPORAL_|MILLWRIGHT_(?!CACHE_DIR$)|MOTO_)|_PROXY$/i;
 
 export interface LocalStackSettings {
   temporalAddress: string;

@@ -60,7 +60,8 @@ export async function startTemporal(
     ...Object.entries(DYNAMIC_CONFIG).map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
   ];
   const { pid, exited, stop, kill, waitUntil } = startProcess(tools.temporal, args, {
-    env: isolatedEnvironment({ TEMPORAL_VERSION_CHECK_DISABLED: 'true' }),
+    // Without USER, the server does not start for an account that has no name, as is common in containers.
+    env: isolatedEnvironment({ TEMPORAL_VERSION_CHECK_DISABLED: 'true', USER: process.env.USER || 'millwright' }),
     graceMs: 3000,
   });
 

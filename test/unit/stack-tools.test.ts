@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { startTemporal } from '../../cli/stack/temporal.js';
 import { findTools } from '../../cli/stack/tools.js';
 
 vi.mock('@temporalio/testing', () => ({
@@ -61,4 +62,14 @@ test('a half-finished install is thrown away, and a failing installer gives way 
 
 test('when nothing can install them, the error says what to install', async () => {
   await expect(findTools()).rejects.toThrow(/Install the Temporal CLI.*offline.*pipx install "moto\[server\]"/s);
+});
+
+test("a server gets a user's name, and none of the user's accounts, servers or proxies", async () => {
+  const variables = ['AWS_PROFILE', 'TEMPORAL_API_KEY', 'MILLWRIGHT_TASK_QUEUE', 'https_proxy'];
+  for (const name of variables) vi.stubEnv(name, 'the-users-own');
+  vi.stubEnv('USER', undefined);
+  putOnPath('temporal', `env > "${root}/env"`);
+  await expect(startTemporal({ temporal: join(root, 'temporal') })).rejects.toThrow('ended before it was ready');
+  expect(readFileSync(join(root, 'env'), 'utf8')).toMatch(/^USER=millwright$/m);
+  expect(readFileSync(join(root, 'env'), 'utf8')).not.toContain('the-users-own');
 });

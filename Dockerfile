@@ -1,0 +1,25 @@
+# Debian and not Alpine: Temporal's native module needs glibc.
+FROM node:24.13.0-bookworm-slim AS base
+WORKDIR /app
+
+FROM base AS build
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY . .
+RUN npm run build && npm prune --omit=dev --ignore-scripts
+
+FROM base
+# The polling connection trusts the system's authorities, of which this image has none.
+RUN apt-get update \
+  && apt-get install --yes --no-install-recommends ca-certificates \
+  && rm -rf /var/lib/apt/lists/*
+COPY --from=build /app/package.json ./
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /app/dist dist
+COPY --from=build /app/examples examples
+
+# The image's own user, by number so that Kubernetes can see that it is not root.
+USER 1000:1000
+ENV NODE_ENV=production
+ENTRYPOINT ["node", "dist/cli/main.js"]
+CMD ["worker"]

@@ -1,12 +1,15 @@
 // Compiles the source into dist/, bundles the workflows and writes the JSON Schemas.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { z } from 'zod';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+
+// What a deleted source file left behind would otherwise be published.
+rmSync('dist', { recursive: true, force: true });
 
 // Types are `npm run typecheck`'s job, and checking them would triple the time to a first run.
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');

@@ -1,15 +1,45 @@
 // Installs the dependencies and builds, if either is missing or out of date.
-import { execSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
+const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
 const changedAt = (path) => (existsSync(path) ? statSync(path).mtimeMs : 0);
-const filesIn = (folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name));
+const contentsOf = (folder) => [folder, ...readdirSync(folder, { recursive: true }).map((name) => join(folder, name))];
 
-if (!existsSync('node_modules/.package-lock.json')) execSync('npm ci --include=dev', { stdio: 'inherit' });
+function requireNode() {
+  const oldest = readJson('package.json').engines.node.replace('>=', '');
+  if (process.versions.node.localeCompare(oldest, 'en', { numeric: true }) >= 0) return;
+  console.error(`Millwright needs Node ${oldest} or later, and this is ${process.versions.node}.`);
+  process.exit(1);
+}
 
-const sources = [...JSON.parse(readFileSync('tsconfig.json', 'utf8')).include, 'scripts'].flatMap(filesIn);
-if (sources.some((path) => changedAt(path) > changedAt('dist/.built'))) execSync('npm run build', { stdio: 'inherit' });
+/** npm writes this list last, so an interrupted install has none. */
+function isInstalled() {
+  if (!existsSync('node_modules/.package-lock.json')) return false;
+  const installed = readJson('node_modules/.package-lock.json').packages;
+  const wanted = Object.entries(readJson('package-lock.json').packages).filter(
+    ([path, { optional }]) => path && !optional,
+  );
+  return wanted.every(([path, { version }]) => installed[path]?.version === version);
+}
+
+function isBuilt() {
+  const folders = [...readJson('tsconfig.json').include, 'scripts'];
+  const inputs = [...folders.flatMap(contentsOf), 'tsconfig.json', 'node_modules/.package-lock.json'];
+  return inputs.every((path) => changedAt(path) <= changedAt('dist/.built'));
+}
+
+/** npm says for itself why it failed. */
+function npm(...args) {
+  const { status, error } = spawnSync('npm', args, { stdio: 'inherit' });
+  if (error) throw error;
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+requireNode();
+if (!isInstalled()) npm('ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
+if (!isBuilt()) npm('run', 'build');

@@ -48,7 +48,7 @@ export async function findTools({ log = () => undefined }: { log?: Log } = {}): 
     return { temporal: temporal.value, moto: moto.value };
   }
   const failures = [temporal, moto].filter((result) => result.status === 'rejected');
-  throw new Error(failures.map(({ reason }) => messageOf(reason)).join('\n\n'));
+  throw new Error(failures.map(({ reason }) => messageOf(reason)).join('\n'));
 }
 
 async function findTool(tool: Tool, log: Log): Promise<string> {
@@ -66,7 +66,6 @@ async function findTool(tool: Tool, log: Log): Promise<string> {
 /** The link is made last, so an interrupted install is never taken for a finished one. */
 async function install(tool: Tool, link: string, log: Log): Promise<void> {
   const folder = join(cacheFolder(), tool.command);
-  const failures: string[] = [];
   await rm(link, { force: true });
 
   for (const installer of tool.installers.filter(({ needs }) => !needs || onPath(needs).length > 0)) {
@@ -78,12 +77,13 @@ async function install(tool: Tool, link: string, log: Log): Promise<void> {
       await symlink(executable, link);
       return;
     } catch (error) {
-      failures.push(`Tried ${installer.name}: ${messageOf(error)}`);
+      const why = `Could not install ${tool.command} with ${installer.name}: ${messageOf(error)}`;
+      for (const line of why.split('\n')) log(line);
     }
   }
 
   const advice = `${tool.advice} so that ${tool.command} is on PATH, or install micromamba and run this again.`;
-  throw new Error([`${tool.command} is missing and could not be installed. ${advice}`, ...failures].join('\n'));
+  throw new Error(`${tool.command} is missing and could not be installed. ${advice}`);
 }
 
 async function whileCacheIsLocked(work: () => Promise<void>): Promise<void> {

@@ -61,7 +61,9 @@ test('a half-finished install is thrown away, and a failing installer gives way 
 });
 
 test('when nothing can install them, the error says what to install', async () => {
-  await expect(findTools()).rejects.toThrow(/Install the Temporal CLI.*offline.*pipx install "moto\[server\]"/s);
+  const log = vi.fn();
+  await expect(findTools({ log })).rejects.toThrow(/^.*Install the Temporal CLI.*\n.*pipx install "moto\[server\]".*$/);
+  expect(log).toHaveBeenCalledWith("Could not install temporal with the Temporal SDK's download: offline");
 });
 
 test("a server gets a user's name, and none of the user's accounts, servers or proxies", async () => {

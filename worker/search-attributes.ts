@@ -8,9 +8,9 @@ import { SettingsError, type WorkerSettings } from './settings.js';
 const NAMES = Object.values(SEARCH_ATTRIBUTES);
 const KEYWORD = 2;
 
-/** A server caches its list of attributes for up to a minute. */
+/** A server caches its attributes: for two seconds on SQL, and for a minute on Elasticsearch. */
+const CACHE_REFRESH_MS = 2000;
 const SPREAD_MS = 90_000;
-const POLL_MS = 250;
 
 /**
  * Adds those that the namespace lacks, if it may, and says whether workflows can now set them all.
@@ -24,12 +24,14 @@ export async function registerSearchAttributes(connection: ConnectionLike, names
   if (!types) return canSearch(connection, namespace).catch(() => false);
   if (NAMES.some((name) => types[name] !== KEYWORD)) return false;
 
+  const isKnown = (): Promise<boolean> => canSearch(connection, namespace).catch(() => true);
+  if (await isKnown()) return true;
   const deadline = Date.now() + SPREAD_MS;
-  while (!(await canSearch(connection, namespace).catch(() => true))) {
-    if (Date.now() > deadline) return false;
-    await sleep(POLL_MS);
-  }
-  return true;
+  do await sleep(CACHE_REFRESH_MS);
+  while (!(await isKnown()) && Date.now() < deadline);
+  // The search asked one host. Each of the others has a cache of its own.
+  await sleep(CACHE_REFRESH_MS);
+  return isKnown();
 }
 
 /** Whether this worker's workflows are to set search attributes, as `MILLWRIGHT_SEARCH_ATTRIBUTES` asks. */

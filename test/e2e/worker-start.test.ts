@@ -1,10 +1,14 @@
-import { Connection } from '@temporalio/client';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Client, Connection } from '@temporalio/client';
 import { expect, onTestFinished, test } from 'vitest';
 import { localEnvironment } from '../../cli/stack/environment.js';
 import { freePort } from '../../cli/stack/ports.js';
 import { startTemporal } from '../../cli/stack/temporal.js';
 import { findTools } from '../../cli/stack/tools.js';
 import { generateKey } from '../../sealing/keys.js';
+import { registerSearchAttributes } from '../../worker/search-attributes.js';
 import { until } from '../support/waiting.js';
 import { spawnWorker } from '../support/worker.js';
 
@@ -57,4 +61,22 @@ test('a worker waits for Temporal and then for its namespace, and is ready only 
   await temporal.kill();
   expect([await status('/healthz'), await status('/readyz')]).toEqual([200, 503]);
   expect(await worker.stop()).toEqual({ code: 0, signal: null });
+});
+
+test('on a server that caches them, as production servers do, new search attributes are waited for', async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'millwright-caching-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const caching = '--dynamic-config-value=system.forceSearchAttributesCacheRefreshOnRead=false';
+  const script = `#!/bin/sh\nexec "${(await findTools()).temporal}" "$@" ${caching}\n`;
+  writeFileSync(join(folder, 'temporal'), script, { mode: 0o755 });
+  const temporal = await startTemporal({ temporal: join(folder, 'temporal') });
+  onTestFinished(() => temporal.kill());
+  const connection = await Connection.connect({ address: temporal.address });
+  onTestFinished(() => connection.close());
+
+  expect(await registerSearchAttributes(connection, 'default')).toBe(true);
+  const client = new Client({ connection });
+  const searchAttributes = { MillwrightCluster: ['prod'] };
+  const handle = await client.workflow.start('any', { taskQueue: 'any', workflowId: 'first', searchAttributes });
+  expect((await handle.describe()).searchAttributes).toMatchObject(searchAttributes);
 });

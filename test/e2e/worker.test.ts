@@ -1,5 +1,7 @@
-import { fileURLToPath } from 'node:url';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { freePort } from '../../cli/stack/ports.js';
 import { request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
@@ -8,13 +10,19 @@ import { FOR_EVER, until, untilProgress } from '../support/waiting.js';
 const httpAddress = `127.0.0.1:${await freePort()}`;
 const get = (path) => fetch(`http://${httpAddress}${path}`);
 
+const folder = mkdtempSync(join(tmpdir(), 'millwright-worker-'));
+const writeCredentials = (id) =>
+  writeFileSync(join(folder, 'credentials'), `[emulator]\naws_access_key_id = ${id}\naws_secret_access_key = none\n`);
+beforeAll(() => writeCredentials('first'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
 const rig = useRig({
   MILLWRIGHT_HTTP_ADDRESS: httpAddress,
   MILLWRIGHT_SHUTDOWN_GRACE: '200ms',
   MILLWRIGHT_LOG_LEVLE: 'info',
   // The AWS SDK gives one notice for a profile beside keys, and another for Node 20.
   AWS_PROFILE: 'emulator',
-  AWS_SHARED_CREDENTIALS_FILE: fileURLToPath(new URL('../fixtures/aws-credentials.ini', import.meta.url)),
+  AWS_SHARED_CREDENTIALS_FILE: join(folder, 'credentials'),
   AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: '',
 });
 
@@ -78,6 +86,15 @@ test('a mistyped setting is pointed out', () => {
 test('a running worker is healthy and ready', async () => {
   const replies = await Promise.all(['/healthz', '/readyz?from=probe', '/other'].map(get));
   expect(replies.map(({ status }) => status)).toEqual([200, 200, 404]);
+});
+
+test('a credentials file that is renewed is read without a restart', async () => {
+  rig.proxy.inject({ match: ({ accessKeyId }) => accessKeyId === 'first', fault: 'expired', times: Infinity });
+  const operation = await rig.millwright.start('createMachine', request(rig.cluster(), { store: 'ignition-inline' }));
+  await untilProgress(operation, /credentials/);
+  writeCredentials('second');
+  expect(await operation.result()).toMatchObject({ state: 'running' });
+  expect(rig.worker.lines()).toContainEqual(expect.objectContaining({ level: 'warn', outcome: 'credentials' }));
 });
 
 test('SIGTERM mid-create drains and exits 0, and the next worker finishes with one instance each', async () => {

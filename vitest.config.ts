@@ -1,8 +1,10 @@
 import { defineConfig } from 'vitest/config';
 
+const setupFiles = 'test/support/isolate.ts';
+
 const onServers = {
   globalSetup: 'test/support/global-setup.ts',
-  env: { AWS_EC2_METADATA_DISABLED: 'true', AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' },
+  setupFiles,
   testTimeout: 90_000,
   hookTimeout: 180_000,
 };
@@ -12,7 +14,7 @@ export default defineConfig({
     // Most of a test's time is spent waiting, so more files run at once than there are cores.
     maxWorkers: 3,
     projects: [
-      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: 60_000 } },
+      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], setupFiles, testTimeout: 60_000 } },
       { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...onServers } },
       {
         test: {

@@ -86,7 +86,7 @@ export function resourceFindings(
   if (!recorded && !live) return found('left-behind', 'has outlived it', true);
   if (record?.isOpen && record.queue.length > 0) return [];
   const expiresAt = recorded ? (recorded.dataExpiresAt ?? 0) : (live?.launchedAt ?? 0) + (live?.facts?.ttlMs ?? 0);
-  if (isData && now > expiresAt) return found('expired-data', 'is past its ttl, or was meant to be removed', true);
+  if (isData && now > expiresAt) return found('expired-data', 'is past its ttl', true);
   if (recorded && record?.isOpen) return [];
   return found('unrecorded-resource', 'is in use, and no open record has it', false);
 }

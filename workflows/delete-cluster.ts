@@ -38,9 +38,9 @@ async function deleteAllMachines(board: ProgressBoard, order: Order, cleanup: Cl
   const tried = new Set<string>();
   let used: KnownUse = { kinds: [], buckets: [] };
   for (;;) {
-    const { names, kinds, buckets } = await findClusterMachines({ cluster: order.cluster });
+    const { machines, kinds, buckets } = await findClusterMachines({ cluster: order.cluster }, tried.size > 0);
     used = { kinds: [...new Set([...used.kinds, ...kinds])], buckets: [...new Set([...used.buckets, ...buckets])] };
-    const members = names.filter((name) => !tried.has(name)).map((name) => ({ name }));
+    const members = machines.filter(({ name }) => !tried.has(name));
     if (members.length === 0) return used;
     for (const { name } of members) tried.add(name);
     cleanup.entries.push(...(await deleteMembers(board, order, members)).flatMap(entriesOf));

@@ -24,10 +24,16 @@ export function deleteMachine(request: DeleteMachineRequest): Promise<CleanupRep
   });
 }
 
-export interface MemberRemoval extends Pick<Order, 'cluster' | 'name' | 'removal' | 'searchable'> {
+/** What a cluster-wide removal says of one machine. */
+export interface MachineToRemove {
+  name: string;
+  isOnRecord?: boolean;
   /** Removes less than the whole machine: one incarnation, as a rollback, or only what earlier ones left. */
   only?: { incarnation: string } | 'leftovers';
 }
+
+export type SharedRemoval = Pick<Order, 'cluster' | 'removal' | 'searchable'>;
+type MemberRemoval = MachineToRemove & SharedRemoval;
 
 /** One machine of a cluster-wide removal. */
 export function deleteMember(order: MemberRemoval): Promise<CleanupReport> {
@@ -45,7 +51,7 @@ async function removeMachine(order: MemberRemoval, status: MachineStatus): Promi
     // Half a delete helps nobody, so one that has begun goes to its end.
     CancellationScope.nonCancellable(async () => {
       lock.ledger.deletedAt = Math.max(lock.ledger.deletedAt ?? 0, workflowInfo().startTime.getTime());
-      const warnings = await addWhatTagsTellOf(lock, order.removal.cleanupMs);
+      const warnings = order.isOnRecord ? [] : await addWhatTagsTellOf(lock, order.removal.cleanupMs);
       const [instance] = ofKind(lock.ledger.machine?.resources ?? [], 'instance');
       status.enter('deleting', instance && `waiting for instance ${instance.id} to terminate`, instance?.id);
       const removed = await removeRecorded(lock, { machine: 'delete', leftovers: true }, order.removal, status);

@@ -13,7 +13,7 @@ import {
   startOwnChild,
 } from './cluster/groups.js';
 import { createMember, type Provisioned } from './create-machine.js';
-import { deleteMember, type MemberRemoval } from './delete-machine.js';
+import { deleteMember, type MachineToRemove, type SharedRemoval } from './delete-machine.js';
 import { aborted } from './machine/abort.js';
 import { throwIfCancelled } from './support/failures.js';
 import { abortSignal, passOnAbort, reportToParent } from './support/messages.js';
@@ -55,13 +55,11 @@ export function createGroup({
   });
 }
 
-export type GroupRemoval = Omit<MemberRemoval, 'name' | 'only'>;
-
 export function deleteGroup({
   members,
   groups,
   ...common
-}: GroupOrder<Pick<MemberRemoval, 'name' | 'only'>> & GroupRemoval): Promise<MemberResult<CleanupReport>[]> {
+}: GroupOrder<MachineToRemove> & SharedRemoval): Promise<MemberResult<CleanupReport>[]> {
   return runMembers(
     members,
     { atOnce: DELETING_AT_ONCE, groups, first: 'deleting', last: 'deleted' },

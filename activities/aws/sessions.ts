@@ -4,7 +4,7 @@ import type { EngineSettings, Telemetry } from '../engine.js';
 import { SharedResults } from '../runtime/shared-results.js';
 import { type AwsClients, createClients, type Principal } from './clients.js';
 import { Pacer } from './pacer.js';
-import { rateLimitName } from './rate-limits.js';
+import { type RateLimitName, rateLimitName } from './rate-limits.js';
 
 const LOOKUPS_STAY_FRESH_MS = 60_000;
 
@@ -55,7 +55,7 @@ export class AwsSessions {
       const aws = new Aws(region, this.settings.pollIntervalMs, (session) =>
         createClients({ region, identity }, this.settings.awsTimeoutMs, {
           telemetry: this.telemetry,
-          pacerFor: (service, action) => this.pacerFor(session, service, action),
+          pacerFor: (service, action) => this.pacerFor(session, rateLimitName(service, action), action),
           onBadCredentials: () => session.forgetCredentials(),
         }),
       );
@@ -64,11 +64,15 @@ export class AwsSessions {
     });
   }
 
-  private pacerFor({ account, region }: Aws, service: string, action: string): Pacer | undefined {
-    const name = rateLimitName(service, action);
+  /** Lets new machines begin as fast as EC2 will launch them. Preparing them all at once delays the first launch. */
+  async admitMachine(aws: Aws, signal: AbortSignal): Promise<void> {
+    await this.pacerFor(aws, 'RunInstances', 'admission')?.takeTurn({ signal });
+  }
+
+  private pacerFor({ account, region }: Aws, name: RateLimitName | undefined, queue: string): Pacer | undefined {
     const limit = name && this.settings.rateLimits[name];
     if (!limit) return undefined;
-    const key = [account, region, service, action].join(' ');
+    const key = [account, region, name, queue].join(' ');
     if (!this.pacers.has(key)) this.pacers.set(key, new Pacer(limit));
     return this.pacers.get(key);
   }

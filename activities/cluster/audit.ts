@@ -44,12 +44,8 @@ export async function compareWithRecords(
   const found = (await Promise.all(searches)).flat();
 
   const clock = { now: Date.now(), lagWindowMs: engine.settings.lagWindowMs };
-  for (const surveyed of await surveyCluster(
-    engine,
-    aws,
-    cluster,
-    found.map(({ owner }) => owner.machine),
-  )) {
+  const alsoNamed = found.map(({ owner }) => owner.machine);
+  for (const surveyed of await surveyCluster(engine, aws, cluster, { alsoNamed, liveOnly: earlier !== undefined })) {
     const machine = await withoutVanishedHolders(engine, surveyed);
     const isUnfinished =
       machine.record?.queue.length === 0 && (machine.record.ledger.machine?.stage ?? 'established') !== 'established';

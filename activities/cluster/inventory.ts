@@ -28,25 +28,30 @@ export function knownUse(cluster: Cluster, machines: SurveyedMachine[]): KnownUs
   return { kinds: [...new Set(resources.map(({ kind }) => kind))], buckets: [...new Set(buckets)] };
 }
 
-/** The names that have something for a delete to do. */
+export interface ClusterMachine {
+  name: string;
+  /** EC2 shows no instance of this name that its record lacks, so its delete need not search again. */
+  isOnRecord: boolean;
+}
+
+/** The machines that have something for a delete to do. */
 export async function findClusterMachines(
   engine: Engine,
   { cluster }: ClusterRef,
-): Promise<KnownUse & { names: string[] }> {
-  const machines = await surveyCluster(engine, await engine.aws.open(cluster), cluster);
-  const names = machines
-    .filter(
-      ({ record, instances }) =>
-        record?.isOpen === true ||
-        record?.ledger.machine !== undefined ||
-        instances.some(({ state }) => state !== 'terminated'),
-    )
-    .map(({ name }) => name);
-  return { names, ...knownUse(cluster, machines) };
+  liveOnly: boolean,
+): Promise<KnownUse & { machines: ClusterMachine[] }> {
+  const surveyed = await surveyCluster(engine, await engine.aws.open(cluster), cluster, { liveOnly });
+  const machines = surveyed.flatMap(({ name, record, instances }) => {
+    const recorded = record?.ledger.machine;
+    const live = instances.filter(({ state }) => state !== 'terminated');
+    const isOnRecord = recorded !== undefined && live.every(({ facts }) => facts?.incarnation === recorded.id);
+    return record?.isOpen || recorded || live.length > 0 ? [{ name, isOnRecord }] : [];
+  });
+  return { machines, ...knownUse(cluster, surveyed) };
 }
 
 export async function describeMachines(engine: Engine, { cluster }: ClusterRef, names?: string[]): Promise<Machine[]> {
-  const machines = await surveyCluster(engine, await engine.aws.open(cluster), cluster, names);
+  const machines = await surveyCluster(engine, await engine.aws.open(cluster), cluster, { alsoNamed: names });
   return machines
     .filter(({ name }) => names?.includes(name) ?? true)
     .flatMap((machine) => currentState(engine, machine));

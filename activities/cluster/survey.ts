@@ -18,20 +18,27 @@ export interface SurveyedMachine {
   resources: Resource[];
 }
 
+export interface SurveyOptions {
+  /** Names that the caller has seen on other resources. */
+  alsoNamed?: string[];
+  /** Leaves out terminated instances, which after a delete are most of them. */
+  liveOnly?: boolean;
+}
+
 const CONCURRENT_READS = 16;
 
 /**
  * Reads EC2 first and the records second. A resource is recorded before it is made, so nothing that a create in
- * flight has made can look unrecorded. `alsoNamed` adds names that the caller has seen on other resources.
+ * flight has made can look unrecorded.
  */
 export async function surveyCluster(
   engine: Engine,
   aws: Aws,
   cluster: Cluster,
-  alsoNamed: string[] = [],
+  { alsoNamed = [], liveOnly = false }: SurveyOptions = {},
 ): Promise<SurveyedMachine[]> {
   const byName = new Map<string, InstanceView[]>(alsoNamed.map((name) => [name, []]));
-  for (const instance of await instancesOfCluster(aws, cluster.name)) {
+  for (const instance of await instancesOfCluster(aws, cluster.name, liveOnly)) {
     if (instance.facts) byName.set(instance.facts.machine, [...(byName.get(instance.facts.machine) ?? []), instance]);
   }
   for (const name of await namesOfOpenRecords(engine, aws, cluster.name)) byName.set(name, byName.get(name) ?? []);

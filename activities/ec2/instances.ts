@@ -116,6 +116,8 @@ export function instancesOfMachine(aws: Aws, cluster: string, name: string): Pro
   return byName(aws).load({ cluster, name });
 }
 
-export function instancesOfCluster(aws: Aws, cluster: string): Promise<InstanceView[]> {
-  return describeInstances(aws, [tagFilter(TAG.cluster, cluster)]);
+const LIVE = { Name: 'instance-state-name', Values: ['pending', 'running', 'shutting-down', 'stopping', 'stopped'] };
+
+export function instancesOfCluster(aws: Aws, cluster: string, liveOnly: boolean): Promise<InstanceView[]> {
+  return describeInstances(aws, [tagFilter(TAG.cluster, cluster), ...(liveOnly ? [LIVE] : [])]);
 }

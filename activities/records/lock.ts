@@ -25,6 +25,9 @@ export async function claimMachine(
   const id = recordId(aws, machine.cluster.name, machine.name);
   const claimant = { ...currentWorkflow(), intent };
   try {
+    if (intent === 'create' && !(await readRecord(engine, id))?.ledger.machine) {
+      await engine.aws.admitMachine(aws, Context.current().cancellationSignal);
+    }
     for (let closed: string | undefined; ;) {
       const { queue, ledger } = await changeRecord(engine, id, machine, { join: claimant, leave: closed });
       const ahead = queue.slice(

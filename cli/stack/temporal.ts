@@ -61,7 +61,11 @@ export async function startTemporal(
   ];
   const { pid, exited, stop, kill, waitUntil } = startProcess(tools.temporal, args, {
     // Without USER, the server does not start for an account that has no name, as is common in containers.
-    env: isolatedEnvironment({ TEMPORAL_VERSION_CHECK_DISABLED: 'true', USER: process.env.USER || 'millwright' }),
+    env: isolatedEnvironment({
+      TEMPORAL_VERSION_CHECK_DISABLED: 'true',
+      GOGC: '400',
+      USER: process.env.USER || 'millwright',
+    }),
     graceMs: 3000,
   });
 

@@ -4,7 +4,7 @@ import { inGroupsOf } from '../../contract/lists.js';
 import { describeLeftBehind, latestOutcomes, leftBehind } from '../../contract/reports.js';
 import { isBestEffort } from '../../contract/resources.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
-import type { MemberRemoval } from '../delete-machine.js';
+import type { MachineToRemove } from '../delete-machine.js';
 import { deleteGroup } from '../machine-group.js';
 import { removeBucket, removeInBulk } from '../support/activities.js';
 import { cleanupIncomplete } from '../support/failures.js';
@@ -16,7 +16,7 @@ const RESOURCES_IN_ONE_ACTIVITY = 200;
 export async function deleteMembers(
   board: ProgressBoard,
   { cluster, removal, searchable }: Order,
-  members: Pick<MemberRemoval, 'name' | 'only'>[],
+  members: MachineToRemove[],
 ): Promise<MemberResult<CleanupReport>[]> {
   const common = { cluster, removal, searchable };
   return (await startGroups(board, deleteGroup, { members, common, verb: 'Delete', success: 'deleted' })).results;

@@ -1,30 +1,32 @@
 import { defineConfig } from 'vitest/config';
 
-const setupFiles = 'test/support/isolate.ts';
+const project = (name: string, options = {}) => ({
+  test: { name, include: [`test/${name}/*.test.ts`], setupFiles: 'test/support/isolate.ts', ...options },
+});
 
 const onServers = {
   globalSetup: 'test/support/global-setup.ts',
-  setupFiles,
+  // Each file has a rig of its own, and loading the SDKs afresh for each would take longer than many of the tests.
+  isolate: false,
   testTimeout: 90_000,
   hookTimeout: 180_000,
 };
 
 export default defineConfig({
   test: {
-    // Most of a test's time is spent waiting, so more files run at once than there are cores.
+    // Much of a test's time is spent waiting, so more files run at once than two cores would suggest.
     maxWorkers: 3,
     projects: [
-      { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], setupFiles, testTimeout: 60_000 } },
-      { test: { name: 'e2e', include: ['test/e2e/**/*.test.ts'], ...onServers } },
-      {
-        test: {
-          name: 'faults',
-          include: ['test/faults/*.test.ts'],
-          ...onServers,
-          testTimeout: 400_000,
-          maxConcurrency: 6,
-        },
-      },
+      project('unit', { testTimeout: 60_000 }),
+      project('replay', { testTimeout: 60_000 }),
+      project('e2e', onServers),
+      project('operations', onServers),
+      project('faults', { ...onServers, testTimeout: 400_000, maxConcurrency: 6 }),
+      project('ui', {
+        expect: { poll: { timeout: 60_000, interval: 250 } },
+        testTimeout: 180_000,
+        hookTimeout: 240_000,
+      }),
     ],
   },
 });

@@ -132,7 +132,7 @@ const OFFLINE: CommandDefinition[] = [
       (command) =>
         command
           .option('--feature <name...>', 'features to allow, besides those that the files use')
-          .addOption(new Option('--for <who>', 'print only that policy').choices(['worker', 'instance'])),
+          .addOption(new Option('--for <who>', 'print only that policy').choices(['worker', 'instance', 'assumeRole'])),
     ],
     examples: ['iam-policy', 'iam-policy -f cluster-api/ --for worker > policy.json'],
     load: async () => (await import('./commands/iam-policy.js')).iamPolicy,

@@ -162,9 +162,12 @@ const ADVICE: Partial<Record<ErrorClass, [FailureType, string]>> = {
   denied: ['AccessDenied', "Allow this action for the worker's role; `millwright iam-policy` prints what it needs."],
 };
 
+const ROLE_ADVICE = "Check cluster.identity, the role's trust policy and that the worker may assume it.";
+
 /** What a caller is told of an error that will not pass. `path` is the field to blame if AWS refused a value. */
 export function refusalFor(error: AwsError, path?: string): Refusal {
-  const [type, advice] = ADVICE[error.errorClass] ?? ['InvalidRequest', 'Correct the request and send it again.'];
+  const [type, usual] = ADVICE[error.errorClass] ?? ['InvalidRequest', 'Correct the request and send it again.'];
+  const advice = error.action === 'sts:AssumeRole' ? ROLE_ADVICE : usual;
   const blamed = type === 'InvalidRequest' && path ? { problems: [{ path, message: error.message }] } : undefined;
   return {
     type,

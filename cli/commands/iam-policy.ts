@@ -1,5 +1,5 @@
 import type { Cluster } from '../../client/index.js';
-import { featuresOf, IAM_FEATURES, type IamFeature, iamPolicies } from '../../contract/iam-policy.js';
+import { featuresOf, IAM_FEATURES, type IamFeature, type IamPolicies, iamPolicies } from '../../contract/iam-policy.js';
 import { CommandError } from '../exit.js';
 import { loadFiles } from '../files.js';
 import type { FileFlags } from '../flags.js';
@@ -7,7 +7,7 @@ import { printJson, say } from '../output/terminal.js';
 
 interface PolicyFlags extends FileFlags {
   feature?: string[];
-  for?: 'worker' | 'instance';
+  for?: keyof IamPolicies;
 }
 
 export async function iamPolicy(flags: PolicyFlags): Promise<void> {
@@ -18,7 +18,10 @@ export async function iamPolicy(flags: PolicyFlags): Promise<void> {
 
   say(`Features: ${features.join(', ') || 'none'}`);
   const document = flags.for ? policies[flags.for] : policies;
-  if (!document) throw new CommandError('NotFound', 'With these features, instances need no policy.');
+  if (!document) {
+    const why = flags.for === 'instance' ? 'With these features, instances need' : 'Without cluster.identity, there is';
+    throw new CommandError('NotFound', `${why} no such policy.`);
+  }
   printJson(document);
 }
 

@@ -7,7 +7,7 @@ import { type Rig, startRig } from '../support/rig.js';
 
 /** An empty setting takes its default, so these undo the short delays that tests use. */
 const AS_IN_PRODUCTION = Object.fromEntries(
-  ['LOG_LEVEL', 'RATE_LIMITS', 'LAG_WINDOW', 'IAM_WAIT', 'POLL_INTERVAL'].map((name) => [`MILLWRIGHT_${name}`, '']),
+  ['RATE_LIMITS', 'LAG_WINDOW', 'IAM_WAIT', 'POLL_INTERVAL'].map((name) => [`MILLWRIGHT_${name}`, '']),
 );
 
 export interface Measurement {

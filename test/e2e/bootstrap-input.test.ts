@@ -9,7 +9,7 @@ import { cloudConfig, ignition, machine, noise, request } from '../support/reque
 import { useRig } from '../support/use-rig.js';
 import { failureOf } from '../support/waiting.js';
 
-const rig = useRig();
+const rig = useRig({ MILLWRIGHT_LOG_LEVEL: 'debug' });
 
 // Short, because a parser's message quotes only a few characters around the fault.
 const SECRET = 'hunter2';

@@ -6,7 +6,7 @@ import { cloudConfig, machine, noise, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
 
-const rig = useRig();
+const rig = useRig({ MILLWRIGHT_LOG_LEVEL: 'debug' });
 
 const storeCalls = () => rig.proxy.calls.filter(({ service }) => ['s3', 'secretsmanager', 'ssm'].includes(service));
 const complaints = () => rig.worker.lines().filter(({ level }) => level === 'warn' || level === 'error');

@@ -10,7 +10,7 @@ import { cloudConfig, ignition, machine, noise, request, STORES } from '../suppo
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
 
-const rig = useRig();
+const rig = useRig({ MILLWRIGHT_LOG_LEVEL: 'debug' });
 
 const newMarker = () => `marker${noise(16)}`;
 

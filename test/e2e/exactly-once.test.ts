@@ -69,6 +69,18 @@ describe('a launch whose reply is lost', () => {
   });
 });
 
+test('a worker killed just after launch leaves one instance, which the next worker returns', async () => {
+  const cluster = rig.cluster();
+  rig.proxy.configure({ lagMs: 1000 });
+  const crash = rig.proxy.inject({ action: 'RunInstances', fault: { after: () => rig.worker.kill() } });
+  const create = await rig.millwright.start('createMachine', request(cluster));
+  await crash.hit;
+  await rig.worker.exited;
+
+  await rig.addWorker();
+  expect([(await create.result()).instanceId]).toEqual(idsOf(cluster));
+});
+
 describe('a repeated create', () => {
   test('returns the same machine and writes nothing, whatever its bootstrap data and spelt-out defaults', async () => {
     const cluster = rig.cluster();

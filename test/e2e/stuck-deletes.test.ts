@@ -4,7 +4,7 @@ import { request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf } from '../support/waiting.js';
 
-const rig = useRig();
+const rig = useRig({ MILLWRIGHT_LOG_LEVEL: 'debug' });
 
 const held = async (kind) => (await rig.holdings()).find((holding) => holding.kind === kind).id;
 const keyIn = (Bucket) => async () => ({ Bucket, Key: (await held('object')).replace(`s3://${Bucket}/`, '') });

@@ -17,6 +17,7 @@ beforeAll(() => writeCredentials('first'));
 afterAll(() => rmSync(folder, { recursive: true }));
 
 const rig = useRig({
+  MILLWRIGHT_LOG_LEVEL: 'debug',
   MILLWRIGHT_HTTP_ADDRESS: httpAddress,
   MILLWRIGHT_SHUTDOWN_GRACE: '200ms',
   MILLWRIGHT_LOG_LEVLE: 'info',

@@ -7,7 +7,6 @@ export interface Lane {
 }
 
 const SETTINGS = {
-  MILLWRIGHT_LOG_LEVEL: 'info',
   MILLWRIGHT_AWS_TIMEOUT: '5s',
   MILLWRIGHT_LAG_WINDOW: '6s',
   MILLWRIGHT_POLL_INTERVAL: '300ms',

@@ -16,7 +16,6 @@ export interface Servers {
 
 /** Production's delays, shrunk. A test of a delay sets its own. */
 const QUICK = {
-  MILLWRIGHT_LOG_LEVEL: 'debug',
   MILLWRIGHT_RATE_LIMITS: 'off',
   MILLWRIGHT_LAG_WINDOW: '2s',
   MILLWRIGHT_IAM_WAIT: '2s',

@@ -5,7 +5,7 @@ export const FOR_EVER = 3_600_000;
 
 /** Polls until `look` gives something truthy, and returns that. */
 export async function until<T>(look: () => T | Promise<T>, timeoutMs = 40_000): Promise<T> {
-  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await sleep(50)) {
+  for (const deadline = Date.now() + timeoutMs; Date.now() < deadline; await sleep(100)) {
     const seen = await look();
     if (seen) return seen;
   }

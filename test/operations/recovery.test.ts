@@ -8,18 +8,6 @@ const rig = useRig();
 
 const idsOf = (cluster) => launchesOf(rig, cluster).map(({ instanceId }) => instanceId);
 
-test('a worker killed just after launch leaves one instance, which the next worker returns', async () => {
-  const cluster = rig.cluster();
-  rig.proxy.configure({ lagMs: 1000 });
-  const crash = rig.proxy.inject({ action: 'RunInstances', fault: { after: () => rig.worker.kill() } });
-  const create = await rig.millwright.start('createMachine', request(cluster));
-  await crash.hit;
-  await rig.worker.exited;
-
-  await rig.addWorker();
-  expect([(await create.result()).instanceId]).toEqual(idsOf(cluster));
-});
-
 describe('after an operator terminates', () => {
   /** The create vanishes with its launch sent and the reply unread. */
   async function terminateDuringLaunch(cluster) {

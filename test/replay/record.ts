@@ -1,0 +1,49 @@
+/** Adds a folder of histories, as today's workflows write them. Earlier folders stay: they must replay for ever. */
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { gzipSync } from 'node:zlib';
+import proto from '@temporalio/proto';
+import { startMoto } from '../../cli/stack/moto.js';
+import { startTemporal } from '../../cli/stack/temporal.js';
+import { findTools } from '../../cli/stack/tools.js';
+import { startRig } from '../support/rig.js';
+import { HISTORIES } from './histories.js';
+import { playStories } from './stories.js';
+
+const [version] = process.argv.slice(2);
+if (!version) throw new Error('Name the new folder, as in: npm run record-histories -- 0.2.0');
+const folder = new URL(`${version}/`, HISTORIES);
+mkdirSync(folder);
+
+const tools = await findTools({ log: console.log });
+const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
+const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };
+const rig = await startRig(servers, { MILLWRIGHT_LAG_WINDOW: '1s' });
+await playStories(rig);
+
+// One history for each course that a workflow took.
+const courses = new Set<string>();
+for await (const { workflowId, runId, type, status } of rig.temporal.workflow.list()) {
+  const history = await rig.temporal.workflow.getHandle(workflowId, runId).fetchHistory();
+  const activities = history.events.map((event) => event.activityTaskScheduledEventAttributes?.activityType.name);
+  const course = [type, status.name, ...activities.filter(Boolean)].join();
+  if (courses.has(course)) continue;
+  courses.add(course);
+  // Host names and paths have no place in the repository.
+  for (const part of history.events.flatMap(partsOf)) {
+    if (part.identity) part.identity = 'recorder';
+    if (part.stackTrace) part.stackTrace = '';
+    if (part.taskQueue?.normalName) part.taskQueue.name = 'sticky';
+  }
+  const bytes = proto.temporal.api.history.v1.History.encode(history).finish();
+  writeFileSync(new URL(`${type}.${status.name.toLowerCase()}.${courses.size}.pb.gz`, folder), gzipSync(bytes));
+}
+console.log(`Recorded ${courses.size} histories.`);
+
+await rig.stop();
+await Promise.all([temporal.kill(), moto.stop()]);
+
+function partsOf(value) {
+  return value && typeof value === 'object' && !ArrayBuffer.isView(value)
+    ? [value, ...Object.values(value).flatMap(partsOf)]
+    : [];
+}

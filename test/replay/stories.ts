@@ -1,0 +1,102 @@
+import { launchForeign } from '../support/account.js';
+import { machine, request } from '../support/requests.js';
+import type { Rig } from '../support/rig.js';
+import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
+
+const EXTRAS = { publicIP: true, elasticIpPool: {}, tenancy: 'host', dynamicHostAllocation: {} };
+const NO_CAPACITY = { error: 'InsufficientInstanceCapacity', status: 500 };
+
+/** Takes every workflow through success, rollback and cancel, and leaves some of them open. */
+export async function playStories(rig: Rig): Promise<void> {
+  for (const story of [wholeLife, refusals, interruptions, batches, leftOpen]) {
+    await rig.proxy.reset();
+    await story(rig, rig.cluster({ controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups }));
+  }
+}
+
+async function wholeLife({ millwright, aws, proxy }: Rig, cluster) {
+  const full = request(cluster, { role: 'control-plane', spec: EXTRAS });
+  await millwright.createMachine(full);
+  await millwright.createMachine(full);
+  await millwright.completeBootstrap({ cluster, name: 'm0' });
+  await millwright.createMachine(
+    request(cluster, { name: 'brief', store: 'secrets-manager', bootstrap: { ttl: '1s' } }),
+  );
+  await proxy.waitFor('DeleteSecret');
+  await millwright.createMachine({
+    cluster,
+    name: 'old',
+    role: 'node',
+    adopt: true,
+    spec: { instanceID: await launchForeign(aws) },
+  });
+  await millwright.listMachines({ cluster });
+  await millwright.deleteMachine({ cluster, name: 'm0', timeouts: { drain: '100ms' } });
+  await millwright.deleteBootstrapBucket({ cluster });
+  await millwright.deleteCluster({ cluster });
+}
+
+async function refusals({ millwright, proxy, startRaw }: Rig, cluster) {
+  await failureOf((await startRaw('createMachine', {})).result());
+  proxy.inject({ action: 'PutBucketEncryption', fault: 'denied' });
+  await failureOf(millwright.createMachine(request(cluster)));
+
+  const full = proxy.inject({ action: 'RunInstances', times: Infinity, fault: NO_CAPACITY });
+  const fallbacks = [{ instanceType: 'm5.xlarge' }];
+  await failureOf(
+    millwright.createMachine(request(cluster, { spec: EXTRAS, fallbacks, timeouts: { capacity: '1s' } })),
+  );
+  full.remove();
+
+  await millwright.createMachine(request(cluster));
+  await failureOf(millwright.createMachine(request(cluster, { role: 'control-plane' })));
+  proxy.inject({ action: 'DeleteObject', fault: 'denied' });
+  await failureOf(millwright.deleteMachine({ cluster, name: 'm0' }));
+  await millwright.auditCluster({ cluster, fix: true });
+}
+
+async function interruptions({ millwright, proxy, temporal }: Rig, cluster) {
+  proxy.configure({ pendingMs: FOR_EVER });
+  const ways = [
+    (create) => create.cancel(),
+    () => millwright.deleteMachine({ cluster, name: 'm0' }),
+    (create) => temporal.workflow.getHandle(create.workflowId).terminate(),
+  ];
+  for (const interrupt of ways) {
+    const create = await millwright.start('createMachine', request(cluster));
+    await untilProgress(create, /^starting/);
+    await interrupt(create);
+    await failureOf(create.result());
+  }
+  proxy.configure({ pendingMs: 0 });
+  await millwright.createMachine(request(cluster));
+
+  const lost = proxy.inject({ action: 'RunInstances', times: Infinity, fault: 'lose-reply' });
+  proxy.configure({ lagMs: 800 });
+  await millwright.start('createMachine', request(cluster, { name: 'lost' }));
+  await lost.hit;
+  await millwright.deleteCluster({ cluster });
+}
+
+async function batches({ millwright, proxy }: Rig, cluster) {
+  const named = (...names) => names.map((name) => machine({ name, store: 'parameter-store' }));
+  await millwright.createMachines({ cluster, machines: named('a', 'b') });
+  proxy.inject({ action: 'RunInstances', fault: { error: 'VcpuLimitExceeded' } });
+  await failureOf(millwright.createMachines({ cluster, machines: named('a', 'c', 'd'), onFailure: 'rollback' }));
+
+  proxy.configure({ pendingMs: FOR_EVER });
+  for (const interrupt of [(create) => create.cancel(), () => millwright.deleteCluster({ cluster })]) {
+    const create = await millwright.start('createMachines', { cluster, machines: named('e') });
+    await untilProgress(create, /^starting/);
+    await interrupt(create);
+    await failureOf(create.result());
+  }
+}
+
+async function leftOpen({ millwright, proxy }: Rig, cluster) {
+  await millwright.createMachine(request(cluster, { name: 'going' }));
+  proxy.configure({ pendingMs: FOR_EVER, shuttingDownMs: FOR_EVER });
+  await untilProgress(await millwright.start('createMachine', request(cluster)), /^starting/);
+  await millwright.start('deleteMachine', { cluster, name: 'going' });
+  await until(() => proxy.count('TerminateInstances'));
+}

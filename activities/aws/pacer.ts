@@ -1,6 +1,6 @@
 import type { RateLimit } from './rate-limits.js';
 
-const SLOWEST_SHARE = 1 / 16;
+const SLOWEST_SHARE = 1 / 8;
 const SHARE_REGAINED_BY_SUCCESS = 1 / 40;
 const ONE_THROTTLE_EPISODE_MS = 1000;
 

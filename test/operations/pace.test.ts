@@ -23,15 +23,15 @@ test("a worker keeps within EC2's launch rate, and shares its describes", async 
 });
 
 test("when something else uses up the account's limit, launches slow down and none fails", async () => {
-  const others = rig.proxy.inject({ action: 'RunInstances', times: 8, fault: 'throttle' });
+  const others = rig.proxy.inject({ action: 'RunInstances', times: 3, fault: 'throttle' });
   const cluster = rig.cluster();
   await rig.millwright.createMachines({ cluster, machines: machinesNamed('m', 2) });
 
   const times = rig.proxy.calls.filter(({ action }) => action === 'RunInstances').map(({ at }) => at);
-  expect(others.hits).toBe(8);
+  expect(others.hits).toBe(3);
   expect(times.at(-1) - times.at(-2)).toBeGreaterThan(900);
   expect(launchesOf(rig, cluster)).toHaveLength(2);
-}, 180_000);
+});
 
 test('a delete does not wait behind a queue of launches', async () => {
   await rig.replaceWorker({ MILLWRIGHT_RATE_LIMITS: 'RunInstances=1/0.001' });

@@ -49,8 +49,8 @@ export interface BucketJob {
 export interface BucketRemoval {
   entries: CleanupEntry[];
   warnings: string[];
-  /** The bucket stays on purpose, for what others keep in it. */
-  isShared?: boolean;
+  /** The bucket stays on purpose, so that is no failure. */
+  isSpared?: boolean;
 }
 
 export const ADOPTION_WORKFLOW = 'adoptionLock';

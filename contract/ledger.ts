@@ -23,6 +23,8 @@ export interface Incarnation {
    * `removing`: a rollback or delete has begun, and whoever comes next finishes it.
    */
   stage: 'making' | 'established' | 'removing';
+  /** A caller was given this machine before its removal began, so it may still be a live node. */
+  wasInUse?: boolean;
   /** Written ahead: each is listed before the call that makes it. */
   resources: Resource[];
   /** All that a rollback removes, for an instance that the engine did not launch. */

@@ -11,6 +11,17 @@ export function condenseChunks(entries: CleanupEntry[]): CleanupEntry[] {
   return uniqueBy(renamed, ({ kind, id, outcome }) => [kind, id, outcome].join(' '));
 }
 
+const LONG_REPORT = 300;
+const LONGEST_REASON_IN_LONG_REPORT = 80;
+
+/** Keeps a report on a thousand machines within one payload, even if AWS explains each refusal at length. */
+export function abridge(entries: CleanupEntry[]): CleanupEntry[] {
+  if (entries.length <= LONG_REPORT) return entries;
+  return condenseChunks(entries).map((entry, index) =>
+    index < LONG_REPORT ? entry : { ...entry, reason: entry.reason?.slice(0, LONGEST_REASON_IN_LONG_REPORT) },
+  );
+}
+
 /** One entry for each resource, from tries in order. What the engine deleted stays `deleted`. */
 export function latestOutcomes(entries: CleanupEntry[]): CleanupEntry[] {
   const keyOf = ({ kind, id, machine }: CleanupEntry): string => [kind, id, machine].join(' ');

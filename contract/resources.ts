@@ -15,6 +15,10 @@ export interface FrozenLaunch {
   sealedUserData: string;
   /** After this the user data points at nothing, so the call is no longer worth sending. */
   usableUntil?: number;
+  /** Set when this replaces a launch that went stale: when the first of them did. It keeps that one's place. */
+  replacesSince?: number;
+  /** After a teardown that could not settle it: the last time that a send may have reached EC2. */
+  doubtSince?: number;
 }
 
 export interface InstanceResource {
@@ -41,6 +45,7 @@ export interface Allocation {
   kind: 'address' | 'host';
   token: string;
   id?: string;
+  /** While it is unsettled, the latest that this can have been. */
   allocatedAt?: number;
   /** The call may have been sent, and its outcome is not known. */
   unsettled?: boolean;
@@ -54,6 +59,7 @@ export type Registration =
 export interface AdoptionTags {
   kind: 'tags';
   instanceId: string;
+  incarnation: string;
   keys: string[];
 }
 

@@ -1,7 +1,7 @@
 import { CancellationScope, CancelledFailure, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { Order } from '../activities/requests/accept.js';
 import type { Refusal } from '../contract/internal.js';
-import { describeLeftBehind, leftBehind } from '../contract/reports.js';
+import { abridge, describeLeftBehind, leftBehind } from '../contract/reports.js';
 import type { CreateMachinesRequest } from '../contract/schemas/requests.js';
 import type { CleanupEntry, MachineList, MachineOutcome } from '../contract/schemas/results.js';
 import { ProgressBoard } from './cluster/board.js';
@@ -60,7 +60,7 @@ async function rollBack(
 }
 
 /** A thousand outcomes have to fit in one payload. */
-const LONGEST_MESSAGE = 600;
+const LONGEST_MESSAGE = 500;
 
 function batchFailure(results: MemberResult<Provisioned>[], rolledBack: CleanupEntry[]): Error {
   const failed = results.filter(({ value }) => !value);
@@ -90,7 +90,7 @@ function batchFailure(results: MemberResult<Provisioned>[], rolledBack: CleanupE
     path: path.startsWith('cluster') ? path : `${inBatch}.${path}`,
     message,
   }));
-  const resources = [...new Set([...left, ...rolledBack])];
+  const resources = abridge([...new Set([...left, ...rolledBack])]);
   const others = failed.length > 1 ? ` and ${failed.length - 1} more of ${results.length}` : '';
   const headline = `Machine ${failed[0]?.name ?? ''}${others} failed: ${message}`;
   return failure(type, headline + note, { ...details, problems, machines, cleanup: { resources, warnings: [] } });

@@ -1,7 +1,7 @@
 import type { DeleteBootstrapBucketRequest } from '../contract/schemas/requests.js';
 import type { CleanupReport } from '../contract/schemas/results.js';
 import { ProgressBoard } from './cluster/board.js';
-import { ClusterCleanup, removeFound } from './cluster/removals.js';
+import { ClusterCleanup } from './cluster/removals.js';
 import { acceptRequest, findBootstrapObjects } from './support/activities.js';
 
 /** Removes the cluster's objects, and then the bucket if the engine made it. Machines stay. */
@@ -17,7 +17,7 @@ export function deleteBootstrapBucket(request: DeleteBootstrapBucketRequest): Pr
       order.removal.cleanupMs,
     );
     cleanup.warnings.push(...warnings);
-    cleanup.entries.push(...(await removeFound(order, objects)).flat());
+    await cleanup.remove(objects);
     await cleanup.removeBuckets(buckets);
     return cleanup.reportOrFail();
   });

@@ -1,10 +1,11 @@
 import { workflowInfo } from '@temporalio/workflow';
+import type { Comparison } from '../activities/cluster/audit.js';
 import type { KnownUse } from '../activities/cluster/inventory.js';
 import type { Order } from '../activities/requests/accept.js';
 import type { DeleteClusterRequest } from '../contract/schemas/requests.js';
-import type { CleanupReport } from '../contract/schemas/results.js';
+import type { CleanupEntry, CleanupReport } from '../contract/schemas/results.js';
 import { ProgressBoard } from './cluster/board.js';
-import { ClusterCleanup, deleteMembers, entriesOf, removeFound } from './cluster/removals.js';
+import { ClusterCleanup, deleteMembers, entriesOf } from './cluster/removals.js';
 import { acceptRequest, compareWithRecords, findClusterMachines, stopCreates } from './support/activities.js';
 import { throwIfCancelled } from './support/failures.js';
 
@@ -13,19 +14,17 @@ export function deleteCluster(request: DeleteClusterRequest): Promise<CleanupRep
   const board = new ProgressBoard();
   return board.track(async () => {
     const order = await acceptRequest('deleteCluster', request);
-    const { cluster, removal } = order;
     const cleanup = new ClusterCleanup(order);
     board.identify(order);
 
-    await stopCreates({ cluster }, { startedBefore: workflowInfo().startTime.getTime(), cleanupMs: removal.cleanupMs });
     const used = await deleteAllMachines(board, order, cleanup);
-
-    board.announce('Searching for what has outlived its machine');
-    const { discrepancies, unsearched, warnings } = await compareWithRecords({ cluster }, removal.cleanupMs, used);
-    const found = discrepancies.flatMap(({ finding, removable }) =>
-      removable ? [{ machine: finding.machine, resource: removable }] : [],
+    const { discrepancies, unsearched, warnings } = await searchForRemains(board, order, cleanup, used);
+    await cleanup.remove(
+      discrepancies.flatMap(({ finding, removable }) =>
+        removable ? [{ machine: finding.machine, resource: removable }] : [],
+      ),
     );
-    cleanup.entries.push(...(await removeFound(order, found)).flat(), ...unsearched);
+    cleanup.entries.push(...straysIn(discrepancies), ...unsearched);
     cleanup.warnings.push(...warnings);
 
     await cleanup.removeBuckets(used.buckets);
@@ -35,10 +34,12 @@ export function deleteCluster(request: DeleteClusterRequest): Promise<CleanupRep
 
 /** Looks again after each round: a search can lag, and another create can begin. */
 async function deleteAllMachines(board: ProgressBoard, order: Order, cleanup: ClusterCleanup): Promise<KnownUse> {
+  const { cluster, removal } = order;
   const tried = new Set<string>();
   let used: KnownUse = { kinds: [], buckets: [] };
   for (;;) {
-    const { machines, kinds, buckets } = await findClusterMachines({ cluster: order.cluster }, tried.size > 0);
+    await stopCreates({ cluster }, { startedBefore: workflowInfo().startTime.getTime(), cleanupMs: removal.cleanupMs });
+    const { machines, kinds, buckets } = await findClusterMachines({ cluster }, tried.size > 0);
     used = { kinds: [...new Set([...used.kinds, ...kinds])], buckets: [...new Set([...used.buckets, ...buckets])] };
     const members = machines.filter(({ name }) => !tried.has(name));
     if (members.length === 0) return used;
@@ -46,4 +47,36 @@ async function deleteAllMachines(board: ProgressBoard, order: Order, cleanup: Cl
     cleanup.entries.push(...(await deleteMembers(board, order, members)).flatMap(entriesOf));
     throwIfCancelled();
   }
+}
+
+/** An instance that only this search shows is deleted too, and the search is then made again. */
+async function searchForRemains(
+  board: ProgressBoard,
+  order: Order,
+  cleanup: ClusterCleanup,
+  used: KnownUse,
+): Promise<Comparison> {
+  const search = (): Promise<Comparison> =>
+    compareWithRecords({ cluster: order.cluster }, order.removal.cleanupMs, used);
+  board.announce('Searching for what has outlived its machine');
+  const comparison = await search();
+  const names = new Set(straysIn(comparison.discrepancies).flatMap(({ machine }) => machine ?? []));
+  if (names.size === 0) return comparison;
+  cleanup.entries.push(
+    ...(
+      await deleteMembers(
+        board,
+        order,
+        [...names].map((name) => ({ name })),
+      )
+    ).flatMap(entriesOf),
+  );
+  return search();
+}
+
+function straysIn(discrepancies: Comparison['discrepancies']): CleanupEntry[] {
+  const reason = 'EC2 showed it only after the last delete';
+  return discrepancies.flatMap(({ finding: { kind, id, machine } }) =>
+    kind === 'unrecorded-instance' ? [{ kind: 'instance', id, machine, outcome: 'left-behind', reason }] : [],
+  );
 }

@@ -10,13 +10,14 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import {
+  type Incarnation,
   RECORD_MEMO,
   RECORD_UPDATE,
   type RecordChange,
   type RecordInput,
   type RecordState,
 } from '../contract/ledger.js';
-import { ofKind, resourceIds } from '../contract/resources.js';
+import { DATA_KINDS, ofKind, resourceIds } from '../contract/resources.js';
 import { escapeMarkdown, type Phase } from '../contract/workflows.js';
 import { expireBootstrapData } from './complete-bootstrap.js';
 import { SearchIndex } from './support/search-attributes.js';
@@ -27,12 +28,14 @@ const change = defineUpdate<RecordState, [RecordChange]>(RECORD_UPDATE);
 /** Well short of Temporal's limits on a run's events, bytes and updates. */
 const LONGEST_HISTORY = 1000;
 
+const FIRST_RETRY_MS = 10_000;
+
 /** One machine's lock and memory. It calls nothing, runs the ttl timer, and closes when there is nothing to remember. */
 export async function machineRecord(input: RecordInput): Promise<void> {
   const { state } = input;
   const index = new SearchIndex(input.searchable);
-  const seen = { changes: 0, expiry: 0 };
   let changes = 0;
+  let expiredAt = 0;
 
   setHandler(change, (request) => {
     applyChange(state, request);
@@ -44,22 +47,30 @@ export async function machineRecord(input: RecordInput): Promise<void> {
   // A new record is started together with its first change. One that continues an earlier run has had its own.
   await condition(() => changes > 0 || workflowInfo().continuedFromExecutionRunId !== undefined);
   for (;;) {
-    seen.changes = changes;
+    const shown = changes;
     show(input, index);
     if (isEmpty(state)) return;
     if (workflowInfo().historyLength > LONGEST_HISTORY || workflowInfo().continueAsNewSuggested) {
       await makeContinueAsNewFunc<typeof machineRecord>({ memo: { [RECORD_MEMO]: state, machine: input.name } })(input);
     }
 
-    const hasChanged = (): boolean => changes !== seen.changes;
-    const expiresAt = state.ledger.machine?.dataExpiresAt ?? seen.expiry;
-    if (expiresAt === seen.expiry) {
+    const hasChanged = (): boolean => changes !== shown;
+    const dueAt = nextExpiry(state.ledger.machine, expiredAt);
+    if (dueAt === undefined) {
       await condition(hasChanged);
-    } else if (!(await condition(hasChanged, Math.max(1, expiresAt - Date.now()), { summary: 'Bootstrap data ttl' }))) {
-      seen.expiry = expiresAt;
+    } else if (!(await condition(hasChanged, Math.max(1, dueAt - Date.now()), { summary: 'Bootstrap data ttl' }))) {
+      expiredAt = Math.max(dueAt, Date.now());
       await startExpiry(input);
     }
   }
+}
+
+/** Data that an expiry could not remove is tried again, each time after twice as long. */
+function nextExpiry(machine: Incarnation | undefined, lastTriedAt: number): number | undefined {
+  if (!machine?.dataExpiresAt || ofKind(machine.resources, ...DATA_KINDS).length === 0) return undefined;
+  const overdueMs = lastTriedAt - machine.dataExpiresAt;
+  if (overdueMs < 0) return machine.dataExpiresAt;
+  return lastTriedAt + Math.max(overdueMs, FIRST_RETRY_MS);
 }
 
 function applyChange(state: RecordState, { join, leave, write }: RecordChange): void {

@@ -2,6 +2,7 @@ import { DeleteBucketCommand } from '@aws-sdk/client-s3';
 import type { BucketJob, BucketRemoval } from '../../contract/internal.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
 import { parseObjectKey } from '../../contract/stores.js';
+import type { Tags } from '../../contract/tags.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import { patienceFor } from '../cleanup/remove.js';
 import type { Engine } from '../engine.js';
@@ -25,10 +26,25 @@ function reported({ bucket }: BucketJob, outcome: CleanupEntry['outcome'], reaso
   return { entries: [{ kind: 'bucket', id: bucket, outcome, ...(reason && { reason }) }], warnings: [] };
 }
 
+function spared(job: BucketJob, reason: string): BucketRemoval {
+  return {
+    ...reported(job, 'left-behind', reason),
+    warnings: [`bucket ${job.bucket} stays: ${reason}`],
+    isSpared: true,
+  };
+}
+
 async function deleteIfOurs(engine: Engine, job: BucketJob): Promise<BucketRemoval> {
   const { cluster, bucket } = job;
   const aws = await engine.aws.open(cluster);
-  const tags = await bucketTags(aws, bucket);
+  let tags: Tags | undefined;
+  try {
+    tags = await bucketTags(aws, bucket);
+  } catch (error) {
+    // A create takes such a bucket for someone else's, and so does this.
+    if (job.makingFor || !isAws(error, 'denied', 'PermanentRedirect')) throw error;
+    return spared(job, `its tags cannot be read, so it is not known to be the engine's: ${error.message}`);
+  }
   if (!tags) return reported(job, 'already-gone');
   if (makerOf(tags, job) !== cluster.name) {
     return { entries: [], warnings: [`bucket ${bucket} stays: the engine did not make it for this cluster`] };
@@ -40,7 +56,6 @@ async function deleteIfOurs(engine: Engine, job: BucketJob): Promise<BucketRemov
     if (!isAws(error, 'BucketNotEmpty')) throw error;
     const keys = (await listVersions(aws, bucket, '')).map(({ key }) => key);
     if (keys.length === 0 || keys.some((key) => parseObjectKey(key)?.cluster === cluster.name)) throw error;
-    const reason = `it holds objects that the engine did not store for this cluster, such as ${keys[0] ?? ''}`;
-    return { ...reported(job, 'left-behind', reason), warnings: [`bucket ${bucket} stays: ${reason}`], isShared: true };
+    return spared(job, `it holds objects that the engine did not store for this cluster, such as ${keys[0] ?? ''}`);
   }
 }

@@ -43,10 +43,6 @@ export const addresses: AllocationKind = {
     } catch (error) {
       // EC2 detaches an address a moment after its instance has terminated.
       if (isAws(error, 'InvalidIPAddress.InUse')) throw new NotYet(error.message);
-      // An address that has gone back to Amazon's pool is no longer ours to ask about.
-      const isReleased =
-        isAws(error, 'AuthFailure') && !(await search(aws, [{ Name: 'allocation-id', Values: [id] }]))[0];
-      if (isReleased) return 'already-gone';
       throw error;
     }
   },

@@ -132,8 +132,11 @@ export async function tagInstance(
 }
 
 export const adoptionTagsRemover: Remover<AdoptionTags> =
-  ({ aws }, { instanceId, keys }) =>
+  ({ aws }, { instanceId, incarnation, keys }) =>
   async () => {
+    // A later adoption has written its own values under the same keys.
+    const owner = (await describeInstance(aws, instanceId))?.facts?.incarnation ?? '';
+    if (owner > incarnation) return 'already-gone';
     await aws.clients.ec2.send(new DeleteTagsCommand({ Resources: [instanceId], Tags: keys.map((Key) => ({ Key })) }));
     return 'deleted';
   };

@@ -5,7 +5,7 @@ import { isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { tagFilter } from '../aws/tags.js';
 import type { Outcome, Remover } from '../cleanup/remover.js';
-import { NotYet } from '../runtime/waiting.js';
+import { isFirstAttempt, NotYet } from '../runtime/waiting.js';
 
 export interface FoundAllocation {
   id: string;
@@ -25,25 +25,29 @@ export async function findByToken(kind: AllocationKind, aws: Aws, token: string)
 
 export function allocationRemover(kind: AllocationKind): Remover<Allocation> {
   return ({ aws, settings }, allocation) => {
+    const { token, unsettled, allocatedAt = 0 } = allocation;
     const startedAt = Date.now();
-    const isRecent = (time: number): boolean => Date.now() - time < settings.lagWindowMs;
-    let mayBeReleased = false;
+    const mayLag = (writtenAt: number): boolean => Date.now() - writtenAt < settings.lagWindowMs;
+    let mayBeReleased = !isFirstAttempt();
 
     return async () => {
       // The report names the resource by this id.
-      allocation.id ??= await findByToken(kind, aws, allocation.token);
+      allocation.id ??= await findByToken(kind, aws, token);
       if (!allocation.id) {
-        if (allocation.unsettled && isRecent(startedAt))
-          throw new NotYet('it may have been allocated, and not show yet');
+        if (unsettled && mayLag(allocatedAt)) throw new NotYet('it may have been allocated, and not show yet');
         return 'already-gone';
       }
       try {
         return await kind.release(aws, allocation.id);
       } catch (error) {
         mayBeReleased ||= isAws(error, 'unknown');
-        const allocatedAt = allocation.unsettled ? startedAt : (allocation.allocatedAt ?? 0);
-        if (isAws(error, 'not-found') && isRecent(allocatedAt) && !mayBeReleased) throw new NotYet(error.message);
-        throw error;
+        if (!isAws(error, 'not-found', 'denied')) throw error;
+        // What has been released has no owner and no tags, so EC2 may deny the call where it means "not found".
+        const isShown = error.errorClass === 'denied' && (await findByToken(kind, aws, token)) !== undefined;
+        const mayMislead = isShown ? mayBeReleased && mayLag(startedAt) : !mayBeReleased && mayLag(allocatedAt);
+        if (mayMislead) throw new NotYet(error.message);
+        if (isShown || error.errorClass === 'not-found') throw error;
+        return 'already-gone';
       }
     };
   };

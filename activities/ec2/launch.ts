@@ -27,7 +27,7 @@ export async function launchInstance(
   const userData = await unseal(launch.sealedUserData, engine.keys).catch((error: unknown) => {
     if (!inherited) throw error;
   });
-  let firstRefusedAt: number | undefined;
+  let firstRefusedAt = launch.replacesSince;
 
   async function send(data: Buffer): Promise<string> {
     const parameters = { ...(JSON.parse(launch.parameters) as RunInstancesRequest), UserData: data.toString('base64') };
@@ -42,14 +42,14 @@ export async function launchInstance(
     }
   }
 
-  return withCallOptions({ urgent: inherited !== undefined }, () =>
+  return withCallOptions({ urgent: (inherited ?? launch.replacesSince) !== undefined }, () =>
     sendOnce(engine, {
       send: userData ? () => send(userData) : undefined,
       find: async () =>
         (await instancesOfMachine(aws, cluster.name, name)).find(({ facts }) => facts?.token === launch.token)?.id,
       refusal: launchRefusal,
       hasClientToken: true,
-      inherited: inherited !== undefined,
+      doubtSince: inherited && (launch.doubtSince ?? Date.now()),
       usableUntil: launch.usableUntil,
       deadline: inherited?.deadline,
     }),

@@ -89,6 +89,7 @@ export interface Attempt {
   candidate: Candidate;
   token: string;
   allocatedHostId?: string;
+  replacesSince?: number;
 }
 
 /** Fixes every parameter of one launch, with a freshly signed URL if its user data holds one. */
@@ -106,6 +107,7 @@ export async function freezeLaunch(
     parameters: JSON.stringify(parametersFor(order, delivery, attempt)),
     sealedUserData: await seal(delivery.userData, engine.keys),
     usableUntil: delivery.usableUntil,
+    replacesSince: attempt.replacesSince,
   };
 }
 

@@ -1,7 +1,7 @@
 import { ModifyInstanceAttributeCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
 import type { InstanceResource } from '../../contract/resources.js';
 import { Batcher } from '../aws/batches.js';
-import { AwsError, isAws } from '../aws/errors.js';
+import { AwsError, ignoring, isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { CannotRemove, type Remover } from '../cleanup/remover.js';
 import { isFirstAttempt, NotYet } from '../runtime/waiting.js';
@@ -44,12 +44,21 @@ export const instanceRemover: Remover<InstanceResource> = ({ aws, settings, forc
   let isAccepted = false;
   let mayBeOurDoing = !isFirstAttempt();
 
+  async function hasEnded(): Promise<boolean> {
+    const instance = await describeInstance(aws, id);
+    return instance ? instance.state === 'terminated' : !mayLag();
+  }
+
   async function terminate(): Promise<Termination> {
     try {
       return await terminations(aws).load(id);
     } catch (error) {
       mayBeOurDoing ||= isAws(error, 'unknown');
       if (isAws(error, 'OperationNotPermitted')) return liftProtection(error);
+      // An instance that EC2 has forgotten has no tags, so a policy that goes by tags denies the call.
+      if (isAws(error, 'denied') && (await hasEnded().catch(ignoring('denied')))) {
+        return { wasTerminated: true, isTerminated: true };
+      }
       if (!isAws(error, 'not-found') || !mayLag()) throw error;
       if ((await describeInstance(aws, id))?.state === 'terminated') throw error;
       throw new NotYet(`EC2 does not show the new instance ${id} yet`);
@@ -71,11 +80,11 @@ export const instanceRemover: Remover<InstanceResource> = ({ aws, settings, forc
       if (isTerminated) return 'deleted';
       isAccepted = true;
     }
-    const instance = await describeInstance(aws, id).catch((error: unknown) => {
+    const isOver = await hasEnded().catch((error: unknown) => {
       if (!isAws(error, 'denied')) throw error;
       throw new CannotRemove(`it was told to terminate, but that could not be confirmed: ${error.message}`);
     });
-    if (instance ? instance.state === 'terminated' : !mayLag()) return 'deleted';
+    if (isOver) return 'deleted';
     throw new NotYet(`instance ${id} was told to terminate, and has not finished`, aws.pollIntervalMs / 2);
   };
 };

@@ -3,7 +3,7 @@ import { type Cluster, clusterSchema } from '../../contract/schemas/cluster.js';
 import { isObject } from '../../contract/validation/parse.js';
 import type { Engine } from '../engine.js';
 import { recordedInput } from '../requests/recorded-input.js';
-import { explainWait, pause } from '../runtime/waiting.js';
+import { currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
 import { hasClosed, signalAbort } from './lock.js';
 
 /**
@@ -15,6 +15,7 @@ export async function stopCreates(
   { cluster }: { cluster: Cluster },
   { startedBefore, cleanupMs }: { startedBefore: number; cleanupMs: number },
 ): Promise<void> {
+  await untilListingIsCurrent(engine);
   const query = "ExecutionStatus = 'Running' AND WorkflowType IN ('createMachine', 'createMachines')";
   const stopped: Execution[] = [];
   for await (const { workflowId, runId, startTime } of engine.temporal.workflow.list({ query })) {
@@ -30,6 +31,15 @@ export async function stopCreates(
   for (const create of stopped) {
     while (!(await hasClosed(engine, create))) await pause(250);
   }
+}
+
+const LONGEST_LISTING_LAG_MS = 30_000;
+
+/** Temporal's listing lags. Once it shows the calling workflow, it has about caught up with those begun before. */
+async function untilListingIsCurrent({ temporal }: Engine): Promise<void> {
+  const giveUpAt = Date.now() + LONGEST_LISTING_LAG_MS;
+  const query = `RunId = '${currentWorkflow().runId}'`;
+  while ((await temporal.workflow.count(query)).count === 0 && Date.now() < giveUpAt) await pause(100);
 }
 
 async function clusterOf(engine: Engine, create: Execution): Promise<Cluster | undefined> {

@@ -15,14 +15,20 @@ export interface CostlyCall<T> {
   refusal: (error: AwsError) => Refusal;
   /** Whether AWS answers a second send with the first one's effect. */
   hasClientToken: boolean;
-  /** Someone else may already have sent the call. */
-  inherited?: boolean;
+  /** Set if someone else may already have sent the call: the last time that they can have. */
+  doubtSince?: number;
   usableUntil?: number;
-  /** Throws, with the outcome still unknown, once this passes. */
+  /** Throws `Unsettled` once this passes. */
   deadline?: number;
 }
 
 class Stale extends Error {}
+
+export class Unsettled extends Error {
+  constructor(readonly doubtSince: number) {
+    super('the call may yet take effect');
+  }
+}
 
 /** These answer a replay whose first send did reach AWS. */
 const TOKEN_WAS_USED = ['IdempotentInstanceTerminated', 'IdempotentParameterMismatch'];
@@ -36,7 +42,7 @@ const TOKEN_WAS_USED = ['IdempotentInstanceTerminated', 'IdempotentParameterMism
 export async function sendOnce<T>(engine: Engine, call: CostlyCall<T>): Promise<Sent<T>> {
   const { lagWindowMs } = engine.settings;
   // A retried activity means that a worker died, at any point.
-  let doubtSince = call.inherited === true || !isFirstAttempt() ? Date.now() : undefined;
+  let doubtSince = isFirstAttempt() ? call.doubtSince : Date.now();
   let refusal: Refusal | undefined;
 
   for (let tries = 0; ; tries++) {
@@ -57,7 +63,7 @@ export async function sendOnce<T>(engine: Engine, call: CostlyCall<T>): Promise<
         const search = await tryFind(call);
         if (search?.found) return { outcome: 'made', value: search.found };
         if (search && searchedAt - doubtSince >= lagWindowMs) return settled(refusal);
-        if (Date.now() > (call.deadline ?? Infinity)) throw new NotYet('the call may yet take effect');
+        if (Date.now() > (call.deadline ?? Infinity)) throw new Unsettled(doubtSince);
         if (search && tries > 0) await explainWait(engine, lostReply(lagWindowMs));
       } else if (refusal ?? !isUsable(call)) {
         return settled(refusal);

@@ -95,6 +95,17 @@ describe('the bucket', () => {
 });
 
 describe('deleteBootstrapBucket', () => {
+  test('spares a bucket whose tags it may not read, and succeeds', async () => {
+    const cluster = rig.cluster();
+    await rig.aws.s3.createBucket({ Bucket: cluster.s3Bucket.name });
+    rig.proxy.inject({ action: 'GetBucketTagging', times: Infinity, fault: 'denied' });
+    await createAll(cluster, 'a');
+
+    const report = await rig.millwright.deleteBootstrapBucket({ cluster });
+    expect(outcomesOf(report)).toEqual(['object deleted', 'bucket left-behind']);
+    expect(rig.proxy.count('DeleteBucket')).toBe(0);
+  });
+
   test('removes every version and the bucket, and leaves the machines running', async () => {
     const cluster = rig.cluster();
     const Bucket = cluster.s3Bucket.name;

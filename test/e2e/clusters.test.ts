@@ -149,17 +149,15 @@ describe('auditCluster', () => {
     await recordOf(rig, cluster, 'c').result();
   });
 
-  test('finds data past its ttl', async () => {
+  test('finds data past its ttl, which the record then tries to remove again', async () => {
     const cluster = rig.cluster();
-    const expiry = rig.proxy.inject({ action: 'DeleteObject', fault: 'denied' });
+    const denial = rig.proxy.inject({ action: 'DeleteObject', times: Infinity, fault: 'denied' });
     await rig.millwright.createMachine(request(cluster, { bootstrap: { ttl: '100ms' } }));
-    await expiry.hit;
+    await denial.hit;
 
-    await expect
-      .poll(async () => findingsOf(await rig.millwright.auditCluster({ cluster })), { timeout: 30_000 })
-      .toEqual(['expired-data m0']);
-    await expect
-      .poll(() => rig.millwright.auditCluster({ cluster, fix: true }).then(() => rig.kinds()), { timeout: 30_000 })
-      .toEqual(['bucket', 'instance']);
+    const { findings } = await rig.millwright.auditCluster({ cluster });
+    expect(findings).toMatchObject([{ kind: 'expired-data', machine: 'm0' }]);
+    denial.remove();
+    await expect.poll(() => rig.kinds(), { timeout: 60_000, interval: 1000 }).toEqual(['bucket', 'instance']);
   });
 });

@@ -37,6 +37,7 @@ export async function makeBystanders({ aws }: Rig) {
 
     return async function checkUntouched() {
       assert.deepEqual(await look(), before, 'a bystander was changed');
+      await aws.ec2.deleteTags({ Resources: InstanceIds, Tags: [{ Key: `kubernetes.io/cluster/${cluster}` }] });
       assert.equal((await aws.secrets.getSecretValue({ SecretId })).SecretString, 'theirs');
       await aws.secrets.deleteSecret({ SecretId, ForceDeleteWithoutRecovery: true });
       // This throws if the parameter has gone.

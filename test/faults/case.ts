@@ -61,7 +61,8 @@ export async function runCase(lane: Lane, faulty: Case): Promise<void> {
     const ending = await (isFaulty ? runWithFault(lane, steps, faulty) : runCleanly(step));
     checkNoTwins(rig, cluster);
     await checkClaims(lane, step, ending, isFaulty && faulty.fault === 'competing delete');
-    if (step !== 'createMachine' && ending.type !== 'success') await runCleanly(step);
+    const leftSomething = ending.report?.resources.some(({ outcome }) => outcome === 'left-behind');
+    if (step !== 'createMachine' && (ending.type !== 'success' || leftSomething)) await runCleanly(step);
   }
 
   checkNoTwins(rig, cluster);

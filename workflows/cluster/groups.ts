@@ -1,6 +1,7 @@
 import { isCancellation, startChild, uuid4, type Workflow } from '@temporalio/workflow';
 import type { Refusal } from '../../contract/internal.js';
 import { inGroupsOf } from '../../contract/lists.js';
+import { condenseChunks } from '../../contract/reports.js';
 import type { MachineProgress } from '../../contract/schemas/results.js';
 import type { Phase } from '../../contract/workflows.js';
 import { publicFailure, refusalIn } from '../support/failures.js';
@@ -33,6 +34,8 @@ export function failedResult(name: string, error: unknown): MemberResult<never> 
   if (isCancellation(error)) return { name };
   const refusal = refusalIn(publicFailure(error));
   if (!refusal) throw error;
+  const { cleanup } = refusal.details;
+  if (cleanup) cleanup.resources = condenseChunks(cleanup.resources);
   return { name, refusal };
 }
 

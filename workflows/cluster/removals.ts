@@ -1,8 +1,8 @@
 import type { Removable } from '../../activities/cleanup/remove.js';
 import type { Order } from '../../activities/requests/accept.js';
 import { inGroupsOf } from '../../contract/lists.js';
-import { describeLeftBehind, latestOutcomes, leftBehind } from '../../contract/reports.js';
-import { isBestEffort } from '../../contract/resources.js';
+import { abridge, describeLeftBehind, latestOutcomes, leftBehind } from '../../contract/reports.js';
+import { isBestEffort, resourceIds } from '../../contract/resources.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
 import type { MachineToRemove } from '../delete-machine.js';
 import { deleteGroup } from '../machine-group.js';
@@ -49,26 +49,33 @@ export async function removeFound(
 export class ClusterCleanup {
   readonly entries: CleanupEntry[] = [];
   readonly warnings: string[] = [];
-  private readonly sharedBuckets: string[] = [];
+  private readonly sparedBuckets: string[] = [];
 
   constructor(private readonly order: Order) {}
 
+  /** A search lags, and may still show what was removed a moment ago. That is not tried again. */
+  async remove(found: { machine?: string; resource: Removable }[]): Promise<void> {
+    const gone = new Set(this.entries.filter(({ outcome }) => outcome !== 'left-behind').map(({ id }) => id));
+    const remaining = found.filter(({ resource }) => !resourceIds(resource).every((id) => gone.has(id)));
+    this.entries.push(...(await removeFound(this.order, remaining)).flat());
+  }
+
   async removeBuckets(buckets: string[]): Promise<void> {
     for (const bucket of buckets) {
-      const { entries, warnings, isShared } = await removeBucket(
+      const { entries, warnings, isSpared } = await removeBucket(
         { cluster: this.order.cluster },
         bucket,
         this.order.removal.cleanupMs,
       );
       this.entries.push(...entries);
       this.warnings.push(...warnings);
-      if (isShared) this.sharedBuckets.push(bucket);
+      if (isSpared) this.sparedBuckets.push(bucket);
     }
   }
 
   reportOrFail(): CleanupReport {
-    const resources = latestOutcomes(this.entries);
-    const left = leftBehind(resources).filter(({ kind, id }) => kind !== 'bucket' || !this.sharedBuckets.includes(id));
+    const resources = abridge(latestOutcomes(this.entries));
+    const left = leftBehind(resources).filter(({ kind, id }) => kind !== 'bucket' || !this.sparedBuckets.includes(id));
     const stuck = left.filter(({ kind }) => !isBestEffort(this.order.cluster, kind));
     const excused = left.filter((entry) => !stuck.includes(entry));
     const warnings = [...this.warnings, ...(excused.length > 0 ? [`left behind ${describeLeftBehind(excused)}`] : [])];

@@ -11,7 +11,7 @@ export async function adoptInstance(job: Job, instanceId: string): Promise<Incar
   const machine = beginIncarnation(job);
 
   // With no keys yet, a rollback touches nothing: the instance may turn out to be another machine's.
-  const adoption: AdoptionTags = { kind: 'tags', instanceId, keys: [] };
+  const adoption: AdoptionTags = { kind: 'tags', instanceId, incarnation: machine.id, keys: [] };
   machine.adoption = adoption;
   machine.resources.push({ kind: 'instance', id: instanceId, incarnation: machine.id, launchedAt });
   await lock.save();

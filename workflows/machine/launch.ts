@@ -88,8 +88,12 @@ async function findCapacity(job: Job, machine: Incarnation, plan: LaunchPlan): P
     for (const [index, candidate] of candidates.entries()) {
       const startedAt = Date.now();
       let sent: Sent<string>;
-      do sent = await tryCandidate(job, machine, plan, { candidate, token: clientToken(machine.id, attempts++) });
-      while (sent.outcome === 'not-sent');
+      let replacesSince: number | undefined;
+      do {
+        const token = clientToken(machine.id, attempts++);
+        sent = await tryCandidate(job, machine, plan, { candidate, token, replacesSince });
+        replacesSince ??= Date.now();
+      } while (sent.outcome === 'not-sent');
       if (sent.outcome === 'made') return;
       refusal = sent.refusal;
       if (refusal.type !== 'NoCapacity') throw failureOf(refusal);

@@ -39,6 +39,7 @@ export async function removeRecorded(
     if (machine.adoption && machine.stage !== 'removing' && !wasEstablished) {
       machine.resources = machine.adoption.keys.length > 0 ? [machine.adoption] : [];
     }
+    machine.wasInUse ||= machine.stage === 'established';
     machine.stage = 'removing';
     await lock.save();
   }

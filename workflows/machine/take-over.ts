@@ -17,7 +17,7 @@ export async function findExisting(
 ): Promise<Incarnation | undefined> {
   const { ledger } = lock;
   if (ledger.machine?.stage === 'making') await settleInheritedLaunch(lock, ledger.machine);
-  if (ledger.machine && !canBeResumed(ledger.machine)) await clearAway(lock, status);
+  if (ledger.machine && !canBeResumed(ledger.machine)) await clearAway(lock, ledger.machine, status);
   const machine = await recall(lock);
   if (machine && machine.digest !== order.digest) {
     const differs = machine.role === order.role ? 'another spec' : `the role ${machine.role}`;
@@ -49,7 +49,12 @@ function canBeResumed({ stage, resources, adoption }: Incarnation): boolean {
   return stage === 'established' || (stage === 'making' && !adoption && ofKind(resources, 'instance').length > 0);
 }
 
-async function clearAway(lock: MachineLock, status: MachineStatus): Promise<void> {
+async function clearAway(lock: MachineLock, { id, wasInUse }: Incarnation, status: MachineStatus): Promise<void> {
+  const tagged = wasInUse ? await findMachineByTags(lock.ref) : [];
+  if (tagged.some(({ incarnation, isEnding }) => incarnation.id === id && !isEnding)) {
+    const message = `A delete of machine ${lock.ref.name} was cut short, and its instance is still up. Delete it first.`;
+    throw failure('Conflict', message);
+  }
   status.explain('removing what an earlier workflow left unfinished');
   const { report, stuck } = await removeRecorded(lock, { machine: 'rollback' }, DEFAULT_REMOVAL, status);
   if (!lock.ledger.machine) return;

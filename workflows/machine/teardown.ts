@@ -67,6 +67,7 @@ async function removeCompute(
 
   const surviving = instances.filter(remains).map(({ resource }) => ownerOf(resource));
   const allocations = ofKind(resources, 'address', 'host');
+  for (const allocation of allocations) if (allocation.unsettled) allocation.allocatedAt ??= Date.now();
   const inUse = allocations.filter((allocation) => surviving.includes(ownerOf(allocation)));
   // A deregistration that failed was not allowed to hold up the termination. It gets its full time now.
   const stillRegistered = ofKind(
@@ -106,7 +107,8 @@ async function removeWhatItLaunched(
   launch: FrozenLaunch,
   terms: RemovalTerms,
 ): Promise<Removed[]> {
-  const { instanceId, doubt } = await settleLaunch(machine, launch, terms.cleanupMs);
+  const { instanceId, doubt, doubtSince } = await settleLaunch(machine, launch, terms.cleanupMs);
+  launch.doubtSince = doubtSince;
   if (doubt) return [{ resource: launch, entries: entriesFor(launch, 'left-behind', doubt) }];
   return instanceId ? removeAll(machine, [launchedInstance(launch, instanceId)], terms) : [];
 }

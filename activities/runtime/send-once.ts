@@ -2,7 +2,7 @@ import { CancelledFailure } from '@temporalio/common';
 import { formatDuration } from '../../contract/duration.js';
 import type { Refusal, Sent } from '../../contract/internal.js';
 import { withCallOptions } from '../aws/calls.js';
-import { AwsError, mayPass } from '../aws/errors.js';
+import { AwsError, ignoring, mayPass } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 import { backoffMs, explainWait, isFirstAttempt, NotYet, pause } from './waiting.js';
 
@@ -44,6 +44,10 @@ export async function sendOnce<T>(engine: Engine, call: CostlyCall<T>): Promise<
   // A retried activity means that a worker died, at any point.
   let doubtSince = isFirstAttempt() ? call.doubtSince : Date.now();
   let refusal: Refusal | undefined;
+
+  // AWS may have forgotten a token from long ago, and a replay would then make a twin.
+  const earlier = doubtSince === undefined ? undefined : await tryFind(call).catch(ignoring('denied'));
+  if (earlier?.found) return { outcome: 'made', value: earlier.found };
 
   for (let tries = 0; ; tries++) {
     try {

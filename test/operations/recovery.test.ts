@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { launchesOf, recordOf } from '../support/outcomes.js';
 import { request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { FOR_EVER, untilProgress } from '../support/waiting.js';
+import { failureOf, FOR_EVER, untilProgress } from '../support/waiting.js';
 
 const rig = useRig();
 
@@ -26,6 +26,16 @@ describe('after an operator terminates', () => {
     expect((await rig.millwright.auditCluster({ cluster })).findings).toMatchObject([{ kind: 'unfinished' }]);
     expect([(await rig.millwright.createMachine(request(cluster))).instanceId]).toEqual(idsOf(cluster));
     expect(await rig.kinds()).toEqual(['bucket', 'instance', 'object']);
+  });
+
+  test('a create, its token is not sent again once a search shows the instance', async () => {
+    const cluster = rig.cluster();
+    const terminate = () => rig.temporal.workflow.getHandle(cluster.name).terminate();
+    rig.proxy.inject({ action: 'RunInstances', fault: { after: terminate } });
+    await failureOf(rig.millwright.createMachine(request(cluster), { workflowId: cluster.name }));
+
+    expect([(await rig.millwright.createMachine(request(cluster))).instanceId]).toEqual(idsOf(cluster));
+    expect(rig.proxy.count('RunInstances')).toBe(1);
   });
 
   test('a create, the next delete removes what it made', async () => {

@@ -20,7 +20,7 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   listMachines: () => 'List the machines of',
 };
 
-/** Temporal refuses a longer summary, and names may be longer than this. */
+/** Escaping can double it, and Temporal takes 400 bytes. */
 const MAX_SUMMARY_LENGTH = 200;
 
 export function summaryFor(workflow: WorkflowName, subject: Subject): string {

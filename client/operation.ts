@@ -1,4 +1,4 @@
-import { type Client, QueryNotRegisteredError, WorkflowNotFoundError } from '@temporalio/client';
+import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import type { Progress, ResultOf } from '../contract/schemas/results.js';
 import { PROGRESS_QUERY } from '../contract/workflows.js';
@@ -11,7 +11,7 @@ export interface Operation<W extends WorkflowName = WorkflowName> {
   readonly runId: string;
   /** Waits for the end. A failure is thrown as a `MillwrightError`. */
   result(): Promise<ResultOf<W>>;
-  /** Asks a worker for each machine's phase. Workflows that neither create nor delete report no machines. */
+  /** Asks a worker for each machine's phase. A listing or an audit may report no machines. */
   progress(): Promise<Progress>;
   /** Asks the workflow to stop, unless it has ended. `result()` settles once a create has undone its work. */
   cancel(): Promise<void>;
@@ -33,11 +33,7 @@ export function operationOf<W extends WorkflowName>(
     workflowId,
     runId,
     result: () => translating(() => thisRun.result() as Promise<ResultOf<W>>),
-    progress: () =>
-      thisRun.query<Progress>(PROGRESS_QUERY).catch((error: unknown) => {
-        if (error instanceof QueryNotRegisteredError) return { machines: [] };
-        throw error;
-      }),
+    progress: () => thisRun.query<Progress>(PROGRESS_QUERY),
     cancel: async () => {
       await latestRun.cancel().catch((error: unknown) => {
         if (!(error instanceof WorkflowNotFoundError)) throw error;

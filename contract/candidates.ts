@@ -10,7 +10,7 @@ export function affinityOf(spec: MachineSpec): MachineSpec['hostAffinity'] {
   return spec.hostAffinity ?? (spec.dynamicHostAllocation && 'host');
 }
 
-export function withFallback(spec: MachineSpec, fallback: Fallback): MachineSpec {
+function withFallback(spec: MachineSpec, fallback: Fallback): MachineSpec {
   const overlaid = { ...spec, ...fallback };
   if (fallback.marketType === 'OnDemand') delete overlaid.spotMarketOptions;
   return overlaid;

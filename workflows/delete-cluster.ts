@@ -62,15 +62,8 @@ async function searchForRemains(
   const comparison = await search();
   const names = new Set(straysIn(comparison.discrepancies).flatMap(({ machine }) => machine ?? []));
   if (names.size === 0) return comparison;
-  cleanup.entries.push(
-    ...(
-      await deleteMembers(
-        board,
-        order,
-        [...names].map((name) => ({ name })),
-      )
-    ).flatMap(entriesOf),
-  );
+  const members = [...names].map((name) => ({ name }));
+  cleanup.entries.push(...(await deleteMembers(board, order, members)).flatMap(entriesOf));
   return search();
 }
 

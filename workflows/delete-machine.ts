@@ -6,6 +6,7 @@ import { condenseChunks, leftBehind } from '../contract/reports.js';
 import { ofKind, registrationsFor } from '../contract/resources.js';
 import type { DeleteMachineRequest } from '../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../contract/schemas/results.js';
+import type { Phase } from '../contract/workflows.js';
 import { MachineLock } from './machine/lock.js';
 import { type Cleanup, removeRecorded, reportOrFail } from './machine/removal.js';
 import { MachineStatus } from './machine/status.js';
@@ -34,6 +35,13 @@ export interface MachineToRemove {
 
 export type SharedRemoval = Pick<Order, 'cluster' | 'removal' | 'searchable'>;
 type MemberRemoval = MachineToRemove & SharedRemoval;
+
+/** Tidying leftovers must not read as the delete of a machine, which may be alive. */
+export function phasesOf({ only }: Partial<MachineToRemove> = {}): { first: Phase; last: Phase } {
+  return only === 'leftovers'
+    ? { first: 'removing-data', last: 'data-removed' }
+    : { first: 'deleting', last: 'deleted' };
+}
 
 /** One machine of a cluster-wide removal. */
 export function deleteMember(order: MemberRemoval): Promise<CleanupReport> {
@@ -65,7 +73,7 @@ async function removeMachine(order: MemberRemoval, status: MachineStatus): Promi
 
 function removePart({ only, ...order }: MemberRemoval, status: MachineStatus): Promise<Cleanup> {
   return MachineLock.hold(order, { intent: 'clean' }, (lock) => {
-    status.enter('deleting');
+    status.enter(phasesOf({ only }).first);
     const isRollback = typeof only === 'object' && only.incarnation === lock.ledger.machine?.id;
     const scope = { machine: isRollback ? ('rollback' as const) : ('keep' as const), leftovers: only === 'leftovers' };
     return removeRecorded(lock, scope, order.removal, status);

@@ -13,7 +13,7 @@ import {
   startOwnChild,
 } from './cluster/groups.js';
 import { createMember, type Provisioned } from './create-machine.js';
-import { deleteMember, type MachineToRemove, type SharedRemoval } from './delete-machine.js';
+import { deleteMember, type MachineToRemove, phasesOf, type SharedRemoval } from './delete-machine.js';
 import { aborted } from './machine/abort.js';
 import { throwIfCancelled } from './support/failures.js';
 import { abortSignal, passOnAbort, reportToParent } from './support/messages.js';
@@ -60,14 +60,10 @@ export function deleteGroup({
   groups,
   ...common
 }: GroupOrder<MachineToRemove> & SharedRemoval): Promise<MemberResult<CleanupReport>[]> {
-  return runMembers(
-    members,
-    { atOnce: DELETING_AT_ONCE, groups, first: 'deleting', last: 'deleted' },
-    async (member) => {
-      const about = { workflowId: memberId('delete', member.name), words: `Delete machine ${member.name}` };
-      return (await startOwnChild(deleteMember, { ...common, ...member }, about)).result();
-    },
-  );
+  return runMembers(members, { atOnce: DELETING_AT_ONCE, groups, ...phasesOf(members[0]) }, async (member) => {
+    const about = { workflowId: memberId('delete', member.name), words: `Delete machine ${member.name}` };
+    return (await startOwnChild(deleteMember, { ...common, ...member }, about)).result();
+  });
 }
 
 function memberId(verb: string, name: string): string {

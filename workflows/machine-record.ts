@@ -30,7 +30,7 @@ const LONGEST_HISTORY = 1000;
 
 const FIRST_RETRY_MS = 10_000;
 
-/** One machine's lock and memory. It calls nothing, runs the ttl timer, and closes when there is nothing to remember. */
+/** One machine's lock and memory. It never calls AWS, runs the ttl timer, and closes when there is nothing to remember. */
 export async function machineRecord(input: RecordInput): Promise<void> {
   const { state } = input;
   const index = new SearchIndex(input.searchable);

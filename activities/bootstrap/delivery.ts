@@ -23,7 +23,7 @@ export interface Delivery {
   warnings: string[];
 }
 
-export function dataOwner({ cluster, name, incarnation }: MachineOrder): DataOwner {
+function dataOwner({ cluster, name, incarnation }: MachineOrder): DataOwner {
   return { cluster: cluster.name, machine: name, incarnation };
 }
 

@@ -20,38 +20,23 @@ export function instanceFindings(
   { name, record, instances }: SurveyedMachine,
   { now, lagWindowMs }: Clock,
 ): Discrepancy[] {
+  if (record?.isOpen && record.queue.length > 0) return [];
   const machine = record?.isOpen ? record.ledger.machine : undefined;
-  const isBusy = record?.isOpen === true && record.queue.length > 0;
   const finding = (kind: string, id: string, detail: string): Discrepancy => ({
     finding: { kind, id, detail, machine: name },
   });
 
+  const unknown = `It is tagged as machine ${name}, and no open record has it. A create or delete of ${name} takes it over.`;
   const unrecorded = instances
     .filter((instance) => !isEnding(instance) && instance.facts?.incarnation !== machine?.id)
-    .map(({ id }) =>
-      finding(
-        'unrecorded-instance',
-        id,
-        `It is tagged as machine ${name}, and no open record has it. A create or delete of ${name} takes it over.`,
-      ),
-    );
-  if (!machine || isBusy) return isBusy ? [] : unrecorded;
+    .map(({ id }) => finding('unrecorded-instance', id, unknown));
 
-  const troubled = ofKind(machine.resources, 'instance').flatMap(({ id, launchedAt }) => {
+  const troubled = ofKind(machine?.resources ?? [], 'instance').flatMap(({ id, launchedAt }) => {
     const instance = instances.find((candidate) => candidate.id === id);
-    const isFine = instance
-      ? ['pending', 'running'].includes(instance.state)
-      : now - (machine.ready?.at ?? launchedAt) < lagWindowMs;
-    const kind = !instance || isEnding(instance) ? 'instance-gone' : 'instance-stopped';
-    return isFine
-      ? []
-      : [
-          finding(
-            kind,
-            id,
-            `The instance of machine ${name} is ${describeState(instance)}. Delete the machine to free its name.`,
-          ),
-        ];
+    const mayLag = now - (machine?.ready?.at ?? launchedAt) < lagWindowMs;
+    if (instance ? ['pending', 'running'].includes(instance.state) : mayLag) return [];
+    const detail = `The instance of machine ${name} is ${describeState(instance)}. Delete the machine to free its name.`;
+    return [finding(!instance || isEnding(instance) ? 'instance-gone' : 'instance-stopped', id, detail)];
   });
   return [...unrecorded, ...troubled];
 }

@@ -44,9 +44,9 @@ export function allocationRemover(kind: AllocationKind): Remover<Allocation> {
         if (!isAws(error, 'not-found', 'denied')) throw error;
         // What has been released has no owner and no tags, so EC2 may deny the call where it means "not found".
         const isShown = error.errorClass === 'denied' && (await findByToken(kind, aws, token)) !== undefined;
-        const mayMislead = isShown ? mayBeReleased && mayLag(startedAt) : !mayBeReleased && mayLag(allocatedAt);
-        if (mayMislead) throw new NotYet(error.message);
-        if (isShown || error.errorClass === 'not-found') throw error;
+        if (isShown) throw mayBeReleased && mayLag(startedAt) ? new NotYet(error.message) : error;
+        if (!mayBeReleased && mayLag(allocatedAt)) throw new NotYet(error.message);
+        if (error.errorClass === 'not-found') throw error;
         return 'already-gone';
       }
     };

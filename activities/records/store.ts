@@ -81,7 +81,7 @@ export async function changeRecord(
       taskQueue: Context.current().info.taskQueue,
       args: [input],
       memo: { [RECORD_MEMO]: state, machine: name },
-      staticSummary: escapeMarkdown(`Machine ${name} of cluster ${cluster.name}`).slice(0, 200),
+      staticSummary: escapeMarkdown(`Machine ${name} of cluster ${cluster.name}`.slice(0, 200)),
     });
     return workflow.executeUpdateWithStart<never, RecordState, [RecordChange]>(RECORD_UPDATE, {
       args,

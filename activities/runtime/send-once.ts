@@ -55,11 +55,14 @@ export async function sendOnce<T>(engine: Engine, call: CostlyCall<T>): Promise<
         const result = await trySend(call);
         if ('value' in result) return { outcome: 'made', value: result.value };
         const { error } = result;
-        if (error instanceof AwsError && error.errorClass === 'unknown') doubtSince = Date.now();
-        else if (error instanceof AwsError && TOKEN_WAS_USED.includes(error.code)) doubtSince ??= Date.now();
-        if (error instanceof AwsError && !error.mayPass) refusal = call.refusal(error);
-        else if (!(error instanceof Stale))
-          await explainWait(engine, error instanceof AwsError ? error : error.message);
+        if (error instanceof AwsError) {
+          if (error.errorClass === 'unknown') doubtSince = Date.now();
+          else if (TOKEN_WAS_USED.includes(error.code)) doubtSince ??= Date.now();
+          if (error.mayPass) await explainWait(engine, error);
+          else refusal = call.refusal(error);
+        } else if (error instanceof NotYet) {
+          await explainWait(engine, error.message);
+        }
       }
 
       if (doubtSince !== undefined) {

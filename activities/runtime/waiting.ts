@@ -36,7 +36,7 @@ const WHY_WAITING: Partial<Record<AwsError['errorClass'], string>> = {
 };
 
 /** Leaves out AWS's message, which can differ on every try. */
-export function whyWaiting(error: AwsError): string {
+function whyWaiting(error: AwsError): string {
   return `${WHY_WAITING[error.errorClass] ?? 'waiting for AWS'}: ${error.action} gave ${error.code}`;
 }
 

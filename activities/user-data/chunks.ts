@@ -1,9 +1,8 @@
 import { gzipSync } from 'node:zlib';
 import { RequestError } from '../../contract/failures.js';
+import type { SecretStore } from '../../contract/stores.js';
 
-export type ChunkStore = 'secrets-manager' | 'ssm-parameter-store';
-
-export const CHUNK_LIMITS: Record<ChunkStore, { bytes: number; count: number }> = {
+export const CHUNK_LIMITS: Record<SecretStore, { bytes: number; count: number }> = {
   // Fits a secret's 65,536 bytes whether AWS counts them before base64 or after.
   'secrets-manager': { bytes: 49_152, count: 64 },
   // 4,096 characters in base64. At three writes a second, a full set takes most of a minute.
@@ -11,7 +10,7 @@ export const CHUNK_LIMITS: Record<ChunkStore, { bytes: number; count: number }> 
 };
 
 /** Gzips `data` and cuts it to the store's size. The same data gives the same chunks, so an upload can be retried. */
-export function splitIntoChunks(store: ChunkStore, data: Buffer): Buffer[] {
+export function splitIntoChunks(store: SecretStore, data: Buffer): Buffer[] {
   const limit = CHUNK_LIMITS[store];
   const compressed = gzipSync(data);
   const count = Math.ceil(compressed.length / limit.bytes);

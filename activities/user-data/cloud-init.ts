@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import type { ChunkStore } from './chunks.js';
+import type { SecretStore } from '../../contract/stores.js';
 
 export interface FetcherOptions {
-  store: ChunkStore;
+  store: SecretStore;
   /** Chunk `i` is named `${prefix}/${i}`. */
   prefix: string;
   count: number;

@@ -11,13 +11,14 @@ export interface ProgressDisplay {
 const SETTLED: Record<string, Color | undefined> = {
   ready: 'green',
   deleted: 'green',
+  'data-removed': 'green',
   'left-behind': 'yellow',
   canceled: 'yellow',
   failed: 'red',
 };
 
-export function progressDisplay(stream: NodeJS.WriteStream = process.stderr): ProgressDisplay {
-  return isInteractive(stream) ? liveDisplay(stream) : lineDisplay();
+export function progressDisplay(): ProgressDisplay {
+  return isInteractive(process.stderr) ? liveDisplay(process.stderr) : lineDisplay();
 }
 
 /** One line for each change, for logs and pipes. */

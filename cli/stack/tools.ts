@@ -3,6 +3,7 @@ import { mkdir, rm, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { lock } from 'proper-lockfile';
+import { messageOf } from '../exit.js';
 import { condaInstallers, pythonInstaller, temporalSdkInstaller, type Installer } from './installers.js';
 import { runProcess } from './process.js';
 
@@ -112,8 +113,4 @@ function onPath(command: string): string[] {
 function cacheFolder(): string {
   const { MILLWRIGHT_CACHE_DIR, XDG_CACHE_HOME } = process.env;
   return resolve(MILLWRIGHT_CACHE_DIR || join(XDG_CACHE_HOME || join(homedir(), '.cache'), 'millwright'));
-}
-
-function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
 }

@@ -100,6 +100,8 @@ function scale(count: number) {
     }
     console.log(`worker's peak memory: ${round(stage.workerMegabytes(), 0)} MB`);
     console.log(`longest history: ${largest.events} events; largest: ${round(largest.bytes / 1e6)} MB`);
+    // Temporal warns at these, a fifth of its limits.
+    assert.ok(largest.events < 10_240 && largest.bytes < 10e6);
     return rows;
   });
 }

@@ -1,6 +1,6 @@
 import { DeleteSecretCommand, paginateListSecrets, PutSecretValueCommand } from '@aws-sdk/client-secrets-manager';
 import { DeleteParameterCommand, paginateDescribeParameters, PutParameterCommand } from '@aws-sdk/client-ssm';
-import type { ChunkStore } from '../../activities/user-data/chunks.js';
+import type { SecretStore } from '../../contract/stores.js';
 import type { Engine } from './engine.js';
 
 export interface StoredChunk {
@@ -10,7 +10,7 @@ export interface StoredChunk {
 }
 
 /** What the emulator holds for a machine, by name. */
-export async function storedChunks({ aws }: Engine, store: ChunkStore, machine: string): Promise<StoredChunk[]> {
+export async function storedChunks({ aws }: Engine, store: SecretStore, machine: string): Promise<StoredChunk[]> {
   const list = store === 'secrets-manager' ? secrets : parameters;
   return (await list(aws, `/${machine}/`)).sort((a, b) => a.name.localeCompare(b.name));
 }

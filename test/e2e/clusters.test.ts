@@ -143,7 +143,9 @@ describe('auditCluster', () => {
     expect(findingsOf(await rig.millwright.auditCluster({ cluster }))).toEqual(expected);
     expect(rig.proxy.count(({ write }) => write)).toBe(0);
 
-    const { findings } = await rig.millwright.auditCluster({ cluster, fix: true });
+    const fix = await rig.millwright.start('auditCluster', { cluster, fix: true });
+    const { findings } = await fix.result();
+    expect((await fix.progress()).machines).toEqual([{ name: 'c', phase: 'data-removed' }]);
     expect(findings.filter(({ fixed }) => fixed)).toMatchObject([{ kind: 'left-behind', machine: 'c' }]);
     expect(await rig.kinds()).toEqual(['address', 'bucket', 'host', 'instance', 'object', 'secret']);
     await recordOf(rig, cluster, 'c').result();

@@ -47,6 +47,13 @@ export async function startRig({ temporalAddress, motoEndpoint }: Servers, overr
   let baseline = new Set<string>();
   const keyOf = ({ kind, id }) => `${kind} ${id}`;
 
+  let latest = { writes: -1, holdings: [] };
+  async function look() {
+    const { writes } = proxy;
+    latest = { writes, holdings: await holdingsOf(aws) };
+    return latest.holdings;
+  }
+
   async function addWorker(changes: Record<string, string> = {}) {
     const worker = spawnWorker({ ...settings, ...changes });
     workers.push(worker);
@@ -90,10 +97,10 @@ export async function startRig({ temporalAddress, motoEndpoint }: Servers, overr
 
     /** From now on, `holdings` leaves out what the account already has. */
     async markBaseline() {
-      baseline = new Set((await holdingsOf(aws)).map(keyOf));
+      baseline = new Set((latest.writes === proxy.writes ? latest.holdings : await look()).map(keyOf));
     },
     async holdings() {
-      return (await holdingsOf(aws)).filter((holding) => !baseline.has(keyOf(holding)));
+      return (await look()).filter((holding) => !baseline.has(keyOf(holding)));
     },
     /** The kind of each holding, sorted. */
     async kinds() {

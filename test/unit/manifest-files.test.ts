@@ -202,6 +202,11 @@ describe('limits', SLOW, () => {
     expect(await problemsOf(load(`[${'1,'.repeat(1_000_000)}]`))).toEqual([expect.stringContaining('2000000 tokens')]);
   });
 
+  test('a folder of too many files is refused', async () => {
+    const folder = await folderWith(Object.fromEntries(Array.from({ length: 5001 }, (_, n) => [`${n}.yaml`, ''])));
+    expect(await problemsOf(loadManifests([folder]))).toEqual([expect.stringContaining('5000')]);
+  });
+
   test('a large file is refused without being read to its end', async () => {
     const file = join(await folderWith({ 'huge.yaml': '' }), 'huge.yaml');
     await truncate(file, 1000 * MAX_FILE_BYTES);

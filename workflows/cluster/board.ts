@@ -6,7 +6,7 @@ import { publicFailure } from '../support/failures.js';
 import { memberProgressSignal, progressQuery, waitingSignal } from '../support/messages.js';
 import { SearchIndex } from '../support/search-attributes.js';
 
-const FINAL_PHASES = ['ready', 'deleted', 'left-behind', 'failed', 'canceled'];
+const FINAL_PHASES = ['ready', 'deleted', 'data-removed', 'left-behind', 'failed', 'canceled'];
 const MOST_DETAILS_SHOWN = 20;
 
 /** What a workflow over many machines shows: each machine's progress, and a tally in the web UI. */

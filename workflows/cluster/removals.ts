@@ -4,7 +4,7 @@ import { inGroupsOf } from '../../contract/lists.js';
 import { abridge, describeLeftBehind, latestOutcomes, leftBehind } from '../../contract/reports.js';
 import { isBestEffort, resourceIds } from '../../contract/resources.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
-import type { MachineToRemove } from '../delete-machine.js';
+import { type MachineToRemove, phasesOf } from '../delete-machine.js';
 import { deleteGroup } from '../machine-group.js';
 import { removeBucket, removeInBulk } from '../support/activities.js';
 import { cleanupIncomplete } from '../support/failures.js';
@@ -19,7 +19,8 @@ export async function deleteMembers(
   members: MachineToRemove[],
 ): Promise<MemberResult<CleanupReport>[]> {
   const common = { cluster, removal, searchable };
-  return (await startGroups(board, deleteGroup, { members, common, verb: 'Delete', success: 'deleted' })).results;
+  const success = phasesOf(members[0]).last;
+  return (await startGroups(board, deleteGroup, { members, common, verb: 'Delete', success })).results;
 }
 
 /** A member's report, or an entry that stands for it if it ended without one. */

@@ -18,8 +18,8 @@ import { deleteBootstrapData, removeResource, settleLaunch, terminateInstance } 
 import { causeOf } from '../support/failures.js';
 import type { MachineStatus } from './status.js';
 
-export interface Removed extends Removal {
-  resource: Resource;
+export interface Removed<R extends Resource = Resource> extends Removal {
+  resource: R;
 }
 
 export function remains({ entries }: Removal): boolean {
@@ -69,25 +69,15 @@ async function removeCompute(
   const allocations = ofKind(resources, 'address', 'host');
   for (const allocation of allocations) if (allocation.unsettled) allocation.allocatedAt ??= Date.now();
   const inUse = allocations.filter((allocation) => surviving.includes(ownerOf(allocation)));
+  const free = allocations.filter((allocation) => !inUse.includes(allocation));
+  const held = inUse.map((resource) => ({
+    resource,
+    entries: entriesFor(resource, 'left-behind', 'its instance is not terminated'),
+  }));
   // A deregistration that failed was not allowed to hold up the termination. It gets its full time now.
-  const stillRegistered = ofKind(
-    registrations.filter(remains).map(({ resource }) => resource),
-    'target',
-    'classic-target',
-  );
-  return [
-    ...registrations.filter((registration) => !remains(registration)),
-    ...instances,
-    ...inUse.map((resource) => ({
-      resource,
-      entries: entriesFor(resource, 'left-behind', 'its instance is not terminated'),
-    })),
-    ...(await removeAll(
-      machine,
-      [...stillRegistered, ...allocations.filter((other) => !inUse.includes(other))],
-      options,
-    )),
-  ];
+  const stillRegistered = registrations.filter(remains).map(({ resource }) => resource);
+  const last = await removeAll(machine, [...stillRegistered, ...free], options);
+  return [...registrations.filter((registration) => !remains(registration)), ...instances, ...held, ...last];
 }
 
 function ownerOf(resource: Resource): string | undefined {
@@ -113,11 +103,15 @@ async function removeWhatItLaunched(
   return instanceId ? removeAll(machine, [launchedInstance(launch, instanceId)], terms) : [];
 }
 
-function removeAll(machine: MachineRef, resources: Removable[], terms: RemovalTerms): Promise<Removed[]> {
+function removeAll<R extends Removable>(
+  machine: MachineRef,
+  resources: R[],
+  terms: RemovalTerms,
+): Promise<Removed<R>[]> {
   return Promise.all(resources.map((resource) => remove(machine, resource, terms)));
 }
 
-async function remove(machine: MachineRef, resource: Removable, terms: RemovalTerms): Promise<Removed> {
+async function remove<R extends Removable>(machine: MachineRef, resource: R, terms: RemovalTerms): Promise<Removed<R>> {
   const isData = ofKind([resource], ...DATA_KINDS).length > 0;
   const activity = resource.kind === 'instance' ? terminateInstance : isData ? deleteBootstrapData : removeResource;
   try {

@@ -28,6 +28,7 @@ export async function startProxy(motoEndpoint: string, { account }: { account?: 
   const log = new CallLog();
   const faults = new Faults();
   const rateLimits = new RateLimits();
+  let writes = 0;
   const hanging = new Set<ServerResponse>();
   // moto is not thread-safe, and taking turns also makes each check-then-write here atomic.
   const inTurn = pLimit(1);
@@ -36,6 +37,7 @@ export async function startProxy(motoEndpoint: string, { account }: { account?: 
     const body = await buffer(request).catch(() => undefined);
     if (!body) return;
     const call = parseCall(request, body);
+    if (call.write) writes++;
     const upstream = upstreamFor({ endpoint: motoEndpoint, account }, call, request, body);
     const exchange = { ...upstream, call, params: call.params as Params, world, direct };
     const apply = () => answer(call, () => inTurn(() => emulate(exchange)));
@@ -75,6 +77,10 @@ export async function startProxy(motoEndpoint: string, { account }: { account?: 
     /** Every instance launched through either endpoint, as it really is now. */
     get launches() {
       return launchesIn(world);
+    },
+    /** How many writes have come to either endpoint. */
+    get writes() {
+      return writes;
     },
     unreachable: (isUnreachable: boolean) => (isUnreachable ? main.close() : main.reopen()),
     /** Ends every fault, delay and hung call, and empties the log. What exists in AWS stays, as do `launches`. */

@@ -1,6 +1,7 @@
 import { RunInstancesCommand } from '@aws-sdk/client-ec2';
 import { storeFor } from '../contract/stores.js';
 import { clientToken } from '../contract/tags.js';
+import { failureOf } from '../contract/typed-failure.js';
 import { parseRequest } from '../contract/validation/index.js';
 import { AwsError } from './aws/errors.js';
 import { prepareDelivery } from './bootstrap/delivery.js';
@@ -10,7 +11,6 @@ import { launchRefusal } from './ec2/launch.js';
 import { type Candidate, parametersFor, resolveCandidates } from './ec2/plan.js';
 import type { Engine } from './engine.js';
 import { orderFor } from './requests/accept.js';
-import { failureOf } from './runtime/failures.js';
 
 export interface DryRun {
   name: string;

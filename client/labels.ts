@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { assumedAccount } from '../contract/identity.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import { escapeMarkdown } from '../contract/workflows.js';
@@ -34,6 +35,6 @@ export function workflowIdFor(workflow: WorkflowName, { cluster, name }: Subject
 }
 
 /** The account is the role's, or else whichever the queue's workers use. */
-export function auditScheduleId({ name, region, identity }: Cluster, taskQueue: string): string {
-  return ['auditCluster', name, region, identity?.roleArn.split(':')[4] ?? taskQueue].join('/');
+export function auditScheduleId(cluster: Cluster, taskQueue: string): string {
+  return ['auditCluster', cluster.name, cluster.region, assumedAccount(cluster) ?? taskQueue].join('/');
 }

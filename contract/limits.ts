@@ -14,5 +14,8 @@ export const MAX_MACHINES_IN_REQUEST = 1000;
 
 export const MAX_FALLBACKS = 20;
 
+/** The default of a delete's `timeouts.cleanup`, which a rollback keeps to as well. */
+export const DEFAULT_CLEANUP_MS = 10 * 60_000;
+
 /** EC2's limit for one resource, the engine's tags included. */
 export const MAX_TAGS = 50;

@@ -1,8 +1,9 @@
 import { setHandler, upsertMemo } from '@temporalio/workflow';
 import { BUCKET_MEMO, type BucketJob, type BucketRemoval } from '../contract/internal.js';
 import { leftBehind } from '../contract/reports.js';
+import { failure } from '../contract/typed-failure.js';
 import { createBucket, deleteBucket, inspectBucket, secureBucket } from './support/activities.js';
-import { causeOf, failure, refusalIn } from './support/failures.js';
+import { causeOf, refusalIn } from './support/failures.js';
 import { waitingSignal } from './support/messages.js';
 
 /** Makes or removes a bucket. Its id is the bucket's, so that one job touches the bucket at a time. */

@@ -4,6 +4,7 @@ import type { RequestSource } from '../activities/requests/recorded-input.js';
 import { describeLeftBehind, leftBehind } from '../contract/reports.js';
 import type { MachineRequest } from '../contract/schemas/requests.js';
 import type { Machine } from '../contract/schemas/results.js';
+import { failure } from '../contract/typed-failure.js';
 import { Abortable, aborted } from './machine/abort.js';
 import { adoptInstance } from './machine/adopt.js';
 import { bringUp } from './machine/bring-up.js';
@@ -13,7 +14,7 @@ import { DEFAULT_REMOVAL, removeRecorded } from './machine/removal.js';
 import { MachineStatus } from './machine/status.js';
 import { findExisting } from './machine/take-over.js';
 import { acceptBatchMember, acceptMachineRequest } from './support/activities.js';
-import { failure, publicFailure, refusalIn } from './support/failures.js';
+import { publicFailure, refusalIn } from './support/failures.js';
 
 export interface Provisioned {
   machine: Machine;

@@ -4,13 +4,14 @@ import type { Refusal } from '../contract/internal.js';
 import { abridge, describeLeftBehind, leftBehind } from '../contract/reports.js';
 import type { CreateMachinesRequest } from '../contract/schemas/requests.js';
 import type { CleanupEntry, MachineList, MachineOutcome } from '../contract/schemas/results.js';
+import { failure } from '../contract/typed-failure.js';
 import { ProgressBoard } from './cluster/board.js';
 import { type MemberResult, startGroups } from './cluster/groups.js';
 import { deleteMembers, entriesOf } from './cluster/removals.js';
 import type { Provisioned } from './create-machine.js';
 import { createGroup } from './machine-group.js';
 import { acceptRequest, checkBootstrapData } from './support/activities.js';
-import { failure, isCancelled } from './support/failures.js';
+import { isCancelled } from './support/failures.js';
 import { abortSignal, passOnAbort } from './support/messages.js';
 
 /** Checks every request, then creates the machines side by side. */

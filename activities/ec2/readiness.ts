@@ -2,9 +2,9 @@ import type { ApplicationFailure } from '@temporalio/common';
 import type { MachineRef } from '../../contract/ledger.js';
 import type { InstanceResource } from '../../contract/resources.js';
 import type { Machine } from '../../contract/schemas/results.js';
+import { failure } from '../../contract/typed-failure.js';
 import { AwsError } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
-import { failure } from '../runtime/failures.js';
 import { keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
 import { describeInstance, type InstanceView, toMachine } from './instances.js';
 

@@ -2,8 +2,8 @@ import type { Incarnation, MachineRef } from '../../contract/ledger.js';
 import { type Resource, storedData } from '../../contract/resources.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { clientToken, type MachineFacts } from '../../contract/tags.js';
+import { failure } from '../../contract/typed-failure.js';
 import type { Engine } from '../engine.js';
-import { failure } from '../runtime/failures.js';
 import { keepTrying, ranOutOfPatience } from '../runtime/waiting.js';
 import { type InstanceView, instancesOfMachine, isEnding } from './instances.js';
 

@@ -1,8 +1,8 @@
 import { Context } from '@temporalio/activity';
 import { ABORT_SIGNAL, type AbortOrder } from '../../contract/internal.js';
 import type { Claimant, Execution, Ledger, MachineRef } from '../../contract/ledger.js';
+import { failure } from '../../contract/typed-failure.js';
 import type { Engine } from '../engine.js';
-import { failure } from '../runtime/failures.js';
 import { backoffMs, currentWorkflow, explainWait, pause, unlessCancelled } from '../runtime/waiting.js';
 import { changeRecord, describeWorkflow, readRecord, recordId, unlessMissing } from './store.js';
 

@@ -1,3 +1,4 @@
+import { assumedAccount } from '../../contract/identity.js';
 import type { Execution } from '../../contract/ledger.js';
 import { type Cluster, clusterSchema } from '../../contract/schemas/cluster.js';
 import { isObject } from '../../contract/validation/parse.js';
@@ -51,7 +52,7 @@ async function clusterOf(engine: Engine, create: Execution): Promise<Cluster | u
 async function isSameCluster(engine: Engine, ours: Cluster, theirs: Cluster): Promise<boolean> {
   if (ours.name !== theirs.name || ours.region !== theirs.region) return false;
   if (ours.identity?.roleArn === theirs.identity?.roleArn) return true;
-  const accountOf = async (cluster: Cluster): Promise<string | undefined> =>
-    cluster.identity?.roleArn.split(':')[4] ?? (await engine.aws.open(cluster)).account;
+  const accountOf = async (cluster: Cluster): Promise<string> =>
+    assumedAccount(cluster) ?? (await engine.aws.open(cluster)).account;
   return (await accountOf(ours)) === (await accountOf(theirs));
 }

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { namedInstanceId } from '../../contract/candidates.js';
 import { milliseconds } from '../../contract/duration.js';
+import { DEFAULT_CLEANUP_MS } from '../../contract/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { DeleteClusterRequest, MachineRequest, WorkflowName } from '../../contract/schemas/requests.js';
 import { parseRequest } from '../../contract/validation/index.js';
@@ -68,7 +69,7 @@ export function acceptRequest(engine: Engine, workflow: Exclude<WorkflowName, 'c
     removal: {
       force,
       drainMs: milliseconds(timeouts.drain ?? '0s'),
-      cleanupMs: milliseconds(timeouts.cleanup ?? '10m'),
+      cleanupMs: timeouts.cleanup ? milliseconds(timeouts.cleanup) : DEFAULT_CLEANUP_MS,
     },
     searchable: engine.searchable,
   };

@@ -1,16 +1,8 @@
 import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
-import { type FailureType, RequestError } from '../../contract/failures.js';
-import { AWS_UNAVAILABLE, NOT_FOUND, type Refusal } from '../../contract/internal.js';
-import type { FailureDetails } from '../../contract/schemas/results.js';
+import { RequestError } from '../../contract/failures.js';
+import { AWS_UNAVAILABLE, NOT_FOUND } from '../../contract/internal.js';
+import { failure, failureOf } from '../../contract/typed-failure.js';
 import { AwsError, isAws, refusalFor } from '../aws/errors.js';
-
-export function failure(type: FailureType, message: string, details: FailureDetails = {}): ApplicationFailure {
-  return ApplicationFailure.nonRetryable(message, type, details);
-}
-
-export function failureOf({ type, message, details }: Refusal): ApplicationFailure {
-  return failure(type, message, details);
-}
 
 /** The retry policy stops at this type, and `BENIGN` keeps it out of the logs above debug. */
 export function alreadyGone(what: string): ApplicationFailure {

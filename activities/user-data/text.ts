@@ -1,3 +1,4 @@
+import { encodingOf } from '../../contract/encoding.js';
 import { RequestError } from '../../contract/failures.js';
 
 /** What is being checked: the whole data, or one MIME part of it. */
@@ -16,7 +17,7 @@ const BYTE_ORDER_MARKS = /^\s*\uFEFF/;
 
 /** Reads UTF-8, or the UTF-16 that Windows PowerShell writes, and drops a byte-order mark. */
 export function decodeText(bytes: Buffer, subject: Subject): string {
-  const encoding = detectEncoding(bytes);
+  const encoding = encodingOf(bytes);
   let text: string;
   try {
     text = new TextDecoder(encoding, { fatal: true, ignoreBOM: true }).decode(bytes);
@@ -30,13 +31,6 @@ export function decodeText(bytes: Buffer, subject: Subject): string {
     subject.warn(`${subject.name} began with a byte-order mark, which was removed`);
   }
   return text.replace(BYTE_ORDER_MARKS, '');
-}
-
-/** Every format starts with an ASCII character, so a zero byte gives away UTF-16 that has no mark. */
-function detectEncoding([first, second]: Buffer): 'utf-8' | 'utf-16le' | 'utf-16be' {
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) return 'utf-16be';
-  return 'utf-8';
 }
 
 /** The first line decides. In a file with Unix line ends, a carriage return is there on purpose. */

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Cluster, InputOf } from '../../client/index.js';
+import { assumedAccount } from '../../contract/identity.js';
 import { CommandError } from '../exit.js';
 import { loadFiles } from '../files.js';
 import type { DeleteFlags, FileFlags, WaitFlags } from '../flags.js';
@@ -39,14 +40,16 @@ function deleteOptions({ force, drain, cleanupTimeout }: DeleteFlags, inFile: De
   };
 }
 
-async function confirm({ name, region, identity }: Cluster): Promise<void> {
+async function confirm(cluster: Cluster): Promise<void> {
   if (!process.stdin.isTTY) {
     throw new CommandError(
       'InvalidRequest',
       'delete-cluster asks first, and there is no terminal to ask on. Add --yes.',
     );
   }
-  const where = identity ? `${region} of account ${identity.roleArn.split(':')[4] ?? ''}` : region;
+  const { name, region } = cluster;
+  const account = assumedAccount(cluster);
+  const where = account ? `${region} of account ${account}` : region;
   const prompt = `Terminate every machine of cluster ${name} in ${where}, and remove all else made for it? [y/N] `;
   const reader = createInterface({ input: process.stdin, output: process.stderr, prompt });
   reader.prompt();

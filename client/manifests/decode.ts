@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { encodingOf } from '../../contract/encoding.js';
 import { fileError } from './problems.js';
 
 const ADVICE = 'Save it as UTF-8';
@@ -16,13 +17,6 @@ export function decode(file: string, bytes: Buffer): string {
   if (text.includes('\0')) throw fileError(file, `is neither UTF-8 nor UTF-16 text. ${ADVICE}`);
   // Files that were joined together each bring a byte-order mark of their own.
   return text.replace(/\r{1,2}\n|\r/g, '\n').replace(/^\uFEFF+/gm, '');
-}
-
-/** Without a byte-order mark, UTF-16 shows in the zero half of its first character. */
-function encodingOf([first, second]: Buffer): string {
-  if ((first === 0xff && second === 0xfe) || second === 0) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || first === 0) return 'utf-16be';
-  return 'utf-8';
 }
 
 function firstLineNotUtf8(bytes: Buffer): number {

@@ -1,6 +1,6 @@
 import { CancellationScope, isCancellation, setHandler } from '@temporalio/workflow';
 import type { AbortOrder } from '../../contract/internal.js';
-import { failure } from '../support/failures.js';
+import { failure } from '../../contract/typed-failure.js';
 import { abortSignal } from '../support/messages.js';
 
 export function aborted(name: string): Error {

@@ -2,8 +2,9 @@ import type { Incarnation } from '../../contract/ledger.js';
 import { uniqueBy } from '../../contract/lists.js';
 import { ofKind, registrationsFor, resourceIds } from '../../contract/resources.js';
 import type { Machine } from '../../contract/schemas/results.js';
+import { failure } from '../../contract/typed-failure.js';
 import { associateAddress, registerWithBalancer, waitUntilRunning } from '../support/activities.js';
-import { failure, throwIfCancelled } from '../support/failures.js';
+import { throwIfCancelled } from '../support/failures.js';
 import type { Job } from './launch.js';
 
 /** Waits until the instance runs, then attaches its address and balancers. Every step can be run again. */

@@ -6,6 +6,7 @@ import type { Refusal, Sent } from '../../contract/internal.js';
 import type { Incarnation } from '../../contract/ledger.js';
 import { type Allocation, DATA_KINDS, type FrozenLaunch, ofKind, storedData } from '../../contract/resources.js';
 import { clientToken } from '../../contract/tags.js';
+import { failure, failureOf } from '../../contract/typed-failure.js';
 import {
   allocateAddress,
   allocateHost,
@@ -14,7 +15,6 @@ import {
   planLaunch,
   uploadBootstrapData,
 } from '../support/activities.js';
-import { failure, failureOf } from '../support/failures.js';
 import { forget, type MachineLock } from './lock.js';
 import { DEFAULT_REMOVAL } from './removal.js';
 import type { MachineStatus } from './status.js';

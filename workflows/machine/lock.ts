@@ -3,8 +3,9 @@ import type { Lease } from '../../activities/records/lock.js';
 import type { AbortOrder, Sent } from '../../contract/internal.js';
 import type { Claimant, Incarnation, Ledger, MachineRef } from '../../contract/ledger.js';
 import type { Resource } from '../../contract/resources.js';
+import { failureOf } from '../../contract/typed-failure.js';
 import { claimMachine, releaseMachine, saveRecord } from '../support/activities.js';
-import { failureOf, isCancelled, throwIfCancelled } from '../support/failures.js';
+import { isCancelled, throwIfCancelled } from '../support/failures.js';
 
 const RETIRED_TO_REMEMBER = 20;
 

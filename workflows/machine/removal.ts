@@ -1,5 +1,6 @@
 import type { RemovalOptions } from '../../activities/requests/accept.js';
 import type { Incarnation, Leftover, MachineRef } from '../../contract/ledger.js';
+import { DEFAULT_CLEANUP_MS } from '../../contract/limits.js';
 import { describeLeftBehind, leftBehind } from '../../contract/reports.js';
 import { isBestEffort, ofKind, type Resource } from '../../contract/resources.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
@@ -8,7 +9,7 @@ import type { MachineLock } from './lock.js';
 import type { MachineStatus } from './status.js';
 import { remains, type Removed, tearDown } from './teardown.js';
 
-export const DEFAULT_REMOVAL: RemovalOptions = { force: false, drainMs: 0, cleanupMs: 10 * 60_000 };
+export const DEFAULT_REMOVAL: RemovalOptions = { force: false, drainMs: 0, cleanupMs: DEFAULT_CLEANUP_MS };
 
 const FORGIVEN_TO_REMEMBER = 20;
 

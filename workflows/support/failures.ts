@@ -7,18 +7,11 @@ import {
   isCancellation,
   TemporalFailure,
 } from '@temporalio/workflow';
-import { type FailureType, isFailureType } from '../../contract/failures.js';
+import { isFailureType } from '../../contract/failures.js';
 import type { Refusal } from '../../contract/internal.js';
 import { describeLeftBehind } from '../../contract/reports.js';
-import type { CleanupEntry, CleanupReport, FailureDetails } from '../../contract/schemas/results.js';
-
-export function failure(type: FailureType, message: string, details: FailureDetails = {}): ApplicationFailure {
-  return ApplicationFailure.nonRetryable(message, type, details);
-}
-
-export function failureOf({ type, message, details }: Refusal): ApplicationFailure {
-  return failure(type, message, details);
-}
+import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
+import { failure, failureOf } from '../../contract/typed-failure.js';
 
 /** What an activity or child failed with, less Temporal's wrapping. */
 export function causeOf(error: unknown): unknown {

@@ -15,6 +15,7 @@ import { launchInstance } from './ec2/launch.js';
 import { freezeLaunch, planLaunch } from './ec2/plan.js';
 import { waitUntilRunning } from './ec2/readiness.js';
 import { findMachineByTags } from './ec2/recall.js';
+import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
 import { claimMachine, releaseMachine, saveRecord } from './records/lock.js';
 import { stopCreates } from './records/running-creates.js';
@@ -48,6 +49,7 @@ const activities = {
   tagInstance,
 
   settleLaunch,
+  beginTerminations,
   terminateInstance: removeResource,
   deleteBootstrapData: removeResource,
   removeResource,

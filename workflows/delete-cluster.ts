@@ -5,6 +5,7 @@ import type { Order } from '../activities/requests/accept.js';
 import type { DeleteClusterRequest } from '../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../contract/schemas/results.js';
 import { ProgressBoard } from './cluster/board.js';
+import { deleteWithHeadStart } from './cluster/head-start.js';
 import { ClusterCleanup, deleteMembers, entriesOf } from './cluster/removals.js';
 import { acceptRequest, compareWithRecords, findClusterMachines, stopCreates } from './support/activities.js';
 import { throwIfCancelled } from './support/failures.js';
@@ -44,7 +45,7 @@ async function deleteAllMachines(board: ProgressBoard, order: Order, cleanup: Cl
     const members = machines.filter(({ name }) => !tried.has(name));
     if (members.length === 0) return used;
     for (const { name } of members) tried.add(name);
-    cleanup.entries.push(...(await deleteMembers(board, order, members)).flatMap(entriesOf));
+    cleanup.entries.push(...(await deleteWithHeadStart(board, order, members)));
     throwIfCancelled();
   }
 }

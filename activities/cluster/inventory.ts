@@ -6,7 +6,7 @@ import { parseObjectKey } from '../../contract/stores.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { patienceFor } from '../cleanup/remove.js';
-import { toMachine } from '../ec2/instances.js';
+import { isEnding, toMachine } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
 import { keepTrying } from '../runtime/waiting.js';
 import { listObjects } from './search.js';
@@ -32,6 +32,17 @@ export interface ClusterMachine {
   name: string;
   /** EC2 shows no instance of this name that its record lacks, so its delete need not search again. */
   isOnRecord: boolean;
+  /** The id of its instance, if that may be terminated ahead of its delete. */
+  terminable?: string;
+}
+
+/** Only of a finished machine that no workflow is changing, and that has no balancer to leave first. */
+function terminableInstance({ record, instances }: SurveyedMachine): string | undefined {
+  const machine = record?.queue.length === 0 ? record.ledger.machine : undefined;
+  if (machine?.stage !== 'established' || ofKind(machine.resources, 'target', 'classic-target').length > 0)
+    return undefined;
+  const [recorded] = ofKind(machine.resources, 'instance');
+  return instances.find((instance) => instance.id === recorded?.id && !isEnding(instance))?.id;
 }
 
 /** The machines that have something for a delete to do. */
@@ -41,11 +52,14 @@ export async function findClusterMachines(
   liveOnly: boolean,
 ): Promise<KnownUse & { machines: ClusterMachine[] }> {
   const surveyed = await surveyCluster(engine, await engine.aws.open(cluster), cluster, { liveOnly });
-  const machines = surveyed.flatMap(({ name, record, instances }) => {
+  const machines = surveyed.flatMap((machine) => {
+    const { name, record, instances } = machine;
     const recorded = record?.ledger.machine;
     const live = instances.filter(({ state }) => state !== 'terminated');
     const isOnRecord = recorded !== undefined && live.every(({ facts }) => facts?.incarnation === recorded.id);
-    return record?.isOpen || recorded || live.length > 0 ? [{ name, isOnRecord }] : [];
+    return record?.isOpen || recorded || live.length > 0
+      ? [{ name, isOnRecord, terminable: terminableInstance(machine) }]
+      : [];
   });
   return { machines, ...knownUse(cluster, surveyed) };
 }

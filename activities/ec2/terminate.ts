@@ -1,9 +1,11 @@
 import { ModifyInstanceAttributeCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
 import type { InstanceResource } from '../../contract/resources.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
 import { Batcher } from '../aws/batches.js';
 import { AwsError, ignoring, isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { CannotRemove, type Remover } from '../cleanup/remover.js';
+import type { Engine } from '../engine.js';
 import { isFirstAttempt, NotYet } from '../runtime/waiting.js';
 import { describeInstance } from './instances.js';
 
@@ -36,6 +38,20 @@ async function terminateAll(aws: Aws, ids: readonly string[], isResent = false):
     const half = Math.ceil(ids.length / 2);
     const halves = [ids.slice(0, half), ids.slice(half)].map((part) => terminateAll(aws, part, true));
     return (await Promise.all(halves)).flat();
+  }
+}
+
+/** One try, and no word of how it went: each instance's remover follows, and meets any error again. */
+export async function beginTerminations(
+  engine: Engine,
+  { cluster }: { cluster: Cluster },
+  ids: string[],
+): Promise<void> {
+  try {
+    const aws = await engine.aws.open(cluster);
+    await aws.clients.ec2.send(new TerminateInstancesCommand({ InstanceIds: ids }));
+  } catch (error) {
+    if (!(error instanceof AwsError)) throw error;
   }
 }
 

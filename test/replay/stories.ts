@@ -33,6 +33,7 @@ async function wholeLife({ millwright, aws, proxy }: Rig, cluster) {
   await millwright.listMachines({ cluster });
   await millwright.deleteMachine({ cluster, name: 'm0', timeouts: { drain: '100ms' } });
   await millwright.deleteBootstrapBucket({ cluster });
+  await millwright.createMachine(request(cluster, { name: 'node', store: 'ignition-inline' }));
   await millwright.deleteCluster({ cluster });
 }
 

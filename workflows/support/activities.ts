@@ -95,6 +95,11 @@ export const reserveInstance = activity('reserveInstance', writes, (_, id) => `R
 export const tagInstance = activity('tagInstance', writes, (_, id) => `Tag ${id}`);
 
 export const settleLaunch = activity('settleLaunch', writes, 'Find out whether the launch made an instance');
+export const beginTerminations = activity(
+  'beginTerminations',
+  writes,
+  (_, ids) => `Tell ${ids.length === 1 ? 'one instance' : `${ids.length} instances`} to terminate`,
+);
 export const terminateInstance = activity('terminateInstance', writes, (_, instance) => `Terminate ${named(instance)}`);
 export const deleteBootstrapData = activity('deleteBootstrapData', writes, (_, data) => `Delete ${named(data)}`);
 export const removeResource = activity('removeResource', writes, (_, resource) => `Remove ${named(resource)}`);

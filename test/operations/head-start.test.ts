@@ -1,0 +1,71 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, test } from 'vitest';
+import { outcomesOf } from '../support/outcomes.js';
+import { machine } from '../support/requests.js';
+import { useRig } from '../support/use-rig.js';
+import { failureOf } from '../support/waiting.js';
+
+const rig = useRig();
+
+const idsIn = ({ params }) =>
+  Object.entries(params).flatMap(([name, value]) => (name.startsWith('InstanceId.') ? [value] : []));
+
+const instancesIn = (report) =>
+  outcomesOf(report)
+    .filter((line) => line.startsWith('instance'))
+    .sort();
+
+async function createCluster(...others) {
+  const cluster = rig.cluster({ controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups });
+  const nodes = ['a', 'b'].map((name) => machine({ name, store: 'secrets-manager' }));
+  const { machines } = await rig.millwright.createMachines({ cluster, machines: [...nodes, ...others] });
+  return { cluster, ids: machines.map(({ instanceId }) => instanceId) };
+}
+
+test('deleteCluster terminates its nodes in one call, and a balanced machine only after it has drained', async () => {
+  const { cluster, ids } = await createCluster(machine({ name: 'c', role: 'control-plane', store: 'ignition-inline' }));
+  const report = await rig.millwright.deleteCluster({ cluster, timeouts: { drain: '1s' } });
+
+  const calls = (wanted) => rig.proxy.calls.filter(({ action }) => action === wanted);
+  expect(idsIn(calls('TerminateInstances')[0])).toEqual(ids.slice(0, 2));
+  const balanced = calls('TerminateInstances').find((call) => idsIn(call).includes(ids[2]));
+  expect(balanced.at - calls('DeregisterTargets').at(-1).at).toBeGreaterThanOrEqual(1000);
+  expect(instancesIn(report)).toEqual(Array(3).fill('instance deleted'));
+  expect(await rig.kinds()).toEqual([]);
+});
+
+test('an instance that was terminated before deleteCluster began still reads as already gone', async () => {
+  const { cluster, ids } = await createCluster();
+  await rig.aws.ec2.terminateInstances({ InstanceIds: [ids[0]] });
+  const report = await rig.millwright.deleteCluster({ cluster });
+  expect(instancesIn(report)).toEqual(['instance already-gone', 'instance deleted']);
+});
+
+test.each(['500', 'denied', 'lose-reply'])(
+  'when that first call meets a fault (%s), the cluster still goes',
+  async (fault) => {
+    const { cluster } = await createCluster();
+    rig.proxy.inject({ action: 'TerminateInstances', fault });
+    const report = await rig.millwright.deleteCluster({ cluster });
+    expect(instancesIn(report)).toEqual(['instance deleted', 'instance deleted']);
+    expect(await rig.kinds()).toEqual([]);
+  },
+);
+
+test('a protected instance survives it, and its neighbour does not', async () => {
+  const { cluster, ids } = await createCluster();
+  await rig.aws.ec2.modifyInstanceAttribute({ InstanceId: ids[0], DisableApiTermination: { Value: true } });
+  expect(await failureOf(rig.millwright.deleteCluster({ cluster }))).toMatchObject({ type: 'CleanupIncomplete' });
+  expect(await rig.holdings()).toEqual([{ kind: 'instance', id: ids[0] }]);
+});
+
+test('a cancel during that call leaves no terminated machine half deleted', async () => {
+  const { cluster } = await createCluster();
+  const before = async () => (await operation).cancel().then(() => sleep(500));
+  rig.proxy.inject({ action: 'TerminateInstances', fault: { before } });
+  const operation = rig.millwright.start('deleteCluster', { cluster });
+
+  expect(await failureOf((await operation).result())).toMatchObject({ type: 'Canceled' });
+  expect(await rig.kinds()).toEqual([]);
+  expect(await rig.millwright.listMachines({ cluster })).toEqual({ machines: [] });
+});

@@ -1,0 +1,41 @@
+import { CancellationScope } from '@temporalio/workflow';
+import type { ClusterMachine } from '../../activities/cluster/inventory.js';
+import type { Order } from '../../activities/requests/accept.js';
+import type { CleanupEntry } from '../../contract/schemas/results.js';
+import { beginTerminations } from '../support/activities.js';
+import { throwIfCancelled } from '../support/failures.js';
+import type { ProgressBoard } from './board.js';
+import { deleteMembers, entriesOf } from './removals.js';
+
+/** Beyond this many, the bookkeeping takes so much longer than EC2 that a head start gains nothing. */
+const MOST_AHEAD = 100;
+
+/**
+ * Deletes machines side by side. Instances that need nothing done first are told to terminate at once, so that they
+ * shut down while their deletes take their locks. Each delete still does, and answers for, all of its own work.
+ */
+export async function deleteWithHeadStart(
+  board: ProgressBoard,
+  order: Order,
+  machines: ClusterMachine[],
+): Promise<CleanupEntry[]> {
+  const ahead = machines.filter(({ terminable }) => terminable).slice(0, MOST_AHEAD);
+  const others = machines.filter((machine) => !ahead.includes(machine));
+  const ids = ahead.flatMap(({ terminable }) => terminable ?? []);
+
+  throwIfCancelled();
+  const results = await Promise.all([
+    // A cancel must not leave a terminated instance with half a delete.
+    CancellationScope.nonCancellable(async () => {
+      if (ids.length > 0) await beginTerminations({ cluster: order.cluster }, ids);
+      return deleteMembers(board, order, ahead);
+    }),
+    deleteMembers(board, order, others),
+  ]);
+  return results
+    .flat()
+    .flatMap(entriesOf)
+    .map((entry) =>
+      entry.outcome === 'already-gone' && ids.includes(entry.id) ? { ...entry, outcome: 'deleted' } : entry,
+    );
+}

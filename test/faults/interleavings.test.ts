@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { afterAll, expect, inject, test } from 'vitest';
 import { launchesOf } from '../support/outcomes.js';
 import { request } from '../support/requests.js';
-import { useRig } from '../support/use-rig.js';
 import { checkNoTwins, endingOf } from './checker.js';
+import { Lanes } from './lanes.js';
 import { sampleSize, seed } from './sampling.js';
 
-const rig = useRig({ MILLWRIGHT_LAG_WINDOW: '6s', MILLWRIGHT_POLL_INTERVAL: '200ms' });
+const lanes = new Lanes(inject('servers'));
+afterAll(() => lanes.close());
 
 const NAMES = ['a', 'b', 'c'];
 
@@ -21,7 +22,7 @@ const command = fc.record({
 /** The commands of a round overlap. Between rounds, all is at rest. */
 const rounds = fc.array(fc.array(command, { minLength: 2, maxLength: 7 }), { minLength: 2, maxLength: 3 });
 
-async function play(cluster, commands) {
+async function play(rig, cluster, commands) {
   const running = [];
   for (const each of commands) {
     const { workflow, name, pauseMs, cancelAfterMs } = each;
@@ -63,35 +64,37 @@ function checkRound(before, played, after) {
     expect(after.secrets).toBe(after.instanceId === before.instanceId ? before.secrets : 1);
 }
 
-async function stateOf(cluster, name) {
+async function stateOf(rig, cluster, name) {
   const live = launchesOf(rig, cluster).find(({ tags, terminatedAt }) => tags.Name === name && !terminatedAt);
   const secrets = (await rig.holdings()).filter(({ id }) => id.includes(`/${cluster.name}/${name}/`));
   return { instanceId: live?.instanceId, secrets: secrets.length };
 }
 
-test(`creates, deletes, cancels and completions in any order agree with the model (seed ${seed})`, async () => {
-  const property = fc.asyncProperty(rounds, async (script) => {
-    const cluster = rig.cluster();
-    const states = () => Promise.all(NAMES.map((name) => stateOf(cluster, name)));
-    rig.proxy.configure({ lagMs: 500, pendingMs: 200, shuttingDownMs: 200 });
-    await rig.markBaseline();
+async function checkScript(rig, script) {
+  const cluster = rig.cluster();
+  const states = () => Promise.all(NAMES.map((name) => stateOf(rig, cluster, name)));
+  rig.proxy.configure({ lagMs: 500, pendingMs: 200, shuttingDownMs: 200 });
+  await rig.markBaseline();
 
-    for (const commands of script) {
-      const before = await states();
-      const played = await play(cluster, commands);
-      const after = await states();
-      checkNoTwins(rig, cluster);
-      for (const [index, name] of NAMES.entries()) {
-        checkRound(
-          before[index],
-          played.filter((each) => each.name === name),
-          after[index],
-        );
-      }
+  for (const commands of script) {
+    const before = await states();
+    const played = await play(rig, cluster, commands);
+    const after = await states();
+    checkNoTwins(rig, cluster);
+    for (const [index, name] of NAMES.entries()) {
+      checkRound(
+        before[index],
+        played.filter((each) => each.name === name),
+        after[index],
+      );
     }
-    await rig.millwright.deleteCluster({ cluster });
-    expect(await rig.holdings()).toEqual([]);
-  });
+  }
+  await rig.millwright.deleteCluster({ cluster });
+  expect(await rig.holdings()).toEqual([]);
+}
+
+test(`creates, deletes, cancels and completions in any order agree with the model (seed ${seed})`, async () => {
+  const property = fc.asyncProperty(rounds, (script) => lanes.use(({ rig }) => checkScript(rig, script)));
   // A race does not shrink reliably, so the first failing script is the one shown.
   await fc.assert(property, { seed, numRuns: sampleSize ? 4 : 40, endOnFailure: true, unbiased: true });
-}, 1_800_000);
+}, 3_600_000);

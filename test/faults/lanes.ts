@@ -4,6 +4,7 @@ import { makeBystanders } from './bystanders.js';
 export interface Lane {
   rig: Rig;
   standBeside: Awaited<ReturnType<typeof makeBystanders>>;
+  uses: number;
 }
 
 const SETTINGS = {
@@ -11,6 +12,9 @@ const SETTINGS = {
   MILLWRIGHT_LAG_WINDOW: '6s',
   MILLWRIGHT_POLL_INTERVAL: '300ms',
 };
+
+/** moto keeps terminated instances, and every look at an account takes longer for each. */
+const USES_OF_A_LANE = 15;
 
 /** Rigs for cases that run side by side. A case has its account and its worker to itself. */
 export class Lanes {
@@ -23,7 +27,8 @@ export class Lanes {
     const lane = this.idle.pop() ?? (await this.open());
     try {
       const result = await work(lane);
-      this.idle.push(lane);
+      if (++lane.uses < USES_OF_A_LANE) this.idle.push(lane);
+      else await lane.rig.stop();
       return result;
     } catch (error) {
       await lane.rig.stop();
@@ -37,6 +42,6 @@ export class Lanes {
 
   private async open(): Promise<Lane> {
     const rig = await startRig(this.servers, SETTINGS);
-    return { rig, standBeside: await makeBystanders(rig) };
+    return { rig, standBeside: await makeBystanders(rig), uses: 0 };
   }
 }

@@ -20,9 +20,12 @@ import { abortSignal, passOnAbort, reportToParent } from './support/messages.js'
 
 /**
  * EC2 launches two instances a second, so preparing more than a few at once only delays the first launch and ages
- * their URLs. A machine gives up its place once it is launched or has to wait for something.
+ * their URLs. A machine gives up its place once it is launched, or has to wait for a lock or for capacity.
  */
 const PREPARING_AT_ONCE = 12;
+
+/** What holds a machine up in these phases is a slow or failing AWS, and more machines would only add to the load. */
+const PHASES_THAT_KEEP_A_PLACE: string[] = ['preparing', 'uploading'];
 const DELETING_AT_ONCE = 300;
 
 interface GroupCreation {
@@ -87,7 +90,7 @@ async function runMembers<M extends Member, T>(
   const starting = new Set<string>();
   const reporter = new Reporter(pace.groups * 1000);
   const board = new ProgressBoard((progress) => {
-    starting.delete(progress.name);
+    if (!PHASES_THAT_KEEP_A_PLACE.includes(progress.phase)) starting.delete(progress.name);
     reporter.add(progress);
   });
 

@@ -8,6 +8,7 @@ const ROUTED_TO_EC2 = { authorization: 'AWS4-HMAC-SHA256 Credential=local/0/us-e
 
 export interface MotoOptions {
   port?: number;
+  env?: Record<string, string>;
 }
 
 export interface MotoServer extends Pick<RunningProcess, 'pid' | 'exited' | 'stop'> {
@@ -19,7 +20,7 @@ export async function startMoto(tools: Pick<Tools, 'moto'>, options: MotoOptions
   const port = await freePort(options.port);
   const endpoint = `http://${LOOPBACK}:${port}`;
   const server = startProcess(tools.moto, ['--host', LOOPBACK, '--port', String(port)], {
-    env: isolatedEnvironment({ ...DUMMY_AWS_SETTINGS, MOTO_DISABLE_GLOBAL_CORS: 'true' }),
+    env: isolatedEnvironment({ ...DUMMY_AWS_SETTINGS, MOTO_DISABLE_GLOBAL_CORS: 'true', ...options.env }),
   });
   // moto takes seconds to load EC2, on the first call. That call is better ours than a machine's.
   await server.waitUntil(() => answers(`${endpoint}/?Action=DescribeVpcs&Version=2016-11-15`, ROUTED_TO_EC2));

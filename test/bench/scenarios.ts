@@ -1,11 +1,16 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { ignition, machine, noise, request } from '../support/requests.js';
 import { findOpenTofu, prepareOpenTofu } from './opentofu.js';
 import { type Measurement, onFreshStage, type Stage } from './stage.js';
 
 const PACED = { rateLimits: true, pendingMs: 10_000, shuttingDownMs: 10_000 };
 const PACED_COUNT = 60;
+const INDEXED_TAGS = {
+  PYTHONPATH: fileURLToPath(new URL('indexed-tags', import.meta.url)),
+  PYTHONDONTWRITEBYTECODE: '1',
+};
 const UNPACED = { MILLWRIGHT_RATE_LIMITS: 'off' };
 
 /** EC2 takes five launches at once and then two a second. The last machine still has to start. */
@@ -91,19 +96,23 @@ function single() {
 }
 
 function scale(count: number) {
-  return onFreshStage(UNPACED, async (stage) => {
-    const rows = await createThenDelete(stage, count, asBatch(stage, count, LARGE_CONFIG));
-    const largest = { events: 0, bytes: 0 };
-    for await (const { historyLength, historySize = 0 } of stage.temporal.workflow.list()) {
-      largest.events = Math.max(largest.events, historyLength);
-      largest.bytes = Math.max(largest.bytes, historySize);
-    }
-    console.log(`worker's peak memory: ${round(stage.workerMegabytes(), 0)} MB`);
-    console.log(`longest history: ${largest.events} events; largest: ${round(largest.bytes / 1e6)} MB`);
-    // Temporal warns at these, a fifth of its limits.
-    assert.ok(largest.events < 10_240 && largest.bytes < 10e6);
-    return rows;
-  });
+  return onFreshStage(
+    UNPACED,
+    async (stage) => {
+      const rows = await createThenDelete(stage, count, asBatch(stage, count, LARGE_CONFIG));
+      const largest = { events: 0, bytes: 0 };
+      for await (const { historyLength, historySize = 0 } of stage.temporal.workflow.list()) {
+        largest.events = Math.max(largest.events, historyLength);
+        largest.bytes = Math.max(largest.bytes, historySize);
+      }
+      console.log(`worker's peak memory: ${round(stage.workerMegabytes(), 0)} MB`);
+      console.log(`longest history: ${largest.events} events; largest: ${round(largest.bytes / 1e6)} MB`);
+      // Temporal warns at these, a fifth of its limits.
+      assert.ok(largest.events < 10_240 && largest.bytes < 10e6);
+      return rows;
+    },
+    INDEXED_TAGS,
+  );
 }
 
 export const SCENARIOS = {

@@ -27,9 +27,13 @@ export interface Stage extends Rig {
 }
 
 /** Runs `work` on servers of its own, so that no figure depends on what ran before. */
-export async function onFreshStage<T>(settings: Record<string, string>, work: (stage: Stage) => Promise<T>) {
+export async function onFreshStage<T>(
+  settings: Record<string, string>,
+  work: (stage: Stage) => Promise<T>,
+  motoEnv = {},
+) {
   const tools = await findTools({ log: console.log });
-  const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
+  const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools, { env: motoEnv })]);
   const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };
   const rig = await startRig(servers, { ...AS_IN_PRODUCTION, ...settings });
   const pids = { worker: rig.worker.pid, temporal: temporal.pid, moto: moto.pid, proxy: process.pid };

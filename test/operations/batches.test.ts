@@ -169,3 +169,18 @@ test('one protected instance does not fail the termination of those beside it', 
 test('an empty batch succeeds', async () => {
   expect(await rig.millwright.createMachines({ cluster: rig.cluster(), machines: [] })).toEqual({ machines: [] });
 });
+
+test('while AWS is failing, a batch starts no more machines than it prepares at once', async () => {
+  const cluster = rig.cluster();
+  const machines = Array.from({ length: 14 }, (_, index) => machine({ name: `m${index}`, store: 'ignition-inline' }));
+  const outage = rig.proxy.inject({ action: 'DescribeInstances', times: Infinity, fault: '500' });
+  const create = await rig.millwright.start('createMachines', { cluster, machines });
+
+  const waiting = async () => (await create.progress()).machines.filter(({ detail }) => detail?.includes('AWS')).length;
+  await until(async () => (await waiting()) >= 12);
+  const query = `WorkflowType = 'createMember' AND TaskQueue = '${rig.taskQueue}' AND ExecutionStatus = 'Running'`;
+  expect((await rig.temporal.workflow.count(query)).count).toBe(12);
+
+  outage.remove();
+  expect((await create.result()).machines).toHaveLength(14);
+});

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import DataLoader from 'dataloader';
 import { onBehalfOfAll } from './calls.js';
 
@@ -5,18 +6,26 @@ import { onBehalfOfAll } from './calls.js';
 const MAX_BATCH = 100;
 const GATHERING_MS = 10;
 
-/** Turns requests for one key each into calls for many. The first goes at once; a busy batcher gathers for `gapMs`. */
+/** A call that hangs must not hold up those who came after it. */
+const LONGEST_WAIT_FOR_A_REPLY_MS = 1000;
+
+/**
+ * Turns requests for one key each into calls for many. The first goes at once, and the next `gapMs` after its reply,
+ * so a slow AWS gets fewer and larger calls.
+ */
 export class Batcher<Key, Value> {
   private readonly loader: DataLoader<Key, Value>;
+  private lastCall: Promise<unknown> = Promise.resolve();
   private nextCallAt = 0;
 
   constructor(call: (keys: readonly Key[]) => Promise<(Value | Error)[]>, gapMs: number) {
     this.loader = new DataLoader(
       (keys) => {
-        this.holdFor(gapMs);
-        return onBehalfOfAll(() => call(keys));
+        const reply = onBehalfOfAll(() => call(keys));
+        this.lastCall = Promise.allSettled([reply]).then(() => this.holdFor(gapMs));
+        return reply;
       },
-      { cache: false, maxBatchSize: MAX_BATCH, batchScheduleFn: (dispatch) => this.schedule(dispatch) },
+      { cache: false, maxBatchSize: MAX_BATCH, batchScheduleFn: (dispatch) => void this.gather().then(dispatch) },
     );
   }
 
@@ -29,7 +38,8 @@ export class Batcher<Key, Value> {
     this.nextCallAt = Math.max(this.nextCallAt, performance.now() + ms);
   }
 
-  private schedule(dispatch: () => void): void {
-    setTimeout(dispatch, Math.max(GATHERING_MS, this.nextCallAt - performance.now()));
+  private async gather(): Promise<void> {
+    await Promise.race([this.lastCall, sleep(LONGEST_WAIT_FOR_A_REPLY_MS)]);
+    await sleep(Math.max(GATHERING_MS, this.nextCallAt - performance.now()));
   }
 }

@@ -5,6 +5,7 @@ import type { CleanupReport, MachineProgress } from '../contract/schemas/results
 import type { Phase } from '../contract/workflows.js';
 import { ProgressBoard } from './cluster/board.js';
 import {
+  type Child,
   failedResult,
   finalProgress,
   type GroupOrder,
@@ -27,6 +28,9 @@ const PREPARING_AT_ONCE = 12;
 /** What holds a machine up in these phases is a slow or failing AWS, and more machines would only add to the load. */
 const PHASES_THAT_KEEP_A_PLACE: string[] = ['preparing', 'uploading'];
 const DELETING_AT_ONCE = 300;
+
+/** Over all groups too. Temporal starts children one by one, and backs off from those that wait long for their turn. */
+const UNCONFIRMED_STARTS = 5;
 
 interface GroupCreation {
   batch: Execution;
@@ -54,7 +58,7 @@ export function createGroup({
     const child = await startOwnChild(createMember, member, { workflowId, words: `Create machine ${name}` });
     running.add(workflowId);
     passOnAbort(workflowId, abort);
-    return child.result().finally(() => running.delete(workflowId));
+    return { result: () => child.result().finally(() => running.delete(workflowId)) };
   });
 }
 
@@ -63,9 +67,9 @@ export function deleteGroup({
   groups,
   ...common
 }: GroupOrder<MachineToRemove> & SharedRemoval): Promise<MemberResult<CleanupReport>[]> {
-  return runMembers(members, { atOnce: DELETING_AT_ONCE, groups, ...phasesOf(members[0]) }, async (member) => {
+  return runMembers(members, { atOnce: DELETING_AT_ONCE, groups, ...phasesOf(members[0]) }, (member) => {
     const about = { workflowId: memberId('delete', member.name), words: `Delete machine ${member.name}` };
-    return (await startOwnChild(deleteMember, { ...common, ...member }, about)).result();
+    return startOwnChild(deleteMember, { ...common, ...member }, about);
   });
 }
 
@@ -85,9 +89,10 @@ interface Pace {
 async function runMembers<M extends Member, T>(
   members: M[],
   pace: Pace,
-  run: (member: M) => Promise<T>,
+  start: (member: M) => Promise<Child<T>>,
 ): Promise<MemberResult<T>[]> {
   const starting = new Set<string>();
+  let unconfirmed = 0;
   const reporter = new Reporter(pace.groups * 1000);
   const board = new ProgressBoard((progress) => {
     if (!PHASES_THAT_KEEP_A_PLACE.includes(progress.phase)) starting.delete(progress.name);
@@ -101,7 +106,9 @@ async function runMembers<M extends Member, T>(
       throwIfCancelled();
       board.set([{ name, phase: pace.first }]);
       starting.add(name);
-      result = { name, value: await run(member) };
+      unconfirmed++;
+      const child = await start(member).finally(() => unconfirmed--);
+      result = { name, value: await child.result() };
     } catch (error) {
       result = failedResult(name, error);
     }
@@ -111,8 +118,9 @@ async function runMembers<M extends Member, T>(
 
   const results: Promise<MemberResult<T>>[] = [];
   const window = Math.max(2, Math.ceil(pace.atOnce / pace.groups));
+  const hasRoom = (): boolean => starting.size < window && unconfirmed < UNCONFIRMED_STARTS / pace.groups;
   for (const member of members) {
-    if (starting.size >= window) await CancellationScope.nonCancellable(() => condition(() => starting.size < window));
+    if (!hasRoom()) await CancellationScope.nonCancellable(() => condition(hasRoom));
     results.push(runOne(member));
   }
   return Promise.all(results);

@@ -1,4 +1,5 @@
 import { ModifyInstanceAttributeCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
+import { inGroupsOf } from '../../contract/lists.js';
 import type { InstanceResource } from '../../contract/resources.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { Batcher } from '../aws/batches.js';
@@ -10,6 +11,7 @@ import { isFirstAttempt, NotYet } from '../runtime/waiting.js';
 import { describeInstance } from './instances.js';
 
 const BUSY_GAP_MS = 200;
+const MOST_IDS_IN_A_CALL = 100;
 
 interface Termination {
   wasTerminated: boolean;
@@ -49,7 +51,10 @@ export async function beginTerminations(
 ): Promise<void> {
   try {
     const aws = await engine.aws.open(cluster);
-    await aws.clients.ec2.send(new TerminateInstancesCommand({ InstanceIds: ids }));
+    const commands = inGroupsOf(MOST_IDS_IN_A_CALL, ids).map(
+      (InstanceIds) => new TerminateInstancesCommand({ InstanceIds }),
+    );
+    await Promise.allSettled(commands.map((command) => aws.clients.ec2.send(command)));
   } catch (error) {
     if (!(error instanceof AwsError)) throw error;
   }

@@ -170,6 +170,24 @@ test('an empty batch succeeds', async () => {
   expect(await rig.millwright.createMachines({ cluster: rig.cluster(), machines: [] })).toEqual({ machines: [] });
 });
 
+test('a group asks Temporal to start only a few machines at a time', async () => {
+  const cluster = rig.cluster();
+  await rig.millwright.createMachines({ cluster, machines: named(...'abcdefgh') });
+  await rig.millwright.deleteCluster({ cluster });
+
+  const mostAtOnce = {};
+  const query = `WorkflowType IN ('createGroup', 'deleteGroup') AND TaskQueue = '${rig.taskQueue}'`;
+  for await (const { workflowId, type } of rig.temporal.workflow.list({ query })) {
+    let unconfirmed = 0;
+    for (const event of (await rig.temporal.workflow.getHandle(workflowId).fetchHistory()).events) {
+      if (event.startChildWorkflowExecutionInitiatedEventAttributes) unconfirmed++;
+      if (event.childWorkflowExecutionStartedEventAttributes) unconfirmed--;
+      mostAtOnce[type] = Math.max(mostAtOnce[type] ?? 0, unconfirmed);
+    }
+  }
+  expect(mostAtOnce).toEqual({ createGroup: 5, deleteGroup: 5 });
+});
+
 test('while AWS is failing, a batch starts no more machines than it prepares at once', async () => {
   const cluster = rig.cluster();
   const machines = Array.from({ length: 14 }, (_, index) => machine({ name: `m${index}`, store: 'ignition-inline' }));

@@ -43,12 +43,16 @@ export function finalProgress({ name, value, refusal }: MemberResult<unknown>, s
   return { name, phase: value ? success : refusal ? 'failed' : 'canceled', detail: refusal?.message.slice(0, 300) };
 }
 
+export interface Child<Result> {
+  result(): Promise<Result>;
+}
+
 /** A child that is cancelled, and waited for, when its parent is cancelled; and cancelled when its parent vanishes. */
 export async function startOwnChild<Arg, Result>(
   workflow: (arg: Arg) => Promise<Result>,
   arg: Arg,
   { workflowId, words }: { workflowId: string; words: string },
-): Promise<{ result: () => Promise<Result> }> {
+): Promise<Child<Result>> {
   return startChild(workflow as Workflow, {
     workflowId,
     args: [arg],

@@ -7,9 +7,6 @@ import { throwIfCancelled } from '../support/failures.js';
 import type { ProgressBoard } from './board.js';
 import { deleteMembers, entriesOf } from './removals.js';
 
-/** Beyond this many, the bookkeeping takes so much longer than EC2 that a head start gains nothing. */
-const MOST_AHEAD = 100;
-
 /**
  * Deletes machines side by side. Instances that need nothing done first are told to terminate at once, so that they
  * shut down while their deletes take their locks. Each delete still does, and answers for, all of its own work.
@@ -19,8 +16,8 @@ export async function deleteWithHeadStart(
   order: Order,
   machines: ClusterMachine[],
 ): Promise<CleanupEntry[]> {
-  const ahead = machines.filter(({ terminable }) => terminable).slice(0, MOST_AHEAD);
-  const others = machines.filter((machine) => !ahead.includes(machine));
+  const ahead = machines.filter(({ terminable }) => terminable);
+  const others = machines.filter(({ terminable }) => !terminable);
   const ids = ahead.flatMap(({ terminable }) => terminable ?? []);
 
   throwIfCancelled();

@@ -27,9 +27,13 @@ const PREPARING_AT_ONCE = 12;
 
 /** What holds a machine up in these phases is a slow or failing AWS, and more machines would only add to the load. */
 const PHASES_THAT_KEEP_A_PLACE: string[] = ['preparing', 'uploading'];
+
 const DELETING_AT_ONCE = 300;
 
-/** Over all groups too. Temporal starts children one by one, and backs off from those that wait long for their turn. */
+/**
+ * Temporal starts children one by one, and backs off from those that wait long for their turn. The groups share this
+ * number, but each gets at least one.
+ */
 const UNCONFIRMED_STARTS = 5;
 
 interface GroupCreation {
@@ -78,7 +82,7 @@ function memberId(verb: string, name: string): string {
 }
 
 interface Pace {
-  /** Over all groups, how many members may be in their first phase with nothing to report. */
+  /** Over all groups, how many members may hold a place: from their start until they report a phase that keeps none. */
   atOnce: number;
   groups: number;
   first: Phase;

@@ -3,7 +3,7 @@ import DataLoader from 'dataloader';
 import { onBehalfOfAll } from './calls.js';
 
 /** EC2 takes 200 filter values in a call, and a key can need two. */
-const MAX_BATCH = 100;
+export const MAX_BATCH = 100;
 const GATHERING_MS = 10;
 
 /** A call that hangs must not hold up those who came after it. */

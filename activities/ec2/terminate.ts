@@ -2,7 +2,7 @@ import { ModifyInstanceAttributeCommand, TerminateInstancesCommand } from '@aws-
 import { inGroupsOf } from '../../contract/lists.js';
 import type { InstanceResource } from '../../contract/resources.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
-import { Batcher } from '../aws/batches.js';
+import { Batcher, MAX_BATCH } from '../aws/batches.js';
 import { AwsError, ignoring, isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { CannotRemove, type Remover } from '../cleanup/remover.js';
@@ -11,7 +11,6 @@ import { isFirstAttempt, NotYet } from '../runtime/waiting.js';
 import { describeInstance } from './instances.js';
 
 const BUSY_GAP_MS = 200;
-const MOST_IDS_IN_A_CALL = 100;
 
 interface Termination {
   wasTerminated: boolean;
@@ -51,9 +50,7 @@ export async function beginTerminations(
 ): Promise<void> {
   try {
     const aws = await engine.aws.open(cluster);
-    const commands = inGroupsOf(MOST_IDS_IN_A_CALL, ids).map(
-      (InstanceIds) => new TerminateInstancesCommand({ InstanceIds }),
-    );
+    const commands = inGroupsOf(MAX_BATCH, ids).map((InstanceIds) => new TerminateInstancesCommand({ InstanceIds }));
     await Promise.allSettled(commands.map((command) => aws.clients.ec2.send(command)));
   } catch (error) {
     if (!(error instanceof AwsError)) throw error;

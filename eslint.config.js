@@ -2,17 +2,57 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
-const layers = ['cli', 'worker', 'workflows', 'activities', 'client', 'sealing', 'contract'];
+/** Imports run one way: each folder may import only those named for it. */
+const LAYERS = {
+  contract: [],
+  sealing: ['contract'],
+  bootstrap: ['contract', 'sealing'],
+  model: ['contract'],
+  planning: ['contract', 'model'],
+  iam: ['contract', 'model'],
+  client: ['contract', 'sealing', 'bootstrap'],
+  activities: ['contract', 'sealing', 'bootstrap', 'model', 'planning'],
+  workflows: ['contract', 'model', 'activities'],
+  worker: ['contract', 'sealing', 'model', 'activities'],
+  testing: ['contract', 'sealing', 'client', 'worker'],
+  cli: ['contract', 'sealing', 'bootstrap', 'model', 'iam', 'client', 'worker', 'testing'],
+};
 
-/** Imports run one way: a layer may import only the layers named for it. */
-function mayImport(layer, allowed, extraPatterns = []) {
-  const forbidden = layers.filter((other) => other !== layer && !allowed.includes(other));
-  const patterns = [{ regex: `^(\\.\\./)+(${forbidden.join('|')})/`, message: 'See docs/architecture.md.' }];
+/** Inside activities/, a folder may import only those before it. */
+const ACTIVITY_LAYERS = 'aws runtime records stores bucket bootstrap ec2 cleanup requests cluster pools diagnosis';
+
+const message = 'See docs/architecture.md.';
+const folders = (names) => ({ regex: `^(\\.\\./)+(${names.join('|')})/`, message });
+
+const ALSO_REFUSED = {
+  client: [{ group: ['@aws-sdk/*', '@temporalio/worker'], message }],
+  workflows: [
+    { regex: '/activities/(?!index)', message },
+    { regex: '/activities/index|^zod$|/contract/schemas/', allowTypeImports: true, message: 'Import types only.' },
+  ],
+};
+
+function restrict(folder, patterns) {
   return {
-    files: [`${layer}/**/*.ts`],
-    rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns: [...patterns, ...extraPatterns] }] },
+    files: [`${folder}/**/*.ts`],
+    rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
   };
 }
+
+const outside = (layer) => Object.keys(LAYERS).filter((other) => other !== layer && !LAYERS[layer].includes(other));
+
+const layering = [
+  ...Object.keys(LAYERS).map((layer) => restrict(layer, [folders(outside(layer)), ...(ALSO_REFUSED[layer] ?? [])])),
+  ...ACTIVITY_LAYERS.split(' ').map((folder, index, all) =>
+    restrict(`activities/${folder}`, [
+      folders(outside('activities')),
+      {
+        regex: `^\\.\\./(${[...all.slice(index + 1), 'index', ...(index === 0 ? ['engine'] : [])].join('|')})[/.]`,
+        message,
+      },
+    ]),
+  ),
+];
 
 export default defineConfig(
   { ignores: ['dist'] },
@@ -25,7 +65,7 @@ export default defineConfig(
     },
   },
   {
-    files: layers.map((layer) => `${layer}/**/*.ts`),
+    files: Object.keys(LAYERS).map((layer) => `${layer}/**/*.ts`),
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
@@ -35,14 +75,5 @@ export default defineConfig(
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
     },
   },
-  mayImport('contract', []),
-  mayImport('sealing', ['contract']),
-  mayImport('client', ['contract', 'sealing'], [{ group: ['@aws-sdk/*', '@temporalio/worker'] }]),
-  mayImport('activities', ['contract', 'sealing']),
-  mayImport(
-    'workflows',
-    ['contract', 'activities'],
-    [{ regex: '/activities/|^zod$|/contract/schemas/', allowTypeImports: true, message: 'Import types only.' }],
-  ),
-  mayImport('worker', ['contract', 'sealing', 'activities', 'workflows']),
+  layering,
 );

@@ -19,3 +19,6 @@ export const DEFAULT_CLEANUP_MS = 10 * 60_000;
 
 /** EC2's limit for one resource, the engine's tags included. */
 export const MAX_TAGS = 50;
+
+/** Tag keys that start with this are the engine's. */
+export const ENGINE_TAG_PREFIX = 'millwright/';

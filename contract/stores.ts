@@ -1,7 +1,8 @@
-import type { BootstrapFormat, Role } from './schemas/requests.js';
+import type { BootstrapFormat } from './schemas/requests.js';
 import type { MachineSpec } from './schemas/spec.js';
 
 export type SecretStore = 'secrets-manager' | 'ssm-parameter-store';
+
 export type Store = 's3' | SecretStore;
 
 /** Where the spec sends bootstrap data. `inline` is the instance's own user data. */
@@ -9,50 +10,4 @@ export function storeFor(format: BootstrapFormat, spec: MachineSpec): Store | 'i
   if (format === 'ignition') return spec.ignition?.storageType === 'UnencryptedUserData' ? 'inline' : 's3';
   if (spec.cloudInit?.insecureSkipSecretsManager) return 'inline';
   return spec.cloudInit?.secureSecretsBackend ?? 'secrets-manager';
-}
-
-/** One life of a machine, from a create to its delete. Stored data is named after it, so names are never reused. */
-export interface DataOwner {
-  cluster: string;
-  machine: string;
-  incarnation: string;
-}
-
-/** CAPA's node policies allow reading and deleting under the first segment of each. */
-export const SECRET_ROOTS: Record<SecretStore, string> = {
-  'secrets-manager': 'aws.cluster.x-k8s.io/millwright',
-  'ssm-parameter-store': '/cluster.x-k8s.io/millwright',
-};
-
-export function clusterSecretPrefix(store: SecretStore, cluster: string): string {
-  return `${SECRET_ROOTS[store]}/${cluster}/`;
-}
-
-export function secretPrefix(store: SecretStore, { cluster, machine, incarnation }: DataOwner): string {
-  return `${clusterSecretPrefix(store, cluster)}${machine}/${incarnation}`;
-}
-
-export function chunkNames(prefix: string, count: number): string[] {
-  return Array.from({ length: count }, (_, index) => `${prefix}/${index}`);
-}
-
-export function parseChunkName(store: SecretStore, name: string): (DataOwner & { index: number }) | undefined {
-  const root = `${SECRET_ROOTS[store]}/`;
-  const match = name.startsWith(root)
-    ? /^([^/]+)\/([^/]+)\/([0-9a-z]+)\/(\d{1,4})$/.exec(name.slice(root.length))
-    : null;
-  if (!match) return undefined;
-  const [, cluster = '', machine = '', incarnation = '', index] = match;
-  return { cluster, machine, incarnation, index: Number(index) };
-}
-
-export function objectKey(role: Role, { cluster, machine, incarnation }: DataOwner): string {
-  return `${role}/${machine}/millwright/${cluster}/${incarnation}`;
-}
-
-export function parseObjectKey(key: string): DataOwner | undefined {
-  const match = /^(?:control-plane|node)\/([^/]+)\/millwright\/([^/]+)\/([0-9a-z]+)$/.exec(key);
-  if (!match) return undefined;
-  const [, machine = '', cluster = '', incarnation = ''] = match;
-  return { cluster, machine, incarnation };
 }

@@ -14,7 +14,7 @@ rmSync('dist', { recursive: true, force: true });
 // Types are `npm run typecheck`'s job, and checking them would triple the time to a first run.
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc, '--noCheck'], { stdio: 'inherit' });
-cpSync('activities/user-data/fetcher.py', 'dist/activities/user-data/fetcher.py');
+cpSync('bootstrap/fetcher.py', 'dist/bootstrap/fetcher.py');
 chmodSync('dist/cli/main.js', 0o755);
 
 const { code } = await bundleWorkflowCode({

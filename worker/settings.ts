@@ -1,7 +1,7 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { DEFAULT_RATE_LIMITS, type RateLimitName, type RateLimits } from '../activities/aws/rate-limits.js';
-import type { EngineSettings } from '../activities/engine.js';
+import type { EngineSettings } from '../activities/aws/settings.js';
 import { milliseconds } from '../contract/duration.js';
 import { duration } from '../contract/schemas/common.js';
 import { schemaProblems } from '../contract/validation/parse.js';

@@ -1,8 +1,8 @@
 import type { Discrepancy } from '../activities/cluster/findings.js';
-import type { Order } from '../activities/requests/accept.js';
-import { leftBehind } from '../contract/reports.js';
 import type { AuditClusterRequest } from '../contract/schemas/requests.js';
 import type { AuditReport, Finding } from '../contract/schemas/results.js';
+import { leftBehind } from '../model/reports.js';
+import type { AcceptedRequest } from '../model/requests.js';
 import { ProgressBoard } from './cluster/board.js';
 import { deleteMembers, removeFound } from './cluster/removals.js';
 import { acceptRequest, compareWithRecords } from './support/activities.js';
@@ -11,22 +11,22 @@ import { acceptRequest, compareWithRecords } from './support/activities.js';
 const PATIENCE_MS = 20_000;
 
 /** Compares AWS with the records. With `fix` it removes leftovers, and never an instance. */
-export function auditCluster(request: AuditClusterRequest): Promise<AuditReport> {
+export function auditCluster(input: AuditClusterRequest): Promise<AuditReport> {
   const board = new ProgressBoard();
   return board.track(async () => {
-    const accepted = await acceptRequest('auditCluster', request);
-    const order = { ...accepted, removal: { ...accepted.removal, cleanupMs: PATIENCE_MS } };
-    board.identify(order);
+    const accepted = await acceptRequest('auditCluster', input);
+    const request = { ...accepted, removal: { ...accepted.removal, cleanupMs: PATIENCE_MS } };
+    board.identify(request);
 
     const { discrepancies, unsearched, untidy, warnings } = await compareWithRecords(
-      { cluster: order.cluster },
+      { cluster: request.cluster },
       PATIENCE_MS,
     );
-    const findings = order.fix ? await fix(order, discrepancies) : discrepancies.map(({ finding }) => finding);
-    if (order.fix)
+    const findings = request.fix ? await fix(request, discrepancies) : discrepancies.map(({ finding }) => finding);
+    if (request.fix)
       await deleteMembers(
         board,
-        order,
+        request,
         untidy.map((name) => ({ name, only: 'leftovers' })),
       );
     const unchecked = unsearched.map(({ id, reason = '' }) => ({ kind: 'unsearched', id, detail: reason }));
@@ -34,11 +34,11 @@ export function auditCluster(request: AuditClusterRequest): Promise<AuditReport>
   });
 }
 
-async function fix(order: Order, discrepancies: Discrepancy[]): Promise<Finding[]> {
+async function fix(request: AcceptedRequest, discrepancies: Discrepancy[]): Promise<Finding[]> {
   const fixable = discrepancies.flatMap(({ finding, removable }) =>
     removable ? [{ finding, resource: removable }] : [],
   );
-  const removed = await removeFound(order, fixable);
+  const removed = await removeFound(request, fixable);
   const tried = fixable.map(({ finding }, index) => {
     const [stuck] = leftBehind(removed[index] ?? []);
     return {

@@ -1,7 +1,7 @@
 import { setHandler, upsertMemo } from '@temporalio/workflow';
-import { BUCKET_MEMO, type BucketJob, type BucketRemoval } from '../contract/internal.js';
-import { leftBehind } from '../contract/reports.js';
-import { failure } from '../contract/typed-failure.js';
+import { failure } from '../model/failure.js';
+import { BUCKET_MEMO, type BucketJob, type BucketRemoval } from '../model/messages.js';
+import { leftBehind } from '../model/reports.js';
 import { createBucket, deleteBucket, inspectBucket, secureBucket } from './support/activities.js';
 import { causeOf, refusalIn } from './support/failures.js';
 import { waitingSignal } from './support/messages.js';

@@ -1,7 +1,7 @@
-import type { Incarnation, MachineRef } from '../contract/ledger.js';
-import { DATA_KINDS, isBestEffort, ofKind, resourceIds } from '../contract/resources.js';
 import type { CompleteBootstrapRequest } from '../contract/schemas/requests.js';
 import type { CleanupReport } from '../contract/schemas/results.js';
+import type { Incarnation, MachineRef } from '../model/ledger.js';
+import { DATA_KINDS, isBestEffort, ofKind, resourceIds } from '../model/resources.js';
 import { MachineLock } from './machine/lock.js';
 import { DEFAULT_REMOVAL, reportOrFail, summarize } from './machine/removal.js';
 import { MachineStatus } from './machine/status.js';
@@ -10,22 +10,22 @@ import { remains, tearDown } from './machine/teardown.js';
 import { acceptRequest } from './support/activities.js';
 
 /** Removes the machine's stored bootstrap data. The machine stays. */
-export function completeBootstrap(request: CompleteBootstrapRequest): Promise<CleanupReport> {
-  const status = new MachineStatus(request);
+export function completeBootstrap(input: CompleteBootstrapRequest): Promise<CleanupReport> {
+  const status = new MachineStatus(input);
   return status.track(async () => {
-    const order = await acceptRequest('completeBootstrap', request);
-    status.identify(order);
-    return removeData(order, status, recall);
+    const request = await acceptRequest('completeBootstrap', input);
+    status.identify(request);
+    return removeData(request, status, recall);
   });
 }
 
 /** Started by a machine's record when the data's ttl is over. */
-export function expireBootstrapData(order: MachineRef & { searchable: boolean }): Promise<CleanupReport> {
-  const status = new MachineStatus(order);
-  status.identify(order);
+export function expireBootstrapData(request: MachineRef & { searchable: boolean }): Promise<CleanupReport> {
+  const status = new MachineStatus(request);
+  status.identify(request);
   const ifExpired = ({ ledger: { machine } }: MachineLock): Promise<Incarnation | undefined> =>
     Promise.resolve((machine?.dataExpiresAt ?? Infinity) <= Date.now() ? machine : undefined);
-  return status.track(() => removeData(order, status, ifExpired));
+  return status.track(() => removeData(request, status, ifExpired));
 }
 
 /** The lock is not held while a store is called, so a store that is down cannot hold up a delete. */

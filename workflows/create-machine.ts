@@ -1,10 +1,9 @@
 import { CancelledFailure, isCancellation, TemporalFailure, workflowInfo } from '@temporalio/workflow';
-import type { MachineOrder } from '../activities/requests/accept.js';
-import type { RequestSource } from '../activities/requests/recorded-input.js';
-import { describeLeftBehind, leftBehind } from '../contract/reports.js';
 import type { MachineRequest } from '../contract/schemas/requests.js';
 import type { Machine } from '../contract/schemas/results.js';
-import { failure } from '../contract/typed-failure.js';
+import { failure } from '../model/failure.js';
+import { describeLeftBehind, leftBehind } from '../model/reports.js';
+import type { AcceptedCreate, RequestSource } from '../model/requests.js';
 import { Abortable, aborted } from './machine/abort.js';
 import { adoptInstance } from './machine/adopt.js';
 import { bringUp } from './machine/bring-up.js';
@@ -23,10 +22,10 @@ export interface Provisioned {
 }
 
 /** Returns once the machine's instance is running. A repeated request returns the same machine. */
-export async function createMachine(request: MachineRequest): Promise<Machine> {
-  const status = new MachineStatus(request);
+export async function createMachine(input: MachineRequest): Promise<Machine> {
+  const status = new MachineStatus(input);
   const requestedAt = workflowInfo().startTime.getTime();
-  return status.track(async () => (await provision(await acceptMachineRequest(request), requestedAt, status)).machine);
+  return status.track(async () => (await provision(await acceptMachineRequest(input), requestedAt, status)).machine);
 }
 
 /** One machine of a `createMachines`, whose request it reads from that workflow's history. */
@@ -39,27 +38,27 @@ export function createMember(member: {
   return status.track(async () => provision(await acceptBatchMember(member.source), member.requestedAt, status));
 }
 
-async function provision(order: MachineOrder, requestedAt: number, status: MachineStatus): Promise<Provisioned> {
-  status.identify(order);
-  const abortable = new Abortable(order.name);
+async function provision(request: AcceptedCreate, requestedAt: number, status: MachineStatus): Promise<Provisioned> {
+  status.identify(request);
+  const abortable = new Abortable(request.name);
   return abortable.run(() =>
-    MachineLock.hold(order, { intent: 'create' }, async (lock) => {
-      if (requestedAt < (lock.ledger.deletedAt ?? 0)) throw aborted(order.name);
-      const job = { lock, order, status };
+    MachineLock.hold(request, { intent: 'create' }, async (lock) => {
+      if (requestedAt < (lock.ledger.deletedAt ?? 0)) throw aborted(request.name);
+      const job = { lock, request, status };
       try {
         return await makeReady(job);
       } catch (error) {
-        throw await rollBack(job, abortable.explain(error), abortable.order?.cleanupMs);
+        throw await rollBack(job, abortable.explain(error), abortable.request?.cleanupMs);
       }
     }),
   );
 }
 
 async function makeReady(job: Job): Promise<Provisioned> {
-  const { lock, order, status } = job;
+  const { lock, request, status } = job;
   status.enter('preparing');
-  const existing = await findExisting(lock, order, status);
-  const incarnation = existing ?? (await (order.adopts ? adoptInstance(job, order.adopts) : launchMachine(job)));
+  const existing = await findExisting(lock, request, status);
+  const incarnation = existing ?? (await (request.adopts ? adoptInstance(job, request.adopts) : launchMachine(job)));
   const machine = await bringUp(job, incarnation);
   status.enter('ready');
   if (incarnation.stage === 'established') return { machine };
@@ -71,12 +70,12 @@ async function makeReady(job: Job): Promise<Provisioned> {
 
 /** Undoes a machine that no caller has been given, and returns the failure with the outcome added. */
 async function rollBack(
-  { lock, order, status }: Job,
+  { lock, request, status }: Job,
   error: unknown,
   cleanupMs = DEFAULT_REMOVAL.cleanupMs,
 ): Promise<unknown> {
   const { machine } = lock.ledger;
-  if (machine?.stage !== 'making' || machine.digest !== order.digest || !(error instanceof TemporalFailure))
+  if (machine?.stage !== 'making' || machine.digest !== request.digest || !(error instanceof TemporalFailure))
     return error;
 
   status.enter('rolling-back');

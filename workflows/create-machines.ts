@@ -1,10 +1,10 @@
 import { CancellationScope, CancelledFailure, setHandler, workflowInfo } from '@temporalio/workflow';
-import type { Order } from '../activities/requests/accept.js';
-import type { Refusal } from '../contract/internal.js';
-import { abridge, describeLeftBehind, leftBehind } from '../contract/reports.js';
 import type { CreateMachinesRequest } from '../contract/schemas/requests.js';
 import type { CleanupEntry, MachineList, MachineOutcome } from '../contract/schemas/results.js';
-import { failure } from '../contract/typed-failure.js';
+import { failure } from '../model/failure.js';
+import type { Refusal } from '../model/messages.js';
+import { abridge, describeLeftBehind, leftBehind } from '../model/reports.js';
+import type { AcceptedRequest } from '../model/requests.js';
 import { ProgressBoard } from './cluster/board.js';
 import { type MemberResult, startGroups } from './cluster/groups.js';
 import { deleteMembers, entriesOf } from './cluster/removals.js';
@@ -15,20 +15,20 @@ import { isCancelled } from './support/failures.js';
 import { abortSignal, passOnAbort } from './support/messages.js';
 
 /** Checks every request, then creates the machines side by side. */
-export function createMachines(request: CreateMachinesRequest): Promise<MachineList> {
+export function createMachines(input: CreateMachinesRequest): Promise<MachineList> {
   const board = new ProgressBoard();
   return board.track(async () => {
-    const order = await acceptRequest('createMachines', request);
-    const names = order.names ?? [];
-    board.identify(order);
+    const request = await acceptRequest('createMachines', input);
+    const names = request.names ?? [];
+    board.identify(request);
     board.set(names.map((name) => ({ name, phase: 'queued' })));
-    await checkBootstrapData({ cluster: order.cluster });
+    await checkBootstrapData({ cluster: request.cluster });
 
     const results = await createAll(board, names);
     const machines = results.flatMap(({ value }) => value?.machine ?? []);
     if (machines.length === results.length) return { machines };
 
-    const rolledBack = order.onFailure === 'rollback' ? await rollBack(board, order, results) : [];
+    const rolledBack = request.onFailure === 'rollback' ? await rollBack(board, request, results) : [];
     throw batchFailure(results, rolledBack);
   });
 }
@@ -44,19 +44,19 @@ async function createAll(board: ProgressBoard, names: string[]): Promise<MemberR
     success: 'ready',
   });
   // Temporal holds any abort that came earlier until this handler is set.
-  setHandler(abortSignal, (order) => {
-    for (const groupId of groupIds) passOnAbort(groupId, order);
+  setHandler(abortSignal, (request) => {
+    for (const groupId of groupIds) passOnAbort(groupId, request);
   });
   return results;
 }
 
 async function rollBack(
   board: ProgressBoard,
-  order: Order,
+  request: AcceptedRequest,
   results: MemberResult<Provisioned>[],
 ): Promise<CleanupEntry[]> {
   const made = results.flatMap(({ name, value }) => (value?.made ? [{ name, only: { incarnation: value.made } }] : []));
-  const removed = await CancellationScope.nonCancellable(() => deleteMembers(board, order, made));
+  const removed = await CancellationScope.nonCancellable(() => deleteMembers(board, request, made));
   return removed.flatMap(entriesOf);
 }
 

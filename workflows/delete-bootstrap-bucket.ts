@@ -5,16 +5,16 @@ import { ClusterCleanup } from './cluster/removals.js';
 import { acceptRequest, findBootstrapObjects } from './support/activities.js';
 
 /** Removes the cluster's objects, and then the bucket if the engine made it. Machines stay. */
-export function deleteBootstrapBucket(request: DeleteBootstrapBucketRequest): Promise<CleanupReport> {
+export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Promise<CleanupReport> {
   const board = new ProgressBoard();
   return board.track(async () => {
-    const order = await acceptRequest('deleteBootstrapBucket', request);
-    const cleanup = new ClusterCleanup(order);
-    board.identify(order);
+    const request = await acceptRequest('deleteBootstrapBucket', input);
+    const cleanup = new ClusterCleanup(request);
+    board.identify(request);
 
     const { buckets, objects, warnings } = await findBootstrapObjects(
-      { cluster: order.cluster },
-      order.removal.cleanupMs,
+      { cluster: request.cluster },
+      request.removal.cleanupMs,
     );
     cleanup.warnings.push(...warnings);
     await cleanup.remove(objects);

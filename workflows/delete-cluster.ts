@@ -1,9 +1,9 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { Comparison } from '../activities/cluster/audit.js';
 import type { KnownUse } from '../activities/cluster/inventory.js';
-import type { Order } from '../activities/requests/accept.js';
 import type { DeleteClusterRequest } from '../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../contract/schemas/results.js';
+import type { AcceptedRequest } from '../model/requests.js';
 import { ProgressBoard } from './cluster/board.js';
 import { deleteWithHeadStart } from './cluster/head-start.js';
 import { ClusterCleanup, deleteMembers, entriesOf } from './cluster/removals.js';
@@ -11,15 +11,15 @@ import { acceptRequest, compareWithRecords, findClusterMachines, stopCreates } f
 import { throwIfCancelled } from './support/failures.js';
 
 /** Removes all that the engine made for a cluster: its machines, whatever has outlived one, and its buckets. */
-export function deleteCluster(request: DeleteClusterRequest): Promise<CleanupReport> {
+export function deleteCluster(input: DeleteClusterRequest): Promise<CleanupReport> {
   const board = new ProgressBoard();
   return board.track(async () => {
-    const order = await acceptRequest('deleteCluster', request);
-    const cleanup = new ClusterCleanup(order);
-    board.identify(order);
+    const request = await acceptRequest('deleteCluster', input);
+    const cleanup = new ClusterCleanup(request);
+    board.identify(request);
 
-    const used = await deleteAllMachines(board, order, cleanup);
-    const { discrepancies, unsearched, warnings } = await searchForRemains(board, order, cleanup, used);
+    const used = await deleteAllMachines(board, request, cleanup);
+    const { discrepancies, unsearched, warnings } = await searchForRemains(board, request, cleanup, used);
     await cleanup.remove(
       discrepancies.flatMap(({ finding, removable }) =>
         removable ? [{ machine: finding.machine, resource: removable }] : [],
@@ -34,8 +34,12 @@ export function deleteCluster(request: DeleteClusterRequest): Promise<CleanupRep
 }
 
 /** Looks again after each round: a search can lag, and another create can begin. */
-async function deleteAllMachines(board: ProgressBoard, order: Order, cleanup: ClusterCleanup): Promise<KnownUse> {
-  const { cluster, removal } = order;
+async function deleteAllMachines(
+  board: ProgressBoard,
+  request: AcceptedRequest,
+  cleanup: ClusterCleanup,
+): Promise<KnownUse> {
+  const { cluster, removal } = request;
   const tried = new Set<string>();
   let used: KnownUse = { kinds: [], buckets: [] };
   for (;;) {
@@ -45,7 +49,7 @@ async function deleteAllMachines(board: ProgressBoard, order: Order, cleanup: Cl
     const members = machines.filter(({ name }) => !tried.has(name));
     if (members.length === 0) return used;
     for (const { name } of members) tried.add(name);
-    cleanup.entries.push(...(await deleteWithHeadStart(board, order, members)));
+    cleanup.entries.push(...(await deleteWithHeadStart(board, request, members)));
     throwIfCancelled();
   }
 }
@@ -53,18 +57,18 @@ async function deleteAllMachines(board: ProgressBoard, order: Order, cleanup: Cl
 /** An instance that only this search shows is deleted too, and the search is then made again. */
 async function searchForRemains(
   board: ProgressBoard,
-  order: Order,
+  request: AcceptedRequest,
   cleanup: ClusterCleanup,
   used: KnownUse,
 ): Promise<Comparison> {
   const search = (): Promise<Comparison> =>
-    compareWithRecords({ cluster: order.cluster }, order.removal.cleanupMs, used);
+    compareWithRecords({ cluster: request.cluster }, request.removal.cleanupMs, used);
   board.announce('Searching for what has outlived its machine');
   const comparison = await search();
   const names = new Set(straysIn(comparison.discrepancies).flatMap(({ machine }) => machine ?? []));
   if (names.size === 0) return comparison;
   const members = [...names].map((name) => ({ name }));
-  cleanup.entries.push(...(await deleteMembers(board, order, members)).flatMap(entriesOf));
+  cleanup.entries.push(...(await deleteMembers(board, request, members)).flatMap(entriesOf));
   return search();
 }
 

@@ -1,12 +1,12 @@
 import { CancellationScope, workflowInfo } from '@temporalio/workflow';
 import type { TaggedMachine } from '../activities/ec2/recall.js';
-import type { Order } from '../activities/requests/accept.js';
-import type { Ledger } from '../contract/ledger.js';
-import { condenseChunks, leftBehind } from '../contract/reports.js';
-import { ofKind, registrationsFor } from '../contract/resources.js';
 import type { DeleteMachineRequest } from '../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../contract/schemas/results.js';
 import type { Phase } from '../contract/workflows.js';
+import type { Ledger } from '../model/ledger.js';
+import { condenseChunks, leftBehind } from '../model/reports.js';
+import type { AcceptedRequest } from '../model/requests.js';
+import { ofKind, registrationsFor } from '../model/resources.js';
 import { MachineLock } from './machine/lock.js';
 import { type Cleanup, removeRecorded, reportOrFail } from './machine/removal.js';
 import { MachineStatus } from './machine/status.js';
@@ -14,12 +14,12 @@ import { acceptRequest, findMachineByTags } from './support/activities.js';
 import { cleanupIncomplete, refusalIn, throwIfCancelled } from './support/failures.js';
 
 /** Returns once the machine's instance is terminated and all else that was made for it has been tried. */
-export function deleteMachine(request: DeleteMachineRequest): Promise<CleanupReport> {
-  const status = new MachineStatus(request);
+export function deleteMachine(input: DeleteMachineRequest): Promise<CleanupReport> {
+  const status = new MachineStatus(input);
   return status.track(async () => {
-    const order = await acceptRequest('deleteMachine', request);
-    status.identify(order);
-    const report = reportOrFail(await removeMachine(order, status));
+    const request = await acceptRequest('deleteMachine', input);
+    status.identify(request);
+    const report = reportOrFail(await removeMachine(request, status));
     throwIfCancelled();
     return report;
   });
@@ -33,7 +33,7 @@ export interface MachineToRemove {
   only?: { incarnation: string } | 'leftovers';
 }
 
-export type SharedRemoval = Pick<Order, 'cluster' | 'removal' | 'searchable'>;
+export type SharedRemoval = Pick<AcceptedRequest, 'cluster' | 'removal' | 'searchable'>;
 type MemberRemoval = MachineToRemove & SharedRemoval;
 
 /** Tidying leftovers must not read as the delete of a machine, which may be alive. */
@@ -44,25 +44,25 @@ export function phasesOf({ only }: Partial<MachineToRemove> = {}): { first: Phas
 }
 
 /** One machine of a cluster-wide removal. */
-export function deleteMember(order: MemberRemoval): Promise<CleanupReport> {
-  const status = new MachineStatus(order, { isMember: true });
-  status.identify(order);
+export function deleteMember(request: MemberRemoval): Promise<CleanupReport> {
+  const status = new MachineStatus(request, { isMember: true });
+  status.identify(request);
   return status.track(async () => {
-    const { report, ...cleanup } = await (order.only ? removePart(order, status) : removeMachine(order, status));
+    const { report, ...cleanup } = await (request.only ? removePart(request, status) : removeMachine(request, status));
     return reportOrFail({ ...cleanup, report: { ...report, resources: condenseChunks(report.resources) } });
   });
 }
 
-async function removeMachine(order: MemberRemoval, status: MachineStatus): Promise<Cleanup> {
-  const claim = { intent: 'delete' as const, abort: { cleanupMs: order.removal.cleanupMs } };
-  const cleanup = await MachineLock.hold(order, claim, (lock) =>
+async function removeMachine(request: MemberRemoval, status: MachineStatus): Promise<Cleanup> {
+  const claim = { intent: 'delete' as const, abort: { cleanupMs: request.removal.cleanupMs } };
+  const cleanup = await MachineLock.hold(request, claim, (lock) =>
     // Half a delete helps nobody, so one that has begun goes to its end.
     CancellationScope.nonCancellable(async () => {
       lock.ledger.deletedAt = Math.max(lock.ledger.deletedAt ?? 0, workflowInfo().startTime.getTime());
-      const warnings = order.isOnRecord ? [] : await addWhatTagsTellOf(lock, order.removal.cleanupMs);
+      const warnings = request.isOnRecord ? [] : await addWhatTagsTellOf(lock, request.removal.cleanupMs);
       const [instance] = ofKind(lock.ledger.machine?.resources ?? [], 'instance');
       status.enter('deleting', instance && `waiting for instance ${instance.id} to terminate`, instance?.id);
-      const removed = await removeRecorded(lock, { machine: 'delete', leftovers: true }, order.removal, status);
+      const removed = await removeRecorded(lock, { machine: 'delete', leftovers: true }, request.removal, status);
       removed.report.warnings.push(...warnings);
       return removed;
     }),
@@ -71,12 +71,12 @@ async function removeMachine(order: MemberRemoval, status: MachineStatus): Promi
   return cleanup;
 }
 
-function removePart({ only, ...order }: MemberRemoval, status: MachineStatus): Promise<Cleanup> {
-  return MachineLock.hold(order, { intent: 'clean' }, (lock) => {
+function removePart({ only, ...request }: MemberRemoval, status: MachineStatus): Promise<Cleanup> {
+  return MachineLock.hold(request, { intent: 'clean' }, (lock) => {
     status.enter(phasesOf({ only }).first);
     const isRollback = typeof only === 'object' && only.incarnation === lock.ledger.machine?.id;
     const scope = { machine: isRollback ? ('rollback' as const) : ('keep' as const), leftovers: only === 'leftovers' };
-    return removeRecorded(lock, scope, order.removal, status);
+    return removeRecorded(lock, scope, request.removal, status);
   });
 }
 

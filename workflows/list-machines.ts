@@ -4,11 +4,11 @@ import { ProgressBoard } from './cluster/board.js';
 import { acceptRequest, describeMachines } from './support/activities.js';
 
 /** The cluster's machines, by name, as EC2 has them now. */
-export function listMachines(request: ListMachinesRequest): Promise<MachineList> {
+export function listMachines(input: ListMachinesRequest): Promise<MachineList> {
   const board = new ProgressBoard();
   return board.track(async () => {
-    const order = await acceptRequest('listMachines', request);
-    board.identify(order);
-    return { machines: await describeMachines({ cluster: order.cluster }, order.names) };
+    const request = await acceptRequest('listMachines', input);
+    board.identify(request);
+    return { machines: await describeMachines({ cluster: request.cluster }, request.names) };
   });
 }

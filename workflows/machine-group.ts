@@ -1,8 +1,8 @@
 import { CancellationScope, condition, setHandler, sleep, uuid4 } from '@temporalio/workflow';
-import type { AbortOrder } from '../contract/internal.js';
-import type { Execution } from '../contract/ledger.js';
 import type { CleanupReport, MachineProgress } from '../contract/schemas/results.js';
 import type { Phase } from '../contract/workflows.js';
+import type { Execution } from '../model/ledger.js';
+import type { Abort } from '../model/messages.js';
 import { ProgressBoard } from './cluster/board.js';
 import {
   type Child,
@@ -48,10 +48,10 @@ export function createGroup({
   requestedAt,
 }: GroupOrder<Member & { index: number }> & GroupCreation): Promise<MemberResult<Provisioned>[]> {
   const running = new Set<string>();
-  let abort: AbortOrder | undefined;
-  setHandler(abortSignal, (order) => {
-    abort = order;
-    for (const workflowId of running) passOnAbort(workflowId, order);
+  let abort: Abort | undefined;
+  setHandler(abortSignal, (request) => {
+    abort = request;
+    for (const workflowId of running) passOnAbort(workflowId, request);
   });
 
   const pace = { atOnce: PREPARING_AT_ONCE, groups, first: 'preparing', last: 'ready' } as const;

@@ -9,6 +9,7 @@ import {
   uuid4,
   workflowInfo,
 } from '@temporalio/workflow';
+import { escapeMarkdown, type Phase } from '../contract/workflows.js';
 import {
   type Incarnation,
   RECORD_MEMO,
@@ -16,9 +17,8 @@ import {
   type RecordChange,
   type RecordInput,
   type RecordState,
-} from '../contract/ledger.js';
-import { DATA_KINDS, ofKind, resourceIds } from '../contract/resources.js';
-import { escapeMarkdown, type Phase } from '../contract/workflows.js';
+} from '../model/ledger.js';
+import { DATA_KINDS, ofKind, resourceIds } from '../model/resources.js';
 import { expireBootstrapData } from './complete-bootstrap.js';
 import { SearchIndex } from './support/search-attributes.js';
 import { summary } from './support/summary.js';

@@ -1,8 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Telemetry } from '../engine.js';
 import { AwsError } from './errors.js';
 import type { Pacer } from './pacer.js';
+import type { Telemetry } from './telemetry.js';
 
 /** What applies to every AWS call made inside `withCallOptions`. */
 export interface CallOptions {

@@ -1,5 +1,5 @@
 import type { FailureType } from '../../contract/failures.js';
-import type { Refusal } from '../../contract/internal.js';
+import type { Refusal } from '../../model/messages.js';
 
 export type ErrorClass =
   | 'not-found'

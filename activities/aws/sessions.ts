@@ -1,10 +1,11 @@
 import { GetCallerIdentityCommand } from '@aws-sdk/client-sts';
 import { LRUCache } from 'lru-cache';
-import type { EngineSettings, Telemetry } from '../engine.js';
-import { SharedResults } from '../runtime/shared-results.js';
 import { type AwsClients, createClients, type Principal } from './clients.js';
 import { Pacer } from './pacer.js';
 import { type RateLimitName, rateLimitName } from './rate-limits.js';
+import type { EngineSettings } from './settings.js';
+import { SharedResults } from './shared-results.js';
+import type { Telemetry } from './telemetry.js';
 
 const LOOKUPS_STAY_FRESH_MS = 60_000;
 

@@ -1,17 +1,18 @@
+import { splitIntoChunks } from '../../bootstrap/chunks.js';
+import { fetcherUserData, includeOnceUserData } from '../../bootstrap/cloud-init.js';
+import { ignitionPointer } from '../../bootstrap/ignition.js';
+import { checkUserDataSize, inlineUserData } from '../../bootstrap/inline.js';
+import type { Payload } from '../../bootstrap/payload.js';
 import { formatDuration, milliseconds } from '../../contract/duration.js';
-import type { StoredObject } from '../../contract/resources.js';
-import { type DataOwner, objectKey, type SecretStore, secretPrefix, storeFor } from '../../contract/stores.js';
-import type { StoreLocation } from '../../contract/tags.js';
+import { type SecretStore, storeFor } from '../../contract/stores.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import type { StoredObject } from '../../model/resources.js';
+import { type DataOwner, objectKey, secretPrefix } from '../../model/stored-names.js';
+import type { StoreLocation } from '../../model/tags.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import type { MachineOrder } from '../requests/accept.js';
 import { CHUNK_STORES } from '../stores/index.js';
 import { presign } from '../stores/s3.js';
-import { splitIntoChunks } from '../user-data/chunks.js';
-import { fetcherUserData, includeOnceUserData } from '../user-data/cloud-init.js';
-import { ignitionPointer } from '../user-data/ignition.js';
-import { checkUserDataSize, inlineUserData } from '../user-data/inline.js';
-import type { Payload } from '../user-data/payload.js';
 
 /** How bootstrap data reaches one machine. */
 export interface Delivery {
@@ -23,21 +24,21 @@ export interface Delivery {
   warnings: string[];
 }
 
-function dataOwner({ cluster, name, incarnation }: MachineOrder): DataOwner {
+function dataOwner({ cluster, name, incarnation }: AcceptedCreate): DataOwner {
   return { cluster: cluster.name, machine: name, incarnation };
 }
 
 /** Builds the instance's user data, and refuses it if EC2 would. It calls no store. */
-export async function prepareDelivery(aws: Aws, order: MachineOrder, payload: Payload): Promise<Delivery> {
-  const store = storeFor(payload.format, order.spec);
+export async function prepareDelivery(aws: Aws, request: AcceptedCreate, payload: Payload): Promise<Delivery> {
+  const store = storeFor(payload.format, request.spec);
   const delivery =
     store === 'inline'
-      ? inline(order, payload)
-      : await (store === 's3' ? throughBucket(aws, order, payload) : throughFetcher(aws, order, payload, store));
+      ? inline(request, payload)
+      : await (store === 's3' ? throughBucket(aws, request, payload) : throughFetcher(aws, request, payload, store));
   return { ...delivery, warnings: [...payload.warnings, ...delivery.warnings] };
 }
 
-function inline({ spec }: MachineOrder, payload: Payload): Delivery {
+function inline({ spec }: AcceptedCreate, payload: Payload): Delivery {
   const compress = spec.uncompressedUserData === false;
   const userData = inlineUserData(payload, { compress });
   const wayOut =
@@ -48,26 +49,31 @@ function inline({ spec }: MachineOrder, payload: Payload): Delivery {
   return { userData, warnings: [] };
 }
 
-async function throughFetcher(aws: Aws, order: MachineOrder, { data }: Payload, store: SecretStore): Promise<Delivery> {
+async function throughFetcher(
+  aws: Aws,
+  request: AcceptedCreate,
+  { data }: Payload,
+  store: SecretStore,
+): Promise<Delivery> {
   const count = splitIntoChunks(store, data).length;
   const endpoint = await aws.lookups.get(['endpoint', store], () => CHUNK_STORES[store].endpoint(aws));
-  const prefix = secretPrefix(store, dataOwner(order));
+  const prefix = secretPrefix(store, dataOwner(request));
   const userData = fetcherUserData({ store, prefix, count, data, region: aws.region, endpoint });
   checkUserDataSize(userData, 'Use a shorter machine name');
-  return { location: { store, count }, userData, warnings: roleWarnings(order, store) };
+  return { location: { store, count }, userData, warnings: roleWarnings(request, store) };
 }
 
-async function throughBucket(aws: Aws, order: MachineOrder, payload: Payload): Promise<Delivery> {
-  const { name: bucket = '', presignedURLDuration } = order.cluster.s3Bucket ?? {};
-  const object: StoredObject = { kind: 'object', bucket, key: objectKey(order.role, dataOwner(order)) };
+async function throughBucket(aws: Aws, request: AcceptedCreate, payload: Payload): Promise<Delivery> {
+  const { name: bucket = '', presignedURLDuration } = request.cluster.s3Bucket ?? {};
+  const object: StoredObject = { kind: 'object', bucket, key: objectKey(request.role, dataOwner(request)) };
   // cloud-init cannot sign a request, so it always gets a presigned URL.
   const duration = presignedURLDuration ?? (payload.format === 'cloud-init' ? '1h' : undefined);
   const { url, ...signed } = duration
     ? await signedSource(aws, object, milliseconds(duration))
-    : { url: `s3://${bucket}/${object.key}`, warnings: roleWarnings(order, 'S3 without presignedURLDuration') };
+    : { url: `s3://${bucket}/${object.key}`, warnings: roleWarnings(request, 'S3 without presignedURLDuration') };
   const userData =
     payload.format === 'ignition'
-      ? ignitionPointer({ ...order.spec.ignition, payload, source: url })
+      ? ignitionPointer({ ...request.spec.ignition, payload, source: url })
       : includeOnceUserData(url);
   checkUserDataSize(userData, 'Give spec.ignition.tls.certificateAuthorities as URLs, or give fewer');
   return { location: { store: 's3', bucket }, userData, ...signed };
@@ -96,7 +102,7 @@ async function signedSource(
   };
 }
 
-function roleWarnings({ spec }: MachineOrder, store: string): string[] {
+function roleWarnings({ spec }: AcceptedCreate, store: string): string[] {
   if (spec.iamInstanceProfile) return [];
   return [`spec.iamInstanceProfile is not set, so the machine has no role with which to read its data from ${store}`];
 }

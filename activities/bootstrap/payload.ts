@@ -1,17 +1,18 @@
 import type { Readable } from 'node:stream';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
+import { checkPayload, type Payload } from '../../bootstrap/payload.js';
 import { RequestError } from '../../contract/failures.js';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Bootstrap } from '../../contract/schemas/requests.js';
+import type { RequestSource } from '../../model/requests.js';
+import { sha256 } from '../../planning/digest.js';
 import { unseal } from '../../sealing/seal.js';
 import { AwsError, isAws } from '../aws/errors.js';
+import { SharedResults } from '../aws/shared-results.js';
 import type { Engine } from '../engine.js';
-import { sha256 } from '../requests/digest.js';
-import { recordedRequest, type RequestSource } from '../requests/recorded-input.js';
 import { blaming } from '../runtime/failures.js';
-import { SharedResults } from '../runtime/shared-results.js';
-import { checkPayload, type Payload } from '../user-data/payload.js';
+import { recordedRequest } from '../runtime/recorded-input.js';
 
 export interface LoadedPayload extends Payload {
   digest: string;

@@ -1,38 +1,39 @@
 import { Context } from '@temporalio/activity';
 import { ApplicationFailure } from '@temporalio/common';
+import { splitIntoChunks } from '../../bootstrap/chunks.js';
 import { isFailureType } from '../../contract/failures.js';
-import type { Sent } from '../../contract/internal.js';
-import { resourceIds, type StoredChunks, type StoredData, type StoredObject } from '../../contract/resources.js';
 import type { FailureDetails } from '../../contract/schemas/results.js';
-import { clientToken, descriptiveTags, ownerTags } from '../../contract/tags.js';
+import { descriptiveTags } from '../../contract/tags.js';
+import type { Sent } from '../../model/messages.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import { resourceIds, type StoredChunks, type StoredData, type StoredObject } from '../../model/resources.js';
+import { clientToken, ownerTags } from '../../model/tags.js';
 import { AwsError, isAws, refusalFor } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { portableTags } from '../aws/tags.js';
 import { ensureBucket, forgetBucket } from '../bucket/keeper.js';
 import type { Engine } from '../engine.js';
-import type { MachineOrder } from '../requests/accept.js';
 import { isFirstAttempt, keepTrying, NotYet } from '../runtime/waiting.js';
 import { tryEach } from '../stores/chunk-store.js';
 import { CHUNK_STORES } from '../stores/index.js';
 import { putObject } from '../stores/s3.js';
-import { splitIntoChunks } from '../user-data/chunks.js';
 import { loadPayload } from './payload.js';
 
 /** `refused` means that nothing at all was stored, so a rollback has no store to call. Other errors are thrown. */
 export async function uploadBootstrapData(
   engine: Engine,
-  order: MachineOrder,
+  request: AcceptedCreate,
   target: StoredData,
   dataDigest: string,
 ): Promise<Sent<null>> {
-  const aws = await engine.aws.open(order.cluster);
-  const { data } = await loadPayload(engine, order.source, dataDigest);
+  const aws = await engine.aws.open(request.cluster);
+  const { data } = await loadPayload(engine, request.source, dataDigest);
   const writes = new WriteLog();
   try {
     await keepTrying(engine, { deadline: Infinity }, () =>
       target.kind === 'object'
-        ? storeObject(engine, aws, order, target, data, writes)
-        : storeChunks(aws, order, target, data, writes),
+        ? storeObject(engine, aws, request, target, data, writes)
+        : storeChunks(aws, request, target, data, writes),
     );
     return { outcome: 'made', value: null };
   } catch (error) {
@@ -69,7 +70,7 @@ class WriteLog {
 async function storeObject(
   engine: Engine,
   aws: Aws,
-  { cluster }: MachineOrder,
+  { cluster }: AcceptedCreate,
   object: StoredObject,
   data: Buffer,
   writes: WriteLog,
@@ -86,7 +87,7 @@ async function storeObject(
 
 async function storeChunks(
   aws: Aws,
-  order: MachineOrder,
+  request: AcceptedCreate,
   target: StoredChunks,
   data: Buffer,
   writes: WriteLog,
@@ -94,8 +95,8 @@ async function storeChunks(
   const store = CHUNK_STORES[target.kind === 'secret' ? 'secrets-manager' : 'ssm-parameter-store'];
   const names = resourceIds(target);
   const tags = {
-    ...portableTags(descriptiveTags(order.cluster, order)),
-    ...ownerTags(order.cluster.name, order.name, clientToken(order.incarnation, 'data')),
+    ...portableTags(descriptiveTags(request.cluster, request)),
+    ...ownerTags(request.cluster.name, request.name, clientToken(request.incarnation, 'data')),
   };
   const chunks = splitIntoChunks(store.id, data).map((chunk, index) => ({ chunk, name: names[index] ?? '' }));
   await tryEach(chunks, ({ name, chunk }) => writes.once(name, () => store.put(aws, name, chunk, tags)));

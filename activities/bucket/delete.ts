@@ -1,11 +1,11 @@
 import { DeleteBucketCommand } from '@aws-sdk/client-s3';
-import type { BucketJob, BucketRemoval } from '../../contract/internal.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
-import { parseObjectKey } from '../../contract/stores.js';
 import type { Tags } from '../../contract/tags.js';
+import type { BucketJob, BucketRemoval } from '../../model/messages.js';
+import { parseObjectKey } from '../../model/stored-names.js';
 import { AwsError, isAws } from '../aws/errors.js';
-import { patienceFor } from '../cleanup/remove.js';
 import type { Engine } from '../engine.js';
+import { patienceFor } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
 import { listVersions, ownBucket } from '../stores/s3.js';
 import { bucketTags, makerOf } from './setup.js';

@@ -2,13 +2,13 @@ import { Context } from '@temporalio/activity';
 import { WorkflowFailedError } from '@temporalio/client';
 import { ApplicationFailure } from '@temporalio/common';
 import { isFailureType } from '../../contract/failures.js';
-import { BUCKET_MEMO, BUCKET_WORKFLOW, type BucketJob, type BucketRemoval } from '../../contract/internal.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
+import { BUCKET_MEMO, BUCKET_WORKFLOW, type BucketJob, type BucketRemoval } from '../../model/messages.js';
+import { sha256 } from '../../planning/digest.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../records/store.js';
-import { sha256 } from '../requests/digest.js';
 import { currentWorkflow, explainWait, unlessCancelled } from '../runtime/waiting.js';
 
 function ensureKey({ name, s3Bucket }: Cluster): unknown[] {

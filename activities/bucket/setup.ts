@@ -9,16 +9,17 @@ import {
   PutPublicAccessBlockCommand,
 } from '@aws-sdk/client-s3';
 import { RequestError } from '../../contract/failures.js';
-import type { BucketJob } from '../../contract/internal.js';
 import type { S3Bucket } from '../../contract/schemas/cluster.js';
-import { descriptiveTags, TAG, type Tags } from '../../contract/tags.js';
-import { failureOf } from '../../contract/typed-failure.js';
+import { descriptiveTags, type Tags } from '../../contract/tags.js';
+import { failureOf } from '../../model/failure.js';
+import type { BucketJob } from '../../model/messages.js';
+import { TAG } from '../../model/tags.js';
+import { sha256 } from '../../planning/digest.js';
 import { endpointOf } from '../aws/endpoints.js';
 import { AwsError, ignoring, isAws, refusalFor } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { fromTagList, portableTags, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
-import { sha256 } from '../requests/digest.js';
 import { blaming } from '../runtime/failures.js';
 import { isFirstAttempt, keepTrying, NotYet } from '../runtime/waiting.js';
 import { ownBucket } from '../stores/s3.js';

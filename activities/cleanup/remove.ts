@@ -1,11 +1,15 @@
+import { patienceFor } from '../runtime/remover.js';
+import type { CleanupOutcome } from '../../model/cleanup.js';
+import type { CleanupTerms } from '../../model/cleanup.js';
+import type { Removable } from '../../model/cleanup.js';
 import { Context } from '@temporalio/activity';
 import pLimit from 'p-limit';
-import { condenseChunks } from '../../contract/reports.js';
-import { type FrozenLaunch, isBestEffort, type Resource, resourceIds } from '../../contract/resources.js';
+import { condenseChunks } from '../../model/reports.js';
+import { resourceIds } from '../../model/resources.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
 import { AwsError, isAws } from '../aws/errors.js';
-import { registrationRemover } from '../balancers.js';
+import { registrationRemover } from '../ec2/balancers.js';
 import { addresses } from '../ec2/addresses.js';
 import { adoptionTagsRemover } from '../ec2/adoption.js';
 import { allocationRemover } from '../ec2/allocations.js';
@@ -13,13 +17,11 @@ import { hosts } from '../ec2/hosts.js';
 import { instanceRemover } from '../ec2/terminate.js';
 import type { Engine } from '../engine.js';
 import { alreadyGone } from '../runtime/failures.js';
-import { keepTrying, NotYet, type Patience } from '../runtime/waiting.js';
+import { keepTrying, NotYet } from '../runtime/waiting.js';
 import { parameterStore } from '../stores/parameter-store.js';
 import { objectRemover } from '../stores/s3.js';
 import { secretsManager } from '../stores/secrets-manager.js';
-import { CannotRemove, type RemovalContext, type Remover } from './remover.js';
-
-export type Removable = Exclude<Resource, FrozenLaunch>;
+import { CannotRemove, type RemoverContext, type Remover } from '../runtime/remover.js';
 
 const REMOVERS: { [Kind in Removable['kind']]: Remover<Removable & { kind: Kind }> } = {
   instance: instanceRemover,
@@ -33,35 +35,15 @@ const REMOVERS: { [Kind in Removable['kind']]: Remover<Removable & { kind: Kind 
   tags: adoptionTagsRemover,
 };
 
-export interface RemovalTerms {
-  cleanupMs: number;
-  force?: boolean;
-  /** A few tries, for what must not hold up the rest. Best effort implies it. */
-  briefly?: boolean;
-}
-
-export interface Removal {
-  entries: CleanupEntry[];
-  awsCode?: string;
-  /** AWS refused outright, so the resource is as it was. */
-  isUntouched?: boolean;
-}
-
-const BRIEF_TRIES = 3;
 const CONCURRENT_REMOVALS = 16;
-
-export function patienceFor(cluster: Cluster, kind: string, { cleanupMs, briefly }: RemovalTerms): Patience {
-  const isBrief = briefly === true || isBestEffort(cluster, kind);
-  return { deadline: Date.now() + cleanupMs, maxErrors: isBrief ? BRIEF_TRIES : undefined };
-}
 
 /** Reports what it cannot remove. It fails only with `NotFound`, which the workflow counts as success. */
 export async function removeResource(
   engine: Engine,
   { cluster }: { cluster: Cluster },
   resource: Removable,
-  terms: RemovalTerms,
-): Promise<Removal> {
+  terms: CleanupTerms,
+): Promise<CleanupOutcome> {
   const { isMissing, ...removal } = await remove(engine, cluster, resource, terms);
   if (isMissing) throw alreadyGone(`${resource.kind} ${resourceIds(resource).join(', ')}`);
   return removal;
@@ -72,7 +54,7 @@ export function removeInBulk(
   engine: Engine,
   { cluster }: { cluster: Cluster },
   resources: Removable[],
-  terms: RemovalTerms,
+  terms: CleanupTerms,
 ): Promise<CleanupEntry[][]> {
   const deadline = Date.now() + terms.cleanupMs;
   return pLimit(CONCURRENT_REMOVALS).map(resources, async (resource) => {
@@ -86,9 +68,9 @@ async function remove(
   engine: Engine,
   cluster: Cluster,
   resource: Removable,
-  terms: RemovalTerms,
-): Promise<Removal & { isMissing?: boolean }> {
-  const parts: RemovalContext['parts'] = new Map();
+  terms: CleanupTerms,
+): Promise<CleanupOutcome & { isMissing?: boolean }> {
+  const parts: RemoverContext['parts'] = new Map();
   const entries = (rest: Pick<CleanupEntry, 'outcome' | 'reason'>): CleanupEntry[] =>
     resourceIds(resource).map((id) => ({ kind: resource.kind, id, ...(parts.get(id) ?? rest) }));
   const remover = REMOVERS[resource.kind] as Remover<Removable>;

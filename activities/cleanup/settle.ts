@@ -1,5 +1,5 @@
-import type { MachineRef } from '../../contract/ledger.js';
-import type { FrozenLaunch } from '../../contract/resources.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { FrozenLaunch } from '../../model/resources.js';
 import { AwsError } from '../aws/errors.js';
 import { launchInstance } from '../ec2/launch.js';
 import type { Engine } from '../engine.js';

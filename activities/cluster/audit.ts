@@ -1,8 +1,8 @@
 import type { CleanupEntry } from '../../contract/schemas/results.js';
 import { AwsError } from '../aws/errors.js';
-import { patienceFor } from '../cleanup/remove.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../records/store.js';
+import { patienceFor } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
 import { type Discrepancy, instanceFindings, resourceFindings, unfinishedFinding } from './findings.js';
 import { type ClusterRef, type KnownUse, knownUse } from './inventory.js';

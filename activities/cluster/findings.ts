@@ -1,7 +1,6 @@
-import { DATA_KINDS, ofKind, resourceIds } from '../../contract/resources.js';
 import type { Finding } from '../../contract/schemas/results.js';
-import { isEnding } from '../ec2/instances.js';
-import { describeState } from '../ec2/readiness.js';
+import { describeState, isEnding } from '../../model/instance.js';
+import { DATA_KINDS, ofKind, resourceIds } from '../../model/resources.js';
 import type { Found } from './search.js';
 import type { SurveyedMachine } from './survey.js';
 

@@ -1,13 +1,13 @@
-import { ofKind, type StoredObject } from '../../contract/resources.js';
+import { uniqueBy } from '../../contract/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { uniqueBy } from '../../contract/lists.js';
-import { parseObjectKey } from '../../contract/stores.js';
+import { isEnding, toMachine } from '../../model/instance.js';
+import { ofKind, type StoredObject } from '../../model/resources.js';
+import { parseObjectKey } from '../../model/stored-names.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import { patienceFor } from '../cleanup/remove.js';
-import { isEnding, toMachine } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
+import { patienceFor } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
 import { listObjects } from './search.js';
 import { surveyCluster, type SurveyedMachine } from './survey.js';

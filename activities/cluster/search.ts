@@ -1,13 +1,13 @@
 import { uniqueBy } from '../../contract/lists.js';
-import type { Allocation, StoredData, StoredObject } from '../../contract/resources.js';
+import type { Allocation, StoredData, StoredObject } from '../../model/resources.js';
 import {
   clusterSecretPrefix,
   type DataOwner,
   parseChunkName,
   parseObjectKey,
   secretPrefix,
-} from '../../contract/stores.js';
-import { readOwner, TAG } from '../../contract/tags.js';
+} from '../../model/stored-names.js';
+import { readOwner, TAG } from '../../model/tags.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { tagFilter } from '../aws/tags.js';

@@ -1,9 +1,10 @@
 import pLimit from 'p-limit';
-import { RECORD_WORKFLOW } from '../../contract/ledger.js';
-import type { Resource } from '../../contract/resources.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { InstanceView } from '../../model/instance.js';
+import { RECORD_WORKFLOW } from '../../model/ledger.js';
+import type { Resource } from '../../model/resources.js';
 import type { Aws } from '../aws/sessions.js';
-import { type InstanceView, instancesOfCluster } from '../ec2/instances.js';
+import { instancesOfCluster } from '../ec2/instances.js';
 import { taggedMachine } from '../ec2/recall.js';
 import type { Engine } from '../engine.js';
 import { readRecord, recordId, recordIdPrefix, type StoredRecord } from '../records/store.js';

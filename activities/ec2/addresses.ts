@@ -5,19 +5,20 @@ import {
   type Filter,
   ReleaseAddressCommand,
 } from '@aws-sdk/client-ec2';
-import type { Sent } from '../../contract/internal.js';
-import type { MachineRef } from '../../contract/ledger.js';
-import type { Allocation } from '../../contract/resources.js';
-import { descriptiveTags, ownerTags, TAG } from '../../contract/tags.js';
-import { failure } from '../../contract/typed-failure.js';
+import { descriptiveTags } from '../../contract/tags.js';
+import { failure } from '../../model/failure.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { Sent } from '../../model/messages.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import type { Allocation } from '../../model/resources.js';
+import { ownerTags, TAG } from '../../model/tags.js';
 import { isAws, refusalFor } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { fromTagList, tagFilter, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
-import type { MachineOrder } from '../requests/accept.js';
 import { sendOnce } from '../runtime/send-once.js';
 import { NotYet } from '../runtime/waiting.js';
-import { type AllocationKind, type FoundAllocation, findByToken } from './allocations.js';
+import { type AllocationKind, findByToken, type FoundAllocation } from './allocations.js';
 import { describeInstance } from './instances.js';
 import { beforeReadyTimeout } from './readiness.js';
 
@@ -49,12 +50,12 @@ export const addresses: AllocationKind = {
 };
 
 /** Returns the allocation's id. `AllocateAddress` has no client token, so a lost reply is settled by search alone. */
-export async function allocateAddress(engine: Engine, order: MachineOrder, token: string): Promise<Sent<string>> {
-  const aws = await engine.aws.open(order.cluster);
-  const { publicIpv4Pool, publicIpv4PoolFallbackOrder } = order.spec.elasticIpPool ?? {};
+export async function allocateAddress(engine: Engine, request: AcceptedCreate, token: string): Promise<Sent<string>> {
+  const aws = await engine.aws.open(request.cluster);
+  const { publicIpv4Pool, publicIpv4PoolFallbackOrder } = request.spec.elasticIpPool ?? {};
   const Tags = toTagList({
-    ...descriptiveTags(order.cluster, order),
-    ...ownerTags(order.cluster.name, order.name, token),
+    ...descriptiveTags(request.cluster, request),
+    ...ownerTags(request.cluster.name, request.name, token),
   });
 
   async function allocateFrom(PublicIpv4Pool: string | undefined): Promise<string> {

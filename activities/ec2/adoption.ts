@@ -2,22 +2,23 @@ import { CreateTagsCommand, DeleteTagsCommand } from '@aws-sdk/client-ec2';
 import { Context } from '@temporalio/activity';
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { RequestError } from '../../contract/failures.js';
-import { ADOPTION_WORKFLOW, type Sent } from '../../contract/internal.js';
 import { MAX_TAGS } from '../../contract/limits.js';
-import type { MachineRef } from '../../contract/ledger.js';
-import { type AdoptionTags, ofKind } from '../../contract/resources.js';
-import type { DataOwner } from '../../contract/stores.js';
-import { clientToken, descriptiveTags, factTags, type Tags } from '../../contract/tags.js';
-import { failure } from '../../contract/typed-failure.js';
+import { descriptiveTags, type Tags } from '../../contract/tags.js';
+import { failure } from '../../model/failure.js';
+import { describeState } from '../../model/instance.js';
+import type { MachineRef } from '../../model/ledger.js';
+import { ADOPTION_WORKFLOW, type Sent } from '../../model/messages.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import { type AdoptionTags, ofKind } from '../../model/resources.js';
+import type { DataOwner } from '../../model/stored-names.js';
+import { clientToken, factTags } from '../../model/tags.js';
 import { AwsError, refusalFor } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
-import type { Remover } from '../cleanup/remover.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow, readRecord, recordId, unlessMissing } from '../records/store.js';
-import type { MachineOrder } from '../requests/accept.js';
+import type { Remover } from '../runtime/remover.js';
 import { isFirstAttempt } from '../runtime/waiting.js';
 import { describeInstance } from './instances.js';
-import { describeState } from './readiness.js';
 
 export interface AdoptionPlan {
   launchedAt: number;
@@ -30,11 +31,11 @@ const CLOUD_PROVIDER_TAG = 'kubernetes.io/cluster/';
 /** `isNoRival` says whether the owner that the instance's tags name can be passed over. */
 export async function planAdoption(
   engine: Pick<Engine, 'aws'>,
-  order: MachineOrder,
+  request: AcceptedCreate,
   isNoRival: (owner: DataOwner) => Promise<boolean> | boolean,
 ): Promise<AdoptionPlan> {
-  const { cluster, name, role, digest, incarnation, adopts: id = '' } = order;
-  const path = order.spec.instanceID ? 'spec.instanceID' : 'spec.providerID';
+  const { cluster, name, role, digest, incarnation, adopts: id = '' } = request;
+  const path = request.spec.instanceID ? 'spec.instanceID' : 'spec.providerID';
   const instance = await describeInstance(await engine.aws.open(cluster), id);
   if (!instance) throw RequestError.at(path, `instance ${id} does not exist in ${cluster.region}`);
 
@@ -48,7 +49,7 @@ export async function planAdoption(
 
   const token = clientToken(incarnation, 'adopted');
   const tags = {
-    ...lacking(instance.tags, descriptiveTags(cluster, order)),
+    ...lacking(instance.tags, descriptiveTags(cluster, request)),
     ...factTags({ cluster: cluster.name, machine: name, incarnation, token, role, digest, ttlMs: 0, extras: [] }),
   };
   const total = Object.keys({ ...instance.tags, ...tags }).filter((key) => !key.startsWith('aws:')).length;
@@ -64,10 +65,10 @@ function lacking(present: Tags, wanted: Tags): Tags {
   return Object.fromEntries(Object.entries(wanted).filter(([key]) => !filled.has(slotOf(key))));
 }
 
-export async function inspectForAdoption(engine: Engine, order: MachineOrder): Promise<AdoptionPlan> {
-  const aws = await engine.aws.open(order.cluster);
+export async function inspectForAdoption(engine: Engine, request: AcceptedCreate): Promise<AdoptionPlan> {
+  const aws = await engine.aws.open(request.cluster);
   // A lagging read may still show the tags of an adoption that was rolled back.
-  return planAdoption(engine, order, async ({ cluster, machine, incarnation }) => {
+  return planAdoption(engine, request, async ({ cluster, machine, incarnation }) => {
     const record = await readRecord(engine, recordId(aws, cluster, machine));
     return record?.ledger.retired.includes(incarnation) ?? false;
   });

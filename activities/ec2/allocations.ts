@@ -1,10 +1,11 @@
 import type { Filter } from '@aws-sdk/client-ec2';
-import type { Allocation } from '../../contract/resources.js';
-import { TAG, type Tags } from '../../contract/tags.js';
+import type { Tags } from '../../contract/tags.js';
+import type { Allocation } from '../../model/resources.js';
+import { TAG } from '../../model/tags.js';
 import { isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { tagFilter } from '../aws/tags.js';
-import type { Outcome, Remover } from '../cleanup/remover.js';
+import type { Outcome, Remover } from '../runtime/remover.js';
 import { isFirstAttempt, NotYet } from '../runtime/waiting.js';
 
 export interface FoundAllocation {

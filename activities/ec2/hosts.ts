@@ -1,15 +1,16 @@
 import { AllocateHostsCommand, DescribeHostsCommand, ReleaseHostsCommand } from '@aws-sdk/client-ec2';
-import type { Sent } from '../../contract/internal.js';
-import { descriptiveTags, ownerTags } from '../../contract/tags.js';
+import { descriptiveTags } from '../../contract/tags.js';
+import type { Attempt } from '../../model/launch.js';
+import type { Sent } from '../../model/messages.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import { ownerTags } from '../../model/tags.js';
 import { AwsError, refusalFor } from '../aws/errors.js';
 import { allPages } from '../aws/pages.js';
 import { fromTagList, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
-import type { MachineOrder } from '../requests/accept.js';
 import { sendOnce } from '../runtime/send-once.js';
 import { NotYet } from '../runtime/waiting.js';
 import { type AllocationKind, findByToken } from './allocations.js';
-import type { Attempt } from './plan.js';
 
 export const hosts: AllocationKind = {
   async search(aws, Filter) {
@@ -39,14 +40,14 @@ export const hosts: AllocationKind = {
 /** Returns the id of a host that fits this attempt's instance type and zone. */
 export async function allocateHost(
   engine: Engine,
-  order: MachineOrder,
+  request: AcceptedCreate,
   { candidate, token }: Attempt,
 ): Promise<Sent<string>> {
-  const aws = await engine.aws.open(order.cluster);
+  const aws = await engine.aws.open(request.cluster);
   const tags = {
-    ...descriptiveTags(order.cluster, order),
-    ...order.spec.dynamicHostAllocation?.tags,
-    ...ownerTags(order.cluster.name, order.name, token),
+    ...descriptiveTags(request.cluster, request),
+    ...request.spec.dynamicHostAllocation?.tags,
+    ...ownerTags(request.cluster.name, request.name, token),
   };
   const input = {
     ClientToken: `${token}-host`,

@@ -1,25 +1,11 @@
 import { DescribeInstancesCommand, type Filter, type Instance } from '@aws-sdk/client-ec2';
 import type { Machine } from '../../contract/schemas/results.js';
-import { type MachineFacts, readFacts, TAG, type Tags } from '../../contract/tags.js';
+import type { InstanceView } from '../../model/instance.js';
+import { readFacts, TAG } from '../../model/tags.js';
 import { Batcher } from '../aws/batches.js';
 import { allPages } from '../aws/pages.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { fromTagList, tagFilter } from '../aws/tags.js';
-
-export interface InstanceView {
-  id: string;
-  state: string;
-  stateReason?: { code: string; message: string };
-  zone: string;
-  instanceType: string;
-  launchedAt: number;
-  primaryInterfaceId?: string;
-  hasManyInterfaces: boolean;
-  addresses: Machine['addresses'];
-  tags: Tags;
-  /** Absent if the engine does not own the instance. */
-  facts?: MachineFacts;
-}
 
 export function viewOf(instance: Instance): InstanceView {
   const tags = fromTagList(instance.Tags);
@@ -56,16 +42,6 @@ function addressesOf(instance: Instance): Machine['addresses'] {
   return Object.entries(byType).flatMap(([type, addresses]) =>
     [...new Set(addresses)].flatMap((address) => (address ? [{ type, address }] : [])),
   );
-}
-
-export function toMachine(name: string, instance: InstanceView, warnings: string[]): Machine {
-  const { id, zone, instanceType, state, addresses } = instance;
-  const providerID = `aws:///${zone}/${id}`;
-  return { name, instanceId: id, providerID, availabilityZone: zone, instanceType, state, addresses, warnings };
-}
-
-export function isEnding({ state }: InstanceView): boolean {
-  return state === 'shutting-down' || state === 'terminated';
 }
 
 /** Always by filter: in a call by ids, one unknown id fails them all. */

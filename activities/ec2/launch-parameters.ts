@@ -8,16 +8,8 @@ import type {
 import { affinityOf, marketOf } from '../../contract/candidates.js';
 import type { MachineSpec, Volume } from '../../contract/schemas/spec.js';
 import type { Tags } from '../../contract/tags.js';
+import type { Placement } from '../../model/launch.js';
 import { toTagList } from '../aws/tags.js';
-
-/** One way to launch a machine: a spec, and what its lookups resolved to. */
-export interface Placement {
-  imageId: string;
-  rootDeviceName: string;
-  subnetId: string;
-  availabilityZone: string;
-  securityGroupIds: string[];
-}
 
 export interface LaunchInput {
   spec: MachineSpec;

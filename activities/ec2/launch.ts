@@ -1,14 +1,15 @@
 import { RunInstancesCommand, type RunInstancesRequest } from '@aws-sdk/client-ec2';
-import type { Refusal, Sent } from '../../contract/internal.js';
-import type { MachineRef } from '../../contract/ledger.js';
-import type { FrozenLaunch } from '../../contract/resources.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { Sent } from '../../model/messages.js';
+import type { FrozenLaunch } from '../../model/resources.js';
 import { unseal } from '../../sealing/seal.js';
 import { withCallOptions } from '../aws/calls.js';
-import { type AwsError, isAws, refusalFor } from '../aws/errors.js';
+import { isAws } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 import { sendOnce } from '../runtime/send-once.js';
 import { NotYet } from '../runtime/waiting.js';
 import { instancesOfMachine, viewOf } from './instances.js';
+import { fieldToBlame, launchRefusal, mayBeTooNew } from './launch-refusals.js';
 
 export interface Inheritance {
   /** Bounds the search, for a teardown. */
@@ -54,35 +55,4 @@ export async function launchInstance(
       deadline: inherited?.deadline,
     }),
   );
-}
-
-export function launchRefusal(error: AwsError): Refusal {
-  if (!error.code.startsWith('Idempotent')) return refusalFor(error, fieldToBlame(error));
-  const message = `EC2 has used this launch's token, but shows no instance for it: ${error.message}. Try again.`;
-  return { type: 'LaunchFailed', message, details: { awsCode: error.code } };
-}
-
-/** A profile or host that was made moments ago is refused just as a misspelt one is. */
-function mayBeTooNew(error: AwsError): boolean {
-  return fieldToBlame(error) === 'spec.iamInstanceProfile' || error.code === 'InvalidHostID.NotFound';
-}
-
-const FIELD_BY_CODE: [RegExp, string][] = [
-  [/^InvalidAMIID/, 'spec.ami.id'],
-  [/^InvalidSubnet/, 'spec.subnet'],
-  [/^Invalid(Group|SecurityGroup)/, 'spec.additionalSecurityGroups'],
-  [/^InvalidKeyPair/, 'spec.sshKeyName'],
-  [/^InvalidNetworkInterface/, 'spec.networkInterfaces'],
-  [/^InvalidBlockDeviceMapping/, 'spec.rootVolume'],
-  [/^InvalidPlacementGroup/, 'spec.placementGroupName'],
-  [/^InvalidHost/, 'spec.hostID'],
-  [/^InvalidCapacityReservation/, 'spec.capacityReservationId'],
-  [/^InvalidInstanceType/, 'spec.instanceType'],
-];
-
-function fieldToBlame({ code, awsMessage }: AwsError): string {
-  // EC2 has no code for a bad profile: it says InvalidParameterValue.
-  if (/IAM Instance Profile|iamInstanceProfile|no associated IAM Roles/i.test(awsMessage))
-    return 'spec.iamInstanceProfile';
-  return FIELD_BY_CODE.find(([pattern]) => pattern.test(code))?.[1] ?? 'spec';
 }

@@ -1,12 +1,13 @@
 import type { ApplicationFailure } from '@temporalio/common';
-import type { MachineRef } from '../../contract/ledger.js';
-import type { InstanceResource } from '../../contract/resources.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { failure } from '../../contract/typed-failure.js';
+import { failure } from '../../model/failure.js';
+import { describeState, type InstanceView, toMachine } from '../../model/instance.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { InstanceResource } from '../../model/resources.js';
 import { AwsError } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 import { keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
-import { describeInstance, type InstanceView, toMachine } from './instances.js';
+import { describeInstance } from './instances.js';
 
 export interface Readiness {
   deadline: number;
@@ -47,14 +48,6 @@ export async function waitUntilRunning(
     }
     return toMachine(name, instance, []);
   });
-}
-
-export function describeState(instance: InstanceView | undefined): string {
-  if (!instance) return 'gone';
-  const reason = instance.stateReason;
-  return reason
-    ? `${instance.state} (${reason.message.includes(reason.code) ? '' : `${reason.code}: `}${reason.message})`
-    : instance.state;
 }
 
 function noLongerRunning(name: string, id: string, instance?: InstanceView): ApplicationFailure {

@@ -1,11 +1,12 @@
-import type { Incarnation, MachineRef } from '../../contract/ledger.js';
-import { type Resource, storedData } from '../../contract/resources.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
-import { clientToken, type MachineFacts } from '../../contract/tags.js';
-import { failure } from '../../contract/typed-failure.js';
+import { failure } from '../../model/failure.js';
+import { type InstanceView, isEnding } from '../../model/instance.js';
+import type { Incarnation, MachineRef } from '../../model/ledger.js';
+import { type Resource, storedData } from '../../model/resources.js';
+import { clientToken, type MachineFacts } from '../../model/tags.js';
 import type { Engine } from '../engine.js';
 import { keepTrying, ranOutOfPatience } from '../runtime/waiting.js';
-import { type InstanceView, instancesOfMachine, isEnding } from './instances.js';
+import { instancesOfMachine } from './instances.js';
 
 export interface TaggedMachine {
   incarnation: Incarnation;

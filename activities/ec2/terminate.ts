@@ -1,12 +1,12 @@
 import { ModifyInstanceAttributeCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
 import { inGroupsOf } from '../../contract/lists.js';
-import type { InstanceResource } from '../../contract/resources.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { InstanceResource } from '../../model/resources.js';
 import { Batcher, MAX_BATCH } from '../aws/batches.js';
 import { AwsError, ignoring, isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
-import { CannotRemove, type Remover } from '../cleanup/remover.js';
 import type { Engine } from '../engine.js';
+import { CannotRemove, type Remover } from '../runtime/remover.js';
 import { isFirstAttempt, NotYet } from '../runtime/waiting.js';
 import { describeInstance } from './instances.js';
 

@@ -1,7 +1,7 @@
 import { Context } from '@temporalio/activity';
-import { ABORT_SIGNAL, type AbortOrder } from '../../contract/internal.js';
-import type { Claimant, Execution, Ledger, MachineRef } from '../../contract/ledger.js';
-import { failure } from '../../contract/typed-failure.js';
+import { failure } from '../../model/failure.js';
+import type { Claimant, Execution, Ledger, MachineRef } from '../../model/ledger.js';
+import { type Abort, ABORT_SIGNAL } from '../../model/messages.js';
 import type { Engine } from '../engine.js';
 import { backoffMs, currentWorkflow, explainWait, pause, unlessCancelled } from '../runtime/waiting.js';
 import { changeRecord, describeWorkflow, readRecord, recordId, unlessMissing } from './store.js';
@@ -19,7 +19,7 @@ export async function claimMachine(
   engine: Engine,
   machine: MachineRef,
   intent: Claimant['intent'],
-  abort?: AbortOrder,
+  abort?: Abort,
 ): Promise<{ lease: Lease; ledger: Ledger }> {
   const aws = await unlessCancelled(engine.aws.open(machine.cluster));
   const id = recordId(aws, machine.cluster.name, machine.name);
@@ -70,8 +70,8 @@ export async function releaseMachine(
   engine.telemetry.machineReady({ cluster: machine.cluster.name, machine: machine.name, instanceId, seconds });
 }
 
-export async function signalAbort({ temporal }: Engine, create: Execution, order: AbortOrder): Promise<void> {
-  await temporal.workflow.getHandle(create.workflowId, create.runId).signal(ABORT_SIGNAL, order).catch(unlessMissing);
+export async function signalAbort({ temporal }: Engine, create: Execution, request: Abort): Promise<void> {
+  await temporal.workflow.getHandle(create.workflowId, create.runId).signal(ABORT_SIGNAL, request).catch(unlessMissing);
 }
 
 async function waitForHolder(engine: Engine, id: string, holder: Execution): Promise<'released' | 'closed'> {

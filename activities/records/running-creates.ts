@@ -1,9 +1,9 @@
 import { assumedAccount } from '../../contract/identity.js';
-import type { Execution } from '../../contract/ledger.js';
 import { type Cluster, clusterSchema } from '../../contract/schemas/cluster.js';
 import { isObject } from '../../contract/validation/parse.js';
+import type { Execution } from '../../model/ledger.js';
 import type { Engine } from '../engine.js';
-import { recordedInput } from '../requests/recorded-input.js';
+import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
 import { hasClosed, signalAbort } from './lock.js';
 

@@ -5,6 +5,7 @@ import {
   type WorkflowExecutionDescription,
   WorkflowNotFoundError,
 } from '@temporalio/client';
+import { escapeMarkdown } from '../../contract/workflows.js';
 import {
   emptyRecord,
   type MachineRef,
@@ -14,11 +15,10 @@ import {
   type RecordChange,
   type RecordInput,
   type RecordState,
-} from '../../contract/ledger.js';
-import { escapeMarkdown } from '../../contract/workflows.js';
+} from '../../model/ledger.js';
+import { sha256 } from '../../planning/digest.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
-import { sha256 } from '../requests/digest.js';
 
 /** Temporal's SQL stores hold no longer id. */
 const MAX_ID_LENGTH = 255;

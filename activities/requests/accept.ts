@@ -2,61 +2,34 @@ import { randomBytes } from 'node:crypto';
 import { namedInstanceId } from '../../contract/candidates.js';
 import { milliseconds } from '../../contract/duration.js';
 import { DEFAULT_CLEANUP_MS } from '../../contract/limits.js';
-import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { DeleteClusterRequest, MachineRequest, WorkflowName } from '../../contract/schemas/requests.js';
 import { parseRequest } from '../../contract/validation/index.js';
+import type { AcceptedCreate, AcceptedRequest, RequestSource } from '../../model/requests.js';
+import { specDigest } from '../../planning/digest.js';
 import { openPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
+import { recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
-import { specDigest } from './digest.js';
-import { recordedRequest, type RequestSource } from './recorded-input.js';
 
 // These run as local activities. Their input is not recorded, so bootstrap data gets no second copy in the history.
 // Their result is, so a change to validation or to a default cannot break the replay of a running workflow.
 
-/** A valid `MachineRequest`, with its defaults and without its bootstrap data. */
-export interface MachineOrder extends Omit<MachineRequest, 'bootstrap' | 'timeouts' | 'adopt'> {
-  source: RequestSource;
-  /** The id that the machine gets, if this order is the one to make it. */
-  incarnation: string;
-  digest: string;
-  adopts?: string;
-  ttlMs: number;
-  capacityMs: number;
-  readyMs: number;
-  warnings: string[];
-  searchable: boolean;
-}
-
-export interface RemovalOptions {
-  force: boolean;
-  drainMs: number;
-  cleanupMs: number;
-}
-
-/** Any other valid request. Each workflow reads the fields that its own request has. */
-export interface Order {
-  cluster: Cluster;
-  name: string;
-  names?: string[];
-  fix: boolean;
-  onFailure: 'keep' | 'rollback';
-  removal: RemovalOptions;
-  searchable: boolean;
-}
-
-export async function acceptMachineRequest(engine: Engine, input: unknown): Promise<MachineOrder> {
+export async function acceptMachineRequest(engine: Engine, input: unknown): Promise<AcceptedCreate> {
   const request = parseRequest('createMachine', input);
   // Data that came with the request can be judged without AWS, and so at once.
   if (request.bootstrap && !request.bootstrap.s3Uri) await openPayload(engine, request.cluster, request.bootstrap);
-  return orderFor(request, currentWorkflow(), engine.searchable);
+  return withDefaults(request, currentWorkflow(), engine.searchable);
 }
 
-export async function acceptBatchMember(engine: Engine, source: RequestSource): Promise<MachineOrder> {
-  return orderFor(await recordedRequest(engine, source), source, engine.searchable);
+export async function acceptBatchMember(engine: Engine, source: RequestSource): Promise<AcceptedCreate> {
+  return withDefaults(await recordedRequest(engine, source), source, engine.searchable);
 }
 
-export function acceptRequest(engine: Engine, workflow: Exclude<WorkflowName, 'createMachine'>, input: unknown): Order {
+export function acceptRequest(
+  engine: Engine,
+  workflow: Exclude<WorkflowName, 'createMachine'>,
+  input: unknown,
+): AcceptedRequest {
   const request = parseRequest(workflow, input);
   const { force = false, timeouts = {} } = request as DeleteClusterRequest;
   return {
@@ -75,7 +48,7 @@ export function acceptRequest(engine: Engine, workflow: Exclude<WorkflowName, 'c
   };
 }
 
-export function orderFor(request: MachineRequest, source: RequestSource, searchable: boolean): MachineOrder {
+export function withDefaults(request: MachineRequest, source: RequestSource, searchable: boolean): AcceptedCreate {
   const { bootstrap, timeouts, adopt, ...machine } = request;
   return {
     ...machine,

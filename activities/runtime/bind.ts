@@ -1,5 +1,5 @@
 import { Context } from '@temporalio/activity';
-import type { MachineRef } from '../../contract/ledger.js';
+import type { MachineRef } from '../../model/ledger.js';
 import { withCallOptions } from '../aws/calls.js';
 import { AwsError } from '../aws/errors.js';
 import type { Engine } from '../engine.js';

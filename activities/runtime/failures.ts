@@ -1,7 +1,7 @@
 import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
 import { RequestError } from '../../contract/failures.js';
-import { AWS_UNAVAILABLE, NOT_FOUND } from '../../contract/internal.js';
-import { failure, failureOf } from '../../contract/typed-failure.js';
+import { failure, failureOf } from '../../model/failure.js';
+import { AWS_UNAVAILABLE, NOT_FOUND } from '../../model/messages.js';
 import { AwsError, isAws, refusalFor } from '../aws/errors.js';
 
 /** The retry policy stops at this type, and `BENIGN` keeps it out of the logs above debug. */

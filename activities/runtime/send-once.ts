@@ -1,6 +1,6 @@
 import { CancelledFailure } from '@temporalio/common';
 import { formatDuration } from '../../contract/duration.js';
-import type { Refusal, Sent } from '../../contract/internal.js';
+import type { Refusal, Sent } from '../../model/messages.js';
 import { withCallOptions } from '../aws/calls.js';
 import { AwsError, ignoring, mayPass } from '../aws/errors.js';
 import type { Engine } from '../engine.js';

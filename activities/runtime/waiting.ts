@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { LRUCache } from 'lru-cache';
-import { WAITING_SIGNAL } from '../../contract/internal.js';
-import type { Execution } from '../../contract/ledger.js';
+import type { Execution } from '../../model/ledger.js';
+import { WAITING_SIGNAL } from '../../model/messages.js';
 import { AwsError } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 

@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
-import type { StoredChunks } from '../../contract/resources.js';
 import type { SecretStore } from '../../contract/stores.js';
 import type { Tags } from '../../contract/tags.js';
+import type { StoredChunks } from '../../model/resources.js';
 import type { Aws } from '../aws/sessions.js';
-import type { Remover } from '../cleanup/remover.js';
+import type { Remover } from '../runtime/remover.js';
 
 /** A store that holds bootstrap data in chunks, for the fetcher to join. */
 export interface ChunkStore {

@@ -1,6 +1,6 @@
 import { DeleteParametersCommand, DescribeParametersCommand, PutParameterCommand } from '@aws-sdk/client-ssm';
-import { resourceIds } from '../../contract/resources.js';
 import { inGroupsOf } from '../../contract/lists.js';
+import { resourceIds } from '../../model/resources.js';
 import { endpointOf } from '../aws/endpoints.js';
 import { ignoring } from '../aws/errors.js';
 import { allPages } from '../aws/pages.js';

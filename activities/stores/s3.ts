@@ -6,10 +6,10 @@ import {
   PutObjectCommand,
 } from '@aws-sdk/client-s3';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
-import type { StoredObject } from '../../contract/resources.js';
+import type { StoredObject } from '../../model/resources.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import type { Remover } from '../cleanup/remover.js';
+import type { Remover } from '../runtime/remover.js';
 import { tryEach } from './chunk-store.js';
 
 /** Names the bucket and its owner in a call, so that one which another account has squatted gets nothing. */

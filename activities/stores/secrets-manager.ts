@@ -1,10 +1,10 @@
 import { CreateSecretCommand, DeleteSecretCommand, ListSecretsCommand } from '@aws-sdk/client-secrets-manager';
-import { resourceIds } from '../../contract/resources.js';
+import { resourceIds } from '../../model/resources.js';
+import { sha256 } from '../../planning/digest.js';
 import { endpointOf } from '../aws/endpoints.js';
 import { ignoring } from '../aws/errors.js';
 import { allPages } from '../aws/pages.js';
 import { toTagList } from '../aws/tags.js';
-import { sha256 } from '../requests/digest.js';
 import { type ChunkStore, tryEach } from './chunk-store.js';
 
 export const secretsManager: ChunkStore = {

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { type Cluster, type InputOf, loadManifests, type Machine, type WorkflowName } from '../../client/index.js';
+import { type Emulator, emulatorAt } from '../../testing/aws.js';
+import { buildNetwork, type Network } from '../../testing/network.js';
+import { bootFrom, type Holdings, observe } from '../../testing/observe.js';
+import { withLocalStack } from '../../testing/stack.js';
 import { CommandError } from '../exit.js';
-import { type Emulator, emulatorAt } from '../local/aws.js';
-import { buildNetwork, type Network } from '../local/network.js';
-import { bootFrom, type Holdings, observe } from '../local/observe.js';
-import { withLocalStack } from '../local/stack.js';
 import { follow } from '../follow.js';
 import { cleanupTable, machineTable, type Results } from '../output/results.js';
 import { count, print } from '../output/terminal.js';

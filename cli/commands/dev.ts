@@ -2,10 +2,10 @@ import { rmSync } from 'node:fs';
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { emulatorAt, REGION } from '../../testing/aws.js';
+import { buildNetwork, type Network } from '../../testing/network.js';
+import { type LocalStack, type StackOptions, withLocalStack } from '../../testing/stack.js';
 import { CommandError } from '../exit.js';
-import { emulatorAt, REGION } from '../local/aws.js';
-import { buildNetwork, type Network } from '../local/network.js';
-import { type LocalStack, type StackOptions, withLocalStack } from '../local/stack.js';
 import { print, say, shellWord, table } from '../output/terminal.js';
 import { EXAMPLES } from '../package.js';
 

@@ -1,6 +1,6 @@
 import { ApplicationFailure } from '@temporalio/common';
 import pLimit from 'p-limit';
-import { checkPayload } from '../../activities/user-data/payload.js';
+import { checkPayload } from '../../bootstrap/payload.js';
 import { type Cluster, type MachineInput, ManifestError } from '../../client/index.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { translateError } from '../../client/translate.js';

@@ -1,5 +1,5 @@
 import type { Cluster } from '../../client/index.js';
-import { featuresOf, IAM_FEATURES, type IamFeature, type IamPolicies, iamPolicies } from '../../contract/iam-policy.js';
+import { featuresOf, IAM_FEATURES, type IamFeature, type IamPolicies, iamPolicies } from '../../iam/policy.js';
 import { CommandError } from '../exit.js';
 import { loadFiles } from '../files.js';
 import type { FileFlags } from '../flags.js';

@@ -1,4 +1,4 @@
-import { checkPayload } from '../../activities/user-data/payload.js';
+import { checkPayload } from '../../bootstrap/payload.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { describeProblem, ManifestError } from '../../client/manifests/problems.js';
 import { type Problem, RequestError } from '../../contract/failures.js';

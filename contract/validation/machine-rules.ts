@@ -5,7 +5,7 @@ import type { Cluster } from '../schemas/cluster.js';
 import { type Bootstrap, bootstrapSchema, type MachineEntry, machineEntrySchema } from '../schemas/requests.js';
 import { type MachineSpec, specSchema } from '../schemas/spec.js';
 import { storeFor } from '../stores.js';
-import { descriptiveTags, ENGINE_TAGS_ON_INSTANCE, ownerTags } from '../tags.js';
+import { descriptiveTags, ENGINE_TAGS_ON_HOST, ENGINE_TAGS_ON_INSTANCE } from '../tags.js';
 import { isObject, soundFields, under } from './parse.js';
 import { brokenRules, type Rule, specRuleProblems } from './spec-rules.js';
 
@@ -105,7 +105,7 @@ function deliveryRules({ spec, bootstrap: { format }, given }: Draft): Rule[] {
 function tagRules({ cluster, spec }: Draft): Rule[] {
   const described = descriptiveTags({ name: '', ...cluster }, { name: '', role: 'node', spec });
   const onInstance = Object.keys(described).length + ENGINE_TAGS_ON_INSTANCE;
-  const onHost = Object.keys({ ...described, ...spec.dynamicHostAllocation?.tags, ...ownerTags('', '', '') }).length;
+  const onHost = Object.keys({ ...described, ...spec.dynamicHostAllocation?.tags }).length + ENGINE_TAGS_ON_HOST;
   const [count, path] =
     onHost > onInstance ? [onHost, 'spec.dynamicHostAllocation.tags'] : [onInstance, 'spec.additionalTags'];
   const message = `has ${count - MAX_TAGS} too many: EC2 allows ${MAX_TAGS} tags, the cluster's and the engine's included`;

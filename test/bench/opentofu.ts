@@ -1,8 +1,8 @@
 import { existsSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { DUMMY_AWS_SETTINGS, isolatedEnvironment } from '../../cli/stack/environment.js';
-import { startProcess } from '../../cli/stack/process.js';
+import { DUMMY_AWS_SETTINGS, isolatedEnvironment } from '../../testing/servers/environment.js';
+import { startProcess } from '../../testing/servers/process.js';
 import { IMAGE, REGION } from '../support/account.js';
 import type { Stage } from './stage.js';
 

@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
-import { startMoto } from '../../cli/stack/moto.js';
-import { startTemporal } from '../../cli/stack/temporal.js';
-import { findTools } from '../../cli/stack/tools.js';
+import { startMoto } from '../../testing/servers/moto.js';
+import { startTemporal } from '../../testing/servers/temporal.js';
+import { findTools } from '../../testing/servers/tools.js';
 import { type Rig, startRig } from '../support/rig.js';
 
 /** An empty setting takes its default, so these undo the short delays that tests use. */

@@ -9,13 +9,13 @@ import {
 import { S3Client } from '@aws-sdk/client-s3';
 import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { SSMClient } from '@aws-sdk/client-ssm';
-import { isolatedEnvironment, localEnvironment } from '../../cli/stack/environment.js';
-import { startMoto } from '../../cli/stack/moto.js';
-import { startProcess } from '../../cli/stack/process.js';
-import { startTemporal } from '../../cli/stack/temporal.js';
-import { findTools } from '../../cli/stack/tools.js';
 import { type BootstrapInput, type Cluster, type MachineSpec, Millwright } from '../../client/index.js';
 import { generateKey } from '../../sealing/keys.js';
+import { isolatedEnvironment, localEnvironment } from '../../testing/servers/environment.js';
+import { startMoto } from '../../testing/servers/moto.js';
+import { startProcess } from '../../testing/servers/process.js';
+import { startTemporal } from '../../testing/servers/temporal.js';
+import { findTools } from '../../testing/servers/tools.js';
 import { startGateway } from './gateway.js';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));

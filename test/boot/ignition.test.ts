@@ -10,8 +10,8 @@ import {
   PutObjectCommand,
 } from '@aws-sdk/client-s3';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { ignitionPointer } from '../../activities/user-data/ignition.js';
-import { checkPayload } from '../../activities/user-data/payload.js';
+import { ignitionPointer } from '../../bootstrap/ignition.js';
+import { checkPayload } from '../../bootstrap/payload.js';
 import { type Engine, startEngine } from './engine.js';
 import { Guest } from './guest.js';
 import { bootIgnition } from './ignition.js';

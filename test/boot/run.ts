@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { findTools } from '../../cli/stack/tools.js';
+import { findTools } from '../../testing/servers/tools.js';
 import { BUILD_SCRIPT, type Image, IMAGES } from './images.js';
 
 const PACKAGE_BY_COMMAND = { debootstrap: 'debootstrap', ip: 'iproute2', openssl: 'openssl', unshare: 'util-linux' };

@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { rehearse } from '../../activities/dry-run.js';
-import { ownerTags } from '../../contract/tags.js';
+import { rehearse } from '../../activities/requests/dry-run.js';
+import { ownerTags } from '../../model/tags.js';
 import { launchForeign, REGION } from '../support/account.js';
 import { useDirectEngine } from '../support/direct-engine.js';
 import { request } from '../support/requests.js';

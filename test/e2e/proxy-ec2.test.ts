@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { paginateDescribeInstances } from '@aws-sdk/client-ec2';
 import { expect, test } from 'vitest';
+import { aws, ec2, find, launch, outcome, proxy, run, subnets, useProxy } from '../../testing/proxy/harness.js';
 import { awsAt } from '../support/account.js';
-import { aws, ec2, find, launch, outcome, proxy, run, subnets, useProxy } from '../support/proxy/harness.js';
 import { FOR_EVER } from '../support/waiting.js';
 
 useProxy();

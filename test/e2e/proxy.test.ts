@@ -3,7 +3,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import { expect, inject, test } from 'vitest';
-import { awsAt, IMAGE } from '../support/account.js';
 import {
   account,
   aws,
@@ -16,8 +15,9 @@ import {
   sts,
   subnets,
   useProxy,
-} from '../support/proxy/harness.js';
-import { startProxy } from '../support/proxy/index.js';
+} from '../../testing/proxy/harness.js';
+import { startProxy } from '../../testing/proxy/index.js';
+import { awsAt, IMAGE } from '../support/account.js';
 
 useProxy();
 

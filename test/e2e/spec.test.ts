@@ -1,8 +1,8 @@
 import { gunzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
 import { specSchema } from '../../contract/schemas/spec.js';
+import { listOf } from '../../testing/proxy/params.js';
 import { describeInstance, IMAGE, launchForeign, tagsOf } from '../support/account.js';
-import { listOf } from '../support/proxy/params.js';
 import { cloudConfig, request } from '../support/requests.js';
 import { startRig } from '../support/rig.js';
 import { sent, tagsSent } from '../support/wire.js';

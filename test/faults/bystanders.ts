@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { toTagList } from '../../activities/aws/tags.js';
-import { secretPrefix } from '../../contract/stores.js';
-import { factTags } from '../../contract/tags.js';
+import { secretPrefix } from '../../model/stored-names.js';
+import { factTags } from '../../model/tags.js';
 import { launchForeign, tagsOf } from '../support/account.js';
 import type { Rig } from '../support/rig.js';
 

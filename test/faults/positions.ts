@@ -1,4 +1,4 @@
-import type { Call } from '../support/proxy/index.js';
+import type { Call } from '../../testing/proxy/index.js';
 
 /** One call of a recorded step, described so that it can be found again in a run that polls more or less often. */
 export interface Position {

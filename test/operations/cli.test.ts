@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { freePort } from '../../cli/stack/ports.js';
+import { freePort } from '../../testing/servers/ports.js';
 import { runCommand, startCommand, startOnTerminal } from '../support/command.js';
 import { machine, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';

@@ -2,7 +2,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { findTools } from '../../cli/stack/tools.js';
+import { findTools } from '../../testing/servers/tools.js';
 import { describeInstance, tagsOf } from '../support/account.js';
 import { runCommand, startProgram } from '../support/command.js';
 import { useRig } from '../support/use-rig.js';

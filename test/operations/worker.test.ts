@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { freePort } from '../../cli/stack/ports.js';
+import { freePort } from '../../testing/servers/ports.js';
 import { request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { FOR_EVER, until, untilProgress } from '../support/waiting.js';

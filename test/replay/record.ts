@@ -2,9 +2,9 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import proto from '@temporalio/proto';
-import { startMoto } from '../../cli/stack/moto.js';
-import { startTemporal } from '../../cli/stack/temporal.js';
-import { findTools } from '../../cli/stack/tools.js';
+import { startMoto } from '../../testing/servers/moto.js';
+import { startTemporal } from '../../testing/servers/temporal.js';
+import { findTools } from '../../testing/servers/tools.js';
 import { startRig } from '../support/rig.js';
 import { HISTORIES } from './histories.js';
 import { playStories } from './stories.js';

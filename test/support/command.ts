@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
-import { isolatedEnvironment } from '../../cli/stack/environment.js';
 import { shellWord } from '../../cli/output/terminal.js';
+import { isolatedEnvironment } from '../../testing/servers/environment.js';
 import { until } from './waiting.js';
 import { CLI } from './worker.js';
 

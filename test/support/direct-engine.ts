@@ -1,12 +1,12 @@
 import { randomInt } from 'node:crypto';
 import { afterAll, beforeAll, beforeEach, inject, vi } from 'vitest';
 import { AwsSessions } from '../../activities/aws/sessions.js';
-import { emulatorAt } from '../../cli/local/aws.js';
-import { buildNetwork } from '../../cli/local/network.js';
-import { isolatedEnvironment, localEnvironment } from '../../cli/stack/environment.js';
+import { emulatorAt } from '../../testing/aws.js';
+import { buildNetwork } from '../../testing/network.js';
+import { startProxy } from '../../testing/proxy/index.js';
+import { isolatedEnvironment, localEnvironment } from '../../testing/servers/environment.js';
 import { readSettings } from '../../worker/settings.js';
 import { awsAt } from './account.js';
-import { startProxy } from './proxy/index.js';
 
 /** Points the AWS SDK of the test's own process at a proxy, with dummy credentials and nothing of the user's. */
 export function sessionsAt(awsEndpoint: string) {

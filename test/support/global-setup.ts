@@ -1,7 +1,7 @@
 import type { TestProject } from 'vitest/node';
-import { startMoto } from '../../cli/stack/moto.js';
-import { startTemporal } from '../../cli/stack/temporal.js';
-import { findTools } from '../../cli/stack/tools.js';
+import { startMoto } from '../../testing/servers/moto.js';
+import { startTemporal } from '../../testing/servers/temporal.js';
+import { findTools } from '../../testing/servers/tools.js';
 import type { Servers } from './rig.js';
 
 declare module 'vitest' {

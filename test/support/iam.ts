@@ -1,6 +1,6 @@
-import type { PolicyDocument } from '../../contract/iam-policy.js';
-import type { Call } from './proxy/index.js';
-import { structuresOf, tagsOf } from './proxy/params.js';
+import type { PolicyDocument } from '../../iam/policy.js';
+import type { Call } from '../../testing/proxy/index.js';
+import { structuresOf, tagsOf } from '../../testing/proxy/params.js';
 
 // A small model of IAM: what each call asks of it, by AWS's service authorization reference, and its answer.
 

@@ -1,5 +1,5 @@
 // Runs before each test file, so that no client which a test makes can pick up the user's own account, server or proxy.
-import { DUMMY_AWS_SETTINGS, isolatedEnvironment } from '../../cli/stack/environment.js';
+import { DUMMY_AWS_SETTINGS, isolatedEnvironment } from '../../testing/servers/environment.js';
 
 const isolated = isolatedEnvironment({
   ...DUMMY_AWS_SETTINGS,

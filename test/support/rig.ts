@@ -1,12 +1,12 @@
 import { randomBytes, randomInt } from 'node:crypto';
 import { Client, Connection } from '@temporalio/client';
-import { emulatorAt } from '../../cli/local/aws.js';
-import { buildNetwork } from '../../cli/local/network.js';
-import { localEnvironment } from '../../cli/stack/environment.js';
 import { Millwright } from '../../client/index.js';
 import { generateKey } from '../../sealing/keys.js';
+import { emulatorAt } from '../../testing/aws.js';
+import { buildNetwork } from '../../testing/network.js';
+import { startProxy } from '../../testing/proxy/index.js';
+import { localEnvironment } from '../../testing/servers/environment.js';
 import { awsAt, holdingsOf, REGION } from './account.js';
-import { startProxy } from './proxy/index.js';
 import { spawnWorker, type Worker } from './worker.js';
 
 export interface Servers {

@@ -1,4 +1,4 @@
-import { tagSpecification, tagsOf } from './proxy/params.js';
+import { tagSpecification, tagsOf } from '../../testing/proxy/params.js';
 
 /** The parameters of each call of this action. */
 export const sent = (calls, action: string) =>

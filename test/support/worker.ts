@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
-import { isolatedEnvironment } from '../../cli/stack/environment.js';
-import { startProcess } from '../../cli/stack/process.js';
+import { isolatedEnvironment } from '../../testing/servers/environment.js';
+import { startProcess } from '../../testing/servers/process.js';
 
 /** The built command, as a user runs it. */
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));

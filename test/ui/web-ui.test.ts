@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { startMoto } from '../../cli/stack/moto.js';
-import { startTemporal } from '../../cli/stack/temporal.js';
-import { findTools } from '../../cli/stack/tools.js';
 import { loadManifests } from '../../client/index.js';
+import { startMoto } from '../../testing/servers/moto.js';
+import { startTemporal } from '../../testing/servers/temporal.js';
+import { findTools } from '../../testing/servers/tools.js';
 import { EXAMPLES } from '../support/command.js';
 import { request } from '../support/requests.js';
 import { type Rig, startRig } from '../support/rig.js';

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { gunzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
-import { splitIntoChunks } from '../../activities/user-data/chunks.js';
+import { splitIntoChunks } from '../../bootstrap/chunks.js';
 
 vi.setConfig({ testTimeout: 30_000 });
 

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { specDigest } from '../../activities/requests/digest.js';
+import { specDigest } from '../../planning/digest.js';
 
 const BASE = { instanceType: 'm5.large', ami: { id: 'ami-1' } };
 const digestWith = (changes) => specDigest('node', { ...BASE, ...changes });

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { featuresOf, IAM_FEATURES, iamPolicies } from '../../contract/iam-policy.js';
-import { chunkNames, objectKey, secretPrefix } from '../../contract/stores.js';
+import { featuresOf, IAM_FEATURES, iamPolicies } from '../../iam/policy.js';
+import { chunkNames, objectKey, secretPrefix } from '../../model/stored-names.js';
 import { CLUSTER, requestWith } from '../fixtures/validation.js';
 import { actionFor, allows } from '../support/iam.js';
 
@@ -84,7 +84,7 @@ test("a cluster's policies reach its own resources, and not another cluster's", 
 
 test("the instances' policy has just the calls of the fetcher", () => {
   const { instance } = iamPolicies({ features: ['secrets-manager', 'ssm-parameter-store'] });
-  const calls = [...read('user-data/fetcher.py').matchAll(/lambda name: \("(\w+)"/g)].map(([, call]) => call);
+  const calls = [...read('../bootstrap/fetcher.py').matchAll(/lambda name: \("(\w+)"/g)].map(([, call]) => call);
   expect([...actionsIn(instance)].map((action) => action.split(':')[1]).sort()).toEqual(calls.sort());
 });
 

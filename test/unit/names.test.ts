@@ -2,9 +2,10 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { literal, portableTags, tagFilter } from '../../activities/aws/tags.js';
 import { policyStatements } from '../../activities/bucket/policy.js';
-import { chunkNames, objectKey, parseChunkName, parseObjectKey, secretPrefix } from '../../contract/stores.js';
-import { descriptiveTags, ENGINE_TAGS_ON_INSTANCE, factTags, readFacts } from '../../contract/tags.js';
-import { splitFilters } from '../support/proxy/ec2/filters.js';
+import { descriptiveTags, ENGINE_TAGS_ON_INSTANCE } from '../../contract/tags.js';
+import { chunkNames, objectKey, parseChunkName, parseObjectKey, secretPrefix } from '../../model/stored-names.js';
+import { factTags, readFacts } from '../../model/tags.js';
+import { splitFilters } from '../../testing/proxy/ec2/filters.js';
 import { pathsOf, problemsWith } from '../fixtures/validation.js';
 
 const name = fc.stringMatching(/^[a-z0-9]([a-z0-9.-]{0,40}[a-z0-9])?$/);

@@ -1,7 +1,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
-import { checkPayload, type Payload } from '../../activities/user-data/payload.js';
+import { checkPayload, type Payload } from '../../bootstrap/payload.js';
 import { RequestError } from '../../contract/failures.js';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { MAX_REQUEST_BYTES } from '../../contract/limits.js';
-import { abridge } from '../../contract/reports.js';
+import { abridge } from '../../model/reports.js';
 
 const reason = `ssm:DeleteParameters: AccessDeniedException (${'x'.repeat(400)})`;
 const entriesOf = (machine) => [

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { startProcess } from '../../cli/stack/process.js';
+import { startProcess } from '../../testing/servers/process.js';
 
 const STUCK_WORKER = `
   import { createLogger } from './worker/logging.js';

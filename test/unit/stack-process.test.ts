@@ -1,8 +1,8 @@
 import { createServer } from 'node:net';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { isolatedEnvironment, localEnvironment } from '../../cli/stack/environment.js';
-import { freePort, LOOPBACK } from '../../cli/stack/ports.js';
-import { startProcess } from '../../cli/stack/process.js';
+import { isolatedEnvironment, localEnvironment } from '../../testing/servers/environment.js';
+import { freePort, LOOPBACK } from '../../testing/servers/ports.js';
+import { startProcess } from '../../testing/servers/process.js';
 
 const IDLE = 'setInterval(() => {}, 1000)';
 
@@ -30,7 +30,7 @@ describe('a started process', { timeout: 30_000 }, () => {
       const port = await freePort();
       const server = `require('net').createServer().listen(${port}, '${LOOPBACK}', () => console.log('up'))`;
       const parent = node(`
-        import { startProcess } from '${new URL('../../cli/stack/process.ts', import.meta.url)}';
+        import { startProcess } from '${new URL('../../testing/servers/process.ts', import.meta.url)}';
         const child = startProcess(process.execPath, ['-e', ${JSON.stringify(server)}]);
         await child.waitUntil(() => child.output().includes('up'));
         process.stdout.write('listening', () => ${ending});`);

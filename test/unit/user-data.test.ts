@@ -6,10 +6,10 @@ import { SSMClient } from '@aws-sdk/client-ssm';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
 import { CHUNK_STORES } from '../../activities/stores/index.js';
-import { type FetcherOptions, fetcherUserData, includeOnceUserData } from '../../activities/user-data/cloud-init.js';
-import { ignitionPointer } from '../../activities/user-data/ignition.js';
-import { checkUserDataSize, inlineUserData } from '../../activities/user-data/inline.js';
-import { checkPayload } from '../../activities/user-data/payload.js';
+import { type FetcherOptions, fetcherUserData, includeOnceUserData } from '../../bootstrap/cloud-init.js';
+import { ignitionPointer } from '../../bootstrap/ignition.js';
+import { checkUserDataSize, inlineUserData } from '../../bootstrap/inline.js';
+import { checkPayload } from '../../bootstrap/payload.js';
 import { MAX_USER_DATA_BYTES } from '../../contract/limits.js';
 
 vi.setConfig({ testTimeout: 30_000 });
@@ -66,7 +66,7 @@ describe('an Ignition pointer', () => {
 });
 
 describe('the fetcher', () => {
-  const source = readFileSync(new URL('../../activities/user-data/fetcher.py', import.meta.url), 'utf8');
+  const source = readFileSync(new URL('../../bootstrap/fetcher.py', import.meta.url), 'utf8');
   const options: FetcherOptions = {
     store: 'secrets-manager',
     prefix: `aws.cluster.x-k8s.io/millwright/${'c'.repeat(253)}/${'m'.repeat(253)}/0123456789abcdef`,

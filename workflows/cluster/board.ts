@@ -1,7 +1,7 @@
 import { setCurrentDetails, setHandler } from '@temporalio/workflow';
-import type { Order } from '../../activities/requests/accept.js';
 import type { MachineProgress } from '../../contract/schemas/results.js';
 import { escapeMarkdown } from '../../contract/workflows.js';
+import type { AcceptedRequest } from '../../model/requests.js';
 import { publicFailure } from '../support/failures.js';
 import { memberProgressSignal, progressQuery, waitingSignal } from '../support/messages.js';
 import { SearchIndex } from '../support/search-attributes.js';
@@ -23,7 +23,7 @@ export class ProgressBoard {
     });
   }
 
-  identify({ cluster, searchable }: Pick<Order, 'cluster' | 'searchable'>): void {
+  identify({ cluster, searchable }: Pick<AcceptedRequest, 'cluster' | 'searchable'>): void {
     new SearchIndex(searchable).show({ cluster: cluster.name });
   }
 

@@ -1,9 +1,9 @@
 import { isCancellation, startChild, uuid4, type Workflow } from '@temporalio/workflow';
-import type { Refusal } from '../../contract/internal.js';
 import { inGroupsOf } from '../../contract/lists.js';
-import { condenseChunks } from '../../contract/reports.js';
 import type { MachineProgress } from '../../contract/schemas/results.js';
 import type { Phase } from '../../contract/workflows.js';
+import type { Refusal } from '../../model/messages.js';
+import { condenseChunks } from '../../model/reports.js';
 import { publicFailure, refusalIn } from '../support/failures.js';
 import { summary } from '../support/summary.js';
 import type { ProgressBoard } from './board.js';
@@ -70,15 +70,15 @@ export interface RunningGroups<T> {
 /** Returns once every group has started. */
 export async function startGroups<M extends Member, Common, T>(
   board: ProgressBoard,
-  workflow: (order: GroupOrder<M> & Common) => Promise<MemberResult<T>[]>,
+  workflow: (request: GroupOrder<M> & Common) => Promise<MemberResult<T>[]>,
   { members, common, verb, success }: { members: M[]; common: Common; verb: string; success: Phase },
 ): Promise<RunningGroups<T>> {
   board.set(members.map(({ name }) => ({ name, phase: 'queued' })));
   const parts = inGroupsOf(GROUP_SIZE, members);
   const groups = parts.map((part) => {
     const workflowId = `millwright/group/${uuid4()}`;
-    const order = { ...common, members: part, groups: parts.length };
-    const started = startOwnChild(workflow, order, {
+    const request = { ...common, members: part, groups: parts.length };
+    const started = startOwnChild(workflow, request, {
       workflowId,
       words: `${verb} ${part.length} of ${members.length} machines`,
     });

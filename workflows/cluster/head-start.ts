@@ -1,7 +1,7 @@
 import { CancellationScope } from '@temporalio/workflow';
 import type { ClusterMachine } from '../../activities/cluster/inventory.js';
-import type { Order } from '../../activities/requests/accept.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
+import type { AcceptedRequest } from '../../model/requests.js';
 import { beginTerminations } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
 import type { ProgressBoard } from './board.js';
@@ -13,7 +13,7 @@ import { deleteMembers, entriesOf } from './removals.js';
  */
 export async function deleteWithHeadStart(
   board: ProgressBoard,
-  order: Order,
+  request: AcceptedRequest,
   machines: ClusterMachine[],
 ): Promise<CleanupEntry[]> {
   const ahead = machines.filter(({ terminable }) => terminable);
@@ -24,10 +24,10 @@ export async function deleteWithHeadStart(
   const results = await Promise.all([
     // A cancel must not leave a terminated instance with half a delete.
     CancellationScope.nonCancellable(async () => {
-      if (ids.length > 0) await beginTerminations({ cluster: order.cluster }, ids);
-      return deleteMembers(board, order, ahead);
+      if (ids.length > 0) await beginTerminations({ cluster: request.cluster }, ids);
+      return deleteMembers(board, request, ahead);
     }),
-    deleteMembers(board, order, others),
+    deleteMembers(board, request, others),
   ]);
   return results
     .flat()

@@ -1,9 +1,9 @@
-import type { Removable } from '../../activities/cleanup/remove.js';
-import type { Order } from '../../activities/requests/accept.js';
 import { inGroupsOf } from '../../contract/lists.js';
-import { abridge, describeLeftBehind, latestOutcomes, leftBehind } from '../../contract/reports.js';
-import { isBestEffort, resourceIds } from '../../contract/resources.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
+import type { Removable } from '../../model/cleanup.js';
+import { abridge, describeLeftBehind, latestOutcomes, leftBehind } from '../../model/reports.js';
+import type { AcceptedRequest } from '../../model/requests.js';
+import { isBestEffort, resourceIds } from '../../model/resources.js';
 import { type MachineToRemove, phasesOf } from '../delete-machine.js';
 import { deleteGroup } from '../machine-group.js';
 import { removeBucket, removeInBulk } from '../support/activities.js';
@@ -15,7 +15,7 @@ const RESOURCES_IN_ONE_ACTIVITY = 200;
 
 export async function deleteMembers(
   board: ProgressBoard,
-  { cluster, removal, searchable }: Order,
+  { cluster, removal, searchable }: AcceptedRequest,
   members: MachineToRemove[],
 ): Promise<MemberResult<CleanupReport>[]> {
   const common = { cluster, removal, searchable };
@@ -35,7 +35,7 @@ export function entriesOf({ name, value, refusal }: MemberResult<CleanupReport>)
 
 /** One list of entries for each resource. */
 export async function removeFound(
-  { cluster, removal }: Order,
+  { cluster, removal }: AcceptedRequest,
   found: { machine?: string; resource: Removable }[],
 ): Promise<CleanupEntry[][]> {
   const parts = inGroupsOf(
@@ -52,21 +52,21 @@ export class ClusterCleanup {
   readonly warnings: string[] = [];
   private readonly sparedBuckets: string[] = [];
 
-  constructor(private readonly order: Order) {}
+  constructor(private readonly request: AcceptedRequest) {}
 
   /** A search lags, and may still show what was removed a moment ago. That is not tried again. */
   async remove(found: { machine?: string; resource: Removable }[]): Promise<void> {
     const gone = new Set(this.entries.filter(({ outcome }) => outcome !== 'left-behind').map(({ id }) => id));
     const remaining = found.filter(({ resource }) => !resourceIds(resource).every((id) => gone.has(id)));
-    this.entries.push(...(await removeFound(this.order, remaining)).flat());
+    this.entries.push(...(await removeFound(this.request, remaining)).flat());
   }
 
   async removeBuckets(buckets: string[]): Promise<void> {
     for (const bucket of buckets) {
       const { entries, warnings, isSpared } = await removeBucket(
-        { cluster: this.order.cluster },
+        { cluster: this.request.cluster },
         bucket,
-        this.order.removal.cleanupMs,
+        this.request.removal.cleanupMs,
       );
       this.entries.push(...entries);
       this.warnings.push(...warnings);
@@ -77,7 +77,7 @@ export class ClusterCleanup {
   reportOrFail(): CleanupReport {
     const resources = abridge(latestOutcomes(this.entries));
     const left = leftBehind(resources).filter(({ kind, id }) => kind !== 'bucket' || !this.sparedBuckets.includes(id));
-    const stuck = left.filter(({ kind }) => !isBestEffort(this.order.cluster, kind));
+    const stuck = left.filter(({ kind }) => !isBestEffort(this.request.cluster, kind));
     const excused = left.filter((entry) => !stuck.includes(entry));
     const warnings = [...this.warnings, ...(excused.length > 0 ? [`left behind ${describeLeftBehind(excused)}`] : [])];
     if (stuck.length > 0) throw cleanupIncomplete(stuck, { resources, warnings }, awsCodeIn(stuck[0]?.reason));

@@ -1,6 +1,6 @@
 import { CancellationScope, isCancellation, setHandler } from '@temporalio/workflow';
-import type { AbortOrder } from '../../contract/internal.js';
-import { failure } from '../../contract/typed-failure.js';
+import { failure } from '../../model/failure.js';
+import type { Abort } from '../../model/messages.js';
 import { abortSignal } from '../support/messages.js';
 
 export function aborted(name: string): Error {
@@ -10,12 +10,12 @@ export function aborted(name: string): Error {
 
 /** Lets a delete stop a create, which feels it as a cancellation and reports it as `Aborted`. */
 export class Abortable {
-  order?: AbortOrder;
+  request?: Abort;
   private readonly scope = new CancellationScope();
 
   constructor(private readonly name: string) {
-    setHandler(abortSignal, (order) => {
-      this.order ??= order;
+    setHandler(abortSignal, (request) => {
+      this.request ??= request;
       this.scope.cancel();
     });
   }
@@ -29,6 +29,6 @@ export class Abortable {
   }
 
   explain(error: unknown): unknown {
-    return this.order && isCancellation(error) ? aborted(this.name) : error;
+    return this.request && isCancellation(error) ? aborted(this.name) : error;
   }
 }

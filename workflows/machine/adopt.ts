@@ -1,13 +1,13 @@
-import type { Incarnation } from '../../contract/ledger.js';
-import type { AdoptionTags } from '../../contract/resources.js';
+import type { Incarnation } from '../../model/ledger.js';
+import type { AdoptionTags } from '../../model/resources.js';
 import { inspectForAdoption, reserveInstance, tagInstance } from '../support/activities.js';
 import { beginIncarnation, type Job } from './launch.js';
 import { forget } from './lock.js';
 
 /** Takes over a running instance, by adding the tags that it lacks. */
 export async function adoptInstance(job: Job, instanceId: string): Promise<Incarnation> {
-  const { lock, order } = job;
-  const { tags, launchedAt } = await inspectForAdoption(order);
+  const { lock, request } = job;
+  const { tags, launchedAt } = await inspectForAdoption(request);
   const machine = beginIncarnation(job);
 
   // With no keys yet, a rollback touches nothing: the instance may turn out to be another machine's.

@@ -1,17 +1,17 @@
-import type { Incarnation } from '../../contract/ledger.js';
 import { uniqueBy } from '../../contract/lists.js';
-import { ofKind, registrationsFor, resourceIds } from '../../contract/resources.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { failure } from '../../contract/typed-failure.js';
+import { failure } from '../../model/failure.js';
+import type { Incarnation } from '../../model/ledger.js';
+import { ofKind, registrationsFor, resourceIds } from '../../model/resources.js';
 import { associateAddress, registerWithBalancer, waitUntilRunning } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
 import type { Job } from './launch.js';
 
 /** Waits until the instance runs, then attaches its address and balancers. Every step can be run again. */
-export async function bringUp({ lock, order, status }: Job, machine: Incarnation): Promise<Machine> {
+export async function bringUp({ lock, request, status }: Job, machine: Incarnation): Promise<Machine> {
   const [instance] = ofKind(machine.resources, 'instance');
-  if (!instance) throw failure('Conflict', `Machine ${order.name} has lost its instance. Delete it first.`);
-  const readiness = { deadline: Date.now() + order.readyMs, isEstablished: machine.stage === 'established' };
+  if (!instance) throw failure('Conflict', `Machine ${request.name} has lost its instance. Delete it first.`);
+  const readiness = { deadline: Date.now() + request.readyMs, isEstablished: machine.stage === 'established' };
 
   status.enter('starting', `waiting for instance ${instance.id} to run`, instance.id);
   let running = await waitUntilRunning(lock.ref, instance, readiness);
@@ -23,7 +23,7 @@ export async function bringUp({ lock, order, status }: Job, machine: Incarnation
     running = await waitUntilRunning(lock.ref, instance, { ...readiness, publicIp });
   }
 
-  const registrations = registrationsFor(order.cluster, order.role, instance.id);
+  const registrations = registrationsFor(request.cluster, request.role, instance.id);
   if (registrations.length > 0) {
     status.enter('attaching', 'registering with the load balancers');
     machine.resources = uniqueBy([...machine.resources, ...registrations], (resource) =>

@@ -1,12 +1,12 @@
 import { sleep } from '@temporalio/workflow';
-import type { Attempt, Candidate, LaunchPlan } from '../../activities/ec2/plan.js';
-import type { MachineOrder } from '../../activities/requests/accept.js';
 import { formatDuration } from '../../contract/duration.js';
-import type { Refusal, Sent } from '../../contract/internal.js';
-import type { Incarnation } from '../../contract/ledger.js';
-import { type Allocation, DATA_KINDS, type FrozenLaunch, ofKind, storedData } from '../../contract/resources.js';
-import { clientToken } from '../../contract/tags.js';
-import { failure, failureOf } from '../../contract/typed-failure.js';
+import { failure, failureOf } from '../../model/failure.js';
+import type { Attempt, Candidate, PreparedLaunch } from '../../model/launch.js';
+import type { Incarnation } from '../../model/ledger.js';
+import type { Refusal, Sent } from '../../model/messages.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import { type Allocation, DATA_KINDS, type FrozenLaunch, ofKind, storedData } from '../../model/resources.js';
+import { clientToken } from '../../model/tags.js';
 import {
   allocateAddress,
   allocateHost,
@@ -23,39 +23,39 @@ import { launchedInstance, remains, tearDown } from './teardown.js';
 /** What the steps of one create share. */
 export interface Job {
   lock: MachineLock;
-  order: MachineOrder;
+  request: AcceptedCreate;
   status: MachineStatus;
 }
 
-export function beginIncarnation({ lock, order }: Job, warnings: string[] = []): Incarnation {
-  const { incarnation: id, role, digest, cluster, ttlMs } = order;
-  const allWarnings = [...order.warnings, ...warnings];
+export function beginIncarnation({ lock, request }: Job, warnings: string[] = []): Incarnation {
+  const { incarnation: id, role, digest, cluster, ttlMs } = request;
+  const allWarnings = [...request.warnings, ...warnings];
   lock.ledger.machine = { id, role, digest, cluster, ttlMs, stage: 'making', resources: [], warnings: allWarnings };
   return lock.ledger.machine;
 }
 
 /** Stores the bootstrap data and launches an instance. The instance is not yet running. */
 export async function launchMachine(job: Job): Promise<Incarnation> {
-  const { lock, order, status } = job;
-  const plan = await planLaunch(order);
+  const { lock, request, status } = job;
+  const plan = await planLaunch(request);
   const machine = beginIncarnation(job, plan.warnings);
 
   if (plan.data) {
     status.enter('uploading');
-    const data = storedData(plan.data, order.role, {
-      cluster: order.cluster.name,
-      machine: order.name,
+    const data = storedData(plan.data, request.role, {
+      cluster: request.cluster.name,
+      machine: request.name,
       incarnation: machine.id,
     });
     // Should this workflow vanish before the launch, the data still expires.
-    machine.dataExpiresAt = Date.now() + order.capacityMs + order.ttlMs;
-    await lock.make(machine, data, () => uploadBootstrapData(order, data, plan.dataDigest));
+    machine.dataExpiresAt = Date.now() + request.capacityMs + request.ttlMs;
+    await lock.make(machine, data, () => uploadBootstrapData(request, data, plan.dataDigest));
   }
 
   status.enter('launching');
-  if (order.spec.elasticIpPool) {
+  if (request.spec.elasticIpPool) {
     const address: Allocation = { kind: 'address', token: clientToken(machine.id, 'address'), unsettled: true };
-    recordAllocation(address, await lock.make(machine, address, () => allocateAddress(order, address.token)));
+    recordAllocation(address, await lock.make(machine, address, () => allocateAddress(request, address.token)));
   }
   await findCapacity(job, machine, plan);
   await lock.save();
@@ -76,10 +76,10 @@ export function recordLaunch(machine: Incarnation, launch: FrozenLaunch, instanc
 const ATTEMPTS_IN_A_LONG_WAIT = 100;
 
 /** Tries each candidate in turn, and goes round again until one has capacity or `timeouts.capacity` is over. */
-async function findCapacity(job: Job, machine: Incarnation, plan: LaunchPlan): Promise<void> {
-  const { order, status } = job;
+async function findCapacity(job: Job, machine: Incarnation, plan: PreparedLaunch): Promise<void> {
+  const { request, status } = job;
   const { candidates } = plan;
-  const longestPauseMs = Math.max(30_000, (order.capacityMs * candidates.length) / ATTEMPTS_IN_A_LONG_WAIT);
+  const longestPauseMs = Math.max(30_000, (request.capacityMs * candidates.length) / ATTEMPTS_IN_A_LONG_WAIT);
   let deadline: number | undefined;
   let attempts = 0;
 
@@ -98,7 +98,7 @@ async function findCapacity(job: Job, machine: Incarnation, plan: LaunchPlan): P
       refusal = sent.refusal;
       if (refusal.type !== 'NoCapacity') throw failureOf(refusal);
       // Time spent queueing for a turn to launch is not time spent waiting for capacity.
-      deadline = deadline === undefined ? Date.now() + order.capacityMs : deadline + queuedMs(startedAt);
+      deadline = deadline === undefined ? Date.now() + request.capacityMs : deadline + queuedMs(startedAt);
       const next = candidates[index + 1];
       if (next) status.explain(`no capacity for ${describe(candidate)}, trying ${describe(next, candidate)}`);
     }
@@ -106,7 +106,7 @@ async function findCapacity(job: Job, machine: Incarnation, plan: LaunchPlan): P
     const tried = candidates.map((candidate) => describe(candidate)).join(', ');
     const timeLeft = (deadline ?? 0) - Date.now();
     if (timeLeft <= 0) {
-      const waited = `No capacity for ${tried} within timeouts.capacity (${formatDuration(order.capacityMs)})`;
+      const waited = `No capacity for ${tried} within timeouts.capacity (${formatDuration(request.capacityMs)})`;
       throw failure('NoCapacity', `${waited}. ${refusal?.message ?? ''}`, refusal?.details);
     }
     status.explain(`no capacity for ${tried} (${refusal?.details.awsCode ?? ''}), waiting to try again`);
@@ -128,12 +128,17 @@ function describe({ instanceType, availabilityZone, marketType }: Candidate, bef
 }
 
 /** A dedicated host fits one instance type in one zone, so it is allocated for an attempt and released if that fails. */
-async function tryCandidate(job: Job, machine: Incarnation, plan: LaunchPlan, attempt: Attempt): Promise<Sent<string>> {
-  const { lock, order, status } = job;
-  if (!order.spec.dynamicHostAllocation) return tryLaunch(job, machine, plan, attempt);
+async function tryCandidate(
+  job: Job,
+  machine: Incarnation,
+  plan: PreparedLaunch,
+  attempt: Attempt,
+): Promise<Sent<string>> {
+  const { lock, request, status } = job;
+  if (!request.spec.dynamicHostAllocation) return tryLaunch(job, machine, plan, attempt);
 
   const host: Allocation = { kind: 'host', token: attempt.token, unsettled: true };
-  const allocated = await lock.tryToMake(machine, host, () => allocateHost(order, attempt));
+  const allocated = await lock.tryToMake(machine, host, () => allocateHost(request, attempt));
   if (allocated.outcome !== 'made') return allocated;
   recordAllocation(host, allocated.value);
   const sent = await tryLaunch(job, machine, plan, { ...attempt, allocatedHostId: allocated.value });
@@ -152,12 +157,12 @@ async function tryCandidate(job: Job, machine: Incarnation, plan: LaunchPlan, at
 }
 
 async function tryLaunch(
-  { lock, order }: Job,
+  { lock, request }: Job,
   machine: Incarnation,
-  plan: LaunchPlan,
+  plan: PreparedLaunch,
   attempt: Attempt,
 ): Promise<Sent<string>> {
-  const launch = await freezeLaunch(order, plan.dataDigest, attempt);
+  const launch = await freezeLaunch(request, plan.dataDigest, attempt);
   const sent = await lock.tryToMake(machine, launch, () => launchInstance(lock.ref, launch));
   if (sent.outcome === 'made') recordLaunch(machine, launch, sent.value);
   return sent;

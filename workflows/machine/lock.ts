@@ -1,9 +1,9 @@
 import { CancellationScope } from '@temporalio/workflow';
 import type { Lease } from '../../activities/records/lock.js';
-import type { AbortOrder, Sent } from '../../contract/internal.js';
-import type { Claimant, Incarnation, Ledger, MachineRef } from '../../contract/ledger.js';
-import type { Resource } from '../../contract/resources.js';
-import { failureOf } from '../../contract/typed-failure.js';
+import { failureOf } from '../../model/failure.js';
+import type { Claimant, Incarnation, Ledger, MachineRef } from '../../model/ledger.js';
+import type { Abort, Sent } from '../../model/messages.js';
+import type { Resource } from '../../model/resources.js';
 import { claimMachine, releaseMachine, saveRecord } from '../support/activities.js';
 import { isCancelled, throwIfCancelled } from '../support/failures.js';
 
@@ -22,7 +22,7 @@ export class MachineLock {
 
   static async hold<T>(
     { cluster, name }: MachineRef,
-    claim: { intent: Claimant['intent']; abort?: AbortOrder },
+    claim: { intent: Claimant['intent']; abort?: Abort },
     work: (lock: MachineLock) => Promise<T>,
   ): Promise<T> {
     const ref = { cluster, name };

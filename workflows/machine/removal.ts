@@ -1,15 +1,15 @@
-import type { RemovalOptions } from '../../activities/requests/accept.js';
-import type { Incarnation, Leftover, MachineRef } from '../../contract/ledger.js';
 import { DEFAULT_CLEANUP_MS } from '../../contract/limits.js';
-import { describeLeftBehind, leftBehind } from '../../contract/reports.js';
-import { isBestEffort, ofKind, type Resource } from '../../contract/resources.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
+import type { Incarnation, Leftover, MachineRef } from '../../model/ledger.js';
+import { describeLeftBehind, leftBehind } from '../../model/reports.js';
+import type { CleanupOptions } from '../../model/requests.js';
+import { isBestEffort, ofKind, type Resource } from '../../model/resources.js';
 import { cleanupIncomplete } from '../support/failures.js';
 import type { MachineLock } from './lock.js';
 import type { MachineStatus } from './status.js';
 import { remains, type Removed, tearDown } from './teardown.js';
 
-export const DEFAULT_REMOVAL: RemovalOptions = { force: false, drainMs: 0, cleanupMs: DEFAULT_CLEANUP_MS };
+export const DEFAULT_REMOVAL: CleanupOptions = { force: false, drainMs: 0, cleanupMs: DEFAULT_CLEANUP_MS };
 
 const FORGIVEN_TO_REMEMBER = 20;
 
@@ -30,7 +30,7 @@ export interface RemovalScope {
 export async function removeRecorded(
   lock: MachineLock,
   scope: RemovalScope,
-  options: RemovalOptions,
+  options: CleanupOptions,
   status: MachineStatus,
 ): Promise<Cleanup> {
   const { ledger, ref } = lock;

@@ -1,8 +1,8 @@
-import type { MachineOrder } from '../../activities/requests/accept.js';
-import type { Incarnation } from '../../contract/ledger.js';
-import { describeLeftBehind } from '../../contract/reports.js';
-import { ofKind } from '../../contract/resources.js';
-import { failure } from '../../contract/typed-failure.js';
+import { failure } from '../../model/failure.js';
+import type { Incarnation } from '../../model/ledger.js';
+import { describeLeftBehind } from '../../model/reports.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import { ofKind } from '../../model/resources.js';
 import { findMachineByTags, launchInstance } from '../support/activities.js';
 import { recordLaunch } from './launch.js';
 import { forget, type MachineLock } from './lock.js';
@@ -12,18 +12,18 @@ import type { MachineStatus } from './status.js';
 /** The machine that already has this name, if any, once whatever an earlier workflow left half done is settled. */
 export async function findExisting(
   lock: MachineLock,
-  order: MachineOrder,
+  request: AcceptedCreate,
   status: MachineStatus,
 ): Promise<Incarnation | undefined> {
   const { ledger } = lock;
   if (ledger.machine?.stage === 'making') await settleInheritedLaunch(lock, ledger.machine);
   if (ledger.machine && !canBeResumed(ledger.machine)) await clearAway(lock, ledger.machine, status);
   const machine = await recall(lock);
-  if (machine && machine.digest !== order.digest) {
-    const differs = machine.role === order.role ? 'another spec' : `the role ${machine.role}`;
+  if (machine && machine.digest !== request.digest) {
+    const differs = machine.role === request.role ? 'another spec' : `the role ${machine.role}`;
     throw failure(
       'Conflict',
-      `Machine ${order.name} already exists with ${differs}. Delete it first, or use another name.`,
+      `Machine ${request.name} already exists with ${differs}. Delete it first, or use another name.`,
     );
   }
   return machine;

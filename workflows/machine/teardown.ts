@@ -1,10 +1,10 @@
 import { ApplicationFailure, CancellationScope, sleep } from '@temporalio/workflow';
-import type { Removable, Removal, RemovalTerms } from '../../activities/cleanup/remove.js';
-import type { RemovalOptions } from '../../activities/requests/accept.js';
 import { formatDuration } from '../../contract/duration.js';
-import { NOT_FOUND } from '../../contract/internal.js';
-import type { MachineRef } from '../../contract/ledger.js';
-import { leftBehind } from '../../contract/reports.js';
+import type { CleanupOutcome, CleanupTerms, Removable } from '../../model/cleanup.js';
+import type { MachineRef } from '../../model/ledger.js';
+import { NOT_FOUND } from '../../model/messages.js';
+import { leftBehind } from '../../model/reports.js';
+import type { CleanupOptions } from '../../model/requests.js';
 import {
   DATA_KINDS,
   entriesFor,
@@ -12,17 +12,17 @@ import {
   type InstanceResource,
   ofKind,
   type Resource,
-} from '../../contract/resources.js';
-import { incarnationOf } from '../../contract/tags.js';
+} from '../../model/resources.js';
+import { incarnationOf } from '../../model/tags.js';
 import { deleteBootstrapData, removeResource, settleLaunch, terminateInstance } from '../support/activities.js';
 import { causeOf } from '../support/failures.js';
 import type { MachineStatus } from './status.js';
 
-export interface Removed<R extends Resource = Resource> extends Removal {
+export interface Removed<R extends Resource = Resource> extends CleanupOutcome {
   resource: R;
 }
 
-export function remains({ entries }: Removal): boolean {
+export function remains({ entries }: CleanupOutcome): boolean {
   return leftBehind(entries).length > 0;
 }
 
@@ -30,7 +30,7 @@ export function remains({ entries }: Removal): boolean {
 export function tearDown(
   machine: MachineRef,
   resources: Resource[],
-  options: RemovalOptions,
+  options: CleanupOptions,
   status: MachineStatus,
 ): Promise<Removed[]> {
   return CancellationScope.nonCancellable(async () => {
@@ -45,7 +45,7 @@ export function tearDown(
 async function removeCompute(
   machine: MachineRef,
   resources: Resource[],
-  options: RemovalOptions,
+  options: CleanupOptions,
   status: MachineStatus,
 ): Promise<Removed[]> {
   const registrations = await removeAll(machine, ofKind(resources, 'target', 'classic-target'), {
@@ -95,7 +95,7 @@ export function launchedInstance({ token }: FrozenLaunch, id: string): InstanceR
 async function removeWhatItLaunched(
   machine: MachineRef,
   launch: FrozenLaunch,
-  terms: RemovalTerms,
+  terms: CleanupTerms,
 ): Promise<Removed[]> {
   const { instanceId, doubt, doubtSince } = await settleLaunch(machine, launch, terms.cleanupMs);
   launch.doubtSince = doubtSince;
@@ -106,12 +106,12 @@ async function removeWhatItLaunched(
 function removeAll<R extends Removable>(
   machine: MachineRef,
   resources: R[],
-  terms: RemovalTerms,
+  terms: CleanupTerms,
 ): Promise<Removed<R>[]> {
   return Promise.all(resources.map((resource) => remove(machine, resource, terms)));
 }
 
-async function remove<R extends Removable>(machine: MachineRef, resource: R, terms: RemovalTerms): Promise<Removed<R>> {
+async function remove<R extends Removable>(machine: MachineRef, resource: R, terms: CleanupTerms): Promise<Removed<R>> {
   const isData = ofKind([resource], ...DATA_KINDS).length > 0;
   const activity = resource.kind === 'instance' ? terminateInstance : isData ? deleteBootstrapData : removeResource;
   try {

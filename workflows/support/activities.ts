@@ -1,8 +1,8 @@
 import { type ActivityOptions, proxyActivities, proxyLocalActivities, type RetryPolicy } from '@temporalio/workflow';
 import type { Activities } from '../../activities/index.js';
 import { FAILURE_TYPES } from '../../contract/failures.js';
-import { NOT_FOUND } from '../../contract/internal.js';
-import { type Resource, resourceIds } from '../../contract/resources.js';
+import { NOT_FOUND } from '../../model/messages.js';
+import { type Resource, resourceIds } from '../../model/resources.js';
 import { summary } from './summary.js';
 
 /** Whatever may pass is retried for as long as it takes. Activities keep the request's own timeouts themselves. */
@@ -80,7 +80,7 @@ export const allocateHost = activity('allocateHost', writes, 'Allocate a dedicat
 export const freezeLaunch = activity(
   'freezeLaunch',
   reads,
-  (_order, _digest, { candidate }) => `Prepare to launch ${candidate.instanceType} in ${candidate.availabilityZone}`,
+  (_request, _digest, { candidate }) => `Prepare to launch ${candidate.instanceType} in ${candidate.availabilityZone}`,
 );
 export const launchInstance = activity('launchInstance', writes, ({ name }) => `Launch the instance of ${name}`);
 export const waitUntilRunning = activity('waitUntilRunning', reads, (_, { id }) => `Wait until ${id} is running`);

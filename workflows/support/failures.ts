@@ -8,10 +8,10 @@ import {
   TemporalFailure,
 } from '@temporalio/workflow';
 import { isFailureType } from '../../contract/failures.js';
-import type { Refusal } from '../../contract/internal.js';
-import { describeLeftBehind } from '../../contract/reports.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
-import { failure, failureOf } from '../../contract/typed-failure.js';
+import { failure, failureOf } from '../../model/failure.js';
+import type { Refusal } from '../../model/messages.js';
+import { describeLeftBehind } from '../../model/reports.js';
 
 /** What an activity or child failed with, less Temporal's wrapping. */
 export function causeOf(error: unknown): unknown {

@@ -5,13 +5,13 @@ import {
   getExternalWorkflowHandle,
   workflowInfo,
 } from '@temporalio/workflow';
-import { ABORT_SIGNAL, type AbortOrder, WAITING_SIGNAL } from '../../contract/internal.js';
 import type { MachineProgress, Progress } from '../../contract/schemas/results.js';
 import { PROGRESS_QUERY } from '../../contract/workflows.js';
+import { type Abort, ABORT_SIGNAL, WAITING_SIGNAL } from '../../model/messages.js';
 
 export const progressQuery = defineQuery<Progress>(PROGRESS_QUERY);
 export const waitingSignal = defineSignal<[string]>(WAITING_SIGNAL);
-export const abortSignal = defineSignal<[AbortOrder]>(ABORT_SIGNAL);
+export const abortSignal = defineSignal<[Abort]>(ABORT_SIGNAL);
 export const memberProgressSignal = defineSignal<[MachineProgress[]]>('memberProgress');
 
 /** Does not wait, and does not mind if the workflow has closed. */
@@ -25,6 +25,6 @@ export function reportToParent(progress: MachineProgress[]): void {
   if (parent) tell(parent.workflowId, memberProgressSignal, progress);
 }
 
-export function passOnAbort(workflowId: string, order: AbortOrder | undefined): void {
-  if (order) tell(workflowId, abortSignal, order);
+export function passOnAbort(workflowId: string, request: Abort | undefined): void {
+  if (request) tell(workflowId, abortSignal, request);
 }

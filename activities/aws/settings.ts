@@ -1,0 +1,13 @@
+import type { RateLimits } from './rate-limits.js';
+
+export interface EngineSettings {
+  /** How long an EC2 read may lag a write. */
+  lagWindowMs: number;
+  /** How long a new instance profile or role may take to become usable. */
+  iamWaitMs: number;
+  /** The pause between two looks at an instance that is changing state. */
+  pollIntervalMs: number;
+  /** How long an AWS call may stay silent. */
+  awsTimeoutMs: number;
+  rateLimits: RateLimits;
+}

@@ -1,0 +1,51 @@
+import { candidateSpecs, marketOf } from '../../contract/candidates.js';
+import { RequestError } from '../../contract/failures.js';
+import type { MachineSpec } from '../../contract/schemas/spec.js';
+import type { Candidate, PreparedLaunch } from '../../model/launch.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import { Aws } from '../aws/sessions.js';
+import { resolveImage } from './images.js';
+import { resolveNetwork } from './network.js';
+
+export async function resolveCandidates(
+  aws: Aws,
+  request: AcceptedCreate,
+): Promise<Pick<PreparedLaunch, 'candidates' | 'warnings'>> {
+  const candidates: Candidate[] = [];
+  const warnings = new Set(ignoredFields(request.spec));
+  for (const [index, spec] of candidateSpecs(request).entries()) {
+    const [image, { warnings: noted, ...network }] = await Promise.all([
+      resolveImage(aws, request.cluster, spec, request.kubernetesVersion),
+      resolveNetwork(aws, request.cluster, request.role, spec),
+    ]).catch((error: unknown) =>
+      Promise.reject(index > 0 ? blameFallback(error as Error, index - 1) : (error as Error)),
+    );
+    candidates.push({ index, instanceType: spec.instanceType ?? '', marketType: marketOf(spec), ...image, ...network });
+    for (const warning of noted) warnings.add(warning);
+  }
+  return { candidates, warnings: [...warnings] };
+}
+
+/** CAPA takes these and does nothing with them, so they are not refused. */
+function ignoredFields({ ami, ignition }: MachineSpec): string[] {
+  const isInline = ignition?.storageType === 'UnencryptedUserData';
+  const pointerFields = (['proxy', 'tls'] as const).filter((field) => Object.keys(ignition?.[field] ?? {}).length > 0);
+  return [
+    ...(ami?.id && ami.eksLookupType ? ['spec.ami.eksLookupType is ignored: spec.ami.id names the image'] : []),
+    ...(isInline ? pointerFields : []).map(
+      (field) => `spec.ignition.${field} is ignored: with UnencryptedUserData, it belongs in the config itself`,
+    ),
+  ];
+}
+
+/** The spec itself has resolved by now, so the fault lies in what the fallback changed. */
+function blameFallback(error: Error, index: number): Error {
+  if (!(error instanceof RequestError)) return error;
+  const problems = error.problems.map(({ path, message }) => ({
+    path: /^spec\.(subnet|instanceType)/.test(path)
+      ? path.replace('spec', `fallbacks[${index}]`)
+      : `fallbacks[${index}]`,
+    message,
+  }));
+  return new RequestError(problems, error.awsCode);
+}

@@ -1,0 +1,78 @@
+import { candidateSpecs } from '../../contract/candidates.js';
+import type { MachineSpec } from '../../contract/schemas/spec.js';
+import { descriptiveTags } from '../../contract/tags.js';
+import type { Attempt, PreparedLaunch } from '../../model/launch.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import type { FrozenLaunch } from '../../model/resources.js';
+import { factTags } from '../../model/tags.js';
+import { seal } from '../../sealing/seal.js';
+import { type Delivery, prepareDelivery } from '../bootstrap/delivery.js';
+import { loadPayload } from '../bootstrap/payload.js';
+import type { Engine } from '../engine.js';
+import { resolveCandidates } from './candidates.js';
+import { launchParameters } from './launch-parameters.js';
+
+/** Checks the bootstrap data and looks up all that a launch needs. It writes nothing. */
+export async function planLaunch(engine: Engine, request: AcceptedCreate): Promise<PreparedLaunch> {
+  const aws = await engine.aws.open(request.cluster);
+  const payload = await loadPayload(engine, request.source);
+  const delivery = await prepareDelivery(aws, request, payload);
+  const { candidates, warnings } = await resolveCandidates(aws, request);
+  return {
+    data: delivery.location,
+    dataDigest: payload.digest,
+    candidates,
+    warnings: [...delivery.warnings, ...warnings],
+  };
+}
+
+/** Fixes every parameter of one launch, with a freshly signed URL if its user data holds one. */
+export async function freezeLaunch(
+  engine: Engine,
+  request: AcceptedCreate,
+  dataDigest: string,
+  attempt: Attempt,
+): Promise<FrozenLaunch> {
+  const aws = await engine.aws.open(request.cluster);
+  const delivery = await prepareDelivery(aws, request, await loadPayload(engine, request.source, dataDigest));
+  return {
+    kind: 'launch',
+    token: attempt.token,
+    parameters: JSON.stringify(parametersFor(request, delivery, attempt)),
+    sealedUserData: await seal(delivery.userData, engine.keys),
+    usableUntil: delivery.usableUntil,
+    replacesSince: attempt.replacesSince,
+  };
+}
+
+export function parametersFor(
+  request: AcceptedCreate,
+  { location }: Delivery,
+  { candidate, token, allocatedHostId }: Attempt,
+): ReturnType<typeof launchParameters> {
+  const { cluster, name, incarnation, role, digest, ttlMs } = request;
+  const spec: MachineSpec = candidateSpecs(request)[candidate.index] ?? request.spec;
+  const extras = [spec.elasticIpPool && ('address' as const), spec.dynamicHostAllocation && ('host' as const)].filter(
+    (extra) => extra !== undefined,
+  );
+  const facts = {
+    cluster: cluster.name,
+    machine: name,
+    incarnation,
+    token,
+    role,
+    digest,
+    ttlMs,
+    extras,
+    data: location,
+  };
+  const tags = { ...descriptiveTags(cluster, request), ...factTags(facts) };
+  return launchParameters({
+    spec,
+    placement: candidate,
+    token,
+    tags,
+    clusterKeyName: cluster.sshKeyName,
+    allocatedHostId,
+  });
+}

@@ -1,0 +1,41 @@
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { CleanupEntry } from '../../contract/schemas/results.js';
+import type { CleanupTerms } from '../../model/cleanup.js';
+import { isBestEffort } from '../../model/resources.js';
+import type { AwsError } from '../aws/errors.js';
+import type { Aws } from '../aws/sessions.js';
+import type { EngineSettings } from '../aws/settings.js';
+import type { Patience } from './waiting.js';
+
+export type Outcome = 'deleted' | 'already-gone';
+
+export interface RemoverContext {
+  aws: Aws;
+  settings: EngineSettings;
+  force: boolean;
+  /** A resource of many parts notes each one here as it goes, by id. */
+  parts: Map<string, Pick<CleanupEntry, 'outcome' | 'reason'>>;
+}
+
+/**
+ * Returns one try at removing a resource, which is repeated for as long as it throws `NotYet` or an AWS error that
+ * may pass. An AWS error of class `not-found` means already gone.
+ */
+export type Remover<Resource> = (context: RemoverContext, resource: Resource) => () => Promise<Outcome>;
+
+/** Trying again will not help. `refusal` is set when AWS certainly left the resource as it was. */
+export class CannotRemove extends Error {
+  constructor(
+    message: string,
+    readonly refusal?: AwsError,
+  ) {
+    super(message);
+  }
+}
+
+const BRIEF_TRIES = 3;
+
+export function patienceFor(cluster: Cluster, kind: string, { cleanupMs, briefly }: CleanupTerms): Patience {
+  const isBrief = briefly === true || isBestEffort(cluster, kind);
+  return { deadline: Date.now() + cleanupMs, maxErrors: isBrief ? BRIEF_TRIES : undefined };
+}

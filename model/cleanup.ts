@@ -1,0 +1,18 @@
+import type { CleanupEntry } from '../contract/schemas/results.js';
+import type { FrozenLaunch, Resource } from './resources.js';
+
+export type Removable = Exclude<Resource, FrozenLaunch>;
+
+export interface CleanupTerms {
+  cleanupMs: number;
+  force?: boolean;
+  /** A few tries, for what must not hold up the rest. Best effort implies it. */
+  briefly?: boolean;
+}
+
+export interface CleanupOutcome {
+  entries: CleanupEntry[];
+  awsCode?: string;
+  /** AWS refused outright, so the resource is as it was. */
+  isUntouched?: boolean;
+}

@@ -1,0 +1,32 @@
+import type { StoreLocation } from './tags.js';
+
+/** One way to launch a machine: a spec, and what its lookups resolved to. */
+export interface Placement {
+  imageId: string;
+  rootDeviceName: string;
+  subnetId: string;
+  availabilityZone: string;
+  securityGroupIds: string[];
+}
+
+export interface Candidate extends Placement {
+  /** 0 for the spec itself, then each fallback. */
+  index: number;
+  instanceType: string;
+  marketType: string;
+}
+
+export interface PreparedLaunch {
+  data?: StoreLocation;
+  /** Guards against an `s3Uri` object that changes while the machine is being made. */
+  dataDigest: string;
+  candidates: Candidate[];
+  warnings: string[];
+}
+
+export interface Attempt {
+  candidate: Candidate;
+  token: string;
+  allocatedHostId?: string;
+  replacesSince?: number;
+}

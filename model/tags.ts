@@ -1,0 +1,80 @@
+import type { Role } from '../contract/schemas/requests.js';
+import type { SecretStore } from '../contract/stores.js';
+import type { Tags } from '../contract/tags.js';
+import type { DataOwner } from './stored-names.js';
+
+/** These keys and their values outlive releases: add to `record`, and change nothing. */
+export const TAG = {
+  cluster: 'millwright/cluster',
+  machine: 'millwright/machine',
+  /** `<incarnation>-<attempt>`: the client token of the call that made the resource. */
+  token: 'millwright/token',
+  digest: 'millwright/digest',
+  store: 'millwright/store',
+  /** `key=value` words, so that a later release can say more without using up more of EC2's 50 tags. */
+  record: 'millwright/record',
+  /** On a bucket, once it is fully set up: a digest of the grants in its policy. */
+  grants: 'millwright/grants',
+} as const;
+
+export type StoreLocation = { store: 's3'; bucket: string } | { store: SecretStore; count: number };
+
+/** What an instance's tags say: enough to delete the machine with no other memory. */
+export interface MachineFacts extends DataOwner {
+  token: string;
+  role: Role;
+  digest: string;
+  data?: StoreLocation;
+  ttlMs: number;
+  /** Made for the machine, and found by their own tags. */
+  extras: ('address' | 'host')[];
+}
+
+export function clientToken(incarnation: string, attempt: number | string): string {
+  return `${incarnation}-${attempt}`;
+}
+
+export function incarnationOf(token: string): string {
+  return token.replace(/-.*/, '');
+}
+
+export function ownerTags(cluster: string, machine: string, token: string): Tags {
+  return { [TAG.cluster]: cluster, [TAG.machine]: machine, [TAG.token]: token };
+}
+
+export function readOwner(tags: Tags): (DataOwner & { token: string }) | undefined {
+  const { [TAG.cluster]: cluster, [TAG.machine]: machine, [TAG.token]: token } = tags;
+  if (!cluster || !machine || !token) return undefined;
+  return { cluster, machine, token, incarnation: incarnationOf(token) };
+}
+
+export function factTags({ cluster, machine, token, role, digest, data, ttlMs, extras }: MachineFacts): Tags {
+  return {
+    ...ownerTags(cluster, machine, token),
+    [TAG.digest]: digest,
+    [TAG.store]: data ? `${data.store}:${data.store === 's3' ? data.bucket : data.count}` : 'none',
+    [TAG.record]: `v=1 role=${role} ttl=${ttlMs} extras=${extras.join('+')}`,
+  };
+}
+
+export function readFacts(tags: Tags): MachineFacts | undefined {
+  const owner = readOwner(tags);
+  if (!owner) return undefined;
+  const record = new Map((tags[TAG.record] ?? '').split(' ').map((word) => word.split('=') as [string, string]));
+  const extras = record.get('extras')?.split('+') ?? [];
+  return {
+    ...owner,
+    role: record.get('role') === 'control-plane' ? 'control-plane' : 'node',
+    digest: tags[TAG.digest] ?? '',
+    data: readStore(tags[TAG.store] ?? ''),
+    ttlMs: Number(record.get('ttl')) || 0,
+    extras: extras.filter((extra) => extra === 'address' || extra === 'host'),
+  };
+}
+
+function readStore(value: string): StoreLocation | undefined {
+  const [store, detail = ''] = value.split(':');
+  if (store === 's3') return { store, bucket: detail };
+  if (store === 'secrets-manager' || store === 'ssm-parameter-store') return { store, count: Number(detail) || 0 };
+  return undefined;
+}

@@ -1,0 +1,58 @@
+import type { ResourceType, TagSpecification } from '@aws-sdk/client-ec2';
+import type { Cluster } from '../client/index.js';
+import { type Emulator, REGION } from './aws.js';
+
+export type Network = Required<Pick<Cluster, 'subnets' | 'securityGroups' | 'controlPlaneTargetGroups'>>;
+
+const ZONES = ['a', 'b', 'c'].map((letter) => REGION + letter);
+const INSTANCE_PROFILES = ['example-master-profile', 'example-node-profile'];
+const TARGET_PORTS = { 'example-api': 6443, 'example-machine-config': 22623 };
+
+/** Makes in the emulator what an installer brings, under the names that examples/ looks for. */
+export async function buildNetwork(emulator: Emulator): Promise<Network> {
+  const { ec2, elb } = emulator;
+  const VpcId = (await ec2.createVpc({ CidrBlock: '10.0.0.0/16' })).Vpc?.VpcId;
+
+  const subnets = [];
+  for (const [index, zone] of ZONES.entries()) {
+    const { Subnet } = await ec2.createSubnet({
+      VpcId,
+      AvailabilityZone: zone,
+      CidrBlock: `10.0.${index * 16}.0/20`,
+      TagSpecifications: named('subnet', `example-subnet-private-${zone}`),
+    });
+    subnets.push({ id: Subnet?.SubnetId ?? '' });
+  }
+
+  const securityGroups: Network['securityGroups'] = {};
+  for (const role of ['controlplane', 'node', 'lb'] as const) {
+    const GroupName = `example-${role}`;
+    const TagSpecifications = named('security-group', GroupName);
+    const group = await ec2.createSecurityGroup({ VpcId, GroupName, Description: GroupName, TagSpecifications });
+    securityGroups[role] = group.GroupId;
+  }
+
+  const controlPlaneTargetGroups = [];
+  for (const [Name, port] of Object.entries(TARGET_PORTS)) {
+    const { TargetGroups } = await elb.createTargetGroup({ VpcId, Name, Port: port, Protocol: 'TCP' });
+    controlPlaneTargetGroups.push({ arn: TargetGroups?.[0]?.TargetGroupArn ?? '', port });
+  }
+
+  for (const name of INSTANCE_PROFILES) await createInstanceProfile(emulator, name);
+  return { subnets, securityGroups, controlPlaneTargetGroups };
+}
+
+function named(ResourceType: ResourceType, name: string): TagSpecification[] {
+  return [{ ResourceType, Tags: [{ Key: 'Name', Value: name }] }];
+}
+
+/** The engine never calls IAM, so there is no client for it. The emulator routes by scope, and checks no signature. */
+async function createInstanceProfile({ endpoint }: Emulator, InstanceProfileName: string): Promise<void> {
+  const response = await fetch(endpoint, {
+    method: 'POST',
+    headers: { authorization: `AWS4-HMAC-SHA256 Credential=local/0/${REGION}/iam/aws4_request, Signature=0` },
+    body: new URLSearchParams({ Action: 'CreateInstanceProfile', Version: '2010-05-08', InstanceProfileName }),
+  });
+  const body = await response.text();
+  if (!response.ok) throw new Error(`The emulator refused to make an instance profile: ${body}`);
+}

@@ -6,6 +6,7 @@ import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { settleLaunch } from './cleanup/settle.js';
 import { compareWithRecords } from './cluster/audit.js';
 import { describeMachines, findBootstrapObjects, findClusterMachines } from './cluster/inventory.js';
+import { diagnosisActivities } from './diagnosis/index.js';
 import { allocateAddress, associateAddress } from './ec2/addresses.js';
 import { inspectForAdoption, reserveInstance, tagInstance } from './ec2/adoption.js';
 import { registerWithBalancer } from './ec2/balancers.js';
@@ -32,6 +33,8 @@ const activities = {
   saveRecord,
   releaseMachine,
   stopCreates,
+
+  ...diagnosisActivities,
 
   findMachineByTags,
   checkBootstrapData,

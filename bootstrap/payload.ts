@@ -7,7 +7,7 @@ import { decodeText } from './text.js';
 
 /** Bootstrap data that its consumer can read. `data` is secret: keep it out of results, logs and errors. */
 export interface Payload {
-  format: 'ignition' | 'cloud-init';
+  format: 'ignition' | 'cloud-init' | 'raw';
   /** UTF-8 with no byte-order mark, and not compressed. */
   data: Buffer;
   /** In full, such as `3.2.0`. */

@@ -14,13 +14,14 @@ export interface FileFlags {
   file?: string[];
   cluster?: string;
   region?: string;
+  roleArn?: string;
   bucket?: string;
   targetGroup?: Cluster['controlPlaneTargetGroups'];
   name?: string[];
   template?: string;
   role?: Role;
   bootstrap?: string[];
-  bootstrapFormat?: 'ignition' | 'cloud-init';
+  bootstrapFormat?: 'ignition' | 'cloud-init' | 'raw';
   kubernetesVersion?: string;
   subnet?: string[];
   securityGroup?: Cluster['securityGroups'];
@@ -55,6 +56,7 @@ export function machineFlags(command: Command): void {
       new Option('--bootstrap-format <format>', "the data's format, if it is not to be detected").choices([
         'ignition',
         'cloud-init',
+        'raw',
       ]),
     )
     .option('--kubernetes-version <version>', 'for looking up an image')

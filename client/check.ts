@@ -44,6 +44,11 @@ function mapTexts(request: unknown, replace: (text: Text, path: string) => Text)
     return { ...holder, bootstrap: { ...holder.bootstrap, text: replace(text, `${prefix}bootstrap.text`) } };
   };
   const mapped = mapOwn(request, '');
-  if (!isObject(mapped) || !Array.isArray(mapped.machines)) return mapped;
-  return { ...mapped, machines: mapped.machines.map((machine, index) => mapOwn(machine, `machines[${index}].`)) };
+  if (!isObject(mapped)) return mapped;
+  const lists = ['machines', 'pools'].flatMap((list): [string, unknown][] =>
+    Array.isArray(mapped[list])
+      ? [[list, mapped[list].map((entry, index) => mapOwn(entry, `${list}[${index}].`))]]
+      : [],
+  );
+  return { ...mapped, ...Object.fromEntries(lists) };
 }

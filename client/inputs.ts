@@ -2,6 +2,7 @@ import type {
   Bootstrap,
   CreateMachinesRequest,
   MachineEntry,
+  Pool,
   RequestOf,
   WorkflowName,
 } from '../contract/schemas/requests.js';
@@ -13,9 +14,16 @@ type WithBootstrapInput<T> = Omit<T, 'bootstrap'> & { bootstrap?: BootstrapInput
 
 export type MachineInput = WithBootstrapInput<MachineEntry>;
 
+export type PoolInput = WithBootstrapInput<Pool>;
+
 /** What the library takes for a workflow: its request, in which bootstrap data may be bytes. */
-export type InputOf<W extends WorkflowName> = W extends 'createMachine'
+export type InputOf<W extends WorkflowName> = W extends 'createMachine' | 'replaceMachine'
   ? WithBootstrapInput<RequestOf<W>>
   : W extends 'createMachines'
     ? WithBootstrapInput<Omit<CreateMachinesRequest, 'machines'>> & { machines: MachineInput[] }
-    : RequestOf<W>;
+    : W extends 'planCluster' | 'applyCluster' | 'checkAccount'
+      ? WithBootstrapInput<Omit<RequestOf<W>, 'machines' | 'pools'>> & {
+          machines?: MachineInput[];
+          pools?: PoolInput[];
+        }
+      : RequestOf<W>;

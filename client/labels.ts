@@ -19,6 +19,14 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   deleteCluster: () => 'Delete',
   auditCluster: () => 'Audit',
   listMachines: () => 'List the machines of',
+  planCluster: () => 'Plan the changes to',
+  applyCluster: () => 'Apply changes to',
+  replaceMachine: ({ name = '' }) => `Replace machine ${name} in`,
+  deleteMachines: () => 'Delete machines from',
+  scalePool: ({ name = '' }) => `Scale pool ${name} in`,
+  deletePool: ({ name = '' }) => `Delete pool ${name} from`,
+  describeMachine: ({ name = '' }) => `Describe machine ${name} in`,
+  checkAccount: () => 'Check the account of',
 };
 
 /** Escaping can double it, and Temporal takes 400 bytes. */

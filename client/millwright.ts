@@ -90,6 +90,46 @@ export class Millwright {
     return this.#execute('listMachines', request, options);
   }
 
+  /** Shows what `applyCluster` would do. It changes nothing. */
+  planCluster(request: InputOf<'planCluster'>, options?: StartOptions): Promise<ResultOf<'planCluster'>> {
+    return this.#execute('planCluster', request, options);
+  }
+
+  /** Makes the cluster match the request, and returns its machines. */
+  applyCluster(request: InputOf<'applyCluster'>, options?: StartOptions): Promise<ResultOf<'applyCluster'>> {
+    return this.#execute('applyCluster', request, options);
+  }
+
+  /** Gives the machine a new instance, and removes the old one once the new one is healthy. */
+  replaceMachine(request: InputOf<'replaceMachine'>, options?: StartOptions): Promise<ResultOf<'replaceMachine'>> {
+    return this.#execute('replaceMachine', request, options);
+  }
+
+  /** Deletes machines side by side. */
+  deleteMachines(request: InputOf<'deleteMachines'>, options?: StartOptions): Promise<ResultOf<'deleteMachines'>> {
+    return this.#execute('deleteMachines', request, options);
+  }
+
+  /** Returns once the pool has that many running members. */
+  scalePool(request: InputOf<'scalePool'>, options?: StartOptions): Promise<ResultOf<'scalePool'>> {
+    return this.#execute('scalePool', request, options);
+  }
+
+  /** Removes the pool and its members. */
+  deletePool(request: InputOf<'deletePool'>, options?: StartOptions): Promise<ResultOf<'deletePool'>> {
+    return this.#execute('deletePool', request, options);
+  }
+
+  /** Says what AWS shows of a machine, and what that suggests. */
+  describeMachine(request: InputOf<'describeMachine'>, options?: StartOptions): Promise<ResultOf<'describeMachine'>> {
+    return this.#execute('describeMachine', request, options);
+  }
+
+  /** Reports what would stop the request, as the worker's credentials see it. */
+  checkAccount(request: InputOf<'checkAccount'>, options?: StartOptions): Promise<ResultOf<'checkAccount'>> {
+    return this.#execute('checkAccount', request, options);
+  }
+
   /** Checks and seals the request, and returns as soon as Temporal has accepted it. */
   start<W extends WorkflowName>(workflow: W, request: InputOf<W>, options: StartOptions = {}): Promise<Operation<W>> {
     return translating(async () => {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { RequestError } from '../contract/failures.js';
 import { MAX_REQUEST_BYTES } from '../contract/limits.js';
-import type { Bootstrap, CreateMachinesRequest, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
+import type { Bootstrap, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
 import { seal } from '../sealing/seal.js';
 import { checkInput } from './check.js';
@@ -31,22 +31,28 @@ export function sealBootstrap(
 }
 
 async function sealRequest(request: InputOf<WorkflowName>, sealer: Sealer): Promise<object> {
-  if ('machines' in request) return sealBatch(request, sealer);
+  if ('machines' in request || 'pools' in request) return sealBatch(request, sealer);
   return 'bootstrap' in request ? { ...request, bootstrap: await sealer(request.bootstrap) } : request;
 }
 
 /** Sends the data that would take most room when repeated only once, as the top-level `bootstrap`. */
-async function sealBatch(batch: InputOf<'createMachines'>, sealer: Sealer): Promise<CreateMachinesRequest> {
+async function sealBatch(batch: InputOf<'applyCluster'>, sealer: Sealer): Promise<object> {
   const given = await sealer(batch.bootstrap);
+  const entries = [...(batch.machines ?? []), ...(batch.pools ?? [])];
   const needed = await Promise.all(
-    batch.machines.map(async ({ adopt, bootstrap }) => (adopt ? undefined : ((await sealer(bootstrap)) ?? given))),
+    entries.map(async (entry) =>
+      'adopt' in entry && entry.adopt ? undefined : ((await sealer(entry.bootstrap)) ?? given),
+    ),
   );
-  const shared = mostRepeated(needed) ?? given;
-  const machines = batch.machines.map((machine, index) => ({
-    ...machine,
+  // What an entry lacks must not be lent to it by the others.
+  const isAnyLacking = entries.some((entry, index) => !needed[index] && !('adopt' in entry && entry.adopt));
+  const shared = (isAnyLacking ? undefined : mostRepeated(needed)) ?? given;
+  const sealed = entries.map((entry, index) => ({
+    ...entry,
     bootstrap: needed[index] === shared ? undefined : needed[index],
   }));
-  return { ...batch, machines, bootstrap: shared };
+  const machines = batch.machines && sealed.splice(0, batch.machines.length);
+  return { ...batch, machines, ...(batch.pools && { pools: sealed }), bootstrap: shared };
 }
 
 function mostRepeated(bootstraps: (Bootstrap | undefined)[]): Bootstrap | undefined {

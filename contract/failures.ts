@@ -8,6 +8,7 @@ export const FAILURE_TYPES = [
   'Timeout',
   'Aborted',
   'CleanupIncomplete',
+  'HookFailed',
 ] as const;
 
 export type FailureType = (typeof FAILURE_TYPES)[number];

@@ -12,6 +12,16 @@ export const MAX_REQUEST_BYTES = 2 * MiB - 4 * KiB;
 
 export const MAX_MACHINES_IN_REQUEST = 1000;
 
+/** A cluster's record lists their names. */
+export const MAX_MACHINES_IN_CLUSTER = 5000;
+
+export const MAX_POOLS_IN_REQUEST = 100;
+export const MAX_POOL_REPLICAS = 5000;
+export const MAX_POOL_SUBNETS = 50;
+
+/** A pool's record keeps its request, sealed data included, beside its members. */
+export const MAX_POOL_BYTES = MiB;
+
 export const MAX_FALLBACKS = 20;
 
 /** The default of a delete's `timeouts.cleanup`, which a rollback keeps to as well. */

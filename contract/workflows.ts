@@ -17,6 +17,8 @@ export type Phase =
   | 'launching'
   | 'starting'
   | 'attaching'
+  | 'verifying'
+  | 'updating'
   | 'ready'
   | 'rolling-back'
   | 'draining'

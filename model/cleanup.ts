@@ -6,6 +6,8 @@ export type Removable = Exclude<Resource, FrozenLaunch>;
 export interface CleanupTerms {
   cleanupMs: number;
   force?: boolean;
+  /** The ids of instances that EC2 has already agreed to terminate, and that only need watching. */
+  terminating?: string[];
   /** A few tries, for what must not hold up the rest. Best effort implies it. */
   briefly?: boolean;
 }

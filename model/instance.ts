@@ -1,6 +1,7 @@
 import type { Machine } from '../contract/schemas/results.js';
+import type { MachineSpec } from '../contract/schemas/spec.js';
 import type { Tags } from '../contract/tags.js';
-import type { MachineFacts } from './tags.js';
+import type { MachineFacts, MemberFacts } from './tags.js';
 
 export interface InstanceView {
   id: string;
@@ -9,18 +10,22 @@ export interface InstanceView {
   zone: string;
   instanceType: string;
   launchedAt: number;
-  primaryInterfaceId?: string;
-  hasManyInterfaces: boolean;
+  imageId: string;
+  subnetId: string;
+  vpcId: string;
+  marketType: string;
+  /** The primary one first. */
+  interfaces: { id: string; outlivesInstance: boolean }[];
+  volumeIds: string[];
+  /** Of the primary interface. */
+  securityGroupIds: string[];
+  metadataOptions: NonNullable<MachineSpec['instanceMetadataOptions']>;
   addresses: Machine['addresses'];
   tags: Tags;
-  /** Absent if the engine does not own the instance. */
+  /** What its tags say, if it is a machine's. */
   facts?: MachineFacts;
-}
-
-export function toMachine(name: string, instance: InstanceView, warnings: string[]): Machine {
-  const { id, zone, instanceType, state, addresses } = instance;
-  const providerID = `aws:///${zone}/${id}`;
-  return { name, instanceId: id, providerID, availabilityZone: zone, instanceType, state, addresses, warnings };
+  /** What its tags say, if it is a pool's. */
+  member?: MemberFacts;
 }
 
 export function isEnding({ state }: InstanceView): boolean {
@@ -33,4 +38,25 @@ export function describeState(instance: InstanceView | undefined): string {
   return reason
     ? `${instance.state} (${reason.message.includes(reason.code) ? '' : `${reason.code}: `}${reason.message})`
     : instance.state;
+}
+
+export function toMachine(name: string, instance: InstanceView, warnings: string[]): Machine {
+  const { id, zone, instanceType, state, addresses, imageId, subnetId, marketType, launchedAt, facts, member } =
+    instance;
+  return {
+    name,
+    instanceId: id,
+    providerID: `aws:///${zone}/${id}`,
+    availabilityZone: zone,
+    instanceType,
+    state,
+    addresses,
+    warnings,
+    role: member ? 'node' : facts?.role,
+    pool: member?.pool,
+    imageId,
+    subnetId,
+    marketType,
+    launchedAt: new Date(launchedAt).toISOString(),
+  };
 }

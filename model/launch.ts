@@ -28,5 +28,7 @@ export interface Attempt {
   candidate: Candidate;
   token: string;
   allocatedHostId?: string;
+  /** Its Elastic IP is still its predecessor's, so it starts with a public address from EC2. */
+  awaitsAddress?: boolean;
   replacesSince?: number;
 }

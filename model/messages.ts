@@ -22,7 +22,7 @@ export const NOT_FOUND = 'NotFound';
 export const AWS_UNAVAILABLE = 'AwsUnavailable';
 
 /** A typed failure as a value, for outcomes that are part of a normal run. */
-export interface Refusal {
+export interface Failure {
   type: FailureType;
   message: string;
   details: FailureDetails;
@@ -30,7 +30,7 @@ export interface Refusal {
 
 /** The settled outcome of a call that makes something: with anything but `made`, nothing exists. */
 export type Sent<T> =
-  { outcome: 'made'; value: T } | { outcome: 'not-sent' } | { outcome: 'refused'; refusal: Refusal };
+  { outcome: 'made'; value: T } | { outcome: 'not-sent' } | { outcome: 'refused'; refusal: Failure };
 
 export const BUCKET_WORKFLOW = 'bucketKeeper';
 export const BUCKET_MEMO = 'makingFor';

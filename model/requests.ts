@@ -9,6 +9,8 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'time
   incarnation: string;
   digest: string;
   adopts?: string;
+  /** Many instances read its stored data, so none may delete it. */
+  sharesData?: boolean;
   ttlMs: number;
   capacityMs: number;
   readyMs: number;

@@ -52,7 +52,7 @@ export interface Allocation {
 }
 
 export type Registration =
-  | { kind: 'target'; instanceId: string; arn: string; port?: number }
+  | { kind: 'target'; instanceId: string; arn: string; port?: number; privateIp?: string }
   | { kind: 'classic-target'; instanceId: string; balancer: string };
 
 /** The tags that an adoption adds to an instance that the engine did not launch. */
@@ -107,11 +107,11 @@ export function storedData(location: StoreLocation, role: Role, owner: DataOwner
   return { kind, prefix: secretPrefix(location.store, owner), count: location.count };
 }
 
-export function registrationsFor(cluster: Cluster, role: Role, instanceId: string): Registration[] {
+export function registrationsFor(cluster: Cluster, role: Role, instanceId: string, privateIp?: string): Registration[] {
   if (role !== 'control-plane') return [];
   const { controlPlaneTargetGroups: groups = [], controlPlaneClassicLoadBalancers: balancers = [] } = cluster;
   return [
-    ...groups.map((group) => ({ kind: 'target' as const, instanceId, ...group })),
+    ...groups.map((group) => ({ kind: 'target' as const, instanceId, privateIp, ...group })),
     ...balancers.map((balancer) => ({ kind: 'classic-target' as const, instanceId, balancer })),
   ];
 }

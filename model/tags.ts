@@ -7,9 +7,13 @@ import type { DataOwner } from './stored-names.js';
 export const TAG = {
   cluster: 'millwright/cluster',
   machine: 'millwright/machine',
+  /** On a pool's member, in place of `machine`. */
+  pool: 'millwright/pool',
   /** `<incarnation>-<attempt>`: the client token of the call that made the resource. */
   token: 'millwright/token',
   digest: 'millwright/digest',
+  /** On a pool's member, in place of `digest`: a digest of all that only a replacement can change. */
+  revision: 'millwright/revision',
   store: 'millwright/store',
   /** `key=value` words, so that a later release can say more without using up more of EC2's 50 tags. */
   record: 'millwright/record',
@@ -77,4 +81,27 @@ function readStore(value: string): StoreLocation | undefined {
   if (store === 's3') return { store, bucket: detail };
   if (store === 'secrets-manager' || store === 'ssm-parameter-store') return { store, count: Number(detail) || 0 };
   return undefined;
+}
+
+/** What a member's tags say: enough to delete its pool, or take it over, with no other memory. */
+export interface MemberFacts {
+  cluster: string;
+  pool: string;
+  /** Its incarnation is that of the stored copy that the member booted from. */
+  token: string;
+  revision: string;
+  data?: StoreLocation;
+  ttlMs: number;
+}
+
+export function memberTags({ pool, revision, ...facts }: MemberFacts): Tags {
+  const asMachine = { ...facts, machine: '', incarnation: '', role: 'node' as const, digest: '', extras: [] };
+  const { [TAG.machine]: _machine, [TAG.digest]: _digest, ...shared } = factTags(asMachine);
+  return { ...shared, [TAG.pool]: pool, [TAG.revision]: revision };
+}
+
+export function readMemberFacts(tags: Tags): MemberFacts | undefined {
+  const { [TAG.pool]: pool = '', [TAG.revision]: revision = '' } = tags;
+  const facts = readFacts({ ...tags, [TAG.machine]: pool });
+  return facts && { cluster: facts.cluster, pool, token: facts.token, revision, data: facts.data, ttlMs: facts.ttlMs };
 }

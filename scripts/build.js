@@ -24,11 +24,13 @@ const { code } = await bundleWorkflowCode({
 writeFileSync('dist/workflow-bundle.js', code);
 
 const { requestSchemas } = await import('../dist/contract/schemas/requests.js');
-const { failureDetailsSchema, progressSchema, resultSchemas } = await import('../dist/contract/schemas/results.js');
+const { failureDetailsSchema, hookInputSchema, progressSchema, resultSchemas } =
+  await import('../dist/contract/schemas/results.js');
 const schemas = {
   ...Object.fromEntries(Object.entries(requestSchemas).map(([name, schema]) => [`${name}.request`, schema])),
   ...Object.fromEntries(Object.entries(resultSchemas).map(([name, schema]) => [`${name}.result`, schema])),
   progress: progressSchema,
+  hookInput: hookInputSchema,
   failureDetails: failureDetailsSchema,
 };
 mkdirSync('schemas', { recursive: true });

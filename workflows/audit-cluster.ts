@@ -3,20 +3,20 @@ import type { AuditClusterRequest } from '../contract/schemas/requests.js';
 import type { AuditReport, Finding } from '../contract/schemas/results.js';
 import { leftBehind } from '../model/reports.js';
 import type { AcceptedRequest } from '../model/requests.js';
-import { ProgressBoard } from './cluster/board.js';
 import { deleteMembers, removeFound } from './cluster/removals.js';
 import { acceptRequest, compareWithRecords } from './support/activities.js';
+import { ProgressTracker } from './support/progress.js';
 
 /** An audit can be run again, and while it tidies a machine's record a delete of that machine waits. */
 const PATIENCE_MS = 20_000;
 
 /** Compares AWS with the records. With `fix` it removes leftovers, and never an instance. */
 export function auditCluster(input: AuditClusterRequest): Promise<AuditReport> {
-  const board = new ProgressBoard();
-  return board.track(async () => {
+  const progress = new ProgressTracker();
+  return progress.track(async () => {
     const accepted = await acceptRequest('auditCluster', input);
     const request = { ...accepted, removal: { ...accepted.removal, cleanupMs: PATIENCE_MS } };
-    board.identify(request);
+    progress.identify(request);
 
     const { discrepancies, unsearched, untidy, warnings } = await compareWithRecords(
       { cluster: request.cluster },
@@ -25,7 +25,7 @@ export function auditCluster(input: AuditClusterRequest): Promise<AuditReport> {
     const findings = request.fix ? await fix(request, discrepancies) : discrepancies.map(({ finding }) => finding);
     if (request.fix)
       await deleteMembers(
-        board,
+        progress,
         request,
         untidy.map((name) => ({ name, only: 'leftovers' })),
       );

@@ -3,7 +3,7 @@ import { failure } from '../model/failure.js';
 import { BUCKET_MEMO, type BucketJob, type BucketRemoval } from '../model/messages.js';
 import { leftBehind } from '../model/reports.js';
 import { createBucket, deleteBucket, inspectBucket, secureBucket } from './support/activities.js';
-import { causeOf, refusalIn } from './support/failures.js';
+import { causeOf, failureIn } from './support/failures.js';
 import { waitingSignal } from './support/messages.js';
 
 /** Makes or removes a bucket. Its id is the bucket's, so that one job touches the bucket at a time. */
@@ -36,7 +36,7 @@ async function make(job: BucketJob): Promise<void> {
   try {
     if (await createBucket(job)) await secureBucket(job);
   } catch (error) {
-    const refusal = refusalIn(error);
+    const refusal = failureIn(error);
     if (!refusal) throw error;
     // A bucket that cannot be secured is not kept.
     const isAnothers = refusal.details.awsCode === 'BucketAlreadyExists';

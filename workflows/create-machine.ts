@@ -13,7 +13,7 @@ import { DEFAULT_REMOVAL, removeRecorded } from './machine/removal.js';
 import { MachineStatus } from './machine/status.js';
 import { findExisting } from './machine/take-over.js';
 import { acceptBatchMember, acceptMachineRequest } from './support/activities.js';
-import { publicFailure, refusalIn } from './support/failures.js';
+import { publicFailure, failureIn } from './support/failures.js';
 
 export interface Provisioned {
   machine: Machine;
@@ -83,7 +83,7 @@ async function rollBack(
   const left = leftBehind(report.resources);
   const note =
     left.length > 0 ? ` The rollback left ${describeLeftBehind(left)}. Delete the machine to try again.` : '';
-  const refusal = isCancellation(error) ? undefined : refusalIn(publicFailure(error));
+  const refusal = isCancellation(error) ? undefined : failureIn(publicFailure(error));
   // Temporal records no message for a canceled workflow, so a batch would never hear of what its member left.
   if (!refusal && status.isMember && note) return failure('Aborted', `Canceled.${note}`, { cleanup: report });
   if (!refusal) return new CancelledFailure(`Canceled.${note}`);

@@ -2,10 +2,9 @@ import { CancellationScope, CancelledFailure, setHandler, workflowInfo } from '@
 import type { CreateMachinesRequest } from '../contract/schemas/requests.js';
 import type { CleanupEntry, MachineList, MachineOutcome } from '../contract/schemas/results.js';
 import { failure } from '../model/failure.js';
-import type { Refusal } from '../model/messages.js';
+import type { Failure } from '../model/messages.js';
 import { abridge, describeLeftBehind, leftBehind } from '../model/reports.js';
 import type { AcceptedRequest } from '../model/requests.js';
-import { ProgressBoard } from './cluster/board.js';
 import { type MemberResult, startGroups } from './cluster/groups.js';
 import { deleteMembers, entriesOf } from './cluster/removals.js';
 import type { Provisioned } from './create-machine.js';
@@ -13,31 +12,32 @@ import { createGroup } from './machine-group.js';
 import { acceptRequest, checkBootstrapData } from './support/activities.js';
 import { isCancelled } from './support/failures.js';
 import { abortSignal, passOnAbort } from './support/messages.js';
+import { ProgressTracker } from './support/progress.js';
 
 /** Checks every request, then creates the machines side by side. */
 export function createMachines(input: CreateMachinesRequest): Promise<MachineList> {
-  const board = new ProgressBoard();
-  return board.track(async () => {
+  const progress = new ProgressTracker();
+  return progress.track(async () => {
     const request = await acceptRequest('createMachines', input);
     const names = request.names ?? [];
-    board.identify(request);
-    board.set(names.map((name) => ({ name, phase: 'queued' })));
+    progress.identify(request);
+    progress.set(names.map((name) => ({ name, phase: 'queued' })));
     await checkBootstrapData({ cluster: request.cluster });
 
-    const results = await createAll(board, names);
+    const results = await createAll(progress, names);
     const machines = results.flatMap(({ value }) => value?.machine ?? []);
     if (machines.length === results.length) return { machines };
 
-    const rolledBack = request.onFailure === 'rollback' ? await rollBack(board, request, results) : [];
+    const rolledBack = request.onFailure === 'rollback' ? await rollBack(progress, request, results) : [];
     throw batchFailure(results, rolledBack);
   });
 }
 
-async function createAll(board: ProgressBoard, names: string[]): Promise<MemberResult<Provisioned>[]> {
+async function createAll(progress: ProgressTracker, names: string[]): Promise<MemberResult<Provisioned>[]> {
   const { workflowId, runId, startTime } = workflowInfo();
   const members = names.map((name, index) => ({ name, index }));
   const common = { batch: { workflowId, runId }, requestedAt: startTime.getTime() };
-  const { groupIds, results } = await startGroups(board, createGroup, {
+  const { groupIds, results } = await startGroups(progress, createGroup, {
     members,
     common,
     verb: 'Create',
@@ -51,12 +51,12 @@ async function createAll(board: ProgressBoard, names: string[]): Promise<MemberR
 }
 
 async function rollBack(
-  board: ProgressBoard,
+  progress: ProgressTracker,
   request: AcceptedRequest,
   results: MemberResult<Provisioned>[],
 ): Promise<CleanupEntry[]> {
   const made = results.flatMap(({ name, value }) => (value?.made ? [{ name, only: { incarnation: value.made } }] : []));
-  const removed = await CancellationScope.nonCancellable(() => deleteMembers(board, request, made));
+  const removed = await CancellationScope.nonCancellable(() => deleteMembers(progress, request, made));
   return removed.flatMap(entriesOf);
 }
 
@@ -72,7 +72,7 @@ function batchFailure(results: MemberResult<Provisioned>[], rolledBack: CleanupE
   const note = left.length > 0 ? ` Left behind: ${describeLeftBehind(left)}.` : '';
   if (isCancelled()) return new CancelledFailure(`Canceled.${note}`);
 
-  const canceled: Refusal = { type: 'Aborted', message: 'Its create was canceled.', details: {} };
+  const canceled: Failure = { type: 'Aborted', message: 'Its create was canceled.', details: {} };
   const machines = results.map(({ name, value, refusal = canceled }): MachineOutcome => {
     if (!value)
       return {

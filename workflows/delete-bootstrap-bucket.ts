@@ -1,16 +1,16 @@
 import type { DeleteBootstrapBucketRequest } from '../contract/schemas/requests.js';
 import type { CleanupReport } from '../contract/schemas/results.js';
-import { ProgressBoard } from './cluster/board.js';
 import { ClusterCleanup } from './cluster/removals.js';
 import { acceptRequest, findBootstrapObjects } from './support/activities.js';
+import { ProgressTracker } from './support/progress.js';
 
 /** Removes the cluster's objects, and then the bucket if the engine made it. Machines stay. */
 export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Promise<CleanupReport> {
-  const board = new ProgressBoard();
-  return board.track(async () => {
+  const progress = new ProgressTracker();
+  return progress.track(async () => {
     const request = await acceptRequest('deleteBootstrapBucket', input);
     const cleanup = new ClusterCleanup(request);
-    board.identify(request);
+    progress.identify(request);
 
     const { buckets, objects, warnings } = await findBootstrapObjects(
       { cluster: request.cluster },

@@ -11,7 +11,7 @@ import { MachineLock } from './machine/lock.js';
 import { type Cleanup, removeRecorded, reportOrFail } from './machine/removal.js';
 import { MachineStatus } from './machine/status.js';
 import { acceptRequest, findMachineByTags } from './support/activities.js';
-import { cleanupIncomplete, refusalIn, throwIfCancelled } from './support/failures.js';
+import { cleanupIncomplete, failureIn, throwIfCancelled } from './support/failures.js';
 
 /** Returns once the machine's instance is terminated and all else that was made for it has been tried. */
 export function deleteMachine(input: DeleteMachineRequest): Promise<CleanupReport> {
@@ -92,7 +92,7 @@ async function addWhatTagsTellOf({ ledger, ref }: MachineLock, cleanupMs: number
       ledger.machine ? Math.min(cleanupMs, SEARCH_PATIENCE_WITH_A_RECORD_MS) : cleanupMs,
     );
   } catch (error) {
-    const refusal = refusalIn(error);
+    const refusal = failureIn(error);
     if (refusal && ledger.machine) return [`only what is on record was removed: ${refusal.message}`];
     if (refusal?.type !== 'Timeout') throw error;
     const unknown: CleanupEntry = {

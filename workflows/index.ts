@@ -6,6 +6,7 @@ export { createMachines } from './create-machines.js';
 export { deleteBootstrapBucket } from './delete-bootstrap-bucket.js';
 export { deleteCluster } from './delete-cluster.js';
 export { deleteMachine } from './delete-machine.js';
+export * from './diagnosis/index.js';
 export { listMachines } from './list-machines.js';
 
 // Started by the engine alone. A worker must have them too, and their names are recorded in histories.

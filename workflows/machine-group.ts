@@ -3,7 +3,6 @@ import type { CleanupReport, MachineProgress } from '../contract/schemas/results
 import type { Phase } from '../contract/workflows.js';
 import type { Execution } from '../model/ledger.js';
 import type { Abort } from '../model/messages.js';
-import { ProgressBoard } from './cluster/board.js';
 import {
   type Child,
   failedResult,
@@ -18,6 +17,7 @@ import { deleteMember, type MachineToRemove, phasesOf, type SharedRemoval } from
 import { aborted } from './machine/abort.js';
 import { throwIfCancelled } from './support/failures.js';
 import { abortSignal, passOnAbort, reportToParent } from './support/messages.js';
+import { ProgressTracker } from './support/progress.js';
 
 /**
  * EC2 launches two instances a second, so preparing more than a few at once only delays the first launch and ages
@@ -98,7 +98,7 @@ async function runMembers<M extends Member, T>(
   const starting = new Set<string>();
   let unconfirmed = 0;
   const reporter = new Reporter(pace.groups * 1000);
-  const board = new ProgressBoard((progress) => {
+  const board = new ProgressTracker((progress) => {
     if (!PHASES_THAT_KEEP_A_PLACE.includes(progress.phase)) starting.delete(progress.name);
     reporter.add(progress);
   });

@@ -1,6 +1,7 @@
 import { EC2Client } from '@aws-sdk/client-ec2';
 import { ElasticLoadBalancingClient } from '@aws-sdk/client-elastic-load-balancing';
 import { ElasticLoadBalancingV2Client } from '@aws-sdk/client-elastic-load-balancing-v2';
+import { IAMClient } from '@aws-sdk/client-iam';
 import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
 import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { SSMClient } from '@aws-sdk/client-ssm';
@@ -24,6 +25,7 @@ export interface AwsClients {
   elb: ElasticLoadBalancingClient;
   elbv2: ElasticLoadBalancingV2Client;
   sts: STSClient;
+  iam: IAMClient;
   credentials: () => Promise<Credentials>;
   /** Clients for building a request that is never sent, and so must not be paced or counted. */
   offline: { s3: S3Client; secrets: SecretsManagerClient; ssm: SSMClient };
@@ -59,6 +61,7 @@ export function createClients({ region, identity }: Principal, timeoutMs: number
     elb: governed('elasticloadbalancing', new ElasticLoadBalancingClient(config)),
     elbv2: governed('elasticloadbalancing', new ElasticLoadBalancingV2Client(config)),
     sts: governed('sts', new STSClient(config)),
+    iam: governed('iam', new IAMClient(config)),
     credentials,
     offline: { s3: new S3Client(s3Config), secrets: new SecretsManagerClient(config), ssm: new SSMClient(config) },
   };

@@ -1,5 +1,5 @@
 import type { FailureType } from '../../contract/failures.js';
-import type { Refusal } from '../../model/messages.js';
+import type { Failure } from '../../model/messages.js';
 
 export type ErrorClass =
   | 'not-found'
@@ -165,7 +165,7 @@ const ADVICE: Partial<Record<ErrorClass, [FailureType, string]>> = {
 const ROLE_ADVICE = "Check cluster.identity, the role's trust policy and that the worker may assume it.";
 
 /** What a caller is told of an error that will not pass. `path` is the field to blame if AWS refused a value. */
-export function refusalFor(error: AwsError, path?: string): Refusal {
+export function failureFor(error: AwsError, path?: string): Failure {
   const [type, usual] = ADVICE[error.errorClass] ?? ['InvalidRequest', 'Correct the request and send it again.'];
   const advice = error.action === 'sts:AssumeRole' ? ROLE_ADVICE : usual;
   const blamed = type === 'InvalidRequest' && path ? { problems: [{ path, message: error.message }] } : undefined;

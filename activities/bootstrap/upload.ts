@@ -8,7 +8,7 @@ import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { resourceIds, type StoredChunks, type StoredData, type StoredObject } from '../../model/resources.js';
 import { clientToken, ownerTags } from '../../model/tags.js';
-import { AwsError, isAws, refusalFor } from '../aws/errors.js';
+import { AwsError, isAws, failureFor } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { portableTags } from '../aws/tags.js';
 import { ensureBucket, forgetBucket } from '../bucket/keeper.js';
@@ -41,7 +41,7 @@ export async function uploadBootstrapData(
     if (error instanceof AwsError)
       return {
         outcome: 'refused',
-        refusal: refusalFor(error, target.kind === 'object' ? 'cluster.s3Bucket' : 'bootstrap'),
+        refusal: failureFor(error, target.kind === 'object' ? 'cluster.s3Bucket' : 'bootstrap'),
       };
     if (error instanceof ApplicationFailure && isFailureType(error.type)) {
       const details = (error.details?.[0] ?? {}) as FailureDetails;

@@ -11,12 +11,12 @@ import {
 import { RequestError } from '../../contract/failures.js';
 import type { S3Bucket } from '../../contract/schemas/cluster.js';
 import { descriptiveTags, type Tags } from '../../contract/tags.js';
-import { failureOf } from '../../model/failure.js';
+import { toError } from '../../model/failure.js';
 import type { BucketJob } from '../../model/messages.js';
 import { TAG } from '../../model/tags.js';
 import { sha256 } from '../../planning/digest.js';
 import { endpointOf } from '../aws/endpoints.js';
-import { AwsError, ignoring, isAws, refusalFor } from '../aws/errors.js';
+import { AwsError, ignoring, isAws, failureFor } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { fromTagList, portableTags, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
@@ -107,7 +107,7 @@ export async function secureBucket(engine: Engine, { cluster, bucket: name }: Bu
   } catch (error) {
     // S3 can take a moment to know a new bucket.
     if (isAws(error, 'NoSuchBucket')) throw new AwsError(error.action, 'Unavailable', error.awsMessage);
-    throw error instanceof AwsError && !error.mayPass ? failureOf(refusalFor(error, 'cluster.s3Bucket')) : error;
+    throw error instanceof AwsError && !error.mayPass ? toError(failureFor(error, 'cluster.s3Bucket')) : error;
   }
 }
 

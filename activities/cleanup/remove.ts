@@ -80,7 +80,10 @@ async function remove(
   try {
     const outcome = await keepTrying(engine, patienceFor(cluster, resource.kind, terms), async () => {
       const aws = await engine.aws.open(cluster);
-      tryOnce ??= remover({ aws, settings: engine.settings, force: terms.force ?? false, parts }, resource);
+      tryOnce ??= remover(
+        { aws, settings: engine.settings, force: terms.force ?? false, terminating: terms.terminating ?? [], parts },
+        resource,
+      );
       return tryOnce().catch((error: unknown) => {
         mayHaveActed ||= isAws(error, 'unknown');
         throw error;

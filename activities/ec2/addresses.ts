@@ -12,7 +12,7 @@ import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { Allocation } from '../../model/resources.js';
 import { ownerTags, TAG } from '../../model/tags.js';
-import { isAws, refusalFor } from '../aws/errors.js';
+import { isAws, failureFor } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { fromTagList, tagFilter, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
@@ -50,7 +50,12 @@ export const addresses: AllocationKind = {
 };
 
 /** Returns the allocation's id. `AllocateAddress` has no client token, so a lost reply is settled by search alone. */
-export async function allocateAddress(engine: Engine, request: AcceptedCreate, token: string): Promise<Sent<string>> {
+export async function allocateAddress(
+  engine: Engine,
+  request: AcceptedCreate,
+  token: string,
+  _zone?: string,
+): Promise<Sent<string>> {
   const aws = await engine.aws.open(request.cluster);
   const { publicIpv4Pool, publicIpv4PoolFallbackOrder } = request.spec.elasticIpPool ?? {};
   const Tags = toTagList({
@@ -73,7 +78,7 @@ export async function allocateAddress(engine: Engine, request: AcceptedCreate, t
   return sendOnce(engine, {
     send: () => allocateFrom(publicIpv4Pool),
     find: () => findByToken(addresses, aws, token),
-    refusal: (error) => refusalFor(error, 'spec.elasticIpPool'),
+    refusal: (error) => failureFor(error, 'spec.elasticIpPool'),
     hasClientToken: false,
   });
 }
@@ -99,9 +104,8 @@ export async function associateAddress(
     if (address.instanceId === instanceId) return address.publicIp;
 
     // By instance id, EC2 refuses one that has two interfaces.
-    const target = instance.hasManyInterfaces
-      ? { NetworkInterfaceId: instance.primaryInterfaceId }
-      : { InstanceId: instanceId };
+    const target =
+      instance.interfaces.length > 1 ? { NetworkInterfaceId: instance.interfaces[0]?.id } : { InstanceId: instanceId };
     await aws.clients.ec2
       .send(new AssociateAddressCommand({ AllocationId: address.id, ...target }))
       .catch((error: unknown) => {

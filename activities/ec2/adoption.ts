@@ -12,7 +12,7 @@ import type { AcceptedCreate } from '../../model/requests.js';
 import { type AdoptionTags, ofKind } from '../../model/resources.js';
 import type { DataOwner } from '../../model/stored-names.js';
 import { clientToken, factTags } from '../../model/tags.js';
-import { AwsError, refusalFor } from '../aws/errors.js';
+import { AwsError, failureFor } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow, readRecord, recordId, unlessMissing } from '../records/store.js';
@@ -128,7 +128,7 @@ export async function tagInstance(
     return { outcome: 'made', value: null };
   } catch (error) {
     if (!(error instanceof AwsError) || error.mayPass || !isFirstAttempt()) throw error;
-    return { outcome: 'refused', refusal: refusalFor(error, 'spec.instanceID') };
+    return { outcome: 'refused', refusal: failureFor(error, 'spec.instanceID') };
   }
 }
 

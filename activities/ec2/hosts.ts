@@ -4,7 +4,7 @@ import type { Attempt } from '../../model/launch.js';
 import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { ownerTags } from '../../model/tags.js';
-import { AwsError, refusalFor } from '../aws/errors.js';
+import { AwsError, failureFor } from '../aws/errors.js';
 import { allPages } from '../aws/pages.js';
 import { fromTagList, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
@@ -60,7 +60,7 @@ export async function allocateHost(
   return sendOnce(engine, {
     send: async () => (await aws.clients.ec2.send(new AllocateHostsCommand(input))).HostIds?.[0] ?? '',
     find: () => findByToken(hosts, aws, token),
-    refusal: (error) => refusalFor(error, 'spec.dynamicHostAllocation'),
+    refusal: (error) => failureFor(error, 'spec.dynamicHostAllocation'),
     hasClientToken: true,
   });
 }

@@ -1,15 +1,20 @@
 import { DescribeInstancesCommand, type Filter, type Instance } from '@aws-sdk/client-ec2';
 import type { Machine } from '../../contract/schemas/results.js';
 import type { InstanceView } from '../../model/instance.js';
-import { readFacts, TAG } from '../../model/tags.js';
+import { readFacts, readMemberFacts, TAG } from '../../model/tags.js';
 import { Batcher } from '../aws/batches.js';
 import { allPages } from '../aws/pages.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { fromTagList, tagFilter } from '../aws/tags.js';
 
+const MARKETS: Record<string, string | undefined> = { spot: 'Spot', 'capacity-block': 'CapacityBlock' };
+
 export function viewOf(instance: Instance): InstanceView {
   const tags = fromTagList(instance.Tags);
-  const reason = instance.StateReason;
+  const { StateReason: reason, MetadataOptions: metadata = {} } = instance;
+  const interfaces = (instance.NetworkInterfaces ?? []).toSorted(
+    (a, b) => (a.Attachment?.DeviceIndex ?? 0) - (b.Attachment?.DeviceIndex ?? 0),
+  );
   return {
     id: instance.InstanceId ?? '',
     state: instance.State?.Name ?? 'pending',
@@ -17,12 +22,26 @@ export function viewOf(instance: Instance): InstanceView {
     zone: instance.Placement?.AvailabilityZone ?? '',
     instanceType: instance.InstanceType ?? '',
     launchedAt: instance.LaunchTime?.getTime() ?? Date.now(),
-    primaryInterfaceId: instance.NetworkInterfaces?.find(({ Attachment }) => Attachment?.DeviceIndex === 0)
-      ?.NetworkInterfaceId,
-    hasManyInterfaces: (instance.NetworkInterfaces ?? []).length > 1,
+    imageId: instance.ImageId ?? '',
+    subnetId: instance.SubnetId ?? '',
+    vpcId: instance.VpcId ?? '',
+    marketType: MARKETS[instance.InstanceLifecycle ?? ''] ?? 'OnDemand',
+    interfaces: interfaces.map(({ NetworkInterfaceId: id = '', Attachment }) => ({
+      id,
+      outlivesInstance: Attachment?.DeleteOnTermination === false,
+    })),
+    volumeIds: (instance.BlockDeviceMappings ?? []).flatMap(({ Ebs }) => Ebs?.VolumeId ?? []),
+    securityGroupIds: (interfaces[0]?.Groups ?? instance.SecurityGroups ?? []).map(({ GroupId = '' }) => GroupId),
+    metadataOptions: {
+      httpEndpoint: metadata.HttpEndpoint,
+      httpProtocolIpv6: metadata.HttpProtocolIpv6,
+      httpPutResponseHopLimit: metadata.HttpPutResponseHopLimit,
+      httpTokens: metadata.HttpTokens,
+    },
     addresses: addressesOf(instance),
     tags,
     facts: readFacts(tags),
+    member: readMemberFacts(tags),
   };
 }
 
@@ -96,4 +115,9 @@ const LIVE = { Name: 'instance-state-name', Values: ['pending', 'running', 'shut
 
 export function instancesOfCluster(aws: Aws, cluster: string, liveOnly: boolean): Promise<InstanceView[]> {
   return describeInstances(aws, [tagFilter(TAG.cluster, cluster), ...(liveOnly ? [LIVE] : [])]);
+}
+
+/** Includes members that were terminated within about the last hour. */
+export function instancesOfPool(aws: Aws, cluster: string, pool: string): Promise<InstanceView[]> {
+  return describeInstances(aws, [tagFilter(TAG.cluster, cluster), tagFilter(TAG.pool, pool)]);
 }

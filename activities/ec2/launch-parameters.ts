@@ -18,6 +18,8 @@ export interface LaunchInput {
   tags: Tags;
   clusterKeyName?: string;
   allocatedHostId?: string;
+  /** The most instances to launch. EC2 may start fewer. */
+  count?: number;
 }
 
 const RESERVATION_PREFERENCES = {
@@ -39,7 +41,7 @@ export function launchParameters(input: LaunchInput): RunInstancesRequest {
   return {
     ClientToken: token,
     MinCount: 1,
-    MaxCount: 1,
+    MaxCount: input.count ?? 1,
     ImageId: placement.imageId,
     InstanceType: spec.instanceType as _InstanceType,
     KeyName: keyName === '' ? undefined : keyName,
@@ -128,7 +130,9 @@ function blockDevice({
   };
 }
 
-function metadataOptions({ instanceMetadataOptions: options }: MachineSpec): RunInstancesRequest['MetadataOptions'] {
+export function metadataOptions({
+  instanceMetadataOptions: options,
+}: MachineSpec): RunInstancesRequest['MetadataOptions'] {
   return {
     HttpEndpoint: options?.httpEndpoint ?? 'enabled',
     HttpTokens: options?.httpTokens ?? 'required',

@@ -9,7 +9,7 @@ import type { Engine } from '../engine.js';
 import { sendOnce } from '../runtime/send-once.js';
 import { NotYet } from '../runtime/waiting.js';
 import { instancesOfMachine, viewOf } from './instances.js';
-import { fieldToBlame, launchRefusal, mayBeTooNew } from './launch-refusals.js';
+import { fieldToBlame, launchFailure, mayBeTooNew } from './launch-failures.js';
 
 export interface Inheritance {
   /** Bounds the search, for a teardown. */
@@ -48,7 +48,7 @@ export async function launchInstance(
       send: userData ? () => send(userData) : undefined,
       find: async () =>
         (await instancesOfMachine(aws, cluster.name, name)).find(({ facts }) => facts?.token === launch.token)?.id,
-      refusal: launchRefusal,
+      refusal: launchFailure,
       hasClientToken: true,
       doubtSince: inherited && (launch.doubtSince ?? Date.now()),
       usableUntil: launch.usableUntil,

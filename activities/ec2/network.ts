@@ -7,7 +7,7 @@ import {
 import { RequestError } from '../../contract/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { ResourceReference } from '../../contract/schemas/common.js';
-import type { Role } from '../../contract/schemas/requests.js';
+import type { Pool, Role } from '../../contract/schemas/requests.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
 import { allPages } from '../aws/pages.js';
 import type { Aws } from '../aws/sessions.js';
@@ -43,13 +43,10 @@ export async function resolveNetwork(
   }
 
   const [{ subnetId, availabilityZone, vpcId }, ...others] = await subnetsFor(aws, cluster, spec.subnet);
-  const extraGroups = await Promise.all(
-    additional.map((group, index) => findGroups(aws, group, vpcId, `spec.additionalSecurityGroups[${index}]`)),
-  );
   return {
     subnetId,
     availabilityZone,
-    securityGroupIds: [...new Set([...roleGroups, ...extraGroups.flat()])],
+    securityGroupIds: await securityGroupsFor(aws, cluster, role, spec, vpcId),
     warnings: others.length > 0 ? [`the subnet filters match ${others.length + 1} subnets; using ${subnetId}`] : [],
   };
 }
@@ -66,6 +63,20 @@ async function subnetsFor(aws: Aws, cluster: Cluster, reference: ResourceReferen
   const distance = ({ subnetId, vpcId }: Subnet): number =>
     listed.some(({ id }) => id === subnetId) ? 0 : vpcId === clusterVpc ? 1 : 2;
   return matches.toSorted((a, b) => distance(a) - distance(b)) as Subnets;
+}
+
+/** The groups that a launch into this VPC would get. Their lookups are shared, so many machines cost no more calls. */
+export async function securityGroupsFor(
+  aws: Aws,
+  cluster: Cluster,
+  role: Role,
+  spec: MachineSpec,
+  vpcId: string,
+): Promise<string[]> {
+  const additional = (spec.additionalSecurityGroups ?? []).map((group, index) =>
+    findGroups(aws, group, vpcId, `spec.additionalSecurityGroups[${index}]`),
+  );
+  return [...new Set([...groupsForRole(cluster, role, spec), ...(await Promise.all(additional)).flat()])];
 }
 
 function groupsForRole(cluster: Cluster, role: Role, spec: MachineSpec): string[] {
@@ -123,4 +134,25 @@ async function placeOfInterfaces(aws: Aws, ids: string[]): Promise<Omit<Subnet, 
   const { NetworkInterfaces = [] } = await aws.clients.ec2.send(command).catch(blaming('spec.networkInterfaces'));
   const primary = NetworkInterfaces.find(({ NetworkInterfaceId }) => NetworkInterfaceId === ids[0]);
   return { subnetId: primary?.SubnetId ?? '', availabilityZone: primary?.AvailabilityZone ?? '' };
+}
+
+/** The subnets that a pool's members are spread over: its own, else its spec's, else the cluster's. */
+export async function subnetsOfPool(
+  aws: Aws,
+  cluster: Cluster,
+  pool: Pick<Pool, 'subnets' | 'spec' | 'failureDomain'>,
+): Promise<string[]> {
+  const { subnets = [], spec, failureDomain } = pool;
+  const listed =
+    subnets.length > 0 ? subnets : spec.subnet?.id || spec.subnet?.filters?.length ? [] : (cluster.subnets ?? []);
+  const found =
+    listed.length > 0
+      ? (await Promise.all(listed.map((subnet, index) => findSubnets(aws, subnet, `subnets[${index}]`)))).flat()
+      : await subnetsFor(aws, cluster, spec.subnet);
+  const usable = found.filter(
+    ({ vpcId, availabilityZone }) =>
+      vpcId === found[0]?.vpcId && availabilityZone === (failureDomain ?? availabilityZone),
+  );
+  if (usable.length > 0) return [...new Set(usable.map(({ subnetId }) => subnetId))];
+  throw RequestError.at('failureDomain', `none of the pool's subnets is in ${failureDomain ?? ''}`);
 }

@@ -1,8 +1,7 @@
 import { ModifyInstanceAttributeCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
-import { inGroupsOf } from '../../contract/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { InstanceResource } from '../../model/resources.js';
-import { Batcher, MAX_BATCH } from '../aws/batches.js';
+import { Batcher } from '../aws/batches.js';
 import { AwsError, ignoring, isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
@@ -42,24 +41,23 @@ async function terminateAll(aws: Aws, ids: readonly string[], isResent = false):
   }
 }
 
-/** One try, and no word of how it went: each instance's remover follows, and meets any error again. */
+/** One try for each, which returns the ids that EC2 agreed to. The others' removers meet their errors again. */
 export async function beginTerminations(
   engine: Engine,
   { cluster }: { cluster: Cluster },
   ids: string[],
-): Promise<void> {
-  try {
-    const aws = await engine.aws.open(cluster);
-    const commands = inGroupsOf(MAX_BATCH, ids).map((InstanceIds) => new TerminateInstancesCommand({ InstanceIds }));
-    await Promise.allSettled(commands.map((command) => aws.clients.ec2.send(command)));
-  } catch (error) {
-    if (!(error instanceof AwsError)) throw error;
-  }
+): Promise<string[]> {
+  const aws = await engine.aws.open(cluster);
+  const results = await Promise.allSettled(ids.map((id) => terminations(aws).load(id)));
+  return ids.filter((_, index) => results[index]?.status === 'fulfilled');
 }
 
-export const instanceRemover: Remover<InstanceResource> = ({ aws, settings, force }, { id, launchedAt }) => {
+export const instanceRemover: Remover<InstanceResource> = (
+  { aws, settings, force, terminating },
+  { id, launchedAt },
+) => {
   const mayLag = (): boolean => Date.now() - launchedAt < settings.lagWindowMs;
-  let isAccepted = false;
+  let isAccepted = terminating.includes(id);
   let mayBeOurDoing = !isFirstAttempt();
 
   async function hasEnded(): Promise<boolean> {

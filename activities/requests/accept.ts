@@ -34,9 +34,13 @@ export function acceptRequest(
   const { force = false, timeouts = {} } = request as DeleteClusterRequest;
   return {
     cluster: request.cluster,
-    name: 'name' in request ? request.name : '',
+    name: ('name' in request ? request.name : undefined) ?? '',
     names:
-      'machines' in request ? request.machines.map(({ name }) => name) : 'names' in request ? request.names : undefined,
+      'machines' in request
+        ? request.machines?.map(({ name }) => name)
+        : 'names' in request
+          ? request.names
+          : undefined,
     fix: 'fix' in request && request.fix === true,
     onFailure: ('onFailure' in request ? request.onFailure : undefined) ?? 'keep',
     removal: {

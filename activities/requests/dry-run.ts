@@ -1,7 +1,7 @@
 import { RunInstancesCommand } from '@aws-sdk/client-ec2';
 import { storeFor } from '../../contract/stores.js';
 import { parseRequest } from '../../contract/validation/index.js';
-import { failureOf } from '../../model/failure.js';
+import { toError } from '../../model/failure.js';
 import type { Candidate } from '../../model/launch.js';
 import { clientToken } from '../../model/tags.js';
 import { AwsError } from '../aws/errors.js';
@@ -9,7 +9,7 @@ import { prepareDelivery } from '../bootstrap/delivery.js';
 import { openPayload } from '../bootstrap/payload.js';
 import { planAdoption } from '../ec2/adoption.js';
 import { resolveCandidates } from '../ec2/candidates.js';
-import { launchRefusal } from '../ec2/launch-refusals.js';
+import { launchFailure } from '../ec2/launch-failures.js';
 import { parametersFor } from '../ec2/prepare-launch.js';
 import type { Engine } from '../engine.js';
 import { withDefaults } from './accept.js';
@@ -44,7 +44,7 @@ export async function rehearse(engine: Pick<Engine, 'aws' | 'keys'>, input: unkn
     });
     await aws.clients.ec2.send(new RunInstancesCommand({ ...parameters, DryRun: true })).catch((error: unknown) => {
       if (!(error instanceof AwsError) || error.mayPass) throw error;
-      if (error.code !== 'DryRunOperation') throw failureOf(launchRefusal(error));
+      if (error.code !== 'DryRunOperation') throw toError(launchFailure(error));
     });
   }
   return {

@@ -1,8 +1,8 @@
 import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
 import { RequestError } from '../../contract/failures.js';
-import { failure, failureOf } from '../../model/failure.js';
+import { failure, toError } from '../../model/failure.js';
 import { AWS_UNAVAILABLE, NOT_FOUND } from '../../model/messages.js';
-import { AwsError, isAws, refusalFor } from '../aws/errors.js';
+import { AwsError, isAws, failureFor } from '../aws/errors.js';
 
 /** The retry policy stops at this type, and `BENIGN` keeps it out of the logs above debug. */
 export function alreadyGone(what: string): ApplicationFailure {
@@ -28,6 +28,6 @@ export function toTemporalFailure(error: unknown): unknown {
     });
   }
   if (!(error instanceof AwsError)) return error;
-  if (!error.mayPass) return failureOf(refusalFor(error));
+  if (!error.mayPass) return toError(failureFor(error));
   return ApplicationFailure.retryable(error.message, AWS_UNAVAILABLE, { awsCode: error.code });
 }

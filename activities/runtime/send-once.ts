@@ -1,6 +1,6 @@
 import { CancelledFailure } from '@temporalio/common';
 import { formatDuration } from '../../contract/duration.js';
-import type { Refusal, Sent } from '../../model/messages.js';
+import type { Failure, Sent } from '../../model/messages.js';
 import { withCallOptions } from '../aws/calls.js';
 import { AwsError, ignoring, mayPass } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
@@ -12,7 +12,7 @@ export interface CostlyCall<T> {
   send?: () => Promise<T>;
   /** Looks for the call's effect, by its token tag. */
   find: () => Promise<T | undefined>;
-  refusal: (error: AwsError) => Refusal;
+  refusal: (error: AwsError) => Failure;
   /** Whether AWS answers a second send with the first one's effect. */
   hasClientToken: boolean;
   /** Set if someone else may already have sent the call: the last time that they can have. */
@@ -43,7 +43,7 @@ export async function sendOnce<T>(engine: Engine, call: CostlyCall<T>): Promise<
   const { lagWindowMs } = engine.settings;
   // A retried activity means that a worker died, at any point.
   let doubtSince = isFirstAttempt() ? call.doubtSince : Date.now();
-  let refusal: Refusal | undefined;
+  let refusal: Failure | undefined;
 
   // AWS may have forgotten a token from long ago, and a replay would then make a twin.
   const earlier = doubtSince === undefined ? undefined : await tryFind(call).catch(ignoring('denied'));
@@ -87,7 +87,7 @@ function isUsable({ send, usableUntil = Infinity }: CostlyCall<unknown>): boolea
   return send !== undefined && Date.now() < usableUntil;
 }
 
-function settled(refusal: Refusal | undefined): Sent<never> {
+function settled(refusal: Failure | undefined): Sent<never> {
   return refusal ? { outcome: 'refused', refusal } : { outcome: 'not-sent' };
 }
 

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { MAX_FALLBACKS, MAX_MACHINES_IN_REQUEST } from '../limits.js';
+import { MAX_FALLBACKS, MAX_MACHINES_IN_REQUEST, MAX_POOL_REPLICAS, MAX_POOL_SUBNETS, MAX_POOLS_IN_REQUEST } from '../limits.js';
 import { clusterSchema as cluster } from './cluster.js';
-import { duration, machineName as name, subnetReference } from './common.js';
+import { awsId, duration, machineName as name, objectName, subnetReference } from './common.js';
 import { instanceType, marketType, specSchema } from './spec.js';
 
 export const bootstrapSchema = z.strictObject({
-  format: z.enum(['ignition', 'cloud-init']),
+  format: z.enum(['ignition', 'cloud-init', 'raw']),
   ttl: duration().optional().describe('How long stored data outlives the launch. Default 1h'),
   text: z.string().optional().describe('The data itself, which Temporal then records in plain text'),
   sealed: z.string().optional().describe('A compact JWE (dir, A256GCM) of the gzipped data'),
@@ -31,9 +31,95 @@ export const machineEntrySchema = z.strictObject({
     .string()
     .regex(/^v?\d+\.\d+(\.\d+)?([-+][\w.+-]+)?$/, 'must be a version such as v1.31.2')
     .optional(),
+  failureDomain: z
+    .string()
+    .regex(/^[a-z0-9-]{1,64}$/, 'must be the name of a zone, such as us-west-2a')
+    .optional()
+    .describe('The zone that the instance must be in, whichever fallback launches it'),
+  zoneIndex: z
+    .int()
+    .nonnegative()
+    .optional()
+    .describe('With no failureDomain: which of the zones that it could use to take, counting round them by name'),
   fallbacks: z.array(fallback).max(MAX_FALLBACKS).optional(),
   adopt: z.boolean().optional(),
   timeouts: z.strictObject({ capacity: duration('0s').optional(), ready: duration().optional() }).optional(),
+});
+
+/** A pool's name leaves room for its members': `<pool>-<instance id less "i-">`. */
+const poolName = objectName(235);
+
+const replicas = z.int().min(0).max(MAX_POOL_REPLICAS);
+
+const countOrPercentage = z.union([z.int().nonnegative(), z.string().regex(/^(100|\d{1,2})%$/)], {
+  error: 'must be a whole number, or a percentage such as "25%"',
+});
+
+export const poolSchema = z.strictObject({
+  name: poolName,
+  replicas,
+  ...machineEntrySchema.pick({
+    spec: true,
+    bootstrap: true,
+    kubernetesVersion: true,
+    failureDomain: true,
+    fallbacks: true,
+    timeouts: true,
+  }).shape,
+  subnets: z
+    .array(z.strictObject({ id: awsId('subnet') }))
+    .max(MAX_POOL_SUBNETS)
+    .optional()
+    .describe("Members are spread evenly over these. Default: the spec's, else the cluster's"),
+  heal: z
+    .union([
+      z.literal(false),
+      z.strictObject({
+        every: duration('100ms').optional().describe('Default 1m'),
+        after: duration('0s').optional().describe('How long a member may be stopped or impaired. Default 10m'),
+        maxUnhealthy: countOrPercentage.optional().describe('With more than this, none is replaced. Default 40%'),
+      }),
+    ])
+    .optional(),
+});
+
+const activityName = z.string().min(1).max(200);
+
+const rollout = z
+  .strictObject({
+    healthy: duration().optional().describe('How long a successor has to pass its gate. Default 15m'),
+    drain: duration('0s').optional().describe('The pause between deregistering and terminating. Default 0s'),
+    maxSurge: countOrPercentage.optional().describe('For pools. Default 25%, and at least 1'),
+    hooks: z
+      .strictObject({
+        taskQueue: activityName,
+        afterCreate: activityName.optional(),
+        beforeDelete: activityName.optional(),
+        timeout: duration().optional().describe('How long each hook is retried. Default 15m'),
+      })
+      .optional(),
+  })
+  .optional();
+
+const machines = z.array(machineEntrySchema).max(MAX_MACHINES_IN_REQUEST);
+const names = z.array(name).max(MAX_MACHINES_IN_REQUEST);
+
+const wanted = {
+  cluster,
+  machines: machines.optional(),
+  pools: z.array(poolSchema).max(MAX_POOLS_IN_REQUEST).optional(),
+  bootstrap: bootstrapSchema.optional().describe('For machines and pools that have none'),
+};
+
+const desired = z.strictObject({
+  ...wanted,
+  prune: z.boolean().optional().describe('Delete the machines and pools that the request does not name'),
+  allowReplace: z.boolean().optional(),
+  rollout,
+  approved: z
+    .array(z.string().max(64))
+    .optional()
+    .describe('The ids of the changes that a plan showed. An apply that would make any other is a Conflict'),
 });
 
 const deleteOptions = {
@@ -45,10 +131,11 @@ const deleteOptions = {
 export const requestSchemas = {
   createMachine: z.strictObject({ cluster, ...machineEntrySchema.shape }),
   deleteMachine: z.strictObject({ cluster, name, ...deleteOptions }),
-  completeBootstrap: z.strictObject({ cluster, name }),
+  completeBootstrap: z.strictObject({
+ cluster, name: name.optional(), names: names.optional().describe('In place of name, for many machines') }),
   createMachines: z.strictObject({
     cluster,
-    machines: z.array(machineEntrySchema).max(MAX_MACHINES_IN_REQUEST),
+    machines,
     bootstrap: bootstrapSchema.optional().describe('For machines that have none'),
     onFailure: z.enum(['keep', 'rollback']).optional(),
   }),
@@ -56,6 +143,18 @@ export const requestSchemas = {
   deleteCluster: z.strictObject({ cluster, ...deleteOptions }),
   auditCluster: z.strictObject({ cluster, fix: z.boolean().optional() }),
   listMachines: z.strictObject({ cluster, names: z.array(name).optional() }),
+  planCluster: desired,
+  applyCluster: desired,
+  replaceMachine: z.strictObject({ cluster, ...machineEntrySchema.shape, rollout }),
+  deleteMachines: z.strictObject({ cluster, names, ...deleteOptions }),
+  scalePool: z.strictObject({ cluster, name: poolName, replicas, rollout }),
+  deletePool: z.strictObject({ cluster, name: poolName, ...deleteOptions, rollout }),
+  describeMachine: z.strictObject({ cluster, name, console: z.boolean().optional() }),
+  checkAccount: z.strictObject({
+    ...wanted,
+    launch: z.boolean().optional().describe('Make one real machine, and delete it. It costs money'),
+    keyId: z.string().max(64).optional().describe("The kid of the caller's seal key, to compare with the worker's"),
+  }),
 };
 
 export type WorkflowName = keyof typeof requestSchemas;
@@ -70,6 +169,10 @@ export type DeleteClusterRequest = RequestOf<'deleteCluster'>;
 export type AuditClusterRequest = RequestOf<'auditCluster'>;
 export type ListMachinesRequest = RequestOf<'listMachines'>;
 
+export type Desired = RequestOf<'applyCluster'>;
+
+export type Pool = z.infer<typeof poolSchema>;
+export type Rollout = NonNullable<z.infer<typeof rollout>>;
 export type MachineEntry = z.infer<typeof machineEntrySchema>;
 export type Role = MachineEntry['role'];
 export type Bootstrap = z.infer<typeof bootstrapSchema>;

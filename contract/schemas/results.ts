@@ -12,7 +12,16 @@ const machine = z.object({
   state: z.string(),
   addresses: z.array(z.object({ type: z.string(), address: z.string() })),
   warnings: z.array(z.string()),
+  role: z.string().optional(),
+  pool: z.string().optional(),
+  imageId: z.string().optional(),
+  subnetId: z.string().optional(),
+  launchedAt: z.string().optional().describe('RFC 3339'),
+  marketType: z.string().optional(),
+  phase: z.string().optional().describe('In a listing. A machine that is waiting to launch has an empty instanceId'),
 });
+
+const warnings = z.array(z.string());
 
 const cleanupEntry = z.object({
   kind: z.string(),
@@ -22,9 +31,9 @@ const cleanupEntry = z.object({
   reason: z.string().optional(),
 });
 
-const cleanupReport = z.object({ resources: z.array(cleanupEntry), warnings: z.array(z.string()) });
+const cleanupReport = z.object({ resources: z.array(cleanupEntry), warnings });
 
-const machineList = z.object({ machines: z.array(machine) });
+const machineList = z.object({ machines: z.array(machine), warnings: warnings.optional() });
 
 const finding = z.object({
   kind: z.string(),
@@ -34,7 +43,46 @@ const finding = z.object({
   fixed: z.boolean().optional().describe('With fix: whether the resource was removed'),
 });
 
-const auditReport = z.object({ findings: z.array(finding), warnings: z.array(z.string()) });
+const auditReport = z.object({ findings: z.array(finding), warnings });
+
+const change = z.object({
+  kind: z.enum(['machine', 'pool']),
+  name: z.string(),
+  action: z.enum(['none', 'create', 'update', 'scale', 'replace', 'delete']),
+  fields: z.array(z.object({ path: z.string(), from: z.unknown().optional(), to: z.unknown().optional() })),
+  id: z.string().optional().describe('For `approved`. Absent when nothing changes'),
+  deletesFirst: z.boolean().optional().describe('The old instance goes first, as it holds interfaces that the new one needs'),
+});
+
+const plan = z.object({ changes: z.array(change), warnings, account: z.string().optional() });
+
+/** A member that a pool has lost, with EC2's reason. */
+const loss = z.object({ name: z.string(), at: z.string(), reason: z.string() });
+
+const poolSummary = z.object({
+  name: z.string(),
+  replicas: z.int(),
+  running: z.int(),
+  outdated: z.int(),
+  makeup: z.array(z.object({ instanceType: z.string(), marketType: z.string(), availabilityZone: z.string(), count: z.int() })),
+  losses: z.array(loss),
+  detail: z.string().optional().describe('What the pool is waiting for'),
+});
+
+const pools = z.array(poolSummary).optional();
+
+const diagnosis = z.object({
+  statusChecks: z.object({ system: z.string().optional(), instance: z.string().optional(), ebs: z.string().optional() }),
+  events: z.array(z.object({ code: z.string(), description: z.string(), notBefore: z.string().optional() })),
+  targets: z.array(z.object({ id: z.string(), state: z.string(), reason: z.string().optional() })),
+  bootstrap: z.object({ stored: z.boolean(), store: z.string().optional(), expiresAt: z.string().optional() }),
+  stateReason: z.string().optional(),
+  hints: z.array(z.string()),
+  console: z.string().optional().describe("The boot's output, sealed like bootstrap data"),
+  losses: z.array(loss).optional().describe("For a pool's member: the pool's latest"),
+});
+
+const check = z.object({ name: z.string(), outcome: z.enum(['ok', 'warning', 'failed', 'skipped']), detail: z.string() });
 
 /** The result of each workflow. */
 export const resultSchemas = {
@@ -46,11 +94,27 @@ export const resultSchemas = {
   deleteCluster: cleanupReport,
   auditCluster: auditReport,
   listMachines: machineList,
+  planCluster: plan,
+  applyCluster: z.object({ changes: z.array(change), machines: z.array(machine), warnings, pools }),
+  replaceMachine: machine,
+  deleteMachines: cleanupReport,
+  scalePool: z.object({ machines: z.array(machine), warnings, pools }),
+  deletePool: cleanupReport,
+  describeMachine: z.object({ ...machine.shape, ...diagnosis.shape }),
+  checkAccount: z.object({ account: z.string(), checks: z.array(check) }),
 } satisfies Record<WorkflowName, z.ZodType>;
 
 /** The answer to the `progress` query. */
 export const progressSchema = z.object({
   machines: z.array(z.object({ name: z.string(), phase: z.string(), detail: z.string().optional() })),
+  pools,
+  detail: z.string().optional().describe('What the workflow as a whole is doing or waiting for'),
+});
+
+/** The argument of a hook. */
+export const hookInputSchema = z.object({
+  cluster: z.object({ name: z.string(), region: z.string() }),
+  machines: z.array(machine),
 });
 
 const machineOutcome = z.object({
@@ -79,3 +143,12 @@ export type AuditReport = z.infer<typeof auditReport>;
 export type Progress = z.infer<typeof progressSchema>;
 export type MachineProgress = Progress['machines'][number];
 export type FailureDetails = z.infer<typeof failureDetailsSchema>;
+
+export type Change = z.infer<typeof change>;
+export type FieldChange = Change['fields'][number];
+export type Plan = z.infer<typeof plan>;
+export type Loss = z.infer<typeof loss>;
+export type PoolSummary = z.infer<typeof poolSummary>;
+export type Diagnosis = z.infer<typeof diagnosis>;
+export type Check = z.infer<typeof check>;
+export type HookInput = z.infer<typeof hookInputSchema>;

@@ -3,7 +3,11 @@ import { uniqueBy } from '../lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
 import { dataSourceProblems, machineRuleProblems } from './machine-rules.js';
-import { isObject, schemaProblems, soundFields, under, withoutBlanks } from './parse.js';
+import { isObject, schemaProblems, soundFields, withoutBlanks } from './parse.js';
+import { poolRuleProblems } from './pool-rules.js';
+import { brokenRules } from './spec-rules.js';
+
+const REQUIRED = 'is required';
 
 /** Checks a workflow's argument, and throws one `RequestError` that lists all that is wrong with it. */
 export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
@@ -13,41 +17,61 @@ export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown
   return request as RequestOf<W>;
 }
 
-/** Moves a problem with one machine's request to where that field is in a `createMachines` request. */
-export function inBatch(problem: Problem, index: number, hasOwnBootstrap: boolean): Problem {
-  const isShared = /^cluster\b/.test(problem.path) || (/^bootstrap\b/.test(problem.path) && !hasOwnBootstrap);
-  return isShared ? problem : { ...problem, path: `machines[${index}].${problem.path}` };
-}
-
 export function distinct(problems: Problem[]): Problem[] {
   return uniqueBy(problems, ({ path, message }) => `${path}\n${message}`);
 }
 
-function ruleProblems(workflow: WorkflowName, request: unknown): Problem[] {
-  if (!isObject(request)) return [];
-  if (workflow === 'createMachines') return batchProblems(request);
-  if (workflow !== 'createMachine') return [];
-  return [
-    ...dataSourceProblems(request.bootstrap),
-    ...machineRuleProblems(request, soundFields(clusterSchema, request.cluster)),
-  ];
+/** Moves a problem with one entry's request to where that field is in a request for many. */
+export function inBatch(problem: Problem, index: number, hasOwnBootstrap: boolean, list = 'machines'): Problem {
+  const isShared = /^cluster\b/.test(problem.path) || (/^bootstrap\b/.test(problem.path) && !hasOwnBootstrap);
+  return isShared ? problem : { ...problem, path: `${list}[${index}].${problem.path}` };
 }
 
-function batchProblems({ cluster, machines, bootstrap: shared }: Record<string, unknown>): Problem[] {
+function ruleProblems(workflow: WorkflowName, request: unknown): Problem[] {
+  if (!isObject(request)) return [];
+  switch (workflow) {
+    case 'createMachine':
+    case 'replaceMachine':
+      return [
+        ...dataSourceProblems(request.bootstrap),
+        ...machineRuleProblems(request, soundFields(clusterSchema, request.cluster)),
+        ...brokenRules([[workflow === 'replaceMachine' && request.adopt, 'adopt', 'cannot go with a replacement']]),
+      ];
+    case 'createMachines':
+    case 'applyCluster':
+      return listProblems(request);
+    case 'planCluster':
+    case 'checkAccount':
+      // These launch nothing of the caller's, so they can be asked before the data exists.
+      return listProblems(request).filter(({ path, message }) => !(path.endsWith('bootstrap') && message === REQUIRED));
+    case 'completeBootstrap':
+      return brokenRules([
+        [!request.name && !request.names, 'name', REQUIRED],
+        [request.name && request.names, 'names', 'cannot go with name'],
+      ]);
+    default:
+      return [];
+  }
+}
+
+function listProblems(request: Record<string, unknown>): Problem[] {
+  const { cluster, bootstrap: shared } = request;
   const soundCluster = soundFields(clusterSchema, cluster);
-  const names = new Set<unknown>();
-  const problems = (Array.isArray(machines) ? machines : []).flatMap((machine: unknown, index) => {
-    if (!isObject(machine)) return [];
-    const bootstrap = machine.bootstrap ?? (machine.adopt ? undefined : shared);
-    const repeated = typeof machine.name === 'string' && names.has(machine.name);
-    names.add(machine.name);
-    return [
-      ...(repeated ? under(`machines[${index}]`, [{ path: 'name', message: 'is used twice' }]) : []),
-      ...[
-        ...dataSourceProblems(machine.bootstrap),
-        ...machineRuleProblems({ ...machine, cluster, bootstrap }, soundCluster),
-      ].map((problem) => inBatch(problem, index, bootstrap === machine.bootstrap)),
-    ];
-  });
+  const problems = Object.entries({ machines: machineRuleProblems, pools: poolRuleProblems }).flatMap(
+    ([list, rules]) => {
+      const names = new Set<unknown>();
+      return (Array.isArray(request[list]) ? request[list] : []).flatMap((entry: unknown, index) => {
+        if (!isObject(entry)) return [];
+        const bootstrap = entry.bootstrap ?? (entry.adopt ? undefined : shared);
+        const isRepeated = typeof entry.name === 'string' && names.has(entry.name);
+        names.add(entry.name);
+        return [
+          ...brokenRules([[isRepeated, 'name', 'is used twice']]),
+          ...dataSourceProblems(entry.bootstrap),
+          ...rules({ ...entry, cluster, bootstrap }, soundCluster),
+        ].map((problem) => inBatch(problem, index, bootstrap === entry.bootstrap, list));
+      });
+    },
+  );
   return [...dataSourceProblems(shared), ...problems];
 }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { AwsError, classify, refusalFor } from '../../activities/aws/errors.js';
+import { AwsError, classify, failureFor } from '../../activities/aws/errors.js';
 
 test.each([
   ['InsufficientInstanceCapacity', 500, 'capacity'],
@@ -30,6 +30,6 @@ test('an error keeps no signature that AWS quotes back', () => {
 });
 
 test('a role that cannot be assumed points at its trust policy', () => {
-  const { type, message } = refusalFor(new AwsError('sts:AssumeRole', 'AccessDenied', '', { status: 403 }));
+  const { type, message } = failureFor(new AwsError('sts:AssumeRole', 'AccessDenied', '', { status: 403 }));
   expect([type, message]).toEqual(['AccessDenied', expect.stringContaining('trust policy')]);
 });

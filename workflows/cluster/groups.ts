@@ -2,11 +2,11 @@ import { isCancellation, startChild, uuid4, type Workflow } from '@temporalio/wo
 import { inGroupsOf } from '../../contract/lists.js';
 import type { MachineProgress } from '../../contract/schemas/results.js';
 import type { Phase } from '../../contract/workflows.js';
-import type { Refusal } from '../../model/messages.js';
+import type { Failure } from '../../model/messages.js';
 import { condenseChunks } from '../../model/reports.js';
-import { publicFailure, refusalIn } from '../support/failures.js';
+import { failureIn, publicFailure } from '../support/failures.js';
+import type { ProgressTracker } from '../support/progress.js';
 import { summary } from '../support/summary.js';
-import type { ProgressBoard } from './board.js';
 
 // A cluster-wide workflow hands its machines to groups, and each group starts a member for each machine. No history
 // then grows with more than a hundred machines.
@@ -27,12 +27,12 @@ export interface GroupOrder<M extends Member> {
 export interface MemberResult<T> {
   name: string;
   value?: T;
-  refusal?: Refusal;
+  refusal?: Failure;
 }
 
 export function failedResult(name: string, error: unknown): MemberResult<never> {
   if (isCancellation(error)) return { name };
-  const refusal = refusalIn(publicFailure(error));
+  const refusal = failureIn(publicFailure(error));
   if (!refusal) throw error;
   const { cleanup } = refusal.details;
   if (cleanup) cleanup.resources = condenseChunks(cleanup.resources);
@@ -69,11 +69,11 @@ export interface RunningGroups<T> {
 
 /** Returns once every group has started. */
 export async function startGroups<M extends Member, Common, T>(
-  board: ProgressBoard,
+  progress: ProgressTracker,
   workflow: (request: GroupOrder<M> & Common) => Promise<MemberResult<T>[]>,
   { members, common, verb, success }: { members: M[]; common: Common; verb: string; success: Phase },
 ): Promise<RunningGroups<T>> {
-  board.set(members.map(({ name }) => ({ name, phase: 'queued' })));
+  progress.set(members.map(({ name }) => ({ name, phase: 'queued' })));
   const parts = inGroupsOf(GROUP_SIZE, members);
   const groups = parts.map((part) => {
     const workflowId = `millwright/group/${uuid4()}`;
@@ -86,7 +86,7 @@ export async function startGroups<M extends Member, Common, T>(
       .then((child) => child.result())
       .catch((error: unknown) => part.map(({ name }) => failedResult(name, error)))
       .then((settled: MemberResult<T>[]) => {
-        board.set(settled.map((result) => finalProgress(result, success)));
+        progress.set(settled.map((result) => finalProgress(result, success)));
         return settled;
       });
     return { workflowId, started, results };

@@ -4,7 +4,7 @@ import type { CleanupEntry } from '../../contract/schemas/results.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { beginTerminations } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
-import type { ProgressBoard } from './board.js';
+import type { ProgressTracker } from '../support/progress.js';
 import { deleteMembers, entriesOf } from './removals.js';
 
 /**
@@ -12,7 +12,7 @@ import { deleteMembers, entriesOf } from './removals.js';
  * shut down while their deletes take their locks. Each delete still does, and answers for, all of its own work.
  */
 export async function deleteWithHeadStart(
-  board: ProgressBoard,
+  progress: ProgressTracker,
   request: AcceptedRequest,
   machines: ClusterMachine[],
 ): Promise<CleanupEntry[]> {
@@ -25,9 +25,9 @@ export async function deleteWithHeadStart(
     // A cancel must not leave a terminated instance with half a delete.
     CancellationScope.nonCancellable(async () => {
       if (ids.length > 0) await beginTerminations({ cluster: request.cluster }, ids);
-      return deleteMembers(board, request, ahead);
+      return deleteMembers(progress, request, ahead);
     }),
-    deleteMembers(board, request, others),
+    deleteMembers(progress, request, others),
   ]);
   return results
     .flat()

@@ -8,19 +8,19 @@ import { type MachineToRemove, phasesOf } from '../delete-machine.js';
 import { deleteGroup } from '../machine-group.js';
 import { removeBucket, removeInBulk } from '../support/activities.js';
 import { cleanupIncomplete } from '../support/failures.js';
-import type { ProgressBoard } from './board.js';
+import type { ProgressTracker } from '../support/progress.js';
 import { type MemberResult, startGroups } from './groups.js';
 
 const RESOURCES_IN_ONE_ACTIVITY = 200;
 
 export async function deleteMembers(
-  board: ProgressBoard,
+  progress: ProgressTracker,
   { cluster, removal, searchable }: AcceptedRequest,
   members: MachineToRemove[],
 ): Promise<MemberResult<CleanupReport>[]> {
   const common = { cluster, removal, searchable };
   const success = phasesOf(members[0]).last;
-  return (await startGroups(board, deleteGroup, { members, common, verb: 'Delete', success })).results;
+  return (await startGroups(progress, deleteGroup, { members, common, verb: 'Delete', success })).results;
 }
 
 /** A member's report, or an entry that stands for it if it ended without one. */

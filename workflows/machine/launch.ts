@@ -1,9 +1,9 @@
 import { sleep } from '@temporalio/workflow';
 import { formatDuration } from '../../contract/duration.js';
-import { failure, failureOf } from '../../model/failure.js';
+import { failure, toError } from '../../model/failure.js';
 import type { Attempt, Candidate, PreparedLaunch } from '../../model/launch.js';
 import type { Incarnation } from '../../model/ledger.js';
-import type { Refusal, Sent } from '../../model/messages.js';
+import type { Failure, Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { type Allocation, DATA_KINDS, type FrozenLaunch, ofKind, storedData } from '../../model/resources.js';
 import { clientToken } from '../../model/tags.js';
@@ -84,7 +84,7 @@ async function findCapacity(job: Job, machine: Incarnation, plan: PreparedLaunch
   let attempts = 0;
 
   for (let round = 0; ; round++) {
-    let refusal: Refusal | undefined;
+    let refusal: Failure | undefined;
     for (const [index, candidate] of candidates.entries()) {
       const startedAt = Date.now();
       let sent: Sent<string>;
@@ -96,7 +96,7 @@ async function findCapacity(job: Job, machine: Incarnation, plan: PreparedLaunch
       } while (sent.outcome === 'not-sent');
       if (sent.outcome === 'made') return;
       refusal = sent.refusal;
-      if (refusal.type !== 'NoCapacity') throw failureOf(refusal);
+      if (refusal.type !== 'NoCapacity') throw toError(refusal);
       // Time spent queueing for a turn to launch is not time spent waiting for capacity.
       deadline = deadline === undefined ? Date.now() + request.capacityMs : deadline + queuedMs(startedAt);
       const next = candidates[index + 1];
@@ -149,7 +149,7 @@ async function tryCandidate(
   if (released && remains(released)) {
     const why = `Host ${allocated.value} could not be used or released: ${released.entries[0]?.reason ?? ''}.`;
     throw sent.outcome === 'refused'
-      ? failureOf({ ...sent.refusal, message: `${sent.refusal.message} ${why}` })
+      ? toError({ ...sent.refusal, message: `${sent.refusal.message} ${why}` })
       : failure('LaunchFailed', why);
   }
   forget(machine, host);

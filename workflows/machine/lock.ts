@@ -1,6 +1,6 @@
 import { CancellationScope } from '@temporalio/workflow';
 import type { Lease } from '../../activities/records/lock.js';
-import { failureOf } from '../../model/failure.js';
+import { toError } from '../../model/failure.js';
 import type { Claimant, Incarnation, Ledger, MachineRef } from '../../model/ledger.js';
 import type { Abort, Sent } from '../../model/messages.js';
 import type { Resource } from '../../model/resources.js';
@@ -60,7 +60,7 @@ export class MachineLock {
     for (;;) {
       const sent = await this.tryToMake(machine, resource, make);
       if (sent.outcome === 'made') return sent.value;
-      if (sent.outcome === 'refused') throw failureOf(sent.refusal);
+      if (sent.outcome === 'refused') throw toError(sent.refusal);
     }
   }
 

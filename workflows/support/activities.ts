@@ -16,16 +16,16 @@ const retry: RetryPolicy = {
 const timeouts = { startToCloseTimeout: '366 days', heartbeatTimeout: '10 seconds' } as const;
 
 /** A read can be abandoned. */
-const reads: ActivityOptions = { ...timeouts, retry, cancellationType: 'TRY_CANCEL' };
+export const reads: ActivityOptions = { ...timeouts, retry, cancellationType: 'TRY_CANCEL' };
 
 /** A write is waited for even when cancelled, or it could land after the rollback. */
-const writes: ActivityOptions = { ...timeouts, retry, cancellationType: 'WAIT_CANCELLATION_COMPLETED' };
+export const writes: ActivityOptions = { ...timeouts, retry, cancellationType: 'WAIT_CANCELLATION_COMPLETED' };
 
 /** The bucket's workflow gives up in an outage, so as not to outlive the creates that wait for it. They start it again. */
 const bucketSteps: ActivityOptions = { ...writes, retry: { ...retry, maximumAttempts: 5 } };
 
 /** Pairs an activity with the words that the web UI shows for it. */
-function activity<Name extends keyof Activities>(
+export function activity<Name extends keyof Activities>(
   name: Name,
   options: ActivityOptions,
   words: string | ((...args: Parameters<Activities[Name]>) => string),

@@ -9,8 +9,8 @@ import {
 } from '@temporalio/workflow';
 import { isFailureType } from '../../contract/failures.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
-import { failure, failureOf } from '../../model/failure.js';
-import type { Refusal } from '../../model/messages.js';
+import { failure, toError } from '../../model/failure.js';
+import type { Failure } from '../../model/messages.js';
 import { describeLeftBehind } from '../../model/reports.js';
 
 /** What an activity or child failed with, less Temporal's wrapping. */
@@ -18,7 +18,7 @@ export function causeOf(error: unknown): unknown {
   return error instanceof ActivityFailure || error instanceof ChildWorkflowFailure ? error.cause : error;
 }
 
-export function refusalIn(error: unknown): Refusal | undefined {
+export function failureIn(error: unknown): Failure | undefined {
   const cause = causeOf(error);
   if (!(cause instanceof ApplicationFailure) || !isFailureType(cause.type)) return undefined;
   return { type: cause.type, message: cause.message, details: cause.details?.[0] ?? {} };
@@ -27,8 +27,8 @@ export function refusalIn(error: unknown): Refusal | undefined {
 /** The failure as the contract has it: typed, non-retryable and not wrapped, or else a cancellation. */
 export function publicFailure(error: unknown): unknown {
   if (isCancellation(error)) return causeOf(error);
-  const refusal = refusalIn(error);
-  if (refusal) return failureOf(refusal);
+  const refusal = failureIn(error);
+  if (refusal) return toError(refusal);
   // Anything but a Temporal failure is a bug. It stalls the workflow, which a corrected worker then carries on.
   if (!(error instanceof TemporalFailure)) return error;
   const { message } = (causeOf(error) ?? error) as Error;

@@ -2,15 +2,15 @@ import { setCurrentDetails, setHandler } from '@temporalio/workflow';
 import type { MachineProgress } from '../../contract/schemas/results.js';
 import { escapeMarkdown } from '../../contract/workflows.js';
 import type { AcceptedRequest } from '../../model/requests.js';
-import { publicFailure } from '../support/failures.js';
-import { memberProgressSignal, progressQuery, waitingSignal } from '../support/messages.js';
-import { SearchIndex } from '../support/search-attributes.js';
+import { publicFailure } from './failures.js';
+import { memberProgressSignal, progressQuery, waitingSignal } from './messages.js';
+import { SearchIndex } from './search-attributes.js';
 
 const FINAL_PHASES = ['ready', 'deleted', 'data-removed', 'left-behind', 'failed', 'canceled'];
 const MOST_DETAILS_SHOWN = 20;
 
 /** What a workflow over many machines shows: each machine's progress, and a tally in the web UI. */
-export class ProgressBoard {
+export class ProgressTracker {
   private readonly machines = new Map<string, MachineProgress>();
   private note?: string;
 

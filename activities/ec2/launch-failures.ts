@@ -1,8 +1,8 @@
-import type { Refusal } from '../../model/messages.js';
-import { AwsError, refusalFor } from '../aws/errors.js';
+import type { Failure } from '../../model/messages.js';
+import { AwsError, failureFor } from '../aws/errors.js';
 
-export function launchRefusal(error: AwsError): Refusal {
-  if (!error.code.startsWith('Idempotent')) return refusalFor(error, fieldToBlame(error));
+export function launchFailure(error: AwsError): Failure {
+  if (!error.code.startsWith('Idempotent')) return failureFor(error, fieldToBlame(error));
   const message = `EC2 has used this launch's token, but shows no instance for it: ${error.message}. Try again.`;
   return { type: 'LaunchFailed', message, details: { awsCode: error.code } };
 }

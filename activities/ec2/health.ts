@@ -1,0 +1,85 @@
+import { DescribeInstanceStatusCommand, type InstanceStatus } from '@aws-sdk/client-ec2';
+import { DescribeInstanceHealthCommand } from '@aws-sdk/client-elastic-load-balancing';
+import { DescribeTargetHealthCommand } from '@aws-sdk/client-elastic-load-balancing-v2';
+import { inGroupsOf } from '../../contract/lists.js';
+import type { Diagnosis } from '../../contract/schemas/results.js';
+import { type Registration, resourceIds } from '../../model/resources.js';
+import { ignoring } from '../aws/errors.js';
+import { Aws } from '../aws/sessions.js';
+
+export type StatusChecks = Pick<Diagnosis, 'statusChecks' | 'events'>;
+
+/** EC2 takes this many ids in a call. */
+const IDS_IN_A_CALL = 100;
+
+/** Of those instances that EC2 shows, by id. */
+export async function statusChecksOf(aws: Aws, ids: string[]): Promise<Map<string, StatusChecks>> {
+  const replies = await Promise.all(
+    inGroupsOf(IDS_IN_A_CALL, ids).map((InstanceIds) =>
+      aws.clients.ec2
+        .send(new DescribeInstanceStatusCommand({ InstanceIds, IncludeAllInstances: true }))
+        .catch(ignoring('not-found')),
+    ),
+  );
+  const statuses = replies.flatMap((reply) => reply?.InstanceStatuses ?? []);
+  return new Map(statuses.map((status) => [status.InstanceId ?? '', checksIn(status)]));
+}
+
+function checksIn({ SystemStatus, InstanceStatus, AttachedEbsStatus, Events = [] }: InstanceStatus): StatusChecks {
+  return {
+    statusChecks: { system: SystemStatus?.Status, instance: InstanceStatus?.Status, ebs: AttachedEbsStatus?.Status },
+    // Past events stay listed, and only their description says so.
+    events: Events.filter(({ Description = '' }) => !/^\[(Completed|Canceled)\]/.test(Description)).map(
+      ({ Code = '', Description = '', NotBefore }) => ({
+        code: Code,
+        description: Description,
+        notBefore: NotBefore?.toISOString(),
+      }),
+    ),
+  };
+}
+
+export type TargetHealth = Diagnosis['targets'][number];
+
+export const NOT_REGISTERED = { state: 'unused', reason: 'Target.NotRegistered' };
+
+/** How each registration fares, in their order. It makes one call for each balancer, however many are in it. */
+export async function targetHealthOf(aws: Aws, registrations: Registration[]): Promise<TargetHealth[]> {
+  const listings = new Map<string, Promise<Target[]>>();
+  return Promise.all(
+    registrations.map(async (registration) => {
+      const [id = ''] = resourceIds(registration);
+      if (!listings.has(id)) listings.set(id, targetsIn(aws, registration));
+      const { instanceId, privateIp, port } = { privateIp: undefined, port: undefined, ...registration };
+      const { state, reason } =
+        (await listings.get(id))?.find(
+          (target) => [instanceId, privateIp].includes(target.id) && target.port === (port ?? target.port),
+        ) ?? NOT_REGISTERED;
+      return { id, state, reason };
+    }),
+  );
+}
+
+interface Target extends TargetHealth {
+  port?: number;
+}
+
+async function targetsIn({ clients }: Aws, registration: Registration): Promise<Target[]> {
+  if (registration.kind === 'target') {
+    const command = new DescribeTargetHealthCommand({ TargetGroupArn: registration.arn });
+    const reply = await clients.elbv2.send(command).catch(ignoring('not-found'));
+    return (reply?.TargetHealthDescriptions ?? []).map(({ Target, TargetHealth }) => ({
+      id: Target?.Id ?? '',
+      port: Target?.Port,
+      state: TargetHealth?.State ?? 'unavailable',
+      reason: TargetHealth?.Reason,
+    }));
+  }
+  const command = new DescribeInstanceHealthCommand({ LoadBalancerName: registration.balancer });
+  const reply = await clients.elb.send(command).catch(ignoring('not-found'));
+  return (reply?.InstanceStates ?? []).map(({ InstanceId = '', State, Description }) =>
+    State === 'InService'
+      ? { id: InstanceId, state: 'healthy' }
+      : { id: InstanceId, state: State === 'Unknown' ? 'initial' : 'unhealthy', reason: Description },
+  );
+}

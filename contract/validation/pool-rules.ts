@@ -1,0 +1,32 @@
+import type { Problem } from '../failures.js';
+import type { Cluster } from '../schemas/cluster.js';
+import { poolSchema } from '../schemas/requests.js';
+import { specSchema } from '../schemas/spec.js';
+import { machineRuleProblems } from './machine-rules.js';
+import { isObject, soundFields } from './parse.js';
+import { brokenRules } from './spec-rules.js';
+
+/** What is wrong with a pool beyond the shape of its fields. Paths are relative to the pool. */
+export function poolRuleProblems(pool: Record<string, unknown>, cluster: Partial<Cluster>): Problem[] {
+  const spec = soundFields(specSchema, pool.spec);
+  const [subnet] = soundFields(poolSchema, pool).subnets ?? [];
+  const forOne = {
+    elasticIpPool: spec.elasticIpPool,
+    dynamicHostAllocation: spec.dynamicHostAllocation,
+    networkInterfaces: spec.networkInterfaces?.length,
+    providerID: spec.providerID,
+    instanceID: spec.instanceID,
+  };
+  const refused = brokenRules(
+    Object.entries(forOne).map(([field, value]) => [
+      value,
+      `spec.${field}`,
+      'is for one machine, so a pool cannot have it',
+    ]),
+  );
+  const member = { ...pool, role: 'node', spec: subnet && isObject(pool.spec) ? { ...pool.spec, subnet } : pool.spec };
+  return [
+    ...refused,
+    ...machineRuleProblems(member, cluster).filter(({ path }) => !refused.some((problem) => problem.path === path)),
+  ];
+}

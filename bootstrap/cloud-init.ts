@@ -12,6 +12,8 @@ export interface FetcherOptions {
   region: string;
   /** The store's URL, as the machine reaches it. */
   endpoint: string;
+  /** Other instances read the same chunks, so the fetcher leaves them in the store. */
+  shared?: boolean;
 }
 
 const FETCHER = readFileSync(new URL('./fetcher.py', import.meta.url), 'utf8');
@@ -20,7 +22,7 @@ const FETCHER = readFileSync(new URL('./fetcher.py', import.meta.url), 'utf8');
 const BOUNDARY = 'millwright';
 
 /** User data that has cloud-init fetch the real data from a store: the fetcher, then its settings as a part for it. */
-export function fetcherUserData({ store, prefix, count, data, region, endpoint }: FetcherOptions): Buffer {
+export function fetcherUserData({ data, ...settings }: FetcherOptions): Buffer {
   const sha256 = createHash('sha256').update(data).digest('hex');
   const lines = [
     'MIME-Version: 1.0',
@@ -33,7 +35,7 @@ export function fetcherUserData({ store, prefix, count, data, region, endpoint }
     `--${BOUNDARY}`,
     'Content-Type: text/x-millwright-settings',
     '',
-    asciiJson({ store, prefix, count, sha256, region, endpoint }),
+    asciiJson({ ...settings, sha256 }),
     `--${BOUNDARY}--`,
     '',
   ];

@@ -95,7 +95,8 @@ def obtain(cloud, settings, run_frequency):
     names = ["{}/{}".format(settings["prefix"], index) for index in range(settings["count"])]
     data = verified(join_chunks([retry(client.read, name, READ_PATIENCE) for name in names]), settings)
     write_private(cache, data)
-    delete_chunks(client, names)
+    if not settings.get("shared"):
+        delete_chunks(client, names)
     return data
 
 

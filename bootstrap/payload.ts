@@ -12,6 +12,8 @@ export interface Payload {
   data: Buffer;
   /** In full, such as `3.2.0`. */
   ignitionVersion?: string;
+  /** It has a part for nodeadm, which reads the user data by itself. */
+  holdsNodeConfig?: boolean;
   warnings: string[];
 }
 
@@ -19,7 +21,12 @@ export interface Payload {
  * Refuses data that a machine would reject or, worse, skip. What an editor did to it is undone, with a warning.
  * Data that needs no repair keeps every byte.
  */
+export async function readPayload(format: Payload['format'], raw: Buffer): Promise<Payload> {
+  return Promise.resolve(checkPayload(format, raw));
+}
+
 export function checkPayload(format: Payload['format'], raw: Buffer): Payload {
+  if (format === 'raw') return { format, data: raw, warnings: [] };
   const warnings = new Set<string>();
   const warn = (message: string): void => void warnings.add(`bootstrap: ${message}`);
 

@@ -1,10 +1,9 @@
-import { splitIntoChunks } from '../../bootstrap/chunks.js';
 import { fetcherUserData, includeOnceUserData } from '../../bootstrap/cloud-init.js';
+import { checkDelivery, FEWER_AUTHORITIES, withinUserDataLimit } from '../../bootstrap/delivery.js';
 import { ignitionPointer } from '../../bootstrap/ignition.js';
-import { checkUserDataSize, inlineUserData } from '../../bootstrap/inline.js';
 import type { Payload } from '../../bootstrap/payload.js';
 import { formatDuration, milliseconds } from '../../contract/duration.js';
-import { type SecretStore, storeFor } from '../../contract/stores.js';
+import type { SecretStore } from '../../contract/stores.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { StoredObject } from '../../model/resources.js';
 import { type DataOwner, objectKey, secretPrefix } from '../../model/stored-names.js';
@@ -30,23 +29,14 @@ function dataOwner({ cluster, name, incarnation }: AcceptedCreate): DataOwner {
 
 /** Builds the instance's user data, and refuses it if EC2 would. It calls no store. */
 export async function prepareDelivery(aws: Aws, request: AcceptedCreate, payload: Payload): Promise<Delivery> {
-  const store = storeFor(payload.format, request.spec);
+  const route = checkDelivery(payload, request.spec);
   const delivery =
-    store === 'inline'
-      ? inline(request, payload)
-      : await (store === 's3' ? throughBucket(aws, request, payload) : throughFetcher(aws, request, payload, store));
-  return { ...delivery, warnings: [...payload.warnings, ...delivery.warnings] };
-}
-
-function inline({ spec }: AcceptedCreate, payload: Payload): Delivery {
-  const compress = spec.uncompressedUserData === false;
-  const userData = inlineUserData(payload, { compress });
-  const wayOut =
-    payload.format === 'ignition'
-      ? 'Use spec.ignition.storageType ClusterObjectStore'
-      : `Remove insecureSkipSecretsManager${compress ? '' : ', or set uncompressedUserData: false'}`;
-  checkUserDataSize(userData, wayOut);
-  return { userData, warnings: [] };
+    route.store === 'inline'
+      ? { userData: route.userData, warnings: [] }
+      : route.store === 's3'
+        ? await throughBucket(aws, request, payload)
+        : await throughFetcher(aws, request, payload, route.store, route.chunkCount);
+  return { ...delivery, warnings: [...payload.warnings, ...route.warnings, ...delivery.warnings] };
 }
 
 async function throughFetcher(
@@ -54,13 +44,24 @@ async function throughFetcher(
   request: AcceptedCreate,
   { data }: Payload,
   store: SecretStore,
+  count: number,
 ): Promise<Delivery> {
-  const count = splitIntoChunks(store, data).length;
   const endpoint = await aws.lookups.get(['endpoint', store], () => CHUNK_STORES[store].endpoint(aws));
   const prefix = secretPrefix(store, dataOwner(request));
-  const userData = fetcherUserData({ store, prefix, count, data, region: aws.region, endpoint });
-  checkUserDataSize(userData, 'Use a shorter machine name');
-  return { location: { store, count }, userData, warnings: roleWarnings(request, store) };
+  const userData = fetcherUserData({
+    store,
+    prefix,
+    count,
+    data,
+    region: aws.region,
+    endpoint,
+    shared: request.sharesData,
+  });
+  return {
+    location: { store, count },
+    userData: withinUserDataLimit(userData, 'Use a shorter machine name'),
+    warnings: roleWarnings(request, store),
+  };
 }
 
 async function throughBucket(aws: Aws, request: AcceptedCreate, payload: Payload): Promise<Delivery> {
@@ -75,8 +76,7 @@ async function throughBucket(aws: Aws, request: AcceptedCreate, payload: Payload
     payload.format === 'ignition'
       ? ignitionPointer({ ...request.spec.ignition, payload, source: url })
       : includeOnceUserData(url);
-  checkUserDataSize(userData, 'Give spec.ignition.tls.certificateAuthorities as URLs, or give fewer');
-  return { location: { store: 's3', bucket }, userData, ...signed };
+  return { location: { store: 's3', bucket }, userData: withinUserDataLimit(userData, FEWER_AUTHORITIES), ...signed };
 }
 
 async function signedSource(

@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
-import { checkPayload, type Payload } from '../../bootstrap/payload.js';
+import { type Payload, readPayload } from '../../bootstrap/payload.js';
 import { RequestError } from '../../contract/failures.js';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
@@ -48,7 +48,7 @@ export async function openPayload(
     : s3Uri
       ? await download(engine, cluster, s3Uri)
       : Buffer.from(text);
-  const payload = checkPayload(format, raw);
+  const payload = await readPayload(format, raw);
   return { ...payload, digest: sha256(payload.data) };
 }
 

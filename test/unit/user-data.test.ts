@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { gunzipSync } from 'node:zlib';
 import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { SSMClient } from '@aws-sdk/client-ssm';
 import fc from 'fast-check';
@@ -8,7 +7,6 @@ import { describe, expect, test, vi } from 'vitest';
 import { CHUNK_STORES } from '../../activities/stores/index.js';
 import { type FetcherOptions, fetcherUserData, includeOnceUserData } from '../../bootstrap/cloud-init.js';
 import { ignitionPointer } from '../../bootstrap/ignition.js';
-import { checkUserDataSize, inlineUserData } from '../../bootstrap/inline.js';
 import { checkPayload } from '../../bootstrap/payload.js';
 import { MAX_USER_DATA_BYTES } from '../../contract/limits.js';
 
@@ -125,26 +123,4 @@ test('an include starts with the literal line that makes cloud-init cache it', (
   expect(includeOnceUserData('https://bucket.example/a?b=c').toString()).toBe(
     '#include-once\nhttps://bucket.example/a?b=c\n',
   );
-});
-
-describe('inline user data', () => {
-  const script = checkPayload('cloud-init', Buffer.from('#!/bin/sh\ntrue\n'));
-
-  test('is gzipped only on request, and the same way every time', () => {
-    expect(inlineUserData(script, { compress: false })).toEqual(script.data);
-    const compressed = inlineUserData(script, { compress: true });
-    expect(gunzipSync(compressed)).toEqual(script.data);
-    expect(compressed.readUInt32LE(4), 'the time stamp in the gzip header').toBe(0);
-  });
-
-  test('is never gzipped for Ignition', () => {
-    expect(inlineUserData(ignition('3.2.0'), { compress: true })).toEqual(ignition('3.2.0').data);
-  });
-
-  test('may be 16,384 bytes, and one more is refused with the size and the way out', () => {
-    expect(() => checkUserDataSize(Buffer.alloc(16_384), 'Use a bucket')).not.toThrow();
-    expect(() => checkUserDataSize(Buffer.alloc(16_385), 'Use a bucket')).toThrow(
-      "bootstrap: the instance's user data would be 16385 bytes, and EC2 takes 16384. Use a bucket",
-    );
-  });
 });

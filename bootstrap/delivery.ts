@@ -1,0 +1,78 @@
+import { gzipSync } from 'node:zlib';
+import { RequestError } from '../contract/failures.js';
+import { MAX_USER_DATA_BYTES } from '../contract/limits.js';
+import type { MachineSpec } from '../contract/schemas/spec.js';
+import { type SecretStore, storeFor } from '../contract/stores.js';
+import { splitIntoChunks } from './chunks.js';
+import { ignitionPointer } from './ignition.js';
+import type { Payload } from './payload.js';
+
+/** The way that data takes to a machine. `warnings` are about that way: the payload has its own. */
+export type Route = { warnings: string[] } & (
+  { store: 'inline'; userData: Buffer } | { store: SecretStore; chunkCount: number } | { store: 's3' }
+);
+
+export const FEWER_AUTHORITIES = 'Give spec.ignition.tls.certificateAuthorities as URLs, or give fewer';
+
+const RAW_STAYS =
+  "bootstrap: raw data is the instance's user data, which cannot be removed, and which every process on the machine " +
+  'and whoever may describe the instance can read';
+
+const ON_CAPA_UBUNTU = "CAPA's Ubuntu images (cloud-init's Ec2Kubernetes datasource)";
+const USE_DEFAULT = 'With such an image, use the default store or ssm-parameter-store';
+const CAPA_UBUNTU_WARNINGS = {
+  s3: `bootstrap: ${ON_CAPA_UBUNTU} cannot boot from secureSecretsBackend s3. ${USE_DEFAULT}`,
+  inline:
+    `bootstrap: with insecureSkipSecretsManager, ${ON_CAPA_UBUNTU} write the data to their log, ` +
+    `and those from before image-builder v0.1.49 cannot boot. ${USE_DEFAULT}`,
+};
+
+/** Refuses data that cannot take the way that the spec names. It needs no AWS, so `validate` runs it as a create does. */
+export function checkDelivery(payload: Payload, spec: MachineSpec): Route {
+  const store = storeFor(payload.format, spec);
+  if (payload.holdsNodeConfig && store !== 'inline') {
+    throw RequestError.at(
+      'bootstrap',
+      'the data holds a NodeConfig, which nodeadm looks for only in the user data itself. ' +
+        'Set spec.cloudInit.insecureSkipSecretsManager: true, or set bootstrap.format to "raw"',
+    );
+  }
+  if (store !== 'inline' && store !== 's3') {
+    return { store, chunkCount: splitIntoChunks(store, payload.data).length, warnings: [] };
+  }
+
+  const warnings = payload.format === 'raw' ? [RAW_STAYS] : [];
+  if (mayBeForCapaUbuntu(payload, spec)) warnings.push(CAPA_UBUNTU_WARNINGS[store]);
+  if (store === 'inline') return { store, userData: inlineUserData(payload, spec), warnings };
+
+  // Only the worker knows the source, which makes the real pointer a little longer.
+  if (payload.format === 'ignition') {
+    withinUserDataLimit(ignitionPointer({ ...spec.ignition, payload, source: '' }), FEWER_AUTHORITIES);
+  }
+  return { store, warnings };
+}
+
+/** An image's id does not tell which datasource it has. */
+function mayBeForCapaUbuntu({ format, holdsNodeConfig }: Payload, spec: MachineSpec): boolean {
+  return format === 'cloud-init' && !holdsNodeConfig && !spec.ami?.eksLookupType;
+}
+
+function inlineUserData({ format, data }: Payload, spec: MachineSpec): Buffer {
+  if (format === 'raw') return withinUserDataLimit(data, 'Raw data has no other store: make it smaller');
+  // Ignition cannot read gzip.
+  if (format === 'ignition') return withinUserDataLimit(data, 'Use spec.ignition.storageType ClusterObjectStore');
+  return spec.uncompressedUserData === false
+    ? withinUserDataLimit(gzipSync(data), 'Remove insecureSkipSecretsManager')
+    : withinUserDataLimit(data, 'Remove insecureSkipSecretsManager, or set uncompressedUserData: false');
+}
+
+/** `wayOut` is the sentence that tells the caller what to change. */
+export function withinUserDataLimit(userData: Buffer, wayOut: string): Buffer {
+  if (userData.length > MAX_USER_DATA_BYTES) {
+    throw RequestError.at(
+      'bootstrap',
+      `the instance's user data would be ${userData.length} bytes, and EC2 takes ${MAX_USER_DATA_BYTES}. ${wayOut}`,
+    );
+  }
+  return userData;
+}

@@ -1,5 +1,6 @@
-import { Client, Connection, type ConnectionOptions } from '@temporalio/client';
+import { Client, Connection, type ConnectionOptions, type DataConverter } from '@temporalio/client';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
+import { readDataConverter } from '../sealing/data-converter.js';
 
 export interface TemporalSettings {
   /** A profile in Temporal's configuration file. Default: `TEMPORAL_PROFILE`, then `default`. */
@@ -8,6 +9,8 @@ export interface TemporalSettings {
   namespace?: string;
   /** Takes precedence over what the environment and the profile say. */
   connection?: ConnectionOptions;
+  /** For a payload codec, which must be the workers'. Default: what the module at `MILLWRIGHT_DATA_CONVERTER` exports. */
+  dataConverter?: DataConverter;
 }
 
 /** Temporal did not answer at the address that the settings give. */
@@ -18,6 +21,7 @@ export class ConnectionError extends Error {
 /** Connects as Temporal's own tools do: by the `TEMPORAL_*` variables, over a profile. */
 export async function connectTemporal(settings: TemporalSettings = {}): Promise<Client> {
   const config = loadClientConnectConfig({ profile: settings.profile });
+  const dataConverter = settings.dataConverter ?? (await readDataConverter(process.env));
   const { address, tls, apiKey, metadata } = config.connectionOptions;
   const connection = Connection.lazy({ address, tls, apiKey, metadata, ...settings.connection });
   try {
@@ -26,5 +30,5 @@ export async function connectTemporal(settings: TemporalSettings = {}): Promise<
     await connection.close();
     throw new ConnectionError(`Cannot connect to Temporal at ${connection.options.address}`, { cause });
   }
-  return new Client({ connection, namespace: settings.namespace ?? config.namespace });
+  return new Client({ connection, dataConverter, namespace: settings.namespace ?? config.namespace });
 }

@@ -1,35 +1,55 @@
 export { ConnectionError } from './connection.js';
 export { MillwrightError, type MillwrightErrorType } from './errors.js';
-export type { BootstrapInput, InputOf, MachineInput } from './inputs.js';
+export type { Hook, HookOptions, HookServer } from './hooks.js';
+export type { BootstrapInput, InputOf, MachineInput, PoolInput } from './inputs.js';
 export { loadManifests } from './manifests/load.js';
 export type { Manifests } from './manifests/manifests.js';
 export type { ManifestOptions } from './manifests/options.js';
 export { ManifestError, type ManifestProblem } from './manifests/problems.js';
 export type { ManifestSource } from './manifests/sources.js';
-export { type ConnectOptions, Millwright, type MillwrightOptions, type StartOptions } from './millwright.js';
+export {
+  type ConnectOptions,
+  Millwright,
+  type MillwrightClient,
+  type MillwrightOptions,
+  type StartOptions,
+} from './millwright.js';
 export type { AnyOperation, Operation } from './operation.js';
 export { sealBootstrap } from './prepare.js';
+export type { WaitOptions } from './waits.js';
+export { type WebUiLinks, webUiLinks, type WebUiOptions } from './web-ui.js';
 
 export type { FailureType, Problem } from '../contract/failures.js';
 export type { Cluster } from '../contract/schemas/cluster.js';
 export type {
   Bootstrap,
+  Desired,
   Fallback,
   MachineRequest,
+  Pool,
   RequestOf,
   Role,
+  Rollout,
   WorkflowName,
 } from '../contract/schemas/requests.js';
 export type {
   AuditReport,
+  Change,
+  Check,
   CleanupEntry,
   CleanupReport,
+  Diagnosis,
   FailureDetails,
+  FieldChange,
   Finding,
+  HookInput,
+  Loss,
   Machine,
   MachineList,
   MachineOutcome,
   MachineProgress,
+  Plan,
+  PoolSummary,
   Progress,
   ResultOf,
 } from '../contract/schemas/results.js';

@@ -7,14 +7,18 @@ import { escapeMarkdown } from '../contract/workflows.js';
 interface Subject {
   cluster: Cluster;
   name?: string;
+  names?: string[];
   machines?: unknown[];
+  replicas?: number;
 }
+
+const counted = ({ length }: unknown[] = []): string => `${length} machine${length === 1 ? '' : 's'}`;
 
 const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   createMachine: ({ name = '' }) => `Create machine ${name} in`,
   deleteMachine: ({ name = '' }) => `Delete machine ${name} from`,
-  completeBootstrap: ({ name = '' }) => `Remove the bootstrap data of ${name} in`,
-  createMachines: ({ machines = [] }) => `Create ${machines.length} machine${machines.length === 1 ? '' : 's'} in`,
+  completeBootstrap: ({ name, names }) => `Remove the bootstrap data of ${name ?? counted(names)} in`,
+  createMachines: ({ machines }) => `Create ${counted(machines)} in`,
   deleteBootstrapBucket: () => 'Delete the bootstrap bucket of',
   deleteCluster: () => 'Delete',
   auditCluster: () => 'Audit',
@@ -22,8 +26,8 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   planCluster: () => 'Plan the changes to',
   applyCluster: () => 'Apply changes to',
   replaceMachine: ({ name = '' }) => `Replace machine ${name} in`,
-  deleteMachines: () => 'Delete machines from',
-  scalePool: ({ name = '' }) => `Scale pool ${name} in`,
+  deleteMachines: ({ names }) => `Delete ${counted(names)} from`,
+  scalePool: ({ name = '', replicas = 0 }) => `Scale pool ${name} to ${replicas} in`,
   deletePool: ({ name = '' }) => `Delete pool ${name} from`,
   describeMachine: ({ name = '' }) => `Describe machine ${name} in`,
   checkAccount: () => 'Check the account of',

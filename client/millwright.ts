@@ -6,16 +6,18 @@ import { deleteAuditSchedule, putAuditSchedule } from './audit-schedule.js';
 import { checkInput } from './check.js';
 import { connectTemporal, type TemporalSettings } from './connection.js';
 import { invalidRequest } from './errors.js';
+import { type HookOptions, type HookServer, serveHooks } from './hooks.js';
 import type { InputOf } from './inputs.js';
 import { summaryFor, workflowIdFor } from './labels.js';
 import { type AnyOperation, type Operation, operationOf } from './operation.js';
 import { prepareRequest } from './prepare.js';
 import { translating } from './translate.js';
+import type { WaitOptions } from './waits.js';
 
 interface EngineSettings {
   /** Default: `MILLWRIGHT_TASK_QUEUE`, then `millwright`. */
   taskQueue?: string;
-  /** Written as `MILLWRIGHT_SEAL_KEYS` is, which is the default. Needed only to send `bootstrap.text`. */
+  /** Written as `MILLWRIGHT_SEAL_KEYS` is, which is the default. Needed for `bootstrap.text` and `console`. */
   sealKeys?: string;
 }
 
@@ -26,16 +28,20 @@ export interface MillwrightOptions extends EngineSettings {
   client: Client;
 }
 
-export interface StartOptions {
+export interface StartOptions extends WaitOptions {
   /** Any ID will do, and no guarantee depends on it. The default is readable and unique. */
   workflowId?: string;
 }
+
+/** All that `Millwright` offers, without its private fields, so that a test can stand in for it. */
+export type MillwrightClient = Pick<Millwright, keyof Millwright>;
 
 /** Starts the engine's workflows. A method named after a workflow waits for its result. */
 export class Millwright {
   readonly taskQueue: string;
   readonly #client: Client;
   readonly #sealKeys: string | undefined;
+  readonly #hookServers = new Set<HookServer>();
   #ownsConnection = false;
 
   /** Connects with Temporal's standard settings. Call `close()` when done. */
@@ -61,7 +67,7 @@ export class Millwright {
     return this.#execute('createMachines', request, options);
   }
 
-  /** Removes a machine's stored bootstrap data. The machine stays. */
+  /** Removes the stored bootstrap data of the machine `name`, or of all in `names`. The machines stay. */
   completeBootstrap(request: InputOf<'completeBootstrap'>, options?: StartOptions): Promise<CleanupReport> {
     return this.#execute('completeBootstrap', request, options);
   }
@@ -135,13 +141,15 @@ export class Millwright {
     return translating(async () => {
       checkWorkflowName(workflow, 'workflow');
       const argument = await prepareRequest(workflow, request, this.#sealKeys);
+      // A start is never cut short: nobody could then say whether the work had begun.
+      options.signal?.throwIfAborted();
       const { workflowId, firstExecutionRunId: runId } = await this.#client.workflow.start<Untyped>(workflow, {
         taskQueue: this.taskQueue,
         workflowId: options.workflowId ?? workflowIdFor(workflow, argument),
         staticSummary: summaryFor(workflow, argument),
         args: [argument],
       });
-      return operationOf(this.#client, { workflow, workflowId, runId });
+      return operationOf(this.#client, { workflow, workflowId, runId }, this.#sealKeys);
     });
   }
 
@@ -156,7 +164,15 @@ export class Millwright {
       });
     checkWorkflowName(type, 'workflowId');
     const firstExecutionRunId = raw.workflowExecutionInfo?.firstRunId || undefined;
-    return operationOf(this.#client, { workflow: type, workflowId, runId, firstExecutionRunId }) as AnyOperation;
+    const run = { workflow: type, workflowId, runId, firstExecutionRunId };
+    return operationOf(this.#client, run, this.#sealKeys) as AnyOperation;
+  }
+
+  /** Serves a rollout's hooks from this process, until the server or this client is closed. */
+  serveHooks(options: HookOptions): HookServer {
+    const server = serveHooks(this.#client, options);
+    this.#hookServers.add(server);
+    return server;
   }
 
   /** Has Temporal audit the cluster at an interval such as `1h`. A cluster has one schedule, which this replaces. */
@@ -173,8 +189,9 @@ export class Millwright {
     }));
   }
 
-  /** Closes the connection that `connect` opened. Operations carry on. */
+  /** Stops serving hooks, and closes the connection that `connect` opened. Operations carry on. */
   async close(): Promise<void> {
+    await Promise.all([...this.#hookServers].map((server) => server.close()));
     if (this.#ownsConnection) await this.#client.connection.close();
   }
 
@@ -183,7 +200,7 @@ export class Millwright {
     request: InputOf<W>,
     options?: StartOptions,
   ): Promise<ResultOf<W>> {
-    return (await this.start(workflow, request, options)).result();
+    return (await this.start(workflow, request, options)).result(options);
   }
 }
 

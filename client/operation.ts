@@ -2,7 +2,9 @@ import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import type { Progress, ResultOf } from '../contract/schemas/results.js';
 import { PROGRESS_QUERY } from '../contract/workflows.js';
+import { openResult } from './prepare.js';
 import { translating } from './translate.js';
+import { abortable, type WaitOptions, watchProgress } from './waits.js';
 
 /** One run of a workflow. It carries on whether or not anyone waits for it. */
 export interface Operation<W extends WorkflowName = WorkflowName> {
@@ -10,9 +12,11 @@ export interface Operation<W extends WorkflowName = WorkflowName> {
   readonly workflowId: string;
   readonly runId: string;
   /** Waits for the end. A failure is thrown as a `MillwrightError`. */
-  result(): Promise<ResultOf<W>>;
+  result(options?: WaitOptions): Promise<ResultOf<W>>;
   /** Asks a worker for each machine's phase. A listing or an audit may report no machines. */
-  progress(): Promise<Progress>;
+  progress(options?: WaitOptions): Promise<Progress>;
+  /** Yields progress when it has changed, looking twice a second, and ends with the operation, however that ends. */
+  watch(options?: WaitOptions): AsyncIterable<Progress>;
   /** Asks the workflow to stop, unless it has ended. `result()` settles once a create has undone its work. */
   cancel(): Promise<void>;
 }
@@ -23,21 +27,27 @@ export type AnyOperation = { [W in WorkflowName]: Operation<W> }[WorkflowName];
 export function operationOf<W extends WorkflowName>(
   client: Client,
   run: Pick<Operation<W>, 'workflow' | 'workflowId' | 'runId'> & { firstExecutionRunId?: string },
+  sealKeys: string | undefined,
 ): Operation<W> {
   const { workflow, workflowId, runId, firstExecutionRunId = runId } = run;
   const thisRun = client.workflow.getHandle(workflowId, runId);
   // Follows a workflow that continues as new, but not a later one that uses the ID again.
   const latestRun = client.workflow.getHandle(workflowId, undefined, { firstExecutionRunId });
-  return {
+  const operation: Operation<W> = {
     workflow,
     workflowId,
     runId,
-    result: () => translating(() => thisRun.result() as Promise<ResultOf<W>>),
-    progress: () => thisRun.query<Progress>(PROGRESS_QUERY),
+    result: async ({ signal } = {}) => {
+      const result = await translating(() => abortable(client, signal, () => thisRun.result() as Promise<ResultOf<W>>));
+      return openResult(result, sealKeys);
+    },
+    progress: ({ signal } = {}) => abortable(client, signal, () => thisRun.query<Progress>(PROGRESS_QUERY)),
+    watch: ({ signal } = {}) => watchProgress(operation, signal),
     cancel: async () => {
       await latestRun.cancel().catch((error: unknown) => {
         if (!(error instanceof WorkflowNotFoundError)) throw error;
       });
     },
   };
+  return operation;
 }

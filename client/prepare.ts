@@ -2,8 +2,9 @@ import { createHash } from 'node:crypto';
 import { RequestError } from '../contract/failures.js';
 import { MAX_REQUEST_BYTES } from '../contract/limits.js';
 import type { Bootstrap, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
+import type { ResultOf } from '../contract/schemas/results.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
-import { seal } from '../sealing/seal.js';
+import { seal, unseal } from '../sealing/seal.js';
 import { checkInput } from './check.js';
 import type { BootstrapInput, InputOf } from './inputs.js';
 import { translating } from './translate.js';
@@ -17,9 +18,24 @@ export async function prepareRequest<W extends WorkflowName>(
   sealKeys: string | undefined,
 ): Promise<RequestOf<W>> {
   const checked: InputOf<WorkflowName> = checkInput(workflow, input);
-  const request = await sealRequest(checked, sealerFor(sealKeys));
+  const keyId = workflow === 'checkAccount' && sealKeys ? keysToSealWith(sealKeys)[0].id : undefined;
+  const request = { ...(keyId && { keyId }), ...(await sealRequest(checked, sealerFor(sealKeys))) };
   checkSize(request);
   return request as RequestOf<W>;
+}
+
+/** Opens a machine's console output. If it cannot, the rest of the diagnosis is still worth having. */
+export async function openResult<R extends ResultOf<WorkflowName>>(
+  result: R,
+  sealKeys: string | undefined,
+): Promise<R> {
+  if (!('console' in result) || !result.console) return result;
+  try {
+    return { ...result, console: (await unseal(result.console, parseKeys(sealKeys))).toString() };
+  } catch {
+    const warning = "the console's output is left out: it is sealed, and MILLWRIGHT_SEAL_KEYS lacks the worker's key";
+    return { ...result, console: undefined, warnings: [...result.warnings, warning] };
+  }
 }
 
 /** For a request that does not go through `Millwright`, such as one that your own workflow gives to a child. */

@@ -1,0 +1,38 @@
+import { DEFAULT_TASK_QUEUE, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
+
+export interface WebUiOptions {
+  /** Default: `default`. */
+  namespace?: string;
+  /** The workers' queue. Default: `millwright`. */
+  taskQueue?: string;
+  /** Default: every cluster. */
+  cluster?: string;
+}
+
+export interface WebUiLinks {
+  /** What is held up, has failed, or left something behind. */
+  needsAttention: string;
+  /** The requests that are running. */
+  inProgress: string;
+  /** The record of each machine and pool. */
+  inventory: string;
+}
+
+/** Filtered lists in Temporal's web UI at `uiUrl`. They need the engine's search attributes. */
+export function webUiLinks(uiUrl: string, options: WebUiOptions = {}): WebUiLinks {
+  const { namespace = 'default', taskQueue = DEFAULT_TASK_QUEUE, cluster } = options;
+  const list = `${uiUrl.replace(/\/+$/, '')}/namespaces/${encodeURIComponent(namespace)}/workflows`;
+  const scope = cluster
+    ? `${SEARCH_ATTRIBUTES.cluster}=${JSON.stringify(cluster)}`
+    : `TaskQueue=${JSON.stringify(taskQueue)}`;
+  const link = (filter: string): string =>
+    `${list}?${new URLSearchParams({ query: `${scope} AND ${filter}` }).toString()}`;
+  return {
+    needsAttention: link(
+      `(${SEARCH_ATTRIBUTES.phase} IN ("waiting","left-behind") OR ExecutionStatus IN ("Failed","Terminated","TimedOut"))`,
+    ),
+    // The workflows that the engine starts for itself all have such IDs.
+    inProgress: link('ExecutionStatus="Running" AND WorkflowId NOT STARTS_WITH "millwright/"'),
+    inventory: link('ExecutionStatus="Running" AND WorkflowType IN ("machineRecord","poolRecord")'),
+  };
+}

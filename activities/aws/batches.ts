@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import DataLoader from 'dataloader';
+import { inGroupsOf } from '../../contract/lists.js';
 import { onBehalfOfAll } from './calls.js';
 
 /** EC2 takes 200 filter values in a call, and a key can need two. */
@@ -18,14 +19,14 @@ export class Batcher<Key, Value> {
   private lastCall: Promise<unknown> = Promise.resolve();
   private nextCallAt = 0;
 
-  constructor(call: (keys: readonly Key[]) => Promise<(Value | Error)[]>, gapMs: number) {
+  constructor(call: (keys: readonly Key[]) => Promise<(Value | Error)[]>, gapMs: number, maxBatchSize = MAX_BATCH) {
     this.loader = new DataLoader(
       (keys) => {
         const reply = onBehalfOfAll(() => call(keys));
         this.lastCall = Promise.allSettled([reply]).then(() => this.holdFor(gapMs));
         return reply;
       },
-      { cache: false, maxBatchSize: MAX_BATCH, batchScheduleFn: (dispatch) => void this.gather().then(dispatch) },
+      { cache: false, maxBatchSize, batchScheduleFn: (dispatch) => void this.gather().then(dispatch) },
     );
   }
 
@@ -41,5 +42,20 @@ export class Batcher<Key, Value> {
   private async gather(): Promise<void> {
     await Promise.race([this.lastCall, sleep(LONGEST_WAIT_FOR_A_REPLY_MS)]);
     await sleep(Math.max(GATHERING_MS, this.nextCallAt - performance.now()));
+  }
+}
+
+/** One bad id fails a whole call by ids, so a call that fails that way is halved until the culprit stands alone. */
+export async function isolatingFailures<Value>(
+  ids: readonly string[],
+  call: (ids: readonly string[]) => Promise<Value[]>,
+  mayBeOneIdsFault: (error: unknown) => boolean,
+): Promise<(Value | Error)[]> {
+  try {
+    return await call(ids);
+  } catch (error) {
+    if (ids.length === 1 || !mayBeOneIdsFault(error)) return ids.map(() => error as Error);
+    const halves = inGroupsOf(Math.ceil(ids.length / 2), [...ids]);
+    return (await Promise.all(halves.map((half) => isolatingFailures(half, call, mayBeOneIdsFault)))).flat();
   }
 }

@@ -1,7 +1,10 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { AwsError } from './errors.js';
+import { AwsError, isAws } from './errors.js';
 import type { Pacer } from './pacer.js';
+import { instanceCount, type RateLimitName, rateLimitName } from './rate-limits.js';
+import type { RefusedKeys } from './refused-keys.js';
 import type { Telemetry } from './telemetry.js';
 
 /** What applies to every AWS call made inside `withCallOptions`. */
@@ -12,14 +15,21 @@ export interface CallOptions {
   urgent?: boolean;
   /** Runs when the call's turn has come, and may throw to withdraw it. */
   beforeSend?: () => void;
+  /** Turns are shared evenly between clusters. */
   cluster?: string;
   machine?: string;
 }
 
 const callOptions = new AsyncLocalStorage<CallOptions>();
 
+export function currentCallOptions(): CallOptions {
+  return callOptions.getStore() ?? {};
+}
+
 export function withCallOptions<T>(options: CallOptions, work: () => T): T {
-  return callOptions.run({ ...callOptions.getStore(), ...options }, work);
+  // One activity can wait for thousands of instances at once, which Node would take for a leak.
+  if (options.signal) setMaxListeners(0, options.signal);
+  return callOptions.run({ ...currentCallOptions(), ...options }, work);
 }
 
 /** For a call that several activities share, and so none may cancel. */
@@ -29,48 +39,94 @@ export function onBehalfOfAll<T>(work: () => T): T {
 
 export interface CallHooks {
   telemetry: Telemetry;
-  pacerFor(service: string, action: string): Pacer | undefined;
+  refusedKeys: RefusedKeys;
+  pacerFor(limit: RateLimitName | undefined, action: string): Pacer | undefined;
   onBadCredentials(): void;
+}
+
+interface Reply {
+  output: { $metadata: { requestId?: string }; Instances?: unknown[] };
 }
 
 const THROTTLE_PAUSES_MS = [100, 200, 400, 800, 1600];
 
 /** SDK middleware that paces, observes and classifies each call. It retries throttles and nothing else. */
 export function governCalls(service: string, hooks: CallHooks) {
-  return <Args, Reply extends { output: { $metadata: { requestId?: string } } }>(
-      next: (args: Args) => Promise<Reply>,
+  return <Args extends { input: object }, Result extends Reply>(
+      next: (args: Args) => Promise<Result>,
       { commandName = '' }: { commandName?: string },
     ) =>
-    async (args: Args): Promise<Reply> => {
+    (args: Args): Promise<Result> => {
       const action = commandName.replace(/Command$/, '');
-      const pacer = hooks.pacerFor(service, action);
-      const { signal, urgent, beforeSend, cluster, machine } = callOptions.getStore() ?? {};
-
-      for (let throttles = 0; ; throttles++) {
-        await pacer?.takeTurn({ signal, urgent: urgent === true || throttles > 0 });
-        signal?.throwIfAborted();
-        beforeSend?.();
-        const sentAt = performance.now();
-        const report = (outcome: string, requestId?: string, code?: string): void => {
-          const durationMs = Math.round(performance.now() - sentAt);
-          hooks.telemetry.awsCall({ service, action, outcome, code, requestId, durationMs, cluster, machine });
-        };
-        try {
-          // Refreshing credentials is a call of its own, which must not inherit this one's options.
-          const reply = await onBehalfOfAll(() => next(args));
-          pacer?.succeeded();
-          report('ok', reply.output.$metadata.requestId);
-          return reply;
-        } catch (thrown) {
-          const error = AwsError.from(thrown, `${service}:${action}`);
-          report(error.errorClass, error.reply.requestId, error.code);
-          if (error.errorClass === 'credentials') hooks.onBadCredentials();
-          if (error.errorClass !== 'throttled') throw error;
-          pacer?.throttled();
-          const pauseMs = THROTTLE_PAUSES_MS[throttles];
-          if (pauseMs === undefined) throw error;
-          await sleep(pauseMs * (0.5 + Math.random()));
-        }
-      }
+      const pacer = hooks.pacerFor(rateLimitName(service, action), action);
+      const send = (): Promise<Result> => observed(hooks, service, action, () => next(args));
+      const { limit, count = 0 } = instanceCount(action, args.input) ?? {};
+      const instancePacer = hooks.pacerFor(limit, action);
+      return instancePacer ? countingInstances(instancePacer, count, () => paced(pacer, send)) : paced(pacer, send);
     };
+}
+
+/** Takes a token for each instance that the call asks for, and gives back those that EC2 certainly did not act on. */
+async function countingInstances<Result extends Reply>(
+  pacer: Pacer,
+  count: number,
+  send: () => Promise<Result>,
+): Promise<Result> {
+  await pacer.takeTurn({ ...currentCallOptions(), cost: count });
+  try {
+    const reply = await send();
+    pacer.giveBack(count - (reply.output.Instances?.length ?? count));
+    return reply;
+  } catch (error) {
+    if (!isAws(error, 'unknown')) pacer.giveBack(count);
+    throw error;
+  }
+}
+
+async function paced<Result>(pacer: Pacer | undefined, send: () => Promise<Result>): Promise<Result> {
+  const { signal, urgent, beforeSend, cluster } = currentCallOptions();
+  for (let throttles = 0; ; throttles++) {
+    await pacer?.takeTurn({ signal, cluster, urgent: urgent === true || throttles > 0 });
+    signal?.throwIfAborted();
+    beforeSend?.();
+    try {
+      const reply = await send();
+      pacer?.succeeded();
+      return reply;
+    } catch (error) {
+      if (!isAws(error, 'throttled')) throw error;
+      pacer?.throttled();
+      const pauseMs = THROTTLE_PAUSES_MS[throttles];
+      if (pauseMs === undefined) throw error;
+      await sleep(pauseMs * (0.5 + Math.random()));
+    }
+  }
+}
+
+async function observed<Result extends Reply>(
+  hooks: CallHooks,
+  service: string,
+  action: string,
+  send: () => Promise<Result>,
+): Promise<Result> {
+  const { cluster, machine } = currentCallOptions();
+  const call = [service, action, cluster, machine].join(' ');
+  const sentAt = performance.now();
+  const report = (outcome: string, requestId?: string, code?: string): void => {
+    const durationMs = Math.round(performance.now() - sentAt);
+    hooks.telemetry.awsCall({ service, action, outcome, code, requestId, durationMs, cluster, machine });
+  };
+  try {
+    // Refreshing credentials is a call of its own, which must not inherit this one's options.
+    const reply = await onBehalfOfAll(send);
+    hooks.refusedKeys.accepted(call);
+    report('ok', reply.output.$metadata.requestId);
+    return reply;
+  } catch (thrown) {
+    const error = AwsError.from(thrown, `${service}:${action}`);
+    report(error.errorClass, error.reply.requestId, error.code);
+    if (error.errorClass !== 'credentials') throw error;
+    hooks.onBadCredentials();
+    throw hooks.refusedKeys.judge(call, error);
+  }
 }

@@ -5,17 +5,11 @@ import { IAMClient } from '@aws-sdk/client-iam';
 import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
 import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { SSMClient } from '@aws-sdk/client-ssm';
-import { AssumeRoleCommand, STSClient } from '@aws-sdk/client-sts';
+import { STSClient } from '@aws-sdk/client-sts';
 import { defaultProvider } from '@aws-sdk/credential-provider-node';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { type CallHooks, governCalls } from './calls.js';
-
-export interface Credentials {
-  accessKeyId: string;
-  secretAccessKey: string;
-  sessionToken?: string;
-  expiration?: Date;
-}
+import { assumeRole, type CredentialsProvider } from './credentials.js';
 
 export interface AwsClients {
   ec2: EC2Client;
@@ -26,7 +20,7 @@ export interface AwsClients {
   elbv2: ElasticLoadBalancingV2Client;
   sts: STSClient;
   iam: IAMClient;
-  credentials: () => Promise<Credentials>;
+  credentials: CredentialsProvider;
   /** Clients for building a request that is never sent, and so must not be paced or counted. */
   offline: { s3: S3Client; secrets: SecretsManagerClient; ssm: SSMClient };
 }
@@ -63,34 +57,11 @@ export function createClients({ region, identity }: Principal, timeoutMs: number
     sts: governed('sts', new STSClient(config)),
     iam: governed('iam', new IAMClient(config)),
     credentials,
-    offline: { s3: new S3Client(s3Config), secrets: new SecretsManagerClient(config), ssm: new SSMClient(config) },
+    offline: {
+      // Otherwise a presigned URL carries the checksum of an empty body.
+      s3: new S3Client({ ...s3Config, requestChecksumCalculation: 'WHEN_REQUIRED' }),
+      secrets: new SecretsManagerClient(config),
+      ssm: new SSMClient(config),
+    },
   };
-}
-
-/** A role's credentials are renewed halfway through their life, because a presigned URL dies with them. */
-function assumeRole(sts: STSClient, identity: NonNullable<Cluster['identity']>): () => Promise<Credentials> {
-  const input = { RoleArn: identity.roleArn, ExternalId: identity.externalId, RoleSessionName: 'millwright' };
-  let current: Promise<Credentials> | undefined;
-  let refreshAt = Infinity;
-
-  async function assume(): Promise<Credentials> {
-    refreshAt = Infinity;
-    try {
-      const { Credentials: granted } = await sts.send(new AssumeRoleCommand(input));
-      refreshAt = (Date.now() + (granted?.Expiration?.getTime() ?? 0)) / 2;
-      return {
-        accessKeyId: granted?.AccessKeyId ?? '',
-        secretAccessKey: granted?.SecretAccessKey ?? '',
-        sessionToken: granted?.SessionToken,
-        expiration: granted?.Expiration,
-      };
-    } catch (error) {
-      current = undefined;
-      throw error;
-    }
-  }
-
-  const provider = (): Promise<Credentials> => (current && Date.now() < refreshAt ? current : (current = assume()));
-  // Without this mark each SDK client keeps a copy of its own, and signs with it until five minutes before it expires.
-  return Object.assign(provider, { memoized: true });
 }

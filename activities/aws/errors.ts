@@ -51,13 +51,11 @@ const CODES: [ErrorClass, string[]][] = [
     ],
   ],
   ['quota', ['MaxSpotInstanceCountExceeded', 'TooManyBuckets', 'TooManyTargets', 'TooManyRegistrationsForTargetId']],
-  [
-    'denied',
-    ['AccessDenied', 'AuthFailure', 'Blocked', 'OptInRequired', 'PendingVerification', 'UnauthorizedOperation'],
-  ],
+  ['denied', ['AccessDenied', 'Blocked', 'OptInRequired', 'PendingVerification', 'UnauthorizedOperation']],
   [
     'credentials',
     [
+      'AuthFailure',
       'CredentialsProviderError',
       'ExpiredToken',
       'InvalidAccessKeyId',
@@ -100,10 +98,13 @@ export function classify(code: string, status?: number): ErrorClass {
 
 const MAX_MESSAGE_LENGTH = 400;
 
+/** A denial can end in an encoded message, which is of use only whole. STS decodes up to 10,240 characters. */
+const ENCODED_MESSAGE = /Encoded authorization failure message/i;
+const MAX_LENGTH_WITH_ENCODED = 12_000;
+
 /** Every error that leaves an AWS client. It keeps no request and no cause, either of which may hold a secret. */
 export class AwsError extends Error {
   override readonly name = 'AwsError';
-  readonly errorClass: ErrorClass;
 
   constructor(
     /** As IAM writes it, such as `ec2:RunInstances`. */
@@ -111,18 +112,28 @@ export class AwsError extends Error {
     readonly code: string,
     readonly awsMessage: string,
     readonly reply: { status?: number; requestId?: string } = {},
+    readonly errorClass: ErrorClass = classify(code, reply.status),
   ) {
     super(`${action}: ${code}${awsMessage && ` (${awsMessage})`}`);
-    this.errorClass = classify(code, reply.status);
   }
 
   static from(error: unknown, action: string): AwsError {
     if (error instanceof AwsError) return error;
     const { name = 'Error', code, message = '', $metadata } = error as SdkError;
     const isNetworkError = $metadata?.httpStatusCode === undefined && typeof code === 'string';
-    const safeMessage = message.replace(/X-Amz-\S+/gi, '…').slice(0, MAX_MESSAGE_LENGTH);
+    const maxLength = ENCODED_MESSAGE.test(message) ? MAX_LENGTH_WITH_ENCODED : MAX_MESSAGE_LENGTH;
+    const safeMessage = message.replace(/X-Amz-\S+/gi, '…').slice(0, maxLength);
     const reply = { status: $metadata?.httpStatusCode, requestId: $metadata?.requestId };
     return new AwsError(action, isNetworkError ? code : name, safeMessage, reply);
+  }
+
+  /** AWS does not know the access key, as opposed to knowing that it has expired. */
+  get isRefusedKey(): boolean {
+    return this.code === 'AuthFailure' || (this.code === 'InvalidClientTokenId' && this.action.startsWith('sts:'));
+  }
+
+  asDenial(): AwsError {
+    return new AwsError(this.action, this.code, this.awsMessage, this.reply, 'denied');
   }
 
   get mayPass(): boolean {
@@ -162,12 +173,40 @@ const ADVICE: Partial<Record<ErrorClass, [FailureType, string]>> = {
   denied: ['AccessDenied', "Allow this action for the worker's role; `millwright iam-policy` prints what it needs."],
 };
 
-const ROLE_ADVICE = "Check cluster.identity, the role's trust policy and that the worker may assume it.";
+const ADVICE_BY_CODE: Record<string, string | undefined> = {
+  AuthFailure:
+    "EC2 keeps refusing the worker's access key. Check that the key is active, that the worker's clock is right, " +
+    'and that the region is enabled for the account.',
+  InvalidClientTokenId:
+    "Either cluster.region is not enabled for the account, or the worker's access key is not valid: AWS answers both " +
+    'alike. `aws account get-region-opt-status --region-name <region>` tells which.',
+  PendingVerification:
+    'AWS is still verifying the account for this region, which can take 4 hours. Try again after its email has come.',
+  OptInRequired:
+    'Subscribe to the image in AWS Marketplace. If it is not from there, finish signing the account up for the service.',
+  Blocked: 'AWS has blocked the account. Contact AWS Support.',
+};
+
+/** For the denials that a wider policy would not cure, or may not. */
+function adviceOnDenial({ action, code, awsMessage }: AwsError, usual: string): string {
+  if (ADVICE_BY_CODE[code]) return ADVICE_BY_CODE[code];
+  if (action === 'sts:AssumeRole')
+    return "Check cluster.identity, the role's trust policy and that the worker may assume it.";
+  // S3 explains a denial only to callers from the bucket's own account or organisation.
+  if (action === 's3:PutObject' && !awsMessage.includes('not authorized')) {
+    return (
+      'Bucket names are global, and S3 answers like this when the name is taken by another account: choose another ' +
+      `cluster.s3Bucket.name. If the bucket is yours: ${usual}`
+    );
+  }
+  if (!ENCODED_MESSAGE.test(awsMessage)) return usual;
+  return `${usual} \`aws sts decode-authorization-message\` turns the encoded message into what was denied.`;
+}
 
 /** What a caller is told of an error that will not pass. `path` is the field to blame if AWS refused a value. */
 export function failureFor(error: AwsError, path?: string): Failure {
   const [type, usual] = ADVICE[error.errorClass] ?? ['InvalidRequest', 'Correct the request and send it again.'];
-  const advice = error.action === 'sts:AssumeRole' ? ROLE_ADVICE : usual;
+  const advice = type === 'AccessDenied' ? adviceOnDenial(error, usual) : usual;
   const blamed = type === 'InvalidRequest' && path ? { problems: [{ path, message: error.message }] } : undefined;
   return {
     type,

@@ -7,13 +7,32 @@ const ONE_THROTTLE_EPISODE_MS = 1000;
 /** Calls do not reach AWS evenly spaced, so a little of the burst is kept back. */
 const JITTER_ALLOWANCE = 0.5;
 
+export interface TurnOptions {
+  signal?: AbortSignal;
+  urgent?: boolean;
+  cluster?: string;
+  /** The tokens that the turn takes. */
+  cost?: number;
+}
+
+interface Waiter {
+  lane: string;
+  cost: number;
+  /** The tokens that its lane will have had by the end of its turn. The lowest goes first. */
+  place: number;
+  leave: () => void;
+}
+
 /**
  * A token bucket with a queue. Others share AWS's limit, so the rate halves on a throttle and creeps back with each
  * success; several workers that do this settle on a share each.
+ *
+ * The queue is fair: each cluster that is waiting gets the same share of the tokens, however many turns it asks for.
  */
 export class Pacer {
   private readonly capacity: number;
-  private readonly queue: (() => void)[] = [];
+  private readonly queue: Waiter[] = [];
+  private placeServed = 0;
   private tokens: number;
   private share = 1;
   private refilledAt = performance.now();
@@ -24,19 +43,33 @@ export class Pacer {
     this.tokens = this.capacity = Math.max(1, limit.burst - JITTER_ALLOWANCE);
   }
 
-  async takeTurn({ signal, urgent }: { signal?: AbortSignal; urgent?: boolean } = {}): Promise<void> {
+  async takeTurn({ signal, urgent, cluster, cost = 1 }: TurnOptions = {}): Promise<void> {
     signal?.throwIfAborted();
+    // A pool's large calls queue apart, or its own cluster's machines would wait for all of them.
+    const lane = [cluster, cost > 1].join();
+    const ahead = this.queue.findLast((other) => other.lane === lane)?.place ?? 0;
+    const place = urgent ? 0 : Math.max(ahead, this.placeServed) + cost;
     await new Promise<void>((resolve) => {
+      const withdraw = (): void => {
+        waiter.leave();
+        this.admit();
+      };
       const leave = (): void => {
-        this.queue.splice(this.queue.indexOf(leave), 1);
-        signal?.removeEventListener('abort', leave);
+        this.queue.splice(this.queue.indexOf(waiter), 1);
+        signal?.removeEventListener('abort', withdraw);
         resolve();
       };
-      signal?.addEventListener('abort', leave);
-      this.queue[urgent ? 'unshift' : 'push'](leave);
+      const waiter: Waiter = { lane, cost, place, leave };
+      signal?.addEventListener('abort', withdraw);
+      this.queue.splice(this.queue.findLastIndex((other) => other.place <= place) + 1, 0, waiter);
       this.admit();
     });
     signal?.throwIfAborted();
+  }
+
+  giveBack(tokens: number): void {
+    this.tokens += tokens;
+    this.admit();
   }
 
   throttled(): void {
@@ -64,7 +97,16 @@ export class Pacer {
   private admit(): void {
     clearTimeout(this.timer);
     this.refill();
-    for (; this.tokens >= 1 && this.queue[0]; this.tokens--) this.queue[0]();
-    if (this.queue.length > 0) this.timer = setTimeout(() => this.admit(), (1 - this.tokens) / this.tokensPerMs + 1);
+    for (let next = this.queue[0]; next; next = this.queue[0]) {
+      // A turn that costs more than the bucket holds waits for a full one, and leaves a debt.
+      const lacking = Math.min(next.cost, this.capacity) - this.tokens;
+      if (lacking > 0) {
+        this.timer = setTimeout(() => this.admit(), lacking / this.tokensPerMs + 1);
+        return;
+      }
+      this.tokens -= next.cost;
+      this.placeServed = Math.max(this.placeServed, next.place);
+      next.leave();
+    }
   }
 }

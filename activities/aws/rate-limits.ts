@@ -7,6 +7,9 @@ export interface RateLimit {
 export const DEFAULT_RATE_LIMITS = {
   RunInstances: { burst: 5, perSecond: 2 },
   TerminateInstances: { burst: 100, perSecond: 5 },
+  // These two count the instances in those calls, where the others count calls.
+  LaunchedInstances: { burst: 1000, perSecond: 2 },
+  TerminatedInstances: { burst: 1000, perSecond: 20 },
   Describe: { burst: 100, perSecond: 20 },
   CreateTags: { burst: 100, perSecond: 10 },
   OtherEc2: { burst: 50, perSecond: 5 },
@@ -35,4 +38,14 @@ export function rateLimitName(service: string, action: string): RateLimitName | 
     default:
       return undefined;
   }
+}
+
+/** For the calls that EC2 also limits by their instances: which limit, and how many of them this call asks for. */
+export function instanceCount(
+  action: string,
+  { MaxCount = 1, InstanceIds = [] }: { MaxCount?: number; InstanceIds?: string[] },
+): { limit: RateLimitName; count: number } | undefined {
+  if (action === 'RunInstances') return { limit: 'LaunchedInstances', count: MaxCount };
+  if (action === 'TerminateInstances') return { limit: 'TerminatedInstances', count: InstanceIds.length };
+  return undefined;
 }

@@ -1,13 +1,18 @@
 import { GetCallerIdentityCommand } from '@aws-sdk/client-sts';
 import { LRUCache } from 'lru-cache';
+import { currentCallOptions, onBehalfOfAll } from './calls.js';
 import { type AwsClients, createClients, type Principal } from './clients.js';
+import type { Credentials } from './credentials.js';
+import { AwsError } from './errors.js';
 import { Pacer } from './pacer.js';
-import { type RateLimitName, rateLimitName } from './rate-limits.js';
+import type { RateLimitName } from './rate-limits.js';
+import { RefusedKeys } from './refused-keys.js';
 import type { EngineSettings } from './settings.js';
 import { SharedResults } from './shared-results.js';
 import type { Telemetry } from './telemetry.js';
 
 const LOOKUPS_STAY_FRESH_MS = 60_000;
+const BETWEEN_RENEWALS_MS = 60_000;
 
 /** AWS as one identity sees it in one region. */
 export class Aws {
@@ -16,6 +21,7 @@ export class Aws {
   /** For what many machines look up alike: images, subnets, groups, the bucket. */
   readonly lookups = new SharedResults({ max: 1000, ttlMs: LOOKUPS_STAY_FRESH_MS });
   private current?: AwsClients;
+  private renewal?: { at: number; done: Promise<unknown> };
 
   constructor(
     readonly region: string,
@@ -31,6 +37,26 @@ export class Aws {
   forgetCredentials(): void {
     this.current = undefined;
   }
+
+  /**
+   * The credentials that sign from now on, renewed first if they would expire within `ms`. They may still fall short:
+   * their source may have none that last so long, which is why it is asked only once a minute.
+   */
+  async credentialsLasting(ms: number): Promise<Credentials> {
+    try {
+      const held = await this.clients.credentials();
+      if (!held.expiration || held.expiration.getTime() - Date.now() >= ms) return held;
+      if (!this.renewal || Date.now() - this.renewal.at >= BETWEEN_RENEWALS_MS) {
+        this.renewal = { at: Date.now(), done: onBehalfOfAll(() => this.clients.credentials({ forceRefresh: true })) };
+      }
+      return await this.renewal.done.then(
+        () => this.clients.credentials(),
+        () => held,
+      );
+    } catch (error) {
+      throw AwsError.from(error, 's3:GetObject');
+    }
+  }
 }
 
 /** State that belongs to a session, such as a batch that is being collected. */
@@ -44,6 +70,11 @@ export function perSession<T>(create: (aws: Aws) => T): (aws: Aws) => T {
 
 export class AwsSessions {
   private readonly sessions = new SharedResults({ max: 500 });
+  /** These outlive a session that fails to open. */
+  private readonly refusedKeys = new LRUCache<string, RefusedKeys>({
+    max: 500,
+    memoMethod: () => new RefusedKeys(this.settings.iamWaitMs),
+  });
   private readonly pacers = new LRUCache<string, Pacer>({ max: 10_000 });
 
   constructor(
@@ -52,11 +83,13 @@ export class AwsSessions {
   ) {}
 
   open({ region, identity }: Principal): Promise<Aws> {
-    return this.sessions.get([region, identity?.roleArn, identity?.externalId], async () => {
+    const principal = [region, identity?.roleArn, identity?.externalId];
+    return this.sessions.get(principal, async () => {
       const aws = new Aws(region, this.settings.pollIntervalMs, (session) =>
         createClients({ region, identity }, this.settings.awsTimeoutMs, {
           telemetry: this.telemetry,
-          pacerFor: (service, action) => this.pacerFor(session, rateLimitName(service, action), action),
+          refusedKeys: this.refusedKeys.memo(principal.join(' ')),
+          pacerFor: (limit, action) => this.pacerFor(session, limit, action),
           onBadCredentials: () => session.forgetCredentials(),
         }),
       );
@@ -67,7 +100,7 @@ export class AwsSessions {
 
   /** Lets new machines begin as fast as EC2 will launch them. Preparing them all at once delays the first launch. */
   async admitMachine(aws: Aws, signal: AbortSignal): Promise<void> {
-    await this.pacerFor(aws, 'RunInstances', 'admission')?.takeTurn({ signal });
+    await this.pacerFor(aws, 'RunInstances', 'admission')?.takeTurn({ signal, cluster: currentCallOptions().cluster });
   }
 
   private pacerFor({ account, region }: Aws, name: RateLimitName | undefined, queue: string): Pacer | undefined {

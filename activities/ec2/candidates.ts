@@ -3,7 +3,7 @@ import { RequestError } from '../../contract/failures.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
 import type { Candidate, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { resolveImage } from './images.js';
 import { resolveNetwork } from './network.js';
 
@@ -16,7 +16,7 @@ export async function resolveCandidates(
   for (const [index, spec] of candidateSpecs(request).entries()) {
     const [image, { warnings: noted, ...network }] = await Promise.all([
       resolveImage(aws, request.cluster, spec, request.kubernetesVersion),
-      resolveNetwork(aws, request.cluster, request.role, spec),
+      resolveNetwork(aws, request.cluster, request.role, spec, request),
     ]).catch((error: unknown) =>
       Promise.reject(index > 0 ? blameFallback(error as Error, index - 1) : (error as Error)),
     );

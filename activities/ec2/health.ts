@@ -5,7 +5,7 @@ import { inGroupsOf } from '../../contract/lists.js';
 import type { Diagnosis } from '../../contract/schemas/results.js';
 import { type Registration, resourceIds } from '../../model/resources.js';
 import { ignoring } from '../aws/errors.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 
 export type StatusChecks = Pick<Diagnosis, 'statusChecks' | 'events'>;
 

@@ -1,11 +1,16 @@
-import { AllocateHostsCommand, DescribeHostsCommand, ReleaseHostsCommand } from '@aws-sdk/client-ec2';
+import {
+  AllocateHostsCommand,
+  DescribeHostsCommand,
+  ReleaseHostsCommand,
+  paginateDescribeHosts,
+} from '@aws-sdk/client-ec2';
 import { descriptiveTags } from '../../contract/tags.js';
 import type { Attempt } from '../../model/launch.js';
 import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { ownerTags } from '../../model/tags.js';
+import { collect } from '../aws/collect.js';
 import { AwsError, failureFor } from '../aws/errors.js';
-import { allPages } from '../aws/pages.js';
 import { fromTagList, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
 import { sendOnce } from '../runtime/send-once.js';
@@ -14,10 +19,7 @@ import { type AllocationKind, findByToken } from './allocations.js';
 
 export const hosts: AllocationKind = {
   async search(aws, Filter) {
-    const found = await allPages(
-      (NextToken) => aws.clients.ec2.send(new DescribeHostsCommand({ Filter, NextToken })),
-      ({ Hosts }) => Hosts,
-    );
+    const found = await collect(paginateDescribeHosts({ client: aws.clients.ec2 }, { Filter }), ({ Hosts }) => Hosts);
     return found
       .filter(({ State }) => !State?.startsWith('released'))
       .map(({ HostId = '', Tags }) => ({ id: HostId, tags: fromTagList(Tags) }));

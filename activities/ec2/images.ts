@@ -3,12 +3,13 @@ import {
   DescribeInstanceTypesCommand,
   type Image,
   type _InstanceType,
+  paginateDescribeImages,
 } from '@aws-sdk/client-ec2';
 import { GetParameterCommand } from '@aws-sdk/client-ssm';
 import { RequestError } from '../../contract/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
-import { allPages } from '../aws/pages.js';
+import { collect } from '../aws/collect.js';
 import type { Aws } from '../aws/sessions.js';
 import { literal } from '../aws/tags.js';
 import { blaming } from '../runtime/failures.js';
@@ -81,8 +82,8 @@ function newestImage(aws: Aws, owner: string, pattern: string, architecture: Arc
   return aws.lookups.get(['newest image', owner, pattern, architecture], async () => {
     const wanted = { name: pattern, architecture, state: 'available', 'virtualization-type': 'hvm' };
     const Filters = Object.entries(wanted).map(([Name, value]) => ({ Name, Values: [value] }));
-    const images = await allPages(
-      (NextToken) => aws.clients.ec2.send(new DescribeImagesCommand({ Owners: [owner], Filters, NextToken })),
+    const images = await collect(
+      paginateDescribeImages({ client: aws.clients.ec2 }, { Owners: [owner], Filters }),
       ({ Images }) => Images,
     ).catch(blaming('spec.imageLookupOrg'));
     const [newest] = images.sort((a, b) => (b.CreationDate ?? '').localeCompare(a.CreationDate ?? ''));

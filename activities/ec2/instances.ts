@@ -1,9 +1,16 @@
-import { DescribeInstancesCommand, type Filter, type Instance } from '@aws-sdk/client-ec2';
+import {
+  type DescribeInstancesRequest,
+  type Filter,
+  type Instance,
+  paginateDescribeInstances,
+} from '@aws-sdk/client-ec2';
+import { inGroupsOf } from '../../contract/lists.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import type { InstanceView } from '../../model/instance.js';
 import { readFacts, readMemberFacts, TAG } from '../../model/tags.js';
-import { Batcher } from '../aws/batches.js';
-import { allPages } from '../aws/pages.js';
+import { Batcher, isolatingFailures } from '../aws/batches.js';
+import { collect } from '../aws/collect.js';
+import { isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { fromTagList, tagFilter } from '../aws/tags.js';
 
@@ -63,26 +70,62 @@ function addressesOf(instance: Instance): Machine['addresses'] {
   );
 }
 
-/** Always by filter: in a call by ids, one unknown id fails them all. */
-async function describeInstances(aws: Aws, Filters: Filter[]): Promise<InstanceView[]> {
-  const instances = await allPages(
-    (NextToken) => aws.clients.ec2.send(new DescribeInstancesCommand({ Filters, MaxResults: 1000, NextToken })),
+async function describe(aws: Aws, input: DescribeInstancesRequest): Promise<InstanceView[]> {
+  const instances = await collect(
+    paginateDescribeInstances({ client: aws.clients.ec2 }, input),
     ({ Reservations = [] }) => Reservations.flatMap(({ Instances = [] }) => Instances),
   );
   return instances.map(viewOf);
 }
 
+function describeInstances(aws: Aws, Filters: Filter[]): Promise<InstanceView[]> {
+  return describe(aws, { Filters, MaxResults: 1000 });
+}
+
+function inOrderOf(ids: readonly string[], found: InstanceView[]): (InstanceView | undefined)[] {
+  const instances = new Map(found.map((instance) => [instance.id, instance]));
+  return ids.map((id) => instances.get(id));
+}
+
+/**
+ * By filter, because one unknown id fails a whole call by ids. But while any zone is disrupted, EC2 answers only calls
+ * by ids, and only if all of them are in healthy zones.
+ */
+async function describeEach(aws: Aws, ids: string[]): Promise<(InstanceView | Error | undefined)[]> {
+  try {
+    return inOrderOf(ids, await describeInstances(aws, [{ Name: 'instance-id', Values: [...new Set(ids)] }]));
+  } catch (error) {
+    if (!isAws(error, 'unknown')) return ids.map(() => error as Error);
+  }
+  const results = await isolatingFailures(
+    ids,
+    async (some) => inOrderOf(some, await describe(aws, { InstanceIds: [...new Set(some)] })),
+    (error) => isAws(error, 'not-found', 'invalid', 'unknown') && error.reply.status !== undefined,
+  );
+  return results.map((result) => (isAws(result, 'not-found', 'InvalidInstanceID.Malformed') ? undefined : result));
+}
+
 const BUSY_GAP_MS = 100;
+const VALUES_IN_A_FILTER = 200;
+
+/** With more instances to watch than these calls hold, each is looked at less often. */
+const CALLS_IN_AN_INTERVAL = 2;
 
 const byId = perSession((aws) => {
-  const batcher: Batcher<string, InstanceView | undefined> = new Batcher(async (ids) => {
-    const found = await describeInstances(aws, [{ Name: 'instance-id', Values: [...new Set(ids)] }]);
-    const instances = ids.map((id) => found.find((instance) => instance.id === id));
-    // Those who wait for these will ask again, so everyone shares one call an interval.
-    const isChanging = instances.some((instance) => ['pending', 'shutting-down', undefined].includes(instance?.state));
-    if (isChanging) batcher.holdFor(aws.pollIntervalMs);
-    return instances;
-  }, BUSY_GAP_MS);
+  const batcher: Batcher<string, InstanceView | undefined> = new Batcher(
+    async (ids) => {
+      const groups = inGroupsOf(VALUES_IN_A_FILTER, [...ids]);
+      const results = (await Promise.all(groups.map((group) => describeEach(aws, group)))).flat();
+      // Those who wait for these will ask again, so everyone shares one look an interval.
+      const isChanging = results.some(
+        (result) => !(result instanceof Error) && ['pending', 'shutting-down', undefined].includes(result?.state),
+      );
+      if (isChanging) batcher.holdFor(aws.pollIntervalMs * Math.max(1, groups.length / CALLS_IN_AN_INTERVAL));
+      return results;
+    },
+    BUSY_GAP_MS,
+    Infinity,
+  );
   return batcher;
 });
 

@@ -1,17 +1,26 @@
-import {
-  DescribeNetworkInterfacesCommand,
-  DescribeSecurityGroupsCommand,
-  DescribeSubnetsCommand,
-  type Filter,
-} from '@aws-sdk/client-ec2';
+import { DescribeNetworkInterfacesCommand, paginateDescribeSecurityGroups } from '@aws-sdk/client-ec2';
 import { RequestError } from '../../contract/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { ResourceReference } from '../../contract/schemas/common.js';
 import type { Pool, Role } from '../../contract/schemas/requests.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
-import { allPages } from '../aws/pages.js';
+import { collect } from '../aws/collect.js';
 import type { Aws } from '../aws/sessions.js';
 import { blaming } from '../runtime/failures.js';
+import {
+  describeReference,
+  ec2Filters,
+  findListed,
+  inVpcOfFirst,
+  inZone,
+  namesSubnet,
+  outsideVpc,
+  type Subnet,
+  subnetsFor,
+  within,
+  type ZoneChoice,
+  zonesOf,
+} from './subnets.js';
 
 export interface ResolvedNetwork {
   subnetId: string;
@@ -20,49 +29,71 @@ export interface ResolvedNetwork {
   warnings: string[];
 }
 
-interface Subnet {
-  subnetId: string;
-  availabilityZone: string;
-  vpcId: string;
-}
-
-type Subnets = [Subnet, ...Subnet[]];
-
 export async function resolveNetwork(
   aws: Aws,
   cluster: Cluster,
   role: Role,
   spec: MachineSpec,
+  zone: ZoneChoice = {},
 ): Promise<ResolvedNetwork> {
-  const roleGroups = groupsForRole(cluster, role, spec);
   const { additionalSecurityGroups: additional = [], networkInterfaces = [] } = spec;
-  if (networkInterfaces.length > 0) {
-    const ignored = 'security groups are not applied to spec.networkInterfaces: they keep the groups that they have';
-    const warnings = roleGroups.length + additional.length > 0 ? [ignored] : [];
-    return { ...(await placeOfInterfaces(aws, networkInterfaces)), securityGroupIds: [], warnings };
-  }
-
-  const [{ subnetId, availabilityZone, vpcId }, ...others] = await subnetsFor(aws, cluster, spec.subnet);
+  const hasInterfaces = networkInterfaces.length > 0;
+  const { subnet, matches } = hasInterfaces
+    ? { subnet: await subnetOfInterfaces(aws, networkInterfaces, zone), matches: 1 }
+    : await chooseSubnet(aws, cluster, spec.subnet, zone);
+  const { subnetId, availabilityZone, vpcId } = subnet;
+  const securityGroupIds = hasInterfaces ? [] : await securityGroupsFor(aws, cluster, role, spec, vpcId);
+  const asksForGroups = groupsForRole(cluster, role, spec).length + additional.length > 0;
+  const warnings = [
+    matches > 1 && `the subnet filters match ${matches} subnets; using ${subnetId}`,
+    await outsideVpc(aws, cluster, subnet),
+    hasInterfaces &&
+      asksForGroups &&
+      'security groups are not applied to spec.networkInterfaces: they keep the groups that they have',
+    !hasInterfaces &&
+      !asksForGroups &&
+      `no security group is given, so EC2 uses the default security group of ${vpcId}: ` +
+        'set cluster.securityGroups or spec.additionalSecurityGroups',
+  ];
   return {
     subnetId,
     availabilityZone,
-    securityGroupIds: await securityGroupsFor(aws, cluster, role, spec, vpcId),
-    warnings: others.length > 0 ? [`the subnet filters match ${others.length + 1} subnets; using ${subnetId}`] : [],
+    securityGroupIds,
+    warnings: warnings.filter((text) => typeof text === 'string'),
   };
 }
 
-/** Best first. Filters can match all over an account, so the cluster's own subnets lead, then the rest of its VPC. */
-async function subnetsFor(aws: Aws, cluster: Cluster, reference: ResourceReference = {}): Promise<Subnets> {
-  const { subnets: listed = [] } = cluster;
-  const clusterDefault = (): Promise<Subnets> => findSubnets(aws, listed[0] ?? {}, 'cluster.subnets[0]');
-  if (!reference.id && !reference.filters?.length) return clusterDefault();
+/** `matches` counts the subnets that the spec's filters left to choose from. */
+async function chooseSubnet(
+  aws: Aws,
+  cluster: Cluster,
+  reference: ResourceReference | undefined,
+  { failureDomain, zoneIndex }: ZoneChoice,
+): Promise<{ subnet: Subnet; matches: number }> {
+  // With no zone to find, the cluster's first subnet is the answer, and its others need no lookup.
+  const needsAll = namesSubnet(reference) || (failureDomain ?? zoneIndex) !== undefined;
+  const known = needsAll ? cluster : { ...cluster, subnets: cluster.subnets?.slice(0, 1) };
+  const usable = await subnetsFor(aws, known, reference, failureDomain);
+  const zones = zonesOf(inVpcOfFirst(usable));
+  const choices = inZone(zoneIndex === undefined ? undefined : zones[zoneIndex % zones.length], usable);
+  const subnet = choices.find(({ vpcId }) => vpcId === usable[0].vpcId) ?? usable[0];
+  return { subnet, matches: namesSubnet(reference) ? choices.length : 1 };
+}
 
-  const matches = await findSubnets(aws, reference, 'spec.subnet');
-  if (matches.length === 1 || listed.length === 0) return matches;
-  const [{ vpcId: clusterVpc }] = await clusterDefault();
-  const distance = ({ subnetId, vpcId }: Subnet): number =>
-    listed.some(({ id }) => id === subnetId) ? 0 : vpcId === clusterVpc ? 1 : 2;
-  return matches.toSorted((a, b) => distance(a) - distance(b)) as Subnets;
+/** That of the primary interface. */
+async function subnetOfInterfaces(aws: Aws, ids: string[], { failureDomain }: ZoneChoice): Promise<Subnet> {
+  const command = new DescribeNetworkInterfacesCommand({ NetworkInterfaceIds: ids });
+  const { NetworkInterfaces = [] } = await aws.clients.ec2.send(command).catch(blaming('spec.networkInterfaces'));
+  const interfaces = ids.map((id) => NetworkInterfaces.find(({ NetworkInterfaceId }) => NetworkInterfaceId === id));
+  for (const [index, { NetworkInterfaceId: id = '', AvailabilityZone: zone = '' } = {}] of interfaces.entries()) {
+    if (!failureDomain || zone === failureDomain) continue;
+    throw RequestError.at(
+      `spec.networkInterfaces[${index}]`,
+      `the failure domain is ${failureDomain}, but ${id} is in ${zone}`,
+    );
+  }
+  const { SubnetId = '', AvailabilityZone = '', VpcId = '' } = interfaces[0] ?? {};
+  return { subnetId: SubnetId, availabilityZone: AvailabilityZone, vpcId: VpcId };
 }
 
 /** The groups that a launch into this VPC would get. Their lookups are shared, so many machines cost no more calls. */
@@ -85,74 +116,46 @@ function groupsForRole(cluster: Cluster, role: Role, spec: MachineSpec): string[
   return ids.filter((id) => typeof id === 'string');
 }
 
-/** Not escaped: in filters that the user wrote, `*` and `?` are meant as wildcards. */
-function ec2Filters({ filters = [] }: ResourceReference): Filter[] {
-  return filters.map(({ name, values }) => ({ Name: name, Values: values }));
-}
-
-function describeReference({ id, filters = [] }: ResourceReference): string {
-  return [...(id ? [id] : []), ...filters.map(({ name, values }) => `${name}=${values.join(',')}`)].join(' and ');
-}
-
-function findSubnets(aws: Aws, reference: ResourceReference, parent: string): Promise<Subnets> {
-  const { id, filters = [] } = reference;
-  const path = `${parent}.${filters.length > 0 ? 'filters' : 'id'}`;
-  return aws.lookups.get(['subnets', reference, path], async () => {
-    const input = { ...(id && { SubnetIds: [id] }), ...(filters.length > 0 && { Filters: ec2Filters(reference) }) };
-    const found = await allPages(
-      (NextToken) => aws.clients.ec2.send(new DescribeSubnetsCommand({ ...input, NextToken })),
-      ({ Subnets }) => Subnets,
-    ).catch(blaming(path));
-    const [first, ...others] = found
-      .map(({ SubnetId = '', AvailabilityZone = '', VpcId = '' }) => ({
-        subnetId: SubnetId,
-        availabilityZone: AvailabilityZone,
-        vpcId: VpcId,
-      }))
-      .sort((a, b) => a.subnetId.localeCompare(b.subnetId));
-    if (first) return [first, ...others];
-    throw RequestError.at(path, `no subnet in ${aws.region} matches ${describeReference(reference)}`);
-  });
-}
-
 async function findGroups(aws: Aws, reference: ResourceReference, vpcId: string, parent: string): Promise<string[]> {
   if (reference.id) return [reference.id];
   const path = `${parent}.filters`;
   return aws.lookups.get(['groups', reference, vpcId, path], async () => {
     const Filters = [...ec2Filters(reference), { Name: 'vpc-id', Values: [vpcId] }];
-    const found = await allPages(
-      (NextToken) => aws.clients.ec2.send(new DescribeSecurityGroupsCommand({ Filters, NextToken })),
-      ({ SecurityGroups }) => SecurityGroups,
-    ).catch(blaming(path));
+    const pages = paginateDescribeSecurityGroups({ client: aws.clients.ec2 }, { Filters });
+    const found = await collect(pages, ({ SecurityGroups }) => SecurityGroups).catch(blaming(path));
     if (found.length > 0) return found.map(({ GroupId = '' }) => GroupId).sort();
     throw RequestError.at(path, `no security group in ${vpcId} matches ${describeReference(reference)}`);
   });
 }
 
-async function placeOfInterfaces(aws: Aws, ids: string[]): Promise<Omit<Subnet, 'vpcId'>> {
-  const command = new DescribeNetworkInterfacesCommand({ NetworkInterfaceIds: ids });
-  const { NetworkInterfaces = [] } = await aws.clients.ec2.send(command).catch(blaming('spec.networkInterfaces'));
-  const primary = NetworkInterfaces.find(({ NetworkInterfaceId }) => NetworkInterfaceId === ids[0]);
-  return { subnetId: primary?.SubnetId ?? '', availabilityZone: primary?.AvailabilityZone ?? '' };
-}
-
-/** The subnets that a pool's members are spread over: its own, else its spec's, else the cluster's. */
+/**
+ * The subnets that a pool's members are spread over: its own, else its spec's, else the cluster's. The zones take turns
+ * in the list, so that a small pool is spread over them too.
+ */
 export async function subnetsOfPool(
   aws: Aws,
   cluster: Cluster,
-  pool: Pick<Pool, 'subnets' | 'spec' | 'failureDomain'>,
+  { subnets: listed = [], spec, failureDomain }: Pick<Pool, 'subnets' | 'spec' | 'failureDomain'>,
 ): Promise<string[]> {
-  const { subnets = [], spec, failureDomain } = pool;
-  const listed =
-    subnets.length > 0 ? subnets : spec.subnet?.id || spec.subnet?.filters?.length ? [] : (cluster.subnets ?? []);
-  const found =
+  const usable =
     listed.length > 0
-      ? (await Promise.all(listed.map((subnet, index) => findSubnets(aws, subnet, `subnets[${index}]`)))).flat()
-      : await subnetsFor(aws, cluster, spec.subnet);
-  const usable = found.filter(
-    ({ vpcId, availabilityZone }) =>
-      vpcId === found[0]?.vpcId && availabilityZone === (failureDomain ?? availabilityZone),
-  );
-  if (usable.length > 0) return [...new Set(usable.map(({ subnetId }) => subnetId))];
-  throw RequestError.at('failureDomain', `none of the pool's subnets is in ${failureDomain ?? ''}`);
+      ? await poolsOwnSubnets(aws, listed, failureDomain)
+      : inVpcOfFirst(await subnetsFor(aws, cluster, spec.subnet, failureDomain));
+  const byZone = zonesOf(usable).map((zone) => [...new Set(inZone(zone, usable).map(({ subnetId }) => subnetId))]);
+  // Unless the pool lists them itself, each zone gives the same number, and so gets the same share of the members.
+  const rounds = (listed.length > 0 ? Math.max : Math.min)(...byZone.map(({ length }) => length));
+  return Array.from({ length: rounds }, (_, round) => byZone.flatMap((ids) => ids[round] ?? [])).flat();
+}
+
+/** Each was asked for by id, so one that cannot be used is refused and not passed over. */
+async function poolsOwnSubnets(aws: Aws, listed: ResourceReference[], failureDomain?: string): Promise<Subnet[]> {
+  const subnets = await findListed(aws, listed, 'subnets');
+  const [first] = subnets;
+  for (const [index, subnet] of subnets.entries()) {
+    const path = `subnets[${index}].id`;
+    within(failureDomain, [subnet], path);
+    if (subnet.vpcId === first.vpcId) continue;
+    throw RequestError.at(path, `${subnet.subnetId} is in ${subnet.vpcId}, but ${first.subnetId} is in ${first.vpcId}`);
+  }
+  return subnets;
 }

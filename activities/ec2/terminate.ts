@@ -1,12 +1,12 @@
 import { ModifyInstanceAttributeCommand, TerminateInstancesCommand } from '@aws-sdk/client-ec2';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { InstanceResource } from '../../model/resources.js';
-import { Batcher } from '../aws/batches.js';
-import { AwsError, ignoring, isAws } from '../aws/errors.js';
+import { Batcher, isolatingFailures } from '../aws/batches.js';
+import { AwsError, isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { CannotRemove, type Remover } from '../runtime/remover.js';
-import { isFirstAttempt, NotYet } from '../runtime/waiting.js';
+import { backoffMs, isFirstAttempt, NotYet } from '../runtime/waiting.js';
 import { describeInstance } from './instances.js';
 
 const BUSY_GAP_MS = 200;
@@ -20,25 +20,24 @@ const terminations = perSession(
   (aws) => new Batcher<string, Termination>((ids) => terminateAll(aws, ids), BUSY_GAP_MS),
 );
 
-/** One unknown or protected id fails a whole call, so a refused batch is halved until the culprit stands alone. */
-async function terminateAll(aws: Aws, ids: readonly string[], isResent = false): Promise<(Termination | Error)[]> {
-  try {
-    const command = new TerminateInstancesCommand({ InstanceIds: [...new Set(ids)] });
+function terminateAll(aws: Aws, ids: readonly string[]): Promise<(Termination | Error)[]> {
+  async function terminate(some: readonly string[]): Promise<Termination[]> {
+    const command = new TerminateInstancesCommand({ InstanceIds: [...new Set(some)] });
     const { TerminatingInstances = [] } = await aws.clients.ec2.send(command);
-    return ids.map((id) => {
+    return some.map((id) => {
       const change = TerminatingInstances.find(({ InstanceId }) => InstanceId === id);
       return {
-        // A refused batch may still have terminated some.
-        wasTerminated: !isResent && change?.PreviousState?.Name === 'terminated',
+        // A call for all of them that was refused may still have terminated some.
+        wasTerminated: some === ids && change?.PreviousState?.Name === 'terminated',
         isTerminated: change?.CurrentState?.Name === 'terminated',
       };
     });
-  } catch (error) {
-    if (ids.length === 1 || !(error instanceof AwsError) || error.mayPass) return ids.map(() => error as Error);
-    const half = Math.ceil(ids.length / 2);
-    const halves = [ids.slice(0, half), ids.slice(half)].map((part) => terminateAll(aws, part, true));
-    return (await Promise.all(halves)).flat();
   }
+  return isolatingFailures(
+    ids,
+    terminate,
+    (error) => error instanceof AwsError && !error.mayPass && !error.isRefusedKey,
+  );
 }
 
 /** One try for each, which returns the ids that EC2 agreed to. The others' removers meet their errors again. */
@@ -59,6 +58,8 @@ export const instanceRemover: Remover<InstanceResource> = (
   const mayLag = (): boolean => Date.now() - launchedAt < settings.lagWindowMs;
   let isAccepted = terminating.includes(id);
   let mayBeOurDoing = !isFirstAttempt();
+  let hasBeenShown = false;
+  let lifts = 0;
 
   async function hasEnded(): Promise<boolean> {
     const instance = await describeInstance(aws, id);
@@ -71,22 +72,39 @@ export const instanceRemover: Remover<InstanceResource> = (
     } catch (error) {
       mayBeOurDoing ||= isAws(error, 'unknown');
       if (isAws(error, 'OperationNotPermitted')) return liftProtection(error);
-      // An instance that EC2 has forgotten has no tags, so a policy that goes by tags denies the call.
-      if (isAws(error, 'denied') && (await hasEnded().catch(ignoring('denied')))) {
-        return { wasTerminated: true, isTerminated: true };
-      }
+      if (isAws(error, 'denied') && !error.isRefusedKey) return weighDenial(error);
       if (!isAws(error, 'not-found') || !mayLag()) throw error;
       if ((await describeInstance(aws, id))?.state === 'terminated') throw error;
       throw new NotYet(`EC2 does not show the new instance ${id} yet`);
     }
   }
 
+  /** A policy that goes by tags also denies the call for an instance that EC2 has forgotten, or does not show yet. */
+  async function weighDenial(denial: AwsError): Promise<Termination> {
+    const instance = await describeInstance(aws, id).catch((error: unknown) => {
+      throw isAws(error, 'denied') ? denial : error;
+    });
+    if (instance ? instance.state === 'terminated' : !mayLag()) return { wasTerminated: true, isTerminated: true };
+    if (hasBeenShown) throw denial;
+    if (!instance) throw new NotYet(`EC2 does not show the new instance ${id} yet, and answers ${denial.message}`);
+    hasBeenShown = true;
+    return terminate();
+  }
+
   async function liftProtection(refusal: AwsError): Promise<never> {
+    // EC2 has one code for both kinds of protection.
+    if (/disableApiStop/i.test(refusal.awsMessage)) {
+      const command = `aws ec2 modify-instance-attribute --region ${aws.region} --instance-id ${id} --no-disable-api-stop`;
+      throw new CannotRemove(
+        `${refusal.message}. It has stop protection, which force does not lift: run \`${command}\`, then delete it again`,
+        refusal,
+      );
+    }
     if (!force)
       throw new CannotRemove(`${refusal.message}. It has termination protection: delete it with force`, refusal);
     const unprotect = { InstanceId: id, DisableApiTermination: { Value: false } };
     await aws.clients.ec2.send(new ModifyInstanceAttributeCommand(unprotect));
-    throw new NotYet(`instance ${id} is still protected from termination`, 100);
+    throw new NotYet(`instance ${id} is still protected from termination`, backoffMs(lifts++));
   }
 
   return async () => {

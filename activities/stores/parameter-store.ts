@@ -1,9 +1,14 @@
-import { DeleteParametersCommand, DescribeParametersCommand, PutParameterCommand } from '@aws-sdk/client-ssm';
+import {
+  DeleteParametersCommand,
+  DescribeParametersCommand,
+  PutParameterCommand,
+  paginateDescribeParameters,
+} from '@aws-sdk/client-ssm';
 import { inGroupsOf } from '../../contract/lists.js';
 import { resourceIds } from '../../model/resources.js';
+import { collect } from '../aws/collect.js';
 import { endpointOf } from '../aws/endpoints.js';
 import { ignoring } from '../aws/errors.js';
-import { allPages } from '../aws/pages.js';
 import { toTagList } from '../aws/tags.js';
 import { type ChunkStore, tryEach } from './chunk-store.js';
 
@@ -39,9 +44,8 @@ export const parameterStore: ChunkStore = {
 
   async list(aws, prefix) {
     const ParameterFilters = [{ Key: 'Name', Option: 'BeginsWith', Values: [prefix] }];
-    const parameters = await allPages(
-      (NextToken) =>
-        aws.clients.ssm.send(new DescribeParametersCommand({ ParameterFilters, MaxResults: 50, NextToken })),
+    const parameters = await collect(
+      paginateDescribeParameters({ client: aws.clients.ssm }, { ParameterFilters, MaxResults: 50 }),
       ({ Parameters }) => Parameters,
     );
     return parameters.map(({ Name = '' }) => Name);

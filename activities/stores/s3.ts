@@ -34,7 +34,9 @@ export async function putObject(
   await aws.clients.s3.send(command).catch(ignoring('PreconditionFailed'));
 }
 
-export function presign(aws: Aws, { bucket, key }: StoredObject, durationMs: number): Promise<string> {
+/** The URL dies with the credentials that sign it: `aws.credentialsLasting` says when that is. */
+export async function presign(aws: Aws, { bucket, key }: StoredObject, durationMs: number): Promise<string> {
+  await aws.credentialsLasting(durationMs);
   const command = new GetObjectCommand({ Bucket: bucket, Key: key });
   return getSignedUrl(aws.clients.offline.s3, command, { expiresIn: Math.ceil(durationMs / 1000) });
 }
@@ -45,7 +47,7 @@ export interface ObjectVersion {
   isMarker: boolean;
 }
 
-/** Every version and delete marker under the prefix. */
+/** Every version and delete marker under the prefix. The SDK has no paginator for this call. */
 export async function listVersions(aws: Aws, bucket: string, Prefix: string): Promise<ObjectVersion[]> {
   const versions: ObjectVersion[] = [];
   let page: ListObjectVersionsOutput = {};

@@ -1,9 +1,14 @@
-import { CreateSecretCommand, DeleteSecretCommand, ListSecretsCommand } from '@aws-sdk/client-secrets-manager';
+import {
+  CreateSecretCommand,
+  DeleteSecretCommand,
+  ListSecretsCommand,
+  paginateListSecrets,
+} from '@aws-sdk/client-secrets-manager';
 import { resourceIds } from '../../model/resources.js';
 import { sha256 } from '../../planning/digest.js';
+import { collect } from '../aws/collect.js';
 import { endpointOf } from '../aws/endpoints.js';
 import { ignoring } from '../aws/errors.js';
-import { allPages } from '../aws/pages.js';
 import { toTagList } from '../aws/tags.js';
 import { type ChunkStore, tryEach } from './chunk-store.js';
 
@@ -30,8 +35,8 @@ export const secretsManager: ChunkStore = {
 
   async list(aws, prefix) {
     const Filters = [{ Key: 'name' as const, Values: [prefix] }];
-    const secrets = await allPages(
-      (NextToken) => aws.clients.secrets.send(new ListSecretsCommand({ Filters, MaxResults: 100, NextToken })),
+    const secrets = await collect(
+      paginateListSecrets({ client: aws.clients.secrets }, { Filters, MaxResults: 100 }),
       ({ SecretList }) => SecretList,
     );
     return secrets.filter(({ DeletedDate }) => !DeletedDate).map(({ Name = '' }) => Name);

@@ -1,0 +1,122 @@
+import { type Filter, paginateDescribeSubnets } from '@aws-sdk/client-ec2';
+import { RequestError } from '../../contract/failures.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { ResourceReference } from '../../contract/schemas/common.js';
+import type { MachineEntry } from '../../contract/schemas/requests.js';
+import { collect } from '../aws/collect.js';
+import type { Aws } from '../aws/sessions.js';
+import { blaming } from '../runtime/failures.js';
+
+export interface Subnet {
+  subnetId: string;
+  availabilityZone: string;
+  vpcId: string;
+}
+
+export type Subnets = [Subnet, ...Subnet[]];
+export type ZoneChoice = Pick<MachineEntry, 'failureDomain' | 'zoneIndex'>;
+
+/** Not escaped: in filters that the user wrote, `*` and `?` are meant as wildcards. */
+export function ec2Filters({ filters = [] }: ResourceReference): Filter[] {
+  return filters.map(({ name, values }) => ({ Name: name, Values: values }));
+}
+
+export function describeReference({ id, filters = [] }: ResourceReference): string {
+  return [...(id ? [id] : []), ...filters.map(({ name, values }) => `${name}=${values.join(',')}`)].join(' and ');
+}
+
+function pathOf({ filters }: ResourceReference, parent: string): string {
+  return `${parent}.${filters?.length ? 'filters' : 'id'}`;
+}
+
+function findSubnets(aws: Aws, reference: ResourceReference, parent: string): Promise<Subnets> {
+  const { id, filters = [] } = reference;
+  const path = pathOf(reference, parent);
+  return aws.lookups.get(['subnets', reference, path], async () => {
+    const input = { ...(id && { SubnetIds: [id] }), ...(filters.length > 0 && { Filters: ec2Filters(reference) }) };
+    const pages = paginateDescribeSubnets({ client: aws.clients.ec2 }, input);
+    const found = await collect(pages, ({ Subnets }) => Subnets).catch(blaming(path));
+    const [first, ...others] = found
+      .map(({ SubnetId = '', AvailabilityZone = '', VpcId = '' }) => ({
+        subnetId: SubnetId,
+        availabilityZone: AvailabilityZone,
+        vpcId: VpcId,
+      }))
+      .sort((a, b) => a.subnetId.localeCompare(b.subnetId));
+    if (first) return [first, ...others];
+    throw RequestError.at(path, `no subnet in ${aws.region} matches ${describeReference(reference)}`);
+  });
+}
+
+/** For a list that is not empty. */
+export async function findListed(aws: Aws, listed: ResourceReference[], path: string): Promise<Subnets> {
+  const found = await Promise.all(listed.map((subnet, index) => findSubnets(aws, subnet, `${path}[${index}]`)));
+  return found.flat() as Subnets;
+}
+
+function isListedBy({ subnets = [] }: Cluster, { subnetId }: Subnet): boolean {
+  return subnets.some(({ id }) => id === subnetId);
+}
+
+/** That of its first subnet, if it lists any. */
+async function vpcOf(aws: Aws, { subnets: [first] = [] }: Cluster): Promise<string | undefined> {
+  return first && (await findSubnets(aws, first, 'cluster.subnets[0]'))[0].vpcId;
+}
+
+/** Says so if the subnet is neither the cluster's nor in its VPC. */
+export async function outsideVpc(aws: Aws, cluster: Cluster, subnet: Subnet): Promise<string | undefined> {
+  const vpcId = isListedBy(cluster, subnet) ? undefined : await vpcOf(aws, cluster);
+  if (!vpcId || vpcId === subnet.vpcId) return undefined;
+  return `${subnet.subnetId} is in ${subnet.vpcId}, but the cluster's subnets are in ${vpcId}`;
+}
+
+export function namesSubnet(reference?: ResourceReference): reference is ResourceReference {
+  return Boolean(reference?.id) || Boolean(reference?.filters?.length);
+}
+
+/** The subnets that a spec may use, best first: those that it names, or else the cluster's. */
+export async function subnetsFor(
+  aws: Aws,
+  cluster: Cluster,
+  reference: ResourceReference | undefined,
+  failureDomain?: string,
+): Promise<Subnets> {
+  if (!namesSubnet(reference)) {
+    return within(failureDomain, await findListed(aws, cluster.subnets ?? [], 'cluster.subnets'), 'failureDomain');
+  }
+  const path = pathOf(reference, 'spec.subnet');
+  const matches = await findSubnets(aws, reference, 'spec.subnet');
+  if (reference.id) return within(failureDomain, matches, path);
+
+  // Filters can match all over an account, so the cluster's own subnets lead, then the rest of its VPC.
+  const objections = await Promise.all(matches.map((subnet) => outsideVpc(aws, cluster, subnet)));
+  const [best, ...others] = matches
+    .filter((_, index) => !objections[index])
+    .sort((a, b) => Number(isListedBy(cluster, b)) - Number(isListedBy(cluster, a)));
+  if (best) return within(failureDomain, [best, ...others], path);
+  throw RequestError.at(path, `they match only in another VPC: ${objections[0] ?? ''}. If that is meant, give its id`);
+}
+
+export function zonesOf(subnets: Subnet[]): string[] {
+  return [...new Set(subnets.map(({ availabilityZone }) => availabilityZone))].sort();
+}
+
+export function inZone(zone: string | undefined, subnets: Subnet[]): Subnet[] {
+  return subnets.filter(({ availabilityZone }) => availabilityZone === (zone ?? availabilityZone));
+}
+
+export function inVpcOfFirst(subnets: Subnets): Subnet[] {
+  return subnets.filter(({ vpcId }) => vpcId === subnets[0].vpcId);
+}
+
+/** Those in the failure domain, if there is one. Blames `path` if none is. */
+export function within(failureDomain: string | undefined, subnets: Subnets, path: string): Subnets {
+  const [first, ...others] = inZone(failureDomain, subnets);
+  if (first) return [first, ...others];
+  const actual =
+    subnets.length === 1 ? `${subnets[0].subnetId} is` : `the ${subnets.length} subnets to choose from are`;
+  throw RequestError.at(
+    path,
+    `the failure domain is ${failureDomain ?? ''}, but ${actual} in ${zonesOf(subnets).join(', ')}`,
+  );
+}

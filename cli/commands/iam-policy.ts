@@ -1,5 +1,8 @@
-import type { Cluster } from '../../client/index.js';
-import { featuresOf, IAM_FEATURES, type IamFeature, type IamPolicies, iamPolicies } from '../../iam/policy.js';
+import type { MachineEntry } from '../../contract/schemas/requests.js';
+import { MAX_POLICY_CHARACTERS, sizeOf } from '../../iam/documents.js';
+import { featuresOf, IAM_FEATURES, type IamFeature } from '../../iam/features.js';
+import { iamPolicies } from '../../iam/policy.js';
+import type { Subject } from '../../iam/scope.js';
 import { CommandError } from '../exit.js';
 import { loadFiles } from '../files.js';
 import type { FileFlags } from '../flags.js';
@@ -7,14 +10,17 @@ import { printJson, say } from '../output/terminal.js';
 
 interface PolicyFlags extends FileFlags {
   feature?: string[];
-  for?: keyof IamPolicies;
+  passRole?: string[];
+  for?: 'worker' | 'instance' | 'assumeRole';
 }
 
 export async function iamPolicy(flags: PolicyFlags): Promise<void> {
   const asked = (flags.feature ?? []).map(knownFeature);
-  const { cluster, used } = flags.file || flags.cluster ? await readUse(flags) : { cluster: undefined, used: [] };
+  const roles = flags.passRole?.map(validRole);
+  const { cluster, machines = [] } = flags.file || flags.cluster ? await readSubject(flags) : {};
+  const used = cluster ? featuresOf(cluster, machines) : [];
   const features = flags.file || flags.feature ? [...new Set([...used, ...asked])] : [...IAM_FEATURES];
-  const policies = iamPolicies({ features, cluster });
+  const { notes, ...policies } = iamPolicies({ features, cluster, machines, roles });
 
   say(`Features: ${features.join(', ') || 'none'}`);
   const document = flags.for ? policies[flags.for] : policies;
@@ -22,23 +28,38 @@ export async function iamPolicy(flags: PolicyFlags): Promise<void> {
     const why = flags.for === 'instance' ? 'With these features, instances need' : 'Without cluster.identity, there is';
     throw new CommandError('NotFound', `${why} no such policy.`);
   }
+  if ((flags.for ?? 'worker') === 'worker') {
+    for (const note of notes) say(note);
+    if (policies.workerParts) {
+      say(
+        `The worker's policy has ${sizeOf(policies.worker)} characters, and a managed policy holds ` +
+          `${MAX_POLICY_CHARACTERS}. Attach the ${policies.workerParts.length} in "workerParts" in its place, ` +
+          'which are printed without --for.',
+      );
+    }
+  }
   printJson(document);
 }
 
-async function readUse(flags: FileFlags): Promise<{ cluster: Cluster; used: IamFeature[] }> {
+async function readSubject(flags: FileFlags): Promise<Subject> {
   const manifests = await loadFiles(flags);
   const cluster = manifests.cluster();
   if (flags.file) manifests.validate();
   // Where data would be stored depends on its format, and the data itself is not needed.
-  const machines = manifests.machinesSoFar().map(({ bootstrap, ...machine }) => {
+  const machines = manifests.machinesSoFar().map(({ bootstrap, ...machine }): MachineEntry => {
     const format = bootstrap?.format ?? (machine.spec.ignition ? 'ignition' : 'cloud-init');
     return machine.adopt ? machine : { ...machine, bootstrap: { format, s3Uri: bootstrap?.s3Uri } };
   });
-  return { cluster, used: featuresOf(cluster, machines) };
+  return { cluster, machines };
 }
 
 function knownFeature(name: string): IamFeature {
   const feature = IAM_FEATURES.find((known) => known === name);
   if (feature) return feature;
   throw new CommandError('InvalidRequest', `"${name}" is not a feature. They are: ${IAM_FEATURES.join(', ')}.`);
+}
+
+function validRole(role: string): string {
+  if (/^(arn:[a-z-]+:iam::(\d{12}|\*):role\/)?[\w+=,.@/*-]+$/.test(role)) return role;
+  throw new CommandError('InvalidRequest', `--pass-role: "${role}" is neither the name of a role nor its ARN.`);
 }

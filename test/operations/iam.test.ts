@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { beforeAll, expect, test } from 'vitest';
-import { featuresOf, iamPolicies } from '../../iam/policy.js';
+import { featuresOf } from '../../iam/features.js';
+import { iamPolicies } from '../../iam/policy.js';
 import { launchForeign } from '../support/account.js';
 import { accessesOf, allows } from '../support/iam.js';
 import { ignition, machine } from '../support/requests.js';

@@ -1,9 +1,10 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { featuresOf, IAM_FEATURES, iamPolicies } from '../../iam/policy.js';
+import { featuresOf, IAM_FEATURES } from '../../iam/features.js';
+import { iamPolicies } from '../../iam/policy.js';
 import { chunkNames, objectKey, secretPrefix } from '../../model/stored-names.js';
 import { CLUSTER, requestWith } from '../fixtures/validation.js';
-import { actionFor, allows } from '../support/iam.js';
+import { actionFor, allows, mistakesIn } from '../support/iam.js';
 
 const ACTIVITIES = new URL('../../activities/', import.meta.url);
 const read = (file) => readFileSync(new URL(file, ACTIVITIES), 'utf8');
@@ -41,6 +42,11 @@ describe("the worker's policy with every feature", () => {
 
   test('has nothing else, but what AWS checks on the way', () => {
     expect([...granted].filter((action) => !imported.has(action) && !action.startsWith('kms:')).sort()).toEqual([
+      'ec2:DescribeAccountAttributes',
+      'ec2:DescribeClassicLinkInstances',
+      'ec2:DescribeInternetGateways',
+      'ec2:DescribeVpcClassicLink',
+      'ec2:DescribeVpcs',
       'iam:CreateServiceLinkedRole',
       'iam:PassRole',
       's3:DeleteObjectVersion',
@@ -48,11 +54,156 @@ describe("the worker's policy with every feature", () => {
       'ssm:AddTagsToResource',
     ]);
   });
+});
 
-  test("fits IAM's limits on a managed policy", () => {
-    const sids = policies.worker.Statement.map(({ Sid }) => Sid);
+const KEY = 'arn:aws:kms:us-west-2:123456789012:key/1234abcd-12ab-34cd-56ef-1234567890ab';
+const adopting = (instanceID) => ({ name: 'old', role: 'node', adopt: true, spec: { instanceID } });
+
+/** Names as long as people really make them, in the region with the longest. */
+function busyRequest() {
+  const name = 'production-east-x7k2';
+  const group = (suffix) => ({
+    arn: `arn:aws:elasticloadbalancing:ap-southeast-2:123456789012:targetgroup/${name}-${suffix}/0123456789abcdef`,
+  });
+  return {
+    features: IAM_FEATURES,
+    cluster: {
+      name,
+      region: 'ap-southeast-2',
+      s3Bucket: { name: `openshift-bootstrap-data-${name}`, kmsKeyId: 'alias/bootstrap' },
+      controlPlaneTargetGroups: ['aint', 'aext', 'sint'].map(group),
+      controlPlaneClassicLoadBalancers: [`${name}-api`],
+    },
+    machines: [
+      ...['master', 'worker'].map((role) =>
+        requestWith({
+          spec: { iamInstanceProfile: `${name}-${role}-profile`, rootVolume: { size: 120, encryptionKey: KEY } },
+          bootstrap: { format: 'ignition', s3Uri: 's3://configs/master.ign' },
+        }),
+      ),
+      adopting('i-0123456789abcdef0'),
+    ],
+  };
+}
+
+describe("IAM's limit on a managed policy", () => {
+  const size = (policy) => JSON.stringify(policy).length;
+
+  test('holds every feature, a name of 20 characters and three target groups', () => {
+    const { worker, workerParts } = iamPolicies(busyRequest());
+    expect(size(worker)).toBeLessThanOrEqual(6144);
+    expect(workerParts).toBeUndefined();
+  });
+
+  test('is met by several policies that allow the same, when one is too long', () => {
+    const machines = Array.from({ length: 300 }, (_, index) => adopting(`i-${String(index).padStart(17, '0')}`));
+    const { worker, workerParts } = iamPolicies({ ...busyRequest(), machines });
+    const allowed = (...documents) =>
+      documents
+        .flatMap(({ Statement }) => Statement)
+        .flatMap(({ Action, Resource, Condition }) => Resource.map((arn) => JSON.stringify([Action, arn, Condition])))
+        .sort();
+    expect(Math.max(...workerParts.map(size))).toBeLessThanOrEqual(6144);
+    expect(allowed(...workerParts)).toEqual(allowed(worker));
+    const sids = workerParts.flatMap(({ Statement }) => Statement.map(({ Sid }) => Sid));
     expect(new Set(sids).size).toBe(sids.length);
-    expect(JSON.stringify(policies.worker).length).toBeLessThanOrEqual(6144);
+  });
+});
+
+describe("AWS's service authorization reference", () => {
+  test.each([
+    ['no request', { features: IAM_FEATURES }],
+    ['a role to assume', { features: IAM_FEATURES, cluster }],
+    ['a busy request', busyRequest()],
+    ...IAM_FEATURES.map((feature) => [`${feature} alone`, { ...busyRequest(), features: [feature] }]),
+  ])('has every action, resource type and condition key printed for %s', async (_, input) => {
+    const { worker, assumeRole, instance } = iamPolicies(input);
+    const statements = [worker, assumeRole, instance].flatMap((policy) => policy?.Statement ?? []);
+    expect((await Promise.all(statements.map(mistakesIn))).flat()).toEqual([]);
+  });
+
+  const instances = ['arn:aws:ec2:*:*:instance/*'];
+  test.each([
+    [{ Action: ['ec2:TerminateInstance'], Resource: ['*'] }, 'is no action'],
+    [{ Action: ['ec2:DescribeInstances'], Resource: instances }, 'applies to none'],
+    [{ Action: ['ec2:TerminateInstances'], Resource: [...instances, 'arn:aws:ec2:*:*:volume/*'] }, 'no action applies'],
+    [
+      { Action: ['ec2:RunInstances'], Resource: instances, Condition: { StringLike: { 'aws:ResourceTag/a': 'b' } } },
+      'has no condition key',
+    ],
+  ])('finds the mistake in %j', async (statement, mistake) => {
+    expect((await mistakesIn(statement)).join()).toContain(mistake);
+  });
+});
+
+describe('narrowing', () => {
+  function policyFor(machines, more = {}) {
+    const { worker, notes } = iamPolicies({
+      features: featuresOf(CLUSTER, machines),
+      cluster: CLUSTER,
+      machines,
+      ...more,
+    });
+    return {
+      may: (action, resource, context) => allows(worker, { action, resource, context }),
+      notes: notes.join('\n'),
+    };
+  }
+  const ec2 = (resource) => `arn:aws:ec2:${CLUSTER.region}:1:${resource}`;
+  const asOurs = { 'aws:RequestTag/millwright/cluster': CLUSTER.name };
+
+  test('only the instances that the request adopts can be tagged as ours', () => {
+    const { may, notes } = policyFor([adopting('i-1')]);
+    expect(['i-1', 'i-2'].map((id) => may('ec2:CreateTags', ec2(`instance/${id}`), asOurs))).toEqual([true, false]);
+    expect(notes).not.toContain('Adopt');
+    expect(policyFor([], { features: ['adopt'] }).notes).toContain('may tag any instance');
+  });
+
+  test("with every feature but adoption, nothing of a stranger's can be changed", () => {
+    const { may } = policyFor([], { features: IAM_FEATURES.filter((feature) => feature !== 'adopt') });
+    const reached = [
+      ['CreateTags', 'instance'],
+      ['CreateTags', 'elastic-ip'],
+      ['DeleteTags', 'volume'],
+      ['GetConsoleOutput', 'instance'],
+      ['DisassociateAddress', 'elastic-ip'],
+      ['ModifyInstanceMetadataOptions', 'instance'],
+      ['ModifyNetworkInterfaceAttribute', 'network-interface'],
+    ].filter(([action, type]) => may(`ec2:${action}`, ec2(`${type}/x`), asOurs));
+    expect(reached).toEqual([]);
+  });
+
+  test.each([
+    ['nodes', undefined, ['nodes']],
+    ['x-profile', undefined, ['x-role']],
+    ['arn:aws:iam::123456789012:instance-profile/team/nodes', undefined, ['team/nodes']],
+    ['nodes', ['admin'], ['admin']],
+    ['nodes', ['arn:aws:iam::1:role/team/nodes'], ['team/nodes']],
+  ])('profile %s with --pass-role %j passes %j', (iamInstanceProfile, roles, passed) => {
+    const { may, notes } = policyFor([requestWith({ spec: { iamInstanceProfile } })], { roles });
+    const toEc2 = { 'iam:PassedToService': 'ec2.amazonaws.com' };
+    const tried = ['nodes', 'x-role', 'team/nodes', 'admin'];
+    expect(tried.filter((role) => may('iam:PassRole', `arn:aws:iam::1:role/${role}`, toEc2))).toEqual(passed);
+    expect(notes.includes('--pass-role')).toBe(!roles);
+  });
+
+  test.each([
+    [undefined, ['named', 'aliased', 'other']],
+    ['named', ['named']],
+    [`arn:aws:kms:${CLUSTER.region}:1:key/named`, ['named']],
+    ['alias/disks', ['aliased']],
+    [`arn:aws:kms:${CLUSTER.region}:1:alias/disks`, ['aliased']],
+  ])('a disk with the key %s lets EC2, and EC2 alone, use %j', (encryptionKey, usable) => {
+    const { may } = policyFor([requestWith({ spec: { rootVolume: { size: 20, encryptionKey } } })]);
+    const usableWith = (context) =>
+      ['named', 'aliased', 'other'].filter((id) =>
+        may('kms:CreateGrant', `arn:aws:kms:${CLUSTER.region}:1:key/${id}`, {
+          ...context,
+          'kms:ResourceAliases': id === 'aliased' ? 'alias/disks' : undefined,
+        }),
+      );
+    expect(usableWith({ 'kms:ViaService': `ec2.${CLUSTER.region}.amazonaws.com` })).toEqual(usable);
+    expect(usableWith({})).toEqual([]);
   });
 });
 
@@ -105,10 +256,11 @@ test.each([
 });
 
 test.each([
-  [{}, ['secrets-manager']],
-  [{ fallbacks: [{ marketType: 'Spot' }] }, ['secrets-manager', 'spot']],
-  [{ spec: { ignition: {}, ami: { id: 'ami-1', eksLookupType: 'AmazonLinux' } } }, ['s3']],
+  [{}, ['secrets-manager', 'any-ebs-key']],
+  [{ fallbacks: [{ marketType: 'Spot' }] }, ['secrets-manager', 'spot', 'any-ebs-key']],
+  [{ spec: { ignition: {}, ami: { id: 'ami-1', eksLookupType: 'AmazonLinux' } } }, ['s3', 'any-ebs-key']],
+  [{ spec: { rootVolume: { size: 8, encryptionKey: 'k' } } }, ['secrets-manager', 'kms']],
   [{ adopt: true, spec: { ami: {}, iamInstanceProfile: 'nodes', elasticIpPool: {} } }, ['adopt']],
 ])('a machine with %j uses %j', (changes, features) => {
-  expect(featuresOf({}, [requestWith(changes)])).toEqual([...features, 'search']);
+  expect(featuresOf({}, [requestWith(changes)])).toEqual([...features, 'search', 'update', 'diagnose']);
 });

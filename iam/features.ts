@@ -1,0 +1,72 @@
+import { candidateSpecs } from '../contract/candidates.js';
+import type { Cluster } from '../contract/schemas/cluster.js';
+import type { MachineEntry } from '../contract/schemas/requests.js';
+import type { MachineSpec } from '../contract/schemas/spec.js';
+import { storeFor } from '../contract/stores.js';
+
+export const IAM_FEATURES = [
+  's3',
+  's3-uri',
+  'secrets-manager',
+  'ssm-parameter-store',
+  'instance-profile',
+  'image-lookup',
+  'eks-image',
+  'load-balancers',
+  'elastic-ip',
+  'dedicated-host',
+  'spot',
+  'kms',
+  'any-ebs-key',
+  'adopt',
+  'force',
+  'search',
+  'update',
+  'diagnose',
+] as const;
+
+export type IamFeature = (typeof IAM_FEATURES)[number];
+
+/** Every spec that these machines might be launched from. */
+export function launchedSpecs(machines: MachineEntry[]): MachineSpec[] {
+  return machines.filter(({ adopt }) => !adopt).flatMap(candidateSpecs);
+}
+
+/** The key that each disk names. A spec with no `rootVolume` still has a root disk. */
+export function diskKeys(specs: MachineSpec[]): (string | undefined)[] {
+  return specs.flatMap(({ rootVolume, nonRootVolumes = [] }) =>
+    [rootVolume, ...nonRootVolumes].map((volume) => volume?.encryptionKey),
+  );
+}
+
+/** What these machines use. A pool counts as one of its members. `force` is never implied: a delete asks for it. */
+export function featuresOf(cluster: Partial<Cluster> | undefined, machines: MachineEntry[]): IamFeature[] {
+  const specs = launchedSpecs(machines);
+  const stores = machines
+    .filter(({ adopt }) => !adopt)
+    .map(({ bootstrap, spec }) => storeFor(bootstrap?.format ?? (spec.ignition ? 'ignition' : 'cloud-init'), spec));
+  const used: Record<IamFeature, unknown> = {
+    s3: cluster?.s3Bucket ?? stores.includes('s3'),
+    's3-uri': machines.some(({ bootstrap }) => bootstrap?.s3Uri),
+    'secrets-manager': stores.includes('secrets-manager'),
+    'ssm-parameter-store': stores.includes('ssm-parameter-store'),
+    'instance-profile': specs.some((spec) => spec.iamInstanceProfile),
+    'image-lookup': specs.some(({ ami }) => !ami?.id),
+    'eks-image': specs.some(({ ami }) => !ami?.id && ami?.eksLookupType),
+    'load-balancers': [cluster?.controlPlaneTargetGroups, cluster?.controlPlaneClassicLoadBalancers].some(
+      (list) => list?.length,
+    ),
+    'elastic-ip': specs.some((spec) => spec.elasticIpPool),
+    'dedicated-host': specs.some((spec) => spec.dynamicHostAllocation),
+    spot: specs.some((spec) => spec.spotMarketOptions ?? spec.marketType === 'Spot'),
+    kms: cluster?.s3Bucket?.kmsKeyId ?? diskKeys(specs).some(Boolean),
+    // A disk that names no key gets its image's or the account's default, and a request shows neither.
+    'any-ebs-key': diskKeys(specs).some((key) => !key),
+    adopt: machines.some(({ adopt }) => adopt),
+    force: false,
+    search: true,
+    update: true,
+    diagnose: true,
+  };
+  return IAM_FEATURES.filter((feature) => used[feature]);
+}

@@ -9,23 +9,34 @@ import type { FileFlags } from './flags.js';
 /** The files that `-f` names, with the other flags laid over them. */
 export async function loadFiles(flags: FileFlags): Promise<LoadedManifests> {
   const { file: files = [], name: names, template, role, kubernetesVersion, adopt } = flags;
-  if (files.length === 0 && !flags.cluster) {
+  const defaults = {
+    name: setting('MILLWRIGHT_CLUSTER'),
+    region: setting('AWS_REGION') ?? setting('AWS_DEFAULT_REGION'),
+  };
+  if (files.length === 0 && !flags.cluster && !defaults.name) {
     throw new CommandError('InvalidRequest', 'Say which cluster: give -f with a file, or --cluster and --region.');
   }
   const cluster = {
     name: flags.cluster,
     region: flags.region,
+    identity: flags.roleArn === undefined ? undefined : { roleArn: flags.roleArn },
     s3Bucket: flags.bucket === undefined ? undefined : { name: flags.bucket },
     subnets: flags.subnet?.map((id) => ({ id })),
     securityGroups: flags.securityGroup,
     controlPlaneTargetGroups: flags.targetGroup,
   };
-  const options = { cluster, names, template, role, kubernetesVersion, adopt, ...(await bootstrapOptions(flags)) };
+  const options = { cluster, defaults, names, template, role, kubernetesVersion, adopt, ...(await bootstrapOptions(flags)) };
   return new LoadedManifests(await takeInventory(files), options);
 }
 
 export function requireFiles({ file }: FileFlags): void {
   if (!file) throw new CommandError('InvalidRequest', 'Give -f with a file, a folder, or - for standard input.');
+}
+
+/** A variable that is set to nothing counts as unset. */
+function setting(name: string): string | undefined {
+  const value = process.env[name]?.trim();
+  return value === '' ? undefined : value;
 }
 
 async function bootstrapOptions(flags: FileFlags): Promise<Pick<ManifestOptions, 'bootstrap' | 'bootstrapFor'>> {

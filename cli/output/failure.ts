@@ -1,29 +1,33 @@
 import { MillwrightError } from '../../client/errors.js';
-import { describeProblem, type ManifestProblem } from '../../client/manifests/problems.js';
+import { describeProblem, type ManifestProblem, type OptionName } from '../../client/manifests/problems.js';
 import { CommandError, exitCodeFor, messageOf } from '../exit.js';
 import { cleanupTable, tableOf } from './results.js';
 import { count, printJson, say, warn } from './terminal.js';
 
-/** The flag that supplies each thing that files may lack. */
-const FLAG_HINTS: [problem: RegExp, flag: string][] = [
-  [/^cluster\.name is required/, '--cluster'],
-  [/^(cluster|spec)\.region is required/, '--region'],
-  [/\bs3Bucket is required/, '--bucket'],
-  [/^name is required/, '--name'],
-  [/^name .*: pick from/, '--template'],
-  [/\brole is required/, '--role'],
-  [/\bbootstrap is required| names Secret /, '--bootstrap'],
-  [/^bootstrap was given for machines/, '--bootstrap NAME=FILE'],
-  [/\bsubnet is required/, '--subnet'],
-  [/\bami\.id is required/, '--kubernetes-version'],
-  [/set adopt: true/, '--adopt'],
-  [/^timeouts\.drain /, '--drain'],
-  [/^timeouts\.cleanup /, '--cleanup-timeout'],
-  [/^every /, '--every'],
-];
+const FLAG_FOR_OPTION: Record<OptionName, string> = {
+  'cluster.name': '--cluster',
+  'cluster.region': '--region',
+  'cluster.s3Bucket': '--bucket',
+  'cluster.subnets': '--subnet',
+  names: '--name',
+  template: '--template',
+  role: '--role',
+  kubernetesVersion: '--kubernetes-version',
+  adopt: '--adopt',
+  bootstrap: '--bootstrap',
+  bootstrapFor: '--bootstrap NAME=FILE',
+};
+
+/** Fields of a request that a flag sets directly. */
+const FLAG_FOR_PATH = new Map([
+  ['timeouts.drain', '--drain'],
+  ['timeouts.cleanup', '--cleanup-timeout'],
+  ['cluster.identity.roleArn', '--role-arn'],
+  ['every', '--every'],
+]);
 
 export function problemLine(problem: ManifestProblem): string {
-  const flag = FLAG_HINTS.find(([pattern]) => pattern.test(`${problem.path} ${problem.message}`))?.[1];
+  const flag = problem.option ? FLAG_FOR_OPTION[problem.option] : FLAG_FOR_PATH.get(problem.path);
   return `${describeProblem(problem)}${flag ? ` (see ${flag})` : ''}`;
 }
 

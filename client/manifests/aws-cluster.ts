@@ -1,6 +1,7 @@
 import { type Draft, isTrue, open, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
-import { envelopeProblems, type Inventory, unknownMembers } from './inventory.js';
+import type { Inventory } from './inventory.js';
+import { envelopeProblems, misspeltMembers, unknownMembers } from './objects.js';
 import { type ManifestProblem, unexpandedVariable } from './problems.js';
 
 /** Fields that mean the same in the engine's `Cluster`. */
@@ -12,21 +13,31 @@ const IMPLIED = ['partition'];
 
 const GROUP_ROLES = ['controlplane', 'node', 'lb'];
 
-/** What an AWSCluster says about machines. What it says about networks and balancers goes on the ignored list. */
+export interface Subnet {
+  id: Field;
+  zone: Field;
+  isPublic: boolean;
+  /** Whether `id` is an id. A subnet that CAPA has yet to make has a name there, or nothing. */
+  exists: boolean;
+}
+
+/**
+ * What an AWSCluster, or the AWSManagedControlPlane that EKS has in its place, says about machines.
+ * What it says about networks and balancers goes on the ignored list.
+ */
 export function fromAwsCluster(object: Field, inventory: Inventory): Draft {
   const spec = object.at('spec');
   const ignore = (fields: Field[]): void => {
     for (const { path } of fields.filter(saysSomething)) {
-      inventory.ignored.add(`AWSCluster ${path.slice(object.path.length).join('.')}`);
+      inventory.ignored.add(`${kindOf(object)} ${path.slice(object.path.length).join('.')}`);
     }
   };
   const { subnets, securityGroupOverrides: groups, ...network } = spec.at('network').members;
   const { additionalIAMRoles } = spec.at('s3Bucket').members;
-  const existing = subnetsOf(object);
-  const privateOnes = existing.filter(({ isPublic }) => !isPublic);
+  const usable = subnetsFor(subnetsOf(object), { isPublic: false });
 
   ignore([...NOT_BUILT.map((key) => spec.at(key)), ...Object.values(network)]);
-  if (subnets && existing.length === 0) ignore([subnets]);
+  if (groups) ignore([groups.at('node-eks-additional')]);
   if (additionalIAMRoles) ignore([additionalIAMRoles]);
   if (spec.at('identityRef', 'kind').text === 'AWSClusterStaticIdentity') ignore([spec.at('identityRef')]);
 
@@ -36,7 +47,7 @@ export function fromAwsCluster(object: Field, inventory: Inventory): Draft {
     s3Bucket: additionalIAMRoles
       ? { ...open(spec.at('s3Bucket')), additionalIAMRoles: undefined }
       : spec.at('s3Bucket'),
-    subnets: nonEmpty((privateOnes.length > 0 ? privateOnes : existing).map(({ id }) => ({ id }))),
+    subnets: usable.length > 0 ? usable.map(({ id }) => ({ id })) : undefined,
     securityGroups: groups?.isMap ? Object.fromEntries(GROUP_ROLES.map((role) => [role, groups.at(role)])) : groups,
     identity: identityOf(spec.at('identityRef'), inventory),
   };
@@ -46,7 +57,10 @@ export function awsClusterProblems(object: Field): ManifestProblem[] {
   const subnets = object.at('spec', 'network', 'subnets');
   return [
     ...envelopeProblems(object),
-    ...unknownMembers(object.at('spec'), [...SHARED, ...TRANSLATED, ...NOT_BUILT, ...IMPLIED]),
+    // The rest of an AWSManagedControlPlane describes EKS itself.
+    ...(kindOf(object) === 'AWSManagedControlPlane'
+      ? misspeltMembers(object.at('spec'), [...SHARED, ...TRANSLATED])
+      : unknownMembers(object.at('spec'), [...SHARED, ...TRANSLATED, ...NOT_BUILT, ...IMPLIED])),
     ...(subnets.isSet && !subnets.isList ? [subnets.problem('must be a list')] : []),
   ];
 }
@@ -59,16 +73,32 @@ export function missingIdentity(object: Field, inventory: Inventory): ManifestPr
     : [];
 }
 
-/** The subnets that exist. One that CAPA has yet to make has a name for an id, and no machine goes to an edge zone. */
-export function subnetsOf(object: Field): { id: Field; isPublic: boolean }[] {
+/** No machine goes to an edge zone unless it names the subnet. */
+export function subnetsOf(object: Field): Subnet[] {
   return object
     .at('spec', 'network', 'subnets')
     .items.filter((subnet) => (subnet.at('zoneType').text ?? 'availability-zone') === 'availability-zone')
-    .map((subnet) => ({
-      id: subnet.at(subnet.at('resourceID').isSet ? 'resourceID' : 'id'),
-      isPublic: isTrue(subnet.at('isPublic')),
-    }))
-    .filter(({ id: { text = '' } }) => text.startsWith('subnet-') || unexpandedVariable(text));
+    .map((subnet) => {
+      const id = subnet.at(subnet.at('resourceID').isSet ? 'resourceID' : 'id');
+      const exists = Boolean(id.text && (id.text.startsWith('subnet-') || unexpandedVariable(id.text)));
+      return { id, zone: subnet.at('availabilityZone'), isPublic: isTrue(subnet.at('isPublic')), exists };
+    });
+}
+
+/** The existing subnets of the sort that is wanted, or all that exist if none is of that sort. */
+export function subnetsFor(subnets: Subnet[], wanted: { isPublic: boolean }): Subnet[] {
+  const existing = subnets.filter(({ exists }) => exists);
+  const matching = existing.filter(({ isPublic }) => isPublic === wanted.isPublic);
+  return matching.length > 0 ? matching : existing;
+}
+
+export function plannedSubnetProblem({ id }: Subnet): ManifestProblem {
+  const fact = id.text ? `${id.text} is a name and not an id` : 'this subnet has no id';
+  return { ...id.problem(`${fact}. Make the subnet, and give its id as resourceID`), option: 'cluster.subnets' };
+}
+
+function kindOf(object: Field): string {
+  return object.at('kind').text ?? 'AWSCluster';
 }
 
 function identityOf(reference: Field, inventory: Inventory): Draft | undefined {
@@ -86,8 +116,4 @@ function identityOf(reference: Field, inventory: Inventory): Draft | undefined {
 /** Go writes some unset parts in full, as `{host: "", port: 0}`. */
 function saysSomething(field: Field): boolean {
   return Boolean(field.scalar) || [...Object.values(field.members), ...field.items].some(saysSomething);
-}
-
-function nonEmpty<T>(items: T[]): T[] | undefined {
-  return items.length > 0 ? items : undefined;
 }

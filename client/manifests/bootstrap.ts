@@ -1,14 +1,47 @@
 import { type Draft, isSet, open, ORIGIN, textOf } from './draft.js';
-import type { Field } from './field.js';
-import { type Inventory, nameOf, repeats } from './inventory.js';
-import { type MachineDraft, nameOfDraft } from './machines.js';
+import { type EntryDraft, nameOfDraft } from './entries.js';
+import { Field } from './field.js';
+import type { Inventory } from './inventory.js';
+import { nameOf, repeats } from './objects.js';
 import type { ManifestOptions } from './options.js';
 import { type ManifestProblem, unexpandedVariable } from './problems.js';
 
 const DATA_KEYS = ['text', 'sealed', 's3Uri'];
 const NO_DATA = Object.fromEntries(DATA_KEYS.map((key) => [key, undefined]));
 
-/** Finds each machine's bootstrap data: in an option that names it, in the files, or else in the general option. */
+/** The data itself, or where it is. Entries that share it get the very same value. */
+export function dataIn(bootstrap: unknown): unknown {
+  return DATA_KEYS.map((key) => open(bootstrap)?.[key]).find(isSet);
+}
+
+/** The names that an entry's data can be given by, the most particular first. */
+function namesFor(entry: EntryDraft): string[] {
+  const names = [nameOfDraft(entry), entry.owner && nameOf(entry.owner).text, entry.secretName?.text];
+  return names.filter((name) => name !== undefined);
+}
+
+/** The Secrets that can hold an entry's data. */
+export function secretNamesFor(entry: EntryDraft): string[] {
+  return entry.secretName?.text ? [entry.secretName.text] : namesFor(entry);
+}
+
+/** Says whose data is lacking, and which names it can be given by. */
+export function describeLack(entry: EntryDraft, allLacking: EntryDraft[]): ManifestProblem | undefined {
+  const { owner, ordinal, secretName, isPool } = entry;
+  const name = nameOfDraft(entry) ?? '';
+  const at = (field: Field, message: string): ManifestProblem => ({ ...field.problem(message), option: 'bootstrapFor' });
+
+  if (owner && ordinal === 0) return at(owner, `${name}, the first control-plane machine, has no bootstrap data`);
+  if (owner && ordinal) {
+    const others = allLacking.filter((other) => other.owner === owner && other.ordinal).map(nameOfDraft);
+    const who = `${others.join(', ')}, which ${others.length > 1 ? 'join' : 'joins'} the control plane`;
+    return at(owner, `there is no bootstrap data for ${who}. Give it for each, or for ${nameOf(owner).text ?? ''}`);
+  }
+  if (owner && isPool) return at(owner, `the pool ${name} has no bootstrap data`);
+  return secretName && at(secretName, `names Secret ${secretName.text ?? ''}, which the files do not hold`);
+}
+
+/** Finds each entry's bootstrap data: in an option that names it, in the files, or else in the general option. */
 export class BootstrapFinder {
   readonly problems: ManifestProblem[] = [];
   private readonly secrets = new Map<Field, Draft>();
@@ -19,21 +52,24 @@ export class BootstrapFinder {
     private readonly options: ManifestOptions,
   ) {}
 
-  find(machine: MachineDraft): unknown {
-    const { fields, secretName, sharedBootstrap } = machine;
-    const names = [nameOfDraft(machine), secretName?.text];
-    const named = Object.entries(this.options.bootstrapFor ?? {});
-    const [forMachine, forSecret] = names.map((name) => named.find(([key]) => key === name)?.[1]);
-    const written = [fields.bootstrap, sharedBootstrap].find(isSet);
-    const inFiles = written ?? (forMachine || forSecret ? undefined : this.fromSecret(secretName?.text ?? names[0]));
+  find(entry: EntryDraft): unknown {
+    const { fields, sharedBootstrap } = entry;
+    const { bootstrap: forRest, bootstrapFor = {} } = this.options;
+    const isGiven = (name: string): boolean => Object.hasOwn(bootstrapFor, name) && Boolean(bootstrapFor[name]);
+    const secretName = secretNamesFor(entry).find((name) => this.inventory.named('Secret', name).length > 0);
+    // A Secret for one machine outranks an option for its owner.
+    const nearest = namesFor(entry).find((name) => isGiven(name) || (name === secretName && !entry.secretName));
+    const givenAs = nearest !== undefined && isGiven(nearest) ? nearest : undefined;
 
-    const hasData = DATA_KEYS.some((key) => isSet(open(inFiles)?.[key]));
-    const option = forMachine ?? forSecret ?? (hasData ? undefined : this.options.bootstrap);
+    const written = [fields.bootstrap, sharedBootstrap].find(isSet);
+    const inFiles = written ?? (givenAs ? undefined : this.fromSecret(secretName));
+    const option = givenAs ? bootstrapFor[givenAs] : dataIn(inFiles) ? undefined : forRest;
     if (!option && inFiles === written) return written;
 
     this.usedOptions.add(option);
     const given = Object.entries(option ?? {}).filter(([, value]) => isSet(value));
     const bootstrap: Draft = { ...open(inFiles), ...(option && NO_DATA), ...Object.fromEntries(given) };
+    if (givenAs) bootstrap[ORIGIN] = new Field('', undefined, [`bootstrap for ${givenAs}`]);
     return {
       ...bootstrap,
       format: isSet(bootstrap.format) ? bootstrap.format : guessFormat(fields.spec, bootstrap.text),
@@ -41,17 +77,18 @@ export class BootstrapFinder {
   }
 
   /** Data that was given and reaches no machine is a mistake, most often in a name. */
-  unusedOptions(inFiles: MachineDraft[]): ManifestProblem[] {
-    const known = new Set(inFiles.flatMap((machine) => [nameOfDraft(machine), machine.secretName?.text]));
+  unusedOptions(inFiles: EntryDraft[]): ManifestProblem[] {
+    const known = new Set(inFiles.flatMap(namesFor));
     const { bootstrap, bootstrapFor = {} } = this.options;
     const unused = (option: unknown): boolean => option !== undefined && !this.usedOptions.has(option);
-    const messages = [
-      ...(unused(bootstrap) ? ['was given for machines that have none, and each has its own'] : []),
-      ...Object.keys(bootstrapFor)
-        .filter((name) => unused(bootstrapFor[name]) && !known.has(name))
-        .map((name) => `was given for "${name}", which is neither one of the machines nor the Secret of one`),
-    ];
-    return messages.map((message) => ({ path: 'bootstrap', message }));
+    const problems = Object.keys(bootstrapFor)
+      .filter((name) => unused(bootstrapFor[name]) && !known.has(name))
+      .map((name): ManifestProblem => ({
+        path: 'bootstrap',
+        message: `was given for "${name}", which is not a machine, pool, control plane or Secret that the files name`,
+      }));
+    const message = 'was given for machines that have none, and each has its own';
+    return unused(bootstrap) ? [{ path: 'bootstrap', message, option: 'bootstrapFor' }, ...problems] : problems;
   }
 
   private fromSecret(name: string | undefined): Draft | undefined {

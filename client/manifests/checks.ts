@@ -2,21 +2,13 @@ import { type Problem, RequestError } from '../../contract/failures.js';
 import { requestSchemas, type WorkflowName } from '../../contract/schemas/requests.js';
 import { checkInput } from '../check.js';
 import type { InputOf } from '../inputs.js';
-import { BootstrapFinder } from './bootstrap.js';
-import type { ClusterDraft } from './cluster.js';
-import { type Draft, Resolved } from './draft.js';
-import type { Inventory } from './inventory.js';
-import type { MachineDraft, MachineDrafts } from './machines.js';
-import type { ManifestOptions } from './options.js';
-import type { ManifestProblem } from './problems.js';
-import { entryFor } from './selection.js';
-
-/** All that the files and options say, before any of it is checked. */
-export interface Contents extends MachineDrafts {
-  inventory: Inventory;
-  options: ManifestOptions;
-  cluster: ClusterDraft;
-}
+import { plannedSubnetProblem } from './aws-cluster.js';
+import { BootstrapFinder, dataIn, describeLack } from './bootstrap.js';
+import type { Contents } from './contents.js';
+import { type Draft, isSet, isTrue, open, Resolved, withinEntry } from './draft.js';
+import type { EntryDraft } from './entries.js';
+import { placement, placementProblems } from './placement.js';
+import type { ManifestProblem, OptionName } from './problems.js';
 
 export interface Checked<W extends WorkflowName> {
   /** Only if the engine would accept it. */
@@ -28,56 +20,106 @@ export interface Checked<W extends WorkflowName> {
   missing: ManifestProblem[];
 }
 
-const MACHINE_NEEDS = /^machines\[\d+]\.(bootstrap|spec\.subnet|spec\.ami\.id)$/;
-const CLUSTER_NEEDS = /^cluster\.(name|region|s3Bucket)$/;
+/** The option that can supply each field that files may leave out. */
+const SUPPLIED_BY = new Map<string, OptionName>([
+  ['cluster.name', 'cluster.name'],
+  ['cluster.region', 'cluster.region'],
+  ['cluster.s3Bucket', 'cluster.s3Bucket'],
+  ['role', 'role'],
+  ['bootstrap', 'bootstrap'],
+  ['spec.subnet', 'cluster.subnets'],
+  ['spec.ami.id', 'kubernetesVersion'],
+]);
 
 /** Puts a request for the files' cluster through the engine's own checks, and places what they find. */
 export function check<W extends WorkflowName>(
   workflow: W,
   fields: Draft,
   { cluster, inventory }: Contents,
-  describeAbsence: (problem: Problem) => ManifestProblem | undefined = () => undefined,
+  describeAbsence: (problem: Problem) => ManifestProblem[] = () => [],
 ): Checked<W> {
   const resolved = new Resolved({ ...fields, cluster: cluster.fields }, requestSchemas[workflow]);
-  let request: InputOf<W> | undefined;
-  let found: Problem[] = [];
+  const problems = [...inventory.problems, ...cluster.problems, ...resolved.explain([])];
+  const checked: Checked<W> = { resolved, problems, missing: [...cluster.missing] };
   try {
-    request = checkInput(workflow, resolved.value);
+    checked.request = checkInput(workflow, resolved.value);
   } catch (error) {
     if (!(error instanceof RequestError)) throw error;
-    found = error.problems;
+    for (const problem of error.problems.filter(({ path }) => !resolved.hasVariable(path))) {
+      const option = optionFor(problem.path, resolved.valueAt(problem.path));
+      const located = { ...resolved.locate(problem), ...(option && { option }) };
+      // A document that describes the cluster, or a machine's role, is expected to be complete.
+      const mayComeLater = problem.path.startsWith('cluster.') ? !cluster.isDescribed : option !== 'role';
+      if (option && option !== 'adopt' && mayComeLater) {
+        const better = describeAbsence(problem);
+        checked.missing.push(...(better.length > 0 ? better : [located]));
+      } else {
+        problems.push(located);
+      }
+    }
   }
+  return checked;
+}
 
-  const isAbsence = ({ path, message }: Problem): boolean =>
-    message.startsWith('is required') &&
-    (MACHINE_NEEDS.test(path) || (!cluster.isDescribed && CLUSTER_NEEDS.test(path)));
-  const absences = found.filter(isAbsence).map((problem) => describeAbsence(problem) ?? resolved.locate(problem));
+function optionFor(path: string, value: unknown): OptionName | undefined {
+  if (/^machines\[\d+]\.spec\.(providerID|instanceID)$/.test(path)) return 'adopt';
+  return isBlank(value) ? SUPPLIED_BY.get(withinEntry(path)) : undefined;
+}
+
+/** A bootstrap's `format` and `ttl` can be written ahead of its data. */
+function isBlank(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return (value ?? '') === '';
+  return Object.entries(value).every(([key, member]) => key === 'format' || key === 'ttl' || isBlank(member));
+}
+
+/** Checks a request for these machines and pools, which has the `settings` besides. */
+export function checkEntries<W extends 'createMachines' | 'applyCluster' | 'planCluster'>(
+  workflow: W,
+  entries: EntryDraft[],
+  contents: Contents,
+  settings: Draft = {},
+): Checked<W> {
+  const { inventory, options, cluster } = contents;
+  const bootstraps = new BootstrapFinder(inventory, options);
+  const usable = entries.filter(({ missing }) => !missing);
+  const lists = { machines: usable.filter(({ isPool }) => !isPool), pools: usable.filter(({ isPool }) => isPool) };
+  const byPath = new Map<string, EntryDraft>();
+  const lacking: EntryDraft[] = [];
+  const misplaced: ManifestProblem[] = [];
+
+  const build = (list: keyof typeof lists): Draft[] =>
+    lists[list].map((entry, index) => {
+      const fields = withOptions(entry, contents);
+      if (isTrue(fields.adopt)) return fields;
+      const bootstrap = bootstraps.find(entry);
+      byPath.set(`${list}[${index}].bootstrap`, entry);
+      misplaced.push(...placementProblems(entry, cluster));
+      if (!dataIn(bootstrap)) lacking.push(entry);
+      const isLeftOut = workflow === 'planCluster' && open(bootstrap) && !dataIn(bootstrap);
+      return { ...fields, ...placement(entry, cluster), bootstrap: isLeftOut ? undefined : bootstrap };
+    });
+  const request = { machines: build('machines'), pools: workflow === 'createMachines' ? undefined : build('pools') };
+
+  const checked = check(workflow, { ...request, ...settings }, contents, ({ path }) => {
+    if (withinEntry(path) === 'spec.subnet') return cluster.subnets.map(plannedSubnetProblem);
+    const entry = byPath.get(path);
+    return [(entry && describeLack(entry, lacking)) ?? []].flat();
+  });
+
+  const isWhole = usable.length > 0 && usable.length === entries.length;
+  const leavesOutPools = workflow === 'createMachines' && contents.selected.some(({ isPool }) => isPool);
+  const unusedData = isWhole && !leavesOutPools ? bootstraps.unusedOptions(contents.defined) : [];
   return {
-    request,
-    resolved,
-    problems: [...inventory.problems, ...cluster.problems, ...resolved.explain(found.filter((one) => !isAbsence(one)))],
-    missing: [...cluster.missing, ...absences],
+    ...checked,
+    problems: [...checked.problems, ...contents.problems, ...misplaced, ...bootstraps.problems, ...unusedData],
+    missing: [...checked.missing, ...entries.flatMap(({ missing }) => missing ?? [])],
   };
 }
 
-export function checkCreate(machines: MachineDraft[], contents: Contents): Checked<'createMachines'> {
-  const { inventory, options, cluster, onFailure } = contents;
-  const bootstraps = new BootstrapFinder(inventory, options);
-  const defined = machines.filter(({ missing }) => !missing);
-  const entries = defined.map((machine) => entryFor(machine, cluster, bootstraps, options));
-
-  // Where a Machine names a Secret, the name is a better thing to point at than the absence of data.
-  const secretNames = new Map(defined.map(({ secretName }, index) => [`machines[${index}].bootstrap`, secretName]));
-  const checked = check('createMachines', { machines: entries, onFailure }, contents, ({ path }) => {
-    const name = secretNames.get(path);
-    return name?.problem(`names Secret ${name.text ?? ''}, which the files do not hold`);
-  });
-
-  const isWhole = defined.length > 0 && defined.length === machines.length;
-  const unusedData = isWhole ? bootstraps.unusedOptions(contents.machines) : [];
-  return {
-    ...checked,
-    problems: [...checked.problems, ...contents.problems, ...bootstraps.problems, ...unusedData],
-    missing: [...checked.missing, ...machines.flatMap(({ missing }) => missing ?? [])],
-  };
+function withOptions({ fields, isPool }: EntryDraft, { options }: Contents): Draft {
+  const { role = fields.role, kubernetesVersion = fields.kubernetesVersion } = options;
+  if (isPool) return { ...fields, kubernetesVersion };
+  const { providerID, instanceID } = open(fields.spec) ?? {};
+  const adopts = options.adopt && (isSet(providerID) || isSet(instanceID));
+  return { ...fields, role, kubernetesVersion, ...(adopts && { adopt: true, bootstrap: undefined }) };
 }

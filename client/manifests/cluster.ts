@@ -1,19 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { awsClusterProblems, fromAwsCluster, missingIdentity, subnetsOf } from './aws-cluster.js';
+import { awsClusterProblems, fromAwsCluster, missingIdentity, type Subnet, subnetsOf } from './aws-cluster.js';
 import { type Draft, isSet, open, ORIGIN, Resolved } from './draft.js';
 import { Field } from './field.js';
-import { type Inventory, labelOf, nameOf } from './inventory.js';
+import type { Inventory } from './inventory.js';
+import { labelOf, nameOf } from './objects.js';
 import type { ManifestOptions } from './options.js';
 import type { ManifestProblem } from './problems.js';
 
 const CLUSTER_LABEL = 'cluster.x-k8s.io/cluster-name';
+const ONE_CLUSTER = 'The files must describe one cluster';
 
 export interface ClusterDraft {
   fields: Draft;
   /** Whether a document describes the cluster, rather than only naming it. */
   isDescribed: boolean;
-  publicSubnets: Field[];
+  /** As the AWSCluster lists them. Empty if others were given in their place. */
+  subnets: Subnet[];
   problems: ManifestProblem[];
   /** References to objects that the files do not hold. */
   missing: ManifestProblem[];
@@ -21,45 +24,47 @@ export interface ClusterDraft {
 
 /** The one cluster that the files describe between them, with the options laid over it. */
 export function draftCluster(inventory: Inventory, options: ManifestOptions): ClusterDraft {
-  const awsClusters = inventory.all('AWSCluster');
+  const isEks = inventory.all('AWSCluster').length === 0;
+  const kind = isEks ? 'AWSManagedControlPlane' : 'AWSCluster';
+  const awsClusters = inventory.all(kind);
   const [awsCluster, ...extra] = awsClusters;
   const written = inventory.requests.map((request) => request.at('cluster')).filter(({ isSet }) => isSet);
   const problems = [
     ...awsClusters.flatMap(awsClusterProblems),
-    ...extra.map((object) =>
-      object.problem(`is a second AWSCluster, after ${awsCluster?.place ?? ''}. ${ONE_CLUSTER}`),
-    ),
+    ...extra.map((object) => object.problem(`is a second ${kind}, after ${awsCluster?.place ?? ''}. ${ONE_CLUSTER}`)),
     ...written.filter(({ isMap }) => !isMap).map((field) => field.problem('must be an object with name and region')),
   ];
 
+  const described = awsCluster && fromAwsCluster(awsCluster, inventory);
+  // EKS's own subnets need not be those of its nodes.
+  const hasOtherSubnets = options.cluster?.subnets ?? (isEks && written.some((part) => part.at('subnets').isSet));
+  if (described && hasOtherSubnets) described.subnets = undefined;
   const parts = [
-    ...(awsCluster ? [fromAwsCluster(awsCluster, inventory)] : []),
+    described,
     ...written.filter(({ isMap }) => isMap),
     ...mentionsOfName(inventory).map((name) => ({ name })),
   ];
   const inFiles = open(parts.reduce<unknown>((a, b) => merge(a, b, problems), {})) ?? {};
-  // Usually the AWSCluster has the cluster's name, but it need not.
-  if (awsCluster && !isSet(inFiles.name)) inFiles.name = nameOf(awsCluster);
-  const fields = open(merge(inFiles, options.cluster)) ?? {};
+  // Usually the AWSCluster has the cluster's name, but it need not. An AWSManagedControlPlane seldom has.
+  if (awsCluster && !isEks && !isSet(inFiles.name)) inFiles.name = nameOf(awsCluster);
+  const fields = open(merge(merge(options.defaults, inFiles), options.cluster)) ?? {};
 
-  const subnets = awsCluster && !options.cluster?.subnets ? subnetsOf(awsCluster) : [];
   return {
     fields,
-    isDescribed: awsClusters.length + written.length > 0,
-    publicSubnets: subnets.filter(({ isPublic }) => isPublic).map(({ id }) => id),
+    isDescribed: written.length > 0 || !isEks,
+    subnets: awsCluster && !hasOtherSubnets ? subnetsOf(awsCluster) : [],
     problems,
     missing: awsCluster && !isSet(fields.identity) ? missingIdentity(awsCluster, inventory) : [],
   };
 }
 
-const ONE_CLUSTER = 'The files must describe one cluster';
-
 function mentionsOfName(inventory: Inventory): Field[] {
-  const labelled = (['AWSCluster', 'AWSMachine', 'Machine'] as const).flatMap((kind) => inventory.all(kind));
+  const withName = inventory.all('Machine', 'MachineDeployment');
+  const others = inventory.all('AWSCluster', 'AWSManagedControlPlane', 'KubeadmControlPlane', 'AWSMachine');
   return [
     ...inventory.all('Cluster').map(nameOf),
-    ...inventory.all('Machine').map((machine) => machine.at('spec', 'clusterName')),
-    ...labelled.map((object) => labelOf(object, CLUSTER_LABEL)),
+    ...withName.map((object) => object.at('spec', 'clusterName')),
+    ...[...others, ...withName].map((object) => labelOf(object, CLUSTER_LABEL)),
   ].filter(({ isSet }) => isSet);
 }
 
@@ -86,7 +91,7 @@ function isGiven(value: unknown): boolean {
   return isSet(value) || (value instanceof Field && value.scalar === '');
 }
 
-function isSame(a: unknown, b: Field): boolean {
+export function isSame(a: unknown, b: Field): boolean {
   if (a instanceof Field && a.source !== undefined) return a.source === b.source;
   return isDeepStrictEqual(new Resolved(a, z.unknown()).value, new Resolved(b, z.unknown()).value);
 }

@@ -29,6 +29,11 @@ export function textOf(value: unknown): string | undefined {
   return typeof value === 'string' ? value : undefined;
 }
 
+export function itemsOf(list: unknown): unknown[] {
+  if (list instanceof Field) return list.items;
+  return Array.isArray(list) ? list : [];
+}
+
 /** kubectl reads YAML 1.1, in which these are booleans. */
 const YES = /^(y|yes|on|true)$/i;
 const NO = /^(n|no|off|false)$/i;
@@ -49,15 +54,23 @@ export class Resolved {
 
   /** Places problems with `value`. An unexpanded variable is a problem too, and stands in for what it causes. */
   explain(problems: Problem[]): ManifestProblem[] {
-    const others = problems.filter(({ path }) => !this.variables.has(path));
+    const others = problems.filter(({ path }) => !this.hasVariable(path));
     return [...this.variables.values(), ...others.map((problem) => this.locate(problem))];
+  }
+
+  hasVariable(path: string): boolean {
+    return this.variables.has(path);
+  }
+
+  valueAt(path: string): unknown {
+    return path.split(/]?\.|\[/).reduce((at, key) => (at as Draft | undefined)?.[key], this.value);
   }
 
   locate({ path, message }: Problem): ManifestProblem {
     let known = path;
     while (known && !this.origins.has(known)) known = known.slice(0, Math.max(0, known.search(/[.[][^.[]*$/)));
     const rest = known ? path.slice(known.length) : path && `.${path}`;
-    return this.origins.get(known)?.problem(message, rest) ?? { path: path.replace(/^machines\[\d+]\./, ''), message };
+    return this.origins.get(known)?.problem(message, rest) ?? { path: withinEntry(path), message };
   }
 
   private resolve(draft: unknown, schema: z.core.$ZodType | undefined, path: PropertyKey[]): unknown {
@@ -93,6 +106,11 @@ export class Resolved {
     const message = unexpandedVariable(String(field.path.at(-1))) ?? (isData ? undefined : unexpandedVariable(text));
     if (message) this.variables.set(formatPath(path), field.problem(message));
   }
+}
+
+/** A path less the `machines[0].` or `pools[0].` at its start. */
+export function withinEntry(path: string): string {
+  return path.replace(/^(machines|pools)\[\d+]\./, '');
 }
 
 function memberSchema(schema: z.core.$ZodType | undefined, key: string): z.core.$ZodType | undefined {

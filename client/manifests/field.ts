@@ -68,10 +68,15 @@ export class Field {
     return `${this.file}:${this.line ?? 1}`;
   }
 
+  /** A value that is made from this one, and whose problems belong here. */
+  withText(text: string): Field {
+    return new Field(this.file, { line: this.line ?? 1, value: text, text }, this.path);
+  }
+
   /** `rest` continues this field's path, and starts with `.` or `[`. */
   problem(message: string, rest = ''): ManifestProblem {
     const path = (formatPath(this.path) + rest).replace(/^\./, '');
-    return { file: this.file, line: this.line, path, message };
+    return { file: this.file || undefined, line: this.line, path, message };
   }
 
   private child(key: string | number): Field {

@@ -1,10 +1,9 @@
-import { z } from 'zod';
-import { schemaProblems } from '../../contract/validation/parse.js';
-import { Resolved } from './draft.js';
 import type { Field } from './field.js';
+import { isSlipFor, nameOf } from './objects.js';
 import type { ManifestProblem } from './problems.js';
 
 const CLUSTER_API = 'cluster.x-k8s.io';
+const CONTROL_PLANE = 'controlplane.cluster.x-k8s.io';
 const PROVIDER = 'infrastructure.cluster.x-k8s.io';
 
 /** The kinds that are read, with their API groups: OpenShift, for one, has a `Machine` of its own. */
@@ -13,14 +12,25 @@ const GROUPS = {
   AWSClusterRoleIdentity: PROVIDER,
   AWSMachine: PROVIDER,
   AWSMachineTemplate: PROVIDER,
+  AWSManagedControlPlane: CONTROL_PLANE,
   Cluster: CLUSTER_API,
+  ClusterClass: CLUSTER_API,
+  KubeadmControlPlane: CONTROL_PLANE,
   Machine: CLUSTER_API,
+  MachineDeployment: CLUSTER_API,
   Secret: '',
 };
 
-type Kind = keyof typeof GROUPS;
+export type Kind = keyof typeof GROUPS;
 
-const REQUEST_KEYS = ['cluster', 'machines', 'role', 'spec'];
+const REQUEST_KEYS = ['cluster', 'machines', 'pools', 'role', 'spec'];
+
+/** Kinds that stand for instances, with what to write in their place. */
+const NOT_MADE: [kind: RegExp, advice: string][] = [
+  [/^(MachinePool|MachineSet)$/, 'Write it as a MachineDeployment, which becomes a pool'],
+  [/^ROSA(ControlPlane|MachinePool)$|^AWSFargateProfile$/, 'They belong to a managed service'],
+  [/ControlPlane$/, "Give each one's name, with the role control-plane and their template"],
+];
 
 /** The documents of all the files, sorted by kind. */
 export class Inventory {
@@ -29,6 +39,12 @@ export class Inventory {
   readonly problems: ManifestProblem[] = [];
   /** What the files hold that the engine has no use for. */
   readonly ignored = new Set<string>();
+  /** Objects that stand for machines which the engine will not make. */
+  readonly notMade: ManifestProblem[] = [];
+  /** A misspelt kind would lose a machine, but it does not stand in the way of naming the cluster. */
+  readonly misspelt: ManifestProblem[] = [];
+  /** One for each file and version. They load while their fields are still those of today. */
+  readonly outdated = new Map<string, ManifestProblem>();
   private readonly objects = new Map<Kind, Map<string | undefined, Field[]>>();
 
   add(document: Field, mayBeUnrelated: boolean, impliedKind?: string): void {
@@ -52,8 +68,8 @@ export class Inventory {
     }
   }
 
-  all(kind: Kind): Field[] {
-    return [...(this.objects.get(kind)?.values() ?? [])].flat();
+  all(...kinds: Kind[]): Field[] {
+    return kinds.flatMap((kind) => [...(this.objects.get(kind)?.values() ?? [])].flat());
   }
 
   /** Namespaces are not compared, because installers leave them out. So a name can be ambiguous. */
@@ -67,45 +83,37 @@ export class Inventory {
   }
 
   private addObject(object: Field, kind: string): void {
-    const group = object.at('apiVersion').text?.replace(/\/?v\d\w*$/, '');
+    const apiVersion = object.at('apiVersion');
+    const group = apiVersion.text?.replace(/\/?v\d\w*$/, '');
     if (!isKind(kind)) {
-      this.ignored.add(kind);
+      this.addStranger(object, kind, group);
     } else if (group !== undefined && group !== GROUPS[kind] && !kind.startsWith('AWS')) {
       this.ignored.add(`${kind} (${group})`);
     } else {
       const byName = this.objects.get(kind) ?? new Map<string | undefined, Field[]>();
       const name = nameOf(object).text;
       this.objects.set(kind, byName.set(name, [...(byName.get(name) ?? []), object]));
+
+      const [version] = /v1alpha\d$/.exec(apiVersion.text ?? '') ?? [];
+      const key = `${version ?? ''} ${object.file}`;
+      const message = 'is not read: its fields are taken for those of v1beta2, and some differ. Convert the file';
+      if (version && !this.outdated.has(key)) this.outdated.set(key, apiVersion.problem(`${version} ${message}`));
     }
+  }
+
+  private addStranger(object: Field, kind: string, group: string | undefined): void {
+    const [meant] =
+      Object.entries(GROUPS).find(([known, its]) => isSlipFor(kind, known) && (group ?? its) === its) ?? [];
+    const [, advice] = NOT_MADE.find(([pattern]) => pattern.test(kind)) ?? [];
+    const speaksForItself = group?.endsWith(CLUSTER_API) && !object.at('metadata', 'ownerReferences').isSet;
+    const at = object.at('kind');
+
+    if (meant) this.misspelt.push(at.problem(`unknown kind; did you mean "${meant}"?`));
+    else if (advice && speaksForItself) this.notMade.push(at.problem(`a ${kind}'s machines are not made. ${advice}`));
+    else this.ignored.add(kind);
   }
 }
 
 function isKind(kind: string): kind is Kind {
   return Object.hasOwn(GROUPS, kind);
-}
-
-export function nameOf(object: Field): Field {
-  return object.at('metadata', 'name');
-}
-
-export function labelOf(object: Field, label: string): Field {
-  return object.at('metadata', 'labels', label);
-}
-
-/** A problem for each object but the first, of several that should be one. */
-export function repeats([first, ...others]: Field[]): ManifestProblem[] {
-  return others.map((object) => nameOf(object).problem(`is already defined at ${first?.place ?? ''}`));
-}
-
-/** Refuses the members of `field` that are not `known`, each with the nearest name that is. */
-export function unknownMembers(field: Field, known: readonly string[]): ManifestProblem[] {
-  const schema = z.strictObject(Object.fromEntries(known.map((key) => [key, z.unknown().optional()])));
-  const strangers = Object.entries(field.members).filter(([key]) => !known.includes(key));
-  const resolved = new Resolved(Object.fromEntries(strangers), schema);
-  return schemaProblems(schema, resolved.value).map((problem) => resolved.locate(problem));
-}
-
-/** Catches a field of the spec that has lost its indentation. */
-export function envelopeProblems(object: Field): ManifestProblem[] {
-  return unknownMembers(object, ['apiVersion', 'kind', 'metadata', 'spec', 'status']);
 }

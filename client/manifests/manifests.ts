@@ -2,137 +2,218 @@ import type { Problem } from '../../contract/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { WorkflowName } from '../../contract/schemas/requests.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
-import type { InputOf, MachineInput } from '../inputs.js';
-import { check, checkCreate, type Checked, type Contents } from './checks.js';
-import { draftCluster } from './cluster.js';
-import { isSet, ORIGIN } from './draft.js';
-import { type Inventory, nameOf } from './inventory.js';
-import { draftMachines, type MachineDraft, nameOfDraft } from './machines.js';
+import type { InputOf, MachineInput, PoolInput } from '../inputs.js';
+import { check, type Checked, checkEntries } from './checks.js';
+import { type Contents, contentsOf } from './contents.js';
+import { isSet, isTrue, ORIGIN } from './draft.js';
+import { type EntryDraft, nameOfDraft } from './entries.js';
+import type { Inventory } from './inventory.js';
 import type { ManifestOptions } from './options.js';
+import { zoneOfSubnet } from './placement.js';
 import { ManifestError, type ManifestProblem, tidy } from './problems.js';
-import { selectMachines } from './selection.js';
+import { hasList } from './requests.js';
+import { warningsFor } from './warnings.js';
 
 /** What a set of files says. Each method checks only what it returns, and throws a `ManifestError`. */
 export interface Manifests {
-  /** At most one, which lists what the files hold that the engine has no use for. */
+  /** What the files hold that the engine has no use for, and what is unlikely to be meant. */
   readonly warnings: string[];
   cluster(): Cluster;
-  /** For `createMachines`. */
+  /** For `applyCluster`: the machines and the pools. */
+  desiredRequest(): InputOf<'applyCluster'>;
+  /** For `planCluster`: the same, but bootstrap data may be absent, and so may machines. */
+  planRequest(): InputOf<'planCluster'>;
+  /** For `createMachines`: the machines, without the pools. */
   createRequest(): InputOf<'createMachines'>;
   /** For `deleteMachine`, one for each machine. Specs and bootstrap data are not read. */
   deleteRequests(): InputOf<'deleteMachine'>[];
+  /** For `deletePool`, one for each pool. */
+  deletePoolRequests(): InputOf<'deletePool'>[];
   /** Checks all that the files hold, templates included. Returns what a create would need besides. */
   validate(): { missing: ManifestProblem[] };
+}
+
+/** A request that may still lack what `validate` lists as missing. */
+export interface RequestSoFar {
+  cluster: Partial<Cluster>;
+  machines: MachineInput[];
+  pools: PoolInput[];
 }
 
 /** Its further methods are for the command line. */
 export class LoadedManifests implements Manifests {
   readonly warnings: string[];
+  readonly poolNames: string[];
+  /** False when there are only templates, or only a cluster. */
+  readonly hasEntries: boolean;
   private readonly contents: Contents;
-  private readonly selected: MachineDraft[];
+  private readonly machines: EntryDraft[];
+  private readonly pools: EntryDraft[];
 
   constructor(inventory: Inventory, options: ManifestOptions) {
-    this.contents = { inventory, options, cluster: draftCluster(inventory, options), ...draftMachines(inventory) };
-    this.selected = selectMachines(this.contents, options);
-    const ignored = [...inventory.ignored, ...unusedObjects(this.contents, this.selected)];
-    this.warnings = ignored.length > 0 ? [`Ignored, as the engine has no use for them: ${ignored.join(', ')}`] : [];
+    this.contents = contentsOf(inventory, options);
+    this.machines = this.contents.selected.filter(({ isPool }) => !isPool);
+    this.pools = this.contents.selected.filter(({ isPool }) => isPool);
+    this.poolNames = this.pools.flatMap((pool) => nameOfDraft(pool) ?? []);
+    this.hasEntries = this.contents.selected.length > 0;
+    this.warnings = warningsFor(this.contents);
   }
 
   cluster(): Cluster {
-    return accepted(check('listMachines', {}, this.contents)).cluster;
+    return this.accepted(check('listMachines', {}, this.contents)).cluster;
+  }
+
+  desiredRequest(): InputOf<'applyCluster'> {
+    const { inventory, options } = this.contents;
+    const mayBeEmpty = !options.names && inventory.requests.some(hasList);
+    return this.accepted(this.checkDesired('applyCluster'), mayBeEmpty ? [] : this.nothingToDo());
+  }
+
+  planRequest(): InputOf<'planCluster'> {
+    return this.accepted(this.checkDesired('planCluster'), this.hasEntries ? [] : this.contents.topology);
   }
 
   createRequest(): InputOf<'createMachines'> {
-    return accepted(checkCreate(this.selected, this.contents), this.noMachines());
+    const { onFailure } = this.contents.settings;
+    const onlyPools = this.hasEntries && this.machines.length === 0;
+    const checked = checkEntries('createMachines', this.machines, this.contents, { onFailure });
+    return this.accepted(checked, onlyPools ? [ONLY_POOLS] : this.nothingToDo());
+  }
+
+  onFailure(): InputOf<'createMachines'>['onFailure'] {
+    const { onFailure } = this.contents.settings;
+    return this.accepted(check('createMachines', { machines: [], onFailure }, this.contents)).onFailure;
   }
 
   deleteRequests(): InputOf<'deleteMachine'>[] {
-    const checks = this.selected.map((machine) => this.checkDelete(machine));
-    const all = [check('listMachines', {}, this.contents), ...checks];
-    refuse([...this.noMachines(), ...all.flatMap(({ problems, missing }) => [...problems, ...missing])]);
-    return checks.map((checked) => accepted(checked));
+    return this.acceptedDeletes(this.machines.map((machine) => this.checkDelete(machine)));
+  }
+
+  deletePoolRequests(): InputOf<'deletePool'>[] {
+    const { rollout } = this.contents.settings;
+    return this.acceptedDeletes(
+      this.pools.map(({ fields }) =>
+        check('deletePool', { [ORIGIN]: fields[ORIGIN], name: fields.name, rollout }, this.contents),
+      ),
+    );
   }
 
   validate(): { missing: ManifestProblem[] } {
-    const { machines, templates, cluster } = this.contents;
-    const all = [...new Set([...this.selected, ...machines])];
-    const creates = checkCreate(
-      all.filter((machine) => !isDeleteRequest(machine)),
-      this.contents,
-    );
+    const { inventory, defined, selected, templates, cluster, settings, topology } = this.contents;
+    const all = [...new Set([...selected, ...defined.filter((entry) => !isShadowed(entry, selected))])];
+    // A class's templates hold placeholders, which are no mistake of their own.
+    if (all.length === 0) this.refuse(topology);
+
+    const { onFailure, ...rest } = settings;
+    const wanted = all.filter((entry) => !isDeleteRequest(entry));
+    const creates = checkEntries('applyCluster', wanted, this.contents, rest);
     const deletes = all.filter(isDeleteRequest).map((machine) => this.checkDelete(machine));
     // Options that name machines say nothing about templates.
     const options = all.length > 0 ? { role: this.contents.options.role } : this.contents.options;
-    const patterns = checkCreate(withStandInNames(templates), { ...this.contents, options });
+    const patterns = checkEntries('createMachines', standIns(templates), { ...this.contents, options }, { onFailure });
 
-    const isEmpty = all.length + templates.length === 0 && !cluster.isDescribed;
-    refuse([...[creates, patterns, ...deletes].flatMap(({ problems }) => problems), ...(isEmpty ? [EMPTY] : [])]);
-    return { missing: tidy(all.length > 0 ? creates.missing : [...patterns.missing, ...this.noMachines()]) };
+    const hasCluster = cluster.isDescribed || inventory.all('AWSManagedControlPlane').length > 0;
+    const isEmpty = all.length + templates.length === 0 && !hasCluster;
+    const problems = [creates, patterns, ...deletes].flatMap((checked) => checked.problems);
+    this.refuse(isEmpty && problems.length === 0 ? [EMPTY, ...inventory.notMade] : problems);
+    return { missing: tidy(all.length > 0 ? creates.missing : [...patterns.missing, ...this.nothingToDo()]) };
   }
 
-  /** The machines as far as the files go, once `validate` has passed. Without any, the templates stand in. */
+  /** As far as the files go, once `validate` has passed. With no machine or pool, the templates stand in. */
+  requestSoFar(): RequestSoFar {
+    const { cluster, machines, pools } = this.checkWhatThereIs().resolved.value as RequestSoFar;
+    const clean = <T extends MachineInput | PoolInput>({ bootstrap, ...rest }: T): T =>
+      ({ spec: {}, ...(withoutBlanks(rest) as object), bootstrap }) as T;
+    return { cluster: withoutBlanks(cluster) as Partial<Cluster>, machines: machines.map(clean), pools: pools.map(clean) };
+  }
+
+  /** The machines of `requestSoFar`, and then one node for each pool. */
   machinesSoFar(): MachineInput[] {
-    const { machines } = this.checkWhatThereIs().resolved.value as InputOf<'createMachines'>;
-    return machines.map(
-      ({ bootstrap, ...rest }) => ({ spec: {}, ...(withoutBlanks(rest) as object), bootstrap }) as MachineInput,
-    );
+    const { machines, pools } = this.requestSoFar();
+    return [...machines, ...pools.map(({ replicas, subnets, heal, ...rest }) => ({ ...rest, role: 'node' as const }))];
   }
 
-  /** Places problems with a `createMachines` request for those machines. */
+  /** Known only if the AWSCluster says. */
+  zoneOfSubnet(id: string | undefined): string | undefined {
+    return zoneOfSubnet(id, this.contents.cluster);
+  }
+
+  /** Places problems with a request for those machines and pools. */
   locate(problems: Problem[]): ManifestProblem[] {
     if (problems.length === 0) return [];
     const { resolved } = this.checkWhatThereIs();
     return tidy(problems.map((problem) => resolved.locate(problem)));
   }
 
-  private checkWhatThereIs(): Checked<'createMachines'> {
-    const machines = this.selected.length > 0 ? this.selected : withStandInNames(this.contents.templates);
-    return checkCreate(machines, this.contents);
+  private checkWhatThereIs(): Checked<'applyCluster'> {
+    const { selected, templates } = this.contents;
+    return this.checkDesired('applyCluster', this.hasEntries ? selected : standIns(templates));
   }
 
-  private checkDelete(machine: MachineDraft): Checked<'deleteMachine'> {
+  private checkDesired<W extends 'applyCluster' | 'planCluster'>(
+    workflow: W,
+    entries = this.contents.selected,
+  ): Checked<W> {
+    const { onFailure, ...settings } = this.contents.settings;
+    const checked = checkEntries(workflow, entries, this.contents, settings);
+    if (this.contents.options.names && settings.prune && isTrue(settings.prune)) {
+      checked.problems.push(settings.prune.problem('cannot go with a choice of names: it would delete all the others'));
+    }
+    return checked;
+  }
+
+  private checkDelete(machine: EntryDraft): Checked<'deleteMachine'> {
     const { fields } = machine;
     const request = isDeleteRequest(machine) ? fields : { [ORIGIN]: fields[ORIGIN], name: fields.name };
     return check('deleteMachine', request, this.contents);
   }
 
-  private noMachines(): ManifestProblem[] {
-    if (this.selected.length > 0) return [];
-    const reason = this.contents.templates.length > 0 ? 'the files hold only a template' : 'no file defines a machine';
-    return [{ path: 'name', message: `is required: ${reason}` }];
+  private acceptedDeletes<W extends WorkflowName>(checks: Checked<W>[]): InputOf<W>[] {
+    const { options, doubts } = this.contents;
+    const found = [check('listMachines', {}, this.contents), ...checks].flatMap((one) => [one.problems, one.missing]);
+    this.refuse([...this.nothingToDo(), ...(options.names ? [] : doubts), ...found.flat()]);
+    return checks.map((checked) => this.accepted(checked));
+  }
+
+  private nothingToDo(): ManifestProblem[] {
+    const { inventory, templates, topology, doubts } = this.contents;
+    if (this.hasEntries) return [];
+    const causes = [...topology, ...inventory.notMade, ...doubts];
+    if (causes.length > 0) return causes;
+    const hasOwner = inventory.all('KubeadmControlPlane').length > 0;
+    const template = hasOwner ? 'the control plane has no replicas' : 'the files hold only a template';
+    const message = `is required: ${templates.length > 0 ? template : 'no file defines a machine'}`;
+    return [{ path: 'name', message, option: 'names' }];
+  }
+
+  private accepted<W extends WorkflowName>(checked: Checked<W>, others: ManifestProblem[] = []): InputOf<W> {
+    this.refuse([...checked.problems, ...checked.missing, ...others]);
+    return checked.request as InputOf<W>;
+  }
+
+  private refuse(problems: ManifestProblem[]): void {
+    if (problems.length === 0) return;
+    const files = new Set(problems.map(({ file }) => file));
+    const likelyCauses = [...this.contents.inventory.outdated.values(), ...this.contents.topology];
+    throw new ManifestError(tidy([...likelyCauses.filter(({ file }) => files.has(file)), ...problems]));
   }
 }
 
 const EMPTY: ManifestProblem = { path: '', message: 'The files hold no cluster, machine or template' };
+const ONLY_POOLS: ManifestProblem = { path: '', message: 'The files hold only pools, which need desiredRequest()' };
 
-function accepted<W extends WorkflowName>(checked: Checked<W>, others: ManifestProblem[] = []): InputOf<W> {
-  refuse([...checked.problems, ...checked.missing, ...others]);
-  return checked.request as InputOf<W>;
-}
-
-function refuse(problems: ManifestProblem[]): void {
-  if (problems.length > 0) throw new ManifestError(tidy(problems));
-}
-
-function withStandInNames(templates: MachineDraft[]): MachineDraft[] {
-  return templates.map((template, index) => ({
-    ...template,
-    fields: { ...template.fields, name: `template-${index}` },
+function standIns(templates: EntryDraft[]): EntryDraft[] {
+  return templates.map(({ fields, owner, ...rest }, index) => ({
+    ...rest,
+    fields: { ...fields, name: `template-${index}`, ...(rest.templateName && !fields.role && { role: 'node' }) },
   }));
 }
 
-function isDeleteRequest({ fields: { role, spec, bootstrap }, missing, sharedBootstrap }: MachineDraft): boolean {
-  return !missing && !sharedBootstrap && ![role, spec, bootstrap].some(isSet);
+/** Whether an owner's entry has lost its name to a machine that the options make from a template. */
+function isShadowed(entry: EntryDraft, selected: EntryDraft[]): boolean {
+  return entry.owner !== undefined && selected.some(({ fields }) => fields.name === nameOfDraft(entry));
 }
 
-function unusedObjects({ inventory, machines, templates }: Contents, selected: MachineDraft[]): string[] {
-  const secrets = new Set([...machines, ...selected].map((one) => one.secretName?.text ?? nameOfDraft(one)));
-  const placeOf = ({ fields }: MachineDraft): string => fields[ORIGIN]?.place ?? '';
-  const used = new Set(selected.map(placeOf));
-  return [
-    ...(inventory.all('Secret').some((secret) => !secrets.has(nameOf(secret).text)) ? ['other Secrets'] : []),
-    ...templates
-      .filter((template) => used.size > 0 && !used.has(placeOf(template)))
-      .map((template) => `the template at ${placeOf(template)}`),
-  ];
+function isDeleteRequest({ fields: { role, spec, bootstrap }, missing, sharedBootstrap }: EntryDraft): boolean {
+  return !missing && !sharedBootstrap && ![role, spec, bootstrap].some(isSet);
 }

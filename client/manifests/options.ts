@@ -6,7 +6,9 @@ import type { BootstrapInput } from '../inputs.js';
 export interface ManifestOptions {
   /** Laid over the files' cluster, member by member. A list replaces the files' list. */
   cluster?: Partial<Cluster>;
-  /** The machines to act on. One that the files do not define is made from their template. Default: all they define. */
+  /** For what neither the files nor `cluster` say. */
+  defaults?: Partial<Pick<Cluster, 'name' | 'region'>>;
+  /** The machines and pools to act on. One that the files do not define is made from their template. Default: all they define. */
   names?: string[];
   /** The AWSMachineTemplate for `names`, when the files hold several. */
   template?: string;
@@ -14,8 +16,8 @@ export interface ManifestOptions {
   kubernetesVersion?: string;
   /** Take over the instance of each machine whose spec names one. */
   adopt?: boolean;
-  /** For the machines that have no data. Without a `format`, the spec or the data decides. */
+  /** For the machines and pools that have no data. Without a `format`, the spec or the data decides. */
   bootstrap?: Partial<BootstrapInput>;
-  /** By the name of a machine, or of the Secret that its Machine names. */
+  /** By the name of a machine, a pool, a KubeadmControlPlane, or a Secret that the files refer to. */
   bootstrapFor?: Record<string, Partial<BootstrapInput>>;
 }

@@ -1,31 +1,90 @@
+import { uniqueBy } from '../../contract/lists.js';
+import { type Subnet, subnetsFor } from './aws-cluster.js';
 import type { ClusterDraft } from './cluster.js';
-import { isSet, isTrue, open } from './draft.js';
+import { type Draft, isSet, isTrue, itemsOf, open, textOf } from './draft.js';
+import type { EntryDraft } from './entries.js';
 import { Field } from './field.js';
-import type { MachineDraft } from './machines.js';
+import type { ManifestProblem } from './problems.js';
+
+/** The fields that say where a machine or a pool goes. */
+export function placement(entry: EntryDraft, cluster: ClusterDraft): Draft {
+  const { fields, ordinal } = entry;
+  const placed = { spec: placedSpec(entry, cluster), failureDomain: failureDomainOf(entry) };
+  if (placed.failureDomain || ordinal === undefined || isPinned(fields.spec)) return placed;
+  const zones = zonesFor(fields, cluster);
+  return zones ? { ...placed, failureDomain: zones[ordinal % zones.length] } : { ...placed, zoneIndex: ordinal };
+}
+
+/** The contradictions that the files alone show. The engine looks for the rest in EC2. */
+export function placementProblems(entry: EntryDraft, cluster: ClusterDraft): ManifestProblem[] {
+  const { fields } = entry;
+  const domain = failureDomainOf(entry);
+  if (!domain?.text) return [];
+  const outside = `the failure domain ${domain.text}`;
+  const named = [fields.spec, ...itemsOf(fields.fallbacks)].map((holder) => open(open(holder)?.subnet)?.id);
+
+  const problems = named.flatMap((id) => {
+    const zone = zoneOfSubnet(textOf(id), cluster);
+    return id instanceof Field && zone && zone !== domain.text ? [id.problem(`is in ${zone}, outside ${outside}`)] : [];
+  });
+  const own = fields.failureDomain;
+  if (own instanceof Field && own.isSet && own.text !== domain.text) {
+    problems.push(own.problem(`differs from ${outside} at ${domain.place}`));
+  }
+  const zones = zonesFor(fields, cluster)?.map(({ text }) => text);
+  if (zones && !zones.includes(domain.text)) {
+    problems.push(domain.problem(`none of the cluster's subnets for it is in ${outside}, only in ${zones.join(', ')}`));
+  }
+  return problems;
+}
+
+export function zoneOfSubnet(id: string | undefined, { subnets }: ClusterDraft): string | undefined {
+  return subnets.find((subnet) => subnet.exists && subnet.id.text === id)?.zone.text;
+}
+
+/** Whether the spec leaves no choice of subnet. */
+export function isPinned(spec: unknown): boolean {
+  const { subnet, networkInterfaces } = open(spec) ?? {};
+  return isSet(open(subnet)?.id) || itemsOf(networkInterfaces).length > 0;
+}
+
+export function failureDomainOf({ zone, fields }: EntryDraft): Field | undefined {
+  return [zone, fields.failureDomain].find((field): field is Field => field instanceof Field && field.isSet);
+}
+
+/** The zones that an entry can use, in order of name, if it takes the cluster's subnets and each says its zone. */
+function zonesFor(fields: Draft, cluster: ClusterDraft): Field[] | undefined {
+  const spec = open(fields.spec);
+  const hasOwn = isPinned(spec) || [open(spec?.subnet)?.filters, fields.subnets].some((list) => itemsOf(list).length);
+  const isPublic = publicSubnetsFor(spec, cluster).length > 0;
+  const zones = subnetsFor(cluster.subnets, { isPublic }).map(({ zone }) => zone);
+  if (hasOwn || zones.length === 0 || zones.some(({ text }) => !text)) return undefined;
+  return uniqueBy(zones, ({ text }) => text ?? '').sort((a, b) => ((a.text ?? '') < (b.text ?? '') ? -1 : 1));
+}
 
 /**
- * The machine's spec, with what CAPA would take from other objects written into its `subnet`:
- * a public address needs one of the AWSCluster's public subnets, and a failure domain narrows the choice to a zone.
+ * The spec, with what CAPA would take from other objects written into its `subnet`: a public address needs one of the
+ * AWSCluster's public subnets, and a Machine's failure domain narrows the choice to a zone.
+ * The second says nothing that `failureDomain` does not. But a machine whose spec changed would be replaced.
  */
-export function placedSpec({ fields, zone }: MachineDraft, cluster: ClusterDraft): unknown {
+function placedSpec({ fields, zone, isPool }: EntryDraft, cluster: ClusterDraft): unknown {
   const spec = open(fields.spec);
   const subnet = open(spec?.subnet) ?? {};
-  if (!spec || isSet(subnet.id) || itemsOf(spec.networkInterfaces).length > 0) return fields.spec;
+  if (!spec || isPinned(spec) || itemsOf(fields.subnets).length > 0) return fields.spec;
 
-  const inZone = zone?.isSet ? [{ name: 'availability-zone', values: [zone] }] : [];
+  const inZone = zone?.isSet && !isPool ? [{ name: 'availability-zone', values: [zone] }] : [];
   const withFilters = (filters: unknown[]): unknown => ({ ...spec, subnet: { ...subnet, filters } });
   const filters = itemsOf(subnet.filters);
   if (filters.length > 0) return inZone.length > 0 ? withFilters([...filters, ...inZone]) : fields.spec;
   // Whatever else is there is a mistake, and must stay in sight.
   if (isSet(spec.subnet) && !open(spec.subnet)) return fields.spec;
 
-  const isPublic = isTrue(spec.publicIP) && cluster.publicSubnets.length > 0;
-  const ids = isPublic ? cluster.publicSubnets : itemsOf(cluster.fields.subnets).map((entry) => open(entry)?.id);
-  const narrows = ids.length > 0 && (isPublic || inZone.length > 0);
+  const publicIds = publicSubnetsFor(spec, cluster).map(({ id }) => id);
+  const ids = publicIds.length > 0 ? publicIds : itemsOf(cluster.fields.subnets).map((entry) => open(entry)?.id);
+  const narrows = ids.length > 0 && (publicIds.length > 0 || inZone.length > 0);
   return narrows ? withFilters([{ name: 'subnet-id', values: ids }, ...inZone]) : fields.spec;
 }
 
-function itemsOf(list: unknown): unknown[] {
-  if (list instanceof Field) return list.items;
-  return Array.isArray(list) ? list : [];
+function publicSubnetsFor(spec: Draft | undefined, { subnets }: ClusterDraft): Subnet[] {
+  return isTrue(spec?.publicIP) ? subnets.filter(({ exists, isPublic }) => exists && isPublic) : [];
 }

@@ -5,7 +5,19 @@ import { MillwrightError } from '../errors.js';
 export interface ManifestProblem extends Problem {
   file?: string;
   line?: number;
+  /** The option of `loadManifests` that can put it right. */
+  option?: OptionName;
 }
+
+export type OptionName =
+  | `cluster.${'name' | 'region' | 's3Bucket' | 'subnets'}`
+  | 'names'
+  | 'template'
+  | 'role'
+  | 'kubernetesVersion'
+  | 'adopt'
+  | 'bootstrap'
+  | 'bootstrapFor';
 
 const PROBLEMS_IN_MESSAGE = 10;
 

@@ -1,0 +1,44 @@
+import { distance } from 'fastest-levenshtein';
+import { z } from 'zod';
+import { schemaProblems } from '../../contract/validation/parse.js';
+import { Resolved } from './draft.js';
+import type { Field } from './field.js';
+import type { ManifestProblem } from './problems.js';
+
+export function nameOf(object: Field): Field {
+  return object.at('metadata', 'name');
+}
+
+export function labelOf(object: Field, label: string): Field {
+  return object.at('metadata', 'labels', label);
+}
+
+/** A problem for each object but the first, of several that should be one. */
+export function repeats([first, ...others]: Field[]): ManifestProblem[] {
+  return others.map((object) => nameOf(object).problem(`is already defined at ${first?.place ?? ''}`));
+}
+
+/** Refuses the members of `field` that are not `known`, each with the nearest name that is. */
+export function unknownMembers(field: Field, known: readonly string[]): ManifestProblem[] {
+  const schema = z.strictObject(Object.fromEntries(known.map((key) => [key, z.unknown().optional()])));
+  const strangers = Object.entries(field.members).filter(([key]) => !known.includes(key));
+  const resolved = new Resolved(Object.fromEntries(strangers), schema);
+  return schemaProblems(schema, resolved.value).map((problem) => resolved.locate(problem));
+}
+
+/** Catches a field of the spec that has lost its indentation. */
+export function envelopeProblems(object: Field): ManifestProblem[] {
+  return unknownMembers(object, ['apiVersion', 'kind', 'metadata', 'spec', 'status']);
+}
+
+export function isSlipFor(typed: string, meant: string): boolean {
+  return typed !== meant && distance(typed.slice(0, 100).toLowerCase(), meant.toLowerCase()) <= 2;
+}
+
+/** For an object of which only some fields are read: any other may be sound, unless it is a slip for one of those. */
+export function misspeltMembers(field: Field, read: readonly string[]): ManifestProblem[] {
+  return Object.entries(field.members).flatMap(([key, member]) => {
+    const meant = read.find((known) => isSlipFor(key, known));
+    return meant ? [member.problem(`unknown field; did you mean "${meant}"?`)] : [];
+  });
+}

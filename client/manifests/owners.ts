@@ -1,0 +1,175 @@
+import { z } from 'zod';
+import { MAX_MACHINES_IN_REQUEST } from '../../contract/limits.js';
+import { schemaProblems } from '../../contract/validation/parse.js';
+import { type Draft, ORIGIN, Resolved } from './draft.js';
+import type { EntryDraft, EntryDrafts } from './entries.js';
+import type { Field } from './field.js';
+import type { Inventory } from './inventory.js';
+import { isControlPlane, MACHINE_FIELDS, secretNameIn, specFields } from './machines.js';
+import { labelOf, misspeltMembers, nameOf } from './objects.js';
+import type { ManifestProblem } from './problems.js';
+
+const DEPLOYMENT_LABEL = 'cluster.x-k8s.io/deployment-name';
+const AUTOSCALER = 'cluster.x-k8s.io/cluster-api-autoscaler-node-group';
+
+const controlPlaneReplicas = z.int().min(0).max(MAX_MACHINES_IN_REQUEST);
+
+/** A KubeadmControlPlane or a MachineDeployment, whose versions of Cluster API keep these in different places. */
+interface Owner {
+  object: Field;
+  role: 'control-plane' | 'node';
+  reference: Field;
+  version: Field;
+}
+
+/**
+ * A KubeadmControlPlane's machines, a MachineDeployment's pool, and each AWSMachineTemplate.
+ * `problems` put in doubt which machines there are.
+ */
+export function draftOwned(inventory: Inventory): EntryDrafts {
+  const owners = ownersIn(inventory);
+  const drafts = owners
+    .filter((owner) => isToBeExpanded(owner, inventory))
+    .map((owner) => (owner.role === 'node' ? fromDeployment : fromControlPlane)(owner, inventory));
+  const templates = inventory.all('AWSMachineTemplate').map((object) => fromTemplate(object, owners));
+  return {
+    entries: [...drafts.flatMap(({ entries }) => entries), ...templates],
+    problems: drafts.flatMap(({ problems }) => problems),
+  };
+}
+
+/** A ClusterClass makes the owners, and patches their templates, only in a management cluster. */
+export function topologyProblems(inventory: Inventory): ManifestProblem[] {
+  if (inventory.all('KubeadmControlPlane', 'MachineDeployment', 'Machine').length > 0) return [];
+  const message =
+    "a ClusterClass is not expanded, and its patches are not applied. Give the objects that it makes: " +
+    'the KubeadmControlPlane, the MachineDeployments and their AWSMachineTemplates';
+  return [
+    ...inventory.all('Cluster').map((object) => object.at('spec', 'topology')),
+    ...inventory.all('ClusterClass').map((object) => object.at('spec', 'patches')),
+  ]
+    .filter(({ isSet }) => isSet)
+    .slice(0, 1)
+    .map((field) => field.problem(message));
+}
+
+function ownersIn(inventory: Inventory): Owner[] {
+  const controlPlanes = inventory.all('KubeadmControlPlane').map((object): Owner => {
+    const template = object.at('spec', 'machineTemplate');
+    const holder = template.at('spec').isPresent ? template.at('spec') : template;
+    const version = object.at('spec', 'version');
+    return { object, role: 'control-plane', reference: holder.at('infrastructureRef'), version };
+  });
+  const deployments = inventory.all('MachineDeployment').map((object): Owner => {
+    const machine = object.at('spec', 'template', 'spec');
+    return { object, role: 'node', reference: machine.at('infrastructureRef'), version: machine.at('version') };
+  });
+  return [...controlPlanes, ...deployments];
+}
+
+/** An export holds an owner's machines as well, and a second set must not be made beside them. */
+function isToBeExpanded({ object, role, reference }: Owner, inventory: Inventory): boolean {
+  const name = nameOf(object).text ?? '';
+  const kind = reference.at('kind').text ?? 'AWSMachineTemplate';
+  const isItsOwn = (machine: Field): boolean =>
+    role === 'node' ? labelOf(machine, DEPLOYMENT_LABEL).text === name : isControlPlane(machine);
+
+  if (kind !== 'AWSMachineTemplate') {
+    inventory.notMade.push(reference.at('kind').problem(`is not AWSMachineTemplate, so ${name} is not made`));
+  } else if (inventory.all('Machine', 'AWSMachine').some(isItsOwn)) {
+    inventory.ignored.add(`the replicas of ${name} (its machines are in the files)`);
+  } else {
+    return true;
+  }
+  return false;
+}
+
+function fromControlPlane(owner: Owner, inventory: Inventory): EntryDrafts {
+  const spec = owner.object.at('spec');
+  const name = nameOf(owner.object);
+  const replicas = new Resolved(spec.at('replicas').isSet ? spec.at('replicas') : 1, controlPlaneReplicas);
+  const problems = [
+    ...replicas.explain(schemaProblems(controlPlaneReplicas, replicas.value)),
+    ...(name.text ? [] : [name.problem('is required')]),
+  ];
+  const { fields, ...common } = commonTo(owner, inventory);
+  const entries = Array.from({ length: problems.length > 0 ? 0 : Number(replicas.value) }, (_, ordinal) => ({
+    ...common,
+    fields: { ...fields, name: name.withText(`${name.text ?? ''}-${ordinal}`), role: owner.role },
+    ordinal,
+  }));
+  return { entries, problems: [...problems, ...misspeltMembers(spec, ['replicas', 'version', 'machineTemplate'])] };
+}
+
+function fromDeployment(owner: Owner, inventory: Inventory): EntryDrafts {
+  const { object } = owner;
+  const spec = object.at('spec');
+  const machine = spec.at('template', 'spec');
+  for (const path of [['strategy'], ['rollout', 'strategy']]) {
+    if (spec.at(...path).isSet) inventory.ignored.add(`MachineDeployment spec.${path.join('.')}`);
+  }
+  const { fields, ...common } = commonTo(owner, inventory);
+  const pool: EntryDraft = {
+    ...common,
+    fields: { ...fields, name: nameOf(object), replicas: replicasOf(object) },
+    isPool: true,
+    secretName: secretNameIn(machine),
+    zone: machine.at('failureDomain'),
+  };
+  const misplaced = [spec, spec.at('template')].flatMap((level) => [level.at('version'), level.at('failureDomain')]);
+  const problems = [
+    ...misspeltMembers(spec, ['clusterName', 'replicas', 'template']),
+    ...misspeltMembers(machine, MACHINE_FIELDS),
+    ...misplaced.filter(({ isSet }) => isSet).map((field) => field.problem('belongs under spec.template.spec')),
+    ...(machine.at('replicas').isSet ? [machine.at('replicas').problem('belongs directly under spec')] : []),
+  ];
+  return { entries: [pool], problems };
+}
+
+/** Cluster API's default is 1, or the autoscaler's least size where it has been given both bounds. */
+function replicasOf(deployment: Field): unknown {
+  const replicas = deployment.at('spec', 'replicas');
+  if (replicas.isSet) return replicas;
+  const [least, most] = ['min', 'max'].map((end) =>
+    deployment.at('metadata', 'annotations', `${AUTOSCALER}-${end}-size`),
+  );
+  if (!least?.text || !most?.isSet) return 1;
+  return /^\d+$/.test(least.text) ? Number(least.text) : least;
+}
+
+function commonTo({ object, reference, version }: Owner, inventory: Inventory): EntryDraft {
+  const fields: Draft = { [ORIGIN]: object, kubernetesVersion: version };
+  const [template] = inventory.named('AWSMachineTemplate', reference.at('name').text);
+  if (!template) {
+    const message = reference.isSet ? 'names an AWSMachineTemplate that the files do not hold' : 'is required';
+    return { fields, owner: object, missing: reference.problem(message) };
+  }
+  return {
+    fields: { ...fields, ...specFields(template.at('spec', 'template')) },
+    owner: object,
+    templateName: nameOf(template).text,
+  };
+}
+
+/** A machine that is made from a template by name is like those of the template's owners, where they agree. */
+function fromTemplate(object: Field, owners: Owner[]): EntryDraft {
+  const template = object.at('spec', 'template');
+  const templateName = nameOf(object).text;
+  const users = owners.filter(({ reference }) => reference.at('name').text === templateName);
+  const agreed = (read: (owner: Owner) => unknown): Owner | undefined =>
+    new Set(users.map(read)).size === 1 ? users[0] : undefined;
+
+  const role = users.length > 0 ? agreed((owner) => owner.role)?.role : 'node';
+  // The version is part of what a machine is compared by. Where no lookup needs it, machines exist that have none.
+  const needsVersion = !template.at('spec', 'ami', 'id').isSet;
+  return {
+    fields: {
+      [ORIGIN]: template,
+      role: [object, template].some(isControlPlane) ? 'control-plane' : role,
+      ...specFields(template),
+      kubernetesVersion: needsVersion ? agreed(({ version }) => version.text)?.version : undefined,
+    },
+    templateName,
+    owner: agreed((owner) => owner)?.object,
+  };
+}

@@ -1,0 +1,54 @@
+import { isSame } from './cluster.js';
+import { open, ORIGIN } from './draft.js';
+import type { EntryDraft, EntryDrafts } from './entries.js';
+import type { Field } from './field.js';
+import { unknownMembers } from './objects.js';
+import type { ManifestProblem } from './problems.js';
+
+const LISTS = ['machines', 'pools'];
+const SETTINGS = ['onFailure', 'prune', 'allowReplace', 'rollout', 'approved'] as const;
+
+/** What a request says about itself as a whole. */
+export type Settings = Partial<Record<(typeof SETTINGS)[number], Field>>;
+
+/** The documents in the engine's own form. */
+export function draftRequests(requests: Field[]): EntryDrafts & { settings: Settings } {
+  const problems = requests.filter(isBatch).flatMap(batchProblems);
+  const settings: Settings = {};
+  for (const key of SETTINGS) {
+    const holders = key === 'rollout' ? requests : requests.filter(isBatch);
+    const [first, ...others] = holders.map((request) => request.at(key)).filter(({ isSet }) => isSet);
+    const differing = others.filter((other) => !isSame(first, other));
+    problems.push(...differing.map((other) => other.problem(`differs from ${first?.place ?? ''}`)));
+    settings[key] = first;
+  }
+  return { entries: requests.flatMap(entriesOf), settings, problems };
+}
+
+/** Even an empty list says what the cluster should hold. */
+export function hasList(request: Field): boolean {
+  return LISTS.some((list) => request.at(list).isPresent);
+}
+
+function isBatch(request: Field): boolean {
+  return hasList(request) || !['name', 'role', 'spec'].some((key) => request.at(key).isPresent);
+}
+
+function entriesOf(request: Field): EntryDraft[] {
+  if (!isBatch(request)) return [{ fields: { ...open(request), cluster: undefined, rollout: undefined } }];
+  return LISTS.flatMap((list) =>
+    request.at(list).items.map((entry) => ({
+      fields: { ...open(entry), [ORIGIN]: entry, name: entry.at('name') },
+      isPool: list === 'pools',
+      sharedBootstrap: request.at('bootstrap'),
+    })),
+  );
+}
+
+function batchProblems(batch: Field): ManifestProblem[] {
+  const notLists = LISTS.map((list) => batch.at(list)).filter(({ isSet, isList }) => isSet && !isList);
+  return [
+    ...unknownMembers(batch, ['cluster', 'bootstrap', ...LISTS, ...SETTINGS]),
+    ...notLists.map((field) => field.problem('must be a list')),
+  ];
+}

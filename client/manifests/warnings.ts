@@ -1,0 +1,57 @@
+import { plannedSubnetProblem } from './aws-cluster.js';
+import { BootstrapFinder, dataIn, secretNamesFor } from './bootstrap.js';
+import type { Contents } from './contents.js';
+import { ORIGIN } from './draft.js';
+import { type EntryDraft, nameOfDraft } from './entries.js';
+import { nameOf } from './objects.js';
+import { failureDomainOf, isPinned } from './placement.js';
+import { describeProblem, type ManifestProblem, tidy } from './problems.js';
+
+/** What will not be done, and what will be done but is unlikely to be meant. */
+export function warningsFor(contents: Contents): string[] {
+  const { inventory, cluster, selected, topology } = contents;
+  const ignored = [...inventory.ignored, ...unusedObjects(contents)];
+  const planned = cluster.subnets.filter(({ exists }) => !exists);
+  const doubtful = [
+    ...inventory.outdated.values(),
+    // With nothing to act on, or no subnet at all, these are errors.
+    ...(selected.length > 0 ? [...inventory.notMade, ...topology] : []),
+    ...(planned.length < cluster.subnets.length ? planned.map(plannedSubnetProblem) : []),
+    ...selected.filter(({ ordinal }) => ordinal === 0).flatMap((first) => controlPlaneWarnings(first, contents)),
+  ];
+  return [
+    ...(ignored.length > 0 ? [`Ignored, as the engine has no use for them: ${ignored.join(', ')}`] : []),
+    ...tidy(doubtful).map(describeProblem),
+  ];
+}
+
+function controlPlaneWarnings(first: EntryDraft, { inventory, options, selected }: Contents): ManifestProblem[] {
+  const { owner, fields } = first;
+  const others = selected.filter((entry) => entry.owner === owner && entry.ordinal);
+  if (!owner || others.length === 0) return [];
+
+  const finder = new BootstrapFinder(inventory, options);
+  const data = dataIn(finder.find(first));
+  const name = nameOfDraft(first) ?? '';
+  const messages = [
+    data !== undefined &&
+      others.some((other) => dataIn(finder.find(other)) === data) &&
+      `${name} has the same bootstrap data as the machines that should join it. Give it its own, by its name`,
+    (isPinned(fields.spec) || failureDomainOf(first)) &&
+      'its template fixes the subnet or the zone, so the whole control plane is in one zone',
+  ];
+  return messages.filter((message) => typeof message === 'string').map((message) => owner.problem(message));
+}
+
+function unusedObjects({ inventory, defined, templates, selected }: Contents): string[] {
+  const secrets = new Set<unknown>([...defined, ...selected].flatMap(secretNamesFor));
+  const placeOf = ({ fields }: EntryDraft): string => fields[ORIGIN]?.place ?? '';
+  const used = new Set([...selected.map(placeOf), ...defined.map(({ templateName }) => templateName)]);
+  used.delete(undefined);
+  return [
+    ...(inventory.all('Secret').some((secret) => !secrets.has(nameOf(secret).text)) ? ['other Secrets'] : []),
+    ...templates
+      .filter((template) => selected.length > 0 && !used.has(placeOf(template)) && !used.has(template.templateName))
+      .map((template) => `the template at ${placeOf(template)}`),
+  ];
+}

@@ -25,7 +25,16 @@ export async function loadFiles(flags: FileFlags): Promise<LoadedManifests> {
     securityGroups: flags.securityGroup,
     controlPlaneTargetGroups: flags.targetGroup,
   };
-  const options = { cluster, defaults, names, template, role, kubernetesVersion, adopt, ...(await bootstrapOptions(flags)) };
+  const options = {
+    cluster,
+    defaults,
+    names,
+    template,
+    role,
+    kubernetesVersion,
+    adopt,
+    ...(await bootstrapOptions(flags)),
+  };
   return new LoadedManifests(await takeInventory(files), options);
 }
 

@@ -29,7 +29,10 @@ export function secretNamesFor(entry: EntryDraft): string[] {
 export function describeLack(entry: EntryDraft, allLacking: EntryDraft[]): ManifestProblem | undefined {
   const { owner, ordinal, secretName, isPool } = entry;
   const name = nameOfDraft(entry) ?? '';
-  const at = (field: Field, message: string): ManifestProblem => ({ ...field.problem(message), option: 'bootstrapFor' });
+  const at = (field: Field, message: string): ManifestProblem => ({
+    ...field.problem(message),
+    option: 'bootstrapFor',
+  });
 
   if (owner && ordinal === 0) return at(owner, `${name}, the first control-plane machine, has no bootstrap data`);
   if (owner && ordinal) {

@@ -124,7 +124,11 @@ export class LoadedManifests implements Manifests {
     const { cluster, machines, pools } = this.checkWhatThereIs().resolved.value as RequestSoFar;
     const clean = <T extends MachineInput | PoolInput>({ bootstrap, ...rest }: T): T =>
       ({ spec: {}, ...(withoutBlanks(rest) as object), bootstrap }) as T;
-    return { cluster: withoutBlanks(cluster) as Partial<Cluster>, machines: machines.map(clean), pools: pools.map(clean) };
+    return {
+      cluster: withoutBlanks(cluster) as Partial<Cluster>,
+      machines: machines.map(clean),
+      pools: pools.map(clean),
+    };
   }
 
   /** The machines of `requestSoFar`, and then one node for each pool. */

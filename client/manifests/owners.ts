@@ -42,7 +42,7 @@ export function draftOwned(inventory: Inventory): EntryDrafts {
 export function topologyProblems(inventory: Inventory): ManifestProblem[] {
   if (inventory.all('KubeadmControlPlane', 'MachineDeployment', 'Machine').length > 0) return [];
   const message =
-    "a ClusterClass is not expanded, and its patches are not applied. Give the objects that it makes: " +
+    'a ClusterClass is not expanded, and its patches are not applied. Give the objects that it makes: ' +
     'the KubeadmControlPlane, the MachineDeployments and their AWSMachineTemplates';
   return [
     ...inventory.all('Cluster').map((object) => object.at('spec', 'topology')),

@@ -1,5 +1,16 @@
-import { type ErrorCode, isAlias, isScalar, isSeq, Lexer, LineCounter, parseAllDocuments } from 'yaml';
-import type { Alias, ParsedNode, YAMLError, YAMLMap } from 'yaml';
+import {
+  type Alias,
+  type ErrorCode,
+  isAlias,
+  isScalar,
+  isSeq,
+  Lexer,
+  LineCounter,
+  parseAllDocuments,
+  type ParsedNode,
+  type YAMLError,
+  type YAMLMap,
+} from 'yaml';
 import { Field, type Scalar, type Tree } from './field.js';
 import { inMiB, MAX_ALIASED, MAX_DEPTH, MAX_TOKENS } from './limits.js';
 import { fileError, type ManifestError, unexpandedVariable } from './problems.js';

@@ -41,8 +41,7 @@ describe('what the OpenShift installer writes', () => {
   test('gives one warning, which lists what is not built', async () => {
     expect((await loadManifests([INSTALLER])).warnings).toEqual([
       'Ignored, as the engine has no use for them: Namespace, AWSClusterControllerIdentity, ' +
-        'AWSCluster spec.controlPlaneLoadBalancer, AWSCluster spec.network.cni, AWSCluster spec.network.vpc, ' +
-        'AWSCluster spec.network.subnets',
+        'AWSCluster spec.controlPlaneLoadBalancer, AWSCluster spec.network.cni, AWSCluster spec.network.vpc',
     ]);
   });
 

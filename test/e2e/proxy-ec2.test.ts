@@ -1,18 +1,25 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { paginateDescribeInstances } from '@aws-sdk/client-ec2';
 import { expect, test } from 'vitest';
-import { aws, ec2, find, launch, outcome, proxy, run, subnets, useProxy } from '../../testing/proxy/harness.js';
 import { awsAt } from '../support/account.js';
+import {
+  aws,
+  ec2,
+  filter,
+  find,
+  launch,
+  outcome,
+  proxy,
+  run,
+  subnets,
+  tagged,
+  terminate,
+  useProxy,
+} from '../support/use-proxy.js';
 import { FOR_EVER } from '../support/waiting.js';
 
 useProxy();
 
-const tagged = (ResourceType, tags) => ({
-  ResourceType,
-  Tags: Object.entries(tags).map(([Key, Value]) => ({ Key, Value })),
-});
-const filter = (Name, ...Values) => ({ Filters: [{ Name, Values }] });
-const terminate = (...InstanceIds) => ec2.terminateInstances({ InstanceIds });
 const stateOf = async (id, client = ec2) => (await find({ InstanceIds: [id] }, client))[0].State.Name;
 const allocateHost = async (overrides = {}) =>
   (await ec2.allocateHosts({ AvailabilityZone: 'us-east-1a', InstanceType: 'm5.large', Quantity: 1, ...overrides }))
@@ -202,8 +209,8 @@ test('takes an instance slowly through its states, and holds its dependents to t
   expect(await attach()).toEqual(['running', 'ok', 'ok']);
   await terminate(id);
   expect(await release()).toEqual(['shutting-down', 'ok', 'InvalidIPAddress.InUse', 'Client.InvalidHost.Occupied']);
-  expect(proxy.launches).toEqual([
-    { instanceId: id, tags: { a: 'b' }, token: 'token', launchedAt: expect.any(Number) },
+  expect(proxy.launches).toMatchObject([
+    { instanceId: id, tags: { a: 'b' }, token: 'token', launchedAt: expect.any(Number), terminatedAt: undefined },
   ]);
   proxy.configure({ shuttingDownMs: 0 });
   expect((await ec2.describeAddresses({})).Addresses[0].AssociationId).toBeUndefined();

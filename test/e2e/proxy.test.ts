@@ -3,21 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
 import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import { expect, inject, test } from 'vitest';
-import {
-  account,
-  aws,
-  ec2,
-  find,
-  launch,
-  outcome,
-  proxy,
-  run,
-  sts,
-  subnets,
-  useProxy,
-} from '../../testing/proxy/harness.js';
 import { startProxy } from '../../testing/proxy/index.js';
 import { awsAt, IMAGE } from '../support/account.js';
+import { account, aws, ec2, find, launch, outcome, proxy, run, sts, subnets, useProxy } from '../support/use-proxy.js';
 
 useProxy();
 

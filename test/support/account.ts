@@ -1,6 +1,7 @@
 import { EC2 } from '@aws-sdk/client-ec2';
 import { ElasticLoadBalancing } from '@aws-sdk/client-elastic-load-balancing';
 import { ElasticLoadBalancingV2 } from '@aws-sdk/client-elastic-load-balancing-v2';
+import { IAM } from '@aws-sdk/client-iam';
 import { S3 } from '@aws-sdk/client-s3';
 import { paginateListSecrets, SecretsManager } from '@aws-sdk/client-secrets-manager';
 import { paginateDescribeParameters, SSM } from '@aws-sdk/client-ssm';
@@ -20,6 +21,7 @@ export function awsAt(endpoint: string, region = REGION) {
     secrets: new SecretsManager(config),
     ssm: new SSM(config),
     elbv2: new ElasticLoadBalancingV2(config),
+    iam: new IAM(config),
     elb: new ElasticLoadBalancing(config),
   };
 }

@@ -1,8 +1,9 @@
 import type { Call } from './call.js';
 
-type Selector = string | ((call: Call) => boolean);
+/** An action's name, or a test. */
+export type Selector = string | ((call: Call) => boolean);
 
-const matcher = (selector: Selector) =>
+const matcher = (selector: Selector): ((call: Call) => boolean) =>
   typeof selector === 'string' ? (call: Call) => call.action === selector : selector;
 
 export class CallLog {

@@ -30,7 +30,7 @@ const READ_ONLY = /^(Describe|Get|List|Head|AssumeRole)/;
 const CLASSIC_ELB_VERSION = '2012-06-01';
 
 export function parseCall(request: IncomingMessage, body: Buffer): Call {
-  const url = new URL(`http://proxy${request.url}`);
+  const url = new URL(`http://proxy${request.url ?? ''}`);
   const credential =
     /Credential=([^,]+)/.exec(request.headers.authorization ?? '')?.[1] ?? url.searchParams.get('X-Amz-Credential');
   const [accessKeyId, , region = 'us-east-1', signingName = 's3'] = credential?.split('/') ?? [];
@@ -49,7 +49,7 @@ function parseS3({ method = 'GET', headers }: IncomingMessage, url: URL): Operat
 
 function parseRpc(service: string, { headers }: IncomingMessage, body: string): Operation {
   const target = headers['x-amz-target']?.toString();
-  if (target) return { service, action: target.replace(/.*\./, ''), params: JSON.parse(body) };
+  if (target) return { service, action: target.replace(/.*\./, ''), params: JSON.parse(body) as Params };
 
   const { Action: action = '', ...params } = Object.fromEntries(new URLSearchParams(body));
   if (service !== 'elasticloadbalancing') return { service, action, params };

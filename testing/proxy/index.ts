@@ -2,28 +2,63 @@ import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import pLimit from 'p-limit';
-import { CallLog } from './call-log.js';
+import { type Behaviour, type Condition, WELL_BEHAVED } from './behaviour.js';
+import { CallLog, type Selector } from './call-log.js';
 import { parseCall, type Call, type Params } from './call.js';
-import { launchesIn } from './ec2/instance.js';
+import { type Instance, type Launch, launchesIn } from './ec2/instance.js';
+import { interrupt, type Interruption } from './ec2/terminate.js';
 import { emulate } from './emulate.js';
-import { Faults, type Outcome } from './faults.js';
+import { Faults, type InjectedFault, type Injection, type Outcome } from './faults.js';
 import { listen } from './listener.js';
 import { type Publications, publish } from './published.js';
 import { RateLimits } from './rate-limits.js';
-import { errorCodeOf, errorReply, Refusal, type Reply } from './reply.js';
-import { MotoUnreachable, upstreamFor } from './upstream.js';
-import { WELL_BEHAVED, World } from './world.js';
+import { commonRefusal, errorCodeOf, errorReply, Refusal, type Reply } from './reply.js';
+import { askerFor, MotoUnreachable, sendToMoto } from './upstream.js';
+import { World } from './world.js';
 
 export type { Call } from './call.js';
 export type { Launch } from './ec2/instance.js';
 export type { Fault, Injection } from './faults.js';
-export type Proxy = Awaited<ReturnType<typeof startProxy>>;
+
+export interface Proxy {
+  endpoint: string;
+  /** The same account with no faults, lag, rate limits or log: for a test's set-up and its checks. */
+  directEndpoint: string;
+  /** Every call to `endpoint`, in order. */
+  calls: Call[];
+  count: (selector: Selector) => number;
+  /** Resolves once such a call has arrived, which may be before it is applied. */
+  waitFor: (selector: Selector) => Promise<Call>;
+  inject: (injection: Injection) => InjectedFault;
+  configure: (changes: Partial<Behaviour>) => void;
+  /** Changes how an instance looks to AWS's checks. A field that is set to `undefined` is well again. */
+  setCondition: (instanceId: string, condition: Condition) => void;
+  /** Ends or stops an instance as AWS would. By default it is a spot interruption. */
+  interrupt: (instanceId: string, interruption?: Interruption) => Promise<void>;
+  /** Adds to the images and parameters that other accounts have made public. They outlast `reset`. */
+  publish: (additions: Publications) => void;
+  /** Every instance launched through either endpoint, as it really is now. */
+  readonly launches: Launch[];
+  /** How many writes have come to either endpoint. */
+  readonly writes: number;
+  unreachable: (isUnreachable: boolean) => Promise<void>;
+  /** Ends every fault, delay and hung call, and empties the log. What exists in AWS stays, as do `launches`. */
+  reset: () => Promise<void>;
+  stop: () => Promise<void>;
+}
+
+export interface ProxyOptions {
+  /** With 12 digits of its own, a test sees nothing of the others on the same moto, bucket names apart. */
+  account?: string;
+  port?: number;
+}
 
 /**
  * Stands in front of moto, makes it behave as AWS does, and misbehaves on request.
- * With an `account` (12 digits) of its own, a test sees nothing of the others on the same moto, bucket names apart.
+ * Nothing else may change the account, because the proxy keeps its instances and targets.
  */
-export async function startProxy(motoEndpoint: string, { account }: { account?: string } = {}) {
+export async function startProxy(motoEndpoint: string, { account, port }: ProxyOptions = {}): Promise<Proxy> {
+  const moto = { endpoint: motoEndpoint, account };
   const world = new World();
   const log = new CallLog();
   const faults = new Faults();
@@ -38,9 +73,9 @@ export async function startProxy(motoEndpoint: string, { account }: { account?: 
     if (!body) return;
     const call = parseCall(request, body);
     if (call.write) writes++;
-    const upstream = upstreamFor({ endpoint: motoEndpoint, account }, call, request, body);
-    const exchange = { ...upstream, call, params: call.params as Params, world, direct };
-    const apply = () => answer(call, () => inTurn(() => emulate(exchange)));
+    const upstream = { ask: askerFor(moto, call), forward: () => sendToMoto(moto, call, request, body) };
+    const exchange = { ...upstream, call, region: call.region, params: call.params as Params, body, world, direct };
+    const apply = (): Promise<Reply> => answer(call, () => inTurn(() => emulate(exchange)));
 
     try {
       const outcome = await (direct ? apply() : answer(call, () => misbehave(call, apply)));
@@ -56,34 +91,45 @@ export async function startProxy(motoEndpoint: string, { account }: { account?: 
 
   function misbehave(call: Call, apply: () => Promise<Reply>): Promise<Outcome> {
     log.add(call);
+    if (world.behaviour.unknownKeys.includes(call.accessKeyId ?? '')) throw commonRefusal(call.service, 'unknown-key');
     if (world.behaviour.rateLimits) rateLimits.admit(call);
     return faults.around(call, apply);
   }
 
-  const main = await listen((request, response) => serve(request, response, false));
-  const direct = await listen((request, response) => serve(request, response, true));
+  function instanceOf(id: string): Instance {
+    const instance = world.instances.get(id);
+    if (!instance) throw new Error(`No instance ${id} was launched in this account.`);
+    return instance;
+  }
+
+  const main = await listen((request, response) => void serve(request, response, false), port);
+  const direct = await listen((request, response) => void serve(request, response, true));
 
   return {
     endpoint: main.endpoint,
-    /** The same account with no faults, lag, rate limits or log: for a test's set-up and its checks. */
     directEndpoint: direct.endpoint,
     calls: log.calls,
     count: log.count.bind(log),
     waitFor: log.waitFor.bind(log),
     inject: faults.inject.bind(faults),
     configure: world.configure.bind(world),
-    /** Adds to the images and parameters that other accounts have made public. They outlast `reset`. */
-    publish: (additions: Publications) => publish(world, additions),
-    /** Every instance launched through either endpoint, as it really is now. */
+    setCondition(id, condition) {
+      Object.assign(instanceOf(id).condition, { impairedSince: new Date() }, condition);
+    },
+    async interrupt(id, interruption = {}) {
+      const { region } = instanceOf(id);
+      const scope = { world, region, direct: false, ask: askerFor(moto, { region, upstreamMs: 0 }) };
+      writes++;
+      await inTurn(() => interrupt(scope, id, interruption));
+    },
+    publish: (additions) => publish(world, additions),
     get launches() {
       return launchesIn(world);
     },
-    /** How many writes have come to either endpoint. */
     get writes() {
       return writes;
     },
-    unreachable: (isUnreachable: boolean) => (isUnreachable ? main.close() : main.reopen()),
-    /** Ends every fault, delay and hung call, and empties the log. What exists in AWS stays, as do `launches`. */
+    unreachable: (isUnreachable) => (isUnreachable ? main.close() : main.reopen()),
     async reset() {
       faults.clear();
       world.configure(WELL_BEHAVED);

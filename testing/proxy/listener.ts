@@ -9,11 +9,12 @@ export interface Listener {
   reopen: () => Promise<void>;
 }
 
-export async function listen(onRequest: RequestListener): Promise<Listener> {
+export async function listen(onRequest: RequestListener, wantedPort = 0): Promise<Listener> {
   // Closing an idle connection would race with its reuse, and look like a fault that nobody injected.
   const server = createServer({ keepAliveTimeout: 0 }, onRequest);
-  const open = (port: number) => once(server.listen({ port, host: '127.0.0.1', backlog: 4096 }), 'listening');
-  await open(0);
+  const open = (port: number): Promise<unknown> =>
+    once(server.listen({ port, host: '127.0.0.1', backlog: 4096 }), 'listening');
+  await open(wantedPort);
   const { port } = server.address() as AddressInfo;
 
   return {

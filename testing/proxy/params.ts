@@ -15,8 +15,8 @@ export function toList(prefix: string, values: string[]): Params {
 export function structuresOf(params: Params, prefix: string): Params[] {
   const structures: Record<string, Params> = {};
   for (const [name, value] of Object.entries(params)) {
-    const member = name.startsWith(prefix) && /^\.(\d+)\.(.+)/.exec(name.slice(prefix.length));
-    if (member) (structures[member[1]!] ??= {})[member[2]!] = value;
+    const [, index, field] = (name.startsWith(prefix) && /^\.(\d+)\.(.+)/.exec(name.slice(prefix.length))) || [];
+    if (index && field) (structures[index] ??= {})[field] = value;
   }
   return Object.values(structures);
 }
@@ -30,9 +30,13 @@ export function toStructures(prefix: string, structures: Params[]): Params {
 }
 
 export function tagsOf(params: Params): Params {
-  return Object.fromEntries(structuresOf(params, 'Tag').map(({ Key, Value = '' }) => [Key, Value]));
+  return Object.fromEntries(structuresOf(params, 'Tag').map(({ Key = '', Value = '' }) => [Key, Value]));
 }
 
 export function tagSpecification(params: Params, resourceType: string): Params | undefined {
   return structuresOf(params, 'TagSpecification').find(({ ResourceType }) => ResourceType === resourceType);
+}
+
+export function without(params: Params, names: RegExp): Params {
+  return Object.fromEntries(Object.entries(params).filter(([name]) => !names.test(name)));
 }

@@ -1,9 +1,17 @@
 import { splitFilters } from './ec2/filters.js';
 import { ec2Reply } from './ec2/xml.js';
 import { listOf } from './params.js';
+import type { Reply } from './reply.js';
 import type { Handler, World } from './world.js';
 
 // moto cannot make an image with a given owner, architecture or age, or a parameter under /aws/.
+
+export interface ImageDisk {
+  deviceName: string;
+  volumeSize?: number;
+  deleteOnTermination?: boolean;
+  encrypted?: boolean;
+}
 
 /** With the names that EC2's replies use. */
 export interface PublicImage {
@@ -15,6 +23,8 @@ export interface PublicImage {
   imageState: string;
   virtualizationType: string;
   rootDeviceName: string;
+  /** Its block device mappings. By default a root volume, which goes with its instance. */
+  disks: ImageDisk[];
 }
 
 export interface Publications {
@@ -32,7 +42,8 @@ const USUAL = {
   rootDeviceName: '/dev/sda1',
 };
 
-const FIELD_BY_FILTER: Record<string, keyof PublicImage> = {
+const FIELD_BY_FILTER: Record<string, Exclude<keyof PublicImage, 'disks'>> = {
+  'image-id': 'imageId',
   name: 'name',
   architecture: 'architecture',
   state: 'imageState',
@@ -40,7 +51,10 @@ const FIELD_BY_FILTER: Record<string, keyof PublicImage> = {
 };
 
 export function publish({ published }: World, { images = [], parameters = {} }: Publications): void {
-  for (const image of images) published.images.set(image.imageId, { ...USUAL, ...image });
+  for (const image of images) {
+    const disks = [{ deviceName: image.rootDeviceName ?? USUAL.rootDeviceName }];
+    published.images.set(image.imageId, { ...USUAL, disks, ...image });
+  }
   for (const [name, value] of Object.entries(parameters)) published.parameters.set(name, value);
 }
 
@@ -50,10 +64,27 @@ export const describeImages: Handler = async (exchange) => {
   const named = [...exchange.world.published.images.values()].filter(
     ({ imageId, imageOwnerId }) => ids.includes(imageId) || owners.includes(imageOwnerId),
   );
-  if (named.length === 0) return exchange.forward();
-  const { passes } = splitFilters<PublicImage>(exchange.params, (name) => (image) => [image[FIELD_BY_FILTER[name]!]]);
-  return ec2Reply(exchange, { imagesSet: { item: named.filter(passes) } });
+  if (named.length === 0) return withoutKeptVolumes(await exchange.forward());
+  const { passes } = splitFilters<PublicImage>(exchange.params, (name) => {
+    const field = FIELD_BY_FILTER[name];
+    return (image) => [field && image[field]];
+  });
+  return ec2Reply(exchange, { imagesSet: { item: named.filter(passes).map(imageXml) } });
 };
+
+function imageXml({ disks, ...image }: PublicImage): object {
+  const item = disks.map(({ deviceName, ...ebs }) => ({
+    deviceName,
+    ebs: { snapshotId: 'snap-0123456789abcdef0', volumeSize: 8, deleteOnTermination: true, ...ebs },
+  }));
+  return { ...image, rootDeviceType: 'ebs', blockDeviceMapping: { item } };
+}
+
+/** moto's own images say that their volumes are kept, and those are not. */
+function withoutKeptVolumes({ status, body }: Reply): Reply {
+  const corrected = body.toString().replaceAll('<deleteOnTermination>false', '<deleteOnTermination>true');
+  return { status, headers: { 'content-type': 'text/xml' }, body: corrected };
+}
 
 export const getParameter: Handler = async ({ params: { Name = '' }, world, forward }) => {
   const Value = world.published.parameters.get(Name);

@@ -21,7 +21,8 @@ export class Refusal extends Error {
 function usualStatus(code: string): number {
   if (/^(Insufficient\w*Capacity|Internal\w+)$/.test(code)) return 500;
   if (/^(RequestLimitExceeded|SlowDown|(Service)?Unavailable)$/.test(code)) return 503;
-  if (/^(AccessDenied|UnauthorizedOperation)$/.test(code)) return 403;
+  if (code === 'AuthFailure') return 401;
+  if (/^(AccessDenied|UnauthorizedOperation|InvalidClientTokenId|InvalidAccessKeyId)$/.test(code)) return 403;
   if (/^(NoSuch\w+|NotFound)$/.test(code)) return 404;
   if (/^(OperationAborted|Bucket(Already\w+|NotEmpty))$/.test(code)) return 409;
   return 400;
@@ -32,11 +33,13 @@ const QUERY_CODES = {
   throttle: 'Throttling',
   denied: 'AccessDenied',
   expired: 'ExpiredToken',
+  'unknown-key': 'InvalidClientTokenId',
 };
 const JSON_CODES = {
   throttle: 'ThrottlingException',
   denied: 'AccessDeniedException',
   expired: 'ExpiredTokenException',
+  'unknown-key': 'UnrecognizedClientException',
 };
 
 const CODES: Record<string, typeof QUERY_CODES> = {
@@ -45,8 +48,9 @@ const CODES: Record<string, typeof QUERY_CODES> = {
     throttle: 'RequestLimitExceeded',
     denied: 'UnauthorizedOperation',
     expired: 'RequestExpired',
+    'unknown-key': 'AuthFailure',
   },
-  s3: { ...QUERY_CODES, '500': 'InternalError', throttle: 'SlowDown' },
+  s3: { ...QUERY_CODES, '500': 'InternalError', throttle: 'SlowDown', 'unknown-key': 'InvalidAccessKeyId' },
   secretsmanager: { ...JSON_CODES, '500': 'InternalServiceError' },
   ssm: { ...JSON_CODES, '500': 'InternalServerError' },
 };
@@ -76,18 +80,23 @@ const parser = new XMLParser({
   ignoreDeclaration: true,
   parseTagValue: false,
   trimValues: false,
-  isArray: (name) => name === 'item',
+  isArray: (name) => name === 'item' || name === 'member',
 });
 
 export function xmlReply(document: object, status = 200): Reply {
   return { status, headers: { 'content-type': 'text/xml' }, body: builder.build(document) };
 }
 
+interface ErrorXml {
+  Error?: { Message: string };
+  Errors?: ErrorXml;
+}
+
 /** The content of the reply's root element. Throws if the reply is an error. */
-export function resultOf<Result>(reply: Reply): Result {
+export function resultOf(reply: Reply): unknown {
   const text = reply.body.toString();
-  const [result] = Object.values(parser.parse(text)).filter((node) => typeof node === 'object');
-  if (reply.status < 400) return result as Result;
-  const message = (result as { Errors?: { Error: { Message: string } } })?.Errors?.Error.Message;
-  throw new Refusal(errorCodeOf(reply) ?? 'InternalError', message ?? text, reply.status);
+  const result = Object.values(parser.parse(text) as Record<string, unknown>).find((node) => typeof node === 'object');
+  if (reply.status < 400) return result;
+  const { Errors = result as ErrorXml | undefined } = (result ?? {}) as ErrorXml;
+  throw new Refusal(errorCodeOf(reply) ?? 'InternalError', Errors?.Error?.Message ?? text, reply.status);
 }

@@ -26,10 +26,10 @@ export function s3Action(method: string, { bucket, key, query, headers }: S3Para
   if ('delete' in query) return 'DeleteObjects';
   if ('versions' in query) return 'ListObjectVersions';
   if ('list-type' in query) return 'ListObjectsV2';
-  if ('publicAccessBlock' in query) return `${VERBS[method]}PublicAccessBlock`;
+  if ('publicAccessBlock' in query) return `${VERBS[method] ?? method}PublicAccessBlock`;
   if ('x-amz-copy-source' in headers) return 'CopyObject';
 
   const subresource = SUBRESOURCES.find((name) => name in query) ?? '';
-  const action = `${VERBS[method]}${key ? 'Object' : 'Bucket'}${subresource.replace(/^./, (first) => first.toUpperCase())}`;
+  const action = `${VERBS[method] ?? method}${key ? 'Object' : 'Bucket'}${subresource.replace(/^./, (first) => first.toUpperCase())}`;
   return IRREGULAR[action] ?? action;
 }

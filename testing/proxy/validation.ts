@@ -1,4 +1,5 @@
 import type { Call, Params, S3Params } from './call.js';
+import { refuseKeysUnfitForMetadata } from './ec2/attributes.js';
 import { listOf, structuresOf, tagSpecification, tagsOf } from './params.js';
 import { Refusal } from './reply.js';
 
@@ -26,22 +27,28 @@ function validateEc2(params: Params): void {
     refuseIf(tags.length > 50, 'TagLimitExceeded', 'The maximum number of tags for a resource has been reached');
     for (const [key, value] of tags) {
       refuseIf(key.startsWith('aws:'), 'InvalidParameterValue', "Tag keys starting with 'aws:' are reserved");
-      refuseIf([...key].length > 128, 'InvalidParameterValue', 'Tag key exceeds the maximum length of 128');
-      refuseIf([...value].length > 256, 'InvalidParameterValue', 'Tag value exceeds the maximum length of 256');
+      refuseIf(Array.from(key).length > 128, 'InvalidParameterValue', 'Tag key exceeds the maximum length of 128');
+      refuseIf(Array.from(value).length > 256, 'InvalidParameterValue', 'Tag value exceeds the maximum length of 256');
     }
   }
 }
 
 function validateLaunch(params: Params): void {
+  refuseIf(Number(params.MinCount) > Number(params.MaxCount), 'InvalidParameterValue', 'MinCount exceeds MaxCount');
   const userDataBytes = Buffer.byteLength(params.UserData ?? '', 'base64');
   refuseIf(userDataBytes > 16_384, 'InvalidParameterValue', 'User data is limited to 16384 bytes');
 
   if (params['MetadataOptions.InstanceMetadataTags'] === 'enabled') {
-    const key = Object.keys(tagsOf(tagSpecification(params, 'instance') ?? {})).find((key) => /[/ ]/.test(key));
-    refuseIf(key, 'InvalidParameterValue', `'${key}' is not a valid tag key when tags are in instance metadata`);
+    refuseKeysUnfitForMetadata(Object.keys(tagsOf(tagSpecification(params, 'instance') ?? {})));
   }
 
   const interfaces = structuresOf(params, 'NetworkInterface');
+  const isFixed = (nic: Params): boolean => Boolean(nic.NetworkInterfaceId ?? nic.PrivateIpAddress);
+  refuseIf(
+    Number(params.MaxCount) > 1 && [params, ...interfaces].some(isFixed),
+    'InvalidParameterCombination',
+    'A fixed interface or private address cannot be used to launch more than one instance',
+  );
   const createsNoInterface = interfaces.length > 0 && interfaces.every(({ NetworkInterfaceId }) => NetworkInterfaceId);
   refuseIf(
     createsNoInterface && tagSpecification(params, 'network-interface'),

@@ -1,35 +1,25 @@
+import { type Behaviour, type Delays, WELL_BEHAVED } from './behaviour.js';
 import type { Call, Params } from './call.js';
 import type { Instance } from './ec2/instance.js';
 import type { PublicImage } from './published.js';
 import type { Reply } from './reply.js';
 import type { Upstream } from './upstream.js';
 
-export interface Behaviour {
-  lagMs: number;
-  pendingMs: number;
-  shuttingDownMs: number;
-  rateLimits: boolean;
-  /** Applies to the next launch only. */
-  dieAtLaunch?: { code: string; message: string };
-  /** AWS is reported to do both when a token's instance has been terminated. */
-  replayAfterTermination: 'error' | 'instance';
-}
-
-export const WELL_BEHAVED: Behaviour = {
-  lagMs: 0,
-  pendingMs: 0,
-  shuttingDownMs: 0,
-  rateLimits: false,
-  dieAtLaunch: undefined,
-  replayAfterTermination: 'error',
-};
-
-type DelaySetting = 'lagMs' | 'pendingMs' | 'shuttingDownMs';
-
 export interface Delay {
-  setting: DelaySetting;
+  setting: keyof Delays;
   startedAt: number;
   endsAt: number;
+}
+
+export const isOver = ({ endsAt }: Delay): boolean => Date.now() >= endsAt;
+
+export interface Registration {
+  /** A target group's ARN, or a classic balancer's name. */
+  balancer: string;
+  id: string;
+  port?: string;
+  initial: Delay;
+  draining?: Delay;
 }
 
 /** What AWS would know and moto does not. */
@@ -38,12 +28,16 @@ export class World {
   readonly instances = new Map<string, Instance>();
   /** For each new instance, address and host, the time for which reads deny that it exists. */
   readonly hidden = new Map<string, Delay>();
-  readonly tokens = new Map<string, { fingerprint: string; reply: Reply }>();
-  readonly addressPools = new Map<string, string>();
+  /** A token has no reply if its call was refused for want of capacity. */
+  readonly tokens = new Map<string, { fingerprint: string; reply?: Reply }>();
+  readonly addresses = new Map<string, { publicIpv4Pool: string; networkBorderGroup: string }>();
+  readonly registrations = new Map<string, Registration>();
+  /** The Local Zone of each subnet that is in one. */
+  readonly localZones = new Map<string, string>();
   /** moto's answers about images, subnets, groups and profiles, which every launch would otherwise ask for again. */
   readonly lookUps = new Map<string, unknown>();
-  /** CreateTags calls for new interfaces, put off until someone looks because they would slow every launch. */
-  readonly interfaceTagging: { region: string; params: Params }[] = [];
+  /** A launch's tags reach moto only when someone looks, because each tag that it holds slows every later launch. */
+  readonly unsentTags: { region: string; params: Params }[] = [];
   readonly published = { images: new Map<string, PublicImage>(), parameters: new Map<string, string>() };
   private readonly delays: Delay[] = [];
 
@@ -56,22 +50,28 @@ export class World {
     }
   }
 
-  startDelay(setting: DelaySetting, direct: boolean): Delay {
+  startDelay(setting: keyof Delays, direct: boolean): Delay {
     const startedAt = Date.now();
     const delay = { setting, startedAt, endsAt: startedAt + (direct ? 0 : this.behaviour[setting]) };
-    this.delays.push(delay);
+    if (delay.endsAt > startedAt) this.delays.push(delay);
     return delay;
   }
 }
 
-/** One call on its way to moto. */
-export interface Exchange extends Upstream {
-  call: Call;
-  /** The call's parameters, for the handlers of query protocols. */
-  params: Params;
+/** One region of the account, and the way to moto. */
+export interface Scope extends Pick<Upstream, 'ask'> {
   world: World;
+  region: string;
   /** It came to the direct endpoint, where nothing lags or takes time. */
   direct: boolean;
 }
 
-export type Handler = (exchange: Exchange) => Promise<Reply>;
+/** One call on its way to moto. */
+export interface Exchange extends Scope, Upstream {
+  call: Call;
+  /** The call's parameters, for the handlers of query protocols. */
+  params: Params;
+  body: Buffer;
+}
+
+export type Handler = (exchange: Exchange) => Reply | Promise<Reply>;

@@ -36,11 +36,16 @@ export interface TemporalOptions {
   uiPort?: number;
   /** A SQLite file that keeps the workflows across restarts. Without one they live in memory. */
   dbFile?: string;
+  /** Values of the server's dynamic configuration, over those that make it quick. */
+  dynamicConfig?: Record<string, unknown>;
+  /** Where the server shows its Prometheus metrics. By default, on any free port. */
+  metricsPort?: number;
 }
 
 export interface TemporalServer extends Pick<RunningProcess, 'pid' | 'exited' | 'stop' | 'kill'> {
   address: string;
   uiUrl?: string;
+  metricsUrl: string;
 }
 
 /** Starts a Temporal development server on loopback, and returns once its default namespace can be used. */
@@ -50,14 +55,18 @@ export async function startTemporal(
 ): Promise<TemporalServer> {
   const port = await freePort(options.port);
   const httpPort = await freePort();
+  const metricsPort = await freePort(options.metricsPort);
   const uiPort = options.ui ? await freePort(options.uiPort) : undefined;
   const uiUrl = uiPort === undefined ? undefined : `http://${LOOPBACK}:${uiPort}`;
 
   const args = [
     ...['server', 'start-dev', `--ip=${LOOPBACK}`, `--port=${port}`, `--http-port=${httpPort}`],
+    `--metrics-port=${metricsPort}`,
     uiPort === undefined ? '--headless' : `--ui-port=${uiPort}`,
     ...(options.dbFile ? [`--db-filename=${options.dbFile}`] : []),
-    ...Object.entries(DYNAMIC_CONFIG).map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
+    ...Object.entries({ ...DYNAMIC_CONFIG, ...options.dynamicConfig }).map(
+      ([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`,
+    ),
   ];
   const { pid, exited, stop, kill, waitUntil } = startProcess(tools.temporal, args, {
     // Without USER, the server does not start for an account that has no name, as is common in containers.
@@ -71,5 +80,13 @@ export async function startTemporal(
 
   await waitUntil(() => answers(`http://${LOOPBACK}:${httpPort}/api/v1/namespaces/default/workflow-count`));
   if (uiUrl) await waitUntil(() => answers(uiUrl));
-  return { address: `${LOOPBACK}:${port}`, uiUrl, pid, exited, stop, kill };
+  return {
+    address: `${LOOPBACK}:${port}`,
+    uiUrl,
+    metricsUrl: `http://${LOOPBACK}:${metricsPort}/metrics`,
+    pid,
+    exited,
+    stop,
+    kill,
+  };
 }

@@ -1,8 +1,10 @@
+import type { Params } from '../call.js';
 import { Refusal } from '../reply.js';
 import type { Exchange, Handler } from '../world.js';
-import { findInstances, shownStateOf, stateOf, type Instance } from './instance.js';
+import { findInstance, type Instance, instanceWithInterface, refresh, shownStateOf, stateOf } from './instance.js';
 import { hideWhileNew, isHidden } from './lag.js';
 import { ec2Reply, itemsOf, type List } from './xml.js';
+import { borderGroupOf } from './zones.js';
 
 interface AddressXml {
   allocationId: string;
@@ -12,54 +14,92 @@ interface AddressXml {
   privateIpAddress?: string;
 }
 
-type Addresses = { addressesSet: List<AddressXml> };
-
 export const allocateAddress: Handler = async (exchange) => {
-  const { PublicIpv4Pool = 'amazon' } = exchange.params;
+  const { PublicIpv4Pool = 'amazon', NetworkBorderGroup = exchange.region } = exchange.params;
   const address = await exchange.ask<AddressXml>('AllocateAddress', exchange.params);
-  exchange.world.addressPools.set(address.allocationId, PublicIpv4Pool);
+  const source = { publicIpv4Pool: PublicIpv4Pool, networkBorderGroup: NetworkBorderGroup };
+  exchange.world.addresses.set(address.allocationId, source);
   hideWhileNew(exchange, address.allocationId);
-  return ec2Reply(exchange, { ...address, publicIpv4Pool: PublicIpv4Pool });
+  return ec2Reply(exchange, { ...address, ...source });
 };
 
 export const describeAddresses: Handler = async (exchange) => {
-  const { addressesSet } = await exchange.ask<Addresses>('DescribeAddresses', exchange.params);
-  const item = [];
-  for (const address of itemsOf(addressesSet).filter(({ allocationId }) => !isHidden(exchange, allocationId))) {
-    const { instanceId, networkInterfaceId, associationId, privateIpAddress, ...unassociated } = address;
-    const holder = await holderOf(exchange, instanceId, networkInterfaceId);
-    // Termination frees an address. In moto it stays associated.
-    const isFree = !associationId || (holder && shownStateOf(holder, exchange) === 'terminated');
-    const publicIpv4Pool = exchange.world.addressPools.get(address.allocationId);
-    item.push({ ...(isFree ? unassociated : { ...address, instanceId: holder?.id }), publicIpv4Pool });
-  }
+  const addresses = await askForAddresses(exchange, exchange.params);
+  const item = addresses
+    .filter(({ allocationId }) => !isHidden(exchange, allocationId))
+    .map((address) => ({
+      ...asItIs(exchange, address, (holder) => shownStateOf(holder, exchange)),
+      ...exchange.world.addresses.get(address.allocationId),
+    }));
   return ec2Reply(exchange, { addressesSet: { item } });
 };
 
+/** An address moves unless AllowReassociation is false. moto has it the other way, and leaves it on both instances. */
 export const associateAddress: Handler = async (exchange) => {
-  const holder = await holderOf(exchange, exchange.params.InstanceId, exchange.params.NetworkInterfaceId);
-  if (holder && stateOf(holder) !== 'running') {
+  const { params, world, ask } = exchange;
+  const { InstanceId, NetworkInterfaceId, AllocationId = '' } = params;
+  const wanted = InstanceId ? findInstance(exchange, InstanceId) : instanceWithInterface(exchange, NetworkInterfaceId);
+  if (wanted && stateOf(wanted) !== 'running' && (InstanceId || stateOf(wanted) !== 'terminated')) {
     throw new Refusal(
       'IncorrectInstanceState',
-      `The instance '${holder.id}' is not in a valid state for this operation`,
+      `The instance '${wanted.id}' is not in a valid state for this operation`,
     );
   }
-  return exchange.forward();
+
+  const [address] = await askForAddresses(exchange, { 'AllocationId.1': AllocationId });
+  if (!address) return exchange.forward();
+  if (wanted && borderGroupOf(wanted.zone) !== world.addresses.get(AllocationId)?.networkBorderGroup) {
+    throw new Refusal('OperationNotPermitted', 'Cannot associate addresses across network border groups');
+  }
+  const { associationId, instanceId, networkInterfaceId } = asItIs(exchange, address, stateOf);
+  const isThere = NetworkInterfaceId ? NetworkInterfaceId === networkInterfaceId : InstanceId === instanceId;
+  if (associationId && isThere) return ec2Reply(exchange, { return: true, associationId });
+  if (associationId && params.AllowReassociation === 'false') {
+    throw new Refusal('Resource.AlreadyAssociated', `The address '${AllocationId}' is already associated`);
+  }
+
+  if (address.associationId) await ask('DisassociateAddress', { AssociationId: address.associationId });
+  const reply = await exchange.forward();
+  await refresh(exchange, [wanted, instanceWithInterface(exchange, address.networkInterfaceId)]);
+  return reply;
+};
+
+export const disassociateAddress: Handler = async (exchange) => {
+  const { AssociationId = '' } = exchange.params;
+  const [address] = await askForAddresses(exchange, {
+    'Filter.1.Name': 'association-id',
+    'Filter.1.Value.1': AssociationId,
+  });
+  if (address && !asItIs(exchange, address, stateOf).associationId) {
+    throw new Refusal('InvalidAssociationID.NotFound', `The association ID '${AssociationId}' does not exist`);
+  }
+  const reply = await exchange.forward();
+  await refresh(exchange, [instanceWithInterface(exchange, address?.networkInterfaceId)]);
+  return reply;
 };
 
 export const releaseAddress: Handler = async (exchange) => {
-  const { AllocationId = '' } = exchange.params;
-  const { addressesSet } = await exchange.ask<Addresses>('DescribeAddresses', { 'AllocationId.1': AllocationId });
-  const [address] = itemsOf(addressesSet);
-  const holder = await holderOf(exchange, address?.instanceId, address?.networkInterfaceId);
-  if (holder && stateOf(holder) !== 'terminated') {
+  const { AllocationId = '', NetworkBorderGroup } = exchange.params;
+  const [address] = await askForAddresses(exchange, { 'AllocationId.1': AllocationId });
+  if (NetworkBorderGroup && NetworkBorderGroup !== exchange.world.addresses.get(AllocationId)?.networkBorderGroup) {
+    throw new Refusal('InvalidAddress.NotFound', `The address '${AllocationId}' is not in ${NetworkBorderGroup}`);
+  }
+  if (address && asItIs(exchange, address, stateOf).associationId) {
     throw new Refusal('InvalidIPAddress.InUse', `The address '${AllocationId}' is in use`);
   }
   return exchange.forward();
 };
 
-async function holderOf(exchange: Exchange, instanceId?: string, interfaceId = ''): Promise<Instance | undefined> {
-  const id =
-    instanceId || [...exchange.world.instances.values()].find((one) => one.interfaceIds.includes(interfaceId))?.id;
-  return id ? (await findInstances(exchange, [id], { fresh: true }))[0] : undefined;
+async function askForAddresses({ ask }: Exchange, params: Params): Promise<AddressXml[]> {
+  return itemsOf((await ask<{ addressesSet: List<AddressXml> }>('DescribeAddresses', params)).addressesSet);
+}
+
+/** An address belongs to an interface, and is freed only if that goes with its instance. In moto it never is. */
+function asItIs(exchange: Exchange, address: AddressXml, state: (holder: Instance) => string): AddressXml {
+  const { instanceId, networkInterfaceId, associationId, privateIpAddress, ...unassociated } = address;
+  if (!associationId) return unassociated;
+  const holder = instanceWithInterface(exchange, networkInterfaceId);
+  if (!holder || state(holder) !== 'terminated') return { ...address, instanceId: holder?.id };
+  const nic = itemsOf(holder.xml.networkInterfaceSet).find((one) => one.networkInterfaceId === networkInterfaceId);
+  return nic?.attachment?.deleteOnTermination === 'true' ? unassociated : { ...address, instanceId: undefined };
 }

@@ -1,37 +1,75 @@
-import type { Handler } from '../world.js';
-import { splitFilters } from './filters.js';
-import { observe, shownStateOf, stateXml, type Instance } from './instance.js';
+import { listOf } from '../params.js';
+import { Refusal } from '../reply.js';
+import type { Exchange, Handler } from '../world.js';
+import { type Reader, splitFilters, tagReader } from './filters.js';
+import { askForInstances, findInstance, type Instance, instancesIn, present, shownStateOf } from './instance.js';
 import { isHidden } from './lag.js';
-import { ec2Reply, itemsOf, type InstanceXml, type List, type ReservationXml } from './xml.js';
+import { ec2Reply, type InstanceXml, itemsOf } from './xml.js';
 
-const OWN_FILTERS: Record<string, (xml: InstanceXml) => (string | undefined)[]> = {
+const FILTERS: Record<string, Reader<InstanceXml>> = {
+  'availability-zone': (xml) => [xml.placement.availabilityZone],
   'client-token': (xml) => [xml.clientToken],
-  'instance-state-name': (xml) => [xml.instanceState.name],
+  'image-id': (xml) => [xml.imageId],
+  'instance-id': (xml) => [xml.instanceId],
+  'instance-lifecycle': (xml) => [xml.instanceLifecycle],
   'instance-state-code': (xml) => [String(xml.instanceState.code)],
+  'instance-state-name': (xml) => [xml.instanceState.name],
+  'instance-type': (xml) => [xml.instanceType],
+  'network-interface.network-interface-id': (xml) => itemsOf(xml.networkInterfaceSet).map((n) => n.networkInterfaceId),
+  'private-ip-address': (xml) => [xml.privateIpAddress],
+  'subnet-id': (xml) => [xml.subnetId],
+  'vpc-id': (xml) => [xml.vpcId],
 };
 
 export const describeInstances: Handler = async (exchange) => {
-  const { motoParams, passes } = splitFilters(exchange.params, (name) => OWN_FILTERS[name]);
-  // moto pages at 100 unasked.
-  if (!motoParams['InstanceId.1']) motoParams.MaxResults ??= '1000';
-  const result = await exchange.ask<{ reservationSet: List<ReservationXml> }>('DescribeInstances', motoParams);
+  refuseIfDisrupted(exchange);
+  const { motoParams, passes } = splitFilters(exchange.params, (name) => FILTERS[name] ?? tagReader(name));
+  const { NextToken, MaxResults, ...otherFilters } = motoParams;
+  const passedMoto =
+    otherFilters['Filter.1.Name'] &&
+    (await askForInstances(
+      exchange,
+      otherFilters['InstanceId.1'] ? otherFilters : { ...otherFilters, MaxResults: '9999' },
+    ));
+  const allowed = passedMoto ? new Set(passedMoto.map(({ instanceId }) => instanceId)) : undefined;
 
-  const reservations = itemsOf(result.reservationSet).flatMap((reservation) => {
-    const item = itemsOf(reservation.instancesSet).filter((xml) => {
-      const instance = observe(exchange, xml);
-      present(xml, instance, shownStateOf(instance, exchange));
-      return !isHidden(exchange, instance.id) && passes(xml);
-    });
-    return item.length > 0 ? { ...reservation, instancesSet: { item } } : [];
+  const { page, nextToken } = pageOf(exchange, (instance) => {
+    const xml = present(instance, shownStateOf(instance, exchange));
+    return passes(xml) && (allowed?.has(instance.id) ?? true) ? { xml, reservation: instance.reservation } : undefined;
   });
-  return ec2Reply(exchange, { ...result, reservationSet: { item: reservations } });
+  const reservations = new Map<Instance['reservation'], InstanceXml[]>();
+  for (const { reservation, xml } of page)
+    reservations.set(reservation, [...(reservations.get(reservation) ?? []), xml]);
+  const item = [...reservations].map(([reservation, xmls]) => ({ ...reservation, instancesSet: { item: xmls } }));
+  return ec2Reply(exchange, { reservationSet: { item }, nextToken });
 };
 
-/** Rewrites moto's account of an instance into AWS's, in the given state. */
-export function present(xml: InstanceXml, { launch, termination }: Instance, state: string): void {
-  xml.instanceState = stateXml(state);
-  xml.clientToken = launch?.token;
-  xml.groupSet = itemsOf(xml.networkInterfaceSet)[0]?.groupSet ?? xml.groupSet;
-  if (state === 'pending' || state === 'running') Object.assign(xml, { stateReason: undefined, reason: '' });
-  else xml.stateReason = termination?.reason ?? xml.stateReason;
+/** One page of the instances that a call names, or else of all. `show` gives nothing for one that is filtered out. */
+export function pageOf<Row>(
+  exchange: Exchange,
+  show: (instance: Instance) => Row | undefined,
+): { page: Row[]; nextToken?: string } {
+  const { MaxResults = 'Infinity', NextToken = '0' } = exchange.params;
+  const ids = [...new Set(listOf(exchange.params, 'InstanceId'))];
+  if (ids.length > 0 && exchange.params.MaxResults) {
+    throw new Refusal('InvalidParameterCombination', 'Instance ids cannot be used with the parameter maxResults');
+  }
+  const instances = ids.length > 0 ? ids.map((id) => findInstance(exchange, id)) : instancesIn(exchange);
+  const page = [];
+  for (const [index, instance] of instances.entries()) {
+    const row = index < Number(NextToken) || isHidden(exchange, instance.id) ? undefined : show(instance);
+    if (!row) continue;
+    if (page.length === Number(MaxResults)) return { page, nextToken: String(index) };
+    page.push(row);
+  }
+  return { page };
+}
+
+function refuseIfDisrupted(exchange: Exchange): void {
+  const zones = exchange.world.behaviour.disruptedZones.filter((zone) => zone.startsWith(exchange.region));
+  if (exchange.direct || zones.length === 0) return;
+  const ids = listOf(exchange.params, 'InstanceId');
+  if (ids.length === 0 || ids.some((id) => zones.includes(findInstance(exchange, id).zone))) {
+    throw new Refusal('InternalError', 'An internal error has occurred');
+  }
 }

@@ -1,6 +1,6 @@
 import { listOf, toList } from '../params.js';
 import type { Exchange, Handler } from '../world.js';
-import { splitFilters } from './filters.js';
+import { splitFilters, tagReader } from './filters.js';
 import { stateOf, type Instance } from './instance.js';
 import { hideWhileNew, isHidden, notFound } from './lag.js';
 import { oncePerToken } from './tokens.js';
@@ -42,7 +42,7 @@ export const releaseHosts: Handler = async (exchange) => {
   const ids = listOf(exchange.params, 'HostId');
   const hosts = itemsOf((await exchange.ask<Hosts>('DescribeHosts', toList('HostId', ids))).hostSet);
 
-  function obstacle(id: string) {
+  function obstacle(id: string): { code: string; message: string } | undefined {
     if (isHidden(exchange, id) || !hosts.some(({ hostId, state }) => hostId === id && state !== 'released')) {
       return { code: 'Client.InvalidHostID.NotFound', message: `The host '${id}' does not exist` };
     }
@@ -59,11 +59,8 @@ export const releaseHosts: Handler = async (exchange) => {
   });
 };
 
-function tagReader(filterName: string) {
-  if (!filterName.startsWith('tag:')) return undefined;
-  return ({ tagSet }: Tagged) => [itemsOf(tagSet).find(({ key }) => `tag:${key}` === filterName)?.value];
-}
-
 function tenantsOf({ world }: Exchange, hostId: string): Instance[] {
-  return [...world.instances.values()].filter((one) => one.hostId === hostId && stateOf(one) !== 'terminated');
+  return [...world.instances.values()].filter(
+    (one) => one.xml.placement.hostId === hostId && stateOf(one) !== 'terminated',
+  );
 }

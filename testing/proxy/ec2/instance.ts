@@ -1,93 +1,158 @@
+import type { Condition, StateReason } from '../behaviour.js';
 import type { Params } from '../call.js';
 import { toList } from '../params.js';
-import type { Delay, Exchange, World } from '../world.js';
-import { itemsOf, type InstanceXml, type List, type ReservationXml } from './xml.js';
+import type { Delay, Scope, World } from '../world.js';
+import { notFound } from './lag.js';
+import { type InstanceXml, itemsOf, type List, type ReservationXml } from './xml.js';
 
-/** moto changes an instance's state at once. This holds the times at which AWS would have. */
+/**
+ * The proxy answers reads of an instance from this. moto changes its state at once, and takes the square of the
+ * number of instances to find some by tag.
+ */
 export interface Instance {
   id: string;
   region: string;
   zone: string;
-  hostId?: string;
-  interfaceIds: string[];
-  /** What moto last said, short of a termination made here. */
-  settledState: string;
-  isProtected?: boolean;
-  /** Absent if the instance was made behind the proxy's back. */
-  launch?: { tags: Params; token?: string; pending: Delay };
-  termination?: { shuttingDown: Delay; lag: Delay; reason?: { code: string; message: string } };
+  reservation: Pick<ReservationXml, 'reservationId' | 'ownerId'>;
+  /** What moto last said, before any termination. */
+  xml: InstanceXml;
+  /** Where moto is wrong. */
+  corrections: Partial<InstanceXml>;
+  tags: Params;
+  launchTags: Params;
+  token?: string;
+  pending: Delay;
+  initializing: Delay;
+  protection: { disableApiTermination: boolean; disableApiStop: boolean };
+  condition: Condition;
+  /** Set if AWS itself stopped or ended the instance. */
+  reason?: StateReason;
+  termination?: { shuttingDown: Delay; lag: Delay };
 }
 
 export interface Launch {
   instanceId: string;
-  /** As given in the launch call. */
+  /** As they are now. */
   tags: Params;
+  /** As given in the launch call. */
+  launchTags: Params;
   token?: string;
+  launchIndex: number;
+  instanceType: string;
+  zone: string;
+  subnetId?: string;
+  market: 'spot' | 'on-demand';
+  state: string;
   launchedAt: number;
   terminatedAt?: number;
 }
 
 const STATE_CODES: Params = { pending: '0', running: '16', 'shutting-down': '32', terminated: '48', stopped: '80' };
 
+const BY_USER = {
+  code: 'Client.UserInitiatedShutdown',
+  message: 'Client.UserInitiatedShutdown: User initiated shutdown',
+};
+
+/** What a terminated instance no longer has. */
+const DISMANTLED = {
+  vpcId: undefined,
+  subnetId: undefined,
+  privateIpAddress: undefined,
+  privateDnsName: '',
+  ipAddress: undefined,
+  dnsName: '',
+  groupSet: {},
+  networkInterfaceSet: {},
+  blockDeviceMapping: {},
+};
+
 export function stateXml(name: string): InstanceXml['instanceState'] {
   return { code: Number(STATE_CODES[name]), name };
 }
 
-export function stateOf({ launch, termination, settledState }: Instance, behindMs = 0): string {
+export function stateOf({ pending, termination, xml }: Instance, behindMs = 0): string {
   const seenAt = Date.now() - behindMs;
   if (termination && seenAt >= termination.shuttingDown.endsAt) return 'terminated';
   // One that dies at launch never runs.
-  if (termination?.reason) return 'pending';
+  if (termination?.shuttingDown === pending) return 'pending';
   if (termination && seenAt >= termination.shuttingDown.startedAt) return 'shutting-down';
   const leftPendingBy = termination?.shuttingDown.startedAt ?? Date.now();
-  return launch && leftPendingBy < launch.pending.endsAt ? 'pending' : settledState;
+  return leftPendingBy < pending.endsAt ? 'pending' : xml.instanceState.name;
 }
 
 /** The state that a describe shows, which trails a termination by the lag. */
-export function shownStateOf(instance: Instance, { direct }: Exchange): string {
+export function shownStateOf(instance: Instance, { direct }: Scope): string {
   const lag = direct ? undefined : instance.termination?.lag;
   return stateOf(instance, lag ? lag.endsAt - lag.startedAt : 0);
 }
 
-/** Brings the record of an instance up to date with what moto says of it. */
-export function observe({ world, call }: Exchange, xml: InstanceXml): Instance {
-  const instance = world.instances.get(xml.instanceId) ?? {
-    id: xml.instanceId,
-    region: call.region,
-    zone: xml.placement.availabilityZone,
-    hostId: xml.placement.hostId,
-    interfaceIds: itemsOf(xml.networkInterfaceSet).map(({ networkInterfaceId }) => networkInterfaceId),
-    settledState: xml.instanceState.name,
+/** AWS's account of an instance in the given state. */
+export function present({ xml, corrections, tags, token, reason }: Instance, state: string): InstanceXml {
+  const isUp = state === 'pending' || state === 'running';
+  return {
+    ...xml,
+    ...corrections,
+    instanceState: stateXml(state),
+    stateReason: isUp ? undefined : (reason ?? BY_USER),
+    reason: isUp ? '' : `${reason ? 'Service' : 'User'} initiated`,
+    clientToken: token,
+    tagSet: { item: Object.entries(tags).map(([key, value]) => ({ key, value })) },
+    groupSet: itemsOf(xml.networkInterfaceSet)[0]?.groupSet ?? xml.groupSet,
+    ...(state === 'terminated' && DISMANTLED),
   };
-  world.instances.set(instance.id, instance);
-  if (instance.termination) return instance;
-  if (xml.instanceState.name !== 'terminated') instance.settledState = xml.instanceState.name;
-  else
-    instance.termination = {
-      shuttingDown: world.startDelay('shuttingDownMs', true),
-      lag: world.startDelay('lagMs', true),
-    };
+}
+
+export function instancesIn({ world, region }: Scope): Instance[] {
+  return [...world.instances.values()].filter((instance) => instance.region === region);
+}
+
+export function findInstance({ world, region }: Scope, id = ''): Instance {
+  const instance = world.instances.get(id);
+  if (instance?.region !== region) throw notFound(id);
   return instance;
 }
 
-/** Throws NotFound if any id is unknown. Asks moto only about strangers, unless the state must be `fresh`. */
-export async function findInstances(exchange: Exchange, ids: string[], { fresh = false } = {}): Promise<Instance[]> {
-  const { world, call, ask } = exchange;
-  const unsure = ids.filter((id) => fresh || world.instances.get(id)?.region !== call.region);
-  for (const id of unsure) {
-    const found = await ask<{ reservationSet: List<ReservationXml> }>('DescribeInstances', toList('InstanceId', [id]));
-    for (const { instancesSet } of itemsOf(found.reservationSet)) {
-      for (const xml of itemsOf(instancesSet)) observe(exchange, xml);
-    }
+/** The instance that has the interface, or that had it last. */
+export function instanceWithInterface(scope: Scope, id?: string): Instance | undefined {
+  return instancesIn(scope).findLast(({ xml }) =>
+    itemsOf(xml.networkInterfaceSet).some(({ networkInterfaceId }) => networkInterfaceId === id),
+  );
+}
+
+export async function askForInstances({ ask }: Scope, params: Params): Promise<InstanceXml[]> {
+  const { reservationSet } = await ask<{ reservationSet: List<ReservationXml> }>('DescribeInstances', params);
+  return itemsOf(reservationSet).flatMap(({ instancesSet }) => itemsOf(instancesSet));
+}
+
+/** Reads instances again after moto has changed them. */
+export async function refresh(scope: Scope, instances: (Instance | undefined)[]): Promise<void> {
+  const ids = new Set(instances.flatMap((instance) => (instance && !instance.termination ? instance.id : [])));
+  if (ids.size === 0) return;
+  for (const xml of await askForInstances(scope, toList('InstanceId', [...ids]))) {
+    const instance = findInstance(scope, xml.instanceId);
+    instance.xml = xml;
+    if (xml.instanceState.name === 'running') instance.reason = undefined;
   }
-  return ids.map((id) => world.instances.get(id)!);
 }
 
 export function launchesIn(world: World): Launch[] {
-  return [...world.instances.values()].flatMap((instance) => {
-    if (!instance.launch) return [];
-    const { tags, token, pending } = instance.launch;
-    const terminatedAt = stateOf(instance) === 'terminated' ? instance.termination?.shuttingDown.endsAt : undefined;
-    return { instanceId: instance.id, tags, token, launchedAt: pending.startedAt, terminatedAt };
+  return [...world.instances.values()].map((instance) => {
+    const { id, tags, launchTags, token, zone, xml, pending, termination } = instance;
+    const state = stateOf(instance);
+    return {
+      instanceId: id,
+      tags,
+      launchTags,
+      token,
+      launchIndex: Number(xml.amiLaunchIndex),
+      instanceType: xml.instanceType,
+      zone,
+      subnetId: xml.subnetId,
+      market: xml.instanceLifecycle === 'spot' ? 'spot' : 'on-demand',
+      state,
+      launchedAt: pending.startedAt,
+      terminatedAt: state === 'terminated' ? termination?.shuttingDown.endsAt : undefined,
+    };
   });
 }

@@ -1,4 +1,4 @@
-import { Refusal } from '../reply.js';
+import { commonRefusal, Refusal } from '../reply.js';
 import type { Exchange } from '../world.js';
 
 const ID_PARAMETER = /^(InstanceId|ResourceId|AllocationId|HostId)(\.\d+)?$/;
@@ -22,7 +22,13 @@ export function notFound(id: string): Refusal {
 }
 
 export function refuseHiddenIds(exchange: Exchange): void {
-  for (const [name, id] of Object.entries(exchange.params)) {
-    if (ID_PARAMETER.test(name) && isHidden(exchange, id)) throw notFound(id);
+  const { params, world, call, direct } = exchange;
+  for (const [name, id] of Object.entries(params)) {
+    if (!ID_PARAMETER.test(name)) continue;
+    const isUnknownInstance = id.startsWith('i-') && (isHidden(exchange, id) || !world.instances.has(id));
+    // IAM is asked first, and finds no tags on it.
+    if (isUnknownInstance && world.behaviour.policyByTags && call.write && !direct)
+      throw commonRefusal('ec2', 'denied');
+    if (isHidden(exchange, id)) throw notFound(id);
   }
 }

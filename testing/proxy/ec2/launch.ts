@@ -1,128 +1,124 @@
 import type { Params } from '../call.js';
-import { listOf, structuresOf, tagSpecification, tagsOf, toList, toStructures } from '../params.js';
-import { Refusal, resultOf, type Reply } from '../reply.js';
+import { structuresOf, tagSpecification, tagsOf, toList, toStructures, without } from '../params.js';
+import { Refusal, type Reply, resultOf } from '../reply.js';
 import type { Exchange, Handler } from '../world.js';
-import { present } from './describe.js';
-import { observe, stateOf, type Instance } from './instance.js';
+import { countToLaunch, useCapacity } from './capacity.js';
+import { disksFor } from './disks.js';
+import { findInstance, type Instance, present, stateOf, stateXml } from './instance.js';
 import { hideWhileNew } from './lag.js';
+import { checkReferences, zoneNamedBy } from './look-ups.js';
 import { oncePerToken } from './tokens.js';
-import { ec2Reply, itemsOf, type List, type ReservationXml } from './xml.js';
+import { ec2Reply, type InstanceXml, itemsOf, type ReservationXml } from './xml.js';
 
-export const runInstances: Handler = async (exchange) =>
-  oncePerToken(
+export const runInstances: Handler = async (exchange) => {
+  const zone = await zoneNamedBy(exchange);
+  return oncePerToken(
     exchange,
-    await zoneOf(exchange),
-    () => launch(exchange),
+    zone,
+    () => launch(exchange, zone),
     (first) => replay(exchange, first),
   );
-
-export const forgetLookUps: Handler = ({ world, forward }) => {
-  world.lookUps.clear();
-  return forward();
 };
 
-async function launch(exchange: Exchange): Promise<Reply> {
-  const { params, ask } = exchange;
+async function launch(exchange: Exchange, namedZone: string | undefined): Promise<Reply> {
+  const disks = await disksFor(exchange);
   await checkReferences(exchange);
+  const zone = namedZone ?? `${exchange.region}a`;
+  const count = countToLaunch(exchange, zone);
+  const { instancesSet, ...reservation } = await exchange.ask<ReservationXml>(
+    'RunInstances',
+    paramsForMoto(exchange, disks, count),
+  );
+  useCapacity(exchange, zone, count);
+
+  const xmls = itemsOf(instancesSet);
+  const instances = xmls.map((xml) => {
+    const instance = newInstance(exchange, xml, reservation);
+    // moto gives the profile to a call's first instance alone.
+    instance.corrections.iamInstanceProfile = xmls[0]?.iamInstanceProfile;
+    exchange.world.instances.set(instance.id, instance);
+    hideWhileNew(exchange, instance.id);
+    return instance;
+  });
+  keepTagsForMoto(exchange, xmls);
+  await dieIfDue(exchange, instances);
+  return ec2Reply(exchange, {
+    ...reservation,
+    instancesSet: { item: instances.map((one) => present(one, 'pending')) },
+  });
+}
+
+function paramsForMoto({ params }: Exchange, disks: Params[], count: number): Params {
   // An interface made by a launch goes with its instance by default. In moto it stays.
   const interfaces = structuresOf(params, 'NetworkInterface').map((nic) =>
     nic.NetworkInterfaceId ? nic : { DeleteOnTermination: 'true', ...nic },
   );
-  // moto drops a volume's IOPS, and then refuses the types that need them.
-  const disks = structuresOf(params, 'BlockDeviceMapping').map((disk) =>
-    disk['Ebs.Iops'] && disk['Ebs.VolumeType']?.startsWith('io') ? { ...disk, 'Ebs.VolumeType': 'gp3' } : disk,
-  );
-  const reservation = await ask<ReservationXml>('RunInstances', {
-    ...params,
+  return {
+    ...without(params, /^(TagSpecification|BlockDeviceMapping|DisableApi)/),
     ...toStructures('BlockDeviceMapping', disks),
     ...toStructures('NetworkInterface', interfaces),
-  });
-
-  for (const xml of itemsOf(reservation.instancesSet)) {
-    const instance = observe(exchange, xml);
-    await completeLaunch(exchange, instance);
-    present(xml, instance, 'pending');
-  }
-  return ec2Reply(exchange, reservation);
+    // moto launches MinCount.
+    MinCount: String(count),
+  };
 }
 
-async function completeLaunch(exchange: Exchange, instance: Instance): Promise<void> {
-  const { call, params, world, direct, ask } = exchange;
-  const pending = world.startDelay('pendingMs', direct);
-  instance.settledState = 'running';
-  instance.launch = { tags: tagsOf(tagSpecification(params, 'instance') ?? {}), token: params.ClientToken, pending };
-  hideWhileNew(exchange, instance.id);
+function newInstance(exchange: Exchange, xml: InstanceXml, reservation: Instance['reservation']): Instance {
+  const { params, world, region, direct } = exchange;
+  const zone = world.localZones.get(xml.subnetId ?? '') ?? xml.placement.availabilityZone;
+  const tags = tagsOf(tagSpecification(params, 'instance') ?? {});
+  return {
+    id: xml.instanceId,
+    region,
+    zone,
+    reservation,
+    xml: { ...xml, instanceState: stateXml('running') },
+    corrections: { placement: { ...xml.placement, availabilityZone: zone } },
+    tags,
+    launchTags: tags,
+    token: params.ClientToken,
+    pending: world.startDelay('pendingMs', direct),
+    initializing: world.startDelay('initializingMs', direct),
+    protection: {
+      disableApiTermination: params.DisableApiTermination === 'true',
+      disableApiStop: params.DisableApiStop === 'true',
+    },
+    condition: direct ? {} : { impairedSince: new Date(), ...world.behaviour.newInstances },
+  };
+}
 
-  const { ResourceType, ...interfaceTags } = tagSpecification(params, 'network-interface') ?? {};
-  if (ResourceType) {
-    const given = structuresOf(params, 'NetworkInterface').map(({ NetworkInterfaceId }) => NetworkInterfaceId);
-    const created = toList(
-      'ResourceId',
-      instance.interfaceIds.filter((id) => !given.includes(id)),
-    );
-    world.interfaceTagging.push({ region: call.region, params: { ...created, ...interfaceTags } });
+function keepTagsForMoto({ params, world, region }: Exchange, xmls: InstanceXml[]): void {
+  const given = structuresOf(params, 'NetworkInterface').map(({ NetworkInterfaceId }) => NetworkInterfaceId);
+  const interfaces = xmls.flatMap((xml) => itemsOf(xml.networkInterfaceSet).map((nic) => nic.networkInterfaceId));
+  const made = {
+    instance: xmls.map(({ instanceId }) => instanceId),
+    volume: xmls.flatMap((xml) => itemsOf(xml.blockDeviceMapping).map(({ ebs }) => ebs.volumeId)),
+    'network-interface': interfaces.filter((id) => !given.includes(id)),
+  };
+  for (const [type, ids] of Object.entries(made)) {
+    const { ResourceType, ...tags } = tagSpecification(params, type) ?? {};
+    if (ResourceType) world.unsentTags.push({ region, params: { ...toList('ResourceId', ids), ...tags } });
   }
+}
 
-  const reason = direct ? undefined : world.behaviour.dieAtLaunch;
-  if (reason) {
-    world.configure({ dieAtLaunch: undefined });
-    instance.termination = { shuttingDown: pending, lag: world.startDelay('lagMs', direct), reason };
-    await ask('TerminateInstances', toList('InstanceId', [instance.id]));
-  } else if (params.DisableApiTermination === 'true') {
-    instance.isProtected = true;
-    await ask('ModifyInstanceAttribute', { InstanceId: instance.id, 'DisableApiTermination.Value': 'true' });
+async function dieIfDue({ world, direct, ask }: Exchange, instances: Instance[]): Promise<void> {
+  if (direct || !world.behaviour.dieAtLaunch) return;
+  const { launches = 1, ...reason } = world.behaviour.dieAtLaunch;
+  world.configure({ dieAtLaunch: launches > 1 ? { ...reason, launches: launches - 1 } : undefined });
+  for (const instance of instances) {
+    instance.reason = reason;
+    instance.termination = { shuttingDown: instance.pending, lag: world.startDelay('lagMs', direct) };
   }
+  const ids = instances.map(({ id }) => id);
+  await ask('TerminateInstances', toList('InstanceId', ids));
 }
 
 function replay(exchange: Exchange, first: Reply): Reply {
-  const { instances, behaviour } = exchange.world;
-  const reservation = resultOf<ReservationXml>(first);
-  for (const xml of itemsOf(reservation.instancesSet)) {
-    const instance = instances.get(xml.instanceId)!;
-    if (stateOf(instance) !== 'terminated') continue;
-    if (behaviour.replayAfterTermination === 'error') {
-      throw new Refusal('IdempotentInstanceTerminated', 'The client token belongs to a terminated instance');
-    }
-    present(xml, instance, 'terminated');
-  }
-  return ec2Reply(exchange, reservation);
-}
-
-async function zoneOf(exchange: Exchange): Promise<string | undefined> {
-  const { params } = exchange;
-  const subnet = params.SubnetId ?? params['NetworkInterface.1.SubnetId'];
-  if (!subnet) return params['Placement.AvailabilityZone'];
-  type Subnets = { subnetSet: List<{ availabilityZone: string }> };
-  const { subnetSet } = await askOnce<Subnets>(exchange, 'DescribeSubnets', { 'SubnetId.1': subnet });
-  return itemsOf(subnetSet)[0]?.availabilityZone;
-}
-
-async function checkReferences(exchange: Exchange): Promise<void> {
-  const { ImageId = '', 'IamInstanceProfile.Name': profile } = exchange.params;
-  if (!exchange.world.published.images.has(ImageId)) {
-    const { imagesSet } = await askOnce<{ imagesSet: List<unknown> }>(exchange, 'DescribeImages', {
-      'ImageId.1': ImageId,
-    });
-    if (itemsOf(imagesSet).length === 0)
-      throw new Refusal('InvalidAMIID.NotFound', `The image '${ImageId}' does not exist`);
-  }
-
-  for (const group of structuresOf(exchange.params, 'NetworkInterface').flatMap((nic) =>
-    listOf(nic, 'SecurityGroupId'),
-  )) {
-    await askOnce(exchange, 'DescribeSecurityGroups', { 'GroupId.1': group });
-  }
-
-  // moto insists that the profile exists. Making it here spares every test an IAM client.
-  if (!profile) return;
-  await askOnce(exchange, 'CreateInstanceProfile', { InstanceProfileName: profile }, 'iam').catch((error) => {
-    if (error.code !== 'EntityAlreadyExists') throw error;
+  const reservation = resultOf(first) as ReservationXml;
+  const item = itemsOf(reservation.instancesSet).map((xml) => {
+    const instance = findInstance(exchange, xml.instanceId);
+    if (stateOf(instance) !== 'terminated') return xml;
+    if (exchange.world.behaviour.replayAfterTermination === 'instance') return present(instance, 'terminated');
+    throw new Refusal('IdempotentInstanceTerminated', 'The client token belongs to a terminated instance');
   });
-}
-
-async function askOnce<Result>(exchange: Exchange, action: string, params: Params, service?: 'iam'): Promise<Result> {
-  const { lookUps } = exchange.world;
-  const key = JSON.stringify([exchange.call.region, action, params]);
-  if (!lookUps.has(key)) lookUps.set(key, await exchange.ask(action, params, service));
-  return lookUps.get(key) as Result;
+  return ec2Reply(exchange, { ...reservation, instancesSet: { item } });
 }

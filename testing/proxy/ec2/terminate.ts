@@ -1,13 +1,13 @@
+import type { StateReason } from '../behaviour.js';
 import { listOf, toList } from '../params.js';
 import { Refusal } from '../reply.js';
-import type { Handler } from '../world.js';
-import { findInstances, stateOf, stateXml } from './instance.js';
+import type { Handler, Scope } from '../world.js';
+import { findInstance, type Instance, refresh, stateOf, stateXml } from './instance.js';
 import { ec2Reply } from './xml.js';
 
 /** A protected instance fails the call and spares its zone, while those in other zones are terminated. */
 export const terminateInstances: Handler = async (exchange) => {
-  const { params, world, direct, ask } = exchange;
-  const instances = await findInstances(exchange, listOf(params, 'InstanceId'));
+  const instances = listOf(exchange.params, 'InstanceId').map((id) => findInstance(exchange, id));
   if (instances.length === 0) throw new Refusal('InvalidParameterCombination', 'No instances specified');
   const changes = instances.map((instance) => {
     const previous = stateOf(instance);
@@ -16,37 +16,43 @@ export const terminateInstances: Handler = async (exchange) => {
   });
 
   const live = instances.filter(({ termination }) => !termination);
-  const guarded = live.filter(({ isProtected }) => isProtected);
+  const guarded = live.filter(({ protection }) => protection.disableApiTermination || protection.disableApiStop);
   const doomed = live.filter(({ zone }) => !guarded.some((other) => other.zone === zone));
-  if (doomed.length > 0)
-    await ask(
-      'TerminateInstances',
-      toList(
-        'InstanceId',
-        doomed.map(({ id }) => id),
-      ),
-    );
-  for (const instance of doomed) {
+  await terminate(exchange, doomed);
+
+  if (guarded[0]) {
+    const { id, protection } = guarded[0];
+    const attribute = protection.disableApiTermination ? 'disableApiTermination' : 'disableApiStop';
+    const advice = `Modify its '${attribute}' instance attribute and try again.`;
+    throw new Refusal('OperationNotPermitted', `The instance '${id}' may not be terminated. ${advice}`);
+  }
+  return ec2Reply(exchange, { instancesSet: { item: changes } });
+};
+
+export interface Interruption extends Partial<StateReason> {
+  state?: 'terminated' | 'stopped';
+}
+
+/** AWS's own doing, which no protection prevents. By default it takes back a spot instance. */
+export async function interrupt(scope: Scope, id: string, interruption: Interruption): Promise<void> {
+  const { state = 'terminated' } = interruption;
+  const { code = state === 'stopped' ? 'Server.SpotInstanceShutdown' : 'Server.SpotInstanceTermination' } =
+    interruption;
+  const instance = findInstance(scope, id);
+  if (instance.termination) return;
+  instance.reason = { code, message: interruption.message ?? `${code}: The instance was interrupted` };
+  if (state === 'terminated') return terminate(scope, [instance]);
+  await scope.ask('StopInstances', toList('InstanceId', [id]));
+  await refresh(scope, [instance]);
+}
+
+async function terminate({ world, direct, ask }: Scope, instances: Instance[]): Promise<void> {
+  const ids = new Set(instances.map(({ id }) => id));
+  if (ids.size > 0) await ask('TerminateInstances', toList('InstanceId', [...ids]));
+  for (const instance of instances) {
     instance.termination = {
       shuttingDown: world.startDelay('shuttingDownMs', direct),
       lag: world.startDelay('lagMs', direct),
     };
   }
-
-  if (guarded[0]) {
-    const advice = "Modify its 'disableApiTermination' instance attribute and try again.";
-    throw new Refusal('OperationNotPermitted', `The instance '${guarded[0].id}' may not be terminated. ${advice}`);
-  }
-  return ec2Reply(exchange, { instancesSet: { item: changes } });
-};
-
-export const modifyInstanceAttribute: Handler = async (exchange) => {
-  const { InstanceId = '', Attribute, Value, 'DisableApiTermination.Value': flag } = exchange.params;
-  const protection = Attribute === 'disableApiTermination' ? Value : flag;
-  if (protection === undefined) return exchange.forward();
-
-  const [instance] = await findInstances(exchange, [InstanceId]);
-  await exchange.ask('ModifyInstanceAttribute', { InstanceId, 'DisableApiTermination.Value': protection });
-  instance!.isProtected = protection === 'true';
-  return ec2Reply(exchange, { return: true });
-};
+}

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { Refusal, type Reply } from '../reply.js';
 import type { Exchange } from '../world.js';
+import { NO_CAPACITY } from './capacity.js';
 
 /** Runs `create` once for each client token in each zone, and gives a repeat the first reply. */
 export async function oncePerToken(
@@ -16,10 +17,16 @@ export async function oncePerToken(
     .digest('hex');
 
   const first = world.tokens.get(key);
-  if (first?.fingerprint === fingerprint) return replay(first.reply);
-  if (first) throw new Refusal('IdempotentParameterMismatch', 'Arguments on this idempotent request are inconsistent');
+  if (first && first.fingerprint !== fingerprint) {
+    throw new Refusal('IdempotentParameterMismatch', 'Arguments on this idempotent request are inconsistent');
+  }
+  if (first?.reply) return replay(first.reply);
 
-  const reply = await create();
+  const reply = await create().catch((error: unknown) => {
+    // Such a call is reported to use up its token all the same.
+    if (error instanceof Refusal && error.code === NO_CAPACITY) world.tokens.set(key, { fingerprint });
+    throw error;
+  });
   world.tokens.set(key, { fingerprint, reply });
   return reply;
 }

@@ -1,4 +1,5 @@
-import { xmlReply, type Reply } from '../reply.js';
+import type { StateReason } from '../behaviour.js';
+import { type Reply, xmlReply } from '../reply.js';
 import type { Exchange } from '../world.js';
 
 /** An empty list parses as a string, which has no `item` either. */
@@ -10,18 +11,40 @@ export interface Tagged {
   tagSet?: List<{ key: string; value: string }>;
 }
 
-export interface InstanceXml {
+export interface InterfaceXml {
+  networkInterfaceId: string;
+  groupSet?: unknown;
+  status?: string;
+  attachment?: { instanceId?: string; deleteOnTermination: string };
+}
+
+export interface InstanceXml extends Tagged {
   instanceId: string;
+  instanceType: string;
+  imageId: string;
+  amiLaunchIndex: string;
   instanceState: { code: number; name: string };
-  stateReason?: { code: string; message: string };
+  instanceLifecycle?: string;
+  stateReason?: StateReason;
   reason?: string;
   clientToken?: string;
   placement: { availabilityZone: string; hostId?: string };
+  vpcId?: string;
+  subnetId?: string;
+  privateIpAddress?: string;
+  privateDnsName?: string;
+  ipAddress?: string;
+  dnsName?: string;
+  iamInstanceProfile?: unknown;
+  metadataOptions?: Record<string, string>;
   groupSet?: unknown;
-  networkInterfaceSet?: List<{ networkInterfaceId: string; groupSet: unknown }>;
+  networkInterfaceSet?: List<InterfaceXml>;
+  blockDeviceMapping?: List<{ ebs: { volumeId: string } }>;
 }
 
 export interface ReservationXml {
+  reservationId: string;
+  ownerId: string;
   instancesSet: List<InstanceXml>;
 }
 

@@ -1,8 +1,8 @@
 import { randomInt } from 'node:crypto';
 import { STS } from '@aws-sdk/client-sts';
 import { afterEach, beforeEach, inject } from 'vitest';
-import { awsAt, IMAGE, REGION } from '../../test/support/account.js';
-import { startProxy } from './index.js';
+import { startProxy } from '../../testing/proxy/index.js';
+import { awsAt, IMAGE, REGION } from './account.js';
 
 // For the tests of the proxy itself. These are replaced before each test.
 export let proxy, account, aws, ec2, sts, subnets;
@@ -34,3 +34,12 @@ export const launch = async (overrides = {}) => (await run(overrides)).Instances
 
 export const find = async (query, client = ec2) =>
   (await client.describeInstances(query)).Reservations.flatMap(({ Instances }) => Instances);
+
+export const tagged = (ResourceType, tags) => ({
+  ResourceType,
+  Tags: Object.entries(tags).map(([Key, Value]) => ({ Key, Value })),
+});
+
+export const filter = (Name, ...Values) => ({ Filters: [{ Name, Values }] });
+
+export const terminate = (...InstanceIds) => ec2.terminateInstances({ InstanceIds });

@@ -1,0 +1,104 @@
+import { listOf, toList } from '../params.js';
+import { Refusal } from '../reply.js';
+import type { Exchange, Handler } from '../world.js';
+import { findInstance, type Instance, instanceWithInterface, refresh, stateOf } from './instance.js';
+import { sendTags } from './tags.js';
+import { ec2Reply, type InterfaceXml, itemsOf, type List } from './xml.js';
+
+const PROTECTIONS = { disableApiTermination: 'DisableApiTermination', disableApiStop: 'DisableApiStop' } as const;
+
+type Protection = keyof typeof PROTECTIONS;
+
+const METADATA_OPTIONS = {
+  HttpTokens: 'httpTokens',
+  HttpEndpoint: 'httpEndpoint',
+  HttpPutResponseHopLimit: 'httpPutResponseHopLimit',
+  HttpProtocolIpv6: 'httpProtocolIpv6',
+  InstanceMetadataTags: 'instanceMetadataTags',
+};
+
+/** Forwards any other write, and reads again the instances that it names, themselves or by an interface. */
+export const forwardAndRefresh: Handler = async (exchange) => {
+  const named = Object.values(exchange.params).flatMap((value) => {
+    return (
+      exchange.world.instances.get(value) ?? (value.startsWith('eni-') ? instanceWithInterface(exchange, value) : [])
+    );
+  });
+  const reply = await exchange.forward();
+  if (reply.status < 400) await refresh(exchange, named);
+  return reply;
+};
+
+export const modifyInstanceAttribute: Handler = (exchange) => {
+  const { params } = exchange;
+  const instance = findInstance(exchange, params.InstanceId);
+  const changes = Object.entries(PROTECTIONS).flatMap(([name, parameter]) => {
+    const value = params.Attribute === name ? params.Value : params[`${parameter}.Value`];
+    return value === undefined ? [] : { name: name as Protection, isOn: value === 'true' };
+  });
+  if (!changes[0]) return forwardAndRefresh(exchange);
+  if (changes[1]) throw new Refusal('InvalidParameterCombination', 'Fields for multiple attribute types specified');
+  instance.protection[changes[0].name] = changes[0].isOn;
+  return ec2Reply(exchange, { return: true });
+};
+
+export const describeInstanceAttribute: Handler = (exchange) => {
+  const { InstanceId, Attribute = '' } = exchange.params;
+  if (!(Attribute in PROTECTIONS)) return exchange.forward();
+  const value = findInstance(exchange, InstanceId).protection[Attribute as Protection];
+  return ec2Reply(exchange, { instanceId: InstanceId, [Attribute]: { value } });
+};
+
+export const stopInstances: Handler = (exchange) => {
+  const ids = listOf(exchange.params, 'InstanceId');
+  const guarded = ids.find((id) => liveInstance(exchange, id).protection.disableApiStop);
+  if (!guarded) return forwardAndRefresh(exchange);
+  const advice = "Modify its 'disableApiStop' instance attribute and try again.";
+  throw new Refusal('OperationNotPermitted', `The instance '${guarded}' may not be stopped. ${advice}`);
+};
+
+/** An option that is not given keeps its value. moto resets it. */
+export const modifyInstanceMetadataOptions: Handler = (exchange) => {
+  const { params } = exchange;
+  const { id, xml, corrections, tags } = liveInstance(exchange, params.InstanceId);
+  if (params.InstanceMetadataTags === 'enabled') refuseKeysUnfitForMetadata(Object.keys(tags));
+  const options = { ...xml.metadataOptions, ...corrections.metadataOptions };
+  for (const [parameter, name] of Object.entries(METADATA_OPTIONS))
+    options[name] = params[parameter] ?? options[name] ?? '';
+  corrections.metadataOptions = options;
+  return ec2Reply(exchange, { instanceId: id, instanceMetadataOptions: { ...options, state: 'pending' } });
+};
+
+export function refuseKeysUnfitForMetadata(keys: string[]): void {
+  const key = keys.find((one) => /[/ ]/.test(one));
+  if (key)
+    throw new Refusal('InvalidParameterValue', `'${key}' is not a valid tag key when tags are in instance metadata`);
+}
+
+/** moto takes a group that does not exist, and then fails every read of the interface. */
+export const modifyNetworkInterfaceAttribute: Handler = async (exchange) => {
+  const groups = listOf(exchange.params, 'SecurityGroupId');
+  if (groups.length > 0) await exchange.ask('DescribeSecurityGroups', toList('GroupId', groups));
+  return forwardAndRefresh(exchange);
+};
+
+/** An interface that outlives its instance is detached. In moto it stays in use. */
+export const describeNetworkInterfaces: Handler = async (exchange) => {
+  await sendTags(exchange);
+  type Interfaces = { networkInterfaceSet: List<InterfaceXml> };
+  const result = await exchange.ask<Interfaces>('DescribeNetworkInterfaces', exchange.params);
+  const item = itemsOf(result.networkInterfaceSet).map((nic) => {
+    const holder = exchange.world.instances.get(nic.attachment?.instanceId ?? '');
+    return holder && stateOf(holder) === 'terminated' ? { ...nic, status: 'available', attachment: undefined } : nic;
+  });
+  return ec2Reply(exchange, { ...result, networkInterfaceSet: { item } });
+};
+
+function liveInstance(exchange: Exchange, id?: string): Instance {
+  const instance = findInstance(exchange, id);
+  if (!instance.termination) return instance;
+  throw new Refusal(
+    'IncorrectInstanceState',
+    `The instance '${instance.id}' is not in a valid state for this operation`,
+  );
+}

@@ -100,6 +100,7 @@ function asItIs(exchange: Exchange, address: AddressXml, state: (holder: Instanc
   if (!associationId) return unassociated;
   const holder = instanceWithInterface(exchange, networkInterfaceId);
   if (!holder || state(holder) !== 'terminated') return { ...address, instanceId: holder?.id };
-  const nic = itemsOf(holder.xml.networkInterfaceSet).find((one) => one.networkInterfaceId === networkInterfaceId);
-  return nic?.attachment?.deleteOnTermination === 'true' ? unassociated : { ...address, instanceId: undefined };
+  return holder.keptInterfaces.includes(networkInterfaceId ?? '')
+    ? { ...address, instanceId: undefined }
+    : unassociated;
 }

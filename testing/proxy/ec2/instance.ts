@@ -18,6 +18,8 @@ export interface Instance {
   xml: InstanceXml;
   /** Where moto is wrong. */
   corrections: Partial<InstanceXml>;
+  /** The interfaces that outlive it. */
+  keptInterfaces: string[];
   tags: Params;
   launchTags: Params;
   token?: string;

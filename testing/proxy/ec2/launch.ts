@@ -66,6 +66,7 @@ function newInstance(exchange: Exchange, xml: InstanceXml, reservation: Instance
   const { params, world, region, direct } = exchange;
   const zone = world.localZones.get(xml.subnetId ?? '') ?? xml.placement.availabilityZone;
   const tags = tagsOf(tagSpecification(params, 'instance') ?? {});
+  const kept = itemsOf(xml.networkInterfaceSet).filter((nic) => nic.attachment?.deleteOnTermination !== 'true');
   return {
     id: xml.instanceId,
     region,
@@ -73,6 +74,7 @@ function newInstance(exchange: Exchange, xml: InstanceXml, reservation: Instance
     reservation,
     xml: { ...xml, instanceState: stateXml('running') },
     corrections: { placement: { ...xml.placement, availabilityZone: zone } },
+    keptInterfaces: params['NetworkInterface.1.DeviceIndex'] ? kept.map((nic) => nic.networkInterfaceId) : [],
     tags,
     launchTags: tags,
     token: params.ClientToken,

@@ -4,6 +4,8 @@ import type { StoreLocation } from './tags.js';
 export interface Placement {
   imageId: string;
   rootDeviceName: string;
+  /** The image's own volumes that it says to keep after termination, which a launch must overrule. */
+  keptVolumes?: { deviceName: string; size?: number }[];
   subnetId: string;
   availabilityZone: string;
   securityGroupIds: string[];

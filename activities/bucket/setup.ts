@@ -1,3 +1,4 @@
+import { GetInstanceProfileCommand } from '@aws-sdk/client-iam';
 import {
   type BucketLocationConstraint,
   CreateBucketCommand,
@@ -77,7 +78,9 @@ export async function createBucket(engine: Engine, { cluster, bucket }: BucketJo
     return true;
   } catch (error) {
     if (isAws(error, 'BucketAlreadyOwnedByYou')) return !isFirstAttempt();
-    return blaming('cluster.s3Bucket.name')(error);
+    if (!isAws(error, 'BucketAlreadyExists')) return blaming('cluster.s3Bucket.name')(error);
+    const message = `${bucket} is taken by another account, and bucket names are global: choose another`;
+    throw new RequestError([{ path: 'cluster.s3Bucket.name', message }], error.code);
   }
 }
 
@@ -97,10 +100,14 @@ export async function secureBucket(engine: Engine, { cluster, bucket: name }: Bu
       s3.send(new PutBucketTaggingCommand({ ...target, Tagging: { TagSet: toTagList(all) } }));
     if (!(TAG.grants in tags)) {
       await putTags(tags);
-      await s3.send(new PutPublicAccessBlockCommand({ ...target, PublicAccessBlockConfiguration: BLOCK_ALL }));
-      await s3.send(
-        new PutBucketEncryptionCommand({ ...target, ServerSideEncryptionConfiguration: encryption(bucket) }),
-      );
+      // A new bucket is private and encrypted as it is, and organisations deny these calls to keep it so.
+      // With a KMS key, each object names the key itself.
+      await s3
+        .send(new PutPublicAccessBlockCommand({ ...target, PublicAccessBlockConfiguration: BLOCK_ALL }))
+        .catch(ignoring('denied'));
+      await s3
+        .send(new PutBucketEncryptionCommand({ ...target, ServerSideEncryptionConfiguration: encryption(bucket) }))
+        .catch(ignoring('denied'));
     }
     await putPolicy(engine, aws, bucket);
     await putTags({ ...tags, [TAG.grants]: grantsDigest(bucket) });
@@ -134,19 +141,32 @@ async function putPolicy(engine: Engine, aws: Aws, bucket: S3Bucket): Promise<vo
   const existing = [
     (JSON.parse(current?.Policy ?? '{}') as { Statement?: Statement | Statement[] }).Statement ?? [],
   ].flat();
-  const { account, partition } = aws;
-  const statements = policyStatements(
-    { bucket, account, partition, requireTls: endpoint.startsWith('https:') },
-    existing,
-  );
-  if (statements.length === 0) return;
+  const input = { bucket, account: aws.account, partition: aws.partition, requireTls: endpoint.startsWith('https:') };
 
-  const Policy = JSON.stringify({ Version: '2012-10-17', Statement: statements });
   // S3 calls a policy malformed until it knows a role that was made moments ago.
   const giveUpAt = Date.now() + engine.settings.iamWaitMs;
-  await keepTrying(engine, { deadline: Infinity, maxErrors: 1 }, () =>
-    aws.clients.s3.send(new PutBucketPolicyCommand({ ...target, Policy })).catch((error: unknown) => {
+  await keepTrying(engine, { deadline: Infinity, maxErrors: 1 }, async () => {
+    const roleArns = new Map<string, string | undefined>();
+    for (const profile of grantsOf(bucket).flatMap(({ profiles }) => profiles))
+      roleArns.set(profile, await roleOf(aws, profile));
+    const statements = policyStatements({ ...input, roleArns }, existing);
+    if (statements.length === 0) return;
+    const Policy = JSON.stringify({ Version: '2012-10-17', Statement: statements });
+    await aws.clients.s3.send(new PutBucketPolicyCommand({ ...target, Policy })).catch((error: unknown) => {
       throw isAws(error, 'MalformedPolicy') && Date.now() < giveUpAt ? new NotYet(error.message) : error;
-    }),
-  );
+    });
+  });
+}
+
+/** `undefined` if IAM does not say. */
+async function roleOf(aws: Aws, profile: string): Promise<string | undefined> {
+  try {
+    const command = new GetInstanceProfileCommand({ InstanceProfileName: profile.split('/').at(-1) });
+    return (await aws.clients.iam.send(command)).InstanceProfile?.Roles?.[0]?.Arn;
+  } catch (error) {
+    // A worker in a private network may have no route to IAM at all.
+    const isUnreachable = isAws(error, 'unknown', 'not-now') && !error.reply.status && !isFirstAttempt();
+    if (isUnreachable || isAws(error, 'denied', 'NoSuchEntityException')) return undefined;
+    throw error;
+  }
 }

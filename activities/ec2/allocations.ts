@@ -42,9 +42,10 @@ export function allocationRemover(kind: AllocationKind): Remover<Allocation> {
         return await kind.release(aws, allocation.id);
       } catch (error) {
         mayBeReleased ||= isAws(error, 'unknown');
-        if (!isAws(error, 'not-found', 'denied')) throw error;
+        if (!isAws(error, 'not-found', 'denied', 'AuthFailure')) throw error;
         // What has been released has no owner and no tags, so EC2 may deny the call where it means "not found".
-        const isShown = error.errorClass === 'denied' && (await findByToken(kind, aws, token)) !== undefined;
+        // `AuthFailure` is its answer once another account has the address.
+        const isShown = error.errorClass !== 'not-found' && (await findByToken(kind, aws, token)) !== undefined;
         if (isShown) throw mayBeReleased && mayLag(startedAt) ? new NotYet(error.message) : error;
         if (!mayBeReleased && mayLag(allocatedAt)) throw new NotYet(error.message);
         if (error.errorClass === 'not-found') throw error;

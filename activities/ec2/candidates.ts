@@ -6,6 +6,7 @@ import type { AcceptedCreate } from '../../model/requests.js';
 import type { Aws } from '../aws/sessions.js';
 import { resolveImage } from './images.js';
 import { resolveNetwork } from './network.js';
+import { borderGroupOf } from './zones.js';
 
 export async function resolveCandidates(
   aws: Aws,
@@ -23,7 +24,17 @@ export async function resolveCandidates(
     candidates.push({ index, instanceType: spec.instanceType ?? '', marketType: marketOf(spec), ...image, ...network });
     for (const warning of noted) warnings.add(warning);
   }
+  if (request.spec.elasticIpPool) await checkOneBorderGroup(aws, candidates);
   return { candidates, warnings: [...warnings] };
+}
+
+/** The Elastic IP is allocated before it is known which candidate will launch, so it has to suit them all. */
+async function checkOneBorderGroup(aws: Aws, candidates: Candidate[]): Promise<void> {
+  const groups = await Promise.all(candidates.map(({ availabilityZone }) => borderGroupOf(aws, availabilityZone)));
+  const stray = groups.findIndex((group) => group !== groups[0]);
+  if (stray < 0) return;
+  const message = `is in the network border group ${groups[stray] ?? ''}, where an Elastic IP of ${groups[0] ?? ''} does not work`;
+  throw RequestError.at(`fallbacks[${stray - 1}].subnet`, message);
 }
 
 /** CAPA takes these and does nothing with them, so they are not refused. */

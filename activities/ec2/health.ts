@@ -6,6 +6,7 @@ import type { Diagnosis } from '../../contract/schemas/results.js';
 import { type Registration, resourceIds } from '../../model/resources.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
+import { targetAddress } from './balancers.js';
 
 export type StatusChecks = Pick<Diagnosis, 'statusChecks' | 'events'>;
 
@@ -50,11 +51,13 @@ export async function targetHealthOf(aws: Aws, registrations: Registration[]): P
     registrations.map(async (registration) => {
       const [id = ''] = resourceIds(registration);
       if (!listings.has(id)) listings.set(id, targetsIn(aws, registration));
-      const { instanceId, privateIp, port } = { privateIp: undefined, port: undefined, ...registration };
+      const targets = (await listings.get(id)) ?? [];
+      const isTarget = registration.kind === 'target';
+      const listsAddresses = isTarget && targets.some((target) => !target.id.startsWith('i-'));
+      const ids = [registration.instanceId, listsAddresses && (await targetAddress(aws, registration))];
+      const port = isTarget ? registration.port : undefined;
       const { state, reason } =
-        (await listings.get(id))?.find(
-          (target) => [instanceId, privateIp].includes(target.id) && target.port === (port ?? target.port),
-        ) ?? NOT_REGISTERED;
+        targets.find((target) => ids.includes(target.id) && target.port === (port ?? target.port)) ?? NOT_REGISTERED;
       return { id, state, reason };
     }),
   );

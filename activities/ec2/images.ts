@@ -9,15 +9,13 @@ import { GetParameterCommand } from '@aws-sdk/client-ssm';
 import { RequestError } from '../../contract/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
+import type { Placement } from '../../model/launch.js';
 import { collect } from '../aws/collect.js';
 import type { Aws } from '../aws/sessions.js';
 import { literal } from '../aws/tags.js';
 import { blaming } from '../runtime/failures.js';
 
-export interface ResolvedImage {
-  imageId: string;
-  rootDeviceName: string;
-}
+export type ResolvedImage = Pick<Placement, 'imageId' | 'rootDeviceName' | 'keptVolumes'>;
 
 type Architecture = 'x86_64' | 'arm64';
 type EksLookupType = NonNullable<NonNullable<MachineSpec['ami']>['eksLookupType']>;
@@ -53,8 +51,11 @@ export async function resolveImage(
   return newestImage(aws, spec.imageLookupOrg ?? cluster.imageLookupOrg ?? DEFAULT_OWNER, pattern, architecture);
 }
 
-function resolved({ ImageId = '', RootDeviceName = '/dev/xvda' }: Image): ResolvedImage {
-  return { imageId: ImageId, rootDeviceName: RootDeviceName };
+function resolved({ ImageId = '', RootDeviceName = '/dev/xvda', BlockDeviceMappings = [] }: Image): ResolvedImage {
+  const keptVolumes = BlockDeviceMappings.flatMap(({ DeviceName = '', Ebs }) =>
+    Ebs && !Ebs.DeleteOnTermination ? [{ deviceName: DeviceName, size: Ebs.VolumeSize }] : [],
+  );
+  return { imageId: ImageId, rootDeviceName: RootDeviceName, ...(keptVolumes.length > 0 && { keptVolumes }) };
 }
 
 function imageById(aws: Aws, id: string, path: string): Promise<ResolvedImage> {

@@ -103,7 +103,16 @@ function blockDevices(
 ): BlockDeviceMapping[] | undefined {
   // As in CAPA, the image decides the root device: a name left in an exported manifest would add a second disk.
   const volumes = [...(rootVolume ? [{ ...rootVolume, deviceName: placement.rootDeviceName }] : []), ...nonRootVolumes];
-  return volumes.length > 0 ? volumes.map(blockDevice) : undefined;
+  const inherited = (placement.keptVolumes ?? []).filter(
+    (kept) => !volumes.some(({ deviceName = '' }) => diskOf(deviceName) === diskOf(kept.deviceName)),
+  );
+  const all = [...volumes, ...inherited];
+  return all.length > 0 ? all.map(blockDevice) : undefined;
+}
+
+/** Images name one disk in several ways, such as `/dev/sda1` and `sda`. */
+function diskOf(deviceName: string): string {
+  return deviceName.replace(/^\/dev\/|\d+$/g, '');
 }
 
 function blockDevice({
@@ -114,7 +123,7 @@ function blockDevice({
   throughput,
   encrypted,
   encryptionKey,
-}: Volume): BlockDeviceMapping {
+}: Partial<Volume>): BlockDeviceMapping {
   const unlessZero = (amount?: number): number | undefined => (amount === 0 ? undefined : amount);
   return {
     DeviceName: deviceName,

@@ -4,6 +4,9 @@ export const EXIT = {
   failed: 1,
   invalid: 2,
   unreachable: 3,
+  differences: 4,
+  /** As timeout(1) has it. */
+  stillRunning: 124,
   interrupted: 130,
 } as const;
 
@@ -12,6 +15,7 @@ const EXIT_BY_TYPE = {
   InvalidSettings: EXIT.invalid,
   Unreachable: EXIT.unreachable,
   Interrupted: EXIT.interrupted,
+  StillRunning: EXIT.stillRunning,
   NotFound: EXIT.failed,
   Failed: EXIT.failed,
 };

@@ -1,12 +1,21 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
+import { type Command, Option } from 'commander';
 import type { Cluster, Role } from '../client/index.js';
+import { add, addSecurityGroup, addTargetGroup, duration, wholeNumber } from './flag-values.js';
 
 export interface OutputFlags {
+  /** Set by `--json`, and by `-o json` and `-o yaml` too: standard output is for a program. */
   json?: boolean;
+  output?: 'json' | 'yaml' | 'wide';
 }
 
-export interface WaitFlags extends OutputFlags {
+export interface HookFlags {
+  afterCreate?: string;
+  beforeDelete?: string;
+}
+
+export interface WaitFlags extends OutputFlags, HookFlags {
   wait?: boolean;
+  timeout?: string;
 }
 
 /** What says which cluster and machines are meant. Each command takes some of these. */
@@ -32,26 +41,51 @@ export interface DeleteFlags extends FileFlags, WaitFlags {
   force?: boolean;
   drain?: string;
   cleanupTimeout?: string;
+  dryRun?: boolean;
+  yes?: boolean;
 }
 
-export function clusterFlags(command: Command): void {
+export interface RolloutFlags extends WaitFlags {
+  healthyTimeout?: string;
+  drain?: string;
+  maxSurge?: number | string;
+  hookTimeout?: string;
+}
+
+/** Adds some flags to a command. */
+export type Flags = (command: Command) => unknown;
+
+export function flag(usage: string, description: string, parse?: (text: string) => unknown): Flags {
+  const option = new Option(usage, description);
+  return (command) => command.addOption(parse ? option.argParser(parse) : option);
+}
+
+export function choice(usage: string, description: string, choices: string[]): Flags {
+  return (command) => command.addOption(new Option(usage, description).choices(choices));
+}
+
+export const clusterFlags: Flags = (command) =>
   command
+    .optionsGroup('Which cluster:')
     .option('-f, --file <path...>', 'requests or manifests: files, folders, or - for standard input')
-    .option('--cluster <name>', "the cluster's name")
-    .option('--region <region>', "the cluster's AWS region")
-    .option('--bucket <name>', "the cluster's bucket for bootstrap data")
-    .option('--target-group <arn[=port]>', 'a target group for control-plane machines; repeatable', addTargetGroup);
-}
+    .option('--cluster <name>', "the cluster's name (default: the files', then MILLWRIGHT_CLUSTER)")
+    .option('--region <region>', "its AWS region (default: the files', then AWS_REGION)")
+    .option('--role-arn <arn>', 'the IAM role that the worker assumes for it')
+    .option('--bucket <name>', 'its bucket for bootstrap data')
+    .option('--target-group <arn[=port]>', 'a target group for its control plane; repeatable', addTargetGroup);
 
-export function nameFlag(command: Command): void {
-  command.option('--name <name...>', 'the machines to act on (default: all that the files define)');
-}
+export const nameFlag = flag('--name <name...>', 'the same as names in the arguments (default: all in the files)');
 
-export function machineFlags(command: Command): void {
+export const machineFlags: Flags = (command) =>
   command
-    .option('--template <name>', 'the AWSMachineTemplate for --name, if the files hold several')
+    .optionsGroup('What the files lack:')
+    .option('--template <name>', 'the AWSMachineTemplate for the names, if the files hold several')
     .addOption(new Option('--role <role>', "the machines' role").choices(['control-plane', 'node']))
-    .option('--bootstrap <[name=]file>', 'bootstrap data, for all or for one machine or Secret; repeatable', add)
+    .option(
+      '--bootstrap <[name=]file>',
+      'bootstrap data: for a machine, control plane, pool or Secret by name, or for the rest; repeatable',
+      add,
+    )
     .addOption(
       new Option('--bootstrap-format <format>', "the data's format, if it is not to be detected").choices([
         'ignition',
@@ -63,45 +97,53 @@ export function machineFlags(command: Command): void {
     .option('--subnet <id...>', 'subnets for machines that name none')
     .option('--security-group <role=id>', 'the group for controlplane, node or lb; repeatable', addSecurityGroup)
     .option('--adopt', 'take over the instances that providerID or instanceID name');
+
+const drainFlag = flag('--drain <duration>', 'the pause between deregistering and terminating (default: 0s)');
+
+export const yesFlag = flag('-y, --yes', 'do not ask first');
+
+export const deleteFlags: Flags[] = [
+  flag('--dry-run', 'show what would be deleted; change nothing'),
+  yesFlag,
+  flag('--force', 'lift termination protection'),
+  drainFlag,
+  flag('--cleanup-timeout <duration>', 'how long to keep trying for each resource (default: 10m)'),
+];
+
+function hookFlag(name: string, when: string): Flags {
+  const description = `a shell command to run ${when}, with the machines as JSON on its standard input`;
+  return (command) => command.addOption(new Option(`--${name} <command>`, description).conflicts('wait'));
 }
 
-export function deleteFlags(command: Command): void {
+export const afterCreateFlag = hookFlag('after-create', 'when successors are healthy');
+export const beforeDeleteFlag = hookFlag('before-delete', 'before instances go');
+export const hookTimeoutFlag = flag('--hook-timeout <duration>', 'how long a hook is retried (default: 15m)', duration);
+
+export const maxSurgeFlag = flag(
+  '--max-surge <count|percent>',
+  'how many extra members a pool may have while it rolls (default: 25%)',
+  (text) => (/^(100|\d{1,2})%$/.test(text) ? text : wholeNumber(text)),
+);
+
+export const rolloutFlags: Flags[] = [
+  (command) => command.optionsGroup('Rollout:'),
+  flag('--healthy-timeout <duration>', 'how long a successor has to pass its gate (default: 15m)', duration),
+  drainFlag,
+  afterCreateFlag,
+  beforeDeleteFlag,
+  hookTimeoutFlag,
+];
+
+export const outputFlags: Flags = (command) =>
   command
-    .option('--force', 'lift termination protection')
-    .option('--drain <duration>', 'the pause between deregistering and terminating (default: 0s)')
-    .option('--cleanup-timeout <duration>', 'how long to keep trying for each resource (default: 10m)');
-}
+    .optionsGroup('Output:')
+    .addOption(new Option('-o, --output <format>', 'how to print the result').choices(['json', 'yaml', 'wide']))
+    .addOption(new Option('--json', 'the same as -o json').conflicts('output'));
 
-export function jsonFlag(command: Command): void {
-  command.option('--json', 'print the result, or the error, as JSON on standard output');
-}
+export const followFlags: Flags[] = [
+  outputFlags,
+  flag('--timeout <duration>', 'stop waiting after this long, and exit 124; the work goes on', duration),
+];
 
-export function waitFlags(command: Command): void {
-  jsonFlag(command.option('--no-wait', 'print the workflow ID and return'));
-}
+export const waitFlags: Flags[] = [...followFlags, flag('--no-wait', 'print the workflow ID and return')];
 
-export function port(text: string): number {
-  const number = /^\d{1,5}$/.test(text) ? Number(text) : 0;
-  if (number < 1 || number > 65535) throw new InvalidArgumentError('A port is a number from 1 to 65535.');
-  return number;
-}
-
-function add(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
-}
-
-function addTargetGroup(value: string, earlier: FileFlags['targetGroup'] = []): FileFlags['targetGroup'] {
-  const [arn, portText] = splitPair(value);
-  return [...earlier, portText === undefined ? { arn } : { arn, port: port(portText) }];
-}
-
-function addSecurityGroup(value: string, earlier: FileFlags['securityGroup']): FileFlags['securityGroup'] {
-  const [role, id] = splitPair(value);
-  if (!id) throw new InvalidArgumentError('Write it as controlplane=sg-..., node=sg-... or lb=sg-...');
-  return { ...earlier, [role]: id };
-}
-
-function splitPair(text: string): [string, string?] {
-  const at = text.indexOf('=');
-  return at < 0 ? [text] : [text.slice(0, at), text.slice(at + 1)];
-}

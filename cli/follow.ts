@@ -1,6 +1,8 @@
 import { once, setMaxListeners } from 'node:events';
 import { MillwrightError, type Operation, type ResultOf, type WorkflowName } from '../client/index.js';
+import { milliseconds } from '../contract/duration.js';
 import { CommandError } from './exit.js';
+import type { HookFlags, WaitFlags } from './flags.js';
 import { progressDisplay } from './output/progress.js';
 import { shellWord } from './output/terminal.js';
 import { serverTrouble, type Session } from './session.js';
@@ -10,22 +12,22 @@ import { ProgressWatch } from './watch.js';
 export type Ending = ResultOf<WorkflowName> | MillwrightError;
 
 /** Shows progress until every operation has ended. If `signal` aborts first, throws its reason. */
-export async function follow(session: Session, operations: Operation[], signal: AbortSignal): Promise<Ending[]> {
+export async function follow(_session: Session, operations: Operation[], signal: AbortSignal, hooks: HookFlags = {}): Promise<Ending[]> {
   signal.throwIfAborted();
   const done = new AbortController();
   // Each operation's wait listens to it.
   setMaxListeners(0, done.signal);
-  const display = progressDisplay();
-  const watch = new ProgressWatch(session, operations, display, done.signal);
+  const display = progressDisplay(hookWords(hooks).length > 0);
+  const watch = new ProgressWatch(operations, display, done.signal);
 
   async function end(operation: Operation): Promise<Ending> {
     try {
-      const result = await session.client.withAbortSignal(done.signal, () => operation.result());
+      const result = await operation.result({ signal: done.signal });
       await watch.showLastPhase(operation);
       return result;
     } catch (error) {
       if (error instanceof MillwrightError) return error;
-      throw serverTrouble(error, howToResume(operations)) ?? error;
+      throw serverTrouble(error, howToResume(operations, hooks)) ?? error;
     } finally {
       watch.forget(operation);
     }
@@ -41,9 +43,32 @@ export async function follow(session: Session, operations: Operation[], signal: 
   }
 }
 
-export function detached(operations: Operation[]): CommandError {
-  const lines = operations.length > 0 ? ['Detached. The work goes on.', ...howToResume(operations)] : ['Interrupted.'];
-  return new CommandError('Interrupted', lines, { workflows: operations.map(idsOf) });
+/** Ctrl-C and `--timeout` end the wait and not the work, and say how to get back to `operations`. */
+export async function untilDetached<T>(
+  operations: Operation[],
+  flags: WaitFlags,
+  work: (stop: AbortController) => Promise<T>,
+): Promise<T> {
+  const stop = new AbortController();
+  const interrupted = new CommandError('Interrupted', 'Detached.');
+  const timedOut = new CommandError('StillRunning', `Stopped waiting after ${flags.timeout ?? ''}.`);
+  const interrupt = (): void => stop.abort(interrupted);
+  const timeoutMs = milliseconds(flags.timeout ?? '0');
+  const timer = timeoutMs > 0 ? setTimeout(() => stop.abort(timedOut), timeoutMs) : undefined;
+  process.once('SIGINT', interrupt);
+  try {
+    return await work(stop);
+  } catch (error) {
+    const reason = [interrupted, timedOut].find((one) => one === error);
+    if (!reason) throw error;
+    const goesOn = hookWords(flags).length > 0 ? 'The work goes on until it needs a hook.' : 'The work goes on.';
+    const lines = [`${reason.message} ${goesOn}`, ...howToResume(operations, flags)];
+    throw new CommandError(reason.type, operations.length > 0 ? lines : 'Nothing was started.', { workflows: operations.map(idsOf) });
+  } finally {
+    clearTimeout(timer);
+    process.off('SIGINT', interrupt);
+    stop.abort();
+  }
 }
 
 export function idsOf({ workflowId, runId }: Operation): { workflowId: string; runId: string } {
@@ -54,7 +79,13 @@ export function asArguments(operations: Operation[]): string {
   return operations.map(({ workflowId }) => shellWord(workflowId)).join(' ');
 }
 
-function howToResume(operations: Operation[]): string[] {
-  const ids = asArguments(operations);
-  return [`  Follow it:  millwright attach ${ids}`, `  Cancel it:  millwright cancel ${ids}`];
+function howToResume(operations: Operation[], hooks: HookFlags): string[] {
+  const words = [asArguments(operations), ...hookWords(hooks)].join(' ');
+  return [`  Follow it:  millwright attach ${words}`, `  Cancel it:  millwright cancel ${words}`];
+}
+
+function hookWords({ afterCreate, beforeDelete }: HookFlags): string[] {
+  return Object.entries({ '--after-create': afterCreate, '--before-delete': beforeDelete }).flatMap(([flag, command]) =>
+    command ? [flag, shellWord(command)] : [],
+  );
 }

@@ -7,53 +7,64 @@ import {
 } from '../client/index.js';
 import { CommandError } from './exit.js';
 import type { WaitFlags } from './flags.js';
-import { detached, type Ending, follow, idsOf } from './follow.js';
+import { type Ending, follow, idsOf, untilDetached } from './follow.js';
+import { report } from './output/data.js';
 import { joinResults, printResults, type Results } from './output/results.js';
-import { print, printJson, say, warn } from './output/terminal.js';
+import { say, warn } from './output/terminal.js';
 import { type Session, withSession } from './session.js';
 import { hasSeenWorker, isNeverPickedUp, noWorker, START_A_WORKER } from './workers.js';
 
-/** Starts a workflow for each request, and prints their results, or with `--no-wait` their IDs. */
-export async function run<W extends WorkflowName>(
-  workflow: W,
-  requests: InputOf<W>[],
-  flags: WaitFlags,
-): Promise<void> {
-  await withSession(async (session) => {
-    if (flags.wait !== false) {
-      printResults(await execute(session, workflow, requests), flags);
-      return;
-    }
-    if (!(await hasSeenWorker(session, 0))) warn([`${noWorker(session)} The work begins when one does.`]);
-    const operations: Operation[] = [];
-    for (const request of requests) operations.push(await session.millwright.start(workflow, request));
-    printWorkflows(operations, flags);
-  });
+/** A workflow to start. */
+export type Start = { [W in WorkflowName]: { workflow: W; request: InputOf<W>; workflowId?: string } }[WorkflowName];
+
+/** They change nothing, so nobody needs to find them again. */
+export const READS: string[] = ['listMachines', 'planCluster', 'describeMachine'] satisfies WorkflowName[];
+
+/** Starts the workflows, and prints their results, or with `--no-wait` their IDs. */
+export async function run(starts: Start[], flags: WaitFlags): Promise<Results> {
+  return withSession((session) => runIn(session, starts, flags));
 }
 
-/** Starts a workflow for each request and follows them, unless there is no worker to run them. */
-export async function execute<W extends WorkflowName>(
+/** `amend` may change the results before they are printed. */
+export async function runIn(
   session: Session,
-  workflow: W,
-  requests: InputOf<W>[],
+  starts: Start[],
+  flags: WaitFlags,
+  amend = (results: Results): Results | Promise<Results> => results,
 ): Promise<Results> {
+  if (flags.wait !== false) {
+    const results = await amend(await execute(session, starts, flags));
+    printResults(results, flags);
+    return results;
+  }
+  if (!(await hasSeenWorker(session, 0))) warn([`${noWorker(session)} The work begins when one does.`]);
+  const operations: Operation[] = [];
+  for (const one of starts) operations.push(await start(session, one));
+  printWorkflows(operations, flags);
+  return {};
+}
+
+/** Starts the workflows and follows them, unless there is no worker to run them. */
+export async function execute(session: Session, starts: Start[], flags: WaitFlags): Promise<Results> {
   const unserved = new CommandError('Unreachable', [`${noWorker(session)} Nothing was done.`, START_A_WORKER]);
   if (!(await hasSeenWorker(session))) throw unserved;
 
   const operations: Operation[] = [];
   try {
-    return await untilInterrupted(operations, async (stop) => {
-      for (const request of requests) {
-        if (!stop.signal.aborted) operations.push(await session.millwright.start(workflow, request));
+    return await untilDetached(operations, flags, async (stop) => {
+      for (const one of starts) {
+        if (stop.signal.aborted) break;
+        const operation = await start(session, one);
+        operations.push(operation);
+        // If this process is killed, its log still says what to attach to.
+        if (!READS.includes(one.workflow)) say(`Started workflow ${operation.workflowId}`);
       }
-      const unstarted = requests.length - operations.length;
-      if (unstarted > 0) warn([`${unstarted} of ${requests.length} were not started.`]);
+      const unstarted = starts.length - operations.length;
+      if (unstarted > 0) warn([`${unstarted} of ${starts.length} were not started.`]);
       const [first] = operations;
-      // If this process is killed, its log still says what to attach to.
-      if (first && requests.length === 1 && workflow !== 'listMachines') say(`Started workflow ${first.workflowId}`);
       const unanswered = first && isNeverPickedUp(session, first, stop.signal);
       unanswered?.then((isSo) => isSo && stop.abort(unserved)).catch(() => undefined);
-      return resultsOf(await follow(session, operations, stop.signal));
+      return resultsOf(await follow(session, operations, stop.signal, flags));
     });
   } catch (error) {
     // Left in the queue, they would surprise whoever starts a worker next.
@@ -62,28 +73,12 @@ export async function execute<W extends WorkflowName>(
   }
 }
 
-/** Ctrl-C ends the wait and not the work, and says how to get back to `operations`. */
-export async function untilInterrupted<T>(
-  operations: Operation[],
-  work: (stop: AbortController) => Promise<T>,
-): Promise<T> {
-  const stop = new AbortController();
-  const interruption = new Error('interrupted');
-  const interrupt = (): void => stop.abort(interruption);
-  process.once('SIGINT', interrupt);
-  try {
-    return await work(stop);
-  } catch (error) {
-    throw error === interruption ? detached(operations) : error;
-  } finally {
-    process.off('SIGINT', interrupt);
-    stop.abort();
-  }
+function start({ millwright }: Session, { workflow, request, workflowId }: Start): Promise<Operation> {
+  return millwright.start(workflow, request, { workflowId });
 }
 
-export function printWorkflows(operations: Operation[], { json }: WaitFlags): void {
-  if (json) printJson({ workflows: operations.map(idsOf) });
-  else print(operations.map(({ workflowId }) => workflowId));
+export function printWorkflows(operations: Operation[], flags: WaitFlags): void {
+  report({ workflows: operations.map(idsOf) }, flags, () => operations.map(({ workflowId }) => workflowId));
 }
 
 /** Joins the results. If any failed, throws the first failure, with what all of them removed or left. */

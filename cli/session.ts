@@ -14,12 +14,14 @@ export interface Session {
 /** Runs `work` over a connection to Temporal, and puts trouble with the server into plain words. */
 export async function withSession<T>(work: (session: Session) => Promise<T>): Promise<T> {
   const client = await connect();
+  const millwright = new Millwright({ client });
   try {
     await checkNamespace(client);
-    return await work({ client, millwright: new Millwright({ client }) });
+    return await work({ client, millwright });
   } catch (error) {
     throw serverTrouble(error) ?? error;
   } finally {
+    await millwright.close();
     await client.connection.close();
   }
 }

@@ -1,17 +1,19 @@
 import { MillwrightError, type Operation } from '../../client/index.js';
+import { askProgress } from '../../client/waits.js';
 import { CommandError } from '../exit.js';
 import type { OutputFlags, WaitFlags } from '../flags.js';
-import { asArguments, type Ending, follow, idsOf } from '../follow.js';
+import { asArguments, type Ending, follow, idsOf, untilDetached } from '../follow.js';
+import { report } from '../output/data.js';
 import { printResults, tableOf } from '../output/results.js';
-import { print, printJson, say } from '../output/terminal.js';
-import { printWorkflows, resultsOf, untilInterrupted } from '../run.js';
+import { say } from '../output/terminal.js';
+import { serveCommands } from '../rollout.js';
+import { printWorkflows, resultsOf } from '../run.js';
 import { type Session, withSession } from '../session.js';
-import { askProgress } from '../watch.js';
 
-export async function attach(flags: OutputFlags, workflowIds: string[]): Promise<void> {
+export async function attach(flags: WaitFlags, workflowIds: string[]): Promise<void> {
   await withSession(async (session) => {
     const operations = await find(session, workflowIds);
-    printResults(resultsOf(await waitFor(session, operations)), flags);
+    printResults(resultsOf(await waitFor(session, operations, flags)), flags);
   });
 }
 
@@ -23,10 +25,10 @@ export async function cancel(flags: WaitFlags, workflowIds: string[]): Promise<v
       printWorkflows(operations, flags);
       return;
     }
-    const endings = await waitFor(session, operations);
+    const endings = await waitFor(session, operations, flags);
     const finished = operations.filter((_, index) => !isCanceled(endings[index]));
     if (finished.length > 0) throw tooLate(finished);
-    await printCanceled(session, operations, flags);
+    await printCanceled(operations, flags);
   });
 }
 
@@ -44,15 +46,14 @@ function tooLate(finished: Operation[]): CommandError {
 }
 
 /** A canceled workflow has no result, so only its progress can tell of anything that the rollback left. */
-async function printCanceled(session: Session, operations: Operation[], { json }: OutputFlags): Promise<void> {
+async function printCanceled(operations: Operation[], flags: OutputFlags): Promise<void> {
   const workflows = await Promise.all(
-    operations.map(async (operation) => ({ ...idsOf(operation), machines: await askProgress(session, operation) })),
+    operations.map(async (operation) => ({ ...idsOf(operation), machines: (await askProgress(operation))?.machines })),
   );
   const rows = workflows
     .flatMap(({ machines = [] }) => machines)
     .map(({ name, phase, detail }) => [name, phase, detail]);
-  if (json) printJson({ workflows });
-  else print(tableOf(['NAME', 'PHASE', 'DETAIL'], rows));
+  report({ workflows }, flags, () => tableOf(['NAME', 'PHASE', 'DETAIL'], rows));
   say('Canceled.');
 }
 
@@ -60,6 +61,7 @@ function find({ millwright }: Session, workflowIds: string[]): Promise<Operation
   return Promise.all([...new Set(workflowIds)].map((workflowId) => millwright.attach(workflowId)));
 }
 
-function waitFor(session: Session, operations: Operation[]): Promise<Ending[]> {
-  return untilInterrupted(operations, ({ signal }) => follow(session, operations, signal));
+function waitFor(session: Session, operations: Operation[], flags: WaitFlags): Promise<Ending[]> {
+  for (const { workflowId } of operations) serveCommands(session, workflowId, flags);
+  return untilDetached(operations, flags, ({ signal }) => follow(session, operations, signal, flags));
 }

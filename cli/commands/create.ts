@@ -1,10 +1,11 @@
-import { type InputOf, ManifestError, MillwrightError } from '../../client/index.js';
-import type { LoadedManifests } from '../../client/manifests/manifests.js';
-import { inBatch } from '../../contract/validation/index.js';
+import type { InputOf } from '../../client/index.js';
 import { loadFiles, requireFiles } from '../files.js';
 import type { FileFlags, WaitFlags } from '../flags.js';
+import { pointingAtFiles } from '../locate.js';
+import type { Results } from '../output/results.js';
 import { warn } from '../output/terminal.js';
-import { run } from '../run.js';
+import { runIn, type Start } from '../run.js';
+import { withSession } from '../session.js';
 
 interface CreateFlags extends FileFlags, WaitFlags {
   onFailure?: InputOf<'createMachines'>['onFailure'];
@@ -15,27 +16,33 @@ export async function create(flags: CreateFlags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
+  const request = manifests.poolNames.length > 0 ? manifests.desiredRequest() : manifests.createRequest();
+  const { cluster, machines = [], pools = [] }: InputOf<'applyCluster'> = request;
   if (flags.dryRun) {
     const { dryRun } = await import('./dry-run.js');
-    await dryRun(manifests, flags);
+    await dryRun(manifests, { cluster, machines, pools }, flags);
     return;
   }
 
-  const { cluster, machines, onFailure } = manifests.createRequest();
-  const [first, ...others] = machines;
-  try {
-    await (first && others.length === 0
-      ? run('createMachine', [{ cluster, ...first }], flags)
-      : run('createMachines', [{ cluster, machines, onFailure: flags.onFailure ?? onFailure }], flags));
-  } catch (error) {
-    throw pointingAtFiles(error, manifests, others.length > 0);
+  const [first, second] = machines;
+  const starts: Start[] = [];
+  if (second) {
+    const onFailure = flags.onFailure ?? manifests.onFailure();
+    starts.push({ workflow: 'createMachines', request: { cluster, machines, onFailure } });
+  } else if (first) {
+    starts.push({ workflow: 'createMachine', request: { cluster, ...first } });
   }
-}
+  if (pools.length > 0) starts.push({ workflow: 'applyCluster', request: { cluster, pools } });
 
-/** The engine knows a field by its path in the request, and the user knows it by its line in a file. */
-function pointingAtFiles(error: unknown, manifests: LoadedManifests, isBatch: boolean): unknown {
-  if (!(error instanceof MillwrightError) || error.type !== 'InvalidRequest') return error;
-  const { problems = [], machines, cleanup } = error.details;
-  if (problems.length === 0 || machines || cleanup?.resources.length) return error;
-  return new ManifestError(manifests.locate(isBatch ? problems : problems.map((one) => inBatch(one, 0, true))));
+  // An apply returns the whole cluster, and a create only what it was asked for.
+  const [machineNames, poolNames] = [machines, pools].map((list) => new Set(list.map(({ name }) => name)));
+  const onlyAskedFor = (results: Results): Results => ({
+    ...results,
+    machines: results.machines?.filter(({ name, pool = '' }) => machineNames?.has(name) || poolNames?.has(pool)),
+    pools: results.pools?.filter(({ name }) => poolNames?.has(name)),
+  });
+  await pointingAtFiles(
+    manifests,
+    withSession((session) => runIn(session, starts, flags, onlyAskedFor)),
+  );
 }

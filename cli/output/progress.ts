@@ -1,8 +1,8 @@
-import type { MachineProgress } from '../../client/index.js';
-import { type Color, isInteractive, paint, say, table } from './terminal.js';
+import type { MachineProgress, PoolSummary, Progress } from '../../client/index.js';
+import { type Color, isInteractive, paint, printable, say, table } from './terminal.js';
 
 export interface ProgressDisplay {
-  update(machines: MachineProgress[]): void;
+  update(all: Progress[]): void;
   /** Prints a line that stays. */
   note(text: string): void;
   close(): void;
@@ -17,19 +17,32 @@ const SETTLED: Record<string, Color | undefined> = {
   failed: 'red',
 };
 
-export function progressDisplay(): ProgressDisplay {
-  return isInteractive(process.stderr) ? liveDisplay(process.stderr) : lineDisplay();
+/** `isShared`: other programs write to the terminal too, and a redraw would erase what they said. */
+export function progressDisplay(isShared = false): ProgressDisplay {
+  return isInteractive(process.stderr) && !isShared ? liveDisplay(process.stderr) : lineDisplay();
+}
+
+export function progressLine({ name, phase, detail }: MachineProgress): string {
+  return `${name}: ${phase}${detail ? ` (${detail})` : ''}`;
+}
+
+export function poolProgress({ name, replicas, running, outdated, detail }: PoolSummary): MachineProgress {
+  const phase = `${running}/${replicas} running${outdated > 0 ? `, ${outdated} outdated` : ''}`;
+  return { name: `pool ${name}`, phase, detail };
 }
 
 /** One line for each change, for logs and pipes. */
 function lineDisplay(): ProgressDisplay {
-  const latest = new Map<string, string>();
+  const latest = new Map<string | number, string>();
+  function show(subject: string | number, line: string): void {
+    if (line && latest.get(subject) !== line) say(line);
+    latest.set(subject, line);
+  }
   return {
-    update(machines) {
-      for (const { name, phase, detail } of machines) {
-        const line = `${name}: ${phase}${detail ? ` (${detail})` : ''}`;
-        if (latest.get(name) !== line) say(line);
-        latest.set(name, line);
+    update(all) {
+      for (const [index, { machines, pools = [], detail = '' }] of all.entries()) {
+        show(index, detail);
+        for (const row of [...machines, ...pools.map(poolProgress)]) show(row.name, progressLine(row));
       }
     },
     note: say,
@@ -50,12 +63,15 @@ function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
   }
 
   return {
-    update(machines) {
-      const shown = mostTelling(machines, Math.max(1, (stream.rows || 24) - 2));
+    update(all) {
+      const machines = all.flatMap((progress) => progress.machines);
+      const pools = all.flatMap((progress) => progress.pools ?? []).map(poolProgress);
+      const details = all.flatMap(({ detail }) => (detail ? [printable(detail)] : [])).slice(0, 1);
+      const shown = mostTelling([...machines, ...pools], Math.max(1, (stream.rows || 24) - 2 - details.length));
       const rows = table(shown.map(({ name, phase, detail = '' }) => [name, phase, detail]));
       const status = [`${Math.floor((Date.now() - started) / 1000)}s`, ...phaseCounts(machines)].join(', ');
       const painted = rows.map((row, index) => paint(stream, SETTLED[shown[index]?.phase ?? ''], row));
-      draw([...painted, ...table([[`${status}. Ctrl-C detaches.`]])]);
+      draw([...painted, ...details, ...table([[`${status}. Ctrl-C detaches.`]])]);
     },
     note(text) {
       draw([]);
@@ -66,7 +82,7 @@ function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
 }
 
 /** When they do not all fit: those that failed, then those under way. */
-function mostTelling(machines: MachineProgress[], room: number): MachineProgress[] {
+export function mostTelling(machines: MachineProgress[], room: number): MachineProgress[] {
   if (machines.length <= room) return machines;
   const rank = ({ phase }: MachineProgress): number => {
     if (phase === 'queued') return 2;

@@ -1,50 +1,107 @@
-import type { CleanupEntry, Finding, Machine, ResultOf, WorkflowName } from '../../client/index.js';
-import { print, printJson, say, table, warn } from './terminal.js';
+import type { Change, Check, CleanupEntry, Finding, Machine, PoolSummary, ResultOf, WorkflowName } from '../../client/index.js';
+import { uniqueBy } from '../../contract/lists.js';
+import type { OutputFlags } from '../flags.js';
+import { report } from './data.js';
+import { checkLines, descriptionLines } from './diagnosis.js';
+import { planLines } from './plan.js';
+import { age, byName, table, warn } from './terminal.js';
 
 /** What a command prints: the results of its workflows, joined. One machine is a list too, so scripts see one shape. */
 export interface Results {
-  machines?: Machine[];
+  machines?: (Machine | ResultOf<'describeMachine'>)[];
+  pools?: PoolSummary[];
   resources?: CleanupEntry[];
   findings?: Finding[];
+  changes?: Change[];
+  checks?: Check[];
+  account?: string;
   warnings?: string[];
 }
 
 export function joinResults(results: ResultOf<WorkflowName>[]): Results {
-  const joined: Record<string, unknown> = {};
+  const joined: Record<string, unknown> & Results = {};
   for (const result of results) {
     for (const [key, value] of Object.entries('instanceId' in result ? { machines: [result] } : result)) {
       joined[key] = Array.isArray(value) ? [joined[key] ?? [], value].flat() : value;
     }
   }
-  return joined;
+  // An apply returns the whole cluster, with the machines of a create that ran beside it.
+  const { machines, changes } = joined;
+  return machines && changes && results.length > 1 ? { ...joined, machines: uniqueBy(machines, ({ name }) => name) } : joined;
 }
 
-export function printResults(results: Results, { json }: { json?: boolean }): void {
+export function printResults(results: Results, flags: OutputFlags): void {
   const { machines, resources, findings, warnings = [] } = results;
   warn([...warnings, ...(machines ?? []).flatMap(({ name, warnings }) => warnings.map((one) => `${name}: ${one}`))]);
-  if (json) {
-    printJson(results);
-    return;
-  }
-  if (machines) printOr('No machines.', machineTable(machines));
-  if (resources) printOr('Nothing to remove.', cleanupTable(resources));
-  if (findings) printOr('No findings.', findingTable(findings));
+  const whenEmpty = (resources && 'Nothing to remove.') ?? (findings && 'No findings.') ?? 'No machines.';
+  report(results, flags, () => resultLines(results, flags.output === 'wide'), whenEmpty);
 }
 
-export function machineTable(machines: Machine[]): string[] {
+function resultLines(results: Results, isWide: boolean): string[] {
+  const { machines, pools = [], resources = [], findings = [], changes, checks, account = '' } = results;
+  // Where a pool is summed up, its members, who may be thousands, are left to `list`.
+  const isShown = (machine: Machine): boolean => isWide || !pools.some(({ name }) => name === machine.pool);
+  const sections = [
+    changes && !machines ? planLines(changes) : [],
+    ...(machines ?? []).map((machine) => ('hints' in machine ? descriptionLines(machine) : [])),
+    machineTable((machines ?? []).filter((machine) => !('hints' in machine) && isShown(machine)), isWide),
+    poolTable(pools),
+    cleanupTable(resources),
+    findingTable(findings),
+    checks ? checkLines(account, checks) : [],
+  ];
+  return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+}
+
+export function machineTable(machines: Machine[], isWide = false): string[] {
+  const header = ['NAME', 'STATE', 'INSTANCE', 'TYPE', 'ZONE', 'ADDRESSES', 'ROLE', 'MARKET', 'IMAGE', 'AGE'];
   return tableOf(
-    ['NAME', 'STATE', 'INSTANCE', 'TYPE', 'ZONE', 'ADDRESSES'],
-    machines.map(({ name, state, instanceId, instanceType, availabilityZone, addresses }) => {
+    isWide ? [...header, 'POOL', 'PHASE', 'SUBNET', 'PROVIDER-ID'] : header,
+    machines.toSorted(byName).map((machine) => {
+      const { name, state, phase, instanceId, instanceType, availabilityZone, addresses, launchedAt } = machine;
       const ips = addresses.filter(({ type }) => type.endsWith('IP')).map(({ address }) => address);
-      return [name, state, instanceId, instanceType, availabilityZone, ips.join(',')];
+      return [
+        ...[name, instanceId ? state : (phase ?? state), instanceId, instanceType, availabilityZone, ips.join(',')],
+        ...[machine.role, machine.marketType, machine.imageId, launchedAt && age(launchedAt)],
+        ...[machine.pool, phase, machine.subnetId, machine.providerID],
+      ];
     }),
   );
 }
 
+export function poolTable(pools: PoolSummary[]): string[] {
+  return tableOf(
+    ['POOL', 'RUNNING', 'OUTDATED', 'MEMBERS', 'DETAIL'],
+    pools.toSorted(byName).flatMap(({ name, replicas, running, outdated, makeup, detail }) => {
+      const [first, ...others] = makeup.map(
+        ({ count, instanceType, marketType, availabilityZone }) =>
+          `${count} ${instanceType} ${marketType} in ${availabilityZone}`,
+      );
+      const row = [name, `${running}/${replicas}`, outdated ? String(outdated) : '', first, detail];
+      return [row, ...others.map((part) => [' ', ' ', outdated ? ' ' : '', part, detail && ' '])];
+    }),
+  );
+}
+
+/** What `deleted` means for things that are not deleted. */
+const REMOVED: Record<string, string | undefined> = {
+  instance: 'terminated',
+  target: 'deregistered',
+  'classic-target': 'deregistered',
+  address: 'released',
+  host: 'released',
+  tags: 'removed',
+};
+
 export function cleanupTable(resources: CleanupEntry[]): string[] {
   return tableOf(
     ['OUTCOME', 'KIND', 'MACHINE', 'ID', 'REASON'],
-    resources.map(({ outcome, kind, machine, id, reason }) => [outcome, kind, machine, id, reason]),
+    resources
+      .toSorted((a, b) => byName({ name: a.machine ?? '' }, { name: b.machine ?? '' }))
+      .map(({ outcome, kind, machine, id, reason }) => [
+        (outcome === 'deleted' && REMOVED[kind]) || outcome,
+        ...[kind, machine, id, reason],
+      ]),
   );
 }
 
@@ -62,9 +119,4 @@ export function tableOf(header: string[], rows: (string | undefined)[][]): strin
   const keep = (row: (string | undefined)[]): string[] =>
     filled.flatMap((isFilled, column) => (isFilled ? [row[column] || '-'] : []));
   return rows.length > 0 ? table([header, ...rows].map(keep)) : [];
-}
-
-function printOr(whenEmpty: string, lines: string[]): void {
-  if (lines.length > 0) print(lines);
-  else say(whenEmpty);
 }

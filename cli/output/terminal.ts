@@ -66,6 +66,22 @@ export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 }
 
+const collator = new Intl.Collator('en', { numeric: true });
+
+/** `m2` comes before `m10`. */
+export function byName(a: { name: string }, b: { name: string }): number {
+  return collator.compare(a.name, b.name);
+}
+
+const UNITS = { d: 86_400, h: 3600, m: 60 };
+
+/** Such as `45s`, `90m` or `3d`. */
+export function age(since: string | Date): string {
+  const seconds = Math.max(0, (Date.now() - new Date(since).getTime()) / 1000);
+  const [unit, size] = Object.entries(UNITS).find(([, size]) => seconds >= 2 * size) ?? ['s', 1];
+  return `${Math.floor(seconds / size)}${unit}`;
+}
+
 function write(stream: NodeJS.WriteStream, lines: string | string[], color: Color | undefined): void {
   const painted = [lines].flat().map((line) => `${paint(stream, color, printable(line))}\n`);
   stream.write(painted.join(''));

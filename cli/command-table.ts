@@ -1,0 +1,266 @@
+import { Option } from 'commander';
+import { duration, port, wholeNumber } from './flag-values.js';
+import {
+  afterCreateFlag, beforeDeleteFlag, choice, clusterFlags, deleteFlags, flag, type Flags, followFlags, hookTimeoutFlag, machineFlags, maxSurgeFlag, nameFlag, outputFlags, rolloutFlags, waitFlags, yesFlag,
+} from './flags.js';
+
+interface CommandDefinition {
+  usage: string;
+  summary: string;
+  flags?: (Flags | Flags[])[];
+  examples: string[];
+  /** Nothing of a command is imported until it runs, so that `--help` answers at once. */
+  load: () => Promise<(flags: never, args: string[]) => Promise<void> | void>;
+}
+
+const namedFlags = [clusterFlags, nameFlag];
+const specFlags = [...namedFlags, machineFlags];
+const pruneFlag = flag('--prune', 'delete the machines and pools that the files do not name');
+
+/** Every command, under its heading in `--help`. */
+export const COMMANDS: Record<string, CommandDefinition[]> = {
+  'Create and change:': [
+    {
+      usage: 'create [name...]',
+      summary: 'Create machines and pools, and wait until they run',
+      flags: [
+        choice('--on-failure <action>', 'for the other machines, if one fails', ['keep', 'rollback']),
+        flag('--dry-run', 'show what would be launched, with your own AWS credentials; change nothing'),
+        specFlags,
+        waitFlags,
+      ],
+      examples: [
+        'create -f request.json',
+        'create -f cluster-api/ --bootstrap prod-bootstrap=bootstrap.ign --bootstrap master.ign',
+        'create node-0 node-1 -f cluster.yaml template.yaml --bootstrap join.yaml --dry-run',
+      ],
+      load: async () => (await import('./commands/create.js')).create,
+    },
+    {
+      usage: 'plan [name...]',
+      summary: 'Show what an apply would change, field by field',
+      flags: [pruneFlag, flag('--exit-code', 'exit 4 if anything would change'), specFlags, followFlags],
+      examples: ['plan -f cluster-api/', 'plan -f cluster-api/ --prune --exit-code'],
+      load: async () => (await import('./commands/apply.js')).plan,
+    },
+    {
+      usage: 'apply [name...]',
+      summary: 'Show the plan, ask, and carry it out',
+      flags: [
+        yesFlag,
+        pruneFlag,
+        flag('--allow-replace', 'give machines new instances where a change needs that'),
+        specFlags,
+        rolloutFlags,
+        maxSurgeFlag,
+        waitFlags,
+      ],
+      examples: ['apply -f cluster-api/', 'apply -f cluster-api/ --allow-replace --before-delete ./drain.sh --yes'],
+      load: async () => (await import('./commands/apply.js')).apply,
+    },
+    {
+      usage: 'replace <name>',
+      summary: 'Swap a machine's instance for a healthy new one',
+      flags: [clusterFlags, machineFlags, rolloutFlags, waitFlags],
+      examples: ['replace prod-master-1 -f cluster-api/ --after-create ./wait-for-node.sh'],
+      load: async () => (await import('./commands/apply.js')).replace,
+    },
+    {
+      usage: 'scale <pool>',
+      summary: "Set the number of a pool's members",
+      flags: [
+        (command) => command.requiredOption('--replicas <count>', 'how many members it is to have', wholeNumber),
+        clusterFlags,
+        rolloutFlags,
+        waitFlags,
+      ],
+      examples: ['scale workers --replicas 50', 'scale workers --replicas 3 --before-delete ./drain.sh'],
+      load: async () => (await import('./commands/apply.js')).scale,
+    },
+  ],
+
+  'Look and diagnose:': [
+    {
+      usage: 'clusters',
+      summary: 'Show the clusters that the engine has a record of',
+      flags: [outputFlags],
+      examples: ['clusters'],
+      load: async () => (await import('./commands/clusters.js')).clusters,
+    },
+    {
+      usage: 'list',
+      summary: "Show a cluster's machines",
+      flags: [clusterFlags, followFlags],
+      examples: ['list --cluster prod --region us-west-2', 'list -o wide'],
+      load: async () => (await import('./commands/list.js')).list,
+    },
+    {
+      usage: 'get [name...]',
+      summary: 'Show machines by name; fail if one does not exist',
+      flags: [namedFlags, followFlags],
+      examples: ['get prod-master-0 -o yaml'],
+      load: async () => (await import('./commands/list.js')).get,
+    },
+    {
+      usage: 'describe [name...]',
+      summary: 'Show a machine's health, and what it suggests',
+      flags: [flag('--console', "also show the boot's output, which can hold tokens"), namedFlags, followFlags],
+      examples: ['describe prod-master-0 --console'],
+      load: async () => (await import('./commands/diagnose.js')).describe,
+    },
+    {
+      usage: 'audit',
+      summary: "Compare AWS with the engine's records",
+      flags: [
+        flag('--fix', 'remove leftovers; never terminates an instance'),
+        flag('--every <duration>', 'make it a Temporal Schedule'),
+        (command) =>
+          command
+            .addOption(new Option('--unschedule', 'remove that schedule').conflicts(['every', 'fix']))
+            .addOption(
+              new Option('--exit-code', 'exit 4 if any finding remains').conflicts(['every', 'unschedule', 'wait']),
+            ),
+        clusterFlags,
+        waitFlags,
+      ],
+      examples: ['audit -f cluster.yaml --exit-code', 'audit -f cluster.yaml --fix --every 1h'],
+      load: async () => (await import('./commands/audit.js')).audit,
+    },
+    {
+      usage: 'doctor [name...]',
+      summary: "Check the account with the worker's credentials",
+      flags: [flag('--launch', 'also make one real machine, and delete it; it costs money'), yesFlag, specFlags, followFlags],
+      examples: ['doctor -f cluster-api/', 'doctor -f cluster-api/ --launch -o json'],
+      load: async () => (await import('./commands/diagnose.js')).doctor,
+    },
+  ],
+
+  'Follow work:': [
+    {
+      usage: 'operations',
+      summary: 'Show what is running or has lately failed, and why',
+      flags: [
+        flag('--cluster <name>', "only this cluster's"),
+        (command) =>
+          command
+            .option('--since <duration>', 'how far back to look for failures', duration, '24h')
+            .option('--limit <count>', 'how many to show', wholeNumber, 50),
+        outputFlags,
+      ],
+      examples: ['operations', 'operations --cluster prod --since 1h'],
+      load: async () => (await import('./commands/operations.js')).operations,
+    },
+    {
+      usage: 'attach <workflow-id...>',
+      summary: 'Follow workflows to their end, and show the result',
+      flags: [afterCreateFlag, beforeDeleteFlag, followFlags],
+      examples: ['attach createMachine/prod/node-0/5f3a9c01d2e4'],
+      load: async () => (await import('./commands/attach.js')).attach,
+    },
+    {
+      usage: 'cancel <workflow-id...>',
+      summary: 'Cancel workflows; a create undoes its work',
+      flags: [afterCreateFlag, beforeDeleteFlag, waitFlags],
+      examples: ['cancel createMachine/prod/node-0/5f3a9c01d2e4'],
+      load: async () => (await import('./commands/attach.js')).cancel,
+    },
+  ],
+
+  'Remove:': [
+    {
+      usage: 'delete [name...]',
+      summary: 'Delete machines by name, or all that files define',
+      flags: [deleteFlags, namedFlags, waitFlags],
+      examples: ['delete prod-bootstrap --cluster prod --region us-west-2', 'delete -f cluster-api/ --dry-run'],
+      load: async () => (await import('./commands/delete.js')).deleteMachines,
+    },
+    {
+      usage: 'delete-pool <pool>',
+      summary: 'Delete a pool and its members',
+      flags: [deleteFlags, beforeDeleteFlag, hookTimeoutFlag, clusterFlags, waitFlags],
+      examples: ['delete-pool workers --before-delete ./drain.sh'],
+      load: async () => (await import('./commands/delete.js')).deletePool,
+    },
+    {
+      usage: 'delete-cluster',
+      summary: 'Remove all that the engine made for a cluster',
+      flags: [deleteFlags, clusterFlags, waitFlags],
+      examples: ['delete-cluster -f cluster.yaml', 'delete-cluster --cluster prod --region us-west-2 --yes'],
+      load: async () => (await import('./commands/delete.js')).deleteCluster,
+    },
+    {
+      usage: 'complete-bootstrap [name...]',
+      summary: "Remove machines' stored bootstrap data",
+      flags: [namedFlags, waitFlags],
+      examples: ['complete-bootstrap prod-bootstrap -f cluster-api/'],
+      load: async () => (await import('./commands/bootstrap-data.js')).completeBootstrap,
+    },
+    {
+      usage: 'delete-bootstrap-bucket',
+      summary: 'Empty and remove the bucket that the engine made',
+      flags: [clusterFlags, waitFlags],
+      examples: ['delete-bootstrap-bucket -f cluster.yaml'],
+      load: async () => (await import('./commands/bootstrap-data.js')).deleteBootstrapBucket,
+    },
+  ],
+
+  'Prepare, without a server:': [
+    {
+      usage: 'validate [name...]',
+      summary: 'Check requests and manifests',
+      flags: [specFlags, outputFlags],
+      examples: ['validate -f cluster-api/', 'validate -f - < template.yaml'],
+      load: async () => (await import('./commands/validate.js')).validate,
+    },
+    {
+      usage: 'iam-policy [name...]',
+      summary: 'Print IAM policies for the worker and for instances',
+      flags: [
+        flag('--feature <name...>', 'features to allow, besides those that the files use'),
+        flag('--pass-role <role...>', "the roles in the machines' instance profiles, by name or ARN"),
+        choice('--for <who>', 'print only that policy', ['worker', 'instance', 'assumeRole']),
+        specFlags,
+      ],
+      examples: ['iam-policy', 'iam-policy -f cluster-api/ --for worker > policy.json'],
+      load: async () => (await import('./commands/iam-policy.js')).iamPolicy,
+    },
+    {
+      usage: 'keygen',
+      summary: 'Print a new key for MILLWRIGHT_SEAL_KEYS',
+      examples: ['keygen'],
+      load: async () => (await import('./commands/keygen.js')).keygen,
+    },
+    {
+      usage: 'completion <shell>',
+      summary: 'Print a completion script for bash or zsh',
+      examples: ['completion bash > ~/.local/share/bash-completion/completions/millwright'],
+      load: async () => (await import('./commands/completion.js')).completion,
+    },
+  ],
+
+  'Run the engine:': [
+    {
+      usage: 'worker',
+      summary: 'Run a worker; its settings come from the environment',
+      examples: ['worker'],
+      load: async () => (await import('./commands/worker.js')).worker,
+    },
+    {
+      usage: 'dev',
+      summary: 'Run Temporal, an AWS emulator and a worker locally',
+      flags: [
+        flag('--port <port>', "Temporal's port (default: a free one)", port),
+        flag('--ui-port <port>', "the web UI's port (default: a free one)", port),
+        flag('--aws-port <port>', "the emulator's port (default: a free one)", port),
+      ],
+      examples: ['dev', 'dev --ui-port 8233'],
+      load: async () => (await import('./commands/dev.js')).dev,
+    },
+    {
+      usage: 'demo',
+      summary: 'Install, change and remove a cluster on an emulator',
+      examples: ['demo'],
+      load: async () => (await import('./commands/demo.js')).demo,
+    },
+  ],
+};

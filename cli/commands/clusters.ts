@@ -1,0 +1,36 @@
+import type { OutputFlags } from '../flags.js';
+import { report } from '../output/data.js';
+import { tableOf } from '../output/results.js';
+import { byName } from '../output/terminal.js';
+import { withSession } from '../session.js';
+
+interface ClusterSummary {
+  name: string;
+  region: string;
+  account: string;
+  machines: number;
+  pools: string[];
+  taskQueue: string;
+}
+
+const RECORDS = "ExecutionStatus = 'Running' AND WorkflowType IN ('clusterRecord', 'machineRecord', 'poolRecord')";
+
+/** Reads the records' IDs, which needs no worker and no search attribute. A cluster from 0.1.0 has only machines' records. */
+export async function clusters(flags: OutputFlags): Promise<void> {
+  const found = new Map<string, ClusterSummary>();
+  await withSession(async ({ client }) => {
+    for await (const { workflowId, taskQueue } of client.workflow.list({ query: RECORDS })) {
+      const [, kind, account = '', region = '', name = '', own = ''] = workflowId.split('/');
+      const key = `${region}/${account}/${name}`;
+      const cluster = found.get(key) ?? { name, region, account, machines: 0, pools: [], taskQueue };
+      if (kind === 'machine') cluster.machines++;
+      if (kind === 'pool') cluster.pools = [...cluster.pools, own].sort();
+      found.set(key, cluster);
+    }
+  });
+
+  const all = [...found.values()].sort((a, b) => byName(a, b) || a.region.localeCompare(b.region));
+  const header = ['NAME', 'REGION', 'ACCOUNT', 'MACHINES', 'POOLS', ...(flags.output === 'wide' ? ['TASK-QUEUE'] : [])];
+  const rows = all.map(({ name, region, account, machines, pools, taskQueue }) => [name, region, account, String(machines), pools.join(','), taskQueue]);
+  report({ clusters: all }, flags, () => tableOf(header, rows), 'No clusters.');
+}

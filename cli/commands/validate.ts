@@ -1,46 +1,59 @@
-import { checkPayload } from '../../bootstrap/payload.js';
+import { checkBootstrapData, checkRequestSize } from '../../client/manifests/data-checks.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
-import { describeProblem, ManifestError } from '../../client/manifests/problems.js';
-import { type Problem, RequestError } from '../../contract/failures.js';
 import { loadFiles, requireFiles } from '../files.js';
 import type { FileFlags, OutputFlags } from '../flags.js';
 import { problemLine } from '../output/failure.js';
-import { print, printJson, say, warn } from '../output/terminal.js';
+import { tableOf } from '../output/results.js';
+import { count, print, printJson, say, warn } from '../output/terminal.js';
+
+/** A machine or a pool, as the files were understood. */
+interface Summary {
+  name: string;
+  role: string;
+  replicas?: number;
+  zone?: string;
+  zoneIndex?: number;
+  kubernetesVersion?: string;
+}
 
 export async function validate(flags: FileFlags & OutputFlags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
   const { missing } = manifests.validate();
-  const dataWarnings = checkBootstrapData(manifests);
+  const dataWarnings = await checkBootstrapData(manifests);
+  await checkRequestSize(manifests);
   warn(dataWarnings);
 
+  const { machines, pools } = summarize(manifests);
   if (flags.json) {
-    printJson({ warnings: [...manifests.warnings, ...dataWarnings], missing });
+    printJson({ warnings: [...manifests.warnings, ...dataWarnings], missing, machines, pools });
     return;
   }
-  print('The files are valid.');
+  print(['The files are valid.', ...tableOf(['NAME', 'ROLE', 'ZONE', 'VERSION'], [...machines, ...pools].map(rowOf))]);
   if (missing.length > 0) say(['To create from them, also supply:', ...missing.map((one) => `  ${problemLine(one)}`)]);
 }
 
-/** The checks that a worker makes once it has opened the data. Returns their warnings. */
-function checkBootstrapData(manifests: LoadedManifests): string[] {
-  const problems: Problem[] = [];
-  const warnings: Problem[] = [];
-  const checked = new Set<unknown>();
+function summarize(manifests: LoadedManifests): { machines: Summary[]; pools: Summary[] } {
+  if (!manifests.hasEntries) return { machines: [], pools: [] };
+  const { machines, pools } = manifests.requestSoFar();
+  return {
+    machines: machines.map(({ name, role, spec, failureDomain, zoneIndex, kubernetesVersion }) => {
+      const zone = failureDomain ?? manifests.zoneOfSubnet(spec.subnet?.id);
+      return { name, role, zone, zoneIndex, kubernetesVersion };
+    }),
+    pools: pools.map(({ name, replicas, spec, failureDomain, kubernetesVersion }) => {
+      const zone = failureDomain ?? manifests.zoneOfSubnet(spec.subnet?.id);
+      return { name, role: 'node', replicas, zone, kubernetesVersion };
+    }),
+  };
+}
 
-  for (const [index, { bootstrap }] of manifests.machinesSoFar().entries()) {
-    if (!bootstrap?.text || checked.has(bootstrap.text)) continue;
-    checked.add(bootstrap.text);
-    const at = (message: string): Problem => ({ path: `machines[${index}].bootstrap`, message });
-    try {
-      const payload = checkPayload(bootstrap.format, Buffer.from(bootstrap.text));
-      warnings.push(...payload.warnings.map((warning) => at(warning.replace(/^bootstrap: /, ''))));
-    } catch (error) {
-      if (!(error instanceof RequestError)) throw error;
-      problems.push(...error.problems.map(({ message }) => at(message)));
-    }
-  }
-  if (problems.length > 0) throw new ManifestError(manifests.locate(problems));
-  return manifests.locate(warnings).map(describeProblem);
+function rowOf({ name, role, replicas, zone, zoneIndex, kubernetesVersion }: Summary): (string | undefined)[] {
+  return [
+    name,
+    replicas === undefined ? role : `pool of ${count(replicas, 'node')}`,
+    zone ?? (zoneIndex === undefined ? undefined : `spread (${zoneIndex})`),
+    kubernetesVersion,
+  ];
 }

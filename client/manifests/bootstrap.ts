@@ -6,6 +6,7 @@ import { nameOf, repeats } from './objects.js';
 import type { ManifestOptions } from './options.js';
 import { type ManifestProblem, unexpandedVariable } from './problems.js';
 
+const NAMES_SHOWN = 6;
 const DATA_KEYS = ['text', 'sealed', 's3Uri'];
 const NO_DATA = Object.fromEntries(DATA_KEYS.map((key) => [key, undefined]));
 
@@ -37,7 +38,8 @@ export function describeLack(entry: EntryDraft, allLacking: EntryDraft[]): Manif
   if (owner && ordinal === 0) return at(owner, `${name}, the first control-plane machine, has no bootstrap data`);
   if (owner && ordinal) {
     const others = allLacking.filter((other) => other.owner === owner && other.ordinal).map(nameOfDraft);
-    const who = `${others.join(', ')}, which ${others.length > 1 ? 'join' : 'joins'} the control plane`;
+    const more = others.length > NAMES_SHOWN ? ` and ${others.length - NAMES_SHOWN} more` : '';
+    const who = `${others.slice(0, NAMES_SHOWN).join(', ')}${more}, which ${others.length > 1 ? 'join' : 'joins'} the control plane`;
     return at(owner, `there is no bootstrap data for ${who}. Give it for each, or for ${nameOf(owner).text ?? ''}`);
   }
   if (owner && isPool) return at(owner, `the pool ${name} has no bootstrap data`);

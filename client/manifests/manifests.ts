@@ -116,7 +116,8 @@ export class LoadedManifests implements Manifests {
     const isEmpty = all.length + templates.length === 0 && !hasCluster;
     const problems = [creates, patterns, ...deletes].flatMap((checked) => checked.problems);
     this.refuse(isEmpty && problems.length === 0 ? [EMPTY, ...inventory.notMade] : problems);
-    return { missing: tidy(all.length > 0 ? creates.missing : [...patterns.missing, ...this.nothingToDo()]) };
+    const { missing } = this.contents.options.names ? this.checkWhatThereIs() : creates;
+    return { missing: tidy(all.length > 0 ? missing : [...patterns.missing, ...this.nothingToDo()]) };
   }
 
   /** As far as the files go, once `validate` has passed. With no machine or pool, the templates stand in. */
@@ -151,7 +152,8 @@ export class LoadedManifests implements Manifests {
 
   private checkWhatThereIs(): Checked<'applyCluster'> {
     const { selected, templates } = this.contents;
-    return this.checkDesired('applyCluster', this.hasEntries ? selected : standIns(templates));
+    const wanted = selected.filter((entry) => !isDeleteRequest(entry));
+    return this.checkDesired('applyCluster', this.hasEntries ? wanted : standIns(templates));
   }
 
   private checkDesired<W extends 'applyCluster' | 'planCluster'>(

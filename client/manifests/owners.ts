@@ -92,6 +92,9 @@ function fromControlPlane(owner: Owner, inventory: Inventory): EntryDrafts {
     ...replicas.explain(schemaProblems(controlPlaneReplicas, replicas.value)),
     ...(name.text ? [] : [name.problem('is required')]),
   ];
+  if (Object.keys(spec.at('kubeadmConfigSpec').members).length > 0) {
+    inventory.ignored.add('KubeadmControlPlane spec.kubeadmConfigSpec');
+  }
   const { fields, ...common } = commonTo(owner, inventory);
   const entries = Array.from({ length: problems.length > 0 ? 0 : Number(replicas.value) }, (_, ordinal) => ({
     ...common,

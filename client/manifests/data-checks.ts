@@ -1,0 +1,72 @@
+import { checkDelivery } from '../../bootstrap/delivery.js';
+import { readPayload } from '../../bootstrap/payload.js';
+import { type Problem, RequestError } from '../../contract/failures.js';
+import { MAX_POOL_BYTES } from '../../contract/limits.js';
+import { generateKey } from '../../sealing/keys.js';
+import type { MachineInput, PoolInput } from '../inputs.js';
+import { prepareRequest } from '../prepare.js';
+import { dataIn } from './bootstrap.js';
+import type { LoadedManifests } from './manifests.js';
+import { describeProblem, ManifestError } from './problems.js';
+
+/** The checks that a worker makes once it has opened the data. Returns their warnings. */
+export async function checkBootstrapData(manifests: LoadedManifests): Promise<string[]> {
+  const { machines, pools } = manifests.requestSoFar();
+  const problems: Problem[] = [];
+  const warnings: Problem[] = [];
+  // A thousand machines often share one large text, and one spec.
+  const seen = new Map<unknown, Set<string>>();
+
+  for (const [list, entries] of Object.entries({ machines, pools })) {
+    for (const [index, { bootstrap, spec }] of entries.entries()) {
+      if (!bootstrap?.text) continue;
+      const { text, format } = bootstrap;
+      const way = JSON.stringify([format, spec.cloudInit, spec.ignition, spec.uncompressedUserData, spec.ami]);
+      if (seen.get(text)?.has(way)) continue;
+      seen.set(text, (seen.get(text) ?? new Set<string>()).add(way));
+
+      const at = (message: string): Problem => ({ path: `${list}[${index}].bootstrap`, message });
+      try {
+        const payload = await readPayload(format, Buffer.from(text));
+        const found = [...payload.warnings, ...checkDelivery(payload, spec).warnings];
+        warnings.push(...found.map((warning) => at(warning.replace(/^bootstrap: /, ''))));
+      } catch (error) {
+        if (!(error instanceof RequestError)) throw error;
+        problems.push(...error.problems.map(({ message }) => at(message)));
+      }
+    }
+  }
+  if (problems.length > 0) throw new ManifestError(manifests.locate(problems));
+  return manifests.locate(warnings).map(describeProblem);
+}
+
+/** What may still be missing from valid files. Any value will do to measure a request by. */
+const STAND_INS = { name: 'c', region: 'us-east-1', s3Bucket: { name: 'bucket' } };
+
+/** Seals the request as a create would, with a key that is then thrown away, and refuses it if it is too large. */
+export async function checkRequestSize(manifests: LoadedManifests): Promise<void> {
+  const { cluster: given, machines, pools } = manifests.requestSoFar();
+  const cluster = { ...STAND_INS, ...given, subnets: given.subnets?.length ? given.subnets : [{ id: 'subnet-0' }] };
+  const completed = <T extends MachineInput | PoolInput>(entry: T): T => ({
+    ...(!entry.spec.ami?.id && { kubernetesVersion: 'v1.0' }),
+    ...entry,
+    bootstrap: dataIn(entry.bootstrap) ? entry.bootstrap : undefined,
+  });
+  const request = { cluster, machines: machines.map(completed), pools: pools.map(completed) };
+
+  try {
+    const sealed = await prepareRequest('planCluster', request, generateKey());
+    const problems = (sealed.pools ?? []).flatMap((pool, index) => {
+      const size = Buffer.byteLength(JSON.stringify({ ...pool, bootstrap: pool.bootstrap ?? sealed.bootstrap }));
+      const message =
+        `makes the pool ${size} bytes once sealed, and the limit is ${MAX_POOL_BYTES}. ` +
+        'Put the data in S3 and give bootstrap.s3Uri';
+      return size > MAX_POOL_BYTES ? [{ path: `pools[${index}].bootstrap`, message }] : [];
+    });
+    if (problems.length > 0) throw new RequestError(problems);
+  } catch (error) {
+    if (!(error instanceof RequestError)) throw error;
+    const problems = manifests.locate(error.problems);
+    throw new ManifestError(problems.map((problem) => ({ ...problem, path: problem.path || 'request' })));
+  }
+}

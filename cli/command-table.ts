@@ -60,7 +60,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     },
     {
       usage: 'replace <name>',
-      summary: 'Swap a machine's instance for a healthy new one',
+      summary: "Swap a machine's instance for a healthy new one",
       flags: [clusterFlags, machineFlags, rolloutFlags, waitFlags],
       examples: ['replace prod-master-1 -f cluster-api/ --after-create ./wait-for-node.sh'],
       load: async () => (await import('./commands/apply.js')).replace,
@@ -103,7 +103,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     },
     {
       usage: 'describe [name...]',
-      summary: 'Show a machine's health, and what it suggests',
+      summary: "Show a machine's health, and what it suggests",
       flags: [flag('--console', "also show the boot's output, which can hold tokens"), namedFlags, followFlags],
       examples: ['describe prod-master-0 --console'],
       load: async () => (await import('./commands/diagnose.js')).describe,

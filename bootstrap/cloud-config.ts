@@ -1,46 +1,87 @@
-import { DEFAULT_SCHEMA, load, Type, type YAMLException } from 'js-yaml';
-import { StrayTabFinder } from './stray-tabs.js';
+import { isMap, isScalar, isSeq, type ParsedNode, parseDocument } from 'yaml';
 import { refuse, type Subject } from './text.js';
+import { relaxedTokens, type Token } from './yaml-tokens.js';
 
-/** cloud-init adds this one tag to PyYAML's safe loader. */
-const schema = DEFAULT_SCHEMA.extend(new Type('tag:yaml.org,2002:python/unicode', { kind: 'scalar' }));
+/** As PyYAML's safe loader, to which cloud-init adds one tag. A repeated key wins there. */
+const OPTIONS = {
+  version: '1.1' as const,
+  uniqueKeys: false,
+  prettyErrors: false,
+  customTags: [{ tag: 'tag:yaml.org,2002:python/unicode', resolve: (text: string) => text }],
+};
+
+/** YAML allows a tab as white space, and PyYAML does not. */
+const MAY_HOLD_TABS = /comment|quoted|^block-scalar$/;
+const CONTROL_CHARACTER = /[^\t\n\r -~\x85\xa0-\ufffd]/;
+
+const SCHEMA_COMMAND = '`cloud-init schema --config-file`';
 
 /** cloud-init logs a warning for a cloud-config that it cannot load, and boots without it. */
 export function checkCloudConfig(text: string, subject: Subject): void {
   const config = parseYaml(text, subject);
-  if (config === undefined || config === null) {
+  if (config === null || (isScalar(config) && config.value === null)) {
     subject.warn(`${subject.name} is a cloud-config with no settings`);
-  } else if (Object.getPrototypeOf(config) !== Object.prototype) {
+  } else if (config && !isMap(config)) {
     throw refuse(subject, 'is a cloud-config whose top level is not a YAML mapping. Write it as "key: value" lines');
   }
 }
 
 export function checkCloudConfigArchive(text: string, subject: Subject): void {
-  if (!Array.isArray(parseYaml(text, subject))) {
+  const archive = parseYaml(text, subject);
+  if (archive !== undefined && !isSeq(archive)) {
     throw refuse(subject, 'is a cloud-config archive whose top level is not a YAML list. Write one item for each part');
   }
 }
 
-/** js-yaml descends from PyYAML, which cloud-init uses, and is as lenient about indentation. */
-function parseYaml(text: string, subject: Subject): unknown {
-  const tabs = text.includes('\t') ? new StrayTabFinder() : undefined;
-  let value: unknown;
-  try {
-    // `json` lets a repeated key win, as PyYAML does.
-    value = load(text, { schema, json: true, listener: (event, state) => tabs?.see(event, state) });
-  } catch (error) {
-    // The parser's message quotes the data, and its reason can name a tag or an alias.
-    const { mark } = error as Partial<YAMLException>;
-    const where = mark ? ` (line ${mark.line + 1}, column ${mark.column + 1})` : '';
-    throw refuse(subject, `is not valid YAML${where}. Check it with \`cloud-init schema --config-file\``);
+/** Returns `undefined` for YAML that would take too long to check. Aliases are never expanded. */
+function parseYaml(original: string, subject: Subject): ParsedNode | null | undefined {
+  const control = original.search(CONTROL_CHARACTER);
+  if (control >= 0) {
+    const line = lineAt(original, control);
+    throw refuse(
+      subject,
+      `has a control character on line ${line}, which YAML does not allow. Put that value in base64`,
+    );
   }
 
-  const line = tabs?.firstLine(text);
-  if (line !== undefined) {
+  const tokens = relaxedTokens(original, subject.allowance);
+  if (!tokens) {
+    subject.warn(`${subject.name} holds too much YAML to be checked here. Check it with ${SCHEMA_COMMAND}`);
+    return undefined;
+  }
+  // PyYAML needs no space between a closing quote or bracket and a comment.
+  const touches = (index: number): boolean => /quoted|flow|comma/.test(tokens[index - 1]?.type ?? '');
+  const text = tokens
+    .map(({ type, source }, index) => (type === 'comment' && touches(index) ? ' '.repeat(source.length) : source))
+    .join('');
+
+  // The parser's messages quote the data, so only a position is taken from them.
+  const { errors, warnings, contents } = parseDocument(text, OPTIONS);
+  const fault = errors[0] ?? warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
+  const offset = fault?.pos[0] ?? firstUnknownAlias(tokens)?.offset;
+  if (offset !== undefined) {
+    throw refuse(subject, `is not valid YAML (line ${lineAt(text, offset)}). Check it with ${SCHEMA_COMMAND}`);
+  }
+
+  const stray = tokens.find(({ type, source }) => !MAY_HOLD_TABS.test(type) && source.includes('\t'));
+  if (stray) {
+    const line = lineAt(text, stray.offset + stray.source.indexOf('\t'));
     throw refuse(
       subject,
       `has a tab on line ${line} that cloud-init's YAML parser rejects. Use spaces, or quote the value`,
     );
   }
-  return value;
+  return contents;
+}
+
+function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split('\n').length;
+}
+
+function firstUnknownAlias(tokens: Token[]): Token | undefined {
+  const anchors = new Set<string>();
+  return tokens.find(({ type, source }) => {
+    if (type === 'anchor') anchors.add(source.slice(1));
+    return type === 'alias' && !anchors.has(source.slice(1));
+  });
 }

@@ -2,159 +2,125 @@ import { isAscii } from 'node:buffer';
 import { gzipSync } from 'node:zlib';
 import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
 import { inflate, isGzip } from '../sealing/gzip.js';
-import { checkCloudConfig, checkCloudConfigArchive } from './cloud-config.js';
-import {
-  contentType,
-  decodeBody,
-  type Entity,
-  mapParts,
-  parseEntity,
-  withBase64Body,
-  withContentType,
-  withPlainBody,
-} from './mime.js';
-import { decodeText, refuse, type Subject, withUnixLineEnds } from './text.js';
-
-/** How cloud-init tells what a document is. A header comes before any that it starts with. */
-const TYPE_BY_HEADER = [
-  ['#cloud-config-archive', 'text/cloud-config-archive'],
-  ['#cloud-config-jsonp', 'text/cloud-config-jsonp'],
-  ['#cloud-config', 'text/cloud-config'],
-  ['#cloud-boothook', 'text/cloud-boothook'],
-  ['#include-once', 'text/x-include-once-url'],
-  ['#include', 'text/x-include-url'],
-  ['#part-handler', 'text/part-handler'],
-  ['## template: jinja', 'text/jinja2'],
-  ['#!', 'text/x-shellscript'],
-] as const;
-
-const KNOWN_TYPES = new Set<string>([
-  ...TYPE_BY_HEADER.map(([, type]) => type),
-  'text/x-shellscript-per-boot',
-  'text/x-shellscript-per-instance',
-  'text/x-shellscript-per-once',
-]);
+import { checkDocument, DOCUMENT_TYPES, typeFromHeader } from './documents.js';
+import { parseMime, type Part, withHeader, writeMime } from './mime.js';
+import { readText, refuse, type Subject } from './text.js';
 
 /** MIME types whose content cloud-init looks at to find the real type. */
 const UNTYPED = new Set(['text/plain', 'text/x-not-multipart']);
 const GZIP_TYPE = /^application\/(x-)?(gzip|gunzip|compress)/;
+const NODE_CONFIG_TYPE = 'application/node.eks.aws';
 
 /** cloud-init takes data for MIME only if it finds that header this early. */
 const MIME_VERSION_WITHIN_BYTES = 4096;
-const MAX_MIME_DEPTH = 10;
-const MAX_MIME_PARTS = 1000;
 
-const ADD_A_HEADER = 'Start it with "#cloud-config", "#!" or "## template: jinja"';
+const NO_HEADER =
+  'has no header that cloud-init knows, so the machine would ignore it. Start it with "#cloud-config", "#!" or ' +
+  '"## template: jinja". For Talos, Bottlerocket, Windows or a bare NodeConfig, set bootstrap.format to "raw"';
+
+interface CheckedData {
+  text: string;
+  holdsNodeConfig?: boolean;
+}
 
 /** Returns `text` in a form that cloud-init will act on, or refuses it. */
-export function checkCloudInit(text: string, subject: Subject): string {
+export async function checkCloudInit(text: string, subject: Subject): Promise<CheckedData> {
   const type = typeFromHeader(text);
   if (type) {
     const document = checkDocument(type, text, subject);
+    const content = Buffer.from(document);
     // A document that only mentions the header is read as MIME too.
-    if (!readsAsMime(document) || isAscii(Buffer.from(document))) return document;
-    return protectFromGarbling(parseEntity('MIME-Version: 1.0\n'), Buffer.from(document), subject);
+    if (!readsAsMime(document) || isAscii(content)) return { text: document };
+    const headers = withHeader([], 'MIME-Version', '1.0');
+    return { text: writeMime(inBase64({ headers, type, content, encoded: false, parts: [] }, subject)) };
   }
 
-  const message = text.trimStart();
-  if (!/^(content-type|mime-version):/im.test(parseEntity(message).head)) {
-    throw refuse(
-      subject,
-      message.startsWith('{') && message.includes('"ignition"')
-        ? 'looks like an Ignition config. Set bootstrap.format to "ignition"'
-        : `has no header that cloud-init knows, so the machine would ignore it. ${ADD_A_HEADER}`,
-    );
+  const source = text.trimStart();
+  const message = await parseMime(source, subject);
+  if (!message.headers.some(({ key }) => key === 'content-type' || key === 'mime-version')) {
+    const isIgnition = source.startsWith('{') && source.includes('"ignition"');
+    throw refuse(subject, isIgnition ? 'looks like an Ignition config. Set bootstrap.format to "ignition"' : NO_HEADER);
   }
-  if (!readsAsMime(message)) {
+  if (!readsAsMime(source)) {
     throw refuse(
       subject,
       'is MIME with no MIME-Version header, so the machine would ignore it. Add "MIME-Version: 1.0"',
     );
   }
-  if (message !== text) subject.warn(`${subject.name} began with white space, which was removed`);
-  return checkMime(message, subject);
+  if (source !== text) subject.warn(`${subject.name} began with white space, which was removed`);
+  return checkMime(message, source, subject);
 }
 
 function readsAsMime(text: string): boolean {
   return /mime-version:/i.test(Buffer.from(text).toString('latin1', 0, MIME_VERSION_WITHIN_BYTES));
 }
 
-function typeFromHeader(text: string): string | undefined {
-  const start = text.trimStart().slice(0, 32).toLowerCase();
-  return TYPE_BY_HEADER.find(([header]) => start.startsWith(header))?.[1];
-}
-
-function checkDocument(type: string, original: string, subject: Subject): string {
-  const text = withUnixLineEnds(original, subject);
-  if (type === 'text/cloud-config') checkCloudConfig(text, subject);
-  if (type === 'text/cloud-config-archive') checkCloudConfigArchive(text, subject);
-
-  // cloud-init looks past white space for these headers, but the kernel and the template engine do not.
-  if (/^\s+(#!|## template:)/i.test(text)) {
-    subject.warn(`${subject.name} began with white space, which was removed`);
-    return text.trimStart();
-  }
-  return text;
-}
-
-function checkMime(message: string, whole: Subject): string {
-  let parts = 0;
-  let usableParts = 0;
+/** The message is written anew only if a part was repaired. */
+function checkMime(message: Part, source: string, whole: Subject): CheckedData {
+  const usableTypes = new Set<string>();
   let contentBytes = 0;
+  let headersEnd = 0;
 
-  function checkEntity(text: string, position: number[]): string {
+  function checkPart(part: Part, position: number[]): Part {
     const subject = position.length === 0 ? whole : { ...whole, name: `MIME part ${position.join('.')}` };
-    const entity = parseEntity(text);
-    const declared = contentType(entity);
-    if (declared.startsWith('multipart/')) {
-      if (position.length >= MAX_MIME_DEPTH) throw refuse(subject, 'is nested too deep. Flatten the message');
-      return mapParts(entity, (part, index) => checkEntity(part, [...position, index + 1]));
+    checkBlankLine(part, subject);
+    if (part.boundary !== undefined) {
+      const parts = part.parts.map((inner, index) => checkPart(inner, [...position, index + 1]));
+      return parts.every((inner, index) => inner === part.parts[index]) ? part : { ...part, parts };
     }
+    if (part.headers.length === 0 && part.content.length === 0) return part;
 
-    parts += 1;
-    if (parts > MAX_MIME_PARTS) throw refuse(whole, `has over ${MAX_MIME_PARTS} MIME parts. Merge some of them`);
-
-    const compressed = GZIP_TYPE.test(declared);
     // Any other type is for a handler that the image or the message brings.
-    if (!compressed && !UNTYPED.has(declared) && !KNOWN_TYPES.has(declared)) {
-      usableParts += 1;
-      return text;
+    if (!GZIP_TYPE.test(part.type) && !UNTYPED.has(part.type) && !DOCUMENT_TYPES.has(part.type)) {
+      usableTypes.add(part.type);
+      return part;
     }
 
-    const content = readContent(entity, compressed, subject);
+    const content = readContent(part, subject);
     contentBytes += content.length;
     if (contentBytes > MAX_BOOTSTRAP_BYTES) {
       throw refuse(whole, `inflates past ${MAX_BOOTSTRAP_BYTES} bytes. Have the machine download its large files`);
     }
 
-    const document = decodeText(content, subject);
-    const type = effectiveType(declared, document, subject);
+    const document = readText(content, subject);
+    const type = effectiveType(part.type, document, subject);
     if (type === undefined) {
       subject.warn(`${subject.name} has no header that cloud-init knows, and will be ignored`);
-      return text;
+      return part;
     }
-    usableParts += 1;
-
-    return withContent(entity, content, Buffer.from(checkDocument(type, document, subject)), subject);
+    usableTypes.add(type);
+    return withContent(part, content, Buffer.from(checkDocument(type, document, subject)), subject);
   }
 
-  const checked = checkEntity(message, []);
-  if (usableParts === 0) {
+  /** cloud-init forgives the lack of one, as the parser does, so only the source shows it. */
+  function checkBlankLine({ headers, content }: Part, { name, warn }: Subject): void {
+    for (const line of headers.flatMap((header) => header.line.split('\n'))) {
+      headersEnd = source.indexOf(line, headersEnd) + line.length;
+    }
+    if (headers.length > 0 && content.length > 0 && !/^\r*\n\r*\n/.test(source.slice(headersEnd))) {
+      warn(`${name} has no blank line after its headers. cloud-init reads it, but nodeadm may not: add one`);
+    }
+  }
+
+  const checked = checkPart(message, []);
+  if (usableTypes.size === 0) {
     throw refuse(whole, "is MIME with no part that cloud-init would use. Check its boundary and each part's type");
   }
-  return checked;
+  return {
+    text: checked === message ? source : writeMime(checked),
+    holdsNodeConfig: usableTypes.has(NODE_CONFIG_TYPE) || undefined,
+  };
 }
 
-function readContent(entity: Entity, compressed: boolean, subject: Subject): Buffer {
-  const body = decodeBody(entity);
-  if (!compressed) return body;
-  if (!isGzip(body)) throw refuse(subject, 'has a gzip type but is not gzip. Correct its Content-Type');
-  return inflate(body, 'bootstrap');
+function readContent({ type, content }: Part, subject: Subject): Buffer {
+  if (!GZIP_TYPE.test(type)) return content;
+  if (!isGzip(content)) throw refuse(subject, 'has a gzip type but is not gzip. Correct its Content-Type');
+  return inflate(content, 'bootstrap');
 }
 
 function effectiveType(declared: string, document: string, subject: Subject): string | undefined {
   const found = typeFromHeader(document);
-  if (!KNOWN_TYPES.has(declared)) return found;
+  if (!DOCUMENT_TYPES.has(declared)) return found;
   // Some tools label every part a shell script, so cloud-init lets a header overrule that one type.
   if (declared === 'text/x-shellscript') return found ?? declared;
   if (found === 'text/jinja2' && declared !== found) {
@@ -164,19 +130,18 @@ function effectiveType(declared: string, document: string, subject: Subject): st
   return declared;
 }
 
-/** The part's text with `checked` in place of `original`, in the encoding that it had if that will do. */
-function withContent(entity: Entity, original: Buffer, checked: Buffer, subject: Subject): string {
-  const compressed = GZIP_TYPE.test(contentType(entity));
-  if (!isAscii(checked) && (compressed || !isAscii(Buffer.from(entity.body)))) {
-    return protectFromGarbling(compressed ? withContentType(entity, 'text/plain') : entity, checked, subject);
+/** The part with `checked` in place of `original`, or the same object if it can stay as it is. */
+function withContent(part: Part, original: Buffer, checked: Buffer, subject: Subject): Part {
+  const compressed = GZIP_TYPE.test(part.type);
+  if (!isAscii(checked) && (compressed || !part.encoded)) {
+    const headers = compressed ? withHeader(part.headers, 'Content-Type', 'text/plain') : part.headers;
+    return inBase64({ ...part, headers, content: checked }, subject);
   }
-  if (checked.equals(original)) return entity.head + entity.body;
-  if (original.equals(Buffer.from(entity.body))) return withPlainBody(entity, checked.toString());
-  return withBase64Body(entity, compressed ? gzipSync(checked) : checked);
+  return checked.equals(original) ? part : { ...part, content: compressed ? gzipSync(checked) : checked };
 }
 
 /** In a plain or gzipped MIME part, cloud-init garbles what is not ASCII, and then skips a cloud-config for it. */
-function protectFromGarbling(entity: Entity, content: Buffer, subject: Subject): string {
+function inBase64(part: Part, subject: Subject): Part {
   subject.warn(`${subject.name} is not ASCII, and was put in base64 so that cloud-init does not garble it`);
-  return withBase64Body(entity, content);
+  return { ...part, encoded: true };
 }

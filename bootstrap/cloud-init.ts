@@ -18,6 +18,17 @@ export interface FetcherOptions {
 
 const FETCHER = readFileSync(new URL('./fetcher.py', import.meta.url), 'utf8');
 
+/**
+ * The Ec2Kubernetes datasource runs boothooks early, and its older version then fails without this file. It copies the
+ * file to a place that all can read, so the file holds no settings: the fetcher delivers them, as on any other image.
+ * The datasource also puts a "#" before a boothook's last character, which is why a blank line ends this one.
+ */
+const BOOTHOOK = `#!/bin/sh
+file=/etc/secret-userdata.txt
+[ -e $file ] || printf '## template: jinja\\n#cloud-config\\n{}\\n' >$file || true
+
+`;
+
 /** Fixed, because a retried launch must send the same bytes. JSON on one line cannot contain a boundary line. */
 const BOUNDARY = 'millwright';
 
@@ -28,6 +39,10 @@ export function fetcherUserData({ data, ...settings }: FetcherOptions): Buffer {
     'MIME-Version: 1.0',
     `Content-Type: multipart/mixed; boundary="${BOUNDARY}"`,
     '',
+    `--${BOUNDARY}`,
+    'Content-Type: text/cloud-boothook',
+    '',
+    BOOTHOOK,
     `--${BOUNDARY}`,
     'Content-Type: text/part-handler',
     '',

@@ -6,6 +6,7 @@ It needs Python 3.6 and cloud-init, and must stay ASCII and well under 16 KiB.
 
 import base64
 import collections
+import contextlib
 import gzip
 import hashlib
 import hmac
@@ -24,6 +25,7 @@ LOG = logging.getLogger("millwright")
 
 SETTINGS_TYPE = "text/x-millwright-settings"
 FIRST_BOOT = "once-per-instance"
+CONSOLE_FLAGS = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY
 
 # Seconds for which each kind of failure is waited out. A new secret or policy takes time to spread.
 READ_PATIENCE = {"outage": 300, "refused": 120, "missing": 15}
@@ -156,6 +158,9 @@ def fail_boot(cloud, error):
     cause = str(error) if isinstance(error, Failure) else "{}: {}".format(type(error).__name__, error)
     message = "Millwright could not load the bootstrap data: " + cause
     LOG.error("%s", message)
+    # EC2 shows the console of a machine that nobody can log in to. Where the log goes depends on the image.
+    with contextlib.suppress(OSError), open(os.open("/dev/console", CONSOLE_FLAGS), "w") as console:
+        console.write("\n" + message + "\n")
     config = {"bootcmd": [["sh", "-c", 'echo "$0" >&2; exit 1', message]]}
     write_private(cloud.get_ipath("cloud_config"), ("#cloud-config\n" + json.dumps(config)).encode())
 

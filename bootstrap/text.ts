@@ -1,4 +1,4 @@
-import { encodingOf } from '../contract/encoding.js';
+import { decodeText } from '../contract/encoding.js';
 import { RequestError } from '../contract/failures.js';
 
 /** What is being checked: the whole data, or one MIME part of it. */
@@ -6,6 +6,12 @@ export interface Subject {
   /** Opens a sentence, as in `the data` or `MIME part 2`. */
   name: string;
   warn: (message: string) => void;
+  allowance: Allowance;
+}
+
+/** What is left of the work that one payload may cause, all its parts together. */
+export interface Allowance {
+  yamlTokens: number;
 }
 
 export function refuse(subject: Subject, problem: string): RequestError {
@@ -15,16 +21,13 @@ export function refuse(subject: Subject, problem: string): RequestError {
 /** Joining files can leave a mark behind a blank line. */
 const BYTE_ORDER_MARKS = /^\s*\uFEFF/;
 
-/** Reads UTF-8, or the UTF-16 that Windows PowerShell writes, and drops a byte-order mark. */
-export function decodeText(bytes: Buffer, subject: Subject): string {
-  const encoding = encodingOf(bytes);
-  let text: string;
-  try {
-    text = new TextDecoder(encoding, { fatal: true, ignoreBOM: true }).decode(bytes);
-  } catch {
-    throw refuse(subject, 'is not UTF-8 text. Save it as UTF-8, with any binary content in base64');
+/** The text with no byte-order mark. */
+export function readText(bytes: Buffer, subject: Subject): string {
+  const { encoding, text } = decodeText(bytes);
+  if (text === undefined) {
+    const advice = 'Save it as UTF-8, with any binary content in base64, or set bootstrap.format to "raw"';
+    throw refuse(subject, `is not UTF-8 text. ${advice}`);
   }
-
   if (encoding !== 'utf-8') {
     subject.warn(`${subject.name} was converted from UTF-16 to UTF-8`);
   } else if (BYTE_ORDER_MARKS.test(text)) {

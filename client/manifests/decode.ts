@@ -1,20 +1,14 @@
 import { isUtf8 } from 'node:buffer';
-import { encodingOf } from '../../contract/encoding.js';
+import { decodeText } from '../../contract/encoding.js';
 import { fileError } from './problems.js';
-
-const ADVICE = 'Save it as UTF-8';
 
 /** A file's text as the parser wants it, whichever way an editor or a shell saved it. */
 export function decode(file: string, bytes: Buffer): string {
-  const encoding = encodingOf(bytes);
-  let text: string;
-  try {
-    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    const line = encoding === 'utf-8' ? firstLineNotUtf8(bytes) : undefined;
-    throw fileError(file, `is neither UTF-8 nor UTF-16 text. ${ADVICE}`, line);
+  const { encoding, text } = decodeText(bytes);
+  if (text === undefined || text.includes('\0')) {
+    const line = text === undefined && encoding === 'utf-8' ? firstLineNotUtf8(bytes) : undefined;
+    throw fileError(file, 'is neither UTF-8 nor UTF-16 text. Save it as UTF-8', line);
   }
-  if (text.includes('\0')) throw fileError(file, `is neither UTF-8 nor UTF-16 text. ${ADVICE}`);
   // Files that were joined together each bring a byte-order mark of their own.
   return text.replace(/\r{1,2}\n|\r/g, '\n').replace(/^\uFEFF+/gm, '');
 }

@@ -89,6 +89,7 @@ function deliveryRules({ spec, bootstrap: { format }, given }: Draft): Rule[] {
       'spec.cloudInit',
       'cannot go with bootstrap.format ignition',
     ],
+    ...(format === 'raw' ? rawRules(spec) : []),
     [
       storeFor(format, spec) === 's3' && !given('cluster.s3Bucket') && (!given('spec.ignition') || spec.ignition),
       'cluster.s3Bucket',
@@ -99,6 +100,21 @@ function deliveryRules({ spec, bootstrap: { format }, given }: Draft): Rule[] {
       'spec.instanceMetadataOptions.httpEndpoint',
       'cannot be disabled: the machine reads its user data from that endpoint',
     ],
+  ];
+}
+
+/** Settings that already ask for plain user data, as CAPA's users write for these systems, are welcome. */
+function rawRules(spec: MachineSpec): Rule[] {
+  const message = 'cannot go with bootstrap.format raw, whose bytes are the user data as they are';
+  const { storageType, proxy, tls } = spec.ignition ?? {};
+  return [
+    [spec.ignition && (storageType !== 'UnencryptedUserData' || (proxy ?? tls)), 'spec.ignition', message],
+    [
+      !['secrets-manager', 'inline'].includes(storeFor('cloud-init', spec)),
+      'spec.cloudInit.secureSecretsBackend',
+      message,
+    ],
+    [spec.uncompressedUserData === false, 'spec.uncompressedUserData', `false ${message}. Gzip the data yourself`],
   ];
 }
 

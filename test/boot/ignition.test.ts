@@ -11,7 +11,7 @@ import {
 } from '@aws-sdk/client-s3';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { ignitionPointer } from '../../bootstrap/ignition.js';
-import { checkPayload } from '../../bootstrap/payload.js';
+import { readPayload } from '../../bootstrap/payload.js';
 import { type Engine, startEngine } from './engine.js';
 import { Guest } from './guest.js';
 import { bootIgnition } from './ignition.js';
@@ -142,7 +142,7 @@ describe('Ignition, on a machine from the engine', () => {
 
 // These need a source that the emulator cannot be: Ignition skips the proxy for loopback, and moto has no TLS.
 describe('Ignition, on a pointer', () => {
-  const payload = checkPayload('ignition', Buffer.from(config()));
+  const payload = await readPayload('ignition', Buffer.from(config()));
 
   test('trusts its certificate authority', async () => {
     const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout -';

@@ -1,18 +1,25 @@
-import { createHash } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { gunzipSync } from 'node:zlib';
 import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { SSMClient } from '@aws-sdk/client-ssm';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
 import { CHUNK_STORES } from '../../activities/stores/index.js';
 import { type FetcherOptions, fetcherUserData, includeOnceUserData } from '../../bootstrap/cloud-init.js';
+import { checkDelivery } from '../../bootstrap/delivery.js';
 import { ignitionPointer } from '../../bootstrap/ignition.js';
-import { checkPayload } from '../../bootstrap/payload.js';
+import { type Payload, readPayload } from '../../bootstrap/payload.js';
 import { MAX_USER_DATA_BYTES } from '../../contract/limits.js';
 
 vi.setConfig({ testTimeout: 30_000 });
 
-const ignition = (version: string) => checkPayload('ignition', Buffer.from(JSON.stringify({ ignition: { version } })));
+const ignition = (version: string): Payload => ({
+  format: 'ignition',
+  data: Buffer.from(JSON.stringify({ ignition: { version } })),
+  ignitionVersion: version,
+  warnings: [],
+});
 const digest = (algorithm: string, data: Buffer) => createHash(algorithm).update(data).digest('hex');
 
 describe('an Ignition pointer', () => {
@@ -107,7 +114,9 @@ describe('the fetcher', () => {
     fc.assert(
       fc.property(hostile, hostile, (prefix, endpoint) => {
         const userData = fetcherUserData({ ...options, prefix, endpoint });
-        const [, code, settings = '', end] = userData.toString().split(/\n--millwright(?:\nContent-Type: .*\n\n|--\n)/);
+        const [, , code, settings = '', end] = userData
+          .toString()
+          .split(/\n--millwright(?:\nContent-Type: .*\n\n|--\n)/);
         const { data, ...expected } = { ...options, prefix, endpoint };
 
         expect(code).toBe(source);
@@ -123,4 +132,66 @@ test('an include starts with the literal line that makes cloud-init cache it', (
   expect(includeOnceUserData('https://bucket.example/a?b=c').toString()).toBe(
     '#include-once\nhttps://bucket.example/a?b=c\n',
   );
+});
+
+describe('the check of a delivery', () => {
+  const payload = (format, data): Payload => ({ ...ignition('3.2.0'), format, data: Buffer.from(data) });
+  const script = payload('cloud-init', '#!/bin/sh\ntrue\n');
+  const inline = { cloudInit: { insecureSkipSecretsManager: true } };
+  const inlineIgnition = { ignition: { storageType: 'UnencryptedUserData' } };
+  const backend = (secureSecretsBackend) => ({ cloudInit: { secureSecretsBackend } });
+
+  test('gzips inline data only on request, and the same way every time', () => {
+    expect(checkDelivery(script, inline).userData).toEqual(script.data);
+    const compressed = checkDelivery(script, { ...inline, uncompressedUserData: false }).userData;
+    expect(gunzipSync(compressed)).toEqual(script.data);
+    expect(compressed.readUInt32LE(4), 'the time stamp in the gzip header').toBe(0);
+  });
+
+  test('never gzips Ignition', () => {
+    const spec = { ...inlineIgnition, uncompressedUserData: false };
+    expect(checkDelivery(ignition('3.2.0'), spec).userData).toEqual(ignition('3.2.0').data);
+  });
+
+  test.each([
+    ['cloud-init', inline, 'Remove insecureSkipSecretsManager'],
+    ['ignition', inlineIgnition, 'Use spec.ignition.storageType'],
+    ['raw', {}, 'Raw data has no other store'],
+  ])('takes 16,384 bytes of %s inline, and refuses one more with the size and the way out', (format, spec, wayOut) => {
+    expect(checkDelivery(payload(format, Buffer.alloc(16_384)), spec).userData).toHaveLength(16_384);
+    expect(() => checkDelivery(payload(format, Buffer.alloc(16_385)), spec)).toThrow(
+      `bootstrap: the instance's user data would be 16385 bytes, and EC2 takes 16384. ${wayOut}`,
+    );
+  });
+
+  test('refuses what its store cannot hold, and a pointer that cannot fit', () => {
+    const large = payload('cloud-init', randomBytes(400_000));
+    expect(checkDelivery(large, {})).toEqual({ store: 'secrets-manager', chunkCount: 9, warnings: [] });
+    expect(() => checkDelivery(large, backend('ssm-parameter-store'))).toThrow('128 chunks');
+    const tls = { certificateAuthorities: ['data:,'.padEnd(16_384, 'a')] };
+    expect(() => checkDelivery(ignition('3.2.0'), { ignition: { tls } })).toThrow('certificateAuthorities');
+  });
+
+  test.each([
+    [{}, []],
+    [backend('ssm-parameter-store'), []],
+    [backend('s3'), [expect.stringMatching(/Ec2Kubernetes.* cannot boot from secureSecretsBackend s3/)]],
+    [inline, [expect.stringMatching(/Ec2Kubernetes.* write the data to their log/)]],
+    [{ ...inline, ami: { eksLookupType: 'AmazonLinux' } }, []],
+  ])("warns of %j if CAPA's Ubuntu images cannot use it", (spec, warnings) => {
+    expect(checkDelivery(script, spec).warnings).toEqual(warnings);
+  });
+
+  test('lets a NodeConfig go nowhere but into the user data, even beside a part that is repaired', async () => {
+    const part = 'Content-Type: Application/Node.EKS.AWS\n\nkind: NodeConfig\n';
+    const text = `MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n--b\n${part}\n--b\n\n#!/bin/é\n--b--\n`;
+    const nodeConfig = await readPayload('cloud-init', Buffer.from(text));
+
+    for (const spec of [{}, backend('ssm-parameter-store'), backend('s3')]) {
+      expect(() => checkDelivery(nodeConfig, spec)).toThrow(/NodeConfig.*insecureSkipSecretsManager.*"raw"/);
+    }
+    const { userData, warnings } = checkDelivery(nodeConfig, inline);
+    expect(userData.toString()).toContain(`--b\n${part}\n--b\n`);
+    expect(warnings).toEqual([]);
+  });
 });

@@ -1,0 +1,41 @@
+import { checkCloudConfig, checkCloudConfigArchive } from './cloud-config.js';
+import { type Subject, withUnixLineEnds } from './text.js';
+
+/** How cloud-init tells what a document is. A header comes before any that it starts with. */
+const TYPE_BY_HEADER = [
+  ['#cloud-config-archive', 'text/cloud-config-archive'],
+  ['#cloud-config-jsonp', 'text/cloud-config-jsonp'],
+  ['#cloud-config', 'text/cloud-config'],
+  ['#cloud-boothook', 'text/cloud-boothook'],
+  ['#include-once', 'text/x-include-once-url'],
+  ['#include', 'text/x-include-url'],
+  ['#part-handler', 'text/part-handler'],
+  ['## template: jinja', 'text/jinja2'],
+  ['#!', 'text/x-shellscript'],
+] as const;
+
+export const DOCUMENT_TYPES = new Set<string>([
+  ...TYPE_BY_HEADER.map(([, type]) => type),
+  'text/x-shellscript-per-boot',
+  'text/x-shellscript-per-instance',
+  'text/x-shellscript-per-once',
+]);
+
+export function typeFromHeader(text: string): string | undefined {
+  const start = text.trimStart().slice(0, 32).toLowerCase();
+  return TYPE_BY_HEADER.find(([header]) => start.startsWith(header))?.[1];
+}
+
+/** Checks and repairs one document for cloud-init: the whole data, or the content of a MIME part. */
+export function checkDocument(type: string, original: string, subject: Subject): string {
+  const text = withUnixLineEnds(original, subject);
+  if (type === 'text/cloud-config') checkCloudConfig(text, subject);
+  if (type === 'text/cloud-config-archive') checkCloudConfigArchive(text, subject);
+
+  // cloud-init looks past white space for these headers, but the kernel and the template engine do not.
+  if (/^\s+(#!|## template:)/i.test(text)) {
+    subject.warn(`${subject.name} began with white space, which was removed`);
+    return text.trimStart();
+  }
+  return text;
+}

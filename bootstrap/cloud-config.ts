@@ -1,4 +1,4 @@
-import { isMap, isScalar, isSeq, type ParsedNode, parseDocument } from 'yaml';
+import { isMap, isScalar, isSeq, type ParsedNode, parseDocument, type Tags } from 'yaml';
 import { refuse, type Subject } from './text.js';
 import { relaxedTokens, type Token } from './yaml-tokens.js';
 
@@ -7,7 +7,11 @@ const OPTIONS = {
   version: '1.1' as const,
   uniqueKeys: false,
   prettyErrors: false,
-  customTags: [{ tag: 'tag:yaml.org,2002:python/unicode', resolve: (text: string) => text }],
+  customTags: (tags: Tags): Tags => [
+    { tag: 'tag:yaml.org,2002:python/unicode', resolve: (text: string) => text },
+    { tag: 'tag:yaml.org,2002:binary', resolve: checkBase64 },
+    ...tags,
+  ],
 };
 
 /** YAML allows a tab as white space, and PyYAML does not. */
@@ -72,6 +76,13 @@ function parseYaml(original: string, subject: Subject): ParsedNode | null | unde
     );
   }
   return contents;
+}
+
+/** Node's decoder takes base64 that was cut short, and Python's does not. */
+function checkBase64(text: string, onError: (message: string) => void): string {
+  const digits = text.replace(/[^A-Za-z0-9+/=]/g, '');
+  if (digits.length % 4 !== 0 && !digits.endsWith('==')) onError('incomplete base64');
+  return text;
 }
 
 function lineAt(text: string, offset: number): number {

@@ -23,6 +23,9 @@ export interface Delivery {
   warnings: string[];
 }
 
+/** A role's fresh hour is a few seconds short of `1h`. */
+const EXPIRY_SLACK_MS = 60_000;
+
 function dataOwner({ cluster, name, incarnation }: AcceptedCreate): DataOwner {
   return { cluster: cluster.name, machine: name, incarnation };
 }
@@ -84,9 +87,7 @@ async function signedSource(
   object: StoredObject,
   durationMs: number,
 ): Promise<Pick<Delivery, 'usableUntil' | 'warnings'> & { url: string }> {
-  const { expiration } = await aws.clients.credentials().catch((error: unknown) => {
-    throw AwsError.from(error, 's3:GetObject');
-  });
+  const { expiration } = await aws.credentialsLasting(durationMs);
   const lifeMs = Math.min(durationMs, (expiration?.getTime() ?? Infinity) - Date.now());
   if (lifeMs <= 0) {
     aws.forgetCredentials();
@@ -98,7 +99,7 @@ async function signedSource(
   return {
     url: await presign(aws, object, durationMs),
     usableUntil: Date.now() + lifeMs / 2,
-    warnings: lifeMs < durationMs ? [warning] : [],
+    warnings: lifeMs < durationMs - EXPIRY_SLACK_MS ? [warning] : [],
   };
 }
 

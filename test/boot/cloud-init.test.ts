@@ -1,12 +1,11 @@
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test, type TestContext } from 'vitest';
 import type { MachineSpec } from '../../client/index.js';
-import { bootCloudInit, INSTANCE_FOLDER, seedUserData } from './cloud-init.js';
+import { cloudInitGuest } from './cloud-init.js';
 import { type Engine, startEngine } from './engine.js';
 import type { Fault } from './gateway.js';
 import { Guest } from './guest.js';
 import { type Image, IMAGES } from './images.js';
-import { startMetadataService } from './metadata.js';
 import {
   cloudConfig,
   type CloudInitPayload,
@@ -42,33 +41,7 @@ afterAll(() => engine.stop());
 async function launch(context: TestContext, image: Image, store: Store, payload: CloudInitPayload, roleLateBy = 0) {
   const machine = await engine.createMachine(STORES[store], { format: 'cloud-init', text: payload.text });
   const role = engine.gateway.newRole();
-  const metadata = await startMetadataService(role, roleLateBy);
-  const guest = new Guest(image);
-  context.onTestFinished(async () => {
-    metadata.close();
-    await guest.destroy();
-  });
-  seedUserData(guest, machine.userData);
-  const boot = (environment = {}) => bootCloudInit(guest, metadata.endpoint, environment);
-
-  async function expectToBoot(files = payload.files, environment = {}) {
-    const { status, log } = await boot(environment);
-    expect(status, log).toBe('done');
-    expect(Object.fromEntries(Object.keys(files).map((path) => [path, guest.read(path)]))).toEqual(files);
-    if (payload.user) expect(guest.read('/etc/passwd')).toContain(`\n${payload.user}:`);
-    expect(log).not.toContain(SECRET);
-    expect(log).not.toContain(role.credentials.secretAccessKey);
-  }
-
-  async function expectToFail(cause: string) {
-    const { status, log } = await boot();
-    expect(status, log).toBe('error');
-    expect(guest.read('/var/log/cloud-init.log')).toContain(`Millwright could not load the bootstrap data: ${cause}`);
-    expect(Object.keys(payload.files).filter((path) => guest.read(path) !== undefined)).toEqual([]);
-    expect(log).not.toContain(SECRET);
-  }
-
-  return { ...machine, role, metadata, guest, boot, expectToBoot, expectToFail };
+  return { ...machine, ...(await cloudInitGuest(context, { ...machine, image, payload, role, roleLateBy })) };
 }
 
 describe.for(IMAGES)('cloud-init $cloudInit', { concurrent: true }, (image) => {
@@ -112,9 +85,9 @@ describe.for(IMAGES)('cloud-init $cloudInit', { concurrent: true }, (image) => {
 
       await machine.expectToBoot();
 
-      expect(machine.metadata.statuses.filter((status) => status !== 200)).toEqual([404, 404]);
+      expect(machine.metadata.roleStatuses.filter((status) => status !== 200)).toEqual([404, 404]);
       expect(machine.role.calls.map(({ refusal }) => refusal)).toEqual(expected);
-      expect(machine.guest.mode(`${INSTANCE_FOLDER}/millwright-user-data`)).toBe(0o600);
+      expect(machine.guest.mode(`/var/lib/cloud/instances/${machine.instanceId}/millwright-user-data`)).toBe(0o600);
       expect(await storedChunks(engine, store, machine.name)).toEqual([]);
       expect(await machine.completeBootstrap()).not.toContain('left-behind');
     });
@@ -180,7 +153,7 @@ describe.for(IMAGES)('cloud-init $cloudInit', { concurrent: true }, (image) => {
 
     await machine.expectToBoot(script.files, { http_proxy: engine.gateway.endpoint });
 
-    expect(machine.metadata.statuses).toEqual([200, 200, 200]);
+    expect(machine.metadata.roleStatuses).toEqual([200, 200]);
     expect(machine.role.calls).toEqual([
       { action: 'GetSecretValue', proxied: true },
       { action: 'DeleteSecret', proxied: true, refusal: 'AccessDeniedException' },

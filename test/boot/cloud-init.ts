@@ -1,11 +1,12 @@
-import type { Guest } from './guest.js';
+import { expect, type TestContext } from 'vitest';
+import { type Datasource, STOCK } from './datasources.js';
+import { Guest } from './guest.js';
+import type { Image } from './images.js';
+import { type Instance, startMetadataService } from './metadata.js';
+import { type CloudInitPayload, SECRET } from './payloads.js';
 
-export const INSTANCE_ID = 'i-0123456789abcdef0';
-export const INSTANCE_FOLDER = `/var/lib/cloud/instances/${INSTANCE_ID}`;
-
-/** Debian's own settings stay, less what needs a disk, a network or an SSH server. */
+/** Debian's own settings stay, less what needs a disk, a network interface or an SSH server. */
 const SETTINGS = {
-  datasource_list: ['NoCloud'],
   network: { config: 'disabled' },
   growpart: { mode: 'off' },
   resize_rootfs: false,
@@ -15,34 +16,71 @@ const SETTINGS = {
   no_ssh_fingerprints: true,
 };
 
-/** EC2 always gives a launch index, and with one cloud-init works on a copy of the user data. */
-const META_DATA = { 'instance-id': INSTANCE_ID, 'local-hostname': 'ip-10-0-0-7', 'launch-index': 0 };
-
-/** The EC2 datasource drops its pickled state on every boot, and reads the user data again. */
+/** cloud-init's four stages, in the order of its systemd units. As on a real machine, the first has no network. */
 const BOOT = `
-  rm -f /var/lib/cloud/instance/obj.pkl
-  cloud-init init --local
+  unshare --net cloud-init init --local
   cloud-init init
   cloud-init modules --mode=config
   cloud-init modules --mode=final
   cloud-init status --long
 `;
 
-export interface Boot {
-  /** What `cloud-init status` says: `done` or `error`. */
-  status: string | undefined;
-  /** The console, and cloud-init's own log of every boot so far. */
-  log: string;
+/** How cloud-init knows that it is on EC2, and so uses IMDSv2. */
+const HYPERVISOR_UUID = 'ec2e1916-9099-7caf-fd21-012345abcdef';
+
+interface Options extends Instance {
+  image: Image;
+  datasource?: Datasource;
+  payload: CloudInitPayload;
 }
 
-export function seedUserData(guest: Guest, userData: Buffer): void {
-  guest.write('/etc/cloud/cloud.cfg.d/99_test.cfg', JSON.stringify(SETTINGS));
-  guest.write('/var/lib/cloud/seed/nocloud/meta-data', JSON.stringify(META_DATA));
-  guest.write('/var/lib/cloud/seed/nocloud/user-data', userData);
-}
+/** A guest that is ready to boot as this instance, and the ways to check that it has. */
+export async function cloudInitGuest(
+  context: TestContext,
+  { image, datasource = STOCK, payload, ...instance }: Options,
+) {
+  const metadata = await startMetadataService(instance);
+  const guest = new Guest(image);
+  context.onTestFinished(async () => {
+    metadata.close();
+    await guest.destroy();
+  });
 
-/** Runs cloud-init's four stages in the order of its systemd units. */
-export async function bootCloudInit(guest: Guest, metadataEndpoint: string, environment = {}): Promise<Boot> {
-  const { output } = await guest.run(BOOT, { ...environment, AWS_EC2_METADATA_SERVICE_ENDPOINT: metadataEndpoint });
-  return { status: /^status: (.+)$/m.exec(output)?.[1], log: output + (guest.read('/var/log/cloud-init.log') ?? '') };
+  const { name, code } = datasource;
+  const Ec2 = { metadata_urls: [metadata.endpoint], max_wait: 5 };
+  guest.write(
+    '/etc/cloud/cloud.cfg.d/99_test.cfg',
+    JSON.stringify({ ...SETTINGS, datasource_list: [name], datasource: { Ec2 } }),
+  );
+  guest.write('/sys/hypervisor/uuid', HYPERVISOR_UUID);
+  if (code) guest.write(`/usr/lib/python3/dist-packages/cloudinit/sources/DataSource${name}.py`, code);
+
+  /** `status` is `done` or `error`. `log` is all that was printed, and the logs of every boot so far. */
+  async function boot(environment = {}) {
+    const { output } = await guest.run(BOOT, { ...environment, AWS_EC2_METADATA_SERVICE_ENDPOINT: metadata.endpoint });
+    const logs = ['/var/log/cloud-init.log', '/var/log/cloud-init-output.log'].map((path) => guest.read(path));
+    return { status: /^status: (.+)$/m.exec(output)?.[1], log: [output, guest.console(), ...logs].join('\n') };
+  }
+
+  async function expectToBoot(files = payload.files, environment = {}) {
+    const { status, log } = await boot(environment);
+    expect(status, log).toBe('done');
+    expect(guest.read(`/var/lib/cloud/instances/${instance.instanceId}/datasource`)).toContain(`DataSource${name}`);
+    expect(Object.fromEntries(Object.keys(files).map((path) => [path, guest.read(path)])), log).toEqual(files);
+    if (payload.user) expect(guest.read('/etc/passwd')).toContain(`\n${payload.user}:`);
+    expect(log).not.toContain(SECRET);
+    expect(log).not.toContain(instance.role.credentials.secretAccessKey);
+  }
+
+  async function expectToFail(cause: string) {
+    const { status, log } = await boot();
+    const line = `Millwright could not load the bootstrap data: ${cause}`;
+    expect(status, log).toBe('error');
+    expect(guest.read('/var/log/cloud-init.log')).toContain(line);
+    expect(guest.console()).toContain(`\n${line}`);
+    expect(Object.keys(payload.files).filter((path) => guest.read(path) !== undefined)).toEqual([]);
+    expect(log).not.toContain(SECRET);
+  }
+
+  return { role: instance.role, metadata, guest, boot, expectToBoot, expectToFail };
 }

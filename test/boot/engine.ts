@@ -23,6 +23,7 @@ const REGION = 'eu-west-1';
 
 export interface LaunchedMachine {
   name: string;
+  instanceId: string;
   /** As EC2 holds it. */
   userData: Buffer;
   warnings: string[];
@@ -70,7 +71,7 @@ export async function startEngine() {
       const { resources } = await millwright.completeBootstrap({ cluster, name });
       return resources.map(({ outcome }) => outcome);
     }
-    return { name, userData: Buffer.from(UserData?.Value ?? '', 'base64'), warnings, completeBootstrap };
+    return { name, instanceId, userData: Buffer.from(UserData?.Value ?? '', 'base64'), warnings, completeBootstrap };
   }
 
   async function stop() {

@@ -37,6 +37,11 @@ export class Guest {
     return existsSync(this.onDisk(path)) ? readFileSync(this.onDisk(path), 'utf8') : undefined;
   }
 
+  /** What every boot so far wrote to /dev/console. */
+  console(): string {
+    return readFileSync(join(this.folder, 'console'), 'utf8');
+  }
+
   mode(path: string): number {
     return statSync(this.onDisk(path)).mode & 0o777;
   }

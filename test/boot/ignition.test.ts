@@ -141,7 +141,7 @@ describe('Ignition, on a machine from the engine', () => {
 });
 
 // These need a source that the emulator cannot be: Ignition skips the proxy for loopback, and moto has no TLS.
-describe('Ignition, on a pointer', () => {
+describe('Ignition, on a pointer', async () => {
   const payload = await readPayload('ignition', Buffer.from(config()));
 
   test('trusts its certificate authority', async () => {

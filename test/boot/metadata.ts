@@ -3,45 +3,72 @@ import { createServer } from 'node:http';
 import type { Role } from './gateway.js';
 import { listen } from './server.js';
 
-const ROLES = '/latest/meta-data/iam/security-credentials/';
+export interface Instance {
+  instanceId: string;
+  userData: Buffer;
+  role: Role;
+  /** The role appears after this many requests for it. */
+  roleLateBy?: number;
+}
 
 export interface MetadataService {
   endpoint: string;
-  /** The status of each answer so far. */
-  statuses: number[];
+  /** The status of each answer about the role so far. cloud-init itself never asks for that. */
+  roleStatuses: number[];
   close: () => void;
 }
 
-/** One instance's metadata service, with IMDSv2 required. Its role appears after `lateBy` requests for it. */
-export async function startMetadataService({ credentials }: Role, lateBy = 0): Promise<MetadataService> {
-  const token = randomUUID();
-  const statuses: number[] = [];
+const ZONE = 'eu-west-1a';
+const ROLES = 'meta-data/iam/security-credentials/';
 
-  const server = createServer(({ method, url, headers }, response) => {
-    function answer(): [number, string?] {
-      if (method === 'PUT' && url === '/latest/api/token') {
+function documents({ instanceId, userData, role: { credentials } }: Instance): Record<string, string | Buffer> {
+  return {
+    'user-data': userData,
+    'meta-data/instance-id': instanceId,
+    'meta-data/ami-launch-index': '0',
+    'meta-data/local-hostname': 'ip-10-0-0-7',
+    'meta-data/placement/availability-zone': ZONE,
+    [`${ROLES}nodes`]: JSON.stringify({
+      Code: 'Success',
+      AccessKeyId: credentials.accessKeyId,
+      SecretAccessKey: credentials.secretAccessKey,
+      Token: credentials.sessionToken,
+    }),
+    'dynamic/instance-identity/document': JSON.stringify({ instanceId, availabilityZone: ZONE }),
+  };
+}
+
+/** A folder's entries, one a line. Those that are folders end in a slash. */
+function listing(paths: string[], folder: string): string | undefined {
+  const below = paths.filter((path) => path.startsWith(folder)).map((path) => path.slice(folder.length));
+  return [...new Set(below.map((path) => path.replace(/\/.*/, '/')))].join('\n') || undefined;
+}
+
+/** One instance's metadata service, with IMDSv2 required. */
+export async function startMetadataService(instance: Instance): Promise<MetadataService> {
+  const token = randomUUID();
+  const held = documents(instance);
+  const roleStatuses: number[] = [];
+  let lateBy = instance.roleLateBy ?? 0;
+
+  const server = createServer(({ method, url = '', headers }, response) => {
+    const path = url.replace(/^\/(latest|\d{4}-\d\d-\d\d)\//, '');
+
+    function answer(): [number, (string | Buffer)?] {
+      if (method === 'PUT' && path === 'api/token') {
         return headers['x-aws-ec2-metadata-token-ttl-seconds'] ? [200, token] : [400];
       }
       if (headers['x-aws-ec2-metadata-token'] !== token) return [401];
-      if (url === ROLES) return lateBy-- > 0 ? [404] : [200, 'nodes'];
-      if (url !== `${ROLES}nodes`) return [404];
-      const { accessKeyId, secretAccessKey, sessionToken } = credentials;
-      return [
-        200,
-        JSON.stringify({
-          Code: 'Success',
-          AccessKeyId: accessKeyId,
-          SecretAccessKey: secretAccessKey,
-          Token: sessionToken,
-        }),
-      ];
+      if (path === ROLES && lateBy-- > 0) return [404];
+      const body = held[path] ?? listing(Object.keys(held), path.replace(/\/?$/, '/'));
+      return body === undefined ? [404] : [200, body];
     }
 
     const [status, body] = answer();
-    statuses.push(status);
+    if (path.startsWith(ROLES)) roleStatuses.push(status);
     response.writeHead(status).end(body);
   });
 
   const { address, close } = await listen(server);
-  return { endpoint: `http://${address}`, statuses, close };
+  return { endpoint: `http://${address}`, roleStatuses, close };
 }

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
+import { expect } from 'vitest';
 
 /** Must reach the machine, and show in no log and in no user data that only points at a store. */
 export const SECRET = `token-${randomBytes(8).toString('hex')}`;
@@ -7,7 +8,7 @@ export const SECRET = `token-${randomBytes(8).toString('hex')}`;
 export interface CloudInitPayload {
   text: string | Buffer;
   /** What the first boot leaves. Commands append, so one that runs twice shows. */
-  files: Record<string, string>;
+  files: Record<string, unknown>;
   user?: string;
 }
 
@@ -46,7 +47,7 @@ runcmd:
 `,
   files: {
     '/etc/kubeadm-join.yaml': `name: 'ip-10-0-0-7'\ntoken: ${SECRET}\n`,
-    '/root/joined': 'i-0123456789abcdef0\n',
+    '/root/joined': expect.stringMatching(/^i-\w+\n$/),
   },
 };
 

@@ -18,8 +18,12 @@ root=$machine/root
 mkdir -p "$machine/disk" "$machine/work" "$root"
 mount -t overlay overlay -o "lowerdir=$image,upperdir=$machine/disk,workdir=$machine/work" "$root"
 mount -t proc -o ro proc "$root/proc"
-mount -t sysfs -o ro sysfs "$root/sys"
 mount -t tmpfs tmpfs "$root/run"
+
+# /sys stays a plain folder, so that the guest sees none of the host's hardware. Its console is a file.
+mkdir -p "$root/sys/class/net"
+touch "$machine/console"
+mount --bind "$machine/console" "$root/dev/console"
 
 # Both programs take settings from the kernel's command line, which is the host's.
 : >"$machine/cmdline"

@@ -3,6 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { findTools } from '../../testing/servers/tools.js';
+import { customDatasources, STOCK } from './datasources.js';
 import { BUILD_SCRIPT, type Image, IMAGES } from './images.js';
 
 const PACKAGE_BY_COMMAND = { debootstrap: 'debootstrap', ip: 'iproute2', openssl: 'openssl', unshare: 'util-linux' };
@@ -37,6 +38,8 @@ if (process.platform !== 'linux' || process.getuid?.() !== 0) {
   console.error('The boot tests need root on Linux, for namespaces and chroot. Run them with sudo.');
   process.exit(1);
 }
+
+for (const { label, name } of [STOCK, ...customDatasources()]) console.log(`Datasource ${label}: ${name}`);
 
 await installHostPackages();
 await Promise.all([findTools({ log: console.log }), ...IMAGES.map(buildImage)]);

@@ -253,6 +253,7 @@ describe('cloud-init data', () => {
     ['a quote that never closes', `#cloud-config\na:\n  b: "${SECRET}\nc: "d"\n`, 'not valid YAML'],
     ['a bracket that never closes', `#cloud-config\na:\n  b: [${SECRET}\nc: d\n`, 'not valid YAML'],
     ['a fault after a value that is not indented', `#cloud-config\na: [\n1\n]\nb: ${SECRET}: c\n`, '(line 5)'],
+    ['binary content that was cut short', '#cloud-config\na: !!binary aGk\n', 'not valid YAML (line 2)'],
     ['a colour code', `#cloud-config\na: \x1b[1m${SECRET}\n`, 'a control character on line 2'],
     ['endless brackets', `#cloud-config\na: ${'['.repeat(50_000)}`, 'not valid YAML'],
     ['two documents', `#cloud-config\na: b\n---\nc: ${SECRET}\n`, 'not valid YAML'],

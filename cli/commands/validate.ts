@@ -2,9 +2,10 @@ import { checkBootstrapData, checkRequestSize } from '../../client/manifests/dat
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { loadFiles, requireFiles } from '../files.js';
 import type { FileFlags, OutputFlags } from '../flags.js';
+import { printData } from '../output/data.js';
 import { problemLine } from '../output/failure.js';
 import { tableOf } from '../output/results.js';
-import { count, print, printJson, say, warn } from '../output/terminal.js';
+import { count, print, say, warn } from '../output/terminal.js';
 
 /** A machine or a pool, as the files were understood. */
 interface Summary {
@@ -27,7 +28,7 @@ export async function validate(flags: FileFlags & OutputFlags): Promise<void> {
 
   const { machines, pools } = summarize(manifests);
   if (flags.json) {
-    printJson({ warnings: [...manifests.warnings, ...dataWarnings], missing, machines, pools });
+    printData({ warnings: [...manifests.warnings, ...dataWarnings], missing, machines, pools }, flags);
     return;
   }
   print(['The files are valid.', ...tableOf(['NAME', 'ROLE', 'ZONE', 'VERSION'], [...machines, ...pools].map(rowOf))]);

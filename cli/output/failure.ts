@@ -1,8 +1,10 @@
 import { MillwrightError } from '../../client/errors.js';
 import { describeProblem, type ManifestProblem, type OptionName } from '../../client/manifests/problems.js';
 import { CommandError, exitCodeFor, messageOf } from '../exit.js';
+import type { OutputFlags } from '../flags.js';
+import { printData } from './data.js';
 import { cleanupTable, tableOf } from './results.js';
-import { count, printJson, say, warn } from './terminal.js';
+import { count, say, warn } from './terminal.js';
 
 const FLAG_FOR_OPTION: Record<OptionName, string> = {
   'cluster.name': '--cluster',
@@ -23,6 +25,11 @@ const FLAG_FOR_PATH = new Map([
   ['timeouts.drain', '--drain'],
   ['timeouts.cleanup', '--cleanup-timeout'],
   ['cluster.identity.roleArn', '--role-arn'],
+  ['rollout.drain', '--drain'],
+  ['rollout.healthy', '--healthy-timeout'],
+  ['rollout.hooks.timeout', '--hook-timeout'],
+  ['rollout.maxSurge', '--max-surge'],
+  ['replicas', '--replicas'],
   ['every', '--every'],
 ]);
 
@@ -32,7 +39,7 @@ export function problemLine(problem: ManifestProblem): string {
 }
 
 /** Says why a command failed, and returns its exit code. */
-export function reportFailure(error: unknown, { json }: { json?: boolean }): number {
+export function reportFailure(error: unknown, flags: OutputFlags): number {
   const known = error instanceof MillwrightError || error instanceof CommandError;
   const { type, message, details } = known ? error : new CommandError('Failed', messageOf(error));
 
@@ -40,7 +47,7 @@ export function reportFailure(error: unknown, { json }: { json?: boolean }): num
   else if (error instanceof CommandError) sayLines(error);
   else say(`error: ${(isDefect(error) ? error.stack : undefined) ?? message}`.split('\n'), 'red');
 
-  if (json) printJson({ error: { type, message, details } });
+  if (flags.json) printData({ error: { type, message, details } }, flags);
   return exitCodeFor(type);
 }
 
@@ -50,7 +57,7 @@ function isDefect(error: unknown): error is Error {
 }
 
 function sayLines({ type, lines: [first = '', ...rest] }: CommandError): void {
-  if (type === 'Interrupted') say(first);
+  if (type === 'Interrupted' || type === 'StillRunning') say(first);
   else say(`error: ${first}`, 'red');
   say(rest);
 }

@@ -109,7 +109,8 @@ export class Inventory {
     const at = object.at('kind');
 
     if (meant) this.misspelt.push(at.problem(`unknown kind; did you mean "${meant}"?`));
-    else if (advice && speaksForItself) this.notMade.push(at.problem(`a ${kind}'s machines are not made. ${advice}`));
+    else if (advice && speaksForItself)
+      this.notMade.push(at.problem(`this ${kind}'s machines are not made. ${advice}`));
     else this.ignored.add(kind);
   }
 }

@@ -347,7 +347,7 @@ describe('files that cannot work', () => {
     'a %s is a warning beside machines, and else the error',
     async (kind) => {
       const documents = [awsCluster(), object(kind, 'x', {})];
-      const words = containing(`a ${kind}'s machines are not made`);
+      const words = containing(`this ${kind}'s machines are not made`);
       expect((await load(yaml(...documents, MACHINE))).warnings).toEqual(words);
       expect(await problemsOf(load(yaml(...documents)), desired)).toEqual(words);
     },

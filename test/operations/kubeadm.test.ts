@@ -1,0 +1,84 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { describeInstance, tagsOf, userDataOf } from '../support/account.js';
+import { runCommand } from '../support/command.js';
+import { machine } from '../support/requests.js';
+import { useRig } from '../support/use-rig.js';
+
+const rig = useRig();
+
+const CONTROL_PLANE = [0, 1, 2].map((ordinal) => `example-control-plane-${ordinal}`);
+const CONTROL_PLANE_DATA =
+  '--bootstrap example-control-plane-0=kubeadm/bootstrap/init.txt ' +
+  '--bootstrap example-control-plane=kubeadm/bootstrap/join-control-plane.txt';
+
+/** The network's ids arrive on standard input, as the file of `millwright dev` has them. */
+const run = (command: string, flags = '') =>
+  runCommand(`${command} -f kubeadm - ${flags}`.trim(), rig.settings, { cluster: rig.network });
+
+async function instances() {
+  const ids = (await rig.holdings()).filter(({ kind }) => kind === 'instance').map(({ id }) => id);
+  const described = await Promise.all(ids.map((id) => describeInstance(rig.aws, id)));
+  return described
+    .map((one) => {
+      const { Name, 'sigs.k8s.io/cluster-api-provider-aws/role': role } = tagsOf(one);
+      return [Name.replace(/-[0-9a-f]{17}$/, '-*'), role, one.InstanceType, one.Placement.AvailabilityZone].join(' ');
+    })
+    .sort();
+}
+
+const EXPECTED_CONTROL_PLANE = CONTROL_PLANE.map(
+  (name, at) => `${name} control-plane m6i.xlarge us-east-1${'abc'[at]}`,
+);
+
+test('a control-plane machine has the same zone whether it is made alone or with the others', async () => {
+  expect(await run('create', `--name ${CONTROL_PLANE[2]} ${CONTROL_PLANE_DATA}`)).toMatchObject({ code: 0 });
+  expect(await run('create', `--name ${CONTROL_PLANE.join(' ')} ${CONTROL_PLANE_DATA}`)).toMatchObject({ code: 0 });
+  expect(await instances()).toEqual(EXPECTED_CONTROL_PLANE);
+
+  expect(await run('delete-cluster', '--yes')).toMatchObject({ code: 0 });
+  expect(await rig.kinds()).toEqual([]);
+});
+
+test('a cluster template gives a control plane over three zones and a pool in one, and delete removes both', async () => {
+  const created = await run('create', `${CONTROL_PLANE_DATA} --bootstrap kubeadm/bootstrap/join-node.txt`);
+  expect(created).toMatchObject({ code: 0 });
+  const node = 'example-md-0-* node m6i.large us-east-1b';
+  expect(await instances()).toEqual([...EXPECTED_CONTROL_PLANE, node, node]);
+
+  expect(await run('delete', '--yes')).toMatchObject({ code: 0 });
+  expect(await rig.kinds()).toEqual([]);
+});
+
+test("a subnet outside a Machine's failure domain is refused at its line, with no launch", async () => {
+  const cluster = rig.cluster();
+  const { spec } = machine({ store: 'secrets-manager', spec: { subnet: rig.network.subnets[0] } });
+  const documents = [
+    { cluster },
+    { kind: 'Machine', metadata: { name: 'a' }, spec: { failureDomain: 'us-east-1b' } },
+    { kind: 'AWSMachine', metadata: { name: 'a' }, spec },
+  ];
+  const refused = await runCommand('create -f - --bootstrap kubeadm/bootstrap/join-node.txt', rig.settings, documents);
+  expect(refused).toMatchObject({ code: 2, stderr: expect.stringMatching(/^<stdin>:1: .*us-east-1b/m) });
+  expect(rig.proxy.calls.filter(({ action }) => action === 'RunInstances')).toEqual([]);
+});
+
+test('raw data reaches the instance byte for byte, with the cluster and region from the environment', async () => {
+  const { name, region } = rig.cluster();
+  const settings = { ...rig.settings, MILLWRIGHT_CLUSTER: name, AWS_REGION: region };
+  const folder = await mkdtemp(join(tmpdir(), 'raw-'));
+  onTestFinished(() => rm(folder, { recursive: true }));
+  const bytes = Buffer.from('\uFEFF<powershell>\r\necho é\r\n</powershell>', 'utf16le');
+  await writeFile(join(folder, 'data'), bytes);
+
+  const request = { ...machine({ spec: { subnet: rig.network.subnets[0] } }), bootstrap: undefined };
+  const flags = `--bootstrap ${join(folder, 'data')} --bootstrap-format raw --json`;
+  const created = await runCommand(`create -f - ${flags}`, settings, request);
+  expect(created).toMatchObject({ code: 0 });
+  expect(await userDataOf(rig.aws, JSON.parse(created.stdout).machines[0].instanceId)).toEqual(bytes);
+
+  expect(await runCommand('delete-cluster --yes', settings)).toMatchObject({ code: 0 });
+  expect(await rig.kinds()).toEqual([]);
+});

@@ -1,1 +1,1 @@
-export {};
+export { checkAccount } from './check-account.js';

@@ -1,0 +1,198 @@
+import {
+  paginateDescribeInstances,
+  RunInstancesCommand,
+  type RunInstancesRequest,
+  TerminateInstancesCommand,
+} from '@aws-sdk/client-ec2';
+import type { MachineRequest } from '../../contract/schemas/requests.js';
+import type { Check, CleanupEntry } from '../../contract/schemas/results.js';
+import type { InstanceView } from '../../model/instance.js';
+import type { Candidate } from '../../model/launch.js';
+import { collect } from '../aws/collect.js';
+import { AwsError, isAws } from '../aws/errors.js';
+import type { Aws } from '../aws/sessions.js';
+import { removeInBulk } from '../cleanup/remove.js';
+import { resolveCandidates } from '../ec2/candidates.js';
+import { instancesOfMachine } from '../ec2/instances.js';
+import { parametersFor } from '../ec2/prepare-launch.js';
+import type { Engine } from '../engine.js';
+import { withDefaults } from '../requests/accept.js';
+import { currentWorkflow, keepTrying, NotYet } from '../runtime/waiting.js';
+import { Checklist, failed, type Inspection, ok, skipped, warning } from './checklist.js';
+import type { Need } from './needs.js';
+import { checkCallsOn } from './permission-checks.js';
+
+/** What became of the tests on a real instance. */
+export interface TrialResult {
+  checks: Check[];
+  /** Instances that a replay made, because AWS ignored its token. */
+  twins: string[];
+  /** The machine's own launch, to send again. */
+  launch?: RunInstancesRequest;
+}
+
+const UNKNOWN_ID = 'i-0123456789abcdef0';
+const REPORT = 'Millwright relies on this: do not use it with this endpoint, and please send us this report.';
+
+/**
+ * A machine like the request's, which can do the cluster no harm: it gets none of its data, joins no balancer, and takes
+ * no interface, Elastic IP or new host.
+ */
+export function trialOf(
+  name: string,
+  { cluster, entry, spec }: Need,
+  { imageId, subnetId }: Candidate,
+): MachineRequest {
+  const { networkInterfaces, elasticIpPool, dynamicHostAllocation, ignition, cloudInit, ...kept } = spec;
+  const isIgnition = (entry.bootstrap?.format ?? (ignition && 'ignition')) === 'ignition';
+  return {
+    cluster,
+    name,
+    role: 'node',
+    spec: {
+      ...kept,
+      ...(dynamicHostAllocation && { tenancy: undefined, hostAffinity: undefined }),
+      ami: { id: imageId },
+      subnet: { id: subnetId },
+    },
+    bootstrap: { format: 'raw', text: isIgnition ? '{"ignition":{"version":"3.0.0"}}' : '#cloud-config\n{}\n' },
+    timeouts: { capacity: '0s', ready: '5m' },
+  };
+}
+
+/** Tries what the guarantees assume of EC2, on the trial's running instance. */
+export async function testRunningInstance(engine: Engine, trial: MachineRequest, id: string): Promise<TrialResult> {
+  const list = new Checklist(engine);
+  const twins: string[] = [];
+  const found = await list.check('tag-search', '', async () => {
+    const aws = await engine.aws.open(trial.cluster);
+    const deadline = Date.now() + engine.settings.lagWindowMs;
+    const instance = await keepTrying(engine, { deadline, maxErrors: 3 }, async () => {
+      const tagged = (await instancesOfMachine(aws, trial.cluster.name, trial.name)).find((one) => one.id === id);
+      if (tagged) return tagged;
+      throw new NotYet(`a search by tags does not find ${id} within MILLWRIGHT_LAG_WINDOW. Raise that setting.`);
+    });
+    const seconds = Math.max(0, Math.round((Date.now() - instance.launchedAt) / 1000));
+    const launch = await launchOf(aws, trial, instance);
+    return ok(`a search by tags found the instance, ${seconds} s after its launch`, { aws, instance, launch });
+  });
+  if (!found) {
+    await list.check('client-token', '', () => skipped('the instance was not found'));
+    return { checks: await list.results(), twins };
+  }
+
+  const { aws, instance, launch } = found;
+  const inspection = { list, aws };
+  const isHonoured = await list.check('client-token', '', async () => {
+    const answer = await replay(aws, launch, id, twins);
+    if (answer === 'same') return ok('a launch that was sent again gave the same instance', true);
+    if (answer === 'twin') return failed(`a launch that was sent again made a second instance. ${REPORT}`);
+    return failed(`a launch that was sent again was refused: ${answer.message}. Please send us this report.`);
+  });
+  await Promise.all([
+    list.check('token-with-other-parameters', '', async () => {
+      if (!isHonoured) return skipped('client-token did not pass');
+      const answer = await replay(aws, { ...launch, UserData: btoa('#cloud-config\n{ }\n') }, id, twins);
+      if (answer === 'twin') return failed(`with other user data, a used token made a second instance. ${REPORT}`);
+      return ok(`with other user data, a used token gave ${answer === 'same' ? 'the same instance' : answer.code}`);
+    }),
+    testUnknownIds(inspection, id),
+    checkCallsOn(inspection, instance),
+  ]);
+  return { checks: await list.results(), twins, launch: isHonoured ? launch : undefined };
+}
+
+/** The call that made the instance. Its user data is the trial's own text, so it holds no secret. */
+async function launchOf(aws: Aws, trial: MachineRequest, { facts }: InstanceView): Promise<RunInstancesRequest> {
+  const { incarnation = '', token = '' } = facts ?? {};
+  const request = { ...withDefaults(trial, currentWorkflow(), false), incarnation };
+  const [candidate] = (await resolveCandidates(aws, request)).candidates as [Candidate];
+  const userData = Buffer.from(trial.bootstrap?.text ?? '');
+  const parameters = parametersFor(request, { userData, warnings: [] }, { candidate, token });
+  return { ...parameters, UserData: userData.toString('base64') };
+}
+
+async function replay(
+  aws: Aws,
+  launch: RunInstancesRequest,
+  original: string,
+  twins: string[],
+): Promise<'same' | 'twin' | AwsError> {
+  try {
+    const { Instances = [] } = await aws.clients.ec2.send(new RunInstancesCommand(launch));
+    const others = Instances.map(({ InstanceId = '' }) => InstanceId).filter((id) => id !== original);
+    twins.push(...others);
+    return others.length > 0 ? 'twin' : 'same';
+  } catch (error) {
+    if (error instanceof AwsError && error.code.startsWith('Idempotent')) return error;
+    throw error;
+  }
+}
+
+async function testUnknownIds({ list, aws }: Inspection, id: string): Promise<void> {
+  const { ec2 } = aws.clients;
+  await Promise.all([
+    list.check('unknown-id-in-filter', '', async () => {
+      const Filters = [{ Name: 'instance-id', Values: [id, UNKNOWN_ID] }];
+      const found = await collect(paginateDescribeInstances({ client: ec2 }, { Filters }), (page) => page.Reservations);
+      return found.length === 1
+        ? ok('an unknown id in a filter does not hide a known one')
+        : failed(`a filter with a known id and an unknown one matched ${found.length} instances. ${REPORT}`);
+    }),
+    list.check('unknown-id-in-terminate', '', async () => {
+      const command = new TerminateInstancesCommand({ InstanceIds: [UNKNOWN_ID], DryRun: true });
+      const answer = await ec2.send(command).catch((error: unknown) => error);
+      if (!(answer instanceof AwsError)) return warning('the endpoint ignored DryRun');
+      if (answer.mayPass) throw answer;
+      return ok(`a dry run of terminating an id that EC2 does not know gives ${answer.code}`);
+    }),
+  ]);
+}
+
+/** Tries what the guarantees assume of EC2, once the trial's instance has been terminated. */
+export async function testTerminatedInstance(
+  engine: Engine,
+  { cluster }: Pick<MachineRequest, 'cluster' | 'name'>,
+  id: string,
+  launch: RunInstancesRequest | undefined,
+): Promise<TrialResult> {
+  const list = new Checklist(engine);
+  const twins: string[] = [];
+  await list.check('token-after-termination', '', async () => {
+    if (!launch) return skipped('client-token did not pass');
+    const answer = await replay(await engine.aws.open(cluster), launch, id, twins);
+    if (answer === 'twin') return failed(`the token of a terminated instance launched another. ${REPORT}`);
+    return ok(`the token of a terminated instance gave ${answer === 'same' ? 'that instance' : answer.code}`);
+  });
+  await list.check('repeated-terminate', '', async () => {
+    const { ec2 } = (await engine.aws.open(cluster)).clients;
+    try {
+      await ec2.send(new TerminateInstancesCommand({ InstanceIds: [id] }));
+      return ok('EC2 accepts a terminate for an instance that is terminated');
+    } catch (error) {
+      if (!isAws(error, 'not-found', 'denied')) throw error;
+      return ok(`a terminate for an instance that is terminated gives ${error.code}, which deletes allow for`);
+    }
+  });
+  return { checks: await list.results(), twins };
+}
+
+const CLEANUP_MS = 10 * 60_000;
+
+/** A twin has its original's tags, so the machine's delete passes it over. The search finds one whose reply was lost. */
+export async function terminateTwins(
+  engine: Engine,
+  { cluster, name }: Pick<MachineRequest, 'cluster' | 'name'>,
+  original: string,
+  known: string[],
+): Promise<CleanupEntry[]> {
+  const search = async (): Promise<InstanceView[]> =>
+    instancesOfMachine(await engine.aws.open(cluster), cluster.name, name);
+  const tagged = await keepTrying(engine, { deadline: Date.now() + CLEANUP_MS }, search).catch((error: unknown) => {
+    if (error instanceof AwsError) return [];
+    throw error;
+  });
+  const ids = new Set([...known, ...tagged.map(({ id }) => id).filter((id) => id !== original)]);
+  const twins = [...ids].map((id) => ({ kind: 'instance' as const, id, incarnation: '', launchedAt: Date.now() }));
+  return (await removeInBulk(engine, { cluster }, twins, { cleanupMs: CLEANUP_MS })).flat();
+}

@@ -1,0 +1,93 @@
+import { CancellationScope, executeChild, isCancellation, workflowInfo } from '@temporalio/workflow';
+import type { MachineRequest } from '../../contract/schemas/requests.js';
+import type { Check, Machine } from '../../contract/schemas/results.js';
+import { describeLeftBehind, leftBehind } from '../../model/reports.js';
+import type { createMachine, deleteMachine } from '../index.js';
+import { isCancelled, publicFailure, throwIfCancelled } from '../support/failures.js';
+import type { ProgressTracker } from '../support/progress.js';
+import { terminateTwins, testRunningInstance, testTerminatedInstance } from './activities.js';
+
+/** A create waits out an outage for as long as it takes, and a check must end. */
+const LONGEST_CREATE = '10 minutes';
+
+/** Makes one real machine, tests EC2 with it and deletes it. Returns the report with what that showed. */
+export async function withTrialLaunch(
+  earlier: Check[],
+  trial: MachineRequest | undefined,
+  progress: ProgressTracker,
+): Promise<Check[]> {
+  const couldNotDelete = earlier.some(({ name, outcome }) => name === 'terminate-permission' && outcome === 'failed');
+  if (!trial || couldNotDelete) {
+    const detail = trial
+      ? 'the worker could not delete the machine again'
+      : 'it copies a machine or pool of the request that has passed launch-permission, and none has';
+    return [...earlier, { name: 'trial-launch', outcome: 'skipped', detail }];
+  }
+
+  progress.announce(`launching ${trial.name}`);
+  const { check, machine } = await launch(trial);
+  const wasCancelled = isCancelled();
+  const tested = await CancellationScope.nonCancellable(() =>
+    testAndDelete(trial, wasCancelled ? undefined : machine?.instanceId, progress),
+  );
+  throwIfCancelled();
+  // What was skipped for want of an instance now has its answer.
+  const isAnswered = ({ name, outcome }: Check): boolean =>
+    outcome === 'skipped' && tested.some((later) => later.name === name);
+  return [...earlier.filter((one) => !isAnswered(one)), check, ...tested];
+}
+
+async function launch(trial: MachineRequest): Promise<{ check: Check; machine?: Machine }> {
+  const name = 'trial-launch';
+  try {
+    const machine = await CancellationScope.withTimeout(LONGEST_CREATE, () =>
+      executeChild<typeof createMachine>('createMachine', {
+        workflowId: `${workflowInfo().workflowId}/create/${trial.name}`,
+        args: [trial],
+        parentClosePolicy: 'REQUEST_CANCEL',
+      }),
+    );
+    const { instanceId, instanceType, availabilityZone } = machine;
+    const detail = `${trial.name} ran as ${instanceId}, ${instanceType} in ${availabilityZone}`;
+    return { check: { name, outcome: 'ok', detail }, machine };
+  } catch (error) {
+    const detail = isCancellation(error) ? `${trial.name} was not running after ${LONGEST_CREATE}` : messageOf(error);
+    return { check: { name, outcome: 'failed', detail } };
+  }
+}
+
+/** With no instance to test, it only deletes: a create that failed may have left something. */
+async function testAndDelete(
+  trial: MachineRequest,
+  id: string | undefined,
+  progress: ProgressTracker,
+): Promise<Check[]> {
+  const ref = { cluster: trial.cluster, name: trial.name };
+  progress.announce(`testing EC2 with ${trial.name}`);
+  const running = id ? await testRunningInstance(trial, id) : undefined;
+
+  progress.announce(`deleting ${trial.name}`);
+  const problem = await executeChild<typeof deleteMachine>('deleteMachine', {
+    workflowId: `${workflowInfo().workflowId}/delete/${trial.name}`,
+    args: [ref],
+    parentClosePolicy: 'ABANDON',
+  }).then(() => undefined, messageOf);
+
+  const ended = id && !problem ? await testTerminatedInstance(ref, id, running?.launch) : undefined;
+  const tests = [running ?? [], ended ?? []].flat();
+  const known = tests.flatMap(({ twins }) => twins);
+  const twins = id ? await terminateTwins(ref, id, known) : [];
+  const stuck = leftBehind(twins);
+  const problems = [problem ?? [], stuck.length > 0 ? `Terminate ${describeLeftBehind(stuck)}.` : []].flat();
+  const gone = [trial.name, ...twins.map((twin) => `its twin ${twin.id}`)].join(' and ');
+  return [
+    ...tests.flatMap(({ checks }) => checks),
+    problems.length > 0
+      ? { name: 'trial-cleanup', outcome: 'failed', detail: `${trial.name} still costs money. ${problems.join(' ')}` }
+      : { name: 'trial-cleanup', outcome: 'ok', detail: `deleted ${gone}` },
+  ];
+}
+
+function messageOf(error: unknown): string {
+  return (publicFailure(error) as Error).message;
+}

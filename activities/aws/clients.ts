@@ -6,10 +6,9 @@ import { S3Client, type S3ClientConfig } from '@aws-sdk/client-s3';
 import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { SSMClient } from '@aws-sdk/client-ssm';
 import { STSClient } from '@aws-sdk/client-sts';
-import { defaultProvider } from '@aws-sdk/credential-provider-node';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { type CallHooks, governCalls } from './calls.js';
-import { assumeRole, type CredentialsProvider } from './credentials.js';
+import { assumeRole, type CredentialsProvider, ownCredentials } from './credentials.js';
 
 export interface AwsClients {
   ec2: EC2Client;
@@ -37,7 +36,7 @@ export function createClients({ region, identity }: Principal, timeoutMs: number
     // The SDK's retries would hide capacity errors and unknown outcomes from the code that has to weigh them.
     maxAttempts: 1,
     requestHandler: { connectionTimeout: timeoutMs, socketTimeout: timeoutMs },
-    credentials: defaultProvider({ ignoreCache: true, clientConfig: { region } }),
+    credentials: ownCredentials(region),
   };
   const credentials = identity ? assumeRole(governed('sts', new STSClient(base)), identity) : base.credentials;
   const config = { ...base, credentials };

@@ -1,4 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { moveAddress } from '../../activities/ec2/addresses.js';
+import { launchForeign, tagsOf } from '../support/account.js';
+import { sessionsAt } from '../support/direct-engine.js';
 import { request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, until } from '../support/waiting.js';
@@ -97,5 +100,75 @@ describe('when the pool is empty', () => {
     const error = await failureOf(create(rig.cluster(), withAddress('none')));
     expect(error).toMatchObject({ type: 'NoCapacity', details: { awsCode: 'InsufficientAddressCapacity' } });
     expect(rig.proxy.calls.filter(({ write }) => write)).toMatchObject([{ action: 'AllocateAddress' }]);
+  });
+});
+
+describe('an Elastic IP', () => {
+  const ADDRESS = { publicIP: true, elasticIpPool: {} };
+  const shown = async () => (await rig.aws.ec2.describeAddresses({})).Addresses.at(-1);
+
+  test('on an interface that outlives the instance is detached and released', async () => {
+    const { NetworkInterface } = await rig.aws.ec2.createNetworkInterface({ SubnetId: rig.network.subnets[0].id });
+    const cluster = rig.cluster();
+    await create(cluster, { ...ADDRESS, networkInterfaces: [NetworkInterface.NetworkInterfaceId] });
+    await rig.millwright.deleteMachine({ cluster, name: 'm0', timeouts: { cleanup: '30s' } });
+    expect(await rig.kinds()).toEqual([]);
+  });
+
+  test('that someone has given to a live instance is left on it, and reported', async () => {
+    const cluster = rig.cluster();
+    await create(cluster, ADDRESS);
+    const InstanceId = await launchForeign(rig.aws);
+    await rig.aws.ec2.associateAddress({
+      AllocationId: (await shown()).AllocationId,
+      InstanceId,
+      AllowReassociation: true,
+    });
+    const error = await failureOf(rig.millwright.deleteMachine({ cluster, name: 'm0', timeouts: { cleanup: '2s' } }));
+    expect(error).toMatchObject({ type: 'CleanupIncomplete', message: expect.stringContaining(InstanceId) });
+    expect(await shown()).toMatchObject({ InstanceId });
+  });
+
+  test("is of its Local Zone's border group, which no fallback may leave", async () => {
+    const { ec2 } = rig.aws;
+    const [regional] = rig.network.subnets;
+    const [{ VpcId }] = (await ec2.describeSubnets({ SubnetIds: [regional.id] })).Subnets;
+    const { Subnet } = await ec2.createSubnet({
+      VpcId,
+      CidrBlock: '10.0.240.0/24',
+      AvailabilityZone: 'us-east-1-bos-1a',
+    });
+    const spec = { ...ADDRESS, subnet: { id: Subnet.SubnetId } };
+    const cluster = rig.cluster();
+
+    const error = await failureOf(create(cluster, spec, { fallbacks: [{ subnet: regional }] }));
+    expect(error.details.problems).toMatchObject([{ path: 'fallbacks[0].subnet' }]);
+    await create(cluster, spec);
+    expect(await shown()).toMatchObject({ NetworkBorderGroup: 'us-east-1-bos-1' });
+    await rig.millwright.deleteMachine({ cluster, name: 'm0' });
+    expect(await rig.kinds()).toEqual([]);
+  });
+
+  test('whose instance is terminated as it is attached fails the launch', async () => {
+    const before = ({ params }) => rig.proxy.interrupt(params.InstanceId);
+    rig.proxy.inject({ action: 'AssociateAddress', fault: { before } });
+    expect((await failureOf(create(rig.cluster(), ADDRESS))).type).toBe('LaunchFailed');
+    expect(await rig.kinds()).toEqual([]);
+  });
+
+  test('moves to a successor with its token, however it is found and however often', async () => {
+    const cluster = rig.cluster();
+    await create(cluster, ADDRESS);
+    const before = await shown();
+    const old = { kind: 'address', token: tagsOf(before)['millwright/token'] };
+    const successor = { instanceId: await launchForeign(rig.aws), token: 'next-address' };
+    const engine = { aws: sessionsAt(rig.proxy.endpoint), settings: { lagWindowMs: 0 } };
+
+    for (const allocation of [old, old, { ...old, id: before.AllocationId }]) {
+      expect(await moveAddress(engine, { cluster, name: 'm0' }, allocation, successor, 0)).toBe(before.PublicIp);
+      const after = await shown();
+      expect(after.InstanceId).toBe(successor.instanceId);
+      expect(tagsOf(after)).toEqual({ ...tagsOf(before), 'millwright/token': successor.token });
+    }
   });
 });

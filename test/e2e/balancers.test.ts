@@ -12,12 +12,12 @@ const controlPlane = (cluster) => request(cluster, { store: 'ignition-inline', r
 const outcomes = (report) => outcomesOf(report).sort();
 
 /** A cluster with a target group and a classic balancer of its own. */
-async function balancedCluster() {
+async function balancedCluster(TargetType = 'instance') {
   const { ec2, elb, elbv2 } = rig.aws;
   const name = `api-${randomBytes(4).toString('hex')}`;
   const Subnets = [rig.network.subnets[0].id];
   const [{ VpcId }] = (await ec2.describeSubnets({ SubnetIds: Subnets })).Subnets;
-  const { TargetGroups } = await elbv2.createTargetGroup({ Name: name, Protocol: 'TCP', Port: 443, VpcId });
+  const { TargetGroups } = await elbv2.createTargetGroup({ Name: name, Protocol: 'TCP', Port: 443, VpcId, TargetType });
   const Listeners = [{ Protocol: 'TCP', LoadBalancerPort: 6443, InstancePort: 6443 }];
   await elb.createLoadBalancer({ LoadBalancerName: name, Subnets, Listeners });
   return rig.cluster({
@@ -117,4 +117,26 @@ test('a balancer that does not see the instance yet is asked again', async () =>
 
   const { instanceId } = await create.result();
   expect(await membersOf(cluster)).toEqual([`${instanceId}:6443`, instanceId]);
+});
+
+test.each([
+  ['may', 0],
+  ['may not', Infinity],
+])('a group of type ip gets the private address, and loses it, when the worker %s look at it', async (_, times) => {
+  const cluster = await balancedCluster('ip');
+  rig.proxy.inject({ action: 'DescribeTargetGroups', fault: 'denied', times });
+  const { instanceId, addresses } = await rig.millwright.createMachine(controlPlane(cluster));
+  const { address } = addresses.find(({ type }) => type === 'InternalIP');
+  expect(await membersOf(cluster)).toEqual([`${address}:6443`, instanceId]);
+
+  await rig.millwright.deleteMachine({ cluster, name: 'm0' });
+  expect(await membersOf(cluster)).toEqual([]);
+});
+
+test('an instance that is terminated while it is being registered fails to launch', async () => {
+  const before = ({ params }) => rig.proxy.interrupt(params['Targets.member.1.Id']);
+  rig.proxy.inject({ action: 'RegisterTargets', fault: { before } });
+  const error = await failureOf(rig.millwright.createMachine(controlPlane(await balancedCluster())));
+  expect(error).toMatchObject({ type: 'LaunchFailed', details: { awsCode: 'Server.SpotInstanceTermination' } });
+  expect(await rig.kinds()).toEqual([]);
 });

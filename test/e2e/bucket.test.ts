@@ -8,6 +8,7 @@ import { failureOf } from '../support/waiting.js';
 const rig = useRig();
 
 const PROFILES = { controlPlaneIAMInstanceProfile: 'masters', nodesIAMInstanceProfiles: ['nodes', 'gpu-nodes'] };
+const READ_BY_ROLE = { ...PROFILES, presignedURLDuration: undefined };
 
 async function expectSecured(cluster) {
   const { s3 } = rig.aws;
@@ -41,7 +42,7 @@ const createAll = (cluster, ...names) =>
 
 describe('the bucket', () => {
   test('is made once under concurrent creates, and secured before any object is stored', async () => {
-    const cluster = rig.cluster({ s3Bucket: PROFILES });
+    const cluster = rig.cluster({ s3Bucket: READ_BY_ROLE });
     await createAll(cluster, 'a', 'b', 'c');
 
     await expectSecured(cluster);
@@ -51,7 +52,7 @@ describe('the bucket', () => {
   });
 
   test('is finished by the next create when its workflow ends between making and tagging it', async () => {
-    const cluster = rig.cluster({ s3Bucket: PROFILES });
+    const cluster = rig.cluster({ s3Bucket: READ_BY_ROLE });
     const keeper = rig.temporal.workflow.getHandle(`millwright/bucket/${rig.account}/${cluster.s3Bucket.name}`);
     const crash = rig.proxy.inject({ action: 'CreateBucket', fault: { after: () => keeper.terminate() } });
     await createAll(cluster, 'a');
@@ -63,23 +64,33 @@ describe('the bucket', () => {
   });
 
   test('is not kept if it cannot be secured', async () => {
-    rig.proxy.inject({ action: 'PutBucketEncryption', fault: 'denied' });
+    rig.proxy.inject({ action: 'PutBucketTagging', fault: 'denied' });
     const error = await failureOf(createAll(rig.cluster(), 'a'));
 
-    expect(error).toMatchObject({ type: 'AccessDenied', message: expect.stringContaining('PutBucketEncryption') });
+    expect(error).toMatchObject({ type: 'AccessDenied', message: expect.stringContaining('PutBucketTagging') });
     expect(await rig.kinds()).toEqual([]);
+  });
+
+  test('is made although an organisation denies the calls that set what a new bucket already has', async () => {
+    const denials = ['PutPublicAccessBlock', 'PutBucketEncryption'].map((action) =>
+      rig.proxy.inject({ action, fault: 'denied', times: Infinity }),
+    );
+    await createAll(rig.cluster(), 'a');
+    expect(denials.map(({ hits }) => hits)).toEqual([1, 1]);
+    expect(await rig.kinds()).toEqual(['bucket', 'instance', 'object']);
   });
 
   test("is an InvalidRequest if its name is another account's", async () => {
     rig.proxy.inject({ action: 'CreateBucket', fault: { error: 'BucketAlreadyExists', status: 409 } });
     const error = await failureOf(createAll(rig.cluster(), 'a'));
 
+    expect(error.message).toContain('taken by another account');
     expect(error).toMatchObject({ type: 'InvalidRequest', details: { problems: [{ path: 'cluster.s3Bucket.name' }] } });
     expect(await rig.kinds()).toEqual([]);
   });
 
   test('that was already there gets our objects added and removed, and nothing else', async () => {
-    const cluster = rig.cluster({ s3Bucket: PROFILES });
+    const cluster = rig.cluster({ s3Bucket: READ_BY_ROLE });
     const Bucket = cluster.s3Bucket.name;
     await rig.aws.s3.createBucket({ Bucket });
     await rig.aws.s3.putObject({ Bucket, Key: 'node/a', Body: 'theirs' });
@@ -91,6 +102,62 @@ describe('the bucket', () => {
     expect(await rig.holdings()).toEqual(before);
     const writes = rig.proxy.calls.filter(({ service, write }) => service === 's3' && write);
     expect(writes.map(({ action }) => action)).toEqual(['PutObject', 'DeleteObject']);
+  });
+});
+
+describe("the bucket's policy", () => {
+  const readBy = (cluster, profiles) => ({ ...cluster, s3Bucket: { name: cluster.s3Bucket.name, ...profiles } });
+
+  async function readersOf({ s3Bucket }) {
+    const { Policy = '{"Statement":[]}' } = await rig.aws.s3
+      .getBucketPolicy({ Bucket: s3Bucket.name })
+      .catch((error) => {
+        if (error.name !== 'NoSuchBucketPolicy') throw error;
+        return {};
+      });
+    return JSON.parse(Policy).Statement.flatMap(({ Principal, Resource }) =>
+      [Principal.AWS].flat().map((arn) => `${Resource.split('/')[1]} ${arn.split(':role/')[1]}`),
+    );
+  }
+
+  test('names no role when URLs are presigned', async () => {
+    rig.proxy.configure({ missingRoles: ['masters'] });
+    const cluster = rig.cluster({ s3Bucket: PROFILES });
+    await createAll(cluster, 'a');
+    expect(await readersOf(cluster)).toEqual([]);
+  });
+
+  test("names a profile's real role, or one of the profile's name if IAM may not be asked", async () => {
+    const { iam } = rig.aws;
+    await iam.createRole({ RoleName: 'kubelet', Path: '/k8s/', AssumeRolePolicyDocument: '{}' });
+    await iam.createInstanceProfile({ InstanceProfileName: 'workers' });
+    await iam.addRoleToInstanceProfile({ InstanceProfileName: 'workers', RoleName: 'kubelet' });
+    const [first, second] = [1, 2].map(() => readBy(rig.cluster(), { nodesIAMInstanceProfiles: ['workers'] }));
+
+    await createAll(first, 'a');
+    rig.proxy.inject({ action: 'GetInstanceProfile', fault: 'denied' });
+    await createAll(second, 'a');
+    expect([await readersOf(first), await readersOf(second)]).toEqual([['node k8s/kubelet'], ['node workers']]);
+  });
+
+  test("keeps every caller's grants, and drops those of roles that are gone", async () => {
+    const cluster = rig.cluster();
+    const Bucket = cluster.s3Bucket.name;
+    await createAll(readBy(cluster, { controlPlaneIAMInstanceProfile: 'first' }), 'a');
+    const Policy = JSON.parse((await rig.aws.s3.getBucketPolicy({ Bucket })).Policy);
+    Policy.Statement[0].Principal.AWS.push('AROADELETEDROLE');
+    await rig.aws.s3.putBucketPolicy({ Bucket, Policy: JSON.stringify(Policy) });
+    await Promise.all([
+      createAll(readBy(cluster, { nodesIAMInstanceProfiles: ['cpu'] }), 'b'),
+      createAll(readBy(cluster, { controlPlaneIAMInstanceProfile: 'second', nodesIAMInstanceProfiles: ['gpu'] }), 'c'),
+      createAll(cluster, 'd'),
+    ]);
+    expect((await readersOf(cluster)).sort()).toEqual([
+      'control-plane first',
+      'control-plane second',
+      'node cpu',
+      'node gpu',
+    ]);
   });
 });
 

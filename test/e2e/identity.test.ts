@@ -1,5 +1,8 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { DescribeRegionsCommand } from '@aws-sdk/client-ec2';
-import { afterEach, describe, expect, test, vi } from 'vitest';
+import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { presign } from '../../activities/stores/s3.js';
 import { awsAt, REGION } from '../support/account.js';
 import { sessionsAt } from '../support/direct-engine.js';
@@ -68,6 +71,48 @@ describe('a cluster with an identity', () => {
     const [renewed, presigner] = await signersAfter(35);
     expect([renewed === first, presigner]).toEqual([false, renewed]);
     expect(rig.proxy.count('AssumeRole')).toBe(2);
+  });
+});
+
+describe('a presigned URL', () => {
+  const OBJECT = { bucket: 'data', key: 'config' };
+  const HOUR = 3_600_000;
+  const signerOf = (url) => new URL(url).searchParams.get('X-Amz-Credential').split('/')[0];
+
+  test('carries no checksum', async () => {
+    const aws = await sessionsAt(rig.proxy.endpoint).open({ region: REGION });
+    expect(await presign(aws, OBJECT, HOUR)).not.toMatch(/checksum/i);
+  });
+
+  test('is signed by a new session of the role, if that would last longer', async () => {
+    const aws = await sessionsAt(rig.proxy.endpoint).open({ region: REGION, identity: role('signer') });
+    const first = signerOf(await presign(aws, OBJECT, HOUR));
+    expect(rig.proxy.count('AssumeRole')).toBe(1);
+    vi.setSystemTime(Date.now() + HOUR / 3);
+    expect(signerOf(await presign(aws, OBJECT, HOUR / 2))).toBe(first);
+    expect(signerOf(await presign(aws, OBJECT, HOUR))).not.toBe(first);
+  });
+
+  test("has the worker's own credentials asked for again when they would not last, but not every time", async () => {
+    const folder = mkdtempSync(join(tmpdir(), 'credentials-'));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const issue = (AccessKeyId, lifeMs) =>
+      writeFileSync(
+        join(folder, 'issued'),
+        JSON.stringify({ Version: 1, AccessKeyId, SecretAccessKey: 'none', Expiration: new Date(Date.now() + lifeMs) }),
+      );
+    writeFileSync(join(folder, 'config'), `[default]\ncredential_process = cat ${join(folder, 'issued')}\n`);
+    const sessions = sessionsAt(rig.proxy.endpoint);
+    vi.stubEnv('AWS_ACCESS_KEY_ID', undefined);
+    vi.stubEnv('AWS_CONFIG_FILE', join(folder, 'config'));
+
+    issue('fading', HOUR / 10);
+    const aws = await sessions.open({ region: REGION });
+    issue('fresh', HOUR);
+    expect(signerOf(await presign(aws, OBJECT, 60_000))).toBe('fading');
+    expect(signerOf(await presign(aws, OBJECT, HOUR))).toBe('fresh');
+    issue('needless', HOUR);
+    expect(signerOf(await presign(aws, OBJECT, 2 * HOUR))).toBe('fresh');
   });
 });
 

@@ -1,4 +1,5 @@
 import { beforeAll, describe, expect, test } from 'vitest';
+import { subnetsOfPool } from '../../activities/ec2/network.js';
 import { rehearse } from '../../activities/requests/dry-run.js';
 import { ownerTags } from '../../model/tags.js';
 import { launchForeign, REGION } from '../support/account.js';
@@ -14,7 +15,13 @@ const dryRun = (spec, { cluster, ...options } = {}) =>
   rehearse(
     direct.engine,
     request(
-      { name: 'prod', region: REGION, subnets: direct.network.subnets, ...cluster },
+      {
+        name: 'prod',
+        region: REGION,
+        subnets: direct.network.subnets,
+        securityGroups: direct.network.securityGroups,
+        ...cluster,
+      },
       { store: 'ignition-inline', kubernetesVersion: 'v1.31.2', spec, ...options },
     ),
   );
@@ -22,12 +29,12 @@ const resolve = async (spec, options) => (await dryRun(spec, options)).candidate
 const where = (name, ...values) => ({ filters: [{ name, values }] });
 
 describe('subnets and security groups', () => {
-  let strangers, sibling;
+  let strangers, sibling, elsewhere;
 
   beforeAll(async () => {
     const { ec2 } = direct.aws;
     const [{ VpcId }] = (await ec2.describeSubnets({ SubnetIds: [direct.network.subnets[0].id] })).Subnets;
-    const elsewhere = (await ec2.createVpc({ CidrBlock: '10.0.0.0/16' })).Vpc.VpcId;
+    elsewhere = (await ec2.createVpc({ CidrBlock: '10.0.0.0/16' })).Vpc.VpcId;
     const newSubnet = async (VpcId, block) =>
       (await ec2.createSubnet({ VpcId, AvailabilityZone: 'us-east-1b', CidrBlock: `10.0.${block}.0/24` })).Subnet
         .SubnetId;
@@ -48,9 +55,79 @@ describe('subnets and security groups', () => {
     const [, own] = direct.network.subnets;
     const { candidates, warnings } = await dryRun({ subnet: where('subnet-id', ...strangers, sibling, own.id) });
     expect(candidates[0].subnetId).toBe(own.id);
-    expect(warnings).toEqual([`the subnet filters match 10 subnets; using ${own.id}`]);
+    expect(warnings).toEqual([`the subnet filters match 2 subnets; using ${own.id}`]);
     expect((await resolve({ subnet: where('subnet-id', ...strangers, sibling) })).subnetId).toBe(sibling);
-    expect((await resolve({ subnet: where('subnet-id', ...strangers) })).subnetId).toBe(strangers.toSorted()[0]);
+    const unlisted = { cluster: { subnets: [] } };
+    expect((await resolve({ subnet: where('subnet-id', ...strangers) }, unlisted)).subnetId).toBe(
+      strangers.toSorted()[0],
+    );
+  });
+
+  test('filters that match only in another VPC are refused, and an id from there is warned of', async () => {
+    const subnet = where('subnet-id', ...strangers);
+    const message = expect.stringContaining(`is in ${elsewhere}`);
+    expect((await failureOf(dryRun({ subnet }))).problems).toEqual([{ path: 'spec.subnet.filters', message }]);
+    expect((await failureOf(dryRun({}, { fallbacks: [{ subnet }] }))).problems).toEqual([
+      { path: 'fallbacks[0].subnet.filters', message },
+    ]);
+    expect((await dryRun({ subnet: { id: strangers[0] } })).warnings).toEqual([message]);
+    expect((await dryRun({ subnet: { id: sibling } })).warnings).toEqual([]);
+  });
+
+  test("a machine with no group is warned that it gets the VPC's default", async () => {
+    const { warnings } = await dryRun({}, { cluster: { securityGroups: undefined } });
+    expect(warnings).toEqual([expect.stringContaining('default security group')]);
+  });
+
+  test.each([
+    [{ failureDomain: 'us-east-1c' }, 'c'],
+    [{ failureDomain: 'us-east-1b', zoneIndex: 2 }, 'b'],
+    [{ zoneIndex: 0 }, 'a'],
+    [{ zoneIndex: 4 }, 'b'],
+  ])("%j picks zone %s among the cluster's subnets in any order, and among matches", async (choice, letter) => {
+    const cluster = { subnets: direct.network.subnets.toReversed() };
+    for (const spec of [{}, { subnet: where('tag:Name', 'example-*') }]) {
+      const { candidates, warnings } = await dryRun(spec, {
+        cluster,
+        fallbacks: [{ instanceType: 'c5.large' }],
+        ...choice,
+      });
+      expect(candidates.map(({ availabilityZone }) => availabilityZone)).toEqual([REGION + letter, REGION + letter]);
+      expect(warnings).toEqual([]);
+    }
+  });
+
+  test('whatever is outside the failure domain is refused by name', async () => {
+    const [first] = direct.network.subnets;
+    const { NetworkInterface } = await direct.aws.ec2.createNetworkInterface({ SubnetId: first.id });
+    const cases = [
+      ['spec.subnet.id', { subnet: first }],
+      ['spec.subnet.filters', { subnet: where('tag:Name', '*-us-east-1a', '*-us-east-1c') }],
+      ['spec.networkInterfaces[0]', { networkInterfaces: [NetworkInterface.NetworkInterfaceId] }],
+      ['fallbacks[1].subnet.id', {}, { fallbacks: [{ subnet: { id: sibling } }, { subnet: first }] }],
+      ['failureDomain', {}, { cluster: { subnets: [first] } }],
+    ];
+    for (const [path, spec, options] of cases) {
+      const { problems } = await failureOf(dryRun(spec, { failureDomain: 'us-east-1b', ...options }));
+      expect(problems).toEqual([
+        { path, message: expect.stringMatching(/failure domain is us-east-1b, but .* us-east-1a/) },
+      ]);
+    }
+  });
+
+  test("a pool's subnets give each zone the same share, unless it lists its own", async () => {
+    const [a, b, c] = direct.network.subnets;
+    const cluster = { region: REGION, subnets: [c, b, { id: sibling }, a] };
+    const aws = await direct.engine.aws.open(cluster);
+    const subnetsOf = (pool) => subnetsOfPool(aws, cluster, { spec: {}, ...pool });
+
+    expect(await subnetsOf({})).toEqual([a.id, b.id, c.id]);
+    expect(await subnetsOf({ failureDomain: 'us-east-1b' })).toEqual([b.id, sibling]);
+    expect(await subnetsOf({ spec: { subnet: where('subnet-id', ...strangers, c.id) } })).toEqual([c.id]);
+    expect(await subnetsOf({ subnets: [b, { id: sibling }, c, c] })).toEqual([b.id, c.id, sibling]);
+    for (const pool of [{ subnets: [a, b], failureDomain: 'us-east-1a' }, { subnets: [a, { id: strangers[0] }] }]) {
+      expect((await failureOf(subnetsOf(pool))).problems).toMatchObject([{ path: 'subnets[1].id' }]);
+    }
   });
 
   test("a filter gives every group that it matches in the subnet's VPC, each once", async () => {

@@ -47,3 +47,15 @@ test('a delete does not wait behind a queue of launches', async () => {
   expect(await failureOf(queued.result())).toMatchObject({ type: 'Aborted' });
   expect(launchesOf(rig, cluster)).toHaveLength(1);
 });
+
+test("one cluster's queue of launches does not hold up another's", async () => {
+  await rig.replaceWorker({ MILLWRIGHT_RATE_LIMITS: 'RunInstances=1/1' });
+  const [busy, other] = [rig.cluster(), rig.cluster()];
+  const queued = await rig.millwright.start('createMachines', { cluster: busy, machines: machinesNamed('q', 30) });
+  await until(() => launchesOf(rig, busy).length >= 3);
+  await rig.millwright.createMachine(request(other, { store }));
+
+  expect(launchesOf(rig, busy).length).toBeLessThan(20);
+  await rig.millwright.deleteCluster({ cluster: busy });
+  expect(await failureOf(queued.result())).toMatchObject({ type: 'Aborted' });
+});

@@ -40,6 +40,18 @@ test.each([
     { IamInstanceProfile: { Arn: 'arn:aws:iam::1:instance-profile/a' } },
   ],
   ['the image names the root device', { rootVolume: { size: 8, deviceName: '/dev/sdz' } }, rootDisk({})],
+  [
+    'a volume that the image would keep goes with the instance',
+    {},
+    rootDisk({}),
+    { placement: { ...placement, keptVolumes: [{ deviceName: '/dev/xvda', size: 8 }] } },
+  ],
+  [
+    "a volume of the spec's stands for the image's on the same disk",
+    { rootVolume: { size: 30 } },
+    rootDisk({ VolumeSize: 30 }),
+    { placement: { ...placement, keptVolumes: [{ deviceName: 'xvda1', size: 8 }] } },
+  ],
   ['zero IOPS and throughput mean the default', { rootVolume: { size: 8, iops: 0, throughput: 0 } }, rootDisk({})],
   [
     'a key turns encryption on',

@@ -21,6 +21,7 @@ export default defineConfig({
       project('replay', { testTimeout: 60_000 }),
       project('e2e', onServers),
       project('operations', onServers),
+      project('upgrade', { ...onServers, testTimeout: 180_000, hookTimeout: 600_000 }),
       project('faults', { ...onServers, testTimeout: 400_000, maxConcurrency: 6 }),
       project('ui', {
         expect: { poll: { timeout: 60_000, interval: 250 } },

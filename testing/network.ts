@@ -5,12 +5,13 @@ import { type Emulator, REGION } from './aws.js';
 export type Network = Required<Pick<Cluster, 'subnets' | 'securityGroups' | 'controlPlaneTargetGroups'>>;
 
 const ZONES = ['a', 'b', 'c'].map((letter) => REGION + letter);
-const INSTANCE_PROFILES = ['example-master-profile', 'example-node-profile'];
+export const NODE_PROFILE = 'example-node-profile';
+const INSTANCE_PROFILES = ['example-master-profile', NODE_PROFILE];
 const TARGET_PORTS = { 'example-api': 6443, 'example-machine-config': 22623 };
 
 /** Makes in the emulator what an installer brings, under the names that examples/ looks for. */
 export async function buildNetwork(emulator: Emulator): Promise<Network> {
-  const { ec2, elb } = emulator;
+  const { ec2, elbv2 } = emulator;
   const VpcId = (await ec2.createVpc({ CidrBlock: '10.0.0.0/16' })).Vpc?.VpcId;
 
   const subnets = [];
@@ -34,7 +35,7 @@ export async function buildNetwork(emulator: Emulator): Promise<Network> {
 
   const controlPlaneTargetGroups = [];
   for (const [Name, port] of Object.entries(TARGET_PORTS)) {
-    const { TargetGroups } = await elb.createTargetGroup({ VpcId, Name, Port: port, Protocol: 'TCP' });
+    const { TargetGroups } = await elbv2.createTargetGroup({ VpcId, Name, Port: port, Protocol: 'TCP' });
     controlPlaneTargetGroups.push({ arn: TargetGroups?.[0]?.TargetGroupArn ?? '', port });
   }
 
@@ -46,13 +47,10 @@ function named(ResourceType: ResourceType, name: string): TagSpecification[] {
   return [{ ResourceType, Tags: [{ Key: 'Name', Value: name }] }];
 }
 
-/** The engine never calls IAM, so there is no client for it. The emulator routes by scope, and checks no signature. */
-async function createInstanceProfile({ endpoint }: Emulator, InstanceProfileName: string): Promise<void> {
-  const response = await fetch(endpoint, {
-    method: 'POST',
-    headers: { authorization: `AWS4-HMAC-SHA256 Credential=local/0/${REGION}/iam/aws4_request, Signature=0` },
-    body: new URLSearchParams({ Action: 'CreateInstanceProfile', Version: '2010-05-08', InstanceProfileName }),
-  });
-  const body = await response.text();
-  if (!response.ok) throw new Error(`The emulator refused to make an instance profile: ${body}`);
+async function createInstanceProfile({ iam }: Emulator, InstanceProfileName: string): Promise<void> {
+  const RoleName = InstanceProfileName.replace(/profile$/, 'role');
+  const Statement = [{ Effect: 'Allow', Principal: { Service: 'ec2.amazonaws.com' }, Action: 'sts:AssumeRole' }];
+  await iam.createRole({ RoleName, AssumeRolePolicyDocument: JSON.stringify({ Version: '2012-10-17', Statement }) });
+  await iam.createInstanceProfile({ InstanceProfileName });
+  await iam.addRoleToInstanceProfile({ InstanceProfileName, RoleName });
 }

@@ -1,71 +1,143 @@
-import { say } from '../cli/output/terminal.js';
-import { withSession } from '../cli/session.js';
-import { hasSeenWorker } from '../cli/workers.js';
+import { randomBytes, randomInt } from 'node:crypto';
+import { Client, Connection } from '@temporalio/client';
+import { type Cluster, type MachineSpec, Millwright } from '../client/index.js';
+import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
+import { readDataConverter } from '../sealing/data-converter.js';
 import { generateKey } from '../sealing/keys.js';
-import { isolatedEnvironment, localEnvironment } from './servers/environment.js';
-import { startMoto } from './servers/moto.js';
-import { startProcess } from './servers/process.js';
-import { startTemporal } from './servers/temporal.js';
-import { findTools } from './servers/tools.js';
+import { type Emulator, emulatorAt, IMAGE, REGION } from './aws.js';
+import { Faults } from './faults.js';
+import { type Holding, holdingsOf } from './holdings.js';
+import { buildNetwork, type Network, NODE_PROFILE } from './network.js';
+import { type Proxy, startProxy } from './proxy/index.js';
+import { localEnvironment } from './servers/environment.js';
+import { type ServerAddresses, type ServerOptions, startServers } from './servers/index.js';
+import { freePort } from './servers/ports.js';
+import { spawnWorker, type WorkerOptions, type WorkerProcess } from './servers/worker.js';
 
-export interface StackOptions {
-  ui?: boolean;
-  port?: number;
-  uiPort?: number;
+const MOTO_ACCOUNT = '123456789012';
+
+const SHORT_DELAYS = {
+  MILLWRIGHT_RATE_LIMITS: 'off',
+  MILLWRIGHT_LAG_WINDOW: '2s',
+  MILLWRIGHT_IAM_WAIT: '2s',
+  MILLWRIGHT_POLL_INTERVAL: '50ms',
+};
+
+export interface StackOptions extends ServerOptions {
+  /** Servers from `startServers`, to share. The stack then has an account and a task queue of its own on them. */
+  servers?: ServerAddresses;
+  /** Variables for the worker, over the stack's own. */
+  settings?: Record<string, string>;
+  /** Keeps the worker's waits and rate limits as they are in production. By default they are shrunk. */
+  productionDelays?: boolean;
   awsPort?: number;
-  onWorkerOutput?: (text: string) => void;
+  worker?: WorkerOptions;
 }
 
-export interface LocalStack {
-  uiUrl?: string;
-  awsEndpoint: string;
+export interface Stack extends Pick<ServerAddresses, 'uiUrl' | 'metricsUrl'> {
+  millwright: Millwright;
+  temporal: Client;
+  /** The variables that point a worker, the command line or an AWS tool at the stack. */
   settings: Record<string, string>;
+  account: string;
+  region: string;
+  /** Three subnets in three zones, three security groups and two target groups. */
+  network: Network;
+  imageId: string;
+  /** A cluster on `network`, with a name and a bucket of its own. */
+  cluster: (changes?: Partial<Cluster>) => Cluster;
+  /** A spec that launches. */
+  spec: (changes?: Partial<MachineSpec>) => MachineSpec;
+  faults: Faults;
+  /** The log of calls, and finer control than `faults` gives. */
+  proxy: Proxy;
+  /** Clients that no fault strikes, for setting up and for checking. */
+  aws: Emulator;
+  /** What the account holds in the region, the network aside. */
+  holdings: () => Promise<Holding[]>;
+  /** Oldest first, and whether or not they still run. */
+  workers: WorkerProcess[];
+  addWorker: (settings?: Record<string, string>, options?: WorkerOptions) => Promise<WorkerProcess>;
   /** Resolves with the name of the first part to end. */
-  broken: Promise<string>;
+  ended: Promise<string>;
+  stop: () => Promise<void>;
 }
 
-interface Part {
-  exited: Promise<unknown>;
-  stop(): Promise<unknown>;
-}
-
-/**
- * Runs `work` with Temporal, the emulator and a worker up, and stops them afterwards.
- * It replaces this process's own environment, so that no client made from here on can find a real account or server.
- */
-export async function withLocalStack<T>(options: StackOptions, work: (stack: LocalStack) => Promise<T>): Promise<T> {
-  const tools = await findTools({ log: say });
-  const parts = new Map<string, Part>();
-  const track = <P extends Part>(name: string, part: P): P => {
-    parts.set(name, part);
-    return part;
-  };
-  const starting = [
-    startTemporal(tools, options).then((server) => track('Temporal', server)),
-    startMoto(tools, { port: options.awsPort }).then((server) => track('The emulator', server)),
-  ] as const;
-
+/** Starts Temporal, an emulated AWS account and a worker, all on loopback. It leaves `process.env` alone. */
+export async function startStack(options: StackOptions = {}): Promise<Stack> {
+  const stops: (() => Promise<unknown>)[] = [];
+  async function stop(): Promise<void> {
+    for (const stopPart of stops.splice(0).reverse()) await stopPart();
+  }
   try {
-    const [temporal, moto] = await Promise.all(starting);
-    const awsEndpoint = moto.endpoint;
-    const settings = localEnvironment({ temporalAddress: temporal.address, awsEndpoint, sealKey: generateKey() });
-    replaceEnvironment(isolatedEnvironment(settings));
-
-    const thisProgram = [...process.execArgv, ...process.argv.slice(1, 2)];
-    const onOutput = options.onWorkerOutput;
-    const worker = track('The worker', startProcess(process.execPath, [...thisProgram, 'worker'], { onOutput }));
-    await withSession((session) => worker.waitUntil(() => hasSeenWorker(session, 0)));
-
-    const broken = Promise.race([...parts].map(([name, { exited }]) => exited.then(() => name)));
-    return await work({ uiUrl: temporal.uiUrl, awsEndpoint, settings, broken });
-  } finally {
-    await Promise.allSettled(starting);
-    // The worker goes first, while it still has a server to take its leave of.
-    for (const part of [...parts.values()].reverse()) await part.stop();
+    return { ...(await assemble(options, stops)), stop };
+  } catch (error) {
+    await stop();
+    throw error;
   }
 }
 
-function replaceEnvironment(environment: NodeJS.ProcessEnv): void {
-  for (const name of Object.keys(process.env)) if (!(name in environment)) Reflect.deleteProperty(process.env, name);
-  Object.assign(process.env, environment);
+async function assemble(options: StackOptions, stops: (() => Promise<unknown>)[]): Promise<Omit<Stack, 'stop'>> {
+  const port = options.awsPort && (await freePort(options.awsPort));
+  const servers = options.servers ? { addresses: options.servers } : await startServers(options);
+  if ('stop' in servers) stops.push(servers.stop);
+  const { temporalAddress, motoEndpoint, uiUrl, metricsUrl } = servers.addresses;
+
+  const account = options.servers ? String(randomInt(1e11, 1e12)) : MOTO_ACCOUNT;
+  const proxy = await startProxy(motoEndpoint, { account, port });
+  stops.push(proxy.stop);
+
+  const settings: Record<string, string> = {
+    ...localEnvironment({ temporalAddress, awsEndpoint: proxy.endpoint, sealKey: generateKey() }),
+    MILLWRIGHT_TASK_QUEUE: options.servers ? `test-${account}` : DEFAULT_TASK_QUEUE,
+    ...(!options.productionDelays && SHORT_DELAYS),
+    ...options.settings,
+  };
+  const first = spawnWorker(settings, options.worker);
+  const workers = [first];
+  stops.push(() => Promise.all(workers.map((worker) => worker.kill())));
+
+  const aws = emulatorAt(proxy.directEndpoint);
+  const network = await buildNetwork(aws);
+  const temporal = await connect(temporalAddress, settings);
+  stops.push(() => temporal.connection.close());
+  const { MILLWRIGHT_TASK_QUEUE: taskQueue, MILLWRIGHT_SEAL_KEYS: sealKeys } = settings;
+  const millwright = new Millwright({ client: temporal, taskQueue, sealKeys });
+  stops.push(() => millwright.close());
+  await first.ready();
+
+  return {
+    ...{ millwright, temporal, settings, account, network, proxy, aws, workers, uiUrl, metricsUrl },
+    region: REGION,
+    imageId: IMAGE,
+    cluster: (changes) => clusterOn(network, changes),
+    spec: (changes) => ({ instanceType: 'm5.large', ami: { id: IMAGE }, iamInstanceProfile: NODE_PROFILE, ...changes }),
+    faults: new Faults(proxy),
+    holdings: () => holdingsOf(aws),
+    async addWorker(changes, workerOptions) {
+      const worker = spawnWorker({ ...settings, ...changes }, workerOptions);
+      workers.push(worker);
+      await worker.ready();
+      return worker;
+    },
+    ended: Promise.race([first.exited.then(() => 'The worker'), ...('ended' in servers ? [servers.ended] : [])]),
+  };
+}
+
+async function connect(address: string, settings: Record<string, string>): Promise<Client> {
+  const dataConverter = await readDataConverter(settings);
+  // gRPC would otherwise go through the user's HTTP proxy.
+  const connection = await Connection.connect({ address, channelArgs: { 'grpc.enable_http_proxy': 0 } });
+  return new Client({ connection, dataConverter, namespace: settings.TEMPORAL_NAMESPACE });
+}
+
+function clusterOn(network: Network, changes: Partial<Cluster> = {}): Cluster {
+  const name = `c${randomBytes(5).toString('hex')}`;
+  return {
+    name,
+    region: REGION,
+    ...network,
+    s3Bucket: { name: `${name}-data`, presignedURLDuration: '1h' },
+    ...changes,
+  };
 }

@@ -1,17 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { type Cluster, type InputOf, loadManifests, type Machine, type WorkflowName } from '../../client/index.js';
-import { type Emulator, emulatorAt } from '../../testing/aws.js';
-import { buildNetwork, type Network } from '../../testing/network.js';
-import { bootFrom, type Holdings, observe } from '../../testing/observe.js';
-import { withLocalStack } from '../../testing/stack.js';
+import { bootFrom } from '../../testing/ignition.js';
+import type { Holding, Stack } from '../../testing/index.js';
 import { CommandError } from '../exit.js';
 import { follow } from '../follow.js';
+import { withLocalStack } from '../local-stack.js';
 import { cleanupTable, machineTable, type Results } from '../output/results.js';
 import { count, print } from '../output/terminal.js';
 import { EXAMPLES } from '../package.js';
 import { resultsOf } from '../run.js';
-import { type Session, withSession } from '../session.js';
 
 const BOOTSTRAP = 'example-bootstrap';
 const CONFIG_BYTES = 300_000;
@@ -19,28 +17,24 @@ const CONFIG_BYTES = 300_000;
 /** An OpenShift-style install, with each step checked against what the emulator holds. */
 export async function demo(): Promise<void> {
   step('Starting Temporal, an AWS emulator and a worker, on this computer only');
-  await withLocalStack({}, async ({ awsEndpoint, broken }) => {
-    const emulator = emulatorAt(awsEndpoint);
-    const network = await buildNetwork(emulator);
+  await withLocalStack({}, async (stack) => {
     const stop = new AbortController();
-    void broken.then((part) => stop.abort(new CommandError('Failed', `${part} stopped unexpectedly.`)));
-    await withSession((session) => new Install(session, emulator, network, stop.signal).run());
+    void stack.ended.then((part) => stop.abort(new CommandError('Failed', `${part} stopped unexpectedly.`)));
+    await new Install(stack, stop.signal).run();
   });
   print(['', 'The demo passed. `millwright dev` keeps the same stack up, with a web UI, for your own requests.']);
 }
 
 class Install {
   constructor(
-    private readonly session: Session,
-    private readonly emulator: Emulator,
-    private readonly network: Network,
+    private readonly stack: Stack,
     private readonly signal: AbortSignal,
   ) {}
 
   async run(): Promise<void> {
     const config = largeIgnitionConfig();
     const manifests = await loadManifests([join(EXAMPLES, 'openshift')], {
-      cluster: this.network,
+      cluster: this.stack.network,
       bootstrapFor: { [BOOTSTRAP]: { text: config } },
     });
 
@@ -62,7 +56,7 @@ class Install {
 
   private async boot(instanceId: string, sent: Buffer): Promise<void> {
     step(`Fetching the Ignition config of ${BOOTSTRAP}, as the machine would at boot`);
-    const { userData, config } = await bootFrom(this.emulator, instanceId);
+    const { userData, config } = await bootFrom(this.stack, instanceId);
     confirm(
       config.equals(sent),
       `${userData.length} bytes of user data lead to the ${config.length} bytes that were sent, and the sha512 matches`,
@@ -86,28 +80,30 @@ class Install {
     step('Deleting the cluster');
     await this.execute('deleteCluster', { cluster });
     const holdings = await this.expectHoldings([], { buckets: 0, objects: 0 });
-    confirm(Object.values(holdings).flat().length === 0, 'nothing is left');
+    confirm(holdings.length === 0, 'nothing is left');
   }
 
   private async execute<W extends WorkflowName>(workflow: W, request: InputOf<W>): Promise<Results> {
-    const operation = await this.session.millwright.start(workflow, request);
-    const results = resultsOf(await follow(this.session, [operation], this.signal));
+    const { millwright, temporal: client } = this.stack;
+    const operation = await millwright.start(workflow, request);
+    const results = resultsOf(await follow({ client, millwright }, [operation], this.signal));
     const lines = [...machineTable(results.machines ?? []), ...cleanupTable(results.resources ?? [])];
     print(lines.map((line) => `  ${line}`));
     return results;
   }
 
   /** Exactly these machines exist, each in every target group. */
-  private async expectHoldings(machines: Machine[], stored: { buckets: number; objects: number }): Promise<Holdings> {
-    const holdings = await observe(this.emulator, this.network);
+  private async expectHoldings(machines: Machine[], stored: { buckets: number; objects: number }): Promise<Holding[]> {
+    const holdings = await this.stack.holdings();
+    const held = (wanted: string): string[] => holdings.filter(({ kind }) => kind === wanted).map(({ id }) => id);
     const ids = machines.map(({ instanceId }) => instanceId);
-    const targets = this.network.controlPlaneTargetGroups.flatMap(() => ids);
-    const counts = Object.entries(holdings).map(([kind, held]) => count(held.length, kind.slice(0, -1)));
+    const targets = this.stack.network.controlPlaneTargetGroups.flatMap(({ arn }) => ids.map((id) => `${arn} ${id}`));
+    const counts = ['instance', 'target', 'bucket', 'object'].map((kind) => count(held(kind).length, kind));
     confirm(
-      isSameList(holdings.instances, ids) &&
-        isSameList(holdings.targets, targets) &&
-        holdings.buckets.length === stored.buckets &&
-        holdings.objects.length === stored.objects,
+      isSameList(held('instance'), ids) &&
+        isSameList(held('target'), targets) &&
+        held('bucket').length === stored.buckets &&
+        held('object').length === stored.objects,
       `AWS holds ${counts.join(', ')}`,
     );
     return holdings;

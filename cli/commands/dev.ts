@@ -2,33 +2,47 @@ import { rmSync } from 'node:fs';
 import { mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { emulatorAt, REGION } from '../../testing/aws.js';
-import { buildNetwork, type Network } from '../../testing/network.js';
-import { type LocalStack, type StackOptions, withLocalStack } from '../../testing/stack.js';
+import { webUiLinks } from '../../client/index.js';
+import type { Stack } from '../../testing/index.js';
 import { CommandError } from '../exit.js';
+import { withLocalStack } from '../local-stack.js';
 import { print, say, shellWord, table } from '../output/terminal.js';
 import { EXAMPLES } from '../package.js';
 
 /** In the user's shell, these would outrank or spoil the settings that are printed. */
-const IN_THE_WAY = /^(AWS_\w+|TEMPORAL_\w+|MILLWRIGHT_TASK_QUEUE)$/;
+const IN_THE_WAY = /^(AWS_\w+|TEMPORAL_\w+|MILLWRIGHT_(DATA_CONVERTER|CLUSTER))$/;
+
+/** Long enough to watch, and far shorter than on AWS. */
+const PACE = { pendingMs: 3000, shuttingDownMs: 2000, initializingMs: 5000, targetInitialMs: 2000 };
 
 /** Standard output is a shell script that points other terminals at the stack. The worker's log is on standard error. */
-export async function dev(flags: Pick<StackOptions, 'port' | 'uiPort' | 'awsPort'>): Promise<void> {
+export async function dev({
+  port,
+  uiPort,
+  awsPort,
+}: {
+  port?: number;
+  uiPort?: number;
+  awsPort?: number;
+}): Promise<void> {
   const inTheWay = Object.keys(process.env).filter((name) => IN_THE_WAY.test(name));
-  const onWorkerOutput = (text: string): void => void process.stderr.write(text);
+  const worker = { onOutput: (text: string): void => void process.stderr.write(text) };
   say('Starting Temporal, an AWS emulator and a worker, on this computer only.');
 
-  await withLocalStack({ ...flags, ui: true, onWorkerOutput }, async (stack) => {
-    const network = await buildNetwork(emulatorAt(stack.awsEndpoint));
-    const interrupted = interruption();
-    const networkFile = await writeNetworkFile(network);
-    print([...settingLines(stack, inTheWay), ...comments(guide(network, networkFile))]);
-    say(`Ready, with the web UI at ${stack.uiUrl ?? ''}. Ctrl-C stops everything, and nothing is kept.`, 'green');
+  await withLocalStack(
+    { temporal: { ui: true, port, uiPort }, awsPort, worker, productionDelays: true },
+    async (stack) => {
+      stack.proxy.configure(PACE);
+      const interrupted = interruption();
+      const networkFile = await writeNetworkFile(stack);
+      print([...comments(links(stack)), ...settingLines(stack, inTheWay), ...comments(guide(stack, networkFile))]);
+      say(`Ready, with the web UI at ${stack.uiUrl ?? ''}. Ctrl-C stops everything, and nothing is kept.`, 'green');
 
-    const broken = await Promise.race([interrupted, stack.broken]);
-    if (broken) throw new CommandError('Failed', `${broken} stopped unexpectedly.`);
-    say('Stopping.');
-  });
+      const ended = await Promise.race([interrupted, stack.ended]);
+      if (ended) throw new CommandError('Failed', `${ended} stopped unexpectedly.`);
+      say('Stopping.');
+    },
+  );
 }
 
 function interruption(): Promise<undefined> {
@@ -38,24 +52,35 @@ function interruption(): Promise<undefined> {
   });
 }
 
-async function writeNetworkFile(network: Network): Promise<string> {
+async function writeNetworkFile({ region, network }: Stack): Promise<string> {
   const folder = await mkdtemp(join(tmpdir(), 'millwright-dev-'));
   process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
   const file = join(folder, 'network.json');
-  await writeFile(file, JSON.stringify({ cluster: { region: REGION, ...network } }, null, 2));
+  await writeFile(file, JSON.stringify({ cluster: { region, ...network } }, null, 2));
   return file;
 }
 
-function settingLines({ uiUrl = '', settings }: LocalStack, inTheWay: string[]): string[] {
+function links({ uiUrl = '', millwright: { taskQueue } }: Stack): string[] {
+  const { needsAttention, inProgress, inventory } = webUiLinks(uiUrl, { taskQueue });
+  const rows = [
+    ['Needs attention:', needsAttention],
+    ['In progress:', inProgress],
+    ['Inventory:', inventory],
+  ];
+  return [`Web UI: ${uiUrl}`, ...table(rows).map((line) => `  ${line}`), ''];
+}
+
+function settingLines({ settings }: Stack, inTheWay: string[]): string[] {
   const toUnset = inTheWay.filter((name) => !(name in settings));
   return [
-    ...comments([`Web UI: ${uiUrl}`, '', 'Paste these settings into another terminal:']),
+    ...comments(['Paste these settings into another terminal:']),
     ...(toUnset.length > 0 ? [`unset ${toUnset.join(' ')}`] : []),
     ...Object.entries(settings).map(([name, value]) => `export ${name}=${shellWord(value)}`),
   ];
 }
 
-function guide({ subnets, securityGroups, controlPlaneTargetGroups }: Network, networkFile: string): string[] {
+function guide({ region, network }: Stack, networkFile: string): string[] {
+  const { subnets, securityGroups, controlPlaneTargetGroups } = network;
   const example = (name: string): string => shellWord(join(EXAMPLES, name));
   const ids = table([
     ['subnets', subnets.map(({ id }) => id).join(' ')],
@@ -64,7 +89,7 @@ function guide({ subnets, securityGroups, controlPlaneTargetGroups }: Network, n
   ]);
   return [
     '',
-    `The emulator has these in ${REGION}. ${networkFile} lists them, for use with -f.`,
+    `The emulator has these in ${region}. ${networkFile} lists them, for use with -f.`,
     ...ids.map((line) => `  ${line}`),
     '',
     'Then try:',

@@ -12,7 +12,10 @@ export function useRig(settings: Record<string, string> = {}, temporal?: Tempora
   let server: TemporalServer | undefined;
   beforeAll(async () => {
     server = temporal && (await startTemporal(await findTools(), temporal));
-    rig = await startRig({ ...inject('servers'), ...(server && { temporalAddress: server.address }) }, settings);
+    rig = await startRig(
+      { ...inject('servers'), ...(server && { temporalAddress: server.address, metricsUrl: server.metricsUrl }) },
+      settings,
+    );
   });
   beforeEach(async () => {
     await rig.proxy.reset();

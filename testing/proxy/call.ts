@@ -29,7 +29,16 @@ export interface S3Params {
 const READ_ONLY = /^(Describe|Get|List|Head|AssumeRole)/;
 const CLASSIC_ELB_VERSION = '2012-06-01';
 
-export function parseCall(request: IncomingMessage, body: Buffer): Call {
+/** Gives nothing for a path or a body that cannot be read. */
+export function parseCall(request: IncomingMessage, body: Buffer): Call | undefined {
+  try {
+    return parse(request, body);
+  } catch {
+    return undefined;
+  }
+}
+
+function parse(request: IncomingMessage, body: Buffer): Call {
   const url = new URL(`http://proxy${request.url ?? ''}`);
   const credential =
     /Credential=([^,]+)/.exec(request.headers.authorization ?? '')?.[1] ?? url.searchParams.get('X-Amz-Credential');

@@ -30,6 +30,7 @@ export interface Proxy {
   /** Resolves once such a call has arrived, which may be before it is applied. */
   waitFor: (selector: Selector) => Promise<Call>;
   inject: (injection: Injection) => InjectedFault;
+  readonly behaviour: Readonly<Behaviour>;
   configure: (changes: Partial<Behaviour>) => void;
   /** Changes how an instance looks to AWS's checks. A field that is set to `undefined` is well again. */
   setCondition: (instanceId: string, condition: Condition) => void;
@@ -72,6 +73,7 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
     const body = await buffer(request).catch(() => undefined);
     if (!body) return;
     const call = parseCall(request, body);
+    if (!call) return send(response, errorReply('s3', new Refusal('InvalidRequest', 'This is not a call to AWS')));
     if (call.write) writes++;
     const upstream = { ask: askerFor(moto, call), forward: () => sendToMoto(moto, call, request, body) };
     const exchange = { ...upstream, call, region: call.region, params: call.params as Params, body, world, direct };
@@ -112,6 +114,9 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
     count: log.count.bind(log),
     waitFor: log.waitFor.bind(log),
     inject: faults.inject.bind(faults),
+    get behaviour() {
+      return world.behaviour;
+    },
     configure: world.configure.bind(world),
     setCondition(id, condition) {
       Object.assign(instanceOf(id).condition, { impairedSince: new Date() }, condition);

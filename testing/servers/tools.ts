@@ -3,7 +3,6 @@ import { mkdir, rm, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { lock } from 'proper-lockfile';
-import { messageOf } from '../../cli/exit.js';
 import { condaInstallers, pythonInstaller, temporalSdkInstaller, type Installer } from './installers.js';
 import { runProcess } from './process.js';
 
@@ -49,7 +48,7 @@ export async function findTools({ log = () => undefined }: { log?: Log } = {}): 
     return { temporal: temporal.value, moto: moto.value };
   }
   const failures = [temporal, moto].filter((result) => result.status === 'rejected');
-  throw new Error(failures.map(({ reason }) => messageOf(reason)).join('\n'));
+  throw new Error(failures.map(({ reason }) => (reason as Error).message).join('\n'));
 }
 
 async function findTool(tool: Tool, log: Log): Promise<string> {
@@ -78,7 +77,7 @@ async function install(tool: Tool, link: string, log: Log): Promise<void> {
       await symlink(executable, link);
       return;
     } catch (error) {
-      const why = `Could not install ${tool.command} with ${installer.name}: ${messageOf(error)}`;
+      const why = `Could not install ${tool.command} with ${installer.name}: ${(error as Error).message}`;
       for (const line of why.split('\n')) log(line);
     }
   }
@@ -110,7 +109,7 @@ function onPath(command: string): string[] {
   return folders.map((folder) => resolve(folder, command)).filter((path) => existsSync(path));
 }
 
-function cacheFolder(): string {
+export function cacheFolder(): string {
   const { MILLWRIGHT_CACHE_DIR, XDG_CACHE_HOME } = process.env;
   return resolve(MILLWRIGHT_CACHE_DIR || join(XDG_CACHE_HOME || join(homedir(), '.cache'), 'millwright'));
 }

@@ -32,7 +32,7 @@ export function tagReader(filterName: string): Reader<Tagged> | undefined {
 }
 
 /** To EC2, `?` is one character or none. CAPA's default image name relies on that. */
-function wildcardPattern(value: string): RegExp {
+export function wildcardPattern(value: string): RegExp {
   const source = value.replace(/\\.|\W/g, (token) => ({ '*': '.*', '?': '.?' })[token] ?? `\\${token.slice(-1)}`);
   return new RegExp(`^${source}$`);
 }

@@ -1,0 +1,130 @@
+import { afterAll, beforeAll, expect, inject, test } from 'vitest';
+import { startProgram } from '../support/command.js';
+import { launchesOf } from '../support/outcomes.js';
+import { type Rig, startRig } from '../support/rig.js';
+import { failureOf, until } from '../support/waiting.js';
+import { finishedCluster, workInFlight } from './old-work.js';
+import { buildRelease } from './release.js';
+
+// One story, in order. Release 0.1.0's worker does the first half and today's the second. `old` is 0.1.0's client.
+
+let rig: Rig, release, old, finished, inFlight, ends;
+
+beforeAll(async () => {
+  release = await buildRelease();
+  rig = await startRig(inject('servers'), {}, { command: release.command });
+  const { Millwright } = await import(release.library);
+  const connection = { address: rig.settings.TEMPORAL_ADDRESS };
+  old = await Millwright.connect({ connection, taskQueue: rig.taskQueue, sealKeys: rig.sealKey });
+  finished = await finishedCluster(rig, old);
+  inFlight = await workInFlight(rig, old);
+
+  await rig.worker.kill();
+  await inFlight.toCancel.operation.cancel();
+  await rig.addWorker();
+  const overtaking = await rig.millwright.start('deleteCluster', { cluster: inFlight.toOvertake.cluster });
+  // Its instances are still held at pending, so the batch cannot end by itself.
+  await until(
+    () => launchesOf(rig, inFlight.toOvertake.cluster).some(({ state }) => state === 'shutting-down'),
+    120_000,
+  );
+  await rig.proxy.reset();
+  ends = { overtaking };
+});
+
+afterAll(async () => {
+  await old?.close();
+  await rig?.stop();
+});
+
+const liveIn = (cluster) =>
+  launchesOf(rig, cluster)
+    .filter(({ state }) => state !== 'terminated')
+    .map(({ instanceId }) => instanceId);
+
+const storedFor = async (cluster) =>
+  (await rig.holdings()).filter(({ id }) => id.includes(cluster.name)).map(({ kind }) => kind);
+
+const idsOf = (machines) => machines.map(({ instanceId }) => instanceId).sort();
+
+test.each(['makingBucket', 'uploading', 'launching', 'waitingForCapacity', 'starting', 'batch'])(
+  'a create that was left at %s finishes, with one instance for each name',
+  async (step) => {
+    const { cluster, operation } = inFlight[step];
+    const result = await operation.result();
+    const machines = result.machines ?? [result];
+    expect(machines.map(({ state }) => state)).toEqual(Array(step === 'batch' ? 3 : 1).fill('running'));
+    expect(idsOf(launchesOf(rig, cluster))).toEqual(idsOf(machines));
+  },
+);
+
+test('a create that was cancelled between the workers rolls back', async () => {
+  const { cluster, operation } = inFlight.toCancel;
+  expect(await failureOf(operation.result())).toMatchObject({ type: 'Cancelled' });
+  expect([...liveIn(cluster), ...(await storedFor(cluster))]).toEqual([]);
+});
+
+test("today's deleteCluster stops a batch that 0.1.0 began", async () => {
+  const { cluster, operation } = inFlight.toOvertake;
+  await ends.overtaking.result();
+  expect([...liveIn(cluster), ...(await storedFor(cluster))]).toEqual([]);
+  expect(await failureOf(operation.result())).toMatchObject({ type: 'Aborted' });
+});
+
+test('the deletes that were under way finish', async () => {
+  const { deleting, deletingCluster } = inFlight;
+  const { resources } = await deleting.operation.result();
+  expect(resources.map(({ kind }) => kind).sort()).toEqual(['address', 'host', 'instance', 'object']);
+  expect([...liveIn(deleting.cluster), ...(await storedFor(deleting.cluster))]).toEqual(['bucket']);
+  await deletingCluster.operation.result();
+  expect([...liveIn(deletingCluster.cluster), ...(await storedFor(deletingCluster.cluster))]).toEqual([]);
+});
+
+test('stored data expires, and its machines stay', async () => {
+  await expect.poll(() => storedFor(inFlight.expiring), { timeout: 90_000, interval: 500 }).toEqual(['bucket']);
+  expect(liveIn(inFlight.expiring)).toHaveLength(2);
+});
+
+test("repeated requests return 0.1.0's machines, and an audit finds nothing", async () => {
+  const { cluster, machines, made } = finished;
+  const again = await Promise.all(machines.map((one) => rig.millwright.createMachine({ cluster, ...one })));
+  expect(idsOf(again)).toEqual(idsOf(made));
+  expect(idsOf((await old.listMachines({ cluster })).machines)).toEqual(idsOf(made));
+  expect((await old.auditCluster({ cluster })).findings).toEqual([]);
+});
+
+test("0.1.0's command line works against today's worker", async () => {
+  async function run(...args) {
+    const request = ['-f', `${release.folder}/examples/request.json`, '--json'];
+    const { code, stdout, stderr } = await startProgram(
+      [process.execPath, release.command, ...args, ...request],
+      rig.settings,
+    ).ended;
+    expect(code, stderr).toBe(0);
+    return JSON.parse(stdout);
+  }
+  const [{ instanceId }] = (await run('create')).machines;
+  expect((await run('get')).machines).toMatchObject([{ instanceId, state: 'running' }]);
+  expect((await run('audit')).findings).toEqual([]);
+  expect((await run('complete-bootstrap')).resources).toMatchObject([{ kind: 'secret', outcome: 'deleted' }]);
+  expect((await run('delete')).resources).toContainEqual(
+    expect.objectContaining({ id: instanceId, outcome: 'deleted' }),
+  );
+  await run('delete-cluster', '--yes');
+});
+
+test('all that 0.1.0 made is deleted, given only the names of its clusters', async () => {
+  const { cluster } = finished;
+  expect((await old.completeBootstrap({ cluster, name: 'parameter-store' })).resources).toMatchObject([
+    { kind: 'parameter' },
+  ]);
+  await rig.millwright.deleteMachine({ cluster, name: 'master' });
+
+  const clusters = [cluster, ...Object.values(inFlight).map((held) => held.cluster ?? held)];
+  await Promise.all(clusters.map(({ name, region }) => rig.millwright.deleteCluster({ cluster: { name, region } })));
+  expect(await rig.kinds()).toEqual([]);
+});
+
+test("today's worker could replay every history", () => {
+  expect(rig.worker.log()).not.toMatch(/nondeterminis/i);
+});

@@ -1,0 +1,72 @@
+import type { Capacity } from './proxy/behaviour.js';
+import { wildcardPattern } from './proxy/ec2/filters.js';
+import type { Fault, InjectedFault } from './proxy/faults.js';
+import type { Proxy } from './proxy/index.js';
+
+export interface FaultOptions {
+  /** How many calls it strikes. Default: every one, until it is removed. */
+  times?: number;
+}
+
+/** The usual troubles, in plain words. `calls` is a service and an operation, with wildcards: `s3:Delete*`. */
+export class Faults {
+  readonly #proxy: Proxy;
+
+  constructor(proxy: Proxy) {
+    this.#proxy = proxy;
+  }
+
+  /** EC2 has no room for such launches, or room for only so many more `instances`. */
+  noCapacity(where: Partial<Capacity> = {}): void {
+    this.#proxy.configure({ capacity: [...this.#proxy.behaviour.capacity, { instances: 0, ...where }] });
+  }
+
+  /** The worker's IAM policy does not allow these calls. */
+  deny(calls: string, options?: FaultOptions): InjectedFault {
+    return this.#strike(calls, 'denied', options);
+  }
+
+  throttle(calls: string, options?: FaultOptions): InjectedFault {
+    return this.#strike(calls, 'throttle', options);
+  }
+
+  /** AWS answers with this error code, such as `VcpuLimitExceeded`. */
+  fail(calls: string, code: string, options?: FaultOptions): InjectedFault {
+    return this.#strike(calls, { error: code }, options);
+  }
+
+  /** AWS does what was asked, and the connection breaks before its reply. */
+  loseReply(calls: string, options?: FaultOptions): InjectedFault {
+    return this.#strike(calls, 'lose-reply', options);
+  }
+
+  /** Instances that are launched from now on fail their balancers' health checks. */
+  unhealthyLaunches(): void {
+    this.#proxy.configure({ newInstances: { targetHealth: 'Target.FailedHealthChecks' } });
+  }
+
+  /** EC2 takes the instance back, as it does a spot instance. */
+  interrupt(instanceId: string): Promise<void> {
+    return this.#proxy.interrupt(instanceId);
+  }
+
+  /** AWS refuses every connection. */
+  outage(): Promise<void> {
+    return this.#proxy.unreachable(true);
+  }
+
+  /** Ends every fault and delay, and empties the log of calls. What AWS holds stays. */
+  clear(): Promise<void> {
+    return this.#proxy.reset();
+  }
+
+  #strike(calls: string, fault: Fault, { times = Infinity }: FaultOptions = {}): InjectedFault {
+    // A pattern that can match nothing would let a test pass without its fault.
+    if (!/^(\*|(\*|ec2|elb|elbv2|elb\*|iam|s3|secretsmanager|ssm|sts):[A-Z*][\w*]*)$/.test(calls)) {
+      const services = 'ec2, elb, elbv2, iam, s3, secretsmanager, ssm or sts';
+      throw new Error(`"${calls}" must read service:Operation, as in s3:Delete*, where the service is ${services}.`);
+    }
+    const pattern = wildcardPattern(calls);
+    return this.#proxy.inject({ fault, times, match: ({ service, action }) => pattern.test(`${service}:${action}`) });
+  }
+}

@@ -1,0 +1,11 @@
+export type { Emulator } from './aws.js';
+export type { FaultOptions, Faults } from './faults.js';
+export type { Holding } from './holdings.js';
+export type { Network } from './network.js';
+export type { Behaviour, Capacity, Condition } from './proxy/behaviour.js';
+export type { InjectedFault } from './proxy/faults.js';
+export type { Call, Fault, Injection, Launch, Proxy } from './proxy/index.js';
+export { type ServerAddresses, type ServerOptions, type Servers, startServers } from './servers/index.js';
+export type { TemporalOptions } from './servers/temporal.js';
+export type { WorkerOptions, WorkerProcess } from './servers/worker.js';
+export { type Stack, type StackOptions, startStack } from './stack.js';

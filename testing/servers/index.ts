@@ -1,0 +1,46 @@
+import { startMoto } from './moto.js';
+import { startTemporal, type TemporalOptions } from './temporal.js';
+import { findTools } from './tools.js';
+
+export interface ServerOptions {
+  temporal?: TemporalOptions;
+  /** Hears of a tool's one-time installation. Default: standard error. */
+  log?: (message: string) => void;
+}
+
+/** Plain data, which can be passed to another process. */
+export interface ServerAddresses {
+  temporalAddress: string;
+  motoEndpoint: string;
+  uiUrl?: string;
+  /** Temporal's Prometheus metrics. */
+  metricsUrl?: string;
+}
+
+export interface Servers {
+  addresses: ServerAddresses;
+  /** Resolves with the name of the first server to end. */
+  ended: Promise<string>;
+  stop: () => Promise<void>;
+}
+
+/** Starts Temporal's development server and the AWS emulator, which many stacks can share. */
+export async function startServers({ temporal: options, log = console.error }: ServerOptions = {}): Promise<Servers> {
+  const tools = await findTools({ log });
+  const starting = [startTemporal(tools, options), startMoto(tools)] as const;
+  async function stop(): Promise<void> {
+    // Only a database file is worth the seconds that an orderly shutdown can take.
+    const stopTemporal = starting[0].then((server) => (options?.dbFile ? server.stop() : server.kill()));
+    await Promise.allSettled([stopTemporal, starting[1].then((server) => server.stop())]);
+  }
+
+  try {
+    const [temporal, moto] = await Promise.all(starting);
+    const { address: temporalAddress, uiUrl, metricsUrl } = temporal;
+    const ended = Promise.race([temporal.exited.then(() => 'Temporal'), moto.exited.then(() => 'The emulator')]);
+    return { addresses: { temporalAddress, motoEndpoint: moto.endpoint, uiUrl, metricsUrl }, ended, stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

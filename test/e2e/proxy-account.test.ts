@@ -12,6 +12,7 @@ import {
   run,
   sts,
   subnets,
+  tagged,
   terminate,
   useProxy,
 } from '../support/use-proxy.js';
@@ -121,8 +122,14 @@ test('leaves the volumes that an image says to keep, unless the launch says othe
   const [image] = (await ec2.describeImages({ ImageIds: ['ami-0a'] })).Images;
   expect(image.BlockDeviceMappings[1]).toMatchObject({ DeviceName: '/dev/sdb', Ebs: { DeleteOnTermination: false } });
   const BlockDeviceMappings = [{ DeviceName: '/dev/sda1', Ebs: { DeleteOnTermination: true } }];
-  await terminate(await launch({ ImageId: 'ami-0a', BlockDeviceMappings }), await launch());
-  expect((await ec2.describeVolumes({})).Volumes).toMatchObject([{ Size: 21, State: 'available' }]);
+  const TagSpecifications = [tagged('volume', { a: 'b' })];
+  await terminate(
+    await launch({ ImageId: 'ami-0a', BlockDeviceMappings, TagSpecifications }),
+    await launch({ TagSpecifications }),
+  );
+  expect((await ec2.describeVolumes({})).Volumes).toMatchObject([
+    { Size: 21, State: 'available', Tags: [{ Key: 'a' }] },
+  ]);
 });
 
 test('refuses a missing role in a bucket policy, and a missing profile in a launch', async () => {

@@ -37,7 +37,7 @@ export class World {
   /** moto's answers about images, subnets, groups and profiles, which every launch would otherwise ask for again. */
   readonly lookUps = new Map<string, unknown>();
   /** A launch's tags reach moto only when someone looks, because each tag that it holds slows every later launch. */
-  readonly unsentTags: { region: string; params: Params }[] = [];
+  readonly unsentTags: { region: string; params: Params; instances: Instance[] }[] = [];
   readonly published = { images: new Map<string, PublicImage>(), parameters: new Map<string, string>() };
   private readonly delays: Delay[] = [];
 

@@ -24,6 +24,8 @@ export const forwardAndRefresh: Handler = async (exchange) => {
       exchange.world.instances.get(value) ?? (value.startsWith('eni-') ? instanceWithInterface(exchange, value) : [])
     );
   });
+  // It may delete what the tags are for.
+  if (Object.values(exchange.params).some((value) => /^(vol|eni)-/.test(value))) await sendTags(exchange);
   const reply = await exchange.forward();
   if (reply.status < 400) await refresh(exchange, named);
   return reply;

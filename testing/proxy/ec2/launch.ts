@@ -40,7 +40,7 @@ async function launch(exchange: Exchange, namedZone: string | undefined): Promis
     hideWhileNew(exchange, instance.id);
     return instance;
   });
-  keepTagsForMoto(exchange, xmls);
+  exchange.world.unsentTags.push({ region: exchange.region, params: exchange.params, instances });
   await dieIfDue(exchange, instances);
   return ec2Reply(exchange, {
     ...reservation,
@@ -86,20 +86,6 @@ function newInstance(exchange: Exchange, xml: InstanceXml, reservation: Instance
     },
     condition: direct ? {} : { impairedSince: new Date(), ...world.behaviour.newInstances },
   };
-}
-
-function keepTagsForMoto({ params, world, region }: Exchange, xmls: InstanceXml[]): void {
-  const given = structuresOf(params, 'NetworkInterface').map(({ NetworkInterfaceId }) => NetworkInterfaceId);
-  const interfaces = xmls.flatMap((xml) => itemsOf(xml.networkInterfaceSet).map((nic) => nic.networkInterfaceId));
-  const made = {
-    instance: xmls.map(({ instanceId }) => instanceId),
-    volume: xmls.flatMap((xml) => itemsOf(xml.blockDeviceMapping).map(({ ebs }) => ebs.volumeId)),
-    'network-interface': interfaces.filter((id) => !given.includes(id)),
-  };
-  for (const [type, ids] of Object.entries(made)) {
-    const { ResourceType, ...tags } = tagSpecification(params, type) ?? {};
-    if (ResourceType) world.unsentTags.push({ region, params: { ...toList('ResourceId', ids), ...tags } });
-  }
 }
 
 async function dieIfDue({ world, direct, ask }: Exchange, instances: Instance[]): Promise<void> {

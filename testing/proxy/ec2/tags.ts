@@ -1,7 +1,8 @@
 import type { Params } from '../call.js';
-import { listOf, structuresOf, tagsOf } from '../params.js';
+import { listOf, structuresOf, tagSpecification, tagsOf, toList } from '../params.js';
 import type { Exchange, Handler } from '../world.js';
-import { findInstance } from './instance.js';
+import { findInstance, type Instance } from './instance.js';
+import { itemsOf } from './xml.js';
 
 export const createTags: Handler = (exchange) =>
   changeTags(exchange, (tags) => ({ ...tags, ...tagsOf(exchange.params) }));
@@ -31,8 +32,27 @@ async function changeTags(exchange: Exchange, change: (tags: Params) => Params):
 
 /** Gives moto the tags of the launches so far. */
 export async function sendTags({ region, world, ask }: Exchange): Promise<void> {
-  for (const tagging of world.unsentTags.splice(0)) {
-    if (tagging.region === region) await ask('CreateTags', tagging.params);
-    else world.unsentTags.push(tagging);
+  const launches = world.unsentTags.splice(0);
+  world.unsentTags.push(...launches.filter((launch) => launch.region !== region));
+  for (const { params, instances } of launches.filter((launch) => launch.region === region)) {
+    const given = structuresOf(params, 'NetworkInterface').map(({ NetworkInterfaceId }) => NetworkInterfaceId);
+    const made = {
+      instance: instances.map(({ id }) => id),
+      volume: instances.flatMap(remainingVolumes),
+      'network-interface': instances.flatMap(remainingInterfaces).filter((id) => !given.includes(id)),
+    };
+    for (const [type, ids] of Object.entries(made)) {
+      const { ResourceType, ...tags } = tagSpecification(params, type) ?? {};
+      if (ResourceType && ids.length > 0) await ask('CreateTags', { ...toList('ResourceId', ids), ...tags });
+    }
   }
+}
+
+function remainingVolumes({ xml, termination }: Instance): string[] {
+  const volumes = itemsOf(xml.blockDeviceMapping).map(({ ebs }) => ebs);
+  return volumes.filter((ebs) => !termination || ebs.deleteOnTermination !== 'true').map(({ volumeId }) => volumeId);
+}
+
+function remainingInterfaces({ xml, termination, keptInterfaces }: Instance): string[] {
+  return termination ? keptInterfaces : itemsOf(xml.networkInterfaceSet).map((nic) => nic.networkInterfaceId);
 }

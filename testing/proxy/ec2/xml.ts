@@ -39,7 +39,7 @@ export interface InstanceXml extends Tagged {
   metadataOptions?: Record<string, string>;
   groupSet?: unknown;
   networkInterfaceSet?: List<InterfaceXml>;
-  blockDeviceMapping?: List<{ ebs: { volumeId: string } }>;
+  blockDeviceMapping?: List<{ ebs: { volumeId: string; deleteOnTermination: string } }>;
 }
 
 export interface ReservationXml {

@@ -132,6 +132,8 @@ function storeGrants(scope: Scope): Grants<'s3' | 's3-uri' | 'secrets-manager' |
           : undefined,
       },
       store('s3', 'PutBucketPolicy PutBucketPublicAccessBlock PutBucketTagging PutEncryptionConfiguration', bucket),
+      // The bucket's policy names the roles of the profiles that may read it.
+      look('iam', 'GetInstanceProfile'),
       // A presigned URL reads with the permissions of its signer.
       store('s3', 'DeleteObject DeleteObjectVersion GetObject PutObject', objects.controlPlane, objects.node),
     ],

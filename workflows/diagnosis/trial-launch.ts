@@ -42,7 +42,7 @@ async function launch(trial: MachineRequest): Promise<{ check: Check; machine?: 
   try {
     const machine = await CancellationScope.withTimeout(LONGEST_CREATE, () =>
       executeChild<typeof createMachine>('createMachine', {
-        workflowId: `${workflowInfo().workflowId}/create/${trial.name}`,
+        workflowId: `millwright/doctor/${workflowInfo().runId}/create`,
         args: [trial],
         parentClosePolicy: 'REQUEST_CANCEL',
       }),
@@ -68,7 +68,7 @@ async function testAndDelete(
 
   progress.announce(`deleting ${trial.name}`);
   const problem = await executeChild<typeof deleteMachine>('deleteMachine', {
-    workflowId: `${workflowInfo().workflowId}/delete/${trial.name}`,
+    workflowId: `millwright/doctor/${workflowInfo().runId}/delete`,
     args: [ref],
     parentClosePolicy: 'ABANDON',
   }).then(() => undefined, messageOf);

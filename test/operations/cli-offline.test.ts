@@ -39,6 +39,35 @@ test('a mistake in the arguments exits 2, as JSON too', async () => {
   });
 });
 
+test.each([
+  ['list --timeout 5', /Write it as 90s/],
+  ['list --timeout 9999h', /up to 500h/],
+  ['list -o xml', /Allowed choices are json, yaml, wide/],
+  ['scale workers', /--replicas/],
+  ['scale workers --replicas 1.5', /whole number/],
+  ['apply -f request.json --no-wait --after-create true', /cannot be used with/],
+  ['apply example-node -f request.json --prune', /--prune cannot go with names/],
+  ['doctor -f request.json --launch', /Add --yes/],
+  ['completion csh', /bash and zsh/],
+])('%s exits 2 before it reaches a server', async (words, message) => {
+  expect(await run(words)).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+});
+
+test('bash completes commands, their own flags and the choices of a flag', async () => {
+  const offered = (line: string) =>
+    `COMP_WORDS=(millwright ${line}); COMP_CWORD=$((\${#COMP_WORDS[@]} - 1)); _millwright; echo "\${COMPREPLY[*]}"`;
+  const lines = ['delete-', 'apply --al', 'plan --al', "list -o ''", "create -f ''"];
+  const script = [(await run('completion bash')).stdout, ...lines.map(offered)].join('\n');
+  expect((await startProgram(['bash', '-c', script], {}).ended).stdout.split('\n')).toEqual([
+    'delete-pool delete-cluster delete-bootstrap-bucket',
+    '--allow-replace',
+    '',
+    'json yaml wide',
+    '',
+    '',
+  ]);
+});
+
 test('validate passes a lone template, and says which flags a create would need', async () => {
   const { code, stdout, stderr } = await run('validate -f -', TEMPLATE);
   expect([code, stdout]).toEqual([0, 'The files are valid.\n']);
@@ -61,7 +90,7 @@ test('validate checks the bootstrap data that a flag supplies', async () => {
     'validate -f openshift --bootstrap example-master=-',
     '{"ignition": {"version": "9"}}',
   );
-  expect([code, stderr]).toEqual([2, expect.stringMatching(/bootstrap: .*version/)]);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/bootstrap for example-master: .*version/)]);
 });
 
 test('iam-policy allows the stores that the files use, and no other', async () => {

@@ -1,9 +1,10 @@
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { freePort } from '../../testing/servers/ports.js';
-import { runCommand, startCommand, startOnTerminal } from '../support/command.js';
+import { runCommand, startCommand, startOnTerminal, untilAsked } from '../support/command.js';
 import { machine, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { FOR_EVER, until } from '../support/waiting.js';
+import { FOR_EVER, until, untilProgress } from '../support/waiting.js';
 
 const rig = useRig();
 const ESCAPE = '\x1b';
@@ -54,6 +55,84 @@ test('a batch shows plain lines up to "ready", and can then be listed, got and d
   expect(await rig.kinds()).toEqual([]);
 });
 
+test('names are arguments, the cluster can come from settings, and m2 comes before m10', async () => {
+  const cluster = rig.cluster({ controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups.slice(0, 1) });
+  const machines = ['m10', 'm2'].map((name) => machine({ name, role: 'control-plane', store: 'ignition-inline' }));
+  await rig.millwright.createMachines({ cluster, machines });
+  const here = (words: string) => run(words, '', { MILLWRIGHT_CLUSTER: cluster.name });
+
+  const [listed, wide, yaml, json, absent] = await Promise.all(
+    ['list', 'list -o wide', 'get m10 m2 -o yaml', 'get m10 --name m2 -o json', 'get m22 -o yaml'].map(here),
+  );
+  expect(listed.stdout).toMatch(/ ROLE +MARKET +IMAGE +AGE\nm2 .* control-plane +OnDemand +ami-\w+ +\d+[sm]\nm10 /);
+  expect(wide.stdout).toMatch(/PROVIDER-ID\nm2 .* subnet-\w+ +aws:/);
+  expect(yaml.stdout).toMatch(/^machines:\n {2}- name: m2\n/);
+  expect(parse(yaml.stdout)).toEqual(JSON.parse(json.stdout));
+  expect(absent).toMatchObject({ code: 1, stdout: expect.stringMatching(/^error:\n {2}type: NotFound/) });
+
+  const mistyped = await here('delete m1o');
+  expect(mistyped).toMatchObject({ code: 0, stdout: '' });
+  expect(mistyped.stderr).toContain('has no machine named m1o. Did you mean m10?');
+
+  const deleted = await here('delete m2');
+  expect(deleted.stdout).toMatch(/^terminated +instance +m2 /m);
+  expect(deleted.stdout).toMatch(/^deregistered +target +m2 /m);
+  expect(deleted.stderr).not.toContain('has no machine');
+  expect(await rig.kinds()).toEqual(['instance', 'target']);
+});
+
+test('--timeout ends the wait and not the work, which operations and clusters then show', async () => {
+  const cluster = rig.cluster();
+  const inline = { store: 'ignition-inline' };
+  rig.proxy.inject({ action: 'RunInstances', fault: { error: 'VcpuLimitExceeded', message: 'too many' } });
+  await run('create -f -', request(cluster, { ...inline, name: 'refused' }));
+  await rig.millwright.createMachine(request(cluster, { ...inline, name: 'fine' }));
+  rig.proxy.configure({ pendingMs: FOR_EVER });
+  const waited = await run('create -f - --timeout 1s --json', request(cluster, { ...inline, name: 'slow' }));
+  const { type, details } = JSON.parse(waited.stdout).error;
+  expect([waited.code, type]).toEqual([124, 'StillRunning']);
+  const [{ workflowId }] = details.workflows;
+  await untilProgress(await rig.millwright.attach(workflowId), /^starting/);
+
+  const { operations } = await until(async () => {
+    const shown = JSON.parse((await run(`operations --cluster ${cluster.name} --json`)).stdout);
+    return shown.operations.map(({ status }) => status).join() === 'running,failed' && shown;
+  });
+  expect(operations).toMatchObject([
+    { workflowId, cluster: cluster.name, reason: expect.stringMatching(/^slow: starting/) },
+    { workflow: 'createMachine', reason: expect.stringMatching(/^QuotaExceeded: .*too many/) },
+  ]);
+  const [first, clusters] = await Promise.all([run(`operations --cluster ${cluster.name} --limit 1`), run('clusters')]);
+  expect(first.stderr).toContain('1 of 2');
+  expect(clusters.stdout).toMatch(new RegExp(`^${cluster.name} +us-east-1 +${rig.account} +2\\b`, 'm'));
+
+  rig.proxy.configure({ pendingMs: 0 });
+  expect((await run(/millwright (attach .*)/.exec(first.stdout)[1])).stdout).toMatch(/^slow +running/m);
+});
+
+test('clusters and operations work in a namespace without the search attributes', async () => {
+  const TEMPORAL_NAMESPACE = `plain-${rig.account}`;
+  await rig.temporal.workflowService.registerNamespace({
+    namespace: TEMPORAL_NAMESPACE,
+    workflowExecutionRetentionPeriod: { seconds: 86_400 },
+  });
+  const worker = await rig.addWorker({ TEMPORAL_NAMESPACE, MILLWRIGHT_SEARCH_ATTRIBUTES: 'off' });
+  const plain = (words: string, input?: object) => run(words, input, { TEMPORAL_NAMESPACE });
+  const cluster = rig.cluster();
+  await plain('create -f -', request(cluster, { store: 'ignition-inline' }));
+  await plain('create -f -', request(cluster, { store: 'ignition-inline', role: 'control-plane' }));
+  await worker.kill();
+
+  const { stdout } = await until(async () => {
+    const shown = await plain(`operations --cluster ${cluster.name}`);
+    return shown.stdout.includes('failed') && shown;
+  });
+  expect(stdout).toMatch(new RegExp(`^failed .* ${cluster.name} +createMachine +Conflict: `, 'm'));
+  expect(JSON.parse((await plain('clusters --json')).stdout).clusters).toMatchObject([
+    { name: cluster.name, machines: 1 },
+  ]);
+});
+
 test('Ctrl-C detaches, and the cancel that it suggests undoes the create', async () => {
   rig.proxy.configure({ pendingMs: FOR_EVER });
   const creating = startCommand('create -f -', rig.settings, request(rig.cluster(), { store: 'secrets-manager' }));
@@ -93,18 +172,18 @@ test('delete-cluster goes ahead only on a yes, and NO_COLOR takes the color away
   await rig.millwright.createMachine(request(cluster));
   const words = `delete-cluster ${flagsFor(cluster)}`;
   async function answer(text: string) {
-    const command = startOnTerminal(words, rig.settings);
-    await command.untilPrinted(new RegExp(`cluster ${cluster.name} in us-east-1.*\\[y/N]`));
-    command.child.stdin.write(text);
-    return command.ended;
+    const asked = await untilAsked(words, rig.settings);
+    expect(asked.shown).toContain('- delete machine m0');
+    expect(asked.shown).toContain(`cluster ${cluster.name} in us-east-1 of account ${rig.account}`);
+    return asked.answer(text);
   }
 
-  const [piped, declined] = await Promise.all([run(words, 'y\n'), answer('\n')]);
+  const [piped, declined] = await Promise.all([run(words, 'y\n'), answer('')]);
   expect(piped).toMatchObject({ code: 2, stderr: expect.stringContaining('Add --yes') });
   expect(declined).toMatchObject({ code: 130, stdout: expect.stringContaining('Nothing was deleted') });
   expect(await rig.kinds()).toEqual(['bucket', 'instance', 'object']);
 
-  expect((await answer('y\n')).code).toBe(0);
+  expect((await answer('y')).code).toBe(0);
   expect(await rig.kinds()).toEqual([]);
 
   const [colored, plain] = await Promise.all(
@@ -159,10 +238,13 @@ test('audit --every makes one schedule, which audits, is replaced and is removed
   const { instanceId } = await rig.millwright.createMachine(request(cluster, { store: 'ignition-inline' }));
   await rig.aws.ec2.stopInstances({ InstanceIds: [instanceId] });
   await rig.millwright.scheduleAudit({ cluster }, { every: '2h' });
-  const [scheduled, audited] = await Promise.all([
+  const [scheduled, audited, strict, clean] = await Promise.all([
     run('audit -f - --fix --every 1h --json', { cluster }),
     run('audit -f -', { cluster }),
+    run('audit -f - --exit-code', { cluster }),
+    run('audit -f - --exit-code', { cluster: rig.cluster() }),
   ]);
+  expect([strict.code, clean.code]).toEqual([4, 0]);
   expect(audited).toMatchObject({ code: 0, stdout: expect.stringContaining(instanceId) });
 
   const schedule = rig.temporal.schedule.getHandle(JSON.parse(scheduled.stdout).scheduleId);

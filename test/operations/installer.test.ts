@@ -1,11 +1,12 @@
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { Client } from '@temporalio/client';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { ConnectionError, Millwright, MillwrightError, sealBootstrap } from '../../client/index.js';
 import { dataConverter } from '../../examples/own-worker/codec.js';
 import { freePort } from '../../testing/servers/ports.js';
-import { startProgram } from '../support/command.js';
+import { EXAMPLES, runCommand, startProgram } from '../support/command.js';
 import { machine, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, untilProgress } from '../support/waiting.js';
@@ -32,6 +33,81 @@ test('an operation can be watched, found again by its ID and canceled', async ()
   expect(error).toBeInstanceOf(MillwrightError);
   expect(error.type).toBe('Canceled');
   expect(await rig.kinds()).toEqual([]);
+});
+
+test('progress is an iterator that ends with the operation, and a signal ends only the wait', async () => {
+  rig.proxy.configure({ pendingMs: FOR_EVER });
+  const input = request(rig.cluster(), { store: 'ignition-inline' });
+  const reason = new Error('enough');
+  const signal = AbortSignal.abort(reason);
+  expect(await failureOf(rig.millwright.createMachine({ ...input, name: 'never' }, { signal }))).toBe(reason);
+
+  const operation = await rig.millwright.start('createMachine', input);
+  const stop = new AbortController();
+  const waiting = failureOf(operation.result({ signal: stop.signal }));
+  async function watchUntilStarting() {
+    for await (const { machines } of operation.watch({ signal: stop.signal })) {
+      if (machines[0].phase === 'starting') stop.abort(reason);
+    }
+  }
+  expect(await Promise.all([failureOf(watchUntilStarting()), waiting])).toEqual([reason, reason]);
+
+  const seen = [];
+  for await (const progress of operation.watch()) {
+    expect(progress).not.toEqual(seen.at(-1));
+    seen.push(progress);
+    rig.proxy.configure({ pendingMs: 0 });
+  }
+  expect([seen[0], seen.at(-1)].map(({ machines }) => machines[0].phase)).toEqual(['starting', 'ready']);
+  expect(await rig.kinds()).toEqual(['instance']);
+});
+
+test('a hook is retried until it returns, and HookFailed is final', async () => {
+  const input = request(rig.cluster(), { store: 'ignition-inline' });
+  const old = await rig.millwright.createMachine(input);
+  const calls = [];
+  const note = (hook: string, { machines }) => calls.push(`${hook} ${machines[0].instanceId}`);
+
+  const patient = rig.millwright.serveHooks({
+    afterCreate(given) {
+      if (note('after', given) === 1) throw new Error('not yet');
+    },
+    beforeDelete: (given) => note('before', given),
+  });
+  onTestFinished(() => patient.close());
+  const { instanceId } = await rig.millwright.replaceMachine({ ...input, rollout: { hooks: patient.hooks } });
+  expect(calls).toEqual([`after ${instanceId}`, `after ${instanceId}`, `before ${old.instanceId}`]);
+
+  const refusing = rig.millwright.serveHooks({
+    afterCreate: () => Promise.reject(new MillwrightError('HookFailed', 'wrong kernel')),
+  });
+  onTestFinished(() => refusing.close());
+  const failure = await failureOf(rig.millwright.replaceMachine({ ...input, rollout: { hooks: refusing.hooks } }));
+  expect(failure).toMatchObject({ type: 'HookFailed', message: expect.stringContaining('wrong kernel') });
+  expect(await rig.holdings()).toMatchObject([{ id: instanceId }]);
+});
+
+test('the worker, the command line and its hooks share the codec that a setting names', async () => {
+  const codec = { MILLWRIGHT_DATA_CONVERTER: join(EXAMPLES, 'own-worker/codec.js') };
+  const settings = { ...rig.settings, ...codec, MILLWRIGHT_TASK_QUEUE: `${rig.taskQueue}-codec` };
+  const worker = await rig.addWorker(settings);
+  onTestFinished(() => worker.kill());
+  const input = request(rig.cluster(), { store: 'ignition-inline' });
+  expect((await runCommand('create -f -', settings, input)).code).toBe(0);
+
+  const { code, stderr } = await runCommand('replace m0 -f - --after-create cat', settings, input);
+  expect([code, stderr]).toEqual([0, expect.stringContaining(`{"cluster":{"name":"${input.cluster.name}"`)]);
+  const { events } = await rig.temporal.workflow.getHandle(/workflow (\S+)/.exec(stderr)[1]).fetchHistory();
+  const [payload] = events[0].workflowExecutionStartedEventAttributes.input.payloads;
+  expect(Buffer.from(payload.metadata.encoding).toString()).toBe('binary/gzip');
+
+  for (const [path, why] of [
+    ['absent.js', 'cannot be loaded'],
+    ['hooks/kubectl.js', 'must export `dataConverter`'],
+  ]) {
+    const refused = await runCommand('clusters', { ...settings, MILLWRIGHT_DATA_CONVERTER: path });
+    expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining(`${path} ${why}`) });
+  }
 });
 
 test('a server that does not answer is a ConnectionError', async () => {
@@ -71,7 +147,7 @@ test("the engine runs in a user's worker, beside their workflow and under their 
   await startProgram([process.execPath, 'own-worker/worker.js'], settings).untilPrinted(/The worker is starting/);
   const client = new Client({ connection: rig.temporal.connection, dataConverter });
   const millwright = new Millwright({ client, taskQueue, sealKeys: rig.sealKey });
-  const cluster = rig.cluster();
+  const cluster = rig.cluster({ securityGroups: rig.network.securityGroups });
 
   const node = request(cluster, { store: 'secrets-manager' });
   const args = [{ ...node, bootstrap: await sealBootstrap(node.bootstrap, rig.sealKey) }];

@@ -1,4 +1,7 @@
 import { spawn } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 import { shellWord } from '../../cli/output/terminal.js';
@@ -33,9 +36,24 @@ export function startProgram([program, ...args]: string[], settings: Settings) {
   };
 }
 
-/** Starts the built command. `words` are split at spaces, and `input` is its standard input. */
-export function startCommand(words: string, settings: Settings, input: object | string = '') {
-  const command = startProgram([process.execPath, CLI, ...words.split(' ')], settings);
+type Words = string | string[];
+
+/** A string is split at its spaces. Use a list where an argument holds one. */
+const commandLine = (words: Words) => [process.execPath, CLI, ...(Array.isArray(words) ? words : words.split(' '))];
+
+/** A folder that goes when the test ends. Objects are written as JSON. */
+export function folderWith(files: Record<string, object | string>) {
+  const folder = mkdtempSync(join(tmpdir(), 'millwright-test-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  for (const [name, content] of Object.entries(files)) {
+    writeFileSync(join(folder, name), typeof content === 'string' ? content : JSON.stringify(content), { mode: 0o755 });
+  }
+  return folder;
+}
+
+/** Starts the built command. `input` is its standard input. */
+export function startCommand(words: Words, settings: Settings, input: object | string = '') {
+  const command = startProgram(commandLine(words), settings);
   command.child.stdin.end(typeof input === 'string' ? input : JSON.stringify(input));
   return command;
 }
@@ -43,11 +61,24 @@ export function startCommand(words: string, settings: Settings, input: object | 
 export const runCommand = (...args: Parameters<typeof startCommand>) => startCommand(...args).ended;
 
 /** Starts it on a pseudo-terminal, which `script` provides. Both of its streams arrive as standard output. */
-export function startOnTerminal(words: string, settings: Settings) {
-  const command = [process.execPath, CLI, ...words.split(' ')];
+export function startOnTerminal(words: Words, settings: Settings) {
+  const command = commandLine(words);
   const args =
     process.platform === 'linux'
       ? ['-qec', `exec ${command.map(shellWord).join(' ')}`, '/dev/null']
       : ['-q', '/dev/null', ...command];
   return startProgram(['script', ...args], { TERM: 'xterm', NO_COLOR: '', ...settings });
+}
+
+/** Runs it on a terminal until it asks a question. `answer` returns how it then ends. */
+export async function untilAsked(words: Words, settings: Settings) {
+  const command = startOnTerminal(words, { NO_COLOR: '1', ...settings });
+  const { input: shown } = await command.untilPrinted(/\[y\/N]/);
+  return {
+    shown,
+    answer(text: string) {
+      command.child.stdin.write(`${text}\n`);
+      return command.ended;
+    },
+  };
 }

@@ -155,14 +155,13 @@ test("create, scale and delete cover the files' pools, and a delete asks first o
 test("describe opens the console only with the worker's key", async () => {
   const request = { cluster: rig.cluster(), ...machine() };
   const { instanceId } = await rig.millwright.createMachine(request);
+  rig.proxy.setCondition(instanceId, { console: '\x1b[32mOK\x1b[0m booted\r\ntoken abc\x07\r\n' });
   const [opened, sealed] = await Promise.all([
     run('describe m0 -f - --console', request),
     run('describe m0 -f - --console --json', request, { MILLWRIGHT_SEAL_KEYS: generateKey() }),
   ]);
-  const { Output } = await rig.aws.ec2.getConsoleOutput({ InstanceId: instanceId });
-  const [firstLine] = Buffer.from(Output, 'base64').toString().trim().split(/\r?\n/);
   expect(opened.stdout).toMatch(new RegExp(`^Instance: +${instanceId}$[^]*^Bootstrap data: +stored .*until `, 'm'));
-  expect(opened.stdout.split('\nConsole:\n')[1]).toContain(firstLine);
+  expect(opened.stdout.split('\nConsole:\n')[1]).toBe('OK booted\ntoken abc\\u0007\n');
 
   const [described] = JSON.parse(sealed.stdout).machines;
   expect(described).toMatchObject({ instanceId, bootstrap: { stored: true } });

@@ -1,10 +1,12 @@
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { EXAMPLES, startProgram } from '../support/command.js';
+import { useRig } from '../support/use-rig.js';
 
 const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url));
 const scratch = mkdtempSync(join(tmpdir(), 'millwright-package-'));
@@ -47,29 +49,74 @@ const SOURCES = {
   },
 };
 
+const project = (name: string) => join(scratch, `project from ${name}`);
+
+async function install(name: string, ...packages: string[]) {
+  mkdirSync(project(name));
+  writeFileSync(join(project(name), 'package.json'), JSON.stringify({ private: true, type: 'module' }));
+  await run(project(name), 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', ...packages);
+}
+
+// Before the rig starts: packing builds afresh, and would pull the files from under its worker.
+beforeAll(async () => {
+  for (const [name, makeSource] of Object.entries(SOURCES)) {
+    await install(name, await makeSource(), 'typescript@5', '@types/node@20');
+  }
+  const packed = await run(CHECKOUT, 'npm', 'run', '--silent', 'pack:client', '--', scratch);
+  await install('the client', join(scratch, packed.trim().split('\n').at(-1)));
+});
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
 
-describe.each(Object.entries(SOURCES))('installed from %s', (name, makeSource) => {
-  const project = join(scratch, `project from ${name}`);
+const rig = useRig();
+const TSC = ['--strict', '--skipLibCheck', '--module', 'nodenext'];
 
-  beforeAll(async () => {
-    mkdirSync(project);
-    writeFileSync(join(project, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
-    cpSync(new URL('./consumer.ts', import.meta.url), join(project, 'consumer.ts'));
-    const packages = [await makeSource(), 'typescript@5', '@types/node@20'];
-    await run(project, 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', ...packages);
-  });
-
+describe.each(Object.keys(SOURCES))('installed from %s', (name) => {
   test('millwright demo runs', async () => {
-    expect(await run(project, 'node_modules/.bin/millwright', 'demo')).toMatch(/nothing is left\s+The demo passed/);
+    const printed = await run(project(name), 'node_modules/.bin/millwright', 'demo');
+    expect(printed).toMatch(/nothing is left\s+The demo passed/);
   });
 
   test('a consumer compiles against every export, and can load them', async () => {
-    await run(project, 'node_modules/.bin/tsc', '--strict', '--skipLibCheck', '--module', 'nodenext', 'consumer.ts');
-    expect(JSON.parse(await run(project, 'node', 'consumer.js'))).toEqual({
+    cpSync(new URL('./consumer.ts', import.meta.url), join(project(name), 'consumer.ts'));
+    await run(project(name), 'node_modules/.bin/tsc', ...TSC, 'consumer.ts');
+    expect(JSON.parse(await run(project(name), 'node', 'consumer.js'))).toEqual({
       kinds: ['function', 'function', 'function'],
       hasBundle: true,
       required: expect.arrayContaining(['cluster', 'spec']),
     });
+  });
+});
+
+test.each([
+  ['millwright-aws', 'npm pack'],
+  ['millwright-aws-client', 'the client'],
+])('the example installer runs on %s', async (packageName, name) => {
+  const [installer, network] = ['installer.js', 'network.json'].map((file) => join(project(name), file));
+  writeFileSync(installer, readFileSync(join(EXAMPLES, 'installer.js'), 'utf8').replace('millwright-aws', packageName));
+  writeFileSync(network, JSON.stringify({ cluster: rig.network }));
+
+  const { ended } = startProgram([process.execPath, installer, 'openshift', network], rig.settings);
+  expect(await ended).toMatchObject({ code: 0, stderr: '' });
+  expect((await rig.kinds()).filter((kind) => kind !== 'target')).toEqual(['instance', 'instance', 'instance']);
+  await rig.millwright.deleteCluster({ cluster: { name: 'example', region: 'us-east-1', ...rig.network } });
+});
+
+describe('millwright-aws-client', () => {
+  const folder = project('the client');
+
+  test('installs in under 70 MB, with no worker and no AWS SDK', async () => {
+    const installed = Object.keys(JSON.parse(readFileSync(join(folder, 'package-lock.json'), 'utf8')).packages);
+    expect(installed).toContain('node_modules/@temporalio/client');
+    expect(installed.filter((path) => /@aws-sdk|@smithy|@temporalio\/(worker|core-bridge)/.test(path))).toEqual([]);
+    expect(parseInt(await run(folder, 'du', '-sk', 'node_modules')) * 1024).toBeLessThan(70e6);
+  });
+
+  test('has the exports of millwright-aws, and types that a fake can be written against', async () => {
+    cpSync(new URL('./client-consumer.ts', import.meta.url), join(folder, 'consumer.ts'));
+    await run(folder, join(project('npm pack'), 'node_modules/.bin/tsc'), ...TSC, 'consumer.ts');
+    const exported = (name: string) => ['node', '-e', `import('${name}').then((all) => console.log(Object.keys(all)))`];
+    expect(await run(folder, ...exported('millwright-aws-client'))).toBe(
+      await run(project('npm pack'), ...exported('millwright-aws')),
+    );
   });
 });

@@ -40,8 +40,12 @@ export async function openWebUi(uiUrl: string, columns: string[]) {
     close: () => browser.close(),
 
     /** The text of each row that a filter shows. It must show at least one. */
-    async rows(query: string) {
-      await page.goto(`${workflows}?query=${encodeURIComponent(query)}`);
+    rows(query: string) {
+      return this.rowsAt(`${workflows}?query=${encodeURIComponent(query)}`);
+    },
+
+    async rowsAt(link: string) {
+      await page.goto(link);
       const rows = page.getByTestId('workflows-summary-configurable-table-row');
       await rows.first().waitFor();
       // The first cell holds a check box.

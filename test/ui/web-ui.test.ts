@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { loadManifests } from '../../client/index.js';
+import { loadManifests, webUiLinks } from '../../client/index.js';
 import { startMoto } from '../../testing/servers/moto.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
 import { findTools } from '../../testing/servers/tools.js';
 import { EXAMPLES } from '../support/command.js';
-import { request } from '../support/requests.js';
+import { machine, request } from '../support/requests.js';
 import { type Rig, startRig } from '../support/rig.js';
 import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
 import { openWebUi } from './browser.js';
@@ -32,6 +32,11 @@ afterAll(async () => {
 async function controlPlane(cluster = {}) {
   const manifests = await loadManifests([join(EXAMPLES, 'openshift')], { cluster: { ...rig.network, ...cluster } });
   return manifests.createRequest();
+}
+
+function pool(name: string, replicas: number) {
+  const { role, ...rest } = machine({ name, store: 'ignition-inline' });
+  return { ...rest, replicas };
 }
 
 /** Holds the launch after a refused one, until the returned function is called. */
@@ -67,27 +72,89 @@ test('a normal install and removal show no failed workflow, task or activity', a
   expect(failures).toEqual([]);
 });
 
-test("one filter shows a cluster's machines, with their phases and instances", async () => {
+test("the links show a cluster's inventory, what is in progress and what needs attention", async () => {
   const batch = await controlPlane();
+  const { cluster } = batch;
+  const node = (name: string, options = {}) => request(cluster, { name, store: 'ignition-inline', ...options });
   const { machines } = await rig.millwright.createMachines(batch);
+  await rig.millwright.applyCluster({ cluster, pools: [pool('example-workers', 6)] });
   await rig.millwright.createMachine(request(rig.cluster({ name: 'example-2' })));
-  rig.proxy.configure({ pendingMs: FOR_EVER });
-  await untilProgress(
-    await rig.millwright.start('createMachine', request(batch.cluster, { name: 'example-node-0' })),
-    /^starting/,
-  );
 
-  const filter = 'MillwrightCluster="example" AND WorkflowType="machineRecord" AND ExecutionStatus="Running"';
-  await expect
-    .poll(async () => (await ui.rows(filter)).sort())
-    .toEqual([
-      ...machines.map(({ name, instanceId }) => `Running ${name} ready ${instanceId} machineRecord`),
-      expect.stringMatching(/^Running example-node-0 starting i-\w+ machineRecord$/),
-    ]);
+  const bestEffort = { ...cluster, bestEffortDeleteSecrets: true };
+  await rig.millwright.createMachine(node('example-old', { cluster: bestEffort, store: 'secrets-manager' }));
+  rig.proxy.inject({ action: 'DeleteSecret', times: Infinity, fault: { error: 'AccessDeniedException', status: 403 } });
+  await rig.millwright.deleteMachine({ cluster: bestEffort, name: 'example-old' });
+  rig.proxy.inject({ action: 'RunInstances', fault: { error: 'VcpuLimitExceeded' } });
+  await failureOf(rig.millwright.createMachine(node('example-refused')));
+
+  rig.proxy.configure({ pendingMs: FOR_EVER, capacity: [{ instanceType: 'm5.xlarge', instances: 0 }] });
+  const starting = await rig.millwright.start('createMachine', node('example-node-0'));
+  const stuck = await rig.millwright.start(
+    'createMachine',
+    node('example-node-1', { spec: { instanceType: 'm5.xlarge' }, timeouts: { capacity: '1h' } }),
+  );
+  await untilProgress(starting, /^starting/);
+  await untilProgress(stuck, /capacity/);
+
+  const links = webUiLinks(temporal.uiUrl, { cluster: cluster.name });
+  const shown = (link: string) => expect.poll(async () => (await ui.rowsAt(link)).sort());
+  await shown(links.inventory).toEqual([
+    ...machines.map(({ name, instanceId }) => `Running ${name} ready ${instanceId} machineRecord`),
+    expect.stringMatching(/^Running example-node-0 starting i-\w+ machineRecord$/),
+    expect.stringMatching(/^Running example-node-1 \w+ machineRecord$/),
+    expect.stringMatching(/^Running example-workers ready poolRecord$/),
+  ]);
   await ui.screenshot('machines');
+  await shown(links.inProgress).toEqual([
+    expect.stringMatching(/^Running example-node-0 starting .*createMachine$/),
+    'Running example-node-1 waiting createMachine',
+  ]);
+  await ui.screenshot('in-progress');
+  const troubles = [
+    expect.stringMatching(/^Completed example-old left-behind .*deleteMachine$/),
+    'Failed example-refused failed createMachine',
+    'Running example-node-1 waiting createMachine',
+  ];
+  await shown(links.needsAttention).toEqual(troubles);
+  await ui.screenshot('needs-attention');
+  await shown(webUiLinks(temporal.uiUrl, { taskQueue: rig.taskQueue }).needsAttention).toEqual(troubles);
 
   const byInstance = await ui.rows(`MillwrightInstanceId="${machines[1].instanceId}"`);
   expect(new Set(byInstance.map((row) => row.split(' ')[1]))).toEqual(new Set([machines[1].name]));
+  await stuck.cancel();
+  await failureOf(stuck.result());
+});
+
+test("a rollout's details are a table that says which machine it is at, and what that waits for", async () => {
+  const batch = await controlPlane({ name: 'rolling' });
+  const masters = batch.machines.filter(({ name }) => name.includes('master'));
+  await rig.millwright.createMachines({ ...batch, machines: masters });
+  rig.proxy.configure({ newInstances: { targetHealth: 'Target.Timeout' } });
+  const machines = masters.map((master) => ({ ...master, spec: { ...master.spec, instanceType: 'm5.2xlarge' } }));
+  const rolling = await rig.millwright.start('applyCluster', { cluster: batch.cluster, machines, allowReplace: true });
+  const { name } = await untilProgress(rolling, /Target\.Timeout/);
+
+  const { details } = await ui.metadata(rolling);
+  await ui.screenshot('rollout');
+  expect(await details.locator('tr', { hasText: name }).innerText()).toContain('Target.Timeout');
+  await rolling.cancel();
+  await failureOf(rolling.result());
+});
+
+test("a pool's details are a table of what it is made of, with what it has lost", async () => {
+  const cluster = rig.cluster();
+  const pools = [{ ...pool('workers', 3), heal: { every: '500ms' } }];
+  const { machines } = await rig.millwright.applyCluster({ cluster, pools });
+  await rig.proxy.interrupt(machines[0].instanceId);
+  const workflowId = `millwright/pool/${rig.account}/${cluster.region}/${cluster.name}/workers`;
+
+  await expect
+    .poll(async () => {
+      const { details } = await ui.metadata(await rig.temporal.workflow.getHandle(workflowId).describe());
+      return [await details.locator('table').allInnerTexts(), await details.innerText()].map(String);
+    })
+    .toEqual([expect.stringMatching(/m5\.large[^]*us-east-1c/), expect.stringContaining(machines[0].name)]);
+  await ui.screenshot('pool');
 });
 
 test('a create says in plain words what it is, what it waits for and what it did', async () => {

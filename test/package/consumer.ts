@@ -2,6 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { type InputOf, Millwright } from 'millwright-aws';
+import { type Stack, startStack } from 'millwright-aws/testing';
 import { createActivities, workflowBundlePath } from 'millwright-aws/worker';
 import { createMachine } from 'millwright-aws/workflows';
 
@@ -10,6 +11,8 @@ export async function neverCalled(millwright: Millwright, request: InputOf<'crea
   await millwright.createMachine({ ...request, role: 'master' });
   // @ts-expect-error Activities need a client.
   createActivities({});
+  // @ts-expect-error A stack is not text.
+  (await startStack()) satisfies Stack satisfies string;
   // @ts-expect-error The workflow returns a machine.
   (await createMachine(request)) satisfies string;
   return (await millwright.createMachine(request)).providerID;

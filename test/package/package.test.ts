@@ -101,6 +101,14 @@ test.each([
   await rig.millwright.deleteCluster({ cluster: { name: 'example', region: 'us-east-1', ...rig.network } });
 });
 
+test("the test kit's example passes", async () => {
+  const folder = project('npm pack');
+  cpSync(join(folder, 'node_modules/millwright-aws/examples/testing/install.test.js'), join(folder, 'install.test.js'));
+  expect(await run(folder, 'node', '--test', '--test-reporter=tap', 'install.test.js')).toMatch(
+    /# pass [1-9]\d*\n# fail 0/,
+  );
+});
+
 describe('millwright-aws-client', () => {
   const folder = project('the client');
 

@@ -1,6 +1,6 @@
 import { type Draft, isSet, open, ORIGIN, textOf } from './draft.js';
 import { type EntryDraft, nameOfDraft } from './entries.js';
-import { Field } from './field.js';
+import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { nameOf, repeats } from './objects.js';
 import type { ManifestOptions } from './options.js';
@@ -74,7 +74,6 @@ export class BootstrapFinder {
     this.usedOptions.add(option);
     const given = Object.entries(option ?? {}).filter(([, value]) => isSet(value));
     const bootstrap: Draft = { ...open(inFiles), ...(option && NO_DATA), ...Object.fromEntries(given) };
-    if (givenAs) bootstrap[ORIGIN] = new Field('', undefined, [`bootstrap for ${givenAs}`]);
     return {
       ...bootstrap,
       format: isSet(bootstrap.format) ? bootstrap.format : guessFormat(fields.spec, bootstrap.text),

@@ -18,14 +18,16 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
   const seen = new Map<unknown, Set<string>>();
 
   for (const [list, entries] of Object.entries({ machines, pools })) {
-    for (const [index, { bootstrap, spec }] of entries.entries()) {
+    for (const [index, { name, bootstrap, spec }] of entries.entries()) {
       if (!bootstrap?.text) continue;
       const { text, format } = bootstrap;
       const way = JSON.stringify([format, spec.cloudInit, spec.ignition, spec.uncompressedUserData, spec.ami]);
       if (seen.get(text)?.has(way)) continue;
       seen.set(text, (seen.get(text) ?? new Set<string>()).add(way));
 
-      const at = (message: string): Problem => ({ path: `${list}[${index}].bootstrap`, message });
+      // Data from an option has no line in the files to tell it from the rest by.
+      const whose = machines.length + pools.length > 1 && manifests.hasEntries ? `for ${name}, ` : '';
+      const at = (message: string): Problem => ({ path: `${list}[${index}].bootstrap`, message: whose + message });
       try {
         const payload = await readPayload(format, Buffer.from(text));
         const found = [...payload.warnings, ...checkDelivery(payload, spec).warnings];

@@ -76,7 +76,7 @@ export class Field {
   /** `rest` continues this field's path, and starts with `.` or `[`. */
   problem(message: string, rest = ''): ManifestProblem {
     const path = (formatPath(this.path) + rest).replace(/^\./, '');
-    return { file: this.file || undefined, line: this.line, path, message };
+    return { file: this.file, line: this.line, path, message };
   }
 
   private child(key: string | number): Field {

@@ -23,6 +23,9 @@ const GROUPS = {
 
 export type Kind = keyof typeof GROUPS;
 
+/** To pass over one of these would be to act on some other cluster, region or account. */
+const DESCRIBE_CLUSTER = ['AWSCluster', 'AWSManagedControlPlane', 'Cluster'];
+
 const REQUEST_KEYS = ['cluster', 'machines', 'pools', 'role', 'spec'];
 
 /** Kinds that stand for instances, with what to write in their place. */
@@ -41,7 +44,7 @@ export class Inventory {
   readonly ignored = new Set<string>();
   /** Objects that stand for machines which the engine will not make. */
   readonly notMade: ManifestProblem[] = [];
-  /** A misspelt kind would lose a machine, but it does not stand in the way of naming the cluster. */
+  /** Other misspelt kinds would lose a machine, but they do not stand in the way of naming the cluster. */
   readonly misspelt: ManifestProblem[] = [];
   /** One for each file and version. They load while their fields are still those of today. */
   readonly outdated = new Map<string, ManifestProblem>();
@@ -107,8 +110,9 @@ export class Inventory {
     const [, advice] = NOT_MADE.find(([pattern]) => pattern.test(kind)) ?? [];
     const speaksForItself = group?.endsWith(CLUSTER_API) && !object.at('metadata', 'ownerReferences').isSet;
     const at = object.at('kind');
+    const slips = meant && DESCRIBE_CLUSTER.includes(meant) ? this.problems : this.misspelt;
 
-    if (meant) this.misspelt.push(at.problem(`unknown kind; did you mean "${meant}"?`));
+    if (meant) slips.push(at.problem(`unknown kind; did you mean "${meant}"?`));
     else if (advice && speaksForItself)
       this.notMade.push(at.problem(`this ${kind}'s machines are not made. ${advice}`));
     else this.ignored.add(kind);

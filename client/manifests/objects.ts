@@ -32,7 +32,7 @@ export function envelopeProblems(object: Field): ManifestProblem[] {
 }
 
 export function isSlipFor(typed: string, meant: string): boolean {
-  return typed !== meant && distance(typed.slice(0, 100).toLowerCase(), meant.toLowerCase()) <= 2;
+  return typed !== meant && distance(typed.slice(0, 100).normalize('NFKC').toLowerCase(), meant.toLowerCase()) <= 2;
 }
 
 /** For an object of which only some fields are read: any other may be sound, unless it is a slip for one of those. */

@@ -338,6 +338,14 @@ describe('files that cannot work', () => {
     expect((await loading).cluster()).toEqual(CLUSTER);
   });
 
+  test.each(['AWSCLuster', 'ＡＷＳＣｌｕｓｔｅｒ'])(
+    'with the kind %s, no default region takes its place',
+    async (kind) => {
+      const loading = load(yaml({ ...awsCluster(), kind }), { defaults: { name: 'prod', region: 'eu-west-1' } });
+      expect(await problemsOf(loading, (manifests) => manifests.cluster())).toEqual(containing('"AWSCluster"?'));
+    },
+  );
+
   test('an old version whose fields still hold loads, with a warning', async () => {
     const manifests = await load(yaml(awsCluster(), old({})), { bootstrap: BOOTSTRAP });
     expect([manifests.createRequest().machines[0]?.spec, manifests.warnings]).toEqual([SPEC, containing('v1alpha3')]);

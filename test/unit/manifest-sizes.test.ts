@@ -46,5 +46,5 @@ test.each([
 test('a problem with data that was given by name says which', async () => {
   const machines = [machine('a', INLINE), machine('b', INLINE)];
   const bootstrapFor = { a: script(1), b: script(20) };
-  await expect(checkAll({ machines }, { bootstrapFor })).rejects.toThrow(/^bootstrap for b: /);
+  await expect(checkAll({ machines }, { bootstrapFor })).rejects.toThrow(/^bootstrap: for b, /);
 });

@@ -13,10 +13,13 @@ export async function until<T>(look: () => T | Promise<T>, timeoutMs = 40_000): 
 }
 
 /** The first machine's progress, once its phase and detail match. */
-export function untilProgress(operation, pattern: RegExp) {
+export function untilProgress(operation, pattern: RegExp, timeoutMs?: number) {
+  let progress;
   return until(async () => {
-    const { machines } = await operation.progress();
-    return machines.find(({ phase, detail = '' }) => pattern.test(`${phase}: ${detail}`));
+    progress = await operation.progress();
+    return progress.machines.find(({ phase, detail = '' }) => pattern.test(`${phase}: ${detail}`));
+  }, timeoutMs).catch((cause) => {
+    throw new Error(`The progress never matched ${pattern}. Last: ${JSON.stringify(progress)}`, { cause });
   });
 }
 

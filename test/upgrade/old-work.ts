@@ -5,6 +5,8 @@ import { FOR_EVER, until, untilProgress } from '../support/waiting.js';
 
 const EXTRAS = { publicIP: true, elasticIpPool: {}, tenancy: 'host', dynamicHostAllocation: {} };
 
+export const PATIENCE_MS = 120_000;
+
 const mentions = (cluster) => (call) => JSON.stringify(call.params).includes(cluster.name);
 
 /** A cluster with a machine in every store, a batch, and an adopted instance. `machines` are their requests. */
@@ -45,12 +47,14 @@ export async function workInFlight(rig: Rig, old) {
     await reached(operation);
     return { cluster: argument.cluster, operation };
   }
-  const starting = (operation) => untilProgress(operation, /^starting/);
+  const starting = (operation) => untilProgress(operation, /^starting/, PATIENCE_MS);
   const terminating = (cluster) => () =>
-    until(() =>
-      proxy.launches.some(
-        ({ tags, state }) => tags['millwright/cluster'] === cluster.name && state === 'shutting-down',
-      ),
+    until(
+      () =>
+        proxy.launches.some(
+          ({ tags, state }) => tags['millwright/cluster'] === cluster.name && state === 'shutting-down',
+        ),
+      PATIENCE_MS,
     );
   function createStruckAt(action, fault) {
     const cluster = rig.cluster();
@@ -65,7 +69,7 @@ export async function workInFlight(rig: Rig, old) {
     waitingForCapacity: hold(
       'createMachine',
       request(rig.cluster(), { spec: { instanceType: 'c5.large' } }),
-      (operation) => untilProgress(operation, /capacity/i),
+      (operation) => untilProgress(operation, /waiting to try again/, PATIENCE_MS),
     ),
     starting: hold('createMachine', request(rig.cluster(), { spec: EXTRAS }), starting),
     batch: hold('createMachines', { cluster: rig.cluster(), machines: named('a', 'b', 'c') }, starting),

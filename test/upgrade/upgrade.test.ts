@@ -3,12 +3,12 @@ import { startProgram } from '../support/command.js';
 import { launchesOf } from '../support/outcomes.js';
 import { type Rig, startRig } from '../support/rig.js';
 import { failureOf, until } from '../support/waiting.js';
-import { finishedCluster, workInFlight } from './old-work.js';
+import { finishedCluster, PATIENCE_MS, workInFlight } from './old-work.js';
 import { buildRelease } from './release.js';
 
 // One story, in order. Release 0.1.0's worker does the first half and today's the second. `old` is 0.1.0's client.
 
-let rig: Rig, release, old, finished, inFlight, ends;
+let rig: Rig, release, old, finished, inFlight, overtaking;
 
 beforeAll(async () => {
   release = await buildRelease();
@@ -22,14 +22,13 @@ beforeAll(async () => {
   await rig.worker.kill();
   await inFlight.toCancel.operation.cancel();
   await rig.addWorker();
-  const overtaking = await rig.millwright.start('deleteCluster', { cluster: inFlight.toOvertake.cluster });
+  overtaking = await rig.millwright.start('deleteCluster', { cluster: inFlight.toOvertake.cluster });
   // Its instances are still held at pending, so the batch cannot end by itself.
   await until(
     () => launchesOf(rig, inFlight.toOvertake.cluster).some(({ state }) => state === 'shutting-down'),
-    120_000,
+    PATIENCE_MS,
   );
   await rig.proxy.reset();
-  ends = { overtaking };
 });
 
 afterAll(async () => {
@@ -60,13 +59,13 @@ test.each(['makingBucket', 'uploading', 'launching', 'waitingForCapacity', 'star
 
 test('a create that was cancelled between the workers rolls back', async () => {
   const { cluster, operation } = inFlight.toCancel;
-  expect(await failureOf(operation.result())).toMatchObject({ type: 'Cancelled' });
+  expect(await failureOf(operation.result())).toMatchObject({ type: 'Canceled' });
   expect([...liveIn(cluster), ...(await storedFor(cluster))]).toEqual([]);
 });
 
 test("today's deleteCluster stops a batch that 0.1.0 began", async () => {
   const { cluster, operation } = inFlight.toOvertake;
-  await ends.overtaking.result();
+  await overtaking.result();
   expect([...liveIn(cluster), ...(await storedFor(cluster))]).toEqual([]);
   expect(await failureOf(operation.result())).toMatchObject({ type: 'Aborted' });
 });

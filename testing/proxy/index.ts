@@ -73,7 +73,10 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
     const body = await buffer(request).catch(() => undefined);
     if (!body) return;
     const call = parseCall(request, body);
-    if (!call) return send(response, errorReply('s3', new Refusal('InvalidRequest', 'This is not a call to AWS')));
+    if (!call) {
+      send(response, errorReply('s3', new Refusal('InvalidRequest', 'This is not a call to AWS')));
+      return;
+    }
     if (call.write) writes++;
     const upstream = { ask: askerFor(moto, call), forward: () => sendToMoto(moto, call, request, body) };
     const exchange = { ...upstream, call, region: call.region, params: call.params as Params, body, world, direct };

@@ -75,6 +75,7 @@ export function errorCodeOf({ status, body }: Reply): string | undefined {
   return status < 400 ? undefined : /(?:<Code>|"__type": ?")([^<"]+)/.exec(body.toString())?.[1];
 }
 
+// eslint-disable-next-line @typescript-eslint/no-deprecated -- The same class, which now also has a package of its own.
 const builder = new XMLBuilder();
 const parser = new XMLParser({
   ignoreDeclaration: true,

@@ -1,7 +1,22 @@
 import { Option } from 'commander';
 import { duration, port, wholeNumber } from './flag-values.js';
 import {
-  afterCreateFlag, beforeDeleteFlag, choice, clusterFlags, deleteFlags, flag, type Flags, followFlags, hookTimeoutFlag, machineFlags, maxSurgeFlag, nameFlag, outputFlags, rolloutFlags, waitFlags, yesFlag,
+  afterCreateFlag,
+  beforeDeleteFlag,
+  choice,
+  clusterFlags,
+  deleteFlags,
+  flag,
+  type Flags,
+  followFlags,
+  hookTimeoutFlag,
+  machineFlags,
+  maxSurgeFlag,
+  nameFlag,
+  outputFlags,
+  rolloutFlags,
+  waitFlags,
+  yesFlag,
 } from './flags.js';
 
 interface CommandDefinition {
@@ -129,7 +144,12 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     {
       usage: 'doctor [name...]',
       summary: "Check the account with the worker's credentials",
-      flags: [flag('--launch', 'also make one real machine, and delete it; it costs money'), yesFlag, specFlags, followFlags],
+      flags: [
+        flag('--launch', 'also make one real machine, and delete it; it costs money'),
+        yesFlag,
+        specFlags,
+        followFlags,
+      ],
       examples: ['doctor -f cluster-api/', 'doctor -f cluster-api/ --launch -o json'],
       load: async () => (await import('./commands/diagnose.js')).doctor,
     },

@@ -15,8 +15,8 @@ export function requireTerminal(command: string): void {
 }
 
 /** Only a worker knows the account and what is in it. If the plan fails, the question must still be put. */
-export function planForPrompt(session: Session, request: InputOf<'planCluster'>, { timeout }: WaitFlags): Promise<Results> {
-  return execute(session, [{ workflow: 'planCluster', request }], { timeout }).catch((error: unknown) => {
+export function planForPrompt(session: Session, request: InputOf<'planCluster'>, flags: WaitFlags): Promise<Results> {
+  return execute(session, [{ workflow: 'planCluster', request }], flags).catch((error: unknown) => {
     if (!(error instanceof MillwrightError)) throw error;
     warn([`The cluster could not be read first: ${error.message}`]);
     return {};

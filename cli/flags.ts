@@ -8,12 +8,7 @@ export interface OutputFlags {
   output?: 'json' | 'yaml' | 'wide';
 }
 
-export interface HookFlags {
-  afterCreate?: string;
-  beforeDelete?: string;
-}
-
-export interface WaitFlags extends OutputFlags, HookFlags {
+export interface WaitFlags extends OutputFlags {
   wait?: boolean;
   timeout?: string;
 }
@@ -49,6 +44,8 @@ export interface RolloutFlags extends WaitFlags {
   healthyTimeout?: string;
   drain?: string;
   maxSurge?: number | string;
+  afterCreate?: string;
+  beforeDelete?: string;
   hookTimeout?: string;
 }
 
@@ -146,4 +143,3 @@ export const followFlags: Flags[] = [
 ];
 
 export const waitFlags: Flags[] = [...followFlags, flag('--no-wait', 'print the workflow ID and return')];
-

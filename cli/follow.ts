@@ -2,7 +2,7 @@ import { once, setMaxListeners } from 'node:events';
 import { MillwrightError, type Operation, type ResultOf, type WorkflowName } from '../client/index.js';
 import { milliseconds } from '../contract/duration.js';
 import { CommandError } from './exit.js';
-import type { HookFlags, WaitFlags } from './flags.js';
+import type { WaitFlags } from './flags.js';
 import { progressDisplay } from './output/progress.js';
 import { shellWord } from './output/terminal.js';
 import { serverTrouble, type Session } from './session.js';
@@ -12,12 +12,12 @@ import { ProgressWatch } from './watch.js';
 export type Ending = ResultOf<WorkflowName> | MillwrightError;
 
 /** Shows progress until every operation has ended. If `signal` aborts first, throws its reason. */
-export async function follow(_session: Session, operations: Operation[], signal: AbortSignal, hooks: HookFlags = {}): Promise<Ending[]> {
+export async function follow(session: Session, operations: Operation[], signal: AbortSignal): Promise<Ending[]> {
   signal.throwIfAborted();
   const done = new AbortController();
   // Each operation's wait listens to it.
   setMaxListeners(0, done.signal);
-  const display = progressDisplay(hookWords(hooks).length > 0);
+  const display = progressDisplay(session.hookWords !== undefined);
   const watch = new ProgressWatch(operations, display, done.signal);
 
   async function end(operation: Operation): Promise<Ending> {
@@ -27,7 +27,7 @@ export async function follow(_session: Session, operations: Operation[], signal:
       return result;
     } catch (error) {
       if (error instanceof MillwrightError) return error;
-      throw serverTrouble(error, howToResume(operations, hooks)) ?? error;
+      throw serverTrouble(error, howToResume(session, operations)) ?? error;
     } finally {
       watch.forget(operation);
     }
@@ -45,6 +45,7 @@ export async function follow(_session: Session, operations: Operation[], signal:
 
 /** Ctrl-C and `--timeout` end the wait and not the work, and say how to get back to `operations`. */
 export async function untilDetached<T>(
+  session: Session,
   operations: Operation[],
   flags: WaitFlags,
   work: (stop: AbortController) => Promise<T>,
@@ -55,18 +56,22 @@ export async function untilDetached<T>(
   const interrupt = (): void => stop.abort(interrupted);
   const timeoutMs = milliseconds(flags.timeout ?? '0');
   const timer = timeoutMs > 0 ? setTimeout(() => stop.abort(timedOut), timeoutMs) : undefined;
-  process.once('SIGINT', interrupt);
+  // A hook that is not handed back holds up its rollout until the hook's timeout.
+  const signals = session.hookWords ? ['SIGINT', 'SIGTERM', 'SIGHUP'] : ['SIGINT'];
+  for (const signal of signals) process.once(signal, interrupt);
   try {
     return await work(stop);
   } catch (error) {
     const reason = [interrupted, timedOut].find((one) => one === error);
     if (!reason) throw error;
-    const goesOn = hookWords(flags).length > 0 ? 'The work goes on until it needs a hook.' : 'The work goes on.';
-    const lines = [`${reason.message} ${goesOn}`, ...howToResume(operations, flags)];
-    throw new CommandError(reason.type, operations.length > 0 ? lines : 'Nothing was started.', { workflows: operations.map(idsOf) });
+    const goesOn = session.hookWords ? 'The work goes on until it needs a hook.' : 'The work goes on.';
+    const lines = [`${reason.message} ${goesOn}`, ...howToResume(session, operations)];
+    throw new CommandError(reason.type, operations.length > 0 ? lines : 'Nothing was started.', {
+      workflows: operations.map(idsOf),
+    });
   } finally {
     clearTimeout(timer);
-    process.off('SIGINT', interrupt);
+    for (const signal of signals) process.off(signal, interrupt);
     stop.abort();
   }
 }
@@ -79,13 +84,7 @@ export function asArguments(operations: Operation[]): string {
   return operations.map(({ workflowId }) => shellWord(workflowId)).join(' ');
 }
 
-function howToResume(operations: Operation[], hooks: HookFlags): string[] {
-  const words = [asArguments(operations), ...hookWords(hooks)].join(' ');
+function howToResume({ hookWords = [] }: Session, operations: Operation[]): string[] {
+  const words = [asArguments(operations), ...hookWords].join(' ');
   return [`  Follow it:  millwright attach ${words}`, `  Cancel it:  millwright cancel ${words}`];
-}
-
-function hookWords({ afterCreate, beforeDelete }: HookFlags): string[] {
-  return Object.entries({ '--after-create': afterCreate, '--before-delete': beforeDelete }).flatMap(([flag, command]) =>
-    command ? [flag, shellWord(command)] : [],
-  );
 }

@@ -20,9 +20,9 @@ try {
     process.exitCode = error.exitCode === 0 ? EXIT.success : EXIT.invalid;
     const message = error.message.replace(/^error: /, '');
     if (flags.json && error.exitCode !== 0) {
-const { printData } = await import('./output/data.js');
-printData({ error: { type: 'InvalidRequest', message, details: {} } }, flags);
-}
+      const { printData } = await import('./output/data.js');
+      printData({ error: { type: 'InvalidRequest', message, details: {} } }, flags);
+    }
   } else {
     const { reportFailure } = await import('./output/failure.js');
     process.exitCode = reportFailure(error, flags);

@@ -5,7 +5,7 @@ import { type Hook, MillwrightError, type Rollout } from '../client/index.js';
 import { workflowIdFor } from '../client/labels.js';
 import { CommandError, messageOf } from './exit.js';
 import type { RolloutFlags } from './flags.js';
-import { say, warn } from './output/terminal.js';
+import { say, shellWord, warn } from './output/terminal.js';
 import type { Start } from './run.js';
 import type { Session } from './session.js';
 
@@ -34,10 +34,14 @@ export function withRollout(session: Session, start: RolloutStart, flags: Rollou
 }
 
 /** The queue follows from the workflow's ID, so that `attach` can take over from a command that has gone. */
-export function serveCommands({ millwright }: Session, workflowId: string, flags: RolloutFlags): Rollout['hooks'] {
+export function serveCommands(session: Session, workflowId: string, flags: RolloutFlags): Rollout['hooks'] {
   const { afterCreate, beforeDelete } = flags;
   if (!afterCreate && !beforeDelete) return undefined;
-  return millwright.serveHooks({
+  session.hookWords = [
+    ...(afterCreate ? ['--after-create', shellWord(afterCreate)] : []),
+    ...(beforeDelete ? ['--before-delete', shellWord(beforeDelete)] : []),
+  ];
+  return session.millwright.serveHooks({
     taskQueue: `millwright-hooks-${createHash('sha256').update(workflowId).digest('hex').slice(0, 32)}`,
     afterCreate: afterCreate ? commandHook('--after-create', afterCreate) : undefined,
     beforeDelete: beforeDelete ? commandHook('--before-delete', beforeDelete) : undefined,
@@ -50,7 +54,9 @@ function commandHook(flag: string, command: string): Hook {
     say(`Running ${flag} for ${input.machines.map(({ name }) => name).join(', ')}`);
     // Standard output is kept for the result. A group of its own lets one signal reach all that the shell starts.
     const child = spawn(command, { shell: true, stdio: ['pipe', process.stderr, process.stderr], detached: true });
-    const stop = (): void => void (child.pid && process.kill(-child.pid));
+    const stop = (): void => {
+      if (child.pid) process.kill(-child.pid);
+    };
     signal.addEventListener('abort', stop);
     // A command need not read its input.
     child.stdin.on('error', () => undefined).end(`${JSON.stringify(input)}\n`);

@@ -5,6 +5,7 @@ import {
   type Operation,
   type WorkflowName,
 } from '../client/index.js';
+import { LASTING_WORKFLOWS } from '../client/labels.js';
 import { CommandError } from './exit.js';
 import type { WaitFlags } from './flags.js';
 import { type Ending, follow, idsOf, untilDetached } from './follow.js';
@@ -16,9 +17,6 @@ import { hasSeenWorker, isNeverPickedUp, noWorker, START_A_WORKER } from './work
 
 /** A workflow to start. */
 export type Start = { [W in WorkflowName]: { workflow: W; request: InputOf<W>; workflowId?: string } }[WorkflowName];
-
-/** They change nothing, so nobody needs to find them again. */
-export const READS: string[] = ['listMachines', 'planCluster', 'describeMachine'] satisfies WorkflowName[];
 
 /** Starts the workflows, and prints their results, or with `--no-wait` their IDs. */
 export async function run(starts: Start[], flags: WaitFlags): Promise<Results> {
@@ -51,20 +49,20 @@ export async function execute(session: Session, starts: Start[], flags: WaitFlag
 
   const operations: Operation[] = [];
   try {
-    return await untilDetached(operations, flags, async (stop) => {
+    return await untilDetached(session, operations, flags, async (stop) => {
       for (const one of starts) {
         if (stop.signal.aborted) break;
         const operation = await start(session, one);
         operations.push(operation);
         // If this process is killed, its log still says what to attach to.
-        if (!READS.includes(one.workflow)) say(`Started workflow ${operation.workflowId}`);
+        if (LASTING_WORKFLOWS.includes(one.workflow)) say(`Started workflow ${operation.workflowId}`);
       }
       const unstarted = starts.length - operations.length;
       if (unstarted > 0) warn([`${unstarted} of ${starts.length} were not started.`]);
       const [first] = operations;
       const unanswered = first && isNeverPickedUp(session, first, stop.signal);
       unanswered?.then((isSo) => isSo && stop.abort(unserved)).catch(() => undefined);
-      return resultsOf(await follow(session, operations, stop.signal, flags));
+      return resultsOf(await follow(session, operations, stop.signal));
     });
   } catch (error) {
     // Left in the queue, they would surprise whoever starts a worker next.

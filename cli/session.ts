@@ -9,6 +9,8 @@ const GRPC_NOT_FOUND = 5;
 export interface Session {
   client: Client;
   millwright: Millwright;
+  /** The flags, as shell words, whose commands this session serves as hooks. */
+  hookWords?: string[];
 }
 
 /** Runs `work` over a connection to Temporal, and puts trouble with the server into plain words. */

@@ -1,8 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { assumedAccount } from '../contract/identity.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
-import type { WorkflowName } from '../contract/schemas/requests.js';
+import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
 import { escapeMarkdown } from '../contract/workflows.js';
+
+const READS: string[] = ['listMachines', 'planCluster', 'describeMachine'] satisfies WorkflowName[];
+
+/** The workflows that someone may need to find again: all but those that only look, and soon end. */
+export const LASTING_WORKFLOWS = Object.keys(requestSchemas).filter((name) => !READS.includes(name));
 
 interface Subject {
   cluster: Cluster;

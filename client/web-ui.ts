@@ -1,4 +1,5 @@
 import { DEFAULT_TASK_QUEUE, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
+import { LASTING_WORKFLOWS } from './labels.js';
 
 export interface WebUiOptions {
   /** Default: `default`. */
@@ -31,8 +32,7 @@ export function webUiLinks(uiUrl: string, options: WebUiOptions = {}): WebUiLink
     needsAttention: link(
       `(${SEARCH_ATTRIBUTES.phase} IN ("waiting","left-behind") OR ExecutionStatus IN ("Failed","Terminated","TimedOut"))`,
     ),
-    // The workflows that the engine starts for itself all have such IDs.
-    inProgress: link('ExecutionStatus="Running" AND WorkflowId NOT STARTS_WITH "millwright/"'),
+    inProgress: link(`ExecutionStatus="Running" AND WorkflowType IN ("${LASTING_WORKFLOWS.join('","')}")`),
     inventory: link('ExecutionStatus="Running" AND WorkflowType IN ("machineRecord","poolRecord")'),
   };
 }

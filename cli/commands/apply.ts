@@ -47,7 +47,10 @@ export async function replace(flags: FileFlags & RolloutFlags): Promise<void> {
   const manifests = await loadWanted(flags);
   const { cluster, machines: [machine] = [], rollout } = manifests.desiredRequest();
   if (!machine) {
-    throw new CommandError('InvalidRequest', 'That is a pool. Change its spec and apply it, or delete one of its members.');
+    throw new CommandError(
+      'InvalidRequest',
+      'That is a pool. Change its spec and apply it, or delete one of its members.',
+    );
   }
   const request = { cluster, ...machine, rollout };
   const replacing = withSession((session) =>
@@ -56,9 +59,14 @@ export async function replace(flags: FileFlags & RolloutFlags): Promise<void> {
   await pointingAtFiles(manifests, replacing);
 }
 
-export async function scale(flags: FileFlags & RolloutFlags & { replicas: number }, [name = '']: string[]): Promise<void> {
+export async function scale(
+  flags: FileFlags & RolloutFlags & { replicas: number },
+  [name = '']: string[],
+): Promise<void> {
   const request = { cluster: (await loadFiles(flags)).cluster(), name, replicas: flags.replicas };
-  await withSession((session) => runIn(session, [withRollout(session, { workflow: 'scalePool', request }, flags)], flags));
+  await withSession((session) =>
+    runIn(session, [withRollout(session, { workflow: 'scalePool', request }, flags)], flags),
+  );
 }
 
 async function loadWanted(flags: PlanFlags): Promise<LoadedManifests> {
@@ -73,7 +81,11 @@ async function loadWanted(flags: PlanFlags): Promise<LoadedManifests> {
 
 /** Shows the plan, and returns the ids of its changes once the user has agreed to them. */
 async function approvePlan(session: Session, request: InputOf<'applyCluster'>, flags: ApplyFlags): Promise<string[]> {
-  const { changes = [], warnings = [], account } = await execute(session, [{ workflow: 'planCluster', request }], { timeout: flags.timeout });
+  const {
+    changes = [],
+    warnings = [],
+    account,
+  } = await execute(session, [{ workflow: 'planCluster', request }], flags);
   // Otherwise standard output is for the result alone.
   (flags.json || flags.wait === false ? say : print)([...planLines(changes), '']);
   warn(warnings);

@@ -21,16 +21,16 @@ export async function audit(flags: AuditFlags): Promise<void> {
   if (unschedule) {
     const result = await withSession(({ millwright }) => millwright.unscheduleAudit({ cluster }));
     const has = result.removed ? 'no longer has an' : 'has no';
-report(result, flags, () => [`Cluster ${cluster.name} ${has} audit schedule.`]);
+    report(result, flags, () => [`Cluster ${cluster.name} ${has} audit schedule.`]);
   } else if (every === undefined) {
     const { findings = [] } = await run([{ workflow: 'auditCluster', request: { cluster, fix } }], flags);
-if (exitCode && findings.some(({ fixed }) => !fixed)) process.exitCode = EXIT.differences;
+    if (exitCode && findings.some(({ fixed }) => !fixed)) process.exitCode = EXIT.differences;
   } else {
     await withSession(async (session) => {
       const result = await session.millwright.scheduleAudit({ cluster, fix }, { every });
       if (!(await hasSeenWorker(session, 0))) warn([`${noWorker(session)} Audits wait until one does.`]);
-const does = fix ? 'audits and fixes' : 'audits';
-report(result, flags, () => [`Schedule ${result.scheduleId} ${does} the cluster every ${every}.`]);
+      const does = fix ? 'audits and fixes' : 'audits';
+      report(result, flags, () => [`Schedule ${result.scheduleId} ${does} the cluster every ${every}.`]);
     });
   }
 }

@@ -31,6 +31,13 @@ export async function clusters(flags: OutputFlags): Promise<void> {
 
   const all = [...found.values()].sort((a, b) => byName(a, b) || a.region.localeCompare(b.region));
   const header = ['NAME', 'REGION', 'ACCOUNT', 'MACHINES', 'POOLS', ...(flags.output === 'wide' ? ['TASK-QUEUE'] : [])];
-  const rows = all.map(({ name, region, account, machines, pools, taskQueue }) => [name, region, account, String(machines), pools.join(','), taskQueue]);
+  const rows = all.map(({ name, region, account, machines, pools, taskQueue }) => [
+    name,
+    region,
+    account,
+    String(machines),
+    pools.join(','),
+    taskQueue,
+  ]);
   report({ clusters: all }, flags, () => tableOf(header, rows), 'No clusters.');
 }

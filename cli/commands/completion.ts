@@ -5,13 +5,20 @@ import { buildProgram } from '../program.js';
 
 const PRELUDES = new Map([
   ['bash', []],
-  ['zsh', ['(( $+functions[compdef] )) || { autoload -Uz compinit && compinit; }', 'autoload -Uz bashcompinit && bashcompinit']],
+  [
+    'zsh',
+    [
+      '(( $+functions[compdef] )) || { autoload -Uz compinit && compinit; }',
+      'autoload -Uz bashcompinit && bashcompinit',
+    ],
+  ],
 ]);
 
 /** Completes commands, flags and flags' choices, and leaves the rest to the shell's file names. */
 export function completion(_: unknown, [shell = '']: string[]): void {
   const prelude = PRELUDES.get(shell);
-  if (!prelude) throw new CommandError('InvalidRequest', `There is completion for bash and zsh, and not for "${shell}".`);
+  if (!prelude)
+    throw new CommandError('InvalidRequest', `There is completion for bash and zsh, and not for "${shell}".`);
   const { commands } = buildProgram();
   const names = [...commands.map((command) => command.name()), 'help'].join(' ');
   print([

@@ -25,7 +25,10 @@ export async function deleteMachines(flags: DeleteFlags): Promise<void> {
   const doomed = { machine: machines.map(({ name }) => name), pool: pools.map(({ name }) => name) };
   const starts = [
     ...inBatches(machines.map((request) => ({ ...request, ...deleteOptions(flags, request) }))),
-    ...pools.map((request): Start => ({ workflow: 'deletePool', request: { ...request, ...deleteOptions(flags, request) } })),
+    ...pools.map((request): Start => ({
+      workflow: 'deletePool',
+      request: { ...request, ...deleteOptions(flags, request) },
+    })),
   ];
   // Whoever types a machine's name knows what will go.
   const yes = flags.yes ?? (flags.name !== undefined && pools.length === 0);
@@ -62,12 +65,28 @@ export async function deleteCluster(flags: DeleteFlags): Promise<void> {
   });
 }
 
-async function remove(session: Session, cluster: Cluster, doomed: Doomed, starts: Start[], flags: DeleteFlags): Promise<void> {
+async function remove(
+  session: Session,
+  cluster: Cluster,
+  doomed: Doomed,
+  starts: Start[],
+  flags: DeleteFlags,
+): Promise<void> {
   const request = { cluster, prune: true };
-  const withAbsent = async (results: Results, isFound: (kind: Change['kind'], name: string) => boolean): Promise<Results> => {
+  const withAbsent = async (
+    results: Results,
+    isFound: (kind: Change['kind'], name: string) => boolean,
+  ): Promise<Results> => {
     const warnings = [...(results.warnings ?? [])];
     for (const kind of ['machine', 'pool'] as const) {
-      warnings.push(...(await describeAbsent(session, cluster, kind, doomed[kind].filter((name) => !isFound(kind, name)))));
+      warnings.push(
+        ...(await describeAbsent(
+          session,
+          cluster,
+          kind,
+          doomed[kind].filter((name) => !isFound(kind, name)),
+        )),
+      );
     }
     return { ...results, warnings };
   };
@@ -75,7 +94,12 @@ async function remove(session: Session, cluster: Cluster, doomed: Doomed, starts
   if (flags.dryRun) {
     const { changes: all = [], account } = await execute(session, [{ workflow: 'planCluster', request }], flags);
     const changes = await narrowed(session, cluster, all, doomed, flags);
-    printResults(await withAbsent({ changes, account }, (kind, name) => changes.some((one) => one.kind === kind && one.name === name)), flags);
+    printResults(
+      await withAbsent({ changes, account }, (kind, name) =>
+        changes.some((one) => one.kind === kind && one.name === name),
+      ),
+      flags,
+    );
     say('This was a dry run: nothing was changed.');
     return;
   }
@@ -90,16 +114,25 @@ async function remove(session: Session, cluster: Cluster, doomed: Doomed, starts
   await runIn(session, starts, flags, (results) =>
     withAbsent(results, (kind, name) =>
       (results.resources ?? []).some(
-        ({ machine = '', id }) => machine === name || (kind === 'pool' && (id === name || parseMemberName(machine)?.pool === name)),
+        ({ machine = '', id }) =>
+          machine === name || (kind === 'pool' && (id === name || parseMemberName(machine)?.pool === name)),
       ),
     ),
   );
 }
 
 /** The rows of a plan to delete everything that are about `doomed`. A pool's members have none, and are looked up. */
-async function narrowed(session: Session, cluster: Cluster, all: Change[], doomed: Doomed, flags: DeleteFlags): Promise<Change[]> {
+async function narrowed(
+  session: Session,
+  cluster: Cluster,
+  all: Change[],
+  doomed: Doomed,
+  flags: DeleteFlags,
+): Promise<Change[]> {
   const changes = all.filter(({ kind, name }) => doomed[kind].includes(name));
-  const names = doomed.machine.filter((name) => parseMemberName(name) && !changes.some((change) => change.name === name));
+  const names = doomed.machine.filter(
+    (name) => parseMemberName(name) && !changes.some((change) => change.name === name),
+  );
   if (names.length === 0) return changes;
   const { machines = [] } = await execute(session, [{ workflow: 'listMachines', request: { cluster, names } }], flags);
   return [...changes, ...machines.map(({ name }): Change => ({ kind: 'machine', name, action: 'delete', fields: [] }))];
@@ -109,7 +142,9 @@ async function narrowed(session: Session, cluster: Cluster, all: Change[], doome
 function inBatches(requests: InputOf<'deleteMachine'>[]): Start[] {
   const batches: InputOf<'deleteMachines'>[] = [];
   for (const { name, ...shared } of requests) {
-    const batch = batches.findLast(({ names, ...its }) => names.length < MAX_MACHINES_IN_REQUEST && isDeepStrictEqual(its, shared));
+    const batch = batches.findLast(
+      ({ names, ...its }) => names.length < MAX_MACHINES_IN_REQUEST && isDeepStrictEqual(its, shared),
+    );
     if (batch) batch.names.push(name);
     else batches.push({ ...shared, names: [name] });
   }

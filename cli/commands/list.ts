@@ -30,7 +30,10 @@ export async function machinesMeant(flags: FileFlags): Promise<{ cluster: Cluste
   const cluster = manifests.cluster();
   const names = manifests.deleteRequests().map(({ name }) => name);
   if (names.length > 0) return { cluster, names };
-  throw new CommandError('InvalidRequest', 'This command takes machines, not pools. `millwright list` shows their members.');
+  throw new CommandError(
+    'InvalidRequest',
+    'This command takes machines, not pools. `millwright list` shows their members.',
+  );
 }
 
 function sorted(results: Results): Results {

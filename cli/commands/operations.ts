@@ -2,10 +2,10 @@ import { defineSearchAttributeKey } from '@temporalio/common';
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { MillwrightError, type Progress, type WorkflowName } from '../../client/index.js';
+import { LASTING_WORKFLOWS } from '../../client/labels.js';
 import { operationOf } from '../../client/operation.js';
 import { askProgress } from '../../client/waits.js';
 import { milliseconds } from '../../contract/duration.js';
-import { requestSchemas } from '../../contract/schemas/requests.js';
 import { SEARCH_ATTRIBUTES } from '../../contract/workflows.js';
 import { messageOf } from '../exit.js';
 import type { OutputFlags } from '../flags.js';
@@ -13,7 +13,6 @@ import { report } from '../output/data.js';
 import { mostTelling, poolProgress, progressLine } from '../output/progress.js';
 import { tableOf } from '../output/results.js';
 import { age, say, shellWord } from '../output/terminal.js';
-import { READS } from '../run.js';
 import { type Session, withSession } from '../session.js';
 
 interface OperationsFlags extends OutputFlags {
@@ -32,7 +31,6 @@ interface OperationSummary {
   reason?: string;
 }
 
-const WORKFLOWS = Object.keys(requestSchemas).filter((name) => !READS.includes(name));
 const REASONS_AT_ONCE = 25;
 
 export async function operations(flags: OperationsFlags): Promise<void> {
@@ -43,7 +41,12 @@ export async function operations(flags: OperationsFlags): Promise<void> {
       reason: await reasonFor(session, summary).catch(messageOf),
     }));
     const lines = (): string[] => operationLines(shown);
-    report({ operations: shown, total: found.length }, flags, lines, `Nothing is running, or has failed in the last ${flags.since}.`);
+    report(
+      { operations: shown, total: found.length },
+      flags,
+      lines,
+      `Nothing is running, or has failed in the last ${flags.since}.`,
+    );
     if (found.length > shown.length) say(`These are ${shown.length} of ${found.length}. See --limit.`);
   });
 }
@@ -51,7 +54,7 @@ export async function operations(flags: OperationsFlags): Promise<void> {
 /** The query names no search attribute of ours, so that it works in any namespace. */
 async function find({ client }: Session, { since, cluster }: OperationsFlags): Promise<OperationSummary[]> {
   const from = new Date(Date.now() - milliseconds(since)).toISOString();
-  const types = WORKFLOWS.map((name) => `'${name}'`).join(', ');
+  const types = LASTING_WORKFLOWS.map((name) => `'${name}'`).join(', ');
   const query = `WorkflowType IN (${types}) AND (ExecutionStatus = 'Running' OR CloseTime > '${from}')`;
   const found: OperationSummary[] = [];
   for await (const info of client.workflow.list({ query })) {
@@ -65,7 +68,8 @@ async function find({ client }: Session, { since, cluster }: OperationsFlags): P
 
 function summaryOf(info: WorkflowExecutionInfo): OperationSummary | undefined {
   const { type: workflow, workflowId, runId, startTime, typedSearchAttributes } = info;
-  const attribute = (name: string): string | undefined => typedSearchAttributes.get(defineSearchAttributeKey(name, 'KEYWORD'));
+  const attribute = (name: string): string | undefined =>
+    typedSearchAttributes.get(defineSearchAttributeKey(name, 'KEYWORD'));
   const statuses: Record<string, OperationSummary['status'] | undefined> = {
     RUNNING: 'running',
     FAILED: 'failed',
@@ -80,14 +84,19 @@ function summaryOf(info: WorkflowExecutionInfo): OperationSummary | undefined {
   return { workflow: workflow as WorkflowName, workflowId, runId, cluster, status, startedAt: startTime.toISOString() };
 }
 
-async function reasonFor({ client }: Session, { workflow, workflowId, runId, status }: OperationSummary): Promise<string | undefined> {
+async function reasonFor(
+  { client }: Session,
+  { workflow, workflowId, runId, status }: OperationSummary,
+): Promise<string | undefined> {
   // By its run: a later request may have used the ID again.
   const operation = operationOf(client, { workflow, workflowId, runId }, undefined);
   if (status === 'running') return doing(await askProgress(operation));
   try {
     const result = await operation.result();
     const left = 'resources' in result ? result.resources.filter(({ outcome }) => outcome === 'left-behind') : [];
-    return left.map(({ kind, id, reason = '' }) => `${kind} ${id}: ${reason}`)[0]?.concat(left.length > 1 ? `; and ${left.length - 1} more` : '');
+    return left
+      .map(({ kind, id, reason = '' }) => `${kind} ${id}: ${reason}`)[0]
+      ?.concat(left.length > 1 ? `; and ${left.length - 1} more` : '');
   } catch (error) {
     if (error instanceof MillwrightError) return `${error.type}: ${error.message}`;
     throw error;
@@ -103,7 +112,13 @@ function doing(progress: Progress | undefined): string | undefined {
 function operationLines(summaries: OperationSummary[]): string[] {
   const [header, ...rows] = tableOf(
     ['STATUS', 'AGE', 'CLUSTER', 'OPERATION', 'REASON'],
-    summaries.map(({ status, startedAt, cluster, workflow, reason }) => [status, age(startedAt), cluster, workflow, reason]),
+    summaries.map(({ status, startedAt, cluster, workflow, reason }) => [
+      status,
+      age(startedAt),
+      cluster,
+      workflow,
+      reason,
+    ]),
   );
   const follow = summaries.map(({ workflowId }) => `  millwright attach ${shellWord(workflowId)}`);
   return header ? [header, ...rows.flatMap((row, index) => [row, follow[index] ?? ''])] : [];

@@ -47,11 +47,18 @@ function noted(text: string, note: string | undefined): string {
 }
 
 function bootstrapLine({ stored, store, expiresAt }: Description['bootstrap']): string {
-  const words = [stored ? 'stored' : 'not stored', stored && store && `in ${store}`, stored && expiresAt && `until ${expiresAt}`];
+  const words = [
+    stored ? 'stored' : 'not stored',
+    stored && store && `in ${store}`,
+    stored && expiresAt && `until ${expiresAt}`,
+  ];
   return words.filter(Boolean).join(' ');
 }
 
 /** A serial console is full of colors and carriage returns. */
 function consoleLines(text: string): string[] {
-  return stripVTControlCharacters(text).replaceAll('\t', '  ').trimEnd().split(/\r*\n|\r/);
+  return stripVTControlCharacters(text)
+    .replaceAll('\t', '  ')
+    .trimEnd()
+    .split(/\r*\n|\r/);
 }

@@ -1,4 +1,13 @@
-import type { Change, Check, CleanupEntry, Finding, Machine, PoolSummary, ResultOf, WorkflowName } from '../../client/index.js';
+import type {
+  Change,
+  Check,
+  CleanupEntry,
+  Finding,
+  Machine,
+  PoolSummary,
+  ResultOf,
+  WorkflowName,
+} from '../../client/index.js';
 import { uniqueBy } from '../../contract/lists.js';
 import type { OutputFlags } from '../flags.js';
 import { report } from './data.js';
@@ -27,7 +36,9 @@ export function joinResults(results: ResultOf<WorkflowName>[]): Results {
   }
   // An apply returns the whole cluster, with the machines of a create that ran beside it.
   const { machines, changes } = joined;
-  return machines && changes && results.length > 1 ? { ...joined, machines: uniqueBy(machines, ({ name }) => name) } : joined;
+  return machines && changes && results.length > 1
+    ? { ...joined, machines: uniqueBy(machines, ({ name }) => name) }
+    : joined;
 }
 
 export function printResults(results: Results, flags: OutputFlags): void {
@@ -44,7 +55,10 @@ function resultLines(results: Results, isWide: boolean): string[] {
   const sections = [
     changes && !machines ? planLines(changes) : [],
     ...(machines ?? []).map((machine) => ('hints' in machine ? descriptionLines(machine) : [])),
-    machineTable((machines ?? []).filter((machine) => !('hints' in machine) && isShown(machine)), isWide),
+    machineTable(
+      (machines ?? []).filter((machine) => !('hints' in machine) && isShown(machine)),
+      isWide,
+    ),
     poolTable(pools),
     cleanupTable(resources),
     findingTable(findings),

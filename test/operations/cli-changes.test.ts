@@ -88,7 +88,7 @@ test('a hook gets JSON, stops with the command, and is served again by the attac
     request,
   );
   await until(() => existsSync(join(folder, 'started')));
-  replacing.child.kill('SIGINT');
+  replacing.child.kill('SIGTERM');
   const detached = await replacing.ended;
   expect(detached).toMatchObject({
     code: 130,

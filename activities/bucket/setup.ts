@@ -164,9 +164,9 @@ async function roleOf(aws: Aws, profile: string): Promise<string | undefined> {
     const command = new GetInstanceProfileCommand({ InstanceProfileName: profile.split('/').at(-1) });
     return (await aws.clients.iam.send(command)).InstanceProfile?.Roles?.[0]?.Arn;
   } catch (error) {
-    // A worker in a private network may have no route to IAM at all.
-    const isUnreachable = isAws(error, 'unknown', 'not-now') && !error.reply.status && !isFirstAttempt();
-    if (isUnreachable || isAws(error, 'denied', 'NoSuchEntityException')) return undefined;
+    // IAM can be out of reach for good: a private network has no route to it, and it refuses some session tokens.
+    if (error instanceof AwsError && !(error.mayPass && isFirstAttempt()) && !isAws(error, 'throttled'))
+      return undefined;
     throw error;
   }
 }

@@ -132,12 +132,20 @@ describe("the bucket's policy", () => {
     await iam.createRole({ RoleName: 'kubelet', Path: '/k8s/', AssumeRolePolicyDocument: '{}' });
     await iam.createInstanceProfile({ InstanceProfileName: 'workers' });
     await iam.addRoleToInstanceProfile({ InstanceProfileName: 'workers', RoleName: 'kubelet' });
-    const [first, second] = [1, 2].map(() => readBy(rig.cluster(), { nodesIAMInstanceProfiles: ['workers'] }));
+    const [first, second, third] = [1, 2, 3].map(() =>
+      readBy(rig.cluster(), { nodesIAMInstanceProfiles: ['workers'] }),
+    );
 
     await createAll(first, 'a');
     rig.proxy.inject({ action: 'GetInstanceProfile', fault: 'denied' });
     await createAll(second, 'a');
-    expect([await readersOf(first), await readersOf(second)]).toEqual([['node k8s/kubelet'], ['node workers']]);
+    rig.proxy.inject({ action: 'GetInstanceProfile', fault: 'unknown-key', times: Infinity });
+    await createAll(third, 'a');
+    expect(await Promise.all([first, second, third].map(readersOf))).toEqual([
+      ['node k8s/kubelet'],
+      ['node workers'],
+      ['node workers'],
+    ]);
   });
 
   test("keeps every caller's grants, and drops those of roles that are gone", async () => {

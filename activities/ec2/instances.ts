@@ -4,6 +4,7 @@ import {
   type Instance,
   paginateDescribeInstances,
 } from '@aws-sdk/client-ec2';
+import { LRUCache } from 'lru-cache';
 import { inGroupsOf } from '../../contract/lists.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import type { InstanceView } from '../../model/instance.js';
@@ -37,7 +38,10 @@ export function viewOf(instance: Instance): InstanceView {
       id,
       outlivesInstance: Attachment?.DeleteOnTermination === false,
     })),
-    volumeIds: (instance.BlockDeviceMappings ?? []).flatMap(({ Ebs }) => Ebs?.VolumeId ?? []),
+    // One that outlives the instance was attached by someone else, such as a storage driver.
+    volumeIds: (instance.BlockDeviceMappings ?? []).flatMap(({ Ebs }) =>
+      Ebs?.DeleteOnTermination ? (Ebs.VolumeId ?? []) : [],
+    ),
     securityGroupIds: (interfaces[0]?.Groups ?? instance.SecurityGroups ?? []).map(({ GroupId = '' }) => GroupId),
     metadataOptions: {
       httpEndpoint: metadata.HttpEndpoint,
@@ -70,11 +74,19 @@ function addressesOf(instance: Instance): Machine['addresses'] {
   );
 }
 
+const shown = perSession(() => new LRUCache<string, true>({ max: 20_000 }));
+
+/** Whether a read by this worker has shown the instance, which means that EC2 knows its tags. */
+export function hasShown(aws: Aws, id: string): boolean {
+  return shown(aws).has(id);
+}
+
 async function describe(aws: Aws, input: DescribeInstancesRequest): Promise<InstanceView[]> {
   const instances = await collect(
     paginateDescribeInstances({ client: aws.clients.ec2 }, input),
     ({ Reservations = [] }) => Reservations.flatMap(({ Instances = [] }) => Instances),
   );
+  for (const { InstanceId = '' } of instances) shown(aws).set(InstanceId, true);
   return instances.map(viewOf);
 }
 

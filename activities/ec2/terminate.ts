@@ -7,7 +7,7 @@ import { type Aws, perSession } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { CannotRemove, type Remover } from '../runtime/remover.js';
 import { backoffMs, isFirstAttempt, NotYet } from '../runtime/waiting.js';
-import { describeInstance } from './instances.js';
+import { describeInstance, hasShown } from './instances.js';
 
 const BUSY_GAP_MS = 200;
 
@@ -58,7 +58,6 @@ export const instanceRemover: Remover<InstanceResource> = (
   const mayLag = (): boolean => Date.now() - launchedAt < settings.lagWindowMs;
   let isAccepted = terminating.includes(id);
   let mayBeOurDoing = !isFirstAttempt();
-  let hasBeenShown = false;
   let lifts = 0;
 
   async function hasEnded(): Promise<boolean> {
@@ -66,13 +65,13 @@ export const instanceRemover: Remover<InstanceResource> = (
     return instance ? instance.state === 'terminated' : !mayLag();
   }
 
-  async function terminate(): Promise<Termination> {
+  async function terminate(isKnown = hasShown(aws, id) || !mayLag()): Promise<Termination> {
     try {
       return await terminations(aws).load(id);
     } catch (error) {
       mayBeOurDoing ||= isAws(error, 'unknown');
       if (isAws(error, 'OperationNotPermitted')) return liftProtection(error);
-      if (isAws(error, 'denied') && !error.isRefusedKey) return weighDenial(error);
+      if (isAws(error, 'denied') && !error.isRefusedKey) return weighDenial(error, isKnown);
       if (!isAws(error, 'not-found') || !mayLag()) throw error;
       if ((await describeInstance(aws, id))?.state === 'terminated') throw error;
       throw new NotYet(`EC2 does not show the new instance ${id} yet`);
@@ -80,15 +79,14 @@ export const instanceRemover: Remover<InstanceResource> = (
   }
 
   /** A policy that goes by tags also denies the call for an instance that EC2 has forgotten, or does not show yet. */
-  async function weighDenial(denial: AwsError): Promise<Termination> {
+  async function weighDenial(denial: AwsError, wasKnown: boolean): Promise<Termination> {
     const instance = await describeInstance(aws, id).catch((error: unknown) => {
       throw isAws(error, 'denied') ? denial : error;
     });
     if (instance ? instance.state === 'terminated' : !mayLag()) return { wasTerminated: true, isTerminated: true };
-    if (hasBeenShown) throw denial;
+    if (wasKnown) throw denial;
     if (!instance) throw new NotYet(`EC2 does not show the new instance ${id} yet, and answers ${denial.message}`);
-    hasBeenShown = true;
-    return terminate();
+    return terminate(true);
   }
 
   async function liftProtection(refusal: AwsError): Promise<never> {

@@ -44,12 +44,19 @@ describe('a termination', () => {
     expect(await rig.kinds()).toEqual([]);
   });
 
-  test('that is denied is final once a read has shown the instance, and no sooner', async () => {
+  test('that is denied is sent again if only a later read shows the instance', async () => {
+    rig.proxy.configure({ lagMs: FOR_EVER });
+    const endLag = () => (rig.proxy.configure({ lagMs: 0 }), true);
+    rig.proxy.inject({ action: 'TerminateInstances', match: endLag, fault: 'denied' });
+    const error = await failureOf(create(rig.cluster(), { timeouts: { ready: '1s' } }));
+    expect(outcomesOf(error.details.cleanup)).toEqual(['instance deleted']);
+  });
+
+  test('that is denied is final if an earlier read has shown the instance', async () => {
     const cluster = rig.cluster();
     await create(cluster);
-    const denial = rig.proxy.inject({ action: 'TerminateInstances', fault: 'denied', times: Infinity });
+    rig.proxy.inject({ action: 'TerminateInstances', fault: 'denied' });
     expect((await failureOf(remove(cluster))).type).toBe('CleanupIncomplete');
-    expect(denial.hits).toBe(2);
   });
 
   test('fails at once on stop protection, which force does not lift', async () => {

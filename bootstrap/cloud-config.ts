@@ -64,7 +64,8 @@ function parseYaml(original: string, subject: Subject): ParsedNode | null | unde
   const fault = errors[0] ?? warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
   const offset = fault?.pos[0] ?? firstUnknownAlias(tokens)?.offset;
   if (offset !== undefined) {
-    throw refuse(subject, `is not valid YAML (line ${lineAt(text, offset)}). Check it with ${SCHEMA_COMMAND}`);
+    const where = `line ${lineAt(text, offset)}, column ${offset - text.slice(0, offset).lastIndexOf('\n')}`;
+    throw refuse(subject, `is not valid YAML (${where}). Check it with ${SCHEMA_COMMAND}`);
   }
 
   const stray = tokens.find(({ type, source }) => !MAY_HOLD_TABS.test(type) && source.includes('\t'));

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { cloudInitGuest } from './cloud-init.js';
-import { customDatasources, STOCK } from './datasources.js';
+import { customDatasources } from './datasources.js';
 import { type Engine, type LaunchedMachine, startEngine } from './engine.js';
 import { TRIXIE } from './images.js';
 import { jinja, multipart, script, SECRET } from './payloads.js';
@@ -35,7 +35,7 @@ describe.for(customDatasources())('on the datasource $label', { concurrent: true
     await expectToBoot({ ...payload.files, ...afterReboot });
 
     expect(role.calls).toHaveLength(callsAtFirstBoot);
-    expect(guest.read('/etc/cloud/cloud.cfg.d/99_kubeadm_bootstrap.cfg')).not.toContain(SECRET);
+    expect(guest.read('/etc/cloud/cloud.cfg.d/99_kubeadm_bootstrap.cfg') ?? '').not.toContain(SECRET);
   });
 
   test("the fetcher's failure reaches the console", async (context) => {
@@ -45,7 +45,9 @@ describe.for(customDatasources())('on the datasource $label', { concurrent: true
     await (await guestOf(context, datasource, machine, script)).expectToFail('the chunks do not join');
   });
 
-  test.for([{ secureSecretsBackend: 's3' }, { insecureSkipSecretsManager: true }])(
+  const hasEarlyPass = datasource.code?.includes('/etc/secret-userdata.txt');
+
+  test.runIf(hasEarlyPass).for([{ secureSecretsBackend: 's3' }, { insecureSkipSecretsManager: true }])(
     'the warning about %j is true: the machine does not boot, or logs its secret',
     async (cloudInit, context) => {
       const machine = await create(cloudInit, jinja);

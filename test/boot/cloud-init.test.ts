@@ -151,7 +151,8 @@ describe.for(IMAGES)('cloud-init $cloudInit', { concurrent: true }, (image) => {
     const machine = await launch(context, image, 'secrets-manager', script);
     machine.role.fault = (action) => (action === 'DeleteSecret' ? 'AccessDeniedException' : undefined);
 
-    await machine.expectToBoot(script.files, { http_proxy: engine.gateway.endpoint });
+    // cloud-init's own client needs this to find its metadata. The fetcher's does not read a range, so it gets no help.
+    await machine.expectToBoot(script.files, { http_proxy: engine.gateway.endpoint, no_proxy: '127.0.0.0/8' });
 
     expect(machine.metadata.roleStatuses).toEqual([200, 200]);
     expect(machine.role.calls).toEqual([

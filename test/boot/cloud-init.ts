@@ -47,7 +47,7 @@ export async function cloudInitGuest(
   });
 
   const { name, code } = datasource;
-  const Ec2 = { metadata_urls: [metadata.endpoint], max_wait: 5 };
+  const Ec2 = { metadata_urls: [metadata.endpoint], max_wait: 3 };
   guest.write(
     '/etc/cloud/cloud.cfg.d/99_test.cfg',
     JSON.stringify({ ...SETTINGS, datasource_list: [name], datasource: { Ec2 } }),
@@ -68,7 +68,7 @@ export async function cloudInitGuest(
     expect(guest.read(`/var/lib/cloud/instances/${instance.instanceId}/datasource`)).toContain(`DataSource${name}`);
     expect(Object.fromEntries(Object.keys(files).map((path) => [path, guest.read(path)])), log).toEqual(files);
     if (payload.user) expect(guest.read('/etc/passwd')).toContain(`\n${payload.user}:`);
-    expect(log).not.toContain(SECRET);
+    expect(log).not.toContain(payload.secret ?? SECRET);
     expect(log).not.toContain(instance.role.credentials.secretAccessKey);
   }
 

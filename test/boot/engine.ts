@@ -1,16 +1,11 @@
+import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import {
-  CreateSubnetCommand,
-  CreateVpcCommand,
-  DescribeImagesCommand,
-  DescribeInstanceAttributeCommand,
-  EC2Client,
-} from '@aws-sdk/client-ec2';
-import { S3Client } from '@aws-sdk/client-s3';
-import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { promisify } from 'node:util';
 import { SSMClient } from '@aws-sdk/client-ssm';
-import { type BootstrapInput, type Cluster, type MachineSpec, Millwright } from '../../client/index.js';
+import { type BootstrapInput, type MachineSpec, Millwright } from '../../client/index.js';
 import { generateKey } from '../../sealing/keys.js';
+import { emulatorAt, REGION } from '../../testing/aws.js';
+import { buildNetwork } from '../../testing/network.js';
 import { isolatedEnvironment, localEnvironment } from '../../testing/servers/environment.js';
 import { startMoto } from '../../testing/servers/moto.js';
 import { startProcess } from '../../testing/servers/process.js';
@@ -19,7 +14,7 @@ import { findTools } from '../../testing/servers/tools.js';
 import { startGateway } from './gateway.js';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
-const REGION = 'eu-west-1';
+const SPEC = { instanceType: 'm6i.large', ami: { id: 'ami-04681a1dbd79675a5' } };
 
 export interface LaunchedMachine {
   name: string;
@@ -32,7 +27,7 @@ export interface LaunchedMachine {
 
 export type Engine = Awaited<ReturnType<typeof startEngine>>;
 
-/** Starts Temporal, moto and the built worker, as an installer's tests would. */
+/** Starts Temporal, moto and the built worker. Machines and the worker reach moto through the gateway. */
 export async function startEngine() {
   const tools = await findTools();
   const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
@@ -47,31 +42,35 @@ export async function startEngine() {
   process.env = isolatedEnvironment({ ...settings, AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' });
   const millwright = await Millwright.connect();
 
-  const config = { region: REGION, endpoint: moto.endpoint };
-  const aws = {
-    ec2: new EC2Client(config),
-    s3: new S3Client({ ...config, forcePathStyle: true }),
-    secrets: new SecretsManagerClient(config),
-    ssm: new SSMClient(config),
-  };
-  const { cluster, imageId } = await prepareAccount(aws.ec2);
+  const aws = { ...emulatorAt(moto.endpoint), ssm: new SSMClient({ region: REGION, endpoint: moto.endpoint }) };
+  const { subnets } = await buildNetwork(aws);
+  const s3Bucket = { name: 'boot-data', presignedURLDuration: '1h' };
+  const cluster = { name: 'boot', region: REGION, sshKeyName: '', subnets, s3Bucket };
   let machines = 0;
+
+  async function userDataOf(InstanceId: string): Promise<Buffer> {
+    const { UserData } = await aws.ec2.describeInstanceAttribute({ InstanceId, Attribute: 'userData' });
+    return Buffer.from(UserData?.Value ?? '', 'base64');
+  }
 
   async function createMachine(spec: Partial<MachineSpec>, bootstrap: BootstrapInput): Promise<LaunchedMachine> {
     const name = `machine-${++machines}`;
-    const fullSpec = { instanceType: 'm6i.large', ami: { id: imageId }, ...spec };
-    const creating = millwright.createMachine({ cluster, name, role: 'node', spec: fullSpec, bootstrap });
+    const creating = millwright.createMachine({ cluster, name, role: 'node', spec: { ...SPEC, ...spec }, bootstrap });
     const { instanceId, warnings } = await Promise.race([creating, workerDied]);
-    const { UserData } = await aws.ec2.send(
-      new DescribeInstanceAttributeCommand({ InstanceId: instanceId, Attribute: 'userData' }),
-    );
 
     /** Returns the outcome for each piece of stored data. */
     async function completeBootstrap() {
       const { resources } = await millwright.completeBootstrap({ cluster, name });
       return resources.map(({ outcome }) => outcome);
     }
-    return { name, instanceId, userData: Buffer.from(UserData?.Value ?? '', 'base64'), warnings, completeBootstrap };
+    return { name, instanceId, userData: await userDataOf(instanceId), warnings, completeBootstrap };
+  }
+
+  /** Rejects, with what the command said, unless it exits 0. */
+  async function cli(args: string[], input: string) {
+    const running = promisify(execFile)(process.execPath, [CLI, ...args], { env: process.env });
+    running.child.stdin!.end(input);
+    await running;
   }
 
   async function stop() {
@@ -81,21 +80,5 @@ export async function startEngine() {
     await Promise.all([temporal.kill(), moto.stop()]);
   }
 
-  return { aws, gateway, createMachine, stop };
-}
-
-async function prepareAccount(ec2: EC2Client): Promise<{ cluster: Cluster; imageId?: string }> {
-  const { Vpc } = await ec2.send(new CreateVpcCommand({ CidrBlock: '10.0.0.0/16' }));
-  const { Subnet } = await ec2.send(new CreateSubnetCommand({ VpcId: Vpc?.VpcId, CidrBlock: '10.0.0.0/20' }));
-  const { Images } = await ec2.send(
-    new DescribeImagesCommand({ Filters: [{ Name: 'architecture', Values: ['x86_64'] }] }),
-  );
-  const cluster = {
-    name: 'boot',
-    region: REGION,
-    sshKeyName: '',
-    subnets: [{ id: Subnet!.SubnetId! }],
-    s3Bucket: { name: 'boot-data', presignedURLDuration: '1h' },
-  };
-  return { cluster, imageId: Images?.[0]?.ImageId };
+  return { aws, gateway, millwright, cluster, spec: SPEC, createMachine, userDataOf, cli, stop };
 }

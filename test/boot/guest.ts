@@ -28,9 +28,9 @@ export class Guest {
     });
   }
 
-  write(path: string, content: string | Buffer): void {
+  write(path: string, content: string | Buffer, mode?: number): void {
     mkdirSync(dirname(this.onDisk(path)), { recursive: true });
-    writeFileSync(this.onDisk(path), content);
+    writeFileSync(this.onDisk(path), content, { mode });
   }
 
   read(path: string): string | undefined {

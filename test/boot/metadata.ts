@@ -18,7 +18,7 @@ export interface MetadataService {
   close: () => void;
 }
 
-const ZONE = 'eu-west-1a';
+const ZONE = 'us-east-1a';
 const ROLES = 'meta-data/iam/security-credentials/';
 
 function documents({ instanceId, userData, role: { credentials } }: Instance): Record<string, string | Buffer> {

@@ -10,6 +10,8 @@ export interface CloudInitPayload {
   /** What the first boot leaves. Commands append, so one that runs twice shows. */
   files: Record<string, unknown>;
   user?: string;
+  /** What no log may hold, if not `SECRET`. */
+  secret?: string;
 }
 
 const cloudConfigText = `#cloud-config

@@ -1,10 +1,11 @@
-import { createHash } from 'node:crypto';
-import { gunzipSync } from 'node:zlib';
+import { createHash, randomBytes } from 'node:crypto';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 import { Refusal } from '../../testing/proxy/reply.js';
 import { userDataOf } from '../support/account.js';
 import { launchesSent, presignedUrlIn, putSource } from '../support/bootstrap-data.js';
+import { discloses, runsOn } from '../support/disclosure.js';
 import { outcomesOf } from '../support/outcomes.js';
 import { cloudConfig, ignition, noise, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
@@ -77,6 +78,45 @@ test('chunks that were stored before one was refused are rolled back', async () 
   expect(await rig.holdings()).toEqual([]);
 });
 
+describe('raw data', () => {
+  const rawRequest = (cluster, bootstrap, spec = {}) =>
+    request(cluster, { spec, bootstrap: { ...bootstrap, format: 'raw' } });
+
+  test.for([
+    ['TOML', Buffer.from('[settings.kubernetes]\ncluster-name = "hunter2"\n')],
+    ['UTF-16 with CRLF', Buffer.from('\uFEFF<powershell>\r\necho hunter2\r\n</powershell>\r\n', 'utf16le')],
+    ['gzip', gzipSync('kind: NodeConfig\n')],
+    ['16,384 bytes that are not text', randomBytes(16_384)],
+  ])('that is %s is the user data, byte for byte, with a warning', async ([, text]) => {
+    const made = await rig.millwright.createMachine(rawRequest(rig.cluster(), { text }));
+
+    expect((await userDataOf(rig.aws, made.instanceId)).equals(text)).toBe(true);
+    expect(made.warnings).toEqual([expect.stringContaining('cannot be removed')]);
+    expect(await rig.kinds()).toEqual(['instance']);
+  });
+
+  test("comes unchanged from s3Uri, with the settings that CAPA's users write for it", async () => {
+    const data = gzipSync('version: v1alpha1\r\n');
+    const { bootstrap } = await putSource(rig, 'talos.gz', data);
+    const spec = { cloudInit: { insecureSkipSecretsManager: true }, uncompressedUserData: true };
+
+    const made = await rig.millwright.createMachine(rawRequest(rig.cluster(), bootstrap, spec));
+
+    expect(await userDataOf(rig.aws, made.instanceId)).toEqual(data);
+  });
+
+  test('is sealed on its way', async () => {
+    const marker = noise(16);
+    const { instanceId } = await rig.millwright.createMachine(
+      rawRequest(rig.cluster(), { text: `token = "${marker}"` }),
+    );
+
+    const recorded = [await runsOn(rig), rig.worker.log()];
+    expect(discloses(recorded, instanceId)).toBe(true);
+    expect(discloses(recorded, marker)).toBe(false);
+  });
+});
+
 describe('s3Uri', () => {
   test('delivers 8 MiB, and no clean-up touches the source', async () => {
     const cluster = rig.cluster();
@@ -119,6 +159,7 @@ describe('a presigned URL', () => {
 
   test.for([
     ['2h', [expect.stringMatching(/credentials expire before presignedURLDuration \(2h/)]],
+    ['1h', []],
     ['20m', []],
   ])('of %s, signed with credentials that last an hour, warns only if it outlasts them', async ([life, warnings]) => {
     const cluster = rig.cluster({ identity: identity(), s3Bucket: { presignedURLDuration: life } });

@@ -29,6 +29,10 @@ async function refusalOf(workflow, input) {
 const overLimit = cloudConfig(SECRET).padEnd(MAX_BOOTSTRAP_BYTES + 1);
 const largeIgnition = ignition(SECRET).padEnd(16_385);
 
+const mime = (boundary, part) =>
+  `MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=${boundary}\n\n--${boundary}\n${part}\n--${boundary}--\n`;
+const raw = async (data) => ({ ...(await sealed(data)), format: 'raw' });
+
 describe('bad data is refused before any AWS write, with its cause and without being quoted', () => {
   test.for([
     ['empty data', 'ignition-s3', () => sealed(''), /^bootstrap: the data is empty/],
@@ -46,6 +50,31 @@ describe('bad data is refused before any AWS write, with its cause and without b
       /is not valid YAML \(line 3,/,
     ],
     ['cloud-init with no header', 'cloud-init-s3', () => sealed(`password: ${SECRET}`), /has no header/],
+    [
+      'a boundary of 42,000 characters',
+      'secrets-manager',
+      () => sealed(mime(SECRET.repeat(6000), `\n${cloudConfig()}`)),
+      /has a MIME boundary of over 998 characters/,
+    ],
+    ['two million headers', 'secrets-manager', () => sealed(mime(SECRET, 'a:\n'.repeat(2e6))), /too many MIME headers/],
+    [
+      'a NodeConfig behind the fetcher',
+      'secrets-manager',
+      () => sealed(mime('b', `Content-Type: application/node.eks.aws\n\nname: ${SECRET}`)),
+      /holds a NodeConfig.*insecureSkipSecretsManager/,
+    ],
+    [
+      'raw data of 16,385 bytes',
+      'secrets-manager',
+      () => raw(SECRET.padEnd(16_385)),
+      /16385 bytes, and EC2 takes 16384/,
+    ],
+    [
+      'raw data for a store',
+      'parameter-store',
+      () => raw(SECRET),
+      /^spec.cloudInit.secureSecretsBackend: cannot go with/,
+    ],
     [
       'inline Ignition of 16,385 bytes',
       'ignition-inline',
@@ -100,6 +129,14 @@ describe('bad data is refused before any AWS write, with its cause and without b
     expect(await refusalOf('createMachine', input)).toEqual([
       expect.stringMatching(/EC2 takes 16384. Give spec.ignition.tls.certificateAuthorities as URLs/),
     ]);
+  });
+
+  test.for([
+    ['spec.uncompressedUserData', { uncompressedUserData: false }],
+    ['spec.ignition', { ignition: { version: '3.4' } }],
+  ])('raw data with %s', async ([path, spec]) => {
+    const input = request(rig.cluster(), { spec, bootstrap: await raw(SECRET) });
+    expect(await refusalOf('createMachine', input)).toEqual([expect.stringMatching(`^${path}: .*format raw`)]);
   });
 
   test('an object in another region', async () => {

@@ -1,0 +1,98 @@
+import { readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import type { Machine } from '../../client/index.js';
+import { cloudInitGuest } from './cloud-init.js';
+import { customDatasources, STOCK } from './datasources.js';
+import { type Engine, startEngine } from './engine.js';
+import { BOOKWORM, TRIXIE } from './images.js';
+import { jinja } from './payloads.js';
+import { storedChunks } from './stored-chunks.js';
+
+const EXAMPLE = fileURLToPath(new URL('../../examples/kubeadm', import.meta.url));
+const JOIN_TOKEN = 'abcdef.0123456789abcdef';
+const KUBEADM = '#!/bin/sh\necho "$1" >> /root/kubeadm-calls\ncp "$3" /root/kubeadm-config\n';
+
+let engine: Engine;
+beforeAll(async () => void (engine = await startEngine()));
+afterAll(() => engine.stop());
+
+async function guestOf(context, { instanceId }: Machine, options) {
+  const userData = await engine.userDataOf(instanceId);
+  return cloudInitGuest(context, { instanceId, userData, role: engine.gateway.newRole(), ...options });
+}
+
+describe.for([STOCK, ...customDatasources()])('a kubeadm cluster template, on the datasource $label', (datasource) => {
+  test('goes through `millwright create -f` into the right zones, and its machines run kubeadm', async (context) => {
+    const cluster = { name: 'example', region: engine.cluster.region };
+    context.onTestFinished(async () => void (await engine.millwright.deleteCluster({ cluster })));
+    const data = {
+      'example-control-plane-0=': 'init',
+      'example-control-plane=': 'join-control-plane',
+      '': 'join-node',
+    };
+    const flags = Object.entries(data).flatMap(([whose, file]) => [
+      '--bootstrap',
+      `${whose}${EXAMPLE}/bootstrap/${file}.txt`,
+    ]);
+
+    await engine.cli(
+      ['create', '-f', EXAMPLE, '-', ...flags],
+      JSON.stringify({ cluster: { subnets: engine.cluster.subnets } }),
+    );
+
+    const { machines } = await engine.millwright.listMachines({ cluster });
+    machines.sort((a, b) => a.name.localeCompare(b.name));
+    expect(machines.map(({ role, availabilityZone }) => `${role} ${availabilityZone}`)).toEqual([
+      'control-plane us-east-1a',
+      'control-plane us-east-1b',
+      'control-plane us-east-1c',
+      'node us-east-1b',
+      'node us-east-1b',
+    ]);
+
+    async function boot(index: number, file: string, command: string) {
+      const [, config] = /content: \|\n(.*)runcmd:/s.exec(readFileSync(`${EXAMPLE}/bootstrap/${file}.txt`, 'utf8'))!;
+      const rendered = config!.replace(/^ {6}/gm, '').replace('{{ ds.meta_data.local_hostname }}', 'ip-10-0-0-7');
+      const payload = {
+        files: { '/root/kubeadm-calls': `${command}\n`, '/root/kubeadm-config': rendered },
+        secret: JOIN_TOKEN,
+      };
+      const { guest, expectToBoot } = await guestOf(context, machines[index]!, { image: TRIXIE, datasource, payload });
+      guest.write('/usr/local/bin/kubeadm', KUBEADM, 0o755);
+      await expectToBoot();
+    }
+    await Promise.all([boot(0, 'init', 'init'), boot(1, 'join-control-plane', 'join'), boot(3, 'join-node', 'join')]);
+  });
+});
+
+test.concurrent.for([
+  { store: 'secrets-manager', image: TRIXIE },
+  { store: 'ssm-parameter-store', image: BOOKWORM },
+] as const)(
+  'two members of a pool boot from one copy in $store, one after the other',
+  async ({ store, image }, context) => {
+    const cluster = { ...engine.cluster, name: store };
+    const spec = { ...engine.spec, cloudInit: { secureSecretsBackend: store } };
+    const bootstrap = { format: 'cloud-init', text: jinja.text } as const;
+    const stored = async () => (await storedChunks(engine, store, `${store}/pool_workers`)).map(({ name }) => name);
+
+    const { machines } = await engine.millwright.applyCluster({
+      cluster,
+      pools: [{ name: 'workers', replicas: 2, spec, bootstrap }],
+    });
+
+    expect(machines).toHaveLength(2);
+    const copy = await stored();
+    expect(copy).toHaveLength(1);
+    for (const member of machines) {
+      const { expectToBoot, role } = await guestOf(context, member, { image, payload: jinja });
+      await expectToBoot({ ...jinja.files, '/root/joined': `${member.instanceId}\n` });
+      expect(role.calls.map(({ action }) => action)).toEqual([expect.stringMatching(/^Get/)]);
+      expect(await stored()).toEqual(copy);
+    }
+
+    await engine.millwright.deletePool({ cluster, name: 'workers' });
+    expect(await stored()).toEqual([]);
+  },
+);

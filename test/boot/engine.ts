@@ -1,10 +1,9 @@
 import { execFile } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { SSMClient } from '@aws-sdk/client-ssm';
 import { type BootstrapInput, type MachineSpec, Millwright } from '../../client/index.js';
 import { generateKey } from '../../sealing/keys.js';
-import { emulatorAt, REGION } from '../../testing/aws.js';
+import { emulatorAt, IMAGE, REGION } from '../../testing/aws.js';
 import { buildNetwork } from '../../testing/network.js';
 import { isolatedEnvironment, localEnvironment } from '../../testing/servers/environment.js';
 import { startMoto } from '../../testing/servers/moto.js';
@@ -14,7 +13,7 @@ import { findTools } from '../../testing/servers/tools.js';
 import { startGateway } from './gateway.js';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
-const SPEC = { instanceType: 'm6i.large', ami: { id: 'ami-04681a1dbd79675a5' } };
+const SPEC = { instanceType: 'm6i.large', ami: { id: IMAGE } };
 
 export interface LaunchedMachine {
   name: string;
@@ -42,7 +41,7 @@ export async function startEngine() {
   process.env = isolatedEnvironment({ ...settings, AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true' });
   const millwright = await Millwright.connect();
 
-  const aws = { ...emulatorAt(moto.endpoint), ssm: new SSMClient({ region: REGION, endpoint: moto.endpoint }) };
+  const aws = emulatorAt(moto.endpoint);
   const { subnets } = await buildNetwork(aws);
   const s3Bucket = { name: 'boot-data', presignedURLDuration: '1h' };
   const cluster = { name: 'boot', region: REGION, sshKeyName: '', subnets, s3Bucket };

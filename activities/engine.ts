@@ -13,4 +13,6 @@ export interface Engine {
   telemetry: Telemetry;
   /** Whether the namespace has the engine's search attributes. Setting one that it lacks stalls a workflow. */
   searchable: boolean;
+  /** Aborts when this worker stops polling, after which a record that it serves may never answer. */
+  stopping?: AbortSignal;
 }

@@ -1,15 +1,20 @@
 import { uploadBootstrapData } from './bootstrap/upload.js';
 import { deleteBucket } from './bucket/delete.js';
-import { removeBucket } from './bucket/keeper.js';
+import { removeBucket } from './bucket/lifecycle.js';
 import { createBucket, inspectBucket, secureBucket } from './bucket/setup.js';
 import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { settleLaunch } from './cleanup/settle.js';
 import { compareWithRecords } from './cluster/audit.js';
-import { describeMachines, findBootstrapObjects, findClusterMachines } from './cluster/inventory.js';
+import { holdsInterfaces, prepareUpdate, updateInstance } from './cluster/compare.js';
+import { checkControlPlane } from './cluster/control-plane.js';
+import { findBootstrapObjects, findClusterMachines } from './cluster/inventory.js';
+import { describeMachines } from './cluster/listing.js';
+import { planChanges } from './cluster/plan.js';
 import { diagnosisActivities } from './diagnosis/index.js';
-import { allocateAddress, associateAddress } from './ec2/addresses.js';
+import { allocateAddress, associateAddress, moveAddress } from './ec2/addresses.js';
 import { inspectForAdoption, reserveInstance, tagInstance } from './ec2/adoption.js';
 import { registerWithBalancer } from './ec2/balancers.js';
+import { waitUntilHealthy } from './ec2/gate.js';
 import { allocateHost } from './ec2/hosts.js';
 import { launchInstance } from './ec2/launch.js';
 import { freezeLaunch, planLaunch } from './ec2/prepare-launch.js';
@@ -17,39 +22,77 @@ import { waitUntilRunning } from './ec2/readiness.js';
 import { findMachineByTags } from './ec2/recall.js';
 import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
-import { claimMachine, releaseMachine, saveRecord } from './records/lock.js';
-import { stopCreates } from './records/running-creates.js';
-import { acceptBatchMember, acceptMachineRequest, acceptRequest } from './requests/accept.js';
+import { admitSuccessors, advancePool, withdrawSuccessors } from './pools/advance.js';
+import { claimPool, definePool, releasePool } from './pools/define.js';
+import { checkPool, reopenPool } from './pools/heal.js';
+import {
+  closePool,
+  describeMembers,
+  endPool,
+  findMembers,
+  removeExpiredCopies,
+  removeMembers,
+} from './pools/remove.js';
+import { claimTurn, stopCreates } from './records/cluster.js';
+import { releaseLock } from './records/lock.js';
+import { claimMachine, releaseMachine, saveRecord, savingFirst } from './records/machine.js';
+import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
 import { checkBootstrapData } from './requests/check-batch.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
+import { watchHook } from './runtime/hooks.js';
 
 /** These names are recorded in workflow histories: add to them, and change none. */
 const activities = {
   acceptMachineRequest,
+  acceptReplacement,
   acceptBatchMember,
   acceptRequest,
+  checkBootstrapData,
 
   claimMachine,
   saveRecord,
   releaseMachine,
+  claimTurn,
+  releaseLock,
   stopCreates,
 
-  ...diagnosisActivities,
-
   findMachineByTags,
-  checkBootstrapData,
   planLaunch,
-  uploadBootstrapData,
-  allocateAddress,
-  allocateHost,
+  uploadBootstrapData: savingFirst(uploadBootstrapData),
+  allocateAddress: savingFirst(allocateAddress),
+  allocateHost: savingFirst(allocateHost),
   freezeLaunch,
-  launchInstance,
-  waitUntilRunning,
+  launchInstance: savingFirst(launchInstance),
+  waitUntilRunning: savingFirst(waitUntilRunning),
   associateAddress,
   registerWithBalancer,
   inspectForAdoption,
   reserveInstance,
-  tagInstance,
+  tagInstance: savingFirst(tagInstance),
+
+  planChanges,
+  prepareUpdate,
+  updateInstance: savingFirst(updateInstance),
+  checkControlPlane,
+  holdsInterfaces,
+  waitUntilHealthy,
+  watchHook,
+  moveAddress,
+
+  claimPool,
+  releasePool,
+  definePool,
+  advancePool,
+  admitSuccessors,
+  withdrawSuccessors,
+  describeMembers,
+  findMembers,
+  removeMembers,
+  endPool,
+  closePool,
+  checkPool,
+  reopenPool,
+  removeExpiredCopies,
 
   settleLaunch,
   beginTerminations,
@@ -57,17 +100,19 @@ const activities = {
   deleteBootstrapData: removeResource,
   removeResource,
   removeInBulk,
-
-  inspectBucket,
-  createBucket,
-  secureBucket,
-  deleteBucket,
   removeBucket,
 
   findClusterMachines,
   findBootstrapObjects,
   describeMachines,
   compareWithRecords,
+  ...diagnosisActivities,
+
+  // Only for workflows that 0.1.0 began.
+  inspectBucket,
+  createBucket,
+  secureBucket,
+  deleteBucket,
 };
 
 export type Activities = Bound<typeof activities>;

@@ -1,3 +1,5 @@
+import { someOf } from './lists.js';
+
 export const FAILURE_TYPES = [
   'InvalidRequest',
   'Conflict',
@@ -26,9 +28,10 @@ export interface Problem {
 const PROBLEMS_IN_MESSAGE = 10;
 
 export function describeProblems(problems: Problem[]): string {
-  const shown = problems.slice(0, PROBLEMS_IN_MESSAGE).map(({ path, message }) => `${path || 'request'}: ${message}`);
-  const hidden = problems.length - shown.length;
-  return [...shown, ...(hidden > 0 ? [`and ${hidden} more`] : [])].join('; ');
+  return someOf(
+    problems.map(({ path, message }) => `${path || 'request'}: ${message}`),
+    PROBLEMS_IN_MESSAGE,
+  );
 }
 
 /** Thrown outside workflows for a fault in the caller's request. Activities turn it into `InvalidRequest`. */

@@ -32,3 +32,6 @@ export const MAX_TAGS = 50;
 
 /** Tag keys that start with this are the engine's. */
 export const ENGINE_TAG_PREFIX = 'millwright/';
+
+/** What a result's longest list may take of one payload. */
+export const MAX_LIST_BYTES = 1536 * KiB;

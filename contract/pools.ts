@@ -1,11 +1,5 @@
 import type { MachineEntry, Pool } from './schemas/requests.js';
 
-/** The request that stands for each member of a pool: its launches are those of a node machine. */
-export function memberEntry({ replicas, subnets, heal, ...shared }: Pool): MachineEntry {
-  const [subnet] = subnets ?? [];
-  return { ...shared, role: 'node', spec: subnet ? { ...shared.spec, subnet } : shared.spec };
-}
-
 export function memberName(pool: string, instanceId: string): string {
   return `${pool}-${instanceId.replace(/^i-/, '')}`;
 }
@@ -16,7 +10,13 @@ export function parseMemberName(name: string): { pool: string; instanceId: strin
   return pool && id ? { pool, instanceId: `i-${id}` } : undefined;
 }
 
-/** A count, or a percentage of `replicas` rounded up. */
+/** A count, or a percentage of `replicas` rounded down. */
 export function countOf(amount: number | string, replicas: number): number {
-  return typeof amount === 'number' ? amount : Math.ceil((parseInt(amount) * replicas) / 100);
+  return typeof amount === 'number' ? amount : Math.floor((parseInt(amount) * replicas) / 100);
+}
+
+/** The request of a node machine that would launch as the pool's first member does. */
+export function memberEntry({ replicas, subnets, heal, ...shared }: Pool): MachineEntry {
+  const [subnet] = subnets ?? [];
+  return { ...shared, role: 'node', spec: subnet ? { ...shared.spec, subnet } : shared.spec };
 }

@@ -19,6 +19,7 @@ export type Phase =
   | 'attaching'
   | 'verifying'
   | 'updating'
+  | 'replacing'
   | 'ready'
   | 'rolling-back'
   | 'draining'

@@ -1,6 +1,8 @@
 import type { Machine } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import type { Tags } from '../contract/tags.js';
+import { type Incarnation, instanceOf } from './ledger.js';
+import type { Failure } from './messages.js';
 import type { MachineFacts, MemberFacts } from './tags.js';
 
 export interface InstanceView {
@@ -59,4 +61,32 @@ export function toMachine(name: string, instance: InstanceView, warnings: string
     marketType,
     launchedAt: new Date(launchedAt).toISOString(),
   };
+}
+
+export interface Clock {
+  now: number;
+  /** How long a read may lag a write. */
+  lagWindowMs: number;
+}
+
+/** Whether a machine's instance is over, and not merely too new to show. */
+export function isGone(
+  incarnation: Incarnation,
+  instance: InstanceView | undefined,
+  { now, lagWindowMs }: Clock,
+): boolean {
+  if (instance) return isEnding(instance);
+  const recorded = instanceOf(incarnation);
+  return !recorded || now - (incarnation.ready?.at ?? recorded.launchedAt) >= lagWindowMs;
+}
+
+/** EC2's reason for an instance that it accepted, and then found no room for. */
+export const LATE_CAPACITY_REFUSAL = 'Server.InsufficientInstanceCapacity';
+
+export function diedAtLaunch(id: string, instance?: InstanceView): Failure {
+  const awsCode = instance?.stateReason?.code;
+  const message = `Instance ${id} was launched, but is ${describeState(instance)}.`;
+  if (awsCode === LATE_CAPACITY_REFUSAL) return { type: 'NoCapacity', message, details: { awsCode } };
+  const advice = "Check the volumes' KMS key and the account's volume quotas, then try again.";
+  return { type: 'LaunchFailed', message: `${message} ${advice}`, details: { awsCode } };
 }

@@ -1,22 +1,36 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Machine } from '../contract/schemas/results.js';
-import type { AdoptionTags, Resource } from './resources.js';
+import type { Applied } from './fields.js';
+import {
+  type AdoptionTags,
+  type InstanceResource,
+  ofKind,
+  REGISTRATION_KINDS,
+  registrationsFor,
+  type Resource,
+} from './resources.js';
 
 // The shapes in this file are stored in workflow histories and memos. Add optional fields; change none.
 
-export interface MachineRef {
+export interface ClusterRef {
   cluster: Cluster;
+}
+
+/** A machine or a pool. */
+export interface MachineRef extends ClusterRef {
   name: string;
 }
 
-/** One life of a machine, from a create to its delete. */
+/** One life of a machine, from a launch or adoption to its delete or replacement. */
 export interface Incarnation {
   id: string;
   role: Role;
   digest: string;
-  /** As it was created, for work that no request starts. */
+  /** As it was last applied, for work that has no request, or one that gives only names. */
   cluster: Cluster;
+  /** Absent if 0.1.0 made it, or if it is known only from its tags. */
+  applied?: Applied;
   /**
    * `making`: no caller has been given this machine, so a failure rolls it back.
    * `established`: it may be a live node, and only a delete removes it.
@@ -25,12 +39,18 @@ export interface Incarnation {
   stage: 'making' | 'established' | 'removing';
   /** A caller was given this machine before its removal began, so it may still be a live node. */
   wasInUse?: boolean;
+  /** A caller other than its maker has been given it, so its maker's batch may not roll it back. */
+  isShared?: boolean;
+  /** A successor that is to have its predecessor's Elastic IP. */
+  awaitsAddress?: boolean;
   /** Written ahead: each is listed before the call that makes it. */
   resources: Resource[];
   /** All that a rollback removes, for an instance that the engine did not launch. */
   adoption?: AdoptionTags;
   ttlMs: number;
   dataExpiresAt?: number;
+  /** When its data was removed for being past its ttl. */
+  dataExpiredAt?: number;
   warnings: string[];
   /** What the create returned. Absent while something is still to be attached. */
   ready?: { machine: Machine; at: number };
@@ -47,48 +67,48 @@ export interface Ledger {
   /** Rises with each write, so that a write that arrives late cannot undo a newer one. */
   revision: number;
   machine?: Incarnation;
+  /** While `machine` is being replaced. It is `established` once it has passed its gate. */
+  successor?: Incarnation;
   leftovers: Leftover[];
-  /** Recent incarnations that are over. A lagging read may still show their instances as running. */
+  /** Recent incarnations that are over, and `<incarnation>/<instance id>` for their instances, which reads may still show. */
   retired: string[];
   /** When the latest delete began. A create that began earlier was in flight, however late it reaches the lock. */
   deletedAt?: number;
 }
 
-export interface Execution {
-  workflowId: string;
-  runId: string;
+export function incarnationsIn({ machine, successor }: Partial<Ledger> = {}): Incarnation[] {
+  return [machine, successor].filter((incarnation) => incarnation !== undefined);
 }
 
-export interface Claimant extends Execution {
-  intent: 'create' | 'delete' | 'clean';
+export function instanceOf(incarnation: Incarnation | undefined): InstanceResource | undefined {
+  return ofKind(incarnation?.resources ?? [], 'instance')[0];
 }
 
-/** A record's whole state. It is mirrored in the memo, from where the next run inherits it however this one ends. */
-export interface RecordState {
-  /** First come, first served. The head holds the lock. */
-  queue: Claimant[];
-  ledger: Ledger;
+export function forget(incarnation: Incarnation, resource: Resource): void {
+  incarnation.resources = incarnation.resources.filter((other) => other !== resource);
 }
 
-export interface RecordInput {
-  cluster: string;
-  name: string;
-  searchable: boolean;
-  state: RecordState;
+export function hasNothingLeft({ machine, leftovers }: Ledger): boolean {
+  return !machine && leftovers.every(({ forgiven }) => forgiven);
 }
 
-/** The one update that a record takes. It answers with its state afterwards. */
-export interface RecordChange {
-  join?: Claimant;
-  /** The run id of a claimant that is done or has vanished. */
-  leave?: string;
-  write?: { by: Claimant; ledger: Ledger };
+/** Tags can be copied to another instance, so this goes by its id wherever the ledger has one. */
+export function isRetired({ retired }: Ledger, instanceId: string, incarnation: string): boolean {
+  const instances = retired.filter((entry) => entry.startsWith(`${incarnation}/`));
+  return instances.length > 0 ? instances.includes(`${incarnation}/${instanceId}`) : retired.includes(incarnation);
 }
 
-export const RECORD_WORKFLOW = 'machineRecord';
-export const RECORD_UPDATE = 'change';
-export const RECORD_MEMO = 'record';
+/** Whether the ledger has the instance, or the launch that made it. */
+export function isOnRecord(ledger: Ledger | undefined, instanceId: string, token?: string): boolean {
+  const resources = incarnationsIn(ledger).flatMap((incarnation) => incarnation.resources);
+  return ofKind(resources, 'instance', 'launch').some((it) =>
+    it.kind === 'instance' ? it.id === instanceId : it.token === token,
+  );
+}
 
-export function emptyRecord(): RecordState {
-  return { queue: [], ledger: { revision: 0, leftovers: [], retired: [] } };
+/** Tags do not say which balancers a machine joined, so one that is known only from them is taken to be in the cluster's. */
+export function assumeRegistered(incarnation: Incarnation, cluster: Cluster): void {
+  const { stage, ready, role, resources } = incarnation;
+  if (stage !== 'established' || ready || ofKind(resources, ...REGISTRATION_KINDS).length > 0) return;
+  resources.push(...ofKind(resources, 'instance').flatMap(({ id }) => registrationsFor(cluster, role, id)));
 }

@@ -4,6 +4,14 @@ import type { CleanupEntry, FailureDetails } from '../contract/schemas/results.j
 
 // What the engine's workflows and activities say to each other. Callers never use these.
 
+export interface Execution {
+  workflowId: string;
+  runId: string;
+}
+
+/** Goes into each workflow's history near its start. A history that lacks it was begun by 0.1.0. */
+export const RELEASE = 2;
+
 /** An activity tells its workflow why it is waiting. */
 export const WAITING_SIGNAL = 'waiting';
 
@@ -32,25 +40,25 @@ export interface Failure {
 export type Sent<T> =
   { outcome: 'made'; value: T } | { outcome: 'not-sent' } | { outcome: 'refused'; refusal: Failure };
 
-export const BUCKET_WORKFLOW = 'bucketKeeper';
+
+
+/** Where 0.1.0 noted `makingFor`. */
 export const BUCKET_MEMO = 'makingFor';
 
-export interface BucketJob {
-  action: 'ensure' | 'remove';
-  /** Tells the caller whether the run that it waited for was its own job. */
-  id: string;
+export interface BucketRef {
   cluster: Cluster;
   bucket: string;
   cleanupMs?: number;
-  /** The cluster for which an earlier run found the bucket absent, and did not finish making it. */
+  /** The cluster for which the bucket was found absent. Until its tags are on, only this says that it is the engine's. */
   makingFor?: string;
 }
 
-export interface BucketRemoval {
+export type BucketJob = BucketRef;
+
+export interface BucketCleanup {
   entries: CleanupEntry[];
   warnings: string[];
   /** The bucket stays on purpose, so that is no failure. */
   isSpared?: boolean;
 }
 
-export const ADOPTION_WORKFLOW = 'adoptionLock';

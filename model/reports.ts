@@ -1,5 +1,5 @@
-import { uniqueBy } from '../contract/lists.js';
-import type { CleanupEntry } from '../contract/schemas/results.js';
+import { firstThatFit, jsonBytes, someOf, uniqueBy } from '../contract/lists.js';
+import type { CleanupEntry, CleanupReport, Machine, MachineList } from '../contract/schemas/results.js';
 
 const MOST_CHUNKS_LISTED = 4;
 
@@ -39,7 +39,32 @@ export function leftBehind(entries: CleanupEntry[]): CleanupEntry[] {
 const ENTRIES_IN_MESSAGE = 3;
 
 export function describeLeftBehind(entries: CleanupEntry[]): string {
-  const shown = entries.slice(0, ENTRIES_IN_MESSAGE).map(({ kind, id, reason = '' }) => `${kind} ${id}: ${reason}`);
-  const hidden = entries.length - shown.length;
-  return [...shown, ...(hidden > 0 ? [`and ${hidden} more`] : [])].join('; ');
+  return someOf(
+    entries.map(({ kind, id, reason = '' }) => `${kind} ${id}: ${reason}`),
+    ENTRIES_IN_MESSAGE,
+  );
+}
+
+/** What stayed matters most, so a report that is too large for one payload leaves out what went. */
+export function fitReport({ resources, warnings }: CleanupReport, bytes: number): CleanupReport {
+  const left = leftBehind(resources);
+  const kept = new Set(firstThatFit([...left, ...resources.filter(({ outcome }) => outcome !== 'left-behind')], bytes));
+  const note = `this report lists ${kept.size} of ${resources.length} resources, of which ${left.length} were left behind`;
+  return {
+    resources: resources.filter((entry) => kept.has(entry)),
+    warnings: [...(kept.size < resources.length ? [note] : []), ...firstThatFit(warnings, bytes / 10)],
+  };
+}
+
+/** A list that is too large for one payload loses its detail first, and only then its end. */
+export function fitMachines(machines: Machine[], bytes: number): MachineList {
+  if (jsonBytes(machines) <= bytes) return { machines };
+  const brief = machines.map(({ role, imageId, subnetId, launchedAt, marketType, addresses, ...machine }) => ({
+    ...machine,
+    addresses: addresses.filter(({ type }) => type.endsWith('IP')),
+    warnings: [],
+  }));
+  const fitting = firstThatFit(brief, bytes);
+  const warning = `${fitting.length} of ${machines.length} machines are listed, in brief. Ask listMachines for more by their names`;
+  return { machines: fitting, warnings: [warning] };
 }

@@ -1,13 +1,17 @@
+import { DEFAULT_CLEANUP_MS } from '../contract/limits.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { MachineRequest } from '../contract/schemas/requests.js';
-import type { Execution } from './ledger.js';
+import type { Fields } from './fields.js';
+import type { Execution } from './messages.js';
 
 /** A valid `MachineRequest`, with its defaults and without its bootstrap data. */
 export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'timeouts' | 'adopt'> {
   source: RequestSource;
-  /** The id that the machine gets, if this order is the one to make it. */
+  /** The id that the machine gets, if this request is the one to make it. */
   incarnation: string;
   digest: string;
+  /** Absent if 0.1.0 accepted it. */
+  fields?: Fields;
   adopts?: string;
   /** Many instances read its stored data, so none may delete it. */
   sharesData?: boolean;
@@ -16,12 +20,14 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'time
   readyMs: number;
   warnings: string[];
   searchable: boolean;
+  release?: number;
 }
 
 export interface CleanupOptions {
   force: boolean;
   drainMs: number;
   cleanupMs: number;
+  terminating?: string[];
 }
 
 /** Any other valid request. Each workflow reads the fields that its own request has. */
@@ -31,12 +37,26 @@ export interface AcceptedRequest {
   names?: string[];
   fix: boolean;
   onFailure: 'keep' | 'rollback';
+  replicas: number;
   removal: CleanupOptions;
+  rollout: AcceptedRollout;
   searchable: boolean;
+  release?: number;
 }
 
 /** Where a machine's request is recorded. Passing this on, and not the request, keeps bootstrap data from being copied. */
 export interface RequestSource extends Execution {
-  /** The machine's place in a `createMachines` request. */
+  /** The entry's place in a request for many. */
   index?: number;
+  /** Default: `machines`. */
+  list?: 'machines' | 'pools';
 }
+
+export interface AcceptedRollout {
+  healthyMs: number;
+  drainMs: number;
+  maxSurge?: number | string;
+  hooks?: { taskQueue: string; afterCreate?: string; beforeDelete?: string; timeoutMs: number };
+}
+
+export const DEFAULT_CLEANUP: CleanupOptions = { force: false, drainMs: 0, cleanupMs: DEFAULT_CLEANUP_MS };

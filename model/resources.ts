@@ -69,6 +69,8 @@ export type ResourceOf<Kind extends Resource['kind']> = Resource & { kind: Kind 
 
 export const DATA_KINDS = ['object', 'secret', 'parameter'] as const;
 
+export const REGISTRATION_KINDS = ['target', 'classic-target'] as const;
+
 export function ofKind<Kind extends Resource['kind']>(resources: Resource[], ...kinds: Kind[]): ResourceOf<Kind>[] {
   return resources.filter((resource): resource is ResourceOf<Kind> => kinds.includes(resource.kind as Kind));
 }
@@ -125,4 +127,19 @@ export function isBestEffort(cluster: Cluster, kind: string): boolean {
     cluster.bestEffortDeleteIgnition,
   ];
   return (kind === 'object' || kind === 'bucket') && flags.includes(true);
+}
+
+/** Tells one registration of an instance from its others. */
+export function registrationKey(registration: Registration): string {
+  return registration.kind === 'target' ? `${registration.arn} ${registration.port ?? ''}` : registration.balancer;
+}
+
+/** The name of a target group, or of a classic balancer. */
+export function balancerName(id: string): string {
+  return id.split('/')[1] ?? id;
+}
+
+export function locationOf(data: StoredData): StoreLocation {
+  if (data.kind === 'object') return { store: 's3', bucket: data.bucket };
+  return { store: data.kind === 'secret' ? 'secrets-manager' : 'ssm-parameter-store', count: data.count };
 }

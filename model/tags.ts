@@ -34,6 +34,9 @@ export interface MachineFacts extends DataOwner {
   extras: ('address' | 'host')[];
 }
 
+/** Stands for the attempt in the token of an instance that the engine did not launch. */
+export const ADOPTED = 'adopted';
+
 export function clientToken(incarnation: string, attempt: number | string): string {
   return `${incarnation}-${attempt}`;
 }

@@ -32,24 +32,39 @@ const V1_DEFAULTS: Record<string, unknown> = {
 const IGNORED = new Set(['providerID', 'cloudInit.secretPrefix', 'cloudInit.secretCount', 'rootVolume.deviceName']);
 const MEANINGFUL_WHEN_EMPTY = new Set(['elasticIpPool', 'dynamicHostAllocation']);
 
+
 export function specDigest(role: Role, spec: MachineSpec): string {
+  return `v1:${digestOf([role, asPairs(essentialSpec(spec)) ?? null])}`;
+}
+
+export function digestOf(value: unknown): string {
+  return sha256(JSON.stringify(value)).slice(0, 32);
+}
+
+/** The spec with its keys in order, and without whatever says nothing. */
+export function essentialSpec(spec: MachineSpec): unknown {
   const implied = { marketType: marketOf(spec), hostAffinity: affinityOf(spec), instanceID: namedInstanceId(spec) };
-  const normal = canonical({ ...spec, ...implied }, '');
-  return `v1:${sha256(JSON.stringify([role, normal ?? null])).slice(0, 32)}`;
+  return essential({ ...spec, ...implied }, '');
 }
 
 export function sha256(data: string | Buffer): string {
   return createHash('sha256').update(data).digest('hex');
 }
 
-/** Objects become sorted lists of pairs, and whatever says nothing becomes `undefined`. */
-function canonical(value: unknown, path: string): unknown {
+
+function essential(value: unknown, path: string): unknown {
   if (IGNORED.has(path) || (Object.hasOwn(V1_DEFAULTS, path) && V1_DEFAULTS[path] === value)) return undefined;
-  if (Array.isArray(value)) return value.length > 0 ? value.map((item) => canonical(item, `${path}[]`)) : undefined;
+  if (Array.isArray(value)) return value.length > 0 ? value.map((item) => essential(item, `${path}[]`)) : undefined;
   if (!isObject(value)) return value;
   const pairs = Object.keys(value)
     .sort()
-    .map((key) => [key, canonical(value[key], path ? `${path}.${key}` : key)])
+    .map((key) => [key, essential(value[key], path ? `${path}.${key}` : key)])
     .filter(([, item]) => item !== undefined);
-  return pairs.length > 0 || MEANINGFUL_WHEN_EMPTY.has(path) ? pairs : undefined;
+  return pairs.length > 0 || MEANINGFUL_WHEN_EMPTY.has(path) ? Object.fromEntries(pairs) : undefined;
+}
+
+/** An object puts keys that look like numbers first, so the digest is of sorted lists of pairs. */
+function asPairs(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(asPairs);
+  return isObject(value) ? Object.keys(value).sort().map((key) => [key, asPairs(value[key])]) : value;
 }

@@ -20,6 +20,8 @@ export interface ActivityOptions {
   env?: NodeJS.ProcessEnv;
   logger?: Logger;
   metrics?: Registry;
+  /** Abort it when you shut the worker down, so that no activity waits for a workflow that it no longer serves. */
+  stopping?: AbortSignal;
 }
 
 /** The engine's activities, for a worker of your own. */
@@ -39,6 +41,7 @@ export function createActivities({
     settings,
     telemetry,
     searchable: searchAttributes,
+    stopping: options.stopping,
   });
 }
 

@@ -1,12 +1,14 @@
 import { Client } from '@temporalio/client';
+import type { DataConverter } from '@temporalio/common';
 import { Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { collectDefaultMetrics, Registry } from 'prom-client';
+import { logAccount } from './account.js';
 import { type Connections, connectToTemporal, isAnswering, readTemporalSettings } from './connection.js';
-import { createActivities, workflowBundlePath } from './engine.js';
+import { type ActivityOptions, createActivities, workflowBundlePath } from './engine.js';
 import { serveHealthAndMetrics } from './http.js';
 import { captureNotices, createLogger, forTemporal, type Logger } from './logging.js';
 import { chooseSearchAttributes } from './search-attributes.js';
-import { readKeys, readSettings, SettingsError, unknownSettings, type WorkerSettings } from './settings.js';
+import { readCodecs, readKeys, readSettings, SettingsError, unknownSettings, type WorkerSettings } from './settings.js';
 import { stopSignal } from './shutdown.js';
 
 /** What the engine needs of any worker that runs it. */
@@ -41,6 +43,7 @@ export async function runWorker(): Promise<void> {
 
 async function serve(settings: WorkerSettings, logger: Logger): Promise<void> {
   const temporal = await readTemporalSettings(process.env);
+  const dataConverter = await readCodecs(process.env);
   // An AWS call that was sent just before the grace period ended still runs to its end.
   const stop = stopSignal(logger, settings.shutdownGraceMs + settings.engine.awsTimeoutMs + REPORTING_MS);
 
@@ -57,7 +60,8 @@ async function serve(settings: WorkerSettings, logger: Logger): Promise<void> {
   const connections = await connectToTemporal(temporal, logger, stop);
   try {
     if (!connections) return;
-    const worker = await createWorker(connections, settings, logger, metrics);
+    const worker = await createWorker(connections, settings, { logger, metrics, stopping: stop }, dataConverter);
+    void logAccount(logger);
     isReady = async () => worker.getState() === 'RUNNING' && (await isAnswering(connections));
     const fields = { namespace: temporal.namespace, taskQueue: settings.taskQueue };
     await runUntil(worker, stop, () => logger.info(fields, 'Worker is ready'));
@@ -85,19 +89,20 @@ async function runUntil(worker: Worker, stop: AbortSignal, onRunning: () => void
 async function createWorker(
   connections: Connections,
   settings: WorkerSettings,
-  logger: Logger,
-  metrics: Registry,
+  options: Required<Pick<ActivityOptions, 'logger' | 'metrics' | 'stopping'>>,
+  dataConverter?: DataConverter,
 ): Promise<Worker> {
   const { namespace } = connections;
-  const searchAttributes = await chooseSearchAttributes(settings.searchAttributes, connections, logger);
-  const client = new Client({ connection: connections.client, namespace });
+  const searchAttributes = await chooseSearchAttributes(settings.searchAttributes, connections, options.logger);
+  const client = new Client({ connection: connections.client, namespace, dataConverter });
   return Worker.create({
     ...recommendedWorkerOptions,
     connection: connections.native,
     namespace,
     taskQueue: settings.taskQueue,
     workflowBundle: { codePath: workflowBundlePath },
-    activities: createActivities({ client, searchAttributes, logger, metrics }),
+    activities: createActivities({ client, searchAttributes, ...options }),
+    dataConverter,
     shutdownGraceTime: settings.shutdownGraceMs,
     maxCachedWorkflows: 600,
   });

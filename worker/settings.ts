@@ -1,3 +1,4 @@
+import type { DataConverter } from '@temporalio/common';
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { DEFAULT_RATE_LIMITS, type RateLimitName, type RateLimits } from '../activities/aws/rate-limits.js';
@@ -6,6 +7,7 @@ import { milliseconds } from '../contract/duration.js';
 import { duration } from '../contract/schemas/common.js';
 import { schemaProblems } from '../contract/validation/parse.js';
 import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
+import { readDataConverter } from '../sealing/data-converter.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
 
 export class SettingsError extends Error {
@@ -45,6 +47,7 @@ const variables = z.object({
   MILLWRIGHT_LAG_WINDOW: duration().default('5m').transform(milliseconds),
   MILLWRIGHT_IAM_WAIT: duration('0s').default('2m').transform(milliseconds),
   MILLWRIGHT_POLL_INTERVAL: duration('10ms', '1m').default('1s').transform(milliseconds),
+  MILLWRIGHT_HEARTBEAT_INTERVAL: duration('1s', '10s').default('6s').transform(milliseconds),
   MILLWRIGHT_AWS_TIMEOUT: duration('100ms', '1h').default('20s').transform(milliseconds),
 });
 
@@ -84,12 +87,19 @@ export function readSettings(env: NodeJS.ProcessEnv): WorkerSettings {
       lagWindowMs: values.MILLWRIGHT_LAG_WINDOW,
       iamWaitMs: values.MILLWRIGHT_IAM_WAIT,
       pollIntervalMs: values.MILLWRIGHT_POLL_INTERVAL,
+      heartbeatMs: values.MILLWRIGHT_HEARTBEAT_INTERVAL,
       awsTimeoutMs: values.MILLWRIGHT_AWS_TIMEOUT,
     },
   };
 }
 
-const KNOWN = [...Object.keys(variables.shape), 'MILLWRIGHT_SEAL_KEYS', 'MILLWRIGHT_CACHE_DIR'];
+const KNOWN = [
+  ...Object.keys(variables.shape),
+  'MILLWRIGHT_SEAL_KEYS',
+  'MILLWRIGHT_CACHE_DIR',
+  'MILLWRIGHT_DATA_CONVERTER',
+  'MILLWRIGHT_CLUSTER',
+];
 const TYPO_DISTANCE = 4;
 
 /** Only a warning for each: a newer release's setting, or a platform's own variable, must not stop a worker. */
@@ -108,4 +118,15 @@ export function readKeys(env: NodeJS.ProcessEnv): KeyRing {
   } catch (error) {
     throw new SettingsError((error as Error).message);
   }
+}
+
+/** A converter that is given by its path would have to be in the prebuilt workflow bundle. */
+export async function readCodecs(env: NodeJS.ProcessEnv): Promise<DataConverter | undefined> {
+  const converter = await readDataConverter(env).catch((error: unknown) => {
+    throw new SettingsError((error as Error).message);
+  });
+  if (!converter?.payloadConverterPath && !converter?.failureConverterPath) return converter;
+  throw new SettingsError(
+    'MILLWRIGHT_DATA_CONVERTER: this worker takes only payloadCodecs. Run the engine in a worker of your own.',
+  );
 }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Logger } from './logging.js';
 
 /**
@@ -6,6 +7,8 @@ import type { Logger } from './logging.js';
  */
 export function stopSignal(logger: Logger, limitMs: number): AbortSignal {
   const stop = new AbortController();
+  // Each activity that is waiting for a record listens to it.
+  setMaxListeners(0, stop.signal);
 
   function giveUp(): never {
     logger.error(`Could not drain within ${limitMs / 1000}s. The next worker takes up what was in progress`);

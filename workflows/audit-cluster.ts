@@ -1,9 +1,9 @@
-import type { Discrepancy } from '../activities/cluster/findings.js';
 import type { AuditClusterRequest } from '../contract/schemas/requests.js';
 import type { AuditReport, Finding } from '../contract/schemas/results.js';
+import type { Discrepancy } from '../model/inventory.js';
 import { leftBehind } from '../model/reports.js';
 import type { AcceptedRequest } from '../model/requests.js';
-import { deleteMembers, removeFound } from './cluster/removals.js';
+import { removeFound, removeMachines } from './cluster/cleanup.js';
 import { acceptRequest, compareWithRecords } from './support/activities.js';
 import { ProgressTracker } from './support/progress.js';
 
@@ -24,7 +24,7 @@ export function auditCluster(input: AuditClusterRequest): Promise<AuditReport> {
     );
     const findings = request.fix ? await fix(request, discrepancies) : discrepancies.map(({ finding }) => finding);
     if (request.fix)
-      await deleteMembers(
+      await removeMachines(
         progress,
         request,
         untidy.map((name) => ({ name, only: 'leftovers' })),

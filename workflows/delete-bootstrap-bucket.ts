@@ -1,6 +1,6 @@
 import type { DeleteBootstrapBucketRequest } from '../contract/schemas/requests.js';
 import type { CleanupReport } from '../contract/schemas/results.js';
-import { ClusterCleanup } from './cluster/removals.js';
+import { ClusterCleanup } from './cluster/cleanup.js';
 import { acceptRequest, findBootstrapObjects } from './support/activities.js';
 import { ProgressTracker } from './support/progress.js';
 
@@ -12,10 +12,11 @@ export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Prom
     const cleanup = new ClusterCleanup(request);
     progress.identify(request);
 
-    const { buckets, objects, warnings } = await findBootstrapObjects(
+    const { cluster, buckets, objects, warnings } = await findBootstrapObjects(
       { cluster: request.cluster },
       request.removal.cleanupMs,
     );
+    cleanup.remembered = cluster;
     cleanup.warnings.push(...warnings);
     await cleanup.remove(objects);
     await cleanup.removeBuckets(buckets);

@@ -1,5 +1,5 @@
 import type { ListMachinesRequest } from '../contract/schemas/requests.js';
-import type { MachineList } from '../contract/schemas/results.js';
+import type { Machine, MachineList } from '../contract/schemas/results.js';
 import { acceptRequest, describeMachines } from './support/activities.js';
 import { ProgressTracker } from './support/progress.js';
 
@@ -9,6 +9,8 @@ export function listMachines(input: ListMachinesRequest): Promise<MachineList> {
   return progress.track(async () => {
     const request = await acceptRequest('listMachines', input);
     progress.identify(request);
-    return { machines: await describeMachines({ cluster: request.cluster }, request.names) };
+    const listed: MachineList | Machine[] = await describeMachines({ cluster: request.cluster }, request.names);
+    // 0.1.0 recorded the machines alone.
+    return Array.isArray(listed) ? { machines: listed } : listed;
   });
 }

@@ -9,5 +9,7 @@ export interface EngineSettings {
   pollIntervalMs: number;
   /** How long an AWS call may stay silent. */
   awsTimeoutMs: number;
+  /** The pause between two heartbeats of an activity, and so how soon it hears of a cancel. */
+  heartbeatMs: number;
   rateLimits: RateLimits;
 }

@@ -1,21 +1,20 @@
 import { Context } from '@temporalio/activity';
-import { ApplicationFailure } from '@temporalio/common';
 import { splitIntoChunks } from '../../bootstrap/chunks.js';
-import { isFailureType } from '../../contract/failures.js';
-import type { FailureDetails } from '../../contract/schemas/results.js';
 import { descriptiveTags } from '../../contract/tags.js';
+import { asFailure } from '../../model/failure.js';
 import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { resourceIds, type StoredChunks, type StoredData, type StoredObject } from '../../model/resources.js';
 import { clientToken, ownerTags } from '../../model/tags.js';
-import { AwsError, isAws, failureFor } from '../aws/errors.js';
+import { AwsError, failureFor, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { portableTags } from '../aws/tags.js';
-import { ensureBucket, forgetBucket } from '../bucket/keeper.js';
+import { ensureBucket, forgetBucket } from '../bucket/lifecycle.js';
 import type { Engine } from '../engine.js';
+import { toTemporalFailure } from '../runtime/failures.js';
 import { isFirstAttempt, keepTrying, NotYet } from '../runtime/waiting.js';
 import { tryEach } from '../stores/chunk-store.js';
-import { CHUNK_STORES } from '../stores/index.js';
+import { storeHolding } from '../stores/index.js';
 import { putObject } from '../stores/s3.js';
 import { loadPayload } from './payload.js';
 
@@ -43,10 +42,8 @@ export async function uploadBootstrapData(
         outcome: 'refused',
         refusal: failureFor(error, target.kind === 'object' ? 'cluster.s3Bucket' : 'bootstrap'),
       };
-    if (error instanceof ApplicationFailure && isFailureType(error.type)) {
-      const details = (error.details?.[0] ?? {}) as FailureDetails;
-      return { outcome: 'refused', refusal: { type: error.type, message: error.message, details } };
-    }
+    const refusal = asFailure(toTemporalFailure(error));
+    if (refusal) return { outcome: 'refused', refusal };
     if (Context.current().cancellationDetails?.cancelRequested) return { outcome: 'not-sent' };
     throw error;
   }
@@ -92,7 +89,7 @@ async function storeChunks(
   data: Buffer,
   writes: WriteLog,
 ): Promise<void> {
-  const store = CHUNK_STORES[target.kind === 'secret' ? 'secrets-manager' : 'ssm-parameter-store'];
+  const store = storeHolding(target);
   const names = resourceIds(target);
   const tags = {
     ...portableTags(descriptiveTags(request.cluster, request)),

@@ -1,7 +1,7 @@
 import { DeleteBucketCommand } from '@aws-sdk/client-s3';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
 import type { Tags } from '../../contract/tags.js';
-import type { BucketJob, BucketRemoval } from '../../model/messages.js';
+import type { BucketRef, BucketCleanup } from '../../model/messages.js';
 import { parseObjectKey } from '../../model/stored-names.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
@@ -10,52 +10,52 @@ import { keepTrying } from '../runtime/waiting.js';
 import { listVersions, ownBucket } from '../stores/s3.js';
 import { bucketTags, makerOf } from './setup.js';
 
-export async function deleteBucket(engine: Engine, job: BucketJob): Promise<BucketRemoval> {
-  const patience = patienceFor(job.cluster, 'bucket', { cleanupMs: job.cleanupMs ?? 0 });
+export async function deleteBucket(engine: Engine, ref: BucketRef): Promise<BucketCleanup> {
+  const patience = patienceFor(ref.cluster, 'bucket', { cleanupMs: ref.cleanupMs ?? 0 });
   try {
-    return await keepTrying(engine, patience, () => deleteIfOurs(engine, job));
+    return await keepTrying(engine, patience, () => deleteIfOurs(engine, ref));
   } catch (error) {
-    if (isAws(error, 'not-found')) return reported(job, 'already-gone');
+    if (isAws(error, 'not-found')) return reported(ref, 'already-gone');
     if (!(error instanceof AwsError)) throw error;
     engine.telemetry.leftBehind('bucket');
-    return reported(job, 'left-behind', error.message);
+    return reported(ref, 'left-behind', error.message, error.code);
   }
 }
 
-function reported({ bucket }: BucketJob, outcome: CleanupEntry['outcome'], reason?: string): BucketRemoval {
-  return { entries: [{ kind: 'bucket', id: bucket, outcome, ...(reason && { reason }) }], warnings: [] };
+function reported({ bucket }: BucketRef, outcome: CleanupEntry['outcome'], reason?: string, awsCode?: string): BucketCleanup {
+  return { entries: [{ kind: 'bucket', id: bucket, outcome, ...(reason && { reason, awsCode }) }], warnings: [] };
 }
 
-function spared(job: BucketJob, reason: string): BucketRemoval {
+function spared(ref: BucketRef, reason: string): BucketCleanup {
   return {
-    ...reported(job, 'left-behind', reason),
-    warnings: [`bucket ${job.bucket} stays: ${reason}`],
+    ...reported(ref, 'left-behind', reason),
+    warnings: [`bucket ${ref.bucket} stays: ${reason}`],
     isSpared: true,
   };
 }
 
-async function deleteIfOurs(engine: Engine, job: BucketJob): Promise<BucketRemoval> {
-  const { cluster, bucket } = job;
+async function deleteIfOurs(engine: Engine, ref: BucketRef): Promise<BucketCleanup> {
+  const { cluster, bucket } = ref;
   const aws = await engine.aws.open(cluster);
   let tags: Tags | undefined;
   try {
     tags = await bucketTags(aws, bucket);
   } catch (error) {
     // A create takes such a bucket for someone else's, and so does this.
-    if (job.makingFor || !isAws(error, 'denied', 'PermanentRedirect')) throw error;
-    return spared(job, `its tags cannot be read, so it is not known to be the engine's: ${error.message}`);
+    if (ref.makingFor || !isAws(error, 'denied', 'PermanentRedirect')) throw error;
+    return spared(ref, `its tags cannot be read, so it is not known to be the engine's: ${error.message}`);
   }
-  if (!tags) return reported(job, 'already-gone');
-  if (makerOf(tags, job) !== cluster.name) {
+  if (!tags) return reported(ref, 'already-gone');
+  if (makerOf(tags, ref) !== cluster.name) {
     return { entries: [], warnings: [`bucket ${bucket} stays: the engine did not make it for this cluster`] };
   }
   try {
     await aws.clients.s3.send(new DeleteBucketCommand(ownBucket(aws, bucket)));
-    return reported(job, 'deleted');
+    return reported(ref, 'deleted');
   } catch (error) {
     if (!isAws(error, 'BucketNotEmpty')) throw error;
     const keys = (await listVersions(aws, bucket, '')).map(({ key }) => key);
     if (keys.length === 0 || keys.some((key) => parseObjectKey(key)?.cluster === cluster.name)) throw error;
-    return spared(job, `it holds objects that the engine did not store for this cluster, such as ${keys[0] ?? ''}`);
+    return spared(ref, `it holds objects that the engine did not store for this cluster, such as ${keys[0] ?? ''}`);
   }
 }

@@ -1,3 +1,4 @@
+import { chunksRemover } from '../stores/index.js';
 import { patienceFor } from '../runtime/remover.js';
 import type { CleanupOutcome } from '../../model/cleanup.js';
 import type { CleanupTerms } from '../../model/cleanup.js';
@@ -18,16 +19,14 @@ import { instanceRemover } from '../ec2/terminate.js';
 import type { Engine } from '../engine.js';
 import { alreadyGone } from '../runtime/failures.js';
 import { keepTrying, NotYet } from '../runtime/waiting.js';
-import { parameterStore } from '../stores/parameter-store.js';
 import { objectRemover } from '../stores/s3.js';
-import { secretsManager } from '../stores/secrets-manager.js';
 import { CannotRemove, type RemoverContext, type Remover } from '../runtime/remover.js';
 
 const REMOVERS: { [Kind in Removable['kind']]: Remover<Removable & { kind: Kind }> } = {
   instance: instanceRemover,
   object: objectRemover,
-  secret: secretsManager.remover,
-  parameter: parameterStore.remover,
+  secret: chunksRemover,
+  parameter: chunksRemover,
   address: allocationRemover(addresses),
   host: allocationRemover(hosts),
   target: registrationRemover,
@@ -44,7 +43,7 @@ export async function removeResource(
   resource: Removable,
   terms: CleanupTerms,
 ): Promise<CleanupOutcome> {
-  const { isMissing, ...removal } = await remove(engine, cluster, resource, terms);
+  const { isMissing, ...removal } = await tryToRemove(engine, cluster, resource, terms);
   if (isMissing) throw alreadyGone(`${resource.kind} ${resourceIds(resource).join(', ')}`);
   return removal;
 }
@@ -59,19 +58,19 @@ export function removeInBulk(
   const deadline = Date.now() + terms.cleanupMs;
   return pLimit(CONCURRENT_REMOVALS).map(resources, async (resource) => {
     Context.current().cancellationSignal.throwIfAborted();
-    const { entries } = await remove(engine, cluster, resource, { ...terms, cleanupMs: deadline - Date.now() });
+    const { entries } = await tryToRemove(engine, cluster, resource, { ...terms, cleanupMs: deadline - Date.now() });
     return condenseChunks(entries);
   });
 }
 
-async function remove(
+export async function tryToRemove(
   engine: Engine,
   cluster: Cluster,
   resource: Removable,
   terms: CleanupTerms,
 ): Promise<CleanupOutcome & { isMissing?: boolean }> {
   const parts: RemoverContext['parts'] = new Map();
-  const entries = (rest: Pick<CleanupEntry, 'outcome' | 'reason'>): CleanupEntry[] =>
+  const entries = (rest: Pick<CleanupEntry, 'outcome' | 'reason' | 'awsCode'>): CleanupEntry[] =>
     resourceIds(resource).map((id) => ({ kind: resource.kind, id, ...(parts.get(id) ?? rest) }));
   const remover = REMOVERS[resource.kind] as Remover<Removable>;
   let tryOnce: ReturnType<typeof remover> | undefined;
@@ -96,7 +95,7 @@ async function remove(
     engine.telemetry.leftBehind(resource.kind);
     const refusal = error instanceof CannotRemove ? error.refusal : error instanceof AwsError ? error : undefined;
     return {
-      entries: entries({ outcome: 'left-behind', reason: error.message }),
+      entries: entries({ outcome: 'left-behind', reason: error.message, awsCode: refusal?.code }),
       awsCode: refusal?.code,
       isUntouched: refusal?.mayPass === false && !mayHaveActed,
     };

@@ -1,68 +1,102 @@
+import { MAX_LIST_BYTES } from '../../contract/limits.js';
+import { firstThatFit, groupBy } from '../../contract/lists.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
+import type { Comparison, Discrepancy, KnownUse } from '../../model/inventory.js';
+import type { ClusterRef } from '../../model/ledger.js';
+import { dataOwnerOf } from '../../model/pool.js';
+import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
+import { TAG } from '../../model/tags.js';
 import { AwsError } from '../aws/errors.js';
+import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
-import { describeWorkflow } from '../records/store.js';
+import { describeWorkflow } from '../runtime/executions.js';
 import { patienceFor } from '../runtime/remover.js';
-import { keepTrying } from '../runtime/waiting.js';
-import { type Discrepancy, instanceFindings, resourceFindings, unfinishedFinding } from './findings.js';
-import { type ClusterRef, type KnownUse, knownUse } from './inventory.js';
-import { type Found, searchesFor } from './search.js';
-import { surveyCluster, type SurveyedMachine } from './survey.js';
-
-export interface Comparison {
-  discrepancies: Discrepancy[];
-  /** Stores that the cluster is known to use, and that could not be searched. */
-  unsearched: CleanupEntry[];
-  /** Machines whose records stay open for leftovers. */
-  untidy: string[];
-  warnings: string[];
-}
+import { clockOf, keepTrying, readPromptly } from '../runtime/waiting.js';
+import { missingRegistrations } from './compare.js';
+import { machineFindings, poolFindings, resourceFindings } from './findings.js';
+import { knownUse } from './inventory.js';
+import { searchesFor } from './search.js';
+import { type Survey, surveyCluster, type SurveyedMachine, type SurveyedPool } from './survey.js';
 
 /** Searches every store, and compares what AWS holds with the records. `earlier` is what was known before a delete. */
-export async function compareWithRecords(
+export function compareWithRecords(
   engine: Engine,
-  { cluster }: ClusterRef,
+  ref: ClusterRef,
   cleanupMs: number,
   earlier?: KnownUse,
 ): Promise<Comparison> {
-  const aws = await engine.aws.open(cluster);
-  const { kinds, buckets } = earlier ?? knownUse(cluster, await surveyCluster(engine, aws, cluster));
-  const comparison: Comparison = { discrepancies: [], unsearched: [], untidy: [], warnings: [] };
+  const { cluster } = ref;
+  if (earlier) return engine.aws.open(cluster).then((aws) => compare(engine, aws, cluster, cleanupMs, earlier));
+  return readPromptly(engine, ref, (aws) => compare(engine, aws, cluster, cleanupMs));
+}
 
-  const searches = searchesFor(aws, cluster.name, buckets).map(async ({ kind, id, run }): Promise<Found[]> => {
-    const isUsed = kinds.includes(kind);
+async function compare(
+  engine: Engine,
+  aws: Aws,
+  cluster: Cluster,
+  cleanupMs: number,
+  earlier?: KnownUse,
+): Promise<Comparison> {
+  const { kinds, buckets } = earlier ?? knownUse(cluster, await surveyCluster(engine, aws, cluster));
+  const unsearched: CleanupEntry[] = [];
+  const warnings: string[] = [];
+
+  async function attempt<T>(
+    kind: string,
+    id: string,
+    isUsed: boolean,
+    search: () => Promise<T>,
+  ): Promise<T | undefined> {
     try {
-      return await keepTrying(engine, patienceFor(cluster, kind, { cleanupMs, briefly: !isUsed }), run);
+      return await keepTrying(engine, patienceFor(cluster, kind, { cleanupMs, briefly: !isUsed }), search);
     } catch (error) {
       if (!(error instanceof AwsError)) throw error;
       const reason = `could not search for any ${kind} that is left: ${error.message}`;
-      if (isUsed) comparison.unsearched.push({ kind, id, outcome: 'left-behind', reason });
-      else comparison.warnings.push(reason);
-      return [];
+      if (isUsed) unsearched.push({ kind, id, outcome: 'left-behind', reason, awsCode: error.code });
+      else warnings.push(reason);
+      return undefined;
     }
-  });
-  const found = (await Promise.all(searches)).flat();
-
-  const clock = { now: Date.now(), lagWindowMs: engine.settings.lagWindowMs };
-  const alsoNamed = found.map(({ owner }) => owner.machine);
-  for (const surveyed of await surveyCluster(engine, aws, cluster, { alsoNamed, liveOnly: earlier !== undefined })) {
-    const machine = await withoutVanishedHolders(engine, surveyed);
-    const isUnfinished =
-      machine.record?.queue.length === 0 && (machine.record.ledger.machine?.stage ?? 'established') !== 'established';
-    if (machine.record?.isOpen && machine.record.ledger.leftovers.length > 0) comparison.untidy.push(machine.name);
-    comparison.discrepancies.push(
-      ...(isUnfinished ? [unfinishedFinding(machine)] : []),
-      ...instanceFindings(machine, clock),
-      ...found
-        .filter(({ owner }) => owner.machine === machine.name)
-        .flatMap((item) => resourceFindings(item, machine, clock)),
-    );
   }
-  return comparison;
+
+  const searches = searchesFor(aws, cluster.name, buckets).map(({ kind, id, run }) =>
+    attempt(kind, id, kinds.includes(kind), run),
+  );
+  const found = groupBy(
+    (await Promise.all(searches)).flatMap((items) => items ?? []),
+    ({ owner }) => owner.machine,
+  );
+  const look = (): Promise<Survey> =>
+    surveyCluster(engine, aws, cluster, { alsoNamed: [...found.keys()], liveOnly: earlier !== undefined });
+  const survey = await (earlier ? attempt('instance', `tag:${TAG.cluster}=${cluster.name}`, true, look) : look());
+  const { machines: surveyed = [], pools = [] } = survey ?? {};
+  const machines = await Promise.all(surveyed.map((machine) => withoutVanishedHolders(engine, machine)));
+
+  const registrations = machines.flatMap(({ record }) =>
+    ofKind(record.ledger.machine?.resources ?? [], ...REGISTRATION_KINDS),
+  );
+  const missing = (earlier ? [] : await missingRegistrations(aws, registrations)) ?? [];
+  const clock = clockOf(engine);
+  const ofResources = (owner: SurveyedMachine | SurveyedPool, name: string): Discrepancy[] =>
+    (found.get(name) ?? []).flatMap((item) => resourceFindings(item, owner, clock));
+  const all = [
+    ...machines.flatMap((machine) => [
+      ...machineFindings(machine, missing, clock),
+      ...ofResources(machine, machine.name),
+    ]),
+    ...pools.flatMap((pool) => [...poolFindings(pool), ...ofResources(pool, dataOwnerOf(pool.name))]),
+  ];
+
+  const discrepancies = firstThatFit(all, MAX_LIST_BYTES);
+  const reason = `${all.length - discrepancies.length} more findings do not fit in one report. Mend these, and run this again`;
+  if (discrepancies.length < all.length) unsearched.push({ kind: 'machine', id: '*', outcome: 'left-behind', reason });
+  const untidy = machines
+    .filter(({ record }) => record.isOpen && record.ledger.leftovers.length > 0)
+    .map(({ name }) => name);
+  return { discrepancies, unsearched, untidy, warnings };
 }
 
 async function withoutVanishedHolders({ temporal }: Engine, machine: SurveyedMachine): Promise<SurveyedMachine> {
-  if (!machine.record) return machine;
   const { queue } = machine.record;
   const states = await Promise.all(queue.map(({ workflowId, runId }) => describeWorkflow(temporal, workflowId, runId)));
   // One that ended well has done so since the record was read, which is then out of date.

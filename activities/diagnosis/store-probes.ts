@@ -11,7 +11,7 @@ import { type DataOwner, objectKey, secretPrefix } from '../../model/stored-name
 import { clientToken, ownerTags } from '../../model/tags.js';
 import { AwsError, ignoring, isAws } from '../aws/errors.js';
 import { portableTags } from '../aws/tags.js';
-import { ensureBucket, forgetBucket, removeBucket } from '../bucket/keeper.js';
+import { ensureBucket, forgetBucket, removeBucket } from '../bucket/lifecycle.js';
 import { bucketTags } from '../bucket/setup.js';
 import type { Engine } from '../engine.js';
 import type { Remover } from '../runtime/remover.js';

@@ -1,21 +1,21 @@
 import { CreateTagsCommand, DeleteTagsCommand } from '@aws-sdk/client-ec2';
-import { Context } from '@temporalio/activity';
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { RequestError } from '../../contract/failures.js';
 import { MAX_TAGS } from '../../contract/limits.js';
 import { descriptiveTags, type Tags } from '../../contract/tags.js';
 import { failure } from '../../model/failure.js';
 import { describeState } from '../../model/instance.js';
-import type { MachineRef } from '../../model/ledger.js';
-import { ADOPTION_WORKFLOW, type Sent } from '../../model/messages.js';
+import { isOnRecord, type MachineRef } from '../../model/ledger.js';
+import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
-import { type AdoptionTags, ofKind } from '../../model/resources.js';
+import type { AdoptionTags } from '../../model/resources.js';
 import type { DataOwner } from '../../model/stored-names.js';
-import { clientToken, factTags } from '../../model/tags.js';
+import { ADOPTED, clientToken, factTags } from '../../model/tags.js';
 import { AwsError, failureFor } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
-import { describeWorkflow, readRecord, recordId, unlessMissing } from '../records/store.js';
+import { withLock, write } from '../records/lock.js';
+import { readRecord, recordOf } from '../records/store.js';
+import { describeWorkflow } from '../runtime/executions.js';
 import type { Remover } from '../runtime/remover.js';
 import { isFirstAttempt } from '../runtime/waiting.js';
 import { describeInstance } from './instances.js';
@@ -39,6 +39,7 @@ export async function planAdoption(
   const instance = await describeInstance(await engine.aws.open(cluster), id);
   if (!instance) throw RequestError.at(path, `instance ${id} does not exist in ${cluster.region}`);
 
+  if (instance.member) throw failure('Conflict', `Instance ${id} is a member of pool ${instance.member.pool}.`);
   const owner = instance.facts;
   if (owner && !(await isNoRival(owner))) {
     throw failure('Conflict', `Instance ${id} belongs to machine ${owner.machine} of cluster ${owner.cluster}.`);
@@ -47,7 +48,7 @@ export async function planAdoption(
     throw failure('Conflict', `Instance ${id} is ${describeState(instance)}. Only a running instance can be adopted.`);
   }
 
-  const token = clientToken(incarnation, 'adopted');
+  const token = clientToken(incarnation, ADOPTED);
   const tags = {
     ...lacking(instance.tags, descriptiveTags(cluster, request)),
     ...factTags({ cluster: cluster.name, machine: name, incarnation, token, role, digest, ttlMs: 0, extras: [] }),
@@ -69,51 +70,35 @@ export async function inspectForAdoption(engine: Engine, request: AcceptedCreate
   const aws = await engine.aws.open(request.cluster);
   // A lagging read may still show the tags of an adoption that was rolled back.
   return planAdoption(engine, request, async ({ cluster, machine, incarnation }) => {
-    const record = await readRecord(engine, recordId(aws, cluster, machine));
-    return record?.ledger.retired.includes(incarnation) ?? false;
+    const { ledger } = await readRecord(engine, recordOf('machine', aws, cluster, machine));
+    return ledger.retired.includes(incarnation);
   });
 }
 
-/**
- * Tags lag, so two machines could each see an instance as unowned. A workflow named after the instance, which lasts
- * as long as reads may lag, lets only one of them have it.
- */
+/** Tags lag, so two machines could each see an instance as unowned. A note under its lock lets only one have it. */
 export async function reserveInstance(
   engine: Engine,
   { cluster, name }: MachineRef,
   instanceId: string,
 ): Promise<void> {
   const aws = await engine.aws.open(cluster);
-  const workflowId = `millwright/adoption/${aws.account}/${aws.region}/${instanceId}`;
-  const ours = recordId(aws, cluster.name, name);
-  for (;;) {
-    try {
-      await engine.temporal.workflow.start(ADOPTION_WORKFLOW, {
-        workflowId,
-        taskQueue: Context.current().info.taskQueue,
-        args: [engine.settings.lagWindowMs],
-        memo: { owner: ours },
-        staticSummary: `Reserves instance ${instanceId} for the machine that adopts it`,
-      });
-      return;
-    } catch (error) {
-      if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-    }
-    const reservation = await describeWorkflow(engine.temporal, workflowId);
-    const owner = String(reservation?.memo?.owner);
-    if (owner !== ours && (await stillWants(engine, owner, instanceId))) {
+  const place = `${aws.account}/${aws.region}/${instanceId}`;
+  const address = {
+    kind: 'lock' as const,
+    id: `millwright/instance/${place}`,
+    cluster: cluster.name,
+    name: instanceId,
+  };
+  const ours = recordOf('machine', aws, cluster.name, name).id;
+  await withLock(engine, address, 'clean', async ({ lease, ledger }) => {
+    const ofFirstRelease = (await describeWorkflow(engine.temporal, `millwright/adoption/${place}`))?.memo?.owner as
+      string | undefined;
+    const owner = ledger.note ?? ofFirstRelease ?? ours;
+    if (owner !== ours && isOnRecord((await readRecord(engine, { kind: 'machine', id: owner })).ledger, instanceId)) {
       throw failure('Conflict', `Instance ${instanceId} has just been adopted by another machine: ${owner}.`);
     }
-    await engine.temporal.workflow
-      .getHandle(workflowId, reservation?.runId)
-      .terminate('Taken over')
-      .catch(unlessMissing);
-  }
-}
-
-async function stillWants(engine: Engine, record: string, instanceId: string): Promise<boolean> {
-  const resources = (await readRecord(engine, record))?.ledger.machine?.resources ?? [];
-  return ofKind(resources, 'instance').some(({ id }) => id === instanceId);
+    await write(engine, address, { lease, ledger: { revision: ledger.revision + 1, note: ours } });
+  });
 }
 
 export async function tagInstance(

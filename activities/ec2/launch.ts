@@ -1,4 +1,5 @@
 import { RunInstancesCommand, type RunInstancesRequest } from '@aws-sdk/client-ec2';
+import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Sent } from '../../model/messages.js';
 import type { FrozenLaunch } from '../../model/resources.js';
@@ -6,9 +7,9 @@ import { unseal } from '../../sealing/seal.js';
 import { withCallOptions } from '../aws/calls.js';
 import { isAws } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
-import { sendOnce } from '../runtime/send-once.js';
+import { type CostlyCall, sendOnce } from '../runtime/send-once.js';
 import { NotYet } from '../runtime/waiting.js';
-import { instancesOfMachine, viewOf } from './instances.js';
+import { instancesOfMachine } from './instances.js';
 import { fieldToBlame, launchFailure, mayBeTooNew } from './launch-failures.js';
 
 export interface Inheritance {
@@ -24,17 +25,35 @@ export async function launchInstance(
   inherited?: Inheritance,
 ): Promise<Sent<string>> {
   const aws = await engine.aws.open(cluster);
+  const find = async (): Promise<string[] | undefined> => {
+    const found = (await instancesOfMachine(aws, cluster.name, name)).find(
+      ({ facts }) => facts?.token === launch.token,
+    );
+    return found && [found.id];
+  };
+  const sent = await sendLaunch(engine, cluster, launch, { find, inherited });
+  return sent.outcome === 'made' ? { ...sent, value: sent.value[0] ?? '' } : sent;
+}
+
+/** Returns the ids of the instances that the call made, which `find` looks for by their token. */
+export async function sendLaunch(
+  engine: Engine,
+  cluster: Cluster,
+  launch: FrozenLaunch,
+  { find, inherited, isNew }: Pick<CostlyCall<string[]>, 'find' | 'isNew'> & { inherited?: Inheritance },
+): Promise<Sent<string[]>> {
+  const aws = await engine.aws.open(cluster);
   // Settling needs no key: without one, the launch is searched for and not replayed.
   const userData = await unseal(launch.sealedUserData, engine.keys).catch((error: unknown) => {
     if (!inherited) throw error;
   });
   let firstRefusedAt = launch.replacesSince;
 
-  async function send(data: Buffer): Promise<string> {
+  async function send(data: Buffer): Promise<string[]> {
     const parameters = { ...(JSON.parse(launch.parameters) as RunInstancesRequest), UserData: data.toString('base64') };
     try {
-      const { Instances: [instance = {}] = [] } = await aws.clients.ec2.send(new RunInstancesCommand(parameters));
-      return viewOf(instance).id;
+      const { Instances = [] } = await aws.clients.ec2.send(new RunInstancesCommand(parameters));
+      return Instances.map(({ InstanceId = '' }) => InstanceId);
     } catch (error) {
       if (!isAws(error, 'invalid', 'not-found') || !mayBeTooNew(error)) throw error;
       firstRefusedAt ??= Date.now();
@@ -46,9 +65,9 @@ export async function launchInstance(
   return withCallOptions({ urgent: (inherited ?? launch.replacesSince) !== undefined }, () =>
     sendOnce(engine, {
       send: userData ? () => send(userData) : undefined,
-      find: async () =>
-        (await instancesOfMachine(aws, cluster.name, name)).find(({ facts }) => facts?.token === launch.token)?.id,
-      refusal: launchFailure,
+      find,
+      isNew,
+      refusal: (error) => launchFailure(error, cluster),
       hasClientToken: true,
       doubtSince: inherited && (launch.doubtSince ?? Date.now()),
       usableUntil: launch.usableUntil,

@@ -48,7 +48,7 @@ export async function freezeLaunch(
 export function parametersFor(
   request: AcceptedCreate,
   { location }: Delivery,
-  { candidate, token, allocatedHostId }: Attempt,
+  { candidate, token, allocatedHostId, awaitsAddress }: Attempt,
 ): ReturnType<typeof launchParameters> {
   const { cluster, name, incarnation, role, digest, ttlMs } = request;
   const spec: MachineSpec = candidateSpecs(request)[candidate.index] ?? request.spec;
@@ -68,7 +68,7 @@ export function parametersFor(
   };
   const tags = { ...descriptiveTags(cluster, request), ...factTags(facts) };
   return launchParameters({
-    spec,
+    spec: awaitsAddress ? { ...spec, elasticIpPool: undefined } : spec,
     placement: candidate,
     token,
     tags,

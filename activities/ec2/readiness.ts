@@ -1,7 +1,7 @@
 import type { ApplicationFailure } from '@temporalio/common';
 import type { Machine } from '../../contract/schemas/results.js';
-import { failure } from '../../model/failure.js';
-import { describeState, type InstanceView, toMachine } from '../../model/instance.js';
+import { failure, toError } from '../../model/failure.js';
+import { describeState, diedAtLaunch, type InstanceView, toMachine } from '../../model/instance.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { InstanceResource } from '../../model/resources.js';
 import { AwsError } from '../aws/errors.js';
@@ -42,7 +42,7 @@ export async function waitUntilRunning(
     if (!instance && mayLag) throw new NotYet(`EC2 does not show instance ${id}`, again);
     if (instance?.state === 'pending') throw new NotYet(`instance ${id} is still pending`, again);
     if (instance?.state !== 'running')
-      throw isEstablished ? noLongerRunning(name, id, instance) : diedAtLaunch(id, instance);
+      throw isEstablished ? noLongerRunning(name, id, instance) : toError(diedAtLaunch(id, instance));
     if (publicIp && !instance.addresses.some(({ address }) => address === publicIp)) {
       throw new NotYet(`instance ${id} does not show its Elastic IP`, again);
     }
@@ -53,10 +53,4 @@ export async function waitUntilRunning(
 function noLongerRunning(name: string, id: string, instance?: InstanceView): ApplicationFailure {
   const message = `Machine ${name} exists, but its instance ${id} is ${describeState(instance)}. Delete the machine first.`;
   return failure('Conflict', message, { awsCode: instance?.stateReason?.code });
-}
-
-function diedAtLaunch(id: string, instance?: InstanceView): ApplicationFailure {
-  const advice = "Check the volumes' KMS key and the account's volume quotas, then try again.";
-  const message = `Instance ${id} was launched, but is ${describeState(instance)}. ${advice}`;
-  return failure('LaunchFailed', message, { awsCode: instance?.stateReason?.code });
 }

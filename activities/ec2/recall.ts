@@ -1,20 +1,18 @@
+import { parseMemberName } from '../../contract/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { failure } from '../../model/failure.js';
 import { type InstanceView, isEnding } from '../../model/instance.js';
+import type { TaggedMachine } from '../../model/inventory.js';
 import type { Incarnation, MachineRef } from '../../model/ledger.js';
 import { type Resource, storedData } from '../../model/resources.js';
 import { clientToken, type MachineFacts } from '../../model/tags.js';
+import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
+import { readRecord, recordOf } from '../records/store.js';
 import { keepTrying, ranOutOfPatience } from '../runtime/waiting.js';
-import { instancesOfMachine } from './instances.js';
+import { describeInstance, instancesOfMachine } from './instances.js';
 
-export interface TaggedMachine {
-  incarnation: Incarnation;
-  instanceId: string;
-  isEnding: boolean;
-}
-
-/** What EC2's tags alone say of a name, newest first. `patienceMs` bounds the wait for an AWS that is failing. */
+/** What EC2's tags alone say of a name, newest first. A delete gives `patienceMs`, and may be of a pool's member. */
 export async function findMachineByTags(
   engine: Engine,
   { cluster, name }: MachineRef,
@@ -22,15 +20,19 @@ export async function findMachineByTags(
 ): Promise<TaggedMachine[]> {
   const aws = await engine.aws.open(cluster);
   const patience = { deadline: Date.now() + (patienceMs ?? Infinity), outlastThrottling: true };
-  const instances = await keepTrying(engine, patience, () => instancesOfMachine(aws, cluster.name, name)).catch(
-    (error: unknown) => {
-      if (!ranOutOfPatience(error)) throw error;
-      throw failure('Timeout', `Could not search EC2 for machine ${name}: ${error.message}. Try again.`);
-    },
-  );
+  const [instances, members] = await keepTrying(engine, patience, () =>
+    Promise.all([
+      instancesOfMachine(aws, cluster.name, name),
+      patienceMs === undefined ? [] : memberNamed(engine, aws, cluster, name),
+    ]),
+  ).catch((error: unknown) => {
+    if (!ranOutOfPatience(error)) throw error;
+    throw failure('Timeout', `Could not search EC2 for machine ${name}: ${error.message}. Try again.`);
+  });
   return instances
     .flatMap((instance) => (instance.facts ? [taggedMachine(cluster, instance, instance.facts)] : []))
-    .sort((a, b) => (a.incarnation.id < b.incarnation.id ? 1 : -1));
+    .sort((a, b) => (a.incarnation.id < b.incarnation.id ? 1 : -1))
+    .concat(members);
 }
 
 export function taggedMachine(cluster: Cluster, instance: InstanceView, facts: MachineFacts): TaggedMachine {
@@ -44,6 +46,32 @@ export function taggedMachine(cluster: Cluster, instance: InstanceView, facts: M
   return {
     incarnation: { id, role, digest, cluster, stage: 'established', resources, ttlMs, dataExpiresAt, warnings: [] },
     instanceId: instance.id,
+    token,
     isEnding: isEnding(instance),
   };
+}
+
+/** A member is deleted as a machine that has nothing but its instance. Its pool then finds it gone. */
+async function memberNamed(engine: Engine, aws: Aws, cluster: Cluster, name: string): Promise<TaggedMachine[]> {
+  const { pool, instanceId: id } = parseMemberName(name) ?? {};
+  if (!pool || !id) return [];
+  const [{ ledger }, instance] = await Promise.all([
+    readRecord(engine, recordOf('pool', aws, cluster.name, pool)),
+    describeInstance(aws, id),
+  ]);
+  const isTagged = instance?.member?.cluster === cluster.name && instance.member.pool === pool;
+  if (!isTagged && !ledger.members.includes(id)) return [];
+  const launchedAt = instance?.launchedAt ?? ledger.launches.find(({ ids }) => ids.includes(id))?.at ?? 0;
+  const resources = [{ kind: 'instance' as const, id, incarnation: id, launchedAt }];
+  const incarnation: Incarnation = {
+    id,
+    role: 'node',
+    digest: '',
+    cluster,
+    stage: 'established',
+    resources,
+    ttlMs: 0,
+    warnings: [],
+  };
+  return [{ incarnation, instanceId: id, token: id, isEnding: instance !== undefined && isEnding(instance) }];
 }

@@ -1,93 +1,123 @@
 import { Context } from '@temporalio/activity';
 import { failure } from '../../model/failure.js';
-import type { Claimant, Execution, Ledger, MachineRef } from '../../model/ledger.js';
-import { type Abort, ABORT_SIGNAL } from '../../model/messages.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { Abort } from '../../model/messages.js';
+import type { Claimant, Lease, Ledgers, RecordChange, RecordKind } from '../../model/record.js';
 import type { Engine } from '../engine.js';
-import { backoffMs, currentWorkflow, explainWait, pause, unlessCancelled } from '../runtime/waiting.js';
-import { changeRecord, describeWorkflow, readRecord, recordId, unlessMissing } from './store.js';
+import { describeWorkflow, isOnOtherQueue, isServed, signalAbort, terminateWorkflow } from '../runtime/executions.js';
+import { backoffMs, currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
+import { changeRecord, leasedRecord, readRecord, type RecordAddress } from './store.js';
 
-export interface Lease {
-  recordId: string;
-  claimant: Claimant;
+// The one lock protocol. Whoever wants a record's lock joins its queue, and watches the claimant just ahead.
+
+export interface Held<Kind extends RecordKind> {
+  lease: Lease;
+  ledger: Ledgers[Kind];
 }
 
 /** An activity of a terminated workflow learns of it from its next heartbeat, and may call AWS until then. */
-const LAST_GASP_MS = 3000;
+const LAST_GASP_MS = 2000;
 
-/** Queues for a machine's lock and returns once it is held. With `abort`, the creates ahead are told to stop. */
-export async function claimMachine(
+const LOCKED: Record<RecordKind, string> = {
+  machine: 'this machine',
+  pool: 'this pool',
+  cluster: 'a control-plane machine',
+  lock: 'what both use',
+};
+
+/** Returns once the lock is held. With `abort`, the creates ahead are told to stop. */
+export async function acquire<Kind extends RecordKind>(
   engine: Engine,
-  machine: MachineRef,
-  intent: Claimant['intent'],
+  address: RecordAddress<Kind>,
+  claim: Pick<Claimant, 'intent' | 'activityId'>,
   abort?: Abort,
-): Promise<{ lease: Lease; ledger: Ledger }> {
-  const aws = await unlessCancelled(engine.aws.open(machine.cluster));
-  const id = recordId(aws, machine.cluster.name, machine.name);
-  const claimant = { ...currentWorkflow(), intent };
+): Promise<Held<Kind>> {
+  const claimant = { ...currentWorkflow(), ...claim };
+  const lease = { recordId: address.id, claimant, kind: address.kind };
+  const aborted = new Set<string>();
   try {
-    if (intent === 'create' && !(await readRecord(engine, id))?.ledger.machine) {
-      await engine.aws.admitMachine(aws, Context.current().cancellationSignal);
-    }
-    for (let closed: string | undefined; ;) {
-      const { queue, ledger } = await changeRecord(engine, id, machine, { join: claimant, leave: closed });
-      const ahead = queue.slice(
-        0,
-        queue.findIndex(({ runId }) => runId === claimant.runId),
-      );
-      const [holder] = ahead;
-      if (!holder) return { lease: { recordId: id, claimant }, ledger };
-      const creates = ahead.filter((other) => other.intent === 'create');
-      if (abort) await Promise.all(creates.map((create) => signalAbort(engine, create, abort)));
-      await explainWait(engine, `waiting for another ${holder.intent} of this machine: ${holder.workflowId}`);
-      closed = (await waitForHolder(engine, id, holder)) === 'closed' ? holder.runId : undefined;
+    let { queue, ledger } = await changeRecord(engine, address, { join: claimant });
+    for (let looks = 0, lastPlace: number | undefined; ; looks++) {
+      const place = queue.findIndex(({ runId }) => runId === claimant.runId);
+      if (place === 0) return { lease, ledger };
+      const ahead = queue.slice(0, Math.max(0, place));
+      const [holder, next] = [ahead[0], ahead.at(-1)];
+      if (holder && lastPlace === undefined)
+        await explainWait(
+          engine,
+          `waiting for another ${holder.intent} of ${LOCKED[address.kind]}: ${holder.workflowId}`,
+        );
+      if (place !== lastPlace) [looks, lastPlace] = [0, place];
+
+      // Those ahead of another delete are that one's to stop.
+      const creates = ahead
+        .slice(ahead.findLastIndex(({ intent }) => intent === 'delete') + 1)
+        .filter(({ intent, runId }) => intent === 'create' && !aborted.has(runId));
+      if (abort)
+        await Promise.all(creates.map((create) => aborted.add(create.runId) && signalAbort(engine, create, abort)));
+
+      const isWaiting = next && !(await hasVanished(engine, next));
+      if (isWaiting) await pause(backoffMs(looks / 4, 2000));
+      ({ queue, ledger } = await (isWaiting
+        ? readRecord(engine, address)
+        : changeRecord(engine, address, { join: claimant, leave: next?.runId })));
     }
   } catch (error) {
-    if (Context.current().cancellationDetails?.cancelRequested) {
-      await changeRecord(engine, id, machine, { leave: claimant.runId });
-    }
+    if (Context.current().cancellationDetails?.cancelRequested)
+      await changeRecord(engine, address, { leave: claimant.runId });
     throw error;
   }
 }
 
-export async function saveRecord(engine: Engine, machine: MachineRef, lease: Lease, ledger: Ledger): Promise<void> {
-  const { queue } = await changeRecord(engine, lease.recordId, machine, { write: { by: lease.claimant, ledger } });
-  if (queue[0]?.runId !== lease.claimant.runId) {
-    throw failure('Conflict', `Another workflow has taken over machine ${machine.name}. Send the request again.`);
-  }
-}
-
-export async function releaseMachine(
+/** Holds a lock for part of one activity. */
+export async function withLock<Kind extends RecordKind, T>(
   engine: Engine,
-  machine: MachineRef,
-  { recordId: id, claimant }: Lease,
-  ledger: Ledger,
-  readyAfterMs?: number,
-): Promise<void> {
-  await changeRecord(engine, id, machine, { write: { by: claimant, ledger }, leave: claimant.runId });
-  const instanceId = ledger.machine?.ready?.machine.instanceId;
-  if (readyAfterMs === undefined || !instanceId) return;
-  const seconds = readyAfterMs / 1000;
-  engine.telemetry.machineReady({ cluster: machine.cluster.name, machine: machine.name, instanceId, seconds });
-}
-
-export async function signalAbort({ temporal }: Engine, create: Execution, request: Abort): Promise<void> {
-  await temporal.workflow.getHandle(create.workflowId, create.runId).signal(ABORT_SIGNAL, request).catch(unlessMissing);
-}
-
-async function waitForHolder(engine: Engine, id: string, holder: Execution): Promise<'released' | 'closed'> {
-  for (let looks = 0; ; looks++) {
-    if (await hasClosed(engine, holder)) return 'closed';
-    if ((await readRecord(engine, id))?.queue[0]?.runId !== holder.runId) return 'released';
-    await pause(backoffMs(looks / 4, 2000));
+  address: RecordAddress<Kind>,
+  intent: Claimant['intent'],
+  work: (held: Held<Kind>) => Promise<T>,
+): Promise<T> {
+  const held = await acquire(engine, address, { intent, activityId: Context.current().info.activityId });
+  try {
+    return await work(held);
+  } finally {
+    await changeRecord(engine, address, { leave: held.lease.claimant.runId });
   }
 }
 
-export async function hasClosed({ temporal }: Engine, { workflowId, runId }: Execution): Promise<boolean> {
-  const description = await describeWorkflow(temporal, workflowId, runId);
+/** Fails unless the lock is still held. Returns the ledger as the record now has it. */
+export async function write<Kind extends RecordKind>(
+  engine: Engine,
+  address: RecordAddress<Kind>,
+  { lease, ledger }: Held<Kind>,
+  also: RecordChange<Kind> = {},
+): Promise<Ledgers[Kind]> {
+  const state = await changeRecord(engine, address, { ...also, write: { by: lease.claimant, ledger } });
+  if (state.queue[0]?.runId === lease.claimant.runId) return state.ledger;
+  throw failure('Conflict', `Another workflow has taken over ${address.kind} ${address.name}. Send the request again.`);
+}
+
+export async function releaseLock(engine: Engine, ref: MachineRef, lease: Lease): Promise<void> {
+  await changeRecord(engine, leasedRecord(ref, lease), { leave: lease.claimant.runId });
+}
+
+/** Whether a claimant will never leave the queue by itself. */
+export async function hasVanished(engine: Engine, { workflowId, runId, activityId }: Claimant): Promise<boolean> {
+  const description = await describeWorkflow(engine.temporal, workflowId, runId);
+  if (isOnOtherQueue(description) && !(await isServed(engine, description.taskQueue))) {
+    await terminateWorkflow(
+      engine,
+      description,
+      `It holds a lock, and no worker serves task queue ${description.taskQueue}`,
+    );
+    return false;
+  }
   const status = description?.status.name;
   if (status === 'TERMINATED' || status === 'TIMED_OUT') {
+    const silentAfterMs = engine.settings.heartbeatMs + LAST_GASP_MS;
     const closedMsAgo = Date.now() - (description?.closeTime?.getTime() ?? 0);
-    await pause(Math.min(LAST_GASP_MS, Math.max(0, LAST_GASP_MS - closedMsAgo)));
+    await pause(Math.min(silentAfterMs, Math.max(0, silentAfterMs - closedMsAgo)));
   }
-  return status !== 'RUNNING';
+  const isActive =
+    !activityId || description?.raw.pendingActivities?.some((activity) => activity.activityId === activityId);
+  return status !== 'RUNNING' || !isActive;
 }

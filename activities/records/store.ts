@@ -1,91 +1,150 @@
 import { Context } from '@temporalio/activity';
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { attributesOf, searchAttributes, summary } from '../../model/display.js';
+import type { MachineRef } from '../../model/ledger.js';
+import { type Execution, RELEASE } from '../../model/messages.js';
 import {
-  type Client,
-  WithStartWorkflowOperation,
-  type WorkflowExecutionDescription,
-  WorkflowNotFoundError,
-} from '@temporalio/client';
-import { escapeMarkdown } from '../../contract/workflows.js';
-import {
+  applyChange,
   emptyRecord,
-  type MachineRef,
+  type Lease,
   RECORD_MEMO,
   RECORD_UPDATE,
-  RECORD_WORKFLOW,
   type RecordChange,
   type RecordInput,
+  type RecordKind,
   type RecordState,
-} from '../../model/ledger.js';
+  recordWorkflow,
+} from '../../model/record.js';
 import { sha256 } from '../../planning/digest.js';
-import type { Aws } from '../aws/sessions.js';
+import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
+import { describeWorkflow, isOnOtherQueue, terminateWorkflow, unlessMissing } from '../runtime/executions.js';
+import { recordedInput } from '../runtime/recorded-input.js';
+
+export interface RecordAddress<Kind extends RecordKind = RecordKind> {
+  kind: Kind;
+  id: string;
+  cluster: string;
+  name: string;
+}
+
+export interface StoredRecord<Kind extends RecordKind> extends RecordState<Kind> {
+  isOpen: boolean;
+  /** Absent if there has never been one, or it is past Temporal's retention. */
+  run?: Execution;
+}
 
 /** Temporal's SQL stores hold no longer id. */
 const MAX_ID_LENGTH = 255;
 
-export function recordIdPrefix({ account, region }: Aws, cluster: string): string {
-  return `millwright/machine/${account}/${region}/${cluster}/`;
+/** A record on another task queue gets this long to answer. */
+const MOVE_AFTER_MS = 3000;
+
+export function recordOf<Kind extends 'machine' | 'pool'>(
+  kind: Kind,
+  aws: Aws,
+  cluster: string,
+  name: string,
+): RecordAddress<Kind> {
+  const id = `millwright/${kind}/${aws.account}/${aws.region}/${cluster}/${name}`;
+  const shortened = `${id.slice(0, MAX_ID_LENGTH - 33)}~${sha256(name).slice(0, 32)}`;
+  return { kind, id: id.length <= MAX_ID_LENGTH ? id : shortened, cluster, name };
 }
 
-export function recordId(aws: Aws, cluster: string, name: string): string {
-  const id = recordIdPrefix(aws, cluster) + name;
-  return id.length <= MAX_ID_LENGTH ? id : `${id.slice(0, MAX_ID_LENGTH - 33)}~${sha256(name).slice(0, 32)}`;
-}
-
-export async function describeWorkflow(
-  temporal: Client,
-  workflowId: string,
-  runId?: string,
-): Promise<WorkflowExecutionDescription | undefined> {
-  return temporal.workflow.getHandle(workflowId, runId).describe().catch(unlessMissing);
-}
-
-export function unlessMissing(error: unknown): undefined {
-  if (error instanceof WorkflowNotFoundError) return undefined;
-  throw error;
-}
-
-export interface StoredRecord extends RecordState {
-  isOpen: boolean;
+export function leasedRecord<Kind extends RecordKind>(
+  { cluster, name }: MachineRef,
+  { kind = 'machine', recordId }: Lease,
+): RecordAddress<Kind> {
+  return { kind: kind as Kind, id: recordId, cluster: cluster.name, name };
 }
 
 /** A strongly consistent read, of an open record or of the last that closed. */
-export async function readRecord({ temporal }: Engine, id: string): Promise<StoredRecord | undefined> {
+export async function readRecord<Kind extends RecordKind>(
+  { temporal }: Engine,
+  { kind, id }: Pick<RecordAddress<Kind>, 'kind' | 'id'>,
+): Promise<StoredRecord<Kind>> {
   const description = await describeWorkflow(temporal, id);
-  const state = description?.memo?.[RECORD_MEMO] as RecordState | undefined;
-  return state && { ...state, isOpen: description?.status.name === 'RUNNING' };
+  const state = (description?.memo?.[RECORD_MEMO] as RecordState<Kind> | undefined) ?? emptyRecord(kind);
+  return {
+    ...state,
+    isOpen: description?.status.name === 'RUNNING',
+    run: description && { workflowId: id, runId: description.runId },
+  };
 }
 
 /** Applies a change, opening the record if need be. It inherits its state from the last run, however that ended. */
-export async function changeRecord(
+export async function changeRecord<Kind extends RecordKind>(
   engine: Engine,
-  id: string,
-  { cluster, name }: MachineRef,
-  change: RecordChange,
-): Promise<RecordState> {
-  const { workflow } = engine.temporal;
+  address: RecordAddress<Kind>,
+  change: RecordChange<Kind>,
+): Promise<RecordState<Kind>> {
   for (;;) {
-    const args: [RecordChange] = [change];
-    const changed = await workflow
-      .getHandle(id)
-      .executeUpdate<RecordState, [RecordChange]>(RECORD_UPDATE, { args })
-      .catch(unlessMissing);
-    if (changed) return changed;
+    const state = (await update(engine, address, change)) ?? (await open(engine, address, change));
+    if (state) return state;
+  }
+}
 
-    const { isOpen, ...state } = (await readRecord(engine, id)) ?? { isOpen: false, ...emptyRecord() };
-    if (isOpen) continue;
-    const input: RecordInput = { cluster: cluster.name, name, searchable: engine.searchable, state };
-    const startWorkflowOperation = new WithStartWorkflowOperation(RECORD_WORKFLOW, {
+async function update<Kind extends RecordKind>(
+  engine: Engine,
+  { id }: RecordAddress,
+  change: RecordChange<Kind>,
+): Promise<RecordState<Kind> | undefined> {
+  const { temporal, stopping } = engine;
+  const answered = new AbortController();
+  const mover = setInterval(() => void closeIfElsewhere(engine, id).catch(() => undefined), MOVE_AFTER_MS);
+  try {
+    stopping?.throwIfAborted();
+    const args: [RecordChange<Kind>] = [change];
+    const send = (): Promise<RecordState<Kind>> =>
+      temporal.workflow.getHandle(id).executeUpdate<RecordState<Kind>, typeof args>(RECORD_UPDATE, { args });
+    stopping?.addEventListener('abort', () => answered.abort(), { signal: answered.signal });
+    return await temporal.withAbortSignal(answered.signal, send).catch(unlessMissing);
+  } finally {
+    clearInterval(mover);
+    answered.abort();
+  }
+}
+
+/** Its queue may have been renamed. It is then opened again on this one, with nothing lost. */
+async function closeIfElsewhere(engine: Engine, id: string): Promise<void> {
+  const description = await describeWorkflow(engine.temporal, id);
+  if (isOnOtherQueue(description))
+    await terminateWorkflow(engine, description, `Moved to task queue ${Context.current().info.taskQueue}`);
+}
+
+/** `undefined` if someone else has opened it meanwhile. */
+async function open<Kind extends RecordKind>(
+  engine: Engine,
+  address: RecordAddress<Kind>,
+  change: RecordChange<Kind>,
+): Promise<RecordState<Kind> | undefined> {
+  const { kind, id, cluster, name } = address;
+  const { isOpen, run, ...state } = await readRecord(engine, address);
+  if (isOpen) return undefined;
+  applyChange(state, change);
+  const hasRequest = run && 'settings' in state.ledger;
+  const request =
+    change.request ?? (hasRequest ? ((await recordedInput(engine, run)) as RecordInput).request : undefined);
+  const input: RecordInput<Kind> = { cluster, name, searchable: engine.searchable, state, release: RELEASE, request };
+  try {
+    await engine.temporal.workflow.start(recordWorkflow(kind), {
       workflowId: id,
-      workflowIdConflictPolicy: 'USE_EXISTING',
       taskQueue: Context.current().info.taskQueue,
       args: [input],
       memo: { [RECORD_MEMO]: state, machine: name },
-      staticSummary: escapeMarkdown(`Machine ${name} of cluster ${cluster.name}`.slice(0, 200)),
+      typedSearchAttributes: searchAttributes(engine.searchable ? attributesOf(kind, input) : {}),
+      staticSummary: summary(TITLES[kind](address)),
     });
-    return workflow.executeUpdateWithStart<never, RecordState, [RecordChange]>(RECORD_UPDATE, {
-      args,
-      startWorkflowOperation: startWorkflowOperation as never,
-    });
+    return state;
+  } catch (error) {
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
+    throw error;
   }
 }
+
+const TITLES: Record<RecordKind, (address: RecordAddress) => string> = {
+  machine: ({ name, cluster }) => `Machine ${name} of cluster ${cluster}`,
+  pool: ({ name, cluster }) => `Pool ${name} of cluster ${cluster}`,
+  cluster: ({ cluster }) => `Cluster ${cluster}`,
+  lock: ({ name }) => `Lock on ${name}`,
+};

@@ -2,10 +2,12 @@ import { randomBytes } from 'node:crypto';
 import { namedInstanceId } from '../../contract/candidates.js';
 import { milliseconds } from '../../contract/duration.js';
 import { DEFAULT_CLEANUP_MS } from '../../contract/limits.js';
-import type { DeleteClusterRequest, MachineRequest, WorkflowName } from '../../contract/schemas/requests.js';
+import type { Desired, MachineRequest, RequestOf, Rollout, WorkflowName } from '../../contract/schemas/requests.js';
 import { parseRequest } from '../../contract/validation/index.js';
-import type { AcceptedCreate, AcceptedRequest, RequestSource } from '../../model/requests.js';
+import { RELEASE } from '../../model/messages.js';
+import type { AcceptedCreate, AcceptedRequest, AcceptedRollout, RequestSource } from '../../model/requests.js';
 import { specDigest } from '../../planning/digest.js';
+import { fieldsOf } from '../../planning/fields.js';
 import { openPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
@@ -14,8 +16,19 @@ import { currentWorkflow } from '../runtime/waiting.js';
 // These run as local activities. Their input is not recorded, so bootstrap data gets no second copy in the history.
 // Their result is, so a change to validation or to a default cannot break the replay of a running workflow.
 
-export async function acceptMachineRequest(engine: Engine, input: unknown): Promise<AcceptedCreate> {
-  const request = parseRequest('createMachine', input);
+export function acceptMachineRequest(engine: Engine, input: unknown): Promise<AcceptedCreate> {
+  return acceptMachine(engine, parseRequest('createMachine', input));
+}
+
+export async function acceptReplacement(
+  engine: Engine,
+  input: unknown,
+): Promise<AcceptedCreate & { rollout: AcceptedRollout }> {
+  const { rollout, ...request } = parseRequest('replaceMachine', input);
+  return { ...(await acceptMachine(engine, request)), rollout: acceptedRollout(rollout) };
+}
+
+async function acceptMachine(engine: Engine, request: MachineRequest): Promise<AcceptedCreate> {
   // Data that came with the request can be judged without AWS, and so at once.
   if (request.bootstrap && !request.bootstrap.s3Uri) await openPayload(engine, request.cluster, request.bootstrap);
   return withDefaults(request, currentWorkflow(), engine.searchable);
@@ -25,30 +38,58 @@ export async function acceptBatchMember(engine: Engine, source: RequestSource): 
   return withDefaults(await recordedRequest(engine, source), source, engine.searchable);
 }
 
+/** The fields of all requests, of which each has some. */
+type AnyRequest = Pick<Desired, 'cluster'> &
+  Partial<
+    Desired &
+      RequestOf<'createMachines'> &
+      RequestOf<'deleteMachines'> &
+      RequestOf<'scalePool'> &
+      RequestOf<'auditCluster'>
+  >;
+
 export function acceptRequest(
   engine: Engine,
   workflow: Exclude<WorkflowName, 'createMachine'>,
   input: unknown,
 ): AcceptedRequest {
-  const request = parseRequest(workflow, input);
-  const { force = false, timeouts = {} } = request as DeleteClusterRequest;
+  const request = parseRequest(workflow, input) as AnyRequest;
+  const {
+    cluster,
+    name = '',
+    names,
+    machines,
+    replicas = 0,
+    fix = false,
+    onFailure = 'keep',
+    force = false,
+    timeouts = {},
+  } = request;
+  const rollout = acceptedRollout(request.rollout);
   return {
-    cluster: request.cluster,
-    name: ('name' in request ? request.name : undefined) ?? '',
-    names:
-      'machines' in request
-        ? request.machines?.map(({ name }) => name)
-        : 'names' in request
-          ? request.names
-          : undefined,
-    fix: 'fix' in request && request.fix === true,
-    onFailure: ('onFailure' in request ? request.onFailure : undefined) ?? 'keep',
+    cluster,
+    name,
+    replicas,
+    fix,
+    onFailure,
+    rollout,
+    names: names ? [...new Set(names)] : machines?.map((machine) => machine.name),
     removal: {
       force,
-      drainMs: milliseconds(timeouts.drain ?? '0s'),
+      drainMs: timeouts.drain ? milliseconds(timeouts.drain) : rollout.drainMs,
       cleanupMs: timeouts.cleanup ? milliseconds(timeouts.cleanup) : DEFAULT_CLEANUP_MS,
     },
     searchable: engine.searchable,
+    release: RELEASE,
+  };
+}
+
+function acceptedRollout({ healthy = '15m', drain = '0s', maxSurge, hooks }: Rollout = {}): AcceptedRollout {
+  return {
+    healthyMs: milliseconds(healthy),
+    drainMs: milliseconds(drain),
+    maxSurge,
+    hooks: hooks && { ...hooks, timeoutMs: milliseconds(hooks.timeout ?? '15m') },
   };
 }
 
@@ -57,16 +98,22 @@ export function withDefaults(request: MachineRequest, source: RequestSource, sea
   return {
     ...machine,
     source,
-    // Starts with the time, so that the incarnations of a name sort by age.
-    incarnation: Date.now().toString(36).padStart(9, '0') + randomBytes(8).toString('hex'),
+    incarnation: newIncarnation(),
     digest: specDigest(request.role, request.spec),
+    fields: fieldsOf(request),
     adopts: adopt ? namedInstanceId(request.spec) : undefined,
     ttlMs: milliseconds(bootstrap?.ttl ?? '1h'),
     capacityMs: milliseconds(timeouts?.capacity ?? '5m'),
     readyMs: milliseconds(timeouts?.ready ?? '10m'),
     warnings: requestWarnings(request),
     searchable,
+    release: RELEASE,
   };
+}
+
+/** Starts with the time, so that the incarnations of a name sort by age. */
+export function newIncarnation(): string {
+  return Date.now().toString(36).padStart(9, '0') + randomBytes(8).toString('hex');
 }
 
 function requestWarnings({ bootstrap, spec }: MachineRequest): string[] {

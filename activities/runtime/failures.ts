@@ -1,8 +1,9 @@
 import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
 import { RequestError } from '../../contract/failures.js';
+import { inBatch } from '../../contract/validation/index.js';
 import { failure, toError } from '../../model/failure.js';
 import { AWS_UNAVAILABLE, NOT_FOUND } from '../../model/messages.js';
-import { AwsError, isAws, failureFor } from '../aws/errors.js';
+import { AwsError, failureFor, isAws } from '../aws/errors.js';
 
 /** The retry policy stops at this type, and `BENIGN` keeps it out of the logs above debug. */
 export function alreadyGone(what: string): ApplicationFailure {
@@ -30,4 +31,15 @@ export function toTemporalFailure(error: unknown): unknown {
   if (!(error instanceof AwsError)) return error;
   if (!error.mayPass) return toError(failureFor(error));
   return ApplicationFailure.retryable(error.message, AWS_UNAVAILABLE, { awsCode: error.code });
+}
+
+/** A `catch` handler that moves one entry's problems to where it is in a request for many. */
+export function blamingEntry(list: 'machines' | 'pools', index: number): (error: unknown) => never {
+  return (error) => {
+    if (!(error instanceof RequestError)) throw error;
+    throw new RequestError(
+      error.problems.map((problem) => inBatch(problem, index, true, list)),
+      error.awsCode,
+    );
+  };
 }

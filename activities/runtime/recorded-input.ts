@@ -1,7 +1,9 @@
-import type { Client } from '@temporalio/client';
-import type { CreateMachinesRequest, MachineRequest } from '../../contract/schemas/requests.js';
+import { decodeArrayFromPayloads } from '@temporalio/common/lib/internal-non-workflow/index.js';
+import type { Desired, MachineRequest } from '../../contract/schemas/requests.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
-import type { Execution } from '../../model/ledger.js';
+import type { Execution } from '../../model/messages.js';
+import { asNode, type PoolRequest } from '../../model/pool.js';
+import type { RecordInput } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
 import { SharedResults } from '../aws/shared-results.js';
 import type { Engine } from '../engine.js';
@@ -10,31 +12,33 @@ const inputs = new SharedResults({ max: 32, ttlMs: 30_000 });
 
 /** The argument that a workflow was started with. */
 export function recordedInput({ temporal }: Engine, { workflowId, runId }: Execution): Promise<unknown> {
-  return inputs.get([runId], async () => withoutBlanks(await readInput(temporal, { workflowId, runId })));
+  return inputs.get([runId], async () => {
+    const { namespace, loadedDataConverter } = temporal.options;
+    const firstEvent = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
+    const { history } = await temporal.workflowService.getWorkflowExecutionHistory(firstEvent);
+    const payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads;
+    return withoutBlanks((await decodeArrayFromPayloads(loadedDataConverter, payloads))[0]);
+  });
 }
 
-/** For a workflow that has already accepted its request. */
+/** For a workflow that has already accepted its request, or a pool's record. */
 export async function recordedRequest(engine: Engine, source: RequestSource): Promise<MachineRequest> {
   const input = await recordedInput(engine, source);
-  return source.index === undefined
-    ? (input as MachineRequest)
-    : batchMember(input as CreateMachinesRequest, source.index);
+  const { index, list } = source;
+  if (index !== undefined)
+    return list === 'pools' ? asNode(poolAt(input as Desired, index)) : machineAt(input as Desired, index);
+  const { request } = input as RecordInput;
+  return request ? asNode(request) : (input as MachineRequest);
 }
 
-export function batchMember({ cluster, machines, bootstrap }: CreateMachinesRequest, index: number): MachineRequest {
-  const machine = machines[index];
+export function machineAt({ cluster, machines, bootstrap }: Desired, index: number): MachineRequest {
+  const machine = machines?.[index];
   if (!machine) throw new RangeError(`The request has no machine ${index}`);
   return { cluster, ...machine, bootstrap: machine.bootstrap ?? (machine.adopt ? undefined : bootstrap) };
 }
 
-async function readInput(client: Client, execution: Execution): Promise<unknown> {
-  const { namespace, loadedDataConverter: converter } = client.options;
-  const { history } = await client.workflowService.getWorkflowExecutionHistory({
-    namespace,
-    execution,
-    maximumPageSize: 1,
-  });
-  let payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
-  for (const codec of converter.payloadCodecs.toReversed()) payloads = await codec.decode(payloads);
-  return payloads[0] && converter.payloadConverter.fromPayload(payloads[0]);
+export function poolAt({ cluster, pools, bootstrap }: Desired, index: number): PoolRequest {
+  const pool = pools?.[index];
+  if (!pool) throw new RangeError(`The request has no pool ${index}`);
+  return { cluster, ...pool, bootstrap: pool.bootstrap ?? bootstrap };
 }

@@ -17,6 +17,8 @@ export interface CostlyCall<T> {
   hasClientToken: boolean;
   /** Set if someone else may already have sent the call: the last time that they can have. */
   doubtSince?: number;
+  /** Its token was made by this very attempt of the activity, so no earlier one can have sent it. */
+  isNew?: boolean;
   usableUntil?: number;
   /** Throws `Unsettled` once this passes. */
   deadline?: number;
@@ -42,7 +44,7 @@ const TOKEN_WAS_USED = ['IdempotentInstanceTerminated', 'IdempotentParameterMism
 export async function sendOnce<T>(engine: Engine, call: CostlyCall<T>): Promise<Sent<T>> {
   const { lagWindowMs } = engine.settings;
   // A retried activity means that a worker died, at any point.
-  let doubtSince = isFirstAttempt() ? call.doubtSince : Date.now();
+  let doubtSince = call.isNew === true || isFirstAttempt() ? call.doubtSince : Date.now();
   let refusal: Failure | undefined;
 
   // AWS may have forgotten a token from long ago, and a replay would then make a twin.

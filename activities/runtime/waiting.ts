@@ -1,9 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { LRUCache } from 'lru-cache';
-import type { Execution } from '../../model/ledger.js';
-import { WAITING_SIGNAL } from '../../model/messages.js';
+import { failure } from '../../model/failure.js';
+import type { Clock } from '../../model/instance.js';
+import type { ClusterRef } from '../../model/ledger.js';
+import { type Execution, WAITING_SIGNAL } from '../../model/messages.js';
 import { AwsError } from '../aws/errors.js';
+import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 
 export function currentWorkflow(): Execution {
@@ -37,7 +40,12 @@ const WHY_WAITING: Partial<Record<AwsError['errorClass'], string>> = {
 
 /** Leaves out AWS's message, which can differ on every try. */
 function whyWaiting(error: AwsError): string {
-  return `${WHY_WAITING[error.errorClass] ?? 'waiting for AWS'}: ${error.action} gave ${error.code}`;
+  const why = error.isRefusedKey
+    ? "AWS refuses the worker's access key, which may be new, or the region is not enabled"
+    : error.code === 'ENOTFOUND'
+      ? "waiting for AWS, whose host name is not found; check the region's spelling"
+      : (WHY_WAITING[error.errorClass] ?? 'waiting for AWS');
+  return `${why}: ${error.action} gave ${error.code}`;
 }
 
 const reasonsGiven = new LRUCache<string, true>({ max: 10_000 });
@@ -93,4 +101,29 @@ export async function keepTrying<T>(engine: Engine, patience: Patience, step: ()
 
 export function ranOutOfPatience(error: unknown): error is NotYet | AwsError {
   return error instanceof NotYet || (error instanceof AwsError && error.mayPass);
+}
+
+export function clockOf({ settings }: Engine): Clock {
+  return { now: Date.now(), lagWindowMs: settings.lagWindowMs };
+}
+
+const TIMEOUTS_A_READ_MAY_TAKE = 3;
+
+/** For work that changes nothing. Someone is waiting for its answer, so it gives up where a create would go on. */
+export async function readPromptly<T>(
+  engine: Engine,
+  { cluster }: ClusterRef,
+  read: (aws: Aws) => Promise<T>,
+): Promise<T> {
+  const deadline = Date.now() + TIMEOUTS_A_READ_MAY_TAKE * engine.settings.awsTimeoutMs;
+  try {
+    return await keepTrying(engine, { deadline, outlastThrottling: true }, async () =>
+      read(await engine.aws.open(cluster)),
+    );
+  } catch (error) {
+    if (!(error instanceof AwsError && error.mayPass)) throw error;
+    throw failure('Timeout', `AWS could not be read: ${whyWaiting(error)}. Mend that, and try again.`, {
+      awsCode: error.code,
+    });
+  }
 }

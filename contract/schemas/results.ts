@@ -29,6 +29,7 @@ const cleanupEntry = z.object({
   machine: z.string().optional(),
   outcome: z.enum(['deleted', 'already-gone', 'left-behind']),
   reason: z.string().optional(),
+  awsCode: z.string().optional().describe('Of the error that left it behind'),
 });
 
 const cleanupReport = z.object({ resources: z.array(cleanupEntry), warnings });

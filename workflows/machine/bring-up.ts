@@ -1,39 +1,89 @@
-import { uniqueBy } from '../../contract/lists.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
-import type { Incarnation } from '../../model/ledger.js';
-import { ofKind, registrationsFor, resourceIds } from '../../model/resources.js';
+import { type Incarnation, instanceOf } from '../../model/ledger.js';
+import type { WriteAhead } from '../../model/record.js';
+import {
+  type InstanceResource,
+  ofKind,
+  type Registration,
+  REGISTRATION_KINDS,
+  registrationKey,
+  registrationsFor,
+} from '../../model/resources.js';
 import { associateAddress, registerWithBalancer, waitUntilRunning } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
-import type { Job } from './launch.js';
+import type { Creation } from './creation.js';
 
-/** Waits until the instance runs, then attaches its address and balancers. Every step can be run again. */
-export async function bringUp({ lock, request, status }: Job, machine: Incarnation): Promise<Machine> {
-  const [instance] = ofKind(machine.resources, 'instance');
-  if (!instance) throw failure('Conflict', `Machine ${request.name} has lost its instance. Delete it first.`);
-  const readiness = { deadline: Date.now() + request.readyMs, isEstablished: machine.stage === 'established' };
+/** An incarnation whose instance runs, and the time by which it is to be ready. */
+export interface Running {
+  incarnation: Incarnation;
+  instance: InstanceResource;
+  machine: Machine;
+  deadline: number;
+}
 
-  status.enter('starting', `waiting for instance ${instance.id} to run`, instance.id);
-  let running = await waitUntilRunning(lock.ref, instance, readiness);
-  if (machine.ready) return machine.ready.machine;
+export async function awaitRunning(
+  { lock, request, progress }: Creation,
+  incarnation: Incarnation,
+  ahead: WriteAhead = {},
+): Promise<Running> {
+  const instance = instanceOf(incarnation);
+  if (!instance)
+    throw failure('Conflict', `Machine ${request.name} has lost its instance. Replace it, or delete it first.`);
+  const deadline = Date.now() + request.readyMs;
+  progress.enter('starting', `waiting for instance ${instance.id} to run`, instance.id);
+  const machine = await waitUntilRunning({ ...lock.ref, ...ahead }, instance, {
+    deadline,
+    isEstablished: incarnation.stage === 'established',
+  });
+  return { incarnation, instance, machine, deadline };
+}
 
-  for (const address of ofKind(machine.resources, 'address')) {
-    status.enter('attaching', 'attaching the Elastic IP');
-    const publicIp = await associateAddress(lock.ref, address, instance.id, readiness.deadline);
-    running = await waitUntilRunning(lock.ref, instance, { ...readiness, publicIp });
+/** Attaches the address and the balancers. Every step can be run again. */
+export async function attach(
+  creation: Creation,
+  { incarnation, instance, machine, deadline }: Running,
+): Promise<Machine> {
+  const { lock, request, progress } = creation;
+  if (incarnation.ready) return incarnation.ready.machine;
+
+  for (const address of ofKind(incarnation.resources, 'address')) {
+    progress.enter('attaching', 'attaching the Elastic IP');
+    const publicIp = await associateAddress(lock.ref, address, instance.id, deadline);
+    machine = await waitUntilRunning(lock.ref, instance, {
+      deadline,
+      isEstablished: incarnation.stage === 'established',
+      publicIp,
+    });
   }
-
-  const registrations = registrationsFor(request.cluster, request.role, instance.id);
-  if (registrations.length > 0) {
-    status.enter('attaching', 'registering with the load balancers');
-    machine.resources = uniqueBy([...machine.resources, ...registrations], (resource) =>
-      [resource.kind, ...resourceIds(resource), 'port' in resource ? resource.port : ''].join(' '),
-    );
-    await lock.save();
-    for (const registration of registrations) await registerWithBalancer(lock.ref, registration, readiness.deadline);
-  }
+  await register(
+    creation,
+    incarnation,
+    registrationsFor(request.cluster, request.role, instance.id, privateIpOf(machine)),
+    deadline,
+  );
 
   throwIfCancelled();
-  machine.ready = { machine: { ...running, warnings: machine.warnings }, at: Date.now() };
-  return machine.ready.machine;
+  incarnation.ready = { machine: { ...machine, role: request.role, warnings: incarnation.warnings }, at: Date.now() };
+  return incarnation.ready.machine;
+}
+
+export async function register(
+  { lock, progress }: Creation,
+  incarnation: Incarnation,
+  registrations: Registration[],
+  deadline: number,
+): Promise<void> {
+  if (registrations.length === 0) return;
+  progress.enter('attaching', 'registering with the load balancers');
+  const recorded = ofKind(incarnation.resources, ...REGISTRATION_KINDS).map(registrationKey);
+  incarnation.resources.push(
+    ...registrations.filter((registration) => !recorded.includes(registrationKey(registration))),
+  );
+  await lock.save();
+  for (const registration of registrations) await registerWithBalancer(lock.ref, registration, deadline);
+}
+
+export function privateIpOf(machine: Machine | undefined): string | undefined {
+  return machine?.addresses.find(({ type }) => type === 'InternalIP')?.address;
 }

@@ -1,169 +1,145 @@
-import { sleep } from '@temporalio/workflow';
-import { formatDuration } from '../../contract/duration.js';
 import { failure, toError } from '../../model/failure.js';
-import type { Attempt, Candidate, PreparedLaunch } from '../../model/launch.js';
-import type { Incarnation } from '../../model/ledger.js';
+import { settingsFor } from '../../model/fields.js';
+import type { Attempt, PreparedLaunch } from '../../model/launch.js';
+import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { Failure, Sent } from '../../model/messages.js';
-import type { AcceptedCreate } from '../../model/requests.js';
-import { type Allocation, DATA_KINDS, type FrozenLaunch, ofKind, storedData } from '../../model/resources.js';
+import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
+import {
+  type Allocation,
+  DATA_KINDS,
+  type FrozenLaunch,
+  type InstanceResource,
+  ofKind,
+  storedData,
+} from '../../model/resources.js';
 import { clientToken } from '../../model/tags.js';
 import {
   allocateAddress,
   allocateHost,
   freezeLaunch,
   launchInstance,
-  planLaunch,
   uploadBootstrapData,
 } from '../support/activities.js';
-import { forget, type MachineLock } from './lock.js';
-import { DEFAULT_REMOVAL } from './removal.js';
-import type { MachineStatus } from './status.js';
+import { failureIn } from '../support/failures.js';
+import { awaitRunning, type Running } from './bring-up.js';
+import { findCapacity } from './capacity.js';
+import { beginIncarnation, type Creation } from './creation.js';
 import { launchedInstance, remains, tearDown } from './teardown.js';
 
-/** What the steps of one create share. */
-export interface Job {
-  lock: MachineLock;
-  request: AcceptedCreate;
-  status: MachineStatus;
-}
+/** Stores the bootstrap data, launches an instance and waits until it runs. */
+export async function launchMachine(
+  creation: Creation,
+  prepared: PreparedLaunch,
+  { awaitsAddress = false } = {},
+): Promise<Running> {
+  const { lock, request, progress } = creation;
+  const { candidates, data: location, dataDigest } = prepared;
+  const incarnation = beginIncarnation(
+    creation,
+    settingsFor(request, candidates[0]?.securityGroupIds ?? []),
+    prepared.warnings,
+  );
+  if (awaitsAddress) incarnation.awaitsAddress = true;
+  const launching = { ...creation, request: withoutLookups(request), incarnation, dataDigest };
 
-export function beginIncarnation({ lock, request }: Job, warnings: string[] = []): Incarnation {
-  const { incarnation: id, role, digest, cluster, ttlMs } = request;
-  const allWarnings = [...request.warnings, ...warnings];
-  lock.ledger.machine = { id, role, digest, cluster, ttlMs, stage: 'making', resources: [], warnings: allWarnings };
-  return lock.ledger.machine;
-}
-
-/** Stores the bootstrap data and launches an instance. The instance is not yet running. */
-export async function launchMachine(job: Job): Promise<Incarnation> {
-  const { lock, request, status } = job;
-  const plan = await planLaunch(request);
-  const machine = beginIncarnation(job, plan.warnings);
-
-  if (plan.data) {
-    status.enter('uploading');
-    const data = storedData(plan.data, request.role, {
+  if (location) {
+    progress.enter('uploading');
+    const data = storedData(location, request.role, {
       cluster: request.cluster.name,
       machine: request.name,
-      incarnation: machine.id,
+      incarnation: incarnation.id,
     });
-    // Should this workflow vanish before the launch, the data still expires.
-    machine.dataExpiresAt = Date.now() + request.capacityMs + request.ttlMs;
-    await lock.make(machine, data, () => uploadBootstrapData(request, data, plan.dataDigest));
+    // Should this workflow vanish before the launch, the data still expires. An expiry waits for the lock, and looks again.
+    incarnation.dataExpiresAt = Date.now() + request.ttlMs;
+    await lock.make(incarnation, data, (ahead) =>
+      uploadBootstrapData({ ...launching.request, ...ahead }, data, dataDigest),
+    );
   }
 
-  status.enter('launching');
-  if (request.spec.elasticIpPool) {
-    const address: Allocation = { kind: 'address', token: clientToken(machine.id, 'address'), unsettled: true };
-    recordAllocation(address, await lock.make(machine, address, () => allocateAddress(request, address.token)));
+  progress.enter('launching');
+  if (request.spec.elasticIpPool && !awaitsAddress) {
+    const address: Allocation = { kind: 'address', token: clientToken(incarnation.id, 'address'), unsettled: true };
+    const zone = candidates[0]?.availabilityZone;
+    recordAllocation(
+      address,
+      await lock.make(incarnation, address, (ahead) =>
+        allocateAddress({ ...launching.request, ...ahead }, address.token, zone),
+      ),
+    );
   }
-  await findCapacity(job, machine, plan);
-  await lock.save();
-  return machine;
+  let attempts = 0;
+  return findCapacity(creation, candidates, (candidate, replacesSince) =>
+    tryCandidate(launching, {
+      candidate,
+      token: clientToken(incarnation.id, attempts++),
+      replacesSince,
+      awaitsAddress,
+    }),
+  );
+}
+
+interface Launching extends Creation {
+  incarnation: Incarnation;
+  dataDigest: string;
+}
+
+/** Filters can be long, and the request goes into the history again with every attempt. The candidates have their answers. */
+function withoutLookups({ spec, fallbacks, fields, ...request }: AcceptedCreate): AcceptedCreate {
+  const { subnet, additionalSecurityGroups, ...rest } = spec;
+  return { ...request, spec: rest, fallbacks: fallbacks?.map(({ subnet, ...fallback }) => fallback) };
 }
 
 function recordAllocation(allocation: Allocation, id: string): void {
   Object.assign(allocation, { id, allocatedAt: Date.now(), unsettled: undefined });
 }
 
-export function recordLaunch(machine: Incarnation, launch: FrozenLaunch, instanceId: string): void {
-  forget(machine, launch);
-  machine.resources.push(launchedInstance(launch, instanceId));
-  if (ofKind(machine.resources, ...DATA_KINDS).length > 0) machine.dataExpiresAt = Date.now() + machine.ttlMs;
-}
-
-/** However long `timeouts.capacity` is, the pauses grow so that the history holds about this many attempts. */
-const ATTEMPTS_IN_A_LONG_WAIT = 100;
-
-/** Tries each candidate in turn, and goes round again until one has capacity or `timeouts.capacity` is over. */
-async function findCapacity(job: Job, machine: Incarnation, plan: PreparedLaunch): Promise<void> {
-  const { request, status } = job;
-  const { candidates } = plan;
-  const longestPauseMs = Math.max(30_000, (request.capacityMs * candidates.length) / ATTEMPTS_IN_A_LONG_WAIT);
-  let deadline: number | undefined;
-  let attempts = 0;
-
-  for (let round = 0; ; round++) {
-    let refusal: Failure | undefined;
-    for (const [index, candidate] of candidates.entries()) {
-      const startedAt = Date.now();
-      let sent: Sent<string>;
-      let replacesSince: number | undefined;
-      do {
-        const token = clientToken(machine.id, attempts++);
-        sent = await tryCandidate(job, machine, plan, { candidate, token, replacesSince });
-        replacesSince ??= Date.now();
-      } while (sent.outcome === 'not-sent');
-      if (sent.outcome === 'made') return;
-      refusal = sent.refusal;
-      if (refusal.type !== 'NoCapacity') throw toError(refusal);
-      // Time spent queueing for a turn to launch is not time spent waiting for capacity.
-      deadline = deadline === undefined ? Date.now() + request.capacityMs : deadline + queuedMs(startedAt);
-      const next = candidates[index + 1];
-      if (next) status.explain(`no capacity for ${describe(candidate)}, trying ${describe(next, candidate)}`);
-    }
-
-    const tried = candidates.map((candidate) => describe(candidate)).join(', ');
-    const timeLeft = (deadline ?? 0) - Date.now();
-    if (timeLeft <= 0) {
-      const waited = `No capacity for ${tried} within timeouts.capacity (${formatDuration(request.capacityMs)})`;
-      throw failure('NoCapacity', `${waited}. ${refusal?.message ?? ''}`, refusal?.details);
-    }
-    status.explain(`no capacity for ${tried} (${refusal?.details.awsCode ?? ''}), waiting to try again`);
-    const pauseMs = Math.min(timeLeft, longestPauseMs, 1000 * 2 ** round * (1 + Math.random()));
-    await sleep(pauseMs, { summary: 'Before asking for capacity again' });
-  }
-}
-
-const UNQUEUED_ATTEMPT_MS = 2000;
-
-function queuedMs(attemptStartedAt: number): number {
-  return Math.max(0, Date.now() - attemptStartedAt - UNQUEUED_ATTEMPT_MS);
-}
-
-/** Names only what differs from the candidate before, where there is one. */
-function describe({ instanceType, availabilityZone, marketType }: Candidate, before?: Candidate): string {
-  const market = marketType === (before?.marketType ?? 'OnDemand') ? '' : `${marketType} `;
-  return `${market}${instanceType}${availabilityZone === before?.availabilityZone ? '' : ` in ${availabilityZone}`}`;
+export function recordLaunch(incarnation: Incarnation, launch: FrozenLaunch, instanceId: string): void {
+  forget(incarnation, launch);
+  incarnation.resources.push(launchedInstance(launch, instanceId));
+  if (ofKind(incarnation.resources, ...DATA_KINDS).length > 0)
+    incarnation.dataExpiresAt = Date.now() + incarnation.ttlMs;
 }
 
 /** A dedicated host fits one instance type in one zone, so it is allocated for an attempt and released if that fails. */
-async function tryCandidate(
-  job: Job,
-  machine: Incarnation,
-  plan: PreparedLaunch,
-  attempt: Attempt,
-): Promise<Sent<string>> {
-  const { lock, request, status } = job;
-  if (!request.spec.dynamicHostAllocation) return tryLaunch(job, machine, plan, attempt);
+async function tryCandidate(launching: Launching, attempt: Attempt): Promise<Sent<Running>> {
+  const { lock, request, incarnation } = launching;
+  if (!request.spec.dynamicHostAllocation) return tryLaunch(launching, attempt);
 
   const host: Allocation = { kind: 'host', token: attempt.token, unsettled: true };
-  const allocated = await lock.tryToMake(machine, host, () => allocateHost(request, attempt));
+  const allocated = await lock.tryToMake(incarnation, host, (ahead) => allocateHost({ ...request, ...ahead }, attempt));
   if (allocated.outcome !== 'made') return allocated;
   recordAllocation(host, allocated.value);
-  const sent = await tryLaunch(job, machine, plan, { ...attempt, allocatedHostId: allocated.value });
-  if (sent.outcome === 'made') return sent;
-
-  // One that cannot be released is kept on record, and no second one is allocated beside it.
-  const [released] = await tearDown(lock.ref, [host], DEFAULT_REMOVAL, status);
-  if (released && remains(released)) {
-    const why = `Host ${allocated.value} could not be used or released: ${released.entries[0]?.reason ?? ''}.`;
-    throw sent.outcome === 'refused'
-      ? toError({ ...sent.refusal, message: `${sent.refusal.message} ${why}` })
-      : failure('LaunchFailed', why);
-  }
-  forget(machine, host);
+  const sent = await tryLaunch(launching, { ...attempt, allocatedHostId: allocated.value });
+  if (sent.outcome !== 'made') await discard(launching, host, sent.outcome === 'refused' ? sent.refusal : undefined);
   return sent;
 }
 
-async function tryLaunch(
-  { lock, request }: Job,
-  machine: Incarnation,
-  plan: PreparedLaunch,
-  attempt: Attempt,
-): Promise<Sent<string>> {
-  const launch = await freezeLaunch(request, plan.dataDigest, attempt);
-  const sent = await lock.tryToMake(machine, launch, () => launchInstance(lock.ref, launch));
-  if (sent.outcome === 'made') recordLaunch(machine, launch, sent.value);
-  return sent;
+async function tryLaunch(launching: Launching, attempt: Attempt): Promise<Sent<Running>> {
+  const { lock, request, progress, incarnation, dataDigest } = launching;
+  const launch = await freezeLaunch(request, dataDigest, attempt);
+  const sent = await lock.tryToMake(incarnation, launch, (ahead) => launchInstance({ ...lock.ref, ...ahead }, launch));
+  if (sent.outcome !== 'made') return sent;
+  recordLaunch(incarnation, launch, sent.value);
+  try {
+    return { outcome: 'made', value: await awaitRunning(launching, incarnation, await lock.writeAhead()) };
+  } catch (error) {
+    // EC2 can take a launch, and only then find that it has no room.
+    const [refusal, instance] = [failureIn(error), instanceOf(incarnation)];
+    if (refusal?.type !== 'NoCapacity' || !instance) throw error;
+    await discard(launching, instance, refusal);
+    progress.enter('launching');
+    return { outcome: 'refused', refusal };
+  }
+}
+
+/** What cannot be removed is kept on record, and ends the attempts: no second one is made beside it. */
+async function discard(
+  { lock, progress, incarnation }: Launching,
+  resource: Allocation | InstanceResource,
+  refusal?: Failure,
+): Promise<void> {
+  const [removed] = await tearDown(lock.ref, [resource], DEFAULT_CLEANUP, progress);
+  if (!removed || !remains(removed)) return forget(incarnation, resource);
+  const why = `The ${resource.kind} ${resource.id ?? ''} could not be used or released: ${removed.entries[0]?.reason ?? ''}.`;
+  throw refusal ? toError({ ...refusal, message: `${refusal.message} ${why}` }) : failure('LaunchFailed', why);
 }

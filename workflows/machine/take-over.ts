@@ -1,29 +1,35 @@
+import type { FieldChange } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
-import type { Incarnation } from '../../model/ledger.js';
+import { fieldChanges, pathsOf } from '../../model/fields.js';
+import { forget, type Incarnation } from '../../model/ledger.js';
 import { describeLeftBehind } from '../../model/reports.js';
-import type { AcceptedCreate } from '../../model/requests.js';
+import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
 import { ofKind } from '../../model/resources.js';
 import { findMachineByTags, launchInstance } from '../support/activities.js';
+import { ProgressTracker } from '../support/progress.js';
+import { cleanUp } from './cleanup.js';
 import { recordLaunch } from './launch.js';
-import { forget, type MachineLock } from './lock.js';
-import { DEFAULT_REMOVAL, removeRecorded } from './removal.js';
-import type { MachineStatus } from './status.js';
+import type { MachineLock } from './lock.js';
 
 /** The machine that already has this name, if any, once whatever an earlier workflow left half done is settled. */
 export async function findExisting(
   lock: MachineLock,
   request: AcceptedCreate,
-  status: MachineStatus,
+  progress: ProgressTracker,
 ): Promise<Incarnation | undefined> {
   const { ledger } = lock;
   if (ledger.machine?.stage === 'making') await settleInheritedLaunch(lock, ledger.machine);
-  if (ledger.machine && !canBeResumed(ledger.machine)) await clearAway(lock, ledger.machine, status);
+  if (ledger.machine && !canBeResumed(ledger.machine)) await clearAway(lock, ledger.machine, progress);
   const machine = await recall(lock);
   if (machine && machine.digest !== request.digest) {
-    const differs = machine.role === request.role ? 'another spec' : `the role ${machine.role}`;
+    const changes = changesTo(machine, request).filter(({ path }) => !path.startsWith('cluster.'));
+    const differs =
+      machine.role === request.role
+        ? `another spec${changes.length > 0 ? `, which differs in ${pathsOf(changes)}` : ''}`
+        : `the role ${machine.role}`;
     throw failure(
       'Conflict',
-      `Machine ${request.name} already exists with ${differs}. Delete it first, or use another name.`,
+      `Machine ${request.name} already exists with ${differs}. Apply the change, delete it first, or use another name.`,
     );
   }
   return machine;
@@ -49,15 +55,20 @@ function canBeResumed({ stage, resources, adoption }: Incarnation): boolean {
   return stage === 'established' || (stage === 'making' && !adoption && ofKind(resources, 'instance').length > 0);
 }
 
-async function clearAway(lock: MachineLock, { id, wasInUse }: Incarnation, status: MachineStatus): Promise<void> {
+async function clearAway(lock: MachineLock, incarnation: Incarnation, progress: ProgressTracker): Promise<void> {
+  const { id, wasInUse } = incarnation;
   const tagged = wasInUse ? await findMachineByTags(lock.ref) : [];
-  if (tagged.some(({ incarnation, isEnding }) => incarnation.id === id && !isEnding)) {
+  if (tagged.some((found) => found.incarnation.id === id && !found.isEnding)) {
     const message = `A delete of machine ${lock.ref.name} was cut short, and its instance is still up. Delete it first.`;
     throw failure('Conflict', message);
   }
-  status.explain('removing what an earlier workflow left unfinished');
-  const { report, stuck } = await removeRecorded(lock, { machine: 'rollback' }, DEFAULT_REMOVAL, status);
-  if (!lock.ledger.machine) return;
+  progress.explain('removing what an earlier workflow left unfinished');
+  const { report, stuck } = await cleanUp(lock, { incarnation, isRollback: true }, DEFAULT_CLEANUP, progress);
+  if (lock.ledger.machine !== incarnation) return;
   const message = `Machine ${lock.ref.name} is half removed: ${describeLeftBehind(stuck)}. Delete it first.`;
   throw failure('Conflict', message, { cleanup: report });
+}
+
+export function changesTo({ applied }: Incarnation, { fields }: AcceptedCreate): FieldChange[] {
+  return applied && fields ? fieldChanges(applied.fields, fields) : [];
 }

@@ -11,12 +11,13 @@ import {
   type FrozenLaunch,
   type InstanceResource,
   ofKind,
+  REGISTRATION_KINDS,
   type Resource,
 } from '../../model/resources.js';
 import { incarnationOf } from '../../model/tags.js';
 import { deleteBootstrapData, removeResource, settleLaunch, terminateInstance } from '../support/activities.js';
 import { causeOf } from '../support/failures.js';
-import type { MachineStatus } from './status.js';
+import { ProgressTracker } from '../support/progress.js';
 
 export interface Removed<R extends Resource = Resource> extends CleanupOutcome {
   resource: R;
@@ -31,11 +32,11 @@ export function tearDown(
   machine: MachineRef,
   resources: Resource[],
   options: CleanupOptions,
-  status: MachineStatus,
+  progress: ProgressTracker,
 ): Promise<Removed[]> {
   return CancellationScope.nonCancellable(async () => {
     const [compute, data] = await Promise.all([
-      removeCompute(machine, resources, options, status),
+      removeCompute(machine, resources, options, progress),
       removeAll(machine, ofKind(resources, ...DATA_KINDS, 'tags'), options),
     ]);
     return [...compute, ...data];
@@ -46,16 +47,16 @@ async function removeCompute(
   machine: MachineRef,
   resources: Resource[],
   options: CleanupOptions,
-  status: MachineStatus,
+  progress: ProgressTracker,
 ): Promise<Removed[]> {
-  const registrations = await removeAll(machine, ofKind(resources, 'target', 'classic-target'), {
+  const registrations = await removeAll(machine, ofKind(resources, ...REGISTRATION_KINDS), {
     ...options,
     briefly: true,
   });
   if (options.drainMs > 0 && registrations.some(({ entries }) => entries[0]?.outcome === 'deleted')) {
-    status.enter('draining', `waiting ${formatDuration(options.drainMs)} for connections to end`);
+    progress.enter('draining', `waiting ${formatDuration(options.drainMs)} for connections to end`);
     await sleep(options.drainMs, { summary: 'Until connections have ended' });
-    status.enter('deleting');
+    progress.enter('deleting');
   }
 
   const instances = (

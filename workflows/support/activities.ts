@@ -1,9 +1,9 @@
 import { type ActivityOptions, proxyActivities, proxyLocalActivities, type RetryPolicy } from '@temporalio/workflow';
 import type { Activities } from '../../activities/index.js';
 import { FAILURE_TYPES } from '../../contract/failures.js';
+import { summary } from '../../model/display.js';
 import { NOT_FOUND } from '../../model/messages.js';
-import { type Resource, resourceIds } from '../../model/resources.js';
-import { summary } from './summary.js';
+import { balancerName, type Resource, resourceIds } from '../../model/resources.js';
 
 /** Whatever may pass is retried for as long as it takes. Activities keep the request's own timeouts themselves. */
 const retry: RetryPolicy = {
@@ -13,7 +13,7 @@ const retry: RetryPolicy = {
 };
 
 /** The heartbeat is what notices a dead worker, so it sets how soon another carries on. */
-const timeouts = { startToCloseTimeout: '366 days', heartbeatTimeout: '10 seconds' } as const;
+const timeouts = { startToCloseTimeout: '366 days', heartbeatTimeout: '14 seconds' } as const;
 
 /** A read can be abandoned. */
 export const reads: ActivityOptions = { ...timeouts, retry, cancellationType: 'TRY_CANCEL' };
@@ -21,7 +21,7 @@ export const reads: ActivityOptions = { ...timeouts, retry, cancellationType: 'T
 /** A write is waited for even when cancelled, or it could land after the rollback. */
 export const writes: ActivityOptions = { ...timeouts, retry, cancellationType: 'WAIT_CANCELLATION_COMPLETED' };
 
-/** The bucket's workflow gives up in an outage, so as not to outlive the creates that wait for it. They start it again. */
+/** 0.1.0's bucket workflow gives up in an outage, so as not to outlive the creates that wait for it. */
 const bucketSteps: ActivityOptions = { ...writes, retry: { ...retry, maximumAttempts: 5 } };
 
 /** Pairs an activity with the words that the web UI shows for it. */
@@ -50,7 +50,7 @@ function named(resource: Resource): string {
     case 'parameter':
       return 'the bootstrap data in Parameter Store';
     case 'target':
-      return `the target in group ${resource.arn.split('/')[1] ?? ''}`;
+      return `the target in group ${balancerName(resource.arn)}`;
     case 'classic-target':
       return `the target in balancer ${resource.balancer}`;
     case 'tags':
@@ -60,15 +60,18 @@ function named(resource: Resource): string {
   }
 }
 
-export const { acceptMachineRequest, acceptBatchMember, acceptRequest } = proxyLocalActivities<Activities>({
-  startToCloseTimeout: '1 minute',
-  retry,
-  summary: 'Check the request',
-});
+export const { acceptMachineRequest, acceptReplacement, acceptBatchMember, acceptRequest } =
+  proxyLocalActivities<Activities>({
+    startToCloseTimeout: '1 minute',
+    retry,
+    summary: 'Check the request',
+  });
 
 export const claimMachine = activity('claimMachine', writes, "Take the machine's lock");
 export const saveRecord = activity('saveRecord', writes, "Update the machine's record");
 export const releaseMachine = activity('releaseMachine', writes, "Release the machine's lock");
+export const claimTurn = activity('claimTurn', writes, "Wait for the control plane's turn");
+export const releaseLock = activity('releaseLock', writes, 'Release the lock');
 export const stopCreates = activity('stopCreates', reads, 'Stop creates in flight');
 
 export const findMachineByTags = activity('findMachineByTags', reads, 'Search EC2 for the machine');
@@ -93,6 +96,30 @@ export const registerWithBalancer = activity(
 export const inspectForAdoption = activity('inspectForAdoption', reads, 'Check the instance to adopt');
 export const reserveInstance = activity('reserveInstance', writes, (_, id) => `Reserve ${id}`);
 export const tagInstance = activity('tagInstance', writes, (_, id) => `Tag ${id}`);
+
+export const planChanges = activity('planChanges', reads, 'Compare the request with the cluster');
+export const prepareUpdate = activity('prepareUpdate', reads, 'Compare the request with the instance');
+export const updateInstance = activity('updateInstance', writes, 'Change tags, groups and metadata options');
+export const checkControlPlane = activity('checkControlPlane', reads, "Check the control plane's health");
+export const holdsInterfaces = activity('holdsInterfaces', reads, 'See whether the old instance must go first');
+export const waitUntilHealthy = activity('waitUntilHealthy', reads, 'Wait until the successor is healthy');
+export const watchHook = activity('watchHook', reads, 'Watch the hook');
+export const moveAddress = activity('moveAddress', writes, 'Move the Elastic IP');
+
+export const claimPool = activity('claimPool', writes, "Take the pool's lock");
+export const releasePool = activity('releasePool', writes, "Release the pool's lock");
+export const definePool = activity('definePool', writes, "Update the pool's record");
+export const advancePool = activity('advancePool', writes, 'Launch members, and wait until they run');
+export const admitSuccessors = activity('admitSuccessors', writes, 'Note that the successors have passed');
+export const withdrawSuccessors = activity('withdrawSuccessors', writes, 'Remove successors that have not passed');
+export const describeMembers = activity('describeMembers', reads, 'Describe members for a hook');
+export const findMembers = activity('findMembers', writes, "Find the pool's members");
+export const removeMembers = activity('removeMembers', writes, (_, __, ids) => `Terminate ${ids.length} members`);
+export const endPool = activity('endPool', writes, 'Stop healing');
+export const closePool = activity('closePool', writes, "Delete the pool's bootstrap data");
+export const checkPool = activity('checkPool', writes, "Check the pool's members");
+export const reopenPool = activity('reopenPool', writes, "Open the pool's record again");
+export const removeExpiredCopies = activity('removeExpiredCopies', writes, "Delete the pool's expired bootstrap data");
 
 export const settleLaunch = activity('settleLaunch', writes, 'Find out whether the launch made an instance');
 export const beginTerminations = activity(

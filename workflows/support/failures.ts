@@ -1,17 +1,15 @@
 import {
   ActivityFailure,
-  ApplicationFailure,
   CancellationScope,
   CancelledFailure,
   ChildWorkflowFailure,
   isCancellation,
   TemporalFailure,
+  workflowInfo,
 } from '@temporalio/workflow';
-import { isFailureType } from '../../contract/failures.js';
-import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
-import { failure, toError } from '../../model/failure.js';
+import { asFailure, failure, toError } from '../../model/failure.js';
 import type { Failure } from '../../model/messages.js';
-import { describeLeftBehind } from '../../model/reports.js';
+import { isFirstRelease } from './release.js';
 
 /** What an activity or child failed with, less Temporal's wrapping. */
 export function causeOf(error: unknown): unknown {
@@ -19,25 +17,18 @@ export function causeOf(error: unknown): unknown {
 }
 
 export function failureIn(error: unknown): Failure | undefined {
-  const cause = causeOf(error);
-  if (!(cause instanceof ApplicationFailure) || !isFailureType(cause.type)) return undefined;
-  return { type: cause.type, message: cause.message, details: cause.details?.[0] ?? {} };
+  return asFailure(causeOf(error));
 }
 
 /** The failure as the contract has it: typed, non-retryable and not wrapped, or else a cancellation. */
 export function publicFailure(error: unknown): unknown {
   if (isCancellation(error)) return causeOf(error);
-  const refusal = failureIn(error);
-  if (refusal) return toError(refusal);
+  const typed = failureIn(error);
+  if (typed) return toError(typed);
   // Anything but a Temporal failure is a bug. It stalls the workflow, which a corrected worker then carries on.
   if (!(error instanceof TemporalFailure)) return error;
   const { message } = (causeOf(error) ?? error) as Error;
   return failure('Aborted', `A part of this work was ended from outside: ${message}. Send the request again.`);
-}
-
-export function cleanupIncomplete(stuck: CleanupEntry[], cleanup: CleanupReport, awsCode?: string): ApplicationFailure {
-  const message = `Could not remove ${describeLeftBehind(stuck)}. Mend the cause and run this again to finish.`;
-  return failure('CleanupIncomplete', message, { awsCode, cleanup });
 }
 
 export function isCancelled(): boolean {
@@ -46,4 +37,17 @@ export function isCancelled(): boolean {
 
 export function throwIfCancelled(): void {
   if (isCancelled()) throw new CancelledFailure('Canceled');
+}
+
+/** Well short of Temporal's limits, at which it would end the workflow with no rollback. */
+const LONGEST_HISTORY = { events: 20_000, bytes: 20e6 };
+
+/** Bounds a loop that AWS could keep going for ever. */
+export function throwIfHistoryIsFull(doing: string): void {
+  const { historyLength, historySize } = workflowInfo();
+  if (isFirstRelease() || (historyLength < LONGEST_HISTORY.events && historySize < LONGEST_HISTORY.bytes)) return;
+  throw failure(
+    'Timeout',
+    `It has been ${doing} for longer than one workflow's history can hold. Send the request again.`,
+  );
 }

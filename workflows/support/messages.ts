@@ -3,16 +3,18 @@ import {
   defineQuery,
   defineSignal,
   getExternalWorkflowHandle,
+  type SignalDefinition,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { MachineProgress, Progress } from '../../contract/schemas/results.js';
+import type { MachineProgress, PoolSummary, Progress } from '../../contract/schemas/results.js';
 import { PROGRESS_QUERY } from '../../contract/workflows.js';
 import { type Abort, ABORT_SIGNAL, WAITING_SIGNAL } from '../../model/messages.js';
 
 export const progressQuery = defineQuery<Progress>(PROGRESS_QUERY);
 export const waitingSignal = defineSignal<[string]>(WAITING_SIGNAL);
 export const abortSignal = defineSignal<[Abort]>(ABORT_SIGNAL);
-export const memberProgressSignal = defineSignal<[MachineProgress[]]>('memberProgress');
+export const machineProgressSignal = defineSignal<[MachineProgress[]]>('memberProgress');
+export const poolProgressSignal = defineSignal<[PoolSummary]>('poolProgress');
 
 /** Does not wait, and does not mind if the workflow has closed. */
 function tell(workflowId: string, signal: { name: string }, message: unknown): void {
@@ -20,11 +22,11 @@ function tell(workflowId: string, signal: { name: string }, message: unknown): v
   CancellationScope.nonCancellable(send).catch(() => undefined);
 }
 
-export function reportToParent(progress: MachineProgress[]): void {
+export function tellParent<Message>(signal: SignalDefinition<[Message]>, message: Message): void {
   const { parent } = workflowInfo();
-  if (parent) tell(parent.workflowId, memberProgressSignal, progress);
+  if (parent) tell(parent.workflowId, signal, message);
 }
 
-export function passOnAbort(workflowId: string, request: Abort | undefined): void {
-  if (request) tell(workflowId, abortSignal, request);
+export function passOnAbort(workflowId: string, abort: Abort | undefined): void {
+  if (abort) tell(workflowId, abortSignal, abort);
 }

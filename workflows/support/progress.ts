@@ -1,68 +1,161 @@
-import { setCurrentDetails, setHandler } from '@temporalio/workflow';
-import type { MachineProgress } from '../../contract/schemas/results.js';
-import { escapeMarkdown } from '../../contract/workflows.js';
-import type { AcceptedRequest } from '../../model/requests.js';
-import { publicFailure } from './failures.js';
-import { memberProgressSignal, progressQuery, waitingSignal } from './messages.js';
+import { isCancellation, setCurrentDetails, setHandler } from '@temporalio/workflow';
+import type {
+  CleanupEntry,
+  CleanupReport,
+  MachineProgress,
+  PoolSummary,
+  Progress,
+} from '../../contract/schemas/results.js';
+import type { Phase } from '../../contract/workflows.js';
+import type { ClusterRef } from '../../model/ledger.js';
+import { leftBehind } from '../../model/reports.js';
+import { detailsOf } from './details.js';
+import { failureIn, publicFailure } from './failures.js';
+import { machineProgressSignal, poolProgressSignal, progressQuery, tellParent, waitingSignal } from './messages.js';
+import { isFirstRelease, noteRelease } from './release.js';
 import { SearchIndex } from './search-attributes.js';
 
 const FINAL_PHASES = ['ready', 'deleted', 'data-removed', 'left-behind', 'failed', 'canceled'];
-const MOST_DETAILS_SHOWN = 20;
 
-/** What a workflow over many machines shows: each machine's progress, and a tally in the web UI. */
+/** A parent hears of these phases and of every reason to wait. The others pass too quickly to be worth a signal. */
+const REPORTED_PHASES: Phase[] = ['starting', 'verifying', 'rolling-back', 'draining'];
+
+/** A machine of a batch is searchable by its phase only once it has met one of these. Its record shows the others. */
+const TROUBLE = ['waiting', 'rolling-back', 'left-behind', 'failed', 'canceled'];
+
+/** These keep a long wait, or a long rollout, from filling a parent's history. */
+const MOST_MACHINE_REPORTS = 15;
+const POOL_REPORTS = { first: 100, thenEvery: 25 };
+
+/** Thousands of machines' progress has to fit in one payload. */
+export const LONGEST_DETAIL = 300;
+
+interface ProgressOptions {
+  /** For a workflow on one machine. It may be anything: the query must answer before the request has been checked. */
+  of?: unknown;
+  isChild?: boolean;
+  onChange?: (progress: MachineProgress) => void;
+}
+
+/** What a workflow shows of itself: its `progress`, its details in the web UI and its search attributes. */
 export class ProgressTracker {
+  readonly isChild: boolean;
   private readonly machines = new Map<string, MachineProgress>();
+  private readonly pools = new Map<string, PoolSummary>();
+  private own?: MachineProgress;
   private note?: string;
+  private index = new SearchIndex(false);
+  private reports = 0;
 
-  constructor(private readonly onChange?: (progress: MachineProgress) => void) {
-    setHandler(progressQuery, () => ({ machines: this.current() }));
-    setHandler(waitingSignal, (reason) => this.announce(reason));
-    setHandler(memberProgressSignal, (reports) => {
+  constructor(private readonly options: ProgressOptions = {}) {
+    this.isChild = options.isChild ?? false;
+    const name = (options.of as { name?: unknown } | undefined)?.name;
+    if ('of' in options) this.own = { name: typeof name === 'string' ? name : '', phase: 'queued' };
+    setHandler(progressQuery, () => this.current());
+    setHandler(waitingSignal, (reason) => this.explain(reason));
+    setHandler(poolProgressSignal, (pool) => this.setPool(pool));
+    setHandler(machineProgressSignal, (reports) => {
       // A report can arrive after the result that followed it.
       this.set(reports.filter(({ name }) => !FINAL_PHASES.includes(this.machines.get(name)?.phase ?? '')));
     });
   }
 
-  identify({ cluster, searchable }: Pick<AcceptedRequest, 'cluster' | 'searchable'>): void {
-    new SearchIndex(searchable).show({ cluster: cluster.name });
+  identify(request: ClusterRef & { searchable: boolean; release?: number }): void {
+    noteRelease(request);
+    this.index = new SearchIndex(request.searchable);
+    const { name: machine, phase } = this.own ?? {};
+    this.index.show({
+      cluster: request.cluster.name,
+      ...(machine && { machine }),
+      ...(phase && this.indexes(phase) && { phase }),
+    });
+  }
+
+  /** Says what a workflow on one machine is doing. */
+  enter(phase: Phase, detail?: string, instanceId?: string): void {
+    if (!this.own) return this.announce(detail);
+    if (this.indexes(phase)) this.index.show({ phase, ...(instanceId && { instanceId }) });
+    this.setOwn({ name: this.own.name, phase, detail }, REPORTED_PHASES.includes(phase));
+  }
+
+  /** Says what the workflow is held up by. */
+  explain(reason: string): void {
+    if (!this.own) this.announce(reason, 'waiting');
+    else if (reason !== this.own.detail) {
+      this.flag('waiting');
+      this.setOwn({ ...this.own, detail: reason }, true);
+    }
+  }
+
+  /** Says what a workflow on many machines, or on a pool, is doing. */
+  announce(note: string | undefined, trouble?: string): void {
+    this.note = note;
+    this.flag(trouble);
+    if (this.isChild && note) for (const pool of this.pools.values()) this.reportPool({ ...pool, detail: note });
+    this.show();
   }
 
   set(reports: MachineProgress[]): void {
     for (const progress of reports) {
       this.machines.set(progress.name, progress);
-      this.onChange?.(progress);
+      this.options.onChange?.(progress);
     }
     this.announce(undefined);
   }
 
-  /** Says what the workflow itself is doing or waiting for. */
-  announce(note: string | undefined): void {
-    this.note = note;
-    const all = [...this.machines.values()];
-    const tally = [...new Set(all.map(({ phase }) => phase))].map(
-      (phase) => `${all.filter((machine) => machine.phase === phase).length} ${phase}`,
-    );
-    const details = all.filter(({ detail }) => detail).slice(0, MOST_DETAILS_SHOWN);
-    const lines = details.map(({ name, detail = '' }) => `- **${escapeMarkdown(name)}**: ${escapeMarkdown(detail)}`);
-    setCurrentDetails([escapeMarkdown(note ?? ''), tally.join(', '), lines.join('\n')].filter(Boolean).join('\n\n'));
+  setPool(pool: PoolSummary): void {
+    this.pools.set(pool.name, pool);
+    if (this.isChild) this.reportPool(pool);
+    this.announce(undefined);
   }
 
   /** Runs a workflow's work, and ends it in a way that the contract knows. */
   async track<T>(work: () => Promise<T>): Promise<T> {
     try {
       const result = await work();
-      this.announce(undefined);
+      const left = leftBehind((result as Partial<CleanupReport> | undefined)?.resources ?? []);
+      if (!this.own) this.announce(undefined, left.length > 0 ? 'left-behind' : undefined);
+      this.show(left);
       return result;
     } catch (thrown) {
       const error = publicFailure(thrown);
-      this.announce((error as Error).message);
+      const [phase, { message }] = [isCancellation(error) ? 'canceled' : 'failed', error as Error] as const;
+      if (this.own) this.enter(phase, message);
+      else this.announce(message, phase);
+      this.show(leftBehind(failureIn(error)?.details.cleanup?.resources ?? []));
       throw error;
     }
   }
 
-  private current(): MachineProgress[] {
-    return [...this.machines.values()].map((machine) =>
-      machine.phase === 'queued' ? { ...machine, detail: this.note } : machine,
+  private indexes(phase: string): boolean {
+    return !this.isChild || isFirstRelease() || TROUBLE.includes(phase) || this.index.shown.phase !== undefined;
+  }
+
+  private flag(phase: string | undefined): void {
+    if (!isFirstRelease()) this.index.show({ phase });
+  }
+
+  private setOwn(progress: MachineProgress, isWorthReporting: boolean): void {
+    this.own = progress;
+    this.show();
+    if (this.isChild && isWorthReporting && this.reports++ < MOST_MACHINE_REPORTS)
+      tellParent(machineProgressSignal, [progress]);
+  }
+
+  private reportPool(pool: PoolSummary): void {
+    if (++this.reports <= POOL_REPORTS.first || this.reports % POOL_REPORTS.thenEvery === 0)
+      tellParent(poolProgressSignal, pool);
+  }
+
+  private show(left: CleanupEntry[] = []): void {
+    setCurrentDetails(detailsOf(this.current(), left));
+  }
+
+  private current(): Progress {
+    if (this.own) return { machines: [this.own] };
+    const machines = [...this.machines.values()].map((machine) =>
+      machine.phase === 'queued' ? { ...machine, detail: this.note?.slice(0, LONGEST_DETAIL) } : machine,
     );
+    return { machines, ...(this.pools.size > 0 && { pools: [...this.pools.values()] }), detail: this.note };
   }
 }

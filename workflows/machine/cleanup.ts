@@ -1,15 +1,12 @@
-import { DEFAULT_CLEANUP_MS } from '../../contract/limits.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
+import { cleanupIncomplete } from '../../model/failure.js';
 import type { Incarnation, Leftover, MachineRef } from '../../model/ledger.js';
 import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import type { CleanupOptions } from '../../model/requests.js';
 import { isBestEffort, ofKind, type Resource } from '../../model/resources.js';
-import { cleanupIncomplete } from '../support/failures.js';
+import { ProgressTracker } from '../support/progress.js';
 import type { MachineLock } from './lock.js';
-import type { MachineStatus } from './status.js';
 import { remains, type Removed, tearDown } from './teardown.js';
-
-export const DEFAULT_REMOVAL: CleanupOptions = { force: false, drainMs: 0, cleanupMs: DEFAULT_CLEANUP_MS };
 
 const FORGIVEN_TO_REMEMBER = 20;
 
@@ -20,28 +17,29 @@ export interface Cleanup {
   awsCode?: string;
 }
 
-export interface RemovalScope {
-  /** `rollback` spares an instance that was adopted. */
-  machine: 'delete' | 'rollback' | 'keep';
+export interface CleanupScope {
+  incarnation?: Incarnation;
+  /** Spares an instance that was adopted. */
+  isRollback?: boolean;
   leftovers?: boolean;
 }
 
 /** Tears down what the ledger lists, and leaves in the ledger what could not be removed. */
-export async function removeRecorded(
+export async function cleanUp(
   lock: MachineLock,
-  scope: RemovalScope,
+  scope: CleanupScope,
   options: CleanupOptions,
-  status: MachineStatus,
+  progress: ProgressTracker,
 ): Promise<Cleanup> {
   const { ledger, ref } = lock;
-  const machine = scope.machine === 'keep' ? undefined : ledger.machine;
-  const wasEstablished = machine?.stage === 'established' && scope.machine === 'delete';
-  if (machine) {
-    if (machine.adoption && machine.stage !== 'removing' && !wasEstablished) {
-      machine.resources = machine.adoption.keys.length > 0 ? [machine.adoption] : [];
-    }
-    machine.wasInUse ||= machine.stage === 'established';
-    machine.stage = 'removing';
+  const { incarnation, isRollback } = scope;
+  const wasEstablished = incarnation?.stage === 'established' && !isRollback;
+  if (incarnation) {
+    const { adoption, stage } = incarnation;
+    if (adoption && stage !== 'removing' && !wasEstablished)
+      incarnation.resources = adoption.keys.length > 0 ? [adoption] : [];
+    incarnation.wasInUse ||= stage === 'established';
+    incarnation.stage = 'removing';
     await lock.save();
   }
 
@@ -50,22 +48,28 @@ export async function removeRecorded(
     earlier.find((leftover) => leftover.resource === resource);
   const isExcused = (resource: Resource): boolean =>
     isBestEffort(ref.cluster, resource.kind) || earlierOf(resource)?.forgiven === true;
-  const resources = [...(machine?.resources ?? []), ...earlier.map(({ resource }) => resource)];
-  const removed = await tearDown(ref, resources, options, status);
+  const resources = [...(incarnation?.resources ?? []), ...earlier.map(({ resource }) => resource)];
+  const removed = await tearDown(ref, resources, options, progress);
 
   const remaining = removed.filter(remains);
   const survivors = remaining.filter(({ resource }) => resource.kind === 'instance' || resource.kind === 'launch');
   const kept = survivors.length > 0 ? remaining.filter(({ resource }) => !earlierOf(resource)) : [];
-  if (machine && survivors.length > 0) {
-    keepMachine(machine, kept, wasEstablished && survivors.every(({ isUntouched }) => isUntouched));
-  } else if (machine) {
-    lock.retire([machine.id, ...ofKind(resources, 'instance').map(({ incarnation }) => incarnation)]);
+  if (incarnation && survivors.length > 0) {
+    keepMachine(incarnation, kept, wasEstablished && survivors.every(({ isUntouched }) => isUntouched));
+  } else if (incarnation) {
+    lock.retire(
+      incarnation,
+      ofKind(
+        removed.map(({ resource }) => resource),
+        'instance',
+      ),
+    );
   }
-  const leftovers = remaining
-    .filter((result) => !kept.includes(result))
-    // A balancer drops a terminated instance by itself, so one failure is enough to tell of.
-    .map(({ resource }) => ({ resource, forgiven: isExcused(resource) || resource.kind.endsWith('target') }));
-  ledger.leftovers = withFewForgiven([...ledger.leftovers, ...leftovers]);
+  ledger.leftovers = withLeftovers(
+    ledger.leftovers,
+    remaining.filter((result) => !kept.includes(result)),
+    isExcused,
+  );
   return summarize(ref, removed, isExcused);
 }
 
@@ -76,7 +80,19 @@ function keepMachine(machine: Incarnation, remaining: Removed[], isUntouched: bo
   if (isUntouched) machine.stage = 'established';
 }
 
-function withFewForgiven(leftovers: Leftover[]): Leftover[] {
+export function withLeftovers(
+  earlier: Leftover[],
+  remaining: Removed[],
+  isExcused: (resource: Resource) => boolean,
+): Leftover[] {
+  // A balancer drops a terminated instance by itself, so one failure is enough to tell of.
+  const leftovers = [
+    ...earlier,
+    ...remaining.map(({ resource }) => ({
+      resource,
+      forgiven: isExcused(resource) || resource.kind.endsWith('target'),
+    })),
+  ];
   const recent = leftovers.filter(({ forgiven }) => forgiven).slice(-FORGIVEN_TO_REMEMBER);
   return leftovers.filter((leftover) => !leftover.forgiven || recent.includes(leftover));
 }

@@ -1,0 +1,163 @@
+import type { FieldChange } from '../../contract/schemas/results.js';
+import type { Tags } from '../../contract/tags.js';
+import { failure } from '../../model/failure.js';
+import {
+  adoptedSettings,
+  type Applied,
+  fieldChanges,
+  type InstanceSettings,
+  pathsOf,
+  type SettingsChange,
+} from '../../model/fields.js';
+import { type Clock, type InstanceView, isEnding, isGone } from '../../model/instance.js';
+import { type Incarnation, instanceOf, type MachineRef } from '../../model/ledger.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import { balancerName, type Registration, resourceIds } from '../../model/resources.js';
+import { ADOPTED, clientToken, TAG } from '../../model/tags.js';
+import { type CurrentMachine, planMachine, sharesInterfaces } from '../../planning/changes.js';
+import { driftOf, forAdopted, lostTags } from '../../planning/drift.js';
+import { fieldsOf } from '../../planning/fields.js';
+import { recoverSpec } from '../../planning/recover.js';
+import { ignoring, isAws } from '../aws/errors.js';
+import { Aws } from '../aws/sessions.js';
+import { NOT_REGISTERED, targetHealthOf } from '../ec2/health.js';
+import { describeInstance } from '../ec2/instances.js';
+import { applySettings, wantedSettings } from '../ec2/update.js';
+import type { Engine } from '../engine.js';
+import { clockOf, keepTrying, NotYet } from '../runtime/waiting.js';
+
+/** A machine as it is, beside what the engine would make of it for a request. */
+export interface Compared extends CurrentMachine {
+  wanted: InstanceSettings;
+  lostTags: Tags;
+}
+
+/** Its lookups are shared, so it makes no AWS call for each machine. */
+export async function compareMachine(
+  aws: Aws,
+  request: AcceptedCreate,
+  incarnation: Incarnation,
+  instance: InstanceView | undefined,
+  clock: Clock,
+): Promise<Compared> {
+  const live = instance && !isEnding(instance) ? instance : undefined;
+  const isAdopted = incarnation.adoption !== undefined || live?.facts?.token === clientToken(incarnation.id, ADOPTED);
+  const applied = incarnation.applied ?? (await recoverApplied(aws, request, incarnation, live, isAdopted));
+  const all = await wantedSettings(aws, request, live?.vpcId ?? '');
+  const wanted =
+    isAdopted && applied ? forAdopted(all, applied.settings, fieldChanges(applied.fields, request.fields ?? {})) : all;
+  const lost = live ? lostTags(request.name, incarnation, live) : {};
+  return {
+    incarnation,
+    applied,
+    instance,
+    wanted,
+    lostTags: lost,
+    isGone: isGone(incarnation, instance, clock),
+    hasSuccessor: false,
+    drift: live ? driftOf({ ...wanted, tags: { ...wanted.tags, ...lost } }, live) : [],
+  };
+}
+
+/** For a machine of 0.1.0, or one known only from its tags. Neither kept its Kubernetes version, so it is taken as unchanged. */
+async function recoverApplied(
+  aws: Aws,
+  request: AcceptedCreate,
+  incarnation: Incarnation,
+  instance: InstanceView | undefined,
+  isAdopted: boolean,
+): Promise<Applied | undefined> {
+  const { name, kubernetesVersion } = request;
+  const { role, cluster, adoption } = incarnation;
+  const spec = recoverSpec({ ...incarnation, name }, request.spec, instance);
+  if (!spec) return undefined;
+  const earlier = { name, cluster, role, spec, kubernetesVersion };
+  return {
+    fields: fieldsOf(earlier),
+    settings: isAdopted
+      ? adoptedSettings(earlier, adoption?.keys)
+      : await wantedSettings(aws, earlier, instance?.vpcId ?? ''),
+  };
+}
+
+/** The registrations that a balancer does not have. One that cannot be looked at is taken at the record's word. */
+export async function missingRegistrations(
+  aws: Aws,
+  registrations: Registration[],
+): Promise<Registration[] | undefined> {
+  const health = await targetHealthOf(aws, registrations).catch(ignoring('denied'));
+  return (
+    health &&
+    registrations.filter(
+      (_, index) => health[index]?.reason === NOT_REGISTERED.reason || health[index]?.state.endsWith('draining'),
+    )
+  );
+}
+
+export function balancerDrift(missing: Registration[]): FieldChange[] {
+  return missing.map((registration) => ({
+    path: `balancers.${balancerName(resourceIds(registration)[0] ?? '')}`,
+    from: 'not registered',
+    to: 'registered',
+  }));
+}
+
+/** Says what an update of a machine is to do, or fails if it would take more than an update. */
+export async function prepareUpdate(
+  engine: Engine,
+  request: AcceptedCreate,
+  incarnation: Incarnation,
+): Promise<SettingsChange & Pick<Applied, 'fields'>> {
+  const aws = await engine.aws.open(request.cluster);
+  const instance = await shownInstance(engine, aws, incarnation);
+  const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
+  const { action, fields } = planMachine({ ...request, fields: request.fields ?? {} }, compared);
+  if (!compared.applied || (action !== 'update' && action !== 'none')) {
+    throw failure(
+      'Conflict',
+      `Machine ${request.name} has changed since it was planned, and now differs in ${pathsOf(fields)}. Plan again.`,
+    );
+  }
+  const digest: Tags = request.digest === incarnation.digest ? {} : { [TAG.digest]: request.digest };
+  return {
+    fields: compared.applied.fields,
+    before: compared.applied.settings,
+    after: compared.wanted,
+    engineTags: { ...compared.lostTags, ...digest },
+  };
+}
+
+export async function updateInstance(
+  engine: Engine,
+  { cluster }: MachineRef,
+  incarnation: Incarnation,
+  change: SettingsChange,
+): Promise<void> {
+  const aws = await engine.aws.open(cluster);
+  const instance = await shownInstance(engine, aws, incarnation);
+  await keepTrying(engine, { deadline: Date.now() + engine.settings.lagWindowMs }, () =>
+    applySettings(aws, cluster, instance ? [instance] : [], change).catch((error: unknown) => {
+      throw isAws(error, 'not-found') ? new NotYet(error.message) : error;
+    }),
+  ).catch((error: unknown) => {
+    throw error instanceof NotYet ? failure('Conflict', `${error.message}. Plan again.`) : error;
+  });
+}
+
+function shownInstance(engine: Engine, aws: Aws, incarnation: Incarnation): Promise<InstanceView | undefined> {
+  return keepTrying(engine, { deadline: Infinity }, async () => {
+    const instance = await describeInstance(aws, instanceOf(incarnation)?.id ?? '');
+    if (!instance && !isGone(incarnation, instance, clockOf(engine)))
+      throw new NotYet('EC2 does not show the instance yet');
+    return instance;
+  });
+}
+
+/** Whether a machine's instance holds an interface that its successor would need. */
+export async function holdsInterfaces(
+  engine: Engine,
+  { cluster, spec }: AcceptedCreate,
+  incarnation: Incarnation,
+): Promise<boolean> {
+  return sharesInterfaces(spec, await shownInstance(engine, await engine.aws.open(cluster), incarnation));
+}

@@ -1,0 +1,66 @@
+import { memberName, parseMemberName } from '../../contract/pools.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { Loss, Machine } from '../../contract/schemas/results.js';
+import { type InstanceView, toMachine } from '../../model/instance.js';
+import { assumeRegistered } from '../../model/ledger.js';
+import { DATA_KINDS, ofKind, type Registration, REGISTRATION_KINDS, type StoredData } from '../../model/resources.js';
+import { Aws } from '../aws/sessions.js';
+import { describeInstance } from '../ec2/instances.js';
+import type { Engine } from '../engine.js';
+import { clockOf } from '../runtime/waiting.js';
+import { asMachine, machinesOf } from './listing.js';
+import { currentIncarnation, scopeOf, surveyCluster, type SurveyedPool } from './survey.js';
+
+export interface FoundMachine {
+  machine: Machine;
+  instance?: InstanceView;
+  registrations: Registration[];
+  data?: { resource: StoredData; expiresAt?: number };
+  /** Set if its data went at its ttl, and not because anyone said that it had booted. */
+  dataExpiredAt?: number;
+  losses?: Loss[];
+}
+
+/** All that the records and EC2 say of one machine, or of one member of a pool. */
+export async function findMachine(
+  engine: Engine,
+  aws: Aws,
+  cluster: Cluster,
+  name: string,
+): Promise<FoundMachine | undefined> {
+  const {
+    machines: [surveyed],
+    pools: [pool],
+  } = await surveyCluster(engine, aws, cluster, { only: scopeOf([name]) });
+  const member = pool?.stock.members.find(({ id }) => memberName(pool.name, id) === name);
+  if (pool && member) {
+    const { copies, losses } = pool.stock.ledger;
+    const data = copies.find(({ incarnation }) => member.instance?.member?.token.startsWith(incarnation));
+    return { machine: asMachine(pool.name, member), instance: member.instance, registrations: [], data, losses };
+  }
+
+  const [machine] = surveyed ? machinesOf(surveyed, clockOf(engine)) : [];
+  if (!surveyed || !machine) return pool && lostMember(aws, pool, name);
+  const incarnation = currentIncarnation(cluster, surveyed);
+  if (incarnation) assumeRegistered(incarnation, cluster);
+  const [resource] = ofKind(incarnation?.resources ?? [], ...DATA_KINDS);
+  return {
+    machine,
+    instance: surveyed.instances.find(({ id }) => id === machine.instanceId),
+    registrations: ofKind(incarnation?.resources ?? [], ...REGISTRATION_KINDS),
+    data: resource && { resource, expiresAt: incarnation?.dataExpiresAt },
+    dataExpiredAt: incarnation?.dataExpiredAt,
+  };
+}
+
+/** EC2 shows why a member ended for about an hour. */
+async function lostMember(
+  aws: Aws,
+  { name: pool, record, stock }: SurveyedPool,
+  name: string,
+): Promise<FoundMachine | undefined> {
+  const { losses } = stock.ledger;
+  if (!record.run || !losses.some((loss) => loss.name === name)) return undefined;
+  const instance = await describeInstance(aws, parseMemberName(name)?.instanceId ?? '');
+  return instance && { machine: { ...toMachine(name, instance, []), pool }, instance, registrations: [], losses };
+}

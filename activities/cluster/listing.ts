@@ -1,0 +1,86 @@
+import { MAX_LIST_BYTES } from '../../contract/limits.js';
+import { memberName } from '../../contract/pools.js';
+import type { Machine, MachineList } from '../../contract/schemas/results.js';
+import { phaseOf } from '../../model/display.js';
+import { type Clock, toMachine } from '../../model/instance.js';
+import { type ClusterRef, instanceOf } from '../../model/ledger.js';
+import { fitMachines } from '../../model/reports.js';
+import type { Member } from '../../planning/pool-stock.js';
+import type { Engine } from '../engine.js';
+import { clockOf, readPromptly } from '../runtime/waiting.js';
+import { scopeOf, surveyCluster, type SurveyedMachine } from './survey.js';
+
+/** The cluster's machines and its pools' members, or those that are named, or one pool's. */
+export async function describeMachines(
+  engine: Engine,
+  ref: ClusterRef,
+  names?: string[],
+  { pool, bytes = MAX_LIST_BYTES }: { pool?: string; bytes?: number } = {},
+): Promise<MachineList> {
+  const only = pool ? { machines: [], pools: [pool] } : names && scopeOf(names);
+  const { machines, pools } = await readPromptly(engine, ref, (aws) =>
+    surveyCluster(engine, aws, ref.cluster, { only }),
+  );
+  const clock = clockOf(engine);
+  const all = [
+    ...machines.flatMap((machine) => machinesOf(machine, clock)),
+    ...pools.flatMap(({ name, stock }) => stock.members.map((member) => asMachine(name, member))),
+  ];
+  const wanted = names && new Set(names);
+  return fitMachines(
+    all.filter(({ name }) => wanted?.has(name) ?? true),
+    bytes,
+  );
+}
+
+/** One for each instance of the name, its own first. A machine that has none yet is shown by its phase. */
+export function machinesOf({ name, record, instances }: SurveyedMachine, clock: Clock): Machine[] {
+  const { machine } = record.ledger;
+  const { ready, role, warnings = [] } = machine ?? {};
+  const phase = (machine ?? record.queue[0]?.intent === 'create') ? phaseOf(record) : undefined;
+  const ownId = ready?.machine.instanceId ?? instanceOf(machine)?.id;
+  const shown = instances
+    .filter(({ id, state }) => state !== 'terminated' || id === ready?.machine.instanceId)
+    .map((instance) => ({ ...toMachine(name, instance, warnings), role: role ?? instance.facts?.role }));
+  const own = shown.find(({ instanceId }) => instanceId === ownId);
+  const others = shown.filter((other) => other !== own);
+
+  const first =
+    // The create saw it running, so a read that says less is lagging, or comes long after a termination.
+    machine && ready && (own?.state ?? 'pending') === 'pending' && clock.now - ready.at < clock.lagWindowMs
+      ? ready.machine
+      : (own ??
+        (ready
+          ? { ...ready.machine, state: 'terminated', addresses: [] }
+          : phase && others.length === 0 && phase !== 'deleting'
+            ? { ...notShown(name, ownId), role }
+            : undefined));
+  return [...(first ? [first] : []), ...others].map((each) => (phase && phase !== 'ready' ? { ...each, phase } : each));
+}
+
+export function asMachine(
+  pool: string,
+  { id, instance, zone, subnetId }: Pick<Member, 'id' | 'instance' | 'zone' | 'subnetId'>,
+): Machine {
+  const name = memberName(pool, id);
+  return {
+    ...(instance
+      ? toMachine(name, instance, [])
+      : { ...notShown(name, id), availabilityZone: zone, providerID: `aws:///${zone}/${id}`, subnetId }),
+    role: 'node',
+    pool,
+  };
+}
+
+function notShown(name: string, instanceId = ''): Machine {
+  return {
+    name,
+    instanceId,
+    providerID: '',
+    availabilityZone: '',
+    instanceType: '',
+    state: instanceId ? 'pending' : 'waiting',
+    addresses: [],
+    warnings: [],
+  };
+}

@@ -1,0 +1,90 @@
+import { paginateDescribeInstanceStatus } from '@aws-sdk/client-ec2';
+import { failure, toError } from '../../model/failure.js';
+import { describeState, diedAtLaunch, type InstanceView } from '../../model/instance.js';
+import type { ClusterRef } from '../../model/ledger.js';
+import { balancerName, type Registration } from '../../model/resources.js';
+import { Aws } from '../aws/sessions.js';
+import type { Engine } from '../engine.js';
+import { explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
+import { type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } from './health.js';
+import { describeInstance } from './instances.js';
+
+const PASSING_CHECKS = ['ok', 'not-applicable', undefined];
+
+export interface Gate {
+  ids: string[];
+  registrations: Registration[];
+  deadline: number;
+}
+
+/** Returns once the successors run, pass their status checks and are healthy in each balancer that they have joined. */
+export async function waitUntilHealthy(
+  engine: Engine,
+  { cluster }: ClusterRef,
+  { ids, registrations, deadline }: Gate,
+): Promise<void> {
+  const aws = await engine.aws.open(cluster);
+  const subject = ids.length === 1 ? 'successor' : 'a successor';
+
+  async function obstacle(): Promise<string | undefined> {
+    const instances = await Promise.all(ids.map((id) => describeInstance(aws, id)));
+    const dead = instances.find((instance) => instance && !['pending', 'running'].includes(instance.state));
+    if (dead) throw toError(diedAtLaunch(dead.id, dead));
+    if (instances.some((instance) => instance?.state !== 'running')) return `${subject} is not running yet`;
+
+    const checks = await statusChecksOf(aws, ids);
+    const states = ids.flatMap((id) => Object.entries(checks.get(id)?.statusChecks ?? { instance: 'initializing' }));
+    const [check, state] = states.find(([, status]) => !PASSING_CHECKS.includes(status)) ?? [];
+    if (check) return `${subject}'s ${check} status check is ${state ?? ''}`;
+
+    const failing = (await targetHealthOf(aws, registrations)).find((target) => !isPassing(target));
+    return failing && `${subject} is ${describeTarget(failing)}`;
+  }
+
+  try {
+    await keepTrying(engine, { deadline, outlastThrottling: true }, async () => {
+      const reason = await obstacle();
+      if (!reason) return;
+      await explainWait(engine, reason);
+      // A large wave takes many calls a look.
+      throw new NotYet(reason, aws.pollIntervalMs * Math.ceil(ids.length / 100));
+    });
+  } catch (error) {
+    if (!ranOutOfPatience(error)) throw error;
+    throw failure('Timeout', `The gate was not passed within rollout.healthy: ${error.message}.`);
+  }
+}
+
+function isPassing({ state, reason }: TargetHealth): boolean {
+  return state === 'healthy' || reason === 'Target.HealthCheckDisabled';
+}
+
+function describeTarget({ id, state, reason }: TargetHealth): string {
+  return `${state} in ${balancerName(id)}${reason ? `: ${reason}` : ''}`;
+}
+
+/** Why a machine that is past its gate cannot be counted on. Checks that have only just begun are no reason. */
+export function ailmentOf(
+  instance: InstanceView | undefined,
+  checks: StatusChecks | undefined,
+  targets: TargetHealth[],
+): string | undefined {
+  if (instance && instance.state !== 'running') return describeState(instance);
+  if (Object.values(checks?.statusChecks ?? {}).includes('impaired')) return 'impaired';
+  const failing = targets.find((target) => !isPassing(target) && target.state !== 'initial');
+  return failing && describeTarget(failing);
+}
+
+/** Of the whole account, since EC2 cannot search these by tag. */
+export async function impairedInstances({ clients }: Aws): Promise<Set<string>> {
+  const ids = new Set<string>();
+  for (const Name of ['instance-status.status', 'system-status.status', 'attached-ebs-status.status']) {
+    const pages = paginateDescribeInstanceStatus(
+      { client: clients.ec2, pageSize: 1000 },
+      { Filters: [{ Name, Values: ['impaired'] }] },
+    );
+    for await (const { InstanceStatuses = [] } of pages)
+      for (const { InstanceId = '' } of InstanceStatuses) ids.add(InstanceId);
+  }
+  return ids;
+}

@@ -1,0 +1,112 @@
+import { isDeepStrictEqual } from 'node:util';
+import {
+  CreateTagsCommand,
+  DeleteTagsCommand,
+  ModifyInstanceMetadataOptionsCommand,
+  ModifyNetworkInterfaceAttributeCommand,
+} from '@aws-sdk/client-ec2';
+import { inGroupsOf } from '../../contract/lists.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import { fieldChanges, type InstanceSettings, type SettingsChange, settingsFor } from '../../model/fields.js';
+import type { InstanceView } from '../../model/instance.js';
+import type { Described } from '../../planning/fields.js';
+import { ignoring } from '../aws/errors.js';
+import { Aws } from '../aws/sessions.js';
+import { toTagList } from '../aws/tags.js';
+import { blaming } from '../runtime/failures.js';
+import { tryEach } from '../stores/chunk-store.js';
+import { securityGroupsFor } from './network.js';
+
+/** EC2 takes this many resources in a call on tags. */
+const TAGGED_AT_ONCE = 1000;
+
+const DEFAULT_GROUP = { additionalSecurityGroups: [{ filters: [{ name: 'group-name', values: ['default'] }] }] };
+
+/** What the engine would set on an instance of this request. Fixed interfaces keep the groups that they have. */
+export async function wantedSettings(
+  aws: Aws,
+  request: Described & { name: string },
+  vpcId: string,
+): Promise<InstanceSettings> {
+  const { cluster, role, spec } = request;
+  const hasOwnInterface = vpcId !== '' && !spec.networkInterfaces?.length;
+  return settingsFor(request, hasOwnInterface ? await securityGroupsFor(aws, cluster, role, spec, vpcId) : []);
+}
+
+/** Reads may lag an earlier update, so it sends what either they or `before` say is needed. Each call is harmless twice. */
+export async function applySettings(
+  aws: Aws,
+  cluster: Cluster,
+  instances: InstanceView[],
+  { before, after, engineTags = {} }: SettingsChange,
+): Promise<void> {
+  const { ec2 } = aws.clients;
+  const tags = { ...after.tags, ...engineTags };
+  const isRetagged = !isDeepStrictEqual(before.tags, after.tags) || Object.keys(engineTags).length > 0;
+  const toTag = instances.filter(
+    (instance) => isRetagged || Object.entries(tags).some(([key, value]) => instance.tags[key] !== value),
+  );
+  const dropped = Object.keys(before.tags).filter((key) => !Object.hasOwn(tags, key));
+  // The instances come first: a policy that goes by tags may refuse a volume that someone else attached.
+  for (const [kind, ids] of Object.entries(taggable(toTag))) {
+    for (const Resources of inGroupsOf(TAGGED_AT_ONCE, ids)) {
+      const excused = kind === 'instances' ? undefined : ignoring('denied');
+      // With no list, EC2 would remove every tag.
+      if (dropped.length > 0)
+        await ec2.send(new DeleteTagsCommand({ Resources, Tags: dropped.map((Key) => ({ Key })) })).catch(excused);
+      await ec2.send(new CreateTagsCommand({ Resources, Tags: toTagList(tags) })).catch(excused);
+    }
+  }
+
+  await tryEach(instances, async (instance) => {
+    const { id: InstanceId, securityGroupIds: shown, interfaces, metadataOptions } = instance;
+    const others = shown.filter((id) => !before.securityGroupIds.includes(id));
+    const groups = [...new Set([...others, ...after.securityGroupIds])];
+    if (!isSameSet(groups, shown) || !isSameSet(before.securityGroupIds, after.securityGroupIds)) {
+      // An interface needs one group, and a launch with none would get this one.
+      const Groups =
+        groups.length > 0
+          ? groups
+          : await securityGroupsFor(aws, { ...cluster, securityGroups: {} }, 'node', DEFAULT_GROUP, instance.vpcId);
+      await ec2
+        .send(new ModifyNetworkInterfaceAttributeCommand({ NetworkInterfaceId: interfaces[0]?.id, Groups }))
+        .catch(blaming('spec.additionalSecurityGroups'));
+    }
+
+    const {
+      httpEndpoint: HttpEndpoint,
+      httpTokens: HttpTokens,
+      httpPutResponseHopLimit: HttpPutResponseHopLimit,
+      httpProtocolIpv6: HttpProtocolIpv6,
+    } = after.metadataOptions;
+    const isDrifted = fieldChanges(metadataOptions, after.metadataOptions).some(
+      ({ from, to }) => from !== undefined && to !== undefined,
+    );
+    if (isDrifted || !isDeepStrictEqual(before.metadataOptions, after.metadataOptions)) {
+      await ec2.send(
+        new ModifyInstanceMetadataOptionsCommand({
+          InstanceId,
+          HttpEndpoint,
+          HttpTokens,
+          HttpPutResponseHopLimit,
+          HttpProtocolIpv6,
+        }),
+      );
+    }
+  });
+}
+
+/** What a launch tags. A volume or interface that came later, as from a storage driver, is not the engine's. */
+function taggable(instances: InstanceView[]): Record<'instances' | 'parts', string[]> {
+  return {
+    instances: instances.map(({ id }) => id),
+    parts: instances.flatMap(({ volumeIds, interfaces }) => [
+      ...volumeIds,
+      ...interfaces.slice(0, 1).flatMap(({ id, outlivesInstance }) => (outlivesInstance ? [] : id)),
+    ]),
+  };
+}
+
+function isSameSet(some: string[], others: string[]): boolean {
+  return isDeepStrictEqual(new Set(some), new Set(others));
+}

@@ -1,0 +1,91 @@
+import type { PoolSummary } from '../../contract/schemas/results.js';
+import { cleanupIncomplete, failure } from '../../model/failure.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { Failure } from '../../model/messages.js';
+import type { PoolGoal, PoolTurn } from '../../model/pool.js';
+import type { Lease } from '../../model/record.js';
+import { leftBehind } from '../../model/reports.js';
+import { DEFAULT_CLEANUP } from '../../model/requests.js';
+import { excessOf, nextStep } from '../../planning/pool-steps.js';
+import type { Stock } from '../../planning/pool-stock.js';
+import { summaryOf, warningsOf } from '../../planning/pool-summary.js';
+import type { Engine } from '../engine.js';
+import { explainWait, keepTrying, pause } from '../runtime/waiting.js';
+import { HeldPool } from './held-pool.js';
+import { launchMembers, settleLaunches } from './launch.js';
+import { terminateMembers } from './remove.js';
+
+const LONGEST_PAUSE_MS = 5000;
+
+/** Launches and waits, until there are members that the workflow must gate or remove, or more to show than `shown`. */
+export async function advancePool(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  goal: PoolGoal,
+  shown?: PoolSummary,
+): Promise<PoolTurn> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  await settleLaunches(pool);
+  for (;;) {
+    const lookedAt = Date.now();
+    const stock = await keepTrying(engine, { deadline: Infinity }, () => pool.takeStock());
+    const step = nextStep(stock, pool.settings, goal, Date.now());
+    if (step.next === 'launch') {
+      await launchMembers(pool, step.launches);
+      continue;
+    }
+    const summary = summaryOf(ref.name, stock, Date.now());
+    if (step.next !== 'wait')
+      return {
+        ids: [],
+        ...step,
+        summary,
+        warnings: warningsOf(summary, pool.settings.applied.fields['spec.instanceType']),
+      };
+
+    if (step.failure) throw fellShort(pool, stock, step.failure);
+    if (step.isHeldUp) await explainWait(engine, step.reason);
+    // A look at thousands of members takes seconds, and should not be all that the worker does.
+    const pauseMs = Math.max(
+      engine.settings.pollIntervalMs,
+      2 * (Date.now() - lookedAt),
+      (pool.ledger.setback?.until ?? 0) - Date.now(),
+    );
+    await pause(Math.min(pauseMs, LONGEST_PAUSE_MS));
+    if (summary.running !== shown?.running)
+      return { next: 'wait', ids: [], summary: { ...summary, detail: step.reason }, warnings: [] };
+  }
+}
+
+function fellShort({ ref, settings }: HeldPool, { members }: Stock, { type, message, details }: Failure): Error {
+  const after = settings.heal
+    ? 'It keeps them, and goes on trying.'
+    : 'It keeps them. Send the request again for the rest.';
+  return failure(
+    type,
+    `Pool ${ref.name} has ${members.length} of ${settings.replicas} members. ${after} ${message}`,
+    details,
+  );
+}
+
+/** Notes that successors have passed their gate, and returns the members whose places they take. */
+export async function admitSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<string[]> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  pool.ledger.successors = [];
+  return excessOf(await pool.takeStock(), pool.settings, 'roll', Date.now());
+}
+
+/** Removes the successors that have not passed their gate, whichever rollout launched them. */
+export async function withdrawSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<void> {
+  await withdraw(await HeldPool.open(engine, ref, lease));
+}
+
+export async function withdraw(pool: HeldPool): Promise<void> {
+  if (pool.ledger.launches.some(({ unsettled, isSuccessor }) => unsettled && isSuccessor)) {
+    await settleLaunches(pool);
+    await pool.takeStock();
+  }
+  const stuck = leftBehind(await terminateMembers(pool, pool.ledger.successors, DEFAULT_CLEANUP));
+  if (stuck.length > 0) throw cleanupIncomplete(stuck, { resources: stuck, warnings: [] });
+}

@@ -1,0 +1,116 @@
+import { milliseconds } from '../../contract/duration.js';
+import type { Bootstrap, Desired } from '../../contract/schemas/requests.js';
+import { aborted } from '../../model/failure.js';
+import { bothOf, fieldChanges, isInPlace, settingsFor } from '../../model/fields.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { Abort } from '../../model/messages.js';
+import { asNode, isEmptyPool, type PoolChange, type PoolRequest, type PoolSettings } from '../../model/pool.js';
+import type { Lease } from '../../model/record.js';
+import { revisionOf } from '../../planning/fields.js';
+import { seal } from '../../sealing/seal.js';
+import { Aws } from '../aws/sessions.js';
+import { resolveCandidates } from '../ec2/candidates.js';
+import { launchOptions } from '../ec2/pool-options.js';
+import { applySettings } from '../ec2/update.js';
+import type { Engine } from '../engine.js';
+import { amendCluster, enrolOrRelease } from '../records/cluster.js';
+import { acquire, releaseLock } from '../records/lock.js';
+import { leasedRecord, readRecord, recordOf } from '../records/store.js';
+import { withDefaults } from '../requests/accept.js';
+import { blamingEntry } from '../runtime/failures.js';
+import { poolAt, recordedInput } from '../runtime/recorded-input.js';
+import { currentWorkflow, keepTrying, NotYet, unlessCancelled } from '../runtime/waiting.js';
+import { HeldPool } from './held-pool.js';
+import { inSubnet, settleLaunches } from './launch.js';
+
+const DEFAULT_SURGE = '25%';
+
+/** Queues for a pool's lock. Whatever may launch is then enrolled, unless a delete has overtaken it. */
+export async function claimPool(
+  engine: Engine,
+  ref: MachineRef,
+  claim: { requestedAt: number; abort?: Abort },
+): Promise<Lease> {
+  const { requestedAt, abort } = claim;
+  const aws = await unlessCancelled(engine.aws.open(ref.cluster));
+  const { lease, ledger } = await acquire(
+    engine,
+    recordOf('pool', aws, ref.cluster.name, ref.name),
+    { intent: abort ? 'delete' : 'create' },
+    abort,
+  );
+  if (abort) return lease;
+  if (requestedAt < (ledger.deletedAt ?? 0)) {
+    await releaseLock(engine, ref, lease);
+    throw aborted(`the change to pool ${ref.name}`);
+  }
+  await enrolOrRelease(engine, aws, ref, lease, { pools: [ref.name], requestedAt });
+  return lease;
+}
+
+export async function releasePool(engine: Engine, ref: MachineRef, lease: Lease): Promise<void> {
+  const { queue, ledger } = await readRecord(engine, leasedRecord<'pool'>(ref, lease));
+  if (isEmptyPool(ledger) && queue[0]?.runId === lease.claimant.runId) {
+    await amendCluster(engine, await engine.aws.open(ref.cluster), ref.cluster.name, { strike: { pools: [ref.name] } });
+  }
+  await releaseLock(engine, ref, lease);
+}
+
+/** Notes what the pool is to be, and changes in place what can be. It launches and terminates nothing. */
+export async function definePool(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  { source, replicas, maxSurge }: PoolChange,
+): Promise<void> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  Object.assign(pool.ledger, { setback: undefined, refused: [], refusal: undefined });
+  if (source?.index === undefined) {
+    Object.assign(pool.settings, { replicas, maxSurge: maxSurge ?? pool.settings.maxSurge });
+    return pool.save();
+  }
+
+  const request = poolAt((await recordedInput(engine, source)) as Desired, source.index);
+  const settings = await settingsOf(pool.aws, request, maxSurge ?? DEFAULT_SURGE).catch(
+    blamingEntry('pools', source.index),
+  );
+  const [before, after] = [pool.ledger.settings?.applied ?? settings.applied, settings.applied];
+  pool.ledger.settings = { ...settings, applied: { ...before, settings: bothOf(before.settings, after.settings) } };
+  await pool.save({ ...request, bootstrap: request.bootstrap && (await sealed(engine, request.bootstrap)) });
+
+  await settleLaunches(pool);
+  const instances = await keepTrying(engine, { deadline: Infinity }, async () => {
+    const { members } = await pool.takeStock();
+    const isChanging = fieldChanges(before.fields, after.fields).some(isInPlace);
+    if (isChanging && members.some(({ instance }) => !instance)) throw new NotYet('EC2 does not show every member yet');
+    return members.flatMap(({ instance }) => instance ?? []);
+  });
+  await applySettings(pool.aws, request.cluster, instances, { before: before.settings, after: after.settings });
+  pool.settings.applied = after;
+  await pool.save();
+}
+
+async function settingsOf(aws: Aws, request: PoolRequest, maxSurge: PoolSettings['maxSurge']): Promise<PoolSettings> {
+  const { cluster, replicas, heal = {} } = request;
+  const options = await launchOptions(aws, request);
+  const node = withDefaults(asNode(request), currentWorkflow(), false);
+  const { fields = {}, capacityMs, readyMs } = node;
+  // Refuses a missing image or group now, and not at some later launch.
+  const { candidates } = await resolveCandidates(aws, inSubnet(node, options[0]?.subnetId));
+  const { every = '1m', after = '10m', maxUnhealthy = '40%' } = heal || {};
+  return {
+    cluster,
+    replicas,
+    maxSurge,
+    options,
+    capacityMs,
+    readyMs,
+    revision: revisionOf(fields),
+    applied: { fields, settings: settingsFor(node, candidates[0]?.securityGroupIds ?? []) },
+    heal: heal ? { everyMs: milliseconds(every), afterMs: milliseconds(after), maxUnhealthy } : undefined,
+  };
+}
+
+async function sealed({ keys }: Engine, { text, ...bootstrap }: Bootstrap): Promise<Bootstrap> {
+  return text ? { ...bootstrap, sealed: await seal(Buffer.from(text), keys) } : bootstrap;
+}

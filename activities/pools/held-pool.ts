@@ -1,0 +1,102 @@
+import { randomUUID } from 'node:crypto';
+import { RequestError } from '../../contract/failures.js';
+import { asRemembered } from '../../model/cluster.js';
+import { failure } from '../../model/failure.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { PoolLedger, PoolRequest, PoolSettings } from '../../model/pool.js';
+import type { Claimant, Lease } from '../../model/record.js';
+import type { RequestSource } from '../../model/requests.js';
+import { type Stock, takeStock } from '../../planning/pool-stock.js';
+import { Aws } from '../aws/sessions.js';
+import { withMissing } from '../cluster/survey.js';
+import { instancesOfPool } from '../ec2/instances.js';
+import type { Engine } from '../engine.js';
+import { withLock, write } from '../records/lock.js';
+import { leasedRecord, readRecord, recordOf } from '../records/store.js';
+import { clockOf } from '../runtime/waiting.js';
+
+/** A pool whose lock is held. Its ledger can be large, so activities read and write it themselves, and no history carries it. */
+export class HeldPool {
+  private saved: string;
+
+  private constructor(
+    readonly engine: Engine,
+    readonly aws: Aws,
+    readonly ref: MachineRef,
+    private readonly lease: Lease,
+    public ledger: PoolLedger,
+  ) {
+    this.saved = JSON.stringify(ledger);
+  }
+
+  static async open(engine: Engine, { cluster, name }: MachineRef, lease: Lease): Promise<HeldPool> {
+    const { ledger } = await readRecord(engine, leasedRecord<'pool'>({ cluster, name }, lease));
+    const ref = { cluster: asRemembered(cluster, [ledger.settings?.cluster]), name };
+    return new HeldPool(engine, await engine.aws.open(cluster), ref, lease, ledger);
+  }
+
+  /** For work that one activity does from start to end. */
+  static async hold<T>(
+    engine: Engine,
+    ref: MachineRef,
+    intent: Claimant['intent'],
+    work: (pool: HeldPool) => Promise<T>,
+  ): Promise<T> {
+    const address = recordOf('pool', await engine.aws.open(ref.cluster), ref.cluster.name, ref.name);
+    return withLock(engine, address, intent, async ({ lease }) => work(await HeldPool.open(engine, ref, lease)));
+  }
+
+  get settings(): PoolSettings {
+    if (this.ledger.settings) return this.ledger.settings;
+    throw RequestError.at(
+      'name',
+      `cluster ${this.ref.cluster.name} has no pool ${this.ref.name} on record. Apply a request that describes it`,
+    );
+  }
+
+  /** Saves the ledger if it has changed. With `request`, the pool launches from that one from now on. */
+  async save(request?: PoolRequest): Promise<void> {
+    if (!request && JSON.stringify(this.ledger) === this.saved) return;
+    const { engine, ref, lease, ledger } = this;
+    Object.assign(ledger, { revision: ledger.revision + 1, writeId: randomUUID() });
+    const { writeId } = await write(engine, leasedRecord<'pool'>(ref, lease), { lease, ledger }, { request });
+    if (writeId !== ledger.writeId) throw new Error(`Another attempt of this activity has changed pool ${ref.name}`);
+    this.saved = JSON.stringify(ledger);
+  }
+
+  /** Where the request that the pool launches from is recorded. */
+  async source(): Promise<RequestSource> {
+    const { run } = await readRecord(this.engine, leasedRecord(this.ref, this.lease));
+    if (!run) throw failure('Conflict', `The record of pool ${this.ref.name} is lost. Send the request again.`);
+    return run;
+  }
+
+  /** Squares the ledger with EC2, and saves it. */
+  async takeStock(impaired?: Set<string>): Promise<Stock> {
+    const stock = await stockOf(this.engine, this.aws, this.ref, this.ledger, impaired);
+    this.ledger = stock.ledger;
+    await this.save();
+    return stock;
+  }
+}
+
+/** One describe, however large the pool, and more only for members that it misses once they are too old to lag. */
+export async function stockOf(
+  engine: Engine,
+  aws: Aws,
+  { cluster, name }: MachineRef,
+  ledger: PoolLedger,
+  impaired?: Set<string>,
+): Promise<Stock> {
+  // A member that is too new to show at this moment is not lost, however long the read takes.
+  const clock = clockOf(engine);
+  const young = new Set(
+    ledger.launches.filter(({ at }) => clock.now - at < clock.lagWindowMs).flatMap(({ ids }) => ids),
+  );
+  const instances = await withMissing(
+    aws,
+    await instancesOfPool(aws, cluster.name, name),
+    ledger.members.filter((id) => !young.has(id)),
+  );
+  return takeStock(ledger, { pool: name, instances, impaired, ...clock });
+}

@@ -1,0 +1,140 @@
+import { randomBytes } from 'node:crypto';
+import { CancelledFailure } from '@temporalio/common';
+import { candidateSpecs } from '../../contract/candidates.js';
+import { descriptiveTags } from '../../contract/tags.js';
+import { toError } from '../../model/failure.js';
+import { dataOwnerOf, type PoolLaunch, type StoredCopy } from '../../model/pool.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import { storedData } from '../../model/resources.js';
+import { clientToken, memberTags, type StoreLocation } from '../../model/tags.js';
+import { digestOf } from '../../planning/digest.js';
+import type { PlannedLaunch } from '../../planning/pool-steps.js';
+import { settle } from '../../planning/pool-stock.js';
+import { seal } from '../../sealing/seal.js';
+import { prepareDelivery } from '../bootstrap/delivery.js';
+import { loadPayload } from '../bootstrap/payload.js';
+import { uploadBootstrapData } from '../bootstrap/upload.js';
+import { resolveCandidates } from '../ec2/candidates.js';
+import { instancesOfPool } from '../ec2/instances.js';
+import { type Inheritance, sendLaunch } from '../ec2/launch.js';
+import { launchParameters } from '../ec2/launch-parameters.js';
+import { withDefaults } from '../requests/accept.js';
+import { recordedRequest } from '../runtime/recorded-input.js';
+import { HeldPool } from './held-pool.js';
+
+export function inSubnet(request: AcceptedCreate, id?: string): AcceptedCreate {
+  return { ...request, spec: { ...request.spec, subnet: { id } } };
+}
+
+/** Stores the pool's data, writes each launch ahead with its token, sends them, and notes what came of each. */
+export async function launchMembers(pool: HeldPool, planned: PlannedLaunch[]): Promise<void> {
+  const { engine, aws, ref, ledger, settings } = pool;
+  const source = await pool.source();
+  const node = withDefaults(await recordedRequest(engine, source), source, false);
+  const payload = await loadPayload(engine, source);
+  const candidates = await Promise.all(
+    planned.map(
+      async ({ subnetId, candidate }) => (await resolveCandidates(aws, inSubnet(node, subnetId))).candidates[candidate],
+    ),
+  );
+
+  const owner = { ...node, name: dataOwnerOf(ref.name), sharesData: true };
+  const { location } = await prepareDelivery(aws, owner, payload);
+  const copy = location && (await storeCopy(pool, owner, location, payload.digest));
+  const incarnation = copy?.incarnation ?? node.incarnation;
+  const { userData, usableUntil } = await prepareDelivery(aws, { ...owner, incarnation }, payload);
+  const sealedUserData = await seal(userData, engine.keys);
+
+  const launches = planned.map((launch, index): PoolLaunch => {
+    const [placement, spec] = [candidates[index], candidateSpecs(node)[launch.candidate]];
+    if (!placement || !spec) throw new RangeError(`Pool ${ref.name} has no fallback ${launch.candidate}`);
+    const token = clientToken(incarnation, randomBytes(8).toString('hex'));
+    const { revision } = settings;
+    const tags = {
+      ...descriptiveTags(node.cluster, node),
+      ...memberTags({ cluster: ref.cluster.name, pool: ref.name, token, revision, data: location, ttlMs: node.ttlMs }),
+    };
+    const parameters = JSON.stringify(
+      launchParameters({ spec, placement, token, tags, clusterKeyName: node.cluster.sshKeyName, count: launch.count }),
+    );
+    return {
+      ...launch,
+      token,
+      revision,
+      at: Date.now(),
+      ids: [],
+      unsettled: { kind: 'launch', token, parameters, sealedUserData, usableUntil },
+    };
+  });
+  ledger.launches.push(...launches);
+  await pool.save();
+  await send(pool, launches, { isNew: true }, () => {
+    if (copy) copy.expiresAt = Date.now() + node.ttlMs;
+  });
+}
+
+/** Finds out what became of launches that an earlier attempt or workflow may have sent. */
+export async function settleLaunches(pool: HeldPool, inherited: Inheritance = {}): Promise<void> {
+  await send(pool, pool.ledger.launches, { inherited });
+}
+
+async function send(
+  pool: HeldPool,
+  launches: PoolLaunch[],
+  terms: { isNew?: boolean; inherited?: Inheritance },
+  onSent?: () => void,
+): Promise<void> {
+  const { engine, aws, ref } = pool;
+  const sends = launches.map(async (launch) => {
+    if (!launch.unsettled) return;
+    // A read may show only some of a call's instances. If it stays so, they are taken over by their tags once none can lag.
+    const find = async (): Promise<string[] | undefined> => {
+      const made = (await instancesOfPool(aws, ref.cluster.name, ref.name)).filter(
+        ({ member }) => member?.token === launch.token,
+      );
+      return made.length >= launch.count ? made.map(({ id }) => id) : undefined;
+    };
+    settle(
+      pool.ledger,
+      launch,
+      await sendLaunch(engine, ref.cluster, launch.unsettled, { ...terms, find }),
+      Date.now(),
+    );
+  });
+  const failed = (await Promise.allSettled(sends)).find((result) => result.status === 'rejected');
+  onSent?.();
+  await pool.save();
+  if (failed) throw failed.reason;
+}
+
+/** It is stored again before each round of launches, since its bucket may have been deleted since the last. */
+async function storeCopy(
+  pool: HeldPool,
+  owner: AcceptedCreate,
+  location: StoreLocation,
+  dataDigest: string,
+): Promise<StoredCopy> {
+  const { cluster, name: machine, incarnation, ttlMs } = owner;
+  const digest = digestOf([dataDigest, location]);
+  const known = pool.ledger.copies.find((copy) => copy.digest === digest);
+  const copy = known ?? {
+    incarnation,
+    digest,
+    expiresAt: 0,
+    resource: storedData(location, 'node', { cluster: cluster.name, machine, incarnation }),
+  };
+  if (!known) pool.ledger.copies.push(copy);
+  copy.expiresAt = Date.now() + ttlMs;
+  await pool.save();
+
+  const sent = await uploadBootstrapData(
+    pool.engine,
+    { ...owner, incarnation: copy.incarnation },
+    copy.resource,
+    dataDigest,
+  );
+  if (sent.outcome === 'made') return copy;
+  if (!known) pool.ledger.copies.pop();
+  await pool.save();
+  throw sent.outcome === 'refused' ? toError(sent.refusal) : new CancelledFailure('Canceled');
+}

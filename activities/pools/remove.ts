@@ -1,0 +1,162 @@
+import { memberName } from '../../contract/pools.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { CleanupEntry, Machine } from '../../contract/schemas/results.js';
+import type { CleanupTerms } from '../../model/cleanup.js';
+import { failure } from '../../model/failure.js';
+import type { MachineRef } from '../../model/ledger.js';
+import { isEmptyPool, type StoredCopy } from '../../model/pool.js';
+import type { Lease } from '../../model/record.js';
+import { abridge, condenseChunks, leftBehind } from '../../model/reports.js';
+import { entriesFor, isBestEffort } from '../../model/resources.js';
+import { dropMembers } from '../../planning/pool-stock.js';
+import { AwsError } from '../aws/errors.js';
+import { tryToRemove } from '../cleanup/remove.js';
+import { asMachine } from '../cluster/listing.js';
+import { describeInstance } from '../ec2/instances.js';
+import type { Engine } from '../engine.js';
+import { Unsettled } from '../runtime/send-once.js';
+import { keepTrying } from '../runtime/waiting.js';
+import { HeldPool } from './held-pool.js';
+import { settleLaunches } from './launch.js';
+
+/** Returns once each is terminated, or has been tried for as long as the terms allow. */
+export async function removeMembers(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  ids: string[],
+  terms: CleanupTerms,
+): Promise<CleanupEntry[]> {
+  return abridge(await terminateMembers(await HeldPool.open(engine, ref, lease), ids, terms));
+}
+
+export async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
+  if (ids.length === 0) return [];
+  const { engine, ref, ledger } = pool;
+  // Written ahead, or after a crash a lagging read would have the planner pick others as well.
+  ledger.leaving = [...new Set([...ledger.leaving, ...ids])];
+  await pool.save();
+
+  const launchedAt = new Map(ledger.launches.flatMap(({ ids: launched, at }) => launched.map((id) => [id, at])));
+  const outcomes = await Promise.all(
+    ids.map((id) =>
+      tryToRemove(
+        engine,
+        ref.cluster,
+        { kind: 'instance', id, incarnation: id, launchedAt: launchedAt.get(id) ?? 0 },
+        terms,
+      ),
+    ),
+  );
+  const entries = outcomes
+    .flatMap((outcome) => outcome.entries)
+    .map((entry) => ({ ...entry, machine: memberName(ref.name, entry.id) }));
+  dropMembers(
+    ledger,
+    entries.filter(({ outcome }) => outcome !== 'left-behind').map(({ id }) => id),
+    Date.now(),
+  );
+  const untouched = new Set(ids.filter((_, index) => outcomes[index]?.isUntouched));
+  ledger.leaving = ledger.leaving.filter((id) => !untouched.has(id));
+  await pool.save();
+  return entries;
+}
+
+/** For hooks. */
+export async function describeMembers(engine: Engine, ref: MachineRef, ids: string[]): Promise<Machine[]> {
+  const aws = await engine.aws.open(ref.cluster);
+  return Promise.all(
+    ids.map(async (id) =>
+      asMachine(ref.name, { id, instance: await describeInstance(aws, id), zone: '', subnetId: '' }),
+    ),
+  );
+}
+
+/** A search that fails must not hold up the termination of the members on record. */
+const SEARCH_PATIENCE_WITH_A_RECORD_MS = 3000;
+
+/** The instances that a pool's delete has to terminate or wait for. */
+export async function findMembers(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  cleanupMs: number,
+): Promise<{ ids: string[]; warnings: string[] }> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  const warnings: string[] = [];
+  const isRecorded = !isEmptyPool(pool.ledger);
+  // An instance that a replay makes is terminated at once, so its user data need not work.
+  for (const { unsettled } of pool.ledger.launches) if (unsettled) unsettled.usableUntil = undefined;
+  await settleLaunches(pool, { deadline: Date.now() + cleanupMs }).catch((error: unknown) => {
+    if (!(error instanceof AwsError || error instanceof Unsettled)) throw error;
+  });
+
+  const deadline = Date.now() + (isRecorded ? Math.min(cleanupMs, SEARCH_PATIENCE_WITH_A_RECORD_MS) : cleanupMs);
+  const recorded = pool.ledger.members;
+  await keepTrying(engine, { deadline, outlastThrottling: true }, () => pool.takeStock()).catch((error: unknown) => {
+    if (!(error instanceof AwsError)) throw error;
+    if (!isRecorded)
+      throw failure('CleanupIncomplete', `Could not search EC2 for pool ${ref.name}: ${error.message}. Try again.`, {
+        awsCode: error.code,
+      });
+    warnings.push(`only what is on record was removed: ${error.message}`);
+  });
+  return { ids: [...new Set([...recorded, ...pool.ledger.members])], warnings };
+}
+
+/** Ends the pool, so that it heals no more whatever becomes of its members. Returns the cluster as it was remembered. */
+export async function endPool(engine: Engine, ref: MachineRef, lease: Lease, requestedAt: number): Promise<Cluster> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  const { ledger } = pool;
+  ledger.deletedAt = Math.max(ledger.deletedAt ?? 0, requestedAt);
+  if (ledger.settings) Object.assign(ledger.settings, { replicas: 0, heal: undefined });
+  await pool.save();
+  return pool.ref.cluster;
+}
+
+/** Removes the pool's stored data, and forgets the pool unless something of it may still be running. */
+export async function closePool(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  terms: CleanupTerms,
+): Promise<CleanupEntry[]> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  const { ledger } = pool;
+  const entries = await removeCopies(pool, ledger.copies, terms);
+  ledger.copies = ledger.copies.filter(({ resource }) => !isBestEffort(pool.ref.cluster, resource.kind));
+  const doubts = ledger.launches.flatMap(({ unsettled }) =>
+    unsettled ? entriesFor(unsettled, 'left-behind', 'its reply was lost, so instances may yet appear') : [],
+  );
+  if (ledger.members.length + doubts.length === 0)
+    Object.assign(ledger, { settings: undefined, setback: undefined, losses: [] });
+  await pool.save();
+  return [...entries, ...doubts].map((entry) => ({ ...entry, machine: ref.name }));
+}
+
+const EXPIRY_PATIENCE_MS = 20_000;
+
+/** The pool's lock is held meanwhile, so this soon gives up on a store that is down. Its record tries again later. */
+export function removeExpiredCopies(engine: Engine, ref: MachineRef): Promise<CleanupEntry[]> {
+  return HeldPool.hold(engine, ref, 'clean', (pool) => {
+    const expired = pool.ledger.copies.filter(({ expiresAt }) => expiresAt <= Date.now());
+    return removeCopies(pool, expired, { cleanupMs: EXPIRY_PATIENCE_MS });
+  });
+}
+
+async function removeCopies(pool: HeldPool, copies: StoredCopy[], terms: CleanupTerms): Promise<CleanupEntry[]> {
+  const { engine, ref, ledger } = pool;
+  for (const copy of copies) {
+    copy.digest = undefined;
+    // A launch that was left unsettled would now boot with no config.
+    for (const { unsettled } of ledger.launches)
+      if (unsettled?.token.startsWith(copy.incarnation)) unsettled.usableUntil = 0;
+  }
+  await pool.save();
+  const outcomes = await Promise.all(copies.map(({ resource }) => tryToRemove(engine, ref.cluster, resource, terms)));
+  ledger.copies = ledger.copies.filter(
+    (copy) => !copies.includes(copy) || leftBehind(outcomes[copies.indexOf(copy)]?.entries ?? []).length > 0,
+  );
+  await pool.save();
+  return outcomes.flatMap(({ entries }) => condenseChunks(entries));
+}

@@ -1,0 +1,90 @@
+import { Context } from '@temporalio/activity';
+import type { Role } from '../../contract/schemas/requests.js';
+import { asRemembered } from '../../model/cluster.js';
+import { assumeRegistered, type ClusterRef, hasNothingLeft, type Ledger, type MachineRef } from '../../model/ledger.js';
+import type { Abort } from '../../model/messages.js';
+import type { Claimant, Lease, WriteAhead } from '../../model/record.js';
+import type { Engine } from '../engine.js';
+import { unlessCancelled } from '../runtime/waiting.js';
+import { amendCluster, enrolOrRelease, readCluster } from './cluster.js';
+import { acquire, type Held, write } from './lock.js';
+import { changeRecord, leasedRecord, readRecord, recordOf } from './store.js';
+
+/** Queues for a machine's lock. A create is then enrolled, and a delete is told what the records remember. */
+export async function claimMachine(
+  engine: Engine,
+  ref: MachineRef,
+  intent: Claimant['intent'],
+  abort?: Abort,
+  create?: { role: Role; requestedAt: number },
+): Promise<Held<'machine'> & Partial<ClusterRef>> {
+  const { cluster, name } = ref;
+  const aws = await unlessCancelled(engine.aws.open(cluster));
+  const address = recordOf('machine', aws, cluster.name, name);
+  if (intent === 'create' && !(await readRecord(engine, address)).ledger.machine) {
+    await engine.aws.admitMachine(aws, Context.current().cancellationSignal);
+  }
+  const held = await acquire(engine, address, { intent }, abort);
+  const { machine } = held.ledger;
+
+  if (intent === 'create') {
+    const machines = { [name]: machine?.role ?? create?.role ?? 'node' };
+    await enrolOrRelease(engine, aws, ref, held.lease, {
+      cluster,
+      machines,
+      requestedAt: create?.requestedAt ?? Date.now(),
+    });
+    return held;
+  }
+  if (machine && intent === 'delete') assumeRegistered(machine, cluster);
+  return {
+    ...held,
+    cluster: asRemembered(cluster, [machine?.cluster ?? (await readCluster(engine, aws, cluster.name)).cluster]),
+  };
+}
+
+export async function saveRecord(engine: Engine, ref: MachineRef, lease: Lease, ledger: Ledger): Promise<void> {
+  await write(engine, leasedRecord<'machine'>(ref, lease), { lease, ledger });
+}
+
+/** Makes an activity save the ledger that comes with its first argument before it acts. */
+export function savingFirst<Subject extends MachineRef, Rest extends unknown[], Result>(
+  activity: (engine: Engine, subject: Subject, ...rest: Rest) => Promise<Result>,
+): (engine: Engine, subject: Subject & WriteAhead, ...rest: Rest) => Promise<Result> {
+  return async (engine, subject, ...rest) => {
+    if (subject.ahead) await saveRecord(engine, subject, subject.ahead.lease, subject.ahead.ledger);
+    return activity(engine, subject, ...rest);
+  };
+}
+
+export async function releaseMachine(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  ledger: Ledger,
+  readyAfterMs?: number,
+): Promise<void> {
+  const address = leasedRecord<'machine'>(ref, lease);
+  const { claimant } = lease;
+  if (hasNothingLeft(ledger))
+    await strikeOff(engine, ref, lease, claimant.intent === 'delete' && ledger.retired.length > 0);
+  await changeRecord(engine, address, { write: { by: claimant, ledger }, leave: claimant.runId });
+  const instanceId = ledger.machine?.ready?.machine.instanceId;
+  if (readyAfterMs === undefined || !instanceId) return;
+  engine.telemetry.machineReady({
+    cluster: ref.cluster.name,
+    machine: ref.name,
+    instanceId,
+    seconds: readyAfterMs / 1000,
+  });
+}
+
+/** Only while the lock is held, or it could undo the enrolment of the next create. A cluster's delete does it in bulk. */
+async function strikeOff(engine: Engine, ref: MachineRef, lease: Lease, isOnPurpose: boolean): Promise<void> {
+  const aws = await engine.aws.open(ref.cluster);
+  const { machines, deletes } = await readCluster(engine, aws, ref.cluster.name);
+  if (deletes.length > 0 || !(isOnPurpose || Object.hasOwn(machines, ref.name))) return;
+  const { queue } = await readRecord(engine, leasedRecord(ref, lease));
+  if (queue[0]?.runId === lease.claimant.runId)
+    await amendCluster(engine, aws, ref.cluster.name, { strike: { machines: [ref.name], isOnPurpose } });
+}

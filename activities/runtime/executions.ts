@@ -1,0 +1,46 @@
+import { Context } from '@temporalio/activity';
+import { type Client, type WorkflowExecutionDescription, WorkflowNotFoundError } from '@temporalio/client';
+import { type Abort, ABORT_SIGNAL, type Execution } from '../../model/messages.js';
+import type { Engine } from '../engine.js';
+
+export async function describeWorkflow(
+  temporal: Client,
+  workflowId: string,
+  runId?: string,
+): Promise<WorkflowExecutionDescription | undefined> {
+  return temporal.workflow.getHandle(workflowId, runId).describe().catch(unlessMissing);
+}
+
+export function unlessMissing(error: unknown): undefined {
+  if (error instanceof WorkflowNotFoundError) return undefined;
+  throw error;
+}
+
+export async function signalAbort({ temporal }: Engine, { workflowId, runId }: Execution, abort: Abort): Promise<void> {
+  await temporal.workflow.getHandle(workflowId, runId).signal(ABORT_SIGNAL, abort).catch(unlessMissing);
+}
+
+export function isOnOtherQueue(
+  description: WorkflowExecutionDescription | undefined,
+): description is WorkflowExecutionDescription {
+  return description?.status.name === 'RUNNING' && description.taskQueue !== Context.current().info.taskQueue;
+}
+
+/** A worker with nothing to do asks again every minute. */
+const LONGEST_POLL_MS = 75_000;
+
+export async function isServed({ temporal }: Engine, name: string): Promise<boolean> {
+  const { namespace } = temporal.options;
+  const { pollers } = await temporal.workflowService.describeTaskQueue({ namespace, taskQueue: { name } });
+  return pollers.some(
+    ({ lastAccessTime }) => Date.now() - Number(lastAccessTime?.seconds ?? 0) * 1000 < LONGEST_POLL_MS,
+  );
+}
+
+export async function terminateWorkflow(
+  { temporal }: Engine,
+  { workflowId, runId }: Execution,
+  reason: string,
+): Promise<void> {
+  await temporal.workflow.getHandle(workflowId, runId).terminate(reason).catch(unlessMissing);
+}

@@ -1,0 +1,31 @@
+import type { ClusterRef } from '../../model/ledger.js';
+import type { Engine } from '../engine.js';
+import { describeWorkflow } from './executions.js';
+import { currentWorkflow, explainWait, pause } from './waiting.js';
+
+const LOOK_EVERY_MS = 2000;
+const MOST_LOOKS_EXPLAINED = 10;
+const LONGEST_REASON = 200;
+
+/** Says in the workflow's progress why a hook has not returned. It runs beside the hook until it is cancelled. */
+export async function watchHook(
+  engine: Engine,
+  _cluster: ClusterRef,
+  { name, taskQueue }: { name: string; taskQueue: string },
+): Promise<never> {
+  const { workflowId, runId } = currentWorkflow();
+  for (const said = new Set<string>(); ;) {
+    await pause(LOOK_EVERY_MS);
+    const pending = (await describeWorkflow(engine.temporal, workflowId, runId))?.raw.pendingActivities ?? [];
+    const hook = pending.find(({ activityType }) => activityType?.name === name);
+    if (!hook || said.size >= MOST_LOOKS_EXPLAINED) continue;
+    const failed = hook.lastFailure?.message?.slice(0, LONGEST_REASON);
+    const reason = failed
+      ? `hook ${name} has failed, and is being retried: ${failed}`
+      : hook.lastStartedTime
+        ? `waiting for hook ${name} to return`
+        : `no worker is serving hook ${name} on task queue ${taskQueue}`;
+    said.add(reason);
+    await explainWait(engine, reason);
+  }
+}

@@ -1,0 +1,93 @@
+import type { Cluster } from '../contract/schemas/cluster.js';
+import type { Role } from '../contract/schemas/requests.js';
+import type { Execution } from './messages.js';
+import { isBestEffort } from './resources.js';
+
+// The shapes in this file are stored in records. Add optional fields; change none.
+
+/** All that the engine remembers about a cluster. It is amended by many at once, and needs no lock. */
+export interface ClusterLedger {
+  revision: number;
+  /** As the latest create or apply described it. */
+  cluster?: Cluster;
+  /** Each is enrolled before its first write, and struck off by whoever holds its lock once nothing is left. */
+  machines: Record<string, Role>;
+  pools: string[];
+  /** Those that the engine has made, or begun to. */
+  buckets: string[];
+  /** The latest machines to be deleted on purpose. */
+  deleted: string[];
+  /** The latest workflows over many machines. A delete tells them to stop, rather than let each machine meet the fence. */
+  operations: Execution[];
+  /** The fence: deletes of the cluster that are not known to have ended. While there is one, nothing enrols. */
+  deletes: Execution[];
+  /** When the last of the others ended. Nothing that began earlier enrols. */
+  deletedAt: number;
+}
+
+export interface Names {
+  machines?: Record<string, Role>;
+  pools?: string[];
+  buckets?: string[];
+}
+
+export interface Amendment {
+  ended?: { runId: string; at: number }[];
+  fence?: Execution;
+  enrol?: Names & { cluster?: Cluster; operation?: Execution; requestedAt: number };
+  strike?: Partial<Record<keyof Names, string[]>> & { isOnPurpose?: boolean };
+}
+
+const DELETED_TO_REMEMBER = 200;
+const OPERATIONS_TO_REMEMBER = 20;
+
+export function isFenced({ deletes, deletedAt }: ClusterLedger, requestedAt: number): boolean {
+  return deletes.length > 0 || requestedAt < deletedAt;
+}
+
+export function amend(ledger: ClusterLedger, { ended = [], fence, enrol, strike }: Amendment): void {
+  ledger.deletes = ledger.deletes.filter(({ runId }) => ![fence, ...ended].some((other) => other?.runId === runId));
+  ledger.deletedAt = Math.max(ledger.deletedAt, ...ended.map(({ at }) => at));
+  if (fence) Object.assign(ledger, { deletes: [...ledger.deletes, fence], deleted: [] });
+
+  if (enrol && !isFenced(ledger, enrol.requestedAt)) {
+    const { cluster = ledger.cluster, machines = {}, pools = [], operation } = enrol;
+    // A batch has not looked at the machines, so it does not overrule a role that is on record.
+    Object.assign(ledger, {
+      cluster,
+      machines: operation ? { ...machines, ...ledger.machines } : { ...ledger.machines, ...machines },
+      pools: union(ledger.pools, pools),
+    });
+    ledger.deleted = ledger.deleted.filter((name) => !Object.hasOwn(machines, name));
+    if (operation) ledger.operations = [...ledger.operations, operation].slice(-OPERATIONS_TO_REMEMBER);
+  }
+  // A create that enrolled before the fence rose can still make the bucket.
+  ledger.buckets = union(ledger.buckets, enrol?.buckets ?? []);
+
+  if (strike) {
+    const { machines = [], pools = [], buckets = [], isOnPurpose } = strike;
+    for (const name of machines) Reflect.deleteProperty(ledger.machines, name);
+    ledger.pools = ledger.pools.filter((name) => !pools.includes(name));
+    ledger.buckets = ledger.buckets.filter((name) => !buckets.includes(name));
+    if (isOnPurpose) ledger.deleted = union(ledger.deleted, machines).slice(-DELETED_TO_REMEMBER);
+  }
+}
+
+function union(some: string[], others: string[]): string[] {
+  return [...new Set([...some, ...others])];
+}
+
+/** A delete that gives only names uses what the records remember. One that describes the cluster is taken at its word. */
+export function asRemembered(given: Cluster, remembered: (Cluster | undefined)[]): Cluster {
+  const { name, region, identity, ...described } = given;
+  const known = remembered.filter((cluster) => cluster !== undefined);
+  if (Object.keys(described).length > 0 || known.length === 0) return given;
+  return {
+    ...known[0],
+    name,
+    region,
+    identity,
+    bestEffortDeleteIgnition: known.some((cluster) => isBestEffort(cluster, 'object')),
+    bestEffortDeleteSecrets: known.some((cluster) => isBestEffort(cluster, 'secret')),
+  };
+}

@@ -1,0 +1,39 @@
+import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
+import { escapeMarkdown, type Phase, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
+import { instanceOf } from './ledger.js';
+import type { RecordInput, RecordKind, RecordState } from './record.js';
+
+const MAX_SUMMARY_LENGTH = 160;
+
+/** One line for the web UI. Temporal refuses a summary of more than 400 bytes. */
+export function summary(text: string): string {
+  return escapeMarkdown(text.length > MAX_SUMMARY_LENGTH ? `${text.slice(0, MAX_SUMMARY_LENGTH)}…` : text);
+}
+
+export type Attributes = Partial<Record<keyof typeof SEARCH_ATTRIBUTES, string>>;
+
+export function attributeKey(name: keyof Attributes): ReturnType<typeof defineSearchAttributeKey<'KEYWORD'>> {
+  return defineSearchAttributeKey(SEARCH_ATTRIBUTES[name], 'KEYWORD');
+}
+
+/** Those that a workflow starts with cost no action. */
+export function searchAttributes(attributes: Attributes): SearchAttributePair[] {
+  return (Object.entries(attributes) as [keyof Attributes, string | undefined][]).flatMap(([name, value]) =>
+    value ? [{ key: attributeKey(name), value }] : [],
+  );
+}
+
+/** What a record shows of itself in the web UI's list. */
+export function attributesOf(kind: RecordKind, { cluster, name, state }: RecordInput): Attributes {
+  if (kind !== 'machine') return { cluster, ...(kind === 'pool' && { machine: name }) };
+  const { queue, ledger } = state as RecordState<'machine'>;
+  const instanceId = instanceOf(ledger.machine)?.id;
+  return { cluster, machine: name, phase: phaseOf({ queue, ledger }), ...(instanceId && { instanceId }) };
+}
+
+export function phaseOf({ queue, ledger: { machine, successor, leftovers } }: RecordState<'machine'>): Phase {
+  if (!machine) return queue[0]?.intent === 'create' ? 'preparing' : leftovers.length > 0 ? 'left-behind' : 'deleted';
+  if (successor) return 'replacing';
+  if (machine.stage !== 'making') return machine.stage === 'removing' ? 'deleting' : 'ready';
+  return instanceOf(machine) ? 'starting' : 'launching';
+}

@@ -1,0 +1,67 @@
+import type { Cluster } from '../contract/schemas/cluster.js';
+import type { Role } from '../contract/schemas/requests.js';
+import type { Change, CleanupEntry, Finding } from '../contract/schemas/results.js';
+import type { Incarnation } from './ledger.js';
+import type { Allocation, StoredData } from './resources.js';
+
+// What the activities that survey a cluster tell its workflows.
+
+export interface TaggedMachine {
+  incarnation: Incarnation;
+  instanceId: string;
+  /** Absent if 0.1.0 did the search. */
+  token?: string;
+  isEnding: boolean;
+}
+
+/** The kinds of resource, and the buckets, that a cluster is known to have used. */
+export interface KnownUse {
+  kinds: string[];
+  buckets: string[];
+}
+
+export interface ClusterMachine {
+  name: string;
+  /** EC2 shows no instance of this name that its record lacks, so its delete need not search again. */
+  isOnRecord: boolean;
+  /** The id of its instance, if that may be terminated ahead of its delete. */
+  terminable?: string;
+}
+
+export interface ClusterContents extends KnownUse {
+  machines: ClusterMachine[];
+  pools?: string[];
+  /** With what the records remember, if the request gave only names. */
+  cluster?: Cluster;
+}
+
+/** A finding, with the resource that `fix` may remove. An instance is never one. */
+export interface Discrepancy {
+  finding: Finding;
+  removable?: StoredData | Allocation;
+}
+
+export interface Comparison {
+  discrepancies: Discrepancy[];
+  /** Stores that the cluster is known to use, and that could not be searched. */
+  unsearched: CleanupEntry[];
+  /** Machines whose records stay open for leftovers. */
+  untidy: string[];
+  warnings: string[];
+}
+
+/** What an apply needs to know of a change besides what its plan shows. */
+export interface Step extends Pick<Change, 'kind' | 'name' | 'action'> {
+  /** Its place in the request. */
+  index: number;
+  role?: Role;
+  /** The one that the plan saw. A step leaves any other alone. */
+  incarnation?: string;
+}
+
+export interface ControlPlane {
+  /** Machines whose replacement was cut short. */
+  unfinished: string[];
+  /** Why each machine that is unhealthy is so. */
+  unhealthy: { name: string; reason: string }[];
+}

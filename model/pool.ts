@@ -1,0 +1,143 @@
+import type { Cluster } from '../contract/schemas/cluster.js';
+import type { MachineRequest, Pool } from '../contract/schemas/requests.js';
+import type { Loss, PoolSummary } from '../contract/schemas/results.js';
+import type { Applied } from './fields.js';
+import type { MachineRef } from './ledger.js';
+import type { Failure } from './messages.js';
+import type { RequestSource } from './requests.js';
+import type { FrozenLaunch, StoredData } from './resources.js';
+
+// The shapes in this file are stored in records. Add optional fields; change none.
+
+/** What a pool launches from. It is the input of the pool's record, so that no change to the ledger copies it. */
+export interface PoolRequest extends Pool {
+  cluster: Cluster;
+}
+
+/** One way to launch members: the spec or one of its fallbacks, in one subnet. */
+export interface LaunchOption {
+  /** 0 for the spec itself, then each fallback. */
+  candidate: number;
+  subnetId: string;
+  zone: string;
+  /** A fallback with a subnet of its own, which is no part of the spread. */
+  isLastResort?: boolean;
+}
+
+export interface PoolSettings {
+  cluster: Cluster;
+  replicas: number;
+  maxSurge: number | string;
+  /** A digest of all that only a replacement can change. A member that is tagged with another is outdated. */
+  revision: string;
+  applied: Applied;
+  options: LaunchOption[];
+  capacityMs: number;
+  readyMs: number;
+  heal?: { everyMs: number; afterMs: number; maxUnhealthy: number | string };
+}
+
+/** One `RunInstances` call. It is kept for as long as reads may miss its instances. */
+export interface PoolLaunch extends LaunchOption {
+  token: string;
+  revision: string;
+  count: number;
+  at: number;
+  ids: string[];
+  /** Its instances replace others, and have a gate to pass. */
+  isSuccessor?: boolean;
+  /** Until the call's outcome is known. Meanwhile it counts as `count` members. */
+  unsettled?: FrozenLaunch;
+}
+
+/** The pool's bootstrap data in a store. */
+export interface StoredCopy {
+  incarnation: string;
+  resource: StoredData;
+  expiresAt: number;
+  /** Of the data and its place. Absent once the copy may be incomplete, so that no more members are launched on it. */
+  digest?: string;
+}
+
+/** Why launches are paused. */
+export interface Setback {
+  failure: Failure;
+  /** How many have come in a row. Each doubles the pause. */
+  count: number;
+  since: number;
+  until: number;
+}
+
+/** All that the engine remembers about one pool. */
+export interface PoolLedger {
+  revision: number;
+  /** Tells an activity whether the latest write was its own, and not that of an attempt which Temporal gave up on. */
+  writeId?: string;
+  settings?: PoolSettings;
+  /** Instance ids. */
+  members: string[];
+  /** Members that have not passed their gate. */
+  successors: string[];
+  /** Members that are about to be terminated, or have been told to. */
+  leaving: string[];
+  /** When each recent member ended. A lagging read may still show it. */
+  gone: Record<string, number>;
+  unhealthySince: Record<string, number>;
+  launches: PoolLaunch[];
+  /** The options that EC2 has refused since the last pause, and its latest word. */
+  refused: string[];
+  refusal?: Failure;
+  setback?: Setback;
+  copies: StoredCopy[];
+  losses: Loss[];
+  deletedAt?: number;
+}
+
+/** `roll` replaces the outdated members, `heal` the unhealthy ones, and `scale` neither. */
+export type PoolGoal = 'scale' | 'roll' | 'heal';
+
+/** What a pool needs from its workflow, which alone can call hooks. */
+export interface PoolTurn {
+  next: 'gate' | 'remove' | 'wait' | 'done';
+  ids: string[];
+  summary: PoolSummary;
+  warnings: string[];
+}
+
+export function optionKey({ candidate, subnetId }: LaunchOption): string {
+  return `${candidate}/${subnetId}`;
+}
+
+export function isEmptyPool({ settings, members, launches, copies }: PoolLedger): boolean {
+  return !settings && members.length + copies.length === 0 && !launches.some(({ unsettled }) => unsettled);
+}
+
+const DATA_OWNER_PREFIX = 'pool_';
+
+/** What stands for the machine in the names of a pool's stored data. No machine's name has an underscore. */
+export function dataOwnerOf(pool: string): string {
+  return DATA_OWNER_PREFIX + pool;
+}
+
+export function poolOwning(machine: string): string | undefined {
+  return machine.startsWith(DATA_OWNER_PREFIX) ? machine.slice(DATA_OWNER_PREFIX.length) : undefined;
+}
+
+/** A pool launches as a node machine would. */
+export function asNode({ replicas, subnets, heal, ...shared }: PoolRequest): MachineRequest {
+  return { ...shared, role: 'node' };
+}
+
+/** What an apply or a scale asks of a pool. */
+export interface PoolChange {
+  /** Where the whole pool is described. Without it, only `replicas` changes. */
+  source?: RequestSource;
+  replicas?: number;
+  maxSurge?: number | string;
+}
+
+/** The input of a workflow that the engine starts for one pool. */
+export interface PoolRef extends MachineRef {
+  searchable: boolean;
+  release?: number;
+}

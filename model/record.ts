@@ -1,0 +1,118 @@
+import { amend, type Amendment, type ClusterLedger } from './cluster.js';
+import type { Ledger } from './ledger.js';
+import type { Execution } from './messages.js';
+import type { PoolLedger, PoolRequest } from './pool.js';
+
+// A record is a workflow that is both a lock and a memory. The shapes in this file are stored in its history and memo.
+// Add optional fields; change none.
+
+/** For a bucket, and for an instance that is being adopted. */
+export interface NoteLedger {
+  revision: number;
+  note?: string;
+}
+
+export interface Ledgers {
+  machine: Ledger;
+  pool: PoolLedger;
+  cluster: ClusterLedger;
+  lock: NoteLedger;
+}
+
+export type RecordKind = keyof Ledgers;
+
+export interface Claimant extends Execution {
+  intent: 'create' | 'delete' | 'clean';
+  /** Set when the lock is held by one activity, and not by its workflow. */
+  activityId?: string;
+}
+
+/** A record's whole state. It is mirrored in the memo, from where the next run inherits it however this one ends. */
+export interface RecordState<Kind extends RecordKind = RecordKind> {
+  /** First come, first served. The head holds the lock. */
+  queue: Claimant[];
+  ledger: Ledgers[Kind];
+}
+
+export interface RecordInput<Kind extends RecordKind = RecordKind> {
+  cluster: string;
+  name: string;
+  searchable: boolean;
+  state: RecordState<Kind>;
+  release?: number;
+  request?: PoolRequest;
+}
+
+/** The one update that a record takes. It answers with its state afterwards. */
+export interface RecordChange<Kind extends RecordKind = RecordKind> {
+  join?: Claimant;
+  /** The run id of a claimant that is done or has vanished. */
+  leave?: string;
+  write?: { by: Claimant; ledger: Ledgers[Kind] };
+  /** For a cluster's record. */
+  amendments?: Amendment[];
+  /** For a pool's record, which begins a new run with it. */
+  request?: PoolRequest;
+}
+
+/** Proof of holding a record's lock. */
+export interface Lease {
+  recordId: string;
+  claimant: Claimant;
+  /** Default: `machine`. */
+  kind?: RecordKind;
+}
+
+/** On an activity's first argument: a ledger to save before it acts. */
+export interface WriteAhead {
+  ahead?: { lease: Lease; ledger: Ledger };
+}
+
+export const RECORD_UPDATE = 'change';
+export const RECORD_MEMO = 'record';
+
+export function recordWorkflow(kind: RecordKind): string {
+  return `${kind}Record`;
+}
+
+export function emptyRecord<Kind extends RecordKind>(kind: Kind): RecordState<Kind> {
+  const ledgers: Ledgers = {
+    machine: { revision: 0, leftovers: [], retired: [] },
+    pool: {
+      revision: 0,
+      members: [],
+      successors: [],
+      leaving: [],
+      gone: {},
+      unhealthySince: {},
+      launches: [],
+      refused: [],
+      copies: [],
+      losses: [],
+    },
+    cluster: {
+      revision: 0,
+      machines: {},
+      pools: [],
+      buckets: [],
+      deleted: [],
+      operations: [],
+      deletes: [],
+      deletedAt: 0,
+    },
+    lock: { revision: 0 },
+  };
+  return { queue: [], ledger: ledgers[kind] };
+}
+
+export function applyChange(state: RecordState, { join, leave, write, amendments = [] }: RecordChange): void {
+  // An empty queue means that the record was lost while its holder worked.
+  const mayWrite = write && (state.queue[0] ?? write.by).runId === write.by.runId;
+  if (mayWrite && write.ledger.revision > state.ledger.revision) {
+    state.ledger = write.ledger;
+    if (state.queue.length === 0) state.queue.push(write.by);
+  }
+  for (const amendment of amendments) amend(state.ledger as ClusterLedger, amendment);
+  state.queue = state.queue.filter(({ runId }) => runId !== leave);
+  if (join && !state.queue.some(({ runId }) => runId === join.runId)) state.queue.push(join);
+}

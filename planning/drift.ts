@@ -1,0 +1,76 @@
+import type { FieldChange } from '../contract/schemas/results.js';
+import type { Tags } from '../contract/tags.js';
+import type { Fields, InstanceSettings } from '../model/fields.js';
+import type { InstanceView } from '../model/instance.js';
+import type { Incarnation } from '../model/ledger.js';
+import { DATA_KINDS, locationOf, ofKind } from '../model/resources.js';
+import { ADOPTED, clientToken, factTags } from '../model/tags.js';
+
+/** Where an instance is not as the engine would have it. What others have added is no drift. */
+export function driftOf(
+  { tags, securityGroupIds, metadataOptions }: InstanceSettings,
+  instance: InstanceView,
+): FieldChange[] {
+  const { securityGroupIds: groups } = instance;
+  const shownOptions: Fields = instance.metadataOptions;
+  return [
+    ...Object.entries(tags).map(([key, to]) => ({ path: `tags.${key}`, from: instance.tags[key], to })),
+    ...(securityGroupIds.every((id) => groups.includes(id))
+      ? []
+      : [{ path: 'securityGroups', from: groups, to: [...new Set([...groups, ...securityGroupIds])] }]),
+    ...Object.entries(metadataOptions).map(([key, to]) => ({
+      path: `metadataOptions.${key}`,
+      from: shownOptions[key] ?? to,
+      to,
+    })),
+  ].filter(({ from, to }) => from !== to);
+}
+
+/** The engine's own tags, for an instance that has lost those that name its machine. */
+export function lostTags(name: string, incarnation: Incarnation, { facts }: InstanceView): Tags {
+  const { id, cluster, role, digest, ttlMs, resources, adoption } = incarnation;
+  if (facts?.cluster === cluster.name && facts.machine === name && facts.incarnation === id) return {};
+  const [data] = ofKind(resources, ...DATA_KINDS);
+  return factTags({
+    cluster: cluster.name,
+    machine: name,
+    incarnation: id,
+    role,
+    digest,
+    ttlMs,
+    token: ofKind(resources, 'host')[0]?.token ?? clientToken(id, adoption ? ADOPTED : 0),
+    data: data && locationOf(data),
+    extras: ofKind(resources, 'address', 'host').map(({ kind }) => kind),
+  });
+}
+
+const ABOUT_GROUPS = /^(cluster|spec)\.(securityGroup|additionalSecurityGroups)/;
+
+/** An adopted instance is left as it was found, but for what the engine has set since and what the request now changes. */
+export function forAdopted(wanted: InstanceSettings, own: InstanceSettings, changes: FieldChange[]): InstanceSettings {
+  const pick = <T extends object>(values: T, set: object, field: string): T =>
+    Object.fromEntries(
+      Object.entries(values).filter(
+        ([key]) => Object.hasOwn(set, key) || changes.some(({ path }) => path.endsWith(`.${field}.${key}`)),
+      ),
+    ) as T;
+  const hasGroups = own.securityGroupIds.length > 0 || changes.some(({ path }) => ABOUT_GROUPS.test(path));
+  return {
+    tags: pick(wanted.tags, own.tags, 'additionalTags'),
+    securityGroupIds: hasGroups ? wanted.securityGroupIds : [],
+    metadataOptions: pick(wanted.metadataOptions, own.metadataOptions, 'instanceMetadataOptions'),
+  };
+}
+
+/** Drift that the request's own changes do not account for. */
+export function unexplained(drift: FieldChange[], changes: FieldChange[]): FieldChange[] {
+  const asDrift = (path: string): string =>
+    ABOUT_GROUPS.test(path)
+      ? 'securityGroups'
+      : path
+          .replace(/^\w+\.additionalTags/, 'tags')
+          .replace('spec.instanceMetadataOptions', 'metadataOptions')
+          .replace(/^cluster\.controlPlane.*/, 'balancers');
+  const explained = new Set(changes.map(({ path }) => asDrift(path)));
+  return drift.filter(({ path }) => !explained.has(path.replace(/^balancers\..*/, 'balancers')));
+}

@@ -1,0 +1,53 @@
+import type { Cluster } from '../contract/schemas/cluster.js';
+import type { Role } from '../contract/schemas/requests.js';
+import type { MachineSpec } from '../contract/schemas/spec.js';
+import { isObject } from '../contract/validation/parse.js';
+import { fieldChanges, type Fields, isInPlace } from '../model/fields.js';
+import { digestOf, essentialSpec } from './digest.js';
+
+export interface Described {
+  cluster: Cluster;
+  role: Role;
+  spec: MachineSpec;
+  kubernetesVersion?: string;
+}
+
+/** A value that is longer stands as its digest, so that a ledger stays small whatever the request. */
+const LONGEST_VALUE = 2000;
+
+/** All in a request that bears on an instance once it exists. */
+export function fieldsOf({ cluster, role, spec, kubernetesVersion }: Described): Fields {
+  const {
+    additionalTags,
+    securityGroups: groups,
+    controlPlaneTargetGroups,
+    controlPlaneClassicLoadBalancers,
+  } = cluster;
+  const ofControlPlane = {
+    securityGroups: groups,
+    controlPlaneTargetGroups: controlPlaneTargetGroups?.map(({ arn, port }) => (port ? `${arn}=${port}` : arn)).sort(),
+    controlPlaneClassicLoadBalancers: controlPlaneClassicLoadBalancers?.toSorted(),
+  };
+  const ofNode = { securityGroups: { ...groups, controlplane: undefined } };
+  const ofCluster = flatten({ additionalTags, ...(role === 'node' ? ofNode : ofControlPlane) }, 'cluster');
+  return Object.fromEntries([
+    ['role', role],
+    ...flatten(kubernetesVersion?.replace(/^v?/, 'v'), 'kubernetesVersion'),
+    // An adopted machine is the same machine once its request stops naming its instance.
+    ...flatten(essentialSpec({ ...spec, providerID: undefined, instanceID: undefined }), 'spec'),
+    ...ofCluster.filter(([, value]) => typeof value !== 'object' || Object.keys(value ?? {}).length > 0),
+  ]);
+}
+
+function flatten(value: unknown, path: string): [string, unknown][] {
+  if (value === undefined) return [];
+  if (isObject(value) && Object.keys(value).length > 0) {
+    return Object.entries(value).flatMap(([key, item]) => flatten(item, `${path}.${key}`));
+  }
+  return [[path, JSON.stringify(value).length > LONGEST_VALUE ? `sha256:${digestOf(value)}` : value]];
+}
+
+/** A digest of the fields that only a replacement can change. */
+export function revisionOf(fields: Fields): string {
+  return `v1:${digestOf(fieldChanges({}, fields).filter((field) => !isInPlace(field)))}`;
+}

@@ -1,0 +1,150 @@
+import { groupBy } from '../contract/lists.js';
+import { countOf } from '../contract/pools.js';
+import type { Failure } from '../model/messages.js';
+import { type LaunchOption, optionKey, type PoolGoal, type PoolSettings, type Setback } from '../model/pool.js';
+import type { Member, Stock } from './pool-stock.js';
+
+export interface PlannedLaunch extends LaunchOption {
+  count: number;
+  isSuccessor: boolean;
+}
+
+export type PoolStep =
+  | { next: 'launch'; launches: PlannedLaunch[] }
+  | { next: 'gate' | 'remove'; ids: string[] }
+  | { next: 'wait'; reason: string; isHeldUp?: boolean; failure?: Failure }
+  | { next: 'done' };
+
+/** AWS advises no more. */
+const INSTANCES_IN_A_CALL = 100;
+
+/** Each is frozen in the ledger until it is settled. */
+const CALLS_AT_ONCE = 6;
+
+/** A spec that cannot boot is not worth more tries than this while a caller waits. */
+const DEATHS_IN_A_ROW = 5;
+
+/** What brings a pool nearer to its settings, without ever taking it past its replicas and surge. */
+export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, now: number): PoolStep {
+  const { ledger, members, ending } = stock;
+  const { replicas, maxSurge, options } = settings;
+  const staying = without(members, ledger.leaving);
+  const stale = staleMembers(staying, settings, goal, now);
+  const keepers = without(
+    staying,
+    stale.map(({ id }) => id),
+  );
+  const unsettled = ledger.launches.reduce((sum, launch) => sum + (launch.unsettled ? launch.count : 0), 0);
+
+  const lacking = replicas - keepers.length - unsettled;
+  const room = replicas + Math.max(1, countOf(maxSurge, replicas)) - members.length - ending - unsettled;
+  const open = options.filter((option) => !ledger.refused.includes(optionKey(option)));
+  if (lacking > 0 && room > 0 && open.length > 0 && now >= (ledger.setback?.until ?? 0)) {
+    const isSuccessor = goal === 'roll' && stale.length > 0;
+    return {
+      next: 'launch',
+      launches: spread(Math.min(lacking, room), open, keepers)
+        .slice(0, CALLS_AT_ONCE)
+        .map((launch) => ({ ...launch, isSuccessor })),
+    };
+  }
+
+  const ids = excessOf(stock, settings, goal, now);
+  if (ids.length > 0) return { next: 'remove', ids };
+  if (ledger.successors.length > 0) return { next: 'gate', ids: ledger.successors };
+  if (lacking > 0 && ledger.setback) return waitOut(ledger.setback, settings, now);
+
+  const starting = keepers.filter(({ isStarting }) => isStarting);
+  const late = starting.find(({ launchedAt }) => now - launchedAt > settings.readyMs);
+  const message = `Member ${late?.id ?? ''} was not running within timeouts.ready. Try again, or allow longer.`;
+  if (starting.length > 0)
+    return {
+      next: 'wait',
+      reason: 'waiting for members to run',
+      failure: late && { type: 'Timeout', message, details: {} },
+    };
+  return lacking + unsettled > 0
+    ? { next: 'wait', reason: 'waiting for instances to end, to make room' }
+    : { next: 'done' };
+}
+
+/** The members to terminate. One that is to be replaced stays until another runs in its place. */
+export function excessOf({ ledger, members }: Stock, settings: PoolSettings, goal: PoolGoal, now: number): string[] {
+  const proven = without(members, [...ledger.leaving, ...ledger.successors]);
+  const stale = new Set(staleMembers(proven, settings, goal, now));
+  const counted = proven.filter((member) => stale.size === 0 || stale.has(member) || !member.isStarting);
+  // Healing runs no hooks, so it takes no member that is doing its work.
+  const ranks = goal === 'heal' ? [(member: Member) => stale.has(member)] : TAKEN_FIRST;
+
+  const taken = new Set<Member>();
+  const zones = groupBy(
+    proven.toSorted((a, b) => a.launchedAt - b.launchedAt),
+    ({ zone }) => zone,
+  );
+  for (const isOfRank of ranks) {
+    const choices = [...zones.values()].map((inZone) => {
+      const left = inZone.filter((member) => !taken.has(member));
+      return { size: left.length, oldestFirst: left.filter(isOfRank) };
+    });
+    while (taken.size < counted.length - settings.replicas) {
+      const [fullest] = choices.filter(({ oldestFirst }) => oldestFirst.length > 0).sort((a, b) => b.size - a.size);
+      const newest = fullest?.oldestFirst.pop();
+      if (!fullest || !newest) break;
+      fullest.size--;
+      taken.add(newest);
+    }
+  }
+  return [...ledger.leaving, ...[...taken].map(({ id }) => id)];
+}
+
+const TAKEN_FIRST: ((member: Member) => boolean)[] = [
+  ({ unhealthySince }) => unhealthySince !== undefined,
+  ({ isOutdated }) => isOutdated,
+  () => true,
+];
+
+/** Many unhealthy members point to a cause that new ones would share. */
+export function isTooUnhealthy(members: Member[], { heal, replicas }: PoolSettings): boolean {
+  return (
+    members.filter(({ unhealthySince }) => unhealthySince !== undefined).length >
+    countOf(heal?.maxUnhealthy ?? replicas, replicas)
+  );
+}
+
+function staleMembers(members: Member[], settings: PoolSettings, goal: PoolGoal, now: number): Member[] {
+  if (goal === 'roll') return members.filter(({ isOutdated }) => isOutdated);
+  if (goal === 'scale' || !settings.heal || isTooUnhealthy(members, settings)) return [];
+  const { afterMs } = settings.heal;
+  return members.filter(({ unhealthySince = Infinity }) => now - unhealthySince >= afterMs);
+}
+
+/** Gives each new member to the emptiest subnet that has an open option, and to that subnet's first. */
+function spread(count: number, open: LaunchOption[], members: Member[]): (LaunchOption & { count: number })[] {
+  const usual = open.filter(({ isLastResort }) => !isLastResort);
+  const shares = [...groupBy(usual.length > 0 ? usual : open.slice(0, 1), ({ subnetId }) => subnetId).values()]
+    .flatMap((options) => options.slice(0, 1))
+    .map((option) => ({ option, had: members.filter(({ subnetId }) => subnetId === option.subnetId).length, gets: 0 }));
+  for (let given = 0; given < count; given++) shares.reduce((a, b) => (b.had + b.gets < a.had + a.gets ? b : a)).gets++;
+  // The subnets take turns, so that the first calls to go are spread too.
+  return Array.from({ length: Math.ceil(count / INSTANCES_IN_A_CALL) }, (_, turn) =>
+    shares.map(({ option, gets }) => ({
+      ...option,
+      count: Math.min(INSTANCES_IN_A_CALL, gets - turn * INSTANCES_IN_A_CALL),
+    })),
+  )
+    .flat()
+    .filter((launch) => launch.count > 0);
+}
+
+function waitOut({ failure, count, since }: Setback, { capacityMs, readyMs }: PoolSettings, now: number): PoolStep {
+  const isWorthWaiting =
+    (failure.type === 'NoCapacity' && now - since < capacityMs) ||
+    (failure.type === 'LaunchFailed' && now - since < readyMs && count < DEATHS_IN_A_ROW);
+  const reason = `waiting to launch again after ${failure.details.awsCode ?? failure.type}`;
+  return { next: 'wait', reason, isHeldUp: true, failure: isWorthWaiting ? undefined : failure };
+}
+
+function without(members: Member[], ids: string[]): Member[] {
+  const left = new Set(ids);
+  return members.filter(({ id }) => !left.has(id));
+}

@@ -1,0 +1,195 @@
+import { memberName } from '../contract/pools.js';
+import { type Clock, describeState, diedAtLaunch, type InstanceView, isEnding } from '../model/instance.js';
+import type { Failure, Sent } from '../model/messages.js';
+import {
+  dataOwnerOf,
+  type LaunchOption,
+  optionKey,
+  type PoolLaunch,
+  type PoolLedger,
+  type PoolSettings,
+} from '../model/pool.js';
+import { storedData } from '../model/resources.js';
+import { incarnationOf } from '../model/tags.js';
+
+export interface Member {
+  id: string;
+  subnetId: string;
+  zone: string;
+  launchedAt: number;
+  revision?: string;
+  isOutdated: boolean;
+  /** Pending, or too new for reads to show. */
+  isStarting: boolean;
+  /** Stopped or impaired. */
+  unhealthySince?: number;
+  instance?: InstanceView;
+}
+
+export interface Stock {
+  ledger: PoolLedger;
+  members: Member[];
+  /** Instances that are no longer members, and not yet terminated. */
+  ending: number;
+}
+
+export interface Sighting extends Clock {
+  pool: string;
+  instances: InstanceView[];
+  impaired?: Set<string>;
+}
+
+const LOSSES_TO_REMEMBER = 10;
+const BIRTH_MS = 5 * 60_000;
+
+/** Ends that say nothing against the next launch. */
+const NO_FAULT_OF_THE_LAUNCH = ['Client.UserInitiatedShutdown', 'Server.SpotInstanceTermination'];
+
+/** Squares a pool's ledger with what EC2 shows. */
+export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
+  const { instances, impaired, now, lagWindowMs } = sighting;
+  const ledger = structuredClone(before);
+  takeOverStrays(ledger, sighting);
+  const shown = new Map(instances.map((instance) => [instance.id, instance]));
+  const launchOf = new Map(ledger.launches.flatMap((launch) => launch.ids.map((id) => [id, launch])));
+  const leaving = new Set(ledger.leaving);
+
+  const members = ledger.members.flatMap((id): Member[] => {
+    const [instance, launch] = [shown.get(id), launchOf.get(id)];
+    const place =
+      instance ?? (launch && now - launch.at < lagWindowMs ? { ...launch, launchedAt: launch.at } : undefined);
+    if (!place || (instance && isEnding(instance))) {
+      ledger.gone[id] = now;
+      if (!leaving.has(id)) noteLoss(ledger, sighting, id, instance, launch);
+      return [];
+    }
+    const { subnetId, zone, launchedAt } = place;
+    const revision = instance?.member?.revision ?? launch?.revision;
+    const isUnhealthy = instance?.state.startsWith('stop') === true || impaired?.has(id);
+    return [
+      {
+        id,
+        subnetId,
+        zone,
+        launchedAt,
+        instance,
+        revision,
+        isOutdated: isOutdated(ledger.settings, revision, subnetId),
+        isStarting: (instance?.state ?? 'pending') === 'pending',
+        unhealthySince: isUnhealthy ? (ledger.unhealthySince[id] ?? now) : undefined,
+      },
+    ];
+  });
+
+  dropMembers(
+    ledger,
+    ledger.members.filter((id) => id in ledger.gone),
+    now,
+  );
+  ledger.unhealthySince = Object.fromEntries(
+    members.flatMap(({ id, unhealthySince: since }) => (since === undefined ? [] : [[id, since]])),
+  );
+  ledger.gone = Object.fromEntries(Object.entries(ledger.gone).filter(([, at]) => now - at <= lagWindowMs));
+  ledger.launches = ledger.launches.filter(
+    ({ unsettled, at }) => unsettled ?? now - at < Math.max(lagWindowMs, BIRTH_MS),
+  );
+  return { ledger, members, ending: instances.filter(({ state }) => state === 'shutting-down').length };
+}
+
+export function isOutdated(
+  settings: Pick<PoolSettings, 'revision' | 'options'> | undefined,
+  revision: string | undefined,
+  subnetId: string,
+): boolean {
+  return revision !== settings?.revision || !settings?.options.some((option) => option.subnetId === subnetId);
+}
+
+export function dropMembers(ledger: PoolLedger, ids: string[], now: number): void {
+  for (const id of ids) ledger.gone[id] = now;
+  for (const list of ['members', 'successors', 'leaving'] as const)
+    ledger[list] = ledger[list].filter((id) => !(id in ledger.gone));
+}
+
+export function addMembers(ledger: PoolLedger, launch: PoolLaunch, ids: string[]): void {
+  for (const list of [launch.ids, ledger.members, ...(launch.isSuccessor ? [ledger.successors] : [])])
+    list.push(...ids);
+}
+
+/** Notes what EC2 made of a launch. Fewer instances than were asked for mean that it has no more of that kind. */
+export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string[]>, now: number): void {
+  Object.assign(launch, { unsettled: undefined, at: now });
+  if (sent.outcome === 'made') addMembers(ledger, launch, sent.value);
+  if (sent.outcome === 'not-sent' || launch.ids.length === launch.count) return;
+  const message = `EC2 started ${launch.ids.length} of ${launch.count} instances in ${launch.zone}.`;
+  refuse(ledger, launch, sent.outcome === 'refused' ? sent.refusal : { type: 'NoCapacity', message, details: {} }, now);
+}
+
+/** Another option may have the capacity or quota that this one lacks. Anything else would fail there too. */
+function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failure, now: number): void {
+  if (failure.type !== 'NoCapacity' && failure.type !== 'QuotaExceeded') return setBack(ledger, failure, now);
+  ledger.refused = [...new Set([...ledger.refused, optionKey(option)])];
+  // A lack of capacity is worth waiting for, so it outweighs another option's quota.
+  if (failure.type === 'NoCapacity' || !ledger.refusal) ledger.refusal = failure;
+  if (ledger.settings?.options.every((each) => ledger.refused.includes(optionKey(each))))
+    setBack(ledger, ledger.refusal, now);
+}
+
+const FIRST_PAUSE_MS = 1000;
+const LONGEST_PAUSE_MS = 10 * 60_000;
+const LONGEST_PAUSE_FOR_CAPACITY_MS = 30_000;
+
+/** Pauses launches, for twice as long as last time. Whatever else goes wrong during the pause is the same setback. */
+export function setBack(ledger: PoolLedger, failure: Failure, now: number): void {
+  const last = ledger.setback && now - ledger.setback.until < LONGEST_PAUSE_MS ? ledger.setback : undefined;
+  Object.assign(ledger, { refused: [], refusal: undefined });
+  if (last && now < last.until) return;
+  const count = (last?.count ?? 0) + 1;
+  const longestMs = failure.type === 'NoCapacity' ? LONGEST_PAUSE_FOR_CAPACITY_MS : LONGEST_PAUSE_MS;
+  ledger.setback = {
+    failure,
+    count,
+    since: last?.since ?? now,
+    until: now + Math.min(longestMs, FIRST_PAUSE_MS * 2 ** (count - 1)),
+  };
+}
+
+function noteLoss(
+  ledger: PoolLedger,
+  { pool, now }: Sighting,
+  id: string,
+  instance?: InstanceView,
+  launch?: PoolLaunch,
+): void {
+  const loss = { name: memberName(pool, id), at: new Date(now).toISOString(), reason: describeState(instance) };
+  ledger.losses = [...ledger.losses, loss].slice(-LOSSES_TO_REMEMBER);
+  const diedAtBirth =
+    launch &&
+    instance &&
+    now - launch.at < BIRTH_MS &&
+    !NO_FAULT_OF_THE_LAUNCH.includes(instance.stateReason?.code ?? '');
+  if (diedAtBirth) refuse(ledger, launch, diedAtLaunch(id, instance), now);
+}
+
+/** Tags tell of members that the ledger lacks: all of them, once Temporal's memory is lost. */
+function takeOverStrays(ledger: PoolLedger, { pool, instances }: Sighting): void {
+  const known = new Set([...ledger.members, ...Object.keys(ledger.gone)]);
+  for (const { id, member, subnetId, zone, launchedAt } of instances.filter((instance) => !isEnding(instance))) {
+    if (!member || known.has(id)) continue;
+    const { token, revision, cluster, data, ttlMs } = member;
+    let launch = ledger.launches.find((each) => each.token === token);
+    if (launch?.unsettled) continue;
+    if (!launch)
+      ledger.launches.push(
+        (launch = { token, revision, subnetId, zone, candidate: 0, count: 0, at: launchedAt, ids: [] }),
+      );
+    addMembers(ledger, launch, [id]);
+
+    const incarnation = incarnationOf(token);
+    if (!data || ledger.copies.some((copy) => copy.incarnation === incarnation)) continue;
+    const resource = storedData(data, 'node', { cluster, machine: dataOwnerOf(pool), incarnation });
+    const lastLaunchAt = Math.max(
+      ...instances.filter((other) => other.member?.token.startsWith(incarnation)).map((other) => other.launchedAt),
+    );
+    ledger.copies.push({ incarnation, resource, expiresAt: lastLaunchAt + ttlMs });
+  }
+}

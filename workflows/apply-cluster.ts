@@ -1,0 +1,93 @@
+import { workflowInfo } from '@temporalio/workflow';
+import { MAX_LIST_BYTES } from '../contract/limits.js';
+import { firstThatFit, inGroupsOf, jsonBytes } from '../contract/lists.js';
+import type { Desired } from '../contract/schemas/requests.js';
+import type { ResultOf } from '../contract/schemas/results.js';
+import type { Step } from '../model/inventory.js';
+import type { PoolTurn } from '../model/pool.js';
+import type { AcceptedRequest } from '../model/requests.js';
+import { batchFailure, makeAll } from './cluster/batch.js';
+import { GROUP_SIZE } from './cluster/groups.js';
+import { prune } from './cluster/prune.js';
+import { converge } from './pool/converge.js';
+import { acceptRequest, checkBootstrapData, describeMachines, planChanges } from './support/activities.js';
+import { throwIfCancelled } from './support/failures.js';
+import { ProgressTracker } from './support/progress.js';
+
+/** Plans, and then creates, updates, replaces, brings each pool into line and prunes, stopping at the first stage that fails. */
+export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> {
+  const progress = new ProgressTracker();
+  return progress.track(async () => {
+    const request = await acceptRequest('applyCluster', input);
+    progress.identify(request);
+    const { cluster } = request;
+    const { changes, steps, warnings } = await planChanges({ cluster }, true);
+    const toDo = (action: Step['action']): Step[] =>
+      steps.filter((step) => step.kind === 'machine' && step.action === action);
+    const launching = [...toDo('create'), ...toDo('replace')].map(({ index }) => index);
+    progress.set(steps.filter(({ kind }) => kind === 'machine').map(({ name }) => ({ name, phase: 'queued' })));
+    await checkBootstrapData({ cluster }, { requestedAt: workflowInfo().startTime.getTime(), launching });
+
+    await takeSteps(progress, request, 'Create', toDo('create'));
+    await takeSteps(progress, request, 'Update', toDo('update'));
+    for (const some of inGroupsOf(GROUP_SIZE, toDo('replace')))
+      warnings.push(...(await takeSteps(progress, request, 'Replace', some)));
+    const pools = await convergeAll(
+      progress,
+      request,
+      steps.filter(({ kind, action }) => kind === 'pool' && action !== 'delete'),
+    );
+    warnings.push(...pools.flatMap((pool) => pool.warnings));
+    warnings.push(
+      ...(await prune(
+        progress,
+        request,
+        steps.filter(({ action }) => action === 'delete'),
+        input.rollout,
+      )),
+    );
+
+    const result = {
+      changes,
+      warnings: firstThatFit(warnings, MAX_LIST_BYTES / 10),
+      ...(pools.length > 0 && { pools: pools.map(({ summary }) => summary) }),
+    };
+    const listed = await describeMachines({ cluster }, undefined, { bytes: MAX_LIST_BYTES - jsonBytes(result) });
+    return { ...result, machines: listed.machines, warnings: [...result.warnings, ...(listed.warnings ?? [])] };
+  });
+}
+
+/** Returns the machines' warnings. */
+async function takeSteps(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  verb: string,
+  steps: Step[],
+): Promise<string[]> {
+  throwIfCancelled();
+  const machines = steps.map((step) => ({
+    name: step.name,
+    index: step.index,
+    step: step.action === 'create' ? undefined : step,
+  }));
+  const results = await makeAll(progress, request, machines, verb);
+  if (results.some(({ value }) => !value)) throw batchFailure(results, request.names ?? []);
+  return results.flatMap(({ name, value }) => value?.machine?.warnings.map((warning) => `${name}: ${warning}`) ?? []);
+}
+
+/** Side by side. One that fails does not stop the others. */
+async function convergeAll(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  steps: Step[],
+): Promise<Pick<PoolTurn, 'summary' | 'warnings'>[]> {
+  throwIfCancelled();
+  const { workflowId, runId } = workflowInfo();
+  const all = steps.map(({ name, index, action }) =>
+    converge(progress, request, name, action === 'replace' ? 'roll' : 'scale', {
+      source: { workflowId, runId, index, list: 'pools' },
+    }),
+  );
+  await Promise.allSettled(all);
+  return Promise.all(all);
+}

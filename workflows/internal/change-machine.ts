@@ -1,0 +1,24 @@
+import type { Machine } from '../../contract/schemas/results.js';
+import type { Step } from '../../model/inventory.js';
+import type { AcceptedRollout } from '../../model/requests.js';
+import { replace } from '../machine/replace.js';
+import { update } from '../machine/update.js';
+import { acceptBatchMember } from '../support/activities.js';
+import { ProgressTracker } from '../support/progress.js';
+import type { BatchEntry } from './create-in-batch.js';
+
+/** Updates or replaces one machine of an apply. */
+export function changeMachine(
+  entry: BatchEntry & { step: Step; rollout: AcceptedRollout },
+): Promise<{ machine?: Machine }> {
+  const { source, requestedAt, step, rollout } = entry;
+  const progress = new ProgressTracker({ of: entry, isChild: true });
+  return progress.track(async () => {
+    const request = await acceptBatchMember(source);
+    progress.identify(request);
+    if (step.action === 'replace')
+      return { machine: await replace({ request, rollout, requestedAt, progress, planned: step.incarnation }) };
+    await update(request, requestedAt, progress);
+    return {};
+  });
+}

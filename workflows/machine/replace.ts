@@ -1,0 +1,95 @@
+import { CancellationScope } from '@temporalio/workflow';
+import { someOf } from '../../contract/lists.js';
+import type { Machine } from '../../contract/schemas/results.js';
+import { failure } from '../../model/failure.js';
+import { isInPlace } from '../../model/fields.js';
+import { assumeRegistered, type MachineRef } from '../../model/ledger.js';
+import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
+import { Abortable } from '../support/abort.js';
+import { checkControlPlane, claimTurn, describeMachines, releaseLock } from '../support/activities.js';
+import { throwIfCancelled } from '../support/failures.js';
+import { ProgressTracker } from '../support/progress.js';
+import { MachineLock } from './lock.js';
+import { handOver, raiseSuccessor, settleSuccessor, type Succession } from './succession.js';
+import { changesTo, recall } from './take-over.js';
+
+export interface Replacement {
+  request: AcceptedCreate;
+  rollout: AcceptedRollout;
+  requestedAt: number;
+  progress: ProgressTracker;
+  /** From a plan: the incarnation that it saw. Another is not replaced. */
+  planned?: string;
+}
+
+/** Gives a machine a new instance. The old one is untouched until its successor has passed its gate. */
+export function replace(replacement: Replacement): Promise<Machine> {
+  const { request, rollout, requestedAt, progress } = replacement;
+  const { cluster, name, role } = request;
+  const abortable = new Abortable(`the replacement of machine ${name}`);
+  const withLock = <T>(machine: string, work: (succession: Succession) => Promise<T>): Promise<T> =>
+    MachineLock.hold({ cluster, name: machine }, { intent: 'create', role, requestedAt }, (lock) =>
+      work({ lock, rollout, progress, abortable }),
+    );
+
+  return abortable.run(async () => {
+    const { machines } = await describeMachines({ cluster }, [name]);
+    if (machines.some(({ pool }) => pool))
+      throw failure('Conflict', `${name} is a member of a pool. Delete it, and the pool makes another.`);
+    if (![request, ...machines].some((machine) => machine.role === 'control-plane'))
+      return withLock(name, (succession) => replaceHeld(replacement, succession));
+
+    const turn = await claimTurn({ cluster });
+    try {
+      throwIfCancelled();
+      const { unfinished } = await checkControlPlane({ cluster });
+      for (const other of unfinished) if (other !== name) await withLock(other, settleSuccessor);
+      return await withLock(name, (succession) => replaceHeld(replacement, succession));
+    } finally {
+      await CancellationScope.nonCancellable(() => releaseLock({ cluster, name: cluster.name }, turn));
+    }
+  });
+}
+
+async function replaceHeld({ request, planned }: Replacement, succession: Succession): Promise<Machine> {
+  const { lock, progress } = succession;
+  const { cluster, name } = request;
+  progress.enter('preparing');
+  const found = await recall(lock);
+  const isOvertaken = planned !== undefined && found?.id !== planned;
+  if (found) assumeRegistered(found, cluster);
+  await settleSuccessor(succession);
+
+  const old = lock.ledger.machine;
+  if (old?.stage !== 'established') {
+    throw failure(
+      'Conflict',
+      `Machine ${name} ${old ? 'is half made or half removed' : 'does not exist'}, so it cannot be replaced. Create it.`,
+    );
+  }
+  const isAsAsked = old.digest === request.digest && changesTo(old, request).every(isInPlace);
+  if ((isOvertaken || old !== found) && isAsAsked && old.ready) return ready(progress, old.ready.machine);
+  if (isOvertaken) throw failure('Conflict', `Machine ${name} has been made again since it was planned. Plan again.`);
+  if (old.role === 'control-plane') await refuseWhileOthersAil(lock.ref);
+
+  await raiseSuccessor(request, succession, old);
+  return ready(progress, await succession.abortable.despiteCancel(() => handOver(succession)));
+}
+
+function ready(progress: ProgressTracker, machine: Machine): Machine {
+  progress.enter('ready');
+  return machine;
+}
+
+async function refuseWhileOthersAil({ cluster, name }: MachineRef): Promise<void> {
+  const { unhealthy } = await checkControlPlane({ cluster });
+  if (unhealthy.length === 0 || unhealthy.some((machine) => machine.name === name)) return;
+  const ailing = someOf(
+    unhealthy.map((machine) => `${machine.name} is ${machine.reason}`),
+    5,
+  );
+  throw failure(
+    'Conflict',
+    `Machine ${name} is healthy, and is not replaced while ${ailing}. Mend or replace that first.`,
+  );
+}

@@ -1,0 +1,67 @@
+import { aborted } from '../../model/failure.js';
+import { bothOf } from '../../model/fields.js';
+import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
+import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
+import {
+  ofKind,
+  type Registration,
+  REGISTRATION_KINDS,
+  registrationKey,
+  registrationsFor,
+  resourceIds,
+} from '../../model/resources.js';
+import { Abortable } from '../support/abort.js';
+import { prepareUpdate, updateInstance } from '../support/activities.js';
+import { ProgressTracker } from '../support/progress.js';
+import { privateIpOf, register } from './bring-up.js';
+import { reportOrFail, summarize } from './cleanup.js';
+import type { Creation } from './creation.js';
+import { MachineLock } from './lock.js';
+import { recall } from './take-over.js';
+import { remains, tearDown } from './teardown.js';
+
+/** Changes in place what can be: tags, security groups, metadata options and balancer membership. */
+export function update(request: AcceptedCreate, requestedAt: number, progress: ProgressTracker): Promise<void> {
+  return new Abortable(`the update of machine ${request.name}`).run(() =>
+    MachineLock.hold(request, { intent: 'create', role: request.role, requestedAt }, async (lock) => {
+      progress.enter('updating');
+      const incarnation = await recall(lock);
+      if (incarnation?.stage !== 'established') throw aborted(`the update of machine ${request.name}`);
+      const change = await prepareUpdate(request, incarnation);
+      const { fields = {}, digest, cluster } = request;
+
+      incarnation.applied = { fields: change.fields, settings: bothOf(change.before, change.after) };
+      await updateInstance({ ...lock.ref, ...(await lock.writeAhead()) }, incarnation, change);
+      await changeBalancers({ lock, request, progress }, incarnation);
+      Object.assign(incarnation, { digest, cluster, applied: { fields, settings: change.after }, isShared: true });
+      progress.enter('ready');
+    }),
+  );
+}
+
+/** Joins before it leaves, so that the machine is never out of service. */
+async function changeBalancers(creation: Creation, incarnation: Incarnation): Promise<void> {
+  const { lock, request, progress } = creation;
+  const wanted = registrationsFor(
+    request.cluster,
+    request.role,
+    instanceOf(incarnation)?.id ?? '',
+    privateIpOf(incarnation.ready?.machine),
+  );
+  const isKept = (registration: Registration): boolean =>
+    wanted.some((other) => registrationKey(other) === registrationKey(registration));
+  await register(creation, incarnation, wanted, Date.now() + request.readyMs);
+
+  const dropped = ofKind(incarnation.resources, ...REGISTRATION_KINDS).filter((registration) => !isKept(registration));
+  if (dropped.length === 0) return;
+  const removed = await tearDown(lock.ref, dropped, DEFAULT_CLEANUP, progress);
+  for (const { resource } of removed.filter((result) => !remains(result))) forget(incarnation, resource);
+  reportOrFail(summarize(lock.ref, removed, () => false));
+  // A target with no port is the one with the group's own, so leaving as one can undo joining as the other.
+  await register(
+    creation,
+    incarnation,
+    wanted.filter((one) => dropped.some((other) => resourceIds(other)[0] === resourceIds(one)[0])),
+    Date.now() + request.readyMs,
+  );
+}

@@ -1,0 +1,39 @@
+import { CancellationScope, isCancellation, setHandler } from '@temporalio/workflow';
+import { aborted } from '../../model/failure.js';
+import type { Abort } from '../../model/messages.js';
+import { abortSignal } from './messages.js';
+
+/** Lets a delete stop a create or a rollout, which feels it as a cancellation and reports it as `Aborted`. */
+export class Abortable {
+  abort?: Abort;
+  private readonly scopes = new Set<CancellationScope>();
+
+  constructor(private readonly what: string) {
+    setHandler(abortSignal, (abort) => {
+      this.abort ??= abort;
+      for (const scope of this.scopes) scope.cancel();
+    });
+  }
+
+  async run<T>(work: () => Promise<T>): Promise<T> {
+    const scope = new CancellationScope();
+    this.scopes.add(scope);
+    if (this.abort) scope.cancel();
+    try {
+      return await scope.run(work);
+    } catch (error) {
+      throw this.explain(error);
+    } finally {
+      this.scopes.delete(scope);
+    }
+  }
+
+  /** For work that a cancel must let finish, though a delete need not. */
+  despiteCancel<T>(work: () => Promise<T>): Promise<T> {
+    return CancellationScope.nonCancellable(() => this.run(work));
+  }
+
+  explain(error: unknown): unknown {
+    return this.abort && isCancellation(error) ? aborted(this.what) : error;
+  }
+}

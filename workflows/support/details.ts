@@ -1,0 +1,56 @@
+import { groupBy } from '../../contract/lists.js';
+import type { CleanupEntry, Loss, Progress } from '../../contract/schemas/results.js';
+import { escapeMarkdown } from '../../contract/workflows.js';
+
+const MOST_ROWS = 20;
+
+/** A workflow's progress as the web UI shows it, with whatever it could not remove. */
+export function detailsOf({ machines, pools = [], detail = '' }: Progress, left: CleanupEntry[]): string {
+  const [only] = machines;
+  const tally = [...groupBy(machines, ({ phase }) => phase)].map(([phase, alike]) => `${alike.length} ${phase}`);
+  const telling = machines.length > MOST_ROWS ? machines.filter((machine) => machine.detail) : machines;
+  const ofMachines =
+    only && machines.length === 1
+      ? [`**${escapeMarkdown(only.name)}**: ${only.phase}${only.detail ? ` — ${escapeMarkdown(only.detail)}` : ''}`]
+      : [
+          tally.join(', '),
+          table(
+            ['Machine', 'Phase', 'Detail'],
+            telling.map(({ name, phase, detail }) => [name, phase, detail]),
+          ),
+        ];
+  return [
+    escapeMarkdown(detail),
+    ...ofMachines,
+    table(
+      ['Pool', 'Running', 'Outdated', 'Detail'],
+      pools.map(({ name, running, replicas, outdated, detail }) => [
+        name,
+        `${running} of ${replicas}`,
+        outdated,
+        detail,
+      ]),
+    ),
+    lossTable(pools.flatMap(({ losses }) => losses)),
+    table(
+      ['Left behind', 'Id', 'Why'],
+      left.map(({ kind, id, reason }) => [kind, id, reason]),
+    ),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+export function lossTable(losses: Loss[]): string {
+  return table(
+    ['Lost member', 'When', 'Why'],
+    losses.map(({ name, at, reason }) => [name, at, reason]),
+  );
+}
+
+/** In Markdown, with its cells shown as they are. */
+export function table(header: string[], rows: (string | number | undefined)[][]): string {
+  if (rows.length === 0) return '';
+  const cells = rows.slice(0, MOST_ROWS).map((row) => row.map((cell) => escapeMarkdown(String(cell ?? ''))));
+  return [header, header.map(() => '-'), ...cells].map((row) => `| ${row.join(' | ')} |`).join('\n');
+}

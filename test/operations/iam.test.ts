@@ -24,7 +24,7 @@ function newCluster(changes = {}) {
 function expectCovered(cluster, entry, needed: string[], asked: string[] = []) {
   const accesses = accessesOf(rig.proxy.calls, rig.account);
   const refusedWith = (features) => {
-    const { worker, assumeRole } = iamPolicies({ features, cluster });
+    const { worker, assumeRole } = iamPolicies({ features, cluster, machines: [entry] });
     return accesses.filter((access) => !allows(access.action === 'sts:AssumeRole' ? assumeRole : worker, access));
   };
   const features = [...featuresOf(cluster, [entry]), ...asked];
@@ -138,4 +138,13 @@ test('an adoption that is rolled back, and one that is deleted', async () => {
 
   expect([rig.proxy.count('DeleteTags'), rig.proxy.count('TerminateInstances')]).toEqual([1, 1]);
   expectCovered(cluster, entry, ['adopt', 'load-balancers']);
+});
+
+test('a check of the account, with a launch', async () => {
+  const cluster = newCluster({ sshKeyName: 'key', s3Bucket: {}, ...rig.network });
+  const entry = machine({ role: 'control-plane', spec: { publicIP: true, elasticIpPool: {} } });
+  await rig.millwright.checkAccount({ cluster, machines: [entry], launch: true });
+
+  expect(rig.proxy.calls.filter(({ action, write }) => action === 'TerminateInstances' && write)).not.toEqual([]);
+  expectCovered(cluster, entry, ['s3', 'instance-profile', 'load-balancers', 'elastic-ip', 'update', 'diagnose']);
 });

@@ -96,6 +96,7 @@ export function accessesOf(calls: Call[], account: string): Access[] {
   return calls.flatMap((call) => {
     const action = actionFor(call.service, call.action);
     const arn = (service, resource, owner = account) => `arn:aws:${service}:${call.region}:${owner}:${resource}`;
+    if (action?.startsWith('elasticloadbalancing:Describe')) return [{ action, resource: '*' }];
     return action ? BY_SERVICE[call.service]({ ...call, action, arn, account, tagsByType }) : [];
   });
 }
@@ -103,6 +104,9 @@ export function accessesOf(calls: Call[], account: string): Access[] {
 const BY_SERVICE = {
   ec2: ec2Accesses,
   sts: ({ action, params }) => [{ action, resource: params.RoleArn }],
+  iam: ({ action, params, account }) => [
+    { action, resource: `arn:aws:iam::${account}:instance-profile/${params.InstanceProfileName}` },
+  ],
   elbv2: ({ action, params }) => [{ action, resource: params.TargetGroupArn }],
   elb: ({ action, params, arn }) => [
     { action, resource: arn('elasticloadbalancing', `loadbalancer/${params.LoadBalancerName}`) },
@@ -111,7 +115,7 @@ const BY_SERVICE = {
     const kmsKey = headers['x-amz-server-side-encryption-aws-kms-key-id'];
     return [
       { action: query.versionId ? `${action}Version` : action, resource: `arn:aws:s3:::${bucket}${key && `/${key}`}` },
-      ...(kmsKey ? [{ action: 'kms:GenerateDataKey', resource: kmsKey, context: viaService('s3', region) }] : []),
+      ...(kmsKey ? [{ action: 'kms:GenerateDataKey', ...keyUse(kmsKey, 's3', region) }] : []),
     ];
   },
   secretsmanager({ action, params: { Name, SecretId = Name, Tags }, arn }) {
@@ -126,16 +130,20 @@ const BY_SERVICE = {
   },
 };
 
-const viaService = (service, region) => ({ 'kms:ViaService': `${service}.${region}.amazonaws.com` });
+/** The flows name keys by alias, and IAM is asked about the key behind it. */
+const keyUse = (alias, service, region) => ({
+  resource: `arn:aws:kms:${region}:1:key/behind-the-alias`,
+  context: { 'kms:ViaService': `${service}.${region}.amazonaws.com`, 'kms:ResourceAliases': alias },
+});
 const asKeys = (prefix, tags = {}) =>
   Object.fromEntries(Object.entries(tags).map(([key, value]) => [`${prefix}/${key}`, value]));
 
 /** The parameters that name a resource, and its type. */
 const EC2_TYPES: [RegExp, string][] = [
-  [/^(InstanceId|ResourceId)(\.\d+)?$/, 'instance'],
+  [/^InstanceId(\.\d+)?$/, 'instance'],
   [/^ImageId$/, 'image'],
   [/^KeyName$/, 'key-pair'],
-  [/^AllocationId$/, 'elastic-ip'],
+  [/^(Allocation|Association)Id$/, 'elastic-ip'],
   [/^PublicIpv4Pool$/, 'ipv4pool-ec2'],
   [/^Placement\.GroupName$/, 'placement-group'],
   [/^HostId(\.\d+)?$/, 'dedicated-host'],
@@ -144,6 +152,13 @@ const EC2_TYPES: [RegExp, string][] = [
   [/NetworkInterfaceId$/, 'network-interface'],
   [/CapacityReservationId$/, 'capacity-reservation'],
 ];
+
+const TYPE_BY_PREFIX = { i: 'instance', vol: 'volume', eni: 'network-interface', eipalloc: 'elastic-ip' };
+
+function typeOf(parameter: string, id: string): string | undefined {
+  if (parameter.startsWith('ResourceId.')) return TYPE_BY_PREFIX[id.split('-')[0]] ?? 'unknown';
+  return EC2_TYPES.find(([pattern]) => pattern.test(parameter))?.[1];
+}
 
 const EC2_MAKES = {
   'ec2:RunInstances': ['instance', 'volume', 'network-interface'],
@@ -155,11 +170,15 @@ function ec2Accesses({ action, params, arn, account, region, tagsByType }): Acce
   if (action.startsWith('ec2:Describe')) return [{ action, resource: '*' }];
 
   const named = Object.entries(params).flatMap(([name, id]) => {
-    const [, type] = EC2_TYPES.find(([pattern]) => pattern.test(name)) ?? [];
+    const type = typeOf(name, id);
     const context = { ...asKeys('aws:ResourceTag', tagsByType[type]), ...asKeys('aws:RequestTag', tagsOf(params)) };
     return type ? { action, resource: arn('ec2', `${type}/${id}`, type === 'image' ? '' : undefined), context } : [];
   });
-  if (action === 'ec2:CreateTags') tagsByType.instance = tagsOf(params);
+  if (action === 'ec2:CreateTags' && params['ResourceId.1'].startsWith('i-')) {
+    tagsByType.instance = { ...tagsByType.instance, ...tagsOf(params) };
+  }
+  // An association stands for its address and for the interface that has it.
+  if (params.AssociationId) named.push({ action, resource: arn('ec2', 'network-interface/eni-1') });
 
   const specifications = structuresOf(params, 'TagSpecification');
   const types = new Set([...(EC2_MAKES[action] ?? []), ...specifications.map(({ ResourceType }) => ResourceType)]);
@@ -178,6 +197,6 @@ function ec2Accesses({ action, params, arn, account, region, tagsByType }): Acce
   }));
   const keys = structuresOf(params, 'BlockDeviceMapping')
     .flatMap((disk) => disk['Ebs.KmsKeyId'] ?? [])
-    .map((resource) => ({ action: 'kms:CreateGrant', resource, context: viaService('ec2', region) }));
+    .map((key) => ({ action: 'kms:CreateGrant', ...keyUse(key, 'ec2', region) }));
   return [...named, ...made, ...roles, ...keys];
 }

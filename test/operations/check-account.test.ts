@@ -238,6 +238,17 @@ describe('with launch', () => {
     expect(await rig.holdings()).toEqual([]);
   });
 
+  test('workers that die in a probe and in a replay leave nothing', async () => {
+    const crash = { after: () => rig.replaceWorker() };
+    const faults = [
+      rig.proxy.inject({ action: 'PutObject', fault: crash }),
+      rig.proxy.inject({ action: 'RunInstances', match: isReal, skip: 1, fault: crash }),
+    ];
+    const checks = await check(requestIn(newCluster()));
+    expect([faults.map(({ hits }) => hits), named('failed', checks)]).toEqual([[1, 1], []]);
+    expect(await rig.holdings()).toEqual([]);
+  });
+
   test('a machine that cannot be deleted is named', async () => {
     deny('TerminateInstances', { match: isReal });
     const checks = await check(requestIn(newCluster()));

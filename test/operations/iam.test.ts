@@ -27,7 +27,9 @@ function expectCovered(cluster, entry, needed: string[], asked: string[] = []) {
     const { worker, assumeRole } = iamPolicies({ features, cluster, machines: [entry] });
     return accesses.filter((access) => !allows(access.action === 'sts:AssumeRole' ? assumeRole : worker, access));
   };
-  const features = [...featuresOf(cluster, [entry]), ...asked];
+  // Every request implies these two, and a flow that does not name them must do without.
+  const isSpared = (feature) => ['update', 'diagnose'].includes(feature) && !needed.includes(feature);
+  const features = [...featuresOf(cluster, [entry]).filter((feature) => !isSpared(feature)), ...asked];
   expect(refusedWith(features)).toEqual([]);
   const isNeeded = (feature) => refusedWith(features.filter((other) => other !== feature)).length > 0;
   expect(features.filter(isNeeded).sort()).toEqual(needed.toSorted());
@@ -147,4 +149,68 @@ test('a check of the account, with a launch', async () => {
 
   expect(rig.proxy.calls.filter(({ action, write }) => action === 'TerminateInstances' && write)).not.toEqual([]);
   expectCovered(cluster, entry, ['s3', 'instance-profile', 'load-balancers', 'elastic-ip', 'update', 'diagnose']);
+});
+
+test('an update in place', async () => {
+  const { node, lb } = rig.network.securityGroups;
+  const cluster = newCluster({ securityGroups: { node } });
+  const entry = machine({ store: 'ignition-inline', spec: { additionalTags: { old: 'tag' } } });
+  await rig.millwright.applyCluster({ cluster, machines: [entry] });
+  const spec = {
+    ...entry.spec,
+    additionalTags: { new: 'tag' },
+    additionalSecurityGroups: [{ id: lb }],
+    instanceMetadataOptions: { httpPutResponseHopLimit: 2 },
+  };
+  await rig.millwright.applyCluster({ cluster, machines: [{ ...entry, spec }] });
+
+  const calls = ['CreateTags', 'DeleteTags', 'ModifyNetworkInterfaceAttribute', 'ModifyInstanceMetadataOptions'];
+  expect(calls.filter((call) => rig.proxy.count(call) === 0)).toEqual([]);
+  expectCovered(cluster, entry, ['instance-profile', 'update']);
+});
+
+test('the replacement of a balanced machine with an Elastic IP, and its diagnosis', async () => {
+  const cluster = newCluster({ s3Bucket: {}, ...rig.network });
+  const entry = machine({ role: 'control-plane', spec: { publicIP: true, elasticIpPool: {} } });
+  await rig.millwright.createMachine({ cluster, ...entry });
+  await rig.millwright.replaceMachine({ cluster, ...entry });
+  await rig.millwright.describeMachine({ cluster, name: 'm0' });
+  await rig.millwright.deleteMachine({ cluster, name: 'm0' });
+
+  expect([rig.proxy.count('RunInstances'), rig.proxy.count('AllocateAddress')]).toEqual([2, 1]);
+  expectCovered(cluster, entry, ['s3', 'instance-profile', 'load-balancers', 'elastic-ip', 'diagnose']);
+});
+
+test('a pool that is made, rolled, scaled and deleted', async () => {
+  const cluster = newCluster();
+  const entry = machine({ name: 'workers', store: 'secrets-manager' });
+  const { role, ...pool } = { ...entry, replicas: 2 };
+  await rig.millwright.applyCluster({ cluster, pools: [pool] });
+  const changed = { ...pool, spec: { ...pool.spec, instanceType: 'm5.xlarge' } };
+  await rig.millwright.applyCluster({ cluster, pools: [changed], allowReplace: true, rollout: { maxSurge: 2 } });
+  await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 1 });
+  await rig.millwright.deletePool({ cluster, name: 'workers' });
+
+  expect(await rig.holdings()).toEqual([]);
+  expectCovered(cluster, entry, ['secrets-manager', 'instance-profile']);
+});
+
+test('what 0.1.0 could do needs no action that its policy lacked', async () => {
+  const added = [
+    ...['DescribeAvailabilityZones', 'DescribeInstanceStatus', 'DescribeInstanceTypeOfferings', 'DescribeKeyPairs'],
+    ...['DescribeInstanceHealth', 'DescribeTargetGroups', 'DescribeTargetHealth', 'GetConsoleOutput'],
+    ...['CreateTags', 'DeleteTags', 'DisassociateAddress', 'GetInstanceProfile'],
+    ...['ModifyInstanceMetadataOptions', 'ModifyNetworkInterfaceAttribute'],
+  ];
+  rig.proxy.inject({ match: ({ action }) => added.includes(action), times: Infinity, fault: 'denied' });
+  const s3Bucket = { presignedURLDuration: undefined, controlPlaneIAMInstanceProfile: 'nodes' };
+  const cluster = newCluster({ s3Bucket, ...rig.network });
+  const machines = [machine({ role: 'control-plane', spec: { publicIP: true, elasticIpPool: {} } })];
+  await rig.millwright.createMachines({ cluster, machines });
+  await rig.millwright.createMachines({ cluster, machines });
+  expect((await rig.millwright.listMachines({ cluster })).machines).toHaveLength(1);
+  expect((await rig.millwright.auditCluster({ cluster })).findings).toEqual([]);
+  await rig.millwright.completeBootstrap({ cluster, name: 'm0' });
+  await rig.millwright.deleteCluster({ cluster });
+  expect(await rig.holdings()).toEqual([]);
 });

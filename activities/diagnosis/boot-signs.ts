@@ -7,7 +7,7 @@ export interface BootSigns {
   hasFinished: boolean;
 }
 
-export type FetchFailure = 'missing' | 'denied' | 'unreachable';
+export type FetchFailure = 'no-role' | 'missing' | 'denied' | 'unreachable';
 
 const FETCHER_FAILED = /Millwright could not load the bootstrap data:.*/g;
 /** The cause can follow on a line of its own. */
@@ -17,6 +17,8 @@ const IGNITION_RETRIED = /GET \S+: attempt #\d{2,}/;
 const FINISHED = /Cloud-init v\. \S+ finished|Ignition: user-provided config was applied/;
 
 const CAUSES: [FetchFailure, RegExp][] = [
+  // First, because its line also quotes what each metadata address answered.
+  ['no-role', /no role credentials|NoCredentialProviders|no EC2 IMDS role/],
   ['missing', /ResourceNotFound|ParameterNotFound|NoSuchKey|NoSuchBucket|resource not found/],
   ['denied', /AccessDenied|Forbidden|status code: 403|unable to fetch resource$/m],
   ['unreachable', /timed out|timeout|unreachable|no such host|name resolution|connection refused/i],
@@ -32,7 +34,7 @@ export function readBootSigns(output: string): BootSigns {
   return {
     isEmpty: output.trim() === '',
     failure: of && { of, cause },
-    isIgnitionWaiting: !of && !hasFinished && IGNITION_RETRIED.test(output),
+    isIgnitionWaiting: !of && !hasFinished && IGNITION_RETRIED.test(output.split('GET result: OK').at(-1) ?? ''),
     hasFinished,
   };
 }

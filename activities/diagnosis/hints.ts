@@ -40,16 +40,19 @@ function aboutState({ machine: { instanceId, state, pool }, stateCode = '' }: Ev
   return [`${BY_STATE_CODE[stateCode] ?? `The instance is ${state}.`} ${next}`];
 }
 
+const NO_ROLE = 'It has no role. Set spec.iamInstanceProfile to a profile that holds one.';
 const ROUTE = 'Give its subnet a route there: a NAT gateway, a VPC endpoint or a public address.';
 
 const BY_CAUSE: Record<'fetcher' | 'ignition', Record<FetchFailure | 'other', string>> = {
   fetcher: {
+    'no-role': NO_ROLE,
     missing: 'The data was gone when the machine asked for it. Replace the machine, with a longer bootstrap.ttl.',
     denied: "The instance's role may not read it. Attach what `millwright iam-policy --for instance` prints.",
     unreachable: `The machine could not reach the store. ${ROUTE}`,
-    other: 'Its line on the console has the cause. Check first that the machine has an instance profile with a role.',
+    other: 'Its line on the console has the cause.',
   },
   ignition: {
+    'no-role': NO_ROLE,
     missing: 'The config was gone when the machine asked for it. Replace the machine, with a longer bootstrap.ttl.',
     denied: "Its presigned URL had expired, or else the instance's role may not read the bucket.",
     unreachable: `The machine could not reach the config's source. ${ROUTE}`,

@@ -1,3 +1,4 @@
+import { diagnoseMachine } from './describe-machine.js';
 import { inspectAccount } from './inspect-account.js';
 import { probeStores } from './store-probes.js';
 import { terminateTwins, testRunningInstance, testTerminatedInstance } from './trial.js';
@@ -8,4 +9,5 @@ export const diagnosisActivities = {
   testRunningInstance,
   testTerminatedInstance,
   terminateTwins,
+  diagnoseMachine,
 };

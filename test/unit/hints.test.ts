@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { readBootSigns } from '../../activities/diagnosis/boot-signs.js';
 import { hintsFrom } from '../../activities/diagnosis/hints.js';
@@ -46,7 +47,12 @@ test.each([
     { console: `${FETCHER} no answer from https://x/: timed out\r\n${FINISHED}` },
     [/NAT gateway/],
   ],
-  ['a fetcher with another fault', { console: `${FETCHER} ${SECRET}\nAccessDenied elsewhere` }, [/instance profile/]],
+  ['a fetcher with another fault', { console: `${FETCHER} ${SECRET}\nAccessDenied elsewhere` }, [/has the cause/]],
+  [
+    'a fetcher with no role',
+    { console: `${FETCHER} no role credentials (IPv4: HTTP Error 404; IPv6: Network is unreachable)` },
+    [/iamInstanceProfile/],
+  ],
 
   [
     'Ignition with a URL that expired',
@@ -66,6 +72,7 @@ test.each([
     { console: `GET https://api-int:22623/c?${SECRET}: attempt #48` },
     [/keeps asking/],
   ],
+  ['Ignition that got its answer', { console: 'GET https://x/c: attempt #48\nGET result: OK' }, []],
   ['Ignition waiting a moment for the network', { console: 'GET http://x/user-data: attempt #3' }, []],
   [
     'Ignition that worked after a reboot',
@@ -121,4 +128,10 @@ test.each([
   const hints = hintsFor(evidence);
   expect(hints).toEqual(expected.map((pattern) => expect.stringMatching(pattern)));
   expect(hints.join()).not.toContain('5ecre7');
+});
+
+test('the fetcher still prints the words that are looked for', () => {
+  const source = readFileSync(new URL('../../bootstrap/fetcher.py', import.meta.url), 'utf8');
+  expect(source).toContain('"Millwright could not load the bootstrap data: "');
+  expect(source).toContain('"no role credentials ');
 });

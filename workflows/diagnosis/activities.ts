@@ -9,3 +9,4 @@ export const testTerminatedInstance = activity(
   (_, id) => `Try EC2's promises now that ${id} is terminated`,
 );
 export const terminateTwins = activity('terminateTwins', writes, 'Terminate any instance that a replay made');
+export const diagnoseMachine = activity('diagnoseMachine', reads, ({ name }) => `Ask AWS how ${name} is`);

@@ -1,1 +1,2 @@
 export { checkAccount } from './check-account.js';
+export { describeMachine } from './describe-machine.js';

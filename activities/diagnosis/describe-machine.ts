@@ -1,0 +1,92 @@
+import { GetConsoleOutputCommand } from '@aws-sdk/client-ec2';
+import { RequestError } from '../../contract/failures.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { ResultOf } from '../../contract/schemas/results.js';
+import type { StoredData } from '../../model/resources.js';
+import { seal } from '../../sealing/seal.js';
+import { AwsError, ignoring } from '../aws/errors.js';
+import type { Aws } from '../aws/sessions.js';
+import { findMachine } from '../cluster/find-machine.js';
+import { statusChecksOf, targetHealthOf } from '../ec2/health.js';
+import type { Engine } from '../engine.js';
+import { keepTrying, readPromptly } from '../runtime/waiting.js';
+import { storeHolding } from '../stores/index.js';
+import { listVersions } from '../stores/s3.js';
+import { readBootSigns } from './boot-signs.js';
+import { briefly, explain } from './checklist.js';
+import { hintsFrom } from './hints.js';
+
+/** All that AWS shows of one machine. The console is always read, for the hints, and leaves only sealed. */
+export async function diagnoseMachine(
+  engine: Engine,
+  { cluster, name }: { cluster: Cluster; name: string },
+  withConsole: boolean,
+): Promise<ResultOf<'describeMachine'>> {
+  const { aws, found } = await readPromptly(engine, { cluster }, async (aws) => ({
+    aws,
+    found: await findMachine(engine, aws, cluster, name),
+  }));
+  if (!found) {
+    const where = `in account ${aws.account} and ${aws.region}`;
+    throw RequestError.at('name', `cluster ${cluster.name} has no machine named ${name} ${where}`);
+  }
+  const { machine, instance, registrations, data, dataExpiredAt, losses } = found;
+
+  const warnings = [...machine.warnings];
+  async function look<T>(what: string, call: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await keepTrying(engine, briefly(), call);
+    } catch (error) {
+      if (!(error instanceof AwsError)) throw error;
+      warnings.push(`${what} could not be read: ${explain(error)}`);
+      return undefined;
+    }
+  }
+  const [status, targets = [], output, isListed] = await Promise.all([
+    instance && look('status checks', async () => (await statusChecksOf(aws, [instance.id])).get(instance.id)),
+    look('target health', () => targetHealthOf(aws, registrations)),
+    instance && look('the console', () => readConsole(aws, instance.id)),
+    data && look('the store', () => isInStore(aws, data.resource)),
+  ]);
+
+  // A machine deletes its own secrets, and the record does not hear of it. But their listing lags, like EC2's reads.
+  const mayLag =
+    data?.resource.kind === 'secret' && Date.now() - (instance?.launchedAt ?? Date.now()) < engine.settings.lagWindowMs;
+  const stored = data !== undefined && (isListed !== false || mayLag);
+  const diagnosis = {
+    statusChecks: status?.statusChecks ?? {},
+    events: status?.events ?? [],
+    targets,
+    bootstrap: {
+      stored,
+      store: data && (data.resource.kind === 'object' ? 's3' : storeHolding(data.resource).id),
+      expiresAt: stored && data.expiresAt ? new Date(data.expiresAt).toISOString() : undefined,
+    },
+  };
+  const { code: stateCode, message = '' } = instance?.stateReason ?? {};
+  const boot = output && readBootSigns(output.toString());
+  return {
+    ...machine,
+    ...diagnosis,
+    warnings,
+    stateReason: stateCode && (message.includes(stateCode) ? message : `${stateCode}: ${message}`),
+    hints: hintsFrom({ ...diagnosis, machine, stateCode, dataExpiredAt, boot, now: Date.now() }),
+    console: withConsole && output ? await seal(output, engine.keys) : undefined,
+    losses,
+  };
+}
+
+/** Only Nitro instances have live output. The others have what EC2 posted at the last change of state. */
+async function readConsole({ clients: { ec2 } }: Aws, InstanceId: string): Promise<Buffer> {
+  const live = await ec2
+    .send(new GetConsoleOutputCommand({ InstanceId, Latest: true }))
+    .catch(ignoring('invalid', 'Unsupported'));
+  const { Output = '' } = live?.Output ? live : await ec2.send(new GetConsoleOutputCommand({ InstanceId }));
+  return Buffer.from(Output, 'base64');
+}
+
+async function isInStore(aws: Aws, data: StoredData): Promise<boolean> {
+  if (data.kind !== 'object') return (await storeHolding(data).list(aws, `${data.prefix}/`)).length > 0;
+  const versions = await listVersions(aws, data.bucket, data.key).catch(ignoring('not-found'));
+  return versions?.some(({ key, isMarker }) => key === data.key && !isMarker) ?? false;
+}

@@ -24,7 +24,7 @@ async function instances() {
   return described
     .map((one) => {
       const { Name, 'sigs.k8s.io/cluster-api-provider-aws/role': role } = tagsOf(one);
-      return [Name.replace(/-[0-9a-f]{17}$/, '-*'), role, one.InstanceType, one.Placement.AvailabilityZone].join(' ');
+      return [Name, role, one.InstanceType, one.Placement.AvailabilityZone].join(' ');
     })
     .sort();
 }
@@ -45,7 +45,8 @@ test('a control-plane machine has the same zone whether it is made alone or with
 test('a cluster template gives a control plane over three zones and a pool in one, and delete removes both', async () => {
   const created = await run('create', `${CONTROL_PLANE_DATA} --bootstrap kubeadm/bootstrap/join-node.txt`);
   expect(created).toMatchObject({ code: 0 });
-  const node = 'example-md-0-* node m6i.large us-east-1b';
+  // A member is tagged at its launch, before it has an id, so its Name is the pool's.
+  const node = 'example-md-0 node m6i.large us-east-1b';
   expect(await instances()).toEqual([...EXPECTED_CONTROL_PLANE, node, node]);
 
   expect(await run('delete', '--yes')).toMatchObject({ code: 0 });

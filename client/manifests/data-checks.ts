@@ -59,7 +59,9 @@ export async function checkRequestSize(manifests: LoadedManifests): Promise<void
   try {
     const sealed = await prepareRequest('planCluster', request, generateKey());
     const problems = (sealed.pools ?? []).flatMap((pool, index) => {
-      const size = Buffer.byteLength(JSON.stringify({ ...pool, bootstrap: pool.bootstrap ?? sealed.bootstrap }));
+      const size = Buffer.byteLength(
+        JSON.stringify({ ...pool, cluster, bootstrap: pool.bootstrap ?? sealed.bootstrap }),
+      );
       const message =
         `makes the pool ${size} bytes once sealed, and the limit is ${MAX_POOL_BYTES}. ` +
         'Put the data in S3 and give bootstrap.s3Uri';

@@ -8,7 +8,7 @@ import { buildRelease } from './release.js';
 
 // One story, in order. Release 0.1.0's worker does the first half and today's the second. `old` is 0.1.0's client.
 
-let rig: Rig, release, old, finished, inFlight, overtaking;
+let rig: Rig, release, old, finished, untouched, inFlight, overtaking;
 
 beforeAll(async () => {
   release = await buildRelease();
@@ -16,7 +16,7 @@ beforeAll(async () => {
   const { Millwright } = await import(release.library);
   const connection = { address: rig.settings.TEMPORAL_ADDRESS };
   old = await Millwright.connect({ connection, taskQueue: rig.taskQueue, sealKeys: rig.sealKey });
-  finished = await finishedCluster(rig, old);
+  [finished, untouched] = await Promise.all([finishedCluster(rig, old), finishedCluster(rig, old)]);
   inFlight = await workInFlight(rig, old);
 
   await rig.worker.kill();
@@ -45,6 +45,11 @@ const storedFor = async (cluster) =>
   (await rig.holdings()).filter(({ id }) => id.includes(cluster.name)).map(({ kind }) => kind);
 
 const idsOf = (machines) => machines.map(({ instanceId }) => instanceId).sort();
+
+const plan = async (desired) =>
+  Object.fromEntries((await rig.millwright.planCluster(desired)).changes.map(({ name, action }) => [name, action]));
+
+const unchanged = ({ machines }) => Object.fromEntries(machines.map(({ name }) => [name, 'none']));
 
 test.each(['makingBucket', 'uploading', 'launching', 'waitingForCapacity', 'starting', 'batch'])(
   'a create that was left at %s finishes, with one instance for each name',
@@ -84,12 +89,30 @@ test('stored data expires, and its machines stay', async () => {
   expect(liveIn(inFlight.expiring)).toHaveLength(2);
 });
 
+test("0.1.0's machines plan as unchanged", async () => {
+  const { cluster, machines } = finished;
+  expect(await plan({ cluster, machines })).toEqual(unchanged(finished));
+});
+
 test("repeated requests return 0.1.0's machines, and an audit finds nothing", async () => {
   const { cluster, machines, made } = finished;
   const again = await Promise.all(machines.map((one) => rig.millwright.createMachine({ cluster, ...one })));
   expect(idsOf(again)).toEqual(idsOf(made));
   expect(idsOf((await old.listMachines({ cluster })).machines)).toEqual(idsOf(made));
   expect((await old.auditCluster({ cluster })).findings).toEqual([]);
+});
+
+test("a new tag on one of 0.1.0's machines is an update, which keeps its instance", async () => {
+  const { cluster, made } = finished;
+  const name = 'secrets-manager';
+  const machines = finished.machines.map((one) =>
+    one.name === name ? { ...one, spec: { ...one.spec, additionalTags: { team: 'b' } } } : one,
+  );
+  expect(await plan({ cluster, machines })).toEqual({ ...unchanged(finished), [name]: 'update' });
+
+  expect(idsOf((await rig.millwright.applyCluster({ cluster, machines })).machines)).toEqual(idsOf(made));
+  expect(launchesOf(rig, cluster).filter(({ tags }) => tags.team === 'b')).toMatchObject([{ tags: { Name: name } }]);
+  expect(await plan({ cluster, machines })).toEqual(unchanged(finished));
 });
 
 test("0.1.0's command line works against today's worker", async () => {
@@ -110,6 +133,14 @@ test("0.1.0's command line works against today's worker", async () => {
     expect.objectContaining({ id: instanceId, outcome: 'deleted' }),
   );
   await run('delete-cluster', '--yes');
+});
+
+test('a cluster that only 0.1.0 has touched, and so has no record, deletes completely', async () => {
+  const { name, region } = untouched.cluster;
+  const { resources } = await rig.millwright.deleteCluster({ cluster: { name, region } });
+  const terminated = resources.filter(({ kind }) => kind === 'instance').map(({ id }) => id);
+  expect(terminated.sort()).toEqual(idsOf(untouched.made));
+  expect([...liveIn(untouched.cluster), ...(await storedFor(untouched.cluster))]).toEqual([]);
 });
 
 test('all that 0.1.0 made is deleted, given only the names of its clusters', async () => {

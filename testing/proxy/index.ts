@@ -122,7 +122,8 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
     },
     configure: world.configure.bind(world),
     setCondition(id, condition) {
-      Object.assign(instanceOf(id).condition, { impairedSince: new Date() }, condition);
+      const since = Object.values(condition).includes('impaired') && { impairedSince: new Date() };
+      Object.assign(instanceOf(id).condition, since, condition);
     },
     async interrupt(id, interruption = {}) {
       const { region } = instanceOf(id);

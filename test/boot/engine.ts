@@ -47,6 +47,9 @@ export async function startEngine() {
   const cluster = { name: 'boot', region: REGION, sshKeyName: '', subnets, s3Bucket };
   let machines = 0;
 
+  // The command line gives up on a queue that no worker serves yet.
+  await Promise.race([millwright.listMachines({ cluster }), workerDied]);
+
   async function userDataOf(InstanceId: string): Promise<Buffer> {
     const { UserData } = await aws.ec2.describeInstanceAttribute({ InstanceId, Attribute: 'userData' });
     return Buffer.from(UserData?.Value ?? '', 'base64');

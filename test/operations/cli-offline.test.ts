@@ -90,7 +90,7 @@ test('validate checks the bootstrap data that a flag supplies', async () => {
     'validate -f openshift --bootstrap example-master=-',
     '{"ignition": {"version": "9"}}',
   );
-  expect([code, stderr]).toEqual([2, expect.stringMatching(/bootstrap for example-master: .*version/)]);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/bootstrap: for example-master-0, .*version/)]);
 });
 
 test('iam-policy allows the stores that the files use, and no other', async () => {

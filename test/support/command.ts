@@ -3,6 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { stripVTControlCharacters } from 'node:util';
 import { onTestFinished } from 'vitest';
 import { shellWord } from '../../cli/output/terminal.js';
 import { isolatedEnvironment } from '../../testing/servers/environment.js';
@@ -75,7 +76,7 @@ export async function untilAsked(words: Words, settings: Settings) {
   const command = startOnTerminal(words, { NO_COLOR: '1', ...settings });
   const { input: shown } = await command.untilPrinted(/\[y\/N]/);
   return {
-    shown,
+    shown: stripVTControlCharacters(shown),
     answer(text: string) {
       command.child.stdin.write(`${text}\n`);
       return command.ended;

@@ -19,11 +19,13 @@ export async function describeAbsent(
   const listing = execute(session, [{ workflow: 'listMachines', request: { cluster } }], PATIENCE);
   const { machines = [] } = await listing.catch((): Results => ({}));
   const known = [...new Set(machines.flatMap((machine) => (kind === 'pool' ? (machine.pool ?? []) : machine.name)))];
+  // A pool with no members leaves no trace in a report.
+  const orEmpty = kind === 'pool' ? ', or it was empty' : '';
   return names.map((name) => {
     const nearest = known.length > 0 ? closest(name, known) : '';
     const isNear =
       nearest && nearest !== name && (nearest.includes(name) || distance(name, nearest) <= Math.ceil(name.length / 2));
     const hint = isNear ? ` Did you mean ${nearest}?` : '';
-    return `Cluster ${cluster.name} in ${cluster.region} has no ${kind} named ${name}.${hint}`;
+    return `Cluster ${cluster.name} in ${cluster.region} has no ${kind} named ${name}${orEmpty}.${hint}`;
   });
 }

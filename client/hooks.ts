@@ -36,6 +36,8 @@ export interface HookServer {
 
 type Task = Awaited<ReturnType<Client['workflowService']['pollActivityTaskQueue']>>;
 
+/** The server refuses a poll that has no deadline, and answers within a minute. */
+const POLL_MS = 70_000;
 const HEARTBEAT_MS = 2000;
 const RETRY_MS = 1000;
 const CLOSED = 'The program that served this hook has stopped';
@@ -50,7 +52,9 @@ export function serveHooks(client: Client, options: HookOptions): HookServer {
 
   async function poll(): Promise<void> {
     const next = (): Promise<Task> =>
-      client.workflowService.pollActivityTaskQueue({ namespace, identity, taskQueue: { name: taskQueue } });
+      client.withDeadline(Date.now() + POLL_MS, () =>
+        client.workflowService.pollActivityTaskQueue({ namespace, identity, taskQueue: { name: taskQueue } }),
+      );
     while (!closed.signal.aborted) {
       const task = await abortable(client, closed.signal, next).catch(async (error: unknown) => {
         if (!closed.signal.aborted) onError?.(error);

@@ -32,11 +32,14 @@ export function say(lines: string | string[], color?: Color): void {
   write(process.stderr, lines, color);
 }
 
+const warned = new Set<string>();
+
+/** Each is said once, although a plan and its apply give the same ones. */
 export function warn(warnings: string[]): void {
-  say(
-    [...new Set(warnings)].map((warning) => `warning: ${warning}`),
-    'yellow',
-  );
+  for (const warning of warnings) {
+    if (!warned.has(warning)) say(`warning: ${warning}`, 'yellow');
+    warned.add(warning);
+  }
 }
 
 export function printJson(value: unknown): void {

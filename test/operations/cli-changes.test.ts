@@ -140,7 +140,7 @@ test("create, scale and delete cover the files' pools, and a delete asks first o
   expect(doomed(whole.stdout)).toEqual(['machine bystander', ...doomed(files.stdout)]);
   expect(mistyped).toMatchObject({
     code: 0,
-    stderr: expect.stringContaining('no pool named worker. Did you mean workers?'),
+    stderr: expect.stringContaining('no pool named worker, or it was empty. Did you mean workers?'),
   });
   expect(doomed(asked.shown)).toEqual(doomed(files.stdout));
   expect((await asked.answer('')).code).toBe(130);

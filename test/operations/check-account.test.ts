@@ -264,7 +264,7 @@ describe('with launch', () => {
     try {
       const { ec2 } = awsAt(motoEndpoint);
       const [{ SubnetId }] = (await ec2.describeSubnets({})).Subnets;
-      const cluster = rig.cluster({ subnets: [{ id: SubnetId }] });
+      const cluster = rig.cluster({ subnets: [{ id: SubnetId }], securityGroups: undefined });
       const machines = [machine({ store: 'ignition-inline', spec: { iamInstanceProfile: undefined } })];
       const args = [{ cluster, machines, launch: true }];
       const { checks } = await rig.temporal.workflow.execute('checkAccount', {

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { parseKeys } from '../../sealing/keys.js';
 import { unseal } from '../../sealing/seal.js';
+import { discloses } from '../support/disclosure.js';
 import { machine, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf } from '../support/waiting.js';
@@ -54,11 +55,9 @@ test("the console gives a hint, and reaches Temporal's history only sealed", asy
   const { hints, console: sealed } = await handle.result();
   expect(hints).toEqual([expect.stringContaining('--for instance')]);
   expect(String(await unseal(sealed, parseKeys(rig.sealKey)))).toBe(output);
-  const payloads = JSON.stringify(await handle.fetchHistory(), (_, value) =>
-    value?.data ? Buffer.from(value.data, 'base64').toString() : value,
-  );
-  expect(payloads).toContain('--for instance');
-  expect(payloads + rig.worker.log()).not.toContain('5ecre7');
+  const history = await handle.fetchHistory();
+  expect(discloses(history, '--for instance')).toBe(true);
+  expect(discloses([history, rig.worker.log()], '5ecre7')).toBe(false);
   expect((await describe({ console: true })).console).toBe(output);
 });
 

@@ -1,15 +1,17 @@
-/** `npm run bench` runs every scenario. `npm run bench -- batch single` runs those two. */
-import { SCENARIOS } from './scenarios.js';
+/** `npm run bench` runs the usual scenarios. `npm run bench -- batch scale` runs those two. */
+import { ON_REQUEST, USUAL } from './scenarios.js';
 
-const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SCENARIOS);
-const unknown = wanted.find((name) => !Object.hasOwn(SCENARIOS, name));
+const scenarios = { ...USUAL, ...ON_REQUEST };
+const named = process.argv.slice(2);
+const unknown = named.find((name) => !Object.hasOwn(scenarios, name));
 if (unknown) {
-  console.error(`There is no scenario ${unknown}. Choose from: ${Object.keys(SCENARIOS).join(', ')}.`);
+  console.error(`There is no scenario ${unknown}. Choose from: ${Object.keys(scenarios).join(', ')}.`);
   process.exit(2);
 }
 
-for (const name of wanted) {
-  const [title, run] = SCENARIOS[name];
-  console.log(`\n${title}`);
-  console.table(await run());
+for (const name of named.length > 0 ? named : Object.keys(USUAL)) {
+  const [title, run] = scenarios[name];
+  console.log(`\n${name}: ${title}`);
+  await run();
 }
+if (named.length === 0) console.log(`\nThese run only by name: ${Object.keys(ON_REQUEST).join(', ')}.`);

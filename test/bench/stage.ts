@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { startMoto } from '../../testing/servers/moto.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
 import { findTools } from '../../testing/servers/tools.js';
@@ -7,7 +8,10 @@ import { type Rig, startRig } from '../support/rig.js';
 
 /** An empty setting takes its default, so these undo the short delays that tests use. */
 const AS_IN_PRODUCTION = Object.fromEntries(
-  ['RATE_LIMITS', 'LAG_WINDOW', 'IAM_WAIT', 'POLL_INTERVAL'].map((name) => [`MILLWRIGHT_${name}`, '']),
+  ['RATE_LIMITS', 'LAG_WINDOW', 'IAM_WAIT', 'POLL_INTERVAL', 'HEARTBEAT_INTERVAL'].map((name) => [
+    `MILLWRIGHT_${name}`,
+    '',
+  ]),
 );
 
 export interface Measurement {
@@ -18,6 +22,8 @@ export interface Measurement {
   emulatorSeconds: number;
   /** By process. Linux only. */
   cpuSeconds: Record<string, number>;
+  /** What Temporal Cloud would meter, by type. */
+  actions: Record<string, number>;
 }
 
 export interface Stage extends Rig {
@@ -27,18 +33,15 @@ export interface Stage extends Rig {
 }
 
 /** Runs `work` on servers of its own, so that no figure depends on what ran before. */
-export async function onFreshStage<T>(
-  settings: Record<string, string>,
-  work: (stage: Stage) => Promise<T>,
-  motoEnv = {},
-) {
+export async function onFreshStage<T>({ settings = {}, command = undefined }, work: (stage: Stage) => Promise<T>) {
   const tools = await findTools({ log: console.log });
-  const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools, { env: motoEnv })]);
+  const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
   const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };
-  const rig = await startRig(servers, { ...AS_IN_PRODUCTION, ...settings });
+  const rig = await startRig(servers, { ...AS_IN_PRODUCTION, ...settings }, { command });
   const pids = { worker: rig.worker.pid, temporal: temporal.pid, moto: moto.pid, proxy: process.pid };
 
   async function measure(measured: () => Promise<unknown>): Promise<Measurement> {
+    const actionsBefore = await actionsAt(temporal.metricsUrl);
     const before = Object.values(pids).map(cpuSecondsOf);
     const firstCall = rig.proxy.calls.length;
     const startedAt = performance.now();
@@ -53,6 +56,7 @@ export async function onFreshStage<T>(
       cpuSeconds: Object.fromEntries(
         Object.entries(pids).map(([name, pid], index) => [name, cpuSecondsOf(pid) - before[index]]),
       ),
+      actions: difference(await actionsAt(temporal.metricsUrl), actionsBefore),
     };
   }
 
@@ -64,6 +68,23 @@ export async function onFreshStage<T>(
     await Promise.all([temporal.kill(), moto.stop()]);
   }
 }
+
+/** The server publishes its counters once a second. */
+const METRICS_LAG_MS = 1500;
+
+async function actionsAt(metricsUrl: string): Promise<Record<string, number>> {
+  await sleep(METRICS_LAG_MS);
+  const metrics = await (await fetch(metricsUrl)).text();
+  const actions = {};
+  for (const [, labels, count] of metrics.matchAll(/^action\{(.*\bnamespace="default".*)\} (\S+)$/gm)) {
+    const [, type] = /action_type="(.*?)"/.exec(labels);
+    actions[type] = (actions[type] ?? 0) + Number(count);
+  }
+  return actions;
+}
+
+const difference = (after: Record<string, number>, before: Record<string, number>) =>
+  Object.fromEntries(Object.entries(after).map(([type, count]) => [type, count - (before[type] ?? 0)]));
 
 const TICKS_A_SECOND = Number(execFileSync('getconf', ['CLK_TCK']));
 

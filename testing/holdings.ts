@@ -1,3 +1,4 @@
+import type { ListObjectVersionsOutput } from '@aws-sdk/client-s3';
 import { paginateListSecrets } from '@aws-sdk/client-secrets-manager';
 import { paginateDescribeParameters } from '@aws-sdk/client-ssm';
 import type { Emulator } from './aws.js';
@@ -16,7 +17,7 @@ const LISTINGS = {
   bucket: bucketsOf,
   async object(aws) {
     const listings = (await bucketsOf(aws)).map(async (Bucket) => {
-      const { Versions = [], DeleteMarkers = [] } = await aws.s3.listObjectVersions({ Bucket });
+      const { Versions = [], DeleteMarkers = [] } = await aws.s3.listObjectVersions({ Bucket }).catch(emptyIfGone);
       return [...Versions, ...DeleteMarkers].map(({ Key = '' }) => `s3://${Bucket}/${Key}`);
     });
     return (await Promise.all(listings)).flat();
@@ -69,4 +70,10 @@ export async function holdingsOf(aws: Emulator, kinds = HOLDING_KINDS): Promise<
 async function bucketsOf({ s3 }: Emulator): Promise<string[]> {
   const { Buckets = [] } = await s3.listBuckets({});
   return Buckets.map(({ Name = '' }) => Name);
+}
+
+/** The engine may delete a bucket between its listing and a look inside it. */
+function emptyIfGone(error: unknown): ListObjectVersionsOutput {
+  if (error instanceof Error && error.name === 'NoSuchBucket') return {};
+  throw error;
 }

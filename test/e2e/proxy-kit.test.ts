@@ -1,6 +1,8 @@
 import { expect, inject, onTestFinished, test, vi } from 'vitest';
 import { startStack } from '../../testing/index.js';
-import { answers } from '../../testing/servers/ports.js';
+import { answers, freePort } from '../../testing/servers/ports.js';
+import { awsAt, IMAGE } from '../support/account.js';
+import { startCommand } from '../support/command.js';
 import { ignition } from '../support/requests.js';
 
 test("a stack works whatever the caller's environment says, leaves that alone, and stops all of itself", async () => {
@@ -40,4 +42,22 @@ test("a stack works whatever the caller's environment says, leaves that alone, a
 test('a setting that the worker refuses fails the start, in its words', async () => {
   const starting = startStack({ servers: inject('servers'), settings: { MILLWRIGHT_LAG_WINDOW: 'soon' } });
   await expect(starting).rejects.toThrow('MILLWRIGHT_LAG_WINDOW');
+});
+
+test('dev prints its links and settings, honours client tokens, and stops its servers on Ctrl-C', async () => {
+  const port = await freePort();
+  const dev = startCommand(`dev --aws-port ${port}`, { MILLWRIGHT_CLUSTER: 'mine' });
+  const [, uiUrl] = await dev.untilPrinted(/Ready, with the web UI at (\S+)\. /);
+  const { ec2 } = awsAt(`http://127.0.0.1:${port}`);
+  const launch = async () =>
+    (await ec2.runInstances({ ImageId: IMAGE, MinCount: 1, MaxCount: 1, ClientToken: 'a' })).Instances[0].InstanceId;
+  expect(await launch()).toBe(await launch());
+
+  dev.child.kill('SIGINT');
+  const { code, stdout } = await dev.ended;
+  expect(code).toBe(0);
+  expect(stdout).toContain(`export AWS_ENDPOINT_URL=http://127.0.0.1:${port}\n`);
+  expect(stdout).toMatch(/^unset MILLWRIGHT_CLUSTER$/m);
+  expect(stdout.split(`${uiUrl}/namespaces/default/workflows?query=`)).toHaveLength(4);
+  expect(await answers(uiUrl)).toBe(false);
 });

@@ -27,10 +27,16 @@ export async function finishedCluster(rig: Rig, old) {
 export async function workInFlight(rig: Rig, old) {
   const { proxy } = rig;
   const named = (...names) => names.map((name) => machine({ name, store: 'parameter-store' }));
-  const [forDelete, forClusterDelete, expiring] = [rig.cluster(), rig.cluster(), rig.cluster()];
+  const [forDelete, forClusterDelete, forSearch, forCompletion, forBucket, expiring, overQuota] = Array.from(
+    { length: 7 },
+    () => rig.cluster(),
+  );
   const expiry = (call) => call.action.startsWith('Delete') && mentions(expiring)(call);
   proxy.inject({ match: expiry, times: Infinity, fault: 'throttle' });
   await Promise.all([
+    old.createMachine(request(forSearch)),
+    old.createMachine(request(forCompletion, { store: 'secrets-manager' })),
+    old.createMachine(request(forBucket)),
     old.createMachine(request(forDelete, { spec: EXTRAS })),
     old.createMachines({ cluster: forClusterDelete, machines: [...named('a', 'b'), machine({ name: 'c' })] }),
     old.createMachine(request(expiring, { name: 'due', store: 'secrets-manager', bootstrap: { ttl: '1s' } })),
@@ -56,16 +62,17 @@ export async function workInFlight(rig: Rig, old) {
         ),
       PATIENCE_MS,
     );
-  function createStruckAt(action, fault) {
-    const cluster = rig.cluster();
-    const { hit } = proxy.inject({ action, match: mentions(cluster), times: Infinity, fault });
-    return hold('createMachine', request(cluster), () => hit);
+  function holdAt(action, fault, workflow, argument) {
+    const { hit } = proxy.inject({ action, match: mentions(argument.cluster), times: Infinity, fault });
+    return hold(workflow, argument, () => hit);
   }
+  const createStruckAt = (action) => holdAt(action, 'lose-reply', 'createMachine', request(rig.cluster()));
+  proxy.inject({ action: 'RunInstances', match: mentions(overQuota), fault: { error: 'VcpuLimitExceeded' } });
 
   const holds = {
-    makingBucket: createStruckAt('CreateBucket', 'lose-reply'),
-    uploading: createStruckAt('PutObject', 'lose-reply'),
-    launching: createStruckAt('RunInstances', 'lose-reply'),
+    makingBucket: createStruckAt('CreateBucket'),
+    uploading: createStruckAt('PutObject'),
+    launching: createStruckAt('RunInstances'),
     waitingForCapacity: hold(
       'createMachine',
       request(rig.cluster(), { spec: { instanceType: 'c5.large' } }),
@@ -77,6 +84,10 @@ export async function workInFlight(rig: Rig, old) {
     toOvertake: hold('createMachines', { cluster: rig.cluster(), machines: named('a', 'b') }, starting),
     deleting: hold('deleteMachine', { cluster: forDelete, name: 'm0' }, terminating(forDelete)),
     deletingCluster: hold('deleteCluster', { cluster: forClusterDelete }, terminating(forClusterDelete)),
+    searchingCluster: holdAt('DescribeInstances', '500', 'deleteCluster', { cluster: forSearch }),
+    completing: holdAt('DeleteSecret', '500', 'completeBootstrap', { cluster: forCompletion, name: 'm0' }),
+    deletingBucket: holdAt('DeleteBucket', '500', 'deleteBootstrapBucket', { cluster: forBucket }),
+    rollingBack: holdAt('DeleteSecret', '500', 'createMachine', request(overQuota, { store: 'secrets-manager' })),
   };
   const held = await Promise.all(Object.entries(holds).map(async ([name, holding]) => [name, await holding]));
   await proxy.waitFor(expiry);

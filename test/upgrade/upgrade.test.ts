@@ -68,6 +68,12 @@ test('a create that was cancelled between the workers rolls back', async () => {
   expect([...liveIn(cluster), ...(await storedFor(cluster))]).toEqual([]);
 });
 
+test('a rollback that was under way finishes, and the create fails for its own reason', async () => {
+  const { cluster, operation } = inFlight.rollingBack;
+  expect(await failureOf(operation.result())).toMatchObject({ type: 'QuotaExceeded' });
+  expect(await storedFor(cluster)).toEqual([]);
+});
+
 test("today's deleteCluster stops a batch that 0.1.0 began", async () => {
   const { cluster, operation } = inFlight.toOvertake;
   await overtaking.result();
@@ -76,12 +82,19 @@ test("today's deleteCluster stops a batch that 0.1.0 began", async () => {
 });
 
 test('the deletes that were under way finish', async () => {
-  const { deleting, deletingCluster } = inFlight;
+  const { deleting, deletingCluster, searchingCluster, completing, deletingBucket } = inFlight;
   const { resources } = await deleting.operation.result();
   expect(resources.map(({ kind }) => kind).sort()).toEqual(['address', 'host', 'instance', 'object']);
   expect([...liveIn(deleting.cluster), ...(await storedFor(deleting.cluster))]).toEqual(['bucket']);
-  await deletingCluster.operation.result();
-  expect([...liveIn(deletingCluster.cluster), ...(await storedFor(deletingCluster.cluster))]).toEqual([]);
+  for (const { cluster, operation } of [deletingCluster, searchingCluster]) {
+    await operation.result();
+    expect([...liveIn(cluster), ...(await storedFor(cluster))]).toEqual([]);
+  }
+  for (const { cluster, operation } of [completing, deletingBucket]) {
+    await operation.result();
+    expect(await storedFor(cluster)).toEqual([]);
+    expect(liveIn(cluster)).toHaveLength(1);
+  }
 });
 
 test('stored data expires, and its machines stay', async () => {
@@ -94,14 +107,6 @@ test("0.1.0's machines plan as unchanged", async () => {
   expect(await plan({ cluster, machines })).toEqual(unchanged(finished));
 });
 
-test("repeated requests return 0.1.0's machines, and an audit finds nothing", async () => {
-  const { cluster, machines, made } = finished;
-  const again = await Promise.all(machines.map((one) => rig.millwright.createMachine({ cluster, ...one })));
-  expect(idsOf(again)).toEqual(idsOf(made));
-  expect(idsOf((await old.listMachines({ cluster })).machines)).toEqual(idsOf(made));
-  expect((await old.auditCluster({ cluster })).findings).toEqual([]);
-});
-
 test("a new tag on one of 0.1.0's machines is an update, which keeps its instance", async () => {
   const { cluster, made } = finished;
   const name = 'secrets-manager';
@@ -110,9 +115,28 @@ test("a new tag on one of 0.1.0's machines is an update, which keeps its instanc
   );
   expect(await plan({ cluster, machines })).toEqual({ ...unchanged(finished), [name]: 'update' });
 
-  expect(idsOf((await rig.millwright.applyCluster({ cluster, machines })).machines)).toEqual(idsOf(made));
+  await rig.millwright.applyCluster({ cluster, machines: machines.filter((one) => one.name === name) });
+  expect(liveIn(cluster).sort()).toEqual(idsOf(made));
   expect(launchesOf(rig, cluster).filter(({ tags }) => tags.team === 'b')).toMatchObject([{ tags: { Name: name } }]);
   expect(await plan({ cluster, machines })).toEqual(unchanged(finished));
+  finished.machines = machines;
+});
+
+test("repeated requests return 0.1.0's machines, and an audit finds nothing", async () => {
+  const { cluster, machines, made } = finished;
+  const again = await Promise.all(machines.map((one) => rig.millwright.createMachine({ cluster, ...one })));
+  expect(idsOf(again)).toEqual(idsOf(made));
+  expect(idsOf((await old.listMachines({ cluster })).machines)).toEqual(idsOf(made));
+  expect((await old.auditCluster({ cluster })).findings).toEqual([]);
+});
+
+test("0.1.0's master is replaced, and its successor gets its address", async () => {
+  const { cluster, machines, made } = finished;
+  const isMaster = ({ name }) => name === 'master';
+  const publicIp = ({ addresses }) => addresses.find(({ type }) => type === 'ExternalIP').address;
+  const successor = await rig.millwright.replaceMachine({ cluster, ...machines.find(isMaster) });
+  expect(publicIp(successor)).toBe(publicIp(made.find(isMaster)));
+  expect(liveIn(cluster).sort()).toEqual(idsOf([...made.filter((one) => !isMaster(one)), successor]));
 });
 
 test("0.1.0's command line works against today's worker", async () => {

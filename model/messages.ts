@@ -53,8 +53,6 @@ export interface BucketRef {
   makingFor?: string;
 }
 
-export type BucketJob = BucketRef;
-
 export interface BucketCleanup {
   entries: CleanupEntry[];
   warnings: string[];

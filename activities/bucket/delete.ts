@@ -22,7 +22,12 @@ export async function deleteBucket(engine: Engine, ref: BucketRef): Promise<Buck
   }
 }
 
-function reported({ bucket }: BucketRef, outcome: CleanupEntry['outcome'], reason?: string, awsCode?: string): BucketCleanup {
+function reported(
+  { bucket }: BucketRef,
+  outcome: CleanupEntry['outcome'],
+  reason?: string,
+  awsCode?: string,
+): BucketCleanup {
   return { entries: [{ kind: 'bucket', id: bucket, outcome, ...(reason && { reason, awsCode }) }], warnings: [] };
 }
 

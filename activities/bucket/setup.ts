@@ -13,7 +13,7 @@ import { RequestError } from '../../contract/failures.js';
 import type { S3Bucket } from '../../contract/schemas/cluster.js';
 import { descriptiveTags, type Tags } from '../../contract/tags.js';
 import { toError } from '../../model/failure.js';
-import type { BucketJob } from '../../model/messages.js';
+import type { BucketRef } from '../../model/messages.js';
 import { TAG } from '../../model/tags.js';
 import { sha256 } from '../../planning/digest.js';
 import { endpointOf } from '../aws/endpoints.js';
@@ -41,7 +41,7 @@ export async function bucketTags(aws: Aws, bucket: string): Promise<Tags | undef
 }
 
 /** The cluster for which the engine made the bucket, if it did. */
-export function makerOf(tags: Tags, { makingFor }: Pick<BucketJob, 'makingFor'>): string | undefined {
+export function makerOf(tags: Tags, { makingFor }: Pick<BucketRef, 'makingFor'>): string | undefined {
   return tags[TAG.cluster] ?? makingFor;
 }
 
@@ -49,27 +49,27 @@ function grantsDigest(bucket: S3Bucket): string {
   return sha256(JSON.stringify(grantsOf(bucket))).slice(0, 16);
 }
 
-export async function inspectBucket(engine: Engine, job: BucketJob): Promise<BucketStatus> {
-  const { cluster, bucket } = job;
+export async function inspectBucket(engine: Engine, ref: BucketRef): Promise<BucketStatus> {
+  const { cluster, bucket } = ref;
   const aws = await engine.aws.open(cluster);
   let tags: Tags | undefined;
   try {
     tags = await bucketTags(aws, bucket);
   } catch (error) {
     // A role that may only add and remove objects cannot have made the bucket. The upload shows if it can use it.
-    if (isAws(error, 'denied') && !job.makingFor) return 'usable';
+    if (isAws(error, 'denied') && !ref.makingFor) return 'usable';
     if (!isAws(error, 'PermanentRedirect')) throw error;
     throw RequestError.at('cluster.s3Bucket.name', `bucket ${bucket} is not in ${cluster.region}`);
   }
   if (!tags) return 'absent';
-  if (makerOf(tags, job) !== cluster.name) return 'usable';
+  if (makerOf(tags, ref) !== cluster.name) return 'usable';
   const wanted = cluster.s3Bucket ?? { name: bucket };
   const needsGrants = grantsOf(wanted).length > 0 && tags[TAG.grants] !== grantsDigest(wanted);
   return !tags[TAG.grants] || needsGrants ? 'unfinished' : 'usable';
 }
 
 /** False if someone else in the account made it after it was found absent. */
-export async function createBucket(engine: Engine, { cluster, bucket }: BucketJob): Promise<boolean> {
+export async function createBucket(engine: Engine, { cluster, bucket }: BucketRef): Promise<boolean> {
   const aws = await engine.aws.open(cluster);
   const LocationConstraint = aws.region as BucketLocationConstraint;
   const where = aws.region === 'us-east-1' ? {} : { CreateBucketConfiguration: { LocationConstraint } };
@@ -85,7 +85,7 @@ export async function createBucket(engine: Engine, { cluster, bucket }: BucketJo
 }
 
 /** Tags the bucket first, so that it is known as the engine's, and notes its grants last, to mark it finished. */
-export async function secureBucket(engine: Engine, { cluster, bucket: name }: BucketJob): Promise<void> {
+export async function secureBucket(engine: Engine, { cluster, bucket: name }: BucketRef): Promise<void> {
   const aws = await engine.aws.open(cluster);
   const { s3 } = aws.clients;
   const bucket = cluster.s3Bucket ?? { name };

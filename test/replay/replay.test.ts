@@ -25,7 +25,7 @@ test('every workflow has a recorded history, and creates have one for each way o
       `createMachine.${status}`,
       `createMachines.${status}`,
     ]),
-    'machineRecord.running',
+    ...['machineRecord', 'clusterRecord', 'poolRecord', 'healPool'].map((workflow) => `${workflow}.running`),
   ];
   expect(wanted.filter((start) => !names.some((name) => name.includes(`/${start}`)))).toEqual([]);
 });

@@ -1,4 +1,5 @@
 import { launchForeign } from '../support/account.js';
+import { masters, pool } from '../support/fleets.js';
 import { machine, request } from '../support/requests.js';
 import type { Rig } from '../support/rig.js';
 import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
@@ -8,7 +9,7 @@ const NO_CAPACITY = { error: 'InsufficientInstanceCapacity', status: 500 };
 
 /** Takes every workflow through success, rollback and cancel, and leaves some of them open. */
 export async function playStories(rig: Rig): Promise<void> {
-  for (const story of [wholeLife, refusals, interruptions, batches, leftOpen]) {
+  for (const story of [wholeLife, refusals, interruptions, batches, changes, pools, leftOpen]) {
     await rig.proxy.reset();
     await story(rig, rig.cluster({ controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups }));
   }
@@ -39,7 +40,7 @@ async function wholeLife({ millwright, aws, proxy }: Rig, cluster) {
 
 async function refusals({ millwright, proxy, startRaw }: Rig, cluster) {
   await failureOf((await startRaw('createMachine', {})).result());
-  proxy.inject({ action: 'PutBucketEncryption', fault: 'denied' });
+  proxy.inject({ action: 'PutBucketTagging', fault: 'denied' });
   await failureOf(millwright.createMachine(request(cluster)));
 
   const full = proxy.inject({ action: 'RunInstances', times: Infinity, fault: NO_CAPACITY });
@@ -92,6 +93,51 @@ async function batches({ millwright, proxy }: Rig, cluster) {
     await interrupt(create);
     await failureOf(create.result());
   }
+}
+
+async function changes({ millwright, proxy }: Rig, cluster) {
+  const server = millwright.serveHooks({ afterCreate: () => undefined, beforeDelete: () => undefined });
+  const rollout = { hooks: server.hooks, drain: '100ms' };
+  const withSpec = (spec) => masters({ spec: { publicIP: true, elasticIpPool: {}, ...spec } }, ['m0', 'm1']);
+  await millwright.checkAccount({ cluster, machines: withSpec({}), launch: true });
+  await millwright.applyCluster({
+    cluster,
+    machines: [...withSpec({}), machine({ name: 'a' }), machine({ name: 'b' })],
+  });
+  await millwright.planCluster({ cluster, machines: withSpec({ additionalTags: { team: 'a' } }) });
+  await millwright.applyCluster({ cluster, machines: withSpec({ additionalTags: { team: 'a' } }) });
+  await millwright.describeMachine({ cluster, name: 'm0', console: true });
+  await millwright.completeBootstrap({ cluster, names: ['a'] });
+  await millwright.deleteMachines({ cluster, names: ['a'] });
+
+  const machines = withSpec({ instanceType: 'm5.xlarge' });
+  await millwright.applyCluster({ cluster, machines, allowReplace: true, prune: true, rollout });
+  await millwright.replaceMachine({ cluster, ...machines[0] });
+  proxy.configure({ newInstances: { targetHealth: 'Target.Timeout' } });
+  await failureOf(millwright.replaceMachine({ cluster, ...machines[0], rollout: { healthy: '2s' } }));
+  await server.close();
+}
+
+async function pools({ millwright, proxy }: Rig, cluster) {
+  const server = millwright.serveHooks({ afterCreate: () => undefined, beforeDelete: () => undefined });
+  const workers = (spec) => [pool({ spec, heal: { every: '1s' }, bootstrap: { ttl: '1s' } })];
+  const { machines } = await millwright.applyCluster({ cluster, pools: workers({}) });
+  await proxy.waitFor('DeleteSecret');
+  await proxy.interrupt(machines[0].instanceId);
+  await until(() => proxy.count('RunInstances') > 3);
+  await millwright.scalePool({ cluster, name: 'workers', replicas: 2 });
+  const rollout = { hooks: server.hooks };
+  await millwright.applyCluster({
+    cluster,
+    pools: workers({ instanceType: 'm5.xlarge' }),
+    allowReplace: true,
+    rollout,
+  });
+  await millwright.deletePool({ cluster, name: 'workers', rollout });
+  await millwright.applyCluster({ cluster, pools: [pool()] });
+  await millwright.deleteCluster({ cluster });
+  await millwright.applyCluster({ cluster, pools: [pool({ heal: {} })] });
+  await server.close();
 }
 
 async function leftOpen({ millwright, proxy }: Rig, cluster) {

@@ -8,30 +8,62 @@ import { fieldsOf, revisionOf } from '../../planning/fields.js';
 import { recoverSpec } from '../../planning/recover.js';
 
 const CLUSTER = { name: 'c', region: 'us-east-1', securityGroups: { node: 'sg-node', controlplane: 'sg-cp' } };
-const BASE = { cluster: CLUSTER, name: 'm', role: 'node', kubernetesVersion: 'v1.31.0', spec: { instanceType: 'm5.large' } };
-const INSTANCE = { id: 'i-1', zone: 'us-east-1a', state: 'running', interfaces: [{ id: 'eni-1' }], securityGroupIds: ['sg-node'], metadataOptions: {} };
+const BASE = {
+  cluster: CLUSTER,
+  name: 'm',
+  role: 'node',
+  kubernetesVersion: 'v1.31.0',
+  spec: { instanceType: 'm5.large' },
+};
+const INSTANCE = {
+  id: 'i-1',
+  zone: 'us-east-1a',
+  state: 'running',
+  interfaces: [{ id: 'eni-1' }],
+  securityGroupIds: ['sg-node'],
+  metadataOptions: {},
+};
 
-const changed = ({ cluster, spec, ...rest }) => ({ ...BASE, ...rest, cluster: { ...CLUSTER, ...cluster }, spec: { ...BASE.spec, ...spec } });
+const changed = ({ cluster, spec, ...rest }) => ({
+  ...BASE,
+  ...rest,
+  cluster: { ...CLUSTER, ...cluster },
+  spec: { ...BASE.spec, ...spec },
+});
 const rowOf = ({ action, fields }) => [action, ...fields.map(({ path }) => path)].join(' ');
 
 function plan(changes, current = {}) {
   const request = changed(changes);
   const incarnation = { id: 'one', stage: 'established', role: 'node', resources: [{ kind: 'instance', id: 'i-1' }] };
-  return planMachine({ ...request, fields: fieldsOf(request) }, { incarnation, applied: { fields: fieldsOf(BASE) }, instance: INSTANCE, drift: [], ...current });
+  return planMachine(
+    { ...request, fields: fieldsOf(request) },
+    { incarnation, applied: { fields: fieldsOf(BASE) }, instance: INSTANCE, drift: [], ...current },
+  );
 }
 
 test.each([
   [{}, 'none'],
   [{ kubernetesVersion: '1.31.0', spec: { tenancy: 'default', additionalTags: {}, nonRootVolumes: [] } }, 'none'],
   [{ bootstrap: { text: 'other' }, fallbacks: [{ instanceType: 'm5.xlarge' }], timeouts: { ready: '1m' } }, 'none'],
-  [{ cluster: { securityGroups: { node: 'sg-node', controlplane: 'sg-new' }, controlPlaneTargetGroups: [{ arn: 'x' }] } }, 'none'],
+  [
+    {
+      cluster: {
+        securityGroups: { node: 'sg-node', controlplane: 'sg-new' },
+        controlPlaneTargetGroups: [{ arn: 'x' }],
+      },
+    },
+    'none',
+  ],
   [{ failureDomain: 'us-east-1a' }, 'none'],
   [{ spec: { additionalTags: { team: 'a' } } }, 'update spec.additionalTags.team'],
   [{ cluster: { additionalTags: { team: 'a' } } }, 'update cluster.additionalTags.team'],
   [{ cluster: { securityGroups: { node: 'sg-new' } } }, 'update cluster.securityGroups.node'],
   [{ spec: { additionalSecurityGroups: [{ id: 'sg-2' }] } }, 'update spec.additionalSecurityGroups'],
   [{ spec: { instanceMetadataOptions: { httpTokens: 'optional' } } }, 'update spec.instanceMetadataOptions.httpTokens'],
-  [{ spec: { instanceType: 'm5.xlarge', additionalTags: { a: 'b' } } }, 'replace spec.additionalTags.a spec.instanceType'],
+  [
+    { spec: { instanceType: 'm5.xlarge', additionalTags: { a: 'b' } } },
+    'replace spec.additionalTags.a spec.instanceType',
+  ],
   [{ spec: { rootVolume: { size: 20 } } }, 'replace spec.rootVolume.size'],
   [{ spec: { publicIP: true, elasticIpPool: {} } }, 'replace spec.elasticIpPool spec.publicIP'],
   [{ kubernetesVersion: 'v1.32.0' }, 'replace kubernetesVersion'],
@@ -42,15 +74,22 @@ test.each([
 });
 
 test('a machine that is gone or half replaced is replaced, and drift is an update that is not told twice', () => {
-  expect([{ isGone: true }, { hasSuccessor: true }].map((current) => rowOf(plan({}, current)))).toEqual(['replace instance', 'replace instance']);
+  expect([{ isGone: true }, { hasSuccessor: true }].map((current) => rowOf(plan({}, current)))).toEqual([
+    'replace instance',
+    'replace instance',
+  ]);
   const drift = [{ path: 'tags.team' }, { path: 'tags.Name' }];
-  expect(rowOf(plan({ spec: { additionalTags: { team: 'a' } } }, { drift }))).toBe('update spec.additionalTags.team tags.Name');
+  expect(rowOf(plan({ spec: { additionalTags: { team: 'a' } } }, { drift }))).toBe(
+    'update spec.additionalTags.team tags.Name',
+  );
 });
 
 test("a change's id follows what it does, and to which incarnation", () => {
   const larger = { spec: { instanceType: 'm5.xlarge' } };
   const other = { incarnation: { id: 'two', stage: 'established', resources: [] } };
-  const ids = [plan(larger), plan(larger), plan(larger, other), plan({ spec: { instanceType: 'c5.large' } })].map(({ id }) => id);
+  const ids = [plan(larger), plan(larger), plan(larger, other), plan({ spec: { instanceType: 'c5.large' } })].map(
+    ({ id }) => id,
+  );
   expect(ids.map((id) => ids.indexOf(id))).toEqual([0, 0, 2, 3]);
 });
 
@@ -69,18 +108,30 @@ test.each([
 });
 
 test("a pool's revision is stored in tags, so it never changes, and ignores what an update can change", () => {
-  const revisions = [{}, { cluster: { additionalTags: { a: 'b' } }, spec: { additionalSecurityGroups: [{ id: 'sg-2' }] } }];
-  expect(revisions.map((changes) => revisionOf(fieldsOf(changed(changes))))).toEqual(Array(2).fill('REVISION'));
+  const revisions = [
+    {},
+    { cluster: { additionalTags: { a: 'b' } }, spec: { additionalSecurityGroups: [{ id: 'sg-2' }] } },
+  ];
+  expect(revisions.map((changes) => revisionOf(fieldsOf(changed(changes))))).toEqual(
+    Array(2).fill('v1:5ed3bf91ab698ee0046a83e1baa238a7'),
+  );
 });
 
 describe('the spec behind a digest', () => {
   const was = { ...BASE.spec, additionalTags: { team: 'a', Name: 'mine' }, additionalSecurityGroups: [{ id: 'sg-2' }] };
   const machine = { name: 'm', role: 'node', cluster: CLUSTER, digest: specDigest('node', was) };
-  const shown = (tags) => ({ ...INSTANCE, securityGroupIds: ['sg-node', 'sg-2'], tags: { ...descriptiveTags(CLUSTER, { ...BASE, spec: was }), ...tags } });
-
-  test.each([{}, { theirs: 'x', 'aws:auto': 'y' }])('is recovered from what EC2 shows, with the foreign tags %j', (tags) => {
-    expect(recoverSpec(machine, { ...BASE.spec, additionalTags: { other: 'b' } }, shown(tags))).toEqual(was);
+  const shown = (tags) => ({
+    ...INSTANCE,
+    securityGroupIds: ['sg-node', 'sg-2'],
+    tags: { ...descriptiveTags(CLUSTER, { ...BASE, spec: was }), ...tags },
   });
+
+  test.each([{}, { theirs: 'x', 'aws:auto': 'y' }])(
+    'is recovered from what EC2 shows, with the foreign tags %j',
+    (tags) => {
+      expect(recoverSpec(machine, { ...BASE.spec, additionalTags: { other: 'b' } }, shown(tags))).toEqual(was);
+    },
+  );
 
   test('is not guessed when something else differs', () => {
     expect(recoverSpec(machine, { ...was, instanceType: 'm5.xlarge' }, shown({}))).toBeUndefined();
@@ -98,12 +149,21 @@ describe('within a size', () => {
   });
 
   test('a listing loses its detail before any machine, and says so', () => {
-    const addresses = [{ type: 'InternalDNS', address: 'x'.repeat(300) }, { type: 'InternalIP', address: '10.0.0.1' }];
-    expect(fitMachines(many({ addresses }), 1e6)).toMatchObject({ machines: many({ addresses: addresses.slice(1) }), warnings: [expect.stringContaining('5000 of 5000')] });
+    const addresses = [
+      { type: 'InternalDNS', address: 'x'.repeat(300) },
+      { type: 'InternalIP', address: '10.0.0.1' },
+    ];
+    expect(fitMachines(many({ addresses }), 1e6)).toMatchObject({
+      machines: many({ addresses: addresses.slice(1) }),
+      warnings: [expect.stringContaining('5000 of 5000')],
+    });
   });
 
   test('a failure keeps what was left behind before what went', () => {
-    const resources = [...many({ kind: 'secret', id: 'x'.repeat(200), outcome: 'deleted' }), { kind: 'instance', id: 'i-1', outcome: 'left-behind' }];
+    const resources = [
+      ...many({ kind: 'secret', id: 'x'.repeat(200), outcome: 'deleted' }),
+      { kind: 'instance', id: 'i-1', outcome: 'left-behind' },
+    ];
     const details = { problems: many({ path: 'p'.repeat(1e4), message: 'm' }), cleanup: { resources, warnings: [] } };
     const fitted = fitFailure({ type: 'CleanupIncomplete', message: 'm'.repeat(1e6), details }, 1e5);
     expect(bytesOf(fitted)).toBeLessThan(1.1e5);

@@ -20,7 +20,15 @@ class Simulation {
   constructor(settings) {
     const options = ZONES.map((zone) => ({ candidate: 0, subnetId: zone, zone }));
     const heal = { everyMs: 1000, afterMs: 3000, maxUnhealthy: '40%' };
-    this.ledger.settings = { maxSurge: '25%', revision: 'first', options, capacityMs: 1e9, readyMs: 1e9, heal, ...settings };
+    this.ledger.settings = {
+      maxSurge: '25%',
+      revision: 'first',
+      options,
+      capacityMs: 1e9,
+      readyMs: 1e9,
+      heal,
+      ...settings,
+    };
   }
 
   get live() {
@@ -32,7 +40,17 @@ class Simulation {
     const at = this.now - lagMs;
     return this.instances
       .filter(({ launchedAt }) => launchedAt <= at)
-      .map((instance) => ({ ...instance, state: instance.endedAt <= at ? 'terminated' : instance.isStopped ? 'stopped' : at - instance.launchedAt < 1000 ? 'pending' : 'running' }));
+      .map((instance) => ({
+        ...instance,
+        state:
+          instance.endedAt <= at
+            ? 'terminated'
+            : instance.isStopped
+              ? 'stopped'
+              : at - instance.launchedAt < 1000
+                ? 'pending'
+                : 'running',
+      }));
   }
 
   end(instance, code) {
@@ -43,16 +61,27 @@ class Simulation {
     this.now += 1000;
     for (const victim of this.live.slice(0, kills)) this.end(victim, 'Server.SpotInstanceTermination');
     for (const [token, sent] of isLost ? [] : this.lostReplies) {
-      settle(this.ledger, this.ledger.launches.find((launch) => launch.token === token), sent, this.now);
+      settle(
+        this.ledger,
+        this.ledger.launches.find((launch) => launch.token === token),
+        sent,
+        this.now,
+      );
       this.lostReplies.delete(token);
     }
-    const stock = takeStock(this.ledger, { pool: 'p', instances: this.seen(lagMs), now: this.now, lagWindowMs: LAG_MS });
+    const stock = takeStock(this.ledger, {
+      pool: 'p',
+      instances: this.seen(lagMs),
+      now: this.now,
+      lagWindowMs: LAG_MS,
+    });
     this.ledger = stock.ledger;
     const step = nextStep(stock, this.ledger.settings, goal, this.now);
     if (step.next === 'launch') for (const planned of step.launches) this.launch(planned, share, isLost, diesAtBirth);
     if (step.next === 'gate' && this.seen(0).every(({ state }) => state !== 'pending')) this.ledger.successors = [];
     if (step.next === 'remove') {
-      for (const victim of this.instances.filter(({ id }) => step.ids.includes(id))) this.end(victim, 'Client.UserInitiatedShutdown');
+      for (const victim of this.instances.filter(({ id }) => step.ids.includes(id)))
+        this.end(victim, 'Client.UserInitiatedShutdown');
       dropMembers(this.ledger, step.ids, this.now);
     }
     return step;
@@ -63,12 +92,19 @@ class Simulation {
     const token = `t-${this.launchTimes.push(this.now)}`;
     const launch = { ...planned, token, revision, at: this.now, ids: [], unsettled: {} };
     const made = Array.from({ length: Math.floor(planned.count * share) }, (_, index) => ({
-      id: `i-${token}-${index}`, zone: planned.zone, subnetId: planned.subnetId, launchedAt: this.now, member: { token, revision },
+      id: `i-${token}-${index}`,
+      zone: planned.zone,
+      subnetId: planned.subnetId,
+      launchedAt: this.now,
+      member: { token, revision },
     }));
     if (diesAtBirth) for (const instance of made) this.end(instance, 'Client.InternalError');
     this.instances.push(...made);
     this.ledger.launches.push(launch);
-    const sent = made.length > 0 ? { outcome: 'made', value: made.map(({ id }) => id) } : { outcome: 'refused', refusal: NO_CAPACITY };
+    const sent =
+      made.length > 0
+        ? { outcome: 'made', value: made.map(({ id }) => id) }
+        : { outcome: 'refused', refusal: NO_CAPACITY };
     if (isLost) this.lostReplies.set(token, sent);
     else settle(this.ledger, launch, sent, this.now);
   }
@@ -90,12 +126,20 @@ const weather = fc.record({
   diesAtBirth: fc.constantFrom(false, false, false, true),
   kills: fc.constantFrom(0, 0, 0, 1, 3),
 });
-const size = fc.record({ replicas: fc.oneof(fc.nat(12), fc.constant(250)), maxSurge: fc.constantFrom(0, 1, 3, '25%', '100%') });
-const surgeOf = ({ replicas, maxSurge }) => Math.max(1, maxSurge === '25%' ? Math.floor(replicas / 4) : maxSurge === '100%' ? replicas : maxSurge);
+const size = fc.record({
+  replicas: fc.oneof(fc.nat(12), fc.constant(250)),
+  maxSurge: fc.constantFrom(0, 1, 3, '25%', '100%'),
+});
+const surgeOf = ({ replicas, maxSurge }) =>
+  Math.max(1, maxSurge === '25%' ? Math.floor(replicas / 4) : maxSurge === '100%' ? replicas : maxSurge);
 
 describe('through lost replies, lag, partial launches and deaths', () => {
   test('a pool never overshoots, whatever it is asked meanwhile, and converges once they stop', () => {
-    const event = fc.record({ weather, goal: fc.constantFrom('scale', 'roll', 'heal'), revision: fc.constantFrom('first', 'second', 'third') });
+    const event = fc.record({
+      weather,
+      goal: fc.constantFrom('scale', 'roll', 'heal'),
+      revision: fc.constantFrom('first', 'second', 'third'),
+    });
     const property = fc.property(size, fc.array(event, { maxLength: 60, size: 'max' }), (settings, events) => {
       const pool = new Simulation(settings);
       for (const { weather, goal, revision } of events) {
@@ -104,7 +148,9 @@ describe('through lost replies, lag, partial launches and deaths', () => {
         expect(pool.live.length).toBeLessThanOrEqual(settings.replicas + surgeOf(settings));
       }
       pool.runToEnd('roll');
-      expect(pool.live.map(({ member }) => member.revision)).toEqual(Array(settings.replicas).fill(pool.ledger.settings.revision));
+      expect(pool.live.map(({ member }) => member.revision)).toEqual(
+        Array(settings.replicas).fill(pool.ledger.settings.revision),
+      );
       expect(pool.ledger.members.toSorted()).toEqual(pool.live.map(({ id }) => id).sort());
     });
     fc.assert(property, { numRuns: 150 });
@@ -116,7 +162,9 @@ describe('through lost replies, lag, partial launches and deaths', () => {
       pool.ledger.settings.revision = 'second';
       for (const each of weathers) {
         pool.tick('roll', { ...each, kills: 0, diesAtBirth: false });
-        expect(pool.seen(0).filter(({ state }) => state === 'running').length).toBeGreaterThanOrEqual(settings.replicas);
+        expect(pool.seen(0).filter(({ state }) => state === 'running').length).toBeGreaterThanOrEqual(
+          settings.replicas,
+        );
       }
       expect(pool.ledger.losses).toEqual([]);
     });
@@ -125,27 +173,37 @@ describe('through lost replies, lag, partial launches and deaths', () => {
 });
 
 test('a pool stays even over its zones as it grows, rolls and shrinks', () => {
-  const property = fc.property(fc.array(fc.tuple(fc.nat(40), fc.constantFrom('first', 'second')), { maxLength: 4 }), (changes) => {
-    const pool = new Simulation({ replicas: 0 });
-    for (const [replicas, revision] of changes) {
-      Object.assign(pool.ledger.settings, { replicas, revision });
-      const counts = pool.runToEnd('roll').perZone();
-      expect(Math.max(...counts) - Math.min(...counts)).toBeLessThanOrEqual(1);
-    }
-  });
+  const property = fc.property(
+    fc.array(fc.tuple(fc.nat(40), fc.constantFrom('first', 'second')), { maxLength: 4 }),
+    (changes) => {
+      const pool = new Simulation({ replicas: 0 });
+      for (const [replicas, revision] of changes) {
+        Object.assign(pool.ledger.settings, { replicas, revision });
+        const counts = pool.runToEnd('roll').perZone();
+        expect(Math.max(...counts) - Math.min(...counts)).toBeLessThanOrEqual(1);
+      }
+    },
+  );
   fc.assert(property, { numRuns: 50 });
 });
 
 test('a thousand members take twelve calls of at most a hundred', () => {
   const pool = new Simulation({ replicas: 1000 }).runToEnd('scale');
-  expect(pool.ledger.launches.map(({ count }) => count).sort((a, b) => a - b)).toEqual([33, 33, 34, ...Array(9).fill(100)]);
+  expect(pool.ledger.launches.map(({ count }) => count).sort((a, b) => a - b)).toEqual([
+    33,
+    33,
+    34,
+    ...Array(9).fill(100),
+  ]);
 });
 
 test('members that die at birth are launched again after a pause that doubles', () => {
   const pool = new Simulation({ replicas: 1 });
   for (let ticks = 0; ticks < 70; ticks++) pool.tick('heal', { ...CALM, diesAtBirth: true });
   const noticedAfterMs = 1000;
-  expect(pool.launchTimes.slice(1).map((at, index) => at - pool.launchTimes[index] - noticedAfterMs)).toEqual([1000, 2000, 4000, 8000, 16_000, 32_000]);
+  expect(pool.launchTimes.slice(1).map((at, index) => at - pool.launchTimes[index] - noticedAfterMs)).toEqual([
+    1000, 2000, 4000, 8000, 16_000, 32_000,
+  ]);
 });
 
 test.each([

@@ -1,46 +1,23 @@
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describeInstance } from '../support/account.js';
-import { checkNothingUnnamed, checkNoTwins, type Ending, endingOf } from './checker.js';
+import { checkNothingUnnamed, checkNoTwins, type Ending } from './checker.js';
 import type { Lane } from './lanes.js';
-import { aimAt, type Position, positionsIn } from './positions.js';
 import { stepsOf } from './scenarios.js';
-
-export interface Case {
-  scenario: string;
-  step: string;
-  position: Position;
-  fault: string;
-}
-
-/** Each fault, with the endings that the step may then have. What passes by itself must not fail anything. */
-export const FAULTS = {
-  500: ['success'],
-  throttle: ['success'],
-  hang: ['success'],
-  'lose-reply': ['success'],
-  denied: ['success', 'AccessDenied', 'CleanupIncomplete'],
-  cancel: ['success', 'Canceled'],
-  'competing delete': ['success', 'Aborted'],
-  'kill -9': ['success'],
-};
+import { type Case, casesAt, FAULTS, sendCleanly, strike } from './strike.js';
 
 const DELAYS = { pendingMs: 200, shuttingDownMs: 200 };
 const LAG_MS = 1000;
 
-/** Keeps the call in flight while the other party's first steps land. */
-const HOLD_MS = 400;
-
-/** The calls of each step of a clean run. */
-export async function record({ rig }: Lane, scenario: string): Promise<[step: string, Position[]][]> {
-  const recording = [];
+/** Each fault at each call of a clean run. */
+export async function casesOf({ rig }: Lane, scenario: string): Promise<Case[]> {
+  const cases = [];
   for (const [step, input] of Object.entries(stepsOf(rig, scenario).steps)) {
     await rig.proxy.reset();
     rig.proxy.configure(DELAYS);
     await rig.millwright[step](input);
-    recording.push([step, positionsIn(rig.proxy.calls)]);
+    cases.push(...casesAt(rig.proxy.calls, Object.keys(FAULTS), { scenario, step }));
   }
-  return recording;
+  return cases;
 }
 
 export async function runCase(lane: Lane, faulty: Case): Promise<void> {
@@ -51,11 +28,7 @@ export async function runCase(lane: Lane, faulty: Case): Promise<void> {
   await rig.markBaseline();
   rig.proxy.configure({ ...DELAYS, lagMs: LAG_MS });
 
-  const runCleanly = async (step: string) => {
-    const ending = await endingOf(await rig.millwright.start(step, steps[step]));
-    assert.equal(ending.type, 'success', `${step}, with no fault: ${ending.message}`);
-    return ending;
-  };
+  const runCleanly = (step: string) => sendCleanly(rig, [step, steps[step]]);
   for (const step of Object.keys(steps)) {
     const isFaulty = step === faulty.step;
     const ending = await (isFaulty ? runWithFault(lane, steps, faulty) : runCleanly(step));
@@ -79,30 +52,12 @@ async function checkClaims({ rig }: Lane, step: string, ending: Ending, hadRival
   }
 }
 
-async function runWithFault({ rig }: Lane, steps, { step, position, fault }: Case): Promise<Ending> {
-  const { millwright, proxy } = rig;
+async function runWithFault({ rig }: Lane, steps, faulty: Case): Promise<Ending> {
+  const { step, fault } = faulty;
   const rivalStep = step === 'createMachine' ? 'deleteMachine' : step;
-  let rival, nextWorker;
-  const hooks = {
-    cancel: { before: async () => (await operation).cancel().then(() => sleep(HOLD_MS)) },
-    'competing delete': {
-      before: () => (rival = millwright.start(rivalStep, steps[rivalStep])).then(() => sleep(HOLD_MS)),
-    },
-    'kill -9': { after: () => (nextWorker = rig.replaceWorker()) },
-  };
-
-  const firstCall = proxy.calls.length;
-  const injected = proxy.inject({
-    ...aimAt(position, () => proxy.calls.slice(firstCall)),
-    fault: hooks[fault] ?? fault,
-  });
-  const operation = millwright.start(step, steps[step]);
-  const ending = await endingOf(await operation);
-  injected.remove();
-  await nextWorker;
-
-  assert.equal(injected.hits, 1, 'the run never made the recorded call');
+  const rival = fault === 'competing delete' ? [rivalStep, steps[rivalStep]] : undefined;
+  const { ending, rivalEnding } = await strike(rig, [step, steps[step]], faulty, rival);
   assert.ok(FAULTS[fault].includes(ending.type), `${step} ended as ${ending.type}: ${ending.message}`);
-  if (rival) assert.equal((await endingOf(await rival)).type, 'success');
+  if (rival) assert.equal(rivalEnding.type, 'success', rivalEnding.message);
   return ending;
 }

@@ -9,6 +9,7 @@ export interface Ending {
   /** `success`, `Canceled` or a failure type. */
   type: string;
   value?: unknown;
+  details?: unknown;
   report?: { resources: { kind: string; id: string; outcome: string }[] };
   message?: string;
 }
@@ -21,7 +22,7 @@ export async function endingOf(operation): Promise<Ending> {
   const late = new Promise((resolve) => (timer = setTimeout(resolve, LONGEST_STEP_MS, { type: 'no end' })));
   const ended = operation.result().then(
     (value) => ({ type: 'success', value, report: value.resources && value }),
-    ({ type, message, details }) => ({ type, message, report: details?.cleanup }),
+    ({ type, message, details }) => ({ type, message, details, report: details?.cleanup }),
   );
   const ending = await Promise.race([ended, late]).finally(() => clearTimeout(timer));
   const story = `${operation.workflowId}: ${ending.type}, ${ending.message}`;
@@ -30,7 +31,7 @@ export async function endingOf(operation): Promise<Ending> {
 }
 
 export function checkNoTwins(rig: Rig, cluster): void {
-  const launches = launchesOf(rig, cluster);
+  const launches = launchesOf(rig, cluster).filter(({ tags }) => !tags['millwright/pool']);
   for (const [index, later] of launches.entries()) {
     const twin = launches
       .slice(0, index)

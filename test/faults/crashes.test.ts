@@ -9,6 +9,9 @@ import { machine, request } from '../support/requests.js';
 import { startRig } from '../support/rig.js';
 import { FOR_EVER, until } from '../support/waiting.js';
 import { checkNoTwins } from './checker.js';
+import { isChosen } from './sampling.js';
+
+const crashTest = test.runIf(isChosen('crashes'));
 
 const FOUR = ['a', 'b', 'c', 'd'].map((name) => machine({ name }));
 
@@ -22,23 +25,26 @@ async function newRig(servers = {}) {
 
 const instancesIn = async (rig) => (await rig.kinds()).filter((kind) => kind === 'instance').length;
 
-test('a worker killed just after launching four machines ends with four, and with none after the delete', async () => {
-  const rig = await newRig();
-  const cluster = rig.cluster();
-  const withhold = { after: () => until(() => rig.proxy.launches.length >= 4).then(() => killed) };
-  const killed = until(() => rig.proxy.launches.length >= 4).then(() => rig.replaceWorker());
-  rig.proxy.inject({ action: 'RunInstances', times: 4, fault: withhold });
+crashTest(
+  'a worker killed just after launching four machines ends with four, and with none after the delete',
+  async () => {
+    const rig = await newRig();
+    const cluster = rig.cluster();
+    const withhold = { after: () => until(() => rig.proxy.launches.length >= 4).then(() => killed) };
+    const killed = until(() => rig.proxy.launches.length >= 4).then(() => rig.replaceWorker());
+    rig.proxy.inject({ action: 'RunInstances', times: 4, fault: withhold });
 
-  await rig.millwright.createMachines({ cluster, machines: FOUR });
-  await killed;
-  expect(launchesOf(rig, cluster)).toHaveLength(4);
-  expect(await instancesIn(rig)).toBe(4);
+    await rig.millwright.createMachines({ cluster, machines: FOUR });
+    await killed;
+    expect(launchesOf(rig, cluster)).toHaveLength(4);
+    expect(await instancesIn(rig)).toBe(4);
 
-  await rig.millwright.deleteCluster({ cluster });
-  expect(await rig.kinds()).toEqual([]);
-});
+    await rig.millwright.deleteCluster({ cluster });
+    expect(await rig.kinds()).toEqual([]);
+  },
+);
 
-test('with two workers and the busy one killed, work resumes within 20 seconds', async () => {
+crashTest('with two workers and the busy one killed, work resumes within 20 seconds', async () => {
   const rig = await newRig();
   const cluster = rig.cluster();
   const first = rig.worker;
@@ -58,7 +64,7 @@ test('with two workers and the busy one killed, work resumes within 20 seconds',
   expect(launchesOf(rig, cluster)).toHaveLength(1);
 });
 
-test('the Temporal server is killed and restarted on its database, mid-create and mid-delete', async () => {
+crashTest('the Temporal server is killed and restarted on its database, mid-create and mid-delete', async () => {
   const folder = mkdtempSync(join(tmpdir(), 'millwright-'));
   const tools = await findTools();
   const dbFile = join(folder, 'temporal.db');

@@ -5,7 +5,7 @@ import { launchesOf } from '../support/outcomes.js';
 import { request } from '../support/requests.js';
 import { checkNoTwins, endingOf } from './checker.js';
 import { Lanes } from './lanes.js';
-import { sampleSize, seed } from './sampling.js';
+import { isChosen, sampleSize, seed } from './sampling.js';
 
 const lanes = new Lanes(inject('servers'));
 afterAll(() => lanes.close());
@@ -93,8 +93,12 @@ async function checkScript(rig, script) {
   expect(await rig.holdings()).toEqual([]);
 }
 
-test(`creates, deletes, cancels and completions in any order agree with the model (seed ${seed})`, async () => {
-  const property = fc.asyncProperty(rounds, (script) => lanes.use(({ rig }) => checkScript(rig, script)));
-  // A race does not shrink reliably, so the first failing script is the one shown.
-  await fc.assert(property, { seed, numRuns: sampleSize ? 4 : 40, endOnFailure: true, unbiased: true });
-}, 3_600_000);
+test.runIf(isChosen('interleavings'))(
+  `creates, deletes, cancels and completions in any order agree with the model (seed ${seed})`,
+  async () => {
+    const property = fc.asyncProperty(rounds, (script) => lanes.use(({ rig }) => checkScript(rig, script)));
+    // A race does not shrink reliably, so the first failing script is the one shown.
+    await fc.assert(property, { seed, numRuns: sampleSize ? 4 : 40, endOnFailure: true, unbiased: true });
+  },
+  3_600_000,
+);

@@ -1,35 +1,32 @@
-import fc from 'fast-check';
+import pLimit from 'p-limit';
 import { afterAll, inject, test } from 'vitest';
-import { type Case, FAULTS, record, runCase } from './case.js';
+import { casesOf, runCase } from './case.js';
+import { casesOfChange, runChangeCase } from './change-case.js';
+import { CHANGES } from './changes.js';
 import { Lanes } from './lanes.js';
 import { nameOf } from './positions.js';
-import { sampleSize, seed } from './sampling.js';
+import { isChosen, sampleOf, seed } from './sampling.js';
 import { SCENARIOS } from './scenarios.js';
+
+const RECORDINGS_AT_ONCE = 4;
 
 const lanes = new Lanes(inject('servers'));
 afterAll(() => lanes.close());
 
-const all: Case[] = [];
-for (const scenario of SCENARIOS) {
-  for (const [step, positions] of await lanes.use((lane) => record(lane, scenario))) {
-    for (const position of positions) {
-      const faults = Object.keys(FAULTS).filter((fault) => position.write || fault !== 'kill -9');
-      all.push(...faults.map((fault) => ({ scenario, step, position, fault })));
-    }
-  }
-}
+const scenarios = [...Object.keys(CHANGES), ...SCENARIOS].filter(isChosen);
+const recorded = await pLimit(RECORDINGS_AT_ONCE).map(scenarios, (scenario) =>
+  lanes.use((lane) => (scenario in CHANGES ? casesOfChange : casesOf)(lane, scenario)),
+);
 
-const [chosen] = sampleSize
-  ? fc.sample(fc.shuffledSubarray(all, { minLength: sampleSize, maxLength: sampleSize }), {
-      seed,
-      numRuns: 1,
-      unbiased: true,
-    })
-  : [all];
+const [all, chosen] = [recorded.flat(), sampleOf(recorded)];
 const kills = all.filter(({ fault }) => fault === 'kill -9').length;
-console.log(`The matrix has ${all.length} cases, ${kills} of them kills. Running ${chosen.length}, with seed ${seed}.`);
+console.log(
+  `The matrix has ${all.length} cases, ${kills} of them kills. Running ${chosen.length}, with seed ${seed}.\n` +
+    scenarios.map((scenario, index) => `${scenario}: ${recorded[index].length}`).join(', '),
+);
 
+if (scenarios.length === 0) test.skip('no scenario of the matrix was chosen');
 for (const each of chosen) {
   const title = `${each.scenario}: ${each.fault} at ${nameOf(each.position)} in ${each.step}`;
-  test.concurrent(title, () => lanes.use((lane) => runCase(lane, each)));
+  test.concurrent(title, () => lanes.use((lane) => (each.scenario in CHANGES ? runChangeCase : runCase)(lane, each)));
 }

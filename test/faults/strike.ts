@@ -1,0 +1,84 @@
+import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Rig } from '../support/rig.js';
+import { type Ending, endingOf } from './checker.js';
+import { aimAt, type Position, positionsIn } from './positions.js';
+
+export type Request = [workflow: string, input: unknown];
+
+export interface Case {
+  scenario: string;
+  step: string;
+  position: Position;
+  fault: string;
+}
+
+/** Each fault, with the endings that the step may then have. What passes by itself must not fail anything. */
+export const FAULTS = {
+  500: ['success'],
+  throttle: ['success'],
+  hang: ['success'],
+  'lose-reply': ['success'],
+  denied: ['success', 'AccessDenied', 'CleanupIncomplete'],
+  cancel: ['success', 'Canceled'],
+  'competing delete': ['success', 'Aborted'],
+  'kill -9': ['success'],
+};
+
+/** Every fault at every call, but kills only at writes. */
+export const casesAt = (calls, faults: string[], where: Pick<Case, 'scenario' | 'step'>): Case[] =>
+  positionsIn(calls).flatMap((position) =>
+    faults.filter((fault) => position.write || fault !== 'kill -9').map((fault) => ({ ...where, position, fault })),
+  );
+
+/** Keeps the call in flight while the other party's first steps land. */
+const HOLD_MS = 400;
+
+export const send = async ({ millwright }: Rig, [workflow, input]: Request) =>
+  endingOf(await millwright.start(workflow, input));
+
+export async function sendCleanly(rig: Rig, request: Request): Promise<Ending> {
+  const ending = await send(rig, request);
+  assert.equal(ending.type, 'success', `${request[0]}, with no fault: ${ending.message}`);
+  return ending;
+}
+
+/** Sends a request, and strikes one of its calls. With a `rival`, the fault is that request's arrival. */
+export async function strike(rig: Rig, request: Request, { position, fault }: Case, rival?: Request) {
+  const { millwright, proxy } = rig;
+  let interference, rivalEnding;
+  const holding = (interfere) => ({ before: () => (interference = interfere()).then(() => sleep(HOLD_MS)) });
+  const hooks = {
+    cancel: holding(async () => (await operation).cancel()),
+    terminate: holding(async () => terminate(rig, (await operation).workflowId, { withChildren: false })),
+    'terminate with children': holding(async () => terminate(rig, (await operation).workflowId)),
+    'kill -9': { after: () => (interference = rig.replaceWorker()) },
+    ...(rival && { [fault]: holding(async () => void (rivalEnding = endingOf(await millwright.start(...rival)))) }),
+  };
+
+  const firstCall = proxy.calls.length;
+  const injected = proxy.inject({
+    ...aimAt(position, () => proxy.calls.slice(firstCall)),
+    fault: hooks[fault] ?? fault,
+  });
+  const operation = millwright.start(...request);
+  const ending = await endingOf(await operation);
+  injected.remove();
+  await interference;
+
+  assert.equal(
+    injected.hits,
+    1,
+    `the run never made the recorded call, and ended as ${ending.type}: ${ending.message}`,
+  );
+  return { ending, rivalEnding: (await rivalEnding) as Ending | undefined };
+}
+
+/** Children go first, so that none gets the chance to tidy up that its parent's end would give it. */
+async function terminate(rig: Rig, workflowId: string, { withChildren = true } = {}): Promise<void> {
+  const handle = rig.temporal.workflow.getHandle(workflowId);
+  const unlessEnded = (error) => assert.equal(error.name, 'WorkflowNotFoundError', error);
+  const children = withChildren ? (await handle.describe().catch(unlessEnded))?.raw.pendingChildren : [];
+  await Promise.all((children ?? []).map((child) => terminate(rig, child.workflowId)));
+  await handle.terminate().catch(unlessEnded);
+}

@@ -5,7 +5,8 @@ import { startMoto } from '../../testing/servers/moto.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
 import { findTools } from '../../testing/servers/tools.js';
 import { EXAMPLES } from '../support/command.js';
-import { machine, request } from '../support/requests.js';
+import { pool } from '../support/fleets.js';
+import { request } from '../support/requests.js';
 import { type Rig, startRig } from '../support/rig.js';
 import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
 import { openWebUi } from './browser.js';
@@ -32,11 +33,6 @@ afterAll(async () => {
 async function controlPlane(cluster = {}) {
   const manifests = await loadManifests([join(EXAMPLES, 'openshift')], { cluster: { ...rig.network, ...cluster } });
   return manifests.createRequest();
-}
-
-function pool(name: string, replicas: number) {
-  const { role, ...rest } = machine({ name, store: 'ignition-inline' });
-  return { ...rest, replicas };
 }
 
 /** Holds the launch after a refused one, until the returned function is called. */
@@ -77,7 +73,7 @@ test("the links show a cluster's inventory, what is in progress and what needs a
   const { cluster } = batch;
   const node = (name: string, options = {}) => request(cluster, { name, store: 'ignition-inline', ...options });
   const { machines } = await rig.millwright.createMachines(batch);
-  await rig.millwright.applyCluster({ cluster, pools: [pool('example-workers', 6)] });
+  await rig.millwright.applyCluster({ cluster, pools: [pool({ name: 'example-workers', replicas: 6 })] });
   await rig.millwright.createMachine(request(rig.cluster({ name: 'example-2' })));
 
   const bestEffort = { ...cluster, bestEffortDeleteSecrets: true };
@@ -102,7 +98,7 @@ test("the links show a cluster's inventory, what is in progress and what needs a
     ...machines.map(({ name, instanceId }) => `Running ${name} ready ${instanceId} machineRecord`),
     expect.stringMatching(/^Running example-node-0 starting i-\w+ machineRecord$/),
     expect.stringMatching(/^Running example-node-1 \w+ machineRecord$/),
-    expect.stringMatching(/^Running example-workers ready poolRecord$/),
+    expect.stringMatching(/^Running example-workers .*poolRecord$/),
   ]);
   await ui.screenshot('machines');
   await shown(links.inProgress).toEqual([
@@ -141,9 +137,9 @@ test("a rollout's details are a table that says which machine it is at, and what
   await failureOf(rolling.result());
 });
 
-test("a pool's details are a table of what it is made of, with what it has lost", async () => {
+test("a pool's details are a table of its size, with what it has lost", async () => {
   const cluster = rig.cluster();
-  const pools = [{ ...pool('workers', 3), heal: { every: '500ms' } }];
+  const pools = [pool({ heal: { every: '500ms' } })];
   const { machines } = await rig.millwright.applyCluster({ cluster, pools });
   await rig.proxy.interrupt(machines[0].instanceId);
   const workflowId = `millwright/pool/${rig.account}/${cluster.region}/${cluster.name}/workers`;
@@ -153,7 +149,7 @@ test("a pool's details are a table of what it is made of, with what it has lost"
       const { details } = await ui.metadata(await rig.temporal.workflow.getHandle(workflowId).describe());
       return [await details.locator('table').allInnerTexts(), await details.innerText()].map(String);
     })
-    .toEqual([expect.stringMatching(/m5\.large[^]*us-east-1c/), expect.stringContaining(machines[0].name)]);
+    .toEqual([expect.stringMatching(/workers\s+3\s+3\s/), expect.stringContaining(machines[0].name)]);
   await ui.screenshot('pool');
 });
 

@@ -108,6 +108,7 @@ test("the links show a cluster's inventory, what is in progress and what needs a
   await ui.screenshot('in-progress');
   const troubles = [
     expect.stringMatching(/^Completed example-old left-behind .*deleteMachine$/),
+    expect.stringMatching(/^Completed example-old left-behind .*machineRecord$/),
     'Failed example-refused failed createMachine',
     'Running example-node-1 waiting createMachine',
   ];
@@ -146,11 +147,13 @@ test("a pool's details are a table of its size, with what it has lost", async ()
 
   await expect
     .poll(async () => {
-      const { details } = await ui.metadata(await rig.temporal.workflow.getHandle(workflowId).describe());
+      await ui.open(await rig.temporal.workflow.getHandle(workflowId).describe(), 'user-metadata');
+      const details = ui.page.locator('iframe').last().contentFrame().locator('main');
+      await details.waitFor();
+      await ui.screenshot('pool');
       return [await details.locator('table').allInnerTexts(), await details.innerText()].map(String);
     })
     .toEqual([expect.stringMatching(/workers\s+3\s+3\s/), expect.stringContaining(machines[0].name)]);
-  await ui.screenshot('pool');
 });
 
 test('a create says in plain words what it is, what it waits for and what it did', async () => {

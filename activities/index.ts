@@ -5,9 +5,10 @@ import { createBucket, inspectBucket, secureBucket } from './bucket/setup.js';
 import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { settleLaunch } from './cleanup/settle.js';
 import { compareWithRecords } from './cluster/audit.js';
+import { findBootstrapObjects } from './cluster/bucket-contents.js';
 import { holdsInterfaces, prepareUpdate, updateInstance } from './cluster/compare.js';
 import { checkControlPlane } from './cluster/control-plane.js';
-import { findBootstrapObjects, findClusterMachines } from './cluster/inventory.js';
+import { findClusterMachines } from './cluster/inventory.js';
 import { describeMachines } from './cluster/listing.js';
 import { planChanges } from './cluster/plan.js';
 import { diagnosisActivities } from './diagnosis/index.js';
@@ -22,17 +23,12 @@ import { waitUntilRunning } from './ec2/readiness.js';
 import { findMachineByTags } from './ec2/recall.js';
 import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
-import { admitSuccessors, advancePool, withdrawSuccessors } from './pools/advance.js';
+import { advancePool } from './pools/advance.js';
 import { claimPool, definePool, releasePool } from './pools/define.js';
+import { removeExpiredCopies } from './pools/expiry.js';
 import { checkPool, reopenPool } from './pools/heal.js';
-import {
-  closePool,
-  describeMembers,
-  endPool,
-  findMembers,
-  removeExpiredCopies,
-  removeMembers,
-} from './pools/remove.js';
+import { closePool, describeMembers, endPool, findMembers, removeMembers } from './pools/remove.js';
+import { admitSuccessors, withdrawSuccessors } from './pools/successors.js';
 import { claimTurn, stopCreates } from './records/cluster.js';
 import { releaseLock } from './records/lock.js';
 import { claimMachine, releaseMachine, saveRecord, savingFirst } from './records/machine.js';

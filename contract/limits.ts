@@ -12,6 +12,9 @@ export const MAX_REQUEST_BYTES = 2 * MiB - 4 * KiB;
 
 export const MAX_MACHINES_IN_REQUEST = 1000;
 
+/** A request's `cluster` goes with each activity and into each ledger. */
+export const MAX_CLUSTER_BYTES = 128 * KiB;
+
 /** A cluster's record lists their names. */
 export const MAX_MACHINES_IN_CLUSTER = 5000;
 

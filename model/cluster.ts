@@ -77,11 +77,15 @@ function union(some: string[], others: string[]): string[] {
   return [...new Set([...some, ...others])];
 }
 
+export function isBare({ name, region, identity, ...described }: Cluster): boolean {
+  return Object.keys(described).length === 0;
+}
+
 /** A delete that gives only names uses what the records remember. One that describes the cluster is taken at its word. */
 export function asRemembered(given: Cluster, remembered: (Cluster | undefined)[]): Cluster {
-  const { name, region, identity, ...described } = given;
+  const { name, region, identity } = given;
   const known = remembered.filter((cluster) => cluster !== undefined);
-  if (Object.keys(described).length > 0 || known.length === 0) return given;
+  if (!isBare(given) || known.length === 0) return given;
   return {
     ...known[0],
     name,

@@ -1,6 +1,7 @@
 import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { escapeMarkdown, type Phase, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
 import { instanceOf } from './ledger.js';
+import type { PoolLedger } from './pool.js';
 import type { RecordInput, RecordKind, RecordState } from './record.js';
 
 const MAX_SUMMARY_LENGTH = 160;
@@ -25,7 +26,8 @@ export function searchAttributes(attributes: Attributes): SearchAttributePair[] 
 
 /** What a record shows of itself in the web UI's list. */
 export function attributesOf(kind: RecordKind, { cluster, name, state }: RecordInput): Attributes {
-  if (kind !== 'machine') return { cluster, ...(kind === 'pool' && { machine: name }) };
+  if (kind === 'pool') return { cluster, machine: name, phase: phaseOfPool(state.ledger as PoolLedger) };
+  if (kind !== 'machine') return { cluster };
   const { queue, ledger } = state as RecordState<'machine'>;
   const instanceId = instanceOf(ledger.machine)?.id;
   return { cluster, machine: name, phase: phaseOf({ queue, ledger }), ...(instanceId && { instanceId }) };
@@ -36,4 +38,10 @@ export function phaseOf({ queue, ledger: { machine, successor, leftovers } }: Re
   if (successor) return 'replacing';
   if (machine.stage !== 'making') return machine.stage === 'removing' ? 'deleting' : 'ready';
   return instanceOf(machine) ? 'starting' : 'launching';
+}
+
+function phaseOfPool({ settings, members, successors, setback }: PoolLedger): string {
+  if (!settings) return members.length > 0 ? 'preparing' : 'deleted';
+  if (members.length < settings.replicas) return setback ? 'waiting' : 'launching';
+  return successors.length > 0 ? 'replacing' : 'ready';
 }

@@ -2,7 +2,7 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Change, CleanupEntry, Finding } from '../contract/schemas/results.js';
 import type { Incarnation } from './ledger.js';
-import type { Allocation, StoredData } from './resources.js';
+import type { Allocation, Registration, StoredData } from './resources.js';
 
 // What the activities that survey a cluster tell its workflows.
 
@@ -55,8 +55,11 @@ export interface Step extends Pick<Change, 'kind' | 'name' | 'action'> {
   /** Its place in the request. */
   index: number;
   role?: Role;
-  /** The one that the plan saw. A step leaves any other alone. */
-  incarnation?: string;
+  /** The incarnation, or the stamp of the pool's settings, that the plan saw. A step leaves any other alone. */
+  planned?: string;
+  instanceId?: string;
+  /** Its maker's batch could still roll it back, so an apply that returns it has to claim it as a create would. */
+  isRevocable?: boolean;
 }
 
 export interface ControlPlane {
@@ -64,4 +67,10 @@ export interface ControlPlane {
   unfinished: string[];
   /** Why each machine that is unhealthy is so. */
   unhealthy: { name: string; reason: string }[];
+}
+
+export interface Gate {
+  ids: string[];
+  registrations: Registration[];
+  deadline: number;
 }

@@ -39,6 +39,8 @@ export interface Incarnation {
   stage: 'making' | 'established' | 'removing';
   /** A caller was given this machine before its removal began, so it may still be a live node. */
   wasInUse?: boolean;
+  /** It was made by a batch that rolls back on failure. */
+  isRevocable?: boolean;
   /** A caller other than its maker has been given it, so its maker's batch may not roll it back. */
   isShared?: boolean;
   /** A successor that is to have its predecessor's Elastic IP. */

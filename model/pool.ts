@@ -32,6 +32,8 @@ export interface PoolSettings {
   revision: string;
   applied: Applied;
   options: LaunchOption[];
+  /** The subnets of fallbacks that it once had. A change of fallbacks outdates no member. */
+  formerSubnets: string[];
   capacityMs: number;
   readyMs: number;
   heal?: { everyMs: number; afterMs: number; maxUnhealthy: number | string };
@@ -74,6 +76,8 @@ export interface PoolLedger {
   /** Tells an activity whether the latest write was its own, and not that of an attempt which Temporal gave up on. */
   writeId?: string;
   settings?: PoolSettings;
+  /** Until a roll's first wave has passed its gate: what the pool goes back to if that fails. */
+  lastProven?: { settings: PoolSettings; source: RequestSource };
   /** Instance ids. */
   members: string[];
   /** Members that have not passed their gate. */
@@ -83,9 +87,11 @@ export interface PoolLedger {
   /** When each recent member ended. A lagging read may still show it. */
   gone: Record<string, number>;
   unhealthySince: Record<string, number>;
+  /** As of the latest look at status checks. */
+  impaired: string[];
   launches: PoolLaunch[];
-  /** The options that EC2 has refused since the last pause, and its latest word. */
-  refused: string[];
+  /** When EC2 refused each option, since the last pause, and its latest word. */
+  refused: Record<string, number>;
   refusal?: Failure;
   setback?: Setback;
   copies: StoredCopy[];
@@ -134,10 +140,17 @@ export interface PoolChange {
   source?: RequestSource;
   replicas?: number;
   maxSurge?: number | string;
+  /** From a plan: the `stampOf` the settings that it saw. */
+  planned?: string;
 }
 
 /** The input of a workflow that the engine starts for one pool. */
 export interface PoolRef extends MachineRef {
   searchable: boolean;
   release?: number;
+}
+
+export function formerSubnetsOf(settings: PoolSettings | undefined): string[] {
+  const ofFallbacks = settings?.options.filter(({ isLastResort }) => isLastResort).map(({ subnetId }) => subnetId);
+  return [...new Set([...(settings?.formerSubnets ?? []), ...(ofFallbacks ?? [])])];
 }

@@ -13,6 +13,8 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'time
   /** Absent if 0.1.0 accepted it. */
   fields?: Fields;
   adopts?: string;
+  /** It is one of a batch that rolls back on failure. */
+  isRevocable?: boolean;
   /** Many instances read its stored data, so none may delete it. */
   sharesData?: boolean;
   ttlMs: number;
@@ -56,7 +58,7 @@ export interface AcceptedRollout {
   healthyMs: number;
   drainMs: number;
   maxSurge?: number | string;
-  hooks?: { taskQueue: string; afterCreate?: string; beforeDelete?: string; timeoutMs: number };
+  hooks?: { taskQueue: string; afterCreate?: string; beforeDelete?: string; timeoutMs: number; heartbeatMs?: number };
 }
 
 export const DEFAULT_CLEANUP: CleanupOptions = { force: false, drainMs: 0, cleanupMs: DEFAULT_CLEANUP_MS };

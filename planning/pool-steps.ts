@@ -38,7 +38,7 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
 
   const lacking = replicas - keepers.length - unsettled;
   const room = replicas + Math.max(1, countOf(maxSurge, replicas)) - members.length - ending - unsettled;
-  const open = options.filter((option) => !ledger.refused.includes(optionKey(option)));
+  const open = options.filter((option) => !(optionKey(option) in ledger.refused));
   if (lacking > 0 && room > 0 && open.length > 0 && now >= (ledger.setback?.until ?? 0)) {
     const isSuccessor = goal === 'roll' && stale.length > 0;
     return {
@@ -52,7 +52,7 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
   const ids = excessOf(stock, settings, goal, now);
   if (ids.length > 0) return { next: 'remove', ids };
   if (ledger.successors.length > 0) return { next: 'gate', ids: ledger.successors };
-  if (lacking > 0 && ledger.setback) return waitOut(ledger.setback, settings, now);
+  if (lacking > 0 && room > 0 && ledger.setback) return waitOut(ledger.setback, settings, now);
 
   const starting = keepers.filter(({ isStarting }) => isStarting);
   const late = starting.find(({ launchedAt }) => now - launchedAt > settings.readyMs);
@@ -64,7 +64,7 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
       failure: late && { type: 'Timeout', message, details: {} },
     };
   return lacking + unsettled > 0
-    ? { next: 'wait', reason: 'waiting for instances to end, to make room' }
+    ? { next: 'wait', reason: 'waiting for instances to end, to make room', isHeldUp: true }
     : { next: 'done' };
 }
 

@@ -1,16 +1,9 @@
 import { memberName } from '../contract/pools.js';
 import { type Clock, describeState, diedAtLaunch, type InstanceView, isEnding } from '../model/instance.js';
-import type { Failure, Sent } from '../model/messages.js';
-import {
-  dataOwnerOf,
-  type LaunchOption,
-  optionKey,
-  type PoolLaunch,
-  type PoolLedger,
-  type PoolSettings,
-} from '../model/pool.js';
+import { dataOwnerOf, type PoolLaunch, type PoolLedger, type PoolSettings } from '../model/pool.js';
 import { storedData } from '../model/resources.js';
 import { incarnationOf } from '../model/tags.js';
+import { addMembers, refuse } from './pool-launches.js';
 
 export interface Member {
   id: string;
@@ -42,12 +35,15 @@ export interface Sighting extends Clock {
 const LOSSES_TO_REMEMBER = 10;
 const BIRTH_MS = 5 * 60_000;
 
+/** Capacity comes back, and a pool should then return to its first choice. */
+const REFUSAL_HOLDS_MS = 5 * 60_000;
+
 /** Ends that say nothing against the next launch. */
 const NO_FAULT_OF_THE_LAUNCH = ['Client.UserInitiatedShutdown', 'Server.SpotInstanceTermination'];
 
 /** Squares a pool's ledger with what EC2 shows. */
 export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
-  const { instances, impaired, now, lagWindowMs } = sighting;
+  const { instances, impaired = new Set(before.impaired), now, lagWindowMs } = sighting;
   const ledger = structuredClone(before);
   takeOverStrays(ledger, sighting);
   const shown = new Map(instances.map((instance) => [instance.id, instance]));
@@ -65,7 +61,7 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
     }
     const { subnetId, zone, launchedAt } = place;
     const revision = instance?.member?.revision ?? launch?.revision;
-    const isUnhealthy = instance?.state.startsWith('stop') === true || impaired?.has(id);
+    const isUnhealthy = instance?.state.startsWith('stop') === true || impaired.has(id);
     return [
       {
         id,
@@ -89,6 +85,8 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
   ledger.unhealthySince = Object.fromEntries(
     members.flatMap(({ id, unhealthySince: since }) => (since === undefined ? [] : [[id, since]])),
   );
+  ledger.impaired = ledger.members.filter((id) => impaired.has(id));
+  ledger.refused = Object.fromEntries(Object.entries(ledger.refused).filter(([, at]) => now - at < REFUSAL_HOLDS_MS));
   ledger.gone = Object.fromEntries(Object.entries(ledger.gone).filter(([, at]) => now - at <= lagWindowMs));
   ledger.launches = ledger.launches.filter(
     ({ unsettled, at }) => unsettled ?? now - at < Math.max(lagWindowMs, BIRTH_MS),
@@ -97,60 +95,18 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
 }
 
 export function isOutdated(
-  settings: Pick<PoolSettings, 'revision' | 'options'> | undefined,
+  settings: Pick<PoolSettings, 'revision' | 'options' | 'formerSubnets'> | undefined,
   revision: string | undefined,
   subnetId: string,
 ): boolean {
-  return revision !== settings?.revision || !settings?.options.some((option) => option.subnetId === subnetId);
+  if (!settings || revision !== settings.revision) return true;
+  return !settings.options.some((option) => option.subnetId === subnetId) && !settings.formerSubnets.includes(subnetId);
 }
 
 export function dropMembers(ledger: PoolLedger, ids: string[], now: number): void {
   for (const id of ids) ledger.gone[id] = now;
   for (const list of ['members', 'successors', 'leaving'] as const)
     ledger[list] = ledger[list].filter((id) => !(id in ledger.gone));
-}
-
-export function addMembers(ledger: PoolLedger, launch: PoolLaunch, ids: string[]): void {
-  for (const list of [launch.ids, ledger.members, ...(launch.isSuccessor ? [ledger.successors] : [])])
-    list.push(...ids);
-}
-
-/** Notes what EC2 made of a launch. Fewer instances than were asked for mean that it has no more of that kind. */
-export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string[]>, now: number): void {
-  Object.assign(launch, { unsettled: undefined, at: now });
-  if (sent.outcome === 'made') addMembers(ledger, launch, sent.value);
-  if (sent.outcome === 'not-sent' || launch.ids.length === launch.count) return;
-  const message = `EC2 started ${launch.ids.length} of ${launch.count} instances in ${launch.zone}.`;
-  refuse(ledger, launch, sent.outcome === 'refused' ? sent.refusal : { type: 'NoCapacity', message, details: {} }, now);
-}
-
-/** Another option may have the capacity or quota that this one lacks. Anything else would fail there too. */
-function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failure, now: number): void {
-  if (failure.type !== 'NoCapacity' && failure.type !== 'QuotaExceeded') return setBack(ledger, failure, now);
-  ledger.refused = [...new Set([...ledger.refused, optionKey(option)])];
-  // A lack of capacity is worth waiting for, so it outweighs another option's quota.
-  if (failure.type === 'NoCapacity' || !ledger.refusal) ledger.refusal = failure;
-  if (ledger.settings?.options.every((each) => ledger.refused.includes(optionKey(each))))
-    setBack(ledger, ledger.refusal, now);
-}
-
-const FIRST_PAUSE_MS = 1000;
-const LONGEST_PAUSE_MS = 10 * 60_000;
-const LONGEST_PAUSE_FOR_CAPACITY_MS = 30_000;
-
-/** Pauses launches, for twice as long as last time. Whatever else goes wrong during the pause is the same setback. */
-export function setBack(ledger: PoolLedger, failure: Failure, now: number): void {
-  const last = ledger.setback && now - ledger.setback.until < LONGEST_PAUSE_MS ? ledger.setback : undefined;
-  Object.assign(ledger, { refused: [], refusal: undefined });
-  if (last && now < last.until) return;
-  const count = (last?.count ?? 0) + 1;
-  const longestMs = failure.type === 'NoCapacity' ? LONGEST_PAUSE_FOR_CAPACITY_MS : LONGEST_PAUSE_MS;
-  ledger.setback = {
-    failure,
-    count,
-    since: last?.since ?? now,
-    until: now + Math.min(longestMs, FIRST_PAUSE_MS * 2 ** (count - 1)),
-  };
 }
 
 function noteLoss(

@@ -28,7 +28,7 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
     progress.set(steps.filter(({ kind }) => kind === 'machine').map(({ name }) => ({ name, phase: 'queued' })));
     await checkBootstrapData({ cluster }, { requestedAt: workflowInfo().startTime.getTime(), launching });
 
-    await takeSteps(progress, request, 'Create', toDo('create'));
+    await takeSteps(progress, request, 'Create', [...toDo('create'), ...toDo('none')]);
     await takeSteps(progress, request, 'Update', toDo('update'));
     for (const some of inGroupsOf(GROUP_SIZE, toDo('replace')))
       warnings.push(...(await takeSteps(progress, request, 'Replace', some)));
@@ -68,7 +68,7 @@ async function takeSteps(
   const machines = steps.map((step) => ({
     name: step.name,
     index: step.index,
-    step: step.action === 'create' ? undefined : step,
+    step: step.action === 'update' || step.action === 'replace' ? step : undefined,
   }));
   const results = await makeAll(progress, request, machines, verb);
   if (results.some(({ value }) => !value)) throw batchFailure(results, request.names ?? []);
@@ -83,9 +83,10 @@ async function convergeAll(
 ): Promise<Pick<PoolTurn, 'summary' | 'warnings'>[]> {
   throwIfCancelled();
   const { workflowId, runId } = workflowInfo();
-  const all = steps.map(({ name, index, action }) =>
+  const all = steps.map(({ name, index, action, planned }) =>
     converge(progress, request, name, action === 'replace' ? 'roll' : 'scale', {
       source: { workflowId, runId, index, list: 'pools' },
+      planned,
     }),
   );
   await Promise.allSettled(all);

@@ -9,7 +9,7 @@ import {
   pathsOf,
   type SettingsChange,
 } from '../../model/fields.js';
-import { type Clock, type InstanceView, isEnding, isGone } from '../../model/instance.js';
+import { type Clock, describeState, type InstanceView, isEnding, isGone } from '../../model/instance.js';
 import { type Incarnation, instanceOf, type MachineRef } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { balancerName, type Registration, resourceIds } from '../../model/resources.js';
@@ -18,11 +18,11 @@ import { type CurrentMachine, planMachine, sharesInterfaces } from '../../planni
 import { driftOf, forAdopted, lostTags } from '../../planning/drift.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { recoverSpec } from '../../planning/recover.js';
-import { ignoring, isAws } from '../aws/errors.js';
+import { ignoring } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { NOT_REGISTERED, targetHealthOf } from '../ec2/health.js';
 import { describeInstance } from '../ec2/instances.js';
-import { applySettings, wantedSettings } from '../ec2/update.js';
+import { applySettings, wantedSettings, whileReadsLag } from '../ec2/update.js';
 import type { Engine } from '../engine.js';
 import { clockOf, keepTrying, NotYet } from '../runtime/waiting.js';
 
@@ -134,13 +134,11 @@ export async function updateInstance(
   change: SettingsChange,
 ): Promise<void> {
   const aws = await engine.aws.open(cluster);
-  const instance = await shownInstance(engine, aws, incarnation);
-  await keepTrying(engine, { deadline: Date.now() + engine.settings.lagWindowMs }, () =>
-    applySettings(aws, cluster, instance ? [instance] : [], change).catch((error: unknown) => {
-      throw isAws(error, 'not-found') ? new NotYet(error.message) : error;
-    }),
-  ).catch((error: unknown) => {
-    throw error instanceof NotYet ? failure('Conflict', `${error.message}. Plan again.`) : error;
+  await whileReadsLag(engine, async () => {
+    const instance = await shownInstance(engine, aws, incarnation);
+    if (!instance || isEnding(instance))
+      throw failure('Conflict', `The instance is ${describeState(instance)}. Plan again.`);
+    await applySettings(aws, cluster, [instance], change);
   });
 }
 

@@ -1,34 +1,27 @@
-import { someOf, uniqueBy } from '../../contract/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { asRemembered } from '../../model/cluster.js';
-import { failure } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
 import type { ClusterContents, KnownUse } from '../../model/inventory.js';
-import { type ClusterRef, hasNothingLeft, incarnationsIn, instanceOf, isOnRecord } from '../../model/ledger.js';
+import { type ClusterRef, hasNothingLeft, instanceOf, isOnRecord } from '../../model/ledger.js';
 import { isEmptyPool } from '../../model/pool.js';
-import { ofKind, REGISTRATION_KINDS, type Resource, type StoredObject } from '../../model/resources.js';
-import { parseObjectKey } from '../../model/stored-names.js';
-import { AwsError } from '../aws/errors.js';
+import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import type { Engine } from '../engine.js';
-import { amendCluster } from '../records/cluster.js';
-import { hasVanished } from '../records/lock.js';
-import { patienceFor } from '../runtime/remover.js';
-import { keepTrying } from '../runtime/waiting.js';
-import { listObjects } from './search.js';
+import { amendCluster, readCluster } from '../records/cluster.js';
+import { currentWorkflow } from '../runtime/waiting.js';
 import { type Survey, surveyCluster, type SurveyedMachine } from './survey.js';
 
 export function knownUse(cluster: Cluster, { ledger, machines, pools }: Survey): KnownUse {
   const copies = pools.flatMap(({ stock }) => stock.ledger.copies.map(({ resource }) => resource));
   const resources = [...machines.flatMap((machine) => machine.resources), ...copies];
   const buckets = [
-    cluster.s3Bucket?.name ?? [],
+    remembered(cluster, { ledger, machines, pools }).s3Bucket?.name ?? [],
     ledger.buckets,
     ofKind(resources, 'object').map(({ bucket }) => bucket),
   ].flat();
   return { kinds: [...new Set(resources.map(({ kind }) => kind))], buckets: [...new Set(buckets)] };
 }
 
-function remembered(cluster: Cluster, { ledger, machines, pools }: Survey): Cluster {
+export function remembered(cluster: Cluster, { ledger, machines, pools }: Survey): Cluster {
   const ofMachines = machines.map(({ record }) => record.ledger.machine?.cluster);
   return asRemembered(cluster, [
     ledger.cluster,
@@ -55,6 +48,10 @@ export async function findClusterMachines(
   liveOnly: boolean,
 ): Promise<ClusterContents> {
   const aws = await engine.aws.open(cluster);
+  // A delete of 0.1.0 has raised no fence, and one can be lost when two workers open the record at once.
+  const { deletes } = await readCluster(engine, aws, cluster.name);
+  if (!deletes.some(({ runId }) => runId === currentWorkflow().runId))
+    await amendCluster(engine, aws, cluster.name, { fence: currentWorkflow() });
   const survey = await surveyCluster(engine, aws, cluster, { liveOnly, mayBeBlind: true });
   const machines = survey.machines.flatMap((machine) => {
     const { name, record, instances } = machine;
@@ -72,87 +69,6 @@ export async function findClusterMachines(
     machines: Object.keys(survey.ledger.machines).filter((name) => !busy.has(name)),
     pools: survey.ledger.pools.filter((name) => !pools.includes(name)),
   };
-  if (survey.ledger.deletes.length > 0 && strike.machines.length + strike.pools.length > 0)
-    await amendCluster(engine, aws, cluster.name, { strike });
+  if (strike.machines.length + strike.pools.length > 0) await amendCluster(engine, aws, cluster.name, { strike });
   return { machines, pools, cluster: remembered(cluster, survey), ...knownUse(cluster, survey) };
-}
-
-export interface BucketContents extends Partial<ClusterRef> {
-  buckets: string[];
-  objects: { machine?: string; resource: StoredObject }[];
-  warnings: string[];
-}
-
-/** The cluster's objects: those that a listing shows or, if the bucket cannot be listed, those on record. */
-export async function findBootstrapObjects(
-  engine: Engine,
-  { cluster }: ClusterRef,
-  cleanupMs: number,
-): Promise<BucketContents> {
-  const aws = await engine.aws.open(cluster);
-  const look = (): Promise<Survey> => surveyCluster(engine, aws, cluster, { mayBeBlind: true });
-  const before = cluster.s3Bucket ? undefined : await look();
-  const buckets = before ? knownUse(cluster, before).buckets : [cluster.s3Bucket?.name ?? ''];
-  const warnings: string[] = [];
-  const patience = patienceFor(cluster, 'object', { cleanupMs });
-  const listings = await Promise.all(
-    buckets.map((bucket) =>
-      keepTrying(engine, patience, () => listObjects(aws, cluster.name, bucket)).catch((error: unknown) => {
-        if (!(error instanceof AwsError)) throw error;
-        warnings.push(`bucket ${bucket} could not be listed, so only objects on record were tried: ${error.message}`);
-      }),
-    ),
-  );
-
-  // After the listings, so that whoever stored a listed object is on record.
-  const survey = await look();
-  await refuseWhileLaunching(engine, survey, buckets);
-  const copies = survey.pools.flatMap(({ stock }) => stock.ledger.copies.map(({ resource }) => resource));
-  const recorded = uniqueBy(
-    ofKind([...survey.machines.flatMap(({ resources }) => resources), ...copies], 'object'),
-    ({ key }) => key,
-  );
-  const objects = buckets.flatMap(
-    (bucket, index) => listings[index] ?? recorded.filter((object) => object.bucket === bucket),
-  );
-  return {
-    cluster: remembered(cluster, survey),
-    buckets,
-    warnings,
-    objects: objects.map((resource) => ({ machine: parseObjectKey(resource.key)?.machine, resource })),
-  };
-}
-
-/** A machine that has not started yet would have nothing to boot from. */
-async function refuseWhileLaunching(engine: Engine, { machines, pools }: Survey, buckets: string[]): Promise<void> {
-  const isInBucket = (resources: Resource[]): boolean =>
-    ofKind(resources, 'object').some(({ bucket }) => buckets.includes(bucket));
-  const launching = [
-    ...machines.filter(({ record }) =>
-      incarnationsIn(record.ledger).some(({ stage, resources }) => stage === 'making' && isInBucket(resources)),
-    ),
-    ...pools.filter(
-      ({ record }) =>
-        record.queue[0]?.intent === 'create' && isInBucket(record.ledger.copies.map(({ resource }) => resource)),
-    ),
-  ];
-  const names = pools
-    .filter(
-      ({ stock }) =>
-        stock.members.some(({ isStarting }) => isStarting) &&
-        isInBucket(stock.ledger.copies.map(({ resource }) => resource)),
-    )
-    .map(({ name }) => name);
-  for (const {
-    name,
-    record: {
-      queue: [holder],
-    },
-  } of launching)
-    if (holder && !(await hasVanished(engine, holder))) names.push(name);
-  if (names.length === 0) return;
-  throw failure(
-    'Conflict',
-    `The bucket holds data that ${someOf([...new Set(names)], 5, ', ')} must still boot from. Wait until the launches end, or delete them.`,
-  );
 }

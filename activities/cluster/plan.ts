@@ -6,11 +6,19 @@ import { failure } from '../../model/failure.js';
 import { fieldChanges } from '../../model/fields.js';
 import type { Step } from '../../model/inventory.js';
 import { type ClusterRef, instanceOf } from '../../model/ledger.js';
-import { asNode } from '../../model/pool.js';
+import { asNode, formerSubnetsOf } from '../../model/pool.js';
+import type { AcceptedCreate } from '../../model/requests.js';
 import { registrationsFor } from '../../model/resources.js';
-import { changeOf, fitChanges, objectionTo, planMachine, planPool } from '../../planning/changes.js';
+import {
+  changeOf,
+  type CurrentMachine,
+  fitChanges,
+  objectionTo,
+  planMachine,
+  planPool,
+} from '../../planning/changes.js';
 import { driftOf } from '../../planning/drift.js';
-import { fieldsOf, revisionOf } from '../../planning/fields.js';
+import { fieldsOf, revisionOf, stampOf } from '../../planning/fields.js';
 import { isOutdated } from '../../planning/pool-stock.js';
 import { Aws } from '../aws/sessions.js';
 import { launchOptions } from '../ec2/pool-options.js';
@@ -57,7 +65,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     const rank = ({ name, role }: Step): number =>
       unhealthy.some((machine) => machine.name === name) ? 0 : role === 'control-plane' ? 1 : 2;
     const steps = rows
-      .filter(({ change }) => change.action !== 'none' || change.kind === 'pool')
+      .filter(({ change, step }) => change.action !== 'none' || change.kind === 'pool' || step.isRevocable)
       .map(({ change: { kind, name, action }, step }) => ({ kind, name, action, ...step }));
     const warnings = [
       ...rows.flatMap((row) => row.warnings),
@@ -130,7 +138,8 @@ async function machineRows(engine: Engine, aws: Aws, desired: Desired, { ledger,
       step: {
         index,
         role: current?.incarnation.role === 'control-plane' ? 'control-plane' : role,
-        incarnation: current?.incarnation.id,
+        planned: current?.incarnation.id,
+        isRevocable: isRevocable(request, current),
       },
       warnings: notes.flatMap(([isSo, text]) => (isSo ? [text] : [])),
     };
@@ -144,12 +153,14 @@ function poolRows(aws: Aws, desired: Desired, { pools }: Survey): Promise<Row[]>
       const fields = fieldsOf(asNode(request));
       const { ledger: { settings } = { settings: undefined }, members = [] } =
         pools.find((pool) => pool.name === name)?.stock ?? {};
+      const step = { index, planned: stampOf(settings) };
       if (!settings && members.length === 0)
-        return { change: planPool({ name, replicas, fields }), step: { index }, warnings: [] };
+        return { change: planPool({ name, replicas, fields }), step, warnings: [] };
 
       const wanted = {
         revision: revisionOf(fields),
         options: await launchOptions(aws, request).catch(blamingEntry('pools', index)),
+        formerSubnets: formerSubnetsOf(settings),
       };
       const instances = members.flatMap(({ instance }) => instance ?? []);
       const instanceSettings = await wantedSettings(aws, asNode(request), instances[0]?.vpcId ?? '');
@@ -162,7 +173,7 @@ function poolRows(aws: Aws, desired: Desired, { pools }: Survey): Promise<Row[]>
           ({ path }) => path,
         ),
       };
-      return { change: planPool({ name, replicas, fields }, current), step: { index }, warnings: [] };
+      return { change: planPool({ name, replicas, fields }, current), step, warnings: [] };
     }),
   );
 }
@@ -182,7 +193,13 @@ function prunedRows(
       fieldChanges({ instance: instanceOf(incarnation)?.id }, {}),
       incarnation.id,
     );
-    return [{ change, step: { index: -1, role: incarnation.role, incarnation: incarnation.id }, warnings: [] }];
+    return [
+      {
+        change,
+        step: { index: -1, role: incarnation.role, planned: incarnation.id, instanceId: instanceOf(incarnation)?.id },
+        warnings: [],
+      },
+    ];
   });
   const ofPools = pools
     .filter(
@@ -198,4 +215,14 @@ function prunedRows(
       warnings: [],
     }));
   return [...ofMachines, ...ofPools];
+}
+
+function isRevocable({ digest }: AcceptedCreate, current?: CurrentMachine): boolean {
+  const { incarnation, instance } = current ?? {};
+  return (
+    incarnation?.isRevocable === true &&
+    !incarnation.isShared &&
+    incarnation.digest === digest &&
+    !instance?.state.startsWith('stop')
+  );
 }

@@ -1,8 +1,9 @@
 import { paginateDescribeInstanceStatus } from '@aws-sdk/client-ec2';
 import { failure, toError } from '../../model/failure.js';
 import { describeState, diedAtLaunch, type InstanceView } from '../../model/instance.js';
+import type { Gate } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
-import { balancerName, type Registration } from '../../model/resources.js';
+import { balancerName } from '../../model/resources.js';
 import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
@@ -10,12 +11,6 @@ import { type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } 
 import { describeInstance } from './instances.js';
 
 const PASSING_CHECKS = ['ok', 'not-applicable', undefined];
-
-export interface Gate {
-  ids: string[];
-  registrations: Registration[];
-  deadline: number;
-}
 
 /** Returns once the successors run, pass their status checks and are healthy in each balancer that they have joined. */
 export async function waitUntilHealthy(

@@ -7,13 +7,16 @@ import {
 } from '@aws-sdk/client-ec2';
 import { inGroupsOf } from '../../contract/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
+import { failure } from '../../model/failure.js';
 import { fieldChanges, type InstanceSettings, type SettingsChange, settingsFor } from '../../model/fields.js';
 import type { InstanceView } from '../../model/instance.js';
 import type { Described } from '../../planning/fields.js';
-import { ignoring } from '../aws/errors.js';
+import { ignoring, isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { toTagList } from '../aws/tags.js';
+import type { Engine } from '../engine.js';
 import { blaming } from '../runtime/failures.js';
+import { keepTrying, NotYet } from '../runtime/waiting.js';
 import { tryEach } from '../stores/chunk-store.js';
 import { securityGroupsFor } from './network.js';
 
@@ -70,7 +73,11 @@ export async function applySettings(
           : await securityGroupsFor(aws, { ...cluster, securityGroups: {} }, 'node', DEFAULT_GROUP, instance.vpcId);
       await ec2
         .send(new ModifyNetworkInterfaceAttributeCommand({ NetworkInterfaceId: interfaces[0]?.id, Groups }))
-        .catch(blaming('spec.additionalSecurityGroups'));
+        .catch((error: unknown) =>
+          isAws(error, 'InvalidGroup.NotFound')
+            ? blaming('spec.additionalSecurityGroups')(error)
+            : Promise.reject(error as Error),
+        );
     }
 
     const {
@@ -109,4 +116,15 @@ function taggable(instances: InstanceView[]): Record<'instances' | 'parts', stri
 
 function isSameSet(some: string[], others: string[]): boolean {
   return isDeepStrictEqual(new Set(some), new Set(others));
+}
+
+/** Repeats an update that names something which EC2 does not know: it may be too new, or have just ended. */
+export async function whileReadsLag(engine: Engine, update: () => Promise<void>): Promise<void> {
+  const step = (): Promise<void> =>
+    update().catch((error: unknown) => {
+      throw isAws(error, 'not-found') ? new NotYet(error.message) : error;
+    });
+  await keepTrying(engine, { deadline: Date.now() + 2 * engine.settings.lagWindowMs }, step).catch((error: unknown) => {
+    throw error instanceof NotYet ? failure('Conflict', `${error.message}. Plan again.`) : error;
+  });
 }

@@ -1,19 +1,17 @@
 import type { PoolSummary } from '../../contract/schemas/results.js';
-import { cleanupIncomplete, failure } from '../../model/failure.js';
+import { failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
 import type { PoolGoal, PoolTurn } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
-import { leftBehind } from '../../model/reports.js';
-import { DEFAULT_CLEANUP } from '../../model/requests.js';
-import { excessOf, nextStep } from '../../planning/pool-steps.js';
+import { nextStep } from '../../planning/pool-steps.js';
 import type { Stock } from '../../planning/pool-stock.js';
 import { summaryOf, warningsOf } from '../../planning/pool-summary.js';
 import type { Engine } from '../engine.js';
 import { explainWait, keepTrying, pause } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
 import { launchMembers, settleLaunches } from './launch.js';
-import { terminateMembers } from './remove.js';
+import { prove } from './successors.js';
 
 const LONGEST_PAUSE_MS = 5000;
 
@@ -27,6 +25,7 @@ export async function advancePool(
 ): Promise<PoolTurn> {
   const pool = await HeldPool.open(engine, ref, lease);
   await settleLaunches(pool);
+  const giveUpAt = Date.now() + pool.settings.capacityMs + pool.settings.readyMs;
   for (;;) {
     const lookedAt = Date.now();
     const stock = await keepTrying(engine, { deadline: Infinity }, () => pool.takeStock());
@@ -36,6 +35,7 @@ export async function advancePool(
       continue;
     }
     const summary = summaryOf(ref.name, stock, Date.now());
+    if (step.next === 'done') await prove(pool);
     if (step.next !== 'wait')
       return {
         ids: [],
@@ -45,6 +45,8 @@ export async function advancePool(
       };
 
     if (step.failure) throw fellShort(pool, stock, step.failure);
+    if (step.isHeldUp && lookedAt > giveUpAt)
+      throw fellShort(pool, stock, { type: 'Timeout', message: `It is still ${step.reason}.`, details: {} });
     if (step.isHeldUp) await explainWait(engine, step.reason);
     // A look at thousands of members takes seconds, and should not be all that the worker does.
     const pauseMs = Math.max(
@@ -67,25 +69,4 @@ function fellShort({ ref, settings }: HeldPool, { members }: Stock, { type, mess
     `Pool ${ref.name} has ${members.length} of ${settings.replicas} members. ${after} ${message}`,
     details,
   );
-}
-
-/** Notes that successors have passed their gate, and returns the members whose places they take. */
-export async function admitSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<string[]> {
-  const pool = await HeldPool.open(engine, ref, lease);
-  pool.ledger.successors = [];
-  return excessOf(await pool.takeStock(), pool.settings, 'roll', Date.now());
-}
-
-/** Removes the successors that have not passed their gate, whichever rollout launched them. */
-export async function withdrawSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<void> {
-  await withdraw(await HeldPool.open(engine, ref, lease));
-}
-
-export async function withdraw(pool: HeldPool): Promise<void> {
-  if (pool.ledger.launches.some(({ unsettled, isSuccessor }) => unsettled && isSuccessor)) {
-    await settleLaunches(pool);
-    await pool.takeStock();
-  }
-  const stuck = leftBehind(await terminateMembers(pool, pool.ledger.successors, DEFAULT_CLEANUP));
-  if (stuck.length > 0) throw cleanupIncomplete(stuck, { resources: stuck, warnings: [] });
 }

@@ -1,17 +1,29 @@
 import { milliseconds } from '../../contract/duration.js';
 import type { Bootstrap, Desired } from '../../contract/schemas/requests.js';
-import { aborted } from '../../model/failure.js';
+import type { PoolSummary } from '../../contract/schemas/results.js';
+import { aborted, failure } from '../../model/failure.js';
 import { bothOf, fieldChanges, isInPlace, settingsFor } from '../../model/fields.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Abort } from '../../model/messages.js';
-import { asNode, isEmptyPool, type PoolChange, type PoolRequest, type PoolSettings } from '../../model/pool.js';
+import {
+  asNode,
+  formerSubnetsOf,
+  isEmptyPool,
+  type PoolChange,
+  type PoolGoal,
+  type PoolRequest,
+  type PoolSettings,
+} from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
-import { revisionOf } from '../../planning/fields.js';
+import { revisionOf, stampOf } from '../../planning/fields.js';
+import { summaryOf } from '../../planning/pool-summary.js';
 import { seal } from '../../sealing/seal.js';
+import { ignoring } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { resolveCandidates } from '../ec2/candidates.js';
+import { impairedInstances } from '../ec2/gate.js';
 import { launchOptions } from '../ec2/pool-options.js';
-import { applySettings } from '../ec2/update.js';
+import { applySettings, whileReadsLag } from '../ec2/update.js';
 import type { Engine } from '../engine.js';
 import { amendCluster, enrolOrRelease } from '../records/cluster.js';
 import { acquire, releaseLock } from '../records/lock.js';
@@ -19,9 +31,10 @@ import { leasedRecord, readRecord, recordOf } from '../records/store.js';
 import { withDefaults } from '../requests/accept.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { poolAt, recordedInput } from '../runtime/recorded-input.js';
-import { currentWorkflow, keepTrying, NotYet, unlessCancelled } from '../runtime/waiting.js';
+import { currentWorkflow, isFirstAttempt, NotYet, unlessCancelled } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
 import { inSubnet, settleLaunches } from './launch.js';
+import { withdraw } from './successors.js';
 
 const DEFAULT_SURGE = '25%';
 
@@ -56,38 +69,63 @@ export async function releasePool(engine: Engine, ref: MachineRef, lease: Lease)
   await releaseLock(engine, ref, lease);
 }
 
-/** Notes what the pool is to be, and changes in place what can be. It launches and terminates nothing. */
+/** Notes what the pool is to be, and changes in place what can be. It launches nothing. */
 export async function definePool(
   engine: Engine,
   ref: MachineRef,
   lease: Lease,
-  { source, replicas, maxSurge }: PoolChange,
-): Promise<void> {
+  goal: PoolGoal,
+  change: PoolChange,
+): Promise<PoolSummary> {
+  const { source, replicas, maxSurge, planned } = change;
   const pool = await HeldPool.open(engine, ref, lease);
-  Object.assign(pool.ledger, { setback: undefined, refused: [], refusal: undefined });
-  if (source?.index === undefined) {
-    Object.assign(pool.settings, { replicas, maxSurge: maxSurge ?? pool.settings.maxSurge });
-    return pool.save();
+  const request = source && poolAt((await recordedInput(engine, source)) as Desired, source.index ?? 0);
+  const wanted =
+    request &&
+    (await settingsOf(pool.aws, request, maxSurge ?? DEFAULT_SURGE).catch(blamingEntry('pools', source.index ?? 0)));
+  if (planned && isFirstAttempt() && ![planned, stampOf(wanted)].includes(stampOf(pool.ledger.settings))) {
+    throw failure('Conflict', `Pool ${ref.name} has changed since it was planned. Plan again.`);
   }
 
-  const request = poolAt((await recordedInput(engine, source)) as Desired, source.index);
-  const settings = await settingsOf(pool.aws, request, maxSurge ?? DEFAULT_SURGE).catch(
-    blamingEntry('pools', source.index),
-  );
-  const [before, after] = [pool.ledger.settings?.applied ?? settings.applied, settings.applied];
-  pool.ledger.settings = { ...settings, applied: { ...before, settings: bothOf(before.settings, after.settings) } };
+  await withdraw(pool);
+  Object.assign(pool.ledger, { setback: undefined, refused: {}, refusal: undefined });
+  if (request && wanted) await redefine(pool, request, wanted, goal);
+  else Object.assign(pool.settings, { replicas, maxSurge: maxSurge ?? pool.settings.maxSurge });
+  await pool.save();
+  // A scale-in takes the impaired first, and a pool that does not heal has never looked.
+  const impaired =
+    pool.ledger.members.length > pool.settings.replicas
+      ? await impairedInstances(pool.aws).catch(ignoring('denied'))
+      : undefined;
+  return summaryOf(ref.name, await pool.takeStock(impaired), Date.now());
+}
+
+async function redefine(pool: HeldPool, request: PoolRequest, wanted: PoolSettings, goal: PoolGoal): Promise<void> {
+  const { engine, aws, ledger } = pool;
+  const { settings } = ledger;
+  const [before, after] = [settings?.applied ?? wanted.applied, wanted.applied];
+  if (goal === 'roll' && settings && settings.revision !== wanted.revision)
+    ledger.lastProven = { settings, source: await pool.source() };
+  ledger.settings = {
+    ...wanted,
+    formerSubnets: formerSubnetsOf(settings),
+    applied: { ...before, settings: bothOf(before.settings, after.settings) },
+  };
   await pool.save({ ...request, bootstrap: request.bootstrap && (await sealed(engine, request.bootstrap)) });
 
   await settleLaunches(pool);
-  const instances = await keepTrying(engine, { deadline: Infinity }, async () => {
+  const isChanging = fieldChanges(before.fields, after.fields).some(isInPlace);
+  await whileReadsLag(engine, async () => {
     const { members } = await pool.takeStock();
-    const isChanging = fieldChanges(before.fields, after.fields).some(isInPlace);
     if (isChanging && members.some(({ instance }) => !instance)) throw new NotYet('EC2 does not show every member yet');
-    return members.flatMap(({ instance }) => instance ?? []);
+    await applySettings(
+      aws,
+      request.cluster,
+      members.flatMap(({ instance }) => instance ?? []),
+      { before: before.settings, after: after.settings },
+    );
   });
-  await applySettings(pool.aws, request.cluster, instances, { before: before.settings, after: after.settings });
   pool.settings.applied = after;
-  await pool.save();
 }
 
 async function settingsOf(aws: Aws, request: PoolRequest, maxSurge: PoolSettings['maxSurge']): Promise<PoolSettings> {
@@ -103,6 +141,7 @@ async function settingsOf(aws: Aws, request: PoolRequest, maxSurge: PoolSettings
     replicas,
     maxSurge,
     options,
+    formerSubnets: [],
     capacityMs,
     readyMs,
     revision: revisionOf(fields),

@@ -3,8 +3,9 @@ import { asFailure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { isEmptyPool, type PoolSettings } from '../../model/pool.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
+import { setBack } from '../../planning/pool-launches.js';
 import { nextStep } from '../../planning/pool-steps.js';
-import { setBack, type Stock } from '../../planning/pool-stock.js';
+import type { Stock } from '../../planning/pool-stock.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { onBehalfOfAll } from '../aws/calls.js';
 import { Aws, perSession } from '../aws/sessions.js';
@@ -15,10 +16,10 @@ import { hasVanished } from '../records/lock.js';
 import { changeRecord, readRecord, recordOf } from '../records/store.js';
 import { toTemporalFailure } from '../runtime/failures.js';
 import { currentWorkflow } from '../runtime/waiting.js';
-import { withdraw } from './advance.js';
 import { HeldPool, stockOf } from './held-pool.js';
 import { launchMembers, settleLaunches } from './launch.js';
 import { terminateMembers } from './remove.js';
+import { withdraw } from './successors.js';
 
 /** One check, which costs one describe when all is well. It leaves alone a pool that someone else is changing. */
 export async function checkPool(engine: Engine, ref: MachineRef): Promise<{ heals: boolean; summary?: PoolSummary }> {
@@ -45,6 +46,7 @@ export async function checkPool(engine: Engine, ref: MachineRef): Promise<{ heal
 
 function needsHealing(stock: Stock, settings: PoolSettings): boolean {
   return (
+    stock.ledger.lastProven !== undefined ||
     stock.ledger.launches.some(({ unsettled }) => unsettled) ||
     !['done', 'wait'].includes(nextStep(stock, settings, 'heal', Date.now()).next)
   );

@@ -8,8 +8,8 @@ import type { AcceptedCreate } from '../../model/requests.js';
 import { storedData } from '../../model/resources.js';
 import { clientToken, memberTags, type StoreLocation } from '../../model/tags.js';
 import { digestOf } from '../../planning/digest.js';
+import { settle } from '../../planning/pool-launches.js';
 import type { PlannedLaunch } from '../../planning/pool-steps.js';
-import { settle } from '../../planning/pool-stock.js';
 import { seal } from '../../sealing/seal.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { loadPayload } from '../bootstrap/payload.js';
@@ -20,6 +20,7 @@ import { type Inheritance, sendLaunch } from '../ec2/launch.js';
 import { launchParameters } from '../ec2/launch-parameters.js';
 import { withDefaults } from '../requests/accept.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
+import { Unsettled } from '../runtime/send-once.js';
 import { HeldPool } from './held-pool.js';
 
 export function inSubnet(request: AcceptedCreate, id?: string): AcceptedCreate {
@@ -94,12 +95,12 @@ async function send(
       );
       return made.length >= launch.count ? made.map(({ id }) => id) : undefined;
     };
-    settle(
-      pool.ledger,
-      launch,
-      await sendLaunch(engine, ref.cluster, launch.unsettled, { ...terms, find }),
-      Date.now(),
-    );
+    const { unsettled } = launch;
+    const sent = await sendLaunch(engine, ref.cluster, unsettled, { ...terms, find }).catch((error: unknown) => {
+      if (error instanceof Unsettled) unsettled.doubtSince = error.doubtSince;
+      throw error;
+    });
+    settle(pool.ledger, launch, sent, Date.now());
   });
   const failed = (await Promise.allSettled(sends)).find((result) => result.status === 'rejected');
   onSent?.();

@@ -4,9 +4,9 @@ import type { CleanupEntry, Machine } from '../../contract/schemas/results.js';
 import type { CleanupTerms } from '../../model/cleanup.js';
 import { failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
-import { isEmptyPool, type StoredCopy } from '../../model/pool.js';
+import { isEmptyPool } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
-import { abridge, condenseChunks, leftBehind } from '../../model/reports.js';
+import { abridge } from '../../model/reports.js';
 import { entriesFor, isBestEffort } from '../../model/resources.js';
 import { dropMembers } from '../../planning/pool-stock.js';
 import { AwsError } from '../aws/errors.js';
@@ -16,6 +16,7 @@ import { describeInstance } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
 import { Unsettled } from '../runtime/send-once.js';
 import { keepTrying } from '../runtime/waiting.js';
+import { removeCopies } from './expiry.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 
@@ -85,12 +86,6 @@ export async function findMembers(
   const pool = await HeldPool.open(engine, ref, lease);
   const warnings: string[] = [];
   const isRecorded = !isEmptyPool(pool.ledger);
-  // An instance that a replay makes is terminated at once, so its user data need not work.
-  for (const { unsettled } of pool.ledger.launches) if (unsettled) unsettled.usableUntil = undefined;
-  await settleLaunches(pool, { deadline: Date.now() + cleanupMs }).catch((error: unknown) => {
-    if (!(error instanceof AwsError || error instanceof Unsettled)) throw error;
-  });
-
   const deadline = Date.now() + (isRecorded ? Math.min(cleanupMs, SEARCH_PATIENCE_WITH_A_RECORD_MS) : cleanupMs);
   const recorded = pool.ledger.members;
   await keepTrying(engine, { deadline, outlastThrottling: true }, () => pool.takeStock()).catch((error: unknown) => {
@@ -108,6 +103,7 @@ export async function findMembers(
 export async function endPool(engine: Engine, ref: MachineRef, lease: Lease, requestedAt: number): Promise<Cluster> {
   const pool = await HeldPool.open(engine, ref, lease);
   const { ledger } = pool;
+  ledger.lastProven = undefined;
   ledger.deletedAt = Math.max(ledger.deletedAt ?? 0, requestedAt);
   if (ledger.settings) Object.assign(ledger.settings, { replicas: 0, heal: undefined });
   await pool.save();
@@ -122,6 +118,7 @@ export async function closePool(
   terms: CleanupTerms,
 ): Promise<CleanupEntry[]> {
   const pool = await HeldPool.open(engine, ref, lease);
+  const stragglers = await removeStragglers(pool, terms);
   const { ledger } = pool;
   const entries = await removeCopies(pool, ledger.copies, terms);
   ledger.copies = ledger.copies.filter(({ resource }) => !isBestEffort(pool.ref.cluster, resource.kind));
@@ -131,32 +128,25 @@ export async function closePool(
   if (ledger.members.length + doubts.length === 0)
     Object.assign(ledger, { settings: undefined, setback: undefined, losses: [] });
   await pool.save();
-  return [...entries, ...doubts].map((entry) => ({ ...entry, machine: ref.name }));
+  return [...stragglers, ...[...entries, ...doubts].map((entry) => ({ ...entry, machine: ref.name }))];
 }
 
-const EXPIRY_PATIENCE_MS = 20_000;
-
-/** The pool's lock is held meanwhile, so this soon gives up on a store that is down. Its record tries again later. */
-export function removeExpiredCopies(engine: Engine, ref: MachineRef): Promise<CleanupEntry[]> {
-  return HeldPool.hold(engine, ref, 'clean', (pool) => {
-    const expired = pool.ledger.copies.filter(({ expiresAt }) => expiresAt <= Date.now());
-    return removeCopies(pool, expired, { cleanupMs: EXPIRY_PATIENCE_MS });
-  });
-}
-
-async function removeCopies(pool: HeldPool, copies: StoredCopy[], terms: CleanupTerms): Promise<CleanupEntry[]> {
-  const { engine, ref, ledger } = pool;
-  for (const copy of copies) {
-    copy.digest = undefined;
-    // A launch that was left unsettled would now boot with no config.
-    for (const { unsettled } of ledger.launches)
-      if (unsettled?.token.startsWith(copy.incarnation)) unsettled.usableUntil = 0;
+/** What launches with lost replies have made. Settling them can take the whole lag window, so the others go first. */
+async function removeStragglers(pool: HeldPool, terms: CleanupTerms): Promise<CleanupEntry[]> {
+  const unsettled = pool.ledger.launches.flatMap((launch) => launch.unsettled ?? []);
+  if (unsettled.length === 0) return [];
+  const tried = new Set(pool.ledger.members);
+  // An instance that a replay makes is terminated at once, so its user data need not work.
+  for (const launch of unsettled) launch.usableUntil = undefined;
+  try {
+    await settleLaunches(pool, { deadline: Date.now() + terms.cleanupMs });
+    await pool.takeStock();
+  } catch (error) {
+    if (!(error instanceof AwsError || error instanceof Unsettled)) throw error;
   }
-  await pool.save();
-  const outcomes = await Promise.all(copies.map(({ resource }) => tryToRemove(engine, ref.cluster, resource, terms)));
-  ledger.copies = ledger.copies.filter(
-    (copy) => !copies.includes(copy) || leftBehind(outcomes[copies.indexOf(copy)]?.entries ?? []).length > 0,
+  return terminateMembers(
+    pool,
+    pool.ledger.members.filter((id) => !tried.has(id)),
+    terms,
   );
-  await pool.save();
-  return outcomes.flatMap(({ entries }) => condenseChunks(entries));
 }

@@ -11,7 +11,7 @@ import type { Lease } from '../../model/record.js';
 import { Batcher } from '../aws/batches.js';
 import { Aws, perSession } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
-import { describeWorkflow, signalAbort } from '../runtime/executions.js';
+import { describeAwaited, signalAbort } from '../runtime/executions.js';
 import { currentWorkflow, unlessCancelled } from '../runtime/waiting.js';
 import { acquire, releaseLock } from './lock.js';
 import { changeRecord, readRecord, type RecordAddress } from './store.js';
@@ -67,12 +67,9 @@ export async function enrol(
 }
 
 /** The fence comes down when its workflow closes, so there is no moment between the two, and none that is left up. */
-async function endedDeletes(
-  { temporal }: Engine,
-  { deletes }: ClusterLedger,
-): Promise<NonNullable<Amendment['ended']>> {
+async function endedDeletes(engine: Engine, { deletes }: ClusterLedger): Promise<NonNullable<Amendment['ended']>> {
   const ended = deletes.map(async ({ workflowId, runId }) => {
-    const description = await describeWorkflow(temporal, workflowId, runId);
+    const description = await describeAwaited(engine, { workflowId, runId });
     return description?.status.name === 'RUNNING' ? [] : [{ runId, at: description?.closeTime?.getTime() ?? 0 }];
   });
   return (await Promise.all(ended)).flat();

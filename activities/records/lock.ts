@@ -4,7 +4,7 @@ import type { MachineRef } from '../../model/ledger.js';
 import type { Abort } from '../../model/messages.js';
 import type { Claimant, Lease, Ledgers, RecordChange, RecordKind } from '../../model/record.js';
 import type { Engine } from '../engine.js';
-import { describeWorkflow, isOnOtherQueue, isServed, signalAbort, terminateWorkflow } from '../runtime/executions.js';
+import { describeAwaited, signalAbort } from '../runtime/executions.js';
 import { backoffMs, currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
 import { changeRecord, leasedRecord, readRecord, type RecordAddress } from './store.js';
 
@@ -102,15 +102,7 @@ export async function releaseLock(engine: Engine, ref: MachineRef, lease: Lease)
 
 /** Whether a claimant will never leave the queue by itself. */
 export async function hasVanished(engine: Engine, { workflowId, runId, activityId }: Claimant): Promise<boolean> {
-  const description = await describeWorkflow(engine.temporal, workflowId, runId);
-  if (isOnOtherQueue(description) && !(await isServed(engine, description.taskQueue))) {
-    await terminateWorkflow(
-      engine,
-      description,
-      `It holds a lock, and no worker serves task queue ${description.taskQueue}`,
-    );
-    return false;
-  }
+  const description = await describeAwaited(engine, { workflowId, runId });
   const status = description?.status.name;
   if (status === 'TERMINATED' || status === 'TIMED_OUT') {
     const silentAfterMs = engine.settings.heartbeatMs + LAST_GASP_MS;

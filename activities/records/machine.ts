@@ -1,10 +1,11 @@
 import { Context } from '@temporalio/activity';
 import type { Role } from '../../contract/schemas/requests.js';
-import { asRemembered } from '../../model/cluster.js';
+import { asRemembered, isBare } from '../../model/cluster.js';
 import { assumeRegistered, type ClusterRef, hasNothingLeft, type Ledger, type MachineRef } from '../../model/ledger.js';
 import type { Abort } from '../../model/messages.js';
 import type { Claimant, Lease, WriteAhead } from '../../model/record.js';
 import type { Engine } from '../engine.js';
+import { startOfWorkflow } from '../runtime/executions.js';
 import { unlessCancelled } from '../runtime/waiting.js';
 import { amendCluster, enrolOrRelease, readCluster } from './cluster.js';
 import { acquire, type Held, write } from './lock.js';
@@ -32,19 +33,21 @@ export async function claimMachine(
     await enrolOrRelease(engine, aws, ref, held.lease, {
       cluster,
       machines,
-      requestedAt: create?.requestedAt ?? Date.now(),
+      requestedAt: create?.requestedAt ?? (await startOfWorkflow(engine)),
     });
     return held;
   }
-  if (machine && intent === 'delete') assumeRegistered(machine, cluster);
-  return {
-    ...held,
-    cluster: asRemembered(cluster, [machine?.cluster ?? (await readCluster(engine, aws, cluster.name)).cluster]),
-  };
+  const isDescribed = !isBare(cluster) || (machine && !isBare(machine.cluster));
+  const remembered = asRemembered(cluster, [
+    isDescribed ? machine?.cluster : (await readCluster(engine, aws, cluster.name)).cluster,
+  ]);
+  if (machine && intent === 'delete') assumeRegistered(machine, remembered);
+  return { ...held, cluster: remembered };
 }
 
 export async function saveRecord(engine: Engine, ref: MachineRef, lease: Lease, ledger: Ledger): Promise<void> {
   await write(engine, leasedRecord<'machine'>(ref, lease), { lease, ledger });
+  if (!lease.kind) await keepEnrolled(engine, ref, ledger);
 }
 
 /** Makes an activity save the ledger that comes with its first argument before it acts. */
@@ -68,6 +71,7 @@ export async function releaseMachine(
   const { claimant } = lease;
   if (hasNothingLeft(ledger))
     await strikeOff(engine, ref, lease, claimant.intent === 'delete' && ledger.retired.length > 0);
+  else if (!lease.kind || claimant.intent === 'clean') await keepEnrolled(engine, ref, ledger);
   await changeRecord(engine, address, { write: { by: claimant, ledger }, leave: claimant.runId });
   const instanceId = ledger.machine?.ready?.machine.instanceId;
   if (readyAfterMs === undefined || !instanceId) return;
@@ -87,4 +91,13 @@ async function strikeOff(engine: Engine, ref: MachineRef, lease: Lease, isOnPurp
   const { queue } = await readRecord(engine, leasedRecord(ref, lease));
   if (queue[0]?.runId === lease.claimant.runId)
     await amendCluster(engine, aws, ref.cluster.name, { strike: { machines: [ref.name], isOnPurpose } });
+}
+
+/** For a machine that came on record with no claim to enrol it: from its tags, or under a lease of 0.1.0. */
+async function keepEnrolled(engine: Engine, { cluster, name }: MachineRef, { machine }: Ledger): Promise<void> {
+  const aws = await engine.aws.open(cluster);
+  if (!machine || Object.hasOwn((await readCluster(engine, aws, cluster.name)).machines, name)) return;
+  await amendCluster(engine, aws, cluster.name, {
+    enrol: { machines: { [name]: machine.role }, requestedAt: Date.now() },
+  });
 }

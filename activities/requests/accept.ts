@@ -1,8 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { namedInstanceId } from '../../contract/candidates.js';
-import { milliseconds } from '../../contract/duration.js';
+import { milliseconds, parseDuration } from '../../contract/duration.js';
 import { DEFAULT_CLEANUP_MS } from '../../contract/limits.js';
-import type { Desired, MachineRequest, RequestOf, Rollout, WorkflowName } from '../../contract/schemas/requests.js';
+import type {
+  CreateMachinesRequest,
+  Desired,
+  MachineRequest,
+  RequestOf,
+  Rollout,
+  WorkflowName,
+} from '../../contract/schemas/requests.js';
 import { parseRequest } from '../../contract/validation/index.js';
 import { RELEASE } from '../../model/messages.js';
 import type { AcceptedCreate, AcceptedRequest, AcceptedRollout, RequestSource } from '../../model/requests.js';
@@ -10,7 +17,7 @@ import { specDigest } from '../../planning/digest.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { openPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
-import { recordedRequest } from '../runtime/recorded-input.js';
+import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 
 // These run as local activities. Their input is not recorded, so bootstrap data gets no second copy in the history.
@@ -35,7 +42,11 @@ async function acceptMachine(engine: Engine, request: MachineRequest): Promise<A
 }
 
 export async function acceptBatchMember(engine: Engine, source: RequestSource): Promise<AcceptedCreate> {
-  return withDefaults(await recordedRequest(engine, source), source, engine.searchable);
+  const { onFailure } = (await recordedInput(engine, source)) as CreateMachinesRequest;
+  return {
+    ...withDefaults(await recordedRequest(engine, source), source, engine.searchable),
+    isRevocable: onFailure === 'rollback',
+  };
 }
 
 /** The fields of all requests, of which each has some. */
@@ -89,7 +100,11 @@ function acceptedRollout({ healthy = '15m', drain = '0s', maxSurge, hooks }: Rol
     healthyMs: milliseconds(healthy),
     drainMs: milliseconds(drain),
     maxSurge,
-    hooks: hooks && { ...hooks, timeoutMs: milliseconds(hooks.timeout ?? '15m') },
+    hooks: hooks && {
+      ...hooks,
+      timeoutMs: milliseconds(hooks.timeout ?? '15m'),
+      heartbeatMs: parseDuration(hooks.heartbeat ?? ''),
+    },
   };
 }
 

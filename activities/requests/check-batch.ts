@@ -10,6 +10,7 @@ import { prepareDelivery } from '../bootstrap/delivery.js';
 import { loadPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
 import { enrol } from '../records/cluster.js';
+import { startOfWorkflow } from '../runtime/executions.js';
 import { poolAt, recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { withDefaults } from './accept.js';
@@ -24,7 +25,7 @@ export interface Batch {
 export async function checkBootstrapData(
   engine: Engine,
   { cluster }: ClusterRef,
-  { requestedAt, launching }: Batch = { requestedAt: Date.now() },
+  { requestedAt, launching }: Partial<Batch> = {},
 ): Promise<void> {
   const aws = await engine.aws.open(cluster);
   const operation = currentWorkflow();
@@ -63,8 +64,13 @@ export async function checkBootstrapData(
     }
   }
   if (problems.length > 0) throw new RequestError(distinct(problems));
-  const roles = Object.fromEntries(launched.map(([, { name, role }]) => [name, role]));
-  await enrol(engine, aws, cluster, { cluster, machines: roles, operation, requestedAt });
+  const roles = Object.fromEntries(machines.map(({ name, role }) => [name, role]));
+  await enrol(engine, aws, cluster, {
+    cluster,
+    machines: roles,
+    operation,
+    requestedAt: requestedAt ?? (await startOfWorkflow(engine)),
+  });
 }
 
 function checkPoolSize(pool: PoolRequest): void {

@@ -2,6 +2,7 @@ import { Context } from '@temporalio/activity';
 import { type Client, type WorkflowExecutionDescription, WorkflowNotFoundError } from '@temporalio/client';
 import { type Abort, ABORT_SIGNAL, type Execution } from '../../model/messages.js';
 import type { Engine } from '../engine.js';
+import { currentWorkflow } from './waiting.js';
 
 export async function describeWorkflow(
   temporal: Client,
@@ -22,14 +23,14 @@ export async function signalAbort({ temporal }: Engine, { workflowId, runId }: E
 
 export function isOnOtherQueue(
   description: WorkflowExecutionDescription | undefined,
-): description is WorkflowExecutionDescription {
+): description is WorkflowExecutionDescription & { isElsewhere?: true } {
   return description?.status.name === 'RUNNING' && description.taskQueue !== Context.current().info.taskQueue;
 }
 
 /** A worker with nothing to do asks again every minute. */
 const LONGEST_POLL_MS = 75_000;
 
-export async function isServed({ temporal }: Engine, name: string): Promise<boolean> {
+async function isServed({ temporal }: Engine, name: string): Promise<boolean> {
   const { namespace } = temporal.options;
   const { pollers } = await temporal.workflowService.describeTaskQueue({ namespace, taskQueue: { name } });
   return pollers.some(
@@ -43,4 +44,25 @@ export async function terminateWorkflow(
   reason: string,
 ): Promise<void> {
   await temporal.workflow.getHandle(workflowId, runId).terminate(reason).catch(unlessMissing);
+}
+
+/** For arguments of 0.1.0, which did not say when their request began. */
+export async function startOfWorkflow({ temporal }: Engine): Promise<number> {
+  const { workflowId, runId } = currentWorkflow();
+  return (await describeWorkflow(temporal, workflowId, runId))?.startTime.getTime() ?? Date.now();
+}
+
+/** Describes a workflow that others are waiting for. One on a queue that nobody serves would never end, so this ends it. */
+export async function describeAwaited(
+  engine: Engine,
+  { workflowId, runId }: Execution,
+): Promise<WorkflowExecutionDescription | undefined> {
+  const description = await describeWorkflow(engine.temporal, workflowId, runId);
+  if (!isOnOtherQueue(description) || (await isServed(engine, description.taskQueue))) return description;
+  await terminateWorkflow(
+    engine,
+    description,
+    `Others are waiting for it, and no worker serves task queue ${description.taskQueue}`,
+  );
+  return describeWorkflow(engine.temporal, workflowId, runId);
 }

@@ -96,6 +96,7 @@ const rollout = z
         afterCreate: activityName.optional(),
         beforeDelete: activityName.optional(),
         timeout: duration().optional().describe('How long each hook is retried. Default 15m'),
+        heartbeat: duration('1s').optional().describe('For hooks that heartbeat: one that is silent this long is retried'),
       })
       .optional(),
   })

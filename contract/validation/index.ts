@@ -1,5 +1,6 @@
 import { type Problem, RequestError } from '../failures.js';
-import { uniqueBy } from '../lists.js';
+import { MAX_CLUSTER_BYTES } from '../limits.js';
+import { jsonBytes, uniqueBy } from '../lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
 import { dataSourceProblems, machineRuleProblems } from './machine-rules.js';
@@ -12,7 +13,11 @@ const REQUIRED = 'is required';
 /** Checks a workflow's argument, and throws one `RequestError` that lists all that is wrong with it. */
 export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
   const request = withoutBlanks(input);
-  const problems = [...schemaProblems(requestSchemas[workflow], request), ...ruleProblems(workflow, request)];
+  const problems = [
+    ...schemaProblems(requestSchemas[workflow], request),
+    ...sizeProblems(request),
+    ...ruleProblems(workflow, request),
+  ];
   if (problems.length > 0) throw new RequestError(distinct(problems));
   return request as RequestOf<W>;
 }
@@ -74,4 +79,15 @@ function listProblems(request: Record<string, unknown>): Problem[] {
     },
   );
   return [...dataSourceProblems(shared), ...problems];
+}
+
+function sizeProblems(request: unknown): Problem[] {
+  const isSound = isObject(request) && clusterSchema.safeParse(request.cluster).success;
+  return brokenRules([
+    [
+      isSound && jsonBytes(request.cluster) > MAX_CLUSTER_BYTES,
+      'cluster',
+      `must be at most ${MAX_CLUSTER_BYTES} bytes of JSON`,
+    ],
+  ]);
 }

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { emptyRecord } from '../../model/record.js';
+import { settle } from '../../planning/pool-launches.js';
 import { nextStep } from '../../planning/pool-steps.js';
-import { dropMembers, settle, takeStock } from '../../planning/pool-stock.js';
+import { dropMembers, takeStock } from '../../planning/pool-stock.js';
 
 const LAG_MS = 5000;
 const ZONES = ['a', 'b', 'c'];
@@ -24,6 +25,7 @@ class Simulation {
       maxSurge: '25%',
       revision: 'first',
       options,
+      formerSubnets: [],
       capacityMs: 1e9,
       readyMs: 1e9,
       heal,

@@ -15,8 +15,10 @@ import { LONGEST_DETAIL, ProgressTracker } from '../support/progress.js';
 
 export const GROUP_SIZE = 100;
 
-/** A hundred failures have to fit in their group's result. */
-const FAILURE_BYTES = 12_000;
+/** A hundred failures have to fit in their group's result, and all of them in its parent's history. */
+export function failureBytes(groups = 1): number {
+  return Math.min(12_000, 120_000 / groups);
+}
 
 export interface Named {
   name: string;
@@ -36,7 +38,7 @@ export interface MachineResult<T> {
   refusal?: Failure;
 }
 
-export function failedResult(name: string, error: unknown, bytes = FAILURE_BYTES): MachineResult<never> {
+export function failedResult(name: string, error: unknown, bytes = failureBytes()): MachineResult<never> {
   if (isCancellation(error)) return { name };
   const cause = failureIn(publicFailure(error));
   if (!cause) throw error;

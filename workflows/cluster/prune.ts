@@ -5,6 +5,7 @@ import type { Step } from '../../model/inventory.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { removePool } from '../pool/remove.js';
 import { describeMachines } from '../support/activities.js';
+import { throwIfCancelled } from '../support/failures.js';
 import { MACHINES_IN_A_HOOK, runHook } from '../support/hooks.js';
 import { ProgressTracker } from '../support/progress.js';
 import { joinReports, removeMachines } from './cleanup.js';
@@ -20,6 +21,7 @@ export async function prune(
   const pools = await Promise.all(
     steps.filter(({ kind }) => kind === 'pool').map(({ name }) => removePool(request, name, rollout)),
   );
+  throwIfCancelled();
   const warnings = reportFor(cluster, pools.flat()).warnings;
 
   const machines = steps.filter(({ kind }) => kind === 'machine');
@@ -27,14 +29,16 @@ export async function prune(
   for (const some of [...inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node')), ...inGroupsOf(1, ofRole('control-plane'))]) {
     const names = some.map(({ name }) => name);
     await runHook('beforeDelete', request, request.rollout, async () =>
-      (await describeMachines({ cluster }, names)).machines.filter(({ instanceId }) => instanceId),
+      (await describeMachines({ cluster }, names)).machines.filter(({ instanceId }) =>
+        some.some((step) => step.instanceId === instanceId),
+      ),
     );
     warnings.push(
       ...joinReports(
         await removeMachines(
           progress,
           request,
-          some.map(({ name, incarnation }) => ({ name, planned: incarnation })),
+          some.map(({ name, planned }) => ({ name, planned })),
         ),
       ).warnings,
     );

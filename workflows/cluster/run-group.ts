@@ -6,7 +6,7 @@ import { type About, type Child, childId } from '../support/children.js';
 import { throwIfCancelled } from '../support/failures.js';
 import { machineProgressSignal, tellParent } from '../support/messages.js';
 import { ProgressTracker } from '../support/progress.js';
-import { failedResult, finalProgress, type MachineResult, type Named } from './groups.js';
+import { failedResult, failureBytes, finalProgress, type MachineResult, type Named } from './groups.js';
 
 /** What holds a machine up in these phases is a slow or failing AWS, and more machines would only add to the load. */
 const PHASES_THAT_KEEP_A_PLACE: string[] = ['preparing', 'uploading'];
@@ -62,7 +62,7 @@ export async function runGroup<M extends Named, T>(
       const child = await start(machine).finally(() => unconfirmed--);
       result = { name, value: await child.result() };
     } catch (error) {
-      result = failedResult(name, error);
+      result = failedResult(name, error, failureBytes(pace.groups));
     }
     progress.set([finalProgress(result, pace.last)]);
     return result;

@@ -17,7 +17,7 @@ export function changeMachine(
     const request = await acceptBatchMember(source);
     progress.identify(request);
     if (step.action === 'replace')
-      return { machine: await replace({ request, rollout, requestedAt, progress, planned: step.incarnation }) };
+      return { machine: await replace({ request, rollout, requestedAt, progress, planned: step.planned }) };
     await update(request, requestedAt, progress);
     return {};
   });

@@ -22,8 +22,7 @@ export interface Convergence extends PoolRef {
   goal: PoolGoal;
   rollout: AcceptedRollout;
   requestedAt: number;
-  /** Absent in a run that carries on another's waves. */
-  change?: PoolChange;
+  change: PoolChange;
 }
 
 interface Roll {
@@ -40,21 +39,11 @@ export async function convergePool(input: Convergence): Promise<Pick<PoolTurn, '
   const progress = new ProgressTracker({ isChild: true });
   const abortable = new Abortable(`the change to pool ${name}`);
   progress.identify(input);
-  progress.setPool({
-    name,
-    replicas: change?.replicas ?? 0,
-    running: 0,
-    outdated: 0,
-    makeup: [],
-    losses: [],
-    detail: 'preparing',
-  });
 
   async function runWaves(lease: Lease): Promise<PoolTurn | undefined> {
     const roll = { ref, lease, rollout, progress };
-    if (change) await withdrawSuccessors(ref, lease);
-    if (change) await definePool(ref, lease, change);
     try {
+      progress.setPool(await definePool(ref, lease, goal, change));
       for (let turn: PoolTurn | undefined; turn?.next === 'wait' || !workflowInfo().continueAsNewSuggested;) {
         throwIfHistoryIsFull('waiting for members');
         turn = await advancePool(ref, lease, goal, turn?.summary);
@@ -75,9 +64,7 @@ export async function convergePool(input: Convergence): Promise<Pick<PoolTurn, '
   }
 
   const done = await progress.track(() => abortable.run(() => withPoolLock(ref, { requestedAt }, runWaves)));
-  return done
-    ? { summary: done.summary, warnings: done.warnings }
-    : continueAsNew<typeof convergePool>({ ...input, change: undefined });
+  return done ? { summary: done.summary, warnings: done.warnings } : continueAsNew<typeof convergePool>(input);
 }
 
 async function passGate({ ref, rollout, progress }: Roll, ids: string[]): Promise<void> {

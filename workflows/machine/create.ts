@@ -57,7 +57,7 @@ async function makeReady(creation: Creation): Promise<Provisioned> {
     const warning = `it exists with other values of ${pathsOf(ignored)}, which a create does not change and an apply does`;
     return { machine: ignored.length > 0 ? { ...machine, warnings: [...machine.warnings, warning] } : machine };
   }
-  incarnation.stage = 'established';
+  Object.assign(incarnation, { stage: 'established', isRevocable: request.isRevocable });
   lock.readyAfterMs = Date.now() - workflowInfo().startTime.getTime();
   return { machine, made: incarnation.id };
 }

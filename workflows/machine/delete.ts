@@ -111,11 +111,11 @@ async function addWhatTagsTellOf({ ledger, ref }: MachineLock, cleanupMs: number
     };
     throw cleanupIncomplete([unknown], { resources: [unknown], warnings: [] });
   }
-  for (const { incarnation, instanceId } of unrecorded(ledger, tagged)) {
+  for (const { incarnation, instanceId, token } of unrecorded(ledger, tagged)) {
     const resources = [...incarnation.resources, ...registrationsFor(ref.cluster, incarnation.role, instanceId)];
     ledger.machine ??= { ...incarnation, resources: [] };
     // A copy's tags name the data and address of the instance that it was copied from.
-    const isCopy = incarnation.id === ledger.machine.id && ledger.machine.resources.length > 0;
+    const isCopy = token && incarnation.id === ledger.machine.id && ledger.machine.resources.length > 0;
     ledger.machine.resources.push(...(isCopy ? ofKind(resources, 'instance') : resources));
   }
   return [];

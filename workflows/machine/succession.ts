@@ -1,21 +1,15 @@
 import type { Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
+import type { Gate } from '../../model/inventory.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
 import { type AcceptedCreate, type AcceptedRollout, DEFAULT_CLEANUP } from '../../model/requests.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
-import { clientToken } from '../../model/tags.js';
 import { Abortable } from '../support/abort.js';
-import {
-  describeMachines,
-  holdsInterfaces,
-  moveAddress,
-  planLaunch,
-  waitUntilHealthy,
-  waitUntilRunning,
-} from '../support/activities.js';
+import { describeMachines, holdsInterfaces, planLaunch, waitUntilHealthy } from '../support/activities.js';
 import { failureIn } from '../support/failures.js';
 import { runHook } from '../support/hooks.js';
 import { ProgressTracker } from '../support/progress.js';
+import { passAddress } from './address.js';
 import { attach } from './bring-up.js';
 import { cleanUp, reportOrFail, summarize } from './cleanup.js';
 import { rollBack } from './creation.js';
@@ -50,11 +44,7 @@ export async function raiseSuccessor(given: AcceptedCreate, succession: Successi
 
     const deadline = instance.launchedAt + rollout.healthyMs;
     progress.enter('verifying', 'waiting for the successor to be healthy');
-    await waitUntilHealthy(lock.ref, {
-      ids: [instance.id],
-      registrations: ofKind(successor.resources, ...REGISTRATION_KINDS),
-      deadline,
-    });
+    await waitUntilHealthy(lock.ref, gateOf(successor, deadline));
     await runHook('afterCreate', lock.ref, rollout, () => Promise.resolve([machine]), deadline);
     Object.assign(successor, { stage: 'established', isShared: true });
     old.isShared = true;
@@ -83,11 +73,39 @@ export async function handOver(succession: Succession): Promise<Machine> {
 /** Finishes, or else undoes, a replacement that was cut short. */
 export async function settleSuccessor(succession: Succession): Promise<void> {
   const { lock, progress, abortable } = succession;
-  const { successor } = lock.ledger;
+  const { machine: old, successor } = lock.ledger;
   if (!successor) return;
   progress.explain(`settling an earlier replacement of ${lock.ref.name}`);
-  if (successor.stage === 'established') await abortable.despiteCancel(() => handOver(succession));
-  else reportOrFail(await cleanUp(lock, { incarnation: successor, isRollback: true }, DEFAULT_CLEANUP, progress));
+  if (successor.stage === 'established' && (await isStillHealthy(succession, successor))) {
+    await abortable.despiteCancel(() => handOver(succession));
+    return;
+  }
+  // An address that was already moved stays the machine's, for its next successor.
+  for (const address of successor.awaitsAddress ? ofKind(successor.resources, 'address') : []) {
+    forget(successor, address);
+    old?.resources.push(address);
+  }
+  reportOrFail(await cleanUp(lock, { incarnation: successor, isRollback: true }, DEFAULT_CLEANUP, progress));
+}
+
+/** A successor may have died since its gate. That matters for as long as the old instance can still be kept. */
+async function isStillHealthy({ lock, rollout }: Succession, successor: Incarnation): Promise<boolean> {
+  if (lock.ledger.machine?.stage !== 'established') return true;
+  try {
+    await waitUntilHealthy(lock.ref, gateOf(successor, Date.now() + rollout.healthyMs));
+    return true;
+  } catch (error) {
+    if (['LaunchFailed', 'NoCapacity', 'Timeout'].includes(failureIn(error)?.type ?? '')) return false;
+    throw error;
+  }
+}
+
+function gateOf({ resources }: Incarnation, deadline: number): Gate {
+  return {
+    ids: ofKind(resources, 'instance').map(({ id }) => id),
+    registrations: ofKind(resources, ...REGISTRATION_KINDS),
+    deadline,
+  };
 }
 
 async function runBeforeDelete({ lock: { ref }, rollout, progress }: Succession, old: Incarnation): Promise<void> {
@@ -109,27 +127,4 @@ async function vacate(succession: Succession, old: Incarnation): Promise<void> {
   const removed = await tearDown(lock.ref, resources, { ...DEFAULT_CLEANUP, drainMs: rollout.drainMs }, progress);
   for (const { resource } of removed.filter((result) => !remains(result))) forget(old, resource);
   reportOrFail(summarize(lock.ref, removed, () => false));
-}
-
-async function passAddress(lock: MachineLock, old: Incarnation, successor: Incarnation): Promise<void> {
-  const [[address], instance] = [ofKind(old.resources, 'address'), instanceOf(successor)];
-  if (!address || !instance) return;
-  const token = clientToken(successor.id, 'address');
-  const deadline = Date.now() + DEFAULT_CLEANUP.cleanupMs;
-  try {
-    const publicIp = await moveAddress(lock.ref, address, { instanceId: instance.id, token }, deadline);
-    forget(old, address);
-    successor.resources.push({ ...address, token });
-    const machine = await waitUntilRunning({ ...lock.ref, ...(await lock.writeAhead()) }, instance, {
-      deadline,
-      isEstablished: true,
-      publicIp,
-    });
-    successor.ready = { machine: { ...machine, warnings: successor.warnings }, at: Date.now() };
-  } catch (error) {
-    if (failureIn(error)?.type !== 'Conflict' || !old.resources.includes(address)) throw error;
-    successor.warnings.push(
-      'its Elastic IP had been released, so it has an address from EC2 until it is replaced again',
-    );
-  }
 }

@@ -38,6 +38,7 @@ export async function runHook(
     await scheduleActivity(name, [input], {
       taskQueue,
       scheduleToCloseTimeout: Math.min(timeoutMs, timeLeftMs),
+      heartbeatTimeout: hooks.heartbeatMs,
       retry: { initialInterval: '1 second', maximumInterval: '30 seconds' },
       cancellationType: 'TRY_CANCEL',
       summary: summary(`Hook ${hook}`),

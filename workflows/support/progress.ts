@@ -92,6 +92,7 @@ export class ProgressTracker {
     this.note = note;
     this.flag(trouble);
     if (this.isChild && note) for (const pool of this.pools.values()) this.reportPool({ ...pool, detail: note });
+    if (this.isChild && note && this.pools.size === 0) tellParent(waitingSignal, note);
     this.show();
   }
 

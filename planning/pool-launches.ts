@@ -1,0 +1,50 @@
+import type { Failure, Sent } from '../model/messages.js';
+import { type LaunchOption, optionKey, type PoolLaunch, type PoolLedger } from '../model/pool.js';
+
+// How the outcome of a launch changes a pool's ledger.
+
+export function addMembers(ledger: PoolLedger, launch: PoolLaunch, ids: string[]): void {
+  for (const list of [launch.ids, ledger.members, ...(launch.isSuccessor ? [ledger.successors] : [])])
+    list.push(...ids);
+}
+
+/** Notes what EC2 made of a launch. Fewer instances than were asked for mean that it has no more of that kind. */
+export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string[]>, now: number): void {
+  Object.assign(launch, { unsettled: undefined, at: now });
+  if (sent.outcome === 'made') addMembers(ledger, launch, sent.value);
+  // Each time that EC2 gives all that was asked, the wait for capacity begins anew.
+  if (launch.ids.length === launch.count && ledger.setback?.failure.type === 'NoCapacity') ledger.setback.since = now;
+  if (sent.outcome === 'not-sent' || launch.ids.length === launch.count) return;
+  const message = `EC2 started ${launch.ids.length} of ${launch.count} instances in ${launch.zone}.`;
+  refuse(ledger, launch, sent.outcome === 'refused' ? sent.refusal : { type: 'NoCapacity', message, details: {} }, now);
+}
+
+/** Another option may have the capacity or quota that this one lacks. Anything else would fail there too. */
+export function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failure, now: number): void {
+  if (failure.type !== 'NoCapacity' && failure.type !== 'QuotaExceeded') return setBack(ledger, failure, now);
+  ledger.refused[optionKey(option)] = now;
+  // A lack of capacity is worth waiting for, so it outweighs another option's quota.
+  if (failure.type === 'NoCapacity' || !ledger.refusal) ledger.refusal = failure;
+  if (ledger.settings?.options.every((each) => optionKey(each) in ledger.refused)) setBack(ledger, ledger.refusal, now);
+}
+
+const FIRST_PAUSE_MS = 1000;
+
+const LONGEST_PAUSE_MS = 10 * 60_000;
+
+const LONGEST_PAUSE_FOR_CAPACITY_MS = 30_000;
+
+/** Pauses launches, for twice as long as last time. Whatever else goes wrong during the pause is the same setback. */
+export function setBack(ledger: PoolLedger, failure: Failure, now: number): void {
+  const last = ledger.setback && now - ledger.setback.until < LONGEST_PAUSE_MS ? ledger.setback : undefined;
+  Object.assign(ledger, { refused: {}, refusal: undefined });
+  if (last && now < last.until) return;
+  const count = (last?.count ?? 0) + 1;
+  const longestMs = failure.type === 'NoCapacity' ? LONGEST_PAUSE_FOR_CAPACITY_MS : LONGEST_PAUSE_MS;
+  ledger.setback = {
+    failure,
+    count,
+    since: last?.since ?? now,
+    until: now + Math.min(longestMs, FIRST_PAUSE_MS * 2 ** (count - 1)),
+  };
+}

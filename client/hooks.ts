@@ -106,6 +106,8 @@ export function serveHooks(client: Client, options: HookOptions): HookServer {
       ...(afterCreate && { afterCreate: 'afterCreate' }),
       ...(beforeDelete && { beforeDelete: 'beforeDelete' }),
       ...(timeout && { timeout }),
+      // A hook whose program has died is then tried again, by whoever serves the queue next.
+      heartbeat: '30s',
     },
     async close() {
       closed.abort();

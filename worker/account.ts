@@ -1,7 +1,7 @@
 import { GetCallerIdentityCommand, STSClient } from '@aws-sdk/client-sts';
 import type { Logger } from './logging.js';
 
-const ANSWER_WITHIN_MS = 5000;
+const ANSWER_WITHIN_MS = 3000;
 
 /** Says whose money this worker spends. It starts whether or not AWS answers. */
 export async function logAccount(logger: Logger): Promise<void> {

@@ -60,8 +60,9 @@ async function serve(settings: WorkerSettings, logger: Logger): Promise<void> {
   const connections = await connectToTemporal(temporal, logger, stop);
   try {
     if (!connections) return;
+    const logged = logAccount(logger);
     const worker = await createWorker(connections, settings, { logger, metrics, stopping: stop }, dataConverter);
-    void logAccount(logger);
+    await logged;
     isReady = async () => worker.getState() === 'RUNNING' && (await isAnswering(connections));
     const fields = { namespace: temporal.namespace, taskQueue: settings.taskQueue };
     await runUntil(worker, stop, () => logger.info(fields, 'Worker is ready'));

@@ -118,7 +118,11 @@ test("a foreign client's text gets a warning, and its only plain copy is the one
   ]);
 
   const warnings = [expect.stringContaining("bootstrap.text is recorded in Temporal's history")];
-  expect([made, ...batch.machines]).toMatchObject([{ warnings }, { warnings }, { warnings }]);
+  expect([made, ...batch.machines]).toMatchObject([
+    { warnings: [...warnings, expect.stringContaining('Ec2Kubernetes')] },
+    { warnings },
+    { warnings },
+  ]);
   expect((await userDataOf(rig.aws, made.instanceId)).toString()).toBe(cloudConfig(single));
   const { placesOf } = await publicRecord([made, batch, error]);
   expect([single, shared, own, refused].map(placesOf)).toEqual([

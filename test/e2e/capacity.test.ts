@@ -76,15 +76,15 @@ describe('without capacity', () => {
 });
 
 test.each([
-  ['VcpuLimitExceeded', 'QuotaExceeded'],
-  ['MaxSpotInstanceCountExceeded', 'QuotaExceeded'],
-  ['UnauthorizedOperation', 'AccessDenied'],
-])('%s fails at once as %s, by name, with no fallback tried', async (awsCode, type) => {
+  ['VcpuLimitExceeded', 'QuotaExceeded', 2],
+  ['MaxSpotInstanceCountExceeded', 'QuotaExceeded', 2],
+  ['UnauthorizedOperation', 'AccessDenied', 1],
+])('%s fails as %s, by name and with no wait, after %i of its two candidates', async (awsCode, type, tried) => {
   refuseLaunches({ error: awsCode });
   const error = await failureOf(rig.millwright.createMachine(inline({ fallbacks: [{ instanceType: 'c5.large' }] })));
   expect(error).toMatchObject({ type, details: { awsCode } });
   expect(error.message).toContain(`ec2:RunInstances: ${awsCode}`);
-  expect(launches()).toHaveLength(1);
+  expect(launches()).toHaveLength(tried);
 });
 
 describe('an instance profile that EC2 does not know', () => {

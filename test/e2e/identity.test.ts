@@ -128,7 +128,7 @@ test.each([
     nodesIAMInstanceProfiles: ['a', 'b'],
   };
   const identity = { roleArn: `arn:${partition}:iam::${rig.account}:role/installer` };
-  const cluster = rig.cluster({ region, identity, subnets: [{ id: SubnetId }], s3Bucket });
+  const cluster = rig.cluster({ region, identity, subnets: [{ id: SubnetId }], securityGroups: undefined, s3Bucket });
   const Bucket = cluster.s3Bucket.name;
   const roles = (...names) => ({ AWS: names.map((name) => `arn:${partition}:iam::${rig.account}:role/${name}`) });
 

@@ -144,21 +144,26 @@ describe('a delete that gives only names', () => {
 
 test("a batch's rollback spares a machine that another caller has been given", async () => {
   const cluster = rig.cluster();
-  const machines = ['shared', 'own', 'doomed'].map((name) => machine({ name, store: 'ignition-inline' }));
+  const machines = ['shared', 'applied', 'own', 'doomed'].map((name) => machine({ name, store: 'ignition-inline' }));
   const full = rig.proxy.inject({
     match: isLaunchOf('doomed'),
     times: Infinity,
     fault: { error: 'InsufficientInstanceCapacity', status: 500 },
   });
   const batch = await rig.millwright.start('createMachines', { cluster, machines, onFailure: 'rollback' });
-  await until(async () => (await batch.progress()).machines.filter(({ phase }) => phase === 'ready').length === 2);
-  const given = await rig.millwright.createMachine({ cluster, ...machines[0] });
+  await until(async () => (await batch.progress()).machines.filter(({ phase }) => phase === 'ready').length === 3);
+  await rig.millwright.createMachine({ cluster, ...machines[0] });
+  await rig.millwright.applyCluster({ cluster, machines: [machines[1]] });
 
   rig.proxy.inject({ match: isLaunchOf('doomed'), fault: { error: 'VcpuLimitExceeded' } });
   full.remove();
   const { details } = await failureOf(batch.result());
-  expect(details.machines.map(({ outcome }) => outcome)).toEqual(['created', 'rolled-back', 'failed']);
-  expect(liveOf(rig, cluster)).toMatchObject([{ instanceId: given.instanceId }]);
+  expect(details.machines.map(({ outcome }) => outcome)).toEqual(['created', 'created', 'rolled-back', 'failed']);
+  expect(
+    liveOf(rig, cluster)
+      .map(({ tags }) => tags.Name)
+      .sort(),
+  ).toEqual(['applied', 'shared']);
 });
 
 test('deleteBootstrapBucket refuses while a create still needs the bucket, which a listing shows as waiting', async () => {
@@ -184,7 +189,7 @@ test("with Temporal's memory lost, a master is deregistered even after completeB
   await rig.millwright.createMachine(request(cluster, { role: 'control-plane', store: 'secrets-manager' }));
   const forgetful = await inEmptyNamespace(rig);
   await forgetful.completeBootstrap({ cluster, name: 'm0' });
-  expect(outcomesOf(await forgetful.deleteMachine({ cluster, name: 'm0' }))).toEqual([
+  expect(outcomesOf(await forgetful.deleteMachine({ cluster: bare(cluster), name: 'm0' }))).toEqual([
     'target deleted',
     'target deleted',
     'instance deleted',

@@ -3,7 +3,7 @@ import { afterEach, describe, expect, onTestFinished, test } from 'vitest';
 import { inEmptyNamespace } from '../support/empty-namespace.js';
 import { actionsOf, bare, liveOf, peakOf, pool } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
-import { STORES } from '../support/requests.js';
+import { machine, STORES } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, until } from '../support/waiting.js';
 
@@ -56,6 +56,7 @@ test('a pool launches in groups, evenly, and scales in evenly with the unhealthy
   expect(rig.proxy.count('RunInstances')).toBe(3);
   expect(rig.proxy.count('CreateTags')).toBe(0);
   await rig.aws.ec2.stopInstances({ InstanceIds: [machines[0].instanceId] });
+  rig.proxy.setCondition(machines[1].instanceId, { instanceStatus: 'impaired' });
 
   const drained = [];
   const server = rig.millwright.serveHooks({
@@ -70,6 +71,7 @@ test('a pool launches in groups, evenly, and scales in evenly with the unhealthy
   });
   expect(scaled.machines.map(({ state }) => state)).toEqual(Array(3).fill('running'));
   expect(Object.values(countBy(cluster, 'zone'))).toEqual([1, 1, 1]);
+  expect(drained.slice(0, 2).sort()).toEqual([machines[0].name, machines[1].name].sort());
   expect([...drained, ...scaled.machines.map(({ name }) => name)].sort()).toEqual(
     machines.map(({ name }) => name).sort(),
   );
@@ -159,6 +161,25 @@ describe('a change', () => {
     ).toMatchObject({ type: 'Timeout' });
     expect(countBy(cluster, 'instanceType')).toEqual({ 'm5.large': 3 });
     expect((await apply(cluster)).machines).toEqual(machines);
+  });
+
+  test('that fails its first gate is not what the pool launches next', async () => {
+    const cluster = newCluster();
+    await apply(cluster, { replicas: 1 });
+    rig.proxy.configure({ initializingMs: FOR_EVER });
+    await failureOf(apply(cluster, { replicas: 2, spec: LARGER }, { allowReplace: true, rollout: { healthy: '1s' } }));
+    await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 2 });
+    expect(countBy(cluster, 'instanceType')).toEqual({ 'm5.large': 2 });
+  });
+
+  test('that someone makes while an apply is at its machines is not undone by that apply', async () => {
+    const cluster = newCluster();
+    await apply(cluster, { replicas: 1 });
+    const before = () => rig.millwright.scalePool({ cluster, name: 'workers', replicas: 2 });
+    rig.proxy.inject({ action: 'RunInstances', fault: { before } });
+    const machines = [machine({ store: 'ignition-inline' })];
+    expect(await failureOf(apply(cluster, { replicas: 1 }, { machines }))).toMatchObject({ type: 'Conflict' });
+    expect(liveOf(rig, cluster)).toHaveLength(3);
   });
 });
 

@@ -193,3 +193,17 @@ test('a machine on a fixed interface is deleted first, and its plan says so', as
     (await describeInstance(rig.aws, instanceId)).NetworkInterfaces.map((each) => each.NetworkInterfaceId),
   ).toEqual(networkInterfaces);
 });
+
+test('a successor that has died since its gate does not cost the machine its old instance', async () => {
+  const { cluster, roll, before } = await controlPlane({}, ['m0']);
+  const beforeDelete = () => Promise.reject(new MillwrightError('HookFailed', 'not today'));
+  await failureOf(rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve({ beforeDelete }) } }));
+  await rig.proxy.interrupt(idsOf(cluster)[1]);
+
+  const seen = [];
+  await rig.millwright.applyCluster({
+    ...roll,
+    rollout: { hooks: serve({ afterCreate: () => seen.push(...idsOf(cluster)) }) },
+  });
+  expect(seen).toEqual([...before, ...idsOf(cluster)]);
+});

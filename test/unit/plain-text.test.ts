@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import MarkdownIt from 'markdown-it';
 import { expect, test } from 'vitest';
-import { recordIdPrefix } from '../../activities/records/store.js';
+import { recordOf } from '../../activities/records/store.js';
 import { clusterSchema } from '../../contract/schemas/cluster.js';
 import { escapeMarkdown } from '../../contract/workflows.js';
 
@@ -30,7 +30,7 @@ test("a cluster's name and region are refused, or stay one literal in a visibili
     fc.property(text, region, (name, region) => {
       const { success } = clusterSchema.safeParse({ name, region });
       verdicts.add(success);
-      if (success) expect(recordIdPrefix({ account: '1', region }, name)).toMatch(/^([a-z0-9.-]+\/){5}$/);
+      if (success) expect(recordOf('machine', { account: '1', region }, name, '').id).toMatch(/^([a-z0-9.-]+\/){5}$/);
     }),
     { numRuns: 2000 },
   );

@@ -5,7 +5,9 @@ import { Refusal } from '../../testing/proxy/reply.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
 import { findTools } from '../../testing/servers/tools.js';
 import { bare, pool } from '../support/fleets.js';
+import { launchesOf } from '../support/outcomes.js';
 import { machine, request } from '../support/requests.js';
+import { until } from '../support/waiting.js';
 import { checkNoTwins, endingOf } from './checker.js';
 import {
   checkDataOutlastsLaunch,
@@ -66,7 +68,7 @@ const at = (pauseMs: number, workflow: string, names = [], rest = {}) => ({
 const KNOWN_RACES = [
   [
     at(0, 'createMachines', ['a', 'b', DOOMED], { onFailure: 'rollback' }),
-    at(1500, 'createMachine', ['a']),
+    at(0, 'createMachine', ['a'], { afterLaunchOf: 'a' }),
     at(0, 'deleteBootstrapBucket'),
   ],
   [
@@ -93,8 +95,9 @@ const INPUTS = {
 async function play(sides: Side[], commands) {
   const running = [];
   for (const each of commands) {
-    const { workflow, account, pauseMs = 0, cancelAfterMs } = each;
+    const { workflow, account, pauseMs = 0, afterLaunchOf, cancelAfterMs } = each;
     const { rig, cluster, played } = sides[account];
+    if (afterLaunchOf) await until(() => launchesOf(rig, cluster).some(({ tags }) => tags.Name === afterLaunchOf));
     await sleep(pauseMs);
     const operation = await rig.millwright.start(workflow, INPUTS[workflow](cluster, each));
     const cancel = cancelAfterMs === undefined ? undefined : sleep(cancelAfterMs).then(operation.cancel);
@@ -120,11 +123,11 @@ async function prepare(rig, name: string): Promise<Side> {
 }
 
 async function check(side: Side) {
-  checkEndings(side);
   checkNoTwins(side.rig, side.cluster);
   checkGivenStays(side);
   checkDataOutlastsLaunch(side);
   await checkDeletedIsGone(side);
+  checkEndings(side);
 }
 
 /** What a failure prints: each account's commands and instances, in milliseconds from the first command. */

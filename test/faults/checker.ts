@@ -31,7 +31,8 @@ export async function endingOf(operation): Promise<Ending> {
 }
 
 export function checkNoTwins(rig: Rig, cluster): void {
-  const launches = launchesOf(rig, cluster).filter(({ tags }) => !tags['millwright/pool']);
+  // A pool's members share a name, and a bystander gets its tags after its launch.
+  const launches = launchesOf(rig, cluster).filter(({ launchTags }) => launchTags['millwright/machine']);
   for (const [index, later] of launches.entries()) {
     const twin = launches
       .slice(0, index)

@@ -97,7 +97,8 @@ async function play(sides: Side[], commands) {
   for (const each of commands) {
     const { workflow, account, pauseMs = 0, afterLaunchOf, cancelAfterMs } = each;
     const { rig, cluster, played } = sides[account];
-    if (afterLaunchOf) await until(() => launchesOf(rig, cluster).some(({ tags }) => tags.Name === afterLaunchOf));
+    const isLaunched = () => launchesOf(rig, cluster).some(({ tags }) => tags.Name === afterLaunchOf);
+    if (afterLaunchOf) await until(isLaunched, 120_000);
     await sleep(pauseMs);
     const operation = await rig.millwright.start(workflow, INPUTS[workflow](cluster, each));
     const cancel = cancelAfterMs === undefined ? undefined : sleep(cancelAfterMs).then(operation.cancel);

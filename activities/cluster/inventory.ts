@@ -1,5 +1,5 @@
 import type { Cluster } from '../../contract/schemas/cluster.js';
-import { asRemembered } from '../../model/cluster.js';
+import { asRemembered, isBare } from '../../model/cluster.js';
 import { isEnding } from '../../model/instance.js';
 import type { ClusterContents, KnownUse } from '../../model/inventory.js';
 import { type ClusterRef, hasNothingLeft, instanceOf, isOnRecord } from '../../model/ledger.js';
@@ -13,8 +13,18 @@ import { type Survey, surveyCluster, type SurveyedMachine } from './survey.js';
 export function knownUse(cluster: Cluster, { ledger, machines, pools }: Survey): KnownUse {
   const copies = pools.flatMap(({ stock }) => stock.ledger.copies.map(({ resource }) => resource));
   const resources = [...machines.flatMap((machine) => machine.resources), ...copies];
+  // 0.1.0 entered its buckets in no record, so the clusters that its machines remember must name them.
+  const ofFirstRelease = isBare(cluster)
+    ? machines.flatMap(
+        ({
+          record: {
+            ledger: { machine },
+          },
+        }) => (machine && !machine.applied ? machine.cluster : []),
+      )
+    : [];
   const buckets = [
-    remembered(cluster, { ledger, machines, pools }).s3Bucket?.name ?? [],
+    ...[cluster, ...ofFirstRelease].map(({ s3Bucket }) => s3Bucket?.name ?? []),
     ledger.buckets,
     ofKind(resources, 'object').map(({ bucket }) => bucket),
   ].flat();

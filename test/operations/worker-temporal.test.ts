@@ -57,7 +57,7 @@ async function createAndDelete(client) {
 }
 
 /** The first is made by the polling connection, the second by the activities' own. */
-const CALLS_OF_BOTH_CONNECTIONS = expect.arrayContaining(['PollWorkflowTaskQueue', 'ExecuteMultiOperation']);
+const CALLS_OF_BOTH_CONNECTIONS = expect.arrayContaining(['PollWorkflowTaskQueue', 'UpdateWorkflowExecution']);
 
 test('a worker adds the search attributes to a new namespace, and the first workflow can set them', async () => {
   const client = await newNamespace();

@@ -40,8 +40,6 @@ export interface Failure {
 export type Sent<T> =
   { outcome: 'made'; value: T } | { outcome: 'not-sent' } | { outcome: 'refused'; refusal: Failure };
 
-
-
 /** Where 0.1.0 noted `makingFor`. */
 export const BUCKET_MEMO = 'makingFor';
 
@@ -59,4 +57,3 @@ export interface BucketCleanup {
   /** The bucket stays on purpose, so that is no failure. */
   isSpared?: boolean;
 }
-

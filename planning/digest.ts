@@ -32,7 +32,6 @@ const V1_DEFAULTS: Record<string, unknown> = {
 const IGNORED = new Set(['providerID', 'cloudInit.secretPrefix', 'cloudInit.secretCount', 'rootVolume.deviceName']);
 const MEANINGFUL_WHEN_EMPTY = new Set(['elasticIpPool', 'dynamicHostAllocation']);
 
-
 export function specDigest(role: Role, spec: MachineSpec): string {
   return `v1:${digestOf([role, asPairs(essentialSpec(spec)) ?? null])}`;
 }
@@ -51,7 +50,6 @@ export function sha256(data: string | Buffer): string {
   return createHash('sha256').update(data).digest('hex');
 }
 
-
 function essential(value: unknown, path: string): unknown {
   if (IGNORED.has(path) || (Object.hasOwn(V1_DEFAULTS, path) && V1_DEFAULTS[path] === value)) return undefined;
   if (Array.isArray(value)) return value.length > 0 ? value.map((item) => essential(item, `${path}[]`)) : undefined;
@@ -66,5 +64,9 @@ function essential(value: unknown, path: string): unknown {
 /** An object puts keys that look like numbers first, so the digest is of sorted lists of pairs. */
 function asPairs(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(asPairs);
-  return isObject(value) ? Object.keys(value).sort().map((key) => [key, asPairs(value[key])]) : value;
+  return isObject(value)
+    ? Object.keys(value)
+        .sort()
+        .map((key) => [key, asPairs(value[key])])
+    : value;
 }

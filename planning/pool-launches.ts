@@ -21,7 +21,10 @@ export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string
 
 /** Another option may have the capacity or quota that this one lacks. Anything else would fail there too. */
 export function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failure, now: number): void {
-  if (failure.type !== 'NoCapacity' && failure.type !== 'QuotaExceeded') return setBack(ledger, failure, now);
+  if (failure.type !== 'NoCapacity' && failure.type !== 'QuotaExceeded') {
+    setBack(ledger, failure, now);
+    return;
+  }
   ledger.refused[optionKey(option)] = now;
   // A lack of capacity is worth waiting for, so it outweighs another option's quota.
   if (failure.type === 'NoCapacity' || !ledger.refusal) ledger.refusal = failure;

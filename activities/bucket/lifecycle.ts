@@ -92,10 +92,11 @@ async function withBucket<T>(
 
 /** 0.1.0 ran each step on a bucket as a workflow of this id, and kept its note in that one's memo. */
 async function firstReleaseNote({ temporal }: Engine, id: string): Promise<string | undefined> {
-  for (; ; await pause(250)) {
+  for (;;) {
     const last = await describeWorkflow(temporal, id);
     if (last?.type === recordWorkflow('lock') || last?.status.name !== 'RUNNING')
       return last?.memo?.[BUCKET_MEMO] as string | undefined;
+    await pause(250);
   }
 }
 

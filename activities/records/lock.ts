@@ -53,8 +53,8 @@ export async function acquire<Kind extends RecordKind>(
       const creates = ahead
         .slice(ahead.findLastIndex(({ intent }) => intent === 'delete') + 1)
         .filter(({ intent, runId }) => intent === 'create' && !aborted.has(runId));
-      if (abort)
-        await Promise.all(creates.map((create) => aborted.add(create.runId) && signalAbort(engine, create, abort)));
+      for (const { runId } of creates) aborted.add(runId);
+      if (abort) await Promise.all(creates.map((create) => signalAbort(engine, create, abort)));
 
       const isWaiting = next && !(await hasVanished(engine, next));
       if (isWaiting) await pause(backoffMs(looks / 4, 2000));

@@ -14,7 +14,6 @@ export type Bound<Functions> = {
     : never;
 };
 
-
 /** Makes activities of plain functions: each gets the engine, heartbeats, and fails in Temporal's terms. */
 export function bindActivities<Functions extends Record<string, Unbound>>(
   engine: Engine,
@@ -29,7 +28,9 @@ async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown>
   const subject = (context.info.isLocal ? undefined : args[0]) as Partial<MachineRef> | undefined;
   const options = { signal: context.cancellationSignal, cluster: subject?.cluster?.name, machine: subject?.name };
   // Heartbeats tell Temporal that this worker is alive, and bring back word of a cancellation.
-  const heartbeats = context.info.isLocal ? undefined : setInterval(() => context.heartbeat(), engine.settings.heartbeatMs);
+  const heartbeats = context.info.isLocal
+    ? undefined
+    : setInterval(() => context.heartbeat(), engine.settings.heartbeatMs);
   try {
     return await withCallOptions(options, () => fn(engine, ...args));
   } catch (error) {

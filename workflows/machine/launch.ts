@@ -139,7 +139,10 @@ async function discard(
   refusal?: Failure,
 ): Promise<void> {
   const [removed] = await tearDown(lock.ref, [resource], DEFAULT_CLEANUP, progress);
-  if (!removed || !remains(removed)) return forget(incarnation, resource);
+  if (!removed || !remains(removed)) {
+    forget(incarnation, resource);
+    return;
+  }
   const why = `The ${resource.kind} ${resource.id ?? ''} could not be used or released: ${removed.entries[0]?.reason ?? ''}.`;
   throw refusal ? toError({ ...refusal, message: `${refusal.message} ${why}` }) : failure('LaunchFailed', why);
 }

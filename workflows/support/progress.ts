@@ -73,7 +73,10 @@ export class ProgressTracker {
 
   /** Says what a workflow on one machine is doing. */
   enter(phase: Phase, detail?: string, instanceId?: string): void {
-    if (!this.own) return this.announce(detail);
+    if (!this.own) {
+      this.announce(detail);
+      return;
+    }
     if (this.indexes(phase)) this.index.show({ phase, ...(instanceId && { instanceId }) });
     this.setOwn({ name: this.own.name, phase, detail }, REPORTED_PHASES.includes(phase));
   }

@@ -1,3 +1,4 @@
+import type { FrozenLaunch } from './resources.js';
 import type { StoreLocation } from './tags.js';
 
 /** One way to launch a machine: a spec, and what its lookups resolved to. */
@@ -23,6 +24,8 @@ export interface PreparedLaunch {
   /** Guards against an `s3Uri` object that changes while the machine is being made. */
   dataDigest: string;
   candidates: Candidate[];
+  /** The first attempt's, where nothing that comes later can change it. */
+  firstLaunch?: FrozenLaunch;
   warnings: string[];
 }
 

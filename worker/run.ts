@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { Client } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
@@ -26,6 +27,8 @@ const REPORTING_MS = 3000;
 
 /** Runs a worker with the settings in the environment, until SIGTERM or SIGINT has drained it. */
 export async function runWorker(): Promise<void> {
+  // With memory to spare, V8 lets a heap grow to four times what is live before it collects.
+  setFlagsFromString('--heap-growing-percent=30');
   const settings = readSettings(process.env);
   const logger = createLogger(settings.logLevel);
   captureNotices(logger);

@@ -4,7 +4,7 @@ import { descriptiveTags } from '../../contract/tags.js';
 import type { Attempt, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { FrozenLaunch } from '../../model/resources.js';
-import { factTags } from '../../model/tags.js';
+import { clientToken, factTags } from '../../model/tags.js';
 import { seal } from '../../sealing/seal.js';
 import { type Delivery, prepareDelivery } from '../bootstrap/delivery.js';
 import { loadPayload } from '../bootstrap/payload.js';
@@ -18,7 +18,11 @@ export async function planLaunch(engine: Engine, request: AcceptedCreate): Promi
   const payload = await loadPayload(engine, request.source);
   const delivery = await prepareDelivery(aws, request, payload);
   const { candidates, warnings } = await resolveCandidates(aws, request);
+  const [candidate] = candidates;
+  const isKnown = candidate && !request.spec.dynamicHostAllocation && !request.spec.elasticIpPool;
+  const token = clientToken(request.incarnation, 0);
   return {
+    firstLaunch: isKnown ? await freeze(engine, request, delivery, { candidate, token }) : undefined,
     data: delivery.location,
     dataDigest: payload.digest,
     candidates,
@@ -35,6 +39,15 @@ export async function freezeLaunch(
 ): Promise<FrozenLaunch> {
   const aws = await engine.aws.open(request.cluster);
   const delivery = await prepareDelivery(aws, request, await loadPayload(engine, request.source, dataDigest));
+  return freeze(engine, request, delivery, attempt);
+}
+
+async function freeze(
+  engine: Engine,
+  request: AcceptedCreate,
+  delivery: Delivery,
+  attempt: Attempt,
+): Promise<FrozenLaunch> {
   return {
     kind: 'launch',
     token: attempt.token,

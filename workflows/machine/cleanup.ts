@@ -40,7 +40,8 @@ export async function cleanUp(
       incarnation.resources = adoption.keys.length > 0 ? [adoption] : [];
     incarnation.wasInUse ||= stage === 'established';
     incarnation.stage = 'removing';
-    await lock.save();
+    // An instance that is already terminating cannot be taken for a live one, whatever becomes of this workflow.
+    if (!options.terminating?.length) await lock.save();
   }
 
   const earlier = scope.leftovers ? ledger.leftovers.splice(0) : [];

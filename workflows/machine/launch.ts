@@ -33,14 +33,14 @@ export async function launchMachine(
   { awaitsAddress = false } = {},
 ): Promise<Running> {
   const { lock, request, progress } = creation;
-  const { candidates, data: location, dataDigest } = prepared;
+  const { candidates, data: location, dataDigest, firstLaunch } = prepared;
   const incarnation = beginIncarnation(
     creation,
     settingsFor(request, candidates[0]?.securityGroupIds ?? []),
     prepared.warnings,
   );
   if (awaitsAddress) incarnation.awaitsAddress = true;
-  const launching = { ...creation, request: withoutLookups(request), incarnation, dataDigest };
+  const launching = { ...creation, request: withoutLookups(request), incarnation, dataDigest, firstLaunch };
 
   if (location) {
     progress.enter('uploading');
@@ -81,6 +81,7 @@ export async function launchMachine(
 interface Launching extends Creation {
   incarnation: Incarnation;
   dataDigest: string;
+  firstLaunch?: FrozenLaunch;
 }
 
 /** Filters can be long, and the request goes into the history again with every attempt. The candidates have their answers. */
@@ -115,8 +116,8 @@ async function tryCandidate(launching: Launching, attempt: Attempt): Promise<Sen
 }
 
 async function tryLaunch(launching: Launching, attempt: Attempt): Promise<Sent<Running>> {
-  const { lock, request, progress, incarnation, dataDigest } = launching;
-  const launch = await freezeLaunch(request, dataDigest, attempt);
+  const { lock, request, progress, incarnation, dataDigest, firstLaunch } = launching;
+  const launch = firstLaunch?.token === attempt.token ? firstLaunch : await freezeLaunch(request, dataDigest, attempt);
   const sent = await lock.tryToMake(incarnation, launch, (ahead) => launchInstance({ ...lock.ref, ...ahead }, launch));
   if (sent.outcome !== 'made') return sent;
   recordLaunch(incarnation, launch, sent.value);

@@ -74,3 +74,10 @@ export interface Gate {
   registrations: Registration[];
   deadline: number;
 }
+
+/** One machine or pool in a plan: what is shown, and what an apply needs to carry it out. */
+export interface PlanRow {
+  change: Change;
+  step: Omit<Step, 'kind' | 'name' | 'action'>;
+  warnings: string[];
+}

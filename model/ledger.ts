@@ -37,7 +37,7 @@ export interface Incarnation {
    * `removing`: a rollback or delete has begun, and whoever comes next finishes it.
    */
   stage: 'making' | 'established' | 'removing';
-  /** A caller was given this machine before its removal began, so it may still be a live node. */
+  /** A caller was given this machine before its cleanup began, so it may still be a live node. */
   wasInUse?: boolean;
   /** It was made by a batch that rolls back on failure. */
   isRevocable?: boolean;

@@ -30,20 +30,20 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
   const { replicas, maxSurge, options } = settings;
   const staying = without(members, ledger.leaving);
   const stale = staleMembers(staying, settings, goal, now);
-  const keepers = without(
+  const kept = without(
     staying,
     stale.map(({ id }) => id),
   );
   const unsettled = ledger.launches.reduce((sum, launch) => sum + (launch.unsettled ? launch.count : 0), 0);
 
-  const lacking = replicas - keepers.length - unsettled;
+  const lacking = replicas - kept.length - unsettled;
   const room = replicas + Math.max(1, countOf(maxSurge, replicas)) - members.length - ending - unsettled;
   const open = options.filter((option) => !(optionKey(option) in ledger.refused));
   if (lacking > 0 && room > 0 && open.length > 0 && now >= (ledger.setback?.until ?? 0)) {
     const isSuccessor = goal === 'roll' && stale.length > 0;
     return {
       next: 'launch',
-      launches: spread(Math.min(lacking, room), open, keepers)
+      launches: spread(Math.min(lacking, room), open, kept)
         .slice(0, CALLS_AT_ONCE)
         .map((launch) => ({ ...launch, isSuccessor })),
     };
@@ -54,7 +54,7 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
   if (ledger.successors.length > 0) return { next: 'gate', ids: ledger.successors };
   if (lacking > 0 && room > 0 && ledger.setback) return waitOut(ledger.setback, settings, now);
 
-  const starting = keepers.filter(({ isStarting }) => isStarting);
+  const starting = kept.filter(({ isStarting }) => isStarting);
   const late = starting.find(({ launchedAt }) => now - launchedAt > settings.readyMs);
   const message = `Member ${late?.id ?? ''} was not running within timeouts.ready. Try again, or allow longer.`;
   if (starting.length > 0)

@@ -32,20 +32,13 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
     await takeSteps(progress, request, 'Update', toDo('update'));
     for (const some of inGroupsOf(GROUP_SIZE, toDo('replace')))
       warnings.push(...(await takeSteps(progress, request, 'Replace', some)));
-    const pools = await convergeAll(
-      progress,
-      request,
-      steps.filter(({ kind, action }) => kind === 'pool' && action !== 'delete'),
-    );
+
+    const poolSteps = steps.filter(({ kind, action }) => kind === 'pool' && action !== 'delete');
+    const pools = await convergeAll(progress, request, poolSteps);
     warnings.push(...pools.flatMap((pool) => pool.warnings));
-    warnings.push(
-      ...(await prune(
-        progress,
-        request,
-        steps.filter(({ action }) => action === 'delete'),
-        input.rollout,
-      )),
-    );
+
+    const deletes = steps.filter(({ action }) => action === 'delete');
+    warnings.push(...(await prune(progress, request, deletes, input.rollout)));
 
     const result = {
       changes,

@@ -7,7 +7,7 @@ import { BUCKET_MEMO, type BucketCleanup, type BucketRef } from '../../model/mes
 import { recordWorkflow } from '../../model/record.js';
 import { leftBehind } from '../../model/reports.js';
 import { AwsError } from '../aws/errors.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { amendCluster } from '../records/cluster.js';
 import { withLock, write } from '../records/lock.js';

@@ -43,9 +43,9 @@ export async function removeResource(
   resource: Removable,
   terms: CleanupTerms,
 ): Promise<CleanupOutcome> {
-  const { isMissing, ...removal } = await tryToRemove(engine, cluster, resource, terms);
+  const { isMissing, ...outcome } = await tryToRemove(engine, cluster, resource, terms);
   if (isMissing) throw alreadyGone(`${resource.kind} ${resourceIds(resource).join(', ')}`);
-  return removal;
+  return outcome;
 }
 
 /** For sweeps, where an activity for each resource would flood the history. One list of entries for each resource. */

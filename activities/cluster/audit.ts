@@ -8,7 +8,7 @@ import { dataOwnerOf } from '../../model/pool.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import { TAG } from '../../model/tags.js';
 import { AwsError } from '../aws/errors.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { patienceFor } from '../runtime/remover.js';

@@ -19,7 +19,7 @@ import { driftOf, forAdopted, lostTags } from '../../planning/drift.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { recoverSpec } from '../../planning/recover.js';
 import { ignoring } from '../aws/errors.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { NOT_REGISTERED, targetHealthOf } from '../ec2/health.js';
 import { describeInstance } from '../ec2/instances.js';
 import { applySettings, wantedSettings, whileReadsLag } from '../ec2/update.js';

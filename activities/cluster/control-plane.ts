@@ -3,7 +3,7 @@ import { describeState, isGone } from '../../model/instance.js';
 import type { ControlPlane } from '../../model/inventory.js';
 import { assumeRegistered, type ClusterRef, instanceOf } from '../../model/ledger.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { ailmentOf } from '../ec2/gate.js';
 import { statusChecksOf, targetHealthOf } from '../ec2/health.js';
 import type { Engine } from '../engine.js';

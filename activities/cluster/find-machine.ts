@@ -4,7 +4,7 @@ import type { Loss, Machine } from '../../contract/schemas/results.js';
 import { type InstanceView, toMachine } from '../../model/instance.js';
 import { assumeRegistered } from '../../model/ledger.js';
 import { DATA_KINDS, ofKind, type Registration, REGISTRATION_KINDS, type StoredData } from '../../model/resources.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { describeInstance } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
 import { clockOf } from '../runtime/waiting.js';

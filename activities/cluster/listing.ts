@@ -37,7 +37,8 @@ export async function describeMachines(
 export function machinesOf({ name, record, instances }: SurveyedMachine, clock: Clock): Machine[] {
   const { machine } = record.ledger;
   const { ready, role, warnings = [] } = machine ?? {};
-  const phase = (machine ?? record.queue[0]?.intent === 'create') ? phaseOf(record) : undefined;
+  const isWanted = machine !== undefined || record.queue[0]?.intent === 'create';
+  const phase = isWanted ? phaseOf(record) : undefined;
   const ownId = ready?.machine.instanceId ?? instanceOf(machine)?.id;
   const shown = instances
     .filter(({ id, state }) => state !== 'terminated' || id === ready?.machine.instanceId)
@@ -45,17 +46,16 @@ export function machinesOf({ name, record, instances }: SurveyedMachine, clock: 
   const own = shown.find(({ instanceId }) => instanceId === ownId);
   const others = shown.filter((other) => other !== own);
 
-  const first =
+  function ownAsKnown(): Machine | undefined {
     // The create saw it running, so a read that says less is lagging, or comes long after a termination.
-    machine && ready && (own?.state ?? 'pending') === 'pending' && clock.now - ready.at < clock.lagWindowMs
-      ? ready.machine
-      : (own ??
-        (ready
-          ? { ...ready.machine, state: 'terminated', addresses: [] }
-          : phase && others.length === 0 && phase !== 'deleting'
-            ? { ...notShown(name, ownId), role }
-            : undefined));
-  return [...(first ? [first] : []), ...others].map((each) => (phase && phase !== 'ready' ? { ...each, phase } : each));
+    const isLagging = ready && (own?.state ?? 'pending') === 'pending' && clock.now - ready.at < clock.lagWindowMs;
+    if (isLagging) return ready.machine;
+    if (own) return own;
+    if (ready) return { ...ready.machine, state: 'terminated', addresses: [] };
+    const isComing = phase && phase !== 'deleting' && others.length === 0;
+    return isComing ? { ...notShown(name, ownId), role } : undefined;
+  }
+  return [ownAsKnown() ?? [], others].flat().map((each) => (phase && phase !== 'ready' ? { ...each, phase } : each));
 }
 
 export function asMachine(

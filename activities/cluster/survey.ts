@@ -10,7 +10,7 @@ import { recordWorkflow } from '../../model/record.js';
 import { ofKind, type Resource } from '../../model/resources.js';
 import { type Stock, takeStock } from '../../planning/pool-stock.js';
 import { AwsError } from '../aws/errors.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { describeInstance, instancesOfCluster, instancesOfMachine, instancesOfPool } from '../ec2/instances.js';
 import { taggedMachine } from '../ec2/recall.js';
 import type { Engine } from '../engine.js';

@@ -4,7 +4,7 @@ import { describeState, diedAtLaunch, type InstanceView } from '../../model/inst
 import type { Gate } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { balancerName } from '../../model/resources.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
 import { type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } from './health.js';

@@ -1,7 +1,7 @@
 import type { ResourceReference } from '../../contract/schemas/common.js';
 import type { Fallback } from '../../contract/schemas/requests.js';
 import type { LaunchOption, PoolRequest } from '../../model/pool.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { resolveNetwork, subnetsOfPool } from './network.js';
 
 /** Every way in which a pool may launch, best first. It writes nothing. */

@@ -6,7 +6,7 @@ import type { TaggedMachine } from '../../model/inventory.js';
 import type { Incarnation, MachineRef } from '../../model/ledger.js';
 import { type Resource, storedData } from '../../model/resources.js';
 import { clientToken, type MachineFacts } from '../../model/tags.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { readRecord, recordOf } from '../records/store.js';
 import { keepTrying, ranOutOfPatience } from '../runtime/waiting.js';

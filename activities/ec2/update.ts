@@ -12,7 +12,7 @@ import { fieldChanges, type InstanceSettings, type SettingsChange, settingsFor }
 import type { InstanceView } from '../../model/instance.js';
 import type { Described } from '../../planning/fields.js';
 import { ignoring, isAws } from '../aws/errors.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
 import { blaming } from '../runtime/failures.js';

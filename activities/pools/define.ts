@@ -19,7 +19,7 @@ import { revisionOf, stampOf } from '../../planning/fields.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { seal } from '../../sealing/seal.js';
 import { ignoring } from '../aws/errors.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { impairedInstances } from '../ec2/gate.js';
 import { launchOptions } from '../ec2/pool-options.js';

@@ -7,7 +7,7 @@ import type { PoolLedger, PoolRequest, PoolSettings } from '../../model/pool.js'
 import type { Claimant, Lease } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
 import { type Stock, takeStock } from '../../planning/pool-stock.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { withMissing } from '../cluster/survey.js';
 import { instancesOfPool } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';

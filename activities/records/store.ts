@@ -16,7 +16,7 @@ import {
   recordWorkflow,
 } from '../../model/record.js';
 import { sha256 } from '../../planning/digest.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow, isOnOtherQueue, terminateWorkflow, unlessMissing } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';

@@ -6,7 +6,7 @@ import type { Clock } from '../../model/instance.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Execution, WAITING_SIGNAL } from '../../model/messages.js';
 import { AwsError } from '../aws/errors.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 
 export function currentWorkflow(): Execution {

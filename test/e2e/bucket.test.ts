@@ -53,8 +53,8 @@ describe('the bucket', () => {
 
   test('is finished by the next create when its workflow ends between making and tagging it', async () => {
     const cluster = rig.cluster({ s3Bucket: READ_BY_ROLE });
-    const keeper = rig.temporal.workflow.getHandle(`millwright/bucket/${rig.account}/${cluster.s3Bucket.name}`);
-    const crash = rig.proxy.inject({ action: 'CreateBucket', fault: { after: () => keeper.terminate() } });
+    const record = rig.temporal.workflow.getHandle(`millwright/bucket/${rig.account}/${cluster.s3Bucket.name}`);
+    const crash = rig.proxy.inject({ action: 'CreateBucket', fault: { after: () => record.terminate() } });
     await createAll(cluster, 'a');
 
     expect(crash.hits).toBe(1);

@@ -52,7 +52,7 @@ export function lossTable(losses: Loss[]): string {
 export function table(header: string[], rows: (string | number | undefined)[][]): string {
   if (rows.length === 0) return '';
   const cells = rows.slice(0, MOST_ROWS).map((row) => row.map((cell) => escapeMarkdown(String(cell ?? ''))));
-  // The web UI puts no space between cells.
-  const lines = [header, ...cells].map((row) => `| ${row.join('&emsp; | ')} |`);
+  // The web UI puts no space between cells, and Markdown keeps an em space.
+  const lines = [header, ...cells].map((row) => `| ${row.join('\u2003 | ')} |`);
   return lines.toSpliced(1, 0, `|${' :- |'.repeat(header.length)}`).join('\n');
 }

@@ -1,4 +1,4 @@
-/** Gets everything that needs the network, then runs the boot tests in a namespace that has none. */
+/** Gets everything that needs the network, then runs the boot tests in a namespace that has none. `--prepare` stops between. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
@@ -43,6 +43,7 @@ for (const { label, name } of [STOCK, ...customDatasources()]) console.log(`Data
 
 await installHostPackages();
 await Promise.all([findTools({ log: console.log }), ...IMAGES.map(buildImage)]);
+if (process.argv.includes('--prepare')) process.exit(0);
 
 const vitest = ['node_modules/.bin/vitest', 'run', '--config', 'test/boot/vitest.config.ts', ...process.argv.slice(2)];
 const tests = spawn('unshare', ['--net', 'sh', '-c', 'ip link set lo up && exec "$@"', 'sh', ...vitest], {

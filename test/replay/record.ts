@@ -9,7 +9,7 @@ import { startRig } from '../support/rig.js';
 import { HISTORIES } from './histories.js';
 import { playStories } from './stories.js';
 
-const [version] = process.argv.slice(2);
+const [version, ...stories] = process.argv.slice(2);
 if (!version) throw new Error('Name the new folder, as in: npm run record-histories -- 0.2.0');
 const folder = new URL(`${version}/`, HISTORIES);
 mkdirSync(folder);
@@ -18,7 +18,7 @@ const tools = await findTools({ log: console.log });
 const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
 const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };
 const rig = await startRig(servers, { MILLWRIGHT_LAG_WINDOW: '1s' });
-await playStories(rig);
+await playStories(rig, stories);
 
 // One history for each course that a workflow took.
 const courses = new Set<string>();

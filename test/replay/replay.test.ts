@@ -17,14 +17,13 @@ async function failuresOf(histories) {
   return failures;
 }
 
-test('every workflow has a recorded history, and creates have one for each way of ending', () => {
+test('every workflow has a recorded history, and creates and changes have one for each way of ending', () => {
   const names = readHistories().map(({ name }) => name);
   const wanted = [
     ...Object.keys(workflows).map((workflow) => `${workflow}.`),
-    ...['completed', 'failed', 'cancelled'].flatMap((status) => [
-      `createMachine.${status}`,
-      `createMachines.${status}`,
-    ]),
+    ...['createMachine', 'createMachines', 'applyCluster', 'changeMachine', 'convergePool'].flatMap((workflow) =>
+      ['completed', 'failed', 'cancelled'].map((status) => `${workflow}.${status}`),
+    ),
     ...['machineRecord', 'clusterRecord', 'poolRecord', 'healPool'].map((workflow) => `${workflow}.running`),
   ];
   expect(wanted.filter((start) => !names.some((name) => name.includes(`/${start}`)))).toEqual([]);

@@ -3,13 +3,16 @@ import { masters, pool } from '../support/fleets.js';
 import { machine, request } from '../support/requests.js';
 import type { Rig } from '../support/rig.js';
 import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
+import * as failedChanges from './failed-changes.js';
 
 const EXTRAS = { publicIP: true, elasticIpPool: {}, tenancy: 'host', dynamicHostAllocation: {} };
 const NO_CAPACITY = { error: 'InsufficientInstanceCapacity', status: 500 };
 
+const STORIES = { wholeLife, refusals, interruptions, batches, changes, pools, ...failedChanges, leftOpen };
+
 /** Takes every workflow through success, rollback and cancel, and leaves some of them open. */
-export async function playStories(rig: Rig): Promise<void> {
-  for (const story of [wholeLife, refusals, interruptions, batches, changes, pools, leftOpen]) {
+export async function playStories(rig: Rig, names: string[]): Promise<void> {
+  for (const story of names.length > 0 ? names.map((name) => STORIES[name]) : Object.values(STORIES)) {
     await rig.proxy.reset();
     await story(rig, rig.cluster({ controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups }));
   }

@@ -11,11 +11,12 @@ const LAYERS = {
   planning: ['contract', 'model'],
   iam: ['contract', 'model'],
   client: ['contract', 'sealing', 'bootstrap'],
+  kubernetes: ['contract', 'sealing', 'bootstrap', 'client'],
   activities: ['contract', 'sealing', 'bootstrap', 'model', 'planning'],
   workflows: ['contract', 'model', 'activities'],
   worker: ['contract', 'sealing', 'model', 'activities'],
   testing: ['contract', 'sealing', 'client', 'worker'],
-  cli: ['contract', 'sealing', 'bootstrap', 'model', 'iam', 'client', 'worker', 'testing'],
+  cli: ['contract', 'sealing', 'bootstrap', 'model', 'iam', 'client', 'kubernetes', 'worker', 'testing'],
 };
 
 /** Inside activities/, a folder may import only those before it. */

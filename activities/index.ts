@@ -6,11 +6,15 @@ import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { settleLaunch } from './cleanup/settle.js';
 import { compareWithRecords } from './cluster/audit.js';
 import { findBootstrapObjects } from './cluster/bucket-contents.js';
+import { checkBootstrapData } from './cluster/check-batch.js';
 import { holdsInterfaces, prepareUpdate, updateInstance } from './cluster/compare.js';
 import { checkControlPlane } from './cluster/control-plane.js';
+import { rememberedHooks, rememberHooks } from './cluster/hooks.js';
 import { findClusterMachines } from './cluster/inventory.js';
 import { describeMachines } from './cluster/listing.js';
+import { planLaunch } from './cluster/plan-launch.js';
 import { planChanges } from './cluster/plan.js';
+import { awaitVerdict } from './cluster/verdict.js';
 import { diagnosisActivities } from './diagnosis/index.js';
 import { allocateAddress, associateAddress, moveAddress } from './ec2/addresses.js';
 import { inspectForAdoption, reserveInstance, tagInstance } from './ec2/adoption.js';
@@ -18,7 +22,7 @@ import { registerWithBalancer } from './ec2/balancers.js';
 import { waitUntilHealthy } from './ec2/gate.js';
 import { allocateHost } from './ec2/hosts.js';
 import { launchInstance } from './ec2/launch.js';
-import { freezeLaunch, planLaunch } from './ec2/prepare-launch.js';
+import { freezeLaunch } from './ec2/prepare-launch.js';
 import { waitUntilRunning } from './ec2/readiness.js';
 import { findMachineByTags } from './ec2/recall.js';
 import { beginTerminations } from './ec2/terminate.js';
@@ -26,14 +30,13 @@ import type { Engine } from './engine.js';
 import { advancePool } from './pools/advance.js';
 import { claimPool, definePool, releasePool } from './pools/define.js';
 import { removeExpiredCopies } from './pools/expiry.js';
-import { checkPool, reopenPool } from './pools/heal.js';
+import { checkPool, pauseHealing, reopenPool } from './pools/heal.js';
 import { closePool, describeMembers, endPool, findMembers, removeMembers } from './pools/remove.js';
-import { admitSuccessors, withdrawSuccessors } from './pools/successors.js';
+import { admitSuccessors, noteChecked, withdrawSuccessors } from './pools/successors.js';
 import { claimTurn, stopCreates } from './records/cluster.js';
 import { releaseLock } from './records/lock.js';
 import { claimMachine, releaseMachine, saveRecord, savingFirst } from './records/machine.js';
 import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
-import { checkBootstrapData } from './requests/check-batch.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { watchHook } from './runtime/hooks.js';
 
@@ -51,6 +54,9 @@ const activities = {
   claimTurn,
   releaseLock,
   stopCreates,
+  rememberHooks,
+  rememberedHooks,
+  awaitVerdict,
 
   findMachineByTags,
   planLaunch,
@@ -81,6 +87,8 @@ const activities = {
   advancePool,
   admitSuccessors,
   withdrawSuccessors,
+  noteChecked,
+  pauseHealing,
   describeMembers,
   findMembers,
   removeMembers,

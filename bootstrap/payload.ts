@@ -4,7 +4,7 @@ import type { BootstrapFormat } from '../contract/schemas/requests.js';
 import { inflate, isGzip } from '../sealing/gzip.js';
 import { checkCloudInit } from './cloud-init-payload.js';
 import { readIgnitionVersion } from './ignition-payload.js';
-import { readText, refuse, type Subject } from './text.js';
+import { readText, refuse, type Subject, subjectFor } from './text.js';
 
 /** Bootstrap data that its consumer can read. `data` is secret: keep it out of results, logs and errors. */
 export interface Payload {
@@ -18,9 +18,6 @@ export interface Payload {
   warnings: string[];
 }
 
-/** About a second's work, or some 20,000 lines of settings. A file's content counts for little. */
-const MAX_YAML_TOKENS = 150_000;
-
 const EMPTY = 'is empty. Check that the step that writes it has run';
 
 /**
@@ -29,11 +26,7 @@ const EMPTY = 'is empty. Check that the step that writes it has run';
  */
 export async function readPayload(format: BootstrapFormat, bytes: Buffer): Promise<Payload> {
   const warnings = new Set<string>();
-  const subject: Subject = {
-    name: 'the data',
-    warn: (message) => void warnings.add(`bootstrap: ${message}`),
-    allowance: { yamlTokens: MAX_YAML_TOKENS },
-  };
+  const subject = subjectFor('the data', (message) => void warnings.add(`bootstrap: ${message}`));
   try {
     const checked = await check(format, bytes, subject);
     return { format, ...checked, data: withinLimit(checked.data, subject), warnings: [...warnings] };

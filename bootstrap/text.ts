@@ -14,6 +14,13 @@ export interface Allowance {
   yamlTokens: number;
 }
 
+/** About a second's work, or some 20,000 lines of settings. A file's content counts for little. */
+const MAX_YAML_TOKENS = 150_000;
+
+export function subjectFor(name: string, warn: Subject['warn'] = () => undefined): Subject {
+  return { name, warn, allowance: { yamlTokens: MAX_YAML_TOKENS } };
+}
+
 export function refuse(subject: Subject, problem: string): RequestError {
   return RequestError.at('bootstrap', `${subject.name} ${problem}`);
 }

@@ -1,20 +1,22 @@
 import { Option } from 'commander';
+import { HOOK_NAMES } from '../contract/workflows.js';
 import { duration, port, wholeNumber } from './flag-values.js';
 import {
-  afterCreateFlag,
-  beforeDeleteFlag,
   choice,
   clusterFlags,
   deleteFlags,
+  deleteHookFlags,
   flag,
   type Flags,
   followFlags,
+  hookFlags,
   hookTimeoutFlag,
   machineFlags,
   maxSurgeFlag,
   nameFlag,
   outputFlags,
   rolloutFlags,
+  servingFlags,
   waitFlags,
   yesFlag,
 } from './flags.js';
@@ -68,16 +70,17 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         specFlags,
         rolloutFlags,
         maxSurgeFlag,
+        hookFlags(),
         waitFlags,
       ],
-      examples: ['apply -f cluster-api/', 'apply -f cluster-api/ --allow-replace --before-delete ./drain.sh --yes'],
+      examples: ['apply -f cluster-api/', 'apply -f cluster-api/ --allow-replace --kubeconfig admin.conf'],
       load: async () => (await import('./commands/apply.js')).apply,
     },
     {
       usage: 'replace <name>',
       summary: "Swap a machine's instance for a healthy new one",
-      flags: [clusterFlags, machineFlags, rolloutFlags, waitFlags],
-      examples: ['replace prod-master-1 -f cluster-api/ --after-create ./wait-for-node.sh'],
+      flags: [clusterFlags, machineFlags, rolloutFlags, hookFlags(), waitFlags],
+      examples: ['replace prod-master-1 -f cluster-api/ --kubeconfig admin.conf'],
       load: async () => (await import('./commands/apply.js')).replace,
     },
     {
@@ -87,10 +90,30 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         (command) => command.requiredOption('--replicas <count>', 'how many members it is to have', wholeNumber),
         clusterFlags,
         rolloutFlags,
+        hookFlags(),
         waitFlags,
       ],
       examples: ['scale workers --replicas 50', 'scale workers --replicas 3 --before-delete ./drain.sh'],
       load: async () => (await import('./commands/apply.js')).scale,
+    },
+    {
+      usage: 'hooks',
+      summary: 'Have a cluster remember hooks, and serve them',
+      flags: [
+        (command) =>
+          command.addOption(
+            new Option('--forget', "forget the cluster's hooks, and serve none").conflicts([
+              'kubeconfig',
+              ...HOOK_NAMES,
+            ]),
+          ),
+        servingFlags(),
+        hookTimeoutFlag,
+        clusterFlags,
+        outputFlags,
+      ],
+      examples: ['hooks --cluster prod --region us-west-2 --kubeconfig admin.conf', 'hooks -f cluster-api/ --forget'],
+      load: async () => (await import('./commands/hooks.js')).hooks,
     },
   ],
 
@@ -173,14 +196,14 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     {
       usage: 'attach <workflow-id...>',
       summary: 'Follow workflows to their end, and show the result',
-      flags: [afterCreateFlag, beforeDeleteFlag, followFlags],
+      flags: [servingFlags(), clusterFlags, followFlags],
       examples: ['attach createMachine/prod/node-0/5f3a9c01d2e4'],
       load: async () => (await import('./commands/attach.js')).attach,
     },
     {
       usage: 'cancel <workflow-id...>',
       summary: 'Cancel workflows; a create undoes its work',
-      flags: [afterCreateFlag, beforeDeleteFlag, waitFlags],
+      flags: [servingFlags(), clusterFlags, waitFlags],
       examples: ['cancel createMachine/prod/node-0/5f3a9c01d2e4'],
       load: async () => (await import('./commands/attach.js')).cancel,
     },
@@ -190,14 +213,14 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     {
       usage: 'delete [name...]',
       summary: 'Delete machines by name, or all that files define',
-      flags: [deleteFlags, namedFlags, waitFlags],
+      flags: [deleteFlags, deleteHookFlags, namedFlags, waitFlags],
       examples: ['delete prod-bootstrap --cluster prod --region us-west-2', 'delete -f cluster-api/ --dry-run'],
       load: async () => (await import('./commands/delete.js')).deleteMachines,
     },
     {
       usage: 'delete-pool <pool>',
       summary: 'Delete a pool and its members',
-      flags: [deleteFlags, beforeDeleteFlag, hookTimeoutFlag, clusterFlags, waitFlags],
+      flags: [deleteFlags, deleteHookFlags, clusterFlags, waitFlags],
       examples: ['delete-pool workers --before-delete ./drain.sh'],
       load: async () => (await import('./commands/delete.js')).deletePool,
     },

@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { Cluster, Role } from '../client/index.js';
+import { HOOK_NAMES, type HookName } from '../contract/workflows.js';
 import { add, addSecurityGroup, addTargetGroup, duration, wholeNumber } from './flag-values.js';
 
 export interface OutputFlags {
@@ -32,21 +33,23 @@ export interface FileFlags {
   adopt?: boolean;
 }
 
-export interface DeleteFlags extends FileFlags, WaitFlags {
+export interface DeleteFlags extends FileFlags, RolloutFlags {
   force?: boolean;
-  drain?: string;
   cleanupTimeout?: string;
   dryRun?: boolean;
   yes?: boolean;
 }
 
-export interface RolloutFlags extends WaitFlags {
+export interface HookFlags extends Partial<Record<HookName, string>> {
+  kubeconfig?: string;
+  skipHooks?: boolean;
+  hookTimeout?: string;
+}
+
+export interface RolloutFlags extends WaitFlags, HookFlags {
   healthyTimeout?: string;
   drain?: string;
   maxSurge?: number | string;
-  afterCreate?: string;
-  beforeDelete?: string;
-  hookTimeout?: string;
 }
 
 /** Adds some flags to a command. */
@@ -107,14 +110,43 @@ export const deleteFlags: Flags[] = [
   flag('--cleanup-timeout <duration>', 'how long to keep trying for each resource (default: 10m)'),
 ];
 
-function hookFlag(name: string, when: string): Flags {
-  const description = `a shell command to run ${when}, with the machines as JSON on its standard input`;
-  return (command) => command.addOption(new Option(`--${name} <command>`, description).conflicts('wait'));
+/** The flag that gives each hook as a shell command, and when that runs. */
+export const HOOK_FLAGS: Record<HookName, [flag: string, when: string]> = {
+  beforeLaunch: ['--before-launch', 'before a launch into a running cluster'],
+  afterCreate: ['--after-create', 'when new instances are healthy'],
+  beforeDelete: ['--before-delete', 'before instances go'],
+  afterDelete: ['--after-delete', 'when instances have ended'],
+};
+
+/** Hooks that the command serves for as long as it runs. */
+export function servingFlags(names: readonly HookName[] = HOOK_NAMES): Flags {
+  return (command) => {
+    const adapter = new Option(
+      '--kubeconfig <file>',
+      'look after Kubernetes: join tokens, drains, Nodes and etcd members',
+    );
+    command.optionsGroup('Hooks:').addOption(adapter.conflicts(['wait', ...HOOK_NAMES]));
+    for (const [name, when] of names.map((hook) => HOOK_FLAGS[hook]))
+      command.addOption(
+        new Option(`${name} <command>`, `a shell command to run ${when}, with JSON on its standard input`).conflicts(
+          'wait',
+        ),
+      );
+  };
 }
 
-export const afterCreateFlag = hookFlag('after-create', 'when successors are healthy');
-export const beforeDeleteFlag = hookFlag('before-delete', 'before instances go');
 export const hookTimeoutFlag = flag('--hook-timeout <duration>', 'how long a hook is retried (default: 15m)', duration);
+
+export function hookFlags(names?: HookName[]): Flags[] {
+  const skip = (): Option => new Option('--skip-hooks', 'run no hooks, not even those that the cluster remembers');
+  return [
+    servingFlags(names),
+    hookTimeoutFlag,
+    (command) => command.addOption(skip().conflicts(['kubeconfig', ...HOOK_NAMES])),
+  ];
+}
+
+export const deleteHookFlags = hookFlags(['beforeDelete', 'afterDelete']);
 
 export const maxSurgeFlag = flag(
   '--max-surge <count|percent>',
@@ -126,9 +158,6 @@ export const rolloutFlags: Flags[] = [
   (command) => command.optionsGroup('Rollout:'),
   flag('--healthy-timeout <duration>', 'how long a successor has to pass its gate (default: 15m)', duration),
   drainFlag,
-  afterCreateFlag,
-  beforeDeleteFlag,
-  hookTimeoutFlag,
 ];
 
 export const outputFlags: Flags = (command) =>

@@ -44,8 +44,8 @@ export async function runIn(
 
 /** Starts the workflows and follows them, unless there is no worker to run them. */
 export async function execute(session: Session, starts: Start[], flags: WaitFlags): Promise<Results> {
-  const unserved = new CommandError('Unreachable', [`${noWorker(session)} Nothing was done.`, START_A_WORKER]);
-  if (!(await hasSeenWorker(session))) throw unserved;
+  await requireWorker(session);
+  const unserved = nobodyServes(session);
 
   const operations: Operation[] = [];
   try {
@@ -69,6 +69,14 @@ export async function execute(session: Session, starts: Start[], flags: WaitFlag
     if (error === unserved) await withdraw(session, operations);
     throw error;
   }
+}
+
+export async function requireWorker(session: Session): Promise<void> {
+  if (!(await hasSeenWorker(session))) throw nobodyServes(session);
+}
+
+function nobodyServes(session: Session): CommandError {
+  return new CommandError('Unreachable', [`${noWorker(session)} Nothing was done.`, START_A_WORKER]);
 }
 
 function start({ millwright }: Session, { workflow, request, workflowId }: Start): Promise<Operation> {

@@ -1,6 +1,7 @@
 import { type Client, isGrpcServiceError, ServiceError } from '@temporalio/client';
-import { connectTemporal, ConnectionError } from '../client/connection.js';
+import { ConnectionError, connectTemporal } from '../client/connection.js';
 import { Millwright } from '../client/millwright.js';
+import type { Hooks } from '../contract/schemas/requests.js';
 import { CommandError, messageOf } from './exit.js';
 
 const CONNECT_TIMEOUT = '4s';
@@ -11,6 +12,8 @@ export interface Session {
   millwright: Millwright;
   /** The flags, as shell words, whose commands this session serves as hooks. */
   hookWords?: string[];
+  /** Set once this session serves the Kubernetes adapter. */
+  adapterHooks?: Hooks;
 }
 
 /** Runs `work` over a connection to Temporal, and puts trouble with the server into plain words. */

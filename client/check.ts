@@ -3,7 +3,7 @@ import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import { parseRequest } from '../contract/validation/index.js';
 import { isObject } from '../contract/validation/parse.js';
-import type { InputOf } from './inputs.js';
+import { DATA_FIELDS, type InputOf } from './inputs.js';
 
 type Text = string | Uint8Array;
 
@@ -38,10 +38,13 @@ function sizeProblems(path: string, text: Text): Problem[] {
 /** Copies a request that has not been checked yet, with each `bootstrap.text` replaced. */
 function mapTexts(request: unknown, replace: (text: Text, path: string) => Text): unknown {
   const mapOwn = (holder: unknown, prefix: string): unknown => {
-    if (!isObject(holder) || !isObject(holder.bootstrap)) return holder;
-    const { text } = holder.bootstrap;
-    if (typeof text !== 'string' && !(text instanceof Uint8Array)) return holder;
-    return { ...holder, bootstrap: { ...holder.bootstrap, text: replace(text, `${prefix}bootstrap.text`) } };
+    if (!isObject(holder)) return holder;
+    const replaced = DATA_FIELDS.flatMap((field): [string, unknown][] => {
+      const data = holder[field];
+      if (!isObject(data) || (typeof data.text !== 'string' && !(data.text instanceof Uint8Array))) return [];
+      return [[field, { ...data, text: replace(data.text, `${prefix}${field}.text`) }]];
+    });
+    return { ...holder, ...Object.fromEntries(replaced) };
   };
   const mapped = mapOwn(request, '');
   if (!isObject(mapped)) return mapped;

@@ -3,22 +3,37 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ActivityCancelledError, ActivityNotFoundError, ApplicationFailure, type Client } from '@temporalio/client';
 import { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-workflow/codec-helpers.js';
-import type { Rollout } from '../contract/schemas/requests.js';
-import type { HookInput } from '../contract/schemas/results.js';
+import type { Hooks } from '../contract/schemas/requests.js';
+import type { HookInput, HookLaunch, HookResult } from '../contract/schemas/results.js';
+import { isObject } from '../contract/validation/parse.js';
+import { HOOK_NAMES } from '../contract/workflows.js';
 import { MillwrightError } from './errors.js';
+import type { BootstrapInput } from './inputs.js';
+import { sealBootstrap } from './prepare.js';
 import { abortable } from './waits.js';
 
-/**
- * It may run more than once. What it throws is retried, except a `MillwrightError` of type `HookFailed`.
- * `signal` aborts when nobody waits for it any more.
- */
-export type Hook = (input: HookInput, context: { signal: AbortSignal }) => unknown;
+export interface HookContext {
+  /** Aborts when nobody waits for the hook any more. */
+  signal: AbortSignal;
+  /** Says what the hook is waiting for, in the operation's progress and in the failure if it times out. */
+  report: (text: string) => void;
+}
+
+/** It may run more than once. What it throws is retried, except a `MillwrightError` of type `HookFailed`. */
+export type Hook = (input: HookInput, context: HookContext) => unknown;
+
+/** It may return `{ bootstrap }`, which is for this launch alone. Data that it gives as `text` is sealed. */
+export type BeforeLaunchHook = (input: HookInput & { launch: HookLaunch }, context: HookContext) => unknown;
 
 export interface HookOptions {
-  /** Runs when successors are healthy. Their gate stays shut until it returns. */
+  /** Runs before a launch into a running cluster. */
+  beforeLaunch?: BeforeLaunchHook;
+  /** Runs when the instances of such a launch are healthy. Their gate stays shut until it returns. */
   afterCreate?: Hook;
-  /** Runs before instances are deregistered and terminated. */
+  /** Runs before instances are terminated, and after masters have left their balancers. */
   beforeDelete?: Hook;
+  /** Runs once instances have ended, or are found lost. Its failure stops nothing. */
+  afterDelete?: Hook;
   /** Default: a new one. Name it, and an installer that restarts can serve a rollout that is under way. */
   taskQueue?: string;
   /** How long each hook is retried. Default `15m`. */
@@ -28,8 +43,8 @@ export interface HookOptions {
 }
 
 export interface HookServer {
-  /** For a request's `rollout.hooks`. */
-  readonly hooks: NonNullable<Rollout['hooks']>;
+  /** For a request's `rollout.hooks`, or for `setHooks`. */
+  readonly hooks: Hooks;
   /** Aborts the hooks that are running, and hands them back to be tried again. */
   close(): Promise<void>;
 }
@@ -40,13 +55,17 @@ type Task = Awaited<ReturnType<Client['workflowService']['pollActivityTaskQueue'
 const POLL_MS = 70_000;
 const HEARTBEAT_MS = 2000;
 const RETRY_MS = 1000;
+/** How long a hook that is aborted gets to undo what it has begun. */
+const GRACE_MS = 3000;
 const CLOSED = 'The program that served this hook has stopped';
 
 /** Polls for activities with the client alone, so that an installer needs no Temporal worker for them. */
-export function serveHooks(client: Client, options: HookOptions): HookServer {
-  const { afterCreate, beforeDelete, timeout, taskQueue = `millwright-hooks-${randomUUID()}`, onError } = options;
+export function serveHooks(client: Client, options: HookOptions, sealKeys?: string): HookServer {
+  const { timeout, taskQueue = `millwright-hooks-${randomUUID()}`, onError } = options;
   const { namespace, identity, loadedDataConverter } = client.options;
-  const handlers = new Map(Object.entries({ afterCreate, beforeDelete }));
+  const handlers = new Map<string, Hook>(
+    HOOK_NAMES.flatMap((name) => (options[name] ? [[name, options[name] as Hook]] : [])),
+  );
   const running = new Map<AbortController, Promise<void>>();
   const closed = new AbortController();
 
@@ -73,16 +92,20 @@ export function serveHooks(client: Client, options: HookOptions): HookServer {
 
   async function answer(task: Task, stop: AbortController): Promise<void> {
     const { taskToken } = task;
+    let waitingFor: string | undefined;
     // Only a heartbeat's reply tells of a cancel or a timeout.
     const heartbeats = setInterval(() => {
-      client.activity.heartbeat(taskToken).catch((error: unknown) => {
+      client.activity.heartbeat(taskToken, waitingFor).catch((error: unknown) => {
         if (error instanceof ActivityCancelledError || error instanceof ActivityNotFoundError) stop.abort(error);
       });
     }, HEARTBEAT_MS);
+    const calling = call(task, { signal: stop.signal, report: (text) => (waitingFor = text) });
     const aborted = once(stop.signal, 'abort').then(() => Promise.reject(stop.signal.reason as Error));
+    let result: HookResult | undefined;
     try {
-      await Promise.race([aborted, call(task, stop.signal)]);
+      result = await Promise.race([aborted, calling]);
     } catch (error) {
+      await Promise.race([calling.catch(() => undefined), sleep(GRACE_MS, undefined, { ref: false })]);
       await (stop.signal.reason instanceof ActivityCancelledError
         ? client.activity.reportCancellation(taskToken)
         : client.activity.fail(taskToken, asFailure(error)));
@@ -90,21 +113,26 @@ export function serveHooks(client: Client, options: HookOptions): HookServer {
     } finally {
       clearInterval(heartbeats);
     }
-    await client.activity.complete(taskToken, undefined);
+    await client.activity.complete(taskToken, result);
   }
 
-  async function call({ activityType, input }: Task, signal: AbortSignal): Promise<void> {
-    const hook = handlers.get(activityType?.name ?? '');
-    if (!hook) throw new Error(`${identity} does not serve the hook ${activityType?.name ?? ''}`);
-    await hook(await decodeFromPayloadsAtIndex<HookInput>(loadedDataConverter, 0, input?.payloads), { signal });
+  async function call({ activityType, input }: Task, context: HookContext): Promise<HookResult | undefined> {
+    const name = activityType?.name ?? '';
+    const hook = handlers.get(name);
+    if (!hook) throw new Error(`${identity} does not serve the hook ${name}`);
+    const returned = await hook(
+      await decodeFromPayloadsAtIndex<HookInput>(loadedDataConverter, 0, input?.payloads),
+      context,
+    );
+    if (name !== 'beforeLaunch' || !isObject(returned) || !isObject(returned.bootstrap)) return undefined;
+    return { bootstrap: await sealBootstrap(returned.bootstrap as BootstrapInput, sealKeys) };
   }
 
   const polling = poll();
   return {
     hooks: {
       taskQueue,
-      ...(afterCreate && { afterCreate: 'afterCreate' }),
-      ...(beforeDelete && { beforeDelete: 'beforeDelete' }),
+      ...Object.fromEntries([...handlers.keys()].map((name) => [name, name])),
       ...(timeout && { timeout }),
       // A hook whose program has died is then tried again, by whoever serves the queue next.
       heartbeat: '30s',

@@ -1,6 +1,6 @@
 export { ConnectionError } from './connection.js';
 export { MillwrightError, type MillwrightErrorType } from './errors.js';
-export type { Hook, HookOptions, HookServer } from './hooks.js';
+export type { BeforeLaunchHook, Hook, HookContext, HookOptions, HookServer } from './hooks.js';
 export type { BootstrapInput, InputOf, MachineInput, PoolInput } from './inputs.js';
 export { loadManifests } from './manifests/load.js';
 export type { Manifests } from './manifests/manifests.js';
@@ -25,6 +25,7 @@ export type {
   Bootstrap,
   Desired,
   Fallback,
+  Hooks,
   MachineRequest,
   Pool,
   RequestOf,
@@ -43,6 +44,8 @@ export type {
   FieldChange,
   Finding,
   HookInput,
+  HookLaunch,
+  HookMachine,
   Loss,
   Machine,
   MachineList,

@@ -10,7 +10,11 @@ import type {
 /** Bootstrap data as the library takes it. `text` may be bytes, and is sealed before it leaves this process. */
 export type BootstrapInput = Omit<Bootstrap, 'text'> & { text?: string | Uint8Array };
 
-type WithBootstrapInput<T> = Omit<T, 'bootstrap'> & { bootstrap?: BootstrapInput };
+export const DATA_FIELDS = ['bootstrap', 'joinBootstrap'] as const;
+
+type DataField = (typeof DATA_FIELDS)[number];
+
+type WithBootstrapInput<T> = { [Key in keyof T]: Key extends DataField ? BootstrapInput : T[Key] };
 
 export type MachineInput = WithBootstrapInput<MachineEntry>;
 

@@ -34,6 +34,7 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   deleteMachines: ({ names }) => `Delete ${counted(names)} from`,
   scalePool: ({ name = '', replicas = 0 }) => `Scale pool ${name} to ${replicas} in`,
   deletePool: ({ name = '' }) => `Delete pool ${name} from`,
+  setHooks: () => 'Set the hooks of',
   describeMachine: ({ name = '' }) => `Describe machine ${name} in`,
   checkAccount: () => 'Check the account of',
 };

@@ -126,6 +126,11 @@ export class Millwright {
     return this.#execute('deletePool', request, options);
   }
 
+  /** Has the cluster remember hooks, for healing and for requests that name none. `false` forgets them. */
+  setHooks(request: InputOf<'setHooks'>, options?: StartOptions): Promise<ResultOf<'setHooks'>> {
+    return this.#execute('setHooks', request, options);
+  }
+
   /** Says what AWS shows of a machine, and what that suggests. */
   describeMachine(request: InputOf<'describeMachine'>, options?: StartOptions): Promise<ResultOf<'describeMachine'>> {
     return this.#execute('describeMachine', request, options);
@@ -170,7 +175,7 @@ export class Millwright {
 
   /** Serves a rollout's hooks from this process, until the server or this client is closed. */
   serveHooks(options: HookOptions): HookServer {
-    const server = serveHooks(this.#client, options);
+    const server = serveHooks(this.#client, options, this.#sealKeys);
     this.#hookServers.add(server);
     return server;
   }

@@ -48,13 +48,25 @@ export function sealBootstrap(
 
 async function sealRequest(request: InputOf<WorkflowName>, sealer: Sealer): Promise<object> {
   if ('machines' in request || 'pools' in request) return sealBatch(request, sealer);
-  return 'bootstrap' in request ? { ...request, bootstrap: await sealer(request.bootstrap) } : request;
+  return 'bootstrap' in request
+    ? { ...(await withJoinSealed(request, sealer)), bootstrap: await sealer(request.bootstrap) }
+    : request;
+}
+
+async function withJoinSealed<Entry extends object>(
+  entry: Entry & { joinBootstrap?: BootstrapInput },
+  sealer: Sealer,
+): Promise<Entry> {
+  return entry.joinBootstrap ? { ...entry, joinBootstrap: await sealer(entry.joinBootstrap) } : entry;
 }
 
 /** Sends the data that would take most room when repeated only once, as the top-level `bootstrap`. */
 async function sealBatch(batch: InputOf<'applyCluster'>, sealer: Sealer): Promise<object> {
   const given = await sealer(batch.bootstrap);
-  const entries = [...(batch.machines ?? []), ...(batch.pools ?? [])];
+  const entries = [
+    ...(await Promise.all((batch.machines ?? []).map((machine) => withJoinSealed(machine, sealer)))),
+    ...(batch.pools ?? []),
+  ];
   const needed = await Promise.all(
     entries.map(async (entry) =>
       'adopt' in entry && entry.adopt ? undefined : ((await sealer(entry.bootstrap)) ?? given),

@@ -38,3 +38,6 @@ export const ENGINE_TAG_PREFIX = 'millwright/';
 
 /** What a result's longest list may take of one payload. */
 export const MAX_LIST_BYTES = 1536 * KiB;
+
+/** The machines of one call of a hook have to fit in a payload. */
+export const MACHINES_IN_A_HOOK = 500;

@@ -35,3 +35,10 @@ export type Phase =
 export function escapeMarkdown(text: string): string {
   return text.replace(/\s+/g, ' ').replace(/[\\`*_[\]<>&|~#!$]|:(?=\/\/)|(?<=mailto):|(?<=www)\.|-(?=-)/gi, '\\$&');
 }
+
+export const HOOK_NAMES = ['beforeLaunch', 'afterCreate', 'beforeDelete', 'afterDelete'] as const;
+
+export type HookName = (typeof HOOK_NAMES)[number];
+
+/** Why an instance goes, as `beforeDelete` and `afterDelete` are told. */
+export type RemovalReason = 'replaced' | 'withdrawn' | 'scaled-in' | 'pruned' | 'unhealthy' | 'lost' | 'deleted';

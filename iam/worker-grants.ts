@@ -23,7 +23,8 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
         ],
         note: 'LaunchWith: a launch may use any image, subnet and security group in the region.',
       },
-      manage('TerminateInstances', 'instance'),
+      // An instance's attributes include its user data, so only the cluster's own may be read.
+      manage('DescribeInstanceAttribute TerminateInstances', 'instance'),
     ],
     ...storeGrants(scope),
     'instance-profile': [passRole(scope)],

@@ -1,5 +1,5 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
-import type { Role } from '../contract/schemas/requests.js';
+import type { Hooks, Role } from '../contract/schemas/requests.js';
 import type { Execution } from './messages.js';
 import { isBestEffort } from './resources.js';
 
@@ -23,6 +23,10 @@ export interface ClusterLedger {
   deletes: Execution[];
   /** When the last of the others ended. Nothing that began earlier enrols. */
   deletedAt: number;
+  /** For requests that name none, and for healing. */
+  hooks?: Hooks;
+  /** The one machine that may be given data that starts the cluster, until an instance of it has run. */
+  starter?: { name: string; hasRun?: boolean };
 }
 
 export interface Names {
@@ -34,6 +38,11 @@ export interface Names {
 export interface Amendment {
   ended?: { runId: string; at: number }[];
   fence?: Execution;
+  hooks?: { value: Hooks | false; requestedAt: number };
+  /** Makes this machine the starter, unless another that is still enrolled is. */
+  start?: string;
+  /** An instance of this machine has run. */
+  ran?: string;
   enrol?: Names & { cluster?: Cluster; operation?: Execution; requestedAt: number };
   strike?: Partial<Record<keyof Names, string[]>> & { isOnPurpose?: boolean };
 }
@@ -45,10 +54,17 @@ export function isFenced({ deletes, deletedAt }: ClusterLedger, requestedAt: num
   return deletes.length > 0 || requestedAt < deletedAt;
 }
 
-export function amend(ledger: ClusterLedger, { ended = [], fence, enrol, strike }: Amendment): void {
+export function amend(ledger: ClusterLedger, { ended = [], fence, hooks, start, ran, enrol, strike }: Amendment): void {
   ledger.deletes = ledger.deletes.filter(({ runId }) => ![fence, ...ended].some((other) => other?.runId === runId));
   ledger.deletedAt = Math.max(ledger.deletedAt, ...ended.map(({ at }) => at));
-  if (fence) Object.assign(ledger, { deletes: [...ledger.deletes, fence], deleted: [] });
+  if (fence)
+    Object.assign(ledger, { deletes: [...ledger.deletes, fence], deleted: [], hooks: undefined, starter: undefined });
+  if (hooks && !isFenced(ledger, hooks.requestedAt)) ledger.hooks = hooks.value || undefined;
+  const { starter } = ledger;
+  if (starter && [ran, ...((strike?.isOnPurpose && strike.machines) || [])].includes(starter.name))
+    starter.hasRun = true;
+  if (start && (!starter || starter.name === start || !Object.hasOwn(ledger.machines, starter.name)))
+    ledger.starter = { name: start };
 
   if (enrol && !isFenced(ledger, enrol.requestedAt)) {
     const { cluster = ledger.cluster, machines = {}, pools = [], operation } = enrol;

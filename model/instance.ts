@@ -1,5 +1,6 @@
 import type { Machine } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
+import { hasEnded } from '../contract/states.js';
 import type { Tags } from '../contract/tags.js';
 import { type Incarnation, instanceOf } from './ledger.js';
 import type { Failure } from './messages.js';
@@ -31,7 +32,7 @@ export interface InstanceView {
 }
 
 export function isEnding({ state }: InstanceView): boolean {
-  return state === 'shutting-down' || state === 'terminated';
+  return hasEnded(state);
 }
 
 export function describeState(instance: InstanceView | undefined): string {
@@ -89,4 +90,8 @@ export function diedAtLaunch(id: string, instance?: InstanceView): Failure {
   if (awsCode === LATE_CAPACITY_REFUSAL) return { type: 'NoCapacity', message, details: { awsCode } };
   const advice = "Check the volumes' KMS key and the account's volume quotas, then try again.";
   return { type: 'LaunchFailed', message: `${message} ${advice}`, details: { awsCode } };
+}
+
+export function privateIpOf(machine: Pick<Machine, 'addresses'> | undefined): string | undefined {
+  return machine?.addresses.find(({ type }) => type === 'InternalIP')?.address;
 }

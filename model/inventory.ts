@@ -62,6 +62,13 @@ export interface Step extends Pick<Change, 'kind' | 'name' | 'action'> {
   isRevocable?: boolean;
 }
 
+/** The places, in their request, of the machines that these steps launch. */
+export function launchingIn(steps: Step[]): { launching: number[]; replacing: number[] } {
+  const placesOf = (action: Step['action']): number[] =>
+    steps.filter((step) => step.kind === 'machine' && step.action === action).map(({ index }) => index);
+  return { launching: [...placesOf('create'), ...placesOf('replace')], replacing: placesOf('replace') };
+}
+
 export interface ControlPlane {
   /** Machines whose replacement was cut short. */
   unfinished: string[];

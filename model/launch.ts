@@ -1,3 +1,5 @@
+import type { HookLaunch, Machine } from '../contract/schemas/results.js';
+import type { AcceptedCreate, AcceptedRollout } from './requests.js';
 import type { FrozenLaunch } from './resources.js';
 import type { StoreLocation } from './tags.js';
 
@@ -27,6 +29,23 @@ export interface PreparedLaunch {
   /** The first attempt's, where nothing that comes later can change it. */
   firstLaunch?: FrozenLaunch;
   warnings: string[];
+  /** The data that the launch is to have. Absent if a release before 0.3.0 planned it. */
+  chosen?: Pick<AcceptedCreate, 'source' | 'ttlMs'>;
+  /** The instance that this launch replaces. */
+  predecessor?: Machine;
+  /** Set if `beforeLaunch` has yet to run. */
+  hookLaunch?: HookLaunch;
+}
+
+/** How a launch comes to its cluster. */
+export interface Arrival {
+  requestedAt: number;
+  /** Whether the cluster is running, if the request has already found that out. */
+  joins?: boolean;
+  isSuccessor?: boolean;
+  rollout?: AcceptedRollout;
+  /** What `beforeLaunch` returned, not yet checked. */
+  hookResult?: unknown;
 }
 
 export interface Attempt {
@@ -36,4 +55,10 @@ export interface Attempt {
   /** Its Elastic IP is still its predecessor's, so it starts with a public address from EC2. */
   awaitsAddress?: boolean;
   replacesSince?: number;
+}
+
+/** The machines and pools of a request whose launches are into a running cluster. */
+export interface Joiners {
+  machines: string[];
+  pools: string[];
 }

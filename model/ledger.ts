@@ -43,6 +43,8 @@ export interface Incarnation {
   isRevocable?: boolean;
   /** A caller other than its maker has been given it, so its maker's batch may not roll it back. */
   isShared?: boolean;
+  /** It was launched as a machine of a new cluster, and not into a running one. */
+  isFounder?: boolean;
   /** A successor that is to have its predecessor's Elastic IP. */
   awaitsAddress?: boolean;
   /** Written ahead: each is listed before the call that makes it. */

@@ -1,10 +1,11 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { MachineRequest, Pool } from '../contract/schemas/requests.js';
-import type { Loss, PoolSummary } from '../contract/schemas/results.js';
+import type { HookInput, Loss, PoolSummary } from '../contract/schemas/results.js';
+import type { RemovalReason } from '../contract/workflows.js';
 import type { Applied } from './fields.js';
 import type { MachineRef } from './ledger.js';
 import type { Failure } from './messages.js';
-import type { RequestSource } from './requests.js';
+import type { AcceptedRollout, RequestSource } from './requests.js';
 import type { FrozenLaunch, StoredData } from './resources.js';
 
 // The shapes in this file are stored in records. Add optional fields; change none.
@@ -48,6 +49,8 @@ export interface PoolLaunch extends LaunchOption {
   ids: string[];
   /** Its instances replace others, and have a gate to pass. */
   isSuccessor?: boolean;
+  /** Its instances replace none, and have `afterCreate` to pass. */
+  isUnchecked?: boolean;
   /** Until the call's outcome is known. Meanwhile it counts as `count` members. */
   unsettled?: FrozenLaunch;
 }
@@ -59,6 +62,13 @@ export interface StoredCopy {
   expiresAt: number;
   /** Of the data and its place. Absent once the copy may be incomplete, so that no more members are launched on it. */
   digest?: string;
+}
+
+export interface LostMember {
+  id: string;
+  zone?: string;
+  address?: string;
+  launchedAt?: number;
 }
 
 /** Why launches are paused. */
@@ -82,6 +92,14 @@ export interface PoolLedger {
   members: string[];
   /** Members that have not passed their gate. */
   successors: string[];
+  /** Members of a scale-out, or of healing, that have not passed `afterCreate`. */
+  unchecked: string[];
+  /** Members that have failed their gate, and stay until `beforeDelete` lets them go. */
+  withdrawn: string[];
+  /** Lost members that `afterDelete` has not been told of. */
+  lost: LostMember[];
+  /** Private addresses by instance id, for `afterDelete`: EC2 forgets them when an instance ends. */
+  addresses: Record<string, string>;
   /** Members that are about to be terminated, or have been told to. */
   leaving: string[];
   /** When each recent member ended. A lagging read may still show it. */
@@ -104,10 +122,30 @@ export type PoolGoal = 'scale' | 'roll' | 'heal';
 
 /** What a pool needs from its workflow, which alone can call hooks. */
 export interface PoolTurn {
-  next: 'gate' | 'remove' | 'wait' | 'done';
+  next: 'report' | 'prepare' | 'gate' | 'check' | 'remove' | 'wait' | 'done';
   ids: string[];
+  /** For `remove`, with the members that take their place. */
+  reason?: RemovalReason;
+  successors?: string[];
+  /** For `report` and `prepare`: the argument of `afterDelete` and of `beforeLaunch`. */
+  call?: Omit<HookInput, 'cluster'>;
   summary: PoolSummary;
   warnings: string[];
+}
+
+/** What a pool's workflow knows of its hooks, for the next turn. */
+export interface TurnTerms {
+  rollout: AcceptedRollout;
+  /** The cluster is running, so launches go through the hooks. */
+  joins: boolean;
+  /** For healing: nobody seems to serve the hooks, so calls that can wait are put off. */
+  isUnserved?: boolean;
+  /** For healing: a hook's timeout has been waited out, and the pass goes on without hooks. */
+  hasTimedOut?: boolean;
+  /** Set once `beforeLaunch` has returned, with what it returned. */
+  prepared?: { hookResult?: unknown };
+  /** The lost members that `afterDelete` has just been told of. */
+  reported?: string[];
 }
 
 export function optionKey({ candidate, subnetId }: LaunchOption): string {
@@ -142,6 +180,12 @@ export interface PoolChange {
   maxSurge?: number | string;
   /** From a plan: the `stampOf` the settings that it saw. */
   planned?: string;
+  /** The cluster is running, so launches go through the hooks. Default: true. */
+  joins?: boolean;
+  /** For healing: the members that its check found impaired. */
+  impaired?: string[];
+  /** For healing: its check saw nobody serving the hooks. */
+  isUnserved?: boolean;
 }
 
 /** The input of a workflow that the engine starts for one pool. */

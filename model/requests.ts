@@ -1,11 +1,12 @@
 import { DEFAULT_CLEANUP_MS } from '../contract/limits.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
-import type { MachineRequest } from '../contract/schemas/requests.js';
+import type { Bootstrap, MachineRequest } from '../contract/schemas/requests.js';
+import type { HookName } from '../contract/workflows.js';
 import type { Fields } from './fields.js';
 import type { Execution } from './messages.js';
 
 /** A valid `MachineRequest`, with its defaults and without its bootstrap data. */
-export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'timeouts' | 'adopt'> {
+export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'joinBootstrap' | 'timeouts' | 'adopt'> {
   source: RequestSource;
   /** The id that the machine gets, if this request is the one to make it. */
   incarnation: string;
@@ -52,13 +53,27 @@ export interface RequestSource extends Execution {
   index?: number;
   /** Default: `machines`. */
   list?: 'machines' | 'pools';
+  /** The launch is into a running cluster, so it takes `joinBootstrap` where the request has one. */
+  joins?: boolean;
+  /** What `beforeLaunch` returned, in place of the request's data. */
+  fromHook?: Bootstrap;
 }
 
 export interface AcceptedRollout {
   healthyMs: number;
   drainMs: number;
   maxSurge?: number | string;
-  hooks?: { taskQueue: string; afterCreate?: string; beforeDelete?: string; timeoutMs: number; heartbeatMs?: number };
+  hooks?: AcceptedHooks;
+  /** The request said `hooks: false`, so those that the cluster remembers do not run either. */
+  skipsHooks?: boolean;
 }
+
+export interface AcceptedHooks extends Partial<Record<HookName, string>> {
+  taskQueue: string;
+  timeoutMs: number;
+  heartbeatMs?: number;
+}
+
+export const DEFAULT_ROLLOUT: AcceptedRollout = { healthyMs: 15 * 60_000, drainMs: 0 };
 
 export const DEFAULT_CLEANUP: CleanupOptions = { force: false, drainMs: 0, cleanupMs: DEFAULT_CLEANUP_MS };

@@ -4,8 +4,8 @@ import { type LaunchOption, optionKey, type PoolLaunch, type PoolLedger } from '
 // How the outcome of a launch changes a pool's ledger.
 
 export function addMembers(ledger: PoolLedger, launch: PoolLaunch, ids: string[]): void {
-  for (const list of [launch.ids, ledger.members, ...(launch.isSuccessor ? [ledger.successors] : [])])
-    list.push(...ids);
+  const gated = launch.isSuccessor ? [ledger.successors] : launch.isUnchecked ? [ledger.unchecked] : [];
+  for (const list of [launch.ids, ledger.members, ...gated]) list.push(...ids);
 }
 
 /** Notes what EC2 made of a launch. Fewer instances than were asked for mean that it has no more of that kind. */
@@ -35,11 +35,14 @@ const FIRST_PAUSE_MS = 1000;
 
 const LONGEST_PAUSE_MS = 10 * 60_000;
 
+/** A member can take its whole gate to fail, and the next failure is still one more in a row. */
+const IN_A_ROW_MS = 60 * 60_000;
 const LONGEST_PAUSE_FOR_CAPACITY_MS = 30_000;
 
 /** Pauses launches, for twice as long as last time. Whatever else goes wrong during the pause is the same setback. */
 export function setBack(ledger: PoolLedger, failure: Failure, now: number): void {
-  const last = ledger.setback && now - ledger.setback.until < LONGEST_PAUSE_MS ? ledger.setback : undefined;
+  const inARowMs = ledger.setback?.failure.type === 'NoCapacity' ? LONGEST_PAUSE_MS : IN_A_ROW_MS;
+  const last = ledger.setback && now - ledger.setback.until < inARowMs ? ledger.setback : undefined;
   Object.assign(ledger, { refused: {}, refusal: undefined });
   if (last && now < last.until) return;
   const count = (last?.count ?? 0) + 1;

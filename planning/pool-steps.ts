@@ -1,7 +1,16 @@
 import { groupBy } from '../contract/lists.js';
 import { countOf } from '../contract/pools.js';
+import type { RemovalReason } from '../contract/workflows.js';
 import type { Failure } from '../model/messages.js';
-import { type LaunchOption, optionKey, type PoolGoal, type PoolSettings, type Setback } from '../model/pool.js';
+import {
+  type LaunchOption,
+  optionKey,
+  type PoolGoal,
+  type PoolLedger,
+  type PoolSettings,
+  type Setback,
+} from '../model/pool.js';
+import type { AcceptedHooks } from '../model/requests.js';
 import type { Member, Stock } from './pool-stock.js';
 
 export interface PlannedLaunch extends LaunchOption {
@@ -10,8 +19,9 @@ export interface PlannedLaunch extends LaunchOption {
 }
 
 export type PoolStep =
-  | { next: 'launch'; launches: PlannedLaunch[] }
-  | { next: 'gate' | 'remove'; ids: string[] }
+  | { next: 'launch'; launches: PlannedLaunch[]; replaces: Member[] }
+  | { next: 'report' | 'gate' | 'check'; ids: string[] }
+  | { next: 'remove'; ids: string[]; reason: RemovalReason; successors?: string[] }
   | { next: 'wait'; reason: string; isHeldUp?: boolean; failure?: Failure }
   | { next: 'done' };
 
@@ -28,7 +38,10 @@ const DEATHS_IN_A_ROW = 5;
 export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, now: number): PoolStep {
   const { ledger, members, ending } = stock;
   const { replicas, maxSurge, options } = settings;
-  const staying = without(members, ledger.leaving);
+  // A lost member's Node would be in the way of a new member that gets its address.
+  if (ledger.lost.length > 0) return { next: 'report', ids: ledger.lost.map(({ id }) => id) };
+
+  const staying = without(members, [...ledger.leaving, ...ledger.withdrawn]);
   const stale = staleMembers(staying, settings, goal, now);
   const kept = without(
     staying,
@@ -43,6 +56,7 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
     const isSuccessor = goal === 'roll' && stale.length > 0;
     return {
       next: 'launch',
+      replaces: stale.slice(0, Math.min(lacking, room)),
       launches: spread(Math.min(lacking, room), open, kept)
         .slice(0, CALLS_AT_ONCE)
         .map((launch) => ({ ...launch, isSuccessor })),
@@ -50,8 +64,17 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
   }
 
   const ids = excessOf(stock, settings, goal, now);
-  if (ids.length > 0) return { next: 'remove', ids };
+  if (ids.length > 0 && stale.length === 0) return { next: 'remove', ids, reason: 'scaled-in' };
+  if (ids.length > 0) {
+    const newest = without(kept, [...ids, ...ledger.successors, ...ledger.unchecked]).sort(
+      (a, b) => b.launchedAt - a.launchedAt,
+    );
+    const successors = newest.slice(0, ids.length).map(({ id }) => id);
+    return { next: 'remove', ids, reason: goal === 'heal' ? 'unhealthy' : 'replaced', successors };
+  }
   if (ledger.successors.length > 0) return { next: 'gate', ids: ledger.successors };
+  if (ledger.unchecked.length > 0) return { next: 'check', ids: ledger.unchecked.slice(0, INSTANCES_IN_A_CALL) };
+  if (ledger.withdrawn.length > 0) return { next: 'remove', ids: ledger.withdrawn, reason: 'withdrawn' };
   if (lacking > 0 && room > 0 && ledger.setback) return waitOut(ledger.setback, settings, now);
 
   const starting = kept.filter(({ isStarting }) => isStarting);
@@ -68,12 +91,28 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
     : { next: 'done' };
 }
 
+/** Forgets the calls that are owed to hooks which there are not, and those that `afterDelete` has just had. */
+export function dropNeedlessCalls(ledger: PoolLedger, hooks: AcceptedHooks | undefined, reported: string[] = []): void {
+  ledger.lost = hooks?.afterDelete ? ledger.lost.filter(({ id }) => !reported.includes(id)) : [];
+  if (!hooks?.afterCreate) ledger.unchecked = [];
+}
+
+/** Healing's next step while nobody serves the hooks. What is owed to them waits, and so does a member that runs. */
+export function nextStepUnserved(stock: Stock, settings: PoolSettings, now: number): PoolStep {
+  const step = nextStep({ ...stock, ledger: { ...stock.ledger, lost: [], unchecked: [] } }, settings, 'heal', now);
+  if (step.next !== 'remove') return step;
+  const isStopped = (id: string): boolean =>
+    stock.members.some((member) => member.id === id && member.instance?.state === 'stopped');
+  const ids = step.ids.filter(isStopped);
+  return ids.length > 0 ? { ...step, ids } : { next: 'wait', reason: 'waiting for hook beforeDelete', isHeldUp: true };
+}
+
 /** The members to terminate. One that is to be replaced stays until another runs in its place. */
 export function excessOf({ ledger, members }: Stock, settings: PoolSettings, goal: PoolGoal, now: number): string[] {
-  const proven = without(members, [...ledger.leaving, ...ledger.successors]);
+  const proven = without(members, [...ledger.leaving, ...ledger.successors, ...ledger.unchecked, ...ledger.withdrawn]);
   const stale = new Set(staleMembers(proven, settings, goal, now));
   const counted = proven.filter((member) => stale.size === 0 || stale.has(member) || !member.isStarting);
-  // Healing runs no hooks, so it takes no member that is doing its work.
+  // Healing takes no member that is doing its work.
   const ranks = goal === 'heal' ? [(member: Member) => stale.has(member)] : TAKEN_FIRST;
 
   const taken = new Set<Member>();

@@ -1,5 +1,12 @@
 import { memberName } from '../contract/pools.js';
-import { type Clock, describeState, diedAtLaunch, type InstanceView, isEnding } from '../model/instance.js';
+import {
+  type Clock,
+  describeState,
+  diedAtLaunch,
+  type InstanceView,
+  isEnding,
+  privateIpOf,
+} from '../model/instance.js';
 import { dataOwnerOf, type PoolLaunch, type PoolLedger, type PoolSettings } from '../model/pool.js';
 import { storedData } from '../model/resources.js';
 import { incarnationOf } from '../model/tags.js';
@@ -33,6 +40,9 @@ export interface Sighting extends Clock {
 }
 
 const LOSSES_TO_REMEMBER = 10;
+/** These two keep a large pool's ledger small. Past them, hooks go by `providerID` alone, and hear of the latest losses. */
+const ADDRESSES_TO_REMEMBER = 1000;
+const LOST_TO_REPORT = 500;
 const BIRTH_MS = 5 * 60_000;
 
 /** Capacity comes back, and a pool should then return to its first choice. */
@@ -85,6 +95,12 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
   ledger.unhealthySince = Object.fromEntries(
     members.flatMap(({ id, unhealthySince: since }) => (since === undefined ? [] : [[id, since]])),
   );
+  ledger.addresses = Object.fromEntries(
+    members.slice(0, ADDRESSES_TO_REMEMBER).flatMap(({ id, instance }) => {
+      const address = privateIpOf(instance) ?? ledger.addresses[id];
+      return address ? [[id, address]] : [];
+    }),
+  );
   ledger.impaired = ledger.members.filter((id) => impaired.has(id));
   ledger.refused = Object.fromEntries(Object.entries(ledger.refused).filter(([, at]) => now - at < REFUSAL_HOLDS_MS));
   ledger.gone = Object.fromEntries(Object.entries(ledger.gone).filter(([, at]) => now - at <= lagWindowMs));
@@ -105,7 +121,7 @@ export function isOutdated(
 
 export function dropMembers(ledger: PoolLedger, ids: string[], now: number): void {
   for (const id of ids) ledger.gone[id] = now;
-  for (const list of ['members', 'successors', 'leaving'] as const)
+  for (const list of ['members', 'successors', 'unchecked', 'withdrawn', 'leaving'] as const)
     ledger[list] = ledger[list].filter((id) => !(id in ledger.gone));
 }
 
@@ -118,6 +134,8 @@ function noteLoss(
 ): void {
   const loss = { name: memberName(pool, id), at: new Date(now).toISOString(), reason: describeState(instance) };
   ledger.losses = [...ledger.losses, loss].slice(-LOSSES_TO_REMEMBER);
+  const lost = { id, zone: instance?.zone, address: ledger.addresses[id], launchedAt: instance?.launchedAt };
+  ledger.lost = [...ledger.lost, lost].slice(-LOST_TO_REPORT);
   const diedAtBirth =
     launch &&
     instance &&

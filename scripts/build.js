@@ -24,13 +24,14 @@ const { code } = await bundleWorkflowCode({
 writeFileSync('dist/workflow-bundle.js', code);
 
 const { requestSchemas } = await import('../dist/contract/schemas/requests.js');
-const { failureDetailsSchema, hookInputSchema, progressSchema, resultSchemas } =
+const { failureDetailsSchema, hookInputSchema, hookResultSchema, progressSchema, resultSchemas } =
   await import('../dist/contract/schemas/results.js');
 const schemas = {
   ...Object.fromEntries(Object.entries(requestSchemas).map(([name, schema]) => [`${name}.request`, schema])),
   ...Object.fromEntries(Object.entries(resultSchemas).map(([name, schema]) => [`${name}.result`, schema])),
   progress: progressSchema,
   hookInput: hookInputSchema,
+  hookResult: hookResultSchema,
   failureDetails: failureDetailsSchema,
 };
 mkdirSync('schemas', { recursive: true });

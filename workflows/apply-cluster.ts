@@ -3,42 +3,58 @@ import { MAX_LIST_BYTES } from '../contract/limits.js';
 import { firstThatFit, inGroupsOf, jsonBytes } from '../contract/lists.js';
 import type { Desired } from '../contract/schemas/requests.js';
 import type { ResultOf } from '../contract/schemas/results.js';
-import type { Step } from '../model/inventory.js';
+import { launchingIn, type Step } from '../model/inventory.js';
+import type { Joiners } from '../model/launch.js';
 import type { PoolTurn } from '../model/pool.js';
 import type { AcceptedRequest } from '../model/requests.js';
-import { batchFailure, makeAll } from './cluster/batch.js';
+import { batchFailure, makeAll, withJoins } from './cluster/batch.js';
 import { GROUP_SIZE } from './cluster/groups.js';
 import { prune } from './cluster/prune.js';
 import { converge } from './pool/converge.js';
 import { acceptRequest, checkBootstrapData, describeMachines, planChanges } from './support/activities.js';
 import { throwIfCancelled } from './support/failures.js';
+import { withRememberedHooks } from './support/hooks.js';
 import { ProgressTracker } from './support/progress.js';
+import { markRelease } from './support/release.js';
 
 /** Plans, and then creates, updates, replaces, brings each pool into line and prunes, stopping at the first stage that fails. */
 export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> {
+  markRelease();
   const progress = new ProgressTracker();
   return progress.track(async () => {
-    const request = await acceptRequest('applyCluster', input);
-    progress.identify(request);
-    const { cluster } = request;
+    const accepted = await acceptRequest('applyCluster', input);
+    progress.identify(accepted);
+    const request = await withRememberedHooks(accepted);
+    const { cluster, rollout } = request;
     const { changes, steps, warnings } = await planChanges({ cluster }, true);
     const toDo = (action: Step['action']): Step[] =>
       steps.filter((step) => step.kind === 'machine' && step.action === action);
-    const launching = [...toDo('create'), ...toDo('replace')].map(({ index }) => index);
     progress.set(steps.filter(({ kind }) => kind === 'machine').map(({ name }) => ({ name, phase: 'queued' })));
-    await checkBootstrapData({ cluster }, { requestedAt: workflowInfo().startTime.getTime(), launching });
+    const batch = {
+      ...launchingIn(steps),
+      requestedAt: workflowInfo().startTime.getTime(),
+      hasHooks: rollout.hooks !== undefined,
+    };
+    const joiners = await checkBootstrapData({ cluster }, batch);
 
-    await takeSteps(progress, request, 'Create', [...toDo('create'), ...toDo('none')]);
-    await takeSteps(progress, request, 'Update', toDo('update'));
+    // etcd takes one new member at a time.
+    const addedMasters = toDo('create').filter(
+      ({ name, role }) => rollout.hooks && role === 'control-plane' && joiners?.machines.includes(name),
+    );
+    const others = toDo('create').filter((step) => !addedMasters.includes(step));
+    await takeSteps(progress, request, [...others, ...toDo('none')], { verb: 'Create', joiners });
+    for (const some of inGroupsOf(GROUP_SIZE, addedMasters))
+      await takeSteps(progress, request, some, { verb: 'Add', joiners, isSerial: true });
+    await takeSteps(progress, request, toDo('update'), { verb: 'Update' });
     for (const some of inGroupsOf(GROUP_SIZE, toDo('replace')))
-      warnings.push(...(await takeSteps(progress, request, 'Replace', some)));
+      warnings.push(...(await takeSteps(progress, request, some, { verb: 'Replace' })));
 
     const poolSteps = steps.filter(({ kind, action }) => kind === 'pool' && action !== 'delete');
-    const pools = await convergeAll(progress, request, poolSteps);
+    const pools = await convergeAll(progress, request, poolSteps, joiners);
     warnings.push(...pools.flatMap((pool) => pool.warnings));
 
     const deletes = steps.filter(({ action }) => action === 'delete');
-    warnings.push(...(await prune(progress, request, deletes, input.rollout)));
+    warnings.push(...(await prune(progress, request, deletes)));
 
     const result = {
       changes,
@@ -54,8 +70,8 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
 async function takeSteps(
   progress: ProgressTracker,
   request: AcceptedRequest,
-  verb: string,
   steps: Step[],
+  { joiners, ...pace }: { verb: string; joiners?: Joiners; isSerial?: boolean },
 ): Promise<string[]> {
   throwIfCancelled();
   const machines = steps.map((step) => ({
@@ -63,7 +79,7 @@ async function takeSteps(
     index: step.index,
     step: step.action === 'update' || step.action === 'replace' ? step : undefined,
   }));
-  const results = await makeAll(progress, request, machines, verb);
+  const results = await makeAll(progress, request, withJoins(machines, joiners), pace);
   if (results.some(({ value }) => !value)) throw batchFailure(results, request.names ?? []);
   return results.flatMap(({ name, value }) => value?.machine?.warnings.map((warning) => `${name}: ${warning}`) ?? []);
 }
@@ -73,6 +89,7 @@ async function convergeAll(
   progress: ProgressTracker,
   request: AcceptedRequest,
   steps: Step[],
+  joiners?: Joiners,
 ): Promise<Pick<PoolTurn, 'summary' | 'warnings'>[]> {
   throwIfCancelled();
   const { workflowId, runId } = workflowInfo();
@@ -80,6 +97,7 @@ async function convergeAll(
     converge(progress, request, name, action === 'replace' ? 'roll' : 'scale', {
       source: { workflowId, runId, index, list: 'pools' },
       planned,
+      joins: action === 'replace' || joiners?.pools.includes(name) === true,
     }),
   );
   await Promise.allSettled(all);

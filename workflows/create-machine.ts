@@ -10,6 +10,6 @@ export function createMachine(input: MachineRequest): Promise<Machine> {
   const progress = new ProgressTracker({ of: input });
   return progress.track(async () => {
     const request = await acceptMachineRequest(input);
-    return (await provision(request, workflowInfo().startTime.getTime(), progress)).machine;
+    return (await provision(request, { requestedAt: workflowInfo().startTime.getTime() }, progress)).machine;
   });
 }

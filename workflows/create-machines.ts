@@ -3,7 +3,7 @@ import { MAX_LIST_BYTES } from '../contract/limits.js';
 import type { CreateMachinesRequest } from '../contract/schemas/requests.js';
 import type { MachineList } from '../contract/schemas/results.js';
 import { fitMachines } from '../model/reports.js';
-import { batchFailure, makeAll } from './cluster/batch.js';
+import { batchFailure, makeAll, withJoins } from './cluster/batch.js';
 import { entriesOf, removeMachines } from './cluster/cleanup.js';
 import { acceptRequest, checkBootstrapData } from './support/activities.js';
 import { ProgressTracker } from './support/progress.js';
@@ -16,12 +16,18 @@ export function createMachines(input: CreateMachinesRequest): Promise<MachineLis
     progress.identify(request);
     const names = request.names ?? [];
     progress.set(names.map((name) => ({ name, phase: 'queued' })));
-    await checkBootstrapData({ cluster: request.cluster }, { requestedAt: workflowInfo().startTime.getTime() });
+    const joiners = await checkBootstrapData(
+      { cluster: request.cluster },
+      { requestedAt: workflowInfo().startTime.getTime() },
+    );
 
     const results = await makeAll(
       progress,
       request,
-      names.map((name, index) => ({ name, index })),
+      withJoins(
+        names.map((name, index) => ({ name, index })),
+        joiners,
+      ),
     );
     const machines = results.flatMap(({ value }) => value?.machine ?? []);
     if (machines.length === results.length) return fitMachines(machines, MAX_LIST_BYTES);

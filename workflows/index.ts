@@ -13,6 +13,7 @@ export { listMachines } from './list-machines.js';
 export { planCluster } from './plan-cluster.js';
 export { replaceMachine } from './replace-machine.js';
 export { scalePool } from './scale-pool.js';
+export { setHooks } from './set-hooks.js';
 export * from './diagnosis/index.js';
 
 // Started by the engine alone. A worker must have them too, and histories record the names that they have here.

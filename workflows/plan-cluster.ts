@@ -9,7 +9,7 @@ export function planCluster(input: Desired): Promise<Plan> {
   return progress.track(async () => {
     const request = await acceptRequest('planCluster', input);
     progress.identify(request);
-    const { changes, warnings, account } = await planChanges({ cluster: request.cluster }, false);
-    return { changes, warnings, account };
+    const { steps, ...plan } = await planChanges({ cluster: request.cluster }, false);
+    return plan;
   });
 }

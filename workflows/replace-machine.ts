@@ -3,14 +3,18 @@ import type { RequestOf } from '../contract/schemas/requests.js';
 import type { Machine } from '../contract/schemas/results.js';
 import { replace } from './machine/replace.js';
 import { acceptReplacement } from './support/activities.js';
+import { withRememberedHooks } from './support/hooks.js';
 import { ProgressTracker } from './support/progress.js';
+import { markRelease } from './support/release.js';
 
 /** Gives a machine a new instance, even if nothing in its request differs. */
 export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Machine> {
+  markRelease();
   const progress = new ProgressTracker({ of: input });
   return progress.track(async () => {
-    const { rollout, ...request } = await acceptReplacement(input);
-    progress.identify(request);
+    const accepted = await acceptReplacement(input);
+    progress.identify(accepted);
+    const { rollout, ...request } = await withRememberedHooks(accepted);
     return replace({ request, rollout, requestedAt: workflowInfo().startTime.getTime(), progress });
   });
 }

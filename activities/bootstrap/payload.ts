@@ -1,10 +1,13 @@
 import type { Readable } from 'node:stream';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
+import { clusterStartIn } from '../../bootstrap/cluster-start.js';
 import { type Payload, readPayload } from '../../bootstrap/payload.js';
+import type { ClusterStart } from '../../contract/cluster-start.js';
 import { RequestError } from '../../contract/failures.js';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
-import type { Bootstrap } from '../../contract/schemas/requests.js';
+import type { Bootstrap, MachineRequest } from '../../contract/schemas/requests.js';
+import { inJoinBootstrap } from '../../contract/validation/machine-rules.js';
 import type { RequestSource } from '../../model/requests.js';
 import { sha256 } from '../../planning/digest.js';
 import { unseal } from '../../sealing/seal.js';
@@ -16,9 +19,18 @@ import { recordedRequest } from '../runtime/recorded-input.js';
 
 export interface LoadedPayload extends Payload {
   digest: string;
+  start?: ClusterStart;
 }
 
 const payloads = new SharedResults({ max: 32, ttlMs: 30_000 });
+
+/** The data that a launch from `source` is to have. */
+export function dataFor(
+  { bootstrap, joinBootstrap }: MachineRequest,
+  { joins, fromHook }: RequestSource,
+): Bootstrap | undefined {
+  return fromHook ?? (joins ? joinBootstrap : undefined) ?? bootstrap;
+}
 
 /** Opens the bootstrap data of a recorded request. Machines that share their data open it once. */
 export async function loadPayload(
@@ -26,16 +38,23 @@ export async function loadPayload(
   source: RequestSource,
   expectedDigest?: string,
 ): Promise<LoadedPayload> {
-  const { cluster, bootstrap } = await recordedRequest(engine, source);
+  const request = await recordedRequest(engine, source);
+  const bootstrap = dataFor(request, source);
   if (!bootstrap) throw RequestError.at('bootstrap', 'is required');
   const { format, s3Uri, sealed, text } = bootstrap;
   // A sealed value ends with its authentication tag, which tells it from any other.
   const key = [source.runId, format, s3Uri ?? sealed?.slice(-64) ?? sha256(text ?? '')];
-  const payload = await payloads.get(key, () => openPayload(engine, cluster, bootstrap));
+  const payload = await payloads
+    .get(key, () => openPayload(engine, request.cluster, bootstrap))
+    .catch(bootstrap === request.joinBootstrap ? blamingJoinData : undefined);
   if (expectedDigest !== undefined && payload.digest !== expectedDigest) {
     throw RequestError.at('bootstrap.s3Uri', 'the object changed while the machine was being made');
   }
   return payload;
+}
+
+export function blamingJoinData(error: unknown): never {
+  throw error instanceof RequestError ? new RequestError(error.problems.map(inJoinBootstrap), error.awsCode) : error;
 }
 
 export async function openPayload(
@@ -49,7 +68,7 @@ export async function openPayload(
       ? await download(engine, cluster, s3Uri)
       : Buffer.from(text);
   const payload = await readPayload(format, raw);
-  return { ...payload, digest: sha256(payload.data) };
+  return { ...payload, digest: sha256(payload.data), start: await clusterStartIn(payload) };
 }
 
 async function download(engine: Pick<Engine, 'aws'>, cluster: Cluster, uri: string): Promise<Buffer> {

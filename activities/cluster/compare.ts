@@ -20,7 +20,7 @@ import { fieldsOf } from '../../planning/fields.js';
 import { recoverSpec } from '../../planning/recover.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import { NOT_REGISTERED, targetHealthOf } from '../ec2/health.js';
+import { hasLeft, targetHealthOf } from '../ec2/health.js';
 import { describeInstance } from '../ec2/instances.js';
 import { applySettings, wantedSettings, whileReadsLag } from '../ec2/update.js';
 import type { Engine } from '../engine.js';
@@ -86,12 +86,7 @@ export async function missingRegistrations(
   registrations: Registration[],
 ): Promise<Registration[] | undefined> {
   const health = await targetHealthOf(aws, registrations).catch(ignoring('denied'));
-  return (
-    health &&
-    registrations.filter(
-      (_, index) => health[index]?.reason === NOT_REGISTERED.reason || health[index]?.state.endsWith('draining'),
-    )
-  );
+  return health && registrations.filter((_, index) => health[index] && hasLeft(health[index]));
 }
 
 export function balancerDrift(missing: Registration[]): FieldChange[] {

@@ -1,9 +1,10 @@
 import { MAX_LIST_BYTES } from '../../contract/limits.js';
 import { memberName } from '../../contract/pools.js';
-import type { Machine, MachineList } from '../../contract/schemas/results.js';
+import type { HookMachine, Machine, MachineList } from '../../contract/schemas/results.js';
 import { phaseOf } from '../../model/display.js';
 import { type Clock, toMachine } from '../../model/instance.js';
-import { type ClusterRef, instanceOf } from '../../model/ledger.js';
+import { type ClusterRef, incarnationsIn, instanceOf } from '../../model/ledger.js';
+import type { LostMember } from '../../model/pool.js';
 import { fitMachines } from '../../model/reports.js';
 import type { Member } from '../../planning/pool-stock.js';
 import type { Engine } from '../engine.js';
@@ -56,6 +57,34 @@ export function machinesOf({ name, record, instances }: SurveyedMachine, clock: 
     return isComing ? { ...notShown(name, ownId), role } : undefined;
   }
   return [ownAsKnown() ?? [], others].flat().map((each) => (phase && phase !== 'ready' ? { ...each, phase } : each));
+}
+
+/** For hooks, which find a Node by its address. EC2 forgets an instance's addresses when it ends, and the record does not. */
+export function machinesWithAddresses(surveyed: SurveyedMachine, clock: Clock): Machine[] {
+  const known = incarnationsIn(surveyed.record.ledger).flatMap(({ ready }) => ready?.machine ?? []);
+  const shown = machinesOf(surveyed, clock).filter(({ instanceId }) => instanceId);
+  const ended = known.filter((machine) => !shown.some(({ instanceId }) => instanceId === machine.instanceId));
+  const stateOf = ({ instanceId }: Machine): string =>
+    surveyed.instances.find(({ id }) => id === instanceId)?.state ?? 'terminated';
+  return [...shown, ...ended.map((machine) => ({ ...machine, state: stateOf(machine) }))].map(
+    ({ phase, ...machine }) => {
+      const { addresses = [] } =
+        machine.addresses.length > 0
+          ? machine
+          : (known.find(({ instanceId }) => instanceId === machine.instanceId) ?? {});
+      return { ...machine, addresses };
+    },
+  );
+}
+
+export function asLostMachine(pool: string, { id, zone = '', address, launchedAt }: LostMember): HookMachine {
+  return {
+    ...asMachine(pool, { id, zone, subnetId: '' }),
+    state: 'terminated',
+    addresses: address ? [{ type: 'InternalIP', address }] : [],
+    launchedAt: launchedAt ? new Date(launchedAt).toISOString() : undefined,
+    reason: 'lost',
+  };
 }
 
 export function asMachine(

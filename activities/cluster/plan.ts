@@ -1,20 +1,23 @@
+import { RequestError } from '../../contract/failures.js';
 import { MAX_LIST_BYTES } from '../../contract/limits.js';
 import { firstThatFit } from '../../contract/lists.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Plan } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
-import type { Step } from '../../model/inventory.js';
-import { type ClusterRef } from '../../model/ledger.js';
+import { launchingIn, type Step } from '../../model/inventory.js';
+import type { ClusterRef } from '../../model/ledger.js';
 import { fitChanges, objectionTo } from '../../planning/changes.js';
+import { isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
+import { reviewArrivals, standingIn } from './arrivals.js';
+import { launchesOf } from './check-batch.js';
 import { unhealthyOf } from './control-plane.js';
-import { surveyCluster } from './survey.js';
-
 import { machineRows, prunedMachineRows } from './plan-machines.js';
 import { poolRows, prunedPoolRows } from './plan-pools.js';
+import { type Survey, surveyCluster } from './survey.js';
 
 export interface ClusterPlan extends Plan {
   /** In the order in which replacements must go. Every pool of the request has one, to keep its latest values. */
@@ -53,10 +56,24 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     ];
     return {
       account: aws.account,
+      // An apply meets them when it checks its data.
+      refusals: isToApply ? [] : firstThatFit(await refusalsFor(engine, desired, survey, steps), PLAN_BYTES / 10),
       changes: fitChanges(changes, PLAN_BYTES),
       warnings: firstThatFit([...new Set(warnings)], PLAN_BYTES / 10),
       steps: isToApply ? steps.sort((a, b) => rank(a) - rank(b)) : [],
     };
   };
   return readPromptly(engine, ref, plan);
+}
+
+async function refusalsFor(engine: Engine, desired: Desired, survey: Survey, steps: Step[]): Promise<string[]> {
+  const launches = launchesOf(desired, launchingIn(steps));
+  try {
+    return (await reviewArrivals(engine, launches, standingIn(engine, desired.cluster, survey, Date.now()))).refusals;
+  } catch (error) {
+    // A plan does not need the data, so it succeeds with data that cannot be read.
+    if (error instanceof RequestError || isAws(error, 'denied'))
+      return [`The bootstrap data cannot be used: ${error.message}`];
+    throw error;
+  }
 }

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { groupBy } from '../../contract/lists.js';
 import { parseMemberName } from '../../contract/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
@@ -17,7 +18,6 @@ import type { Engine } from '../engine.js';
 import { readCluster } from '../records/cluster.js';
 import { readRecord, recordOf, type StoredRecord } from '../records/store.js';
 import { clockOf } from '../runtime/waiting.js';
-import pLimit from 'p-limit';
 
 /** What EC2 and the record each say of one machine name. */
 export interface SurveyedMachine {
@@ -39,6 +39,8 @@ export interface Survey {
   ledger: ClusterLedger;
   machines: SurveyedMachine[];
   pools: SurveyedPool[];
+  /** Whether the search showed any live instance, of whichever role. */
+  hasInstances: boolean;
 }
 
 export interface Scope {
@@ -122,7 +124,7 @@ export async function surveyCluster(
     return { name, record, stock: takeStock(record.ledger, { pool: name, instances, ...clockOf(engine) }) };
   });
   const [surveyedMachines, surveyedPools] = await Promise.all([Promise.all(machines), Promise.all(pools)]);
-  return { ledger, machines: surveyedMachines, pools: surveyedPools };
+  return { ledger, machines: surveyedMachines, pools: surveyedPools, hasInstances: !tagged.every(isEnding) };
 }
 
 async function search(aws: Aws, cluster: string, { only, liveOnly = false }: SurveyOptions): Promise<InstanceView[]> {

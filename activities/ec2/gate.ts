@@ -3,11 +3,12 @@ import { failure, toError } from '../../model/failure.js';
 import { describeState, diedAtLaunch, type InstanceView } from '../../model/instance.js';
 import type { Gate } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
-import { balancerName } from '../../model/resources.js';
+import { balancerName, type Registration } from '../../model/resources.js';
+import type { Health } from '../../planning/verdict.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
-import { type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } from './health.js';
+import { hasLeft, type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } from './health.js';
 import { describeInstance } from './instances.js';
 
 const PASSING_CHECKS = ['ok', 'not-applicable', undefined];
@@ -48,6 +49,42 @@ export async function waitUntilHealthy(
     if (!ranOutOfPatience(error)) throw error;
     throw failure('Timeout', `The gate was not passed within rollout.healthy: ${error.message}.`);
   }
+}
+
+/** How instances that have passed their gate, or should have, stand up to its checks now. */
+export async function healthOf(
+  aws: Aws,
+  subjects: { name: string; instanceId: string; isGone?: boolean }[],
+  registrations: Registration[],
+): Promise<(Health & { isWorking: boolean })[]> {
+  const ids = subjects.map(({ instanceId }) => instanceId);
+  const [instances, checks, targets] = await Promise.all([
+    Promise.all(ids.map((id) => (id ? describeInstance(aws, id) : Promise.resolve(undefined)))),
+    statusChecksOf(aws, ids.filter(Boolean)),
+    targetHealthOf(aws, registrations),
+  ]);
+  return subjects.map(({ name, instanceId, isGone = false }, index) => {
+    const instance = instances[index];
+    if (instance?.state !== 'running') {
+      const isDown = instance ? instance.state !== 'pending' : isGone;
+      return { name, problem: isDown ? describeState(instance) : 'not running yet', isDown, isWorking: !isDown };
+    }
+    const own = targets.filter((_, at) => registrations[at]?.instanceId === instanceId);
+    const check = Object.values(checks.get(instanceId)?.statusChecks ?? {}).find(
+      (status) => !PASSING_CHECKS.includes(status),
+    );
+    const target = own.find((one) => !isPassing(one));
+    return {
+      name,
+      problem: check ? `${check} in a status check` : target && describeTarget(target),
+      // One that an earlier removal took out of its balancers may work as well as ever.
+      isWorking: !ailmentOf(
+        instance,
+        checks.get(instanceId),
+        own.filter((one) => !hasLeft(one)),
+      ),
+    };
+  });
 }
 
 function isPassing({ state, reason }: TargetHealth): boolean {

@@ -44,6 +44,10 @@ export type TargetHealth = Diagnosis['targets'][number];
 
 export const NOT_REGISTERED = { state: 'unused', reason: 'Target.NotRegistered' };
 
+export function hasLeft({ state, reason }: TargetHealth): boolean {
+  return reason === NOT_REGISTERED.reason || state.endsWith('draining');
+}
+
 /** How each registration fares, in their order. It makes one call for each balancer, however many are in it. */
 export async function targetHealthOf(aws: Aws, registrations: Registration[]): Promise<TargetHealth[]> {
   const listings = new Map<string, Promise<Target[]>>();

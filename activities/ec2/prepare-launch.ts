@@ -13,7 +13,7 @@ import { resolveCandidates } from './candidates.js';
 import { launchParameters } from './launch-parameters.js';
 
 /** Checks the bootstrap data and looks up all that a launch needs. It writes nothing. */
-export async function planLaunch(engine: Engine, request: AcceptedCreate): Promise<PreparedLaunch> {
+export async function prepareLaunch(engine: Engine, request: AcceptedCreate): Promise<PreparedLaunch> {
   const aws = await engine.aws.open(request.cluster);
   const payload = await loadPayload(engine, request.source);
   const delivery = await prepareDelivery(aws, request, payload);

@@ -2,47 +2,59 @@ import type { PoolSummary } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
-import type { PoolGoal, PoolTurn } from '../../model/pool.js';
+import type { PoolGoal, PoolTurn, TurnTerms } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
-import { nextStep } from '../../planning/pool-steps.js';
+import { DEFAULT_ROLLOUT } from '../../model/requests.js';
+import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
 import type { Stock } from '../../planning/pool-stock.js';
 import { summaryOf, warningsOf } from '../../planning/pool-summary.js';
+import { asLostMachine } from '../cluster/listing.js';
 import type { Engine } from '../engine.js';
 import { explainWait, keepTrying, pause } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
-import { launchMembers, settleLaunches } from './launch.js';
+import { launchCall, launchMembers, settleLaunches } from './launch.js';
 import { prove } from './successors.js';
 
 const LONGEST_PAUSE_MS = 5000;
 
-/** Launches and waits, until there are members that the workflow must gate or remove, or more to show than `shown`. */
+const WITHOUT_HOOKS: TurnTerms = { rollout: DEFAULT_ROLLOUT, joins: false };
+
+/** Launches and waits, until there is a hook to call or members to gate or remove, or more to show than `shown`. */
 export async function advancePool(
   engine: Engine,
   ref: MachineRef,
   lease: Lease,
   goal: PoolGoal,
   shown?: PoolSummary,
+  terms = WITHOUT_HOOKS,
 ): Promise<PoolTurn> {
   const pool = await HeldPool.open(engine, ref, lease);
+  const { hooks } = terms.rollout;
+  const callsBeforeLaunch = terms.joins && hooks?.beforeLaunch && !terms.hasTimedOut && !terms.prepared;
   await settleLaunches(pool);
   const giveUpAt = Date.now() + pool.settings.capacityMs + pool.settings.readyMs;
   for (;;) {
     const lookedAt = Date.now();
     const stock = await keepTrying(engine, { deadline: Infinity }, () => pool.takeStock());
-    const step = nextStep(stock, pool.settings, goal, Date.now());
+    dropNeedlessCalls(pool.ledger, hooks, terms.reported);
+    await pool.save();
+    const step = terms.isUnserved
+      ? nextStepUnserved(stock, pool.settings, Date.now())
+      : nextStep(stock, pool.settings, goal, Date.now());
+    const summary = summaryOf(ref.name, stock, Date.now());
+    const turn = { ids: [], summary, warnings: [] };
     if (step.next === 'launch') {
-      await launchMembers(pool, step.launches);
+      if (callsBeforeLaunch) return { ...turn, next: 'prepare', call: await launchCall(pool, step, terms.rollout) };
+      await launchMembers(pool, step.launches, terms);
       continue;
     }
-    const summary = summaryOf(ref.name, stock, Date.now());
+    if (step.next === 'report')
+      return { ...turn, ...step, call: { machines: stock.ledger.lost.map((lost) => asLostMachine(ref.name, lost)) } };
     if (step.next === 'done') await prove(pool);
     if (step.next !== 'wait')
-      return {
-        ids: [],
-        ...step,
-        summary,
-        warnings: warningsOf(summary, pool.settings.applied.fields['spec.instanceType']),
-      };
+      return { ...turn, ...step, warnings: warningsOf(summary, pool.settings.applied.fields['spec.instanceType']) };
+    // The next check of the pool sees what has come of the wait.
+    if (goal === 'heal') return { ...turn, next: 'done' };
 
     if (step.failure) throw fellShort(pool, stock, step.failure);
     if (step.isHeldUp && lookedAt > giveUpAt)

@@ -79,6 +79,10 @@ export async function definePool(
 ): Promise<PoolSummary> {
   const { source, replicas, maxSurge, planned } = change;
   const pool = await HeldPool.open(engine, ref, lease);
+  if (goal === 'heal') {
+    await withdraw(pool);
+    return summaryOf(ref.name, await pool.takeStock(new Set(change.impaired)), Date.now());
+  }
   const request = source && poolAt((await recordedInput(engine, source)) as Desired, source.index ?? 0);
   const wanted =
     request &&

@@ -1,83 +1,70 @@
 import type { PoolSummary } from '../../contract/schemas/results.js';
-import { asFailure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
-import { isEmptyPool, type PoolSettings } from '../../model/pool.js';
-import { DEFAULT_CLEANUP } from '../../model/requests.js';
+import type { Failure } from '../../model/messages.js';
+import { isEmptyPool } from '../../model/pool.js';
+import type { Lease } from '../../model/record.js';
+import type { AcceptedHooks } from '../../model/requests.js';
 import { setBack } from '../../planning/pool-launches.js';
-import { nextStep } from '../../planning/pool-steps.js';
-import type { Stock } from '../../planning/pool-stock.js';
+import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { onBehalfOfAll } from '../aws/calls.js';
 import { Aws, perSession } from '../aws/sessions.js';
+import { rememberedHooks } from '../cluster/hooks.js';
 import { impairedInstances } from '../ec2/gate.js';
 import type { Engine } from '../engine.js';
-import { enrol } from '../records/cluster.js';
 import { hasVanished } from '../records/lock.js';
 import { changeRecord, readRecord, recordOf } from '../records/store.js';
-import { toTemporalFailure } from '../runtime/failures.js';
+import { isServed } from '../runtime/executions.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { HeldPool, stockOf } from './held-pool.js';
-import { launchMembers, settleLaunches } from './launch.js';
-import { terminateMembers } from './remove.js';
-import { withdraw } from './successors.js';
 
-/** One check, which costs one describe when all is well. It leaves alone a pool that someone else is changing. */
-export async function checkPool(engine: Engine, ref: MachineRef): Promise<{ heals: boolean; summary?: PoolSummary }> {
+export interface PoolCheck {
+  heals: boolean;
+  summary?: PoolSummary;
+  /** Set if there is work for a healing pass. */
+  pass?: { impaired?: string[]; hooks?: AcceptedHooks; isUnserved?: boolean };
+}
+
+/** One look, which costs one describe when all is well. It leaves alone a pool that someone else is changing. */
+export async function checkPool(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
   const aws = await engine.aws.open(ref.cluster);
-  const {
-    queue: [holder],
-    ledger,
-  } = await readRecord(engine, recordOf('pool', aws, ref.cluster.name, ref.name));
+  const { queue, ledger } = await readRecord(engine, recordOf('pool', aws, ref.cluster.name, ref.name));
   const { settings } = ledger;
   if (!settings?.heal) return { heals: false };
+  const [holder] = queue;
   if (holder && holder.runId !== currentWorkflow().runId && !(await hasVanished(engine, holder)))
     return { heals: true };
 
-  const impaired = await lookForImpaired(aws, settings.heal.afterMs);
-  const stock = await stockOf(engine, aws, ref, ledger, impaired);
-  const isIdle = !holder && JSON.stringify(stock.ledger) === JSON.stringify(ledger) && !needsHealing(stock, settings);
-  return {
-    heals: true,
-    summary: isIdle
-      ? summaryOf(ref.name, stock, Date.now())
-      : await HeldPool.hold(engine, ref, 'create', (pool) => heal(pool, impaired)),
-  };
+  const stock = await stockOf(engine, aws, ref, ledger, await lookForImpaired(aws, settings.heal.afterMs));
+  const hooks = await rememberedHooks(engine, ref);
+  const isUnserved = hooks && !(await isServed(engine, hooks.taskQueue, 'activities'));
+  dropNeedlessCalls(stock.ledger, hooks);
+  const step = isUnserved
+    ? nextStepUnserved(stock, settings, Date.now())
+    : nextStep(stock, settings, 'heal', Date.now());
+  const isPaused = Date.now() < (ledger.setback?.until ?? 0);
+  const hasWork =
+    holder !== undefined ||
+    JSON.stringify(stock.ledger) !== JSON.stringify(ledger) ||
+    ledger.lastProven !== undefined ||
+    ledger.launches.some(({ unsettled }) => unsettled) ||
+    (!isPaused && step.next !== 'done' && step.next !== 'wait');
+
+  const summary = summaryOf(ref.name, stock, Date.now());
+  if (isUnserved) summary.detail ??= `no worker is serving the cluster's hooks on task queue ${hooks.taskQueue}`;
+  return { heals: true, summary, pass: hasWork ? { impaired: stock.ledger.impaired, hooks, isUnserved } : undefined };
 }
 
-function needsHealing(stock: Stock, settings: PoolSettings): boolean {
-  return (
-    stock.ledger.lastProven !== undefined ||
-    stock.ledger.launches.some(({ unsettled }) => unsettled) ||
-    !['done', 'wait'].includes(nextStep(stock, settings, 'heal', Date.now()).next)
-  );
-}
-
-/** Does what can be done without waiting. What goes wrong pauses it, and the next check tries again. */
-async function heal(pool: HeldPool, impaired?: Set<string>): Promise<PoolSummary | undefined> {
-  const { engine, ref } = pool;
-  for (let hasFailed = false; pool.ledger.settings?.heal;) {
-    try {
-      if (!hasFailed) {
-        await withdraw(pool);
-        await settleLaunches(pool);
-      }
-      const stock = await pool.takeStock(impaired);
-      const step = nextStep(stock, pool.settings, 'heal', Date.now());
-      if (step.next === 'launch' && !hasFailed) {
-        await enrol(engine, pool.aws, ref.cluster, { pools: [ref.name], requestedAt: Date.now() });
-        await launchMembers(pool, step.launches);
-        continue;
-      }
-      if (step.next === 'remove') await terminateMembers(pool, step.ids, DEFAULT_CLEANUP);
-      return summaryOf(ref.name, stock, Date.now());
-    } catch (error) {
-      const refusal = asFailure(toTemporalFailure(error));
-      if (!refusal || hasFailed) throw error;
-      setBack(pool.ledger, refusal, Date.now());
-      hasFailed = true;
-    }
-  }
-  return undefined;
+/** After a healing pass has failed. The next one waits, for longer each time. */
+export async function pauseHealing(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  cause: Failure,
+): Promise<PoolSummary> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  if (pool.ledger.settings) setBack(pool.ledger, cause, Date.now());
+  return summaryOf(ref.name, await pool.takeStock(), Date.now());
 }
 
 const impairments = perSession(() => ({ at: -Infinity, ids: Promise.resolve<Set<string> | undefined>(undefined) }));

@@ -1,23 +1,27 @@
 import { randomBytes } from 'node:crypto';
 import { CancelledFailure } from '@temporalio/common';
 import { candidateSpecs } from '../../contract/candidates.js';
+import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
+import type { HookInput } from '../../contract/schemas/results.js';
 import { descriptiveTags } from '../../contract/tags.js';
 import { toError } from '../../model/failure.js';
-import { dataOwnerOf, type PoolLaunch, type StoredCopy } from '../../model/pool.js';
-import type { AcceptedCreate } from '../../model/requests.js';
+import { dataOwnerOf, type PoolLaunch, type StoredCopy, type TurnTerms } from '../../model/pool.js';
+import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
 import { storedData } from '../../model/resources.js';
 import { clientToken, memberTags, type StoreLocation } from '../../model/tags.js';
 import { digestOf } from '../../planning/digest.js';
 import { settle } from '../../planning/pool-launches.js';
-import type { PlannedLaunch } from '../../planning/pool-steps.js';
+import type { PlannedLaunch, PoolStep } from '../../planning/pool-steps.js';
 import { seal } from '../../sealing/seal.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
+import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
 import { loadPayload } from '../bootstrap/payload.js';
 import { uploadBootstrapData } from '../bootstrap/upload.js';
+import { asMachine } from '../cluster/listing.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { instancesOfPool } from '../ec2/instances.js';
-import { type Inheritance, sendLaunch } from '../ec2/launch.js';
 import { launchParameters } from '../ec2/launch-parameters.js';
+import { type Inheritance, sendLaunch } from '../ec2/launch.js';
 import { withDefaults } from '../requests/accept.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
 import { Unsettled } from '../runtime/send-once.js';
@@ -27,12 +31,34 @@ export function inSubnet(request: AcceptedCreate, id?: string): AcceptedCreate {
   return { ...request, spec: { ...request.spec, subnet: { id } } };
 }
 
-/** Stores the pool's data, writes each launch ahead with its token, sends them, and notes what came of each. */
-export async function launchMembers(pool: HeldPool, planned: PlannedLaunch[]): Promise<void> {
-  const { engine, aws, ref, ledger, settings } = pool;
+async function memberRequest(pool: HeldPool): Promise<AcceptedCreate> {
   const source = await pool.source();
-  const node = withDefaults(await recordedRequest(engine, source), source, false);
-  const payload = await loadPayload(engine, source);
+  return withDefaults(await recordedRequest(pool.engine, source), source, false);
+}
+
+/** The argument of `beforeLaunch`. */
+export async function launchCall(
+  pool: HeldPool,
+  { launches, replaces }: PoolStep & { next: 'launch' },
+  rollout: AcceptedRollout,
+): Promise<Omit<HookInput, 'cluster'>> {
+  const count = launches.reduce((sum, launch) => sum + launch.count, 0);
+  return {
+    machines: replaces.slice(0, MACHINES_IN_A_HOOK).map((member) => asMachine(pool.ref.name, member)),
+    launch: await describeLaunch(pool.engine, await memberRequest(pool), { kind: 'pool', count }, rollout),
+  };
+}
+
+/** Stores the pool's data, writes each launch ahead with its token, sends them, and notes what came of each. */
+export async function launchMembers(
+  pool: HeldPool,
+  planned: PlannedLaunch[],
+  { rollout, joins, prepared }: TurnTerms,
+): Promise<void> {
+  const { engine, aws, ref, ledger, settings } = pool;
+  const node = await memberRequest(pool);
+  node.source = { ...node.source, fromHook: await dataFromHook(engine, node, prepared?.hookResult) };
+  const payload = await loadPayload(engine, node.source);
   const candidates = await Promise.all(
     planned.map(
       async ({ subnetId, candidate }) => (await resolveCandidates(aws, inSubnet(node, subnetId))).candidates[candidate],
@@ -62,6 +88,7 @@ export async function launchMembers(pool: HeldPool, planned: PlannedLaunch[]): P
       ...launch,
       token,
       revision,
+      isUnchecked: joins && rollout.hooks?.afterCreate !== undefined,
       at: Date.now(),
       ids: [],
       unsettled: { kind: 'launch', token, parameters, sealedUserData, usableUntil },

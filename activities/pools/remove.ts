@@ -20,15 +20,24 @@ import { removeCopies } from './expiry.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 
-/** Returns once each is terminated, or has been tried for as long as the terms allow. */
+/** Returns once each is terminated, or has been tried for as long as the terms allow. Healing with no hooks served `owesAfterDelete`. */
 export async function removeMembers(
   engine: Engine,
   ref: MachineRef,
   lease: Lease,
   ids: string[],
   terms: CleanupTerms,
+  owesAfterDelete = false,
 ): Promise<CleanupEntry[]> {
-  return abridge(await terminateMembers(await HeldPool.open(engine, ref, lease), ids, terms));
+  const pool = await HeldPool.open(engine, ref, lease);
+  const { ledger } = pool;
+  const owed = ledger.members
+    .filter((id) => owesAfterDelete && ids.includes(id))
+    .map((id) => ({ id, address: ledger.addresses[id] }));
+  const entries = await terminateMembers(pool, ids, terms);
+  ledger.lost.push(...owed.filter(({ id }) => id in ledger.gone));
+  await pool.save();
+  return abridge(entries);
 }
 
 export async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
@@ -63,7 +72,7 @@ export async function terminateMembers(pool: HeldPool, ids: string[], terms: Cle
   return entries;
 }
 
-/** For hooks. */
+/** For `afterCreate`. */
 export async function describeMembers(engine: Engine, ref: MachineRef, ids: string[]): Promise<Machine[]> {
   const aws = await engine.aws.open(ref.cluster);
   return Promise.all(
@@ -126,7 +135,7 @@ export async function closePool(
     unsettled ? entriesFor(unsettled, 'left-behind', 'its reply was lost, so instances may yet appear') : [],
   );
   if (ledger.members.length + doubts.length === 0)
-    Object.assign(ledger, { settings: undefined, setback: undefined, losses: [] });
+    Object.assign(ledger, { settings: undefined, setback: undefined, losses: [], lost: [], addresses: {} });
   await pool.save();
   return [...stragglers, ...[...entries, ...doubts].map((entry) => ({ ...entry, machine: ref.name }))];
 }

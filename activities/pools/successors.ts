@@ -1,16 +1,14 @@
-import { cleanupIncomplete } from '../../model/failure.js';
 import { bothOf } from '../../model/fields.js';
 import type { MachineRef } from '../../model/ledger.js';
+import type { Failure } from '../../model/messages.js';
 import type { Lease, RecordInput } from '../../model/record.js';
-import { leftBehind } from '../../model/reports.js';
-import { DEFAULT_CLEANUP } from '../../model/requests.js';
+import { setBack } from '../../planning/pool-launches.js';
 import { excessOf } from '../../planning/pool-steps.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
-import { terminateMembers } from './remove.js';
 
 /** Notes that successors have passed their gate, and returns the members whose places they take. */
 export async function admitSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<string[]> {
@@ -24,9 +22,28 @@ export function prove(pool: HeldPool): Promise<void> {
   return pool.save();
 }
 
-/** Removes the successors that have not passed their gate, whichever rollout launched them, and a spec that none has. */
-export async function withdrawSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<void> {
-  await withdraw(await HeldPool.open(engine, ref, lease));
+/** Notes what `afterCreate` made of new members. Those that failed it are to be removed, and count as dead at birth. */
+export async function noteChecked(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  checked: string[],
+  failed: string[],
+  cause?: Failure,
+): Promise<void> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  const { ledger } = pool;
+  ledger.withdrawn.push(...ledger.unchecked.filter((id) => failed.includes(id)));
+  ledger.unchecked = ledger.unchecked.filter((id) => !checked.includes(id));
+  if (cause) setBack(ledger, cause, Date.now());
+  await pool.save();
+}
+
+/** Gives up on the successors that have not passed their gate, and on a spec that none has. Returns the members to remove. */
+export async function withdrawSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<string[] | undefined> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  await withdraw(pool);
+  return pool.ledger.withdrawn;
 }
 
 export async function withdraw(pool: HeldPool): Promise<void> {
@@ -34,12 +51,12 @@ export async function withdraw(pool: HeldPool): Promise<void> {
     await settleLaunches(pool);
     await pool.takeStock();
   }
-  const stuck = leftBehind(await terminateMembers(pool, pool.ledger.successors, DEFAULT_CLEANUP));
+  pool.ledger.withdrawn.push(...pool.ledger.successors.splice(0));
   await backToLastProven(pool);
-  if (stuck.length > 0) throw cleanupIncomplete(stuck, { resources: stuck, warnings: [] });
+  await pool.save();
 }
 
-/** Healing has no gate, so it must not launch what a gate has refused. */
+/** Healing must not launch what a gate has refused. */
 async function backToLastProven(pool: HeldPool): Promise<void> {
   const { engine, ledger } = pool;
   if (!ledger.lastProven) return;

@@ -67,7 +67,10 @@ export async function enrol(
 }
 
 /** The fence comes down when its workflow closes, so there is no moment between the two, and none that is left up. */
-async function endedDeletes(engine: Engine, { deletes }: ClusterLedger): Promise<NonNullable<Amendment['ended']>> {
+export async function endedDeletes(
+  engine: Engine,
+  { deletes }: ClusterLedger,
+): Promise<NonNullable<Amendment['ended']>> {
   const ended = deletes.map(async ({ workflowId, runId }) => {
     const description = await describeAwaited(engine, { workflowId, runId });
     return description?.status.name === 'RUNNING' ? [] : [{ runId, at: description?.closeTime?.getTime() ?? 0 }];

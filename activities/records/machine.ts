@@ -66,7 +66,9 @@ export async function releaseMachine(
   lease: Lease,
   ledger: Ledger,
   readyAfterMs?: number,
+  masterHasRun?: boolean,
 ): Promise<void> {
+  if (masterHasRun) await noteStarterRan(engine, ref);
   const address = leasedRecord<'machine'>(ref, lease);
   const { claimant } = lease;
   if (hasNothingLeft(ledger))
@@ -81,6 +83,12 @@ export async function releaseMachine(
     instanceId,
     seconds: readyAfterMs / 1000,
   });
+}
+
+async function noteStarterRan(engine: Engine, { cluster, name }: MachineRef): Promise<void> {
+  const aws = await engine.aws.open(cluster);
+  const { starter } = await readCluster(engine, aws, cluster.name);
+  if (starter?.name === name && !starter.hasRun) await amendCluster(engine, aws, cluster.name, { ran: name });
 }
 
 /** Only while the lock is held, or it could undo the enrolment of the next create. A cluster's delete does it in bulk. */

@@ -64,9 +64,12 @@ export async function readRecord<Kind extends RecordKind>(
   { kind, id }: Pick<RecordAddress<Kind>, 'kind' | 'id'>,
 ): Promise<StoredRecord<Kind>> {
   const description = await describeWorkflow(temporal, id);
-  const state = (description?.memo?.[RECORD_MEMO] as RecordState<Kind> | undefined) ?? emptyRecord(kind);
+  const empty = emptyRecord(kind);
+  const { queue, ledger } = (description?.memo?.[RECORD_MEMO] as RecordState<Kind> | undefined) ?? empty;
   return {
-    ...state,
+    queue,
+    // A ledger that an earlier release wrote lacks the lists that have been added since.
+    ledger: { ...empty.ledger, ...ledger },
     isOpen: description?.status.name === 'RUNNING',
     run: description && { workflowId: id, runId: description.runId },
   };

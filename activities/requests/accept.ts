@@ -3,8 +3,10 @@ import { namedInstanceId } from '../../contract/candidates.js';
 import { milliseconds, parseDuration } from '../../contract/duration.js';
 import { DEFAULT_CLEANUP_MS } from '../../contract/limits.js';
 import type {
+  Bootstrap,
   CreateMachinesRequest,
   Desired,
+  Hooks,
   MachineRequest,
   RequestOf,
   Rollout,
@@ -12,10 +14,17 @@ import type {
 } from '../../contract/schemas/requests.js';
 import { parseRequest } from '../../contract/validation/index.js';
 import { RELEASE } from '../../model/messages.js';
-import type { AcceptedCreate, AcceptedRequest, AcceptedRollout, RequestSource } from '../../model/requests.js';
+import {
+  type AcceptedCreate,
+  type AcceptedHooks,
+  type AcceptedRequest,
+  type AcceptedRollout,
+  DEFAULT_ROLLOUT,
+  type RequestSource,
+} from '../../model/requests.js';
 import { specDigest } from '../../planning/digest.js';
 import { fieldsOf } from '../../planning/fields.js';
-import { openPayload } from '../bootstrap/payload.js';
+import { blamingJoinData, openPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
@@ -37,7 +46,9 @@ export async function acceptReplacement(
 
 async function acceptMachine(engine: Engine, request: MachineRequest): Promise<AcceptedCreate> {
   // Data that came with the request can be judged without AWS, and so at once.
-  if (request.bootstrap && !request.bootstrap.s3Uri) await openPayload(engine, request.cluster, request.bootstrap);
+  const { cluster, bootstrap, joinBootstrap } = request;
+  if (bootstrap && !bootstrap.s3Uri) await openPayload(engine, cluster, bootstrap);
+  if (joinBootstrap && !joinBootstrap.s3Uri) await openPayload(engine, cluster, joinBootstrap).catch(blamingJoinData);
   return withDefaults(request, currentWorkflow(), engine.searchable);
 }
 
@@ -95,21 +106,25 @@ export function acceptRequest(
   };
 }
 
-function acceptedRollout({ healthy = '15m', drain = '0s', maxSurge, hooks }: Rollout = {}): AcceptedRollout {
+function acceptedRollout({ healthy, drain, maxSurge, hooks }: Rollout = {}): AcceptedRollout {
   return {
-    healthyMs: milliseconds(healthy),
-    drainMs: milliseconds(drain),
+    healthyMs: healthy ? milliseconds(healthy) : DEFAULT_ROLLOUT.healthyMs,
+    drainMs: drain ? milliseconds(drain) : DEFAULT_ROLLOUT.drainMs,
     maxSurge,
-    hooks: hooks && {
-      ...hooks,
-      timeoutMs: milliseconds(hooks.timeout ?? '15m'),
-      heartbeatMs: parseDuration(hooks.heartbeat ?? ''),
-    },
+    ...(hooks === false ? { skipsHooks: true } : { hooks: hooks && acceptedHooks(hooks) }),
   };
 }
 
+export function acceptedHooks({ timeout = '15m', heartbeat = '', ...names }: Hooks): AcceptedHooks {
+  return { ...names, timeoutMs: milliseconds(timeout), heartbeatMs: parseDuration(heartbeat) };
+}
+
+export function ttlOf(bootstrap: Bootstrap | undefined): number {
+  return milliseconds(bootstrap?.ttl ?? '1h');
+}
+
 export function withDefaults(request: MachineRequest, source: RequestSource, searchable: boolean): AcceptedCreate {
-  const { bootstrap, timeouts, adopt, ...machine } = request;
+  const { bootstrap, joinBootstrap, timeouts, adopt, ...machine } = request;
   return {
     ...machine,
     source,
@@ -117,7 +132,7 @@ export function withDefaults(request: MachineRequest, source: RequestSource, sea
     digest: specDigest(request.role, request.spec),
     fields: fieldsOf(request),
     adopts: adopt ? namedInstanceId(request.spec) : undefined,
-    ttlMs: milliseconds(bootstrap?.ttl ?? '1h'),
+    ttlMs: ttlOf(bootstrap),
     capacityMs: milliseconds(timeouts?.capacity ?? '5m'),
     readyMs: milliseconds(timeouts?.ready ?? '10m'),
     warnings: requestWarnings(request),
@@ -131,10 +146,12 @@ export function newIncarnation(): string {
   return Date.now().toString(36).padStart(9, '0') + randomBytes(8).toString('hex');
 }
 
-function requestWarnings({ bootstrap, spec }: MachineRequest): string[] {
+function requestWarnings({ bootstrap, joinBootstrap, spec }: MachineRequest): string[] {
   const ignored = (['secretPrefix', 'secretCount'] as const).filter((field) => spec.cloudInit?.[field]);
   return [
-    ...(bootstrap?.text ? ["bootstrap.text is recorded in Temporal's history as plain text; send it sealed"] : []),
+    ...((bootstrap?.text ?? joinBootstrap?.text)
+      ? ["bootstrap.text is recorded in Temporal's history as plain text; send it sealed"]
+      : []),
     ...ignored.map((field) => `spec.cloudInit.${field} is ignored: the engine names and counts its own secrets`),
   ];
 }

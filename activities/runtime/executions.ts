@@ -30,9 +30,16 @@ export function isOnOtherQueue(
 /** A worker with nothing to do asks again every minute. */
 const LONGEST_POLL_MS = 75_000;
 
-async function isServed({ temporal }: Engine, name: string): Promise<boolean> {
+/** Temporal's `TaskQueueType`. */
+const QUEUE_TYPES = { workflows: 1, activities: 2 };
+
+export async function isServed({ temporal }: Engine, name: string, work: keyof typeof QUEUE_TYPES): Promise<boolean> {
   const { namespace } = temporal.options;
-  const { pollers } = await temporal.workflowService.describeTaskQueue({ namespace, taskQueue: { name } });
+  const { pollers } = await temporal.workflowService.describeTaskQueue({
+    namespace,
+    taskQueue: { name },
+    taskQueueType: QUEUE_TYPES[work],
+  });
   return pollers.some(
     ({ lastAccessTime }) => Date.now() - Number(lastAccessTime?.seconds ?? 0) * 1000 < LONGEST_POLL_MS,
   );
@@ -58,7 +65,7 @@ export async function describeAwaited(
   { workflowId, runId }: Execution,
 ): Promise<WorkflowExecutionDescription | undefined> {
   const description = await describeWorkflow(engine.temporal, workflowId, runId);
-  if (!isOnOtherQueue(description) || (await isServed(engine, description.taskQueue))) return description;
+  if (!isOnOtherQueue(description) || (await isServed(engine, description.taskQueue, 'workflows'))) return description;
   await terminateWorkflow(
     engine,
     description,

@@ -1,11 +1,15 @@
+import type { Payload } from '@temporalio/common';
+import { decodeArrayFromPayloads } from '@temporalio/common/lib/internal-non-workflow/index.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from './executions.js';
 import { currentWorkflow, explainWait, pause } from './waiting.js';
 
 const LOOK_EVERY_MS = 2000;
-const MOST_LOOKS_EXPLAINED = 10;
-const LONGEST_REASON = 200;
+const MOST_LOOKS_EXPLAINED = 20;
+/** Temporal's `PENDING_ACTIVITY_STATE_STARTED`. */
+const STARTED = 2;
+const LONGEST_REASON = 280;
 
 /** Says in the workflow's progress why a hook has not returned. It runs beside the hook until it is cancelled. */
 export async function watchHook(
@@ -20,12 +24,23 @@ export async function watchHook(
     const hook = pending.find(({ activityType }) => activityType?.name === name);
     if (!hook || said.size >= MOST_LOOKS_EXPLAINED) continue;
     const failed = hook.lastFailure?.message?.slice(0, LONGEST_REASON);
-    const reason = failed
-      ? `hook ${name} has failed, and is being retried: ${failed}`
-      : hook.lastStartedTime
-        ? `waiting for hook ${name} to return`
-        : `no worker is serving hook ${name} on task queue ${taskQueue}`;
+    const doing = await heartbeatText(engine, hook.heartbeatDetails?.payloads);
+    const isRunning = (hook.state as number) === STARTED;
+    const reason =
+      isRunning && doing
+        ? doing.slice(0, LONGEST_REASON)
+        : failed
+          ? `hook ${name} has failed, and is being retried: ${failed}`
+          : hook.lastStartedTime
+            ? `waiting for hook ${name} to return`
+            : `no worker is serving hook ${name} on task queue ${taskQueue}`;
     said.add(reason);
     await explainWait(engine, reason);
   }
+}
+
+/** A hook says what it is waiting for by sending that as its heartbeat's detail. */
+async function heartbeatText({ temporal }: Engine, payloads?: Payload[] | null): Promise<string | undefined> {
+  const [detail] = await decodeArrayFromPayloads(temporal.options.loadedDataConverter, payloads).catch(() => []);
+  return typeof detail === 'string' ? detail : undefined;
 }

@@ -37,7 +37,7 @@ export async function apply(flags: ApplyFlags): Promise<void> {
   const applying = withSession(async (session) => {
     // It runs even when nothing changes: a pool keeps new bootstrap data and settings for its next launches.
     const approved = await approvePlan(session, request, flags);
-    const start = withRollout(session, { workflow: 'applyCluster', request: { ...request, approved } }, flags);
+    const start = await withRollout(session, { workflow: 'applyCluster', request: { ...request, approved } }, flags);
     await runIn(session, [start], flags);
   });
   await pointingAtFiles(manifests, applying);
@@ -53,8 +53,8 @@ export async function replace(flags: FileFlags & RolloutFlags): Promise<void> {
     );
   }
   const request = { cluster, ...machine, rollout };
-  const replacing = withSession((session) =>
-    runIn(session, [withRollout(session, { workflow: 'replaceMachine', request }, flags)], flags),
+  const replacing = withSession(async (session) =>
+    runIn(session, [await withRollout(session, { workflow: 'replaceMachine', request }, flags)], flags),
   );
   await pointingAtFiles(manifests, replacing);
 }
@@ -64,8 +64,8 @@ export async function scale(
   [name = '']: string[],
 ): Promise<void> {
   const request = { cluster: (await loadFiles(flags)).cluster(), name, replicas: flags.replicas };
-  await withSession((session) =>
-    runIn(session, [withRollout(session, { workflow: 'scalePool', request }, flags)], flags),
+  await withSession(async (session) =>
+    runIn(session, [await withRollout(session, { workflow: 'scalePool', request }, flags)], flags),
   );
 }
 
@@ -84,12 +84,14 @@ async function approvePlan(session: Session, request: InputOf<'applyCluster'>, f
   const {
     changes = [],
     warnings = [],
+    refusals = [],
     account,
   } = await execute(session, [{ workflow: 'planCluster', request }], flags);
   // Otherwise standard output is for the result alone.
   (flags.json || flags.wait === false ? say : print)([...planLines(changes), '']);
   warn(warnings);
 
+  if (refusals.length > 0) throw new MillwrightError('Conflict', `nothing was changed. ${refusals.join(' ')}`);
   const replaced = changes.filter(({ action }) => action === 'replace').map(({ name }) => name);
   if (replaced.length > 0 && !request.allowReplace) {
     const message = `the plan replaces ${replaced.join(', ')}, so nothing was changed. Add --allow-replace`;

@@ -1,23 +1,24 @@
 import { MillwrightError, type Operation } from '../../client/index.js';
 import { askProgress } from '../../client/waits.js';
 import { CommandError } from '../exit.js';
-import type { OutputFlags, RolloutFlags } from '../flags.js';
+import { loadFiles } from '../files.js';
+import type { FileFlags, OutputFlags, RolloutFlags } from '../flags.js';
 import { asArguments, type Ending, follow, idsOf, untilDetached } from '../follow.js';
+import { serveAdapter, serveCommands } from '../hooks.js';
 import { report } from '../output/data.js';
 import { printResults, tableOf } from '../output/results.js';
 import { say } from '../output/terminal.js';
-import { serveCommands } from '../rollout.js';
 import { printWorkflows, resultsOf } from '../run.js';
 import { type Session, withSession } from '../session.js';
 
-export async function attach(flags: RolloutFlags, workflowIds: string[]): Promise<void> {
+export async function attach(flags: FileFlags & RolloutFlags, workflowIds: string[]): Promise<void> {
   await withSession(async (session) => {
     const operations = await find(session, workflowIds);
     printResults(resultsOf(await waitFor(session, operations, flags)), flags);
   });
 }
 
-export async function cancel(flags: RolloutFlags, workflowIds: string[]): Promise<void> {
+export async function cancel(flags: FileFlags & RolloutFlags, workflowIds: string[]): Promise<void> {
   await withSession(async (session) => {
     const operations = await find(session, workflowIds);
     await Promise.all(operations.map((operation) => operation.cancel()));
@@ -61,7 +62,8 @@ function find({ millwright }: Session, workflowIds: string[]): Promise<Operation
   return Promise.all([...new Set(workflowIds)].map((workflowId) => millwright.attach(workflowId)));
 }
 
-function waitFor(session: Session, operations: Operation[], flags: RolloutFlags): Promise<Ending[]> {
+async function waitFor(session: Session, operations: Operation[], flags: FileFlags & RolloutFlags): Promise<Ending[]> {
+  if (flags.kubeconfig) await serveAdapter(session, (await loadFiles(flags)).cluster(), flags.kubeconfig);
   for (const { workflowId } of operations) serveCommands(session, workflowId, flags);
   return untilDetached(session, operations, flags, ({ signal }) => follow(session, operations, signal));
 }

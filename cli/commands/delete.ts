@@ -4,11 +4,11 @@ import { MAX_MACHINES_IN_REQUEST } from '../../contract/limits.js';
 import { parseMemberName } from '../../contract/pools.js';
 import { confirm, placeOf, planForPrompt, requireTerminal } from '../confirm.js';
 import { loadFiles } from '../files.js';
-import type { DeleteFlags, RolloutFlags } from '../flags.js';
+import type { DeleteFlags } from '../flags.js';
 import { planLines } from '../output/plan.js';
 import { printResults, type Results } from '../output/results.js';
 import { say, warn } from '../output/terminal.js';
-import { withRollout } from '../rollout.js';
+import { type RolloutStart, withRollout } from '../rollout.js';
 import { execute, runIn, type Start } from '../run.js';
 import { type Session, withSession } from '../session.js';
 import { describeAbsent } from '../suggest.js';
@@ -25,7 +25,7 @@ export async function deleteMachines(flags: DeleteFlags): Promise<void> {
   const doomed = { machine: machines.map(({ name }) => name), pool: pools.map(({ name }) => name) };
   const starts = [
     ...inBatches(machines.map((request) => ({ ...request, ...deleteOptions(flags, request) }))),
-    ...pools.map((request): Start => ({
+    ...pools.map((request): RolloutStart => ({
       workflow: 'deletePool',
       request: { ...request, ...deleteOptions(flags, request) },
     })),
@@ -35,13 +35,12 @@ export async function deleteMachines(flags: DeleteFlags): Promise<void> {
   await withSession((session) => remove(session, manifests.cluster(), doomed, starts, { ...flags, yes }));
 }
 
-export async function deletePool(flags: DeleteFlags & RolloutFlags, [name = '']: string[]): Promise<void> {
+export async function deletePool(flags: DeleteFlags, [name = '']: string[]): Promise<void> {
   const cluster = (await loadFiles(flags)).cluster();
   const request = { cluster, name, ...deleteOptions(flags) };
-  await withSession((session) => {
-    const start = withRollout(session, { workflow: 'deletePool', request }, flags);
-    return remove(session, cluster, { machine: [], pool: [name] }, [start], flags);
-  });
+  await withSession((session) =>
+    remove(session, cluster, { machine: [], pool: [name] }, [{ workflow: 'deletePool', request }], flags),
+  );
 }
 
 export async function deleteCluster(flags: DeleteFlags): Promise<void> {
@@ -69,7 +68,7 @@ async function remove(
   session: Session,
   cluster: Cluster,
   doomed: Doomed,
-  starts: Start[],
+  deletes: RolloutStart[],
   flags: DeleteFlags,
 ): Promise<void> {
   const request = { cluster, prune: true };
@@ -111,6 +110,8 @@ async function remove(
     const what = shown.length > 0 ? 'these' : `whatever is left of ${[...doomed.machine, ...doomed.pool].join(', ')}`;
     await confirm(`Delete ${what} from ${placeOf(cluster, account)}?`, 'Nothing was deleted.');
   }
+  const starts: Start[] = [];
+  for (const start of deletes) starts.push(await withRollout(session, start, flags));
   await runIn(session, starts, flags, (results) =>
     withAbsent(results, (kind, name) =>
       (results.resources ?? []).some(
@@ -139,7 +140,7 @@ async function narrowed(
 }
 
 /** Machines with the same options go in one request. */
-function inBatches(requests: InputOf<'deleteMachine'>[]): Start[] {
+function inBatches(requests: InputOf<'deleteMachine'>[]): RolloutStart[] {
   const batches: InputOf<'deleteMachines'>[] = [];
   for (const { name, ...shared } of requests) {
     const batch = batches.findLast(

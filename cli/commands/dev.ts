@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { webUiLinks } from '../../client/index.js';
 import type { Stack } from '../../testing/index.js';
 import { CommandError } from '../exit.js';
+import { interruption } from '../interruption.js';
 import { withLocalStack } from '../local-stack.js';
 import { print, say, shellWord, table } from '../output/terminal.js';
 import { EXAMPLES } from '../package.js';
@@ -43,13 +44,6 @@ export async function dev({
       say('Stopping.');
     },
   );
-}
-
-function interruption(): Promise<undefined> {
-  return new Promise((resolve) => {
-    // They stay in place, so that a signal repeated by npm or a shell does not cut the shutdown short.
-    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => resolve(undefined));
-  });
 }
 
 async function writeNetworkFile({ region, network }: Stack): Promise<string> {

@@ -58,7 +58,7 @@ export async function dryRun(
   say('This was a dry run: nothing was changed.');
 }
 
-async function plan(cluster: Cluster, { bootstrap, ...machine }: MachineInput): Promise<Plan> {
+async function plan(cluster: Cluster, { bootstrap, joinBootstrap, ...machine }: MachineInput): Promise<Plan> {
   return planMachine({ cluster, ...machine, bootstrap: bootstrap && (await sealBootstrap(bootstrap)) });
 }
 

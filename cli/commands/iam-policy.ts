@@ -46,10 +46,12 @@ async function readSubject(flags: FileFlags): Promise<Subject> {
   const cluster = manifests.cluster();
   if (flags.file) manifests.validate();
   // Where data would be stored depends on its format, and the data itself is not needed.
-  const machines = manifests.machinesSoFar().map(({ bootstrap, ...machine }): MachineEntry => {
-    const format = bootstrap?.format ?? (machine.spec.ignition ? 'ignition' : 'cloud-init');
-    return machine.adopt ? machine : { ...machine, bootstrap: { format, s3Uri: bootstrap?.s3Uri } };
-  });
+  const machines = manifests.machinesSoFar().flatMap(({ bootstrap, joinBootstrap, ...machine }) =>
+    [bootstrap, ...(joinBootstrap ? [joinBootstrap] : [])].map((data): MachineEntry => {
+      const format = data?.format ?? (machine.spec.ignition ? 'ignition' : 'cloud-init');
+      return machine.adopt ? machine : { ...machine, bootstrap: { format, s3Uri: data?.s3Uri } };
+    }),
+  );
   return { cluster, machines };
 }
 

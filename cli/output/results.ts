@@ -22,6 +22,7 @@ export interface Results {
   resources?: CleanupEntry[];
   findings?: Finding[];
   changes?: Change[];
+  refusals?: string[];
   checks?: Check[];
   account?: string;
   warnings?: string[];
@@ -49,11 +50,12 @@ export function printResults(results: Results, flags: OutputFlags): void {
 }
 
 function resultLines(results: Results, isWide: boolean): string[] {
-  const { machines, pools = [], resources = [], findings = [], changes, checks, account = '' } = results;
+  const { machines, pools = [], resources = [], findings = [], changes, refusals = [], checks, account = '' } = results;
   // Where a pool is summed up, its members, who may be thousands, are left to `list`.
   const isShown = (machine: Machine): boolean => isWide || !pools.some(({ name }) => name === machine.pool);
   const sections = [
     changes && !machines ? planLines(changes) : [],
+    refusals.map((refusal) => `An apply would be refused: ${refusal}`),
     ...(machines ?? []).map((machine) => ('hints' in machine ? descriptionLines(machine) : [])),
     machineTable(
       (machines ?? []).filter((machine) => !('hints' in machine) && isShown(machine)),

@@ -80,9 +80,29 @@ export class BootstrapFinder {
     };
   }
 
+  /** As written, or else the owner's data, for a machine that has its own by its name. */
+  findJoin(entry: EntryDraft, defined: EntryDraft[]): unknown {
+    if (isSet(entry.fields.joinBootstrap) || entry.isPool) return entry.fields.joinBootstrap;
+    // An exported Machine has no owner of its own, and a cluster has one control plane.
+    const owner =
+      entry.owner ?? (entry.fields.role === 'control-plane' ? this.inventory.all('KubeadmControlPlane')[0] : undefined);
+    if (!owner || !(entry.secretName ?? this.hasData(nameOfDraft(entry)))) return undefined;
+    // The data for the rest may be the nodes'. It is the owner's only if one of its machines takes it, or nothing else can.
+    const isOwners = (other: EntryDraft): boolean => other.owner === owner;
+    const takesRest = (): boolean =>
+      defined.every(isOwners) || defined.some((other) => isOwners(other) && !this.hasData(nameOfDraft(other)));
+    if (!this.hasData(nameOf(owner).text) && !(this.options.bootstrap && takesRest())) return undefined;
+    return this.find({ fields: { spec: entry.fields.spec }, owner });
+  }
+
+  private hasData(name = ''): boolean {
+    return Object.hasOwn(this.options.bootstrapFor ?? {}, name) || this.inventory.named('Secret', name).length > 0;
+  }
+
   /** Data that was given and reaches no machine is a mistake, most often in a name. */
   unusedOptions(inFiles: EntryDraft[]): ManifestProblem[] {
-    const known = new Set(inFiles.flatMap(namesFor));
+    const owners = this.inventory.all('KubeadmControlPlane').map((owner) => nameOf(owner).text);
+    const known = new Set([...inFiles.flatMap(namesFor), ...owners]);
     const { bootstrap, bootstrapFor = {} } = this.options;
     const unused = (option: unknown): boolean => option !== undefined && !this.usedOptions.has(option);
     const problems = Object.keys(bootstrapFor)

@@ -96,7 +96,8 @@ export function checkEntries<W extends 'createMachines' | 'applyCluster' | 'plan
       misplaced.push(...placementProblems(entry, cluster));
       if (!dataIn(bootstrap)) lacking.push(entry);
       const isLeftOut = workflow === 'planCluster' && open(bootstrap) && !dataIn(bootstrap);
-      return { ...fields, ...placement(entry, cluster), bootstrap: isLeftOut ? undefined : bootstrap };
+      const joinBootstrap = bootstraps.findJoin(entry, contents.defined);
+      return { ...fields, ...placement(entry, cluster), bootstrap: isLeftOut ? undefined : bootstrap, joinBootstrap };
     });
   const request = { machines: build('machines'), pools: workflow === 'createMachines' ? undefined : build('pools') };
 
@@ -121,5 +122,10 @@ function withOptions({ fields, isPool }: EntryDraft, { options }: Contents): Dra
   if (isPool) return { ...fields, kubernetesVersion };
   const { providerID, instanceID } = open(fields.spec) ?? {};
   const adopts = options.adopt && (isSet(providerID) || isSet(instanceID));
-  return { ...fields, role, kubernetesVersion, ...(adopts && { adopt: true, bootstrap: undefined }) };
+  return {
+    ...fields,
+    role,
+    kubernetesVersion,
+    ...(adopts && { adopt: true, bootstrap: undefined, joinBootstrap: undefined }),
+  };
 }

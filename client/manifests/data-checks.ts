@@ -3,7 +3,7 @@ import { readPayload } from '../../bootstrap/payload.js';
 import { type Problem, RequestError } from '../../contract/failures.js';
 import { MAX_POOL_BYTES } from '../../contract/limits.js';
 import { generateKey } from '../../sealing/keys.js';
-import type { MachineInput, PoolInput } from '../inputs.js';
+import { DATA_FIELDS, type MachineInput, type PoolInput } from '../inputs.js';
 import { prepareRequest } from '../prepare.js';
 import { dataIn } from './bootstrap.js';
 import type { LoadedManifests } from './manifests.js';
@@ -18,7 +18,10 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
   const seen = new Map<unknown, Set<string>>();
 
   for (const [list, entries] of Object.entries({ machines, pools })) {
-    for (const [index, { name, bootstrap, spec }] of entries.entries()) {
+    const uses = entries.flatMap((entry: MachineInput | PoolInput, index) =>
+      DATA_FIELDS.map((field) => ({ ...entry, index, field, bootstrap: (entry as MachineInput)[field] })),
+    );
+    for (const { index, field, name, bootstrap, spec } of uses) {
       if (!bootstrap?.text) continue;
       const { text, format } = bootstrap;
       const way = JSON.stringify([format, spec.cloudInit, spec.ignition, spec.uncompressedUserData, spec.ami]);
@@ -27,7 +30,7 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
 
       // Data from an option has no line in the files to tell it from the rest by.
       const whose = machines.length + pools.length > 1 && manifests.hasEntries ? `for ${name}, ` : '';
-      const at = (message: string): Problem => ({ path: `${list}[${index}].bootstrap`, message: whose + message });
+      const at = (message: string): Problem => ({ path: `${list}[${index}].${field}`, message: whose + message });
       try {
         const payload = await readPayload(format, Buffer.from(text));
         const found = [...payload.warnings, ...checkDelivery(payload, spec).warnings];

@@ -123,8 +123,12 @@ export class LoadedManifests implements Manifests {
   /** As far as the files go, once `validate` has passed. With no machine or pool, the templates stand in. */
   requestSoFar(): RequestSoFar {
     const { cluster, machines, pools } = this.checkWhatThereIs().resolved.value as RequestSoFar;
-    const clean = <T extends MachineInput | PoolInput>({ bootstrap, ...rest }: T): T =>
-      ({ spec: {}, ...(withoutBlanks(rest) as object), bootstrap }) as T;
+    const clean = <T extends MachineInput | PoolInput>({
+      bootstrap,
+      joinBootstrap,
+      ...rest
+    }: T & Pick<MachineInput, 'joinBootstrap'>): T =>
+      ({ spec: {}, ...(withoutBlanks(rest) as object), bootstrap, ...(joinBootstrap && { joinBootstrap }) }) as T;
     return {
       cluster: withoutBlanks(cluster) as Partial<Cluster>,
       machines: machines.map(clean),
@@ -171,7 +175,7 @@ export class LoadedManifests implements Manifests {
   private checkDelete(machine: EntryDraft): Checked<'deleteMachine'> {
     const { fields } = machine;
     const request = isDeleteRequest(machine) ? fields : { [ORIGIN]: fields[ORIGIN], name: fields.name };
-    return check('deleteMachine', request, this.contents);
+    return check('deleteMachine', { ...request, rollout: this.contents.settings.rollout }, this.contents);
   }
 
   private acceptedDeletes<W extends WorkflowName>(checks: Checked<W>[]): InputOf<W>[] {

@@ -27,6 +27,9 @@ export const machineEntrySchema = z.strictObject({
   role: z.enum(['control-plane', 'node']),
   spec: specSchema,
   bootstrap: bootstrapSchema.optional().describe('Required, unless the request adopts an instance'),
+  joinBootstrap: bootstrapSchema
+    .optional()
+    .describe('In place of bootstrap for every launch into a running cluster, such as that of a successor'),
   kubernetesVersion: z
     .string()
     .regex(/^v?\d+\.\d+(\.\d+)?([-+][\w.+-]+)?$/, 'must be a version such as v1.31.2')
@@ -85,20 +88,24 @@ export const poolSchema = z.strictObject({
 
 const activityName = z.string().min(1).max(200);
 
+const hooks = z.strictObject({
+  taskQueue: activityName,
+  beforeLaunch: activityName.optional(),
+  afterCreate: activityName.optional(),
+  beforeDelete: activityName.optional(),
+  afterDelete: activityName.optional(),
+  timeout: duration().optional().describe('How long each hook is retried. Default 15m'),
+  heartbeat: duration('1s').optional().describe('For hooks that heartbeat: one that is silent this long is retried'),
+});
+
+export const hooksOrNone = z.union([z.literal(false), hooks]);
+
 const rollout = z
   .strictObject({
     healthy: duration().optional().describe('How long a successor has to pass its gate. Default 15m'),
     drain: duration('0s').optional().describe('The pause between deregistering and terminating. Default 0s'),
     maxSurge: countOrPercentage.optional().describe('For pools. Default 25%, and at least 1'),
-    hooks: z
-      .strictObject({
-        taskQueue: activityName,
-        afterCreate: activityName.optional(),
-        beforeDelete: activityName.optional(),
-        timeout: duration().optional().describe('How long each hook is retried. Default 15m'),
-        heartbeat: duration('1s').optional().describe('For hooks that heartbeat: one that is silent this long is retried'),
-      })
-      .optional(),
+    hooks: hooksOrNone.optional().describe('Default: those that the cluster remembers. false runs none'),
   })
   .optional();
 
@@ -131,7 +138,7 @@ const deleteOptions = {
 /** The argument of each workflow. */
 export const requestSchemas = {
   createMachine: z.strictObject({ cluster, ...machineEntrySchema.shape }),
-  deleteMachine: z.strictObject({ cluster, name, ...deleteOptions }),
+  deleteMachine: z.strictObject({ cluster, name, ...deleteOptions, rollout }),
   completeBootstrap: z.strictObject({
  cluster, name: name.optional(), names: names.optional().describe('In place of name, for many machines') }),
   createMachines: z.strictObject({
@@ -147,9 +154,10 @@ export const requestSchemas = {
   planCluster: desired,
   applyCluster: desired,
   replaceMachine: z.strictObject({ cluster, ...machineEntrySchema.shape, rollout }),
-  deleteMachines: z.strictObject({ cluster, names, ...deleteOptions }),
+  deleteMachines: z.strictObject({ cluster, names, ...deleteOptions, rollout }),
   scalePool: z.strictObject({ cluster, name: poolName, replicas, rollout }),
   deletePool: z.strictObject({ cluster, name: poolName, ...deleteOptions, rollout }),
+  setHooks: z.strictObject({ cluster, hooks: hooksOrNone }),
   describeMachine: z.strictObject({ cluster, name, console: z.boolean().optional() }),
   checkAccount: z.strictObject({
     ...wanted,
@@ -174,6 +182,7 @@ export type Desired = RequestOf<'applyCluster'>;
 
 export type Pool = z.infer<typeof poolSchema>;
 export type Rollout = NonNullable<z.infer<typeof rollout>>;
+export type Hooks = z.infer<typeof hooks>;
 export type MachineEntry = z.infer<typeof machineEntrySchema>;
 export type Role = MachineEntry['role'];
 export type Bootstrap = z.infer<typeof bootstrapSchema>;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { WorkflowName } from './requests.js';
+import { bootstrapSchema, hooksOrNone, type WorkflowName } from './requests.js';
 
 // Kinds, phases and states are plain strings: later releases add to them, and callers ignore what they do not know.
 
@@ -55,7 +55,12 @@ const change = z.object({
   deletesFirst: z.boolean().optional().describe('The old instance goes first, as it holds interfaces that the new one needs'),
 });
 
-const plan = z.object({ changes: z.array(change), warnings, account: z.string().optional() });
+const plan = z.object({
+  changes: z.array(change),
+  warnings,
+  refusals: z.array(z.string()).optional().describe('Why an apply of this request would be refused'),
+  account: z.string().optional(),
+});
 
 /** A member that a pool has lost, with EC2's reason. */
 const loss = z.object({ name: z.string(), at: z.string(), reason: z.string() });
@@ -101,6 +106,7 @@ export const resultSchemas = {
   deleteMachines: cleanupReport,
   scalePool: z.object({ machines: z.array(machine), warnings, pools }),
   deletePool: cleanupReport,
+  setHooks: z.object({ hooks: hooksOrNone }),
   describeMachine: z.object({ ...machine.shape, ...diagnosis.shape }),
   checkAccount: z.object({ account: z.string(), checks: z.array(check) }),
 } satisfies Record<WorkflowName, z.ZodType>;
@@ -112,10 +118,28 @@ export const progressSchema = z.object({
   detail: z.string().optional().describe('What the workflow as a whole is doing or waiting for'),
 });
 
+const hookLaunch = z.object({
+  kind: z.enum(['machine', 'pool']),
+  name: z.string(),
+  role: z.string(),
+  kubernetesVersion: z.string().optional(),
+  count: z.int(),
+  bootstrap: bootstrapSchema.describe('Sealed. Data from S3 that is too large to pass on keeps its s3Uri'),
+  within: z.string().describe('A duration, after which the new instances have passed their gate or been given up'),
+});
+
 /** The argument of a hook. */
 export const hookInputSchema = z.object({
   cluster: z.object({ name: z.string(), region: z.string() }),
-  machines: z.array(machine),
+  machines: z.array(
+    machine.extend({ reason: z.string().optional().describe('For beforeDelete and afterDelete: why it goes') }),
+  ),
+  launch: hookLaunch.optional().describe('For beforeLaunch, whose machines are those that the launch replaces'),
+});
+
+/** What `beforeLaunch` may return. */
+export const hookResultSchema = z.object({
+  bootstrap: bootstrapSchema.optional().describe('Sealed data for this launch alone'),
 });
 
 const machineOutcome = z.object({
@@ -131,6 +155,7 @@ export const failureDetailsSchema = z.object({
   problems: z.array(z.object({ path: z.string(), message: z.string() })).optional(),
   cleanup: cleanupReport.optional(),
   machines: z.array(machineOutcome).optional(),
+  hook: z.object({ name: z.string(), timedOut: z.boolean() }).optional().describe('The hook that failed'),
 });
 
 export type ResultOf<W extends WorkflowName> = z.infer<(typeof resultSchemas)[W]>;
@@ -153,3 +178,6 @@ export type PoolSummary = z.infer<typeof poolSummary>;
 export type Diagnosis = z.infer<typeof diagnosis>;
 export type Check = z.infer<typeof check>;
 export type HookInput = z.infer<typeof hookInputSchema>;
+export type HookMachine = HookInput['machines'][number];
+export type HookLaunch = z.infer<typeof hookLaunch>;
+export type HookResult = z.infer<typeof hookResultSchema>;

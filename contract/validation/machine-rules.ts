@@ -10,7 +10,7 @@ import { isObject, soundFields, under } from './parse.js';
 import { brokenRules, type Rule, specRuleProblems } from './spec-rules.js';
 
 /** As much of a request as is sound. `given` tells a field that is absent from one that is wrong. */
-interface Draft extends Partial<Omit<MachineEntry, 'bootstrap'>> {
+interface Draft extends Partial<Omit<MachineEntry, 'bootstrap' | 'joinBootstrap'>> {
   cluster: Partial<Cluster>;
   spec: MachineSpec;
   bootstrap: Partial<Bootstrap>;
@@ -34,6 +34,7 @@ export function machineRuleProblems(request: Record<string, unknown>, cluster: P
     ...under('spec', specRuleProblems(draft.spec)),
     ...brokenRules([...launchRules(draft), ...deliveryRules(draft), ...tagRules(draft)]),
     ...fallbackProblems(draft),
+    ...joinProblems(draft, request.joinBootstrap),
   ];
 }
 
@@ -47,11 +48,30 @@ export function dataSourceProblems(bootstrap: unknown): Problem[] {
   ]);
 }
 
+/** Moves a problem with bootstrap data to the field of the data that joins. */
+export function inJoinBootstrap({ path, message }: Problem): Problem {
+  return { path: path.replace(/^bootstrap\b/, 'joinBootstrap'), message };
+}
+
+function joinProblems(draft: Draft, joinBootstrap: unknown): Problem[] {
+  const bootstrap = soundFields(bootstrapSchema, joinBootstrap);
+  const rules =
+    bootstrap.format && bootstrap.format !== draft.bootstrap.format ? deliveryRules({ ...draft, bootstrap }) : [];
+  return [
+    ...dataSourceProblems(joinBootstrap).map(inJoinBootstrap),
+    ...brokenRules(rules).map(({ path, message }) => ({
+      path: 'joinBootstrap',
+      message: `with this data, ${path} ${message}`,
+    })),
+  ];
+}
+
 function adoptionRules({ spec: { instanceID, providerID }, given }: Draft): Rule[] {
   return [
     [instanceID && providerID?.endsWith(`/${instanceID}`) === false, 'spec.instanceID', 'differs from providerID'],
     [!given('spec.providerID') && !given('spec.instanceID'), 'adopt', 'needs spec.providerID or spec.instanceID'],
     [given('bootstrap'), 'bootstrap', 'cannot go with adopt: the instance has already booted'],
+    [given('joinBootstrap'), 'joinBootstrap', 'cannot go with adopt: the instance has already booted'],
     [given('fallbacks.0'), 'fallbacks', 'cannot go with adopt'],
   ];
 }

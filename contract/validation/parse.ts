@@ -30,8 +30,15 @@ export function withoutBlanks(value: unknown, depth = 0): unknown {
 
 /** Every way in which the value does not fit the schema. No message quotes a value, which may be secret. */
 export function schemaProblems(schema: z.ZodType, value: unknown): Problem[] {
-  const issues = schema.safeParse(value, { error: plainMessage }).error?.issues ?? [];
+  return problemsIn(schema.safeParse(value, { error: plainMessage }).error?.issues ?? []);
+}
+
+function problemsIn(issues: z.core.$ZodIssue[]): Problem[] {
   return issues.flatMap((issue): Problem[] => {
+    // Of "false or an object", an object was meant if its faults lie inside it.
+    const meant =
+      issue.code === 'invalid_union' && issue.errors.find((inner) => inner.some(({ path }) => path.length > 0));
+    if (meant) return under(formatPath(issue.path), problemsIn(meant));
     if (issue.code === 'unrecognized_keys') {
       const messages = issue.message.split('\n');
       return issue.keys.map((key, index) => ({

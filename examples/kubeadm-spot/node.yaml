@@ -48,7 +48,7 @@ bootstrap:
           discovery:
             bootstrapToken:
               apiServerEndpoint: api.example.com:6443
-              token: abcdef.0123456789abcdef
+              token: replace-with-a-token-of-your-own
               caCertHashes: ['sha256:replace-with-the-hash-of-your-ca']
     runcmd:
       - kubeadm join --config /run/kubeadm/join.yaml

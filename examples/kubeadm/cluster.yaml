@@ -1,5 +1,5 @@
 # A cluster in the shape that `clusterctl generate cluster` prints. It names no subnet and holds no bootstrap data:
-# docs/manifests.md shows how to give them.
+# docs/kubernetes.md adds both, and takes it from an empty account to an upgrade.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
@@ -37,7 +37,7 @@ spec:
         kind: AWSMachineTemplate
         name: example-control-plane
   replicas: 3
-  version: v1.33.2
+  version: v1.33.4
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: AWSMachineTemplate
@@ -76,7 +76,7 @@ spec:
         apiGroup: infrastructure.cluster.x-k8s.io
         kind: AWSMachineTemplate
         name: example-md-0
-      version: v1.33.2
+      version: v1.33.4
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: AWSMachineTemplate

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignition, machine, noise, request } from '../support/requests.js';
 import { FOR_EVER, until } from '../support/waiting.js';
-import { buildRelease } from '../upgrade/release.js';
+import { buildRelease, RELEASES } from '../upgrade/release.js';
 import {
   actionsEach,
   createThenDelete,
@@ -49,7 +49,7 @@ export function oneByOne({ millwright, cluster: newCluster }: Stage, count: numb
 }
 
 export async function paced(stepsFor, { isRelease = false } = {}) {
-  const run = await onFreshStage(isRelease ? await buildRelease() : {}, (stage) => {
+  const run = await onFreshStage(isRelease ? await buildRelease(RELEASES['0.1.0']) : {}, (stage) => {
     stage.proxy.configure(PACED);
     return createThenDelete(stage, PACED_COUNT, stepsFor(stage, PACED_COUNT, SMALL_CONFIG));
   });
@@ -113,7 +113,7 @@ export function resume() {
 
 export async function unpaced(size: number, { isRelease = false } = {}): Promise<Run> {
   const count = sized(size);
-  const { command } = isRelease ? await buildRelease() : {};
+  const { command } = isRelease ? await buildRelease(RELEASES['0.1.0']) : {};
   return onFreshStage({ settings: UNPACED, command }, async (stage) => {
     const steps = asBatch(stage, count, LARGE_CONFIG);
     const between = isRelease ? undefined : () => planUnchanged(stage, count, steps.plan);

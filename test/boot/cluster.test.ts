@@ -1,16 +1,20 @@
-import { readFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { parse, parseAllDocuments } from 'yaml';
 import type { Machine } from '../../client/index.js';
 import { cloudInitGuest } from './cloud-init.js';
 import { customDatasources, STOCK } from './datasources.js';
 import { type Engine, startEngine } from './engine.js';
 import { BOOKWORM, TRIXIE } from './images.js';
+import { ZONE } from './metadata.js';
 import { jinja } from './payloads.js';
 import { storedChunks } from './stored-chunks.js';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/kubeadm', import.meta.url));
-const JOIN_TOKEN = 'abcdef.0123456789abcdef';
 const KUBEADM = '#!/bin/sh\necho "$1" >> /root/kubeadm-calls\ncp "$3" /root/kubeadm-config\n';
 
 let engine: Engine;
@@ -26,20 +30,15 @@ describe.for([STOCK, ...customDatasources()])('a kubeadm cluster template, on th
   test('goes through `millwright create -f` into the right zones, and its machines run kubeadm', async (context) => {
     const cluster = { name: 'example', region: engine.cluster.region };
     context.onTestFinished(async () => void (await engine.millwright.deleteCluster({ cluster })));
-    const data = {
-      'example-control-plane-0=': 'init',
-      'example-control-plane=': 'join-control-plane',
-      '': 'join-node',
-    };
-    const flags = Object.entries(data).flatMap(([whose, file]) => [
-      '--bootstrap',
-      `${whose}${EXAMPLE}/bootstrap/${file}.txt`,
-    ]);
+    const folder = mkdtempSync(join(tmpdir(), 'millwright-kubeadm-'));
+    context.onTestFinished(() => rmSync(folder, { recursive: true }));
+    cpSync(EXAMPLE, folder, { recursive: true });
+    execFileSync('sh', [join(folder, 'make-secrets.sh'), 'api.example.com:6443']);
+    const [init, joinControlPlane, joinNode] = parseAllDocuments(
+      readFileSync(join(folder, 'secrets/bootstrap.yaml'), 'utf8'),
+    ).map((secret) => parse(secret.toJS().stringData.value).write_files[0].content);
 
-    await engine.cli(
-      ['create', '-f', EXAMPLE, '-', ...flags],
-      JSON.stringify({ cluster: { subnets: engine.cluster.subnets } }),
-    );
+    await engine.cli(['create', '-f', folder, '-'], JSON.stringify({ cluster: { subnets: engine.cluster.subnets } }));
 
     const { machines } = await engine.millwright.listMachines({ cluster });
     machines.sort((a, b) => a.name.localeCompare(b.name));
@@ -51,18 +50,19 @@ describe.for([STOCK, ...customDatasources()])('a kubeadm cluster template, on th
       'node us-east-1b',
     ]);
 
-    async function boot(index: number, file: string, command: string) {
-      const [, config] = /content: \|\n(.*)runcmd:/s.exec(readFileSync(`${EXAMPLE}/bootstrap/${file}.txt`, 'utf8'))!;
-      const rendered = config!.replace(/^ {6}/gm, '').replace('{{ ds.meta_data.local_hostname }}', 'ip-10-0-0-7');
+    async function boot(index: number, config: string, command: string) {
+      const rendered = config
+        .replace('{{ ds.meta_data.local_hostname }}', 'ip-10-0-0-7')
+        .replace('{{ v1.availability_zone }}/{{ v1.instance_id }}', `${ZONE}/${machines[index]!.instanceId}`);
       const payload = {
         files: { '/root/kubeadm-calls': `${command}\n`, '/root/kubeadm-config': rendered },
-        secret: JOIN_TOKEN,
+        secret: /token: (\S+)/.exec(config)![1],
       };
       const { guest, expectToBoot } = await guestOf(context, machines[index]!, { image: TRIXIE, datasource, payload });
       guest.write('/usr/local/bin/kubeadm', KUBEADM, 0o755);
       await expectToBoot();
     }
-    await Promise.all([boot(0, 'init', 'init'), boot(1, 'join-control-plane', 'join'), boot(3, 'join-node', 'join')]);
+    await Promise.all([boot(0, init, 'init'), boot(1, joinControlPlane, 'join'), boot(3, joinNode, 'join')]);
   });
 });
 

@@ -18,7 +18,7 @@ export interface MetadataService {
   close: () => void;
 }
 
-const ZONE = 'us-east-1a';
+export const ZONE = 'us-east-1a';
 const ROLES = 'meta-data/iam/security-credentials/';
 
 function documents({ instanceId, userData, role: { credentials } }: Instance): Record<string, string | Buffer> {

@@ -1,13 +1,9 @@
-import { readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { findTools } from '../../testing/servers/tools.js';
 import { describeInstance, tagsOf } from '../support/account.js';
 import { folderWith, runCommand, startProgram } from '../support/command.js';
-import { request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { until } from '../support/waiting.js';
-import { CLI } from '../support/worker.js';
 
 const rig = useRig();
 
@@ -66,54 +62,4 @@ test("temporal-cli.sh creates and deletes the machine of request.json with Tempo
   expect(made).toMatchObject({ state: 'running', warnings: [expect.stringContaining('bootstrap.text')] });
   expect(report.resources).toMatchObject([{ id: made.instanceId, outcome: 'deleted' }, { kind: 'secret' }]);
   expect(await rig.kinds()).toEqual([]);
-});
-
-/** It notes its calls, and knows the nodes that the test writes beside it. */
-const KUBECTL = `#!/bin/sh
-cd "$(dirname "$0")"
-echo "$*" >> calls
-[ "$1" = get ] || exit 0
-cat nodes.json
-`;
-
-test.each([
-  ['roll.js', (file: string) => ['hooks/roll.js', file]],
-  [
-    'run.js',
-    (file: string) => [
-      ...[CLI, 'apply', '-f', file, '--allow-replace', '--yes'],
-      ...['--after-create', 'node hooks/run.js wait', '--before-delete', 'node hooks/run.js drain'],
-    ],
-  ],
-])('hooks/%s waits for the new node and drains the old one, by a stand-in for kubectl', async (_, argumentsFor) => {
-  const input = request(rig.cluster(), { store: 'ignition-inline' });
-  const old = await rig.millwright.createMachine(input);
-  const nodes = (providerIDs: object) => ({
-    items: Object.entries(providerIDs).map(([name, providerID]) => ({ metadata: { name }, spec: { providerID } })),
-  });
-  const folder = folderWith({
-    kubectl: KUBECTL,
-    calls: '',
-    'nodes.json': nodes({ old: old.providerID, other: 'aws:///us-east-1a/i-0' }),
-    'request.json': { ...input, spec: { ...input.spec, instanceType: 'm5.xlarge' } },
-  });
-  const calls = () => readFileSync(join(folder, 'calls'), 'utf8').trimEnd().split('\n');
-  const PATH = [folder, dirname(process.execPath), process.env.PATH].join(delimiter);
-  const rolling = startProgram([process.execPath, ...argumentsFor(join(folder, 'request.json'))], {
-    ...rig.settings,
-    PATH,
-  });
-
-  await until(() => calls().length > 1);
-  const successor = (await rig.holdings()).find(({ id }) => id !== old.instanceId);
-  const { AvailabilityZone } = (await describeInstance(rig.aws, successor.id)).Placement;
-  const joined = nodes({ old: old.providerID, new: `aws:///${AvailabilityZone}/${successor.id}` });
-  writeFileSync(join(folder, 'nodes.json'), JSON.stringify(joined));
-
-  expect((await rolling.ended).code).toBe(0);
-  expect(calls().filter((call) => !call.startsWith('get nodes'))).toEqual([
-    expect.stringMatching(/^wait --for=condition=Ready \S+ node\/new$/),
-    expect.stringMatching(/^drain (--\S+ )+old$/),
-  ]);
-  expect(await rig.holdings()).toEqual([successor]);
 });

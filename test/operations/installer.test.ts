@@ -103,7 +103,7 @@ test('the worker, the command line and its hooks share the codec that a setting 
 
   for (const [path, why] of [
     ['absent.js', 'cannot be loaded'],
-    ['hooks/kubectl.js', 'must export `dataConverter`'],
+    ['own-worker/workflows.js', 'must export `dataConverter`'],
   ]) {
     const refused = await runCommand('clusters', { ...settings, MILLWRIGHT_DATA_CONVERTER: path });
     expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining(`${path} ${why}`) });

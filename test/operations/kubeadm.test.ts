@@ -1,22 +1,25 @@
+import { execFileSync } from 'node:child_process';
+import { cpSync } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { describeInstance, tagsOf, userDataOf } from '../support/account.js';
-import { runCommand } from '../support/command.js';
+import { EXAMPLES, folderWith, runCommand } from '../support/command.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 
 const rig = useRig();
 
 const CONTROL_PLANE = [0, 1, 2].map((ordinal) => `example-control-plane-${ordinal}`);
-const CONTROL_PLANE_DATA =
-  '--bootstrap example-control-plane-0=kubeadm/bootstrap/init.txt ' +
-  '--bootstrap example-control-plane=kubeadm/bootstrap/join-control-plane.txt';
 
-/** The network's ids arrive on standard input, as the file of `millwright dev` has them. */
-const run = (command: string, flags = '') =>
-  runCommand(`${command} -f kubeadm - ${flags}`.trim(), rig.settings, { cluster: rig.network });
+/** A copy of examples/kubeadm with its secrets made, and a way to run a command on it. */
+function exampleCluster() {
+  const folder = folderWith({ 'network.json': { cluster: rig.network } });
+  cpSync(join(EXAMPLES, 'kubeadm'), folder, { recursive: true });
+  execFileSync('sh', [join(folder, 'make-secrets.sh'), 'api.example.com:6443']);
+  return (command: string, flags = '') => runCommand(`${command} -f ${folder} ${flags}`.trim(), rig.settings);
+}
 
 async function instances() {
   const ids = (await rig.holdings()).filter(({ kind }) => kind === 'instance').map(({ id }) => id);
@@ -34,8 +37,9 @@ const EXPECTED_CONTROL_PLANE = CONTROL_PLANE.map(
 );
 
 test('a control-plane machine has the same zone whether it is made alone or with the others', async () => {
-  expect(await run('create', `--name ${CONTROL_PLANE[2]} ${CONTROL_PLANE_DATA}`)).toMatchObject({ code: 0 });
-  expect(await run('create', `--name ${CONTROL_PLANE.join(' ')} ${CONTROL_PLANE_DATA}`)).toMatchObject({ code: 0 });
+  const run = exampleCluster();
+  expect(await run('create', `--name ${CONTROL_PLANE[2]}`)).toMatchObject({ code: 0 });
+  expect(await run('create', `--name ${CONTROL_PLANE.join(' ')}`)).toMatchObject({ code: 0 });
   expect(await instances()).toEqual(EXPECTED_CONTROL_PLANE);
 
   expect(await run('delete-cluster', '--yes')).toMatchObject({ code: 0 });
@@ -43,7 +47,8 @@ test('a control-plane machine has the same zone whether it is made alone or with
 });
 
 test('a cluster template gives a control plane over three zones and a pool in one, and delete removes both', async () => {
-  const created = await run('create', `${CONTROL_PLANE_DATA} --bootstrap kubeadm/bootstrap/join-node.txt`);
+  const run = exampleCluster();
+  const created = await run('create');
   expect(created).toMatchObject({ code: 0 });
   // A member is tagged at its launch, before it has an id, so its Name is the pool's.
   const node = 'example-md-0 node m6i.large us-east-1b';

@@ -1,7 +1,8 @@
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { MillwrightError } from '../../client/index.js';
 import { describeInstance } from '../support/account.js';
 import { actionsOf, balancedCluster, liveOf, masters, peakOf } from '../support/fleets.js';
+import { serve } from '../support/hooks.js';
 import { launchesOf } from '../support/outcomes.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, untilProgress } from '../support/waiting.js';
@@ -14,12 +15,6 @@ const successorsOf = (cluster, first) =>
   launchesOf(rig, cluster)
     .slice(first)
     .map(({ tags }) => tags.Name);
-
-function serve(hooks) {
-  const server = rig.millwright.serveHooks(hooks);
-  onTestFinished(() => server.close());
-  return server.hooks;
-}
 
 async function controlPlane(options = {}, names = ['m0', 'm1'], changes = {}) {
   const cluster = balancedCluster(rig, changes);
@@ -48,7 +43,7 @@ test('a control plane rolls one machine at a time, the unhealthy one first, with
       calls.push(`${hook} ${name} ${instanceType} ${idsOf(cluster).length}`);
   const result = await rig.millwright.applyCluster({
     ...roll,
-    rollout: { hooks: serve({ afterCreate: note('after'), beforeDelete: note('before') }) },
+    rollout: { hooks: serve(rig, { afterCreate: note('after'), beforeDelete: note('before') }) },
   });
   expect(calls).toEqual(
     ['m1', 'm0', 'm2'].flatMap((name) => [`after ${name} m5.xlarge 4`, `before ${name} m5.large 4`]),
@@ -93,7 +88,7 @@ test('a cancel past the gate finishes that one machine, and stops', async () => 
   const beforeDelete = async () => (await apply).cancel();
   const apply = rig.millwright.start('applyCluster', {
     ...roll,
-    rollout: { hooks: serve({ beforeDelete }), drain: '500ms' },
+    rollout: { hooks: serve(rig, { beforeDelete }), drain: '500ms' },
   });
   expect(await failureOf((await apply).result())).toMatchObject({ type: 'Canceled' });
   expect(liveOf(rig, cluster).map(({ tags, instanceType }) => `${tags.Name} ${instanceType}`)).toEqual([
@@ -118,11 +113,15 @@ describe('a hook', () => {
   test('that refuses to drain leaves both instances, and the next rollout finishes that before it begins another', async () => {
     const { cluster, roll, before } = await controlPlane();
     expect(
-      await failureOf(rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve({ afterCreate: refuse }) } })),
+      await failureOf(
+        rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve(rig, { afterCreate: refuse }) } }),
+      ),
     ).toMatchObject(failed);
     expect(idsOf(cluster)).toEqual(before);
     expect(
-      await failureOf(rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve({ beforeDelete: refuse }) } })),
+      await failureOf(
+        rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve(rig, { beforeDelete: refuse }) } }),
+      ),
     ).toMatchObject(failed);
     expect(idsOf(cluster)).toEqual([...before, expect.any(String)]);
 
@@ -197,13 +196,13 @@ test('a machine on a fixed interface is deleted first, and its plan says so', as
 test('a successor that has died since its gate does not cost the machine its old instance', async () => {
   const { cluster, roll, before } = await controlPlane({}, ['m0']);
   const beforeDelete = () => Promise.reject(new MillwrightError('HookFailed', 'not today'));
-  await failureOf(rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve({ beforeDelete }) } }));
+  await failureOf(rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve(rig, { beforeDelete }) } }));
   await rig.proxy.interrupt(idsOf(cluster)[1]);
 
   const seen = [];
   await rig.millwright.applyCluster({
     ...roll,
-    rollout: { hooks: serve({ afterCreate: () => seen.push(...idsOf(cluster)) }) },
+    rollout: { hooks: serve(rig, { afterCreate: () => seen.push(...idsOf(cluster)) }) },
   });
   expect(seen).toEqual([...before, ...idsOf(cluster)]);
 });

@@ -1,3 +1,4 @@
+import { HOOK_NAMES } from '../../contract/workflows.js';
 import { launchForeign } from '../support/account.js';
 import { masters, pool } from '../support/fleets.js';
 import { machine, request } from '../support/requests.js';
@@ -8,7 +9,17 @@ import * as failedChanges from './failed-changes.js';
 const EXTRAS = { publicIP: true, elasticIpPool: {}, tenancy: 'host', dynamicHostAllocation: {} };
 const NO_CAPACITY = { error: 'InsufficientInstanceCapacity', status: 500 };
 
-const STORIES = { wholeLife, refusals, interruptions, batches, changes, pools, ...failedChanges, leftOpen };
+const STORIES = {
+  wholeLife,
+  refusals,
+  interruptions,
+  batches,
+  changes,
+  pools,
+  throughHooks,
+  ...failedChanges,
+  leftOpen,
+};
 
 /** Takes every workflow through success, rollback and cancel, and leaves some of them open. */
 export async function playStories(rig: Rig, names: string[]): Promise<void> {
@@ -149,4 +160,27 @@ async function leftOpen({ millwright, proxy }: Rig, cluster) {
   await untilProgress(await millwright.start('createMachine', request(cluster)), /^starting/);
   await millwright.start('deleteMachine', { cluster, name: 'going' });
   await until(() => proxy.count('TerminateInstances'));
+}
+
+async function throughHooks({ millwright, proxy }: Rig, cluster) {
+  const calls = [];
+  const server = millwright.serveHooks(
+    Object.fromEntries(HOOK_NAMES.map((name) => [name, () => void calls.push(name)])),
+  );
+  await millwright.setHooks({ cluster, hooks: server.hooks });
+  await millwright.applyCluster({ cluster, machines: masters({}, ['m0']) });
+  const { machines } = await millwright.applyCluster({
+    cluster,
+    machines: masters(),
+    pools: [pool({ heal: { every: '1s' } })],
+  });
+  calls.length = 0;
+  await proxy.interrupt(machines.at(-1).instanceId);
+  await until(() => calls.includes('afterCreate'));
+  await proxy.interrupt(machines[0].instanceId);
+  await millwright.replaceMachine({ cluster, ...masters()[0] });
+  await millwright.deleteMachine({ cluster, name: 'm2' });
+  await millwright.deleteMachines({ cluster, names: ['m1'] });
+  await millwright.deleteCluster({ cluster });
+  await server.close();
 }

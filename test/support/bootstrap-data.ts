@@ -20,3 +20,13 @@ export async function putSource({ aws, account }: Rig, Key: string, Body: string
   await aws.s3.putObject({ Bucket, Key, Body: Buffer.from(Body) });
   return { object: { Bucket, Key }, bootstrap: { text: undefined, s3Uri: `s3://${Bucket}/${Key}` } };
 }
+
+/** For a machine whose data is its user data. */
+export const inline = (...commands: string[]) => ({
+  format: 'cloud-init',
+  text: `#cloud-config\nruncmd:\n${commands.map((command) => `  - ${command}\n`).join('')}`,
+});
+
+/** The last command in the inline data of each launch that was sent. */
+export const commandsLaunched = (rig: Rig) =>
+  launchesSent(rig).map(({ userData }) => userData.trim().split('  - ').at(-1));

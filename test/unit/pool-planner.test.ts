@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { emptyRecord } from '../../model/record.js';
 import { settle } from '../../planning/pool-launches.js';
-import { nextStep } from '../../planning/pool-steps.js';
+import { dropNeedlessCalls, nextStep } from '../../planning/pool-steps.js';
 import { dropMembers, takeStock } from '../../planning/pool-stock.js';
 
 const LAG_MS = 5000;
@@ -78,6 +78,7 @@ class Simulation {
       lagWindowMs: LAG_MS,
     });
     this.ledger = stock.ledger;
+    dropNeedlessCalls(this.ledger, undefined);
     const step = nextStep(stock, this.ledger.settings, goal, this.now);
     if (step.next === 'launch') for (const planned of step.launches) this.launch(planned, share, isLost, diesAtBirth);
     if (step.next === 'gate' && this.seen(0).every(({ state }) => state !== 'pending')) this.ledger.successors = [];
@@ -98,6 +99,7 @@ class Simulation {
       zone: planned.zone,
       subnetId: planned.subnetId,
       launchedAt: this.now,
+      addresses: [],
       member: { token, revision },
     }));
     if (diesAtBirth) for (const instance of made) this.end(instance, 'Client.InternalError');

@@ -7,15 +7,15 @@ import { promisify } from 'node:util';
 import { lock } from 'proper-lockfile';
 import { cacheFolder } from '../../testing/servers/tools.js';
 
-/** The commit of release 0.1.0. */
-export const FIRST_RELEASE = 'f84b976';
+/** The commit of each release. */
+export const RELEASES = { '0.1.0': 'f84b976', '0.2.0': '9dc03e9' };
 
 const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url));
 
 const run = (cwd: string, command: string, ...args: string[]) => promisify(execFile)(command, args, { cwd });
 
 /** Builds a commit from git's history, with the dependencies that it locked, once. `command` is its `millwright`. */
-export async function buildRelease(commit = FIRST_RELEASE) {
+export async function buildRelease(commit: string) {
   const folder = join(cacheFolder(), 'releases', commit);
   await mkdir(join(folder, '..'), { recursive: true });
   const unlock = await lock(folder, { realpath: false, retries: { retries: 900, factor: 1 } });

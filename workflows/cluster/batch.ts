@@ -1,6 +1,7 @@
 import { CancelledFailure, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { CleanupEntry, MachineOutcome } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
+import type { Joiners } from '../../model/launch.js';
 import type { Failure } from '../../model/messages.js';
 import { abridge, describeLeftBehind, leftBehind } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
@@ -17,7 +18,7 @@ export async function makeAll(
   progress: ProgressTracker,
   request: AcceptedRequest,
   machines: MachineToMake[],
-  verb = 'Create',
+  { verb = 'Create', isSerial = false } = {},
 ): Promise<MachineResult<Partial<Provisioned>>[]> {
   const { workflowId, runId, startTime } = workflowInfo();
   const attributes = attributesFor(request);
@@ -26,6 +27,7 @@ export async function makeAll(
     requestedAt: startTime.getTime(),
     attributes,
     rollout: request.rollout,
+    isSerial,
   };
   const { groupIds, results } = await startGroups<MachineToMake, GroupCreation, Partial<Provisioned>>(
     progress,
@@ -79,4 +81,10 @@ export function batchFailure(
   const others = failed.length > 1 ? ` and ${failed.length - 1} more of ${results.length}` : '';
   const headline = `Machine ${failed[0]?.name ?? ''}${others} failed: ${message}`;
   return failure(type, headline + note, { ...details, problems, machines, cleanup: { resources, warnings: [] } });
+}
+
+/** Tells each machine whether it comes to a running cluster. Before 0.3.0, a check of the data did not say. */
+export function withJoins(machines: MachineToMake[], joiners: Joiners | undefined): MachineToMake[] {
+  const names = joiners && new Set(joiners.machines);
+  return machines.map((machine) => ({ ...machine, joins: names?.has(machine.name) }));
 }

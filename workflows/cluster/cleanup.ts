@@ -32,6 +32,18 @@ export async function removeMachines(
   return (await startGroups<MachineToRemove, SharedCleanup, CleanupReport>(progress, 'deleteGroup', work)).results;
 }
 
+/** Deletes machines side by side, and fails if any of them stays. */
+export async function deleteAll(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  machines: MachineToRemove[],
+  drainMs: number,
+): Promise<CleanupReport> {
+  return joinReports(
+    await removeMachines(progress, { ...request, removal: { ...request.removal, drainMs } }, machines),
+  );
+}
+
 /** A child's report, or an entry that stands for it if it ended without one. */
 export function entriesOf({ name, value, refusal }: MachineResult<CleanupReport>, kind = 'machine'): CleanupEntry[] {
   const reason = refusal?.message ?? 'its delete was canceled';

@@ -1,47 +1,46 @@
+import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
 import { inGroupsOf } from '../../contract/lists.js';
-import type { Role, Rollout } from '../../contract/schemas/requests.js';
+import type { Role } from '../../contract/schemas/requests.js';
 import { reportFor } from '../../model/failure.js';
 import type { Step } from '../../model/inventory.js';
+import type { Removal } from '../../model/removal.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { removePool } from '../pool/remove.js';
-import { describeMachines } from '../support/activities.js';
+import { Abortable } from '../support/abort.js';
 import { throwIfCancelled } from '../support/failures.js';
-import { MACHINES_IN_A_HOOK, runHook } from '../support/hooks.js';
 import { ProgressTracker } from '../support/progress.js';
-import { joinReports, removeMachines } from './cleanup.js';
+import { predatesGuard } from '../support/release.js';
+import { deleteAll } from './cleanup.js';
+import { removeGuarded } from './guard.js';
+import { withControlPlaneTurn } from './turn.js';
 
 /** Deletes what an apply's request does not name. Nodes go together, and the control plane's machines one by one. */
-export async function prune(
-  progress: ProgressTracker,
-  request: AcceptedRequest,
-  steps: Step[],
-  rollout?: Rollout,
-): Promise<string[]> {
-  const { cluster } = request;
+export async function prune(progress: ProgressTracker, request: AcceptedRequest, steps: Step[]): Promise<string[]> {
+  const { cluster, rollout } = request;
   const pools = await Promise.all(
     steps.filter(({ kind }) => kind === 'pool').map(({ name }) => removePool(request, name, rollout)),
   );
   throwIfCancelled();
   const warnings = reportFor(cluster, pools.flat()).warnings;
 
-  const machines = steps.filter(({ kind }) => kind === 'machine');
-  const ofRole = (role: Role): Step[] => machines.filter((step) => step.role === role);
-  for (const some of [...inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node')), ...inGroupsOf(1, ofRole('control-plane'))]) {
-    const names = some.map(({ name }) => name);
-    await runHook('beforeDelete', request, request.rollout, async () =>
-      (await describeMachines({ cluster }, names)).machines.filter(({ instanceId }) =>
-        some.some((step) => step.instanceId === instanceId),
-      ),
+  const ofRole = (role: Role): Step[] => steps.filter((step) => step.kind === 'machine' && step.role === role);
+  const masters = ofRole('control-plane');
+  async function remove(some: Step[]): Promise<void> {
+    const leaving = some.map(({ name, planned }) => ({ name, planned }));
+    const removal: Removal = { reason: 'pruned', leaving, leavingLater: masters.map(({ name }) => name) };
+    const report = await removeGuarded({ cluster, rollout, progress }, removal, (drainMs) =>
+      deleteAll(progress, request, leaving, drainMs),
     );
-    warnings.push(
-      ...joinReports(
-        await removeMachines(
-          progress,
-          request,
-          some.map(({ name, planned }) => ({ name, planned })),
-        ),
-      ).warnings,
-    );
+    warnings.push(...report.warnings);
   }
+
+  // A cluster's delete must not have to wait for a hook. Before 0.3.0 the batch's handler took its signal.
+  const abortable = predatesGuard() ? undefined : new Abortable('the prune');
+  const removeAll = async (): Promise<void> => {
+    for (const some of inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node'))) await remove(some);
+    for (const master of masters)
+      await (abortable ? withControlPlaneTurn({ cluster }, () => remove([master])) : remove([master]));
+  };
+  await (abortable?.run(removeAll) ?? removeAll());
   return warnings;
 }

@@ -69,7 +69,7 @@ async function testAndDelete(
   progress.announce(`deleting ${trial.name}`);
   const problem = await executeChild<typeof deleteMachine>('deleteMachine', {
     workflowId: `millwright/doctor/${workflowInfo().runId}/delete`,
-    args: [ref],
+    args: [{ ...ref, rollout: { hooks: false } }],
     parentClosePolicy: 'ABANDON',
   }).then(() => undefined, messageOf);
 

@@ -5,12 +5,14 @@ import { replace } from '../machine/replace.js';
 import { update } from '../machine/update.js';
 import { acceptBatchMember } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
+import { markRelease } from '../support/release.js';
 import type { BatchEntry } from './create-in-batch.js';
 
 /** Updates or replaces one machine of an apply. */
 export function changeMachine(
   entry: BatchEntry & { step: Step; rollout: AcceptedRollout },
 ): Promise<{ machine?: Machine }> {
+  markRelease();
   const { source, requestedAt, step, rollout } = entry;
   const progress = new ProgressTracker({ of: entry, isChild: true });
   return progress.track(async () => {

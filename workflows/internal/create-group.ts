@@ -22,14 +22,16 @@ export interface GroupCreation {
   batch: Execution;
   requestedAt: number;
   attributes?: Attributes;
-  /** For machines that have a step. */
   rollout?: AcceptedRollout;
+  /** One by one, as replacements always go. */
+  isSerial?: boolean;
 }
 
 export interface MachineToMake extends Named {
   index: number;
   /** Set for an update or a replacement. */
   step?: Step;
+  joins?: boolean;
 }
 
 /** Creates or updates up to a hundred machines side by side, or replaces them one by one. */
@@ -44,13 +46,13 @@ export function createGroup(
     for (const workflowId of running) passOnAbort(workflowId, abort);
   });
 
-  const isSerial = machines[0]?.step?.action === 'replace';
+  const isSerial = group.isSerial === true || machines[0]?.step?.action === 'replace';
   return runGroup(
     machines,
     { atOnce: PREPARING_AT_ONCE, groups, isSerial, first: 'preparing', last: 'ready' },
-    async ({ name, index, step }) => {
+    async ({ name, index, step, joins }) => {
       if (abort) throw aborted(`the create of machine ${name}`);
-      const entry = { name, source: { ...batch, index }, requestedAt };
+      const entry = { name, source: { ...batch, index }, requestedAt, joins, rollout };
       const about = aboutMachine(step?.action ?? 'create', name, group.attributes);
       const child = await (step && rollout
         ? startOwnChild<typeof changeMachine>('changeMachine', { ...entry, step, rollout }, about)

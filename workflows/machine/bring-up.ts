@@ -1,5 +1,6 @@
 import type { Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
+import { privateIpOf } from '../../model/instance.js';
 import { type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { WriteAhead } from '../../model/record.js';
 import {
@@ -36,6 +37,7 @@ export async function awaitRunning(
     deadline,
     isEstablished: incarnation.stage === 'established',
   });
+  lock.masterHasRun = request.role === 'control-plane';
   return { incarnation, instance, machine, deadline };
 }
 
@@ -82,8 +84,4 @@ export async function register(
   );
   await lock.save();
   for (const registration of registrations) await registerWithBalancer(lock.ref, registration, deadline);
-}
-
-export function privateIpOf(machine: Machine | undefined): string | undefined {
-  return machine?.addresses.find(({ type }) => type === 'InternalIP')?.address;
 }

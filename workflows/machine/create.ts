@@ -1,15 +1,18 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { Machine } from '../../contract/schemas/results.js';
 import { pathsOf } from '../../model/fields.js';
+import type { Arrival } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
+import type { Course } from '../cluster/guard.js';
 import { Abortable } from '../support/abort.js';
-import { planLaunch } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
 import { adoptInstance } from './adopt.js';
+import { passGate, prepareArrival } from './arrive.js';
 import { attach, awaitRunning } from './bring-up.js';
-import { type Creation, rollBack } from './creation.js';
+import type { Creation } from './creation.js';
 import { launchMachine } from './launch.js';
 import { MachineLock } from './lock.js';
+import { rollBack } from './roll-back.js';
 import { changesTo, findExisting } from './take-over.js';
 
 export interface Provisioned {
@@ -19,26 +22,26 @@ export interface Provisioned {
 }
 
 /** The one way to make a machine, alone or in a batch. */
-export function provision(
-  request: AcceptedCreate,
-  requestedAt: number,
-  progress: ProgressTracker,
-): Promise<Provisioned> {
+export function provision(request: AcceptedCreate, arrival: Arrival, progress: ProgressTracker): Promise<Provisioned> {
   progress.identify(request);
+  const { cluster, role } = request;
+  const { requestedAt, joins, rollout } = arrival;
+  const course = joins && rollout?.hooks ? { cluster, rollout, progress } : undefined;
   const abortable = new Abortable(`the create of machine ${request.name}`);
   return abortable.run(() =>
-    MachineLock.hold(request, { intent: 'create', role: request.role, requestedAt }, async (lock) => {
+    MachineLock.hold(request, { intent: 'create', role, requestedAt }, async (lock) => {
       const creation = { lock, request, progress };
       try {
-        return await makeReady(creation);
+        return await makeReady(creation, arrival, course);
       } catch (error) {
-        throw await rollBack(creation, lock.ledger.machine, error, abortable);
+        throw await rollBack(creation, lock.ledger.machine, error, abortable, course);
       }
     }),
   );
 }
 
-async function makeReady(creation: Creation): Promise<Provisioned> {
+/** `course` is given if the machine comes to a running cluster that has hooks. */
+async function makeReady(creation: Creation, arrival: Arrival, course?: Course): Promise<Provisioned> {
   const { lock, request, progress } = creation;
   progress.enter('preparing');
   const existing =
@@ -46,8 +49,10 @@ async function makeReady(creation: Creation): Promise<Provisioned> {
     (request.adopts ? await adoptInstance(creation, request.adopts) : undefined);
   const running = existing
     ? await awaitRunning(creation, existing)
-    : await launchMachine(creation, await planLaunch(request));
+    : await launchMachine(await prepareArrival(creation, arrival));
   const machine = await attach(creation, running);
+  if (course?.rollout.hooks?.afterCreate && running.incarnation.stage === 'making')
+    await passGate(course, running, machine);
   progress.enter('ready');
 
   const { incarnation } = running;

@@ -1,6 +1,6 @@
 import { failure, toError } from '../../model/failure.js';
 import { settingsFor } from '../../model/fields.js';
-import type { Attempt, PreparedLaunch } from '../../model/launch.js';
+import type { Attempt } from '../../model/launch.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { Failure, Sent } from '../../model/messages.js';
 import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
@@ -21,6 +21,7 @@ import {
   uploadBootstrapData,
 } from '../support/activities.js';
 import { failureIn } from '../support/failures.js';
+import type { ReadyToLaunch } from './arrive.js';
 import { awaitRunning, type Running } from './bring-up.js';
 import { findCapacity } from './capacity.js';
 import { beginIncarnation, type Creation } from './creation.js';
@@ -28,8 +29,7 @@ import { launchedInstance, remains, tearDown } from './teardown.js';
 
 /** Stores the bootstrap data, launches an instance and waits until it runs. */
 export async function launchMachine(
-  creation: Creation,
-  prepared: PreparedLaunch,
+  { creation, prepared }: ReadyToLaunch,
   { awaitsAddress = false } = {},
 ): Promise<Running> {
   const { lock, request, progress } = creation;
@@ -40,6 +40,7 @@ export async function launchMachine(
     prepared.warnings,
   );
   if (awaitsAddress) incarnation.awaitsAddress = true;
+  if (request.source.joins === false) incarnation.isFounder = true;
   const launching = { ...creation, request: withoutLookups(request), incarnation, dataDigest, firstLaunch };
 
   if (location) {

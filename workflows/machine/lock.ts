@@ -21,6 +21,8 @@ type Make<T> = (ahead: WriteAhead) => Promise<Sent<T>>;
 export class MachineLock {
   /** Set by a create that made the machine ready, for the worker's metrics. */
   readyAfterMs?: number;
+  /** Set once a master's instance has been seen running, after which it may have started the cluster. */
+  masterHasRun?: boolean;
 
   private constructor(
     readonly ref: MachineRef,
@@ -48,7 +50,9 @@ export class MachineLock {
       return await work(lock);
     } finally {
       ledger.revision++;
-      await CancellationScope.nonCancellable(() => releaseMachine(lock.ref, lease, ledger, lock.readyAfterMs));
+      await CancellationScope.nonCancellable(() =>
+        releaseMachine(lock.ref, lease, ledger, lock.readyAfterMs, lock.masterHasRun),
+      );
     }
   }
 

@@ -1,13 +1,12 @@
-import { CancellationScope } from '@temporalio/workflow';
 import { someOf } from '../../contract/lists.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import { isInPlace } from '../../model/fields.js';
 import { assumeRegistered, type MachineRef } from '../../model/ledger.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
+import { withControlPlaneTurn } from '../cluster/turn.js';
 import { Abortable } from '../support/abort.js';
-import { checkControlPlane, claimTurn, describeMachines, releaseLock } from '../support/activities.js';
-import { throwIfCancelled } from '../support/failures.js';
+import { checkControlPlane, describeMachines } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
 import { MachineLock } from './lock.js';
 import { handOver, raiseSuccessor, settleSuccessor, type Succession } from './succession.js';
@@ -29,7 +28,7 @@ export function replace(replacement: Replacement): Promise<Machine> {
   const abortable = new Abortable(`the replacement of machine ${name}`);
   const withLock = <T>(machine: string, work: (succession: Succession) => Promise<T>): Promise<T> =>
     MachineLock.hold({ cluster, name: machine }, { intent: 'create', role, requestedAt }, (lock) =>
-      work({ lock, rollout, progress, abortable }),
+      work({ cluster, lock, rollout, progress, abortable }),
     );
 
   return abortable.run(async () => {
@@ -39,19 +38,15 @@ export function replace(replacement: Replacement): Promise<Machine> {
     if (![request, ...machines].some((machine) => machine.role === 'control-plane'))
       return withLock(name, (succession) => replaceHeld(replacement, succession));
 
-    const turn = await claimTurn({ cluster });
-    try {
-      throwIfCancelled();
+    return withControlPlaneTurn({ cluster }, async () => {
       const { unfinished } = await checkControlPlane({ cluster });
       for (const other of unfinished) if (other !== name) await withLock(other, settleSuccessor);
-      return await withLock(name, (succession) => replaceHeld(replacement, succession));
-    } finally {
-      await CancellationScope.nonCancellable(() => releaseLock({ cluster, name: cluster.name }, turn));
-    }
+      return withLock(name, (succession) => replaceHeld(replacement, succession));
+    });
   });
 }
 
-async function replaceHeld({ request, planned }: Replacement, succession: Succession): Promise<Machine> {
+async function replaceHeld({ request, requestedAt, planned }: Replacement, succession: Succession): Promise<Machine> {
   const { lock, progress } = succession;
   const { cluster, name } = request;
   progress.enter('preparing');
@@ -72,7 +67,7 @@ async function replaceHeld({ request, planned }: Replacement, succession: Succes
   if (isOvertaken) throw failure('Conflict', `Machine ${name} has been made again since it was planned. Plan again.`);
   if (old.role === 'control-plane') await refuseWhileOthersAil(lock.ref);
 
-  await raiseSuccessor(request, succession, old);
+  await raiseSuccessor(request, requestedAt, succession, old);
   return ready(progress, await succession.abortable.despiteCancel(() => handOver(succession)));
 }
 

@@ -54,8 +54,7 @@ async function removeCompute(
     briefly: true,
   });
   if (options.drainMs > 0 && registrations.some(({ entries }) => entries[0]?.outcome === 'deleted')) {
-    progress.enter('draining', `waiting ${formatDuration(options.drainMs)} for connections to end`);
-    await sleep(options.drainMs, { summary: 'Until connections have ended' });
+    await drainConnections(progress, options.drainMs);
     progress.enter('deleting');
   }
 
@@ -79,6 +78,11 @@ async function removeCompute(
   const stillRegistered = registrations.filter(remains).map(({ resource }) => resource);
   const last = await removeAll(machine, [...stillRegistered, ...free], options);
   return [...registrations.filter((registration) => !remains(registration)), ...instances, ...held, ...last];
+}
+
+export async function drainConnections(progress: ProgressTracker, drainMs: number): Promise<void> {
+  progress.enter('draining', `waiting ${formatDuration(drainMs)} for connections to end`);
+  await sleep(drainMs, { summary: 'Until connections have ended' });
 }
 
 function ownerOf(resource: Resource): string | undefined {

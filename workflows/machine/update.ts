@@ -1,5 +1,6 @@
 import { aborted } from '../../model/failure.js';
 import { bothOf } from '../../model/fields.js';
+import { privateIpOf } from '../../model/instance.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
 import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
 import {
@@ -13,7 +14,7 @@ import {
 import { Abortable } from '../support/abort.js';
 import { prepareUpdate, updateInstance } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
-import { privateIpOf, register } from './bring-up.js';
+import { register } from './bring-up.js';
 import { reportOrFail, summarize } from './cleanup.js';
 import type { Creation } from './creation.js';
 import { MachineLock } from './lock.js';

@@ -6,10 +6,12 @@ import type { convergePool } from '../internal/converge-pool.js';
 import { attributesFor, childId, startOwnChild } from '../support/children.js';
 import { ProgressTracker } from '../support/progress.js';
 
+const VERBS: Record<PoolGoal, string> = { roll: 'Roll', scale: 'Scale', heal: 'Heal' };
+
 /** Brings one pool to what a request asks, in a workflow of its own. */
 export async function converge(
   progress: ProgressTracker,
-  request: AcceptedRequest,
+  request: Pick<AcceptedRequest, 'cluster' | 'searchable' | 'rollout'>,
   name: string,
   goal: PoolGoal,
   change: PoolChange,
@@ -23,11 +25,11 @@ export async function converge(
     rollout,
     goal,
     change: { ...change, maxSurge: rollout.maxSurge },
-    requestedAt: workflowInfo().startTime.getTime(),
+    requestedAt: goal === 'heal' ? Date.now() : workflowInfo().startTime.getTime(),
   };
   const about = {
     workflowId: childId(`converge/${name.slice(0, 150)}`),
-    words: `${goal === 'roll' ? 'Roll' : 'Scale'} pool ${name}`,
+    words: `${VERBS[goal]} pool ${name}`,
     attributes: attributesFor(request, name),
   };
   const result = await (await startOwnChild<typeof convergePool>('convergePool', input, about)).result();

@@ -72,6 +72,9 @@ export const saveRecord = activity('saveRecord', writes, "Update the machine's r
 export const releaseMachine = activity('releaseMachine', writes, "Release the machine's lock");
 export const claimTurn = activity('claimTurn', writes, "Wait for the control plane's turn");
 export const releaseLock = activity('releaseLock', writes, 'Release the lock');
+export const rememberHooks = activity('rememberHooks', writes, "Store the hooks in the cluster's record");
+export const rememberedHooks = activity('rememberedHooks', reads, "Look up the cluster's hooks");
+export const awaitVerdict = activity('awaitVerdict', reads, 'Check that it is safe to terminate');
 export const stopCreates = activity('stopCreates', reads, 'Stop creates in flight');
 
 export const findMachineByTags = activity('findMachineByTags', reads, 'Search EC2 for the machine');
@@ -111,7 +114,9 @@ export const releasePool = activity('releasePool', writes, "Release the pool's l
 export const definePool = activity('definePool', writes, "Update the pool's record");
 export const advancePool = activity('advancePool', writes, 'Launch members, and wait until they run');
 export const admitSuccessors = activity('admitSuccessors', writes, 'Note that the successors have passed');
-export const withdrawSuccessors = activity('withdrawSuccessors', writes, 'Remove successors that have not passed');
+export const withdrawSuccessors = activity('withdrawSuccessors', writes, 'Give up on successors that have not passed');
+export const noteChecked = activity('noteChecked', writes, 'Note which new members have passed');
+export const pauseHealing = activity('pauseHealing', writes, 'Pause healing');
 export const describeMembers = activity('describeMembers', reads, 'Describe members for a hook');
 export const findMembers = activity('findMembers', writes, "Find the pool's members");
 export const removeMembers = activity('removeMembers', writes, (_, __, ids) => `Terminate ${ids.length} members`);

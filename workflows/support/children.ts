@@ -11,6 +11,8 @@ export interface About {
   words: string;
   attributes?: Attributes;
   outlivesParent?: boolean;
+  /** What the engine tells a public workflow besides its request. */
+  secondArgument?: object;
 }
 
 /** The attributes that a workflow's children start with. */
@@ -29,11 +31,11 @@ export function childId(path: string): string {
 export async function startOwnChild<Run extends (input: never) => Promise<unknown>>(
   type: string,
   input: Parameters<Run>[0],
-  { workflowId, words, attributes = {}, outlivesParent }: About,
+  { workflowId, words, attributes = {}, outlivesParent, secondArgument }: About,
 ): Promise<Child<Awaited<ReturnType<Run>>>> {
   return startChild<Workflow>(type, {
     workflowId,
-    args: [input],
+    args: secondArgument ? [input, secondArgument] : [input],
     staticSummary: summary(words),
     typedSearchAttributes: searchAttributes(attributes),
     parentClosePolicy: outlivesParent ? 'ABANDON' : 'REQUEST_CANCEL',

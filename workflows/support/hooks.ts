@@ -1,41 +1,50 @@
 import { ActivityFailure, CancellationScope, scheduleActivity, TimeoutFailure } from '@temporalio/workflow';
 import { formatDuration } from '../../contract/duration.js';
-import type { HookInput, Machine } from '../../contract/schemas/results.js';
+import type { HookInput } from '../../contract/schemas/results.js';
+import type { HookName } from '../../contract/workflows.js';
 import { summary } from '../../model/display.js';
 import { failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { AcceptedRollout } from '../../model/requests.js';
-import { watchHook } from './activities.js';
+import { rememberedHooks, watchHook } from './activities.js';
 import { throwIfCancelled } from './failures.js';
-
-export type Hook = 'afterCreate' | 'beforeDelete';
-
-/** The machines of one call have to fit in a payload. */
-export const MACHINES_IN_A_HOOK = 500;
+import { predatesGuard } from './release.js';
 
 const LONGEST_REASON = 1000;
 
-/** Calls one of the installer's activities, if the rollout names it. Past `gateDeadline` the failure is `Timeout`. */
+/** The request's own rollout, with the hooks that the cluster remembers if it says nothing of any. */
+export async function withRememberedHooks<Request extends ClusterRef & { rollout: AcceptedRollout }>(
+  request: Request,
+): Promise<Request> {
+  const { cluster, rollout } = request;
+  if (predatesGuard() || rollout.hooks || rollout.skipsHooks) return request;
+  return { ...request, rollout: { ...rollout, hooks: await rememberedHooks({ cluster }) } };
+}
+
+export interface HookCall extends Omit<HookInput, 'cluster'> {
+  /** Past this the failure is `Timeout`. */
+  gateDeadline?: number;
+  /** One of many calls side by side, whose waits would drown the workflow's progress. */
+  isQuiet?: boolean;
+}
+
+/** Calls one of the installer's activities, if the rollout names it, and returns its result. */
 export async function runHook(
-  hook: Hook,
+  hook: HookName,
   { cluster }: ClusterRef,
   { hooks }: AcceptedRollout,
-  machines: () => Promise<Machine[]>,
-  gateDeadline = Infinity,
-): Promise<void> {
+  { gateDeadline = Infinity, isQuiet, ...call }: HookCall,
+): Promise<unknown> {
   const name = hooks?.[hook];
-  const input: HookInput = {
-    cluster: { name: cluster.name, region: cluster.region },
-    machines: name ? await machines() : [],
-  };
-  if (!name || input.machines.length === 0) return;
+  if (!name || (call.machines.length === 0 && !call.launch)) return undefined;
 
   const { taskQueue, timeoutMs } = hooks;
+  const input: HookInput = { cluster: { name: cluster.name, region: cluster.region }, ...call };
   const timeLeftMs = Math.max(1, gateDeadline - Date.now());
   const watching = new CancellationScope();
-  watching.run(() => watchHook({ cluster }, { name, taskQueue })).catch(() => undefined);
+  if (!isQuiet) watching.run(() => watchHook({ cluster }, { name, taskQueue })).catch(() => undefined);
   try {
-    await scheduleActivity(name, [input], {
+    return await scheduleActivity(name, [input], {
       taskQueue,
       scheduleToCloseTimeout: Math.min(timeoutMs, timeLeftMs),
       heartbeatTimeout: hooks.heartbeatMs,
@@ -46,18 +55,26 @@ export async function runHook(
   } catch (error) {
     throwIfCancelled();
     if (!(error instanceof ActivityFailure)) throw error;
-    const { cause } = error;
-    const isLate = cause instanceof TimeoutFailure || error.retryState === 'TIMEOUT';
-    const said = (cause instanceof TimeoutFailure ? cause.cause : cause)?.message.slice(0, LONGEST_REASON);
+    const timedOut = error.cause instanceof TimeoutFailure || error.retryState === 'TIMEOUT';
+    const said = lastWordOf(error.cause)?.slice(0, LONGEST_REASON).replace(/\.$/, '');
     const which = `Hook ${hook} (${name}, on task queue ${taskQueue})`;
     const why = said ? `: ${said}` : '. Check that a worker serves it';
-    if (isLate && timeLeftMs < timeoutMs)
-      throw failure('Timeout', `${which} did not return within rollout.healthy${why}.`);
+    const details = { hook: { name: hook, timedOut } };
+    if (timedOut && timeLeftMs < timeoutMs)
+      throw failure('Timeout', `${which} did not return within rollout.healthy${why}.`, details);
     throw failure(
       'HookFailed',
-      `${which} ${isLate ? `did not return within ${formatDuration(timeoutMs)}` : 'failed'}${why}.`,
+      `${which} ${timedOut ? `did not return within ${formatDuration(timeoutMs)}` : 'failed'}${why}.`,
+      details,
     );
   } finally {
     watching.cancel();
   }
+}
+
+/** What a hook failed with or, if it ran out of time, what it last said it was waiting for. */
+function lastWordOf(cause: Error | undefined): string | undefined {
+  if (!(cause instanceof TimeoutFailure)) return cause?.message;
+  const detail: unknown = cause.lastHeartbeatDetails;
+  return typeof detail === 'string' ? detail : cause.cause?.message;
 }

@@ -1,4 +1,4 @@
-import { isCancellation, setCurrentDetails, setHandler } from '@temporalio/workflow';
+import { CancellationScope, isCancellation, setCurrentDetails, setHandler, sleep } from '@temporalio/workflow';
 import type {
   CleanupEntry,
   CleanupReport,
@@ -12,7 +12,7 @@ import { leftBehind } from '../../model/reports.js';
 import { detailsOf } from './details.js';
 import { failureIn, publicFailure } from './failures.js';
 import { machineProgressSignal, poolProgressSignal, progressQuery, tellParent, waitingSignal } from './messages.js';
-import { isFirstRelease, noteRelease } from './release.js';
+import { isFirstRelease, isMarked, noteRelease } from './release.js';
 import { SearchIndex } from './search-attributes.js';
 
 const FINAL_PHASES = ['ready', 'deleted', 'data-removed', 'left-behind', 'failed', 'canceled'];
@@ -26,6 +26,8 @@ const TROUBLE = ['waiting', 'rolling-back', 'left-behind', 'failed', 'canceled']
 /** These keep a long wait, or a long rollout, from filling a parent's history. */
 const MOST_MACHINE_REPORTS = 15;
 const POOL_REPORTS = { first: 100, thenEvery: 25 };
+/** Past those, the latest report is still sent after a pause, so that a parent always hears what a long wait is for. */
+const LATE_REPORTS = { firstMs: 5000, growth: 1.1, longestMs: 120_000 };
 
 /** Thousands of machines' progress has to fit in one payload. */
 export const LONGEST_DETAIL = 300;
@@ -46,6 +48,9 @@ export class ProgressTracker {
   private note?: string;
   private index = new SearchIndex(false);
   private reports = 0;
+  private readonly late: { pauseMs: number; isPausing?: boolean; send?: () => void } = {
+    pauseMs: LATE_REPORTS.firstMs,
+  };
 
   constructor(private readonly options: ProgressOptions = {}) {
     this.isChild = options.isChild ?? false;
@@ -142,13 +147,28 @@ export class ProgressTracker {
   private setOwn(progress: MachineProgress, isWorthReporting: boolean): void {
     this.own = progress;
     this.show();
-    if (this.isChild && isWorthReporting && this.reports++ < MOST_MACHINE_REPORTS)
-      tellParent(machineProgressSignal, [progress]);
+    if (this.isChild && isWorthReporting)
+      this.report(this.reports++ < MOST_MACHINE_REPORTS, () =>
+        tellParent(machineProgressSignal, [this.own ?? progress]),
+      );
   }
 
   private reportPool(pool: PoolSummary): void {
-    if (++this.reports <= POOL_REPORTS.first || this.reports % POOL_REPORTS.thenEvery === 0)
-      tellParent(poolProgressSignal, pool);
+    const isDue = ++this.reports <= POOL_REPORTS.first || this.reports % POOL_REPORTS.thenEvery === 0;
+    this.report(isDue, () => tellParent(poolProgressSignal, pool));
+  }
+
+  private report(isDue: boolean, send: () => void): void {
+    const { late } = this;
+    late.send = isDue ? undefined : send;
+    if (isDue) send();
+    if (isDue || late.isPausing || !isMarked()) return;
+    late.isPausing = true;
+    void CancellationScope.nonCancellable(() => sleep(late.pauseMs, { summary: 'Report progress' })).then(() => {
+      late.isPausing = false;
+      late.pauseMs = Math.min(LATE_REPORTS.longestMs, Math.round(late.pauseMs * LATE_REPORTS.growth));
+      late.send?.();
+    });
   }
 
   private show(left: CleanupEntry[] = []): void {

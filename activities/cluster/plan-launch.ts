@@ -1,0 +1,68 @@
+import type { Machine } from '../../contract/schemas/results.js';
+import { failure } from '../../model/failure.js';
+import type { Arrival, PreparedLaunch } from '../../model/launch.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import { protectedMessage } from '../../planning/verdict.js';
+import { Aws } from '../aws/sessions.js';
+import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
+import { dataFor } from '../bootstrap/payload.js';
+import { prepareLaunch } from '../ec2/prepare-launch.js';
+import { protectionOf } from '../ec2/protection.js';
+import type { Engine } from '../engine.js';
+import { ttlOf } from '../requests/accept.js';
+import { recordedRequest } from '../runtime/recorded-input.js';
+import { clockOf } from '../runtime/waiting.js';
+import { admitArrivals, dependsOnStanding, reviewArrivals, standingIn } from './arrivals.js';
+import { machinesWithAddresses } from './listing.js';
+import { surveyCluster } from './survey.js';
+
+/**
+ * Chooses a launch's data and looks up all that the launch needs. It writes nothing to AWS, and claims the right to
+ * start the cluster. `arrival` is absent if a release before 0.3.0 asked.
+ */
+export async function planLaunch(engine: Engine, request: AcceptedCreate, arrival?: Arrival): Promise<PreparedLaunch> {
+  if (!arrival) return prepareLaunch(engine, request);
+  const { rollout, hookResult } = arrival;
+  const aws = await engine.aws.open(request.cluster);
+  const { joins, predecessor } = await admit(engine, aws, request, arrival);
+  const joining = { ...request, source: { ...request.source, joins } };
+  const source = { ...joining.source, fromHook: await dataFromHook(engine, joining, hookResult) };
+  const chosen = { source, ttlMs: ttlOf(dataFor(await recordedRequest(engine, source), source)) };
+  const callsHook = joins && rollout?.hooks?.beforeLaunch && hookResult === undefined;
+  return {
+    ...(await prepareLaunch(engine, { ...request, ...chosen })),
+    chosen,
+    predecessor,
+    hookLaunch: callsHook ? await describeLaunch(engine, joining, { kind: 'machine', count: 1 }, rollout) : undefined,
+  };
+}
+
+async function admit(
+  engine: Engine,
+  aws: Aws,
+  request: AcceptedCreate,
+  { requestedAt, joins, isSuccessor }: Arrival,
+): Promise<{ joins: boolean; predecessor?: Machine }> {
+  const { cluster, name, role, source } = request;
+  // A batch has reviewed its creates together, and a plain node's launch is the same in any cluster.
+  if (joins !== undefined) return { joins };
+  if (!isSuccessor && !(await dependsOnStanding(engine, source))) return { joins: false };
+
+  const survey = await surveyCluster(
+    engine,
+    aws,
+    cluster,
+    role === 'node' && isSuccessor
+      ? { only: { machines: [name], pools: [] } }
+      : { role: 'control-plane', alsoNamed: [name] },
+  );
+  const standing = standingIn(engine, cluster, survey, isSuccessor ? Infinity : requestedAt);
+  const review = await reviewArrivals(engine, [{ kind: 'machine', name, role, isSuccessor, source }], standing);
+  await admitArrivals(engine, aws, cluster, review);
+
+  const own = isSuccessor ? survey.machines.find((machine) => machine.name === name) : undefined;
+  const [predecessor] = own ? machinesWithAddresses(own, clockOf(engine)) : [];
+  const protection = predecessor && (await protectionOf(aws, predecessor));
+  if (protection) throw failure('Conflict', protectedMessage(name, protection));
+  return { joins: review.arrivals.some((arrival) => arrival.joins), predecessor };
+}

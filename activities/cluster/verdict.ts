@@ -1,0 +1,147 @@
+import { groupBy } from '../../contract/lists.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { Machine } from '../../contract/schemas/results.js';
+import { hasEnded } from '../../contract/states.js';
+import type { RemovalReason } from '../../contract/workflows.js';
+import { asRemembered } from '../../model/cluster.js';
+import { failure } from '../../model/failure.js';
+import { assumeRegistered, type ClusterRef, incarnationsIn } from '../../model/ledger.js';
+import type { Clearance, Removal, VerdictTerms } from '../../model/removal.js';
+import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
+import { type Evidence, type LeavingInstance, verdictOn } from '../../planning/verdict.js';
+import { Aws } from '../aws/sessions.js';
+import { healthOf } from '../ec2/gate.js';
+import { protectionOf } from '../ec2/protection.js';
+import type { Engine } from '../engine.js';
+import { clockOf, explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
+import { controlPlaneHealth } from './control-plane.js';
+import { asLostMachine, asMachine, machinesWithAddresses } from './listing.js';
+import { currentIncarnation, scopeOf, surveyCluster } from './survey.js';
+
+/** An instance that a removal names, with what its record says of it. */
+interface Target {
+  machine: Machine;
+  registrations: Registration[];
+  isOvertaken?: boolean;
+}
+
+/** Returns once the instances may be terminated. Fails if they must not be, or still may not be at the deadline. */
+export async function awaitVerdict(
+  engine: Engine,
+  { cluster }: ClusterRef,
+  removal: Removal,
+  terms: VerdictTerms,
+): Promise<Clearance> {
+  const aws = await engine.aws.open(cluster);
+  try {
+    return await keepTrying(engine, { deadline: terms.deadline, outlastThrottling: true }, async () => {
+      const targets = await targetsOf(engine, aws, cluster, removal);
+      const working = terms.working ?? (await workingMasters(aws, targets));
+      const verdict = verdictOn(await evidenceOn(engine, aws, cluster, removal, targets, { ...terms, working }));
+      if (verdict.outcome === 'refuse') throw failure('Conflict', verdict.reason);
+      if (verdict.outcome === 'wait') {
+        await explainWait(engine, verdict.reason);
+        throw new NotYet(verdict.reason);
+      }
+      return {
+        working,
+        machines: terms.hasHooks
+          ? targets.map(({ machine }) => ({ ...machine, reason: reasonFor(machine, removal) }))
+          : [],
+        registrations: targets.flatMap(({ machine, registrations }) =>
+          machine.state === 'running' ? registrations : [],
+        ),
+      };
+    });
+  } catch (error) {
+    if (!ranOutOfPatience(error)) throw error;
+    throw failure('Timeout', `Nothing was terminated, after waiting for rollout.healthy: ${error.message}.`);
+  }
+}
+
+function reasonFor({ state }: Machine, { reason }: Removal): RemovalReason {
+  return hasEnded(state) && (reason === 'replaced' || reason === 'unhealthy') ? 'lost' : reason;
+}
+
+async function targetsOf(
+  engine: Engine,
+  aws: Aws,
+  cluster: Cluster,
+  { pool, leaving, reason }: Removal,
+): Promise<Target[]> {
+  const names = leaving.map(({ name }) => name);
+  const survey = await surveyCluster(engine, aws, cluster, {
+    only: pool ? { machines: [], pools: [pool] } : scopeOf(names),
+  });
+  const machines = new Map(survey.machines.map((machine) => [machine.name, machine]));
+  const members = groupBy(
+    survey.pools.flatMap(({ name, stock }) => [
+      ...stock.members.map((member) => asMachine(name, member)),
+      ...stock.ledger.lost.map((lost) => asLostMachine(name, lost)),
+    ]),
+    ({ name }) => name,
+  );
+  return leaving.flatMap(({ name, instanceId, planned }) => {
+    const surveyed = machines.get(name);
+    const current = surveyed && currentIncarnation(cluster, surveyed);
+    if (current) assumeRegistered(current, asRemembered(cluster, [current.cluster, survey.ledger.cluster]));
+    const incarnations = incarnationsIn({ machine: current, successor: surveyed?.record.ledger.successor });
+    const registrations = ofKind(
+      incarnations.flatMap(({ resources }) => resources),
+      ...REGISTRATION_KINDS,
+    );
+    const hasRun = (machine: Machine): boolean =>
+      machine.state !== 'pending' ||
+      reason !== 'withdrawn' ||
+      incarnations.some(({ ready }) => ready?.machine.instanceId === machine.instanceId);
+    return [...(surveyed ? machinesWithAddresses(surveyed, clockOf(engine)) : []), ...(members.get(name) ?? [])]
+      .filter((machine) => machine.instanceId === (instanceId ?? machine.instanceId) && hasRun(machine))
+      .map((machine) => ({
+        machine,
+        registrations: registrations.filter((registration) => registration.instanceId === machine.instanceId),
+        isOvertaken: planned !== undefined && current !== undefined && current.id !== planned,
+      }));
+  });
+}
+
+async function workingMasters(aws: Aws, targets: Target[]): Promise<string[]> {
+  const masters = targets.filter(({ machine }) => machine.role === 'control-plane' && machine.state === 'running');
+  const health = await healthOf(
+    aws,
+    masters.map(({ machine }) => machine),
+    masters.flatMap(({ registrations }) => registrations),
+  );
+  return masters.filter((_, index) => health[index]?.isWorking).map(({ machine }) => machine.instanceId);
+}
+
+async function evidenceOn(
+  engine: Engine,
+  aws: Aws,
+  cluster: Cluster,
+  { reason, force, successors, leavingLater = [] }: Removal,
+  targets: Target[],
+  { hasHooks, working }: VerdictTerms & { working: string[] },
+): Promise<Evidence> {
+  const leaving = await Promise.all(
+    targets.map(async ({ machine, isOvertaken }): Promise<LeavingInstance> => {
+      const isControlPlane = machine.role === 'control-plane';
+      return {
+        name: machine.name,
+        isControlPlane,
+        isOvertaken,
+        isWorking: working.includes(machine.instanceId),
+        hasEnded: hasEnded(machine.state),
+        // With nothing done to an instance first, EC2's own refusal comes in time, and costs no call.
+        protection: hasHooks || isControlPlane ? await protectionOf(aws, machine, force) : undefined,
+      };
+    }),
+  );
+  const needsControlPlane = working.length > 0 && (reason === 'replaced' || reason === 'pruned');
+  const going = [...leaving.map(({ name }) => name), ...leavingLater];
+  const named = (successors?.ids ?? []).map((instanceId) => ({ name: `successor ${instanceId}`, instanceId }));
+  return {
+    leaving,
+    successors: await healthOf(aws, named, successors?.registrations ?? []),
+    controlPlane: needsControlPlane ? await controlPlaneHealth(engine, aws, cluster, going) : [],
+  };
+}

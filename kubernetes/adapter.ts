@@ -1,0 +1,77 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { MillwrightError } from '../client/errors.js';
+import type { HookContext } from '../client/hooks.js';
+import type { Machine } from '../contract/schemas/results.js';
+import { type Api, describeError } from './api.js';
+import { lostQuorum } from './etcd-rules.js';
+
+/** What every step of a hook works with. */
+export interface Adapter extends HookContext {
+  api: Api;
+  /** The cluster's machines, as the engine lists them now. */
+  machines: () => Promise<Machine[]>;
+  /** For what the adapter has done, or leaves undone. */
+  log: (line: string) => void;
+}
+
+/** Thrown by a step whose turn has not come. With `patienceMs`, the hook fails for good if it stays so for that long. */
+export class NotYet extends Error {
+  constructor(
+    message: string,
+    readonly patienceMs = Infinity,
+  ) {
+    super(message);
+  }
+}
+
+/** Ends the hook, which Temporal then does not retry. */
+export function refusal(message: string): MillwrightError {
+  return new MillwrightError('HookFailed', message);
+}
+
+const CALLS_AT_ONCE = 10;
+const PAUSE_MS = 1000;
+
+/** Longer than a change of etcd's leader takes, and than a new API server answers Forbidden. */
+const OUTAGE_MS = 20_000;
+
+/**
+ * Repeats a step until it returns, and reports what holds it up. Every error but a refusal may pass: a control plane
+ * in mid-roll times out, resets connections and answers Forbidden. The hook's own timeout ends the wait.
+ */
+export async function persist<T>(adapter: Adapter, step: () => Promise<T>): Promise<T> {
+  let last: { reason: string; since: number } | undefined;
+  for (;;) {
+    adapter.signal.throwIfAborted();
+    try {
+      return await step();
+    } catch (error) {
+      if (error instanceof MillwrightError && error.type === 'HookFailed') throw error;
+      const reason = error instanceof NotYet ? error.message : 'outage';
+      if (last?.reason !== reason) last = { reason, since: Date.now() };
+      const waitedMs = Date.now() - last.since;
+      if (error instanceof NotYet) {
+        if (waitedMs >= error.patienceMs) throw refusal(reason);
+        adapter.report(reason);
+      } else {
+        adapter.report(`waiting for the Kubernetes API: ${describeError(error)}`);
+        if (waitedMs >= OUTAGE_MS) {
+          const lost = lostQuorum(await adapter.machines().catch(() => []));
+          if (lost) throw refusal(lost);
+          last = undefined;
+        }
+      }
+    }
+    await sleep(PAUSE_MS, undefined, { signal: adapter.signal });
+  }
+}
+
+/** Runs a step for each item side by side, and throws a refusal, or else the first error, once all have ended. */
+export async function forAll<T>(items: T[], step: (item: T) => Promise<unknown>): Promise<void> {
+  const limit = pLimit(CALLS_AT_ONCE);
+  const results = await Promise.allSettled(items.map((item) => limit(step, item)));
+  const errors = results.flatMap((result) => (result.status === 'rejected' ? [result.reason as Error] : []));
+  const error = errors.find((one) => one instanceof MillwrightError) ?? errors[0];
+  if (error) throw error;
+}

@@ -1,0 +1,133 @@
+import { STATUS_CODES } from 'node:http';
+import { Writable } from 'node:stream';
+import {
+  ApiException,
+  AppsV1Api,
+  AuthorizationV1Api,
+  CoreV1Api,
+  createConfiguration,
+  Exec,
+  HttpMethod,
+  KubeConfig,
+  RbacAuthorizationV1Api,
+  ServerConfiguration,
+  type V1Pod,
+  type V1Status,
+} from '@kubernetes/client-node';
+
+export const SYSTEM = 'kube-system';
+
+/** The client library sets no timeout, and a call hangs for as long as etcd has no leader. */
+const CALL_TIMEOUT_MS = 10_000;
+
+export interface Api {
+  server: string;
+  core: CoreV1Api;
+  apps: AppsV1Api;
+  rbac: RbacAuthorizationV1Api;
+  authorization: AuthorizationV1Api;
+  /** Runs a command in the pod's first container, and returns however it exits. */
+  exec: (pod: V1Pod, command: string[]) => Promise<CommandResult>;
+}
+
+export interface CommandResult {
+  succeeded: boolean;
+  stdout: string;
+  stderr: string;
+}
+
+/** Clients for the current context of a kubeconfig file. */
+export function connect(kubeconfig: string): Api {
+  const config = new KubeConfig();
+  config.loadFromFile(kubeconfig);
+  const server = config.getCurrentCluster()?.server;
+  if (!server) throw new Error('it has no current context with a cluster');
+  const configuration = createConfiguration({
+    baseServer: new ServerConfiguration(server, {}),
+    authMethods: { default: config },
+    promiseMiddleware: [
+      {
+        pre(request) {
+          request.setSignal(AbortSignal.timeout(CALL_TIMEOUT_MS));
+          if (request.getHttpMethod() === HttpMethod.PATCH)
+            request.setHeaderParam('Content-Type', 'application/strategic-merge-patch+json');
+          return Promise.resolve(request);
+        },
+        post: (response) => Promise.resolve(response),
+      },
+    ],
+  });
+  return {
+    server,
+    core: new CoreV1Api(configuration),
+    apps: new AppsV1Api(configuration),
+    rbac: new RbacAuthorizationV1Api(configuration),
+    authorization: new AuthorizationV1Api(configuration),
+    exec: (pod, command) => exec(config, pod, command),
+  };
+}
+
+/** The library's own promise resolves on connecting, so this waits for the command's status. */
+function exec(config: KubeConfig, { metadata, spec }: V1Pod, command: string[]): Promise<CommandResult> {
+  const output = { stdout: '', stderr: '' };
+  const sink = (stream: keyof typeof output): Writable =>
+    new Writable({
+      write(chunk: Buffer, _encoding, done): void {
+        output[stream] += chunk.toString();
+        done();
+      },
+    });
+  const name = metadata?.name ?? '';
+  return new Promise((resolve, reject) => {
+    const timeout = AbortSignal.timeout(2 * CALL_TIMEOUT_MS);
+    timeout.addEventListener('abort', () => reject(new Error(`pod ${name} did not answer`)));
+    const onStatus = ({ status }: V1Status): void => resolve({ succeeded: status === 'Success', ...output });
+    new Exec(config)
+      .exec(
+        SYSTEM,
+        name,
+        spec?.containers[0]?.name ?? '',
+        command,
+        sink('stdout'),
+        sink('stderr'),
+        null,
+        false,
+        onStatus,
+      )
+      .then((socket: { terminate: () => void; on: (event: 'close', listener: () => void) => unknown }) => {
+        if (timeout.aborted) socket.terminate();
+        timeout.addEventListener('abort', () => socket.terminate());
+        socket.on('close', () => reject(new Error(`the connection to pod ${name} was closed`)));
+      })
+      .catch((error: unknown) => reject(new Error(`no command can be run in pod ${name}: ${describeError(error)}`)));
+  });
+}
+
+export function hasCode(error: unknown, ...codes: number[]): error is ApiException<unknown> {
+  return error instanceof ApiException && codes.includes(error.code);
+}
+
+/** A `catch` handler for what may not exist. */
+export function unlessMissing(error: unknown): undefined {
+  if (!hasCode(error, 404)) throw error;
+}
+
+/** A `catch` handler for what an earlier try may have made. */
+export function unlessPresent(error: unknown): undefined {
+  if (!hasCode(error, 409)) throw error;
+}
+
+/** The `Status` that the API server answered with, if it was the API server that answered. */
+export function statusOf({ body }: ApiException<unknown>): V1Status {
+  try {
+    return JSON.parse(String(body)) as V1Status;
+  } catch {
+    return {};
+  }
+}
+
+export function describeError(error: unknown): string {
+  if (error instanceof ApiException) return statusOf(error).message ?? STATUS_CODES[error.code] ?? `HTTP ${error.code}`;
+  const { name, message } = error as Partial<Error>;
+  return name === 'AbortError' ? 'no answer in time' : (message ?? String(error));
+}

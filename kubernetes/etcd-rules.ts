@@ -1,0 +1,93 @@
+import type { Machine } from '../contract/schemas/results.js';
+import { compareVersions } from '../contract/versions.js';
+import { isMaster } from './nodes.js';
+
+// Who may join etcd, and who may leave it.
+
+export interface EtcdMember {
+  /** In hex, as commands take it. */
+  id: string;
+  /** Empty until the member has started. */
+  name: string;
+  peerHosts: string[];
+  clientUrl?: string;
+  isLearner: boolean;
+  /** It answers, and knows a leader. */
+  isHealthy: boolean;
+  isLeader: boolean;
+  version?: string;
+  alarms: string[];
+}
+
+/** By its peer URL, since a member that has not started has no name. */
+export function memberAt(members: EtcdMember[], addresses: string[]): EtcdMember | undefined {
+  return members.find(({ peerHosts }) => peerHosts.some((host) => addresses.includes(host)));
+}
+
+export function describeMember({ id, name, peerHosts }: EtcdMember): string {
+  return `etcd member ${name || peerHosts.join()} (${id})`;
+}
+
+/** Why etcd would take no new member now. */
+export function obstacleToJoining(members: EtcdMember[]): string | undefined {
+  const alarmed = members.find(({ alarms }) => alarms.length > 0);
+  if (alarmed) return `${describeMember(alarmed)} has an alarm: ${alarmed.alarms.join(', ')}`;
+  const learner = members.find(({ isLearner }) => isLearner);
+  if (learner) return `${describeMember(learner)} is still a learner, and etcd takes one at a time`;
+  const dead = members.find(({ isHealthy }) => !isHealthy);
+  return (
+    dead &&
+    `${describeMember(dead)} is not healthy. Mend it, replace its machine, or remove it with etcdctl if it has none`
+  );
+}
+
+/** Why the others could not go on without these members. */
+export function obstacleToLeaving(members: EtcdMember[], leaving: EtcdMember[]): string | undefined {
+  if (leaving.every(({ isLearner }) => isLearner)) return undefined;
+  const rest = members.filter((member) => !leaving.includes(member) && !member.isLearner);
+  const healthy = rest.filter(({ isHealthy }) => isHealthy).length;
+  if (healthy > rest.length / 2) return undefined;
+  const others = rest.length === 0 ? 'there is no other' : `only ${healthy} of the other ${rest.length} are healthy`;
+  return `etcd would lose its quorum without ${leaving.map(describeMember).join(' and ')}: ${others}`;
+}
+
+/** The dead go first, since etcd changes its membership only while those that stay are connected. The leader goes last. */
+export function inLeavingOrder(leaving: EtcdMember[]): EtcdMember[] {
+  const rank = ({ isHealthy, isLeader }: EtcdMember): number => Number(isHealthy) + Number(isLeader);
+  return leaving.toSorted((a, b) => rank(a) - rank(b));
+}
+
+export function nextLeader(members: EtcdMember[], leaving: EtcdMember[]): EtcdMember | undefined {
+  return members.find((member) => !leaving.includes(member) && member.isHealthy && !member.isLearner);
+}
+
+/** Below this, etcd's step to 3.6 can bring back removed members, or turn voters into learners. */
+const SAFE_BEFORE_3_6 = '3.5.26';
+
+/** Why a master of this Kubernetes version must not join. kubeadm installs etcd 3.6 from 1.34 on, unless a tag is pinned. */
+export function obstacleToVersion(
+  members: EtcdMember[],
+  kubernetesVersion: string,
+  pinnedTag?: string,
+): string | undefined {
+  const isBringing36 = pinnedTag
+    ? compareVersions(pinnedTag, '3.6.0') >= 0
+    : compareVersions(kubernetesVersion, '1.34.0') >= 0;
+  const old = members.find(({ version }) => version && compareVersions(version, SAFE_BEFORE_3_6) < 0);
+  if (!isBringing36 || !old) return undefined;
+  return (
+    `a master of ${kubernetesVersion} would run etcd 3.6, and ${describeMember(old)} runs ${old.version ?? ''}. etcd must be at ${SAFE_BEFORE_3_6} or later first: ` +
+    `set etcd.local.imageTag to ${SAFE_BEFORE_3_6}-0 in the kubeadm-config ConfigMap, roll the masters, and then take that out`
+  );
+}
+
+/** What to say when the API does not answer, if the machines explain it. */
+export function lostQuorum(machines: Machine[]): string | undefined {
+  const masters = machines.filter((machine) => isMaster(machine) && machine.instanceId);
+  const dead = masters.filter(({ state }) => state !== 'running' && state !== 'pending');
+  if (dead.length === 0 || dead.length < masters.length / 2) return undefined;
+  return (
+    `the API does not answer, and ${dead.length} of ${masters.length} masters are down (${dead.map(({ name, state }) => `${name} is ${state}`).join(', ')}), ` +
+    'so etcd has lost its quorum. No replacement can mend that: start those that are stopped, or else etcd needs a restore from a snapshot'
+  );
+}

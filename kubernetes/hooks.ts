@@ -1,0 +1,140 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import type { HookLaunch, HookMachine, Machine } from '../contract/schemas/results.js';
+import { hasEnded } from '../contract/states.js';
+import { type Adapter, forAll, NotYet, persist, refusal } from './adapter.js';
+import { unlessMissing } from './api.js';
+import { uploadCertificates } from './certificates.js';
+import { cordon, drain, uncordon } from './drain.js';
+import { makeJoinToken, readJoinData } from './join-token.js';
+import {
+  type ClusterConfiguration,
+  ensureKubeletAccess,
+  readKubeadmConfig,
+  setControlPlaneVersion,
+} from './kubeadm.js';
+import {
+  alignVersions,
+  checkMasterJoined,
+  makeRoomInEtcd,
+  nextRemoval,
+  readyApiServers,
+  type View,
+} from './masters.js';
+import { hostOf, isMaster, isReady, nameOf } from './nodes.js';
+
+// The four hooks. Each step looks at the cluster afresh, so a hook can be run again from any point.
+
+async function look(adapter: Adapter, machines: HookMachine[]): Promise<View> {
+  const { items: nodes } = await adapter.api.core.listNode();
+  const live = machines.some(({ state }) => hasEnded(state)) ? await adapter.machines() : [];
+  return {
+    nodes,
+    hosts: machines.map((machine) => hostOf(machine, nodes, live)),
+    kubeadm: await readKubeadmConfig(adapter.api),
+  };
+}
+
+/** Returns the launch's data with a fresh join token, if it has one. `data` is absent if it was too large to pass on. */
+export async function beforeLaunch(
+  adapter: Adapter,
+  launch: HookLaunch,
+  replaced: HookMachine[],
+  data?: Buffer,
+): Promise<string | undefined> {
+  const join = data && (await readJoinData(launch.bootstrap.format, data));
+  const kubeadm = await persist(adapter, () => readKubeadmConfig(adapter.api));
+  if (launch.role === 'control-plane') {
+    if (kubeadm) await persist(adapter, () => ensureKubeletAccess(adapter.api));
+    await persist(adapter, async () => makeRoomInEtcd(adapter, await look(adapter, replaced), launch));
+    const apiServers = async (): Promise<V1Pod[]> => readyApiServers(adapter, await look(adapter, replaced));
+    const version = kubeadm && controlPlaneVersion(launch, kubeadm);
+    if (kubeadm && join?.certificateKey) await uploadCertificates(adapter, kubeadm, join.certificateKey, apiServers);
+    if (version) await persist(adapter, () => setControlPlaneVersion(adapter, version));
+  }
+  if (kubeadm && join?.hasToken) return join.withToken(await makeJoinToken(adapter, launch));
+  const why = !kubeadm
+    ? 'kubeadm did not make this cluster'
+    : join
+      ? 'it holds no join token'
+      : 'it is too large to pass to a hook';
+  adapter.log(`The data of ${launch.name} is launched as it is: ${why}.`);
+  return undefined;
+}
+
+function controlPlaneVersion({ name, kubernetesVersion }: HookLaunch, kubeadm: ClusterConfiguration): string {
+  const version = (kubernetesVersion ?? kubeadm.kubernetesVersion).replace(/^v?/, 'v');
+  if (/^v\d+\.\d+\.\d/.test(version)) return version;
+  if (kubeadm.kubernetesVersion.startsWith(`${version}.`)) return kubeadm.kubernetesVersion;
+  throw refusal(`${name}: kubeadm needs a kubernetesVersion with its patch number, and ${version} has none`);
+}
+
+export function afterCreate(adapter: Adapter, machines: HookMachine[]): Promise<void> {
+  return persist(adapter, async () => {
+    const view = await look(adapter, machines);
+    for (const { machine, node, addresses } of view.hosts) {
+      if (!node) throw new NotYet(`${machine.name}: has not joined as a Node yet`);
+      if (isMaster(machine)) await checkMasterJoined(adapter, view, { machine, node, addresses });
+      if (!isReady(node)) throw new NotYet(`${machine.name}: Node ${nameOf(node)} is not Ready`);
+    }
+  });
+}
+
+export async function beforeDelete(adapter: Adapter, machines: HookMachine[]): Promise<void> {
+  const hasMasters = machines.some(isMaster);
+  if (hasMasters && (await isWholeControlPlane(adapter, machines))) return;
+  const cordoned = new Set<string>();
+  try {
+    // What etcd would refuse is known before any pod is disturbed.
+    if (hasMasters) await persist(adapter, async () => nextRemoval(adapter, await look(adapter, machines)));
+    await persist(adapter, async () => {
+      const joined = (await look(adapter, machines)).hosts.flatMap(({ machine, node }) =>
+        node ? [{ machine, node }] : [],
+      );
+      // All are cordoned first, or a pod could move to another that is about to go.
+      for (const { node } of joined) cordoned.add(nameOf(node));
+      await forAll(joined, ({ node }) => cordon(adapter.api, node));
+      await forAll(joined, ({ machine, node }) => drain(adapter.api, machine, node));
+    });
+    if (hasMasters) await leaveEtcd(adapter, machines);
+  } catch (error) {
+    await forAll([...cordoned], (name) => uncordon(adapter.api, name)).catch(() => undefined);
+    throw error;
+  }
+}
+
+/** A delete of every master ends the cluster, and the API that the hooks would need. */
+async function isWholeControlPlane(adapter: Adapter, machines: HookMachine[]): Promise<boolean> {
+  if (!machines.every(({ reason }) => reason === 'deleted')) return false;
+  const listed = await persist(adapter, adapter.machines);
+  const isStaying = ({ instanceId, role, state }: Machine): boolean =>
+    role !== 'node' && !hasEnded(state) && !machines.some((machine) => machine.instanceId === instanceId);
+  return !listed.some(isStaying);
+}
+
+async function leaveEtcd(adapter: Adapter, machines: HookMachine[]): Promise<void> {
+  for (let isDone = false; !isDone;) {
+    isDone = await persist(adapter, async () => {
+      const remove = await nextRemoval(adapter, await look(adapter, machines));
+      await remove?.();
+      return !remove;
+    });
+  }
+}
+
+export async function afterDelete(adapter: Adapter, machines: HookMachine[]): Promise<void> {
+  const hasMasters = machines.some(isMaster);
+  if (hasMasters && (await isWholeControlPlane(adapter, machines))) return;
+  // A successor can join etcd in the moment between beforeDelete and its end.
+  if (hasMasters && machines.some(({ reason }) => reason === 'withdrawn')) await leaveEtcd(adapter, machines);
+  await persist(adapter, async () => {
+    const view = await look(adapter, machines);
+    if (hasMasters && view.kubeadm) await alignVersions(adapter, view);
+    await forAll(
+      view.hosts.flatMap(({ node }) => node ?? []),
+      async ({ metadata: { name = '', uid } = {} }) => {
+        await adapter.api.core.deleteNode({ name, body: { preconditions: { uid } } }).catch(unlessMissing);
+        adapter.log(`Deleted Node ${name}.`);
+      },
+    );
+  });
+}

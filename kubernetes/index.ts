@@ -1,0 +1,99 @@
+import { MillwrightError } from '../client/errors.js';
+import type { HookContext, HookOptions, HookServer } from '../client/hooks.js';
+import type { MillwrightClient } from '../client/millwright.js';
+import { sealBootstrap } from '../client/prepare.js';
+import { assumedAccount } from '../contract/identity.js';
+import type { Cluster } from '../contract/schemas/cluster.js';
+import type { Machine } from '../contract/schemas/results.js';
+import { type KeyRing, parseKeys } from '../sealing/keys.js';
+import { unseal } from '../sealing/seal.js';
+import { type Adapter, refusal } from './adapter.js';
+import { type Api, connect, describeError } from './api.js';
+import { afterCreate, afterDelete, beforeDelete, beforeLaunch } from './hooks.js';
+import { checkAccess, unusable } from './preflight.js';
+
+export interface KubernetesOptions {
+  cluster: Cluster;
+  /** The path of a kubeconfig, whose current context is used. It never leaves this process. */
+  kubeconfig: string;
+  /** To open bootstrap data with. Default: `MILLWRIGHT_SEAL_KEYS`. */
+  sealKeys?: string;
+  /** How long each hook is retried. Default `15m`. */
+  timeout?: string;
+  /** Told what the adapter does to the cluster, and what it leaves. */
+  log?: (line: string) => void;
+  onError?: HookOptions['onError'];
+}
+
+/**
+ * Checks that the kubeconfig is this cluster's and may do the work, and then serves all four hooks from this process.
+ * The task queue follows from the cluster, so an adapter that is started again carries on with any roll under way.
+ */
+export async function serveKubernetesHooks(
+  millwright: MillwrightClient,
+  options: KubernetesOptions,
+): Promise<HookServer> {
+  const {
+    cluster,
+    kubeconfig,
+    sealKeys = process.env.MILLWRIGHT_SEAL_KEYS,
+    timeout,
+    log = (): void => undefined,
+    onError,
+  } = options;
+  const api = openKubeconfig(kubeconfig);
+  const keys = keysToOpenWith(sealKeys);
+  const machines = async (): Promise<Machine[]> => (await millwright.listMachines({ cluster })).machines;
+  log(`The Kubernetes adapter at ${api.server} looks after ${await checkAccess(api, kubeconfig, await machines())}.`);
+
+  const adapterFor = (context: HookContext): Adapter => ({ ...context, api, machines, log });
+  return millwright.serveHooks({
+    taskQueue: [
+      'millwright-kubernetes',
+      assumedAccount(cluster) ?? millwright.taskQueue,
+      cluster.region,
+      cluster.name,
+    ].join('/'),
+    timeout,
+    onError,
+    async beforeLaunch({ launch, machines: replaced }, context) {
+      const { format, ttl, sealed } = launch.bootstrap;
+      const text = await beforeLaunch(
+        adapterFor(context),
+        launch,
+        replaced,
+        sealed ? await open(sealed, keys) : undefined,
+      );
+      return text && { bootstrap: await sealBootstrap({ format, ttl, text }, sealKeys) };
+    },
+    afterCreate: (input, context) => afterCreate(adapterFor(context), input.machines),
+    beforeDelete: (input, context) => beforeDelete(adapterFor(context), input.machines),
+    afterDelete: (input, context) => afterDelete(adapterFor(context), input.machines),
+  });
+}
+
+function openKubeconfig(kubeconfig: string): Api {
+  try {
+    return connect(kubeconfig);
+  } catch (error) {
+    // A YAML parser's message goes on to quote the file, which holds keys.
+    throw unusable(kubeconfig, `cannot be used: ${describeError(error).split('\n')[0] ?? ''}`);
+  }
+}
+
+function keysToOpenWith(sealKeys: string | undefined): KeyRing {
+  try {
+    return parseKeys(sealKeys);
+  } catch (error) {
+    throw new MillwrightError(
+      'InvalidRequest',
+      `The Kubernetes adapter puts join tokens into sealed data. ${describeError(error)}`,
+    );
+  }
+}
+
+function open(sealed: string, keys: KeyRing): Promise<Buffer> {
+  return unseal(sealed, keys).catch(() =>
+    Promise.reject(refusal("the adapter's MILLWRIGHT_SEAL_KEYS lacks the key that the worker seals with")),
+  );
+}

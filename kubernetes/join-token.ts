@@ -1,0 +1,62 @@
+import { randomInt } from 'node:crypto';
+import { unpack } from '../bootstrap/contents.js';
+import { milliseconds } from '../contract/duration.js';
+import type { BootstrapFormat } from '../contract/schemas/requests.js';
+import type { HookLaunch } from '../contract/schemas/results.js';
+import { type Adapter, NotYet, persist } from './adapter.js';
+import { SYSTEM, unlessPresent } from './api.js';
+
+const TOKEN = /token\w*["'\s:=,]{1,8}([a-z0-9]{6}\.[a-z0-9]{16})\b/gi;
+const CERTIFICATE_KEY = /certificate[-_]?key\w*["'\s:=,]{1,8}([0-9a-f]{64})\b/i;
+
+/** For a clock that differs from the cluster's, and for a hook that runs between this one and the launch. */
+const SPARE_MS = 30 * 60_000;
+
+/** kubeadm's secrets in a machine's bootstrap data. */
+export interface JoinData {
+  hasToken: boolean;
+  certificateKey?: string;
+  /** The same data with this token in place of its own. */
+  withToken: (token: string) => string;
+}
+
+export async function readJoinData(format: BootstrapFormat, data: Buffer): Promise<JoinData> {
+  const { contents, repack } = await unpack(format, data);
+  const text = contents.map((content) => content.text).join('\n');
+  const tokens = [...text.matchAll(TOKEN)].flatMap(([, token]) => token ?? []);
+  return {
+    hasToken: tokens.length > 0,
+    certificateKey: CERTIFICATE_KEY.exec(text)?.[1],
+    withToken: (fresh) => repack((piece) => tokens.reduce((edited, old) => edited.replaceAll(old, fresh), piece)),
+  };
+}
+
+/** Returns once a join can use the new token. The cluster deletes it when it expires. */
+export async function makeJoinToken(adapter: Adapter, { name, within }: HookLaunch): Promise<string> {
+  const { core } = adapter.api;
+  const [id, secret] = [randomWord(6), randomWord(16)];
+  const body = {
+    metadata: { name: `bootstrap-token-${id}` },
+    type: 'bootstrap.kubernetes.io/token',
+    stringData: {
+      description: `Made by Millwright for a launch of ${name}`,
+      'token-id': id,
+      'token-secret': secret,
+      expiration: new Date(Date.now() + milliseconds(within) + SPARE_MS).toISOString().replace(/\.\d+/, ''),
+      'usage-bootstrap-authentication': 'true',
+      'usage-bootstrap-signing': 'true',
+      'auth-extra-groups': 'system:bootstrappers:kubeadm:default-node-token',
+    },
+  };
+  await persist(adapter, () => core.createNamespacedSecret({ namespace: SYSTEM, body }).catch(unlessPresent));
+  await persist(adapter, async () => {
+    const { data } = await core.readNamespacedConfigMap({ name: 'cluster-info', namespace: 'kube-public' });
+    if (!data?.[`jws-kubeconfig-${id}`])
+      throw new NotYet(`${name}: cluster-info is not yet signed with the new join token`);
+  });
+  return `${id}.${secret}`;
+}
+
+function randomWord(length: number): string {
+  return Array.from({ length }, () => randomInt(36).toString(36)).join('');
+}

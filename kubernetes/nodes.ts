@@ -1,0 +1,67 @@
+import type { V1Node, V1Pod } from '@kubernetes/client-node';
+import type { HookMachine, Machine } from '../contract/schemas/results.js';
+import { hasEnded } from '../contract/states.js';
+
+// Which Node is which machine's. Names and addresses are used again, so neither proves it alone.
+
+/** A machine and its Node, if it has one. */
+export interface Host {
+  machine: HookMachine;
+  node?: V1Node;
+  /** The private addresses that no other live instance has since taken. */
+  addresses: string[];
+}
+
+export function isMaster({ role }: Machine): boolean {
+  return role === 'control-plane';
+}
+
+export function privateAddressesOf({ addresses }: Pick<Machine, 'addresses'>): string[] {
+  return addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
+}
+
+/** `live` are the cluster's other instances. They matter only for a machine that has ended. */
+export function hostOf(machine: HookMachine, nodes: V1Node[], live: Machine[] = []): Host {
+  const taken = live
+    .filter(({ instanceId, state }) => instanceId !== machine.instanceId && !hasEnded(state))
+    .flatMap(privateAddressesOf);
+  const free = (addresses: string[]): string[] => addresses.filter((address) => !taken.includes(address));
+  const own = free(privateAddressesOf(machine));
+  const launchedAt = machine.launchedAt ? Date.parse(machine.launchedAt) : 0;
+  const node =
+    nodes.find((one) => instanceIdOf(one) === machine.instanceId) ??
+    nodes.find(
+      (one) =>
+        !instanceIdOf(one) &&
+        addressesOf(one).some((address) => own.includes(address)) &&
+        lastHeardAt(one) >= launchedAt,
+    );
+  return { machine, node, addresses: own.length > 0 || !node ? own : free(addressesOf(node)) };
+}
+
+function instanceIdOf({ spec }: V1Node): string | undefined {
+  return /^aws:\/\/.*\/(i-\w+)$/.exec(spec?.providerID ?? '')?.[1];
+}
+
+function addressesOf({ status }: V1Node): string[] {
+  return privateAddressesOf({ addresses: status?.addresses ?? [] });
+}
+
+/** A Node that was last heard of before the launch belongs to the address's earlier owner. */
+function lastHeardAt({ status, metadata }: V1Node): number {
+  const heartbeat = status?.conditions?.find(({ type }) => type === 'Ready')?.lastHeartbeatTime;
+  return (heartbeat ?? metadata?.creationTimestamp)?.getTime() ?? 0;
+}
+
+export function nameOf({ metadata }: V1Node | V1Pod): string {
+  return metadata?.name ?? '';
+}
+
+/** `True`, `False`, or `Unknown` for a node that has stopped reporting. */
+export function readinessOf({ status }: V1Node | V1Pod): string {
+  return status?.conditions?.find(({ type }) => type === 'Ready')?.status ?? 'False';
+}
+
+export function isReady(object: V1Node | V1Pod): boolean {
+  return readinessOf(object) === 'True';
+}

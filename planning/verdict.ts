@@ -1,0 +1,67 @@
+import { someOf } from '../contract/lists.js';
+
+/** How a machine that stays, or a successor, fares. */
+export interface Health {
+  name: string;
+  /** Such as `stopped`, or `unhealthy in api`. Absent if it passes the gate's checks. */
+  problem?: string;
+  /** It is not running, so waiting would not help. */
+  isDown?: boolean;
+}
+
+export interface LeavingInstance {
+  name: string;
+  isControlPlane: boolean;
+  isWorking: boolean;
+  hasEnded: boolean;
+  /** The machine has been made again since the plan saw it. */
+  isOvertaken?: boolean;
+  protection?: Protection;
+}
+
+export type Protection = 'termination' | 'stop';
+
+export interface Evidence {
+  leaving: LeavingInstance[];
+  successors: Health[];
+  /** The control-plane machines that stay. */
+  controlPlane: Health[];
+}
+
+export type Verdict = { outcome: 'go' } | { outcome: 'wait' | 'refuse'; reason: string };
+
+/** Whether instances may be terminated at this moment. */
+export function verdictOn({ leaving, successors, controlPlane }: Evidence): Verdict {
+  const overtaken = leaving.find(({ isOvertaken }) => isOvertaken);
+  if (overtaken) return refuse(`Machine ${overtaken.name} has been made again since it was planned. Plan again.`);
+  for (const { name, protection } of leaving) if (protection) return refuse(protectedMessage(name, protection));
+
+  const reliedOn = [
+    ...(leaving.some(({ hasEnded }) => !hasEnded) ? successors : []),
+    ...(leaving.some(({ isControlPlane, isWorking }) => isControlPlane && isWorking) ? controlPlane : []),
+  ];
+  const list = (some: Health[]): string =>
+    someOf(
+      some.map(({ name, problem = '' }) => `${name} is ${problem}`),
+      5,
+    );
+  const down = reliedOn.filter(({ isDown }) => isDown);
+  const names = someOf(
+    leaving.map(({ name }) => name),
+    5,
+    ', ',
+  );
+  if (down.length > 0)
+    return refuse(`The instance of ${names} is kept, because ${list(down)}. Mend that, and send the request again.`);
+  const ailing = reliedOn.filter(({ problem }) => problem);
+  return ailing.length > 0 ? { outcome: 'wait', reason: `keeping ${names} while ${list(ailing)}` } : { outcome: 'go' };
+}
+
+export function protectedMessage(name: string, protection: Protection): string {
+  const flag = `--no-disable-api-${protection}`;
+  return `Machine ${name} has ${protection} protection, so it is left as it is. If it is to go, lift that with \`aws ec2 modify-instance-attribute ${flag}\`.`;
+}
+
+function refuse(reason: string): Verdict {
+  return { outcome: 'refuse', reason };
+}

@@ -1,0 +1,31 @@
+import { expect, test } from 'vitest';
+import { useCluster } from './cluster.js';
+import { NEW_VERSION } from './programs.js';
+
+const cluster = useCluster({ masters: 3, nodes: 2 });
+
+const apply = () => cluster.run(`apply --yes --allow-replace --kubeconfig ${cluster.kubeconfig}`);
+const masters = () => cluster.hosts.live().filter(({ isMaster }) => isMaster);
+
+test('three masters and a pool go to the next minor version in one apply', async () => {
+  cluster.versionInFiles(NEW_VERSION);
+  expect(await apply()).toMatchObject({ code: 0 });
+  expect(await cluster.casualties()).toEqual([]);
+  await cluster.expectWhole();
+  await cluster.expectVersion(NEW_VERSION);
+});
+
+test('a dead master of three is replaced', async () => {
+  await cluster.rig.proxy.interrupt(masters()[0].instanceId);
+  expect(await apply()).toMatchObject({ code: 0 });
+  await cluster.expectWhole();
+});
+
+test('with two dead, it refuses and says that etcd needs a restore', async () => {
+  const { proxy } = cluster.rig;
+  const launched = proxy.launches.length;
+  for (const { instanceId } of masters().slice(0, 2)) await proxy.interrupt(instanceId);
+  expect(await apply()).toMatchObject({ code: 1, stderr: expect.stringContaining('etcd needs a restore') });
+  expect(proxy.launches).toHaveLength(launched);
+  expect(masters()).toHaveLength(1);
+});

@@ -1,0 +1,23 @@
+import { expect, test } from 'vitest';
+import { verdictOn } from '../../planning/verdict.js';
+
+const master = { name: 'm0', isControlPlane: true, isWorking: true, hasEnded: false };
+const well = { name: 'other' };
+const ailing = { name: 'other', problem: 'unhealthy in api' };
+const down = { name: 'other', problem: 'stopped', isDown: true };
+
+test.each([
+  ['all is well', {}, [well], [well], 'go'],
+  ['its successor is down', {}, [down], [well], 'refuse'],
+  ['its successor is ailing', {}, [ailing], [well], 'wait'],
+  ['a master that stays is down', {}, [well], [ailing, down], 'refuse'],
+  ['a master that stays is ailing', {}, [], [well, ailing], 'wait'],
+  ['it does not work, and neither does another', { isWorking: false }, [well], [down], 'go'],
+  ['it is stopped, and its successor is down', { isWorking: false }, [down], [], 'refuse'],
+  ['it has ended', { isWorking: false, hasEnded: true }, [down], [down], 'go'],
+  ['it is a node, and a master is down', { isControlPlane: false }, [well], [down], 'go'],
+  ['it is protected', { protection: 'stop' }, [well], [well], 'refuse'],
+  ['it has been made again since the plan', { isOvertaken: true }, [], [well], 'refuse'],
+])('when %s', (_, changes, successors, controlPlane, outcome) => {
+  expect(verdictOn({ leaving: [{ ...master, ...changes }], successors, controlPlane }).outcome).toBe(outcome);
+});

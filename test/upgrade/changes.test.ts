@@ -1,0 +1,134 @@
+import { afterAll, beforeAll, expect, inject, test } from 'vitest';
+import { HOOK_NAMES } from '../../contract/workflows.js';
+import { actionsOf, balancedCluster, liveOf, masters, peakOf, pool } from '../support/fleets.js';
+import { launchesOf } from '../support/outcomes.js';
+import { type Rig, startRig } from '../support/rig.js';
+import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
+import { PATIENCE_MS } from './old-work.js';
+import { buildRelease, RELEASES } from './release.js';
+
+// Release 0.2.0's worker begins rolls, a prune and a pool's healing, and today's takes over from it.
+
+const LARGER = { spec: { instanceType: 'm5.xlarge' } };
+const HEALING = pool({ heal: { every: '1s' } });
+
+let rig: Rig, old, work, healing;
+let isHeld = true;
+const drained = [];
+
+beforeAll(async () => {
+  const release = await buildRelease(RELEASES['0.2.0']);
+  rig = await startRig(inject('servers'), {}, { command: release.command });
+  const { Millwright } = await import(release.library);
+  old = await Millwright.connect({
+    connection: { address: rig.settings.TEMPORAL_ADDRESS },
+    taskQueue: rig.taskQueue,
+    sealKeys: rig.sealKey,
+  });
+
+  const waiting = new Set();
+  const { hooks } = old.serveHooks({
+    async beforeDelete({ cluster, machines }) {
+      waiting.add(cluster.name);
+      await until(() => !isHeld, FOR_EVER);
+      drained.push(...machines.map(({ instanceId }) => instanceId));
+    },
+  });
+  const atHook = (_, cluster) => until(() => waiting.has(cluster.name), PATIENCE_MS);
+  const atGate = (operation) => untilProgress(operation, /^verifying/, PATIENCE_MS);
+  const atWave = (_, cluster) => until(() => liveOf(rig, cluster).length === 4, PATIENCE_MS);
+  const [ofMasters, ofPool] = [
+    [{ machines: masters() }, { machines: masters(LARGER) }],
+    [{ pools: [pool()] }, { pools: [pool(LARGER)] }],
+  ];
+  const changes = {
+    mastersAtHook: [...ofMasters, atHook],
+    poolAtHook: [...ofPool, atHook],
+    pruneAtHook: [{ machines: masters() }, { machines: masters({}, ['m0']), prune: true }, atHook],
+    mastersAtGate: [...ofMasters, atGate],
+    poolAtGate: [...ofPool, atWave],
+    mastersCanceled: [...ofMasters, atGate],
+    poolCanceled: [...ofPool, atWave],
+  };
+
+  work = {};
+  for (const [name, [first]] of Object.entries(changes)) {
+    const cluster = balancedCluster(rig);
+    work[name] = {
+      cluster,
+      before: (await old.applyCluster({ cluster, ...first })).machines.map(({ instanceId }) => instanceId),
+    };
+  }
+  healing = rig.cluster();
+  const [lost] = (await old.applyCluster({ cluster: healing, pools: [HEALING] })).machines;
+
+  for (const [name, [, wanted, reached]] of Object.entries(changes)) {
+    if (reached !== atHook) rig.proxy.configure({ initializingMs: FOR_EVER });
+    const request = { cluster: work[name].cluster, ...wanted, allowReplace: true, rollout: { hooks } };
+    Object.assign(work[name], { request, operation: await old.start('applyCluster', request) });
+    await reached(work[name].operation, request.cluster);
+  }
+  const { hit } = rig.proxy.inject({ action: 'RunInstances', times: Infinity, fault: 'lose-reply' });
+  await rig.proxy.interrupt(lost.instanceId);
+  await hit;
+
+  await rig.worker.kill();
+  const canceled = [work.mastersCanceled, work.poolCanceled];
+  for (const { operation } of canceled) await operation.cancel();
+  await rig.addWorker();
+  isHeld = false;
+  for (const one of canceled) one.failure = await failureOf(one.operation.result());
+  await rig.proxy.reset();
+});
+
+afterAll(async () => {
+  await old?.close();
+  await rig?.stop();
+});
+
+const idsOf = (cluster) => liveOf(rig, cluster).map(({ instanceId }) => instanceId);
+
+test.each(['mastersAtHook', 'mastersAtGate', 'poolAtHook', 'poolAtGate'])(
+  'the roll %s finishes, and drains each old instance',
+  async (name) => {
+    const { cluster, before, request, operation } = work[name];
+    await operation.result();
+    expect(liveOf(rig, cluster).map(({ instanceType }) => instanceType)).toEqual(Array(3).fill('m5.xlarge'));
+    expect([launchesOf(rig, cluster).length, peakOf(rig, cluster)]).toEqual([6, 4]);
+    expect(drained).toEqual(expect.arrayContaining(before));
+    expect(actionsOf(await rig.millwright.planCluster(request)).filter((action) => !action.startsWith('none'))).toEqual(
+      [],
+    );
+  },
+);
+
+test('the prune finishes', async () => {
+  const { cluster, before, operation } = work.pruneAtHook;
+  await operation.result();
+  expect(idsOf(cluster)).toEqual(before.slice(0, 1));
+  expect(drained).toEqual(expect.arrayContaining(before.slice(1)));
+});
+
+test.each(['mastersCanceled', 'poolCanceled'])('the roll %s removes its successor, and keeps the rest', (name) => {
+  const { cluster, before, failure } = work[name];
+  expect(failure).toMatchObject({ type: 'Canceled' });
+  expect(idsOf(cluster).sort()).toEqual(before.toSorted());
+});
+
+test('the pool that was healing makes one member, and from then on heals through the hooks', async () => {
+  const calls = [];
+  const { hooks } = rig.millwright.serveHooks(
+    Object.fromEntries(HOOK_NAMES.map((name) => [name, () => void calls.push(name)])),
+  );
+  await rig.millwright.scalePool({ cluster: healing, name: 'workers', replicas: 3 });
+  expect([launchesOf(rig, healing).length, idsOf(healing).length]).toEqual([4, 3]);
+
+  await rig.millwright.setHooks({ cluster: healing, hooks });
+  await rig.proxy.interrupt(idsOf(healing)[0]);
+  await expect.poll(() => calls, { timeout: PATIENCE_MS }).toEqual(['afterDelete', 'beforeLaunch', 'afterCreate']);
+  expect([launchesOf(rig, healing).length, idsOf(healing).length]).toEqual([5, 3]);
+});
+
+test("today's worker could replay every history", () => {
+  expect(rig.worker.log()).not.toMatch(/nondeterminis/i);
+});

@@ -1,0 +1,186 @@
+import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
+import { startProgram } from '../support/command.js';
+import { launchesOf } from '../support/outcomes.js';
+import { type Rig, startRig } from '../support/rig.js';
+import { failureOf, until } from '../support/waiting.js';
+import { finishedCluster, PATIENCE_MS, workInFlight } from './old-work.js';
+import { buildRelease, RELEASES } from './release.js';
+
+// One story, in order. The release's worker does the first half and today's the second. `old` is the release's client.
+
+describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
+  let rig: Rig, release, old, finished, untouched, inFlight, overtaking;
+
+  beforeAll(async () => {
+    release = await buildRelease(commit);
+    rig = await startRig(inject('servers'), {}, { command: release.command });
+    const { Millwright } = await import(release.library);
+    const connection = { address: rig.settings.TEMPORAL_ADDRESS };
+    old = await Millwright.connect({ connection, taskQueue: rig.taskQueue, sealKeys: rig.sealKey });
+    [finished, untouched] = await Promise.all([finishedCluster(rig, old), finishedCluster(rig, old)]);
+    inFlight = await workInFlight(rig, old);
+
+    await rig.worker.kill();
+    await inFlight.toCancel.operation.cancel();
+    await rig.addWorker();
+    overtaking = await rig.millwright.start('deleteCluster', { cluster: inFlight.toOvertake.cluster });
+    // Its instances are still held at pending, so the batch cannot end by itself.
+    await until(
+      () => launchesOf(rig, inFlight.toOvertake.cluster).some(({ state }) => state === 'shutting-down'),
+      PATIENCE_MS,
+    );
+    await rig.proxy.reset();
+  });
+
+  afterAll(async () => {
+    await old?.close();
+    await rig?.stop();
+  });
+
+  const liveIn = (cluster) =>
+    launchesOf(rig, cluster)
+      .filter(({ state }) => state !== 'terminated')
+      .map(({ instanceId }) => instanceId);
+
+  const storedFor = async (cluster) =>
+    (await rig.holdings()).filter(({ id }) => id.includes(cluster.name)).map(({ kind }) => kind);
+
+  const idsOf = (machines) => machines.map(({ instanceId }) => instanceId).sort();
+
+  const plan = async (desired) =>
+    Object.fromEntries((await rig.millwright.planCluster(desired)).changes.map(({ name, action }) => [name, action]));
+
+  const unchanged = ({ machines }) => Object.fromEntries(machines.map(({ name }) => [name, 'none']));
+
+  test.each(['makingBucket', 'uploading', 'launching', 'waitingForCapacity', 'starting', 'batch'])(
+    'a create that was left at %s finishes, with one instance for each name',
+    async (step) => {
+      const { cluster, operation } = inFlight[step];
+      const result = await operation.result();
+      const machines = result.machines ?? [result];
+      expect(machines.map(({ state }) => state)).toEqual(Array(step === 'batch' ? 3 : 1).fill('running'));
+      expect(idsOf(launchesOf(rig, cluster))).toEqual(idsOf(machines));
+    },
+  );
+
+  test('a create that was cancelled between the workers rolls back', async () => {
+    const { cluster, operation } = inFlight.toCancel;
+    expect(await failureOf(operation.result())).toMatchObject({ type: 'Canceled' });
+    expect([...liveIn(cluster), ...(await storedFor(cluster))]).toEqual([]);
+  });
+
+  test('a rollback that was under way finishes, and the create fails for its own reason', async () => {
+    const { cluster, operation } = inFlight.rollingBack;
+    expect(await failureOf(operation.result())).toMatchObject({ type: 'QuotaExceeded' });
+    expect(await storedFor(cluster)).toEqual([]);
+  });
+
+  test("today's deleteCluster stops a batch that the release began", async () => {
+    const { cluster, operation } = inFlight.toOvertake;
+    await overtaking.result();
+    expect([...liveIn(cluster), ...(await storedFor(cluster))]).toEqual([]);
+    expect(await failureOf(operation.result())).toMatchObject({ type: 'Aborted' });
+  });
+
+  test('the deletes that were under way finish', async () => {
+    const { deleting, deletingCluster, searchingCluster, completing, deletingBucket } = inFlight;
+    const { resources } = await deleting.operation.result();
+    expect(resources.map(({ kind }) => kind).sort()).toEqual(['address', 'host', 'instance', 'object']);
+    expect([...liveIn(deleting.cluster), ...(await storedFor(deleting.cluster))]).toEqual(['bucket']);
+    for (const { cluster, operation } of [deletingCluster, searchingCluster]) {
+      await operation.result();
+      expect([...liveIn(cluster), ...(await storedFor(cluster))]).toEqual([]);
+    }
+    for (const { cluster, operation } of [completing, deletingBucket]) {
+      await operation.result();
+      expect(await storedFor(cluster)).toEqual([]);
+      expect(liveIn(cluster)).toHaveLength(1);
+    }
+  });
+
+  test('stored data expires, and its machines stay', async () => {
+    await expect.poll(() => storedFor(inFlight.expiring), { timeout: 90_000, interval: 500 }).toEqual(['bucket']);
+    expect(liveIn(inFlight.expiring)).toHaveLength(2);
+  });
+
+  test("the release's machines plan as unchanged", async () => {
+    const { cluster, machines } = finished;
+    expect(await plan({ cluster, machines })).toEqual(unchanged(finished));
+  });
+
+  test("a new tag on one of the release's machines is an update, which keeps its instance", async () => {
+    const { cluster, made } = finished;
+    const name = 'secrets-manager';
+    const machines = finished.machines.map((one) =>
+      one.name === name ? { ...one, spec: { ...one.spec, additionalTags: { team: 'b' } } } : one,
+    );
+    expect(await plan({ cluster, machines })).toEqual({ ...unchanged(finished), [name]: 'update' });
+
+    await rig.millwright.applyCluster({ cluster, machines: machines.filter((one) => one.name === name) });
+    expect(liveIn(cluster).sort()).toEqual(idsOf(made));
+    expect(launchesOf(rig, cluster).filter(({ tags }) => tags.team === 'b')).toMatchObject([{ tags: { Name: name } }]);
+    expect(await plan({ cluster, machines })).toEqual(unchanged(finished));
+    finished.machines = machines;
+  });
+
+  test("repeated requests return the release's machines, and an audit finds nothing", async () => {
+    const { cluster, machines, made } = finished;
+    const again = await Promise.all(machines.map((one) => rig.millwright.createMachine({ cluster, ...one })));
+    expect(idsOf(again)).toEqual(idsOf(made));
+    expect(idsOf((await old.listMachines({ cluster })).machines)).toEqual(idsOf(made));
+    expect((await old.auditCluster({ cluster })).findings).toEqual([]);
+  });
+
+  test("the release's master is replaced, and its successor gets its address", async () => {
+    const { cluster, machines, made } = finished;
+    const isMaster = ({ name }) => name === 'master';
+    const publicIp = ({ addresses }) => addresses.find(({ type }) => type === 'ExternalIP').address;
+    const successor = await rig.millwright.replaceMachine({ cluster, ...machines.find(isMaster) });
+    expect(publicIp(successor)).toBe(publicIp(made.find(isMaster)));
+    expect(liveIn(cluster).sort()).toEqual(idsOf([...made.filter((one) => !isMaster(one)), successor]));
+  });
+
+  test("the release's command line works against today's worker", async () => {
+    async function run(...args) {
+      const request = ['-f', `${release.folder}/examples/request.json`, '--json'];
+      const { code, stdout, stderr } = await startProgram(
+        [process.execPath, release.command, ...args, ...request],
+        rig.settings,
+      ).ended;
+      expect(code, stderr).toBe(0);
+      return JSON.parse(stdout);
+    }
+    const [{ instanceId }] = (await run('create')).machines;
+    expect((await run('get')).machines).toMatchObject([{ instanceId, state: 'running' }]);
+    expect((await run('audit')).findings).toEqual([]);
+    expect((await run('complete-bootstrap')).resources).toMatchObject([{ kind: 'secret', outcome: 'deleted' }]);
+    expect((await run('delete')).resources).toContainEqual(
+      expect.objectContaining({ id: instanceId, outcome: 'deleted' }),
+    );
+    await run('delete-cluster', '--yes');
+  });
+
+  test('a cluster that only the release has touched deletes completely', async () => {
+    const { name, region } = untouched.cluster;
+    const { resources } = await rig.millwright.deleteCluster({ cluster: { name, region } });
+    const terminated = resources.filter(({ kind }) => kind === 'instance').map(({ id }) => id);
+    expect(terminated.sort()).toEqual(idsOf(untouched.made));
+    expect([...liveIn(untouched.cluster), ...(await storedFor(untouched.cluster))]).toEqual([]);
+  });
+
+  test('all that the release made is deleted, given only the names of its clusters', async () => {
+    const { cluster } = finished;
+    expect((await old.completeBootstrap({ cluster, name: 'parameter-store' })).resources).toMatchObject([
+      { kind: 'parameter' },
+    ]);
+    await rig.millwright.deleteMachine({ cluster, name: 'master' });
+
+    const clusters = [cluster, ...Object.values(inFlight).map((held) => held.cluster ?? held)];
+    await Promise.all(clusters.map(({ name, region }) => rig.millwright.deleteCluster({ cluster: { name, region } })));
+    expect(await rig.kinds()).toEqual([]);
+  });
+
+  test("today's worker could replay every history", () => {
+    expect(rig.worker.log()).not.toMatch(/nondeterminis/i);
+  });
+});

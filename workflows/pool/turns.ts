@@ -1,0 +1,156 @@
+import { CancellationScope } from '@temporalio/workflow';
+import { someOf } from '../../contract/lists.js';
+import { memberName } from '../../contract/pools.js';
+import type { RemovalReason } from '../../contract/workflows.js';
+import { reportFor, toError } from '../../model/failure.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { Failure } from '../../model/messages.js';
+import type { PoolGoal, PoolTurn, TurnTerms } from '../../model/pool.js';
+import type { Lease } from '../../model/record.js';
+import { membersLeaving } from '../../model/removal.js';
+import { type AcceptedRollout, DEFAULT_CLEANUP } from '../../model/requests.js';
+import { type Course, removeGuarded } from '../cluster/guard.js';
+import { Abortable } from '../support/abort.js';
+import {
+  admitSuccessors,
+  noteChecked,
+  removeMembers,
+  waitUntilHealthy,
+  withdrawSuccessors,
+} from '../support/activities.js';
+import { failureIn } from '../support/failures.js';
+import { runHook } from '../support/hooks.js';
+import { drainMembers, runHookOnMembers } from './members.js';
+
+// What a pool's workflow does between the activities that launch: the hooks, the gate and the guard.
+
+/** One roll, scale or healing pass. */
+export interface PoolPass extends Course {
+  ref: MachineRef;
+  lease: Lease;
+  goal: PoolGoal;
+  terms: TurnTerms;
+  abortable: Abortable;
+  warnings: string[];
+}
+
+/** A member that is well by the end of its gate needs no longer than this to say so. */
+const SECOND_LOOK_MS = 30_000;
+
+/** Returns what the next turn needs to know. */
+export async function takeTurn(
+  pass: PoolPass,
+  { next, ids, reason = 'replaced', successors, call = { machines: [] } }: PoolTurn,
+): Promise<Partial<TurnTerms>> {
+  const { ref, lease, rollout, abortable } = pass;
+  try {
+    if (next === 'prepare') return { prepared: { hookResult: await runHook('beforeLaunch', ref, rollout, call) } };
+    if (next === 'report') await runHook('afterDelete', ref, rollout, call);
+    if (next === 'check') await checkNewMembers(pass, ids);
+    if (next === 'remove') await retire(pass, ids, reason, successors);
+    if (next === 'gate') {
+      await passGate(pass, ids);
+      await abortable.despiteCancel(async () => retire(pass, await admitSuccessors(ref, lease), 'replaced', ids));
+    }
+  } catch (error) {
+    const cause = failureIn(error);
+    if (pass.goal === 'heal' && cause?.details.hook?.timedOut && next !== 'check') {
+      Object.assign(pass.terms, { isUnserved: true, hasTimedOut: true });
+      pass.rollout = { ...rollout, hooks: undefined };
+    } else if (next === 'report' && cause) pass.warnings.push(cause.message);
+    else throw error;
+  }
+  return next === 'report' ? { reported: ids } : {};
+}
+
+async function passGate({ ref, rollout, progress }: PoolPass, ids: string[]): Promise<void> {
+  progress.announce(`waiting for ${ids.length} new members to pass their gate`);
+  await gateMembers(ref, rollout, ids, { gateDeadline: Date.now() + rollout.healthyMs });
+}
+
+async function gateMembers(
+  ref: MachineRef,
+  rollout: AcceptedRollout,
+  ids: string[],
+  terms: { gateDeadline: number; isQuiet?: boolean },
+): Promise<void> {
+  await waitUntilHealthy(ref, { ids, registrations: [], deadline: terms.gateDeadline });
+  await runHookOnMembers('afterCreate', ref, rollout, ids, terms);
+}
+
+/** For a scale-out, and for healing. A call that fails does not say for whom, so each member is then looked at alone. */
+async function checkNewMembers(pass: PoolPass, ids: string[]): Promise<void> {
+  const { ref, lease, rollout } = pass;
+  const startedAt = Date.now();
+  const failureOf = (work: Promise<void>): Promise<Failure | undefined> =>
+    work.then(
+      () => undefined,
+      (error: unknown) => failureIn(error) ?? Promise.reject(error as Error),
+    );
+  const cause = await failureOf(passGate(pass, ids));
+  const gateDeadline = Math.max(
+    startedAt + rollout.healthyMs,
+    Date.now() + Math.min(SECOND_LOOK_MS, rollout.healthyMs),
+  );
+  const isLate = cause?.details.hook?.timedOut;
+  const terms = {
+    gateDeadline: isLate ? Math.min(gateDeadline, Date.now() + SECOND_LOOK_MS) : gateDeadline,
+    isQuiet: true,
+  };
+  const causes = await Promise.all(
+    ids.map(async (id) => cause && (ids.length > 1 ? failureOf(gateMembers(ref, rollout, [id], terms)) : cause)),
+  );
+  const failed = ids.filter((_, index) => causes[index]);
+  const first = causes.find(Boolean);
+  await noteChecked(ref, lease, ids, failed, first);
+  if (!first) return;
+  const names = someOf(
+    failed.map((id) => memberName(ref.name, id)),
+    5,
+    ', ',
+  );
+  throw await withdrawMembers(
+    pass,
+    failed,
+    toError({ ...first, message: `New members of pool ${ref.name} failed their gate (${names}). ${first.message}` }),
+  );
+}
+
+async function retire(pass: PoolPass, ids: string[], reason: RemovalReason, successors: string[] = []): Promise<void> {
+  const { ref, lease, progress } = pass;
+  if (ids.length === 0) return;
+  progress.announce(`removing ${ids.length} members`);
+  const removal = { ...membersLeaving(ref.name, ids, reason), successors: { ids: successors, registrations: [] } };
+  const { warnings } = await removeGuarded(pass, removal, async (drainMs) => {
+    await drainMembers(ids, drainMs);
+    return reportFor(
+      ref.cluster,
+      await CancellationScope.nonCancellable(() =>
+        removeMembers(ref, lease, ids, DEFAULT_CLEANUP, pass.terms.hasTimedOut),
+      ),
+    );
+  });
+  pass.warnings.push(...warnings);
+}
+
+/** After a roll has failed or been canceled. Returns the error to end it with. */
+export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unknown> {
+  // Before 0.3.0 the activity terminated them itself, and returned nothing.
+  const ids = await CancellationScope.nonCancellable(() => withdrawSuccessors(pass.ref, pass.lease));
+  const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
+  return hasJustFailed ? error : withdrawMembers(pass, ids ?? [], error);
+}
+
+async function withdrawMembers(pass: PoolPass, ids: string[], error: unknown): Promise<unknown> {
+  try {
+    await pass.abortable.despiteCancel(() => retire(pass, ids, 'withdrawn'));
+    return error;
+  } catch (refusal) {
+    const [cause, why] = [failureIn(error), failureIn(refusal)];
+    if (!why) throw refusal;
+    const note = `${ids.length} members that did not pass their gate stay, until the next request or healing removes them. ${why.message}`;
+    return cause
+      ? toError({ ...cause, message: `${cause.message} ${note}` })
+      : toError({ ...why, message: `Canceled. ${note}` });
+  }
+}

@@ -12,6 +12,7 @@ import { checkControlPlane } from './cluster/control-plane.js';
 import { rememberedHooks, rememberHooks } from './cluster/hooks.js';
 import { findClusterMachines } from './cluster/inventory.js';
 import { describeMachines } from './cluster/listing.js';
+import { notePruned, reviewReplacement } from './cluster/perils.js';
 import { planLaunch } from './cluster/plan-launch.js';
 import { planChanges } from './cluster/plan.js';
 import { awaitVerdict } from './cluster/verdict.js';
@@ -56,6 +57,8 @@ const activities = {
   stopCreates,
   rememberHooks,
   rememberedHooks,
+  reviewReplacement,
+  notePruned,
   awaitVerdict,
 
   findMachineByTags,

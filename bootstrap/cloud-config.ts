@@ -21,12 +21,21 @@ const CONTROL_CHARACTER = /[^\t\n\r -~\x85\xa0-\ufffd]/;
 const SCHEMA_COMMAND = '`cloud-init schema --config-file`';
 
 /** cloud-init logs a warning for a cloud-config that it cannot load, and boots without it. */
-export function checkCloudConfig(text: string, subject: Subject): void {
+export function checkCloudConfig(text: string, subject: Subject, isJoined: boolean): void {
   const config = parseYaml(text, subject);
   if (config === null || (isScalar(config) && config.value === null)) {
     subject.warn(`${subject.name} is a cloud-config with no settings`);
   } else if (config && !isMap(config)) {
     throw refuse(subject, 'is a cloud-config whose top level is not a YAML mapping. Write it as "key: value" lines');
+  } else if (config && isJoined) {
+    const keys = config.items.map(({ key }) => String(isScalar(key) && key.value));
+    const repeated = config.items[keys.findIndex((key, index) => keys.indexOf(key) < index)];
+    if (!repeated) return;
+    const line = lineAt(text, repeated.key.range[0]);
+    throw refuse(
+      subject,
+      `was joined from files that both have the key on line ${line}, and only the last would count. Merge the two by hand`,
+    );
   }
 }
 

@@ -18,15 +18,6 @@ const RAW_STAYS =
   "bootstrap: raw data is the instance's user data, which cannot be removed, and which every process on the machine " +
   'and whoever may describe the instance can read';
 
-const ON_CAPA_UBUNTU = "CAPA's Ubuntu images (cloud-init's Ec2Kubernetes datasource)";
-const USE_DEFAULT = 'With such an image, use the default store or ssm-parameter-store';
-const CAPA_UBUNTU_WARNINGS = {
-  s3: `bootstrap: ${ON_CAPA_UBUNTU} cannot boot from secureSecretsBackend s3. ${USE_DEFAULT}`,
-  inline:
-    `bootstrap: with insecureSkipSecretsManager, ${ON_CAPA_UBUNTU} write the data to their log, ` +
-    `and those from before image-builder v0.1.49 cannot boot. ${USE_DEFAULT}`,
-};
-
 /** Refuses data that cannot take the way that the spec names. It needs no AWS, so `validate` runs it as a create does. */
 export function checkDelivery(payload: Payload, spec: MachineSpec): Route {
   const store = storeFor(payload.format, spec);
@@ -42,7 +33,6 @@ export function checkDelivery(payload: Payload, spec: MachineSpec): Route {
   }
 
   const warnings = payload.format === 'raw' ? [RAW_STAYS] : [];
-  if (mayBeForCapaUbuntu(payload, spec)) warnings.push(CAPA_UBUNTU_WARNINGS[store]);
   if (store === 'inline') return { store, userData: inlineUserData(payload, spec), warnings };
 
   // Only the worker knows the source, which makes the real pointer a little longer.
@@ -50,11 +40,6 @@ export function checkDelivery(payload: Payload, spec: MachineSpec): Route {
     withinUserDataLimit(ignitionPointer({ ...spec.ignition, payload, source: '' }), FEWER_AUTHORITIES);
   }
   return { store, warnings };
-}
-
-/** An image's id does not tell which datasource it has. */
-function mayBeForCapaUbuntu({ format, holdsNodeConfig }: Payload, spec: MachineSpec): boolean {
-  return format === 'cloud-init' && !holdsNodeConfig && !spec.ami?.eksLookupType;
 }
 
 function inlineUserData({ format, data }: Payload, spec: MachineSpec): Buffer {

@@ -1,5 +1,5 @@
 import { checkCloudConfig, checkCloudConfigArchive } from './cloud-config.js';
-import { type Subject, withUnixLineEnds } from './text.js';
+import { type Subject, withoutSeams, withUnixLineEnds } from './text.js';
 
 /** How cloud-init tells what a document is. A header comes before any that it starts with. */
 const TYPE_BY_HEADER = [
@@ -28,8 +28,9 @@ export function typeFromHeader(text: string): string | undefined {
 
 /** Checks and repairs one document for cloud-init: the whole data, or the content of a MIME part. */
 export function checkDocument(type: string, original: string, subject: Subject): string {
-  const text = withUnixLineEnds(original, subject);
-  if (type === 'text/cloud-config') checkCloudConfig(text, subject);
+  const joined = withUnixLineEnds(original, subject);
+  const text = /cloud-config|jinja2/.test(type) ? withoutSeams(joined, subject) : joined;
+  if (type === 'text/cloud-config') checkCloudConfig(text, subject, text !== joined);
   if (type === 'text/cloud-config-archive') checkCloudConfigArchive(text, subject);
 
   // cloud-init looks past white space for these headers, but the kernel and the template engine do not.

@@ -51,3 +51,13 @@ export function withUnixLineEnds(text: string, subject: Subject): string {
   subject.warn(`${subject.name} had ${isCrlf ? 'CRLF' : 'CR'} line ends, which were changed to LF`);
   return text.replace(isCrlf ? /(?<!\r)\r+\n/g : /\r\n?/g, '\n');
 }
+
+/**
+ * Joining two Windows files leaves the second's byte-order mark, which YAML takes for part of the key after it.
+ * An indented mark is a value's own, and stays.
+ */
+export function withoutSeams(text: string, subject: Subject): string {
+  const mended = text.replace(/^\uFEFF+/gm, '').replace(/(?<=\S)\uFEFF(?=#cloud-config\s)/g, '\n');
+  if (mended !== text) subject.warn(`${subject.name} had a byte-order mark where files were joined, which was removed`);
+  return mended;
+}

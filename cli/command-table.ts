@@ -56,7 +56,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     {
       usage: 'plan [name...]',
       summary: 'Show what an apply would change, field by field',
-      flags: [pruneFlag, flag('--exit-code', 'exit 4 if anything would change'), specFlags, followFlags],
+      flags: [pruneFlag, flag('--exit-code', 'exit 4 if anything would change'), specFlags, hookFlags(), followFlags],
       examples: ['plan -f cluster-api/', 'plan -f cluster-api/ --prune --exit-code'],
       load: async () => (await import('./commands/apply.js')).plan,
     },
@@ -256,12 +256,19 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       load: async () => (await import('./commands/validate.js')).validate,
     },
     {
+      usage: 'seal [name...]',
+      summary: 'Print a request with its bootstrap data sealed',
+      flags: [specFlags],
+      examples: ['seal -f request.json > sealed.json'],
+      load: async () => (await import('./commands/seal.js')).seal,
+    },
+    {
       usage: 'iam-policy [name...]',
-      summary: 'Print IAM policies for the worker and for instances',
+      summary: 'Print IAM policies for the worker, masters and nodes',
       flags: [
         flag('--feature <name...>', 'features to allow, besides those that the files use'),
         flag('--pass-role <role...>', "the roles in the machines' instance profiles, by name or ARN"),
-        choice('--for <who>', 'print only that policy', ['worker', 'instance', 'assumeRole']),
+        choice('--for <who>', 'print only that policy', ['worker', 'controlPlane', 'node', 'assumeRole']),
         specFlags,
       ],
       examples: ['iam-policy', 'iam-policy -f cluster-api/ --for worker > policy.json'],

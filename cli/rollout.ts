@@ -1,5 +1,6 @@
 import { workflowIdFor } from '../client/labels.js';
 import type { Rollout } from '../contract/schemas/requests.js';
+import { HOOK_NAMES } from '../contract/workflows.js';
 import { CommandError } from './exit.js';
 import type { RolloutFlags } from './flags.js';
 import { serveAdapter, serveCommands, servesHooks } from './hooks.js';
@@ -10,6 +11,14 @@ export type RolloutStart = Extract<
   Start,
   { workflow: 'applyCluster' | 'replaceMachine' | 'scalePool' | 'deletePool' | 'deleteMachine' | 'deleteMachines' }
 >;
+
+/** A plan calls no hook, and needs to know only which ones its apply will have. */
+export function rolloutForPlan(given: Rollout | undefined, flags: RolloutFlags): Rollout | undefined {
+  if (flags.skipHooks) return { ...given, hooks: false };
+  if (!servesHooks(flags)) return given;
+  const names = HOOK_NAMES.filter((name) => flags.kubeconfig ?? flags[name]);
+  return { ...given, hooks: { taskQueue: 'unused', ...Object.fromEntries(names.map((name) => [name, name])) } };
+}
 
 /** Lays the flags over the request's rollout, and serves the hooks that they give until the session ends. */
 export async function withRollout(session: Session, start: RolloutStart, flags: RolloutFlags): Promise<Start> {

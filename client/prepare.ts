@@ -88,7 +88,7 @@ function mostRepeated(bootstraps: (Bootstrap | undefined)[]): Bootstrap | undefi
   for (const bootstrap of bootstraps) {
     if (!bootstrap) continue;
     const saved = savings.get(bootstrap);
-    savings.set(bootstrap, saved === undefined ? 0 : saved + (bootstrap.sealed ?? bootstrap.s3Uri ?? '').length);
+    savings.set(bootstrap, saved === undefined ? 0 : saved + JSON.stringify(bootstrap).length);
   }
   const [best] = [...savings].filter(([, saved]) => saved > 0).sort(([, a], [, b]) => b - a);
   return best?.[0];
@@ -99,9 +99,9 @@ function sealerFor(sealKeys: string | undefined): Sealer {
   const results = new Map<string, Promise<Bootstrap>>();
   return async (bootstrap) => {
     if (!bootstrap) return undefined;
-    const { format, ttl, sealed, s3Uri, text = '' } = bootstrap;
+    const { format, ttl, sealed, s3Uri, insecureText, text = '' } = bootstrap;
     const digest = createHash('sha256')
-      .update(JSON.stringify([format, ttl, sealed, s3Uri]))
+      .update(JSON.stringify([format, ttl, sealed, s3Uri, insecureText]))
       .update(text)
       .digest('hex');
     if (!results.has(digest)) results.set(digest, sealText(bootstrap, sealKeys));

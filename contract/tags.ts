@@ -3,13 +3,15 @@ import type { Role } from './schemas/requests.js';
 
 export type Tags = Record<string, string>;
 
+export const ROLE_TAG = 'sigs.k8s.io/cluster-api-provider-aws/role';
+
 /** The tags that people and other tools read. The user's may replace them, since none identifies a machine. */
 export function descriptiveTags(
   cluster: Pick<Cluster, 'name' | 'additionalTags'>,
   machine?: { name: string; role: Role; spec: { additionalTags?: Tags } },
 ): Tags {
   return {
-    ...(machine && { Name: machine.name, 'sigs.k8s.io/cluster-api-provider-aws/role': machine.role }),
+    ...(machine && { Name: machine.name, [ROLE_TAG]: machine.role }),
     [`sigs.k8s.io/cluster-api-provider-aws/cluster/${cluster.name}`]: 'owned',
     [`kubernetes.io/cluster/${cluster.name}`]: 'owned',
     ...cluster.additionalTags,

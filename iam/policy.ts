@@ -1,3 +1,4 @@
+import type { Role } from '../contract/schemas/requests.js';
 import { MAX_POLICY_CHARACTERS, type PolicyDocument, policyOf, sizeOf, splitToFit } from './documents.js';
 import { IAM_FEATURES, type IamFeature } from './features.js';
 import { instanceGrants } from './instance-grants.js';
@@ -11,7 +12,9 @@ export interface IamPolicies {
   workerParts?: PolicyDocument[];
   /** With `cluster.identity`, all that the worker's own credentials need. */
   assumeRole?: PolicyDocument;
-  instance?: PolicyDocument;
+  /** For the role of each kind of instance. The two must be different roles. */
+  controlPlane?: PolicyDocument;
+  node?: PolicyDocument;
   /** What stays wide, and what was assumed. */
   notes: string[];
 }
@@ -20,9 +23,12 @@ export function iamPolicies({ features, ...subject }: Subject & { features: read
   const { name, identity, s3Bucket } = subject.cluster ?? {};
   const scope = scopeOf(subject);
   const wanted = IAM_FEATURES.filter((feature) => features.includes(feature));
-  const [byFeature, onInstance] = [workerGrants(scope), instanceGrants(scope, s3Bucket)];
+  const byFeature = workerGrants(scope);
   const forWorker = [...byFeature.always, ...wanted.flatMap((feature) => byFeature[feature])];
-  const forInstance = wanted.flatMap((feature) => onInstance[feature] ?? []);
+  const policyFor = (role: Role): PolicyDocument | undefined => {
+    const grants = wanted.flatMap((feature) => instanceGrants(scope, role, s3Bucket)[feature] ?? []);
+    return grants.length > 0 ? policyOf(grants) : undefined;
+  };
   const worker = policyOf(forWorker);
   const notes = [
     !name && 'No cluster is named, so the policies reach every cluster that Millwright manages. Give -f or --cluster.',
@@ -37,7 +43,8 @@ export function iamPolicies({ features, ...subject }: Subject & { features: read
     ...(identity && {
       assumeRole: policyOf([{ sid: 'AssumeRole', actions: ['sts:AssumeRole'], on: [identity.roleArn] }]),
     }),
-    ...(forInstance.length > 0 && { instance: policyOf(forInstance) }),
+    controlPlane: policyFor('control-plane'),
+    node: policyFor('node'),
     notes: [...new Set(notes.filter((note) => typeof note === 'string'))],
   };
 }

@@ -1,4 +1,5 @@
 import { namedInstanceId } from '../contract/candidates.js';
+import { RequestError } from '../contract/failures.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { MachineEntry } from '../contract/schemas/requests.js';
 import { SECRET_ROOTS } from '../model/stored-names.js';
@@ -44,6 +45,7 @@ const PARTITIONS: [regionPrefix: string, partition: string][] = [
 ];
 
 export function scopeOf({ cluster = {}, machines = [], roles = [] }: Subject): Scope {
+  refuseWildcards({ cluster, machines });
   const { name = '*', region = '*', s3Bucket } = cluster;
   const partition = PARTITIONS.find(([prefix]) => region.startsWith(prefix))?.[1] ?? 'aws';
   const arn: Scope['arn'] = (service, resource) => `arn:${partition}:${service}:${region}:*:${resource}`;
@@ -81,6 +83,22 @@ export function scopeOf({ cluster = {}, machines = [], roles = [] }: Subject): S
     areRolesAssumed: roles.length === 0,
     keys: { bucket: distinct([s3Bucket?.kmsKeyId]), disks: distinct(diskKeys(specs)) },
   };
+}
+
+/** IAM reads `*`, `?` and `${…}` in a name as patterns, which would widen a policy past the request. */
+function refuseWildcards({ cluster = {}, machines = [] }: Subject): void {
+  const specs = launchedSpecs(machines);
+  const named = {
+    'cluster.identity.roleArn': [cluster.identity?.roleArn],
+    'cluster.s3Bucket.kmsKeyId': [cluster.s3Bucket?.kmsKeyId],
+    'cluster.controlPlaneTargetGroups': cluster.controlPlaneTargetGroups?.map(({ arn }) => arn),
+    'cluster.controlPlaneClassicLoadBalancers': cluster.controlPlaneClassicLoadBalancers,
+    encryptionKey: diskKeys(specs),
+  };
+  for (const [path, names = []] of Object.entries(named)) {
+    if (names.some((one) => /[*?$]/.test(one ?? '')))
+      throw RequestError.at(path, 'has *, ? or $ in it, which a policy would take for a wildcard. Give the exact name');
+  }
 }
 
 /** CAPA and AWS's console give a role its profile's name. The OpenShift installer pairs `x-profile` with `x-role`. */

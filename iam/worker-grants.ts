@@ -12,7 +12,7 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
   return {
     always: [
       look('ec2', 'DescribeAvailabilityZones DescribeImages DescribeInstances DescribeInstanceStatus'),
-      look('ec2', 'DescribeNetworkInterfaces DescribeSecurityGroups DescribeSubnets'),
+      look('ec2', 'DescribeNetworkInterfaces DescribeSecurityGroups DescribeSubnets DescribeVolumes'),
       ...make('RunInstances', 'instance'),
       {
         sid: 'LaunchWith',

@@ -43,6 +43,8 @@ export interface Amendment {
   start?: string;
   /** An instance of this machine has run. */
   ran?: string;
+  /** This machine's delete was a prune, and so not on purpose. */
+  pruned?: string;
   enrol?: Names & { cluster?: Cluster; operation?: Execution; requestedAt: number };
   strike?: Partial<Record<keyof Names, string[]>> & { isOnPurpose?: boolean };
 }
@@ -54,7 +56,9 @@ export function isFenced({ deletes, deletedAt }: ClusterLedger, requestedAt: num
   return deletes.length > 0 || requestedAt < deletedAt;
 }
 
-export function amend(ledger: ClusterLedger, { ended = [], fence, hooks, start, ran, enrol, strike }: Amendment): void {
+export function amend(ledger: ClusterLedger, amendment: Amendment): void {
+  const { ended = [], fence, hooks, start, ran, pruned, enrol, strike } = amendment;
+  ledger.deleted = ledger.deleted.filter((name) => name !== pruned);
   ledger.deletes = ledger.deletes.filter(({ runId }) => ![fence, ...ended].some((other) => other?.runId === runId));
   ledger.deletedAt = Math.max(ledger.deletedAt, ...ended.map(({ at }) => at));
   if (fence)

@@ -20,6 +20,8 @@ export interface InstanceView {
   /** The primary one first. */
   interfaces: { id: string; outlivesInstance: boolean }[];
   volumeIds: string[];
+  /** The disks that it was launched with, and that outlive it. */
+  keptVolumeIds?: string[];
   /** Of the primary interface. */
   securityGroupIds: string[];
   metadataOptions: NonNullable<MachineSpec['instanceMetadataOptions']>;
@@ -61,6 +63,7 @@ export function toMachine(name: string, instance: InstanceView, warnings: string
     subnetId,
     marketType,
     launchedAt: new Date(launchedAt).toISOString(),
+    ...(instance.keptVolumeIds && { keptVolumeIds: instance.keptVolumeIds }),
   };
 }
 

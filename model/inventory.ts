@@ -60,6 +60,8 @@ export interface Step extends Pick<Change, 'kind' | 'name' | 'action'> {
   instanceId?: string;
   /** Its maker's batch could still roll it back, so an apply that returns it has to claim it as a create would. */
   isRevocable?: boolean;
+  /** A node is made after an upgrade of the masters, since a kubelet must not be newer than its API server. */
+  awaitsMasters?: boolean;
 }
 
 /** The places, in their request, of the machines that these steps launch. */

@@ -7,8 +7,10 @@ import type { StoreLocation } from './tags.js';
 export interface Placement {
   imageId: string;
   rootDeviceName: string;
-  /** The image's own volumes that it says to keep after termination, which a launch must overrule. */
-  keptVolumes?: { deviceName: string; size?: number }[];
+  /** The image's own EBS volumes, and whether it says to keep each after termination. */
+  imageDisks?: { deviceName: string; size?: number; isKept?: boolean }[];
+  /** The image has cloud-init's `Ec2Kubernetes` datasource, going by its owner or name. */
+  isCapaUbuntu?: boolean;
   subnetId: string;
   availabilityZone: string;
   securityGroupIds: string[];

@@ -37,6 +37,8 @@ export interface PoolSettings {
   formerSubnets: string[];
   capacityMs: number;
   readyMs: number;
+  /** Of its `s3Uri` object at the apply. Whoever could rewrite the object would otherwise be root on the next member. */
+  objectDigest?: string;
   heal?: { everyMs: number; afterMs: number; maxUnhealthy: number | string };
 }
 
@@ -100,6 +102,8 @@ export interface PoolLedger {
   lost: LostMember[];
   /** Private addresses by instance id, for `afterDelete`: EC2 forgets them when an instance ends. */
   addresses: Record<string, string>;
+  /** The data volumes that each member will leave, by instance id. */
+  keptVolumes?: Record<string, string[]>;
   /** Members that are about to be terminated, or have been told to. */
   leaving: string[];
   /** When each recent member ended. A lagging read may still show it. */

@@ -57,6 +57,8 @@ export interface RequestSource extends Execution {
   joins?: boolean;
   /** What `beforeLaunch` returned, in place of the request's data. */
   fromHook?: Bootstrap;
+  /** What a pool's `s3Uri` object must still be. */
+  objectDigest?: string;
 }
 
 export interface AcceptedRollout {

@@ -26,6 +26,8 @@ export interface InstanceResource {
   id: string;
   incarnation: string;
   launchedAt: number;
+  /** Noted while it runs, because EC2 shows no disks for an instance that has ended. */
+  keptVolumeIds?: string[];
 }
 
 export interface StoredObject {
@@ -120,6 +122,7 @@ export function registrationsFor(cluster: Cluster, role: Role, instanceId: strin
 
 /** Whether the cluster has asked that a failure to delete this kind be reported and nothing more. */
 export function isBestEffort(cluster: Cluster, kind: string): boolean {
+  if (kind === 'volume') return true;
   if (kind === 'secret' || kind === 'parameter') return cluster.bestEffortDeleteSecrets === true;
   const flags = [
     cluster.s3Bucket?.bestEffortDeleteObjects,
@@ -142,4 +145,10 @@ export function balancerName(id: string): string {
 export function locationOf(data: StoredData): StoreLocation {
   if (data.kind === 'object') return { store: 's3', bucket: data.bucket };
   return { store: data.kind === 'secret' ? 'secrets-manager' : 'ssm-parameter-store', count: data.count };
+}
+
+/** The data volumes that an instance has left, as its image says it should. They fail no delete. */
+export function keptVolumeEntries(ids: string[] = []): CleanupEntry[] {
+  const reason = 'its image says to keep it. It costs money until you delete it';
+  return ids.map((id) => ({ kind: 'volume', id, outcome: 'left-behind', reason }));
 }

@@ -1,13 +1,14 @@
 import type { ClusterStart } from '../contract/cluster-start.js';
 import { someOf } from '../contract/lists.js';
 import type { Role } from '../contract/schemas/requests.js';
+import { skewRefusals } from './version-skew.js';
 
 // Which data a launch gets, and the rule that a cluster is started once.
 
 /** What a request finds of its cluster. */
 export interface Standing {
   /** The control-plane machines that earlier requests made. */
-  masters: { name: string; isRunning: boolean }[];
+  masters: { name: string; isRunning: boolean; version?: string }[];
   hasInstances: boolean;
   /** The machine that is to start the cluster, if no instance of it has run yet. */
   awaitedStarter?: string;
@@ -17,6 +18,7 @@ export interface Launcher {
   kind: 'machine' | 'pool';
   name: string;
   role: Role;
+  version?: string;
   isSuccessor?: boolean;
 }
 
@@ -55,6 +57,7 @@ export function refusalsOf(launches: PlannedArrival[], standing: Standing): stri
   return [
     ...(starters.length > 1 ? [twice] : []),
     ...launches.flatMap((launch) => nothingToJoin(launch, standing) ?? startsAgain(launch) ?? []),
+    ...skewRefusals(launches, standing),
   ];
 }
 

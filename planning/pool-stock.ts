@@ -101,6 +101,12 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
       return address ? [[id, address]] : [];
     }),
   );
+  ledger.keptVolumes = Object.fromEntries(
+    members.flatMap(({ id, instance }) => {
+      const ids = instance?.keptVolumeIds ?? ledger.keptVolumes?.[id];
+      return ids ? [[id, ids]] : [];
+    }),
+  );
   ledger.impaired = ledger.members.filter((id) => impaired.has(id));
   ledger.refused = Object.fromEntries(Object.entries(ledger.refused).filter(([, at]) => now - at < REFUSAL_HOLDS_MS));
   ledger.gone = Object.fromEntries(Object.entries(ledger.gone).filter(([, at]) => now - at <= lagWindowMs));

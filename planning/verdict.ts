@@ -1,4 +1,5 @@
 import { someOf } from '../contract/lists.js';
+import { lastMasterMessage } from './perils.js';
 
 /** How a machine that stays, or a successor, fares. */
 export interface Health {
@@ -26,15 +27,18 @@ export interface Evidence {
   successors: Health[];
   /** The control-plane machines that stay. */
   controlPlane: Health[];
+  isPrune?: boolean;
 }
 
 export type Verdict = { outcome: 'go' } | { outcome: 'wait' | 'refuse'; reason: string };
 
 /** Whether instances may be terminated at this moment. */
-export function verdictOn({ leaving, successors, controlPlane }: Evidence): Verdict {
+export function verdictOn({ leaving, successors, controlPlane, isPrune }: Evidence): Verdict {
   const overtaken = leaving.find(({ isOvertaken }) => isOvertaken);
   if (overtaken) return refuse(`Machine ${overtaken.name} has been made again since it was planned. Plan again.`);
   for (const { name, protection } of leaving) if (protection) return refuse(protectedMessage(name, protection));
+  const master = leaving.find(({ isControlPlane }) => isControlPlane);
+  if (isPrune && master && controlPlane.length === 0) return refuse(lastMasterMessage(master.name));
 
   const reliedOn = [
     ...(leaving.some(({ hasEnded }) => !hasEnded) ? successors : []),

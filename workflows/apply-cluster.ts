@@ -41,13 +41,15 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
     const addedMasters = toDo('create').filter(
       ({ name, role }) => rollout.hooks && role === 'control-plane' && joiners?.machines.includes(name),
     );
-    const others = toDo('create').filter((step) => !addedMasters.includes(step));
+    const others = toDo('create').filter((step) => !addedMasters.includes(step) && !step.awaitsMasters);
     await takeSteps(progress, request, [...others, ...toDo('none')], { verb: 'Create', joiners });
     for (const some of inGroupsOf(GROUP_SIZE, addedMasters))
       await takeSteps(progress, request, some, { verb: 'Add', joiners, isSerial: true });
     await takeSteps(progress, request, toDo('update'), { verb: 'Update' });
     for (const some of inGroupsOf(GROUP_SIZE, toDo('replace')))
       warnings.push(...(await takeSteps(progress, request, some, { verb: 'Replace' })));
+    const lateNodes = toDo('create').filter(({ awaitsMasters }) => awaitsMasters);
+    if (lateNodes.length > 0) await takeSteps(progress, request, lateNodes, { verb: 'Join', joiners });
 
     const poolSteps = steps.filter(({ kind, action }) => kind === 'pool' && action !== 'delete');
     const pools = await convergeAll(progress, request, poolSteps, joiners);

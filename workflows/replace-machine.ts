@@ -1,11 +1,12 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { RequestOf } from '../contract/schemas/requests.js';
 import type { Machine } from '../contract/schemas/results.js';
+import { provision } from './machine/create.js';
 import { replace } from './machine/replace.js';
-import { acceptReplacement } from './support/activities.js';
+import { acceptReplacement, reviewReplacement } from './support/activities.js';
 import { withRememberedHooks } from './support/hooks.js';
 import { ProgressTracker } from './support/progress.js';
-import { markRelease } from './support/release.js';
+import { markRelease, predatesGuard } from './support/release.js';
 
 /** Gives a machine a new instance, even if nothing in its request differs. */
 export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Machine> {
@@ -15,6 +16,9 @@ export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Mach
     const accepted = await acceptReplacement(input);
     progress.identify(accepted);
     const { rollout, ...request } = await withRememberedHooks(accepted);
-    return replace({ request, rollout, requestedAt: workflowInfo().startTime.getTime(), progress });
+    const requestedAt = workflowInfo().startTime.getTime();
+    const { remake } = predatesGuard() ? {} : await reviewReplacement(request, rollout);
+    if (remake) return (await provision(request, { requestedAt, rollout, ...remake }, progress)).machine;
+    return replace({ request, rollout, requestedAt, progress });
   });
 }

@@ -1,8 +1,9 @@
 import { fetcherUserData, includeOnceUserData } from '../../bootstrap/cloud-init.js';
-import { checkDelivery, FEWER_AUTHORITIES, withinUserDataLimit } from '../../bootstrap/delivery.js';
+import { checkDelivery, FEWER_AUTHORITIES, type Route, withinUserDataLimit } from '../../bootstrap/delivery.js';
 import { ignitionPointer } from '../../bootstrap/ignition.js';
 import type { Payload } from '../../bootstrap/payload.js';
 import { formatDuration, milliseconds } from '../../contract/duration.js';
+import { RequestError } from '../../contract/failures.js';
 import type { SecretStore } from '../../contract/stores.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { StoredObject } from '../../model/resources.js';
@@ -10,6 +11,7 @@ import { type DataOwner, objectKey, secretPrefix } from '../../model/stored-name
 import type { StoreLocation } from '../../model/tags.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
+import { resolveImage } from '../ec2/images.js';
 import { CHUNK_STORES } from '../stores/index.js';
 import { presign } from '../stores/s3.js';
 
@@ -33,13 +35,14 @@ function dataOwner({ cluster, name, incarnation }: AcceptedCreate): DataOwner {
 /** Builds the instance's user data, and refuses it if EC2 would. It calls no store. */
 export async function prepareDelivery(aws: Aws, request: AcceptedCreate, payload: Payload): Promise<Delivery> {
   const route = checkDelivery(payload, request.spec);
+  const ofImage = await checkImage(aws, request, payload, route.store);
   const delivery =
     route.store === 'inline'
       ? { userData: route.userData, warnings: [] }
       : route.store === 's3'
         ? await throughBucket(aws, request, payload)
         : await throughFetcher(aws, request, payload, route.store, route.chunkCount);
-  return { ...delivery, warnings: [...payload.warnings, ...route.warnings, ...delivery.warnings] };
+  return { ...delivery, warnings: [...payload.warnings, ...route.warnings, ...ofImage, ...delivery.warnings] };
 }
 
 async function throughFetcher(
@@ -49,6 +52,7 @@ async function throughFetcher(
   store: SecretStore,
   count: number,
 ): Promise<Delivery> {
+  requireRole(request, store);
   const endpoint = await aws.lookups.get(['endpoint', store], () => CHUNK_STORES[store].endpoint(aws));
   const prefix = secretPrefix(store, dataOwner(request));
   const userData = fetcherUserData({
@@ -63,7 +67,7 @@ async function throughFetcher(
   return {
     location: { store, count },
     userData: withinUserDataLimit(userData, 'Use a shorter machine name'),
-    warnings: roleWarnings(request, store),
+    warnings: [],
   };
 }
 
@@ -72,9 +76,10 @@ async function throughBucket(aws: Aws, request: AcceptedCreate, payload: Payload
   const object: StoredObject = { kind: 'object', bucket, key: objectKey(request.role, dataOwner(request)) };
   // cloud-init cannot sign a request, so it always gets a presigned URL.
   const duration = presignedURLDuration ?? (payload.format === 'cloud-init' ? '1h' : undefined);
+  if (!duration) requireRole(request, 'S3 without presignedURLDuration');
   const { url, ...signed } = duration
     ? await signedSource(aws, object, milliseconds(duration))
-    : { url: `s3://${bucket}/${object.key}`, warnings: roleWarnings(request, 'S3 without presignedURLDuration') };
+    : { url: `s3://${bucket}/${object.key}`, warnings: [] };
   const userData =
     payload.format === 'ignition'
       ? ignitionPointer({ ...request.spec.ignition, payload, source: url })
@@ -103,7 +108,32 @@ async function signedSource(
   };
 }
 
-function roleWarnings({ spec }: AcceptedCreate, store: string): string[] {
-  if (spec.iamInstanceProfile) return [];
-  return [`spec.iamInstanceProfile is not set, so the machine has no role with which to read its data from ${store}`];
+function requireRole({ spec }: AcceptedCreate, store: string): void {
+  if (spec.iamInstanceProfile) return;
+  throw RequestError.at(
+    'spec.iamInstanceProfile',
+    `is required: without a role the machine could never read its bootstrap data from ${store}. \`millwright iam-policy\` prints the role's policy`,
+  );
+}
+
+/** CAPA's Ubuntu images have a datasource of their own, `Ec2Kubernetes`, which expects a secret store. */
+async function checkImage(
+  aws: Aws,
+  request: AcceptedCreate,
+  { format }: Payload,
+  store: Route['store'],
+): Promise<string[]> {
+  if (format !== 'cloud-init' || (store !== 's3' && store !== 'inline')) return [];
+  const { imageId, isCapaUbuntu } = await resolveImage(aws, request.cluster, request.spec, request.kubernetesVersion);
+  if (!isCapaUbuntu) return [];
+  const image = `${imageId} is one of CAPA's Ubuntu images`;
+  const wayOut = 'Use secrets-manager, which is the default, or ssm-parameter-store';
+  if (store === 's3')
+    throw RequestError.at(
+      'spec.cloudInit.secureSecretsBackend',
+      `cannot be s3: ${image}, which never boot from the bucket. ${wayOut}`,
+    );
+  return [
+    `bootstrap: ${image}, which write inline data to their log. Those from before image-builder v0.1.49 cannot boot from it. ${wayOut}`,
+  ];
 }

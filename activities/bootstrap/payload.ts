@@ -19,6 +19,8 @@ import { recordedRequest } from '../runtime/recorded-input.js';
 
 export interface LoadedPayload extends Payload {
   digest: string;
+  /** Of the bytes before any repair, so that it is the same in every release. */
+  rawDigest: string;
   start?: ClusterStart;
 }
 
@@ -41,16 +43,27 @@ export async function loadPayload(
   const request = await recordedRequest(engine, source);
   const bootstrap = dataFor(request, source);
   if (!bootstrap) throw RequestError.at('bootstrap', 'is required');
-  const { format, s3Uri, sealed, text } = bootstrap;
+  const { format, s3Uri, sealed } = bootstrap;
   // A sealed value ends with its authentication tag, which tells it from any other.
-  const key = [source.runId, format, s3Uri ?? sealed?.slice(-64) ?? sha256(text ?? '')];
+  const key = [source.runId, format, s3Uri, sealed?.slice(-64), sha256(plainTextOf(bootstrap))];
   const payload = await payloads
     .get(key, () => openPayload(engine, request.cluster, bootstrap))
     .catch(bootstrap === request.joinBootstrap ? blamingJoinData : undefined);
   if (expectedDigest !== undefined && payload.digest !== expectedDigest) {
     throw RequestError.at('bootstrap.s3Uri', 'the object changed while the machine was being made');
   }
+  if (source.objectDigest && s3Uri && s3Uri === request.bootstrap?.s3Uri && payload.rawDigest !== source.objectDigest) {
+    throw RequestError.at(
+      'bootstrap.s3Uri',
+      `${s3Uri} has changed since the pool was applied, so nothing is launched from it. If the change is meant, apply the pool again`,
+    );
+  }
   return payload;
+}
+
+/** `text` is refused in new requests, and is still on record for older ones. */
+export function plainTextOf({ text = '', insecureText = '' }: Bootstrap): string {
+  return text + insecureText;
 }
 
 export function blamingJoinData(error: unknown): never {
@@ -60,15 +73,16 @@ export function blamingJoinData(error: unknown): never {
 export async function openPayload(
   engine: Pick<Engine, 'aws' | 'keys'>,
   cluster: Cluster,
-  { format, sealed, s3Uri, text = '' }: Bootstrap,
+  bootstrap: Bootstrap,
 ): Promise<LoadedPayload> {
+  const { format, sealed, s3Uri } = bootstrap;
   const raw = sealed
     ? await unseal(sealed, engine.keys)
     : s3Uri
       ? await download(engine, cluster, s3Uri)
-      : Buffer.from(text);
+      : Buffer.from(plainTextOf(bootstrap));
   const payload = await readPayload(format, raw);
-  return { ...payload, digest: sha256(payload.data), start: await clusterStartIn(payload) };
+  return { ...payload, digest: sha256(payload.data), rawDigest: sha256(raw), start: await clusterStartIn(payload) };
 }
 
 async function download(engine: Pick<Engine, 'aws'>, cluster: Cluster, uri: string): Promise<Buffer> {

@@ -1,6 +1,6 @@
 import { Context } from '@temporalio/activity';
 import { splitIntoChunks } from '../../bootstrap/chunks.js';
-import { descriptiveTags } from '../../contract/tags.js';
+import { descriptiveTags, ROLE_TAG } from '../../contract/tags.js';
 import { asFailure } from '../../model/failure.js';
 import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
@@ -93,6 +93,8 @@ async function storeChunks(
   const names = resourceIds(target);
   const tags = {
     ...portableTags(descriptiveTags(request.cluster, request)),
+    // The instances' policies go by this one, so the user's tags may not replace it.
+    [ROLE_TAG]: request.role,
     ...ownerTags(request.cluster.name, request.name, clientToken(request.incarnation, 'data')),
   };
   const chunks = splitIntoChunks(store.id, data).map((chunk, index) => ({ chunk, name: names[index] ?? '' }));

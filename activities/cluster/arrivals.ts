@@ -20,7 +20,7 @@ import { machinesOf } from './listing.js';
 import { currentIncarnation, type Survey } from './survey.js';
 
 /** A machine or pool of a recorded request, which is about to launch. */
-export interface Launching extends Launcher {
+export interface Launching extends Omit<Launcher, 'version'> {
   source: RequestSource;
 }
 
@@ -42,7 +42,8 @@ export function standingIn(
       return [];
     const isMadeSince = (incarnation.ready?.at ?? 0) > requestedAt && incarnation.isFounder;
     const isRunning = machinesOf(machine, clockOf(engine)).some(({ state }) => state === 'running');
-    return isMadeSince ? [] : [{ name: machine.name, isRunning }];
+    const version = incarnation.applied?.fields.kubernetesVersion as string | undefined;
+    return isMadeSince ? [] : [{ name: machine.name, isRunning, version }];
   });
   const { name, hasRun } = ledger.starter ?? {};
   return { masters, hasInstances, awaitedStarter: hasRun ? undefined : name };
@@ -56,7 +57,8 @@ export async function reviewArrivals(engine: Engine, launches: Launching[], stan
     const joins = source.joins ?? joinsCluster(standing, launcher, hasMasters);
     const request = await recordedRequest(engine, source);
     const { start } = dataFor(request, { ...source, joins }) ? await loadPayload(engine, { ...source, joins }) : {};
-    arrivals.push({ ...launcher, joins, start, hasJoinData: (source.fromHook ?? request.joinBootstrap) !== undefined });
+    const hasJoinData = (source.fromHook ?? request.joinBootstrap) !== undefined;
+    arrivals.push({ ...launcher, version: request.kubernetesVersion, joins, start, hasJoinData });
   }
   return { arrivals, refusals: refusalsOf(arrivals, standing) };
 }
@@ -85,12 +87,12 @@ function refusal(refusals: string[], arrivals: PlannedArrival[]): Error {
   return failure(arrivals.some(({ joins }) => joins) ? 'Conflict' : 'InvalidRequest', someOf(refusals, 3, ' '));
 }
 
-/** Whether it matters to a launch that runs no hooks if the cluster is new. */
+/** Whether it matters to a launch that runs no hooks what the cluster's masters are. */
 export async function dependsOnStanding(engine: Engine, source: RequestSource): Promise<boolean> {
-  const { role, joinBootstrap } = await recordedRequest(engine, source);
+  const { role, joinBootstrap, kubernetesVersion } = await recordedRequest(engine, source);
   return (
     role === 'control-plane' ||
-    joinBootstrap !== undefined ||
+    (joinBootstrap ?? kubernetesVersion) !== undefined ||
     (await loadPayload(engine, source)).start?.effect === 'starts'
   );
 }

@@ -93,7 +93,13 @@ export function launchesOf(
   ];
 }
 
-async function checkDeliveries(engine: Engine, aws: Aws, request: Desired, launches: Launching[]): Promise<void> {
+/** A plan's request may lack its data. */
+export async function checkDeliveries(
+  engine: Engine,
+  aws: Aws,
+  request: Desired,
+  launches: Launching[],
+): Promise<void> {
   const sharedChecked = new Set<string>();
   const problems: Problem[] = [];
   for (const { source } of launches) {
@@ -106,8 +112,10 @@ async function checkDeliveries(engine: Engine, aws: Aws, request: Desired, launc
       spec.ignition,
       spec.cloudInit,
       spec.uncompressedUserData,
+      spec.iamInstanceProfile,
+      spec.ami,
     ]);
-    if (!own && !joinBootstrap && sharedChecked.has(settings)) continue;
+    if (!recorded.bootstrap || (!own && !joinBootstrap && sharedChecked.has(settings))) continue;
     if (!own) sharedChecked.add(settings);
     const check = async (joins: boolean): Promise<unknown> =>
       prepareDelivery(aws, withDefaults(recorded, source, false), await loadPayload(engine, { ...source, joins }));

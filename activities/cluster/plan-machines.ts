@@ -1,5 +1,6 @@
 import type { Desired } from '../../contract/schemas/requests.js';
 import { fieldChanges } from '../../model/fields.js';
+import type { PlanRow } from '../../model/inventory.js';
 import { instanceOf } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { registrationsFor } from '../../model/resources.js';
@@ -12,8 +13,6 @@ import { machineAt } from '../runtime/recorded-input.js';
 import { clockOf, currentWorkflow } from '../runtime/waiting.js';
 import { balancerDrift, compareMachine, missingRegistrations } from './compare.js';
 import { currentIncarnation, type Survey } from './survey.js';
-
-import type { PlanRow } from '../../model/inventory.js';
 
 export async function machineRows(
   engine: Engine,
@@ -52,7 +51,7 @@ export async function machineRows(
     const change = planMachine({ ...request, fields }, current);
     const notes: [unknown, string][] = [
       [
-        change.action === 'create' && ledger.deleted.includes(name),
+        change.action === 'create' && role === 'node' && ledger.deleted.includes(name),
         `machine ${name} was deleted on purpose, and this would make it again`,
       ],
       [

@@ -136,11 +136,15 @@ async function evidenceOn(
       };
     }),
   );
-  const needsControlPlane = working.length > 0 && (reason === 'replaced' || reason === 'pruned');
+  const isPrune = reason === 'pruned';
+  const needsControlPlane = isPrune
+    ? leaving.some((one) => one.isControlPlane)
+    : reason === 'replaced' && working.length > 0;
   const going = [...leaving.map(({ name }) => name), ...leavingLater];
   const named = (successors?.ids ?? []).map((instanceId) => ({ name: `successor ${instanceId}`, instanceId }));
   return {
     leaving,
+    isPrune,
     successors: await healthOf(aws, named, successors?.registrations ?? []),
     controlPlane: needsControlPlane ? await controlPlaneHealth(engine, aws, cluster, going) : [],
   };

@@ -9,7 +9,7 @@ import { isEnding } from '../../model/instance.js';
 import { sha256 } from '../../planning/digest.js';
 import { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
-import { openPayload } from '../bootstrap/payload.js';
+import { openPayload, plainTextOf } from '../bootstrap/payload.js';
 import { planAdoption } from '../ec2/adoption.js';
 import { instancesOfCluster } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
@@ -138,8 +138,8 @@ function checkSource({ list, aws }: Inspection, cluster: Cluster, entry: Machine
   }
   if (!bootstrap) return list.check('bootstrap-data', '', () => skipped('some machines were given none'));
 
-  const { format, sealed, s3Uri, text = '' } = bootstrap;
-  const source = s3Uri ?? sealed?.slice(-64) ?? sha256(text);
+  const { format, sealed, s3Uri } = bootstrap;
+  const source = s3Uri ?? sealed?.slice(-64) ?? sha256(plainTextOf(bootstrap));
   return list.check(
     'bootstrap-data',
     name,
@@ -155,6 +155,14 @@ function checkSource({ list, aws }: Inspection, cluster: Cluster, entry: Machine
         return ifDenied(failed)(error);
       }
     },
-    [format, source, spec.ignition, spec.cloudInit, spec.uncompressedUserData, Boolean(spec.iamInstanceProfile)],
+    [
+      format,
+      source,
+      spec.ignition,
+      spec.cloudInit,
+      spec.uncompressedUserData,
+      spec.ami,
+      Boolean(spec.iamInstanceProfile),
+    ],
   );
 }

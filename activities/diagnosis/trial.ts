@@ -55,7 +55,7 @@ export function trialOf(
       ami: { id: imageId },
       subnet: { id: subnetId },
     },
-    bootstrap: { format: 'raw', text: isIgnition ? '{"ignition":{"version":"3.0.0"}}' : '#cloud-config\n{}\n' },
+    bootstrap: { format: 'raw', insecureText: isIgnition ? '{"ignition":{"version":"3.0.0"}}' : '#cloud-config\n{}\n' },
     timeouts: { capacity: '0s', ready: '5m' },
   };
 }
@@ -107,7 +107,7 @@ async function launchOf(aws: Aws, trial: MachineRequest, { facts }: InstanceView
   const { incarnation = '', token = '' } = facts ?? {};
   const request = { ...withDefaults(trial, currentWorkflow(), false), incarnation };
   const [candidate] = (await resolveCandidates(aws, request)).candidates as [Candidate];
-  const userData = Buffer.from(trial.bootstrap?.text ?? '');
+  const userData = Buffer.from(trial.bootstrap?.insecureText ?? '');
   const parameters = parametersFor(request, { userData, warnings: [] }, { candidate, token });
   return { ...parameters, UserData: userData.toString('base64') };
 }

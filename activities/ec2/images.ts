@@ -1,8 +1,8 @@
 import {
+  type _InstanceType,
   DescribeImagesCommand,
   DescribeInstanceTypesCommand,
   type Image,
-  type _InstanceType,
   paginateDescribeImages,
 } from '@aws-sdk/client-ec2';
 import { GetParameterCommand } from '@aws-sdk/client-ssm';
@@ -15,7 +15,7 @@ import type { Aws } from '../aws/sessions.js';
 import { literal } from '../aws/tags.js';
 import { blaming } from '../runtime/failures.js';
 
-export type ResolvedImage = Pick<Placement, 'imageId' | 'rootDeviceName' | 'keptVolumes'>;
+export type ResolvedImage = Pick<Placement, 'imageId' | 'rootDeviceName' | 'imageDisks' | 'isCapaUbuntu'>;
 
 type Architecture = 'x86_64' | 'arm64';
 type EksLookupType = NonNullable<NonNullable<MachineSpec['ami']>['eksLookupType']>;
@@ -24,6 +24,10 @@ type EksLookupType = NonNullable<NonNullable<MachineSpec['ami']>['eksLookupType'
 const DEFAULT_FORMAT = 'capa-ami-{{.BaseOS}}-?{{.K8sVersion}}-*';
 const DEFAULT_OWNER = '819546954734';
 const DEFAULT_BASE_OS = 'ubuntu-24.04';
+
+/** The project's account, and the one that it published from before. */
+const CAPA_OWNERS = [DEFAULT_OWNER, '258751437250'];
+const WITH_THE_USUAL_DATASOURCE = /amazon|centos|flatcar|rhel|ubuntu-?(18|20)/i;
 
 const EKS_VARIANTS: Record<EksLookupType, Partial<Record<Architecture, string>>> = {
   AmazonLinux: { x86_64: 'amazon-linux-2', arm64: 'amazon-linux-2-arm64' },
@@ -51,11 +55,17 @@ export async function resolveImage(
   return newestImage(aws, spec.imageLookupOrg ?? cluster.imageLookupOrg ?? DEFAULT_OWNER, pattern, architecture);
 }
 
-function resolved({ ImageId = '', RootDeviceName = '/dev/xvda', BlockDeviceMappings = [] }: Image): ResolvedImage {
-  const keptVolumes = BlockDeviceMappings.flatMap(({ DeviceName = '', Ebs }) =>
-    Ebs && !Ebs.DeleteOnTermination ? [{ deviceName: DeviceName, size: Ebs.VolumeSize }] : [],
-  );
-  return { imageId: ImageId, rootDeviceName: RootDeviceName, ...(keptVolumes.length > 0 && { keptVolumes }) };
+function resolved(image: Image): ResolvedImage {
+  const { ImageId = '', RootDeviceName = '/dev/xvda', BlockDeviceMappings = [], OwnerId = '', Name = '' } = image;
+  const isCapa = CAPA_OWNERS.includes(OwnerId) || Name.startsWith('capa-ami-');
+  return {
+    imageId: ImageId,
+    rootDeviceName: RootDeviceName,
+    imageDisks: BlockDeviceMappings.flatMap(({ DeviceName = '', Ebs }) =>
+      Ebs ? [{ deviceName: DeviceName, size: Ebs.VolumeSize, isKept: Ebs.DeleteOnTermination === false }] : [],
+    ),
+    isCapaUbuntu: isCapa && !WITH_THE_USUAL_DATASOURCE.test(Name),
+  };
 }
 
 function imageById(aws: Aws, id: string, path: string): Promise<ResolvedImage> {

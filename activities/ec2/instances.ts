@@ -42,6 +42,7 @@ export function viewOf(instance: Instance): InstanceView {
     volumeIds: (instance.BlockDeviceMappings ?? []).flatMap(({ Ebs }) =>
       Ebs?.DeleteOnTermination ? (Ebs.VolumeId ?? []) : [],
     ),
+    keptVolumeIds: keptVolumesOf(instance),
     securityGroupIds: (interfaces[0]?.Groups ?? instance.SecurityGroups ?? []).map(({ GroupId = '' }) => GroupId),
     metadataOptions: {
       httpEndpoint: metadata.HttpEndpoint,
@@ -54,6 +55,16 @@ export function viewOf(instance: Instance): InstanceView {
     facts: readFacts(tags),
     member: readMemberFacts(tags),
   };
+}
+
+/** No node boots, joins and has a storage driver attach a volume this soon. */
+const ATTACHED_AT_LAUNCH_MS = 20_000;
+
+function keptVolumesOf({ BlockDeviceMappings = [], LaunchTime }: Instance): string[] | undefined {
+  const ids = BlockDeviceMappings.flatMap(({ Ebs: { DeleteOnTermination, AttachTime, VolumeId = '' } = {} }) =>
+    DeleteOnTermination === false && Number(AttachTime) - Number(LaunchTime) < ATTACHED_AT_LAUNCH_MS ? VolumeId : [],
+  );
+  return ids.length > 0 ? ids : undefined;
 }
 
 /** With the address types of a Kubernetes node. */

@@ -1,15 +1,15 @@
 import type {
   _InstanceType,
-  BlockDeviceMapping,
   InstanceNetworkInterfaceSpecification,
   ResourceType,
   RunInstancesRequest,
 } from '@aws-sdk/client-ec2';
 import { affinityOf, marketOf } from '../../contract/candidates.js';
-import type { MachineSpec, Volume } from '../../contract/schemas/spec.js';
+import type { MachineSpec } from '../../contract/schemas/spec.js';
 import type { Tags } from '../../contract/tags.js';
 import type { Placement } from '../../model/launch.js';
 import { toTagList } from '../aws/tags.js';
+import { blockDevices } from './disks.js';
 
 export interface LaunchInput {
   spec: MachineSpec;
@@ -95,48 +95,6 @@ function networkInterfaces(spec: MachineSpec, placement: Placement): InstanceNet
       ...(spec.assignPrimaryIPv6 === 'enabled' && { PrimaryIpv6: true, Ipv6AddressCount: 1 }),
     },
   ];
-}
-
-function blockDevices(
-  { rootVolume, nonRootVolumes = [] }: MachineSpec,
-  placement: Placement,
-): BlockDeviceMapping[] | undefined {
-  // As in CAPA, the image decides the root device: a name left in an exported manifest would add a second disk.
-  const volumes = [...(rootVolume ? [{ ...rootVolume, deviceName: placement.rootDeviceName }] : []), ...nonRootVolumes];
-  const inherited = (placement.keptVolumes ?? []).filter(
-    (kept) => !volumes.some(({ deviceName = '' }) => diskOf(deviceName) === diskOf(kept.deviceName)),
-  );
-  const all = [...volumes, ...inherited];
-  return all.length > 0 ? all.map(blockDevice) : undefined;
-}
-
-/** Images name one disk in several ways, such as `/dev/sda1` and `sda`. */
-function diskOf(deviceName: string): string {
-  return deviceName.replace(/^\/dev\/|\d+$/g, '');
-}
-
-function blockDevice({
-  deviceName,
-  size,
-  type,
-  iops,
-  throughput,
-  encrypted,
-  encryptionKey,
-}: Partial<Volume>): BlockDeviceMapping {
-  const unlessZero = (amount?: number): number | undefined => (amount === 0 ? undefined : amount);
-  return {
-    DeviceName: deviceName,
-    Ebs: {
-      DeleteOnTermination: true,
-      VolumeSize: size,
-      VolumeType: type,
-      Iops: unlessZero(iops),
-      Throughput: unlessZero(throughput),
-      Encrypted: encryptionKey ? true : encrypted,
-      KmsKeyId: encryptionKey,
-    },
-  };
 }
 
 export function metadataOptions({

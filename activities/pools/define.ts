@@ -1,5 +1,5 @@
 import { milliseconds } from '../../contract/duration.js';
-import type { Bootstrap, Desired } from '../../contract/schemas/requests.js';
+import type { Desired } from '../../contract/schemas/requests.js';
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { aborted, failure } from '../../model/failure.js';
 import { bothOf, fieldChanges, isInPlace, settingsFor } from '../../model/fields.js';
@@ -17,9 +17,9 @@ import {
 import type { Lease } from '../../model/record.js';
 import { revisionOf, stampOf } from '../../planning/fields.js';
 import { summaryOf } from '../../planning/pool-summary.js';
-import { seal } from '../../sealing/seal.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
+import { loadPayload } from '../bootstrap/payload.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { impairedInstances } from '../ec2/gate.js';
 import { launchOptions } from '../ec2/pool-options.js';
@@ -87,6 +87,7 @@ export async function definePool(
   const wanted =
     request &&
     (await settingsOf(pool.aws, request, maxSurge ?? DEFAULT_SURGE).catch(blamingEntry('pools', source.index ?? 0)));
+  if (wanted && request.bootstrap?.s3Uri) wanted.objectDigest = (await loadPayload(engine, source)).rawDigest;
   if (planned && isFirstAttempt() && ![planned, stampOf(wanted)].includes(stampOf(pool.ledger.settings))) {
     throw failure('Conflict', `Pool ${ref.name} has changed since it was planned. Plan again.`);
   }
@@ -115,7 +116,7 @@ async function redefine(pool: HeldPool, request: PoolRequest, wanted: PoolSettin
     formerSubnets: formerSubnetsOf(settings),
     applied: { ...before, settings: bothOf(before.settings, after.settings) },
   };
-  await pool.save({ ...request, bootstrap: request.bootstrap && (await sealed(engine, request.bootstrap)) });
+  await pool.save(request);
 
   await settleLaunches(pool);
   const isChanging = fieldChanges(before.fields, after.fields).some(isInPlace);
@@ -152,8 +153,4 @@ async function settingsOf(aws: Aws, request: PoolRequest, maxSurge: PoolSettings
     applied: { fields, settings: settingsFor(node, candidates[0]?.securityGroupIds ?? []) },
     heal: heal ? { everyMs: milliseconds(every), afterMs: milliseconds(after), maxUnhealthy } : undefined,
   };
-}
-
-async function sealed({ keys }: Engine, { text, ...bootstrap }: Bootstrap): Promise<Bootstrap> {
-  return text ? { ...bootstrap, sealed: await seal(Buffer.from(text), keys) } : bootstrap;
 }

@@ -32,8 +32,12 @@ export function inSubnet(request: AcceptedCreate, id?: string): AcceptedCreate {
 }
 
 async function memberRequest(pool: HeldPool): Promise<AcceptedCreate> {
+  const { engine, settings } = pool;
   const source = await pool.source();
-  return withDefaults(await recordedRequest(pool.engine, source), source, false);
+  const request = await recordedRequest(engine, source);
+  // A pool of 0.2.0 has no digest from its apply.
+  if (request.bootstrap?.s3Uri) settings.objectDigest ??= (await loadPayload(engine, source)).rawDigest;
+  return withDefaults(request, { ...source, objectDigest: settings.objectDigest }, false);
 }
 
 /** The argument of `beforeLaunch`. */

@@ -7,7 +7,7 @@ import type { MachineRef } from '../../model/ledger.js';
 import { isEmptyPool } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
 import { abridge } from '../../model/reports.js';
-import { entriesFor, isBestEffort } from '../../model/resources.js';
+import { entriesFor, isBestEffort, keptVolumeEntries } from '../../model/resources.js';
 import { dropMembers } from '../../planning/pool-stock.js';
 import { AwsError } from '../aws/errors.js';
 import { tryToRemove } from '../cleanup/remove.js';
@@ -61,15 +61,19 @@ export async function terminateMembers(pool: HeldPool, ids: string[], terms: Cle
   const entries = outcomes
     .flatMap((outcome) => outcome.entries)
     .map((entry) => ({ ...entry, machine: memberName(ref.name, entry.id) }));
+  const ended = entries.filter(({ outcome }) => outcome !== 'left-behind');
+  const volumes = ended.flatMap(({ id, machine }) =>
+    keptVolumeEntries(ledger.keptVolumes?.[id]).map((entry) => ({ ...entry, machine })),
+  );
   dropMembers(
     ledger,
-    entries.filter(({ outcome }) => outcome !== 'left-behind').map(({ id }) => id),
+    ended.map(({ id }) => id),
     Date.now(),
   );
   const untouched = new Set(ids.filter((_, index) => outcomes[index]?.isUntouched));
   ledger.leaving = ledger.leaving.filter((id) => !untouched.has(id));
   await pool.save();
-  return entries;
+  return [...entries, ...volumes];
 }
 
 /** For `afterCreate`. */

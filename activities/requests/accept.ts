@@ -12,7 +12,7 @@ import type {
   Rollout,
   WorkflowName,
 } from '../../contract/schemas/requests.js';
-import { parseRequest } from '../../contract/validation/index.js';
+import { parseSealedRequest } from '../../contract/validation/index.js';
 import { RELEASE } from '../../model/messages.js';
 import {
   type AcceptedCreate,
@@ -33,14 +33,14 @@ import { currentWorkflow } from '../runtime/waiting.js';
 // Their result is, so a change to validation or to a default cannot break the replay of a running workflow.
 
 export function acceptMachineRequest(engine: Engine, input: unknown): Promise<AcceptedCreate> {
-  return acceptMachine(engine, parseRequest('createMachine', input));
+  return acceptMachine(engine, parseSealedRequest('createMachine', input));
 }
 
 export async function acceptReplacement(
   engine: Engine,
   input: unknown,
 ): Promise<AcceptedCreate & { rollout: AcceptedRollout }> {
-  const { rollout, ...request } = parseRequest('replaceMachine', input);
+  const { rollout, ...request } = parseSealedRequest('replaceMachine', input);
   return { ...(await acceptMachine(engine, request)), rollout: acceptedRollout(rollout) };
 }
 
@@ -75,7 +75,7 @@ export function acceptRequest(
   workflow: Exclude<WorkflowName, 'createMachine'>,
   input: unknown,
 ): AcceptedRequest {
-  const request = parseRequest(workflow, input) as AnyRequest;
+  const request = parseSealedRequest(workflow, input) as AnyRequest;
   const {
     cluster,
     name = '',
@@ -146,12 +146,7 @@ export function newIncarnation(): string {
   return Date.now().toString(36).padStart(9, '0') + randomBytes(8).toString('hex');
 }
 
-function requestWarnings({ bootstrap, joinBootstrap, spec }: MachineRequest): string[] {
+function requestWarnings({ spec }: MachineRequest): string[] {
   const ignored = (['secretPrefix', 'secretCount'] as const).filter((field) => spec.cloudInit?.[field]);
-  return [
-    ...((bootstrap?.text ?? joinBootstrap?.text)
-      ? ["bootstrap.text is recorded in Temporal's history as plain text; send it sealed"]
-      : []),
-    ...ignored.map((field) => `spec.cloudInit.${field} is ignored: the engine names and counts its own secrets`),
-  ];
+  return ignored.map((field) => `spec.cloudInit.${field} is ignored: the engine names and counts its own secrets`);
 }

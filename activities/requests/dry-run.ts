@@ -19,7 +19,7 @@ export interface DryRun {
   store: string;
   userDataBytes?: number;
   adopts?: string;
-  candidates: Omit<Candidate, 'index' | 'rootDeviceName'>[];
+  candidates: Omit<Candidate, 'index' | 'rootDeviceName' | 'imageDisks' | 'isCapaUbuntu'>[];
   warnings: string[];
 }
 
@@ -27,7 +27,6 @@ export interface DryRun {
 export async function rehearse(engine: Pick<Engine, 'aws' | 'keys'>, input: unknown): Promise<DryRun> {
   const { bootstrap, ...given } = parseRequest('createMachine', input);
   const { cluster, name, spec } = given;
-  // No workflow records this request, so plain text deserves no warning.
   const request = withDefaults(given, { workflowId: '', runId: '' }, false);
   if (!bootstrap) {
     await planAdoption(engine, request, (owner) => owner.cluster === cluster.name && owner.machine === name);
@@ -51,7 +50,7 @@ export async function rehearse(engine: Pick<Engine, 'aws' | 'keys'>, input: unkn
     name,
     store: storeFor(bootstrap.format, spec),
     userDataBytes: delivery.userData.length,
-    candidates: candidates.map(({ index, rootDeviceName, ...shown }) => shown),
+    candidates: candidates.map(({ index, rootDeviceName, imageDisks, isCapaUbuntu, ...shown }) => shown),
     warnings: [...request.warnings, ...delivery.warnings, ...warnings],
   };
 }

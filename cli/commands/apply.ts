@@ -1,5 +1,6 @@
 import { type InputOf, MillwrightError } from '../../client/index.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
+import { UNUSABLE_DATA } from '../../contract/failures.js';
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { CommandError, EXIT } from '../exit.js';
 import { loadFiles, requireFiles } from '../files.js';
@@ -7,16 +8,16 @@ import type { FileFlags, RolloutFlags, WaitFlags } from '../flags.js';
 import { pointingAtFiles } from '../locate.js';
 import { isChange, planLines } from '../output/plan.js';
 import { print, say, warn } from '../output/terminal.js';
-import { withRollout } from '../rollout.js';
+import { rolloutForPlan, withRollout } from '../rollout.js';
 import { execute, run, runIn } from '../run.js';
 import { type Session, withSession } from '../session.js';
 
-interface PlanFlags extends FileFlags, WaitFlags {
+interface PlanFlags extends FileFlags, WaitFlags, RolloutFlags {
   prune?: boolean;
   exitCode?: boolean;
 }
 
-interface ApplyFlags extends PlanFlags, RolloutFlags {
+interface ApplyFlags extends PlanFlags {
   allowReplace?: boolean;
   yes?: boolean;
 }
@@ -24,7 +25,7 @@ interface ApplyFlags extends PlanFlags, RolloutFlags {
 export async function plan(flags: PlanFlags): Promise<void> {
   const manifests = await loadWanted(flags);
   const wanted = manifests.planRequest();
-  const request = { ...wanted, prune: flags.prune ?? wanted.prune };
+  const request = { ...wanted, prune: flags.prune ?? wanted.prune, rollout: rolloutForPlan(wanted.rollout, flags) };
   const { changes = [] } = await pointingAtFiles(manifests, run([{ workflow: 'planCluster', request }], flags));
   if (flags.exitCode && changes.some(isChange)) process.exitCode = EXIT.differences;
 }
@@ -36,7 +37,7 @@ export async function apply(flags: ApplyFlags): Promise<void> {
   const request = { ...wanted, prune, allowReplace };
   const applying = withSession(async (session) => {
     // It runs even when nothing changes: a pool keeps new bootstrap data and settings for its next launches.
-    const approved = await approvePlan(session, request, flags);
+    const approved = await approvePlan(session, { ...request, rollout: rolloutForPlan(request.rollout, flags) }, flags);
     const start = await withRollout(session, { workflow: 'applyCluster', request: { ...request, approved } }, flags);
     await runIn(session, [start], flags);
   });
@@ -91,7 +92,10 @@ async function approvePlan(session: Session, request: InputOf<'applyCluster'>, f
   (flags.json || flags.wait === false ? say : print)([...planLines(changes), '']);
   warn(warnings);
 
-  if (refusals.length > 0) throw new MillwrightError('Conflict', `nothing was changed. ${refusals.join(' ')}`);
+  if (refusals.length > 0) {
+    const type = refusals.some((refusal) => refusal.startsWith(UNUSABLE_DATA)) ? 'InvalidRequest' : 'Conflict';
+    throw new MillwrightError(type, `nothing was changed. ${refusals.join(' ')}`);
+  }
   const replaced = changes.filter(({ action }) => action === 'replace').map(({ name }) => name);
   if (replaced.length > 0 && !request.allowReplace) {
     const message = `the plan replaces ${replaced.join(', ')}, so nothing was changed. Add --allow-replace`;

@@ -1,11 +1,14 @@
+import { MillwrightError } from '../../client/errors.js';
 import type { InputOf } from '../../client/index.js';
+import type { FieldChange } from '../../contract/schemas/results.js';
+import { pathsOf } from '../../model/fields.js';
 import { loadFiles, requireFiles } from '../files.js';
 import type { FileFlags, WaitFlags } from '../flags.js';
 import { pointingAtFiles } from '../locate.js';
 import type { Results } from '../output/results.js';
 import { warn } from '../output/terminal.js';
-import { runIn, type Start } from '../run.js';
-import { withSession } from '../session.js';
+import { execute, runIn, type Start } from '../run.js';
+import { type Session, withSession } from '../session.js';
 
 interface CreateFlags extends FileFlags, WaitFlags {
   onFailure?: InputOf<'createMachines'>['onFailure'];
@@ -32,7 +35,6 @@ export async function create(flags: CreateFlags): Promise<void> {
   } else if (first) {
     starts.push({ workflow: 'createMachine', request: { cluster, ...first } });
   }
-  if (pools.length > 0) starts.push({ workflow: 'applyCluster', request: { cluster, pools } });
 
   // An apply returns the whole cluster, and a create only what it was asked for.
   const [machineNames, poolNames] = [machines, pools].map((list) => new Set(list.map(({ name }) => name)));
@@ -43,6 +45,22 @@ export async function create(flags: CreateFlags): Promise<void> {
   });
   await pointingAtFiles(
     manifests,
-    withSession((session) => runIn(session, starts, flags, onlyAskedFor)),
+    withSession(async (session) => {
+      if (pools.length > 0) {
+        await refuseChangedPools(session, { cluster, pools }, flags);
+        starts.push({ workflow: 'applyCluster', request: { cluster, pools } });
+      }
+      await runIn(session, starts, flags, onlyAskedFor);
+    }),
   );
+}
+
+/** A create makes what is missing. Changing a pool can terminate members, and so takes a plan and a question. */
+async function refuseChangedPools(session: Session, request: InputOf<'applyCluster'>, flags: WaitFlags): Promise<void> {
+  const { changes = [] } = await execute(session, [{ workflow: 'planCluster', request }], flags);
+  const isShort = ({ path, from, to }: FieldChange): boolean => path === 'members' && Number(from) < Number(to);
+  const differing = changes.filter(({ action, fields }) => action !== 'create' && !fields.every(isShort));
+  if (differing.length === 0) return;
+  const which = differing.map(({ name, fields }) => `pool ${name} exists, and differs in ${pathsOf(fields)}`);
+  throw new MillwrightError('Conflict', `nothing was changed: ${which.join('; ')}. Change it with millwright apply`);
 }

@@ -50,7 +50,11 @@ export async function deleteCluster(flags: DeleteFlags): Promise<void> {
   if (!flags.yes && !flags.dryRun) requireTerminal('delete-cluster');
   await withSession(async (session) => {
     if (flags.dryRun) {
-      await runIn(session, [{ workflow: 'planCluster', request }], { ...flags, wait: true });
+      // What an apply would be refused does not hold for a delete.
+      await runIn(session, [{ workflow: 'planCluster', request }], { ...flags, wait: true }, (plan) => ({
+        ...plan,
+        refusals: undefined,
+      }));
       say(`This was a dry run. Deleting the cluster also removes ${besides}.`);
       return;
     }

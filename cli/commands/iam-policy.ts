@@ -1,3 +1,4 @@
+import { translating } from '../../client/translate.js';
 import type { MachineEntry } from '../../contract/schemas/requests.js';
 import { MAX_POLICY_CHARACTERS, sizeOf } from '../../iam/documents.js';
 import { featuresOf, IAM_FEATURES, type IamFeature } from '../../iam/features.js';
@@ -11,7 +12,7 @@ import { printJson, say } from '../output/terminal.js';
 interface PolicyFlags extends FileFlags {
   feature?: string[];
   passRole?: string[];
-  for?: 'worker' | 'instance' | 'assumeRole';
+  for?: 'worker' | 'controlPlane' | 'node' | 'assumeRole';
 }
 
 export async function iamPolicy(flags: PolicyFlags): Promise<void> {
@@ -20,12 +21,15 @@ export async function iamPolicy(flags: PolicyFlags): Promise<void> {
   const { cluster, machines = [] } = flags.file || flags.cluster ? await readSubject(flags) : {};
   const used = cluster ? featuresOf(cluster, machines) : [];
   const features = flags.file || flags.feature ? [...new Set([...used, ...asked])] : [...IAM_FEATURES];
-  const { notes, ...policies } = iamPolicies({ features, cluster, machines, roles });
+  const { notes, ...policies } = await translating(() =>
+    Promise.resolve(iamPolicies({ features, cluster, machines, roles })),
+  );
 
   say(`Features: ${features.join(', ') || 'none'}`);
   const document = flags.for ? policies[flags.for] : policies;
   if (!document) {
-    const why = flags.for === 'instance' ? 'With these features, instances need' : 'Without cluster.identity, there is';
+    const why =
+      flags.for === 'assumeRole' ? 'Without cluster.identity, there is' : 'With these features, instances need';
     throw new CommandError('NotFound', `${why} no such policy.`);
   }
   if ((flags.for ?? 'worker') === 'worker') {

@@ -14,7 +14,8 @@ const HEALING_PATIENCE_MS = 120_000;
 export async function rollControlPlane(stage: Stage, { cluster, machines }: InputOf<'createMachines'>): Promise<void> {
   const { proxy } = stage.stack;
   const larger = machines.map((machine) => ({ ...machine, spec: { ...machine.spec, instanceType: LARGER_TYPE } }));
-  const desired = { cluster, machines: larger, allowReplace: true };
+  // The emulator's instances run no etcd for a hook to look after.
+  const desired = { cluster, machines: larger, allowReplace: true, rollout: { hooks: false as const } };
 
   step('Planning larger masters');
   const { writes } = proxy;

@@ -11,6 +11,9 @@ const NOT_BUILT = ['controlPlaneLoadBalancer', 'secondaryControlPlaneLoadBalance
 /** It follows from the region. */
 const IMPLIED = ['partition'];
 
+const CONTROLLER_IDENTITY = 'AWSClusterControllerIdentity';
+const ROLE_IDENTITY = 'AWSClusterRoleIdentity';
+
 const GROUP_ROLES = ['controlplane', 'node', 'lb'];
 
 export interface Subnet {
@@ -34,12 +37,12 @@ export function fromAwsCluster(object: Field, inventory: Inventory): Draft {
   };
   const { subnets, securityGroupOverrides: groups, ...network } = spec.at('network').members;
   const { additionalIAMRoles } = spec.at('s3Bucket').members;
+  const role = roleIdentity(spec.at('identityRef'), inventory);
   const usable = subnetsFor(subnetsOf(object), { isPublic: false });
 
   ignore([...NOT_BUILT.map((key) => spec.at(key)), ...Object.values(network)]);
   if (groups) ignore([groups.at('node-eks-additional')]);
   if (additionalIAMRoles) ignore([additionalIAMRoles]);
-  if (spec.at('identityRef', 'kind').text === 'AWSClusterStaticIdentity') ignore([spec.at('identityRef')]);
 
   return {
     [ORIGIN]: spec,
@@ -49,7 +52,7 @@ export function fromAwsCluster(object: Field, inventory: Inventory): Draft {
       : spec.at('s3Bucket'),
     subnets: usable.length > 0 ? usable.map(({ id }) => ({ id })) : undefined,
     securityGroups: groups?.isMap ? Object.fromEntries(GROUP_ROLES.map((role) => [role, groups.at(role)])) : groups,
-    identity: identityOf(spec.at('identityRef'), inventory),
+    identity: role && { roleArn: role.at('roleARN'), externalId: role.at('externalID') },
   };
 }
 
@@ -65,12 +68,28 @@ export function awsClusterProblems(object: Field): ManifestProblem[] {
   ];
 }
 
-/** Without its role, the cluster's machines would be looked for in the wrong account. */
-export function missingIdentity(object: Field, inventory: Inventory): ManifestProblem[] {
+/** Without its identity, or the limits on it, the cluster's machines would be in the wrong account or have too much power. */
+export function unhonouredIdentity(object: Field, inventory: Inventory): ManifestProblem[] {
   const reference = object.at('spec', 'identityRef');
-  return reference.at('kind').text === 'AWSClusterRoleIdentity' && !identityOf(reference, inventory)
-    ? [reference.problem('names an AWSClusterRoleIdentity that the files do not hold. Add it, or cluster.identity')]
-    : [];
+  const kind = reference.at('kind').text ?? CONTROLLER_IDENTITY;
+  if (kind === CONTROLLER_IDENTITY) return [];
+  const wayOut = 'Give the role for the worker to assume outright, as cluster.identity or --role-arn';
+  if (kind !== ROLE_IDENTITY)
+    return [
+      reference.problem(
+        `names an ${kind}, which the engine cannot use: it would act in the worker's own account. ${wayOut}`,
+      ),
+    ];
+  const spec = roleIdentity(reference, inventory);
+  if (!spec) return [reference.problem(`names an ${kind} that the files do not hold. Add it, or cluster.identity`)];
+
+  const source = spec.at('sourceIdentityRef');
+  const isChained = (source.at('kind').text ?? CONTROLLER_IDENTITY) !== CONTROLLER_IDENTITY;
+  return [spec.at('inlinePolicy'), spec.at('policyARNs'), ...(isChained ? [source] : [])]
+    .filter(saysSomething)
+    .map((field) =>
+      field.problem(`cannot be honoured: the worker assumes the role directly, with all of its rights. ${wayOut}`),
+    );
 }
 
 /** No machine goes to an edge zone unless it names the subnet. */
@@ -101,16 +120,9 @@ function kindOf(object: Field): string {
   return object.at('kind').text ?? 'AWSCluster';
 }
 
-function identityOf(reference: Field, inventory: Inventory): Draft | undefined {
-  if (reference.at('kind').text !== 'AWSClusterRoleIdentity') return undefined;
-  const spec = inventory.named('AWSClusterRoleIdentity', reference.at('name').text)[0]?.at('spec');
-  if (!spec) return undefined;
-  const source = spec.at('sourceIdentityRef', 'kind').text ?? 'AWSClusterControllerIdentity';
-  if (source !== 'AWSClusterControllerIdentity') inventory.ignored.add('AWSClusterRoleIdentity spec.sourceIdentityRef');
-  for (const key of ['inlinePolicy', 'policyARNs']) {
-    if (saysSomething(spec.at(key))) inventory.ignored.add(`AWSClusterRoleIdentity spec.${key}`);
-  }
-  return { roleArn: spec.at('roleARN'), externalId: spec.at('externalID') };
+function roleIdentity(reference: Field, inventory: Inventory): Field | undefined {
+  if (reference.at('kind').text !== ROLE_IDENTITY) return undefined;
+  return inventory.named(ROLE_IDENTITY, reference.at('name').text)[0]?.at('spec');
 }
 
 /** Go writes some unset parts in full, as `{host: "", port: 0}`. */

@@ -7,7 +7,7 @@ import type { ManifestOptions } from './options.js';
 import { type ManifestProblem, unexpandedVariable } from './problems.js';
 
 const NAMES_SHOWN = 6;
-const DATA_KEYS = ['text', 'sealed', 's3Uri'];
+const DATA_KEYS = ['text', 'sealed', 's3Uri', 'insecureText'];
 const NO_DATA = Object.fromEntries(DATA_KEYS.map((key) => [key, undefined]));
 
 /** The data itself, or where it is. Entries that share it get the very same value. */
@@ -76,7 +76,9 @@ export class BootstrapFinder {
     const bootstrap: Draft = { ...open(inFiles), ...(option && NO_DATA), ...Object.fromEntries(given) };
     return {
       ...bootstrap,
-      format: isSet(bootstrap.format) ? bootstrap.format : guessFormat(fields.spec, bootstrap.text),
+      format: isSet(bootstrap.format)
+        ? bootstrap.format
+        : guessFormat(fields.spec, bootstrap.text ?? bootstrap.insecureText),
     };
   }
 

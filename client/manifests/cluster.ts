@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { awsClusterProblems, fromAwsCluster, missingIdentity, type Subnet, subnetsOf } from './aws-cluster.js';
+import { awsClusterProblems, fromAwsCluster, type Subnet, subnetsOf, unhonouredIdentity } from './aws-cluster.js';
 import { type Draft, isSet, open, ORIGIN, Resolved } from './draft.js';
 import { Field } from './field.js';
 import type { Inventory } from './inventory.js';
@@ -18,7 +18,7 @@ export interface ClusterDraft {
   /** As the AWSCluster lists them. Empty if others were given in their place. */
   subnets: Subnet[];
   problems: ManifestProblem[];
-  /** References to objects that the files do not hold. */
+  /** References to objects that the files do not hold, or that the engine cannot honour. */
   missing: ManifestProblem[];
 }
 
@@ -38,6 +38,7 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
   const described = awsCluster && fromAwsCluster(awsCluster, inventory);
   // EKS's own subnets need not be those of its nodes.
   const hasOtherSubnets = options.cluster?.subnets ?? (isEks && written.some((part) => part.at('subnets').isSet));
+  const hasOwnIdentity = options.cluster?.identity ?? written.some((part) => part.at('identity').isSet);
   if (described && hasOtherSubnets) described.subnets = undefined;
   const parts = [
     described,
@@ -54,7 +55,7 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
     isDescribed: written.length > 0 || !isEks,
     subnets: awsCluster && !hasOtherSubnets ? subnetsOf(awsCluster) : [],
     problems,
-    missing: awsCluster && !isSet(fields.identity) ? missingIdentity(awsCluster, inventory) : [],
+    missing: awsCluster && !hasOwnIdentity ? unhonouredIdentity(awsCluster, inventory) : [],
   };
 }
 

@@ -22,8 +22,9 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
       DATA_FIELDS.map((field) => ({ ...entry, index, field, bootstrap: (entry as MachineInput)[field] })),
     );
     for (const { index, field, name, bootstrap, spec } of uses) {
-      if (!bootstrap?.text) continue;
-      const { text, format } = bootstrap;
+      const text = bootstrap?.text?.length ? bootstrap.text : bootstrap?.insecureText;
+      if (!bootstrap || !text) continue;
+      const { format } = bootstrap;
       const way = JSON.stringify([format, spec.cloudInit, spec.ignition, spec.uncompressedUserData, spec.ami]);
       if (seen.get(text)?.has(way)) continue;
       seen.set(text, (seen.get(text) ?? new Set<string>()).add(way));

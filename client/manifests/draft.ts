@@ -102,7 +102,8 @@ export class Resolved {
   private noteVariable(field: Field, path: PropertyKey[]): void {
     const text = field.text ?? '';
     // Bootstrap data is full of shell variables. Only one that stands for all of it is a mistake.
-    const isData = /^(joinB|b)ootstrap\.text$/.test(formatPath(path.slice(-2))) && !/^\$\{\w+\}\s*$/.test(text);
+    const isData =
+      /^(joinB|b)ootstrap\.(t|insecureT)ext$/.test(formatPath(path.slice(-2))) && !/^\$\{\w+\}\s*$/.test(text);
     const message = unexpandedVariable(String(field.path.at(-1))) ?? (isData ? undefined : unexpandedVariable(text));
     if (message) this.variables.set(formatPath(path), field.problem(message));
   }

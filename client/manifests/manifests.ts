@@ -142,6 +142,12 @@ export class LoadedManifests implements Manifests {
     return [...machines, ...pools.map(({ replicas, subnets, heal, ...rest }) => ({ ...rest, role: 'node' as const }))];
   }
 
+  /** Whether the files are one machine's request, as `createMachine` takes it. */
+  get isOneRequest(): boolean {
+    const { inventory, selected } = this.contents;
+    return selected.length === 1 && inventory.requests.some((request) => request.at('name').isSet);
+  }
+
   /** Known only if the AWSCluster says. */
   zoneOfSubnet(id: string | undefined): string | undefined {
     return zoneOfSubnet(id, this.contents.cluster);

@@ -17,6 +17,27 @@ export function placement(entry: EntryDraft, cluster: ClusterDraft): Draft {
 
 /** The contradictions that the files alone show. The engine looks for the rest in EC2. */
 export function placementProblems(entry: EntryDraft, cluster: ClusterDraft): ManifestProblem[] {
+  return [...exposureProblems(entry, cluster), ...zoneProblems(entry, cluster)];
+}
+
+/** A public subnet may give a public address to a machine that asked for none. */
+function exposureProblems({ fields }: EntryDraft, { subnets }: ClusterDraft): ManifestProblem[] {
+  const [first] = subnetsFor(subnets, { isPublic: false });
+  if (!first?.isPublic || hasOwnSubnets(fields) || isTrue(open(fields.spec)?.publicIP)) return [];
+  return [
+    first.id.problem(
+      `is a public subnet, as all of the cluster's are, and ${textOf(fields.name) ?? 'a machine'} asks for no public address. ` +
+        'Add a private subnet, set spec.publicIP: true, or name a subnet in spec.subnet',
+    ),
+  ];
+}
+
+function hasOwnSubnets(fields: Draft): boolean {
+  const spec = open(fields.spec);
+  return isPinned(spec) || [open(spec?.subnet)?.filters, fields.subnets].some((list) => itemsOf(list).length > 0);
+}
+
+function zoneProblems(entry: EntryDraft, cluster: ClusterDraft): ManifestProblem[] {
   const { fields } = entry;
   const domain = failureDomainOf(entry);
   if (!domain?.text) return [];
@@ -55,10 +76,9 @@ export function failureDomainOf({ zone, fields }: EntryDraft): Field | undefined
 /** The zones that an entry can use, in order of name, if it takes the cluster's subnets and each says its zone. */
 function zonesFor(fields: Draft, cluster: ClusterDraft): Field[] | undefined {
   const spec = open(fields.spec);
-  const hasOwn = isPinned(spec) || [open(spec?.subnet)?.filters, fields.subnets].some((list) => itemsOf(list).length);
   const isPublic = publicSubnetsFor(spec, cluster).length > 0;
   const zones = subnetsFor(cluster.subnets, { isPublic }).map(({ zone }) => zone);
-  if (hasOwn || zones.length === 0 || zones.some(({ text }) => !text)) return undefined;
+  if (hasOwnSubnets(fields) || zones.length === 0 || zones.some(({ text }) => !text)) return undefined;
   return uniqueBy(zones, ({ text }) => text ?? '').sort((a, b) => ((a.text ?? '') < (b.text ?? '') ? -1 : 1));
 }
 

@@ -7,7 +7,11 @@ import { instanceType, marketType, specSchema } from './spec.js';
 export const bootstrapSchema = z.strictObject({
   format: z.enum(['ignition', 'cloud-init', 'raw']),
   ttl: duration().optional().describe('How long stored data outlives the launch. Default 1h'),
-  text: z.string().optional().describe('The data itself, which Temporal then records in plain text'),
+  text: z.string().optional().meta({
+    description: 'For files and the library, which seal it. A workflow refuses it',
+    maxLength: 0,
+  }),
+  insecureText: z.string().optional().describe('Data that holds no secret: Temporal records it in plain text'),
   sealed: z.string().optional().describe('A compact JWE (dir, A256GCM) of the gzipped data'),
   s3Uri: z
     .string()

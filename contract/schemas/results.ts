@@ -18,6 +18,7 @@ const machine = z.object({
   subnetId: z.string().optional(),
   launchedAt: z.string().optional().describe('RFC 3339'),
   marketType: z.string().optional(),
+  keptVolumeIds: z.array(z.string()).optional().describe('The data volumes that its image says to keep after it'),
   phase: z.string().optional().describe('In a listing. A machine that is waiting to launch has an empty instanceId'),
 });
 

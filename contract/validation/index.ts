@@ -4,7 +4,7 @@ import { jsonBytes, uniqueBy } from '../lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
 import { dataSourceProblems, machineRuleProblems } from './machine-rules.js';
-import { isObject, schemaProblems, soundFields, withoutBlanks } from './parse.js';
+import { isObject, schemaProblems, soundFields, under, withoutBlanks } from './parse.js';
 import { poolRuleProblems } from './pool-rules.js';
 import { brokenRules } from './spec-rules.js';
 
@@ -20,6 +20,27 @@ export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown
   ];
   if (problems.length > 0) throw new RequestError(distinct(problems));
   return request as RequestOf<W>;
+}
+
+/** As a worker checks it. Text is in the history by now, so its sender is told of it whatever else is wrong. */
+export function parseSealedRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
+  const lists = ['machines', 'pools'].flatMap((list) =>
+    isObject(input) && Array.isArray(input[list])
+      ? input[list].flatMap((entry, index) => under(`${list}[${index}]`, unsealedIn(entry)))
+      : [],
+  );
+  const unsealed = [...unsealedIn(input), ...lists];
+  if (unsealed.length > 0) throw new RequestError(unsealed);
+  return parseRequest(workflow, input);
+}
+
+function unsealedIn(holder: unknown): Problem[] {
+  const message =
+    "is refused, because it is not sealed. What was sent is on record in Temporal's history, so rotate any secret in it. " +
+    'Send the output of `millwright seal`, or s3Uri, or insecureText for data with no secrets';
+  return ['bootstrap', 'joinBootstrap'].flatMap((field) =>
+    isObject(holder) && isObject(holder[field]) && holder[field].text ? { path: `${field}.text`, message } : [],
+  );
 }
 
 export function distinct(problems: Problem[]): Problem[] {

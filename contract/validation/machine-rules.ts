@@ -40,10 +40,14 @@ export function machineRuleProblems(request: Record<string, unknown>, cluster: P
 
 export function dataSourceProblems(bootstrap: unknown): Problem[] {
   if (!isObject(bootstrap)) return [];
-  const sources = ['text', 'sealed', 's3Uri'].filter((field) => field in bootstrap);
+  const sources = ['text', 'sealed', 's3Uri', 'insecureText'].filter((field) => field in bootstrap);
   const filled = sources.filter((field) => bootstrap[field] !== '');
   return brokenRules([
-    [sources.length === 0 || filled.length > 1, 'bootstrap', 'needs exactly one of text, sealed and s3Uri'],
+    [
+      sources.length === 0 || filled.length > 1,
+      'bootstrap',
+      'needs exactly one of text, sealed, s3Uri and insecureText',
+    ],
     [sources.length > 0 && filled.length === 0, `bootstrap.${sources[0] ?? ''}`, 'is empty'],
   ]);
 }

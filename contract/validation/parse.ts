@@ -12,7 +12,7 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-const MAY_BE_EMPTY = new Set(['sshKeyName', 'text', 'sealed']);
+const MAY_BE_EMPTY = new Set(['sshKeyName', 'text', 'insecureText', 'sealed']);
 const TAG_MAPS = new Set(['additionalTags', 'tags']);
 const MAX_DEPTH = 16;
 

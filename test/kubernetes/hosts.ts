@@ -1,4 +1,4 @@
-import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
+import { type ChildProcess, execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, chownSync, copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { networkInterfaces, tmpdir } from 'node:os';
@@ -110,5 +110,7 @@ async function powerOn(folder: string, args: string[]) {
 
 function kill(host: Host) {
   if (host.isUp && host.process.exitCode === null) process.kill(-host.process.pid, 'SIGKILL');
+  // The kernel would remove the link too, but so late that the next cluster could meet it.
+  spawnSync('ip', ['link', 'delete', `host${host.process.pid}`]);
   host.isUp = false;
 }

@@ -7,6 +7,7 @@ import type { Removal } from '../../model/removal.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { removePool } from '../pool/remove.js';
 import { Abortable } from '../support/abort.js';
+import { notePruned } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
 import { predatesGuard } from '../support/release.js';
@@ -38,8 +39,10 @@ export async function prune(progress: ProgressTracker, request: AcceptedRequest,
   const abortable = predatesGuard() ? undefined : new Abortable('the prune');
   const removeAll = async (): Promise<void> => {
     for (const some of inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node'))) await remove(some);
-    for (const master of masters)
+    for (const master of masters) {
       await (abortable ? withControlPlaneTurn({ cluster }, () => remove([master])) : remove([master]));
+      if (abortable) await notePruned({ cluster }, master.name);
+    }
   };
   await (abortable?.run(removeAll) ?? removeAll());
   return warnings;

@@ -37,6 +37,7 @@ export async function awaitRunning(
     deadline,
     isEstablished: incarnation.stage === 'established',
   });
+  instance.keptVolumeIds ??= machine.keptVolumeIds;
   lock.masterHasRun = request.role === 'control-plane';
   return { incarnation, instance, machine, deadline };
 }

@@ -3,7 +3,7 @@ import { cleanupIncomplete } from '../../model/failure.js';
 import type { Incarnation, Leftover, MachineRef } from '../../model/ledger.js';
 import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import type { CleanupOptions } from '../../model/requests.js';
-import { isBestEffort, ofKind, type Resource } from '../../model/resources.js';
+import { isBestEffort, keptVolumeEntries, ofKind, type Resource } from '../../model/resources.js';
 import { ProgressTracker } from '../support/progress.js';
 import type { MachineLock } from './lock.js';
 import { remains, type Removed, tearDown } from './teardown.js';
@@ -106,11 +106,15 @@ export function summarize(
   const entriesOf = (results: Removed[]): CleanupEntry[] =>
     results.flatMap(({ entries }) => entries.map((entry) => ({ ...entry, machine: name })));
   const remaining = removed.filter(remains);
-  const excused = leftBehind(entriesOf(remaining.filter(({ resource }) => isExcused(resource))));
+  const ended = removed.filter((result) => !remains(result)).map(({ resource }) => resource);
+  const volumes = keptVolumeEntries(ofKind(ended, 'instance').flatMap(({ keptVolumeIds = [] }) => keptVolumeIds)).map(
+    (entry) => ({ ...entry, machine: name }),
+  );
+  const excused = [...leftBehind(entriesOf(remaining.filter(({ resource }) => isExcused(resource)))), ...volumes];
   const stuck = remaining.filter(({ resource }) => !isExcused(resource));
   return {
     report: {
-      resources: entriesOf(removed),
+      resources: [...entriesOf(removed), ...volumes],
       warnings: excused.length > 0 ? [`left behind ${describeLeftBehind(excused)}`] : [],
     },
     stuck: leftBehind(entriesOf(stuck)),

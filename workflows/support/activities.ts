@@ -74,6 +74,8 @@ export const claimTurn = activity('claimTurn', writes, "Wait for the control pla
 export const releaseLock = activity('releaseLock', writes, 'Release the lock');
 export const rememberHooks = activity('rememberHooks', writes, "Store the hooks in the cluster's record");
 export const rememberedHooks = activity('rememberedHooks', reads, "Look up the cluster's hooks");
+export const reviewReplacement = activity('reviewReplacement', writes, 'Check that it is safe to replace');
+export const notePruned = activity('notePruned', writes, "Note the prune in the cluster's record");
 export const awaitVerdict = activity('awaitVerdict', reads, 'Check that it is safe to terminate');
 export const stopCreates = activity('stopCreates', reads, 'Stop creates in flight');
 

@@ -1,0 +1,111 @@
+import { someOf } from '../contract/lists.js';
+import type { Cluster } from '../contract/schemas/cluster.js';
+import type { Role } from '../contract/schemas/requests.js';
+import type { Change } from '../contract/schemas/results.js';
+import type { Standing } from './arrivals.js';
+
+// The changes that would cost a cluster its control plane, or cut its machines off.
+
+/** What a request would do to one machine or pool. `role` is the one that it asks for. */
+export interface Intent extends Pick<Change, 'kind' | 'name' | 'action' | 'deletesFirst'> {
+  role?: Role;
+}
+
+export interface Outlook extends Pick<Standing, 'masters'> {
+  cluster: Cluster;
+  intents: Intent[];
+  /** A `beforeDelete` will run, or the request says `hooks: false`. */
+  isEtcdLookedAfter: boolean;
+  deletedOnPurpose: string[];
+  /** The paths of the fields that the cluster, and the machines that the request names, have had until now. */
+  formerFields: string[];
+}
+
+/** Why a request must not begin, each with its way out. */
+export function perilsOf(outlook: Outlook): string[] {
+  return [unattendedEtcd, lastMaster, lostQuorum, broughtBack, leftOutBalancers, leftOutGroups].flatMap(
+    (rule) => rule(outlook) ?? [],
+  );
+}
+
+function namesOf(some: { name: string }[]): string {
+  return someOf(
+    some.map(({ name }) => name),
+    5,
+    ', ',
+  );
+}
+
+function leaving({ masters, intents }: Outlook): Intent[] {
+  return intents.filter(
+    ({ kind, name, action }) =>
+      kind === 'machine' && (action === 'replace' || action === 'delete') && masters.some((one) => one.name === name),
+  );
+}
+
+function added({ intents }: Outlook): Intent[] {
+  return intents.filter(({ action, role }) => action === 'create' && role === 'control-plane');
+}
+
+function unattendedEtcd(outlook: Outlook): string | undefined {
+  if (outlook.isEtcdLookedAfter || leaving(outlook).length === 0) return undefined;
+  return (
+    `No beforeDelete hook would take control-plane machine ${namesOf(leaving(outlook))} out of etcd, which could lose its quorum. ` +
+    'Give --kubeconfig or a hook. If etcd is looked after in another way, set rollout.hooks: false (--skip-hooks).'
+  );
+}
+
+function lastMaster(outlook: Outlook): string | undefined {
+  const going = leaving(outlook);
+  const staying = [
+    ...outlook.masters.filter(({ name, isRunning }) => isRunning && !going.some((one) => one.name === name)),
+    ...going.filter(({ role }) => role === 'control-plane'),
+    ...added(outlook),
+  ];
+  return going.length > 0 && staying.length === 0 ? lastMasterMessage(namesOf(going)) : undefined;
+}
+
+export function lastMasterMessage(names: string): string {
+  return `Without ${names}, the cluster's last running control-plane machine would be gone. To end the cluster, use deleteCluster (millwright delete-cluster).`;
+}
+
+function lostQuorum(outlook: Outlook): string | undefined {
+  const { masters } = outlook;
+  const { length: joining } = added(outlook);
+  const others = (name: string): number => masters.filter((one) => one.isRunning && one.name !== name).length + joining;
+  const exposed = leaving(outlook).filter(
+    ({ name, deletesFirst }) => deletesFirst && others(name) * 2 <= masters.length + joining,
+  );
+  if (exposed.length === 0) return undefined;
+  return (
+    `Machine ${namesOf(exposed)} would be terminated before it has a successor, which needs its networkInterfaces, ` +
+    'and the rest of the control plane would have no quorum. Add masters first, to make three that run, or give the successor other interfaces.'
+  );
+}
+
+function broughtBack(outlook: Outlook): string | undefined {
+  const back = added(outlook).filter(({ name }) => outlook.deletedOnPurpose.includes(name));
+  if (back.length === 0) return undefined;
+  return `Control-plane machine ${namesOf(back)} was deleted on purpose, and this would make it again. Take it out of the files, or create or replace it by name.`;
+}
+
+function leftOutBalancers({ cluster, intents, formerFields }: Outlook): string | undefined {
+  const had = (['controlPlaneTargetGroups', 'controlPlaneClassicLoadBalancers'] as const).find((field) =>
+    formerFields.includes(`cluster.${field}`),
+  );
+  const isGiven = cluster.controlPlaneTargetGroups ?? cluster.controlPlaneClassicLoadBalancers;
+  if (!had || isGiven || !intents.some(({ role }) => role === 'control-plane')) return undefined;
+  return (
+    `The request leaves out cluster.${had}, so the control plane would be in no balancer. ` +
+    `Give it again (--target-group), or write out an empty list: ${had}: [].`
+  );
+}
+
+function leftOutGroups({ cluster, intents, formerFields }: Outlook): string | undefined {
+  const had = formerFields.some((path) => path.startsWith('cluster.securityGroups.'));
+  if (!had || cluster.securityGroups || !intents.some(({ role }) => role)) return undefined;
+  return (
+    "The request leaves out cluster.securityGroups, so its machines would not be in the cluster's groups. " +
+    'Give them again (--security-group), or write out that the list is empty: securityGroups: {}.'
+  );
+}

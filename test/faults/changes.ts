@@ -80,7 +80,12 @@ function replace(rig: Rig, plain): Change {
   const spec = { publicIP: true, elasticIpPool: {} };
   const roll = (names): Request => [
     'applyCluster',
-    { cluster, machines: masters({ spec: { ...spec, instanceType: LARGER } }, names), allowReplace: true },
+    {
+      cluster,
+      machines: masters({ spec: { ...spec, instanceType: LARGER } }, names),
+      allowReplace: true,
+      rollout: { hooks: false },
+    },
   ];
   async function addresses() {
     const nameOf = (id) => liveOf(rig, cluster).find(({ instanceId }) => instanceId === id)?.tags.Name;

@@ -173,7 +173,7 @@ test('the replacement of a balanced machine with an Elastic IP, and its diagnosi
   const cluster = newCluster({ s3Bucket: {}, ...rig.network });
   const entry = machine({ role: 'control-plane', spec: { publicIP: true, elasticIpPool: {} } });
   await rig.millwright.createMachine({ cluster, ...entry });
-  await rig.millwright.replaceMachine({ cluster, ...entry });
+  await rig.millwright.replaceMachine({ cluster, ...entry, rollout: { hooks: false } });
   await rig.millwright.describeMachine({ cluster, name: 'm0' });
   await rig.millwright.deleteMachine({ cluster, name: 'm0' });
 

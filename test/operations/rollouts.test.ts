@@ -16,6 +16,8 @@ const successorsOf = (cluster, first) =>
     .slice(first)
     .map(({ tags }) => tags.Name);
 
+const rollout = { hooks: false };
+
 async function controlPlane(options = {}, names = ['m0', 'm1'], changes = {}) {
   const cluster = balancedCluster(rig, changes);
   const { machines } = await rig.millwright.createMachines({ cluster, machines: masters(options, names) });
@@ -23,6 +25,7 @@ async function controlPlane(options = {}, names = ['m0', 'm1'], changes = {}) {
     cluster,
     machines: masters({ ...options, spec: { ...options.spec, ...LARGER.spec } }, names),
     allowReplace: true,
+    rollout,
   };
   return { cluster, machines, roll, before: idsOf(cluster) };
 }
@@ -30,7 +33,7 @@ async function controlPlane(options = {}, names = ['m0', 'm1'], changes = {}) {
 test('a control plane rolls one machine at a time, the unhealthy one first, with a hook on each side of the gate', async () => {
   const { cluster, machines, roll } = await controlPlane({}, ['m0', 'm1', 'm2']);
   rig.proxy.setCondition(machines[1].instanceId, { targetHealth: 'Target.Timeout' });
-  const healthy = await failureOf(rig.millwright.replaceMachine({ cluster, ...masters()[0] }));
+  const healthy = await failureOf(rig.millwright.replaceMachine({ cluster, ...masters()[0], rollout }));
   expect(healthy).toMatchObject({
     type: 'Conflict',
     message: expect.stringContaining('m1 is unhealthy in example-api'),
@@ -62,7 +65,7 @@ test('a successor that stays unhealthy is removed, the rollout stops there, and 
   const { cluster, roll, before } = await controlPlane();
   const held = await rig.holdings();
   rig.proxy.configure({ newInstances: { targetHealth: 'Target.Timeout' } });
-  const failure = await failureOf(rig.millwright.applyCluster({ ...roll, rollout: { healthy: '4s' } }));
+  const failure = await failureOf(rig.millwright.applyCluster({ ...roll, rollout: { ...rollout, healthy: '4s' } }));
   expect(failure).toMatchObject({ type: 'Timeout', message: expect.stringContaining('Target.Timeout') });
   expect(successorsOf(cluster, 2)).toEqual(['m0']);
   expect(await rig.holdings()).toEqual(held);
@@ -103,7 +106,7 @@ describe('a hook', () => {
 
   test('that nobody serves says so, and fails the rollout at its timeout', async () => {
     const { cluster, before } = await controlPlane({}, ['m0']);
-    const rollout = { hooks: { taskQueue: 'nobody', afterCreate: 'wait', timeout: '8s' } };
+    const rollout = { hooks: { taskQueue: 'nobody', afterCreate: 'wait', beforeDelete: 'drain', timeout: '8s' } };
     const replace = await rig.millwright.start('replaceMachine', { cluster, ...masters()[0], rollout });
     await untilProgress(replace, /no worker is serving hook wait on task queue nobody/);
     expect(await failureOf(replace.result())).toMatchObject({ type: 'HookFailed' });
@@ -114,7 +117,10 @@ describe('a hook', () => {
     const { cluster, roll, before } = await controlPlane();
     expect(
       await failureOf(
-        rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve(rig, { afterCreate: refuse }) } }),
+        rig.millwright.applyCluster({
+          ...roll,
+          rollout: { hooks: serve(rig, { afterCreate: refuse, beforeDelete() {} }) },
+        }),
       ),
     ).toMatchObject(failed);
     expect(idsOf(cluster)).toEqual(before);
@@ -125,7 +131,7 @@ describe('a hook', () => {
     ).toMatchObject(failed);
     expect(idsOf(cluster)).toEqual([...before, expect.any(String)]);
 
-    await rig.millwright.replaceMachine({ cluster, ...roll.machines[1] });
+    await rig.millwright.replaceMachine({ cluster, ...roll.machines[1], rollout });
     expect(successorsOf(cluster, 2)).toEqual(['m0', 'm0', 'm1']);
     expect([peakOf(rig, cluster), idsOf(cluster).length]).toEqual([3, 2]);
   });
@@ -159,7 +165,7 @@ test('an Elastic IP moves to the successor, and a policy that forbids S3 deletes
   const externalIp = ({ addresses }) => addresses.find(({ type }) => type === 'ExternalIP').address;
   rig.proxy.inject({ action: 'DeleteObject', times: Infinity, fault: 'denied' });
 
-  const successor = await rig.millwright.replaceMachine({ cluster, ...roll.machines[0] });
+  const successor = await rig.millwright.replaceMachine({ cluster, ...roll.machines[0], rollout });
   expect(externalIp(successor)).toBe(externalIp(machines[0]));
   expect(successor.warnings).toEqual([expect.stringContaining('left behind object')]);
   expect(
@@ -175,7 +181,7 @@ test('an Elastic IP moves to the successor, and a policy that forbids S3 deletes
 test('an instance that is gone plans as a replacement', async () => {
   const { cluster, machines } = await controlPlane();
   await rig.proxy.interrupt(machines[0].instanceId);
-  const desired = { cluster, machines: masters({}, ['m0', 'm1']), allowReplace: true };
+  const desired = { cluster, machines: masters({}, ['m0', 'm1']), allowReplace: true, rollout };
   expect(actionsOf(await rig.millwright.applyCluster(desired))).toEqual(['replace m0', 'none m1']);
   expect(idsOf(cluster)).toHaveLength(2);
 });
@@ -184,10 +190,11 @@ test('a machine on a fixed interface is deleted first, and its plan says so', as
   const { NetworkInterface } = await rig.aws.ec2.createNetworkInterface({ SubnetId: rig.network.subnets[0].id });
   const networkInterfaces = [NetworkInterface.NetworkInterfaceId];
   const { cluster, roll } = await controlPlane({ spec: { networkInterfaces } }, ['m0']);
+  await rig.millwright.createMachines({ cluster, machines: masters({}, ['m1', 'm2']) });
   expect((await rig.millwright.planCluster(roll)).changes).toMatchObject([{ action: 'replace', deletesFirst: true }]);
 
   const [{ instanceId }] = (await rig.millwright.applyCluster(roll)).machines;
-  expect(peakOf(rig, cluster)).toBe(1);
+  expect(peakOf(rig, cluster)).toBe(3);
   expect(
     (await describeInstance(rig.aws, instanceId)).NetworkInterfaces.map((each) => each.NetworkInterfaceId),
   ).toEqual(networkInterfaces);
@@ -202,7 +209,7 @@ test('a successor that has died since its gate does not cost the machine its old
   const seen = [];
   await rig.millwright.applyCluster({
     ...roll,
-    rollout: { hooks: serve(rig, { afterCreate: () => seen.push(...idsOf(cluster)) }) },
+    rollout: { hooks: serve(rig, { afterCreate: () => seen.push(...idsOf(cluster)), beforeDelete() {} }) },
   });
   expect(seen).toEqual([...before, ...idsOf(cluster)]);
 });

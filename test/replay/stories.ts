@@ -126,9 +126,9 @@ async function changes({ millwright, proxy }: Rig, cluster) {
 
   const machines = withSpec({ instanceType: 'm5.xlarge' });
   await millwright.applyCluster({ cluster, machines, allowReplace: true, prune: true, rollout });
-  await millwright.replaceMachine({ cluster, ...machines[0] });
+  await millwright.replaceMachine({ cluster, ...machines[0], rollout: { hooks: false } });
   proxy.configure({ newInstances: { targetHealth: 'Target.Timeout' } });
-  await failureOf(millwright.replaceMachine({ cluster, ...machines[0], rollout: { healthy: '2s' } }));
+  await failureOf(millwright.replaceMachine({ cluster, ...machines[0], rollout: { hooks: false, healthy: '2s' } }));
   await server.close();
 }
 

@@ -167,7 +167,8 @@ const EC2_MAKES = {
 };
 
 function ec2Accesses({ action, params, arn, account, region, tagsByType }): Access[] {
-  if (action.startsWith('ec2:Describe')) return [{ action, resource: '*' }];
+  if (action.startsWith('ec2:Describe') && action !== 'ec2:DescribeInstanceAttribute')
+    return [{ action, resource: '*' }];
 
   const named = Object.entries(params).flatMap(([name, id]) => {
     const type = typeOf(name, id);

@@ -128,7 +128,12 @@ test("a rollout's details are a table that says which machine it is at, and what
   await rig.millwright.createMachines({ ...batch, machines: masters });
   rig.proxy.configure({ newInstances: { targetHealth: 'Target.Timeout' } });
   const machines = masters.map((master) => ({ ...master, spec: { ...master.spec, instanceType: 'm5.2xlarge' } }));
-  const rolling = await rig.millwright.start('applyCluster', { cluster: batch.cluster, machines, allowReplace: true });
+  const rolling = await rig.millwright.start('applyCluster', {
+    cluster: batch.cluster,
+    machines,
+    allowReplace: true,
+    rollout: { hooks: false },
+  });
   const { name } = await untilProgress(rolling, /Target\.Timeout/);
 
   const { details } = await ui.metadata(rolling);

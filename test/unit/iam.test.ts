@@ -117,8 +117,8 @@ describe("AWS's service authorization reference", () => {
     ['a busy request', busyRequest()],
     ...IAM_FEATURES.map((feature) => [`${feature} alone`, { ...busyRequest(), features: [feature] }]),
   ])('has every action, resource type and condition key printed for %s', async (_, input) => {
-    const { worker, assumeRole, instance } = iamPolicies(input);
-    const statements = [worker, assumeRole, instance].flatMap((policy) => policy?.Statement ?? []);
+    const { worker, assumeRole, controlPlane, node } = iamPolicies(input);
+    const statements = [worker, assumeRole, controlPlane, node].flatMap((policy) => policy?.Statement ?? []);
     expect((await Promise.all(statements.map(mistakesIn))).flat()).toEqual([]);
   });
 
@@ -217,16 +217,19 @@ test("a cluster's policies reach its own resources, and not another cluster's", 
       `arn:aws:ssm:us-west-2:1:parameter${parameter}`,
     ];
     const objectArn = `arn:aws:s3:::data/${objectKey('node', owner)}`;
-    const context = { 'aws:ResourceTag/millwright/cluster': name };
+    const context = {
+      'aws:ResourceTag/millwright/cluster': name,
+      'aws:ResourceTag/sigs.k8s.io/cluster-api-provider-aws/role': 'node',
+    };
     return [
       ['worker', 'ec2:TerminateInstances', 'arn:aws:ec2:us-west-2:1:instance/i-1'],
       ['worker', 'ec2:ReleaseAddress', 'arn:aws:ec2:us-west-2:1:elastic-ip/eipalloc-1'],
       ['worker', 'secretsmanager:DeleteSecret', secretArn],
       ['worker', 'ssm:DeleteParameters', parameterArn],
       ['worker', 's3:DeleteObject', objectArn],
-      ['instance', 'secretsmanager:GetSecretValue', secretArn],
-      ['instance', 'ssm:GetParameter', parameterArn],
-      ['instance', 's3:GetObject', objectArn],
+      ['node', 'secretsmanager:GetSecretValue', secretArn],
+      ['node', 'ssm:GetParameter', parameterArn],
+      ['node', 's3:GetObject', objectArn],
     ].map(([who, action, resource]) => allows(policies[who], { action, resource, context }));
   };
   expect(accessesTo('prod')).toEqual(Array(8).fill(true));
@@ -234,14 +237,14 @@ test("a cluster's policies reach its own resources, and not another cluster's", 
 });
 
 test("the instances' policy has just the calls of the fetcher", () => {
-  const { instance } = iamPolicies({ features: ['secrets-manager', 'ssm-parameter-store'] });
+  const { node } = iamPolicies({ features: ['secrets-manager', 'ssm-parameter-store'] });
   const calls = [...read('../bootstrap/fetcher.py').matchAll(/lambda name: \("(\w+)"/g)].map(([, call]) => call);
-  expect([...actionsIn(instance)].map((action) => action.split(':')[1]).sort()).toEqual(calls.sort());
+  expect([...actionsIn(node)].map((action) => action.split(':')[1]).sort()).toEqual(calls.sort());
 });
 
 test('instances that get a presigned URL need no policy', () => {
   const s3Bucket = { name: 'data', kmsKeyId: 'alias/data', presignedURLDuration: '1h' };
-  expect(iamPolicies({ features: ['s3', 'kms'], cluster: { s3Bucket } }).instance).toBeUndefined();
+  expect(iamPolicies({ features: ['s3', 'kms'], cluster: { s3Bucket } }).node).toBeUndefined();
 });
 
 test.each([
@@ -263,4 +266,12 @@ test.each([
   [{ adopt: true, spec: { ami: {}, iamInstanceProfile: 'nodes', elasticIpPool: {} } }, ['adopt']],
 ])('a machine with %j uses %j', (changes, features) => {
   expect(featuresOf({}, [requestWith(changes)])).toEqual([...features, 'search', 'update', 'diagnose']);
+});
+
+test.each([
+  { cluster: { controlPlaneClassicLoadBalancers: ['*'] } },
+  { cluster: { s3Bucket: { name: 'data', kmsKeyId: 'alias/?' } } },
+  { machines: [{ name: 'm', role: 'node', spec: { rootVolume: { size: 8, encryptionKey: '*' } } }] },
+])('no name becomes a wildcard: %j', (subject) => {
+  expect(() => iamPolicies({ features: IAM_FEATURES, ...subject })).toThrow(/wildcard/);
 });

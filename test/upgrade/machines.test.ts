@@ -135,7 +135,11 @@ describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
     const { cluster, machines, made } = finished;
     const isMaster = ({ name }) => name === 'master';
     const publicIp = ({ addresses }) => addresses.find(({ type }) => type === 'ExternalIP').address;
-    const successor = await rig.millwright.replaceMachine({ cluster, ...machines.find(isMaster) });
+    const successor = await rig.millwright.replaceMachine({
+      cluster,
+      ...machines.find(isMaster),
+      rollout: { hooks: false },
+    });
     expect(publicIp(successor)).toBe(publicIp(made.find(isMaster)));
     expect(liveIn(cluster).sort()).toEqual(idsOf([...made.filter((one) => !isMaster(one)), successor]));
   });

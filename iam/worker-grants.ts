@@ -36,7 +36,7 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
       ...make('AllocateAddress', 'elastic-ip'),
       manage('AssociateAddress CreateTags DisassociateAddress ReleaseAddress', 'elastic-ip instance'),
       {
-        sid: 'AddressWith',
+        sid: 'Address',
         actions: named('ec2', 'AllocateAddress AssociateAddress DisassociateAddress'),
         on: ec2('ipv4pool-ec2 network-interface'),
       },
@@ -48,7 +48,7 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
     ],
     spot: [
       {
-        sid: 'SpotRole',
+        sid: 'Spot',
         actions: ['iam:CreateServiceLinkedRole'],
         on: ['*'],
         when: { StringEquals: { 'iam:AWSServiceName': 'spot.amazonaws.com' } },
@@ -68,7 +68,7 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
         'CreateTags DeleteTags ModifyInstanceMetadataOptions ModifyNetworkInterfaceAttribute',
         'instance network-interface volume',
       ),
-      { sid: 'JoinGroups', actions: ['ec2:ModifyNetworkInterfaceAttribute'], on: ec2('security-group') },
+      { sid: 'Groups', actions: ['ec2:ModifyNetworkInterfaceAttribute'], on: ec2('security-group') },
     ],
     diagnose: [
       look('ec2', 'DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeKeyPairs'),
@@ -105,7 +105,7 @@ function ec2Grants(scope: Scope): Ec2Grants {
     ec2,
     make: (action, type) => [
       { sid: 'Make', actions: [`ec2:${action}`], on: ec2(type), when: ifTagged('RequestTag', scope) },
-      { sid: 'TagWhenMade', actions: ['ec2:CreateTags'], on: ['*'], when: whileMaking },
+      { sid: 'Tag', actions: ['ec2:CreateTags'], on: ['*'], when: whileMaking },
     ],
     manage: (actions, types) => ({
       sid: 'Manage',
@@ -120,7 +120,7 @@ function storeGrants(scope: Scope): Grants<'s3' | 's3-uri' | 'secrets-manager' |
   const { bucket, objects, sourceObjects, secrets, parameters } = scope;
   // No action of one store applies to another's resources, so they can share a statement.
   const store = (service: string, actions: string, ...on: string[]): Grant => ({
-    sid: 'BootstrapData',
+    sid: 'Data',
     actions: named(service, actions),
     on,
   });
@@ -128,9 +128,7 @@ function storeGrants(scope: Scope): Grants<'s3' | 's3-uri' | 'secrets-manager' |
     s3: [
       {
         ...store('s3', 'CreateBucket DeleteBucket GetBucketPolicy GetBucketTagging ListBucketVersions', bucket),
-        note: bucket.endsWith('*')
-          ? "BootstrapData: the role may change any bucket's policy. Give --bucket."
-          : undefined,
+        note: bucket.endsWith('*') ? "Data: the role may change any bucket's policy. Give --bucket." : undefined,
       },
       store('s3', 'PutBucketPolicy PutBucketPublicAccessBlock PutBucketTagging PutEncryptionConfiguration', bucket),
       // The bucket's policy names the roles of the profiles that may read it.

@@ -13,6 +13,7 @@ const PLAIN = {
   ImageId: 'ami-1',
   InstanceType: 'm5.large',
   NetworkInterfaces: [INTERFACE],
+  BlockDeviceMappings: [{ DeviceName: '/dev/xvda', Ebs: { DeleteOnTermination: true, Encrypted: true } }],
   MetadataOptions: {
     HttpEndpoint: 'enabled',
     HttpTokens: 'required',
@@ -23,7 +24,9 @@ const PLAIN = {
 };
 
 const rootDisk = (Ebs) => ({
-  BlockDeviceMappings: [{ DeviceName: '/dev/xvda', Ebs: { VolumeSize: 8, DeleteOnTermination: true, ...Ebs } }],
+  BlockDeviceMappings: [
+    { DeviceName: '/dev/xvda', Ebs: { VolumeSize: 8, DeleteOnTermination: true, Encrypted: true, ...Ebs } },
+  ],
 });
 
 // Each row is the whole difference from a plain launch, so a field that leaks into another parameter fails it.
@@ -41,16 +44,26 @@ test.each([
   ],
   ['the image names the root device', { rootVolume: { size: 8, deviceName: '/dev/sdz' } }, rootDisk({})],
   [
-    'a volume that the image would keep goes with the instance',
+    'a root volume that the image would keep goes with the instance',
     {},
     rootDisk({}),
-    { placement: { ...placement, keptVolumes: [{ deviceName: '/dev/xvda', size: 8 }] } },
+    { placement: { ...placement, imageDisks: [{ deviceName: '/dev/xvda', size: 8, isKept: true }] } },
   ],
   [
     "a volume of the spec's stands for the image's on the same disk",
     { rootVolume: { size: 30 } },
     rootDisk({ VolumeSize: 30 }),
-    { placement: { ...placement, keptVolumes: [{ deviceName: 'xvda1', size: 8 }] } },
+    { placement: { ...placement, imageDisks: [{ deviceName: 'xvda1', size: 8, isKept: true }] } },
+  ],
+  [
+    'a data volume that the image keeps is kept, even if the spec resizes it',
+    { nonRootVolumes: [{ deviceName: '/dev/sdf', size: 30, encrypted: false }] },
+    {
+      BlockDeviceMappings: [
+        { DeviceName: '/dev/sdf', Ebs: { VolumeSize: 30, DeleteOnTermination: false, Encrypted: false } },
+      ],
+    },
+    { placement: { ...placement, imageDisks: [{ deviceName: 'sdf', size: 8, isKept: true }] } },
   ],
   ['zero IOPS and throughput mean the default', { rootVolume: { size: 8, iops: 0, throughput: 0 } }, rootDisk({})],
   [

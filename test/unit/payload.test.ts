@@ -361,3 +361,24 @@ test('a cloud-config is accepted however the later lines of a quoted or brackete
     { numRuns: 300, seed: 20260101 },
   );
 });
+
+describe('cloud-config that was joined from two Windows files', () => {
+  const dataOf = async (text) => (await readPayload('cloud-init', Buffer.from(text))).data.toString();
+
+  test.each([
+    [`${BOM}${crlf(CLOUD_CONFIG)}${BOM}fqdn: b\r\n`, `${CLOUD_CONFIG}fqdn: b\n`],
+    [`${CLOUD_CONFIG.trim()}${BOM}#cloud-config\nfqdn: b\n`, `${CLOUD_CONFIG}#cloud-config\nfqdn: b\n`],
+    [`## template: jinja\n${CLOUD_CONFIG}${BOM}fqdn: b\n`, `## template: jinja\n${CLOUD_CONFIG}fqdn: b\n`],
+  ])('keeps every key: %j', async (joined, clean) => {
+    expect(await dataOf(joined)).toBe(clean);
+  });
+
+  test('is refused if both have one key', async () => {
+    expect(await refusal('cloud-init', `${CLOUD_CONFIG}${BOM}hostname: b\n`)).toContain('both have the key on line 3');
+  });
+
+  test("leaves the mark that begins a file's content", async () => {
+    const text = `#cloud-config\nwrite_files:\n  - content: |\n      ${BOM}a\n`;
+    expect(await dataOf(text)).toBe(text);
+  });
+});

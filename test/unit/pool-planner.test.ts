@@ -1,9 +1,12 @@
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { emptyRecord } from '../../model/record.js';
 import { settle } from '../../planning/pool-launches.js';
 import { dropNeedlessCalls, nextStep } from '../../planning/pool-steps.js';
 import { dropMembers, takeStock } from '../../planning/pool-stock.js';
+
+// The simulation is all computing, and shares its core with other tests.
+vi.setConfig({ testTimeout: 240_000 });
 
 const LAG_MS = 5000;
 const ZONES = ['a', 'b', 'c'];

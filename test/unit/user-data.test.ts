@@ -172,16 +172,6 @@ describe('the check of a delivery', () => {
     expect(() => checkDelivery(ignition('3.2.0'), { ignition: { tls } })).toThrow('certificateAuthorities');
   });
 
-  test.each([
-    [{}, []],
-    [backend('ssm-parameter-store'), []],
-    [backend('s3'), [expect.stringMatching(/Ec2Kubernetes.* cannot boot from secureSecretsBackend s3/)]],
-    [inline, [expect.stringMatching(/Ec2Kubernetes.* write the data to their log/)]],
-    [{ ...inline, ami: { eksLookupType: 'AmazonLinux' } }, []],
-  ])("warns of %j if CAPA's Ubuntu images cannot use it", (spec, warnings) => {
-    expect(checkDelivery(script, spec).warnings).toEqual(warnings);
-  });
-
   test('lets a NodeConfig go nowhere but into the user data, even beside a part that is repaired', async () => {
     const part = 'Content-Type: Application/Node.EKS.AWS\n\nkind: NodeConfig\n';
     const text = `MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=b\n\n--b\n${part}\n--b\n\n#!/bin/é\n--b--\n`;

@@ -24,7 +24,7 @@ describe('a request', () => {
     ],
     [{ spec: { subnet: { filters: [{ name: 'a', values: [] }] } } }, 'spec.subnet.filters[0].values: cannot be empty'],
     [{ bootstrap: undefined }, 'bootstrap: is required'],
-    [{ bootstrap: { format: 'ignition' } }, 'bootstrap: needs exactly one of text, sealed and s3Uri'],
+    [{ bootstrap: { format: 'ignition' } }, 'bootstrap: needs exactly one of text, sealed, s3Uri and insecureText'],
     [{ bootstrap: { format: 'ignition', text: '' } }, 'bootstrap.text: is empty'],
     [
       { spec: { ignition: {} }, bootstrap: { format: 'cloud-init', text: 'a' } },

@@ -21,3 +21,9 @@ test.each([
 ])('when %s', (_, changes, successors, controlPlane, outcome) => {
   expect(verdictOn({ leaving: [{ ...master, ...changes }], successors, controlPlane }).outcome).toBe(outcome);
 });
+
+test('a prune never takes the last master, as two at once could', () => {
+  const outcomeWith = (controlPlane) =>
+    verdictOn({ leaving: [master], successors: [], controlPlane, isPrune: true }).outcome;
+  expect([outcomeWith([]), outcomeWith([well])]).toEqual(['refuse', 'go']);
+});

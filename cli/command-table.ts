@@ -1,13 +1,13 @@
 import { Option } from 'commander';
 import { HOOK_NAMES } from '../contract/workflows.js';
-import { duration, port, wholeNumber } from './flag-values.js';
+import { duration, wholeNumber } from './flag-values.js';
 import {
   choice,
   clusterFlags,
+  type CommandDefinition,
   deleteFlags,
   deleteHookFlags,
   flag,
-  type Flags,
   followFlags,
   hookFlags,
   hookTimeoutFlag,
@@ -17,21 +17,13 @@ import {
   outputFlags,
   rolloutFlags,
   servingFlags,
+  specFlags,
   waitFlags,
   yesFlag,
 } from './flags.js';
-
-interface CommandDefinition {
-  usage: string;
-  summary: string;
-  flags?: (Flags | Flags[])[];
-  examples: string[];
-  /** Nothing of a command is imported until it runs, so that `--help` answers at once. */
-  load: () => Promise<(flags: never, args: string[]) => Promise<void> | void>;
-}
+import { LOCAL_COMMANDS } from './local-commands.js';
 
 const namedFlags = [clusterFlags, nameFlag];
-const specFlags = [...namedFlags, machineFlags];
 const pruneFlag = flag('--prune', 'delete the machines and pools that the files do not name');
 
 /** Every command, under its heading in `--help`. */
@@ -247,70 +239,5 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     },
   ],
 
-  'Prepare, without a server:': [
-    {
-      usage: 'validate [name...]',
-      summary: 'Check requests and manifests',
-      flags: [specFlags, outputFlags],
-      examples: ['validate -f cluster-api/', 'validate -f - < template.yaml'],
-      load: async () => (await import('./commands/validate.js')).validate,
-    },
-    {
-      usage: 'seal [name...]',
-      summary: 'Print a request with its bootstrap data sealed',
-      flags: [specFlags],
-      examples: ['seal -f request.json > sealed.json'],
-      load: async () => (await import('./commands/seal.js')).seal,
-    },
-    {
-      usage: 'iam-policy [name...]',
-      summary: 'Print IAM policies for the worker, masters and nodes',
-      flags: [
-        flag('--feature <name...>', 'features to allow, besides those that the files use'),
-        flag('--pass-role <role...>', "the roles in the machines' instance profiles, by name or ARN"),
-        choice('--for <who>', 'print only that policy', ['worker', 'controlPlane', 'node', 'assumeRole']),
-        specFlags,
-      ],
-      examples: ['iam-policy', 'iam-policy -f cluster-api/ --for worker > policy.json'],
-      load: async () => (await import('./commands/iam-policy.js')).iamPolicy,
-    },
-    {
-      usage: 'keygen',
-      summary: 'Print a new key for MILLWRIGHT_SEAL_KEYS',
-      examples: ['keygen'],
-      load: async () => (await import('./commands/keygen.js')).keygen,
-    },
-    {
-      usage: 'completion <shell>',
-      summary: 'Print a completion script for bash or zsh',
-      examples: ['completion bash > ~/.local/share/bash-completion/completions/millwright'],
-      load: async () => (await import('./commands/completion.js')).completion,
-    },
-  ],
-
-  'Run the engine:': [
-    {
-      usage: 'worker',
-      summary: 'Run a worker; its settings come from the environment',
-      examples: ['worker'],
-      load: async () => (await import('./commands/worker.js')).worker,
-    },
-    {
-      usage: 'dev',
-      summary: 'Run Temporal, an AWS emulator and a worker locally',
-      flags: [
-        flag('--port <port>', "Temporal's port (default: a free one)", port),
-        flag('--ui-port <port>', "the web UI's port (default: a free one)", port),
-        flag('--aws-port <port>', "the emulator's port (default: a free one)", port),
-      ],
-      examples: ['dev', 'dev --ui-port 8233'],
-      load: async () => (await import('./commands/dev.js')).dev,
-    },
-    {
-      usage: 'demo',
-      summary: 'Install, change and remove a cluster on an emulator',
-      examples: ['demo'],
-      load: async () => (await import('./commands/demo.js')).demo,
-    },
-  ],
+  ...LOCAL_COMMANDS,
 };

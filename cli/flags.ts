@@ -55,6 +55,15 @@ export interface RolloutFlags extends WaitFlags, HookFlags {
 /** Adds some flags to a command. */
 export type Flags = (command: Command) => unknown;
 
+export interface CommandDefinition {
+  usage: string;
+  summary: string;
+  flags?: (Flags | Flags[])[];
+  examples: string[];
+  /** Nothing of a command is imported until it runs, so that `--help` answers at once. */
+  load: () => Promise<(flags: never, args: string[]) => Promise<void> | void>;
+}
+
 export function flag(usage: string, description: string, parse?: (text: string) => unknown): Flags {
   const option = new Option(usage, description);
   return (command) => command.addOption(parse ? option.argParser(parse) : option);
@@ -97,6 +106,8 @@ export const machineFlags: Flags = (command) =>
     .option('--subnet <id...>', 'subnets for machines that name none')
     .option('--security-group <role=id>', 'the group for controlplane, node or lb; repeatable', addSecurityGroup)
     .option('--adopt', 'take over the instances that providerID or instanceID name');
+
+export const specFlags = [clusterFlags, nameFlag, machineFlags];
 
 const drainFlag = flag('--drain <duration>', 'the pause between deregistering and terminating (default: 0s)');
 

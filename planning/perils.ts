@@ -17,7 +17,7 @@ export interface Outlook extends Pick<Standing, 'masters'> {
   /** A `beforeDelete` will run, or the request says `hooks: false`. */
   isEtcdLookedAfter: boolean;
   deletedOnPurpose: string[];
-  /** The paths of the fields that the cluster, and the machines that the request names, have had until now. */
+  /** The paths of the fields that the cluster, its masters and what the request names have had until now. */
   formerFields: string[];
 }
 

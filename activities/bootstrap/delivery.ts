@@ -52,7 +52,6 @@ async function throughFetcher(
   store: SecretStore,
   count: number,
 ): Promise<Delivery> {
-  requireRole(request, store);
   const endpoint = await aws.lookups.get(['endpoint', store], () => CHUNK_STORES[store].endpoint(aws));
   const prefix = secretPrefix(store, dataOwner(request));
   const userData = fetcherUserData({
@@ -67,7 +66,7 @@ async function throughFetcher(
   return {
     location: { store, count },
     userData: withinUserDataLimit(userData, 'Use a shorter machine name'),
-    warnings: [],
+    warnings: roleWarnings(request, store),
   };
 }
 
@@ -76,10 +75,9 @@ async function throughBucket(aws: Aws, request: AcceptedCreate, payload: Payload
   const object: StoredObject = { kind: 'object', bucket, key: objectKey(request.role, dataOwner(request)) };
   // cloud-init cannot sign a request, so it always gets a presigned URL.
   const duration = presignedURLDuration ?? (payload.format === 'cloud-init' ? '1h' : undefined);
-  if (!duration) requireRole(request, 'S3 without presignedURLDuration');
   const { url, ...signed } = duration
     ? await signedSource(aws, object, milliseconds(duration))
-    : { url: `s3://${bucket}/${object.key}`, warnings: [] };
+    : { url: `s3://${bucket}/${object.key}`, warnings: roleWarnings(request, 'S3 without presignedURLDuration') };
   const userData =
     payload.format === 'ignition'
       ? ignitionPointer({ ...request.spec.ignition, payload, source: url })
@@ -108,12 +106,10 @@ async function signedSource(
   };
 }
 
-function requireRole({ spec }: AcceptedCreate, store: string): void {
-  if (spec.iamInstanceProfile) return;
-  throw RequestError.at(
-    'spec.iamInstanceProfile',
-    `is required: without a role the machine could never read its bootstrap data from ${store}. \`millwright iam-policy\` prints the role's policy`,
-  );
+/** Not refused: the machine keeps trying, and other automation can attach a profile after the launch. */
+function roleWarnings({ spec }: AcceptedCreate, store: string): string[] {
+  if (spec.iamInstanceProfile) return [];
+  return [`spec.iamInstanceProfile is not set, so the machine has no role with which to read its data from ${store}`];
 }
 
 /** CAPA's Ubuntu images have a datasource of their own, `Ec2Kubernetes`, which expects a secret store. */

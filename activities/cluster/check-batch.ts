@@ -112,7 +112,6 @@ export async function checkDeliveries(
       spec.ignition,
       spec.cloudInit,
       spec.uncompressedUserData,
-      spec.iamInstanceProfile,
       spec.ami,
     ]);
     if (!recorded.bootstrap || (!own && !joinBootstrap && sharedChecked.has(settings))) continue;

@@ -24,9 +24,10 @@ export function perilsIn(
     described ? fieldsOf({ cluster: described, role: 'control-plane', spec: {} }) : {};
   // A create of one node can leave its own description on record, so the machines are asked too.
   const former = [
-    fieldsIn(ledger.cluster),
+    // The record still describes a cluster that has been deleted.
+    Object.keys(ledger.machines).length + ledger.pools.length > 0 ? fieldsIn(ledger.cluster) : {},
     ...machines
-      .filter(({ name }) => named.has(name))
+      .filter(({ name }) => named.has(name) || ledger.machines[name] === 'control-plane')
       .map((machine) => currentIncarnation(cluster, machine))
       .map((incarnation) => incarnation?.applied?.fields ?? fieldsIn(incarnation?.cluster)),
     ...pools.filter(({ name }) => named.has(name)).map(({ record }) => record.ledger.settings?.applied.fields ?? {}),

@@ -1,5 +1,5 @@
 import { milliseconds } from '../../contract/duration.js';
-import type { Desired } from '../../contract/schemas/requests.js';
+import type { Bootstrap, Desired } from '../../contract/schemas/requests.js';
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { aborted, failure } from '../../model/failure.js';
 import { bothOf, fieldChanges, isInPlace, settingsFor } from '../../model/fields.js';
@@ -17,6 +17,7 @@ import {
 import type { Lease } from '../../model/record.js';
 import { revisionOf, stampOf } from '../../planning/fields.js';
 import { summaryOf } from '../../planning/pool-summary.js';
+import { seal } from '../../sealing/seal.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { loadPayload } from '../bootstrap/payload.js';
@@ -116,7 +117,7 @@ async function redefine(pool: HeldPool, request: PoolRequest, wanted: PoolSettin
     formerSubnets: formerSubnetsOf(settings),
     applied: { ...before, settings: bothOf(before.settings, after.settings) },
   };
-  await pool.save(request);
+  await pool.save({ ...request, bootstrap: request.bootstrap && (await sealed(engine, request.bootstrap)) });
 
   await settleLaunches(pool);
   const isChanging = fieldChanges(before.fields, after.fields).some(isInPlace);
@@ -153,4 +154,9 @@ async function settingsOf(aws: Aws, request: PoolRequest, maxSurge: PoolSettings
     applied: { fields, settings: settingsFor(node, candidates[0]?.securityGroupIds ?? []) },
     heal: heal ? { everyMs: milliseconds(every), afterMs: milliseconds(after), maxUnhealthy } : undefined,
   };
+}
+
+/** An apply that 0.2.0 accepted may hold text, which the pool's record would keep readable for life. */
+async function sealed({ keys }: Engine, { text, ...bootstrap }: Bootstrap): Promise<Bootstrap> {
+  return text ? { ...bootstrap, sealed: await seal(Buffer.from(text), keys) } : bootstrap;
 }

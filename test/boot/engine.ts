@@ -13,7 +13,7 @@ import { findTools } from '../../testing/servers/tools.js';
 import { startGateway } from './gateway.js';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
-const SPEC = { instanceType: 'm6i.large', ami: { id: IMAGE }, iamInstanceProfile: 'nodes' };
+const SPEC = { instanceType: 'm6i.large', ami: { id: IMAGE } };
 
 export interface LaunchedMachine {
   name: string;

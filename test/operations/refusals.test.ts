@@ -117,6 +117,10 @@ test('balancers and groups are given up only by an empty list, written out', asy
   expect((await runCommand('apply -f - --yes', rig.settings, emptied)).code).toBe(0);
   expect(await rig.kinds()).not.toContain('target');
   expect(await rig.millwright.planCluster({ cluster: bare, machines })).toMatchObject({ refusals: [] });
+
+  await rig.millwright.applyCluster({ cluster, machines });
+  await rig.millwright.deleteCluster({ cluster });
+  expect(actionsOf(await rig.millwright.applyCluster({ cluster: bare, machines }))).toEqual(['create m0']);
 });
 
 test('a master that was deleted on purpose comes back only by name, and one that was pruned by an apply too', async () => {

@@ -11,9 +11,10 @@ import { brokenRules } from './spec-rules.js';
 const REQUIRED = 'is required';
 
 /** Checks a workflow's argument, and throws one `RequestError` that lists all that is wrong with it. */
-export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
+export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown, known: Problem[] = []): RequestOf<W> {
   const request = withoutBlanks(input);
   const problems = [
+    ...known,
     ...schemaProblems(requestSchemas[workflow], request),
     ...sizeProblems(request),
     ...ruleProblems(workflow, request),
@@ -22,16 +23,14 @@ export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown
   return request as RequestOf<W>;
 }
 
-/** As a worker checks it. Text is in the history by now, so its sender is told of it whatever else is wrong. */
+/** As a worker checks it. Text is in the history by now, so its sender is told of that first. */
 export function parseSealedRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
   const lists = ['machines', 'pools'].flatMap((list) =>
     isObject(input) && Array.isArray(input[list])
       ? input[list].flatMap((entry, index) => under(`${list}[${index}]`, unsealedIn(entry)))
       : [],
   );
-  const unsealed = [...unsealedIn(input), ...lists];
-  if (unsealed.length > 0) throw new RequestError(unsealed);
-  return parseRequest(workflow, input);
+  return parseRequest(workflow, input, [...unsealedIn(input), ...lists]);
 }
 
 function unsealedIn(holder: unknown): Problem[] {

@@ -101,7 +101,7 @@ test('sealed data, s3Uri data and URL signatures are in no history, memo, log, r
   }
 });
 
-test("a foreign client's text gets a warning, and its only plain copy is the one that the client sent", async () => {
+test("the only plain copy of a foreign client's insecureText is the one that the client sent", async () => {
   const [single, shared, own, refused] = [newMarker(), newMarker(), newMarker(), newMarker()];
   const cluster = rig.cluster();
   const run = async (workflow, input) => (await rig.startRaw(workflow, input)).result();
@@ -117,12 +117,6 @@ test("a foreign client's text gets a warning, and its only plain copy is the one
     failureOf(run('createMachine', request(cluster, { name: 'bad', bootstrap: { text: `{"token": ${refused}}` } }))),
   ]);
 
-  const warnings = [expect.stringContaining("bootstrap.text is recorded in Temporal's history")];
-  expect([made, ...batch.machines]).toMatchObject([
-    { warnings: [...warnings, expect.stringContaining('Ec2Kubernetes')] },
-    { warnings },
-    { warnings },
-  ]);
   expect((await userDataOf(rig.aws, made.instanceId)).toString()).toBe(cloudConfig(single));
   const { placesOf } = await publicRecord([made, batch, error]);
   expect([single, shared, own, refused].map(placesOf)).toEqual([

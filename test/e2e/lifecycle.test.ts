@@ -16,7 +16,7 @@ test.each(Object.entries(STORES))(
 
     const made = await rig.millwright.createMachine(request(cluster, { store }));
     expect(made).toMatchObject({ name: 'm0', state: 'running', instanceType: 'm5.large' });
-    expect(made.warnings).toEqual(store.startsWith('cloud-init') ? [expect.stringContaining('Ec2Kubernetes')] : []);
+    expect(made.warnings).toEqual([]);
     expect(made.providerID).toBe(`aws:///us-east-1a/${made.instanceId}`);
     expect(await rig.kinds()).toEqual([...bucket, 'instance', ...(stores ? [stores] : [])]);
 

@@ -4,6 +4,7 @@ import { findTools } from '../../testing/servers/tools.js';
 import { describeInstance, tagsOf } from '../support/account.js';
 import { folderWith, runCommand, startProgram } from '../support/command.js';
 import { useRig } from '../support/use-rig.js';
+import { CLI } from '../support/worker.js';
 
 const rig = useRig();
 
@@ -54,12 +55,13 @@ test('the kubeadm node goes through its fallbacks, from spot to on-demand', asyn
 });
 
 test("temporal-cli.sh creates and deletes the machine of request.json with Temporal's own command", async () => {
-  const PATH = [dirname((await findTools()).temporal), process.env.PATH].join(delimiter);
+  const installed = folderWith({ millwright: `#!/bin/sh\nexec '${process.execPath}' '${CLI}' "$@"\n` });
+  const PATH = [installed, dirname((await findTools()).temporal), process.env.PATH].join(delimiter);
   const { code, stdout, stderr } = await startProgram(['sh', 'temporal-cli.sh'], { ...rig.settings, PATH }).ended;
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
 
   const [made, report] = stdout.split(/^(?=\{)/m).map((text) => JSON.parse(text).result);
-  expect(made).toMatchObject({ state: 'running', warnings: [expect.stringContaining('bootstrap.text')] });
+  expect(made).toMatchObject({ state: 'running', warnings: [] });
   expect(report.resources).toMatchObject([{ id: made.instanceId, outcome: 'deleted' }, { kind: 'secret' }]);
   expect(await rig.kinds()).toEqual([]);
 });

@@ -7,7 +7,7 @@ import { ConnectionError, Millwright, MillwrightError, sealBootstrap } from '../
 import { dataConverter } from '../../examples/own-worker/codec.js';
 import { freePort } from '../../testing/servers/ports.js';
 import { EXAMPLES, runCommand, startProgram } from '../support/command.js';
-import { machine, request } from '../support/requests.js';
+import { machine, request, unsealed } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, untilProgress } from '../support/waiting.js';
 
@@ -121,13 +121,14 @@ test('the JSON Schemas accept what each workflow takes, returns and fails with',
     createMachine: request(cluster),
     createMachines: { cluster, machines: [machine({ name: 'm1' })], onFailure: 'rollback' },
     listMachines: { cluster, names: ['m0'] },
+    setHooks: { cluster, hooks: false },
     auditCluster: { cluster, fix: true },
     completeBootstrap: { cluster, name: 'm0' },
     deleteMachine: { cluster, name: 'm0', force: true, timeouts: { drain: '0s', cleanup: '1h0m0s' } },
     deleteBootstrapBucket: { cluster },
     deleteCluster: { cluster },
   };
-  for (const [workflow, input] of Object.entries(requests)) {
+  for (const [workflow, input] of Object.entries(unsealed(requests))) {
     const [takes, returns] = [published(`${workflow}.request`), published(`${workflow}.result`)];
     takes.parse(input);
     expect(takes.safeParse({ ...input, misspelt: true }).success).toBe(false);

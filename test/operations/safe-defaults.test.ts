@@ -10,7 +10,7 @@ import { failureOf } from '../support/waiting.js';
 
 const rig = useRig();
 
-const raw = async (workflow, input) => (await rig.startRaw(workflow, input)).result();
+const raw = async (workflow, input) => (await rig.startRaw(workflow, input, { keepsText: true })).result();
 
 async function disksOf(instanceId) {
   const Filters = [{ Name: 'attachment.instance-id', Values: [instanceId] }];

@@ -40,3 +40,7 @@ export function machine({ store = 'ignition-s3', marker = 'hello', spec = {}, bo
 }
 
 export const request = (cluster, options = {}) => ({ cluster, ...machine(options) });
+
+/** The request as a client that cannot seal must send it, with each `text` as `insecureText`. */
+export const unsealed = (input) =>
+  input && JSON.parse(JSON.stringify(input).replace(/(?<!\\)"text":/g, '"insecureText":'));

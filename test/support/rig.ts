@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { type ServerAddresses, startStack, type WorkerOptions } from '../../testing/index.js';
 import { holdingsOf } from './account.js';
+import { unsealed } from './requests.js';
 
 export type Servers = ServerAddresses;
 
@@ -42,8 +43,12 @@ export async function startRig(servers: Servers, settings: Record<string, string
     },
 
     /** Starts a workflow as a client in another language would: nothing is checked or sealed first. */
-    startRaw: (workflow: string, request: unknown) =>
-      temporal.workflow.start(workflow, { taskQueue, workflowId: randomBytes(8).toString('hex'), args: [request] }),
+    startRaw: (workflow: string, request: unknown, { keepsText = false } = {}) =>
+      temporal.workflow.start(workflow, {
+        taskQueue,
+        workflowId: randomBytes(8).toString('hex'),
+        args: [keepsText ? request : unsealed(request)],
+      }),
 
     /** From now on, `holdings` leaves out what the account already has. */
     async markBaseline() {

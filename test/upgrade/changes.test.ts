@@ -12,7 +12,7 @@ import { buildRelease, RELEASES } from './release.js';
 const LARGER = { spec: { instanceType: 'm5.xlarge' } };
 const HEALING = pool({ heal: { every: '1s' } });
 
-let rig: Rig, old, work, healing;
+let rig: Rig, old, work, healing, withText;
 let isHeld = true;
 const drained = [];
 
@@ -68,6 +68,12 @@ beforeAll(async () => {
     Object.assign(work[name], { request, operation: await old.start('applyCluster', request) });
     await reached(work[name].operation, request.cluster);
   }
+  const plain = { cluster: rig.cluster(), machines: masters({}, ['m0', 'm1']), pools: [pool()] };
+  await old.applyCluster({ ...plain, pools: [] });
+  const rolled = { ...plain, machines: masters(LARGER, ['m0', 'm1']), allowReplace: true };
+  withText = { cluster: plain.cluster, handle: await rig.startRaw('applyCluster', rolled, { keepsText: true }) };
+  await until(() => liveOf(rig, plain.cluster).length === 3, PATIENCE_MS);
+
   const { hit } = rig.proxy.inject({ action: 'RunInstances', times: Infinity, fault: 'lose-reply' });
   await rig.proxy.interrupt(lost.instanceId);
   await hit;
@@ -101,6 +107,12 @@ test.each(['mastersAtHook', 'mastersAtGate', 'poolAtHook', 'poolAtGate'])(
     );
   },
 );
+
+test('an apply with text and no hooks, which would now be refused, carries on', async () => {
+  const { machines, pools } = await withText.handle.result();
+  expect(machines.filter(({ pool }) => !pool)).toMatchObject(Array(2).fill({ instanceType: 'm5.xlarge' }));
+  expect(pools).toMatchObject([{ running: 3 }]);
+});
 
 test('the prune finishes', async () => {
   const { cluster, before, operation } = work.pruneAtHook;

@@ -1,5 +1,7 @@
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
+import { iamPolicies } from '../../iam/policy.js';
 import { startProgram } from '../support/command.js';
+import { allows } from '../support/iam.js';
 import { launchesOf } from '../support/outcomes.js';
 import { type Rig, startRig } from '../support/rig.js';
 import { failureOf, until } from '../support/waiting.js';
@@ -121,6 +123,18 @@ describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
     expect(launchesOf(rig, cluster).filter(({ tags }) => tags.team === 'b')).toMatchObject([{ tags: { Name: name } }]);
     expect(await plan({ cluster, machines })).toEqual(unchanged(finished));
     finished.machines = machines;
+  });
+
+  test("a secret that the release stored is for today's node policy alone, and a plan names its plain disks", async () => {
+    const { cluster, machines } = finished;
+    const { SecretList } = await rig.aws.secretsManager.listSecrets({});
+    const { ARN: resource, Tags } = SecretList.find(({ Name }) => Name.includes(cluster.name));
+    const context = Object.fromEntries(Tags.map(({ Key, Value }) => [`aws:ResourceTag/${Key}`, Value]));
+    const { node, controlPlane } = iamPolicies({ cluster, features: ['secrets-manager'] });
+    const access = { action: 'secretsmanager:GetSecretValue', resource, context };
+    expect([allows(node, access), allows(controlPlane, access)]).toEqual([true, false]);
+    const { warnings } = await rig.millwright.planCluster({ cluster, machines });
+    expect(warnings).toContainEqual(expect.stringMatching(/not encrypted: .*machine master/));
   });
 
   test("repeated requests return the release's machines, and an audit finds nothing", async () => {

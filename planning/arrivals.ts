@@ -8,7 +8,7 @@ import { skewRefusals } from './version-skew.js';
 /** What a request finds of its cluster. */
 export interface Standing {
   /** The control-plane machines that earlier requests made. */
-  masters: { name: string; isRunning: boolean; version?: string }[];
+  masters: { name: string; isRunning: boolean; state?: string; version?: string }[];
   hasInstances: boolean;
   /** The machine that is to start the cluster, if no instance of it has run yet. */
   awaitedStarter?: string;

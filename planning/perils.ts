@@ -57,12 +57,13 @@ function unattendedEtcd(outlook: Outlook): string | undefined {
 
 function lastMaster(outlook: Outlook): string | undefined {
   const going = leaving(outlook);
-  const staying = [
-    ...outlook.masters.filter(({ name, isRunning }) => isRunning && !going.some((one) => one.name === name)),
-    ...going.filter(({ role }) => role === 'control-plane'),
-    ...added(outlook),
-  ];
-  return going.length > 0 && staying.length === 0 ? lastMasterMessage(namesOf(going)) : undefined;
+  const staying = outlook.masters.filter(({ name }) => !going.some((one) => one.name === name));
+  const coming = [...going.filter(({ role }) => role === 'control-plane'), ...added(outlook)];
+  if (going.length === 0 || coming.length > 0 || staying.some(({ isRunning }) => isRunning)) return undefined;
+  const down = staying.map(({ name, state = 'gone' }) => `${name} is ${state}`);
+  return down.length > 0
+    ? `Control-plane machine ${namesOf(going)} is kept, because ${someOf(down, 5)}. Mend that, and send the request again.`
+    : lastMasterMessage(namesOf(going));
 }
 
 export function lastMasterMessage(names: string): string {

@@ -41,9 +41,11 @@ export function standingIn(
     if (incarnation?.role !== 'control-plane' || (incarnation.stage !== 'established' && !incarnation.wasInUse))
       return [];
     const isMadeSince = (incarnation.ready?.at ?? 0) > requestedAt && incarnation.isFounder;
-    const isRunning = machinesOf(machine, clockOf(engine)).some(({ state }) => state === 'running');
+    const states = machinesOf(machine, clockOf(engine)).map(({ state }) => state);
     const version = incarnation.applied?.fields.kubernetesVersion as string | undefined;
-    return isMadeSince ? [] : [{ name: machine.name, isRunning, version }];
+    return isMadeSince
+      ? []
+      : [{ name: machine.name, isRunning: states.includes('running'), state: states[0], version }];
   });
   const { name, hasRun } = ledger.starter ?? {};
   return { masters, hasInstances, awaitedStarter: hasRun ? undefined : name };

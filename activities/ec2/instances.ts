@@ -61,8 +61,9 @@ export function viewOf(instance: Instance): InstanceView {
 const ATTACHED_AT_LAUNCH_MS = 20_000;
 
 function keptVolumesOf({ BlockDeviceMappings = [], LaunchTime }: Instance): string[] | undefined {
-  const ids = BlockDeviceMappings.flatMap(({ Ebs: { DeleteOnTermination, AttachTime, VolumeId = '' } = {} }) =>
-    DeleteOnTermination === false && Number(AttachTime) - Number(LaunchTime) < ATTACHED_AT_LAUNCH_MS ? VolumeId : [],
+  const ids = BlockDeviceMappings.flatMap(
+    ({ Ebs: { DeleteOnTermination, AttachTime = LaunchTime, VolumeId = '' } = {} }) =>
+      DeleteOnTermination === false && Number(AttachTime) - Number(LaunchTime) < ATTACHED_AT_LAUNCH_MS ? VolumeId : [],
   );
   return ids.length > 0 ? ids : undefined;
 }

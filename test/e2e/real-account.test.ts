@@ -14,7 +14,7 @@ const inline = (cluster, options) => request(cluster, { store: 'ignition-inline'
 const create = (cluster, options) => rig.millwright.createMachine(inline(cluster, options));
 const remove = (cluster, options) => rig.millwright.deleteMachine({ cluster, name: 'm0', ...options });
 
-test("an image's volumes go with the instance, whatever the image says", async () => {
+test('the root volume goes with the instance whatever the image says, and the data volumes that it keeps stay', async () => {
   const disks = ['/dev/sda1', '/dev/sdb', '/dev/sdc'].map((deviceName) => ({ deviceName, deleteOnTermination: false }));
   rig.proxy.publish({ images: [{ imageId: 'ami-0keeps', disks }] });
   const cluster = rig.cluster();
@@ -22,8 +22,10 @@ test("an image's volumes go with the instance, whatever the image says", async (
     spec: { ami: { id: 'ami-0keeps' }, nonRootVolumes: [{ deviceName: '/dev/sdc', size: 50 }] },
   });
   expect((await rig.aws.ec2.describeVolumes({})).Volumes).toHaveLength(3);
-  await remove(cluster);
-  expect((await rig.aws.ec2.describeVolumes({})).Volumes).toEqual([]);
+  const report = await remove(cluster);
+  expect(outcomesOf(report)).toEqual(['instance deleted', 'volume left-behind', 'volume left-behind']);
+  const { Volumes } = await rig.aws.ec2.describeVolumes({});
+  expect(Volumes.map(({ Size }) => Size).sort()).toEqual([50, 8]);
 });
 
 test('a security group that EC2 does not know is waited for, but not for ever', async () => {

@@ -1,6 +1,6 @@
 import { beforeAll, describe, expect, inject, test } from 'vitest';
 import { awsAt } from '../support/account.js';
-import { machine } from '../support/requests.js';
+import { machine, unsealed } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { spawnWorker } from '../support/worker.js';
 
@@ -266,7 +266,7 @@ describe('with launch', () => {
       const [{ SubnetId }] = (await ec2.describeSubnets({})).Subnets;
       const cluster = rig.cluster({ subnets: [{ id: SubnetId }], securityGroups: undefined });
       const machines = [machine({ store: 'ignition-inline', spec: { iamInstanceProfile: undefined } })];
-      const args = [{ cluster, machines, launch: true }];
+      const args = [unsealed({ cluster, machines, launch: true })];
       const { checks } = await rig.temporal.workflow.execute('checkAccount', {
         taskQueue,
         workflowId: taskQueue,

@@ -4,6 +4,7 @@ import { describeInstance } from '../support/account.js';
 import { actionsOf, balancedCluster, liveOf, masters, peakOf } from '../support/fleets.js';
 import { serve } from '../support/hooks.js';
 import { launchesOf } from '../support/outcomes.js';
+import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, untilProgress } from '../support/waiting.js';
 
@@ -105,9 +106,9 @@ describe('a hook', () => {
   const failed = { type: 'HookFailed', message: expect.stringContaining('not today') };
 
   test('that nobody serves says so, and fails the rollout at its timeout', async () => {
-    const { cluster, before } = await controlPlane({}, ['m0']);
-    const rollout = { hooks: { taskQueue: 'nobody', afterCreate: 'wait', beforeDelete: 'drain', timeout: '8s' } };
-    const replace = await rig.millwright.start('replaceMachine', { cluster, ...masters()[0], rollout });
+    const { cluster, before } = await controlPlane({ role: 'node' }, ['m0']);
+    const rollout = { hooks: { taskQueue: 'nobody', afterCreate: 'wait', timeout: '8s' } };
+    const replace = await rig.millwright.start('replaceMachine', { cluster, ...machine(), rollout });
     await untilProgress(replace, /no worker is serving hook wait on task queue nobody/);
     expect(await failureOf(replace.result())).toMatchObject({ type: 'HookFailed' });
     expect(idsOf(cluster)).toEqual(before);

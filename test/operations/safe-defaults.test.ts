@@ -54,13 +54,19 @@ test('a data volume that the image says to keep outlives its instance, and is re
   const reported = resources.filter(({ kind, outcome }) => kind === 'volume' && outcome === 'left-behind');
   expect(reported.map(({ id }) => id).sort()).toEqual(kept.sort());
   expect(warnings.join()).toContain('its image says to keep it');
-  expect((await rig.holdings()).map(({ id }) => id).sort()).toEqual(kept);
+  const { Volumes } = await rig.aws.ec2.describeVolumes({
+    Filters: [{ Name: 'tag:millwright/cluster', Values: [cluster.name] }],
+  });
+  expect(Volumes.map(({ VolumeId }) => VolumeId).sort()).toEqual(kept);
 });
 
 test.each(['secrets-manager', 'parameter-store', 'ignition-s3'])(
   "in %s, neither role can read or delete the other's data, whatever the user's tags say",
   async (store) => {
-    const cluster = rig.cluster({ additionalTags: { 'sigs.k8s.io/cluster-api-provider-aws/role': 'node' } });
+    const cluster = rig.cluster({
+      s3Bucket: { presignedURLDuration: undefined },
+      additionalTags: { 'sigs.k8s.io/cluster-api-provider-aws/role': 'node' },
+    });
     const policies = iamPolicies({ cluster, features: ['s3', 'secrets-manager', 'ssm-parameter-store'] });
     for (const [role, own, other] of [
       ['control-plane', 'controlPlane', 'node'],

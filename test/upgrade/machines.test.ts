@@ -127,7 +127,7 @@ describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
 
   test("a secret that the release stored is for today's node policy alone, and a plan names its plain disks", async () => {
     const { cluster, machines } = finished;
-    const { SecretList } = await rig.aws.secretsManager.listSecrets({});
+    const { SecretList } = await rig.aws.secrets.listSecrets({});
     const { ARN: resource, Tags } = SecretList.find(({ Name }) => Name.includes(cluster.name));
     const context = Object.fromEntries(Tags.map(({ Key, Value }) => [`aws:ResourceTag/${Key}`, Value]));
     const { node, controlPlane } = iamPolicies({ cluster, features: ['secrets-manager'] });

@@ -20,7 +20,8 @@ const LAYERS = {
 };
 
 /** Inside activities/, a folder may import only those before it. */
-const ACTIVITY_LAYERS = 'aws runtime records stores bucket bootstrap ec2 cleanup requests cluster pools diagnosis';
+const ACTIVITY_LAYERS =
+  'aws runtime records stores bucket images bootstrap ec2 cleanup requests cluster pools diagnosis';
 
 const message = 'See docs/architecture.md.';
 const folders = (names) => ({ regex: `^(\\.\\./)+(${names.join('|')})/`, message });
@@ -75,6 +76,11 @@ export default defineConfig(
       '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }],
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
     },
+  },
+  {
+    // The Kubernetes client declares its plain data as classes.
+    files: ['kubernetes/**/*.ts'],
+    rules: { '@typescript-eslint/no-unsafe-class-instance-assignment': 'off' },
   },
   layering,
 );

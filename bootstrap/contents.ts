@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
 import { gzipSync } from 'node:zlib';
-import { type Document, isMap, isSeq, parseDocument, type Range, type Scalar, type YAMLMap } from 'yaml';
+import { type Document, isMap, isSeq, parseDocument, type Range, type YAMLMap } from 'yaml';
 import type { BootstrapFormat } from '../contract/schemas/requests.js';
 import { inflate, isGzip } from '../sealing/gzip.js';
 import { typeFromHeader } from './documents.js';
@@ -67,7 +67,7 @@ function unpackDocument(text: string, mimeType: string, { allowance }: Subject):
   const document = parseDocument(yaml, { version: '1.1', uniqueKeys: false, prettyErrors: false });
   if (document.errors.length > 0) return asScript(text);
 
-  const { bootcmd, runcmd } = document.toJS() as Record<string, unknown>;
+  const { bootcmd, runcmd } = document.toJS() as Partial<Record<string, (string | string[])[]>>;
   const commands = [bootcmd ?? [], runcmd ?? []].flat().map((command) => ({ text: [command].flat().join(' ') }));
   const list = document.get('write_files');
   const files = (isSeq(list) ? list.items : []).filter(isMap).map((file) => writtenFile(file, document));
@@ -89,7 +89,7 @@ function writtenFile(file: YAMLMap, document: Document): WrittenFile {
     content = '',
   } = file.toJS(document) as { path?: string; encoding?: string; content?: unknown };
   const isBinary = content instanceof Uint8Array;
-  const range = (file.get('content', true) as Scalar | undefined)?.range;
+  const range = file.get('content', true)?.range;
   if (!range || (!isBinary && !/b(ase)?64/i.test(encoding))) return { path, text: String(content) };
   const bytes = isBinary ? Buffer.from(content) : Buffer.from(String(content), 'base64');
   return { path, text: decode(bytes), encoded: { range, isZipped: isGzip(bytes) } };

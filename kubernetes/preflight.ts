@@ -32,12 +32,16 @@ const PARTS = {
 
 /** Fails unless the API answers, is this cluster's, and allows what the hooks do. Returns which parts of them apply. */
 export async function checkAccess(api: Api, kubeconfig: string, machines: Machine[]): Promise<string> {
-  for (const deadline = Date.now() + PATIENCE_MS; ; await sleep(1000)) {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (;;) {
     try {
       return await checkOnce(api, kubeconfig, machines);
     } catch (error) {
       if (error instanceof MillwrightError) throw error;
-      if (Date.now() < deadline) continue;
+      if (Date.now() < deadline) {
+        await sleep(1000);
+        continue;
+      }
       const lost = !hasCode(error, 401, 403) && lostQuorum(machines);
       if (lost) throw new MillwrightError('Conflict', `Nothing was changed: ${lost}.`);
       throw unusable(kubeconfig, `does not get through to ${api.server}: ${describeError(error)}`);

@@ -11,7 +11,7 @@ import { type DataOwner, objectKey, secretPrefix } from '../../model/stored-name
 import type { StoreLocation } from '../../model/tags.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import { resolveImage } from '../ec2/images.js';
+import { resolveImage } from '../images/lookup.js';
 import { CHUNK_STORES } from '../stores/index.js';
 import { presign } from '../stores/s3.js';
 

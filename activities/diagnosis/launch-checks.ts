@@ -1,10 +1,10 @@
 import {
+  type _InstanceType,
   DescribeImagesCommand,
   DescribeInstanceTypeOfferingsCommand,
   DescribeInstanceTypesCommand,
   DescribeKeyPairsCommand,
   RunInstancesCommand,
-  type _InstanceType,
   type Subnet,
 } from '@aws-sdk/client-ec2';
 import { GetInstanceProfileCommand } from '@aws-sdk/client-iam';
@@ -12,9 +12,9 @@ import { marketOf } from '../../contract/candidates.js';
 import type { Candidate } from '../../model/launch.js';
 import { clientToken } from '../../model/tags.js';
 import { ignoring, isAws } from '../aws/errors.js';
-import { type ResolvedImage, resolveImage } from '../ec2/images.js';
 import { launchFailure } from '../ec2/launch-failures.js';
 import { parametersFor } from '../ec2/prepare-launch.js';
+import { type ResolvedImage, resolveImage } from '../images/lookup.js';
 import { withDefaults } from '../requests/accept.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { failed, type Inspection, ok, skipped, warning } from './checklist.js';

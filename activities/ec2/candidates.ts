@@ -4,7 +4,7 @@ import type { MachineSpec } from '../../contract/schemas/spec.js';
 import type { Candidate, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { Aws } from '../aws/sessions.js';
-import { resolveImage } from './images.js';
+import { resolveImage } from '../images/lookup.js';
 import { resolveNetwork } from './network.js';
 import { borderGroupOf } from './zones.js';
 

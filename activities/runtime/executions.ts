@@ -38,6 +38,7 @@ export async function isServed({ temporal }: Engine, name: string, work: keyof t
   const { pollers } = await temporal.workflowService.describeTaskQueue({
     namespace,
     taskQueue: { name },
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the client does not export the enum
     taskQueueType: QUEUE_TYPES[work],
   });
   return pollers.some(

@@ -114,7 +114,12 @@ export class BootstrapFinder {
         message: `was given for "${name}", which is not a machine, pool, control plane or Secret that the files name`,
       }));
     const message = 'was given for machines that have none, and each has its own';
-    return unused(bootstrap) ? [{ path: 'bootstrap', message, option: 'bootstrapFor' }, ...problems] : problems;
+    // A choice of names may leave out those that take it, as when one master is replaced with the cluster's usual flags.
+    const whole = new BootstrapFinder(this.inventory, this.options);
+    if (unused(bootstrap)) for (const entry of inFiles) whole.find(entry);
+    return unused(bootstrap) && !whole.usedOptions.has(bootstrap)
+      ? [{ path: 'bootstrap', message, option: 'bootstrapFor' }, ...problems]
+      : problems;
   }
 
   private fromSecret(name: string | undefined): Draft | undefined {

@@ -3,6 +3,7 @@ import {
   awsCluster,
   BOOTSTRAP,
   controlPlane,
+  deployment,
   FREE_SPEC,
   load,
   machineTemplate,
@@ -52,4 +53,16 @@ test('where every subnet is public, a machine must ask for a public address or n
 test('an instance profile cannot be a wildcard', async () => {
   const loading = load(files({ spec: { iamInstanceProfile: '*' } }), { bootstrap: BOOTSTRAP });
   expect(await problemsOf(loading)).toEqual([expect.stringContaining('no wildcard')]);
+});
+
+test('the data that made a cluster serves for one of its machines by name', async () => {
+  const owner = controlPlane({ replicas: 1 });
+  const options = {
+    bootstrap: BOOTSTRAP,
+    bootstrapFor: { [owner.metadata.name]: { ...BOOTSTRAP } },
+    names: [`${owner.metadata.name}-0`],
+  };
+  const nodes = deployment({}, { infrastructureRef: owner.spec.machineTemplate.infrastructureRef });
+  expect((await load(files({}, nodes), options)).desiredRequest().machines).toHaveLength(1);
+  expect(await problemsOf(load(files({}), options))).toEqual([expect.stringContaining('each has its own')]);
 });

@@ -28,7 +28,9 @@ export async function failedApplies(rig: Rig, cluster) {
   await millwright.applyCluster({ cluster, machines, pools: [pool()] });
   await failureOf(millwright.applyCluster({ cluster, machines: masters(LARGER) }));
   proxy.inject({ action: 'CreateTags', fault: 'denied' });
-  await failureOf(millwright.applyCluster({ cluster, machines: masters({ spec: { additionalTags: { a: 'b' } } }, ['m0']) }));
+  await failureOf(
+    millwright.applyCluster({ cluster, machines: masters({ spec: { additionalTags: { a: 'b' } } }, ['m0']) }),
+  );
 
   const pruning = { cluster, machines: masters({}, ['m0', 'm1']), prune: true };
   const refusing = rolloutWith(rig, { beforeDelete: refuse });
@@ -55,7 +57,10 @@ export async function failedRolls(rig: Rig, cluster) {
 
   proxy.configure({ newInstances: { targetHealth: 'Target.Timeout' } });
   await failureOf(millwright.applyCluster(roll({}, { healthy: '2s' })));
-  for (const interrupt of [(apply) => apply.cancel(), (apply) => rig.temporal.workflow.getHandle(apply.workflowId).terminate()]) {
+  for (const interrupt of [
+    (apply) => apply.cancel(),
+    (apply) => rig.temporal.workflow.getHandle(apply.workflowId).terminate(),
+  ]) {
     const apply = await millwright.start('applyCluster', roll());
     await untilProgress(apply, /^verifying/);
     await interrupt(apply);
@@ -93,7 +98,12 @@ export async function fixedInterface(rig: Rig, cluster) {
 export async function failedPoolChanges(rig: Rig, cluster) {
   const { millwright, proxy } = rig;
   await millwright.applyCluster({ cluster, pools: [pool()] });
-  const roll = (hooks = {}) => ({ cluster, pools: [pool(LARGER)], allowReplace: true, rollout: rolloutWith(rig, hooks) });
+  const roll = (hooks = {}) => ({
+    cluster,
+    pools: [pool(LARGER)],
+    allowReplace: true,
+    rollout: rolloutWith(rig, hooks),
+  });
   await failureOf(millwright.applyCluster(roll({ afterCreate: refuse })));
 
   const canceled = await millwright.start('applyCluster', roll({ afterCreate: hang }));
@@ -105,7 +115,9 @@ export async function failedPoolChanges(rig: Rig, cluster) {
   await millwright.scalePool({ cluster, name: 'workers', replicas: 1, rollout: rolloutWith(rig) });
   proxy.configure({ capacity: [{ instances: 0 }] });
   await failureOf(millwright.applyCluster({ cluster, pools: [pool({ name: 'short', timeouts: { capacity: '1s' } })] }));
-  await failureOf(millwright.deletePool({ cluster, name: 'workers', rollout: rolloutWith(rig, { beforeDelete: refuse }) }));
+  await failureOf(
+    millwright.deletePool({ cluster, name: 'workers', rollout: rolloutWith(rig, { beforeDelete: refuse }) }),
+  );
 }
 
 /** Leaves a roll of masters and a roll of a pool each waiting for a hook. */

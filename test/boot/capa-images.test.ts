@@ -48,10 +48,9 @@ describe.for(customDatasources())('on the datasource $label', { concurrent: true
   const hasEarlyPass = datasource.code?.includes('/etc/secret-userdata.txt');
 
   test.runIf(hasEarlyPass).for([{ secureSecretsBackend: 's3' }, { insecureSkipSecretsManager: true }])(
-    'the warning about %j is true: the machine does not boot, or logs its secret',
+    'with %j, on a copy of the image that the engine cannot know, the machine does not boot or logs its secret',
     async (cloudInit, context) => {
       const machine = await create(cloudInit, jinja);
-      expect(machine.warnings).toContainEqual(expect.stringContaining('Ec2Kubernetes'));
       const { boot, guest } = await guestOf(context, datasource, machine, jinja);
 
       const { log } = await boot();

@@ -37,7 +37,7 @@ describe('bad data is refused before any AWS write, with its cause and without b
   test.for([
     ['empty data', 'ignition-s3', () => sealed(''), /^bootstrap: the data is empty/],
     ['white space', 'secrets-manager', () => sealed('\uFEFF \r\n'), /^bootstrap: the data is empty/],
-    ['empty text', 'ignition-s3', () => ({ text: '' }), /^bootstrap.text: is empty/],
+    ['empty text', 'ignition-s3', () => ({ text: '' }), /^bootstrap.insecureText: is empty/],
     ['an empty object', 'ignition-s3', () => inS3(''), /^bootstrap: the data is empty/],
     ['Ignition that is not JSON', 'ignition-s3', () => sealed(`{"a": ${SECRET}}`), /is not valid JSON/],
     ['Butane', 'ignition-s3', () => sealed(`variant: fcos\nversion: 1.5.0\nx: ${SECRET}\n`), /looks like Butane/],
@@ -117,7 +117,7 @@ describe('bad data is refused before any AWS write, with its cause and without b
     ['plain data as sealed', 'ignition-s3', () => ({ text: undefined, sealed: ignition(SECRET) }), /not a compact JWE/],
     ['plain data as s3Uri', 'ignition-s3', () => ({ text: undefined, s3Uri: ignition(SECRET) }), /must look like s3:/],
     ['plain data as the format', 'ignition-s3', () => ({ format: cloudConfig(SECRET) }), /^bootstrap.format: /],
-    ['text that is not a string', 'ignition-s3', () => ({ text: { token: SECRET } }), /^bootstrap.text: /],
+    ['text that is not a string', 'ignition-s3', () => ({ text: { token: SECRET } }), /^bootstrap.insecureText: /],
   ])('%s', async ([, store, makeBootstrap, cause]) => {
     const input = request(rig.cluster(), { store, bootstrap: await makeBootstrap() });
     expect(await refusalOf('createMachine', input)).toEqual([expect.stringMatching(cause)]);

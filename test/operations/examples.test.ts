@@ -61,7 +61,8 @@ test("temporal-cli.sh creates and deletes the machine of request.json with Tempo
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
 
   const [made, report] = stdout.split(/^(?=\{)/m).map((text) => JSON.parse(text).result);
-  expect(made).toMatchObject({ state: 'running', warnings: [] });
+  // Temporal's command prints an empty list as null.
+  expect([made.state, made.warnings ?? []]).toEqual(['running', []]);
   expect(report.resources).toMatchObject([{ id: made.instanceId, outcome: 'deleted' }, { kind: 'secret' }]);
   expect(await rig.kinds()).toEqual([]);
 });

@@ -1,9 +1,10 @@
+import { DATA_FIELDS } from '../contract/data-fields.js';
 import { type Problem, RequestError } from '../contract/failures.js';
 import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import { parseRequest } from '../contract/validation/index.js';
 import { isObject } from '../contract/validation/parse.js';
-import { DATA_FIELDS, type InputOf } from './inputs.js';
+import type { InputOf } from './inputs.js';
 
 type Text = string | Uint8Array;
 

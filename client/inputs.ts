@@ -1,3 +1,4 @@
+import { DATA_FIELDS } from '../contract/data-fields.js';
 import type {
   Bootstrap,
   CreateMachinesRequest,
@@ -9,8 +10,6 @@ import type {
 
 /** Bootstrap data as the library takes it. `text` may be bytes, and is sealed before it leaves this process. */
 export type BootstrapInput = Omit<Bootstrap, 'text'> & { text?: string | Uint8Array };
-
-export const DATA_FIELDS = ['bootstrap', 'joinBootstrap'] as const;
 
 type DataField = (typeof DATA_FIELDS)[number];
 

@@ -15,6 +15,14 @@ export function someOf(texts: readonly string[], most: number, separator = '; ')
   return [...texts.slice(0, most), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join(separator);
 }
 
+export function namesOf(named: readonly { name: string }[], most = 5): string {
+  return someOf(
+    named.map(({ name }) => name),
+    most,
+    ', ',
+  );
+}
+
 /** The first items, as many as take up about `bytes` in JSON. */
 export function firstThatFit<T>(items: readonly T[], bytes: number): T[] {
   let room = bytes;

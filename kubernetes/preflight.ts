@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1ResourceAttributes } from '@kubernetes/client-node';
 import { MillwrightError } from '../client/errors.js';
-import { someOf } from '../contract/lists.js';
+import { namesOf } from '../contract/lists.js';
 import type { Machine } from '../contract/schemas/results.js';
 import { type Api, describeError, hasCode, SYSTEM } from './api.js';
 import { lostQuorum } from './etcd-rules.js';
@@ -58,11 +58,7 @@ async function checkOnce(api: Api, kubeconfig: string, machines: Machine[]): Pro
   const running = machines.filter(({ state }) => state === 'running');
   const witnesses = running.some(isMaster) ? running.filter(isMaster) : running;
   if (witnesses.length > 0 && !witnesses.some((machine) => hostOf(machine, nodes).node)) {
-    const names = someOf(
-      witnesses.map(({ name }) => name),
-      3,
-      ', ',
-    );
+    const names = namesOf(witnesses, 3);
     throw unusable(kubeconfig, `is for another cluster: ${api.server} has no Node for ${names}`);
   }
 

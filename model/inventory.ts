@@ -57,7 +57,6 @@ export interface Step extends Pick<Change, 'kind' | 'name' | 'action'> {
   role?: Role;
   /** The incarnation, or the stamp of the pool's settings, that the plan saw. A step leaves any other alone. */
   planned?: string;
-  instanceId?: string;
   /** Its maker's batch could still roll it back, so an apply that returns it has to claim it as a create would. */
   isRevocable?: boolean;
   /** A node is made after an upgrade of the masters, since a kubelet must not be newer than its API server. */

@@ -1,5 +1,5 @@
 import type { ClusterStart } from '../contract/cluster-start.js';
-import { someOf } from '../contract/lists.js';
+import { namesOf } from '../contract/lists.js';
 import type { Role } from '../contract/schemas/requests.js';
 import { skewRefusals } from './version-skew.js';
 
@@ -25,7 +25,7 @@ export interface Launcher {
 /** A launch, with what its data would do. */
 export interface PlannedArrival extends Launcher {
   joins: boolean;
-  /** Its request has a `joinBootstrap`, or a hook has returned data for it. */
+  /** Its request has a `joinBootstrap`. */
   hasJoinData: boolean;
   start?: ClusterStart;
 }
@@ -48,11 +48,7 @@ export function refusalsOf(launches: PlannedArrival[], standing: Standing): stri
     ({ kind, joins, start }) => kind === 'machine' && !joins && start?.effect === 'starts',
   );
   const twice =
-    `Machines ${someOf(
-      starters.map(({ name }) => name),
-      5,
-      ', ',
-    )} each have data that starts a cluster (\`${starters[0]?.start?.command ?? ''}\`), ` +
+    `Machines ${namesOf(starters)} each have data that starts a cluster (\`${starters[0]?.start?.command ?? ''}\`), ` +
     'so each would start its own. Give that data to the first alone, and data that joins to the others.';
   return [
     ...(starters.length > 1 ? [twice] : []),
@@ -78,11 +74,7 @@ function nothingToJoin({ name, role, joins }: PlannedArrival, { masters }: Stand
     return undefined;
   return (
     `No control-plane instance is running, so machine ${name} has nothing to join. Start one that is stopped. ` +
-    `To start afresh, without the old cluster's data, delete ${someOf(
-      masters.map((master) => master.name),
-      5,
-      ', ',
-    )} and then create the control plane again.`
+    `To start afresh, without the old cluster's data, delete ${namesOf(masters)} and then create the control plane again.`
   );
 }
 

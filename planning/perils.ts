@@ -1,4 +1,4 @@
-import { someOf } from '../contract/lists.js';
+import { namesOf, someOf } from '../contract/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
@@ -25,14 +25,6 @@ export interface Outlook extends Pick<Standing, 'masters'> {
 export function perilsOf(outlook: Outlook): string[] {
   return [unattendedEtcd, lastMaster, lostQuorum, broughtBack, leftOutBalancers, leftOutGroups].flatMap(
     (rule) => rule(outlook) ?? [],
-  );
-}
-
-function namesOf(some: { name: string }[]): string {
-  return someOf(
-    some.map(({ name }) => name),
-    5,
-    ', ',
   );
 }
 

@@ -1,4 +1,4 @@
-import { someOf } from '../contract/lists.js';
+import { namesOf, someOf } from '../contract/lists.js';
 import { lastMasterMessage } from './perils.js';
 
 /** How a machine that stays, or a successor, fares. */
@@ -50,11 +50,7 @@ export function verdictOn({ leaving, successors, controlPlane, isPrune }: Eviden
       5,
     );
   const down = reliedOn.filter(({ isDown }) => isDown);
-  const names = someOf(
-    leaving.map(({ name }) => name),
-    5,
-    ', ',
-  );
+  const names = namesOf(leaving);
   if (down.length > 0)
     return refuse(`The instance of ${names} is kept, because ${list(down)}. Mend that, and send the request again.`);
   const ailing = reliedOn.filter(({ problem }) => problem);

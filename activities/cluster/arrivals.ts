@@ -56,10 +56,10 @@ export async function reviewArrivals(engine: Engine, launches: Launching[], stan
   const hasMasters = launches.some(({ role }) => role === 'control-plane');
   const arrivals: PlannedArrival[] = [];
   for (const { source, ...launcher } of launches) {
-    const joins = source.joins ?? joinsCluster(standing, launcher, hasMasters);
+    const joins = joinsCluster(standing, launcher, hasMasters);
     const request = await recordedRequest(engine, source);
     const { start } = dataFor(request, { ...source, joins }) ? await loadPayload(engine, { ...source, joins }) : {};
-    const hasJoinData = (source.fromHook ?? request.joinBootstrap) !== undefined;
+    const hasJoinData = request.joinBootstrap !== undefined;
     arrivals.push({ ...launcher, version: request.kubernetesVersion, joins, start, hasJoinData });
   }
   return { arrivals, refusals: refusalsOf(arrivals, standing) };

@@ -3,6 +3,7 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import { failure } from '../../model/failure.js';
 import { type ClusterRef, instanceOf } from '../../model/ledger.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
+import type { Standing } from '../../planning/arrivals.js';
 import { sharesInterfaces } from '../../planning/changes.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { type Intent, perilsOf } from '../../planning/perils.js';
@@ -12,13 +13,12 @@ import { admitArrivals, reviewArrivals, standingIn } from './arrivals.js';
 import { currentIncarnation, type Survey, surveyCluster } from './survey.js';
 
 export function perilsIn(
-  engine: Engine,
   cluster: Cluster,
-  survey: Survey,
+  { ledger, machines, pools }: Survey,
+  { masters }: Standing,
   intents: Intent[],
   isEtcdLookedAfter: boolean,
 ): string[] {
-  const { ledger, machines, pools } = survey;
   const named = new Set(intents.filter(({ role }) => role).map(({ name }) => name));
   const fieldsIn = (described?: Cluster): object =>
     described ? fieldsOf({ cluster: described, role: 'control-plane', spec: {} }) : {};
@@ -36,7 +36,7 @@ export function perilsIn(
     cluster,
     intents,
     isEtcdLookedAfter,
-    masters: standingIn(engine, cluster, survey, Infinity).masters,
+    masters,
     deletedOnPurpose: ledger.deleted,
     formerFields: former.flatMap((fields) => Object.keys(fields)),
   });
@@ -75,7 +75,7 @@ export async function reviewReplacement(
   const review = await reviewArrivals(engine, [launch], standing);
   refuseAny([
     ...review.refusals,
-    ...perilsIn(engine, cluster, survey, [intent], skipsHooks || hooks?.beforeDelete !== undefined),
+    ...perilsIn(cluster, survey, standing, [intent], skipsHooks || hooks?.beforeDelete !== undefined),
   ]);
   await admitArrivals(engine, aws, cluster, review);
   return isRemade ? { remake: { joins: review.arrivals.some(({ joins }) => joins) } } : {};

@@ -90,7 +90,7 @@ export function prunedMachineRows({ cluster, machines: named = [] }: Desired, { 
     const instanceId = instanceOf(incarnation)?.id;
     return {
       change: changeOf('machine', machine.name, 'delete', fieldChanges({ instance: instanceId }, {}), incarnation.id),
-      step: { index: -1, role: incarnation.role, planned: incarnation.id, instanceId },
+      step: { index: -1, role: incarnation.role, planned: incarnation.id },
       warnings: [],
     };
   });

@@ -107,7 +107,13 @@ function perilsOfPlan(engine: Engine, desired: Desired, survey: Survey, changes:
     return { ...change, role: change.action === 'delete' ? undefined : role };
   });
   const hooks = rollout?.hooks ?? survey.ledger.hooks;
-  return perilsIn(engine, cluster, survey, intents, hooks === false || hooks?.beforeDelete !== undefined);
+  return perilsIn(
+    cluster,
+    survey,
+    standingIn(engine, cluster, survey, Infinity),
+    intents,
+    hooks === false || hooks?.beforeDelete !== undefined,
+  );
 }
 
 async function refusalsFor(

@@ -4,6 +4,7 @@ import type { MachineSpec, Volume } from '../../contract/schemas/spec.js';
 import type { Placement } from '../../model/launch.js';
 import { collect } from '../aws/collect.js';
 import type { Aws } from '../aws/sessions.js';
+import { VALUES_IN_A_FILTER } from './instances.js';
 
 /** The spec's disks and the image's other ones. Each is encrypted unless its spec says `false`. */
 export function blockDevices(
@@ -44,8 +45,6 @@ function blockDevice(volume: Partial<Volume>, isKept: boolean): BlockDeviceMappi
     },
   };
 }
-
-const VALUES_IN_A_FILTER = 200;
 
 /** Those of the instances that have a disk which is not encrypted. */
 export async function withUnencryptedDisks(aws: Aws, instanceIds: string[]): Promise<Set<string | undefined>> {

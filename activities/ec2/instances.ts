@@ -130,7 +130,7 @@ async function describeEach(aws: Aws, ids: string[]): Promise<(InstanceView | Er
 }
 
 const BUSY_GAP_MS = 100;
-const VALUES_IN_A_FILTER = 200;
+export const VALUES_IN_A_FILTER = 200;
 
 /** With more instances to watch than these calls hold, each is looked at less often. */
 const CALLS_IN_AN_INTERVAL = 2;

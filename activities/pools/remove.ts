@@ -40,7 +40,7 @@ export async function removeMembers(
   return abridge(entries);
 }
 
-export async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
+async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
   if (ids.length === 0) return [];
   const { engine, ref, ledger } = pool;
   // Written ahead, or after a crash a lagging read would have the planner pick others as well.

@@ -1,3 +1,4 @@
+import { DATA_SOURCES } from '../../contract/data-fields.js';
 import { type Draft, isSet, open, ORIGIN, textOf } from './draft.js';
 import { type EntryDraft, nameOfDraft } from './entries.js';
 import type { Field } from './field.js';
@@ -7,12 +8,11 @@ import type { ManifestOptions } from './options.js';
 import { type ManifestProblem, unexpandedVariable } from './problems.js';
 
 const NAMES_SHOWN = 6;
-const DATA_KEYS = ['text', 'sealed', 's3Uri', 'insecureText'];
-const NO_DATA = Object.fromEntries(DATA_KEYS.map((key) => [key, undefined]));
+const NO_DATA = Object.fromEntries(DATA_SOURCES.map((key) => [key, undefined]));
 
 /** The data itself, or where it is. Entries that share it get the very same value. */
 export function dataIn(bootstrap: unknown): unknown {
-  return DATA_KEYS.map((key) => open(bootstrap)?.[key]).find(isSet);
+  return DATA_SOURCES.map((key) => open(bootstrap)?.[key]).find(isSet);
 }
 
 /** The names that an entry's data can be given by, the most particular first. */

@@ -1,9 +1,10 @@
 import { checkDelivery } from '../../bootstrap/delivery.js';
 import { readPayload } from '../../bootstrap/payload.js';
+import { DATA_FIELDS } from '../../contract/data-fields.js';
 import { type Problem, RequestError } from '../../contract/failures.js';
 import { MAX_POOL_BYTES } from '../../contract/limits.js';
 import { generateKey } from '../../sealing/keys.js';
-import { DATA_FIELDS, type MachineInput, type PoolInput } from '../inputs.js';
+import type { MachineInput, PoolInput } from '../inputs.js';
 import { prepareRequest } from '../prepare.js';
 import { dataIn } from './bootstrap.js';
 import type { LoadedManifests } from './manifests.js';

@@ -1,3 +1,4 @@
+import { DATA_FIELDS } from '../data-fields.js';
 import { type Problem, RequestError } from '../failures.js';
 import { MAX_CLUSTER_BYTES } from '../limits.js';
 import { jsonBytes, uniqueBy } from '../lists.js';
@@ -37,7 +38,7 @@ function unsealedIn(holder: unknown): Problem[] {
   const message =
     "is refused, because it is not sealed. What was sent is on record in Temporal's history, so rotate any secret in it. " +
     'Send the output of `millwright seal`, or s3Uri, or insecureText for data with no secrets';
-  return ['bootstrap', 'joinBootstrap'].flatMap((field) =>
+  return DATA_FIELDS.flatMap((field) =>
     isObject(holder) && isObject(holder[field]) && holder[field].text ? { path: `${field}.text`, message } : [],
   );
 }

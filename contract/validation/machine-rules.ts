@@ -1,4 +1,5 @@
 import { candidateSpecs, namedInstanceId } from '../candidates.js';
+import { DATA_SOURCES } from '../data-fields.js';
 import type { Problem } from '../failures.js';
 import { MAX_TAGS } from '../limits.js';
 import type { Cluster } from '../schemas/cluster.js';
@@ -40,7 +41,7 @@ export function machineRuleProblems(request: Record<string, unknown>, cluster: P
 
 export function dataSourceProblems(bootstrap: unknown): Problem[] {
   if (!isObject(bootstrap)) return [];
-  const sources = ['text', 'sealed', 's3Uri', 'insecureText'].filter((field) => field in bootstrap);
+  const sources = DATA_SOURCES.filter((field) => field in bootstrap);
   const filled = sources.filter((field) => bootstrap[field] !== '');
   return brokenRules([
     [

@@ -5,6 +5,7 @@ import { createBucket, inspectBucket, secureBucket } from './bucket/setup.js';
 import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { settleLaunch } from './cleanup/settle.js';
 import { compareWithRecords } from './cluster/audit.js';
+import { findBootedData } from './cluster/booted-data.js';
 import { findBootstrapObjects } from './cluster/bucket-contents.js';
 import { checkBootstrapData } from './cluster/check-batch.js';
 import { holdsInterfaces, prepareUpdate, updateInstance } from './cluster/compare.js';
@@ -29,9 +30,10 @@ import { findMachineByTags } from './ec2/recall.js';
 import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
 import { advancePool } from './pools/advance.js';
-import { claimPool, definePool, releasePool } from './pools/define.js';
+import { definePool } from './pools/define.js';
 import { removeExpiredCopies } from './pools/expiry.js';
 import { checkPool, pauseHealing, reopenPool } from './pools/heal.js';
+import { claimPool, releasePool } from './pools/lock.js';
 import { closePool, describeMembers, endPool, findMembers, removeMembers } from './pools/remove.js';
 import { admitSuccessors, noteChecked, withdrawSuccessors } from './pools/successors.js';
 import { claimTurn, stopCreates } from './records/cluster.js';
@@ -62,6 +64,7 @@ const activities = {
   awaitVerdict,
 
   findMachineByTags,
+  findBootedData,
   planLaunch,
   uploadBootstrapData: savingFirst(uploadBootstrapData),
   allocateAddress: savingFirst(allocateAddress),

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ActivityCancelledError, ActivityNotFoundError, ApplicationFailure, type Client } from '@temporalio/client';
 import { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-workflow/codec-helpers.js';
+import { plainLine } from '../contract/encoding.js';
 import type { Hooks } from '../contract/schemas/requests.js';
 import type { HookInput, HookLaunch, HookResult } from '../contract/schemas/results.js';
 import { isObject } from '../contract/validation/parse.js';
@@ -57,6 +58,7 @@ const HEARTBEAT_MS = 2000;
 const RETRY_MS = 1000;
 /** How long a hook that is aborted gets to undo what it has begun. */
 const GRACE_MS = 3000;
+const LONGEST_TEXT = 1000;
 const CLOSED = 'The program that served this hook has stopped';
 
 /** Polls for activities with the client alone, so that an installer needs no Temporal worker for them. */
@@ -99,7 +101,7 @@ export function serveHooks(client: Client, options: HookOptions, sealKeys?: stri
         if (error instanceof ActivityCancelledError || error instanceof ActivityNotFoundError) stop.abort(error);
       });
     }, HEARTBEAT_MS);
-    const calling = call(task, { signal: stop.signal, report: (text) => (waitingFor = text) });
+    const calling = call(task, { signal: stop.signal, report: (text) => (waitingFor = plainLine(text, LONGEST_TEXT)) });
     const aborted = once(stop.signal, 'abort').then(() => Promise.reject(stop.signal.reason as Error));
     let result: HookResult | undefined;
     try {
@@ -146,7 +148,13 @@ export function serveHooks(client: Client, options: HookOptions, sealKeys?: stri
   };
 }
 
-function asFailure(error: unknown): unknown {
-  const isFinal = error instanceof MillwrightError && error.type === 'HookFailed';
-  return isFinal ? ApplicationFailure.nonRetryable(error.message, error.type) : error;
+/** Temporal drops a failure that is too large, after which the hook would seem never to have run. */
+function asFailure(error: unknown): ApplicationFailure {
+  const message = plainLine(error instanceof Error ? error.message : String(error), LONGEST_TEXT);
+  if (error instanceof MillwrightError && error.type === 'HookFailed')
+    return ApplicationFailure.nonRetryable(message, error.type);
+  return ApplicationFailure.create({
+    message,
+    nonRetryable: error instanceof ApplicationFailure && error.nonRetryable === true,
+  });
 }

@@ -20,3 +20,11 @@ function encodingOf([first, second]: Uint8Array): Decoded['encoding'] {
   if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) return 'utf-16be';
   return 'utf-8';
 }
+
+/** Someone else's words for a message: cut short, on one line, and with no escape codes for a terminal. */
+export function plainLine(text: string, longest: number): string {
+  return text
+    .slice(0, longest)
+    .replace(/\p{Cc}\[[\d;]*[a-z]/giu, '')
+    .replace(/\p{Cc}+/gu, ' ');
+}

@@ -10,6 +10,8 @@ export interface CleanupTerms {
   terminating?: string[];
   /** A few tries, for what must not hold up the rest. Best effort implies it. */
   briefly?: boolean;
+  /** Bare metal can go on shutting down for an hour. A rollout leaves it to that, or waits if it needs what the instance holds. */
+  slowShutdown?: 'leave' | 'wait';
 }
 
 export interface CleanupOutcome {

@@ -10,6 +10,9 @@ export interface ClusterLedger {
   revision: number;
   /** As the latest create or apply described it. */
   cluster?: Cluster;
+  /** When the requests began that set `cluster` and `hooks`. One that began earlier changes neither. */
+  describedAt?: number;
+  hooksSetAt?: number;
   /** Each is enrolled before its first write, and struck off by whoever holds its lock once nothing is left. */
   machines: Record<string, Role>;
   pools: string[];
@@ -63,7 +66,8 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
   ledger.deletedAt = Math.max(ledger.deletedAt, ...ended.map(({ at }) => at));
   if (fence)
     Object.assign(ledger, { deletes: [...ledger.deletes, fence], deleted: [], hooks: undefined, starter: undefined });
-  if (hooks && !isFenced(ledger, hooks.requestedAt)) ledger.hooks = hooks.value || undefined;
+  if (hooks && !isFenced(ledger, hooks.requestedAt) && hooks.requestedAt >= (ledger.hooksSetAt ?? 0))
+    Object.assign(ledger, { hooks: hooks.value || undefined, hooksSetAt: hooks.requestedAt });
   const { starter } = ledger;
   if (starter && [ran, ...((strike?.isOnPurpose && strike.machines) || [])].includes(starter.name))
     starter.hasRun = true;
@@ -71,10 +75,11 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
     ledger.starter = { name: start };
 
   if (enrol && !isFenced(ledger, enrol.requestedAt)) {
-    const { cluster = ledger.cluster, machines = {}, pools = [], operation } = enrol;
+    const { cluster, machines = {}, pools = [], operation, requestedAt } = enrol;
+    if (cluster && requestedAt >= (ledger.describedAt ?? 0))
+      Object.assign(ledger, { cluster, describedAt: requestedAt });
     // A batch has not looked at the machines, so it does not overrule a role that is on record.
     Object.assign(ledger, {
-      cluster,
       machines: operation ? { ...machines, ...ledger.machines } : { ...ledger.machines, ...machines },
       pools: union(ledger.pools, pools),
     });

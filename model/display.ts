@@ -2,7 +2,7 @@ import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/
 import { escapeMarkdown, type Phase, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
 import { instanceOf } from './ledger.js';
 import type { PoolLedger } from './pool.js';
-import type { RecordInput, RecordKind, RecordState } from './record.js';
+import { memoOf, type RecordInput, type RecordKind, type RecordState } from './record.js';
 
 const MAX_SUMMARY_LENGTH = 160;
 
@@ -22,6 +22,19 @@ export function searchAttributes(attributes: Attributes): SearchAttributePair[] 
   return (Object.entries(attributes) as [keyof Attributes, string | undefined][]).flatMap(([name, value]) =>
     value ? [{ key: attributeKey(name), value }] : [],
   );
+}
+
+/** The options with which a record's run starts. */
+export function displayOf(
+  kind: RecordKind,
+  input: RecordInput,
+  title: string,
+): { memo: Record<string, unknown>; typedSearchAttributes: SearchAttributePair[]; staticSummary: string } {
+  return {
+    memo: memoOf(input.name, input.state),
+    typedSearchAttributes: searchAttributes(input.searchable ? attributesOf(kind, input) : {}),
+    staticSummary: summary(title),
+  };
 }
 
 /** What a record shows of itself in the web UI's list. */

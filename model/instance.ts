@@ -91,7 +91,9 @@ export function diedAtLaunch(id: string, instance?: InstanceView): Failure {
   const awsCode = instance?.stateReason?.code;
   const message = `Instance ${id} was launched, but is ${describeState(instance)}.`;
   if (awsCode === LATE_CAPACITY_REFUSAL) return { type: 'NoCapacity', message, details: { awsCode } };
-  const advice = "Check the volumes' KMS key and the account's volume quotas, then try again.";
+  const advice = /Initiated|Spot/.test(awsCode ?? '')
+    ? 'Find out what ends new instances, then try again.'
+    : "Check the volumes' KMS key and the account's volume quotas, then try again.";
   return { type: 'LaunchFailed', message: `${message} ${advice}`, details: { awsCode } };
 }
 

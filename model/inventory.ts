@@ -1,6 +1,7 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Change, CleanupEntry, Finding } from '../contract/schemas/results.js';
+import type { Planned } from './compare-and-set.js';
 import type { Incarnation } from './ledger.js';
 import type { Allocation, Registration, StoredData } from './resources.js';
 
@@ -51,12 +52,11 @@ export interface Comparison {
 }
 
 /** What an apply needs to know of a change besides what its plan shows. */
-export interface Step extends Pick<Change, 'kind' | 'name' | 'action'> {
+export interface Step extends Pick<Change, 'kind' | 'name' | 'action'>, Planned {
   /** Its place in the request. */
   index: number;
   role?: Role;
-  /** The incarnation, or the stamp of the pool's settings, that the plan saw. A step leaves any other alone. */
-  planned?: string;
+
   /** Its maker's batch could still roll it back, so an apply that returns it has to claim it as a create would. */
   isRevocable?: boolean;
   /** A node is made after an upgrade of the masters, since a kubelet must not be newer than its API server. */
@@ -88,4 +88,11 @@ export interface PlanRow {
   change: Change;
   step: Omit<Step, 'kind' | 'name' | 'action'>;
   warnings: string[];
+}
+
+export interface BootedData {
+  cluster: Cluster;
+  data: StoredData[];
+  /** The workflow that holds the machine's lock, and with it the ledger. */
+  holderId: string;
 }

@@ -64,3 +64,6 @@ export interface Joiners {
   machines: string[];
   pools: string[];
 }
+
+export const STALE_LAUNCH =
+  'a presigned URL was half used up before AWS took its launch; lengthen presignedURLDuration';

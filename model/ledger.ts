@@ -4,11 +4,13 @@ import type { Machine } from '../contract/schemas/results.js';
 import type { Applied } from './fields.js';
 import {
   type AdoptionTags,
+  DATA_KINDS,
   type InstanceResource,
   ofKind,
   REGISTRATION_KINDS,
   registrationsFor,
   type Resource,
+  resourceIds,
 } from './resources.js';
 
 // The shapes in this file are stored in workflow histories and memos. Add optional fields; change none.
@@ -31,6 +33,10 @@ export interface Incarnation {
   cluster: Cluster;
   /** Absent if 0.1.0 made it, or if it is known only from its tags. */
   applied?: Applied;
+  /** Set by each update, to a digest of what it asks for. Default: `id`. */
+  edition?: string;
+  /** An update has begun and not ended, so the instance may have some of it. */
+  isHalfUpdated?: boolean;
   /**
    * `making`: no caller has been given this machine, so a failure rolls it back.
    * `established`: it may be a live node, and only a delete removes it.
@@ -47,6 +53,8 @@ export interface Incarnation {
   isFounder?: boolean;
   /** A successor that is to have its predecessor's Elastic IP. */
   awaitsAddress?: boolean;
+  /** For a successor: whether its request has a `beforeDelete`. Absent if 0.2.0 launched it. */
+  hasBeforeDelete?: boolean;
   /** Written ahead: each is listed before the call that makes it. */
   resources: Resource[];
   /** All that a rollback removes, for an instance that the engine did not launch. */
@@ -90,6 +98,17 @@ export function instanceOf(incarnation: Incarnation | undefined): InstanceResour
 
 export function forget(incarnation: Incarnation, resource: Resource): void {
   incarnation.resources = incarnation.resources.filter((other) => other !== resource);
+}
+
+/** Data that stays is still the machine's, for its ttl and its delete to try again. */
+export function forgetData(ledger: Ledger, goneIds: string[], dataExpiredAt?: number): void {
+  for (const incarnation of incarnationsIn(ledger)) {
+    const gone = ofKind(incarnation.resources, ...DATA_KINDS).filter((data) =>
+      resourceIds(data).every((id) => goneIds.includes(id)),
+    );
+    for (const data of gone) forget(incarnation, data);
+    if (gone.length > 0) Object.assign(incarnation, { dataExpiresAt: undefined, dataExpiredAt });
+  }
 }
 
 export function hasNothingLeft({ machine, leftovers }: Ledger): boolean {

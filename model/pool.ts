@@ -2,10 +2,12 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import type { MachineRequest, Pool } from '../contract/schemas/requests.js';
 import type { HookInput, Loss, PoolSummary } from '../contract/schemas/results.js';
 import type { RemovalReason } from '../contract/workflows.js';
+import type { Planned } from './compare-and-set.js';
 import type { Applied } from './fields.js';
 import type { MachineRef } from './ledger.js';
-import type { Failure } from './messages.js';
-import type { AcceptedRollout, RequestSource } from './requests.js';
+import type { Abort, Failure } from './messages.js';
+import type { Claimant } from './record.js';
+import type { AcceptedHooks, AcceptedRollout, RequestSource } from './requests.js';
 import type { FrozenLaunch, StoredData } from './resources.js';
 
 // The shapes in this file are stored in records. Add optional fields; change none.
@@ -31,6 +33,8 @@ export interface PoolSettings {
   maxSurge: number | string;
   /** A digest of all that only a replacement can change. A member that is tagged with another is outdated. */
   revision: string;
+  /** Set by each request that changes the pool, to a digest of what it asks for. Absent while only 0.2.0 has. */
+  edition?: string;
   applied: Applied;
   options: LaunchOption[];
   /** The subnets of fallbacks that it once had. A change of fallbacks outdates no member. */
@@ -62,6 +66,8 @@ export interface StoredCopy {
   incarnation: string;
   resource: StoredData;
   expiresAt: number;
+  /** Absent if 0.2.0 stored it. */
+  ttlMs?: number;
   /** Of the data and its place. Absent once the copy may be incomplete, so that no more members are launched on it. */
   digest?: string;
 }
@@ -88,8 +94,10 @@ export interface PoolLedger {
   /** Tells an activity whether the latest write was its own, and not that of an attempt which Temporal gave up on. */
   writeId?: string;
   settings?: PoolSettings;
-  /** Until a roll's first wave has passed its gate: what the pool goes back to if that fails. */
+  /** What the pool goes back to if an apply fails before it has updated the members, or a roll before its first gate. */
   lastProven?: { settings: PoolSettings; source: RequestSource };
+  /** The replicas before the latest request, and that request's workflow, for its cancel. */
+  resized?: { from: number; by: string };
   /** Instance ids. */
   members: string[];
   /** Members that have not passed their gate. */
@@ -177,13 +185,12 @@ export function asNode({ replicas, subnets, heal, ...shared }: PoolRequest): Mac
 }
 
 /** What an apply or a scale asks of a pool. */
-export interface PoolChange {
+export interface PoolChange extends Planned {
   /** Where the whole pool is described. Without it, only `replicas` changes. */
   source?: RequestSource;
   replicas?: number;
   maxSurge?: number | string;
-  /** From a plan: the `stampOf` the settings that it saw. */
-  planned?: string;
+
   /** The cluster is running, so launches go through the hooks. Default: true. */
   joins?: boolean;
   /** For healing: the members that its check found impaired. */
@@ -201,4 +208,17 @@ export interface PoolRef extends MachineRef {
 export function formerSubnetsOf(settings: PoolSettings | undefined): string[] {
   const ofFallbacks = settings?.options.filter(({ isLastResort }) => isLastResort).map(({ subnetId }) => subnetId);
   return [...new Set([...(settings?.formerSubnets ?? []), ...(ofFallbacks ?? [])])];
+}
+
+export interface PoolClaim extends Planned, Pick<Claimant, 'runsHooks'> {
+  requestedAt: number;
+  /** Set by a delete: whatever is changing the pool is told to stop. */
+  abort?: Abort;
+}
+
+export interface PoolCheck {
+  heals: boolean;
+  summary?: PoolSummary;
+  /** Set if there is work for a healing pass. */
+  pass?: { impaired?: string[]; hooks?: AcceptedHooks; isUnserved?: boolean };
 }

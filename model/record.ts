@@ -1,3 +1,4 @@
+import { jsonBytes } from '../contract/lists.js';
 import { amend, type Amendment, type ClusterLedger } from './cluster.js';
 import type { Ledger } from './ledger.js';
 import type { Execution } from './messages.js';
@@ -25,6 +26,10 @@ export interface Claimant extends Execution {
   intent: 'create' | 'delete' | 'clean';
   /** Set when the lock is held by one activity, and not by its workflow. */
   activityId?: string;
+  /** Its workflow keeps the lock when it continues as new. */
+  spansRuns?: boolean;
+  /** A delete that may wait for hooks, and so gives way to one that runs none. */
+  runsHooks?: boolean;
 }
 
 /** A record's whole state. It is mirrored in the memo, from where the next run inherits it however this one ends. */
@@ -70,6 +75,27 @@ export interface WriteAhead {
 
 export const RECORD_UPDATE = 'change';
 export const RECORD_MEMO = 'record';
+
+/** Stands in a memo for a state that is too large: it is the result of this update, or else in the run's input. */
+export interface StateElsewhere {
+  elsewhere: { updateId?: string };
+}
+
+/** Temporal's MySQL visibility holds 64 KB of memo, and a listing's reply has each row's. */
+const LARGEST_MEMO_BYTES = 32_000;
+
+export function memoOf(name: string, state: RecordState, updateId?: string): Record<string, unknown> {
+  const isSmall = jsonBytes(state) <= LARGEST_MEMO_BYTES;
+  return { [RECORD_MEMO]: isSmall ? state : ({ elsewhere: { updateId } } satisfies StateElsewhere), machine: name };
+}
+
+/** What starts a record's run. */
+export interface Opening {
+  kind: RecordKind;
+  id: string;
+  input: RecordInput;
+  title: string;
+}
 
 export function recordWorkflow(kind: RecordKind): string {
   return `${kind}Record`;

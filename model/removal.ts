@@ -1,6 +1,7 @@
 import { memberName } from '../contract/pools.js';
 import type { HookMachine } from '../contract/schemas/results.js';
 import type { RemovalReason } from '../contract/workflows.js';
+import type { Planned } from './compare-and-set.js';
 import type { Gate } from './inventory.js';
 import type { Registration } from './resources.js';
 
@@ -18,12 +19,10 @@ export interface Removal {
   force?: boolean;
 }
 
-export interface Leaver {
+export interface Leaver extends Planned {
   name: string;
   /** Default: every instance of the name. */
   instanceId?: string;
-  /** From a plan: the incarnation that it saw. */
-  planned?: string;
 }
 
 export interface VerdictTerms {

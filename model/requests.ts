@@ -2,6 +2,7 @@ import { DEFAULT_CLEANUP_MS } from '../contract/limits.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Bootstrap, MachineRequest } from '../contract/schemas/requests.js';
 import type { HookName } from '../contract/workflows.js';
+import type { CleanupTerms } from './cleanup.js';
 import type { Fields } from './fields.js';
 import type { Execution } from './messages.js';
 
@@ -26,7 +27,7 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
   release?: number;
 }
 
-export interface CleanupOptions {
+export interface CleanupOptions extends Pick<CleanupTerms, 'slowShutdown'> {
   force: boolean;
   drainMs: number;
   cleanupMs: number;
@@ -79,3 +80,5 @@ export interface AcceptedHooks extends Partial<Record<HookName, string>> {
 export const DEFAULT_ROLLOUT: AcceptedRollout = { healthyMs: 15 * 60_000, drainMs: 0 };
 
 export const DEFAULT_CLEANUP: CleanupOptions = { force: false, drainMs: 0, cleanupMs: DEFAULT_CLEANUP_MS };
+
+export const DEFAULT_TTL_MS = 60 * 60_000;

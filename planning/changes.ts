@@ -51,6 +51,7 @@ export function planMachine(wanted: WantedMachine, current?: CurrentMachine): Ch
     };
   }
   const fields = [...requested, ...unexplained(drift, requested)];
+  if (incarnation.isHalfUpdated) fields.push({ path: 'instance', from: `${from ?? 'it'} is half updated` });
   return row(fields.length > 0 ? 'update' : 'none', fields);
 }
 
@@ -148,4 +149,12 @@ export function fitChanges(changes: Change[], bytes: number): Change[] {
     bytes - jsonBytes(bare),
   ).length;
   return [...changes.slice(0, whole), ...bare.slice(whole)];
+}
+
+const REPAIR = /^(tags|securityGroups|metadataOptions|balancers)\b/;
+
+/** By kind and not by field, so that thousands of steps fit in one payload. */
+export function repairsIn({ action, fields }: Change): string[] {
+  const kinds = fields.flatMap(({ path }) => REPAIR.exec(path)?.[1] ?? []);
+  return [...new Set(kinds), ...(action === 'replace' ? [action] : [])];
 }

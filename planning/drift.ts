@@ -6,18 +6,21 @@ import type { Incarnation } from '../model/ledger.js';
 import { DATA_KINDS, locationOf, ofKind } from '../model/resources.js';
 import { ADOPTED, clientToken, factTags } from '../model/tags.js';
 
-/** Where an instance is not as the engine would have it. What others have added is no drift. */
-export function driftOf(
-  { tags, securityGroupIds, metadataOptions }: InstanceSettings,
-  instance: InstanceView,
-): FieldChange[] {
+/** Where an instance is not as the engine would have it. What others have added is no drift, and what it has, in `own`, is. */
+export function driftOf(wanted: InstanceSettings, instance: InstanceView, own = wanted): FieldChange[] {
+  const { tags, securityGroupIds, metadataOptions } = wanted;
   const { securityGroupIds: groups } = instance;
   const shownOptions: Fields = instance.metadataOptions;
+
+  const kept = groups.filter((id) => securityGroupIds.includes(id) || !own.securityGroupIds.includes(id));
+  const wantedGroups = [...new Set([...kept, ...securityGroupIds])];
   return [
-    ...Object.entries(tags).map(([key, to]) => ({ path: `tags.${key}`, from: instance.tags[key], to })),
-    ...(securityGroupIds.every((id) => groups.includes(id))
-      ? []
-      : [{ path: 'securityGroups', from: groups, to: [...new Set([...groups, ...securityGroupIds])] }]),
+    ...Object.keys({ ...own.tags, ...tags }).map((key) => ({
+      path: `tags.${key}`,
+      from: instance.tags[key],
+      to: tags[key],
+    })),
+    ...(wantedGroups.join() === groups.join() ? [] : [{ path: 'securityGroups', from: groups, to: wantedGroups }]),
     ...Object.entries(metadataOptions).map(([key, to]) => ({
       path: `metadataOptions.${key}`,
       from: shownOptions[key] ?? to,

@@ -3,7 +3,6 @@ import type { Role } from '../contract/schemas/requests.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import { isObject } from '../contract/validation/parse.js';
 import { fieldChanges, type Fields, isInPlace } from '../model/fields.js';
-import type { PoolSettings } from '../model/pool.js';
 import { digestOf, essentialSpec } from './digest.js';
 
 export interface Described {
@@ -51,9 +50,4 @@ function flatten(value: unknown, path: string): [string, unknown][] {
 /** A digest of the fields that only a replacement can change. */
 export function revisionOf(fields: Fields): string {
   return `v1:${digestOf(fieldChanges({}, fields).filter((field) => !isInPlace(field)))}`;
-}
-
-/** Changes whenever a plan for the pool would. */
-export function stampOf(settings: PoolSettings | undefined): string {
-  return digestOf([settings?.replicas, fieldChanges({}, settings?.applied.fields ?? {})]);
 }

@@ -1,5 +1,8 @@
+import { LATE_CAPACITY_REFUSAL } from '../model/instance.js';
+import { STALE_LAUNCH } from '../model/launch.js';
 import type { Failure, Sent } from '../model/messages.js';
 import { type LaunchOption, optionKey, type PoolLaunch, type PoolLedger } from '../model/pool.js';
+import { DEFAULT_TTL_MS } from '../model/requests.js';
 
 // How the outcome of a launch changes a pool's ledger.
 
@@ -10,18 +13,32 @@ export function addMembers(ledger: PoolLedger, launch: PoolLaunch, ids: string[]
 
 /** Notes what EC2 made of a launch. Fewer instances than were asked for mean that it has no more of that kind. */
 export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string[]>, now: number): void {
+  const wentStale = now >= (launch.unsettled?.usableUntil ?? Infinity);
   Object.assign(launch, { unsettled: undefined, at: now });
   if (sent.outcome === 'made') addMembers(ledger, launch, sent.value);
-  // Each time that EC2 gives all that was asked, the wait for capacity begins anew.
-  if (launch.ids.length === launch.count && ledger.setback?.failure.type === 'NoCapacity') ledger.setback.since = now;
-  if (sent.outcome === 'not-sent' || launch.ids.length === launch.count) return;
+  const copy = ledger.copies.find(({ incarnation }) => launch.token.startsWith(incarnation));
+  // The ttl runs from the launch, however long a crash has put that off.
+  if (copy && sent.outcome === 'made') copy.expiresAt = now + (copy.ttlMs ?? DEFAULT_TTL_MS);
+  if (launch.ids.length === launch.count) {
+    const { setback } = ledger;
+    // Each time that EC2 gives all that was asked, the wait for capacity begins anew, unless it takes them back.
+    const isOver = setback?.failure.type === 'NoCapacity' && setback.failure.details.awsCode !== LATE_CAPACITY_REFUSAL;
+    if (isOver) setback.since = now;
+    return;
+  }
+  if (sent.outcome === 'not-sent') {
+    if (wentStale)
+      setBack(ledger, { type: 'Timeout', message: `Launches are paused: ${STALE_LAUNCH}.`, details: {} }, now);
+    return;
+  }
   const message = `EC2 started ${launch.ids.length} of ${launch.count} instances in ${launch.zone}.`;
   refuse(ledger, launch, sent.outcome === 'refused' ? sent.refusal : { type: 'NoCapacity', message, details: {} }, now);
 }
 
-/** Another option may have the capacity or quota that this one lacks. Anything else would fail there too. */
+/** Another option may have the capacity, quota or subnet that this one lacks. Anything else would fail there too. */
 export function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failure, now: number): void {
-  if (failure.type !== 'NoCapacity' && failure.type !== 'QuotaExceeded') {
+  const lacksSubnet = failure.details.problems?.some(({ path }) => path.startsWith('spec.subnet'));
+  if (failure.type !== 'NoCapacity' && failure.type !== 'QuotaExceeded' && !lacksSubnet) {
     setBack(ledger, failure, now);
     return;
   }

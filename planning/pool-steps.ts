@@ -178,6 +178,7 @@ function spread(count: number, open: LaunchOption[], members: Member[]): (Launch
 function waitOut({ failure, count, since }: Setback, { capacityMs, readyMs }: PoolSettings, now: number): PoolStep {
   const isWorthWaiting =
     (failure.type === 'NoCapacity' && now - since < capacityMs) ||
+    (failure.type === 'Timeout' && now - since < readyMs) ||
     (failure.type === 'LaunchFailed' && now - since < readyMs && count < DEATHS_IN_A_ROW);
   const reason = `waiting to launch again after ${failure.details.awsCode ?? failure.type}`;
   return { next: 'wait', reason, isHeldUp: true, failure: isWorthWaiting ? undefined : failure };

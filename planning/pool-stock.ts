@@ -48,9 +48,6 @@ const BIRTH_MS = 5 * 60_000;
 /** Capacity comes back, and a pool should then return to its first choice. */
 const REFUSAL_HOLDS_MS = 5 * 60_000;
 
-/** Ends that say nothing against the next launch. */
-const NO_FAULT_OF_THE_LAUNCH = ['Client.UserInitiatedShutdown', 'Server.SpotInstanceTermination'];
-
 /** Squares a pool's ledger with what EC2 shows. */
 export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
   const { instances, impaired = new Set(before.impaired), now, lagWindowMs } = sighting;
@@ -71,7 +68,9 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
     }
     const { subnetId, zone, launchedAt } = place;
     const revision = instance?.member?.revision ?? launch?.revision;
-    const isUnhealthy = instance?.state.startsWith('stop') === true || impaired.has(id);
+    const isStopped = instance?.state.startsWith('stop') === true;
+    const isUnhealthy = isStopped || impaired.has(id);
+    if (isStopped && !(id in ledger.unhealthySince)) noteDeath(ledger, id, instance, launch, now);
     return [
       {
         id,
@@ -113,7 +112,9 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
   ledger.launches = ledger.launches.filter(
     ({ unsettled, at }) => unsettled ?? now - at < Math.max(lagWindowMs, BIRTH_MS),
   );
-  return { ledger, members, ending: instances.filter(({ state }) => state === 'shutting-down').length };
+  // Bare metal can go on shutting down for an hour, in which it is not billed and takes no member's place.
+  const ending = instances.filter(({ id, state }) => state === 'shutting-down' && id in ledger.gone).length;
+  return { ledger, members, ending };
 }
 
 export function isOutdated(
@@ -142,12 +143,20 @@ function noteLoss(
   ledger.losses = [...ledger.losses, loss].slice(-LOSSES_TO_REMEMBER);
   const lost = { id, zone: instance?.zone, address: ledger.addresses[id], launchedAt: instance?.launchedAt };
   ledger.lost = [...ledger.lost, lost].slice(-LOST_TO_REPORT);
-  const diedAtBirth =
-    launch &&
-    instance &&
-    now - launch.at < BIRTH_MS &&
-    !NO_FAULT_OF_THE_LAUNCH.includes(instance.stateReason?.code ?? '');
-  if (diedAtBirth) refuse(ledger, launch, diedAtLaunch(id, instance), now);
+  noteDeath(ledger, id, instance, launch, now);
+}
+
+/** Whatever ends or stops a new member, launches slow down. One from before the last pause says nothing new. */
+function noteDeath(
+  ledger: PoolLedger,
+  id: string,
+  instance: InstanceView | undefined,
+  launch: PoolLaunch | undefined,
+  now: number,
+): void {
+  if (!launch || launch.at < (ledger.setback?.until ?? 0)) return;
+  // One that no read ever showed is known to be lost only after the lag window.
+  if (!instance || now - launch.at < BIRTH_MS) refuse(ledger, launch, diedAtLaunch(id, instance), now);
 }
 
 /** Tags tell of members that the ledger lacks: all of them, once Temporal's memory is lost. */

@@ -1,4 +1,5 @@
 import { namesOf, someOf } from '../contract/lists.js';
+import { overtakenMessage } from '../model/compare-and-set.js';
 import { lastMasterMessage } from './perils.js';
 
 /** How a machine that stays, or a successor, fares. */
@@ -15,7 +16,7 @@ export interface LeavingInstance {
   isControlPlane: boolean;
   isWorking: boolean;
   hasEnded: boolean;
-  /** The machine has been made again since the plan saw it. */
+  /** The machine has changed since the plan saw it. */
   isOvertaken?: boolean;
   protection?: Protection;
 }
@@ -35,7 +36,7 @@ export type Verdict = { outcome: 'go' } | { outcome: 'wait' | 'refuse'; reason: 
 /** Whether instances may be terminated at this moment. */
 export function verdictOn({ leaving, successors, controlPlane, isPrune }: Evidence): Verdict {
   const overtaken = leaving.find(({ isOvertaken }) => isOvertaken);
-  if (overtaken) return refuse(`Machine ${overtaken.name} has been made again since it was planned. Plan again.`);
+  if (overtaken) return refuse(overtakenMessage(`Machine ${overtaken.name}`));
   for (const { name, protection } of leaving) if (protection) return refuse(protectedMessage(name, protection));
   const master = leaving.find(({ isControlPlane }) => isControlPlane);
   if (isPrune && master && controlPlane.length === 0) return refuse(lastMasterMessage(master.name));

@@ -95,10 +95,11 @@ async function convergeAll(
 ): Promise<Pick<PoolTurn, 'summary' | 'warnings'>[]> {
   throwIfCancelled();
   const { workflowId, runId } = workflowInfo();
-  const all = steps.map(({ name, index, action, planned }) =>
+  const all = steps.map(({ name, index, action, planned, repairs }) =>
     converge(progress, request, name, action === 'replace' ? 'roll' : 'scale', {
       source: { workflowId, runId, index, list: 'pools' },
       planned,
+      repairs,
       joins: action === 'replace' || joiners?.pools.includes(name) === true,
     }),
   );

@@ -4,9 +4,11 @@ import { joinReports, removeMachines } from './cluster/cleanup.js';
 import { removeBootedData } from './machine/data.js';
 import { acceptRequest } from './support/activities.js';
 import { ProgressTracker } from './support/progress.js';
+import { markRelease } from './support/release.js';
 
 /** Removes the stored bootstrap data of one machine, or of many. The machines stay. */
 export function completeBootstrap(input: CompleteBootstrapRequest): Promise<CleanupReport> {
+  markRelease();
   const isForMany = Array.isArray((input as Partial<CompleteBootstrapRequest> | undefined)?.names);
   const progress = new ProgressTracker(isForMany ? {} : { of: input });
   return progress.track(async () => {

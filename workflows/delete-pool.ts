@@ -2,34 +2,36 @@ import { CancellationScope, workflowInfo } from '@temporalio/workflow';
 import type { RequestOf } from '../contract/schemas/requests.js';
 import type { CleanupReport } from '../contract/schemas/results.js';
 import { reportFor } from '../model/failure.js';
+import type { Lease } from '../model/record.js';
 import { membersLeaving } from '../model/removal.js';
-import type { AcceptedRollout } from '../model/requests.js';
 import { courseOfDelete, removeGuarded } from './cluster/guard.js';
 import { withPoolLock } from './pool/lock.js';
 import { drainMembers } from './pool/members.js';
+import type { Pruning } from './pool/remove.js';
+import { Abortable } from './support/abort.js';
 import { acceptRequest, closePool, endPool, findMembers, removeMembers } from './support/activities.js';
 import { throwIfCancelled } from './support/failures.js';
 import { withRememberedHooks } from './support/hooks.js';
 import { ProgressTracker } from './support/progress.js';
-import { markRelease } from './support/release.js';
+import { isMarked, markRelease } from './support/release.js';
 
 /** Returns once the pool's members are terminated and its stored data has been tried. An apply gives `pruning`. */
-export function deletePool(
-  input: RequestOf<'deletePool'>,
-  pruning?: { rollout: AcceptedRollout },
-): Promise<CleanupReport> {
+export function deletePool(input: RequestOf<'deletePool'>, pruning?: Pruning): Promise<CleanupReport> {
   markRelease();
-  const progress = new ProgressTracker();
+  const progress = new ProgressTracker({ isChild: isMarked() && workflowInfo().parent !== undefined });
   return progress.track(async () => {
     const accepted = await acceptRequest('deletePool', input);
     progress.identify(accepted);
-    const request = pruning ? { ...accepted, ...pruning } : await withRememberedHooks(accepted);
-    const { name, removal } = request;
+    const request = pruning ? { ...accepted, rollout: pruning.rollout } : await withRememberedHooks(accepted);
+    const { name, removal, rollout } = request;
     const ref = { cluster: request.cluster, name };
     const requestedAt = workflowInfo().startTime.getTime();
-    const report = await withPoolLock(ref, { requestedAt, abort: { cleanupMs: removal.cleanupMs } }, async (lease) => {
-      const { ids, warnings } = await findMembers(ref, lease, removal.cleanupMs);
-      progress.announce(`removing ${ids.length} members`);
+
+    async function removeAll(lease: Lease): Promise<CleanupReport> {
+      const { ids, warnings, summary } = await findMembers(ref, lease, removal.cleanupMs);
+      const detail = `removing ${ids.length} members`;
+      if (summary) progress.setPool({ ...summary, detail });
+      progress.announce(detail);
       const leaving = { ...membersLeaving(name, ids, pruning ? 'pruned' : 'deleted'), force: removal.force };
       return removeGuarded(courseOfDelete(request, progress), leaving, async (drainMs) => {
         await drainMembers(ids, drainMs);
@@ -37,10 +39,21 @@ export function deletePool(
         return CancellationScope.nonCancellable(async () => {
           const cluster = await endPool(ref, lease, requestedAt);
           const members = await removeMembers(ref, lease, ids, removal);
+          if (summary) progress.setPool({ ...summary, replicas: 0, running: 0, outdated: 0, makeup: [] });
           return reportFor(cluster, [...members, ...(await closePool(ref, lease, removal))], warnings);
         });
       });
-    });
+    }
+
+    const claim = {
+      requestedAt,
+      abort: { cleanupMs: removal.cleanupMs },
+      planned: pruning?.planned,
+      runsHooks: rollout.hooks !== undefined,
+    };
+    const report = await new Abortable(`an earlier delete of pool ${name}`).run(() =>
+      withPoolLock(ref, claim, removeAll),
+    );
     throwIfCancelled();
     return report;
   });

@@ -30,6 +30,7 @@ export { healPool } from './internal/heal-pool.js';
 export { lockRecord } from './internal/lock-record.js';
 export { machineRecord } from './internal/machine-record.js';
 export { poolRecord } from './internal/pool-record.js';
+export { reopenRecord } from './internal/reopen-record.js';
 
 // Only for those that 0.1.0 began.
 export { adoptionLock } from './first-release/adoption-lock.js';

@@ -1,26 +1,23 @@
-import { chunksRemover } from '../stores/index.js';
-import { patienceFor } from '../runtime/remover.js';
-import type { CleanupOutcome } from '../../model/cleanup.js';
-import type { CleanupTerms } from '../../model/cleanup.js';
-import type { Removable } from '../../model/cleanup.js';
 import { Context } from '@temporalio/activity';
 import pLimit from 'p-limit';
-import { condenseChunks } from '../../model/reports.js';
-import { resourceIds } from '../../model/resources.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
+import type { CleanupOutcome, CleanupTerms, Removable } from '../../model/cleanup.js';
+import { condenseChunks } from '../../model/reports.js';
+import { resourceIds } from '../../model/resources.js';
 import { AwsError, isAws } from '../aws/errors.js';
-import { registrationRemover } from '../ec2/balancers.js';
 import { addresses } from '../ec2/addresses.js';
 import { adoptionTagsRemover } from '../ec2/adoption.js';
 import { allocationRemover } from '../ec2/allocations.js';
+import { registrationRemover } from '../ec2/balancers.js';
 import { hosts } from '../ec2/hosts.js';
 import { instanceRemover } from '../ec2/terminate.js';
 import type { Engine } from '../engine.js';
 import { alreadyGone } from '../runtime/failures.js';
-import { keepTrying, NotYet } from '../runtime/waiting.js';
+import { CannotRemove, patienceFor, type Remover, type RemoverContext, SlowShutdown } from '../runtime/remover.js';
+import { explainWait, keepTrying, NotYet } from '../runtime/waiting.js';
+import { chunksRemover } from '../stores/index.js';
 import { objectRemover } from '../stores/s3.js';
-import { CannotRemove, type RemoverContext, type Remover } from '../runtime/remover.js';
 
 const REMOVERS: { [Kind in Removable['kind']]: Remover<Removable & { kind: Kind }> } = {
   instance: instanceRemover,
@@ -83,7 +80,9 @@ export async function tryToRemove(
         { aws, settings: engine.settings, force: terms.force ?? false, terminating: terms.terminating ?? [], parts },
         resource,
       );
-      return tryOnce().catch((error: unknown) => {
+      return tryOnce().catch(async (error: unknown) => {
+        if (error instanceof SlowShutdown && terms.slowShutdown === 'leave') return 'deleted' as const;
+        if (error instanceof SlowShutdown && terms.slowShutdown === 'wait') await explainWait(engine, error.message);
         mayHaveActed ||= isAws(error, 'unknown');
         throw error;
       });

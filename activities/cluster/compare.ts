@@ -1,5 +1,6 @@
 import type { FieldChange } from '../../contract/schemas/results.js';
 import type { Tags } from '../../contract/tags.js';
+import { editionOf, type Look, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import {
   adoptedSettings,
@@ -12,9 +13,10 @@ import {
 import { type Clock, describeState, type InstanceView, isEnding, isGone } from '../../model/instance.js';
 import { type Incarnation, instanceOf, type MachineRef } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
-import { balancerName, type Registration, resourceIds } from '../../model/resources.js';
+import { balancerName, type Registration, registrationsFor, resourceIds } from '../../model/resources.js';
 import { ADOPTED, clientToken, TAG } from '../../model/tags.js';
-import { type CurrentMachine, planMachine, sharesInterfaces } from '../../planning/changes.js';
+import { type CurrentMachine, planMachine, repairsIn, sharesInterfaces } from '../../planning/changes.js';
+import { digestOf } from '../../planning/digest.js';
 import { driftOf, forAdopted, lostTags } from '../../planning/drift.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { recoverSpec } from '../../planning/recover.js';
@@ -55,7 +57,7 @@ export async function compareMachine(
     lostTags: lost,
     isGone: isGone(incarnation, instance, clock),
     hasSuccessor: false,
-    drift: live ? driftOf({ ...wanted, tags: { ...wanted.tags, ...lost } }, live) : [],
+    drift: live ? driftOf({ ...wanted, tags: { ...wanted.tags, ...lost } }, live, applied?.settings) : [],
   };
 }
 
@@ -97,24 +99,32 @@ export function balancerDrift(missing: Registration[]): FieldChange[] {
   }));
 }
 
-/** Says what an update of a machine is to do, or fails if it would take more than an update. */
+/** Says what an update of a machine is to do, or fails if that is more than its plan showed. */
 export async function prepareUpdate(
   engine: Engine,
   request: AcceptedCreate,
   incarnation: Incarnation,
-): Promise<SettingsChange & Pick<Applied, 'fields'>> {
-  const aws = await engine.aws.open(request.cluster);
+  step: Planned = {},
+): Promise<SettingsChange & Pick<Applied, 'fields'> & Look> {
+  const { cluster, name, role, fields = {} } = request;
+  const aws = await engine.aws.open(cluster);
   const instance = await shownInstance(engine, aws, incarnation);
   const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
-  const { action, fields } = planMachine({ ...request, fields: request.fields ?? {} }, compared);
-  if (!compared.applied || (action !== 'update' && action !== 'none')) {
+  const missing = instance && (await missingRegistrations(aws, registrationsFor(cluster, role, instance.id)));
+  compared.drift.push(...balancerDrift(missing ?? []));
+  const change = planMachine({ ...request, fields }, compared);
+  if (!compared.applied || (change.action !== 'update' && change.action !== 'none')) {
     throw failure(
       'Conflict',
-      `Machine ${request.name} has changed since it was planned, and now differs in ${pathsOf(fields)}. Plan again.`,
+      `Machine ${name} has changed since it was planned, and now differs in ${pathsOf(change.fields)}. Plan again.`,
     );
   }
-  const digest: Tags = request.digest === incarnation.digest ? {} : { [TAG.digest]: request.digest };
+  const edition = digestOf([incarnation.id, fieldChanges({}, fields)]);
+  refuseIfOvertaken(`Machine ${name}`, step, { edition: editionOf(incarnation), repairs: repairsIn(change) }, edition);
+  const isTagged = request.digest === incarnation.digest && !incarnation.isHalfUpdated;
+  const digest: Tags = isTagged ? {} : { [TAG.digest]: request.digest };
   return {
+    edition,
     fields: compared.applied.fields,
     before: compared.applied.settings,
     after: compared.wanted,

@@ -15,8 +15,9 @@ function finding(kind: string, id: string, detail: string, machine: string): Dis
   return { finding: { kind, id, detail, machine } };
 }
 
+/** An expiry holds the lock too, and changes nothing but the data that it removes. */
 function isBusy({ isOpen, queue }: StoredRecord<'machine' | 'pool'>): boolean {
-  return isOpen && queue.length > 0;
+  return isOpen && queue.some(({ intent }) => intent !== 'clean');
 }
 
 /** `missing` are the registrations, of any machine, that their balancers do not have. */

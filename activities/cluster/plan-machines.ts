@@ -1,10 +1,11 @@
 import type { Desired } from '../../contract/schemas/requests.js';
+import { editionOf } from '../../model/compare-and-set.js';
 import { fieldChanges } from '../../model/fields.js';
 import type { PlanRow } from '../../model/inventory.js';
 import { instanceOf } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { registrationsFor } from '../../model/resources.js';
-import { changeOf, type CurrentMachine, planMachine } from '../../planning/changes.js';
+import { changeOf, type CurrentMachine, planMachine, repairsIn } from '../../planning/changes.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { withDefaults } from '../requests/accept.js';
@@ -74,7 +75,8 @@ export async function machineRows(
       step: {
         index,
         role: current?.incarnation.role === 'control-plane' ? 'control-plane' : role,
-        planned: current?.incarnation.id,
+        planned: current && editionOf(current.incarnation),
+        repairs: change.action === 'update' ? repairsIn(change) : undefined,
         isRevocable: isRevocable(request, current),
       },
       warnings: notes.flatMap(([isSo, text]) => (isSo ? [text] : [])),
@@ -90,7 +92,7 @@ export function prunedMachineRows({ cluster, machines: named = [] }: Desired, { 
     const instanceId = instanceOf(incarnation)?.id;
     return {
       change: changeOf('machine', machine.name, 'delete', fieldChanges({ instance: instanceId }, {}), incarnation.id),
-      step: { index: -1, role: incarnation.role, planned: incarnation.id },
+      step: { index: -1, role: incarnation.role, planned: editionOf(machine.record.ledger.successor ?? incarnation) },
       warnings: [],
     };
   });

@@ -50,8 +50,11 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     const rolling = rows.filter(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
     const isUpgrading = rolling.some(({ change }) => change.fields.some(({ path }) => path === 'kubernetesVersion'));
     const unhealthy = rolling.length > 0 ? await unhealthyOf(engine, aws, ref.cluster, survey.machines) : [];
-    const rank = ({ name, role }: Step): number =>
-      unhealthy.some((machine) => machine.name === name) ? 0 : role === 'control-plane' ? 1 : 2;
+    const halfReplaced = survey.machines.filter(({ record }) => record.ledger.successor);
+    const rank = ({ name, role }: Step): number => {
+      const isIn = (some: { name: string }[]): boolean => some.some((machine) => machine.name === name);
+      return role !== 'control-plane' ? 3 : isIn(halfReplaced) ? 0 : isIn(unhealthy) ? 1 : 2;
+    };
     const steps = rows
       .filter(({ change, step }) => change.action !== 'none' || change.kind === 'pool' || step.isRevocable)
       .map(({ change: { kind, name, action }, step }) => ({

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
 import { groupBy } from '../../contract/lists.js';
 import { parseMemberName } from '../../contract/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
@@ -155,7 +156,8 @@ async function namesOfOpenRecords({ temporal }: Engine, aws: Aws, cluster: strin
   const prefix = recordOf('machine', aws, cluster, '').id;
   const query = `WorkflowType = '${recordWorkflow('machine')}' AND ExecutionStatus = 'Running' AND WorkflowId STARTS_WITH '${prefix}'`;
   const names: string[] = [];
-  for await (const { memo } of temporal.workflow.list({ query })) names.push(String(memo?.machine));
+  for await (const { memo } of temporal.workflow.list({ query, pageSize: RECORDS_IN_A_PAGE }))
+    names.push(String(memo?.machine));
   return names;
 }
 

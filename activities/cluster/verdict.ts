@@ -4,6 +4,7 @@ import type { Machine } from '../../contract/schemas/results.js';
 import { hasEnded } from '../../contract/states.js';
 import type { RemovalReason } from '../../contract/workflows.js';
 import { asRemembered } from '../../model/cluster.js';
+import { editionOf, isOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { assumeRegistered, type ClusterRef, incarnationsIn } from '../../model/ledger.js';
 import type { Clearance, Removal, VerdictTerms } from '../../model/removal.js';
@@ -90,6 +91,7 @@ async function targetsOf(
       incarnations.flatMap(({ resources }) => resources),
       ...REGISTRATION_KINDS,
     );
+    const newest = incarnations.at(-1);
     const hasRun = (machine: Machine): boolean =>
       machine.state !== 'pending' ||
       reason !== 'withdrawn' ||
@@ -99,7 +101,7 @@ async function targetsOf(
       .map((machine) => ({
         machine,
         registrations: registrations.filter((registration) => registration.instanceId === machine.instanceId),
-        isOvertaken: planned !== undefined && current !== undefined && current.id !== planned,
+        isOvertaken: isOvertaken({ planned }, { edition: newest && editionOf(newest) }),
       }));
   });
 }
@@ -118,7 +120,7 @@ async function evidenceOn(
   engine: Engine,
   aws: Aws,
   cluster: Cluster,
-  { reason, force, successors, leavingLater = [] }: Removal,
+  { reason, pool, force, successors, leavingLater = [] }: Removal,
   targets: Target[],
   { hasHooks, working }: VerdictTerms & { working: string[] },
 ): Promise<Evidence> {
@@ -132,7 +134,10 @@ async function evidenceOn(
         isWorking: working.includes(machine.instanceId),
         hasEnded: hasEnded(machine.state),
         // With nothing done to an instance first, EC2's own refusal comes in time, and costs no call.
-        protection: hasHooks || isControlPlane ? await protectionOf(aws, machine, force) : undefined,
+        protection:
+          hasHooks || isControlPlane || (reason === 'replaced' && !pool)
+            ? await protectionOf(aws, machine, force)
+            : undefined,
       };
     }),
   );

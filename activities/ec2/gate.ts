@@ -11,7 +11,12 @@ import { explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/wa
 import { hasLeft, type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } from './health.js';
 import { describeInstance } from './instances.js';
 
-const PASSING_CHECKS = ['ok', 'not-applicable', undefined];
+/** The check that has not passed, and its status. Only Nitro instances have one for EBS. */
+function openCheck(checks: StatusChecks | undefined): [name: string, status: string] | undefined {
+  const { system = 'initializing', instance = 'initializing', ebs = 'not-applicable' } = checks?.statusChecks ?? {};
+  const statuses = Object.entries({ instance, system, ...(ebs !== 'not-applicable' && { ebs }) });
+  return statuses.find(([, status]) => status !== 'ok');
+}
 
 /** Returns once the successors run, pass their status checks and are healthy in each balancer that they have joined. */
 export async function waitUntilHealthy(
@@ -29,8 +34,7 @@ export async function waitUntilHealthy(
     if (instances.some((instance) => instance?.state !== 'running')) return `${subject} is not running yet`;
 
     const checks = await statusChecksOf(aws, ids);
-    const states = ids.flatMap((id) => Object.entries(checks.get(id)?.statusChecks ?? { instance: 'initializing' }));
-    const [check, state] = states.find(([, status]) => !PASSING_CHECKS.includes(status)) ?? [];
+    const [check, state] = ids.map((id) => openCheck(checks.get(id))).find(Boolean) ?? [];
     if (check) return `${subject}'s ${check} status check is ${state ?? ''}`;
 
     const failing = (await targetHealthOf(aws, registrations)).find((target) => !isPassing(target));
@@ -70,9 +74,7 @@ export async function healthOf(
       return { name, problem: isDown ? describeState(instance) : 'not running yet', isDown, isWorking: !isDown };
     }
     const own = targets.filter((_, at) => registrations[at]?.instanceId === instanceId);
-    const check = Object.values(checks.get(instanceId)?.statusChecks ?? {}).find(
-      (status) => !PASSING_CHECKS.includes(status),
-    );
+    const [, check] = openCheck(checks.get(instanceId)) ?? [];
     const target = own.find((one) => !isPassing(one));
     return {
       name,

@@ -84,9 +84,10 @@ async function targetsIn({ clients }: Aws, registration: Registration): Promise<
   }
   const command = new DescribeInstanceHealthCommand({ LoadBalancerName: registration.balancer });
   const reply = await clients.elb.send(command).catch(ignoring('not-found'));
-  return (reply?.InstanceStates ?? []).map(({ InstanceId = '', State, Description }) =>
-    State === 'InService'
-      ? { id: InstanceId, state: 'healthy' }
-      : { id: InstanceId, state: State === 'Unknown' ? 'initial' : 'unhealthy', reason: Description },
-  );
+  return (reply?.InstanceStates ?? []).map(({ InstanceId: id = '', State, Description = '' }) => {
+    if (State === 'InService') return { id, state: 'healthy' };
+    // Only the description tells a registration from a failure.
+    const isInitial = State === 'Unknown' || Description.includes('registration is still in progress');
+    return { id, state: isInitial ? 'initial' : 'unhealthy', reason: Description };
+  });
 }

@@ -1,5 +1,6 @@
 import { RunInstancesCommand, type RunInstancesRequest } from '@aws-sdk/client-ec2';
 import type { Cluster } from '../../contract/schemas/cluster.js';
+import { STALE_LAUNCH } from '../../model/launch.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Sent } from '../../model/messages.js';
 import type { FrozenLaunch } from '../../model/resources.js';
@@ -8,7 +9,7 @@ import { withCallOptions } from '../aws/calls.js';
 import { isAws } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 import { type CostlyCall, sendOnce } from '../runtime/send-once.js';
-import { NotYet } from '../runtime/waiting.js';
+import { explainWait, NotYet, pause } from '../runtime/waiting.js';
 import { instancesOfMachine } from './instances.js';
 import { fieldToBlame, launchFailure, mayBeTooNew } from './launch-failures.js';
 
@@ -32,7 +33,17 @@ export async function launchInstance(
     return found && [found.id];
   };
   const sent = await sendLaunch(engine, cluster, launch, { find, inherited });
+  if (sent.outcome === 'not-sent' && launch.replacesSince && !inherited) await slowDown(engine, launch.replacesSince);
   return sent.outcome === 'made' ? { ...sent, value: sent.value[0] ?? '' } : sent;
+}
+
+const LONGEST_PAUSE_MS = 2 * 60_000;
+
+/** Each launch that goes stale is signed again, which costs events in its workflow's history. */
+async function slowDown(engine: Engine, staleSince: number): Promise<void> {
+  await explainWait(engine, STALE_LAUNCH);
+  // A cancel ends the pause, and must not hide that nothing was sent.
+  await pause(Math.min(LONGEST_PAUSE_MS, (Date.now() - staleSince) / 2)).catch(() => undefined);
 }
 
 /** Returns the ids of the instances that the call made, which `find` looks for by their token. */
@@ -40,7 +51,7 @@ export async function sendLaunch(
   engine: Engine,
   cluster: Cluster,
   launch: FrozenLaunch,
-  { find, inherited, isNew }: Pick<CostlyCall<string[]>, 'find' | 'isNew'> & { inherited?: Inheritance },
+  { inherited, ...terms }: Pick<CostlyCall<string[]>, 'find' | 'isNew' | 'mostDoubts'> & { inherited?: Inheritance },
 ): Promise<Sent<string[]>> {
   const aws = await engine.aws.open(cluster);
   // Settling needs no key: without one, the launch is searched for and not replayed.
@@ -65,8 +76,7 @@ export async function sendLaunch(
   return withCallOptions({ urgent: (inherited ?? launch.replacesSince) !== undefined }, () =>
     sendOnce(engine, {
       send: userData ? () => send(userData) : undefined,
-      find,
-      isNew,
+      ...terms,
       refusal: (error) => launchFailure(error, cluster),
       hasClientToken: true,
       doubtSince: inherited && (launch.doubtSince ?? Date.now()),

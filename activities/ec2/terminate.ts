@@ -5,7 +5,7 @@ import { Batcher, isolatingFailures } from '../aws/batches.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
-import { CannotRemove, type Remover } from '../runtime/remover.js';
+import { CannotRemove, type Remover, SlowShutdown } from '../runtime/remover.js';
 import { backoffMs, isFirstAttempt, NotYet } from '../runtime/waiting.js';
 import { describeInstance, hasShown } from './instances.js';
 
@@ -59,9 +59,11 @@ export const instanceRemover: Remover<InstanceResource> = (
   let isAccepted = terminating.includes(id);
   let mayBeOurDoing = !isFirstAttempt();
   let lifts = 0;
+  let shuttingDownSince: number | undefined;
 
   async function hasEnded(): Promise<boolean> {
     const instance = await describeInstance(aws, id);
+    if (instance?.state === 'shutting-down') shuttingDownSince ??= Date.now();
     return instance ? instance.state === 'terminated' : !mayLag();
   }
 
@@ -117,6 +119,10 @@ export const instanceRemover: Remover<InstanceResource> = (
       throw new CannotRemove(`it was told to terminate, but that could not be confirmed: ${error.message}`);
     });
     if (isOver) return 'deleted';
-    throw new NotYet(`instance ${id} was told to terminate, and has not finished`, aws.pollIntervalMs / 2);
+    const isSlow = Date.now() - (shuttingDownSince ?? Infinity) >= settings.lagWindowMs;
+    throw new (isSlow ? SlowShutdown : NotYet)(
+      `instance ${id} was told to terminate, and has not finished`,
+      aws.pollIntervalMs / 2,
+    );
   };
 };

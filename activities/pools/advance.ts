@@ -53,6 +53,12 @@ export async function advancePool(
     if (step.next === 'done') await prove(pool);
     if (step.next !== 'wait')
       return { ...turn, ...step, warnings: warningsOf(summary, pool.settings.applied.fields['spec.instanceType']) };
+    const { setback } = pool.ledger;
+    // One early loss is no loop yet, and should not wait for the next check.
+    if (goal === 'heal' && setback?.count === 1 && setback.until > lookedAt && step.isHeldUp) {
+      await pause(Math.max(0, setback.until - Date.now()));
+      continue;
+    }
     // The next check of the pool sees what has come of the wait.
     if (goal === 'heal') return { ...turn, next: 'done' };
 

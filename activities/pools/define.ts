@@ -1,74 +1,42 @@
 import { milliseconds } from '../../contract/duration.js';
 import type { Bootstrap, Desired } from '../../contract/schemas/requests.js';
 import type { PoolSummary } from '../../contract/schemas/results.js';
-import { aborted, failure } from '../../model/failure.js';
-import { bothOf, fieldChanges, isInPlace, settingsFor } from '../../model/fields.js';
+import { refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { settingsFor } from '../../model/fields.js';
 import type { MachineRef } from '../../model/ledger.js';
-import type { Abort } from '../../model/messages.js';
 import {
   asNode,
   formerSubnetsOf,
-  isEmptyPool,
   type PoolChange,
   type PoolGoal,
   type PoolRequest,
   type PoolSettings,
 } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
-import { revisionOf, stampOf } from '../../planning/fields.js';
+import type { RequestSource } from '../../model/requests.js';
+import { repairsIn } from '../../planning/changes.js';
+import { digestOf } from '../../planning/digest.js';
+import { revisionOf } from '../../planning/fields.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { seal } from '../../sealing/seal.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { loadPayload } from '../bootstrap/payload.js';
+import { comparePool } from '../cluster/plan-pools.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { impairedInstances } from '../ec2/gate.js';
 import { launchOptions } from '../ec2/pool-options.js';
-import { applySettings, whileReadsLag } from '../ec2/update.js';
 import type { Engine } from '../engine.js';
-import { amendCluster, enrolOrRelease } from '../records/cluster.js';
-import { acquire, releaseLock } from '../records/lock.js';
-import { leasedRecord, readRecord, recordOf } from '../records/store.js';
 import { withDefaults } from '../requests/accept.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { poolAt, recordedInput } from '../runtime/recorded-input.js';
-import { currentWorkflow, isFirstAttempt, NotYet, unlessCancelled } from '../runtime/waiting.js';
+import { currentWorkflow } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
 import { inSubnet, settleLaunches } from './launch.js';
-import { withdraw } from './successors.js';
+import { prove, withdraw } from './successors.js';
+import { updateMembers } from './update.js';
 
 const DEFAULT_SURGE = '25%';
-
-/** Queues for a pool's lock. Whatever may launch is then enrolled, unless a delete has overtaken it. */
-export async function claimPool(
-  engine: Engine,
-  ref: MachineRef,
-  claim: { requestedAt: number; abort?: Abort },
-): Promise<Lease> {
-  const { requestedAt, abort } = claim;
-  const aws = await unlessCancelled(engine.aws.open(ref.cluster));
-  const { lease, ledger } = await acquire(
-    engine,
-    recordOf('pool', aws, ref.cluster.name, ref.name),
-    { intent: abort ? 'delete' : 'create' },
-    abort,
-  );
-  if (abort) return lease;
-  if (requestedAt < (ledger.deletedAt ?? 0)) {
-    await releaseLock(engine, ref, lease);
-    throw aborted(`the change to pool ${ref.name}`);
-  }
-  await enrolOrRelease(engine, aws, ref, lease, { pools: [ref.name], requestedAt });
-  return lease;
-}
-
-export async function releasePool(engine: Engine, ref: MachineRef, lease: Lease): Promise<void> {
-  const { queue, ledger } = await readRecord(engine, leasedRecord<'pool'>(ref, lease));
-  if (isEmptyPool(ledger) && queue[0]?.runId === lease.claimant.runId) {
-    await amendCluster(engine, await engine.aws.open(ref.cluster), ref.cluster.name, { strike: { pools: [ref.name] } });
-  }
-  await releaseLock(engine, ref, lease);
-}
 
 /** Notes what the pool is to be, and changes in place what can be. It launches nothing. */
 export async function definePool(
@@ -78,26 +46,12 @@ export async function definePool(
   goal: PoolGoal,
   change: PoolChange,
 ): Promise<PoolSummary> {
-  const { source, replicas, maxSurge, planned } = change;
+  const { source, replicas = 0, maxSurge } = change;
   const pool = await HeldPool.open(engine, ref, lease);
-  if (goal === 'heal') {
-    await withdraw(pool);
-    return summaryOf(ref.name, await pool.takeStock(new Set(change.impaired)), Date.now());
-  }
-  const request = source && poolAt((await recordedInput(engine, source)) as Desired, source.index ?? 0);
-  const wanted =
-    request &&
-    (await settingsOf(pool.aws, request, maxSurge ?? DEFAULT_SURGE).catch(blamingEntry('pools', source.index ?? 0)));
-  if (wanted && request.bootstrap?.s3Uri) wanted.objectDigest = (await loadPayload(engine, source)).rawDigest;
-  if (planned && isFirstAttempt() && ![planned, stampOf(wanted)].includes(stampOf(pool.ledger.settings))) {
-    throw failure('Conflict', `Pool ${ref.name} has changed since it was planned. Plan again.`);
-  }
-
   await withdraw(pool);
-  Object.assign(pool.ledger, { setback: undefined, refused: {}, refusal: undefined });
-  if (request && wanted) await redefine(pool, request, wanted, goal);
-  else Object.assign(pool.settings, { replicas, maxSurge: maxSurge ?? pool.settings.maxSurge });
-  await pool.save();
+  if (goal === 'heal') return summaryOf(ref.name, await pool.takeStock(new Set(change.impaired)), Date.now());
+  if (source) await redefine(pool, source, change, goal);
+  else await rescale(pool, replicas, maxSurge);
   // A scale-in takes the impaired first, and a pool that does not heal has never looked.
   const impaired =
     pool.ledger.members.length > pool.settings.replicas
@@ -106,32 +60,41 @@ export async function definePool(
   return summaryOf(ref.name, await pool.takeStock(impaired), Date.now());
 }
 
-async function redefine(pool: HeldPool, request: PoolRequest, wanted: PoolSettings, goal: PoolGoal): Promise<void> {
-  const { engine, aws, ledger } = pool;
-  const { settings } = ledger;
-  const [before, after] = [settings?.applied ?? wanted.applied, wanted.applied];
-  if (goal === 'roll' && settings && settings.revision !== wanted.revision)
-    ledger.lastProven = { settings, source: await pool.source() };
-  ledger.settings = {
-    ...wanted,
-    formerSubnets: formerSubnetsOf(settings),
-    applied: { ...before, settings: bothOf(before.settings, after.settings) },
-  };
-  await pool.save({ ...request, bootstrap: request.bootstrap && (await sealed(engine, request.bootstrap)) });
+async function rescale(pool: HeldPool, replicas: number, maxSurge = pool.settings.maxSurge): Promise<void> {
+  const { settings } = pool;
+  const edition = replicas === settings.replicas ? settings.edition : digestOf([settings.edition, replicas]);
+  adopt(pool, { ...settings, replicas, maxSurge, edition });
+  await pool.save();
+}
 
+async function redefine(pool: HeldPool, source: RequestSource, change: PoolChange, goal: PoolGoal): Promise<void> {
+  const { engine, aws } = pool;
+  const { index = 0 } = source;
+  const request = poolAt((await recordedInput(engine, source)) as Desired, index);
+  const { bootstrap, ...described } = request;
+  const wanted = await settingsOf(aws, request, change.maxSurge ?? DEFAULT_SURGE).catch(blamingEntry('pools', index));
+  const { rawDigest } = await loadPayload(engine, source);
+  if (bootstrap?.s3Uri) wanted.objectDigest = rawDigest;
+  // The same request makes another pool once this one has been deleted.
+  const edition = digestOf([described, rawDigest, bootstrap?.ttl, pool.ledger.deletedAt]);
+  const repairs = repairsIn(await comparePool(aws, request, await pool.takeStock()));
+  const { settings } = pool.ledger;
+  refuseIfOvertaken(`Pool ${request.name}`, change, { edition: settings?.edition, repairs }, edition);
+
+  if (settings) pool.ledger.lastProven = { settings, source: await pool.source() };
+  adopt(pool, { ...wanted, edition, formerSubnets: formerSubnetsOf(settings) });
+  await pool.save({ ...request, bootstrap: bootstrap && (await sealed(engine, bootstrap)) });
   await settleLaunches(pool);
-  const isChanging = fieldChanges(before.fields, after.fields).some(isInPlace);
-  await whileReadsLag(engine, async () => {
-    const { members } = await pool.takeStock();
-    if (isChanging && members.some(({ instance }) => !instance)) throw new NotYet('EC2 does not show every member yet');
-    await applySettings(
-      aws,
-      request.cluster,
-      members.flatMap(({ instance }) => instance ?? []),
-      { before: before.settings, after: after.settings },
-    );
-  });
-  pool.settings.applied = after;
+  if (!settings) await updateMembers(pool, wanted.applied);
+  // A roll leaves its old members as they are until its first wave has passed the gate.
+  if (goal !== 'roll') await prove(pool);
+}
+
+/** A new request starts with no pause, whatever held up the last. */
+function adopt({ ledger, lease }: HeldPool, settings: PoolSettings): void {
+  const by = lease.claimant.workflowId;
+  if (ledger.resized?.by !== by) ledger.resized = { by, from: ledger.settings?.replicas ?? 0 };
+  Object.assign(ledger, { settings, setback: undefined, refused: {}, refusal: undefined });
 }
 
 async function settingsOf(aws: Aws, request: PoolRequest, maxSurge: PoolSettings['maxSurge']): Promise<PoolSettings> {

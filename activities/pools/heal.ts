@@ -1,13 +1,16 @@
+import { Context } from '@temporalio/activity';
+import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
 import type { PoolSummary } from '../../contract/schemas/results.js';
+import { failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
-import { isEmptyPool } from '../../model/pool.js';
+import { isEmptyPool, type PoolCheck } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
-import type { AcceptedHooks } from '../../model/requests.js';
 import { setBack } from '../../planning/pool-launches.js';
 import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { onBehalfOfAll } from '../aws/calls.js';
+import { AwsError } from '../aws/errors.js';
 import { Aws, perSession } from '../aws/sessions.js';
 import { rememberedHooks } from '../cluster/hooks.js';
 import { impairedInstances } from '../ec2/gate.js';
@@ -18,15 +21,30 @@ import { isServed } from '../runtime/executions.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { HeldPool, stockOf } from './held-pool.js';
 
-export interface PoolCheck {
-  heals: boolean;
-  summary?: PoolSummary;
-  /** Set if there is work for a healing pass. */
-  pass?: { impaired?: string[]; hooks?: AcceptedHooks; isUnserved?: boolean };
+/**
+ * Returns once there is work for a healing pass, or more to show than `shown`. Until then Temporal's retries repeat it,
+ * at one billed action a check, where a timer and an activity would be two.
+ */
+export async function checkPool(
+  engine: Engine,
+  ref: MachineRef & { everyMs?: number },
+  shown?: PoolSummary,
+): Promise<PoolCheck> {
+  const check = await lookAtPool(engine, ref).catch((error: unknown) => {
+    Context.current().cancellationSignal.throwIfAborted();
+    throw failure('Timeout', `Pool ${ref.name} could not be checked: ${String(error)}`);
+  });
+  if (check.pass || !shown || JSON.stringify(check.summary) !== JSON.stringify(shown)) return check;
+  throw ApplicationFailure.create({
+    type: 'NothingToHeal',
+    message: 'The pool is as it was at the last check',
+    category: ApplicationFailureCategory.BENIGN,
+    nextRetryDelay: ref.everyMs,
+  });
 }
 
-/** One look, which costs one describe when all is well. It leaves alone a pool that someone else is changing. */
-export async function checkPool(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
+/** It costs one describe when all is well, and leaves alone a pool that someone else is changing. */
+async function lookAtPool(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
   const aws = await engine.aws.open(ref.cluster);
   const { queue, ledger } = await readRecord(engine, recordOf('pool', aws, ref.cluster.name, ref.name));
   const { settings } = ledger;
@@ -35,7 +53,8 @@ export async function checkPool(engine: Engine, ref: MachineRef): Promise<PoolCh
   if (holder && holder.runId !== currentWorkflow().runId && !(await hasVanished(engine, holder)))
     return { heals: true };
 
-  const stock = await stockOf(engine, aws, ref, ledger, await lookForImpaired(aws, settings.heal.afterMs));
+  const { impaired, problem } = await lookForImpaired(aws, settings.heal.afterMs);
+  const stock = await stockOf(engine, aws, ref, ledger, impaired);
   const hooks = await rememberedHooks(engine, ref);
   const isUnserved = hooks && !(await isServed(engine, hooks.taskQueue, 'activities'));
   dropNeedlessCalls(stock.ledger, hooks);
@@ -52,6 +71,7 @@ export async function checkPool(engine: Engine, ref: MachineRef): Promise<PoolCh
 
   const summary = summaryOf(ref.name, stock, Date.now());
   if (isUnserved) summary.detail ??= `no worker is serving the cluster's hooks on task queue ${hooks.taskQueue}`;
+  summary.detail ??= problem;
   return { heals: true, summary, pass: hasWork ? { impaired: stock.ledger.impaired, hooks, isUnserved } : undefined };
 }
 
@@ -67,14 +87,26 @@ export async function pauseHealing(
   return summaryOf(ref.name, await pool.takeStock(), Date.now());
 }
 
-const impairments = perSession(() => ({ at: -Infinity, ids: Promise.resolve<Set<string> | undefined>(undefined) }));
+interface Impairments {
+  impaired?: Set<string>;
+  problem?: string;
+}
+
+const impairments = perSession(() => ({ at: -Infinity, look: Promise.resolve<Impairments>({}) }));
 
 /** Status checks take calls of their own, so every pool shares one look, no more often than `after` needs. */
-function lookForImpaired(aws: Aws, afterMs: number): Promise<Set<string> | undefined> {
+function lookForImpaired(aws: Aws, afterMs: number): Promise<Impairments> {
   const last = impairments(aws);
-  if (Date.now() - last.at >= afterMs / 2)
-    Object.assign(last, { at: Date.now(), ids: onBehalfOfAll(() => impairedInstances(aws)).catch(() => undefined) });
-  return last.ids;
+  if (Date.now() - last.at < afterMs / 2) return last.look;
+  last.at = Date.now();
+  return (last.look = onBehalfOfAll(() => impairedInstances(aws)).then(
+    (impaired) => ({ impaired }),
+    (error: unknown) => {
+      last.at = -Infinity;
+      if (!(error instanceof AwsError)) throw error;
+      return { problem: `impaired members are not seen, because ${error.action} gave ${error.code}` };
+    },
+  ));
 }
 
 /** Opens the record of a pool that an operator has terminated, so that it goes on healing. */

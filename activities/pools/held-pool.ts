@@ -23,7 +23,7 @@ export class HeldPool {
     readonly engine: Engine,
     readonly aws: Aws,
     readonly ref: MachineRef,
-    private readonly lease: Lease,
+    readonly lease: Lease,
     public ledger: PoolLedger,
   ) {
     this.saved = JSON.stringify(ledger);

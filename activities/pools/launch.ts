@@ -1,16 +1,19 @@
 import { randomBytes } from 'node:crypto';
 import { CancelledFailure } from '@temporalio/common';
 import { candidateSpecs } from '../../contract/candidates.js';
+import { RequestError } from '../../contract/failures.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
 import type { HookInput } from '../../contract/schemas/results.js';
+import type { MachineSpec } from '../../contract/schemas/spec.js';
 import { descriptiveTags } from '../../contract/tags.js';
-import { toError } from '../../model/failure.js';
+import { asFailure, toError } from '../../model/failure.js';
+import type { Placement } from '../../model/launch.js';
 import { dataOwnerOf, type PoolLaunch, type StoredCopy, type TurnTerms } from '../../model/pool.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
 import { storedData } from '../../model/resources.js';
 import { clientToken, memberTags, type StoreLocation } from '../../model/tags.js';
 import { digestOf } from '../../planning/digest.js';
-import { settle } from '../../planning/pool-launches.js';
+import { refuse, settle } from '../../planning/pool-launches.js';
 import type { PlannedLaunch, PoolStep } from '../../planning/pool-steps.js';
 import { seal } from '../../sealing/seal.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
@@ -23,9 +26,13 @@ import { instancesOfPool } from '../ec2/instances.js';
 import { launchParameters } from '../ec2/launch-parameters.js';
 import { type Inheritance, sendLaunch } from '../ec2/launch.js';
 import { withDefaults } from '../requests/accept.js';
+import { toTemporalFailure } from '../runtime/failures.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
 import { Unsettled } from '../runtime/send-once.js';
 import { HeldPool } from './held-pool.js';
+
+/** A zone that answers so many sends of a launch with a server error, or not at all, is given up for another. */
+const MOST_DOUBTS = 5;
 
 export function inSubnet(request: AcceptedCreate, id?: string): AcceptedCreate {
   return { ...request, spec: { ...request.spec, subnet: { id } } };
@@ -63,12 +70,8 @@ export async function launchMembers(
   const node = await memberRequest(pool);
   node.source = { ...node.source, fromHook: await dataFromHook(engine, node, prepared?.hookResult) };
   const payload = await loadPayload(engine, node.source);
-  const candidates = await Promise.all(
-    planned.map(
-      async ({ subnetId, candidate }) => (await resolveCandidates(aws, inSubnet(node, subnetId))).candidates[candidate],
-    ),
-  );
-
+  const placed = await place(pool, node, planned);
+  if (placed.length === 0) return pool.save();
   const owner = { ...node, name: dataOwnerOf(ref.name), sharesData: true };
   const { location } = await prepareDelivery(aws, owner, payload);
   const copy = location && (await storeCopy(pool, owner, location, payload.digest));
@@ -76,9 +79,7 @@ export async function launchMembers(
   const { userData, usableUntil } = await prepareDelivery(aws, { ...owner, incarnation }, payload);
   const sealedUserData = await seal(userData, engine.keys);
 
-  const launches = planned.map((launch, index): PoolLaunch => {
-    const [placement, spec] = [candidates[index], candidateSpecs(node)[launch.candidate]];
-    if (!placement || !spec) throw new RangeError(`Pool ${ref.name} has no fallback ${launch.candidate}`);
+  const launches = placed.map(({ launch, spec, placement }): PoolLaunch => {
     const token = clientToken(incarnation, randomBytes(8).toString('hex'));
     const { revision } = settings;
     const tags = {
@@ -100,9 +101,32 @@ export async function launchMembers(
   });
   ledger.launches.push(...launches);
   await pool.save();
-  await send(pool, launches, { isNew: true }, () => {
-    if (copy) copy.expiresAt = Date.now() + node.ttlMs;
+  await send(pool, launches, { isNew: true });
+}
+
+/** Looks up what each launch needs, and no more: a subnet that has gone rules out only its own option. */
+async function place(
+  pool: HeldPool,
+  node: AcceptedCreate,
+  planned: PlannedLaunch[],
+): Promise<{ launch: PlannedLaunch; spec: MachineSpec; placement: Placement }[]> {
+  const placed = planned.map(async (launch) => {
+    const spec = candidateSpecs(node)[launch.candidate];
+    if (!spec) throw new RangeError(`Pool ${pool.ref.name} has no fallback ${launch.candidate}`);
+    try {
+      const { candidates } = await resolveCandidates(
+        pool.aws,
+        inSubnet({ ...node, spec, fallbacks: [] }, launch.subnetId),
+      );
+      return candidates.map((placement) => ({ launch, spec, placement }));
+    } catch (error) {
+      const cause = error instanceof RequestError && asFailure(toTemporalFailure(error));
+      if (!cause) throw error;
+      refuse(pool.ledger, launch, cause, Date.now());
+      return [];
+    }
   });
+  return (await Promise.all(placed)).flat();
 }
 
 /** Finds out what became of launches that an earlier attempt or workflow may have sent. */
@@ -114,7 +138,6 @@ async function send(
   pool: HeldPool,
   launches: PoolLaunch[],
   terms: { isNew?: boolean; inherited?: Inheritance },
-  onSent?: () => void,
 ): Promise<void> {
   const { engine, aws, ref } = pool;
   const sends = launches.map(async (launch) => {
@@ -127,14 +150,16 @@ async function send(
       return made.length >= launch.count ? made.map(({ id }) => id) : undefined;
     };
     const { unsettled } = launch;
-    const sent = await sendLaunch(engine, ref.cluster, unsettled, { ...terms, find }).catch((error: unknown) => {
-      if (error instanceof Unsettled) unsettled.doubtSince = error.doubtSince;
-      throw error;
-    });
+    const sent = await sendLaunch(engine, ref.cluster, unsettled, { ...terms, find, mostDoubts: MOST_DOUBTS }).catch(
+      (error: unknown) => {
+        if (error instanceof Unsettled) unsettled.doubtSince = error.doubtSince;
+        throw error;
+      },
+    );
     settle(pool.ledger, launch, sent, Date.now());
   });
   const failed = (await Promise.allSettled(sends)).find((result) => result.status === 'rejected');
-  onSent?.();
+
   await pool.save();
   if (failed) throw failed.reason;
 }
@@ -156,7 +181,7 @@ async function storeCopy(
     resource: storedData(location, 'node', { cluster: cluster.name, machine, incarnation }),
   };
   if (!known) pool.ledger.copies.push(copy);
-  copy.expiresAt = Date.now() + ttlMs;
+  Object.assign(copy, { ttlMs, expiresAt: Date.now() + ttlMs });
   await pool.save();
 
   const sent = await uploadBootstrapData(

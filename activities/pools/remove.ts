@@ -1,6 +1,6 @@
 import { memberName } from '../../contract/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
-import type { CleanupEntry, Machine } from '../../contract/schemas/results.js';
+import type { CleanupEntry, Machine, PoolSummary } from '../../contract/schemas/results.js';
 import type { CleanupTerms } from '../../model/cleanup.js';
 import { failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
@@ -9,6 +9,7 @@ import type { Lease } from '../../model/record.js';
 import { abridge } from '../../model/reports.js';
 import { entriesFor, isBestEffort, keptVolumeEntries } from '../../model/resources.js';
 import { dropMembers } from '../../planning/pool-stock.js';
+import { summaryOf } from '../../planning/pool-summary.js';
 import { AwsError } from '../aws/errors.js';
 import { tryToRemove } from '../cleanup/remove.js';
 import { asMachine } from '../cluster/listing.js';
@@ -95,21 +96,27 @@ export async function findMembers(
   ref: MachineRef,
   lease: Lease,
   cleanupMs: number,
-): Promise<{ ids: string[]; warnings: string[] }> {
+): Promise<{ ids: string[]; warnings: string[]; summary?: PoolSummary }> {
   const pool = await HeldPool.open(engine, ref, lease);
   const warnings: string[] = [];
   const isRecorded = !isEmptyPool(pool.ledger);
   const deadline = Date.now() + (isRecorded ? Math.min(cleanupMs, SEARCH_PATIENCE_WITH_A_RECORD_MS) : cleanupMs);
   const recorded = pool.ledger.members;
-  await keepTrying(engine, { deadline, outlastThrottling: true }, () => pool.takeStock()).catch((error: unknown) => {
-    if (!(error instanceof AwsError)) throw error;
-    if (!isRecorded)
-      throw failure('CleanupIncomplete', `Could not search EC2 for pool ${ref.name}: ${error.message}. Try again.`, {
-        awsCode: error.code,
-      });
-    warnings.push(`only what is on record was removed: ${error.message}`);
-  });
-  return { ids: [...new Set([...recorded, ...pool.ledger.members])], warnings };
+  const stock = await keepTrying(engine, { deadline, outlastThrottling: true }, () => pool.takeStock()).catch(
+    (error: unknown) => {
+      if (!(error instanceof AwsError)) throw error;
+      if (!isRecorded)
+        throw failure('CleanupIncomplete', `Could not search EC2 for pool ${ref.name}: ${error.message}. Try again.`, {
+          awsCode: error.code,
+        });
+      warnings.push(`only what is on record was removed: ${error.message}`);
+    },
+  );
+  return {
+    ids: [...new Set([...recorded, ...pool.ledger.members])],
+    warnings,
+    summary: stock ? summaryOf(ref.name, stock, Date.now()) : undefined,
+  };
 }
 
 /** Ends the pool, so that it heals no more whatever becomes of its members. Returns the cluster as it was remembered. */

@@ -9,6 +9,7 @@ import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
+import { updateMembers } from './update.js';
 
 /** Notes that successors have passed their gate, and returns the members whose places they take. */
 export async function admitSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<string[]> {
@@ -17,9 +18,18 @@ export async function admitSuccessors(engine: Engine, ref: MachineRef, lease: Le
   return excessOf(await pool.takeStock(), pool.settings, 'roll', Date.now());
 }
 
-export function prove(pool: HeldPool): Promise<void> {
+/** Updates the members to the pool's new settings, after which there is no going back. */
+export async function prove(pool: HeldPool): Promise<void> {
+  const former = pool.ledger.lastProven?.settings;
+  if (former) {
+    const before = former.applied;
+    // Written ahead: should this fail and the pool go back, its next plan knows what may have been set.
+    former.applied = { ...before, settings: bothOf(before.settings, pool.settings.applied.settings) };
+    await pool.save();
+    await updateMembers(pool, before);
+  }
   Object.assign(pool.ledger, { successors: [], lastProven: undefined });
-  return pool.save();
+  await pool.save();
 }
 
 /** Notes what `afterCreate` made of new members. Those that failed it are to be removed, and count as dead at birth. */
@@ -39,11 +49,29 @@ export async function noteChecked(
   await pool.save();
 }
 
-/** Gives up on the successors that have not passed their gate, and on a spec that none has. Returns the members to remove. */
-export async function withdrawSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<string[] | undefined> {
+/** After a request has failed: gives up on successors and settings that have not passed. Returns the members to remove. */
+export async function withdrawSuccessors(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  isCanceled = false,
+): Promise<string[] | undefined> {
   const pool = await HeldPool.open(engine, ref, lease);
   await withdraw(pool);
+  if (isCanceled) await stopResizing(pool);
   return pool.ledger.withdrawn;
+}
+
+/** The pool keeps the size that it has reached, or healing would carry out what was canceled. */
+async function stopResizing(pool: HeldPool): Promise<void> {
+  const { resized, settings } = pool.ledger;
+  if (!settings || resized?.by !== pool.lease.claimant.workflowId) return;
+  await settleLaunches(pool);
+  const { members, withdrawn, leaving } = pool.ledger;
+  const reached = members.length - new Set([...withdrawn, ...leaving]).size;
+  const [least, most] = [Math.min(resized.from, settings.replicas), Math.max(resized.from, settings.replicas)];
+  pool.settings.replicas = Math.min(most, Math.max(least, reached));
+  await pool.save();
 }
 
 export async function withdraw(pool: HeldPool): Promise<void> {
@@ -56,19 +84,17 @@ export async function withdraw(pool: HeldPool): Promise<void> {
   await pool.save();
 }
 
-/** Healing must not launch what a gate has refused. */
+/** Healing must not launch what a gate, or an update, has refused. */
 async function backToLastProven(pool: HeldPool): Promise<void> {
   const { engine, ledger } = pool;
   if (!ledger.lastProven) return;
   const { settings, source } = ledger.lastProven;
   ledger.lastProven = undefined;
   if (!(await describeWorkflow(engine.temporal, source.workflowId, source.runId))) return pool.save();
-  const { replicas, applied } = pool.settings;
-  ledger.settings = {
-    ...settings,
-    replicas,
-    applied: { ...settings.applied, settings: bothOf(settings.applied.settings, applied.settings) },
-  };
+  const { replicas, applied, edition } = pool.settings;
+  ledger.settings = { ...settings, replicas };
+  // 0.2.0 updated the members before the gate.
+  if (!edition) ledger.settings.applied.settings = bothOf(settings.applied.settings, applied.settings);
   Object.assign(ledger, { setback: undefined, refused: {} });
   await pool.save(((await recordedInput(engine, source)) as RecordInput).request);
 }

@@ -1,10 +1,10 @@
 import { Context } from '@temporalio/activity';
 import { failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
-import type { Abort } from '../../model/messages.js';
+import type { Abort, Execution } from '../../model/messages.js';
 import type { Claimant, Lease, Ledgers, RecordChange, RecordKind } from '../../model/record.js';
 import type { Engine } from '../engine.js';
-import { describeAwaited, signalAbort } from '../runtime/executions.js';
+import { type AnyRun, describeAwaited, signalAbort } from '../runtime/executions.js';
 import { backoffMs, currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
 import { changeRecord, leasedRecord, readRecord, type RecordAddress } from './store.js';
 
@@ -25,11 +25,11 @@ const LOCKED: Record<RecordKind, string> = {
   lock: 'what both use',
 };
 
-/** Returns once the lock is held. With `abort`, the creates ahead are told to stop. */
+/** Returns once the lock is held. With `abort`, those ahead that give way to a delete are told to stop. */
 export async function acquire<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,
-  claim: Pick<Claimant, 'intent' | 'activityId'>,
+  claim: Omit<Claimant, keyof Execution>,
   abort?: Abort,
 ): Promise<Held<Kind>> {
   const claimant = { ...currentWorkflow(), ...claim };
@@ -49,13 +49,9 @@ export async function acquire<Kind extends RecordKind>(
         );
       if (place !== lastPlace) [looks, lastPlace] = [0, place];
 
-      // Those ahead of another delete are that one's to stop.
-      const creates = ahead
-        .slice(ahead.findLastIndex(({ intent }) => intent === 'delete') + 1)
-        .filter(({ intent, runId }) => intent === 'create' && !aborted.has(runId));
-      for (const { runId } of creates) aborted.add(runId);
-      if (abort) await Promise.all(creates.map((create) => signalAbort(engine, create, abort)));
-
+      const yielding = givingWay(ahead, claimant).filter(({ runId }) => !aborted.has(runId));
+      for (const { runId } of yielding) aborted.add(runId);
+      if (abort) await Promise.all(yielding.map((other) => signalAbort(engine, runOf(other), abort)));
       const isWaiting = next && !(await hasVanished(engine, next));
       if (isWaiting) await pause(backoffMs(looks / 4, 2000));
       ({ queue, ledger } = await (isWaiting
@@ -67,6 +63,18 @@ export async function acquire<Kind extends RecordKind>(
       await changeRecord(engine, address, { leave: claimant.runId });
     throw error;
   }
+}
+
+/** Those ahead of a delete that does not give way are that one's to stop. */
+function givingWay(ahead: Claimant[], { runsHooks }: Claimant): Claimant[] {
+  const givesWay = (other: Claimant): boolean => other.intent === 'create' || (other.runsHooks === true && !runsHooks);
+  return ahead
+    .slice(ahead.findLastIndex((other) => other.intent === 'delete' && !givesWay(other)) + 1)
+    .filter(givesWay);
+}
+
+function runOf({ workflowId, runId, spansRuns }: Claimant): AnyRun {
+  return spansRuns ? { workflowId } : { workflowId, runId };
 }
 
 /** Holds a lock for part of one activity. */
@@ -101,8 +109,9 @@ export async function releaseLock(engine: Engine, ref: MachineRef, lease: Lease)
 }
 
 /** Whether a claimant will never leave the queue by itself. */
-export async function hasVanished(engine: Engine, { workflowId, runId, activityId }: Claimant): Promise<boolean> {
-  const description = await describeAwaited(engine, { workflowId, runId });
+export async function hasVanished(engine: Engine, claimant: Claimant): Promise<boolean> {
+  const { activityId } = claimant;
+  const description = await describeAwaited(engine, runOf(claimant));
   const status = description?.status.name;
   if (status === 'TERMINATED' || status === 'TIMED_OUT') {
     const silentAfterMs = engine.settings.heartbeatMs + LAST_GASP_MS;

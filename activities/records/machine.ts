@@ -29,12 +29,11 @@ export async function claimMachine(
   const { machine } = held.ledger;
 
   if (intent === 'create') {
+    const requestedAt = create?.requestedAt ?? (await startOfWorkflow(engine));
+    // Its workflow is about to give way to the delete, which an enrolment would undo in the cluster's record.
+    if (create && requestedAt < (held.ledger.deletedAt ?? 0)) return held;
     const machines = { [name]: machine?.role ?? create?.role ?? 'node' };
-    await enrolOrRelease(engine, aws, ref, held.lease, {
-      cluster,
-      machines,
-      requestedAt: create?.requestedAt ?? (await startOfWorkflow(engine)),
-    });
+    await enrolOrRelease(engine, aws, ref, held.lease, { cluster, machines, requestedAt });
     return held;
   }
   const isDescribed = !isBare(cluster) || (machine && !isBare(machine.cluster));

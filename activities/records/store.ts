@@ -1,12 +1,14 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
-import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
-import { attributesOf, searchAttributes, summary } from '../../model/display.js';
+import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
+import { displayOf, summary } from '../../model/display.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { type Execution, RELEASE } from '../../model/messages.js';
 import {
   applyChange,
   emptyRecord,
   type Lease,
+  type Opening,
   RECORD_MEMO,
   RECORD_UPDATE,
   type RecordChange,
@@ -14,12 +16,13 @@ import {
   type RecordKind,
   type RecordState,
   recordWorkflow,
+  type StateElsewhere,
 } from '../../model/record.js';
 import { sha256 } from '../../planning/digest.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow, isOnOtherQueue, terminateWorkflow, unlessMissing } from '../runtime/executions.js';
-import { recordedInput } from '../runtime/recorded-input.js';
+import { firstArgument, recordedInput } from '../runtime/recorded-input.js';
 
 export interface RecordAddress<Kind extends RecordKind = RecordKind> {
   kind: Kind;
@@ -39,6 +42,9 @@ const MAX_ID_LENGTH = 255;
 
 /** A record on another task queue gets this long to answer. */
 const MOVE_AFTER_MS = 3000;
+
+/** About how long someone else takes to open a record. */
+const OPENING_MS = 30;
 
 export function recordOf<Kind extends 'machine' | 'pool'>(
   kind: Kind,
@@ -60,19 +66,31 @@ export function leasedRecord<Kind extends RecordKind>(
 
 /** A strongly consistent read, of an open record or of the last that closed. */
 export async function readRecord<Kind extends RecordKind>(
-  { temporal }: Engine,
+  engine: Engine,
   { kind, id }: Pick<RecordAddress<Kind>, 'kind' | 'id'>,
 ): Promise<StoredRecord<Kind>> {
-  const description = await describeWorkflow(temporal, id);
+  const description = await describeWorkflow(engine.temporal, id);
+  const run = description && { workflowId: id, runId: description.runId };
   const empty = emptyRecord(kind);
-  const { queue, ledger } = (description?.memo?.[RECORD_MEMO] as RecordState<Kind> | undefined) ?? empty;
+  const memo = (description?.memo?.[RECORD_MEMO] as RecordState<Kind> | StateElsewhere | undefined) ?? empty;
+  const { queue, ledger } = 'elsewhere' in memo ? await largeState<Kind>(engine, id, run?.runId ?? '', memo) : memo;
   return {
     queue,
     // A ledger that an earlier release wrote lacks the lists that have been added since.
     ledger: { ...empty.ledger, ...ledger },
     isOpen: description?.status.name === 'RUNNING',
-    run: description && { workflowId: id, runId: description.runId },
+    run,
   };
+}
+
+async function largeState<Kind extends RecordKind>(
+  engine: Engine,
+  workflowId: string,
+  runId: string,
+  { elsewhere: { updateId } }: StateElsewhere,
+): Promise<RecordState<Kind>> {
+  if (!updateId) return ((await firstArgument(engine, { workflowId, runId })) as RecordInput<Kind>).state;
+  return engine.temporal.workflow.getHandle(workflowId, runId).getUpdateHandle<RecordState<Kind>>(updateId).result();
 }
 
 /** Applies a change, opening the record if need be. It inherits its state from the last run, however that ended. */
@@ -92,20 +110,20 @@ async function update<Kind extends RecordKind>(
   { id }: RecordAddress,
   change: RecordChange<Kind>,
 ): Promise<RecordState<Kind> | undefined> {
-  const { temporal, stopping } = engine;
-  const answered = new AbortController();
   const mover = setInterval(() => void closeIfElsewhere(engine, id).catch(() => undefined), MOVE_AFTER_MS);
-  try {
-    stopping?.throwIfAborted();
-    const args: [RecordChange<Kind>] = [change];
-    const send = (): Promise<RecordState<Kind>> =>
-      temporal.workflow.getHandle(id).executeUpdate<RecordState<Kind>, typeof args>(RECORD_UPDATE, { args });
-    stopping?.addEventListener('abort', () => answered.abort(), { signal: answered.signal });
-    return await temporal.withAbortSignal(answered.signal, send).catch(unlessMissing);
-  } finally {
-    clearInterval(mover);
-    answered.abort();
-  }
+  const args: [RecordChange<Kind>] = [change];
+  const handle = engine.temporal.workflow.getHandle(id);
+  return untilStopping(engine, () => handle.executeUpdate<RecordState<Kind>, typeof args>(RECORD_UPDATE, { args }))
+    .catch(unlessMissing)
+    .finally(() => clearInterval(mover));
+}
+
+/** A worker that is stopping takes no workflow tasks, so it must not wait for one. */
+async function untilStopping<T>({ temporal, stopping }: Engine, call: () => Promise<T>): Promise<T> {
+  stopping?.throwIfAborted();
+  const answered = new AbortController();
+  stopping?.addEventListener('abort', () => answered.abort(), { signal: answered.signal });
+  return temporal.withAbortSignal(answered.signal, call).finally(() => answered.abort());
 }
 
 /** Its queue may have been renamed. It is then opened again on this one, with nothing lost. */
@@ -129,20 +147,39 @@ async function open<Kind extends RecordKind>(
   const request =
     change.request ?? (hasRequest ? ((await recordedInput(engine, run)) as RecordInput).request : undefined);
   const input: RecordInput<Kind> = { cluster, name, searchable: engine.searchable, state, release: RELEASE, request };
+  const opening = { kind, id, input, title: TITLES[kind](address) };
   try {
-    await engine.temporal.workflow.start(recordWorkflow(kind), {
-      workflowId: id,
-      taskQueue: Context.current().info.taskQueue,
-      args: [input],
-      memo: { [RECORD_MEMO]: state, machine: name },
-      typedSearchAttributes: searchAttributes(engine.searchable ? attributesOf(kind, input) : {}),
-      staticSummary: summary(TITLES[kind](address)),
-    });
+    await (run ? startAfter(engine, run, opening) : startFirst(engine, opening));
     return state;
   } catch (error) {
-    if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
-    throw error;
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError || error instanceof WorkflowFailedError)) throw error;
+    await sleep(OPENING_MS);
+    return undefined;
   }
+}
+
+function startFirst({ temporal }: Engine, { kind, id, input, title }: Opening): Promise<unknown> {
+  return temporal.workflow.start(recordWorkflow(kind), {
+    workflowId: id,
+    workflowIdReusePolicy: 'REJECT_DUPLICATE',
+    taskQueue: Context.current().info.taskQueue,
+    args: [input],
+    ...displayOf(kind, input, title),
+  });
+}
+
+function startAfter(engine: Engine, { runId }: Execution, opening: Opening): Promise<unknown> {
+  return untilStopping(engine, () =>
+    engine.temporal.workflow.execute('reopenRecord', {
+      workflowId: `millwright/reopen/${runId}`,
+      // One that a renamed task queue or an operator has cut short must not keep the record shut.
+      workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY',
+      workflowExecutionTimeout: '1 minute',
+      taskQueue: Context.current().info.taskQueue,
+      args: [opening],
+      staticSummary: summary(`Open again: ${opening.title}`),
+    }),
+  );
 }
 
 const TITLES: Record<RecordKind, (address: RecordAddress) => string> = {

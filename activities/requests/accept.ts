@@ -20,6 +20,7 @@ import {
   type AcceptedRequest,
   type AcceptedRollout,
   DEFAULT_ROLLOUT,
+  DEFAULT_TTL_MS,
   type RequestSource,
 } from '../../model/requests.js';
 import { specDigest } from '../../planning/digest.js';
@@ -120,7 +121,7 @@ export function acceptedHooks({ timeout = '15m', heartbeat = '', ...names }: Hoo
 }
 
 export function ttlOf(bootstrap: Bootstrap | undefined): number {
-  return milliseconds(bootstrap?.ttl ?? '1h');
+  return bootstrap?.ttl ? milliseconds(bootstrap.ttl) : DEFAULT_TTL_MS;
 }
 
 export function withDefaults(request: MachineRequest, source: RequestSource, searchable: boolean): AcceptedCreate {

@@ -1,4 +1,6 @@
 import { Context } from '@temporalio/activity';
+import { TemporalFailure } from '@temporalio/workflow';
+import { plainLine } from '../../contract/encoding.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { withCallOptions } from '../aws/calls.js';
 import { AwsError } from '../aws/errors.js';
@@ -35,8 +37,20 @@ async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown>
     return await withCallOptions(options, () => fn(engine, ...args));
   } catch (error) {
     if (error instanceof AwsError && error.mayPass) await explainWait(engine, error);
-    throw toTemporalFailure(error);
+    const thrown = toTemporalFailure(error);
+    if (!(thrown instanceof TemporalFailure)) await explainBug(engine, thrown);
+    throw thrown;
   } finally {
     clearInterval(heartbeats);
   }
+}
+
+const LONGEST_REASON = 200;
+
+/** It is retried, because a write may be half done and a corrected worker can finish it. One failure can be Temporal's own. */
+async function explainBug(engine: Engine, error: unknown): Promise<void> {
+  const { info, cancellationSignal } = Context.current();
+  if (info.attempt === 1 || cancellationSignal.aborted) return;
+  const reason = `activity ${info.activityType} keeps failing, and is being retried: ${plainLine(String(error), LONGEST_REASON)}`;
+  await explainWait(engine, reason, 'bug');
 }

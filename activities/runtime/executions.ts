@@ -4,6 +4,9 @@ import { type Abort, ABORT_SIGNAL, type Execution } from '../../model/messages.j
 import type { Engine } from '../engine.js';
 import { currentWorkflow } from './waiting.js';
 
+/** With no run id, the latest. */
+export type AnyRun = Pick<Execution, 'workflowId'> & Partial<Execution>;
+
 export async function describeWorkflow(
   temporal: Client,
   workflowId: string,
@@ -17,7 +20,7 @@ export function unlessMissing(error: unknown): undefined {
   throw error;
 }
 
-export async function signalAbort({ temporal }: Engine, { workflowId, runId }: Execution, abort: Abort): Promise<void> {
+export async function signalAbort({ temporal }: Engine, { workflowId, runId }: AnyRun, abort: Abort): Promise<void> {
   await temporal.workflow.getHandle(workflowId, runId).signal(ABORT_SIGNAL, abort).catch(unlessMissing);
 }
 
@@ -63,7 +66,7 @@ export async function startOfWorkflow({ temporal }: Engine): Promise<number> {
 /** Describes a workflow that others are waiting for. One on a queue that nobody serves would never end, so this ends it. */
 export async function describeAwaited(
   engine: Engine,
-  { workflowId, runId }: Execution,
+  { workflowId, runId }: AnyRun,
 ): Promise<WorkflowExecutionDescription | undefined> {
   const description = await describeWorkflow(engine.temporal, workflowId, runId);
   if (!isOnOtherQueue(description) || (await isServed(engine, description.taskQueue, 'workflows'))) return description;

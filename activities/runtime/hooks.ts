@@ -1,5 +1,6 @@
 import type { Payload } from '@temporalio/common';
 import { decodeArrayFromPayloads } from '@temporalio/common/lib/internal-non-workflow/index.js';
+import { plainLine } from '../../contract/encoding.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from './executions.js';
@@ -23,12 +24,12 @@ export async function watchHook(
     const pending = (await describeWorkflow(engine.temporal, workflowId, runId))?.raw.pendingActivities ?? [];
     const hook = pending.find(({ activityType }) => activityType?.name === name);
     if (!hook || said.size >= MOST_LOOKS_EXPLAINED) continue;
-    const failed = hook.lastFailure?.message?.slice(0, LONGEST_REASON);
+    const failed = plainLine(hook.lastFailure?.message ?? '', LONGEST_REASON);
     const doing = await heartbeatText(engine, hook.heartbeatDetails?.payloads);
     const isRunning = (hook.state as number) === STARTED;
     const reason =
       isRunning && doing
-        ? doing.slice(0, LONGEST_REASON)
+        ? plainLine(doing, LONGEST_REASON)
         : failed
           ? `hook ${name} has failed, and is being retried: ${failed}`
           : hook.lastStartedTime

@@ -10,15 +10,17 @@ import type { Engine } from '../engine.js';
 
 const inputs = new SharedResults({ max: 32, ttlMs: 30_000 });
 
-/** The argument that a workflow was started with. */
-export function recordedInput({ temporal }: Engine, { workflowId, runId }: Execution): Promise<unknown> {
-  return inputs.get([runId], async () => {
-    const { namespace, loadedDataConverter } = temporal.options;
-    const firstEvent = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
-    const { history } = await temporal.workflowService.getWorkflowExecutionHistory(firstEvent);
-    const payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads;
-    return withoutBlanks((await decodeArrayFromPayloads(loadedDataConverter, payloads))[0]);
-  });
+/** The request that a workflow was started with. */
+export function recordedInput(engine: Engine, run: Execution): Promise<unknown> {
+  return inputs.get([run.runId], async () => withoutBlanks(await firstArgument(engine, run)));
+}
+
+export async function firstArgument({ temporal }: Engine, { workflowId, runId }: Execution): Promise<unknown> {
+  const { namespace, loadedDataConverter } = temporal.options;
+  const firstEvent = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
+  const { history } = await temporal.workflowService.getWorkflowExecutionHistory(firstEvent);
+  const payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads;
+  return (await decodeArrayFromPayloads(loadedDataConverter, payloads))[0];
 }
 
 /** For a workflow that has already accepted its request, or a pool's record. */

@@ -5,7 +5,7 @@ import { isBestEffort } from '../../model/resources.js';
 import type { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import type { EngineSettings } from '../aws/settings.js';
-import type { Patience } from './waiting.js';
+import { NotYet, type Patience } from './waiting.js';
 
 export type Outcome = 'deleted' | 'already-gone';
 
@@ -37,7 +37,15 @@ export class CannotRemove extends Error {
 
 const BRIEF_TRIES = 3;
 
-export function patienceFor(cluster: Cluster, kind: string, { cleanupMs, briefly }: CleanupTerms): Patience {
+export function patienceFor(
+  cluster: Cluster,
+  kind: string,
+  { cleanupMs, briefly, slowShutdown }: CleanupTerms,
+): Patience {
+  if (kind === 'instance' && slowShutdown === 'wait') return { deadline: Infinity };
   const isBrief = briefly === true || isBestEffort(cluster, kind);
   return { deadline: Date.now() + cleanupMs, maxErrors: isBrief ? BRIEF_TRIES : undefined };
 }
+
+/** An instance has been shutting down for longer than the lag window. */
+export class SlowShutdown extends NotYet {}

@@ -20,6 +20,8 @@ export interface CostlyCall<T> {
   /** Its token was made by this very attempt of the activity, so no earlier one can have sent it. */
   isNew?: boolean;
   usableUntil?: number;
+  /** After so many unknown outcomes it is only searched for, and counts as `NoCapacity` if it made nothing. */
+  mostDoubts?: number;
   /** Throws `Unsettled` once this passes. */
   deadline?: number;
 }
@@ -51,15 +53,17 @@ export async function sendOnce<T>(engine: Engine, call: CostlyCall<T>): Promise<
   const earlier = doubtSince === undefined ? undefined : await tryFind(call).catch(ignoring('denied'));
   if (earlier?.found) return { outcome: 'made', value: earlier.found };
 
+  let doubtsLeft = call.mostDoubts ?? Infinity;
   for (let tries = 0; ; tries++) {
     try {
-      if (doubtSince === undefined || (call.hasClientToken && isUsable(call))) {
+      if (doubtSince === undefined || (call.hasClientToken && isUsable(call) && doubtsLeft > 0)) {
         const result = await trySend(call);
         if ('value' in result) return { outcome: 'made', value: result.value };
         const { error } = result;
         if (error instanceof AwsError) {
           if (error.errorClass === 'unknown') doubtSince = Date.now();
           else if (TOKEN_WAS_USED.includes(error.code)) doubtSince ??= Date.now();
+          if (error.errorClass === 'unknown' && --doubtsLeft === 0) refusal ??= unanswered(error);
           if (error.mayPass) await explainWait(engine, error);
           else refusal = call.refusal(error);
         } else if (error instanceof NotYet) {
@@ -91,6 +95,10 @@ function isUsable({ send, usableUntil = Infinity }: CostlyCall<unknown>): boolea
 
 function settled(refusal: Failure | undefined): Sent<never> {
   return refusal ? { outcome: 'refused', refusal } : { outcome: 'not-sent' };
+}
+
+function unanswered({ message, code }: AwsError): Failure {
+  return { type: 'NoCapacity', message: `AWS keeps failing to answer: ${message}.`, details: { awsCode: code } };
 }
 
 function lostReply(lagWindowMs: number): string {

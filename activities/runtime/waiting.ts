@@ -50,11 +50,11 @@ function whyWaiting(error: AwsError): string {
 
 const reasonsGiven = new LRUCache<string, true>({ max: 10_000 });
 
-/** Shows the reason in the workflow's progress. Each is sent once, so a long wait does not grow the history. */
-export async function explainWait({ temporal }: Engine, why: string | AwsError): Promise<void> {
+/** Shows the reason in the workflow's progress. Each, or each `kind`, is sent once, so a long wait does not grow the history. */
+export async function explainWait({ temporal }: Engine, why: string | AwsError, kind?: string): Promise<void> {
   const reason = why instanceof AwsError ? whyWaiting(why) : why;
   const { workflowId, runId } = currentWorkflow();
-  const key = [runId, Context.current().info.activityId, reason].join(' ');
+  const key = [runId, Context.current().info.activityId, kind ?? reason].join(' ');
   if (reasonsGiven.has(key)) return;
   reasonsGiven.set(key, true);
   const handle = temporal.workflow.getHandle(workflowId, runId);

@@ -1,3 +1,4 @@
+import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
 import type { OutputFlags } from '../flags.js';
 import { report } from '../output/data.js';
 import { tableOf } from '../output/results.js';
@@ -19,7 +20,10 @@ const RECORDS = "ExecutionStatus = 'Running' AND WorkflowType IN ('clusterRecord
 export async function clusters(flags: OutputFlags): Promise<void> {
   const found = new Map<string, ClusterSummary>();
   await withSession(async ({ client }) => {
-    for await (const { workflowId, taskQueue } of client.workflow.list({ query: RECORDS })) {
+    for await (const { workflowId, taskQueue } of client.workflow.list({
+      query: RECORDS,
+      pageSize: RECORDS_IN_A_PAGE,
+    })) {
       const [, kind, account = '', region = '', name = '', own = ''] = workflowId.split('/');
       const key = `${region}/${account}/${name}`;
       const cluster = found.get(key) ?? { name, region, account, machines: 0, pools: [], taskQueue };

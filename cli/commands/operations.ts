@@ -33,6 +33,9 @@ interface OperationSummary {
 
 const REASONS_AT_ONCE = 25;
 
+/** Each row has whatever memo its caller gave it, and gRPC takes no reply over 4 MiB. */
+const OPERATIONS_IN_A_PAGE = 100;
+
 export async function operations(flags: OperationsFlags): Promise<void> {
   await withSession(async (session) => {
     const found = await find(session, flags);
@@ -57,7 +60,7 @@ async function find({ client }: Session, { since, cluster }: OperationsFlags): P
   const types = LASTING_WORKFLOWS.map((name) => `'${name}'`).join(', ');
   const query = `WorkflowType IN (${types}) AND (ExecutionStatus = 'Running' OR CloseTime > '${from}')`;
   const found: OperationSummary[] = [];
-  for await (const info of client.workflow.list({ query })) {
+  for await (const info of client.workflow.list({ query, pageSize: OPERATIONS_IN_A_PAGE })) {
     const summary = summaryOf(info);
     // One whose cluster is not known may be this one's.
     if (summary && (!cluster || (summary.cluster ?? cluster) === cluster)) found.push(summary);

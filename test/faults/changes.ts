@@ -1,7 +1,10 @@
 import assert from 'node:assert/strict';
 import { describeInstance } from '../support/account.js';
-import { liveOf, masters, pool } from '../support/fleets.js';
+import { inline } from '../support/bootstrap-data.js';
+import { idsOf, liveOf, masters, pool } from '../support/fleets.js';
 import type { Rig } from '../support/rig.js';
+import { NEWER_TAGS, STARTS } from './checker.js';
+import { POOL_CHANGES } from './pool-changes.js';
 import type { Request } from './strike.js';
 
 /** One request to a cluster that exists already, and what must be so during it and after it. */
@@ -11,6 +14,10 @@ export interface Change {
   request: Request;
   /** Another caller's request, which asks for at least as much. By default, the same one. */
   secondCaller?: Request;
+  /** A request that began later and asks for a tag besides, on the machine or pool that it names first. */
+  newer?: Request;
+  /** The cluster remembers all four hooks. */
+  hasHooks?: boolean;
   /** Deletes what the request is about. */
   competingDelete: Request;
   /** How many instances are left when that has. */
@@ -19,16 +26,18 @@ export interface Change {
   bounds: [fewest: number, most: number];
   /** The target groups in which an instance has to be healthy to be ready. */
   groups?: string[];
-  /** How many instances it launches if nothing fails. */
+  /** How many instances it launches if nothing fails, and how many more the second caller does. */
   launches: number;
+  secondLaunches?: number;
   /** Looks at the cluster before the request, and returns the check of the cluster after it. */
   expectation: () => Promise<() => Promise<void>>;
 }
 
 const LARGER = 'm5.xlarge';
+const TAGGED = { additionalTags: NEWER_TAGS };
 
 const arnsOf = ({ network }: Rig) => network.controlPlaneTargetGroups.map(({ arn }) => arn);
-const idsOf = async (rig: Rig, kind: string) =>
+const heldIds = async (rig: Rig, kind: string) =>
   (await rig.holdings()).flatMap((holding) => (holding.kind === kind ? holding.id : [])).sort();
 
 async function checkControlPlane(rig: Rig, cluster, names: string[]) {
@@ -37,7 +46,11 @@ async function checkControlPlane(rig: Rig, cluster, names: string[]) {
   const wanted = names.map((name) => `${name} running`);
   assert.deepEqual(found, wanted, `not exactly one instance a name: ${found.join(', ')}`);
   const targets = arnsOf(rig).flatMap((arn) => live.map(({ instanceId }) => `${arn} ${instanceId}`));
-  assert.deepEqual(await idsOf(rig, 'target'), targets.sort(), 'the balancers do not hold exactly the live instances');
+  assert.deepEqual(
+    await heldIds(rig, 'target'),
+    targets.sort(),
+    'the balancers do not hold exactly the live instances',
+  );
 }
 
 /** Tags, groups, metadata options and balancers, all at once. */
@@ -56,6 +69,7 @@ function update(rig: Rig, cluster): Change {
       machines: masters({ spec: { additionalSecurityGroups: [{ id: securityGroups.lb }] } }, ['m0']),
     },
     request: ['applyCluster', { cluster: changed, machines: masters({ spec }, ['m0']) }],
+    newer: ['applyCluster', { cluster: changed, machines: masters({ spec: { ...spec, ...TAGGED } }, ['m0']) }],
     competingDelete: ['deleteMachine', { cluster, name: 'm0' }],
     spared: 0,
     bounds: [1, 1],
@@ -78,30 +92,32 @@ function update(rig: Rig, cluster): Change {
 function replace(rig: Rig, plain): Change {
   const cluster = { ...plain, controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups };
   const spec = { publicIP: true, elasticIpPool: {} };
-  const roll = (names): Request => [
+  const described = (names, changes = {}) =>
+    masters({ spec: { ...spec, ...changes } }, names).map((master) =>
+      master.name === 'm0' ? { ...master, bootstrap: inline(STARTS), joinBootstrap: master.bootstrap } : master,
+    );
+  const roll = (names, changes = {}): Request => [
     'applyCluster',
-    {
-      cluster,
-      machines: masters({ spec: { ...spec, instanceType: LARGER } }, names),
-      allowReplace: true,
-      rollout: { hooks: false },
-    },
+    { cluster, machines: described(names, { instanceType: LARGER, ...changes }), allowReplace: true },
   ];
   async function addresses() {
     const nameOf = (id) => liveOf(rig, cluster).find(({ instanceId }) => instanceId === id)?.tags.Name;
     const { Addresses } = await rig.aws.ec2.describeAddresses({});
     return Addresses.map(({ InstanceId, PublicIp }) => `${nameOf(InstanceId)} ${PublicIp}`).sort();
   }
-  const dataOfFirst = async () => (await idsOf(rig, 'secret')).filter((id) => id.includes('/m0/'));
+  const dataOfFirst = async () => (await heldIds(rig, 'secret')).filter((id) => id.includes('/m0/'));
   return {
-    before: { cluster, machines: masters({ spec }, ['m0', 'm1']) },
+    before: { cluster, machines: described(['m0', 'm1']) },
     request: roll(['m0']),
     secondCaller: roll(['m1', 'm0']),
+    newer: roll(['m0'], TAGGED),
+    hasHooks: true,
     competingDelete: ['deleteMachine', { cluster, name: 'm0' }],
     spared: 1,
     bounds: [2, 3],
     groups: arnsOf(rig),
     launches: 1,
+    secondLaunches: 1,
     async expectation() {
       const [kinds, held, oldData] = [await rig.kinds(), await addresses(), await dataOfFirst()];
       return async () => {
@@ -115,38 +131,28 @@ function replace(rig: Rig, plain): Change {
   };
 }
 
-const SURGE = 2;
-
-/** `from` and `to` count members. */
-function changePool(from: number, to: number, requestFor: (cluster) => Request, instanceType = 'm5.large') {
-  const isRoll = instanceType === LARGER;
-  return (rig: Rig, cluster): Change => ({
-    before: { cluster, pools: from > 0 ? [pool({ replicas: from })] : [] },
-    request: requestFor(cluster),
-    competingDelete: ['deletePool', { cluster, name: 'workers' }],
-    spared: 0,
-    bounds: [Math.min(from, to), Math.max(from, to + (isRoll ? SURGE : 1))],
-    launches: isRoll ? to : Math.max(0, to - from),
-    expectation: async () => async () => {
-      const members = liveOf(rig, cluster).map((member) => `${member.instanceType} ${member.state}`);
-      assert.deepEqual(members, Array(to).fill(`${instanceType} running`), `the pool has: ${members.join(', ')}`);
-      if (to === 0) assert.deepEqual(await rig.holdings(), [], 'the pool has left something');
+/** One of two masters goes, and with it a pool. */
+function prune(rig: Rig, plain): Change {
+  const [group] = rig.network.controlPlaneTargetGroups;
+  const cluster = { ...plain, controlPlaneTargetGroups: [group] };
+  const store = 'cloud-init-inline';
+  return {
+    before: { cluster, machines: masters({ store }, ['m0', 'm1']), pools: [pool({ store, replicas: 1 })] },
+    request: ['applyCluster', { cluster, machines: masters({ store }, ['m0']), prune: true }],
+    competingDelete: ['deleteMachine', { cluster, name: 'm1' }],
+    hasHooks: true,
+    spared: 1,
+    bounds: [1, 3],
+    groups: [group.arn],
+    launches: 0,
+    async expectation() {
+      const { instanceId } = liveOf(rig, cluster).find(({ tags }) => tags.Name === 'm0');
+      return async () => {
+        assert.deepEqual(idsOf(rig, cluster), [instanceId], 'not exactly the master that stays is live');
+        assert.deepEqual(await heldIds(rig, 'target'), [`${group.arn} ${instanceId}`]);
+      };
     },
-  });
+  };
 }
 
-const scaleTo = (replicas: number) => (cluster) => ['scalePool', { cluster, name: 'workers', replicas }];
-const applyPool = (options) => (cluster) => [
-  'applyCluster',
-  { cluster, pools: [pool(options)], ...(options.spec && { allowReplace: true, rollout: { maxSurge: SURGE } }) },
-];
-
-export const CHANGES: Record<string, (rig: Rig, cluster) => Change> = {
-  update,
-  replace,
-  'pool-create': changePool(0, 4, applyPool({ replicas: 4 })),
-  'pool-scale-out': changePool(1, 4, scaleTo(4)),
-  'pool-scale-in': changePool(4, 2, scaleTo(2)),
-  'pool-roll': changePool(3, 3, applyPool({ replicas: 3, spec: { instanceType: LARGER } }), LARGER),
-  'pool-delete': changePool(3, 0, (cluster) => ['deletePool', { cluster, name: 'workers' }]),
-};
+export const CHANGES: Record<string, (rig: Rig, cluster) => Change> = { update, replace, prune, ...POOL_CHANGES };

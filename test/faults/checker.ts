@@ -1,7 +1,10 @@
 import assert from 'node:assert/strict';
+import { gunzipSync } from 'node:zlib';
 import { FAILURE_TYPES } from '../../contract/failures.js';
+import { liveOf } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
 import type { Rig } from '../support/rig.js';
+import { isHookOn } from './hooks.js';
 
 // These read the emulator's state. An engine's report is only ever the claim that is being checked.
 
@@ -49,4 +52,41 @@ export async function checkNothingUnnamed(rig: Rig, ending: Ending, { withBucket
       (withBucket || kind !== 'bucket') && !named.some((entry) => entry.kind === kind && id.startsWith(entry.id)),
   );
   assert.deepEqual(unnamed, [], `after ${ending.type}, AWS holds what no report names: ${JSON.stringify(unnamed)}`);
+}
+
+/** Guarantee 13: of `instanceIds`, and of those that `afterCreate` has seen, none goes before `beforeDelete` has had it. */
+export function checkLetGoFirst(
+  { proxy: { calls } }: Rig,
+  instanceIds: string[],
+  { withSuccessors = true } = {},
+): void {
+  for (const [index, { action, params }] of calls.entries()) {
+    const earlier = (hook: string, id: string) => calls.slice(0, index).some((call) => isHookOn(call, hook, id));
+    for (const id of action === 'TerminateInstances' ? Object.values(params) : []) {
+      const hasJoined = instanceIds.includes(id) || (withSuccessors && earlier('afterCreate', id));
+      assert.ok(!hasJoined || earlier('beforeDelete', id), `${id} was terminated before beforeDelete had returned`);
+    }
+  }
+}
+
+export const STARTS = 'kubeadm init';
+
+/** Guarantee 14, for a cluster that is running: no data that starts one is stored for a launch, or given to one. */
+export function checkNotStartedAgain({ proxy: { calls } }: Rig): void {
+  for (const { action, params } of calls) {
+    const data = Buffer.from((action === 'CreateSecret' ? params.SecretBinary : params.UserData) ?? '', 'base64');
+    const text = action === 'CreateSecret' ? gunzipSync(data) : data;
+    assert.ok(!text.includes(STARTS), `${action} has data that would start a second cluster`);
+  }
+}
+
+export const NEWER_TAGS = { newer: 'yes' };
+
+/** Guarantee 15: a newer request has succeeded in setting these tags on all that is live of `name`. */
+export function checkNewerStands(rig: Rig, cluster, name: string): void {
+  const own = liveOf(rig, cluster).filter(({ tags }) => tags.Name === name);
+  assert.ok(
+    own.length > 0 && own.every(({ tags }) => tags.newer === NEWER_TAGS.newer),
+    `a late request has undone a newer one on ${name}`,
+  );
 }

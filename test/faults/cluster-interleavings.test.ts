@@ -19,7 +19,7 @@ import {
   REPLICAS,
   type Side,
 } from './cluster-model.js';
-import { Lanes } from './lanes.js';
+import { Lanes, STALLED_LISTING } from './lanes.js';
 import { isChosen, sampleSize, seed } from './sampling.js';
 
 const NAMES = ['a', 'b', 'c'];
@@ -160,14 +160,12 @@ async function checkScript(rigs, script) {
   }
 }
 
-const STALLED = { 'history.visibilityProcessorSchedulerWorkerCount': 0 };
-
 test.runIf(isChosen('cluster-interleavings')).for(['stalled', 'working'])(
   `whole clusters in two accounts keep their guarantees in any order, with Temporal's listing %s (seed ${seed})`,
   { timeout: 3_600_000 },
   async (listing) => {
     const isStalled = listing === 'stalled';
-    const server = isStalled && (await startTemporal(await findTools(), { dynamicConfig: STALLED }));
+    const server = isStalled && (await startTemporal(await findTools(), { dynamicConfig: STALLED_LISTING }));
     const lanes = new Lanes({ ...inject('servers'), ...(server && { temporalAddress: server.address }) });
     onTestFinished(() => lanes.close().then(() => server && server.kill()));
 

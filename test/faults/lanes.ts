@@ -1,9 +1,12 @@
+import type { WorkerOptions } from '../../testing/servers/worker.js';
 import { type Rig, type Servers, startRig } from '../support/rig.js';
 import { makeBystanders } from './bystanders.js';
+import { serveStrikableHooks } from './hooks.js';
 
 export interface Lane {
   rig: Rig;
   standBeside: Awaited<ReturnType<typeof makeBystanders>>;
+  hooks: object;
   uses: number;
 }
 
@@ -14,13 +17,18 @@ const SETTINGS = {
 };
 
 /** moto keeps terminated instances, and every look at an account takes longer for each. */
-const USES_OF_A_LANE = 15;
+const USES_OF_A_LANE = 45;
+
+export const STALLED_LISTING = { 'history.visibilityProcessorSchedulerWorkerCount': 0 };
 
 /** Rigs for cases that run side by side. A case has its account and its worker to itself. */
 export class Lanes {
   private readonly idle: Lane[] = [];
 
-  constructor(private readonly servers: Servers) {}
+  constructor(
+    private readonly servers: Servers,
+    private readonly worker?: WorkerOptions,
+  ) {}
 
   /** A lane in which a case has failed is not used again. */
   async use<T>(work: (lane: Lane) => Promise<T>): Promise<T> {
@@ -41,7 +49,8 @@ export class Lanes {
   }
 
   private async open(): Promise<Lane> {
-    const rig = await startRig(this.servers, SETTINGS);
-    return { rig, standBeside: await makeBystanders(rig), uses: 0 };
+    const rig = await startRig(this.servers, SETTINGS, this.worker);
+    const { hooks } = serveStrikableHooks(rig);
+    return { rig, hooks, standBeside: await makeBystanders(rig), uses: 0 };
   }
 }

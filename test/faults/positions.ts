@@ -1,4 +1,5 @@
 import type { Call } from '../../testing/proxy/index.js';
+import { hookOf } from './hooks.js';
 
 /** One call of a recorded step, described so that it can be found again in a run that polls more or less often. */
 export interface Position {
@@ -10,12 +11,13 @@ export interface Position {
   afterWrites: number;
 }
 
-function shapeOf({ action, params }: Call): string {
-  const filter = params['Filter.1.Name'];
-  return filter ? `${action} by ${filter}` : action;
+function shapeOf(call: Call): string {
+  const filter = call.params['Filter.1.Name'];
+  return hookOf(call) ?? (filter ? `${call.action} by ${filter}` : call.action);
 }
 
-const writesTo = (calls: Call[], service: string) => calls.filter((call) => call.write && call.service === service);
+const writesTo = (calls: Call[], service: string) =>
+  calls.filter((call) => call.write && call.service === service && !hookOf(call));
 
 /** Every call of the recording. Polls that follow each other are one position. */
 export function positionsIn(calls: Call[]): Position[] {

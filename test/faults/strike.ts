@@ -4,6 +4,7 @@ import type { Rig } from '../support/rig.js';
 import { type Ending, endingOf } from './checker.js';
 import { aimAt, type Position, positionsIn } from './positions.js';
 
+/** For work that nobody starts, such as healing, a function sets it off and stands for its workflow. */
 export type Request = [workflow: string, input: unknown];
 
 export interface Case {
@@ -11,7 +12,12 @@ export interface Case {
   step: string;
   position: Position;
   fault: string;
+  /** More reads that the same run strikes with the same fault. */
+  alsoAt?: Position[];
 }
+
+/** The run took another course than its recording, so its fault never struck. */
+export class NotReached extends Error {}
 
 /** Each fault, with the endings that the step may then have. What passes by itself must not fail anything. */
 export const FAULTS = {
@@ -34,8 +40,10 @@ export const casesAt = (calls, faults: string[], where: Pick<Case, 'scenario' | 
 /** Keeps the call in flight while the other party's first steps land. */
 const HOLD_MS = 400;
 
-export const send = async ({ millwright }: Rig, [workflow, input]: Request) =>
-  endingOf(await millwright.start(workflow, input));
+const start = ({ millwright }: Rig, [workflow, input]: Request) =>
+  typeof input === 'function' ? input() : millwright.start(workflow, input);
+
+export const send = async (rig: Rig, request: Request) => endingOf(await start(rig, request));
 
 export async function sendCleanly(rig: Rig, request: Request): Promise<Ending> {
   const ending = await send(rig, request);
@@ -44,8 +52,8 @@ export async function sendCleanly(rig: Rig, request: Request): Promise<Ending> {
 }
 
 /** Sends a request, and strikes one of its calls. With a `rival`, the fault is that request's arrival. */
-export async function strike(rig: Rig, request: Request, { position, fault }: Case, rival?: Request) {
-  const { millwright, proxy } = rig;
+export async function strike(rig: Rig, request: Request, { position, fault, alsoAt = [] }: Case, rival?: Request) {
+  const { proxy } = rig;
   let interference, rivalEnding;
   const holding = (interfere) => ({ before: () => (interference = interfere()).then(() => sleep(HOLD_MS)) });
   const hooks = {
@@ -53,24 +61,22 @@ export async function strike(rig: Rig, request: Request, { position, fault }: Ca
     terminate: holding(async () => terminate(rig, (await operation).workflowId, { withChildren: false })),
     'terminate with children': holding(async () => terminate(rig, (await operation).workflowId)),
     'kill -9': { after: () => (interference = rig.replaceWorker()) },
-    ...(rival && { [fault]: holding(async () => void (rivalEnding = endingOf(await millwright.start(...rival)))) }),
+    ...(rival && { [fault]: holding(async () => void (rivalEnding = endingOf(await start(rig, rival)))) }),
   };
 
   const firstCall = proxy.calls.length;
-  const injected = proxy.inject({
-    ...aimAt(position, () => proxy.calls.slice(firstCall)),
-    fault: hooks[fault] ?? fault,
-  });
-  const operation = millwright.start(...request);
-  const ending = await endingOf(await operation);
-  injected.remove();
-  await interference;
-
-  assert.equal(
-    injected.hits,
-    1,
-    `the run never made the recorded call, and ended as ${ending.type}: ${ending.message}`,
+  const injected = [position, ...alsoAt].map((target) =>
+    proxy.inject({ ...aimAt(target, () => proxy.calls.slice(firstCall)), fault: hooks[fault] ?? fault }),
   );
+
+  const operation = start(rig, request);
+  const ending = await endingOf(await operation);
+  for (const each of injected) each.remove();
+  await interference;
+  if (injected.some(({ hits }) => hits === 0)) {
+    assert.equal(ending.type, 'success', `before its fault, the run ended as ${ending.type}: ${ending.message}`);
+    throw new NotReached('the run never made the recorded call');
+  }
   return { ending, rivalEnding: (await rivalEnding) as Ending | undefined };
 }
 

@@ -3,8 +3,9 @@ import { parseKeys } from '../../sealing/keys.js';
 import { unseal } from '../../sealing/seal.js';
 import { commandsLaunched, inline } from '../support/bootstrap-data.js';
 import { folderWith, runCommand } from '../support/command.js';
-import { balancedCluster, liveOf, masters, pool } from '../support/fleets.js';
-import { refuse, serveAndNote } from '../support/hooks.js';
+import { balancedCluster, bare, idsOf, masters, pool } from '../support/fleets.js';
+import { refuse, serve, serveAndNote } from '../support/hooks.js';
+import { outcomesOf } from '../support/outcomes.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, untilProgress } from '../support/waiting.js';
@@ -12,7 +13,6 @@ import { failureOf, untilProgress } from '../support/waiting.js';
 const rig = useRig();
 
 const INLINE = { store: 'cloud-init-inline' };
-const idsOf = (cluster) => liveOf(rig, cluster).map(({ instanceId }) => instanceId);
 
 async function registered() {
   const { TargetHealthDescriptions } = await rig.aws.elbv2.describeTargetHealth({
@@ -45,7 +45,7 @@ test("a new cluster runs no hooks, and a replacement runs all four, with the hoo
     },
     beforeDelete: async () => (seen.isRegistered = (await registered()).includes(ids[0])),
     afterDelete: ({ machines: [{ instanceId, addresses }] }) =>
-      (seen.ended = { isLive: idsOf(cluster).includes(instanceId), addresses }),
+      (seen.ended = { isLive: idsOf(rig, cluster).includes(instanceId), addresses }),
   });
   await replace();
   expect(take()).toEqual([
@@ -74,7 +74,7 @@ test('data from beforeLaunch that starts a cluster, or that no machine could use
     behaviours.beforeLaunch = () => ({ bootstrap });
     expect(await failureOf(replace())).toMatchObject({ type: 'HookFailed', message: expect.stringMatching(why) });
   }
-  expect(idsOf(cluster)).toEqual(ids);
+  expect(idsOf(rig, cluster)).toEqual(ids);
 });
 
 test('a master whose beforeDelete fails is registered again, and progress and the failure say what the hook waits for', async () => {
@@ -98,17 +98,17 @@ test('a failed successor goes through beforeDelete. If that fails it stays, and 
   behaviours.afterCreate = refuse;
   await failureOf(replace());
   expect(take().slice(2)).toEqual(['beforeDelete m0 withdrawn', 'afterDelete m0 withdrawn']);
-  expect(idsOf(cluster)).toEqual(ids);
+  expect(idsOf(rig, cluster)).toEqual(ids);
 
   behaviours.beforeDelete = refuse;
   expect((await failureOf(replace())).message).toMatch(/it stays, because it may have joined.*Send the request again/);
-  const [, stayed] = idsOf(cluster);
+  const [, stayed] = idsOf(rig, cluster);
   take();
 
   Object.assign(behaviours, { afterCreate: undefined, beforeDelete: undefined });
   const { instanceId } = await replace();
   expect(take().slice(0, 3)).toEqual(['beforeDelete m0 withdrawn', 'afterDelete m0 withdrawn', 'beforeLaunch 1 m0']);
-  expect([idsOf(cluster), stayed === instanceId]).toEqual([[instanceId], false]);
+  expect([idsOf(rig, cluster), stayed === instanceId]).toEqual([[instanceId], false]);
 });
 
 test('a dead master is let go before its successor launches, and the hooks are told its address', async () => {
@@ -133,7 +133,7 @@ test('added masters come one at a time, through the hooks, and one that fails is
     ...['beforeLaunch 1 m1', 'afterCreate m1', 'beforeLaunch 1 m2', 'afterCreate m2'],
     ...['beforeDelete m2 withdrawn', 'afterDelete m2 withdrawn'],
   ]);
-  expect(idsOf(cluster)).toHaveLength(2);
+  expect(idsOf(rig, cluster)).toHaveLength(2);
 });
 
 test('a cluster remembers its hooks for every request, until a request overrides them or the cluster is deleted', async () => {
@@ -183,12 +183,12 @@ test('commands serve all four hooks, and what --before-launch prints is the laun
 test('the old instance is kept if its successor dies while a hook runs', async () => {
   for (const hook of ['afterCreate', 'beforeDelete']) {
     const { cluster, behaviours, replace, ids } = await controlPlane(['m0']);
-    behaviours[hook] = () => rig.proxy.interrupt(idsOf(cluster)[1]);
+    behaviours[hook] = () => rig.proxy.interrupt(idsOf(rig, cluster)[1]);
     expect(await failureOf(replace())).toMatchObject({
       type: 'Conflict',
       message: expect.stringMatching(/is kept, because successor i-\w+ is terminated/),
     });
-    expect(idsOf(cluster)).toEqual(ids);
+    expect(idsOf(rig, cluster)).toEqual(ids);
     expect(await registered()).toContain(ids[0]);
   }
 });
@@ -208,7 +208,7 @@ test('a healthy master is not pruned while one that stays is stopped, or has not
   expect(await prune()).toMatchObject({ type: 'Timeout', message: expect.stringContaining('m0 is unhealthy') });
   await rig.aws.ec2.stopInstances({ InstanceIds: [ids[0]] });
   expect(await prune()).toMatchObject({ type: 'Conflict', message: expect.stringContaining('m0 is stopped') });
-  expect([take(), idsOf(cluster).sort()]).toEqual([[], ids.toSorted()]);
+  expect([take(), idsOf(rig, cluster).sort()]).toEqual([[], ids.toSorted()]);
 });
 
 test('a protected master fails before any launch or drain', async () => {
@@ -217,8 +217,53 @@ test('a protected master fails before any launch or drain', async () => {
   const refusal = { type: 'Conflict', message: expect.stringContaining('m0 has termination protection') };
   expect(await failureOf(replace())).toMatchObject(refusal);
   expect(await failureOf(rig.millwright.deleteMachine({ cluster, name: 'm0', rollout }))).toMatchObject(refusal);
-  expect([take(), idsOf(cluster)]).toEqual([[], ids]);
+  expect([take(), idsOf(rig, cluster)]).toEqual([[], ids]);
 
   await rig.millwright.deleteMachine({ cluster, name: 'm0', rollout, force: true });
-  expect(idsOf(cluster)).toEqual([]);
+  expect(idsOf(rig, cluster)).toEqual([]);
+});
+
+test('a renamed master is not pruned while its new name has not passed its balancer', async () => {
+  const { cluster, ids } = await controlPlane(['m0']);
+  rig.faults.unhealthyLaunches();
+  const rename = { cluster, machines: masters(INLINE, ['new']), prune: true, rollout: { hooks: false, healthy: '2s' } };
+  expect(await failureOf(rig.millwright.applyCluster(rename))).toMatchObject({
+    type: 'Timeout',
+    message: expect.stringContaining('new is unhealthy'),
+  });
+  expect(idsOf(rig, cluster)).toContain(ids[0]);
+});
+
+test('an instance that beforeDelete has not let go is terminated by no request for another machine', async () => {
+  const { cluster, wanted, behaviours, replace, ids } = await controlPlane(['m0', 'm1']);
+  const skippingHooks = (master) => rig.millwright.replaceMachine({ cluster, ...master, rollout: { hooks: false } });
+  behaviours.beforeDelete = refuse;
+  await failureOf(replace());
+  const [, , successor] = idsOf(rig, cluster);
+
+  expect(await failureOf(skippingHooks(wanted[1]))).toMatchObject({
+    type: 'Conflict',
+    message: expect.stringContaining('m0 is half replaced'),
+  });
+  expect(idsOf(rig, cluster).sort()).toEqual([...ids, successor].sort());
+  await skippingHooks(wanted[0]);
+  expect(idsOf(rig, cluster)).toEqual([ids[1], successor]);
+});
+
+test('completeBootstrap from afterCreate does not wait for that hook', async () => {
+  const node = { cluster: rig.cluster(), ...machine({ store: 'secrets-manager' }) };
+  const named = { cluster: bare(node.cluster), name: node.name };
+  await rig.millwright.createMachine(node);
+  const hooks = serve(rig, { afterCreate: () => rig.millwright.completeBootstrap(named), timeout: '30s' });
+
+  await rig.millwright.replaceMachine({ ...node, rollout: { hooks } });
+  expect(await rig.kinds()).toEqual(['instance']);
+  expect(outcomesOf(await rig.millwright.deleteMachine(named))).toEqual(['instance deleted']);
+});
+
+test("a hook's huge error arrives cut short, and without its escape codes", async () => {
+  const { behaviours, rollout, replace } = await controlPlane(['m0']);
+  behaviours.beforeLaunch = () => Promise.reject(new Error(`\x1b[2J\x1b[31mno room\x07\n${'x'.repeat(5e6)}`));
+  const { type, message } = await failureOf(replace({ hooks: { ...rollout.hooks, timeout: '3s' } }));
+  expect([type, message]).toEqual(['HookFailed', expect.stringMatching(/: no room x{900,1000}\.$/)]);
 });

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { expect, onTestFinished, test } from 'vitest';
 import { commandsLaunched, inline } from '../support/bootstrap-data.js';
-import { liveOf, pool } from '../support/fleets.js';
+import { idsOf, needsAttention, pool } from '../support/fleets.js';
 import { refuse, serveAndNote } from '../support/hooks.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
@@ -9,7 +9,6 @@ import { failureOf, until } from '../support/waiting.js';
 const rig = useRig();
 
 const HEALING = { every: '300ms', after: '0s', maxUnhealthy: 2 };
-const idsOf = (cluster) => liveOf(rig, cluster).map(({ instanceId }) => instanceId);
 const freshToken = () => ({ bootstrap: inline('fresh-token') });
 
 async function runningPool(options = {}, hooks?) {
@@ -19,7 +18,7 @@ async function runningPool(options = {}, hooks?) {
   const workers = (changes = {}) => pool({ store: 'cloud-init-inline', replicas: 2, ...options, ...changes });
   await rig.millwright.setHooks({ cluster, hooks: hooks ?? served.hooks });
   await rig.millwright.applyCluster({ cluster, pools: [workers()] });
-  const ids = idsOf(cluster);
+  const ids = idsOf(rig, cluster);
   await rig.proxy.reset();
   const scale = (replicas) => rig.millwright.scalePool({ cluster, name: 'workers', replicas });
   const roll = () =>
@@ -29,11 +28,6 @@ async function runningPool(options = {}, hooks?) {
       allowReplace: true,
     });
   return { ...served, cluster, ids, scale, roll };
-}
-
-async function needsAttention(cluster) {
-  const query = `MillwrightCluster = '${cluster.name}' AND MillwrightPhase = 'waiting' AND ExecutionStatus = 'Running'`;
-  return (await rig.temporal.workflow.count(query)).count > 0;
 }
 
 test('a scale-out, a scale-in and each wave go through the hooks', async () => {
@@ -63,17 +57,17 @@ test('of a scale-out, only the member that fails afterCreate is removed', async 
     message: expect.stringContaining(bad.slice(2)),
   });
   expect(take().slice(-2)).toEqual(['beforeDelete workers withdrawn', 'afterDelete workers withdrawn']);
-  expect([idsOf(cluster).length, idsOf(cluster).includes(bad)]).toEqual([4, false]);
+  expect([idsOf(rig, cluster).length, idsOf(rig, cluster).includes(bad)]).toEqual([4, false]);
 });
 
 test('a failed wave stays while beforeDelete refuses, and the next request removes it', async () => {
   const { cluster, behaviours, ids, scale, roll } = await runningPool();
   Object.assign(behaviours, { afterCreate: refuse, beforeDelete: refuse });
   expect((await failureOf(roll())).message).toMatch(/afterCreate.*did not pass their gate stay/);
-  expect(idsOf(cluster)).toHaveLength(3);
+  expect(idsOf(rig, cluster)).toHaveLength(3);
   behaviours.beforeDelete = undefined;
   await scale(2);
-  expect(idsOf(cluster)).toEqual(ids);
+  expect(idsOf(rig, cluster)).toEqual(ids);
 });
 
 test('healing tells afterDelete of a lost member and its address, and launches with fresh data', async () => {
@@ -96,9 +90,9 @@ test('a healed member that fails afterCreate is removed, needs attention, and is
   behaviours.afterCreate = refuse;
   await rig.proxy.interrupt(ids[0]);
   await until(() => calls.includes('afterDelete workers withdrawn'));
-  await until(() => needsAttention(cluster));
+  await until(() => needsAttention(rig, cluster));
   behaviours.afterCreate = undefined;
-  await until(async () => idsOf(cluster).length === 2 && !(await needsAttention(cluster)));
+  await until(async () => idsOf(rig, cluster).length === 2 && !(await needsAttention(rig, cluster)));
   expect(commandsLaunched(rig).length).toBeGreaterThan(1);
 });
 
@@ -111,17 +105,19 @@ test('hooks that nobody serves need attention. Healing then launches with the st
     afterDelete: 'afterDelete',
   };
   const { cluster, ids } = await runningPool({ heal: HEALING, replicas: 3 }, { taskQueue, ...names, timeout: '2s' });
-  await until(() => needsAttention(cluster));
+  await until(() => needsAttention(rig, cluster));
 
   await rig.aws.ec2.stopInstances({ InstanceIds: [ids[0]] });
-  await until(() => !idsOf(cluster).includes(ids[0]));
+  await until(() => !idsOf(rig, cluster).includes(ids[0]));
   await rig.proxy.interrupt(ids[1]);
   rig.proxy.setCondition(ids[2], { instanceStatus: 'impaired' });
-  await until(() => idsOf(cluster).length === 4);
+  await until(() => idsOf(rig, cluster).length === 4);
   expect(commandsLaunched(rig)).toEqual(Array(3).fill('echo hello'));
 
   const wasLive = [];
-  const behaviours = { beforeDelete: ({ machines }) => wasLive.push(idsOf(cluster).includes(machines[0].instanceId)) };
+  const behaviours = {
+    beforeDelete: ({ machines }) => wasLive.push(idsOf(rig, cluster).includes(machines[0].instanceId)),
+  };
   const { calls } = serveAndNote(rig, behaviours, { taskQueue });
   await until(() => calls.includes('afterDelete workers unhealthy'));
   expect(wasLive).toEqual([true]);

@@ -132,7 +132,11 @@ describe('a hook', () => {
     ).toMatchObject(failed);
     expect(idsOf(cluster)).toEqual([...before, expect.any(String)]);
 
-    await rig.millwright.replaceMachine({ cluster, ...roll.machines[1], rollout });
+    await rig.millwright.replaceMachine({
+      cluster,
+      ...roll.machines[1],
+      rollout: { hooks: serve(rig, { beforeDelete() {} }) },
+    });
     expect(successorsOf(cluster, 2)).toEqual(['m0', 'm0', 'm1']);
     expect([peakOf(rig, cluster), idsOf(cluster).length]).toEqual([3, 2]);
   });

@@ -1,6 +1,8 @@
+import { describeInstance } from './account.js';
 import { launchesOf } from './outcomes.js';
-import { machine } from './requests.js';
+import { machine, noise } from './requests.js';
 import type { Rig } from './rig.js';
+import { until } from './waiting.js';
 
 /** A pool as `applyCluster` lists it. Options are those of `machine`. */
 export function pool({ name = 'workers', replicas = 3, store = 'secrets-manager', heal = false, ...options } = {}) {
@@ -26,3 +28,27 @@ export function peakOf(rig: Rig, cluster) {
 export const actionsOf = ({ changes }) => changes.map(({ name, action }) => `${action} ${name}`);
 
 export const bare = ({ name, region }) => ({ name, region });
+
+export const idsOf = (rig: Rig, cluster) => liveOf(rig, cluster).map(({ instanceId }) => instanceId);
+
+export async function groupsOf({ aws }: Rig, instanceId: string) {
+  return (await describeInstance(aws, instanceId)).SecurityGroups.map(({ GroupId }) => GroupId);
+}
+
+export async function needsAttention({ temporal }: Rig, cluster) {
+  const query = `MillwrightCluster = '${cluster.name}' AND MillwrightPhase = 'waiting' AND ExecutionStatus = 'Running'`;
+  return (await temporal.workflow.count(query)).count > 0;
+}
+
+/** The workflow that checks a cluster's pool `workers`. */
+export async function healerOf({ temporal, account }: Rig, { region, name }) {
+  const record = temporal.workflow.getHandle(`millwright/pool/${account}/${region}/${name}/workers`);
+  const { workflowId } = await until(async () => (await record.describe()).raw.pendingChildren[0]);
+  return temporal.workflow.getHandle(workflowId);
+}
+
+/** Returns the id of a new security group, which is none of the cluster's own. */
+export async function newGroup({ aws: { ec2 }, network }: Rig): Promise<string> {
+  const [{ VpcId }] = (await ec2.describeSubnets({ SubnetIds: [network.subnets[0].id] })).Subnets;
+  return (await ec2.createSecurityGroup({ VpcId, GroupName: noise(12), Description: 'extra' })).GroupId;
+}

@@ -4,7 +4,7 @@ export interface StateReason {
   message: string;
 }
 
-export type CheckStatus = 'ok' | 'impaired' | 'initializing' | 'insufficient-data';
+export type CheckStatus = 'ok' | 'impaired' | 'initializing' | 'insufficient-data' | 'not-applicable';
 
 /** How an instance looks to AWS's checks. What is left out is well. */
 export interface Condition {

@@ -19,7 +19,9 @@ import { withControlPlaneTurn } from './turn.js';
 export async function prune(progress: ProgressTracker, request: AcceptedRequest, steps: Step[]): Promise<string[]> {
   const { cluster, rollout } = request;
   const pools = await Promise.all(
-    steps.filter(({ kind }) => kind === 'pool').map(({ name }) => removePool(request, name, rollout)),
+    steps
+      .filter(({ kind }) => kind === 'pool')
+      .map(({ name, planned }) => removePool(request, name, { rollout, planned })),
   );
   throwIfCancelled();
   const warnings = reportFor(cluster, pools.flat()).warnings;

@@ -20,7 +20,7 @@ export function changeMachine(
     progress.identify(request);
     if (step.action === 'replace')
       return { machine: await replace({ request, rollout, requestedAt, progress, planned: step.planned }) };
-    await update(request, requestedAt, progress);
+    await update(request, step, requestedAt, progress);
     return {};
   });
 }

@@ -4,9 +4,12 @@ import { reportOrFail } from '../machine/cleanup.js';
 import { removeBootedData } from '../machine/data.js';
 import { type MachineToRemove, removeMachine, removePart, type SharedCleanup } from '../machine/delete.js';
 import { ProgressTracker } from '../support/progress.js';
+import { markRelease } from '../support/release.js';
 
 /** One machine of a cleanup of many. */
 export function deleteInBatch(request: MachineToRemove & SharedCleanup): Promise<CleanupReport> {
+  // The marker is a billed action, which a plain delete does not need.
+  if (request.only === 'data') markRelease();
   const progress = new ProgressTracker({ of: request, isChild: true });
   progress.identify(request);
   return progress.track(async () => {

@@ -1,57 +1,62 @@
 import { CancellationScope, continueAsNew, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
 import type { PoolSummary } from '../../contract/schemas/results.js';
-import type { PoolRef } from '../../model/pool.js';
+import type { PoolCheck, PoolRef } from '../../model/pool.js';
 import { DEFAULT_ROLLOUT } from '../../model/requests.js';
 import { converge } from '../pool/converge.js';
 import { Abortable } from '../support/abort.js';
 import { checkPool, reopenPool } from '../support/activities.js';
-import { publicFailure } from '../support/failures.js';
+import { publicFailure, throwIfCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
+import { markRelease, predatesGuard } from '../support/release.js';
 
 const LONGEST_HISTORY = 2000;
 
 /** Checks a pool at each interval, for as long as the run of the record that started it lasts. */
 export async function healPool(input: PoolRef & { everyMs: number }): Promise<void> {
-  const ref = { cluster: input.cluster, name: input.name };
+  markRelease();
+  const { cluster, name, everyMs } = input;
   const progress = new ProgressTracker();
   progress.identify(input);
+  let shown: PoolSummary | undefined;
+
+  /** Returns whether the pool still heals. */
+  async function checkAndHeal(abortable: Abortable): Promise<boolean> {
+    const check = await (predatesGuard()
+      ? abortable.despiteCancel(() => checkPool({ cluster, name }))
+      : checkPool({ cluster, name, everyMs }, shown));
+    shown = await abortable.despiteCancel(() => heal(progress, input, check));
+    if (shown) progress.setPool(shown);
+    if (shown?.detail) progress.explain(shown.detail);
+    return check.heals;
+  }
+
   try {
     while (workflowInfo().historyLength < LONGEST_HISTORY) {
       try {
-        const { heals, summary } = await new Abortable('the healing').despiteCancel(() =>
-          checkAndHeal(progress, input),
-        );
-        if (!heals) return;
-        if (summary) progress.setPool(summary);
-        if (summary?.detail) progress.explain(summary.detail);
+        if (!(await checkAndHeal(new Abortable('the healing')))) return;
       } catch (error) {
+        if (isCancellation(error) && !predatesGuard()) throwIfCancelled();
+        shown = undefined;
         progress.explain((publicFailure(error) as Error).message);
       }
-      await sleep(input.everyMs, { summary: 'Until the next check' });
+      await sleep(everyMs, { summary: 'Until the next check' });
     }
   } catch (error) {
     if (!isCancellation(error)) throw error;
-    return CancellationScope.nonCancellable(() => reopenPool(ref));
+    return CancellationScope.nonCancellable(() => reopenPool({ cluster, name }));
   }
   await continueAsNew<typeof healPool>(input);
 }
 
-async function checkAndHeal(
+/** Runs the pass that a check asks for, if any, and returns what there is to show. */
+async function heal(
   progress: ProgressTracker,
   { cluster, name, searchable }: PoolRef,
-): Promise<{ heals: boolean; summary?: PoolSummary }> {
-  const { pass, ...check } = await checkPool({ cluster, name });
-  if (!pass) return check;
-  const { hooks, ...seen } = pass;
-  const { summary } = await converge(
-    progress,
-    { cluster, searchable, rollout: { ...DEFAULT_ROLLOUT, hooks } },
-    name,
-    'heal',
-    seen,
-  );
-  return {
-    heals: true,
-    summary: { ...summary, detail: summary.detail ?? (seen.isUnserved ? check.summary?.detail : undefined) },
-  };
+  check: PoolCheck,
+): Promise<PoolSummary | undefined> {
+  if (!check.pass) return check.summary;
+  const { hooks, ...seen } = check.pass;
+  const request = { cluster, searchable, rollout: { ...DEFAULT_ROLLOUT, hooks } };
+  const { summary } = await converge(progress, request, name, 'heal', seen);
+  return { ...summary, detail: summary.detail ?? (seen.isUnserved ? check.summary?.detail : undefined) };
 }

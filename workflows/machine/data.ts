@@ -1,63 +1,66 @@
 import type { CleanupReport } from '../../contract/schemas/results.js';
-import { forget, type Incarnation, incarnationsIn, type MachineRef } from '../../model/ledger.js';
+import { forgetData, type Incarnation, incarnationsIn, type MachineRef } from '../../model/ledger.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
-import { DATA_KINDS, isBestEffort, ofKind, resourceIds } from '../../model/resources.js';
+import { DATA_KINDS, isBestEffort, ofKind, resourceIds, type StoredData } from '../../model/resources.js';
+import { findBootedData } from '../support/activities.js';
+import { dataRemovedSignal, tell } from '../support/messages.js';
 import { ProgressTracker } from '../support/progress.js';
+import { predatesGuard } from '../support/release.js';
 import { reportOrFail, summarize } from './cleanup.js';
 import { MachineLock } from './lock.js';
 import { recall } from './take-over.js';
 import { remains, tearDown } from './teardown.js';
 
-/**
- * Removes the stored data of the incarnations that `choose` picks. The lock is not held while a store is called, so
- * a store that is down cannot hold up a delete.
- */
-async function removeData(
+/** The stored data of one machine that is to go, and how its ledger is then told. */
+interface DataToRemove {
+  ref: MachineRef;
+  data: StoredData[];
+  onRemoved: (ids: string[]) => Promise<void>;
+}
+
+export async function removeBootedData(machine: MachineRef, progress: ProgressTracker): Promise<CleanupReport> {
+  const booted = predatesGuard() ? undefined : await findBootedData({ cluster: machine.cluster, name: machine.name });
+  const chosen = booted
+    ? {
+        ref: { cluster: booted.cluster, name: machine.name },
+        data: booted.data,
+        onRemoved: (ids: string[]) => tell(booted.holderId, dataRemovedSignal, ids),
+      }
+    : await chooseData(machine, async (lock) => incarnationsIn({ ...lock.ledger, machine: await recall(lock) }));
+  return removeData(chosen, progress);
+}
+
+export async function removeExpiredData(machine: MachineRef, progress: ProgressTracker): Promise<CleanupReport> {
+  const isExpired = ({ dataExpiresAt = Infinity }: Incarnation): boolean => dataExpiresAt <= Date.now();
+  const expired = ({ ledger }: MachineLock): Promise<Incarnation[]> =>
+    Promise.resolve(incarnationsIn(ledger).filter(isExpired));
+  return removeData(await chooseData(machine, expired, Date.now()), progress);
+}
+
+function chooseData(
   machine: MachineRef,
-  progress: ProgressTracker,
   choose: (lock: MachineLock) => Promise<Incarnation[]>,
   expiredAt?: number,
-): Promise<CleanupReport> {
-  const { ref, data } = await MachineLock.hold(machine, { intent: 'clean' }, async (lock) => {
+): Promise<DataToRemove> {
+  return MachineLock.hold(machine, { intent: 'clean' }, async (lock) => {
     const resources = (await choose(lock)).flatMap((incarnation) => incarnation.resources);
-    const stored = ofKind(resources, ...DATA_KINDS);
+    const data = ofKind(resources, ...DATA_KINDS);
     // A launch that was left unsettled would now boot with no config.
-    if (stored.length > 0) for (const launch of ofKind(resources, 'launch')) launch.usableUntil = 0;
-    return { ref: lock.ref, data: stored };
+    if (data.length > 0) for (const launch of ofKind(resources, 'launch')) launch.usableUntil = 0;
+    const onRemoved = (ids: string[]): Promise<void> =>
+      MachineLock.hold(lock.ref, { intent: 'clean' }, ({ ledger }) =>
+        Promise.resolve(forgetData(ledger, ids, expiredAt)),
+      );
+    return { ref: lock.ref, data, onRemoved };
   });
+}
 
+/** The lock is not held while a store is called, so a store that is down cannot hold up a delete. */
+async function removeData({ ref, data, onRemoved }: DataToRemove, progress: ProgressTracker): Promise<CleanupReport> {
   progress.enter('removing-data');
   const removed = await tearDown(ref, data, DEFAULT_CLEANUP, progress);
   const goneIds = removed.filter((result) => !remains(result)).flatMap(({ resource }) => resourceIds(resource));
-  if (goneIds.length > 0) {
-    await MachineLock.hold(ref, { intent: 'clean' }, ({ ledger }) => {
-      for (const incarnation of incarnationsIn(ledger)) noteGone(incarnation, goneIds, expiredAt);
-      return Promise.resolve();
-    });
-  }
+  if (goneIds.length > 0) await onRemoved(goneIds);
   progress.enter(removed.some(remains) ? 'left-behind' : 'data-removed');
   return reportOrFail(summarize(ref, removed, ({ kind }) => isBestEffort(ref.cluster, kind)));
-}
-
-/** Data that stays is still the machine's, for its ttl and its delete to try again. */
-function noteGone(incarnation: Incarnation, goneIds: string[], dataExpiredAt?: number): void {
-  const gone = ofKind(incarnation.resources, ...DATA_KINDS).filter((data) =>
-    resourceIds(data).every((id) => goneIds.includes(id)),
-  );
-  for (const data of gone) forget(incarnation, data);
-  if (gone.length > 0) Object.assign(incarnation, { dataExpiresAt: undefined, dataExpiredAt });
-}
-
-export function removeBootedData(machine: MachineRef, progress: ProgressTracker): Promise<CleanupReport> {
-  return removeData(machine, progress, async (lock) => incarnationsIn({ ...lock.ledger, machine: await recall(lock) }));
-}
-
-export function removeExpiredData(machine: MachineRef, progress: ProgressTracker): Promise<CleanupReport> {
-  const isExpired = ({ dataExpiresAt = Infinity }: Incarnation): boolean => dataExpiresAt <= Date.now();
-  return removeData(
-    machine,
-    progress,
-    ({ ledger }) => Promise.resolve(incarnationsIn(ledger).filter(isExpired)),
-    Date.now(),
-  );
 }

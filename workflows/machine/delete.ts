@@ -1,9 +1,10 @@
 import { CancellationScope, workflowInfo } from '@temporalio/workflow';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
 import type { Phase } from '../../contract/workflows.js';
-import { cleanupIncomplete, failure } from '../../model/failure.js';
+import { editionOf, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { cleanupIncomplete } from '../../model/failure.js';
 import type { TaggedMachine } from '../../model/inventory.js';
-import { instanceOf, isOnRecord, isRetired, type Ledger } from '../../model/ledger.js';
+import { incarnationsIn, instanceOf, isOnRecord, isRetired, type Ledger } from '../../model/ledger.js';
 import { leftBehind } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { ofKind, registrationsFor } from '../../model/resources.js';
@@ -14,13 +15,12 @@ import { type Cleanup, cleanUp } from './cleanup.js';
 import { MachineLock } from './lock.js';
 
 /** What a cleanup of many machines says of one. */
-export interface MachineToRemove {
+export interface MachineToRemove extends Planned {
   name: string;
   isOnRecord?: boolean;
   /** Its instance, which EC2 has already agreed to terminate. */
   terminating?: string[];
-  /** From a plan: the incarnation that it saw. Another is left alone. */
-  planned?: string;
+
   /** Removes less than the whole machine: one incarnation, as a rollback, what earlier ones left, or its stored data. */
   only?: { incarnation: string } | 'leftovers' | 'data';
 }
@@ -46,8 +46,12 @@ export async function removeMachine(
       // Half a delete helps nobody, so one that has begun goes to its end.
       CancellationScope.nonCancellable(async () => {
         const { ledger } = lock;
-        if (planned && ledger.machine && ledger.machine.id !== planned)
-          throw failure('Conflict', `Machine ${request.name} has been made again since it was planned. Plan again.`);
+        const editions = incarnationsIn(ledger).map(editionOf);
+        refuseIfOvertaken(
+          `Machine ${request.name}`,
+          { planned },
+          { edition: editions.find((one) => one === planned) ?? editions[0] },
+        );
         ledger.deletedAt = Math.max(ledger.deletedAt ?? 0, workflowInfo().startTime.getTime());
         const warnings = request.isOnRecord ? [] : await addWhatTagsTellOf(lock, removal.cleanupMs);
         if (ledger.successor) ledger.machine?.resources.push(...ledger.successor.resources);

@@ -30,7 +30,7 @@ import { launchedInstance, remains, tearDown } from './teardown.js';
 /** Stores the bootstrap data, launches an instance and waits until it runs. */
 export async function launchMachine(
   { creation, prepared }: ReadyToLaunch,
-  { awaitsAddress = false } = {},
+  ofSuccessor: Pick<Incarnation, 'awaitsAddress' | 'hasBeforeDelete'> = {},
 ): Promise<Running> {
   const { lock, request, progress } = creation;
   const { candidates, data: location, dataDigest, firstLaunch } = prepared;
@@ -39,7 +39,7 @@ export async function launchMachine(
     settingsFor(request, candidates[0]?.securityGroupIds ?? []),
     prepared.warnings,
   );
-  if (awaitsAddress) incarnation.awaitsAddress = true;
+  const { awaitsAddress } = Object.assign(incarnation, ofSuccessor);
   if (request.source.joins === false) incarnation.isFounder = true;
   const launching = { ...creation, request: withoutLookups(request), incarnation, dataDigest, firstLaunch };
 

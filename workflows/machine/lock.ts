@@ -1,12 +1,13 @@
-import { CancellationScope } from '@temporalio/workflow';
+import { CancellationScope, setHandler } from '@temporalio/workflow';
 import type { Role } from '../../contract/schemas/requests.js';
 import { aborted, toError } from '../../model/failure.js';
-import { forget, type Incarnation, type Ledger, type MachineRef } from '../../model/ledger.js';
+import { forget, forgetData, type Incarnation, type Ledger, type MachineRef } from '../../model/ledger.js';
 import type { Abort, Sent } from '../../model/messages.js';
 import type { Lease, WriteAhead } from '../../model/record.js';
 import type { InstanceResource, Resource } from '../../model/resources.js';
 import { claimMachine, releaseMachine, saveRecord } from '../support/activities.js';
 import { isCancelled, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
+import { dataRemovedSignal } from '../support/messages.js';
 import { isFirstRelease } from '../support/release.js';
 
 const RETIRED_TO_REMEMBER = 40;
@@ -44,6 +45,7 @@ export class MachineLock {
     );
     const { lease, ledger } = held;
     const lock = new MachineLock({ cluster: held.cluster ?? cluster, name }, lease, ledger);
+    setHandler(dataRemovedSignal, (ids) => forgetData(ledger, ids));
     try {
       throwIfCancelled();
       if (create && create.requestedAt < (ledger.deletedAt ?? 0)) throw aborted(`the create of machine ${name}`);

@@ -1,5 +1,6 @@
 import { someOf } from '../../contract/lists.js';
 import type { Machine } from '../../contract/schemas/results.js';
+import { editionOf, isOvertaken, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { isInPlace } from '../../model/fields.js';
 import { assumeRegistered, type MachineRef } from '../../model/ledger.js';
@@ -12,13 +13,11 @@ import { MachineLock } from './lock.js';
 import { handOver, raiseSuccessor, settleSuccessor, type Succession } from './succession.js';
 import { changesTo, recall } from './take-over.js';
 
-export interface Replacement {
+export interface Replacement extends Planned {
   request: AcceptedCreate;
   rollout: AcceptedRollout;
   requestedAt: number;
   progress: ProgressTracker;
-  /** From a plan: the incarnation that it saw. Another is not replaced. */
-  planned?: string;
 }
 
 /** Gives a machine a new instance. The old one is untouched until its successor has passed its gate. */
@@ -40,7 +39,8 @@ export function replace(replacement: Replacement): Promise<Machine> {
 
     return withControlPlaneTurn({ cluster }, async () => {
       const { unfinished } = await checkControlPlane({ cluster });
-      for (const other of unfinished) if (other !== name) await withLock(other, settleSuccessor);
+      for (const other of unfinished)
+        if (other !== name) await withLock(other, (succession) => settleSuccessor(succession, { isNamed: false }));
       return withLock(name, (succession) => replaceHeld(replacement, succession));
     });
   });
@@ -51,10 +51,9 @@ async function replaceHeld({ request, requestedAt, planned }: Replacement, succe
   const { cluster, name } = request;
   progress.enter('preparing');
   const found = await recall(lock);
-  const isOvertaken = planned !== undefined && found?.id !== planned;
+  const look = { edition: found && editionOf(found) };
   if (found) assumeRegistered(found, cluster);
-  await settleSuccessor(succession);
-
+  await settleSuccessor(succession, { isNamed: true });
   const old = lock.ledger.machine;
   if (old?.stage !== 'established') {
     throw failure(
@@ -63,8 +62,9 @@ async function replaceHeld({ request, requestedAt, planned }: Replacement, succe
     );
   }
   const isAsAsked = old.digest === request.digest && changesTo(old, request).every(isInPlace);
-  if ((isOvertaken || old !== found) && isAsAsked && old.ready) return ready(progress, old.ready.machine);
-  if (isOvertaken) throw failure('Conflict', `Machine ${name} has been made again since it was planned. Plan again.`);
+  const isMadeSince = old !== found || (isOvertaken({ planned }, look) && old.edition === undefined);
+  if (isMadeSince && isAsAsked && old.ready) return ready(progress, old.ready.machine);
+  refuseIfOvertaken(`Machine ${name}`, { planned }, look);
   if (old.role === 'control-plane') await refuseWhileOthersAil(lock.ref);
 
   await raiseSuccessor(request, requestedAt, succession, old);

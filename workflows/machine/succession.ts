@@ -3,7 +3,7 @@ import { hasEnded } from '../../contract/states.js';
 import { failure } from '../../model/failure.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { Removal } from '../../model/removal.js';
-import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
+import { type AcceptedCreate, type CleanupOptions, DEFAULT_CLEANUP } from '../../model/requests.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import { type Course, release, removeGuarded, runAfterDelete } from '../cluster/guard.js';
 import { Abortable } from '../support/abort.js';
@@ -46,7 +46,10 @@ export async function raiseSuccessor(
   const awaitsAddress =
     request.spec.elasticIpPool !== undefined && isSamePool && ofKind(old.resources, 'address').length > 0;
   try {
-    const running = await launchMachine(launch, { awaitsAddress });
+    const running = await launchMachine(launch, {
+      awaitsAddress,
+      hasBeforeDelete: rollout.hooks?.beforeDelete !== undefined,
+    });
     await passGate(succession, running, await attach(creation, running));
     Object.assign(running.incarnation, { stage: 'established', isShared: true });
     old.isShared = true;
@@ -78,9 +81,14 @@ export async function handOver(succession: Succession): Promise<Machine> {
   const { warnings } = await removeOld(succession, old, gateOf(successor), async (drainMs) => {
     if (successor.awaitsAddress) await passAddress(lock, old, successor);
     progress.enter('deleting', 'removing the old instance');
-    return reportOrFail(await cleanUp(lock, { incarnation: old }, { ...DEFAULT_CLEANUP, drainMs }, progress));
+    return reportOrFail(await cleanUp(lock, { incarnation: old }, { ...rolloutCleanup(old), drainMs }, progress));
   });
   return { ...successor.ready.machine, warnings: [...successor.warnings, ...warnings, ...(lostWarnings ?? [])] };
+}
+
+/** A dedicated host is released only once its instance has gone. */
+function rolloutCleanup({ resources }: Incarnation): CleanupOptions {
+  return { ...DEFAULT_CLEANUP, slowShutdown: ofKind(resources, 'host').length > 0 ? 'wait' : 'leave' };
 }
 
 function removeOld(
@@ -100,11 +108,12 @@ function removeOld(
   );
 }
 
-/** Finishes, or else undoes, a replacement that was cut short. */
-export async function settleSuccessor(succession: Succession): Promise<void> {
+/** Finishes, or else undoes, a replacement that was cut short. `isNamed`: the request is for this machine. */
+export async function settleSuccessor(succession: Succession, { isNamed }: { isNamed: boolean }): Promise<void> {
   const { lock, progress, abortable } = succession;
   const { machine: old, successor } = lock.ledger;
   if (!successor) return;
+  if (!predatesGuard()) requireBeforeDelete(succession, successor, isNamed);
   progress.explain(`settling an earlier replacement of ${lock.ref.name}`);
   if (successor.stage === 'established' && (await isStillHealthy(succession, successor))) {
     await abortable.despiteCancel(() => handOver(succession));
@@ -117,8 +126,21 @@ export async function settleSuccessor(succession: Succession): Promise<void> {
       forget(successor, address);
       old?.resources.push(address);
     }
-    return reportOrFail(await cleanUp(lock, { incarnation: successor, isRollback: true }, DEFAULT_CLEANUP, progress));
+    return reportOrFail(
+      await cleanUp(lock, { incarnation: successor, isRollback: true }, rolloutCleanup(successor), progress),
+    );
   });
+}
+
+/** A `beforeDelete` that has not returned is skipped only by a caller who says so, and of this very machine. */
+function requireBeforeDelete({ lock, rollout }: Succession, successor: Incarnation, isNamed: boolean): void {
+  const { hasBeforeDelete = !isNamed } = successor;
+  if (!hasBeforeDelete || rollout.hooks?.beforeDelete || (isNamed && rollout.skipsHooks)) return;
+  throw failure(
+    'Conflict',
+    `Machine ${lock.ref.name} is half replaced, and no beforeDelete has let its other instance go. ` +
+      'Replace it first, with its hooks or with rollout.hooks: false (--skip-hooks).',
+  );
 }
 
 /** A successor may have died since its gate. That matters for as long as the old instance can still be kept. */
@@ -139,7 +161,12 @@ async function vacate(succession: Succession, old: Incarnation): Promise<void> {
   await removeOld(succession, old, undefined, async (drainMs) => {
     progress.enter('deleting', 'removing the old instance first, to free its interfaces');
     const resources = ofKind(old.resources, 'instance', ...REGISTRATION_KINDS);
-    const removed = await tearDown(lock.ref, resources, { ...DEFAULT_CLEANUP, drainMs }, progress);
+    const removed = await tearDown(
+      lock.ref,
+      resources,
+      { ...DEFAULT_CLEANUP, drainMs, slowShutdown: 'wait' },
+      progress,
+    );
     for (const { resource } of removed.filter((result) => !remains(result))) forget(old, resource);
     return reportOrFail(summarize(lock.ref, removed, () => false));
   });

@@ -1,3 +1,4 @@
+import type { Planned } from '../../model/compare-and-set.js';
 import { aborted } from '../../model/failure.js';
 import { bothOf } from '../../model/fields.js';
 import { privateIpOf } from '../../model/instance.js';
@@ -22,19 +23,26 @@ import { recall } from './take-over.js';
 import { remains, tearDown } from './teardown.js';
 
 /** Changes in place what can be: tags, security groups, metadata options and balancer membership. */
-export function update(request: AcceptedCreate, requestedAt: number, progress: ProgressTracker): Promise<void> {
+export function update(
+  request: AcceptedCreate,
+  step: Planned,
+  requestedAt: number,
+  progress: ProgressTracker,
+): Promise<void> {
   return new Abortable(`the update of machine ${request.name}`).run(() =>
     MachineLock.hold(request, { intent: 'create', role: request.role, requestedAt }, async (lock) => {
       progress.enter('updating');
       const incarnation = await recall(lock);
       if (incarnation?.stage !== 'established') throw aborted(`the update of machine ${request.name}`);
-      const change = await prepareUpdate(request, incarnation);
+      const { edition, ...change } = await prepareUpdate(request, incarnation, step);
       const { fields = {}, digest, cluster } = request;
 
+      Object.assign(incarnation, { edition, isHalfUpdated: true });
       incarnation.applied = { fields: change.fields, settings: bothOf(change.before, change.after) };
       await updateInstance({ ...lock.ref, ...(await lock.writeAhead()) }, incarnation, change);
       await changeBalancers({ lock, request, progress }, incarnation);
       Object.assign(incarnation, { digest, cluster, applied: { fields, settings: change.after }, isShared: true });
+      delete incarnation.isHalfUpdated;
       progress.enter('ready');
     }),
   );

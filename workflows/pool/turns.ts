@@ -1,4 +1,4 @@
-import { CancellationScope } from '@temporalio/workflow';
+import { CancellationScope, isCancellation } from '@temporalio/workflow';
 import { someOf } from '../../contract/lists.js';
 import { memberName } from '../../contract/pools.js';
 import type { RemovalReason } from '../../contract/workflows.js';
@@ -20,6 +20,7 @@ import {
 } from '../support/activities.js';
 import { failureIn } from '../support/failures.js';
 import { runHook } from '../support/hooks.js';
+import { predatesGuard } from '../support/release.js';
 import { drainMembers, runHookOnMembers } from './members.js';
 
 // What a pool's workflow does between the activities that launch: the hooks, the gate and the guard.
@@ -126,19 +127,22 @@ async function retire(pass: PoolPass, ids: string[], reason: RemovalReason, succ
     return reportFor(
       ref.cluster,
       await CancellationScope.nonCancellable(() =>
-        removeMembers(ref, lease, ids, DEFAULT_CLEANUP, pass.terms.hasTimedOut),
+        removeMembers(ref, lease, ids, { ...DEFAULT_CLEANUP, slowShutdown: 'leave' }, pass.terms.hasTimedOut),
       ),
     );
   });
   pass.warnings.push(...warnings);
 }
 
-/** After a roll has failed or been canceled. Returns the error to end it with. */
+/** After a roll or a scale has failed or been canceled. Returns the error to end it with. */
 export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unknown> {
+  if (pass.goal === 'heal' || (pass.goal === 'scale' && predatesGuard())) return error;
   // Before 0.3.0 the activity terminated them itself, and returned nothing.
-  const ids = await CancellationScope.nonCancellable(() => withdrawSuccessors(pass.ref, pass.lease));
+  const ids = await CancellationScope.nonCancellable(() =>
+    withdrawSuccessors(pass.ref, pass.lease, isCancellation(error)),
+  );
   const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
-  return hasJustFailed ? error : withdrawMembers(pass, ids ?? [], error);
+  return hasJustFailed || pass.goal === 'scale' ? error : withdrawMembers(pass, ids ?? [], error);
 }
 
 async function withdrawMembers(pass: PoolPass, ids: string[], error: unknown): Promise<unknown> {

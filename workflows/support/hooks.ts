@@ -1,5 +1,6 @@
 import { ActivityFailure, CancellationScope, scheduleActivity, TimeoutFailure } from '@temporalio/workflow';
 import { formatDuration } from '../../contract/duration.js';
+import { plainLine } from '../../contract/encoding.js';
 import type { HookInput } from '../../contract/schemas/results.js';
 import type { HookName } from '../../contract/workflows.js';
 import { summary } from '../../model/display.js';
@@ -56,7 +57,7 @@ export async function runHook(
     throwIfCancelled();
     if (!(error instanceof ActivityFailure)) throw error;
     const timedOut = error.cause instanceof TimeoutFailure || error.retryState === 'TIMEOUT';
-    const said = lastWordOf(error.cause)?.slice(0, LONGEST_REASON).replace(/\.$/, '');
+    const said = plainLine(lastWordOf(error.cause) ?? '', LONGEST_REASON).replace(/\.$/, '');
     const which = `Hook ${hook} (${name}, on task queue ${taskQueue})`;
     const why = said ? `: ${said}` : '. Check that a worker serves it';
     const details = { hook: { name: hook, timedOut } };

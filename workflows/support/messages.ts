@@ -16,17 +16,20 @@ export const abortSignal = defineSignal<[Abort]>(ABORT_SIGNAL);
 export const machineProgressSignal = defineSignal<[MachineProgress[]]>('memberProgress');
 export const poolProgressSignal = defineSignal<[PoolSummary]>('poolProgress');
 
-/** Does not wait, and does not mind if the workflow has closed. */
-function tell(workflowId: string, signal: { name: string }, message: unknown): void {
+/** The ids of stored data that has been removed while the workflow holds its machine's lock. */
+export const dataRemovedSignal = defineSignal<[string[]]>('dataRemoved');
+
+/** Does not mind if the other workflow has closed. A signal is lost if its sender closes before this resolves. */
+export function tell(workflowId: string, signal: { name: string }, message: unknown): Promise<void> {
   const send = (): Promise<void> => getExternalWorkflowHandle(workflowId).signal(signal.name, message);
-  CancellationScope.nonCancellable(send).catch(() => undefined);
+  return CancellationScope.nonCancellable(send).catch(() => undefined);
 }
 
 export function tellParent<Message>(signal: SignalDefinition<[Message]>, message: Message): void {
   const { parent } = workflowInfo();
-  if (parent) tell(parent.workflowId, signal, message);
+  if (parent) void tell(parent.workflowId, signal, message);
 }
 
 export function passOnAbort(workflowId: string, abort: Abort | undefined): void {
-  if (abort) tell(workflowId, abortSignal, abort);
+  if (abort) void tell(workflowId, abortSignal, abort);
 }

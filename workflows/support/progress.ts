@@ -1,3 +1,4 @@
+import { ContinueAsNew } from '@temporalio/workflow';
 import { CancellationScope, isCancellation, setCurrentDetails, setHandler, sleep } from '@temporalio/workflow';
 import type {
   CleanupEntry,
@@ -127,6 +128,7 @@ export class ProgressTracker {
       this.show(left);
       return result;
     } catch (thrown) {
+      if (thrown instanceof ContinueAsNew) throw thrown;
       const error = publicFailure(thrown);
       const [phase, { message }] = [isCancellation(error) ? 'canceled' : 'failed', error as Error] as const;
       if (this.own) this.enter(phase, message);

@@ -1,5 +1,6 @@
 import {
   condition,
+  currentUpdateInfo,
   defineUpdate,
   makeContinueAsNewFunc,
   setCurrentDetails,
@@ -13,6 +14,7 @@ import { RELEASE } from '../../model/messages.js';
 import {
   applyChange,
   type Ledgers,
+  memoOf,
   RECORD_MEMO,
   RECORD_UPDATE,
   type RecordChange,
@@ -59,7 +61,7 @@ export async function keepRecord<Kind extends RecordKind>(
     applyChange(state, change);
     if (change.request && state.ledger === change.write?.ledger)
       [input.request, hasNewRequest] = [change.request, true];
-    upsertMemo({ [RECORD_MEMO]: state });
+    upsertMemo({ [RECORD_MEMO]: memoOf(input.name, state, currentUpdateInfo()?.id)[RECORD_MEMO] });
     if (!isFirstRelease()) show();
     changes++;
     return state;
@@ -76,7 +78,7 @@ export async function keepRecord<Kind extends RecordKind>(
     show();
     if (isOver()) return;
     if (needsNewRun())
-      await makeContinueAsNewFunc({ memo: { [RECORD_MEMO]: state, machine: input.name } })({
+      await makeContinueAsNewFunc({ memo: memoOf(input.name, state) })({
         ...input,
         release: RELEASE,
       });

@@ -1,0 +1,122 @@
+import { expect, test } from 'vitest';
+import { toTagList } from '../../activities/aws/tags.js';
+import { emulatorAt, IMAGE } from '../../testing/aws.js';
+import { inline } from '../support/bootstrap-data.js';
+import { request } from '../support/requests.js';
+import { useRig } from '../support/use-rig.js';
+import { makeBystanders } from './bystanders.js';
+import { checkNeverMoreThan, watchReady } from './capacity.js';
+import {
+  checkLetGoFirst,
+  checkNewerStands,
+  checkNothingUnnamed,
+  checkNotStartedAgain,
+  checkNoTwins,
+  endingOf,
+  NEWER_TAGS,
+  STARTS,
+} from './checker.js';
+import { checkDataOutlastsLaunch, checkDeletedIsGone, checkEndings, checkGivenStays } from './cluster-model.js';
+import { isChosen } from './sampling.js';
+
+// Each check is shown the misdeed that it is there for, done through the same proxy as the engine's calls.
+
+const rig = useRig();
+
+const checkerTest = test.runIf(isChosen('checker'));
+const asEngine = () => emulatorAt(rig.proxy.endpoint);
+
+function launch(cluster, Name = 'm0', parameters = {}) {
+  const Tags = toTagList({ Name, 'millwright/cluster': cluster.name, 'millwright/machine': Name });
+  const call = { ImageId: IMAGE, InstanceType: 'm5.large', MinCount: 1, MaxCount: 1, ...parameters };
+  return asEngine()
+    .ec2.runInstances({ ...call, TagSpecifications: [{ ResourceType: 'instance', Tags }] })
+    .then(({ Instances }) => Instances[0].InstanceId);
+}
+
+const terminate = (id: string) => asEngine().ec2.terminateInstances({ InstanceIds: [id] });
+const played = (workflow: string, more = {}) => ({
+  workflow,
+  names: [],
+  type: 'success',
+  startedAt: 0,
+  endedAt: Date.now(),
+  ...more,
+});
+
+checkerTest('twins, an overshoot, a leak and a survivor of deleteCluster are seen', async () => {
+  const cluster = rig.cluster();
+  await launch(cluster);
+  checkNoTwins(rig, cluster);
+  checkNeverMoreThan(rig, cluster, 1);
+  await launch(cluster);
+
+  expect(() => checkNoTwins(rig, cluster)).toThrow('twin instances');
+  expect(() => checkNeverMoreThan(rig, cluster, 1)).toThrow('overshoot');
+  await expect(checkNothingUnnamed(rig, { type: 'success' })).rejects.toThrow('no report names');
+  await expect(checkDeletedIsGone({ rig, cluster, played: [played('deleteCluster')] })).rejects.toThrow(
+    'was live when deleteCluster succeeded',
+  );
+  const earlier = played('deleteCluster', { endedAt: 1 });
+  await expect(checkDeletedIsGone({ rig, cluster, played: [earlier] })).rejects.toThrow('has outlived deleteCluster');
+  const aborted = played('createMachine', { startedAt: 2, type: 'Aborted' });
+  await expect(checkDeletedIsGone({ rig, cluster, played: [earlier, aborted] })).rejects.toThrow(
+    'no request since the delete has kept it',
+  );
+  expect(() => checkEndings({ rig, cluster, played: [earlier, aborted] })).toThrow('nothing explains');
+});
+
+checkerTest('an instance that is taken from its caller, with no successor and no hook, is seen', async () => {
+  const cluster = rig.cluster();
+  const instanceId = await launch(cluster);
+  const checkNeverFewerThan = watchReady(rig, cluster, []);
+  await terminate(instanceId);
+
+  expect(() => checkNeverFewerThan(1)).toThrow('capacity fell');
+  expect(() => checkLetGoFirst(rig, [instanceId])).toThrow('before beforeDelete had returned');
+  const given = [played('createMachine', { value: { instanceId } })];
+  expect(() => checkGivenStays({ rig, cluster, played: given })).toThrow('terminated though nobody deleted it');
+});
+
+checkerTest('data that goes before its instance has started is seen', async () => {
+  const cluster = rig.cluster();
+  const object = { Bucket: cluster.s3Bucket.name, Key: 'node/incarnation' };
+  await asEngine().s3.createBucket({ Bucket: object.Bucket });
+  await asEngine().s3.putObject({ ...object, Body: Buffer.from('data') });
+  const instanceId = await launch(cluster, 'm0', { ClientToken: 'incarnation-0' });
+  const side = { rig, cluster, played: [played('createMachine', { value: { instanceId } })] };
+  checkDataOutlastsLaunch(side);
+
+  await asEngine().s3.deleteObject(object);
+  const late = await launch(cluster, 'm1', { ClientToken: 'incarnation-1' });
+  side.played.push(played('createMachine', { value: { instanceId: late } }));
+  expect(() => checkDataOutlastsLaunch(side)).toThrow('nothing to boot from');
+});
+
+checkerTest.for(['secrets-manager', 'cloud-init-inline'])(
+  'data that starts a cluster is seen, in %s',
+  async (store) => {
+    checkNotStartedAgain(rig);
+    await rig.millwright.createMachine(
+      request(rig.cluster(), { store, role: 'control-plane', bootstrap: inline(STARTS) }),
+    );
+    expect(() => checkNotStartedAgain(rig)).toThrow('would start a second cluster');
+  },
+);
+
+checkerTest("the loss of a newer request's tag is seen", async () => {
+  const cluster = rig.cluster();
+  const call = { Resources: [await launch(cluster)], Tags: toTagList(NEWER_TAGS) };
+  await asEngine().ec2.createTags(call);
+  checkNewerStands(rig, cluster, 'm0');
+  await asEngine().ec2.deleteTags(call);
+  expect(() => checkNewerStands(rig, cluster, 'm0')).toThrow('has undone a newer one');
+});
+
+checkerTest('a bystander that is touched, and an ending that the contract lacks, are seen', async () => {
+  const checkUntouched = await (await makeBystanders(rig))(rig.cluster().name, 'm0');
+  await terminate(rig.proxy.launches.at(-1).instanceId);
+  await expect(checkUntouched()).rejects.toThrow('a bystander was changed');
+  const result = () => Promise.reject(Object.assign(new Error('x is undefined'), { type: 'TypeError' }));
+  await expect(endingOf({ workflowId: 'w', result })).rejects.toThrow('TypeError');
+});

@@ -1,0 +1,67 @@
+import assert from 'node:assert/strict';
+import { healerOf, idsOf, liveOf, pool } from '../support/fleets.js';
+import type { Rig } from '../support/rig.js';
+import { until } from '../support/waiting.js';
+import type { Change } from './changes.js';
+import { NEWER_TAGS } from './checker.js';
+
+const LARGER = 'm5.xlarge';
+const SURGE = 2;
+
+const applying = (cluster, options): Request => [
+  'applyCluster',
+  { cluster, pools: [pool(options)], allowReplace: true, rollout: { maxSurge: SURGE } },
+];
+
+const membersOf = (rig: Rig, cluster) =>
+  liveOf(rig, cluster).map(({ instanceType, state }) => `${instanceType} ${state}`);
+
+/** `from` and `to` count members. With no `request`, an apply makes the change. */
+function changePool({ from, to, request, instanceType = 'm5.large', hasHooks = false }) {
+  const isRoll = instanceType === LARGER;
+  return (rig: Rig, cluster): Change => ({
+    before: { cluster, pools: from > 0 ? [pool({ replicas: from })] : [] },
+    request: request?.(cluster) ?? applying(cluster, { replicas: to, spec: { instanceType } }),
+    newer: request
+      ? undefined
+      : applying(cluster, { replicas: to, spec: { instanceType, additionalTags: NEWER_TAGS } }),
+    competingDelete: ['deletePool', { cluster, name: 'workers' }],
+    hasHooks,
+    spared: 0,
+    bounds: [Math.min(from, to), Math.max(from, to + (isRoll ? SURGE : 1))],
+    launches: isRoll ? to : Math.max(0, to - from),
+    expectation: async () => async () => {
+      assert.deepEqual(membersOf(rig, cluster), Array(to).fill(`${instanceType} running`));
+      if (to === 0) assert.deepEqual(await rig.holdings(), [], 'the pool has left something');
+    },
+  });
+}
+
+const scaleTo = (replicas: number) => (cluster) => ['scalePool', { cluster, name: 'workers', replicas }];
+
+/** Of two members one turns impaired, so that a pass launches, gates and terminates. */
+function heal(rig: Rig, cluster): Change {
+  const heals = { every: '500ms', after: '0s', maxUnhealthy: 1 };
+  let ailing;
+  async function impair() {
+    const healer = await healerOf(rig, cluster);
+    rig.proxy.setCondition((ailing = idsOf(rig, cluster)[0]), { instanceStatus: 'impaired' });
+    const result = () => until(() => !idsOf(rig, cluster).includes(ailing), 100_000);
+    return { workflowId: healer.workflowId, cancel: () => healer.cancel(), result };
+  }
+  return {
+    ...changePool({ from: 2, to: 2, request: () => ['healing', impair], hasHooks: true })(rig, cluster),
+    before: { cluster, pools: [pool({ replicas: 2, heal: heals })] },
+    secondCaller: scaleTo(2)(cluster),
+    launches: 1,
+  };
+}
+
+export const POOL_CHANGES = {
+  'pool-create': changePool({ from: 0, to: 4 }),
+  'pool-scale-out': changePool({ from: 1, to: 4, request: scaleTo(4) }),
+  'pool-scale-in': changePool({ from: 4, to: 2, request: scaleTo(2), hasHooks: true }),
+  'pool-roll': changePool({ from: 3, to: 3, instanceType: LARGER, hasHooks: true }),
+  'pool-delete': changePool({ from: 3, to: 0, request: (cluster) => ['deletePool', { cluster, name: 'workers' }] }),
+  'pool-heal': heal,
+};

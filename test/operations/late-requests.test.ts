@@ -1,0 +1,205 @@
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { describeInstance } from '../support/account.js';
+import { commandsLaunched, inline } from '../support/bootstrap-data.js';
+import { actionsOf, groupsOf, healerOf, idsOf, liveOf, newGroup, pool } from '../support/fleets.js';
+import { refuse, serve } from '../support/hooks.js';
+import { machine } from '../support/requests.js';
+import { useRig } from '../support/use-rig.js';
+import { failureOf, until } from '../support/waiting.js';
+
+// Guarantee 15: a slow, retried or failed request puts back nothing that has changed since it began.
+
+const rig = useRig({}, { dynamicConfig: { 'limit.historyCount.suggestContinueAsNew': 120 } });
+
+const INLINE = { store: 'cloud-init-inline' };
+const HEALING = { every: '300ms' };
+const MISTYPED = 'sg-0123456789abcdef0';
+const OVERTAKEN = { type: 'Conflict', message: expect.stringContaining('has changed since it was planned') };
+
+const inGroups = (...ids) => ({ additionalSecurityGroups: ids.map((id) => ({ id })) });
+const workers = (options = {}) => pool({ ...INLINE, replicas: 2, ...options });
+const typesOf = (cluster) => liveOf(rig, cluster).map(({ instanceType }) => instanceType);
+
+async function applied(first) {
+  const cluster = rig.cluster();
+  onTestFinished(() => rig.proxy.reset().then(() => rig.millwright.deleteCluster({ cluster })));
+  const apply = (wanted) => rig.millwright.applyCluster({ cluster, ...wanted });
+  const start = (wanted) => rig.millwright.start('applyCluster', { cluster, ...wanted });
+  const plan = async (wanted) => actionsOf(await rig.millwright.planCluster({ cluster, ...wanted }));
+  await apply(first);
+
+  /** Holds an apply at the launch of one more machine while `meanwhile` runs, and returns the apply's failure. */
+  async function overtake(late, meanwhile) {
+    const match = ({ params }) => Object.values(params).includes('slow');
+    let interlude;
+    rig.proxy.inject({ action: 'RunInstances', match, fault: { before: () => (interlude = meanwhile()) } });
+    const machines = [...(late.machines ?? []), machine({ ...INLINE, name: 'slow' })];
+    return failureOf(apply({ ...late, machines })).finally(() => interlude);
+  }
+  return { cluster, apply, start, plan, overtake, ids: idsOf(rig, cluster) };
+}
+
+describe('an apply that is held up', () => {
+  test("does not put a pool's old data back over the new", async () => {
+    const withToken = (token) => ({ pools: [workers({ bootstrap: inline(token) })] });
+    const { cluster, apply, overtake } = await applied(withToken('expired'));
+    expect(await overtake(withToken('expired'), () => apply(withToken('fresh')))).toMatchObject(OVERTAKEN);
+    await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 3 });
+    expect(commandsLaunched(rig).at(-1)).toBe('fresh');
+  });
+
+  const STEPS = {
+    'an update': { additionalTags: { team: 'a' } },
+    'a replacement': { instanceType: 'm5.xlarge' },
+  };
+  test.for(Object.keys(STEPS))('does not give back, by %s, a group that another apply has taken away', async (step) => {
+    const group = await newGroup(rig);
+    const withSpec = (spec) => ({ machines: [machine({ ...INLINE, spec })], allowReplace: true });
+    const { cluster, apply, overtake, ids } = await applied(withSpec(inGroups(group)));
+    expect(await overtake(withSpec({ ...inGroups(group), ...STEPS[step] }), () => apply(withSpec({})))).toMatchObject(
+      OVERTAKEN,
+    );
+    expect([idsOf(rig, cluster)[0], await groupsOf(rig, ids[0])]).toEqual([
+      ids[0],
+      expect.not.arrayContaining([group]),
+    ]);
+  });
+
+  test.for(['machines', 'pools'])('does not give one of its %s a group that was taken away by hand', async (list) => {
+    const { lb, node } = rig.network.securityGroups;
+    const entry = list === 'pools' ? workers : (options) => machine({ ...INLINE, ...options });
+    const withTags = (additionalTags) => ({ [list]: [entry({ spec: { additionalTags } })] });
+    const { overtake, ids } = await applied(withTags({}));
+    const [{ NetworkInterfaceId }] = (await describeInstance(rig.aws, ids[0])).NetworkInterfaces;
+    expect(await groupsOf(rig, ids[0])).toContain(lb);
+
+    const takeAway = () => rig.aws.ec2.modifyNetworkInterfaceAttribute({ NetworkInterfaceId, Groups: [node] });
+    expect(await overtake(withTags({ team: 'a' }), takeAway)).toMatchObject(OVERTAKEN);
+    expect(await groupsOf(rig, ids[0])).toEqual([node]);
+  });
+
+  test('does not prune a pool that has been deleted and made anew', async () => {
+    const { cluster, apply, overtake } = await applied({ pools: [workers()] });
+    const remake = () =>
+      rig.millwright.deletePool({ cluster, name: 'workers' }).then(() => apply({ pools: [workers()] }));
+    expect(await overtake({ prune: true }, remake)).toMatchObject(OVERTAKEN);
+    expect(liveOf(rig, cluster).filter(({ tags }) => tags['millwright/pool'])).toHaveLength(2);
+  });
+
+  test('does not prune a machine that a newer apply has changed', async () => {
+    const { cluster, apply, overtake, ids } = await applied({ machines: [machine(INLINE)] });
+    const tag = () => apply({ machines: [machine({ ...INLINE, spec: { additionalTags: { kept: 'yes' } } })] });
+    expect(await overtake({ prune: true }, tag)).toMatchObject(OVERTAKEN);
+    expect(idsOf(rig, cluster)).toContain(ids[0]);
+  });
+});
+
+describe('a request that fails', () => {
+  test("to update a pool's members is not what healing launches", async () => {
+    const { cluster, apply, ids } = await applied({ pools: [workers({ heal: HEALING })] });
+    const mistyped = { pools: [workers({ heal: HEALING, spec: inGroups(MISTYPED) })] };
+    expect(await failureOf(apply(mistyped))).toMatchObject({ type: 'InvalidRequest' });
+    await rig.proxy.reset();
+    await rig.proxy.interrupt(ids[0]);
+    await until(() => idsOf(rig, cluster).length === 2);
+    expect(JSON.stringify(rig.proxy.calls)).not.toContain(MISTYPED);
+  });
+
+  test("at a roll's first gate leaves the old members as they were", async () => {
+    const group = await newGroup(rig);
+    const { cluster, apply, plan, ids } = await applied({ pools: [workers()] });
+    const pools = [workers({ spec: { instanceType: 'm5.xlarge', ...inGroups(group) } })];
+    const hooks = serve(rig, { afterCreate: refuse });
+    expect(await failureOf(apply({ pools, allowReplace: true, rollout: { hooks } }))).toMatchObject({
+      type: 'HookFailed',
+    });
+    expect(await groupsOf(rig, ids[0])).not.toContain(group);
+    expect(await plan({ pools: [workers()] })).toEqual(['none workers']);
+    expect((await rig.millwright.auditCluster({ cluster })).findings).toEqual([]);
+  });
+
+  test.for(['machines', 'pools'])(
+    'after adding a group to one of its %s is undone by the old request',
+    async (list) => {
+      const group = await newGroup(rig);
+      const entry = list === 'pools' ? workers : (options) => machine({ ...INLINE, ...options });
+      const old = { [list]: [entry({})] };
+      const { cluster, apply, plan, ids } = await applied(old);
+      const denial = rig.faults.deny('ec2:ModifyInstanceMetadataOptions');
+      const spec = { ...inGroups(group), instanceMetadataOptions: { httpPutResponseHopLimit: 2 } };
+      await failureOf(apply({ [list]: [entry({ spec })] }));
+      denial.remove();
+      expect(await groupsOf(rig, ids[0])).toContain(group);
+
+      expect(await plan(old)).toEqual([expect.stringMatching(/^update/)]);
+      await apply(old);
+      expect(await groupsOf(rig, ids[0])).not.toContain(group);
+      expect(await plan(old)).toEqual([expect.stringMatching(/^none/)]);
+      expect((await rig.millwright.auditCluster({ cluster })).findings).toEqual([]);
+    },
+  );
+});
+
+test('a scale that is canceled keeps what it has launched, and healing launches no more', async () => {
+  const { cluster } = await applied({ pools: [workers({ heal: HEALING })] });
+  rig.faults.noCapacity({ instances: 3 });
+  const scale = await rig.millwright.start('scalePool', { cluster, name: 'workers', replicas: 20 });
+  await until(async () => /waiting to launch again/.test(JSON.stringify(await scale.progress())));
+  await scale.cancel();
+  expect(await failureOf(scale.result())).toMatchObject({ type: 'Canceled' });
+
+  await rig.proxy.reset();
+  const healer = await healerOf(rig, cluster);
+  await until(async () => (await healer.query('progress')).pools?.[0].running === 5);
+  expect((await healer.query('progress')).pools).toMatchObject([{ replicas: 5 }]);
+  expect(idsOf(rig, cluster)).toHaveLength(5);
+});
+
+test('the old spec, sent while a roll waits for capacity, is what the pool ends on', async () => {
+  const { cluster, apply, start } = await applied({ pools: [workers()] });
+  rig.faults.noCapacity({ instanceType: 'm5.xlarge' });
+  const roll = await start({ pools: [workers({ spec: { instanceType: 'm5.xlarge' } })], allowReplace: true });
+  await until(async () => /waiting to launch again/.test(JSON.stringify(await roll.progress())));
+  expect((await failureOf(apply({ pools: [workers()] }))).message).toMatch(/would replace pool workers/);
+  const back = await start({ pools: [workers()], allowReplace: true });
+  await until(async () => /waiting for another/.test(JSON.stringify(await back.progress())));
+  rig.proxy.configure({ capacity: [] });
+
+  await Promise.all([roll.result(), back.result()]);
+  expect(typesOf(cluster)).toEqual(['m5.large', 'm5.large']);
+});
+
+describe('a roll that has continued as new', () => {
+  async function longRoll() {
+    const { cluster, start } = await applied({ pools: [workers({ replicas: 6 })] });
+    let [waves, isHeld] = [0, true];
+    const hooks = serve(rig, {
+      afterCreate: () => ++waves === 5 && until(() => !isHeld),
+      beforeDelete: () => undefined,
+    });
+    onTestFinished(() => (isHeld = false));
+    const pools = [workers({ replicas: 6, spec: { instanceType: 'm5.xlarge' } })];
+    const roll = await start({ pools, allowReplace: true, rollout: { maxSurge: 1, hooks } });
+    await until(() => waves > 0);
+    const query = `MillwrightCluster = '${cluster.name}' AND WorkflowType = 'convergePool' AND ExecutionStatus = 'ContinuedAsNew'`;
+    const untilContinued = () => until(async () => waves === 5 && (await rig.temporal.workflow.count(query)).count > 0);
+    return { cluster, roll, untilContinued, letGo: () => (isHeld = false) };
+  }
+
+  test('keeps its turn', async () => {
+    const { cluster, roll, untilContinued, letGo } = await longRoll();
+    const scale = rig.millwright.scalePool({ cluster, name: 'workers', replicas: 1 });
+    await untilContinued();
+    letGo();
+    expect((await roll.result()).pools).toMatchObject([{ running: 6, outdated: 0 }]);
+    await scale;
+    expect(typesOf(cluster)).toEqual(['m5.xlarge']);
+  });
+
+  test('is stopped by a delete', async () => {
+    const { cluster, roll, untilContinued } = await longRoll();
+    await untilContinued();
+    await rig.millwright.deletePool({ cluster, name: 'workers' });
+    expect([await failureOf(roll.result()), typesOf(cluster)]).toMatchObject([{ type: 'Aborted' }, []]);
+  });
+});

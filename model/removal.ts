@@ -13,6 +13,8 @@ export interface Removal {
   pool?: string;
   /** The instances that take their place. */
   successors?: Omit<Gate, 'deadline'>;
+  /** For a prune: the nodes and pools that its apply has made, which may be these under new names. */
+  newcomers?: { machines: string[]; pools: string[] };
   /** Control-plane machines that the same request removes later, and that therefore do not stay. */
   leavingLater?: string[];
   /** Termination protection is to be lifted. */

@@ -55,8 +55,7 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
     const pools = await convergeAll(progress, request, poolSteps, joiners);
     warnings.push(...pools.flatMap((pool) => pool.warnings));
 
-    const deletes = steps.filter(({ action }) => action === 'delete');
-    warnings.push(...(await prune(progress, request, deletes)));
+    warnings.push(...(await prune(progress, request, steps)));
 
     const result = {
       changes,

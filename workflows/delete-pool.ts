@@ -15,14 +15,15 @@ import { withRememberedHooks } from './support/hooks.js';
 import { ProgressTracker } from './support/progress.js';
 import { isMarked, markRelease } from './support/release.js';
 
-/** Returns once the pool's members are terminated and its stored data has been tried. An apply gives `pruning`. */
-export function deletePool(input: RequestOf<'deletePool'>, pruning?: Pruning): Promise<CleanupReport> {
+/** Returns once the pool's members are terminated and its stored data has been tried. Only the engine gives `fromParent`. */
+export function deletePool(input: RequestOf<'deletePool'>, fromParent?: Partial<Pruning>): Promise<CleanupReport> {
   markRelease();
-  const progress = new ProgressTracker({ isChild: isMarked() && workflowInfo().parent !== undefined });
+  const { rollout: ofPrune, planned, newcomers } = fromParent ?? {};
+  const progress = new ProgressTracker({ isChild: isMarked() && fromParent !== undefined });
   return progress.track(async () => {
     const accepted = await acceptRequest('deletePool', input);
     progress.identify(accepted);
-    const request = pruning ? { ...accepted, rollout: pruning.rollout } : await withRememberedHooks(accepted);
+    const request = ofPrune ? { ...accepted, rollout: ofPrune } : await withRememberedHooks(accepted);
     const { name, removal, rollout } = request;
     const ref = { cluster: request.cluster, name };
     const requestedAt = workflowInfo().startTime.getTime();
@@ -32,7 +33,7 @@ export function deletePool(input: RequestOf<'deletePool'>, pruning?: Pruning): P
       const detail = `removing ${ids.length} members`;
       if (summary) progress.setPool({ ...summary, detail });
       progress.announce(detail);
-      const leaving = { ...membersLeaving(name, ids, pruning ? 'pruned' : 'deleted'), force: removal.force };
+      const leaving = { ...membersLeaving(name, ids, ofPrune ? 'pruned' : 'deleted'), force: removal.force, newcomers };
       return removeGuarded(courseOfDelete(request, progress), leaving, async (drainMs) => {
         await drainMembers(ids, drainMs);
         // Half a delete helps nobody, so one that has begun goes to its end.
@@ -48,7 +49,7 @@ export function deletePool(input: RequestOf<'deletePool'>, pruning?: Pruning): P
     const claim = {
       requestedAt,
       abort: { cleanupMs: removal.cleanupMs },
-      planned: pruning?.planned,
+      planned,
       runsHooks: rollout.hooks !== undefined,
     };
     const report = await new Abortable(`an earlier delete of pool ${name}`).run(() =>

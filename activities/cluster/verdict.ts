@@ -16,8 +16,8 @@ import { protectionOf } from '../ec2/protection.js';
 import type { Engine } from '../engine.js';
 import { clockOf, explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
 import { controlPlaneHealth } from './control-plane.js';
-import { asLostMachine, asMachine, machinesWithAddresses } from './listing.js';
-import { currentIncarnation, scopeOf, surveyCluster } from './survey.js';
+import { asLostMachine, asMachine, machinesOf, machinesWithAddresses } from './listing.js';
+import { currentIncarnation, type Scope, scopeOf, surveyCluster } from './survey.js';
 
 /** An instance that a removal names, with what its record says of it. */
 interface Target {
@@ -120,7 +120,7 @@ async function evidenceOn(
   engine: Engine,
   aws: Aws,
   cluster: Cluster,
-  { reason, pool, force, successors, leavingLater = [] }: Removal,
+  { reason, pool, force, successors, newcomers, leavingLater = [] }: Removal,
   targets: Target[],
   { hasHooks, working }: VerdictTerms & { working: string[] },
 ): Promise<Evidence> {
@@ -150,7 +150,19 @@ async function evidenceOn(
   return {
     leaving,
     isPrune,
-    successors: await healthOf(aws, named, successors?.registrations ?? []),
+    successors: await healthOf(
+      aws,
+      newcomers ? await instancesOf(engine, aws, cluster, newcomers) : named,
+      successors?.registrations ?? [],
+    ),
     controlPlane: needsControlPlane ? await controlPlaneHealth(engine, aws, cluster, going) : [],
   };
+}
+
+async function instancesOf(engine: Engine, aws: Aws, cluster: Cluster, only: Scope): Promise<Machine[]> {
+  const { machines, pools } = await surveyCluster(engine, aws, cluster, { only });
+  return [
+    ...machines.flatMap((machine) => machinesOf(machine, clockOf(engine)).slice(0, 1)),
+    ...pools.flatMap(({ name, stock }) => stock.members.map((member) => asMachine(name, member))),
+  ];
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
-import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
+import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { displayOf, summary } from '../../model/display.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { type Execution, RELEASE } from '../../model/messages.js';
@@ -152,7 +152,7 @@ async function open<Kind extends RecordKind>(
     await (run ? startAfter(engine, run, opening) : startFirst(engine, opening));
     return state;
   } catch (error) {
-    if (!(error instanceof WorkflowExecutionAlreadyStartedError || error instanceof WorkflowFailedError)) throw error;
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
     await sleep(OPENING_MS);
     return undefined;
   }

@@ -1,5 +1,5 @@
 import { asBatch, besideRelease, oneByOne, paced, pacedOpenTofu, resume, single, unpaced } from './machines.js';
-import { poolBesideOpenTofu, pools } from './pools.js';
+import { idlePool, poolBesideOpenTofu, pools } from './pools.js';
 
 /** These run when none is named. */
 export const USUAL = {
@@ -8,6 +8,7 @@ export const USUAL = {
   single: ['One machine at a time, no limits or delays', single],
   resume: ['A worker is killed in mid-batch', resume],
   pool: ['Pools of 100 and 1,000 under limits', pools],
+  idle: ['A pool that has nothing to heal', idlePool],
   100: ['100 machines, no limits or delays', () => unpaced(100)],
 };
 

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { afterAll, inject, test } from 'vitest';
 import { Millwright } from '../../client/index.js';
 import { idsOf, liveOf, newGroup } from '../support/fleets.js';
+import { machine } from '../support/requests.js';
 import type { Rig } from '../support/rig.js';
 import { buildRelease, RELEASES } from '../upgrade/release.js';
 import { LAG_MS, RULES, type Story } from './change-model.js';
@@ -21,6 +22,7 @@ afterAll(() => lanes.close());
 
 /** Long enough for an accident or another request to come while a hook runs. */
 const HOOK_MS = 1000;
+const SLOW_MS = 4000;
 
 async function clientOf(rig: Rig) {
   const { Millwright: Library } = release ? await import(release.library) : { Millwright };
@@ -62,10 +64,12 @@ async function play(rig: Rig, client, script): Promise<Story> {
   const cluster = rig.cluster();
   const groups = { extra: await newGroup(rig), other: await newGroup(rig), mistyped: 'sg-0123456789abcdef0' };
   const letGoAt = new Map();
+  let onHook = () => undefined;
+  const takeTime = () => (onHook(), sleep(HOOK_MS));
   const { hooks } = client.serveHooks({
-    afterCreate: () => sleep(HOOK_MS),
+    afterCreate: takeTime,
     beforeDelete: ({ machines }) =>
-      sleep(HOOK_MS).then(() => machines.forEach(({ instanceId }) => letGoAt.set(instanceId, Date.now()))),
+      takeTime().then(() => machines.forEach(({ instanceId }) => letGoAt.set(instanceId, Date.now()))),
   });
   const inputOf = ({ kind, wanted, replicas }) =>
     kind === 'applyCluster'
@@ -79,7 +83,17 @@ async function play(rig: Rig, client, script): Promise<Story> {
   };
 
   async function request(step) {
-    const operation = await client.start(step.kind, inputOf(step));
+    const input = inputOf(step);
+    if (step.isSlow) {
+      const name = 'slow';
+      input.machines.push(machine({ name, store: 'cloud-init-inline' }));
+      rig.proxy.inject({
+        action: 'RunInstances',
+        match: ({ params }) => Object.values(params).includes(name),
+        fault: { before: () => sleep(SLOW_MS) },
+      });
+    }
+    const operation = await client.start(step.kind, input);
     const cancel = step.cancelAfterMs && sleep(step.cancelAfterMs).then(operation.cancel);
     const [ending] = await Promise.all([endingOf(operation), cancel]);
     story.sent.push({ ...step, ...ending, ...(await timesOf(rig, operation.workflowId)) });
@@ -89,7 +103,9 @@ async function play(rig: Rig, client, script): Promise<Story> {
 
   const running = [];
   for (const step of script) {
-    await sleep(step.pauseMs);
+    await (step.after === 'hook'
+      ? Promise.race([new Promise((resolve) => (onHook = resolve)), sleep(2 * SLOW_MS)])
+      : sleep(step.after));
     running.push(step.kind in ACCIDENTS ? ACCIDENTS[step.kind](story, step) : request(step));
   }
   for (const denial of await Promise.all(running)) denial?.remove();

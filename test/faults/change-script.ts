@@ -19,13 +19,16 @@ export const FIRST = {
 
 export type Wanted = typeof FIRST;
 
-const EDITS: Partial<Wanted>[] = [
+const MASTER_EDITS: Partial<Wanted>[] = [
   { masters: ['m0'] },
   { masters: ['m0', 'm1', 'm2'] },
   { masterType: 'm5.xlarge' },
   { masterGroup: 'none' },
   { masterGroup: 'other', hopLimit: 2 },
   { hopLimit: 2 },
+];
+
+const POOL_EDITS: Partial<Wanted>[] = [
   { hasPool: false },
   { replicas: 4 },
   { poolType: 'm5.xlarge' },
@@ -35,33 +38,65 @@ const EDITS: Partial<Wanted>[] = [
   { token: 'third' },
 ];
 
-const kind = (weight: number, name: string, fields = {}) => ({
-  weight,
-  arbitrary: fc.record({ kind: fc.constant(name), ...fields }),
+const kind = (name: string, fields = {}) => fc.record({ kind: fc.constant(name), ...fields });
+
+const cancelAfterMs = fc.constantFrom(undefined, undefined, undefined, undefined, 2500);
+
+const applies = (edits: Partial<Wanted>[]) => {
+  const edit = fc.constantFrom(...edits);
+  const some = fc.oneof({ weight: 3, arbitrary: fc.tuple(edit) }, { weight: 1, arbitrary: fc.tuple(edit, edit) });
+  return kind('applyCluster', { wanted: some.map((chosen) => Object.assign({ ...FIRST }, ...chosen)), cancelAfterMs });
+};
+
+const scales = kind('scalePool', { replicas: fc.constantFrom(1, 6), cancelAfterMs: fc.constantFrom(undefined, 2500) });
+const shortages = kind('no capacity', { forMs: fc.constantFrom(3000, 6000) });
+const denials = kind('denial', {
+  action: fc.constantFrom('ModifyInstanceMetadataOptions', 'CreateTags', 'TerminateInstances'),
 });
-const cancelAfterMs = fc.constantFrom(undefined, undefined, undefined, 1500, 4000);
-const wanted = fc.subarray(EDITS, { minLength: 1, maxLength: 2 }).map((edits) => Object.assign({ ...FIRST }, ...edits));
+const losses = (...which: string[]) =>
+  kind('lose', { which: fc.constantFrom(...which), state: fc.constantFrom('terminated', 'stopped') });
 
-const step = fc
-  .tuple(
-    fc.oneof(
-      kind(10, 'applyCluster', { wanted, cancelAfterMs }),
-      kind(3, 'scalePool', { replicas: fc.constantFrom(1, 3, 6), cancelAfterMs }),
-      kind(1, 'deletePool'),
-      kind(4, 'lose', {
-        which: fc.constantFrom('m0', 'm1', 'workers', 'newest'),
-        state: fc.constantFrom('terminated', 'stopped'),
-      }),
-      kind(2, 'no capacity', { forMs: fc.constantFrom(3000, 8000) }),
-      kind(1, 'denial', {
-        action: fc.constantFrom('ModifyInstanceMetadataOptions', 'CreateTags', 'TerminateInstances'),
-      }),
+/** A step comes after a pause, or as soon as a hook is called. */
+const timed = (steps, ...times) =>
+  fc.tuple(steps, fc.constantFrom(...times)).map(([step, after]) => ({ ...step, after }));
+
+/**
+ * Perhaps an accident, then a request, and then more of either while that runs. If the request is an apply, it first
+ * makes a node of its own, whose launch takes seconds.
+ */
+function scriptsOf(requests, accidents) {
+  const meanwhile = fc.oneof(
+    { weight: 2, arbitrary: timed(requests, 1000) },
+    { weight: 1, arbitrary: timed(accidents, 1000, 'hook') },
+  );
+  return fc
+    .tuple(
+      fc.option(timed(accidents, 0), { freq: 2 }),
+      timed(requests, 0),
+      fc.array(meanwhile, { minLength: 1, maxLength: 3 }),
+    )
+    .map(([before, first, others]) => [
+      ...(before ? [before] : []),
+      { ...first, isSlow: Boolean(first.wanted) },
+      ...others,
+    ]);
+}
+
+const onPool = (edits) =>
+  fc.oneof(applies(edits), applies(edits), applies(edits), applies(edits), scales, scales, kind('deletePool'));
+
+/** Steps meet more often when they are about the same thing, so most scripts keep to the masters or to the pool. */
+export const scripts = fc.oneof(
+  { weight: 3, arbitrary: scriptsOf(applies(MASTER_EDITS), fc.oneof(losses('m0', 'm1', 'newest'), denials)) },
+  { weight: 3, arbitrary: scriptsOf(onPool(POOL_EDITS), fc.oneof(shortages, shortages, losses('workers', 'newest'))) },
+  {
+    weight: 1,
+    arbitrary: scriptsOf(
+      onPool([...MASTER_EDITS, ...POOL_EDITS]),
+      fc.oneof(shortages, denials, losses('m0', 'workers', 'newest')),
     ),
-    fc.constantFrom(0, 300, 1000, 2500),
-  )
-  .map(([what, pauseMs]) => ({ ...what, pauseMs }));
-
-export const scripts = fc.array(step, { minLength: 3, maxLength: 5 });
+  },
+);
 
 /** `groups` has the id of each security group that an edit names. */
 export function requestFor(wanted: Wanted, groups: Record<string, string>) {
@@ -86,6 +121,6 @@ export function requestFor(wanted: Wanted, groups: Record<string, string>) {
     ),
     pools: wanted.hasPool ? [workers] : [],
     allowReplace: true,
-    prune: true,
+    prune: !wanted.hasPool || wanted.masters.length < FIRST.masters.length,
   };
 }

@@ -267,3 +267,23 @@ test("a hook's huge error arrives cut short, and without its escape codes", asyn
   const { type, message } = await failureOf(replace({ hooks: { ...rollout.hooks, timeout: '3s' } }));
   expect([type, message]).toEqual(['HookFailed', expect.stringMatching(/: no room x{900,1000}\.$/)]);
 });
+
+test.for(['machines', 'pools'])(
+  'one of the %s that is renamed stays while its new name fails its status checks',
+  async (list) => {
+    const cluster = rig.cluster();
+    const named = (name) => ({
+      cluster,
+      [list]: [list === 'pools' ? pool({ ...INLINE, name, replicas: 1 }) : machine({ ...INLINE, name })],
+    });
+    const { machines } = await rig.millwright.applyCluster(named('old'));
+    rig.proxy.configure({ newInstances: { instanceStatus: 'impaired' } });
+    expect(
+      await failureOf(rig.millwright.applyCluster({ ...named('new'), prune: true, rollout: { healthy: '2s' } })),
+    ).toMatchObject({
+      type: 'Timeout',
+      message: expect.stringMatching(/keeping old\S* while new\S* is impaired/),
+    });
+    expect(idsOf(rig, cluster)).toContain(machines[0].instanceId);
+  },
+);

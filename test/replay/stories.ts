@@ -17,6 +17,7 @@ const STORIES = {
   changes,
   pools,
   throughHooks,
+  heldUp,
   ...failedChanges,
   leftOpen,
 };
@@ -183,4 +184,25 @@ async function throughHooks({ millwright, proxy }: Rig, cluster) {
   await millwright.deleteMachines({ cluster, names: ['m1'] });
   await millwright.deleteCluster({ cluster });
   await server.close();
+}
+
+async function heldUp({ millwright, faults, proxy }: Rig, cluster) {
+  const node = request(cluster, { store: 'secrets-manager' });
+  await millwright.applyCluster({ cluster, pools: [pool({ replicas: 1 })] });
+  await millwright.createMachine(node);
+  const { hooks } = millwright.serveHooks({
+    afterCreate: () => millwright.completeBootstrap({ cluster, name: node.name }),
+  });
+  await millwright.replaceMachine({ ...node, rollout: { hooks } });
+
+  faults.noCapacity();
+  const scale = await millwright.start('scalePool', { cluster, name: 'workers', replicas: 3 });
+  await until(() => proxy.calls.some(({ code }) => code === NO_CAPACITY.error));
+  await scale.cancel();
+  await failureOf(scale.result());
+
+  const rollout = { hooks: { taskQueue: 'unserved', beforeDelete: 'drain' } };
+  const stuck = await millwright.start('deletePool', { cluster, name: 'workers', rollout });
+  await until(async () => (await stuck.progress()).detail?.includes('no worker'));
+  await millwright.deleteCluster({ cluster });
 }

@@ -18,19 +18,21 @@ import { withControlPlaneTurn } from './turn.js';
 /** Deletes what an apply's request does not name. Nodes go together, and the control plane's machines one by one. */
 export async function prune(progress: ProgressTracker, request: AcceptedRequest, steps: Step[]): Promise<string[]> {
   const { cluster, rollout } = request;
+  const deletes = steps.filter(({ action }) => action === 'delete');
+  const newcomers = newcomersIn(steps);
   const pools = await Promise.all(
-    steps
+    deletes
       .filter(({ kind }) => kind === 'pool')
-      .map(({ name, planned }) => removePool(request, name, { rollout, planned })),
+      .map(({ name, planned }) => removePool(request, name, { rollout, planned, newcomers })),
   );
   throwIfCancelled();
   const warnings = reportFor(cluster, pools.flat()).warnings;
 
-  const ofRole = (role: Role): Step[] => steps.filter((step) => step.kind === 'machine' && step.role === role);
+  const ofRole = (role: Role): Step[] => deletes.filter((step) => step.kind === 'machine' && step.role === role);
   const masters = ofRole('control-plane');
   async function remove(some: Step[]): Promise<void> {
     const leaving = some.map(({ name, planned }) => ({ name, planned }));
-    const removal: Removal = { reason: 'pruned', leaving, leavingLater: masters.map(({ name }) => name) };
+    const removal: Removal = { reason: 'pruned', leaving, newcomers, leavingLater: masters.map(({ name }) => name) };
     const report = await removeGuarded({ cluster, rollout, progress }, removal, (drainMs) =>
       deleteAll(progress, request, leaving, drainMs),
     );
@@ -48,4 +50,12 @@ export async function prune(progress: ProgressTracker, request: AcceptedRequest,
   };
   await (abortable?.run(removeAll) ?? removeAll());
   return warnings;
+}
+
+/** New masters are not among them, since the guard looks at the whole control plane. */
+function newcomersIn(steps: Step[]): Removal['newcomers'] {
+  const made = steps.filter(({ action, role }) => action === 'create' && role !== 'control-plane');
+  const namesOfKind = (kind: Step['kind']): string[] =>
+    made.filter((step) => step.kind === kind).map(({ name }) => name);
+  return made.length > 0 ? { machines: namesOfKind('machine'), pools: namesOfKind('pool') } : undefined;
 }

@@ -48,9 +48,10 @@ function chooseData(
     // A launch that was left unsettled would now boot with no config.
     if (data.length > 0) for (const launch of ofKind(resources, 'launch')) launch.usableUntil = 0;
     const onRemoved = (ids: string[]): Promise<void> =>
-      MachineLock.hold(lock.ref, { intent: 'clean' }, ({ ledger }) =>
-        Promise.resolve(forgetData(ledger, ids, expiredAt)),
-      );
+      MachineLock.hold(lock.ref, { intent: 'clean' }, ({ ledger }) => {
+        forgetData(ledger, ids, expiredAt);
+        return Promise.resolve();
+      });
     return { ref: lock.ref, data, onRemoved };
   });
 }

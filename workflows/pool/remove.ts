@@ -2,6 +2,7 @@ import { formatDuration } from '../../contract/duration.js';
 import { MAX_LIST_BYTES } from '../../contract/limits.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
 import type { Planned } from '../../model/compare-and-set.js';
+import type { Removal } from '../../model/removal.js';
 import type { AcceptedRequest, AcceptedRollout } from '../../model/requests.js';
 import { entriesOf } from '../cluster/cleanup.js';
 import { failedResult } from '../cluster/groups.js';
@@ -9,10 +10,10 @@ import type { deletePool } from '../delete-pool.js';
 import { attributesFor, childId, startOwnChild } from '../support/children.js';
 import { failureIn } from '../support/failures.js';
 
-const FAILS_A_PRUNE = ['HookFailed', 'Conflict', 'Aborted'];
+const FAILS_A_PRUNE = ['HookFailed', 'Conflict', 'Aborted', 'Timeout'];
 
 /** What an apply tells the delete of a pool that it prunes. */
-export interface Pruning extends Planned {
+export interface Pruning extends Planned, Pick<Removal, 'newcomers'> {
   rollout: AcceptedRollout;
 }
 
@@ -28,7 +29,7 @@ export async function removePool(request: AcceptedRequest, name: string, pruning
     workflowId: childId(`delete-pool/${name.slice(0, 150)}`),
     words: `Delete pool ${name}`,
     attributes: attributesFor(request, name),
-    secondArgument: pruning,
+    secondArgument: pruning ?? {},
   };
   try {
     return (await (await startOwnChild<typeof deletePool>('deletePool', input, about)).result()).resources;

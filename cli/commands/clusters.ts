@@ -1,3 +1,4 @@
+import type { Client } from '@temporalio/client';
 import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
 import type { OutputFlags } from '../flags.js';
 import { report } from '../output/data.js';
@@ -20,10 +21,7 @@ const RECORDS = "ExecutionStatus = 'Running' AND WorkflowType IN ('clusterRecord
 export async function clusters(flags: OutputFlags): Promise<void> {
   const found = new Map<string, ClusterSummary>();
   await withSession(async ({ client }) => {
-    for await (const { workflowId, taskQueue } of client.workflow.list({
-      query: RECORDS,
-      pageSize: RECORDS_IN_A_PAGE,
-    })) {
+    for await (const { workflowId, taskQueue } of openRecords(client)) {
       const [, kind, account = '', region = '', name = '', own = ''] = workflowId.split('/');
       const key = `${region}/${account}/${name}`;
       const cluster = found.get(key) ?? { name, region, account, machines: 0, pools: [], taskQueue };
@@ -44,4 +42,16 @@ export async function clusters(flags: OutputFlags): Promise<void> {
     taskQueue,
   ]);
   report({ clusters: all }, flags, () => tableOf(header, rows), 'No clusters.');
+}
+
+/** The client's own listing decodes each memo, and would fail at those of an engine that has another codec. */
+async function* openRecords(client: Client): AsyncGenerator<{ workflowId: string; taskQueue: string }> {
+  const request = { namespace: client.options.namespace, query: RECORDS, pageSize: RECORDS_IN_A_PAGE };
+  let nextPageToken: Uint8Array | undefined;
+  do {
+    const page = await client.workflowService.listWorkflowExecutions({ ...request, nextPageToken });
+    for (const { execution, taskQueue } of page.executions)
+      yield { workflowId: execution?.workflowId ?? '', taskQueue: taskQueue ?? '' };
+    ({ nextPageToken } = page);
+  } while (nextPageToken.length > 0);
 }

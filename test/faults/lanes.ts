@@ -1,4 +1,3 @@
-import type { WorkerOptions } from '../../testing/servers/worker.js';
 import { type Rig, type Servers, startRig } from '../support/rig.js';
 import { makeBystanders } from './bystanders.js';
 import { serveStrikableHooks } from './hooks.js';
@@ -27,7 +26,7 @@ export class Lanes {
 
   constructor(
     private readonly servers: Servers,
-    private readonly worker?: WorkerOptions,
+    private readonly options: { command?: string; settings?: object } = {},
   ) {}
 
   /** A lane in which a case has failed is not used again. */
@@ -49,7 +48,8 @@ export class Lanes {
   }
 
   private async open(): Promise<Lane> {
-    const rig = await startRig(this.servers, SETTINGS, this.worker);
+    const { command, settings } = this.options;
+    const rig = await startRig(this.servers, { ...SETTINGS, ...settings }, { command });
     const { hooks } = serveStrikableHooks(rig);
     return { rig, hooks, standBeside: await makeBystanders(rig), uses: 0 };
   }

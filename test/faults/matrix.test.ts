@@ -20,10 +20,17 @@ const RUNS_ON_ONE_SERVER = 320;
 /** A poll can come before or after a write that is made beside it. */
 const TRIES_TO_REACH = 3;
 
+/** Workers trade memory for time, and leave out what only people read. */
+const FRUGAL = {
+  NODE_OPTIONS: '--max-semi-space-size=64',
+
+  MILLWRIGHT_SEARCH_ATTRIBUTES: 'off',
+};
+
 /** The guarantees owe nothing to Temporal's listing, and keeping it up is much of the server's work. */
 async function newLanes() {
   const servers = await startServers({ temporal: { dynamicConfig: STALLED_LISTING } });
-  const lanes = new Lanes(servers.addresses);
+  const lanes = new Lanes(servers.addresses, { settings: FRUGAL });
   return { lanes, stop: () => lanes.close().then(servers.stop) };
 }
 

@@ -4,12 +4,11 @@ import { Client } from '@temporalio/client';
 import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { ConnectionError, Millwright, MillwrightError, sealBootstrap } from '../../client/index.js';
-import { dataConverter } from '../../examples/own-worker/codec.js';
 import { freePort } from '../../testing/servers/ports.js';
 import { EXAMPLES, runCommand, startProgram } from '../support/command.js';
 import { machine, request, unsealed } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { failureOf, FOR_EVER, untilProgress } from '../support/waiting.js';
+import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
 
 const rig = useRig();
 
@@ -100,6 +99,7 @@ test('the worker, the command line and its hooks share the codec that a setting 
   const { events } = await rig.temporal.workflow.getHandle(/workflow (\S+)/.exec(stderr)[1]).fetchHistory();
   const [payload] = events[0].workflowExecutionStartedEventAttributes.input.payloads;
   expect(Buffer.from(payload.metadata.encoding).toString()).toBe('binary/gzip');
+  await until(async () => (await runCommand('clusters', rig.settings)).stdout.includes(input.cluster.name));
 
   for (const [path, why] of [
     ['absent.js', 'cannot be loaded'],

@@ -15,9 +15,8 @@ function finding(kind: string, id: string, detail: string, machine: string): Dis
   return { finding: { kind, id, detail, machine } };
 }
 
-/** An expiry holds the lock too, and changes nothing but the data that it removes. */
 function isBusy({ isOpen, queue }: StoredRecord<'machine' | 'pool'>): boolean {
-  return isOpen && queue.some(({ intent }) => intent !== 'clean');
+  return isOpen && queue.length > 0;
 }
 
 /** `missing` are the registrations, of any machine, that their balancers do not have. */
@@ -125,9 +124,11 @@ export function resourceFindings(found: Found, owner: SurveyedMachine | Surveyed
   };
 
   if (!isRecorded && !isLive) return described('left-behind', 'has outlived it', true);
-  if (isBusy(owner.record)) return [];
-  if (ofKind([resource], ...DATA_KINDS).length > 0 && now > expiresAt)
-    return described('expired-data', 'is past its ttl', true);
+  const isExpired = ofKind([resource], ...DATA_KINDS).length > 0 && now > expiresAt;
+  // An expiry holds the lock each time that it tries again, which must not hide the data that it cannot remove.
+  const isOnlyExpiring = isExpired && owner.record.queue.every(({ intent }) => intent === 'clean');
+  if (isBusy(owner.record) && !isOnlyExpiring) return [];
+  if (isExpired) return described('expired-data', 'is past its ttl', true);
   return isRecorded && owner.record.isOpen
     ? []
     : described('unrecorded-resource', 'is in use, and no open record has it', false);

@@ -72,6 +72,7 @@ export async function launchMembers(
   const payload = await loadPayload(engine, node.source);
   const placed = await place(pool, node, planned);
   if (placed.length === 0) return pool.save();
+
   const owner = { ...node, name: dataOwnerOf(ref.name), sharesData: true };
   const { location } = await prepareDelivery(aws, owner, payload);
   const copy = location && (await storeCopy(pool, owner, location, payload.digest));
@@ -159,7 +160,6 @@ async function send(
     settle(pool.ledger, launch, sent, Date.now());
   });
   const failed = (await Promise.allSettled(sends)).find((result) => result.status === 'rejected');
-
   await pool.save();
   if (failed) throw failed.reason;
 }

@@ -20,7 +20,6 @@ export interface MachineToRemove extends Planned {
   isOnRecord?: boolean;
   /** Its instance, which EC2 has already agreed to terminate. */
   terminating?: string[];
-
   /** Removes less than the whole machine: one incarnation, as a rollback, what earlier ones left, or its stored data. */
   only?: { incarnation: string } | 'leftovers' | 'data';
 }

@@ -54,6 +54,7 @@ async function replaceHeld({ request, requestedAt, planned }: Replacement, succe
   const look = { edition: found && editionOf(found) };
   if (found) assumeRegistered(found, cluster);
   await settleSuccessor(succession, { isNamed: true });
+
   const old = lock.ledger.machine;
   if (old?.stage !== 'established') {
     throw failure(

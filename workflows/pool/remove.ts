@@ -17,7 +17,7 @@ export interface Pruning extends Planned, Pick<Removal, 'newcomers'> {
   rollout: AcceptedRollout;
 }
 
-/** Deletes a pool as part of a larger cleanup, which is told of what stays and does not fail for it.  */
+/** Deletes a pool as part of a larger cleanup, which is told of what stays and does not fail for it. */
 export async function removePool(request: AcceptedRequest, name: string, pruning?: Pruning): Promise<CleanupEntry[]> {
   const {
     cluster,

@@ -4,6 +4,7 @@ import { Client } from '@temporalio/client';
 import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { ConnectionError, Millwright, MillwrightError, sealBootstrap } from '../../client/index.js';
+import { dataConverter } from '../../examples/own-worker/codec.js';
 import { freePort } from '../../testing/servers/ports.js';
 import { EXAMPLES, runCommand, startProgram } from '../support/command.js';
 import { machine, request, unsealed } from '../support/requests.js';

@@ -42,5 +42,5 @@ export const MAX_LIST_BYTES = 1536 * KiB;
 /** The machines of one call of a hook have to fit in a payload. */
 export const MACHINES_IN_A_HOOK = 500;
 
-/** Each row of a listing of records has its memo, which 0.2.0 let reach 100 KB, and gRPC takes no reply over 4 MiB. */
+/** Each row of a listing of records has its memo, which 0.2.0 did not bound, and gRPC takes no reply over 4 MiB. */
 export const RECORDS_IN_A_PAGE = 40;

@@ -84,9 +84,13 @@ export interface StateElsewhere {
 /** Temporal's MySQL visibility holds 64 KB of memo, and a listing's reply has each row's. */
 const LARGEST_MEMO_BYTES = 32_000;
 
-export function memoOf(name: string, state: RecordState, updateId?: string): Record<string, unknown> {
-  const isSmall = jsonBytes(state) <= LARGEST_MEMO_BYTES;
-  return { [RECORD_MEMO]: isSmall ? state : ({ elsewhere: { updateId } } satisfies StateElsewhere), machine: name };
+export function stateForMemo(state: RecordState, updateId?: string): RecordState | StateElsewhere {
+  return jsonBytes(state) <= LARGEST_MEMO_BYTES ? state : { elsewhere: { updateId } };
+}
+
+/** The memo with which a run starts. */
+export function memoOf(name: string, state: RecordState): Record<string, unknown> {
+  return { [RECORD_MEMO]: stateForMemo(state), machine: name };
 }
 
 /** What starts a record's run. */

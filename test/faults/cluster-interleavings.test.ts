@@ -7,6 +7,7 @@ import { findTools } from '../../testing/servers/tools.js';
 import { bare, pool } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
 import { machine, request } from '../support/requests.js';
+import { STALLED_LISTING } from '../support/rig.js';
 import { until } from '../support/waiting.js';
 import { checkNoTwins, endingOf } from './checker.js';
 import {
@@ -19,7 +20,7 @@ import {
   REPLICAS,
   type Side,
 } from './cluster-model.js';
-import { Lanes, STALLED_LISTING } from './lanes.js';
+import { Lanes } from './lanes.js';
 import { isChosen, sampleSize, seed } from './sampling.js';
 
 const NAMES = ['a', 'b', 'c'];

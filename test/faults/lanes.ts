@@ -18,8 +18,6 @@ const SETTINGS = {
 /** moto keeps terminated instances, and every look at an account takes longer for each. */
 const USES_OF_A_LANE = 45;
 
-export const STALLED_LISTING = { 'history.visibilityProcessorSchedulerWorkerCount': 0 };
-
 /** Rigs for cases that run side by side. A case has its account and its worker to itself. */
 export class Lanes {
   private readonly idle: Lane[] = [];

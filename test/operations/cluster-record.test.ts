@@ -5,12 +5,12 @@ import { inEmptyNamespace } from '../support/empty-namespace.js';
 import { balancedCluster, bare, liveOf } from '../support/fleets.js';
 import { launchesOf, outcomesOf } from '../support/outcomes.js';
 import { machine, request } from '../support/requests.js';
-import { startRig } from '../support/rig.js';
+import { STALLED_LISTING, startRig } from '../support/rig.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
 
 // Temporal's listing never shows a workflow here, so whatever passes owes nothing to it.
-const rig = useRig({}, { dynamicConfig: { 'history.visibilityProcessorSchedulerWorkerCount': 0 } });
+const rig = useRig({}, { dynamicConfig: STALLED_LISTING });
 
 const inline = (cluster, options = {}) => request(cluster, { store: 'ignition-inline', ...options });
 const onQueue = (taskQueue) => new Millwright({ client: rig.temporal, taskQueue, sealKeys: rig.sealKey });

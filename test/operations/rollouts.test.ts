@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { MillwrightError } from '../../client/index.js';
 import { describeInstance } from '../support/account.js';
-import { actionsOf, balancedCluster, liveOf, masters, peakOf } from '../support/fleets.js';
+import { actionsOf, balancedCluster, idsOf, liveOf, masters, peakOf } from '../support/fleets.js';
 import { serve } from '../support/hooks.js';
 import { launchesOf } from '../support/outcomes.js';
 import { machine } from '../support/requests.js';
@@ -11,7 +11,6 @@ import { failureOf, FOR_EVER, untilProgress } from '../support/waiting.js';
 const rig = useRig();
 
 const LARGER = { spec: { instanceType: 'm5.xlarge' } };
-const idsOf = (cluster) => liveOf(rig, cluster).map(({ instanceId }) => instanceId);
 const successorsOf = (cluster, first) =>
   launchesOf(rig, cluster)
     .slice(first)
@@ -28,7 +27,7 @@ async function controlPlane(options = {}, names = ['m0', 'm1'], changes = {}) {
     allowReplace: true,
     rollout,
   };
-  return { cluster, machines, roll, before: idsOf(cluster) };
+  return { cluster, machines, roll, before: idsOf(rig, cluster) };
 }
 
 test('a control plane rolls one machine at a time, the unhealthy one first, with a hook on each side of the gate', async () => {
@@ -44,7 +43,7 @@ test('a control plane rolls one machine at a time, the unhealthy one first, with
   const note =
     (hook) =>
     ({ machines: [{ name, instanceType }] }) =>
-      calls.push(`${hook} ${name} ${instanceType} ${idsOf(cluster).length}`);
+      calls.push(`${hook} ${name} ${instanceType} ${idsOf(rig, cluster).length}`);
   const result = await rig.millwright.applyCluster({
     ...roll,
     rollout: { hooks: serve(rig, { afterCreate: note('after'), beforeDelete: note('before') }) },
@@ -73,7 +72,7 @@ test('a successor that stays unhealthy is removed, the rollout stops there, and 
 
   rig.proxy.configure({ newInstances: {} });
   await rig.millwright.applyCluster(roll);
-  expect(idsOf(cluster).filter((id) => !before.includes(id))).toHaveLength(2);
+  expect(idsOf(rig, cluster).filter((id) => !before.includes(id))).toHaveLength(2);
 });
 
 test('progress says what the gate waits for, and a cancel there removes the successor', async () => {
@@ -84,7 +83,7 @@ test('progress says what the gate waits for, and a cancel there removes the succ
   expect(waiting).toMatchObject({ name: 'm0', phase: 'verifying' });
   await apply.cancel();
   expect(await failureOf(apply.result())).toMatchObject({ type: 'Canceled' });
-  expect(idsOf(cluster)).toEqual(before);
+  expect(idsOf(rig, cluster)).toEqual(before);
 });
 
 test('a cancel past the gate finishes that one machine, and stops', async () => {
@@ -111,7 +110,7 @@ describe('a hook', () => {
     const replace = await rig.millwright.start('replaceMachine', { cluster, ...machine(), rollout });
     await untilProgress(replace, /no worker is serving hook wait on task queue nobody/);
     expect(await failureOf(replace.result())).toMatchObject({ type: 'HookFailed' });
-    expect(idsOf(cluster)).toEqual(before);
+    expect(idsOf(rig, cluster)).toEqual(before);
   });
 
   test('that refuses to drain leaves both instances, and the next rollout finishes that before it begins another', async () => {
@@ -124,13 +123,13 @@ describe('a hook', () => {
         }),
       ),
     ).toMatchObject(failed);
-    expect(idsOf(cluster)).toEqual(before);
+    expect(idsOf(rig, cluster)).toEqual(before);
     expect(
       await failureOf(
         rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve(rig, { beforeDelete: refuse }) } }),
       ),
     ).toMatchObject(failed);
-    expect(idsOf(cluster)).toEqual([...before, expect.any(String)]);
+    expect(idsOf(rig, cluster)).toEqual([...before, expect.any(String)]);
 
     await rig.millwright.replaceMachine({
       cluster,
@@ -138,7 +137,7 @@ describe('a hook', () => {
       rollout: { hooks: serve(rig, { beforeDelete() {} }) },
     });
     expect(successorsOf(cluster, 2)).toEqual(['m0', 'm0', 'm1']);
-    expect([peakOf(rig, cluster), idsOf(cluster).length]).toEqual([3, 2]);
+    expect([peakOf(rig, cluster), idsOf(rig, cluster).length]).toEqual([3, 2]);
   });
 });
 
@@ -188,7 +187,7 @@ test('an instance that is gone plans as a replacement', async () => {
   await rig.proxy.interrupt(machines[0].instanceId);
   const desired = { cluster, machines: masters({}, ['m0', 'm1']), allowReplace: true, rollout };
   expect(actionsOf(await rig.millwright.applyCluster(desired))).toEqual(['replace m0', 'none m1']);
-  expect(idsOf(cluster)).toHaveLength(2);
+  expect(idsOf(rig, cluster)).toHaveLength(2);
 });
 
 test('a machine on a fixed interface is deleted first, and its plan says so', async () => {
@@ -209,12 +208,12 @@ test('a successor that has died since its gate does not cost the machine its old
   const { cluster, roll, before } = await controlPlane({}, ['m0']);
   const beforeDelete = () => Promise.reject(new MillwrightError('HookFailed', 'not today'));
   await failureOf(rig.millwright.applyCluster({ ...roll, rollout: { hooks: serve(rig, { beforeDelete }) } }));
-  await rig.proxy.interrupt(idsOf(cluster)[1]);
+  await rig.proxy.interrupt(idsOf(rig, cluster)[1]);
 
   const seen = [];
   await rig.millwright.applyCluster({
     ...roll,
-    rollout: { hooks: serve(rig, { afterCreate: () => seen.push(...idsOf(cluster)), beforeDelete() {} }) },
+    rollout: { hooks: serve(rig, { afterCreate: () => seen.push(...idsOf(rig, cluster)), beforeDelete() {} }) },
   });
-  expect(seen).toEqual([...before, ...idsOf(cluster)]);
+  expect(seen).toEqual([...before, ...idsOf(rig, cluster)]);
 });

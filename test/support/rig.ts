@@ -3,6 +3,9 @@ import { type ServerAddresses, startStack, type WorkerOptions } from '../../test
 import { holdingsOf } from './account.js';
 import { unsealed } from './requests.js';
 
+/** Dynamic configuration under which Temporal's listing never shows a workflow. */
+export const STALLED_LISTING = { 'history.visibilityProcessorSchedulerWorkerCount': 0 };
+
 export type Servers = ServerAddresses;
 
 export type Rig = Awaited<ReturnType<typeof startRig>>;

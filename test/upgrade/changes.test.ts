@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, inject, test } from 'vitest';
 import { HOOK_NAMES } from '../../contract/workflows.js';
-import { actionsOf, balancedCluster, liveOf, masters, peakOf, pool } from '../support/fleets.js';
+import { actionsOf, balancedCluster, idsOf, liveOf, masters, peakOf, pool } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
 import { type Rig, startRig } from '../support/rig.js';
 import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
@@ -92,8 +92,6 @@ afterAll(async () => {
   await rig?.stop();
 });
 
-const idsOf = (cluster) => liveOf(rig, cluster).map(({ instanceId }) => instanceId);
-
 test.each(['mastersAtHook', 'mastersAtGate', 'poolAtHook', 'poolAtGate'])(
   'the roll %s finishes, and drains each old instance',
   async (name) => {
@@ -117,14 +115,14 @@ test('an apply with text and no hooks, which would now be refused, carries on', 
 test('the prune finishes', async () => {
   const { cluster, before, operation } = work.pruneAtHook;
   await operation.result();
-  expect(idsOf(cluster)).toEqual(before.slice(0, 1));
+  expect(idsOf(rig, cluster)).toEqual(before.slice(0, 1));
   expect(drained).toEqual(expect.arrayContaining(before.slice(1)));
 });
 
 test.each(['mastersCanceled', 'poolCanceled'])('the roll %s removes its successor, and keeps the rest', (name) => {
   const { cluster, before, failure } = work[name];
   expect(failure).toMatchObject({ type: 'Canceled' });
-  expect(idsOf(cluster).sort()).toEqual(before.toSorted());
+  expect(idsOf(rig, cluster).sort()).toEqual(before.toSorted());
 });
 
 test('the pool that was healing makes one member, and from then on heals through the hooks', async () => {
@@ -133,12 +131,12 @@ test('the pool that was healing makes one member, and from then on heals through
     Object.fromEntries(HOOK_NAMES.map((name) => [name, () => void calls.push(name)])),
   );
   await rig.millwright.scalePool({ cluster: healing, name: 'workers', replicas: 3 });
-  expect([launchesOf(rig, healing).length, idsOf(healing).length]).toEqual([4, 3]);
+  expect([launchesOf(rig, healing).length, idsOf(rig, healing).length]).toEqual([4, 3]);
 
   await rig.millwright.setHooks({ cluster: healing, hooks });
-  await rig.proxy.interrupt(idsOf(healing)[0]);
+  await rig.proxy.interrupt(idsOf(rig, healing)[0]);
   await expect.poll(() => calls, { timeout: PATIENCE_MS }).toEqual(['afterDelete', 'beforeLaunch', 'afterCreate']);
-  expect([launchesOf(rig, healing).length, idsOf(healing).length]).toEqual([5, 3]);
+  expect([launchesOf(rig, healing).length, idsOf(rig, healing).length]).toEqual([5, 3]);
 });
 
 test("today's worker could replay every history", () => {

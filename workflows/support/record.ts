@@ -21,6 +21,7 @@ import {
   type RecordInput,
   type RecordKind,
   type RecordState,
+  stateForMemo,
 } from '../../model/record.js';
 import { isFirstRelease, noteRelease } from './release.js';
 import { SearchIndex } from './search-attributes.js';
@@ -61,7 +62,7 @@ export async function keepRecord<Kind extends RecordKind>(
     applyChange(state, change);
     if (change.request && state.ledger === change.write?.ledger)
       [input.request, hasNewRequest] = [change.request, true];
-    upsertMemo({ [RECORD_MEMO]: memoOf(input.name, state, currentUpdateInfo()?.id)[RECORD_MEMO] });
+    upsertMemo({ [RECORD_MEMO]: stateForMemo(state, currentUpdateInfo()?.id) });
     if (!isFirstRelease()) show();
     changes++;
     return state;

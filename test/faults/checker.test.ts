@@ -1,11 +1,14 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { toTagList } from '../../activities/aws/tags.js';
 import { emulatorAt, IMAGE } from '../../testing/aws.js';
 import { inline } from '../support/bootstrap-data.js';
+import { newGroup } from '../support/fleets.js';
 import { request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { makeBystanders } from './bystanders.js';
 import { checkNeverMoreThan, watchReady } from './capacity.js';
+import { RULES } from './change-model.js';
+import { FIRST } from './change-script.js';
 import {
   checkLetGoFirst,
   checkNewerStands,
@@ -119,4 +122,46 @@ checkerTest('a bystander that is touched, and an ending that the contract lacks,
   await expect(checkUntouched()).rejects.toThrow('a bystander was changed');
   const result = () => Promise.reject(Object.assign(new Error('x is undefined'), { type: 'TypeError' }));
   await expect(endingOf({ workflowId: 'w', result })).rejects.toThrow('TypeError');
+});
+
+describe('the rules of the model of changes', () => {
+  const judge = (name: string, story: object) =>
+    Promise.resolve().then(() =>
+      RULES.find((rule) => rule.name === name)({ rig, sent: [], lostAt: new Map(), letGoAt: new Map(), ...story }),
+    );
+  const planOf = (row: object) => () => Promise.resolve([{ action: 'none', fields: [], ...row }]);
+
+  checkerTest('a working master that goes with no hook, or with no successor, is seen', async () => {
+    const cluster = rig.cluster();
+    const firstIds = [await launch(cluster, 'm0'), await launch(cluster, 'm1')];
+    await judge('workingMastersStay', { cluster, firstIds });
+
+    await terminate(firstIds[0]);
+    await expect(judge('workingMastersStay', { cluster, firstIds })).rejects.toThrow('before beforeDelete');
+    const letGoAt = new Map([[firstIds[0], Date.now()]]);
+    await expect(judge('workingMastersStay', { cluster, firstIds, letGoAt })).rejects.toThrow('no other instance');
+  });
+
+  checkerTest('a success that leaves members outdated is seen', async () => {
+    const applied = (outdated) => [{ type: 'success', wanted: FIRST, value: { pools: [{ outdated, replicas: 2 }] } }];
+    await judge('successIsTrue', { sent: applied(0) });
+    await expect(judge('successIsTrue', { sent: applied(1) })).rejects.toThrow('not as it asked');
+  });
+
+  checkerTest('a group that a plan hides is seen', async () => {
+    const [cluster, groups] = [rig.cluster(), { extra: await newGroup(rig) }];
+    const story = { cluster, groups, plan: planOf({ name: 'workers' }) };
+    await launch(cluster, 'workers');
+    await judge('planHidesNoGroup', story);
+
+    await launch(cluster, 'workers', { SubnetId: cluster.subnets[0].id, SecurityGroupIds: [groups.extra] });
+    await expect(judge('planHidesNoGroup', story)).rejects.toThrow('plans as none');
+  });
+
+  checkerTest('a canceled size that the pool still wants is seen', async () => {
+    const plan = planOf({ name: 'workers', fields: [{ path: 'replicas', from: 6 }] });
+    const ending = (type) => ({ cluster: rig.cluster(), plan, sent: [{ type, replicas: 6, endedAt: Date.now() }] });
+    await judge('canceledGrowthStops', ending('success'));
+    await expect(judge('canceledGrowthStops', ending('Canceled'))).rejects.toThrow('that was canceled');
+  });
 });

@@ -1,14 +1,14 @@
 import { uploadBootstrapData } from './bootstrap/upload.js';
 import { deleteBucket } from './bucket/delete.js';
 import { removeBucket } from './bucket/lifecycle.js';
-import { createBucket, inspectBucket, secureBucket } from './bucket/setup.js';
+import { createBucket, inspectBucket, ownBuckets, secureBucket } from './bucket/setup.js';
 import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { settleLaunch } from './cleanup/settle.js';
 import { compareWithRecords } from './cluster/audit.js';
 import { findBootedData } from './cluster/booted-data.js';
 import { findBootstrapObjects } from './cluster/bucket-contents.js';
 import { checkBootstrapData } from './cluster/check-batch.js';
-import { holdsInterfaces, prepareUpdate, updateInstance } from './cluster/compare.js';
+import { holdsInterfaces, isReworded, prepareUpdate, updateInstance } from './cluster/compare.js';
 import { checkControlPlane } from './cluster/control-plane.js';
 import { rememberedHooks, rememberHooks } from './cluster/hooks.js';
 import { findClusterMachines } from './cluster/inventory.js';
@@ -35,6 +35,7 @@ import { removeExpiredCopies } from './pools/expiry.js';
 import { checkPool, pauseHealing, reopenPool } from './pools/heal.js';
 import { claimPool, releasePool } from './pools/lock.js';
 import { closePool, describeMembers, endPool, findMembers, removeMembers } from './pools/remove.js';
+import { shrinkPools } from './pools/shrink.js';
 import { admitSuccessors, noteChecked, withdrawSuccessors } from './pools/successors.js';
 import { claimTurn, stopCreates } from './records/cluster.js';
 import { releaseLock } from './records/lock.js';
@@ -79,6 +80,7 @@ const activities = {
   tagInstance: savingFirst(tagInstance),
 
   planChanges,
+  isReworded,
   prepareUpdate,
   updateInstance: savingFirst(updateInstance),
   checkControlPlane,
@@ -98,6 +100,7 @@ const activities = {
   describeMembers,
   findMembers,
   removeMembers,
+  shrinkPools,
   endPool,
   closePool,
   checkPool,
@@ -111,7 +114,7 @@ const activities = {
   removeResource,
   removeInBulk,
   removeBucket,
-
+  ownBuckets,
   findClusterMachines,
   findBootstrapObjects,
   describeMachines,

@@ -19,7 +19,7 @@ const MAX_INDENT = 100;
 export function relaxedTokens(text: string, allowance: Allowance): Token[] | undefined {
   const tokens: Token[] = [];
   let valueStart = 0;
-  for (const token of lex(text, allowance)) {
+  for (const token of lexYaml(text, allowance)) {
     const { type, source, offset } = token;
     if (!tokens.at(-1)?.depth) valueStart = offset;
     tokens.push(token);
@@ -40,26 +40,26 @@ export function relaxedTokens(text: string, allowance: Allowance): Token[] | und
 
 /** At the top of a document, no indentation is too little. */
 function firstValue(text: string, allowance: Allowance): string {
-  for (const { source, offset, depth } of lex(text, allowance)) {
+  for (const { source, offset, depth } of lexYaml(text, allowance)) {
     if (source && depth === 0) return text.slice(0, offset + source.length);
   }
   return text;
 }
 
 /** In tokens, as measured. The parser keeps each line of a scalar, and each character of a double-quoted one. */
-function cost(lexed: string): number {
+export function parsingCost(lexed: string): number {
   let lines = 0;
   for (let at = lexed.indexOf('\n'); at >= 0; at = lexed.indexOf('\n', at + 1)) lines += 1;
   return 1 + lines / 5 + lexed.length / (lexed.startsWith('"') ? 20 : 200);
 }
 
-function* lex(text: string, allowance: Allowance): Generator<Token> {
+export function* lexYaml(text: string, allowance: Pick<Allowance, 'yamlTokens'>): Generator<Token> {
   let [offset, depth] = [0, 0];
   // The lexer announces a scalar that has no quotes with a marker, which is no part of the text.
   let announced = false;
   let bareType = 'plain-scalar';
   for (const lexed of new Lexer().lex(text)) {
-    if ((allowance.yamlTokens -= cost(lexed)) < 0) return;
+    if ((allowance.yamlTokens -= parsingCost(lexed)) < 0) return;
     const type: string = announced ? bareType : (CST.tokenType(lexed) ?? 'unknown');
     if (announced) bareType = 'plain-scalar';
     if (type === 'block-scalar-header') bareType = 'block-scalar';

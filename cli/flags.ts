@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { Cluster, Role } from '../client/index.js';
+import type { Pace } from '../contract/schemas/requests.js';
 import { HOOK_NAMES, type HookName } from '../contract/workflows.js';
 import { add, addSecurityGroup, addTargetGroup, duration, wholeNumber } from './flag-values.js';
 
@@ -36,6 +37,7 @@ export interface FileFlags {
 export interface DeleteFlags extends FileFlags, RolloutFlags {
   force?: boolean;
   cleanupTimeout?: string;
+  shrink?: boolean;
   dryRun?: boolean;
   yes?: boolean;
 }
@@ -46,10 +48,9 @@ export interface HookFlags extends Partial<Record<HookName, string>> {
   hookTimeout?: string;
 }
 
-export interface RolloutFlags extends WaitFlags, HookFlags {
+export interface RolloutFlags extends WaitFlags, HookFlags, Pace {
   healthyTimeout?: string;
   drain?: string;
-  maxSurge?: number | string;
 }
 
 /** Adds some flags to a command. */
@@ -113,8 +114,10 @@ const drainFlag = flag('--drain <duration>', 'the pause between deregistering an
 
 export const yesFlag = flag('-y, --yes', 'do not ask first');
 
+export const dryRunFlag = flag('--dry-run', 'show what would be deleted; change nothing');
+
 export const deleteFlags: Flags[] = [
-  flag('--dry-run', 'show what would be deleted; change nothing'),
+  dryRunFlag,
   yesFlag,
   flag('--force', 'lift termination protection'),
   drainFlag,
@@ -159,11 +162,20 @@ export function hookFlags(names?: HookName[]): Flags[] {
 
 export const deleteHookFlags = hookFlags(['beforeDelete', 'afterDelete']);
 
-export const maxSurgeFlag = flag(
-  '--max-surge <count|percent>',
-  'how many extra members a pool may have while it rolls (default: 25%)',
-  (text) => (/^(100|\d{1,2})%$/.test(text) ? text : wholeNumber(text)),
-);
+const countOrPercentage = (text: string): number | string => (/^(100|\d{1,2})%$/.test(text) ? text : wholeNumber(text));
+
+export const paceFlags: Flags[] = [
+  flag(
+    '--max-surge <count|percent>',
+    'how many extra members a pool may have while it rolls (default: 25%)',
+    countOrPercentage,
+  ),
+  flag(
+    '--max-unavailable <count|percent>',
+    'with --max-surge 0, how many members go before their successors launch',
+    countOrPercentage,
+  ),
+];
 
 export const rolloutFlags: Flags[] = [
   (command) => command.optionsGroup('Rollout:'),

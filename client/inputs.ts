@@ -20,7 +20,7 @@ export type MachineInput = WithBootstrapInput<MachineEntry>;
 export type PoolInput = WithBootstrapInput<Pool>;
 
 /** What the library takes for a workflow: its request, in which bootstrap data may be bytes. */
-export type InputOf<W extends WorkflowName> = W extends 'createMachine' | 'replaceMachine'
+export type InputOf<W extends WorkflowName> = W extends 'createMachine' | 'replaceMachine' | 'replacePool'
   ? WithBootstrapInput<RequestOf<W>>
   : W extends 'createMachines'
     ? WithBootstrapInput<Omit<CreateMachinesRequest, 'machines'>> & { machines: MachineInput[] }

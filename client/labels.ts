@@ -33,6 +33,7 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   replaceMachine: ({ name = '' }) => `Replace machine ${name} in`,
   deleteMachines: ({ names }) => `Delete ${counted(names)} from`,
   scalePool: ({ name = '', replicas = 0 }) => `Scale pool ${name} to ${replicas} in`,
+  replacePool: ({ name = '' }) => `Replace the members of pool ${name} in`,
   deletePool: ({ name = '' }) => `Delete pool ${name} from`,
   setHooks: () => 'Set the hooks of',
   describeMachine: ({ name = '' }) => `Describe machine ${name} in`,

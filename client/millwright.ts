@@ -78,7 +78,10 @@ export class Millwright {
   }
 
   /** Empties and removes the bucket, if the engine made it. Machines stay. */
-  deleteBootstrapBucket(request: InputOf<'deleteBootstrapBucket'>, options?: StartOptions): Promise<CleanupReport> {
+  deleteBootstrapBucket(
+    request: InputOf<'deleteBootstrapBucket'>,
+    options?: StartOptions,
+  ): Promise<ResultOf<'deleteBootstrapBucket'>> {
     return this.#execute('deleteBootstrapBucket', request, options);
   }
 
@@ -119,6 +122,11 @@ export class Millwright {
   /** Returns once the pool has that many running members. */
   scalePool(request: InputOf<'scalePool'>, options?: StartOptions): Promise<ResultOf<'scalePool'>> {
     return this.#execute('scalePool', request, options);
+  }
+
+  /** Rolls the pool, even if nothing differs: onto `bootstrap` if that is given, and onto the newest image of its lookup. */
+  replacePool(request: InputOf<'replacePool'>, options?: StartOptions): Promise<ResultOf<'replacePool'>> {
+    return this.#execute('replacePool', request, options);
   }
 
   /** Removes the pool and its members. */

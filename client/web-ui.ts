@@ -1,4 +1,4 @@
-import { DEFAULT_TASK_QUEUE, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
+import { DEFAULT_TASK_QUEUE, NEEDS_ATTENTION, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
 import { LASTING_WORKFLOWS } from './labels.js';
 
 export interface WebUiOptions {
@@ -29,9 +29,7 @@ export function webUiLinks(uiUrl: string, options: WebUiOptions = {}): WebUiLink
   const link = (filter: string): string =>
     `${list}?${new URLSearchParams({ query: `${scope} AND ${filter}` }).toString()}`;
   return {
-    needsAttention: link(
-      `(${SEARCH_ATTRIBUTES.phase} IN ("waiting","left-behind") OR ExecutionStatus IN ("Failed","Terminated","TimedOut"))`,
-    ),
+    needsAttention: link(NEEDS_ATTENTION),
     inProgress: link(`ExecutionStatus="Running" AND WorkflowType IN ("${LASTING_WORKFLOWS.join('","')}")`),
     inventory: link('ExecutionStatus="Running" AND WorkflowType IN ("machineRecord","poolRecord")'),
   };

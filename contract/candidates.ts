@@ -24,3 +24,10 @@ export function candidateSpecs({ spec, fallbacks = [] }: Pick<MachineEntry, 'spe
 export function namedInstanceId(spec: MachineSpec): string | undefined {
   return spec.instanceID ?? spec.providerID?.split('/').at(-1);
 }
+
+/** CAPA's: the images that the Cluster API project publishes. */
+export const DEFAULT_LOOKUP = {
+  imageLookupFormat: 'capa-ami-{{.BaseOS}}-?{{.K8sVersion}}-*',
+  imageLookupOrg: '819546954734',
+  imageLookupBaseOS: 'ubuntu-24.04',
+};

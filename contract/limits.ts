@@ -27,6 +27,9 @@ export const MAX_POOL_BYTES = MiB;
 
 export const MAX_FALLBACKS = 20;
 
+/** No instance type takes more. */
+export const MAX_VOLUMES = 128;
+
 /** The default of a delete's `timeouts.cleanup`, which a rollback keeps to as well. */
 export const DEFAULT_CLEANUP_MS = 10 * 60_000;
 

@@ -7,13 +7,13 @@ export const ROLE_TAG = 'sigs.k8s.io/cluster-api-provider-aws/role';
 
 /** The tags that people and other tools read. The user's may replace them, since none identifies a machine. */
 export function descriptiveTags(
-  cluster: Pick<Cluster, 'name' | 'additionalTags'>,
+  cluster: Pick<Cluster, 'name' | 'eksClusterName' | 'additionalTags'>,
   machine?: { name: string; role: Role; spec: { additionalTags?: Tags } },
 ): Tags {
   return {
     ...(machine && { Name: machine.name, [ROLE_TAG]: machine.role }),
     [`sigs.k8s.io/cluster-api-provider-aws/cluster/${cluster.name}`]: 'owned',
-    [`kubernetes.io/cluster/${cluster.name}`]: 'owned',
+    [`kubernetes.io/cluster/${cluster.eksClusterName ?? cluster.name}`]: 'owned',
     ...cluster.additionalTags,
     ...machine?.spec.additionalTags,
   };

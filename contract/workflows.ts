@@ -42,3 +42,8 @@ export type HookName = (typeof HOOK_NAMES)[number];
 
 /** Why an instance goes, as `beforeDelete` and `afterDelete` are told. */
 export type RemovalReason = 'replaced' | 'withdrawn' | 'scaled-in' | 'pruned' | 'unhealthy' | 'lost' | 'deleted';
+
+/** What is held up, has failed or has left something. A request tells of what its children and closed records have left. */
+export const NEEDS_ATTENTION =
+  `(${SEARCH_ATTRIBUTES.phase}="waiting" OR ExecutionStatus IN ("Failed","Terminated","TimedOut") OR ` +
+  `(${SEARCH_ATTRIBUTES.phase}="left-behind" AND (ExecutionStatus="Running" OR WorkflowType NOT IN ("machineRecord","deleteMember"))))`;

@@ -1,7 +1,8 @@
-import type { Machine } from '../contract/schemas/results.js';
+import type { Change, Machine } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import { hasEnded } from '../contract/states.js';
 import type { Tags } from '../contract/tags.js';
+import type { Fields } from './fields.js';
 import { type Incarnation, instanceOf } from './ledger.js';
 import type { Failure } from './messages.js';
 import type { MachineFacts, MemberFacts } from './tags.js';
@@ -20,6 +21,10 @@ export interface InstanceView {
   /** The primary one first. */
   interfaces: { id: string; outlivesInstance: boolean }[];
   volumeIds: string[];
+  /** Those of them that are not its root volume. */
+  dataVolumes: NonNullable<Change['destroys']>;
+  /** How it was launched, by the paths of a spec, as far as a describe tells. */
+  shown: Fields;
   /** The disks that it was launched with, and that outlive it. */
   keptVolumeIds?: string[];
   /** Of the primary interface. */

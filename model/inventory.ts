@@ -13,6 +13,8 @@ export interface TaggedMachine {
   /** Absent if 0.1.0 did the search. */
   token?: string;
   isEnding: boolean;
+  /** An older incarnation is live too, so this one was on its way to replace that. */
+  isSuccessor?: boolean;
 }
 
 /** The kinds of resource, and the buckets, that a cluster is known to have used. */
@@ -52,7 +54,9 @@ export interface Comparison {
 }
 
 /** What an apply needs to know of a change besides what its plan shows. */
-export interface Step extends Pick<Change, 'kind' | 'name' | 'action'>, Planned {
+export interface Step extends Pick<Change, 'kind' | 'name'>, Planned {
+  /** An adoption is made as a create is, and a record is made again by an update. */
+  action: Exclude<Change['action'], 'adopt' | 'recover'>;
   /** Its place in the request. */
   index: number;
   role?: Role;

@@ -55,6 +55,8 @@ export interface Incarnation {
   awaitsAddress?: boolean;
   /** For a successor: whether its request has a `beforeDelete`. Absent if 0.2.0 launched it. */
   hasBeforeDelete?: boolean;
+  /** A successor that is known only from its tags, and has yet to pass its gate again. */
+  isFromTags?: boolean;
   /** Written ahead: each is listed before the call that makes it. */
   resources: Resource[];
   /** All that a rollback removes, for an instance that the engine did not launch. */

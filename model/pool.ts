@@ -1,11 +1,11 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
-import type { MachineRequest, Pool } from '../contract/schemas/requests.js';
+import type { MachineRequest, Pace, Pool } from '../contract/schemas/requests.js';
 import type { HookInput, Loss, PoolSummary } from '../contract/schemas/results.js';
 import type { RemovalReason } from '../contract/workflows.js';
 import type { Planned } from './compare-and-set.js';
 import type { Applied } from './fields.js';
 import type { MachineRef } from './ledger.js';
-import type { Abort, Failure } from './messages.js';
+import type { Abort, Execution, Failure } from './messages.js';
 import type { Claimant } from './record.js';
 import type { AcceptedHooks, AcceptedRollout, RequestSource } from './requests.js';
 import type { FrozenLaunch, StoredData } from './resources.js';
@@ -25,14 +25,21 @@ export interface LaunchOption {
   zone: string;
   /** A fallback with a subnet of its own, which is no part of the spread. */
   isLastResort?: boolean;
+  /** The pool lists no subnets of its own, so its zones get equal shares, however many subnets each has. */
+  isSpreadByZone?: boolean;
 }
 
 export interface PoolSettings {
   cluster: Cluster;
   replicas: number;
   maxSurge: number | string;
+  maxUnavailable?: number | string;
   /** A digest of all that only a replacement can change. A member that is tagged with another is outdated. */
   revision: string;
+  /** Earlier revisions whose members were found to be as this one has them. */
+  alike?: string[];
+  /** What its lookup found for each architecture when the revision began. Absent while only 0.2.0 has applied it. */
+  images?: Record<string, string>;
   /** Set by each request that changes the pool, to a digest of what it asks for. Absent while only 0.2.0 has. */
   edition?: string;
   applied: Applied;
@@ -57,6 +64,8 @@ export interface PoolLaunch extends LaunchOption {
   isSuccessor?: boolean;
   /** Its instances replace none, and have `afterCreate` to pass. */
   isUnchecked?: boolean;
+  /** A quota refused it whole, so the next launches ask for fewer. */
+  isOverQuota?: boolean;
   /** Until the call's outcome is known. Meanwhile it counts as `count` members. */
   unsettled?: FrozenLaunch;
 }
@@ -98,6 +107,8 @@ export interface PoolLedger {
   lastProven?: { settings: PoolSettings; source: RequestSource };
   /** The replicas before the latest request, and that request's workflow, for its cancel. */
   resized?: { from: number; by: string };
+  /** The members for which a delete has already lowered `replicas`. */
+  shrunk?: string[];
   /** Instance ids. */
   members: string[];
   /** Members that have not passed their gate. */
@@ -180,16 +191,17 @@ export function poolOwning(machine: string): string | undefined {
 }
 
 /** A pool launches as a node machine would. */
-export function asNode({ replicas, subnets, heal, ...shared }: PoolRequest): MachineRequest {
+export function asNode({ replicas, subnets, heal, rollout, ...shared }: PoolRequest): MachineRequest {
   return { ...shared, role: 'node' };
 }
 
-/** What an apply or a scale asks of a pool. */
-export interface PoolChange extends Planned {
+/** What an apply, a scale or a replacement asks of a pool. */
+export interface PoolChange extends Planned, Pace {
   /** Where the whole pool is described. Without it, only `replicas` changes. */
   source?: RequestSource;
+  /** The `replacePool` that asks for a new revision of the pool as it is. */
+  renewal?: Execution;
   replicas?: number;
-  maxSurge?: number | string;
 
   /** The cluster is running, so launches go through the hooks. Default: true. */
   joins?: boolean;

@@ -1,6 +1,6 @@
 import { DEFAULT_CLEANUP_MS } from '../contract/limits.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
-import type { Bootstrap, MachineRequest } from '../contract/schemas/requests.js';
+import type { Bootstrap, MachineRequest, Pace } from '../contract/schemas/requests.js';
 import type { HookName } from '../contract/workflows.js';
 import type { CleanupTerms } from './cleanup.js';
 import type { Fields } from './fields.js';
@@ -14,6 +14,8 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
   digest: string;
   /** Absent if 0.1.0 accepted it. */
   fields?: Fields;
+  /** Absent if a release before 0.3.0 accepted it. */
+  launchDigest?: string;
   adopts?: string;
   /** It is one of a batch that rolls back on failure. */
   isRevocable?: boolean;
@@ -40,6 +42,8 @@ export interface AcceptedRequest {
   name: string;
   names?: string[];
   fix: boolean;
+  shrink?: boolean;
+  dryRun?: boolean;
   onFailure: 'keep' | 'rollback';
   replicas: number;
   removal: CleanupOptions;
@@ -62,10 +66,9 @@ export interface RequestSource extends Execution {
   objectDigest?: string;
 }
 
-export interface AcceptedRollout {
+export interface AcceptedRollout extends Pace {
   healthyMs: number;
   drainMs: number;
-  maxSurge?: number | string;
   hooks?: AcceptedHooks;
   /** The request said `hooks: false`, so those that the cluster remembers do not run either. */
   skipsHooks?: boolean;

@@ -32,6 +32,11 @@ export interface MachineFacts extends DataOwner {
   ttlMs: number;
   /** Made for the machine, and found by their own tags. */
   extras: ('address' | 'host')[];
+  /** This and the next two are absent on an instance from before 0.3.0. A digest of what only a replacement can change. */
+  launchDigest?: string;
+  kubernetesVersion?: string;
+  /** As it was launched, so that a change by hand shows. */
+  instanceType?: string;
 }
 
 /** Stands for the attempt in the token of an instance that the engine did not launch. */
@@ -55,12 +60,25 @@ export function readOwner(tags: Tags): (DataOwner & { token: string }) | undefin
   return { cluster, machine, token, incarnation: incarnationOf(token) };
 }
 
-export function factTags({ cluster, machine, token, role, digest, data, ttlMs, extras }: MachineFacts): Tags {
+export function factTags(facts: MachineFacts): Tags {
+  const { cluster, machine, token, role, digest, data, ttlMs, extras, launchDigest, kubernetesVersion, instanceType } =
+    facts;
+  const words = {
+    v: 1,
+    role,
+    ttl: ttlMs,
+    extras: extras.join('+'),
+    type: instanceType,
+    launch: launchDigest,
+    k8s: kubernetesVersion,
+  };
   return {
     ...ownerTags(cluster, machine, token),
     [TAG.digest]: digest,
     [TAG.store]: data ? `${data.store}:${data.store === 's3' ? data.bucket : data.count}` : 'none',
-    [TAG.record]: `v=1 role=${role} ttl=${ttlMs} extras=${extras.join('+')}`,
+    [TAG.record]: Object.entries(words)
+      .flatMap(([key, value]) => (value === undefined ? [] : `${key}=${value}`))
+      .join(' '),
   };
 }
 
@@ -76,6 +94,9 @@ export function readFacts(tags: Tags): MachineFacts | undefined {
     data: readStore(tags[TAG.store] ?? ''),
     ttlMs: Number(record.get('ttl')) || 0,
     extras: extras.filter((extra) => extra === 'address' || extra === 'host'),
+    launchDigest: record.get('launch'),
+    kubernetesVersion: record.get('k8s'),
+    instanceType: record.get('type'),
   };
 }
 
@@ -95,6 +116,7 @@ export interface MemberFacts {
   revision: string;
   data?: StoreLocation;
   ttlMs: number;
+  instanceType?: string;
 }
 
 export function memberTags({ pool, revision, ...facts }: MemberFacts): Tags {
@@ -106,5 +128,7 @@ export function memberTags({ pool, revision, ...facts }: MemberFacts): Tags {
 export function readMemberFacts(tags: Tags): MemberFacts | undefined {
   const { [TAG.pool]: pool = '', [TAG.revision]: revision = '' } = tags;
   const facts = readFacts({ ...tags, [TAG.machine]: pool });
-  return facts && { cluster: facts.cluster, pool, token: facts.token, revision, data: facts.data, ttlMs: facts.ttlMs };
+  if (!facts) return undefined;
+  const { cluster, token, data, ttlMs, instanceType } = facts;
+  return { cluster, pool, token, revision, data, ttlMs, instanceType };
 }

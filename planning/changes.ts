@@ -1,58 +1,98 @@
-import { firstThatFit, jsonBytes, someOf } from '../contract/lists.js';
-import type { Desired } from '../contract/schemas/requests.js';
+import { firstThatFit, jsonBytes } from '../contract/lists.js';
 import type { Change, FieldChange } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
-import { type Applied, fieldChanges, type Fields, isInPlace, pathsOf } from '../model/fields.js';
+import { type Applied, fieldChanges, type InstanceSettings } from '../model/fields.js';
 import { describeState, type InstanceView } from '../model/instance.js';
 import { type Incarnation, instanceOf } from '../model/ledger.js';
-import type { PoolSettings } from '../model/pool.js';
 import { digestOf, specDigest } from './digest.js';
-import { unexplained } from './drift.js';
+import { typeDrift, unexplained, withEffect } from './drift.js';
+import { type Differences, differencesOf, type Observed, type Worded } from './launch-form.js';
 
 /** What a request asks of one machine. */
-export interface WantedMachine {
+export interface WantedMachine extends Worded {
   name: string;
   spec: MachineSpec;
-  digest: string;
-  fields: Fields;
+  launchDigest?: string;
   failureDomain?: string;
 }
 
 /** What the record and EC2 say of one. */
-export interface CurrentMachine {
+export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted'> {
   incarnation: Incarnation;
   /** Absent when nothing but a digest is known, and that is of some other spec. */
   applied?: Applied;
+  /** What the engine would set on the instance for this request. */
+  wanted: InstanceSettings;
   instance?: InstanceView;
   isGone: boolean;
-  hasSuccessor: boolean;
+  hasSuccessor?: boolean;
+  /** It has no open record. */
+  isUnrecorded?: boolean;
   drift: FieldChange[];
+  /** Set if it is to leave its subnet. */
+  move?: FieldChange;
 }
 
-export function planMachine(wanted: WantedMachine, current?: CurrentMachine): Change {
-  const row = (action: Change['action'], fields: FieldChange[]): Change =>
-    changeOf('machine', wanted.name, action, fields, current?.incarnation.id);
-  if (!current || (current.incarnation.stage !== 'established' && !current.hasSuccessor))
-    return row('create', fieldChanges({}, wanted.fields));
+export function isToBeMade(current: CurrentMachine | undefined): boolean {
+  return !current || (current.incarnation.stage !== 'established' && !current.hasSuccessor);
+}
 
-  const { incarnation, applied, instance, isGone, hasSuccessor, drift } = current;
-  const requested = applied ? fieldChanges(applied.fields, wanted.fields) : visibleChanges(wanted, current);
+/** For a machine that exists. */
+export function planMachine(wanted: WantedMachine, current: CurrentMachine): Change {
+  const { incarnation, instance, isGone, hasSuccessor, isUnrecorded, drift, move } = current;
+  const row = (action: Change['action'], fields: FieldChange[]): Change =>
+    changeOf('machine', wanted.name, action, fields, incarnation.id);
+
+  const { inPlace, caughtUp, replacing } = requestedOf(wanted, current);
+  const requested = inOrder([...inPlace, ...caughtUp, ...replacing]);
   const zone = instance?.zone ?? incarnation.ready?.machine.availabilityZone;
-  const from = instanceOf(incarnation)?.id;
+  const from = instanceOf(incarnation)?.id ?? 'it';
   const reasons = [
+    ...(instance ? typeDrift(wanted.fields, instance, incarnation) : []),
     ...(zone ? fieldChanges({ failureDomain: zone }, { failureDomain: wanted.failureDomain ?? zone }) : []),
-    ...(isGone ? [{ path: 'instance', from: `${from ?? 'it'} is ${describeState(instance)}` }] : []),
-    ...(hasSuccessor ? [{ path: 'instance', from: `${from ?? 'it'} is half replaced` }] : []),
+    ...(move ? [move] : []),
+    ...(isGone ? [{ path: 'instance', from: `${from} is ${describeState(instance)}` }] : []),
+    ...(hasSuccessor ? [{ path: 'instance', from: `${from} is half replaced` }] : []),
   ];
-  if (reasons.length > 0 || !requested.every(isInPlace)) {
+  if (reasons.length + replacing.length > 0) {
+    const unsaid = requested.filter(({ path }) => !reasons.some((reason) => reason.path === path));
     return {
-      ...row('replace', [...requested, ...reasons]),
+      ...row('replace', [...unsaid, ...reasons]),
       ...(sharesInterfaces(wanted.spec, instance) && { deletesFirst: true }),
+      ...destroyedWith([instance]),
     };
   }
+
   const fields = [...requested, ...unexplained(drift, requested)];
-  if (incarnation.isHalfUpdated) fields.push({ path: 'instance', from: `${from ?? 'it'} is half updated` });
-  return row(fields.length > 0 ? 'update' : 'none', fields);
+  if (incarnation.isHalfUpdated) fields.push({ path: 'instance', from: `${from} is half updated` });
+  return row(fields.length > 0 ? 'update' : isUnrecorded ? 'recover' : 'none', fields);
+}
+
+function requestedOf(wanted: WantedMachine, current: CurrentMachine): Differences {
+  const { incarnation, applied, instance } = current;
+  if (!applied) return { inPlace: [], caughtUp: [], replacing: visibleChanges(wanted, current) };
+
+  const tagged = instance?.facts?.launchDigest;
+  // Tags do not tell what the cluster lent to the spec. Their launch digest covers it.
+  const cluster = incarnation.applied ? incarnation.cluster : wanted.cluster;
+  const isSameLaunch = tagged !== undefined && tagged === wanted.launchDigest;
+  const { inPlace, caughtUp, replacing } = differencesOf({ fields: applied.fields, cluster }, wanted, {
+    ...current,
+    // The tag may be ahead of a record whose update was cut short.
+    isSameLaunch: isSameLaunch && !incarnation.isHalfUpdated,
+  });
+  if (!incarnation.applied && tagged && !isSameLaunch && caughtUp.length + replacing.length === 0)
+    replacing.push({ path: 'spec', from: tagged, to: wanted.launchDigest });
+  return { inPlace: withEffect(inPlace, applied.settings, current.wanted), caughtUp, replacing };
+}
+
+function inOrder(changes: FieldChange[]): FieldChange[] {
+  return changes.toSorted((a, b) => (a.path < b.path ? -1 : 1));
+}
+
+export function destroyedWith(instances: (InstanceView | undefined)[]): Pick<Change, 'destroys'> {
+  const destroys = instances.flatMap((instance) => instance?.dataVolumes ?? []);
+  return destroys.length > 0 ? { destroys } : {};
 }
 
 /** An interface is on one instance at a time. */
@@ -64,6 +104,7 @@ export function sharesInterfaces({ networkInterfaces = [] }: MachineSpec, instan
 function visibleChanges({ spec, fields }: WantedMachine, { incarnation, instance }: CurrentMachine): FieldChange[] {
   const shown = {
     role: incarnation.role,
+    kubernetesVersion: instance?.facts?.kubernetesVersion,
     'spec.instanceType': instance?.instanceType,
     'spec.ami.id': instance?.imageId,
     'spec.subnet.id': instance?.subnetId,
@@ -76,76 +117,53 @@ function visibleChanges({ spec, fields }: WantedMachine, { incarnation, instance
 
 export interface CurrentPool {
   /** Absent when only the members' tags tell of the pool. */
-  settings?: PoolSettings;
+  replicas?: number;
   members: number;
   outdated: number;
+  requested: Differences;
   drift: FieldChange[];
+  isUnrecorded?: boolean;
 }
 
-export function planPool(
-  { name, replicas, fields }: { name: string; replicas: number; fields: Fields },
-  current?: CurrentPool,
-): Change {
-  if (!current) return changeOf('pool', name, 'create', fieldChanges({}, { replicas, ...fields }));
-  const { settings, members, outdated, drift } = current;
-  const requested = fieldChanges(settings?.applied.fields ?? fields, fields);
-  const scaled = fieldChanges({ replicas: settings?.replicas ?? members }, { replicas });
+/** For a pool that exists. `identity` goes into the change's id, and is not shown. */
+export function planPool(name: string, replicas: number, current: CurrentPool, identity?: unknown): Change {
+  const { members, outdated, drift, isUnrecorded } = current;
+  const { inPlace, caughtUp, replacing } = current.requested;
+  const requested = inOrder([...inPlace, ...caughtUp, ...replacing]);
+  const scaled = fieldChanges({ replicas: current.replicas ?? members }, { replicas });
   const missed = scaled.length === 0 && outdated === 0 ? fieldChanges({ members }, { members: replicas }) : [];
-  const unfinished =
-    outdated > 0 && requested.every(isInPlace) ? [{ path: 'outdatedMembers', from: outdated, to: 0 }] : [];
+  const unfinished = outdated > 0 && replacing.length === 0 ? [{ path: 'outdatedMembers', from: outdated, to: 0 }] : [];
   const all = [...scaled, ...missed, ...requested, ...unfinished, ...unexplained(drift, requested)];
-  const isScaled = scaled.length + missed.length > 0;
-  return changeOf(
-    'pool',
-    name,
-    outdated > 0 ? 'replace' : isScaled ? 'scale' : all.length > 0 ? 'update' : 'none',
-    all,
-  );
+
+  const actions: [unknown, Change['action']][] = [
+    [outdated, 'replace'],
+    [scaled.length + missed.length, 'scale'],
+    [all.length, 'update'],
+    [isUnrecorded, 'recover'],
+  ];
+  const [, action = 'none'] = actions.find(([isSo]) => isSo) ?? [];
+  return { ...changeOf('pool', name, action, all, identity), ...(outdated > 0 && { replaces: outdated }) };
 }
 
-/** Its id differs whenever what it would do does, or the incarnation that it would do it to. */
+/** Its id differs whenever what it would do does, or its `identity`: the incarnation that it would do it to, say. */
 export function changeOf(
   kind: Change['kind'],
   name: string,
   action: Change['action'],
   fields: FieldChange[],
-  incarnation?: string,
+  identity?: unknown,
 ): Change {
   const change = { kind, name, action, fields };
   return action === 'none'
     ? change
-    : { ...change, id: digestOf([change, action !== 'create' && incarnation]).slice(0, 16) };
-}
-
-/** Why an apply must not begin, if there is a reason. */
-export function objectionTo(changes: Change[], { allowReplace, approved, machines = [] }: Desired): string | undefined {
-  const replaced = changes.filter(({ action }) => action === 'replace');
-  const withFields = (some: Change[]): string =>
-    someOf(
-      some.map(({ kind, name, fields }) => `${kind} ${name} (${pathsOf(fields.filter((field) => !isInPlace(field)))})`),
-      10,
-    );
-  const adopted = replaced.filter(
-    ({ kind, name }) => kind === 'machine' && machines.some((machine) => machine.name === name && machine.adopt),
-  );
-  const unapproved = changes.filter(({ id }) => id && approved && !approved.includes(id));
-  if (replaced.length > 0 && !allowReplace)
-    return `This would replace ${withFields(replaced)}. Set allowReplace if that is meant.`;
-  if (adopted.length > 0)
-    return `This would replace ${withFields(adopted)}, which needs bootstrap data in place of adopt.`;
-  if (unapproved.length === 0) return undefined;
-  const steps = someOf(
-    unapproved.map(({ action, kind, name }) => `${action} ${kind} ${name}`),
-    10,
-  );
-  return `The cluster has changed since its plan was approved, and this would now ${steps}. Plan again.`;
+    : { ...change, id: digestOf([change, action !== 'create' && identity]).slice(0, 16) };
 }
 
 /** A plan that is too large for one payload keeps every row, and the fields of the first. */
 export function fitChanges(changes: Change[], bytes: number): Change[] {
-  const bare = changes.map((change) => ({ ...change, fields: [] }));
+  const bare = changes.map(({ destroys, ...change }) => ({ ...change, fields: [] }));
   const whole = firstThatFit(
-    changes.map(({ fields }) => fields),
+    changes.map(({ fields, destroys }) => [fields, destroys]),
     bytes - jsonBytes(bare),
   ).length;
   return [...changes.slice(0, whole), ...bare.slice(whole)];

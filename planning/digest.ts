@@ -62,7 +62,7 @@ function essential(value: unknown, path: string): unknown {
 }
 
 /** An object puts keys that look like numbers first, so the digest is of sorted lists of pairs. */
-function asPairs(value: unknown): unknown {
+export function asPairs(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(asPairs);
   return isObject(value)
     ? Object.keys(value)

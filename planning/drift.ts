@@ -77,3 +77,24 @@ export function unexplained(drift: FieldChange[], changes: FieldChange[]): Field
   const explained = new Set(changes.map(({ path }) => asDrift(path)));
   return drift.filter(({ path }) => !explained.has(path.replace(/^balancers\..*/, 'balancers')));
 }
+
+/** Drops the changes that leave the instance's tags and groups as they are, such as a tag that moves to the cluster. */
+export function withEffect(changes: FieldChange[], before: InstanceSettings, after: InstanceSettings): FieldChange[] {
+  const [had, gets] = [before, after].map(({ securityGroupIds }) => securityGroupIds.toSorted().join());
+  return changes.filter(({ path }) => {
+    const [, key] = /^\w+\.additionalTags\.(.*)/s.exec(path) ?? [];
+    if (key !== undefined) return before.tags[key] !== after.tags[key];
+    return !ABOUT_GROUPS.test(path) || had !== gets;
+  });
+}
+
+/** A type that was changed by hand, and that is not the wanted one. A fallback's type is no drift. */
+export function typeDrift(wanted: Fields, instance: InstanceView, incarnation?: Incarnation): FieldChange[] {
+  const { instanceType: from, facts, member } = instance;
+  const [path, launchedAs] = [
+    'spec.instanceType',
+    (facts ?? member)?.instanceType ?? incarnation?.ready?.machine.instanceType,
+  ];
+  const to = wanted[path] ?? from;
+  return from === (launchedAs ?? from) || from === to ? [] : [{ path, from, to }];
+}

@@ -16,7 +16,7 @@ export interface Described {
 const LONGEST_VALUE = 2000;
 
 /** All in a request that bears on an instance once it exists. */
-export function fieldsOf({ cluster, role, spec, kubernetesVersion }: Described): Fields {
+export function fieldsOf({ cluster, role, spec, kubernetesVersion }: Described, longest = LONGEST_VALUE): Fields {
   const {
     additionalTags,
     securityGroups: groups,
@@ -30,13 +30,23 @@ export function fieldsOf({ cluster, role, spec, kubernetesVersion }: Described):
   };
   const ofNode = { securityGroups: { ...groups, controlplane: undefined } };
   const ofCluster = flatten({ additionalTags, ...(role === 'node' ? ofNode : ofControlPlane) }, 'cluster');
-  return Object.fromEntries([
+  const entries: [string, unknown][] = [
     ['role', role],
-    ...flatten(kubernetesVersion?.replace(/^v?/, 'v'), 'kubernetesVersion'),
+    ...flatten(versionOf({ kubernetesVersion }), 'kubernetesVersion'),
     // An adopted machine is the same machine once its request stops naming its instance.
     ...flatten(essentialSpec({ ...spec, providerID: undefined, instanceID: undefined }), 'spec'),
     ...ofCluster.filter(([, value]) => typeof value !== 'object' || Object.keys(value ?? {}).length > 0),
-  ]);
+  ];
+  return Object.fromEntries(
+    entries.map(([path, value]) => [
+      path,
+      JSON.stringify(value).length > longest ? `sha256:${digestOf(value)}` : value,
+    ]),
+  );
+}
+
+export function versionOf({ kubernetesVersion }: Pick<Described, 'kubernetesVersion'>): string | undefined {
+  return kubernetesVersion?.replace(/^v?/, 'v');
 }
 
 function flatten(value: unknown, path: string): [string, unknown][] {
@@ -44,10 +54,10 @@ function flatten(value: unknown, path: string): [string, unknown][] {
   if (isObject(value) && Object.keys(value).length > 0) {
     return Object.entries(value).flatMap(([key, item]) => flatten(item, `${path}.${key}`));
   }
-  return [[path, JSON.stringify(value).length > LONGEST_VALUE ? `sha256:${digestOf(value)}` : value]];
+  return [[path, value]];
 }
 
-/** A digest of the fields that only a replacement can change. */
+/** The revision that 0.2.0 gave a pool, which goes by the request's wording. */
 export function revisionOf(fields: Fields): string {
   return `v1:${digestOf(fieldChanges({}, fields).filter((field) => !isInPlace(field)))}`;
 }

@@ -36,7 +36,7 @@ function leaving({ masters, intents }: Outlook): Intent[] {
 }
 
 function added({ intents }: Outlook): Intent[] {
-  return intents.filter(({ action, role }) => action === 'create' && role === 'control-plane');
+  return intents.filter(({ action, role }) => (action === 'create' || action === 'adopt') && role === 'control-plane');
 }
 
 function unattendedEtcd(outlook: Outlook): string | undefined {

@@ -31,6 +31,10 @@ export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string
       setBack(ledger, { type: 'Timeout', message: `Launches are paused: ${STALE_LAUNCH}.`, details: {} }, now);
     return;
   }
+  // EC2 gives what it has of its capacity, but a quota of vCPUs refuses the whole call.
+  launch.isOverQuota = sent.outcome === 'refused' && sent.refusal.type === 'QuotaExceeded' && launch.count > 1;
+  if (launch.isOverQuota) return;
+
   const message = `EC2 started ${launch.ids.length} of ${launch.count} instances in ${launch.zone}.`;
   refuse(ledger, launch, sent.outcome === 'refused' ? sent.refusal : { type: 'NoCapacity', message, details: {} }, now);
 }
@@ -48,6 +52,17 @@ export function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failur
   if (ledger.settings?.options.every((each) => optionKey(each) in ledger.refused)) setBack(ledger, ledger.refusal, now);
 }
 
+export function forgetRefusals(ledger: PoolLedger): void {
+  Object.assign(ledger, { refused: {}, refusal: undefined });
+  for (const launch of ledger.launches) launch.isOverQuota = undefined;
+}
+
+/** Half of the smallest launch of this kind that a quota has lately refused. */
+export function mostWithinQuota({ launches }: PoolLedger, { candidate }: LaunchOption): number {
+  const refused = launches.filter((launch) => launch.isOverQuota && launch.candidate === candidate);
+  return Math.min(...refused.map(({ count }) => Math.floor(count / 2)));
+}
+
 const FIRST_PAUSE_MS = 1000;
 
 const LONGEST_PAUSE_MS = 10 * 60_000;
@@ -60,7 +75,7 @@ const LONGEST_PAUSE_FOR_CAPACITY_MS = 30_000;
 export function setBack(ledger: PoolLedger, failure: Failure, now: number): void {
   const inARowMs = ledger.setback?.failure.type === 'NoCapacity' ? LONGEST_PAUSE_MS : IN_A_ROW_MS;
   const last = ledger.setback && now - ledger.setback.until < inARowMs ? ledger.setback : undefined;
-  Object.assign(ledger, { refused: {}, refusal: undefined });
+  forgetRefusals(ledger);
   if (last && now < last.until) return;
   const count = (last?.count ?? 0) + 1;
   const longestMs = failure.type === 'NoCapacity' ? LONGEST_PAUSE_FOR_CAPACITY_MS : LONGEST_PAUSE_MS;

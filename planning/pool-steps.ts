@@ -1,5 +1,5 @@
 import { groupBy } from '../contract/lists.js';
-import { countOf } from '../contract/pools.js';
+import { atLeastOneOf, countOf, deletesFirst } from '../contract/pools.js';
 import type { RemovalReason } from '../contract/workflows.js';
 import type { Failure } from '../model/messages.js';
 import {
@@ -11,6 +11,7 @@ import {
   type Setback,
 } from '../model/pool.js';
 import type { AcceptedHooks } from '../model/requests.js';
+import { mostWithinQuota } from './pool-launches.js';
 import type { Member, Stock } from './pool-stock.js';
 
 export interface PlannedLaunch extends LaunchOption {
@@ -50,16 +51,18 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
   const unsettled = ledger.launches.reduce((sum, launch) => sum + (launch.unsettled ? launch.count : 0), 0);
 
   const lacking = replicas - kept.length - unsettled;
-  const room = replicas + Math.max(1, countOf(maxSurge, replicas)) - members.length - ending - unsettled;
+  const surge = deletesFirst(settings) ? 0 : Math.max(1, countOf(maxSurge, replicas));
+  const room = replicas + surge - members.length - ending - unsettled;
   const open = options.filter((option) => !(optionKey(option) in ledger.refused));
   if (lacking > 0 && room > 0 && open.length > 0 && now >= (ledger.setback?.until ?? 0)) {
-    const isSuccessor = goal === 'roll' && stale.length > 0;
+    // With no surge, the last old members have gone before their successors launch.
+    const isSuccessor = goal === 'roll' && (stale.length > 0 || surge === 0);
     return {
       next: 'launch',
       replaces: stale.slice(0, Math.min(lacking, room)),
       launches: spread(Math.min(lacking, room), open, kept)
         .slice(0, CALLS_AT_ONCE)
-        .map((launch) => ({ ...launch, isSuccessor })),
+        .map((launch) => ({ ...launch, count: Math.min(launch.count, mostWithinQuota(ledger, launch)), isSuccessor })),
     };
   }
 
@@ -107,25 +110,33 @@ export function nextStepUnserved(stock: Stock, settings: PoolSettings, now: numb
   return ids.length > 0 ? { ...step, ids } : { next: 'wait', reason: 'waiting for hook beforeDelete', isHeldUp: true };
 }
 
-/** The members to terminate. One that is to be replaced stays until another runs in its place. */
+/** The members to terminate. One that is to be replaced stays until another runs in its place, unless `maxSurge` is 0. */
 export function excessOf({ ledger, members }: Stock, settings: PoolSettings, goal: PoolGoal, now: number): string[] {
   const proven = without(members, [...ledger.leaving, ...ledger.successors, ...ledger.unchecked, ...ledger.withdrawn]);
   const stale = new Set(staleMembers(proven, settings, goal, now));
   const counted = proven.filter((member) => stale.size === 0 || stale.has(member) || !member.isStarting);
   // Healing takes no member that is doing its work.
-  const ranks = goal === 'heal' ? [(member: Member) => stale.has(member)] : TAKEN_FIRST;
+  const isStale = (member: Member): boolean => stale.has(member);
+  const { replicas, maxUnavailable = 0 } = settings;
+  const ranks = (goal === 'heal' ? [isStale] : TAKEN_FIRST).map((isOfRank) => ({ isOfRank, keeps: replicas }));
+  if (deletesFirst(settings)) {
+    const keeps = replicas - atLeastOneOf(maxUnavailable, replicas);
+    ranks.push(
+      ...TAKEN_FIRST.map((isFirst) => ({ isOfRank: (member: Member) => isStale(member) && isFirst(member), keeps })),
+    );
+  }
 
   const taken = new Set<Member>();
   const zones = groupBy(
     proven.toSorted((a, b) => a.launchedAt - b.launchedAt),
     ({ zone }) => zone,
   );
-  for (const isOfRank of ranks) {
+  for (const { isOfRank, keeps } of ranks) {
     const choices = [...zones.values()].map((inZone) => {
       const left = inZone.filter((member) => !taken.has(member));
       return { size: left.length, oldestFirst: left.filter(isOfRank) };
     });
-    while (taken.size < counted.length - settings.replicas) {
+    while (taken.size < counted.length - keeps) {
       const [fullest] = choices.filter(({ oldestFirst }) => oldestFirst.length > 0).sort((a, b) => b.size - a.size);
       const newest = fullest?.oldestFirst.pop();
       if (!fullest || !newest) break;
@@ -146,7 +157,7 @@ const TAKEN_FIRST: ((member: Member) => boolean)[] = [
 export function isTooUnhealthy(members: Member[], { heal, replicas }: PoolSettings): boolean {
   return (
     members.filter(({ unhealthySince }) => unhealthySince !== undefined).length >
-    countOf(heal?.maxUnhealthy ?? replicas, replicas)
+    atLeastOneOf(heal?.maxUnhealthy ?? replicas, replicas)
   );
 }
 
@@ -157,13 +168,21 @@ function staleMembers(members: Member[], settings: PoolSettings, goal: PoolGoal,
   return members.filter(({ unhealthySince = Infinity }) => now - unhealthySince >= afterMs);
 }
 
-/** Gives each new member to the emptiest subnet that has an open option, and to that subnet's first. */
+/** Gives each new member to the emptiest zone and subnet that has an open option, and to that subnet's first. */
 function spread(count: number, open: LaunchOption[], members: Member[]): (LaunchOption & { count: number })[] {
   const usual = open.filter(({ isLastResort }) => !isLastResort);
   const shares = [...groupBy(usual.length > 0 ? usual : open.slice(0, 1), ({ subnetId }) => subnetId).values()]
     .flatMap((options) => options.slice(0, 1))
     .map((option) => ({ option, had: members.filter(({ subnetId }) => subnetId === option.subnetId).length, gets: 0 }));
-  for (let given = 0; given < count; given++) shares.reduce((a, b) => (b.had + b.gets < a.had + a.gets ? b : a)).gets++;
+  const inZone = new Map([...groupBy(members, ({ zone }) => zone)].map(([zone, { length }]) => [zone, length]));
+  const loadOf = ({ isSpreadByZone, zone }: LaunchOption): number => (isSpreadByZone ? (inZone.get(zone) ?? 0) : 0);
+  for (let given = 0; given < count; given++) {
+    const emptiest = shares.reduce((a, b) =>
+      (loadOf(b.option) - loadOf(a.option) || b.had + b.gets - a.had - a.gets) < 0 ? b : a,
+    );
+    emptiest.gets++;
+    inZone.set(emptiest.option.zone, loadOf(emptiest.option) + 1);
+  }
   // The subnets take turns, so that the first calls to go are spread too.
   return Array.from({ length: Math.ceil(count / INSTANCES_IN_A_CALL) }, (_, turn) =>
     shares.map(({ option, gets }) => ({

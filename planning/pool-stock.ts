@@ -10,6 +10,7 @@ import {
 import { dataOwnerOf, type PoolLaunch, type PoolLedger, type PoolSettings } from '../model/pool.js';
 import { storedData } from '../model/resources.js';
 import { incarnationOf } from '../model/tags.js';
+import { typeDrift } from './drift.js';
 import { addMembers, refuse } from './pool-launches.js';
 
 export interface Member {
@@ -79,7 +80,7 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
         launchedAt,
         instance,
         revision,
-        isOutdated: isOutdated(ledger.settings, revision, subnetId),
+        isOutdated: isOutdated(ledger.settings, { revision, subnetId, instance }),
         isStarting: (instance?.state ?? 'pending') === 'pending',
         unhealthySince: isUnhealthy ? (ledger.unhealthySince[id] ?? now) : undefined,
       },
@@ -118,11 +119,11 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
 }
 
 export function isOutdated(
-  settings: Pick<PoolSettings, 'revision' | 'options' | 'formerSubnets'> | undefined,
-  revision: string | undefined,
-  subnetId: string,
+  settings: Pick<PoolSettings, 'revision' | 'alike' | 'options' | 'formerSubnets' | 'applied'> | undefined,
+  { revision = '', subnetId, instance }: Pick<Member, 'revision' | 'subnetId' | 'instance'>,
 ): boolean {
-  if (!settings || revision !== settings.revision) return true;
+  if (!settings || (revision !== settings.revision && !settings.alike?.includes(revision))) return true;
+  if (instance && typeDrift(settings.applied.fields, instance).length > 0) return true;
   return !settings.options.some((option) => option.subnetId === subnetId) && !settings.formerSubnets.includes(subnetId);
 }
 

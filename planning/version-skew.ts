@@ -26,7 +26,7 @@ export function skewRefusals(launches: Launcher[], { masters }: Standing): strin
   });
 }
 
-function oldestMinor(machines: { version?: string }[]): number | undefined {
+export function oldestMinor(machines: { version?: string }[]): number | undefined {
   const minors = machines.flatMap(({ version }) => (version ? versionNumbers(version)[1] : []));
   return minors.length > 0 ? Math.min(...minors) : undefined;
 }

@@ -1,11 +1,12 @@
 import type { DeleteBootstrapBucketRequest } from '../contract/schemas/requests.js';
-import type { CleanupReport } from '../contract/schemas/results.js';
+import type { ResultOf } from '../contract/schemas/results.js';
+import { resourceIds } from '../model/resources.js';
 import { ClusterCleanup } from './cluster/cleanup.js';
-import { acceptRequest, findBootstrapObjects } from './support/activities.js';
+import { acceptRequest, findBootstrapObjects, ownBuckets } from './support/activities.js';
 import { ProgressTracker } from './support/progress.js';
 
 /** Removes the cluster's objects, and then the bucket if the engine made it. Machines stay. */
-export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Promise<CleanupReport> {
+export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Promise<ResultOf<'deleteBootstrapBucket'>> {
   const progress = new ProgressTracker();
   return progress.track(async () => {
     const request = await acceptRequest('deleteBootstrapBucket', input);
@@ -16,6 +17,14 @@ export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Prom
       { cluster: request.cluster },
       request.removal.cleanupMs,
     );
+    if (request.dryRun) {
+      const wouldDelete = [
+        ...objects.map(({ machine, resource }) => ({ kind: 'object', id: resourceIds(resource).join(), machine })),
+        ...(await ownBuckets({ cluster: request.cluster }, buckets)).map((id) => ({ kind: 'bucket', id })),
+      ];
+      return { resources: [], warnings, wouldDelete };
+    }
+
     cleanup.remembered = cluster;
     cleanup.warnings.push(...warnings);
     await cleanup.remove(objects);

@@ -4,6 +4,7 @@ import type { Removal } from '../model/removal.js';
 import { courseOfDelete, removeGuarded } from './cluster/guard.js';
 import { reportOrFail } from './machine/cleanup.js';
 import { removeMachine } from './machine/delete.js';
+import { shrinkingFirst } from './pool/shrink.js';
 import { acceptRequest } from './support/activities.js';
 import { throwIfCancelled } from './support/failures.js';
 import { withRememberedHooks } from './support/hooks.js';
@@ -19,8 +20,10 @@ export function deleteMachine(input: DeleteMachineRequest): Promise<CleanupRepor
     progress.identify(accepted);
     const request = await withRememberedHooks(accepted);
     const removal: Removal = { reason: 'deleted', leaving: [{ name: request.name }], force: request.removal.force };
-    const report = await removeGuarded(courseOfDelete(request, progress), removal, async (drainMs) =>
-      reportOrFail(await removeMachine({ ...request, removal: { ...request.removal, drainMs } }, progress)),
+    const report = await removeGuarded(courseOfDelete(request, progress), removal, (drainMs) =>
+      shrinkingFirst(request, [request.name], async () =>
+        reportOrFail(await removeMachine({ ...request, removal: { ...request.removal, drainMs } }, progress)),
+      ),
     );
     throwIfCancelled();
     return report;

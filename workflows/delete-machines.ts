@@ -3,6 +3,7 @@ import type { CleanupReport } from '../contract/schemas/results.js';
 import type { Removal } from '../model/removal.js';
 import { deleteAll } from './cluster/cleanup.js';
 import { courseOfDelete, removeGuarded } from './cluster/guard.js';
+import { shrinkingFirst } from './pool/shrink.js';
 import { acceptRequest } from './support/activities.js';
 import { withRememberedHooks } from './support/hooks.js';
 import { ProgressTracker } from './support/progress.js';
@@ -19,7 +20,7 @@ export function deleteMachines(input: RequestOf<'deleteMachines'>): Promise<Clea
     const leaving = (request.names ?? []).map((name) => ({ name }));
     const removal: Removal = { reason: 'deleted', leaving, force: request.removal.force };
     return removeGuarded(courseOfDelete(request, progress), removal, (drainMs) =>
-      deleteAll(progress, request, leaving, drainMs),
+      shrinkingFirst(request, request.names ?? [], () => deleteAll(progress, request, leaving, drainMs)),
     );
   });
 }

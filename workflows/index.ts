@@ -12,6 +12,7 @@ export { deletePool } from './delete-pool.js';
 export { listMachines } from './list-machines.js';
 export { planCluster } from './plan-cluster.js';
 export { replaceMachine } from './replace-machine.js';
+export { replacePool } from './replace-pool.js';
 export { scalePool } from './scale-pool.js';
 export { setHooks } from './set-hooks.js';
 export * from './diagnosis/index.js';

@@ -1,8 +1,7 @@
 import type { RequestOf } from '../contract/schemas/requests.js';
 import type { ResultOf } from '../contract/schemas/results.js';
-import { converge } from './pool/converge.js';
-import { acceptRequest, describeMachines } from './support/activities.js';
-import { withRememberedHooks } from './support/hooks.js';
+import { changePool } from './pool/converge.js';
+import { acceptRequest } from './support/activities.js';
 import { ProgressTracker } from './support/progress.js';
 import { markRelease } from './support/release.js';
 
@@ -13,11 +12,6 @@ export function scalePool(input: RequestOf<'scalePool'>): Promise<ResultOf<'scal
   return progress.track(async () => {
     const request = await acceptRequest('scalePool', input);
     progress.identify(request);
-    const { cluster, name, replicas } = request;
-    const { summary, warnings } = await converge(progress, await withRememberedHooks(request), name, 'scale', {
-      replicas,
-    });
-    const listed = await describeMachines({ cluster }, undefined, { pool: name });
-    return { machines: listed.machines, warnings: [...warnings, ...(listed.warnings ?? [])], pools: [summary] };
+    return changePool(progress, request, 'scale', { replicas: request.replicas });
   });
 }

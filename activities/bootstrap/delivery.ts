@@ -11,7 +11,7 @@ import { type DataOwner, objectKey, secretPrefix } from '../../model/stored-name
 import type { StoreLocation } from '../../model/tags.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import { resolveImage } from '../images/lookup.js';
+import { type ResolvedImage, resolveImage } from '../images/lookup.js';
 import { CHUNK_STORES } from '../stores/index.js';
 import { presign } from '../stores/s3.js';
 
@@ -120,7 +120,16 @@ async function checkImage(
   store: Route['store'],
 ): Promise<string[]> {
   if (format !== 'cloud-init' || (store !== 's3' && store !== 'inline')) return [];
-  const { imageId, isCapaUbuntu } = await resolveImage(aws, request.cluster, request.spec, request.kubernetesVersion);
+  // A missing image is for the launch to refuse. An apply of a pool may launch nothing.
+  const { imageId = '', isCapaUbuntu } = await resolveImage(
+    aws,
+    request.cluster,
+    request.spec,
+    request.kubernetesVersion,
+  ).catch((error: unknown): Partial<ResolvedImage> => {
+    if (error instanceof RequestError) return {};
+    throw error;
+  });
   if (!isCapaUbuntu) return [];
   const image = `${imageId} is one of CAPA's Ubuntu images`;
   const wayOut = 'Use secrets-manager, which is the default, or ssm-parameter-store';

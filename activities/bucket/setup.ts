@@ -13,16 +13,17 @@ import { RequestError } from '../../contract/failures.js';
 import type { S3Bucket } from '../../contract/schemas/cluster.js';
 import { descriptiveTags, type Tags } from '../../contract/tags.js';
 import { toError } from '../../model/failure.js';
+import type { ClusterRef } from '../../model/ledger.js';
 import type { BucketRef } from '../../model/messages.js';
 import { TAG } from '../../model/tags.js';
 import { sha256 } from '../../planning/digest.js';
 import { endpointOf } from '../aws/endpoints.js';
-import { AwsError, ignoring, isAws, failureFor } from '../aws/errors.js';
+import { AwsError, failureFor, ignoring, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { fromTagList, portableTags, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
 import { blaming } from '../runtime/failures.js';
-import { isFirstAttempt, keepTrying, NotYet } from '../runtime/waiting.js';
+import { isFirstAttempt, keepTrying, NotYet, readPromptly } from '../runtime/waiting.js';
 import { ownBucket } from '../stores/s3.js';
 import { grantsOf, policyStatements, type Statement } from './policy.js';
 
@@ -169,4 +170,14 @@ async function roleOf(aws: Aws, profile: string): Promise<string | undefined> {
       return undefined;
     throw error;
   }
+}
+
+/** Those of the buckets whose tags say that the engine made them for this cluster. */
+export function ownBuckets(engine: Engine, ref: ClusterRef, buckets: string[]): Promise<string[]> {
+  return readPromptly(engine, ref, async (aws) => {
+    const tags = await Promise.all(
+      buckets.map((bucket) => bucketTags(aws, bucket).catch(ignoring('denied', 'PermanentRedirect'))),
+    );
+    return buckets.filter((_, index) => tags[index]?.[TAG.cluster] === ref.cluster.name);
+  });
 }

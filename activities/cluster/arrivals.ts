@@ -1,6 +1,7 @@
 import { someOf } from '../../contract/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { failure } from '../../model/failure.js';
+import { instanceOf } from '../../model/ledger.js';
 import type { RequestSource } from '../../model/requests.js';
 import {
   joinsCluster,
@@ -42,7 +43,8 @@ export function standingIn(
       return [];
     const isMadeSince = (incarnation.ready?.at ?? 0) > requestedAt && incarnation.isFounder;
     const states = machinesOf(machine, clockOf(engine)).map(({ state }) => state);
-    const version = incarnation.applied?.fields.kubernetesVersion as string | undefined;
+    const { facts } = machine.instances.find(({ id }) => id === instanceOf(incarnation)?.id) ?? {};
+    const version = (incarnation.applied?.fields ?? facts)?.kubernetesVersion as string | undefined;
     return isMadeSince
       ? []
       : [{ name: machine.name, isRunning: states.includes('running'), state: states[0], version }];

@@ -163,7 +163,7 @@ async function reviewBatch(
   );
 }
 
-function checkPoolSize(pool: PoolRequest): void {
+export function checkPoolSize(pool: PoolRequest): void {
   const size = jsonBytes(pool);
   if (size <= MAX_POOL_BYTES) return;
   throw RequestError.at(

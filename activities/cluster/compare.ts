@@ -2,35 +2,29 @@ import type { FieldChange } from '../../contract/schemas/results.js';
 import type { Tags } from '../../contract/tags.js';
 import { editionOf, type Look, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
-import {
-  adoptedSettings,
-  type Applied,
-  fieldChanges,
-  type InstanceSettings,
-  pathsOf,
-  type SettingsChange,
-} from '../../model/fields.js';
-import { type Clock, describeState, type InstanceView, isEnding, isGone } from '../../model/instance.js';
+import { adoptedSettings, type Applied, fieldChanges, pathsOf, type SettingsChange } from '../../model/fields.js';
+import { type Clock, describeState, type InstanceView, isEnding, isGone, toMachine } from '../../model/instance.js';
 import { type Incarnation, instanceOf, type MachineRef } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
-import { balancerName, type Registration, registrationsFor, resourceIds } from '../../model/resources.js';
-import { ADOPTED, clientToken, TAG } from '../../model/tags.js';
+import { balancerName, ofKind, type Registration, registrationsFor, resourceIds } from '../../model/resources.js';
+import { ADOPTED, clientToken, factTags, readFacts } from '../../model/tags.js';
 import { type CurrentMachine, planMachine, repairsIn, sharesInterfaces } from '../../planning/changes.js';
 import { digestOf } from '../../planning/digest.js';
 import { driftOf, forAdopted, lostTags } from '../../planning/drift.js';
-import { fieldsOf } from '../../planning/fields.js';
+import { fieldsOf, versionOf } from '../../planning/fields.js';
 import { recoverSpec } from '../../planning/recover.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
+import { shownOf } from '../ec2/disks.js';
 import { hasLeft, targetHealthOf } from '../ec2/health.js';
 import { describeInstance } from '../ec2/instances.js';
 import { applySettings, wantedSettings, whileReadsLag } from '../ec2/update.js';
 import type { Engine } from '../engine.js';
 import { clockOf, keepTrying, NotYet } from '../runtime/waiting.js';
+import { moveOf } from './placement.js';
 
 /** A machine as it is, beside what the engine would make of it for a request. */
 export interface Compared extends CurrentMachine {
-  wanted: InstanceSettings;
   lostTags: Tags;
 }
 
@@ -42,12 +36,12 @@ export async function compareMachine(
   instance: InstanceView | undefined,
   clock: Clock,
 ): Promise<Compared> {
+  const { fields = {} } = request;
   const live = instance && !isEnding(instance) ? instance : undefined;
   const isAdopted = incarnation.adoption !== undefined || live?.facts?.token === clientToken(incarnation.id, ADOPTED);
   const applied = incarnation.applied ?? (await recoverApplied(aws, request, incarnation, live, isAdopted));
   const all = await wantedSettings(aws, request, live?.vpcId ?? '');
-  const wanted =
-    isAdopted && applied ? forAdopted(all, applied.settings, fieldChanges(applied.fields, request.fields ?? {})) : all;
+  const wanted = isAdopted && applied ? forAdopted(all, applied.settings, fieldChanges(applied.fields, fields)) : all;
   const lost = live ? lostTags(request.name, incarnation, live) : {};
   return {
     incarnation,
@@ -56,12 +50,13 @@ export async function compareMachine(
     wanted,
     lostTags: lost,
     isGone: isGone(incarnation, instance, clock),
-    hasSuccessor: false,
+    isAdopted,
+    shown: live && applied && (await shownOf(aws, live, fields, applied.fields)),
     drift: live ? driftOf({ ...wanted, tags: { ...wanted.tags, ...lost } }, live, applied?.settings) : [],
   };
 }
 
-/** For a machine of 0.1.0, or one known only from its tags. Neither kept its Kubernetes version, so it is taken as unchanged. */
+/** For a machine of 0.1.0, or one known only from its tags. Before 0.3.0 those held no version, so it is taken as unchanged. */
 async function recoverApplied(
   aws: Aws,
   request: AcceptedCreate,
@@ -69,9 +64,14 @@ async function recoverApplied(
   instance: InstanceView | undefined,
   isAdopted: boolean,
 ): Promise<Applied | undefined> {
-  const { name, kubernetesVersion } = request;
+  const { name } = request;
+  const { launchDigest, kubernetesVersion } = instance?.facts?.launchDigest
+    ? instance.facts
+    : { ...request, launchDigest: undefined };
   const { role, cluster, adoption } = incarnation;
-  const spec = recoverSpec({ ...incarnation, name }, request.spec, instance);
+  const isSameLaunch = launchDigest !== undefined && launchDigest === request.launchDigest;
+  const spec =
+    recoverSpec({ ...incarnation, name }, request.spec, instance) ?? (isSameLaunch ? request.spec : undefined);
   if (!spec) return undefined;
   const earlier = { name, cluster, role, spec, kubernetesVersion };
   return {
@@ -99,13 +99,26 @@ export function balancerDrift(missing: Registration[]): FieldChange[] {
   }));
 }
 
+/** Whether a create's request is the machine's own in other words. */
+export async function isReworded(engine: Engine, request: AcceptedCreate, incarnation: Incarnation): Promise<boolean> {
+  const { cluster, fields = {} } = request;
+  const aws = await engine.aws.open(cluster);
+  const instance = await shownInstance(engine, aws, incarnation);
+  const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
+  const change = planMachine(
+    { ...request, fields },
+    { ...compared, drift: [], move: await moveOf(aws, request, compared) },
+  );
+  return change.action !== 'replace' && change.fields.every(({ path }) => path.startsWith('cluster.'));
+}
+
 /** Says what an update of a machine is to do, or fails if that is more than its plan showed. */
 export async function prepareUpdate(
   engine: Engine,
   request: AcceptedCreate,
   incarnation: Incarnation,
   step: Planned = {},
-): Promise<SettingsChange & Pick<Applied, 'fields'> & Look> {
+): Promise<SettingsChange & Pick<Applied, 'fields'> & Look & Pick<Incarnation, 'ready'>> {
   const { cluster, name, role, fields = {} } = request;
   const aws = await engine.aws.open(cluster);
   const instance = await shownInstance(engine, aws, incarnation);
@@ -121,15 +134,39 @@ export async function prepareUpdate(
   }
   const edition = digestOf([incarnation.id, fieldChanges({}, fields)]);
   refuseIfOvertaken(`Machine ${name}`, step, { edition: editionOf(incarnation), repairs: repairsIn(change) }, edition);
-  const isTagged = request.digest === incarnation.digest && !incarnation.isHalfUpdated;
-  const digest: Tags = isTagged ? {} : { [TAG.digest]: request.digest };
   return {
     edition,
     fields: compared.applied.fields,
     before: compared.applied.settings,
     after: compared.wanted,
-    engineTags: { ...compared.lostTags, ...digest },
+    engineTags: instance && engineTagsFor(request, compared, instance),
+    ready: instance && readyFromTags(name, incarnation, instance),
   };
+}
+
+/** Those that say what was applied, so that a plan can go by them should the record be lost. */
+function engineTagsFor(request: AcceptedCreate, { incarnation, lostTags }: Compared, instance: InstanceView): Tags {
+  const { digest, launchDigest, spec } = request;
+  const facts = readFacts({ ...instance.tags, ...lostTags });
+  if (!facts) return {};
+
+  const launchedAs = facts.instanceType ?? incarnation.ready?.machine.instanceType;
+  const instanceType = instance.instanceType === spec.instanceType ? spec.instanceType : launchedAs;
+  const tags = factTags({ ...facts, digest, launchDigest, instanceType, kubernetesVersion: versionOf(request) });
+  // Reads may lag an update that has just been made, or was cut short.
+  const isTagged = digest === incarnation.digest && !incarnation.isHalfUpdated;
+  return Object.fromEntries(Object.entries(tags).filter(([key, value]) => !isTagged || instance.tags[key] !== value));
+}
+
+/** What a create returned for a machine whose record was lost, unless its Elastic IP is still to be attached. */
+function readyFromTags(
+  name: string,
+  { applied, ready, resources }: Incarnation,
+  instance: InstanceView,
+): Incarnation['ready'] {
+  const lacksAddress = ofKind(resources, 'address').length > 0 && !instance.shown['spec.publicIP'];
+  if (applied || ready || lacksAddress || instance.state === 'pending') return undefined;
+  return { machine: toMachine(name, instance, []), at: instance.launchedAt };
 }
 
 export async function updateInstance(

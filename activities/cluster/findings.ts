@@ -5,7 +5,7 @@ import { type Clock, describeState, isEnding, isGone } from '../../model/instanc
 import type { Discrepancy } from '../../model/inventory.js';
 import { type Incarnation, incarnationsIn, instanceOf, isOnRecord } from '../../model/ledger.js';
 import { DATA_KINDS, ofKind, type Registration, resourceIds } from '../../model/resources.js';
-import { driftOf, lostTags } from '../../planning/drift.js';
+import { driftOf, lostTags, typeDrift } from '../../planning/drift.js';
 import type { StoredRecord } from '../records/store.js';
 import { balancerDrift } from './compare.js';
 import type { Found } from './search.js';
@@ -55,7 +55,11 @@ export function machineFindings(
   const drift = driftOf({ ...settings, tags: { ...tags, ...lostTags(name, machine, instance) } }, instance);
   return [
     ...findings,
-    ...driftFindings(name, id, [...drift, ...balancerDrift(missing.filter(({ instanceId }) => instanceId === id))]),
+    ...driftFindings(name, id, [
+      ...drift,
+      ...typeDrift(machine.applied?.fields ?? {}, instance, machine),
+      ...balancerDrift(missing.filter(({ instanceId }) => instanceId === id)),
+    ]),
   ];
 }
 
@@ -84,8 +88,15 @@ export function poolFindings({ name: pool, record, stock }: SurveyedPool): Discr
           ),
         ];
       if (unhealthySince !== undefined)
-        return [finding('instance-stopped', id, `This member of pool ${pool} is ${describeState(instance)}.`, name)];
-      return instance ? driftFindings(name, id, driftOf(settings.applied.settings, instance)) : [];
+        return instance?.state.startsWith('stop')
+          ? [finding('instance-stopped', id, `This member of pool ${pool} is ${describeState(instance)}.`, name)]
+          : [finding('instance-impaired', id, `This member of pool ${pool} runs, and fails a status check.`, name)];
+      return instance
+        ? driftFindings(name, id, [
+            ...driftOf(settings.applied.settings, instance),
+            ...typeDrift(settings.applied.fields, instance),
+          ])
+        : [];
     }),
   ];
 }

@@ -1,3 +1,4 @@
+import type { Desired } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import type { Arrival, PreparedLaunch } from '../../model/launch.js';
@@ -8,12 +9,14 @@ import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
 import { dataFor } from '../bootstrap/payload.js';
 import { prepareLaunch } from '../ec2/prepare-launch.js';
 import { protectionOf } from '../ec2/protection.js';
+import type { ZoneChoice } from '../ec2/subnets.js';
 import type { Engine } from '../engine.js';
 import { ttlOf } from '../requests/accept.js';
-import { recordedRequest } from '../runtime/recorded-input.js';
+import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { clockOf } from '../runtime/waiting.js';
 import { admitArrivals, dependsOnStanding, reviewArrivals, standingIn } from './arrivals.js';
 import { machinesWithAddresses } from './listing.js';
+import { isSpread, zonesOfMasters } from './placement.js';
 import { surveyCluster } from './survey.js';
 
 /**
@@ -28,13 +31,32 @@ export async function planLaunch(engine: Engine, request: AcceptedCreate, arriva
   const joining = { ...request, source: { ...request.source, joins } };
   const source = { ...joining.source, fromHook: await dataFromHook(engine, joining, hookResult) };
   const chosen = { source, ttlMs: ttlOf(dataFor(await recordedRequest(engine, source), source)) };
+  const preferred = await preferredPlace(engine, aws, request, joins, predecessor);
   const callsHook = joins && rollout?.hooks?.beforeLaunch && hookResult === undefined;
   return {
-    ...(await prepareLaunch(engine, { ...request, ...chosen })),
+    ...(await prepareLaunch(engine, { ...request, ...chosen, preferred })),
     chosen,
     predecessor,
     hookLaunch: callsHook ? await describeLaunch(engine, joining, { kind: 'machine', count: 1 }, rollout) : undefined,
   };
+}
+
+/** A successor stays where its machine is, and a master of a running cluster goes where the spread has room for it. */
+async function preferredPlace(
+  engine: Engine,
+  aws: Aws,
+  request: AcceptedCreate,
+  joins: boolean,
+  predecessor?: Machine,
+): Promise<ZoneChoice['preferred']> {
+  const { cluster, name, source } = request;
+  let zone = predecessor?.availabilityZone;
+  if (joins && isSpread(request)) {
+    const { machines = [request] } = (await recordedInput(engine, source)) as Desired;
+    const survey = await surveyCluster(engine, aws, cluster, { role: 'control-plane' });
+    zone = (await zonesOfMasters(aws, { cluster, machines }, survey.machines)).get(name) ?? zone;
+  }
+  return zone ? { zone, subnetId: predecessor?.subnetId } : undefined;
 }
 
 async function admit(

@@ -1,73 +1,158 @@
-import { uniqueBy } from '../../contract/lists.js';
+import { RequestError } from '../../contract/failures.js';
+import { deletesFirst, paceOf, replicasFor } from '../../contract/pools.js';
 import type { Desired } from '../../contract/schemas/requests.js';
-import type { Change } from '../../contract/schemas/results.js';
+import { fieldChanges, type Fields } from '../../model/fields.js';
 import type { PlanRow } from '../../model/inventory.js';
-import { asNode, formerSubnetsOf, type PoolRequest } from '../../model/pool.js';
-import { changeOf, planPool, repairsIn } from '../../planning/changes.js';
-import { driftOf } from '../../planning/drift.js';
-import { fieldsOf, revisionOf } from '../../planning/fields.js';
-import { isOutdated, type Stock } from '../../planning/pool-stock.js';
-import type { Aws } from '../aws/sessions.js';
+import { asNode, type PoolRequest } from '../../model/pool.js';
+import type { RequestSource } from '../../model/requests.js';
+import { changeOf, destroyedWith, planPool, repairsIn } from '../../planning/changes.js';
+import { fieldsOf } from '../../planning/fields.js';
+import { excessOf } from '../../planning/pool-steps.js';
+import { ignoring, isAws } from '../aws/errors.js';
+import { Aws } from '../aws/sessions.js';
+import { loadPayload } from '../bootstrap/payload.js';
 import { launchOptions } from '../ec2/pool-options.js';
-import { wantedSettings } from '../ec2/update.js';
+import type { Engine } from '../engine.js';
+import { type Catalog, resolveImage } from '../images/lookup.js';
+import { imageWarnings, withFreshLookups } from '../images/pools.js';
 import { blamingEntry } from '../runtime/failures.js';
-import { poolAt } from '../runtime/recorded-input.js';
-import type { Survey } from './survey.js';
+import { poolAt, recordedRequest } from '../runtime/recorded-input.js';
+import { comparePool } from './compare-pool.js';
+import type { Survey, SurveyedPool } from './survey.js';
 
 /** For a pool that no request of this release has changed, or that does not exist. */
 const NO_EDITION = 'none';
 
-export function poolRows(aws: Aws, desired: Desired, { pools }: Survey): Promise<PlanRow[]> {
+/** `dataDigests` has that of each pool's bootstrap data, if the request gives it. */
+export function poolRows(
+  engine: Engine,
+  aws: Aws,
+  desired: Desired,
+  { pools }: Survey,
+  dataDigests: (string | undefined)[],
+): Promise<PlanRow[]> {
+  const catalog = withFreshLookups(aws);
   return Promise.all(
     (desired.pools ?? []).map(async ({ name }, index) => {
-      const { stock, record } = pools.find((pool) => pool.name === name) ?? {};
-      const isChanging = record?.queue[0]?.intent === 'create';
-      const change = await comparePool(aws, poolAt(desired, index), stock, isChanging).catch(
-        blamingEntry('pools', index),
-      );
-      const { settings, lastProven } = stock?.ledger ?? {};
+      const request = poolAt(desired, index);
+      const pool = pools.find((one) => one.name === name);
+      const { settings, lastProven } = pool?.stock.ledger ?? {};
+      const planning =
+        pool && exists(pool)
+          ? planExisting(
+              engine,
+              aws,
+              catalog,
+              { ...request, rollout: paceOf(desired.rollout, request.rollout) },
+              pool,
+              dataDigests[index],
+            )
+          : planNew(aws, catalog, request);
+      const { change, warnings } = await planning.catch(blamingEntry('pools', index));
       const planned = [settings, lastProven ? lastProven.settings : settings].map(
         (seen) => seen?.edition ?? NO_EDITION,
       );
-      return { change, step: { index, planned, repairs: repairsIn(change) }, warnings: [] };
+      return { change, step: { index, planned, repairs: repairsIn(change) }, warnings };
     }),
   );
 }
 
-/** `isChanging`: another request holds the pool's lock, and will have had its way before this one. */
-export async function comparePool(aws: Aws, request: PoolRequest, stock?: Stock, isChanging = false): Promise<Change> {
-  const asked = { name: request.name, replicas: request.replicas, fields: fieldsOf(asNode(request)) };
-  const [settings, members = []] = [stock?.ledger.settings, stock?.members];
-  if (!settings && members.length === 0) return planPool(asked);
-  const wanted = {
-    revision: revisionOf(asked.fields),
-    options: await launchOptions(aws, request),
-    formerSubnets: formerSubnetsOf(settings),
-  };
-  const instances = members.flatMap(({ instance }) => instance ?? []);
-  const instanceSettings = await wantedSettings(aws, asNode(request), instances[0]?.vpcId ?? '');
-  const isRollingAway = isChanging && settings !== undefined && settings.revision !== wanted.revision;
-  return planPool(asked, {
-    settings,
-    members: members.length,
-    outdated: members.filter(({ revision, subnetId }) => isRollingAway || isOutdated(wanted, revision, subnetId))
-      .length,
-    drift: uniqueBy(
-      instances.flatMap((instance) => driftOf(instanceSettings, instance, settings?.applied.settings)),
-      ({ path }) => path,
-    ),
-  });
+function exists({ stock }: SurveyedPool): boolean {
+  return stock.ledger.settings !== undefined || stock.members.length > 0;
 }
 
-export function prunedPoolRows({ pools: named = [] }: Desired, { pools }: Survey): PlanRow[] {
-  return pools.flatMap(({ name, stock: { ledger, members } }) => {
-    const exists = ledger.settings !== undefined || members.length > 0;
-    if (!exists || named.some((pool) => pool.name === name)) return [];
-    const replicas = ledger.settings?.replicas ?? members.length;
-    return {
-      change: changeOf('pool', name, 'delete', [{ path: 'replicas', from: replicas }]),
+type Row = Omit<PlanRow, 'step'>;
+
+/** A plan can be asked for before the network exists, so a lookup that fails is only a warning. */
+async function planNew(aws: Aws, catalog: Catalog, request: PoolRequest): Promise<Row> {
+  const { name, cluster, spec, kubernetesVersion } = request;
+  const row = (place: Fields, warnings: string[]): Row => {
+    const fields = { replicas: replicasFor(request), ...fieldsOf(asNode(request)), ...place };
+    return { change: changeOf('pool', name, 'create', fieldChanges({}, fields)), warnings };
+  };
+  try {
+    const options = (await launchOptions(aws, request)).filter(({ candidate }) => candidate === 0);
+    const { imageId } = await resolveImage(catalog, cluster, spec, kubernetesVersion);
+    const availabilityZones = [...new Set(options.map(({ zone }) => zone))];
+    return row({ availabilityZones, subnetIds: options.map(({ subnetId }) => subnetId), imageId }, []);
+  } catch (error) {
+    if (!(error instanceof RequestError || isAws(error, 'denied'))) throw error;
+    return row({}, [`pool ${name} cannot be launched as things are: ${error.message}`]);
+  }
+}
+
+async function planExisting(
+  engine: Engine,
+  aws: Aws,
+  catalog: Catalog,
+  request: PoolRequest,
+  pool: SurveyedPool,
+  dataDigest?: string,
+): Promise<Row> {
+  const { name, record, stock } = pool;
+  const { settings, setback } = stock.ledger;
+  const { wanted, outdatedMembers, ...current } = await comparePool(aws, request, stock);
+
+  const hasNewData = settings && dataDigest && dataDigest !== (await storedDataDigest(engine, pool));
+  if (hasNewData) current.requested.inPlace.push({ path: 'bootstrap' });
+  // Another request holds the pool's lock, and will have had its way before this one.
+  if (record.queue[0]?.intent === 'create' && settings && settings.revision !== wanted.revision && !wanted.alike)
+    current.outdated = current.members;
+
+  const isFirst = current.outdated > 0 && deletesFirst(request.rollout ?? {});
+  const identity = hasNewData || isFirst ? [hasNewData && dataDigest, isFirst && request.rollout] : undefined;
+  const change = planPool(name, wanted.replicas, { ...current, isUnrecorded: !record.isOpen || !settings }, identity);
+  const leaving =
+    settings && wanted.replicas < current.members
+      ? excessOf(stock, { ...settings, ...wanted }, 'scale', Date.now())
+      : [];
+  const going = stock.members.filter((member) => leaving.includes(member.id) || outdatedMembers.includes(member));
+
+  const isStuck = setback && current.members < wanted.replicas && change.action !== 'replace';
+  return {
+    change: {
+      ...change,
+      ...(isFirst && { deletesFirst: true }),
+      ...destroyedWith(going.map(({ instance }) => instance)),
+    },
+    warnings: [
+      ...((await imageWarnings(catalog, asNode(request), wanted.images).catch(ignoring('denied'))) ?? []),
+      ...(isStuck ? [`pool ${name} is short, and its last launch failed: ${setback.failure.message}`] : []),
+    ],
+  };
+}
+
+/** Absent if there is no data, or it cannot be read. */
+export async function dataDigestOf(engine: Engine, source: RequestSource): Promise<string | undefined> {
+  try {
+    const { format, rawDigest } = await loadPayload(engine, source);
+    return `${format} ${rawDigest}`;
+  } catch (error) {
+    if (error instanceof RequestError || isAws(error, 'denied')) return undefined;
+    throw error;
+  }
+}
+
+/** An object in S3 counts as it was when the pool was applied. */
+async function storedDataDigest(
+  engine: Engine,
+  { record: { run, ledger } }: SurveyedPool,
+): Promise<string | undefined> {
+  const objectDigest = ledger.settings?.objectDigest;
+  if (!run || !objectDigest) return run && dataDigestOf(engine, run);
+  return `${(await recordedRequest(engine, run)).bootstrap?.format ?? ''} ${objectDigest}`;
+}
+
+/** The rows with which a prune would delete the pools that the request does not name. */
+export function unnamedPoolRows({ pools: named = [] }: Desired, { pools }: Survey): PlanRow[] {
+  return pools
+    .filter((pool) => exists(pool) && !named.some(({ name }) => name === pool.name))
+    .map(({ name, stock: { ledger, members } }) => ({
+      change: {
+        ...changeOf('pool', name, 'delete', [{ path: 'replicas', from: ledger.settings?.replicas ?? members.length }]),
+        ...destroyedWith(members.map(({ instance }) => instance)),
+      },
       step: { index: -1, planned: ledger.settings?.edition ?? NO_EDITION },
       warnings: [],
-    };
-  });
+    }));
 }

@@ -7,21 +7,26 @@ import { failure } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
 import { launchingIn, type Step } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
-import { fitChanges, objectionTo } from '../../planning/changes.js';
+import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/advice.js';
+import { objectionTo, requestIdOf, withRequestId } from '../../planning/approval.js';
+import type { Standing } from '../../planning/arrivals.js';
+import { fitChanges } from '../../planning/changes.js';
 import type { Intent } from '../../planning/perils.js';
+import { stepsOf } from '../../planning/steps.js';
 import { ignoring, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { withUnencryptedDisks } from '../ec2/disks.js';
 import type { Engine } from '../engine.js';
+import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
 import { reviewArrivals, standingIn } from './arrivals.js';
 import { checkDeliveries, launchesOf } from './check-batch.js';
 import { unhealthyOf } from './control-plane.js';
 import { perilsIn, refuseAny } from './perils.js';
-import { machineRows, prunedMachineRows } from './plan-machines.js';
-import { poolRows, prunedPoolRows } from './plan-pools.js';
-import { type Survey, surveyCluster } from './survey.js';
+import { machineRows, unnamedMachineRows } from './plan-machines.js';
+import { dataDigestOf, poolRows, unnamedPoolRows } from './plan-pools.js';
+import { incarnationsOf, type Survey, surveyCluster } from './survey.js';
 
 export interface ClusterPlan extends Plan {
   /** In the order in which replacements must go. Every pool of the request has one, to keep its latest values. */
@@ -34,36 +39,30 @@ const PLAN_BYTES = MAX_LIST_BYTES / 2;
 /** Compares the calling workflow's request with the records and AWS. For an apply, it fails if that must not go ahead. */
 export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: boolean): Promise<ClusterPlan> {
   const desired = (await recordedInput(engine, currentWorkflow())) as Desired;
-  const plan = async (aws: Aws): Promise<ClusterPlan> => {
+  return readPromptly(engine, ref, async (aws) => {
     const survey = await surveyCluster(engine, aws, ref.cluster);
+    const standing = standingIn(engine, ref.cluster, survey, Infinity);
+    const dataDigests = await Promise.all(
+      (desired.pools ?? []).map((_, index) => dataDigestOf(engine, { ...currentWorkflow(), index, list: 'pools' })),
+    );
+    const unnamed = [...unnamedMachineRows(desired, survey), ...unnamedPoolRows(desired, survey)];
     const rows = [
       ...(await machineRows(engine, aws, desired, survey)),
-      ...(await poolRows(aws, desired, survey)),
-      ...(desired.prune ? [...prunedMachineRows(desired, survey), ...prunedPoolRows(desired, survey)] : []),
+      ...(await poolRows(engine, aws, desired, survey, dataDigests)),
+      ...(desired.prune ? unnamed : []),
     ];
-    const changes = rows.map(({ change }) => change);
-    const objection = isToApply && objectionTo(changes, desired);
+    const requestId = requestIdOf(desired, dataDigests);
+    const changes = rows.map(({ change }) => withRequestId(change, requestId));
+
+    const objection = isToApply && objectionTo(changes, desired, requestId);
     if (objection) throw failure('Conflict', objection);
-    const perils = perilsOfPlan(engine, desired, survey, changes);
+    const perils = [...unreadRefusals(desired), ...perilsOfPlan(desired, survey, standing, changes)];
     if (isToApply) refuseAny(perils);
 
-    const rolling = rows.filter(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
-    const isUpgrading = rolling.some(({ change }) => change.fields.some(({ path }) => path === 'kubernetesVersion'));
-    const unhealthy = rolling.length > 0 ? await unhealthyOf(engine, aws, ref.cluster, survey.machines) : [];
-    const halfReplaced = survey.machines.filter(({ record }) => record.ledger.successor);
-    const rank = ({ name, role }: Step): number => {
-      const isIn = (some: { name: string }[]): boolean => some.some((machine) => machine.name === name);
-      return role !== 'control-plane' ? 3 : isIn(halfReplaced) ? 0 : isIn(unhealthy) ? 1 : 2;
-    };
-    const steps = rows
-      .filter(({ change, step }) => change.action !== 'none' || change.kind === 'pool' || step.isRevocable)
-      .map(({ change: { kind, name, action }, step }) => ({
-        kind,
-        name,
-        action,
-        ...step,
-        ...(isUpgrading && action === 'create' && step.role === 'node' && { awaitsMasters: true }),
-      }));
+    const isRolling = rows.some(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
+    const unhealthy = isRolling ? await unhealthyOf(engine, aws, ref.cluster, survey.machines) : [];
+    const halfReplaced = survey.machines.filter((machine) => incarnationsOf(ref.cluster, machine).successor);
+    const steps = stepsOf(rows, halfReplaced, unhealthy);
     const warnings = [
       ...rows.flatMap((row) => row.warnings),
       ...(await unencryptedIn(aws, survey)),
@@ -71,17 +70,37 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
         ({ name, reason }) => `${name} is ${reason}, and no healthy control-plane machine is replaced while it is`,
       ),
     ];
-    // An apply meets these when it checks its data.
-    const ofLaunches = isToApply ? [] : await refusalsFor(engine, aws, desired, survey, steps);
+    const fitting = (texts: string[]): string[] => firstThatFit([...new Set(texts)], PLAN_BYTES / 10);
+    const plan = { account: aws.account, requestId, changes: fitChanges(changes, PLAN_BYTES) };
+    if (isToApply) return { ...plan, warnings: fitting(warnings), steps };
+
+    const omissions = fitting(
+      omissionsOf(
+        desired,
+        unnamed.map(({ change }) => change),
+      ),
+    );
+    const advice = [...(await runningApplies(engine, survey)), ...controlPlaneAdvice(desired, changes, standing)];
     return {
-      account: aws.account,
-      refusals: firstThatFit([...perils, ...ofLaunches], PLAN_BYTES / 10),
-      changes: fitChanges(changes, PLAN_BYTES),
-      warnings: firstThatFit([...new Set(warnings)], PLAN_BYTES / 10),
-      steps: isToApply ? steps.sort((a, b) => rank(a) - rank(b)) : [],
+      ...plan,
+      omissions,
+      warnings: fitting([...omissions, ...advice, ...warnings]),
+      // An apply meets those of its launches when it checks its data.
+      refusals: fitting([...perils, ...(await refusalsFor(engine, aws, desired, survey, steps))]),
+      steps: [],
     };
-  };
-  return readPromptly(engine, ref, plan);
+  });
+}
+
+async function runningApplies({ temporal }: Engine, { ledger }: Survey): Promise<string[]> {
+  const found = await Promise.all(
+    ledger.operations.map(({ workflowId, runId }) => describeWorkflow(temporal, workflowId, runId)),
+  );
+  return found.flatMap((run) =>
+    run?.type === 'applyCluster' && run.status.name === 'RUNNING'
+      ? `an apply is running on this cluster, so this plan may soon be out of date: ${run.workflowId}`
+      : [],
+  );
 }
 
 async function unencryptedIn(aws: Aws, { machines, pools }: Survey): Promise<string[]> {
@@ -102,7 +121,7 @@ async function unencryptedIn(aws: Aws, { machines, pools }: Survey): Promise<str
   return names.length > 0 ? [`these have disks that are not encrypted: ${someOf(names, 50, ', ')}. ${advice}`] : [];
 }
 
-function perilsOfPlan(engine: Engine, desired: Desired, survey: Survey, changes: Change[]): string[] {
+function perilsOfPlan(desired: Desired, survey: Survey, standing: Standing, changes: Change[]): string[] {
   const { cluster, machines = [], rollout } = desired;
   const roles = new Map(machines.map(({ name, role }) => [name, role]));
   const intents = changes.map((change): Intent => {
@@ -110,13 +129,7 @@ function perilsOfPlan(engine: Engine, desired: Desired, survey: Survey, changes:
     return { ...change, role: change.action === 'delete' ? undefined : role };
   });
   const hooks = rollout?.hooks ?? survey.ledger.hooks;
-  return perilsIn(
-    cluster,
-    survey,
-    standingIn(engine, cluster, survey, Infinity),
-    intents,
-    hooks === false || hooks?.beforeDelete !== undefined,
-  );
+  return perilsIn(cluster, survey, standing, intents, hooks === false || hooks?.beforeDelete !== undefined);
 }
 
 async function refusalsFor(

@@ -6,7 +6,7 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import type { ClusterLedger } from '../../model/cluster.js';
 import { type InstanceView, isEnding } from '../../model/instance.js';
-import { type Incarnation, incarnationsIn, isRetired } from '../../model/ledger.js';
+import { type Incarnation, incarnationsIn, isRetired, type Ledger } from '../../model/ledger.js';
 import { poolOwning } from '../../model/pool.js';
 import { recordWorkflow } from '../../model/record.js';
 import { ofKind, type Resource } from '../../model/resources.js';
@@ -14,7 +14,7 @@ import { type Stock, takeStock } from '../../planning/pool-stock.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { describeInstance, instancesOfCluster, instancesOfMachine, instancesOfPool } from '../ec2/instances.js';
-import { taggedMachine } from '../ec2/recall.js';
+import { taggedMachine, taggedMachines } from '../ec2/recall.js';
 import type { Engine } from '../engine.js';
 import { readCluster } from '../records/cluster.js';
 import { readRecord, recordOf, type StoredRecord } from '../records/store.js';
@@ -161,15 +161,20 @@ async function namesOfOpenRecords({ temporal }: Engine, aws: Aws, cluster: strin
   return names;
 }
 
-/** The one on record or, when Temporal has no memory of one, the live one that tags tell of. */
-export function currentIncarnation(
+/** Those on record or, when Temporal has no memory of one, the live ones that tags tell of. */
+export function incarnationsOf(
   cluster: Cluster,
   { record: { ledger }, instances }: SurveyedMachine,
-): Incarnation | undefined {
-  const tagged = instances.flatMap((instance) =>
-    instance.facts && !isEnding(instance) ? [taggedMachine(cluster, instance, instance.facts).incarnation] : [],
+): Pick<Ledger, 'machine' | 'successor'> {
+  if (ledger.machine) return ledger;
+  const [newest, older] = taggedMachines(cluster, instances).filter(
+    ({ incarnation, isEnding }) => !isEnding && !ledger.retired.includes(incarnation.id),
   );
-  return (
-    ledger.machine ?? tagged.filter(({ id }) => !ledger.retired.includes(id)).sort((a, b) => (a.id < b.id ? 1 : -1))[0]
-  );
+  return newest?.isSuccessor && older
+    ? { machine: older.incarnation, successor: newest.incarnation }
+    : { machine: newest?.incarnation };
+}
+
+export function currentIncarnation(cluster: Cluster, machine: SurveyedMachine): Incarnation | undefined {
+  return incarnationsOf(cluster, machine).machine;
 }

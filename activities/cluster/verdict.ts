@@ -17,7 +17,7 @@ import type { Engine } from '../engine.js';
 import { clockOf, explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
 import { controlPlaneHealth } from './control-plane.js';
 import { asLostMachine, asMachine, machinesOf, machinesWithAddresses } from './listing.js';
-import { currentIncarnation, type Scope, scopeOf, surveyCluster } from './survey.js';
+import { currentIncarnation, incarnationsOf, type Scope, scopeOf, surveyCluster } from './survey.js';
 
 /** An instance that a removal names, with what its record says of it. */
 interface Target {
@@ -86,7 +86,7 @@ async function targetsOf(
     const surveyed = machines.get(name);
     const current = surveyed && currentIncarnation(cluster, surveyed);
     if (current) assumeRegistered(current, asRemembered(cluster, [current.cluster, survey.ledger.cluster]));
-    const incarnations = incarnationsIn({ machine: current, successor: surveyed?.record.ledger.successor });
+    const incarnations = incarnationsIn({ ...(surveyed && incarnationsOf(cluster, surveyed)), machine: current });
     const registrations = ofKind(
       incarnations.flatMap(({ resources }) => resources),
       ...REGISTRATION_KINDS,

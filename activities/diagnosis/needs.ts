@@ -1,5 +1,5 @@
 import { candidateSpecs } from '../../contract/candidates.js';
-import { memberEntry } from '../../contract/pools.js';
+import { memberEntry, replicasFor } from '../../contract/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineEntry, RequestOf } from '../../contract/schemas/requests.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
@@ -39,7 +39,7 @@ export async function needsOf(inspection: Inspection, request: CheckRequest): Pr
       ok(undefined, await subnetsOfPool(aws, cluster, pool)),
     );
     return (ids ?? [undefined]).flatMap((id, index, all) => {
-      const share = Math.ceil((pool.replicas - index) / all.length);
+      const share = Math.ceil((replicasFor(pool) - index) / all.length);
       const entry = id ? { ...member, spec: { ...member.spec, subnet: { id } } } : member;
       return candidatesOf(cluster, entry, ids ? share : 0, all.length > 1);
     });

@@ -1,16 +1,20 @@
 import { CreateTagsCommand, DeleteTagsCommand } from '@aws-sdk/client-ec2';
 import { RequestError } from '../../contract/failures.js';
 import { MAX_TAGS } from '../../contract/limits.js';
+import type { FieldChange } from '../../contract/schemas/results.js';
 import { descriptiveTags, type Tags } from '../../contract/tags.js';
 import { failure } from '../../model/failure.js';
-import { describeState } from '../../model/instance.js';
+import { describeState, type InstanceView } from '../../model/instance.js';
 import { isOnRecord, type MachineRef } from '../../model/ledger.js';
 import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { AdoptionTags } from '../../model/resources.js';
 import type { DataOwner } from '../../model/stored-names.js';
 import { ADOPTED, clientToken, factTags } from '../../model/tags.js';
+import { versionOf } from '../../planning/fields.js';
+import { describeMisstatements, misstatements } from '../../planning/launch-form.js';
 import { AwsError, failureFor } from '../aws/errors.js';
+import { Aws } from '../aws/sessions.js';
 import { toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
 import { withLock, write } from '../records/lock.js';
@@ -18,12 +22,15 @@ import { readRecord, recordOf } from '../records/store.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import type { Remover } from '../runtime/remover.js';
 import { isFirstAttempt } from '../runtime/waiting.js';
+import { shownOf } from './disks.js';
 import { describeInstance } from './instances.js';
 
 export interface AdoptionPlan {
   launchedAt: number;
   /** Only keys that the instance lacks, so that removing them restores it exactly. */
   tags: Tags;
+  /** Absent if a release before 0.3.0 planned it. */
+  warnings?: string[];
 }
 
 const CLOUD_PROVIDER_TAG = 'kubernetes.io/cluster/';
@@ -36,7 +43,8 @@ export async function planAdoption(
 ): Promise<AdoptionPlan> {
   const { cluster, name, role, digest, incarnation, adopts: id = '' } = request;
   const path = request.spec.instanceID ? 'spec.instanceID' : 'spec.providerID';
-  const instance = await describeInstance(await engine.aws.open(cluster), id);
+  const aws = await engine.aws.open(cluster);
+  const instance = await describeInstance(aws, id);
   if (!instance) throw RequestError.at(path, `instance ${id} does not exist in ${cluster.region}`);
 
   if (instance.member) throw failure('Conflict', `Instance ${id} is a member of pool ${instance.member.pool}.`);
@@ -51,12 +59,41 @@ export async function planAdoption(
   const token = clientToken(incarnation, ADOPTED);
   const tags = {
     ...lacking(instance.tags, descriptiveTags(cluster, request)),
-    ...factTags({ cluster: cluster.name, machine: name, incarnation, token, role, digest, ttlMs: 0, extras: [] }),
+    ...factTags({
+      cluster: cluster.name,
+      machine: name,
+      incarnation,
+      token,
+      role,
+      digest,
+      ttlMs: 0,
+      extras: [],
+      launchDigest: request.launchDigest,
+      kubernetesVersion: versionOf(request),
+      instanceType: instance.instanceType,
+    }),
   };
   const total = Object.keys({ ...instance.tags, ...tags }).filter((key) => !key.startsWith('aws:')).length;
   if (total > MAX_TAGS)
     throw RequestError.at(path, `instance ${id} would have ${total} tags, and EC2 allows ${MAX_TAGS}`);
-  return { launchedAt: instance.launchedAt, tags };
+  return {
+    launchedAt: instance.launchedAt,
+    tags,
+    warnings: describeMisstatements(id, await misstatedBy(aws, request, instance)),
+  };
+}
+
+/** Where an instance that is adopted is not as its request says. */
+export async function misstatedBy(aws: Aws, request: AcceptedCreate, instance: InstanceView): Promise<FieldChange[]> {
+  const { cluster, fields = {}, spec, failureDomain } = request;
+  const place = [
+    { path: 'spec.subnet.id', from: instance.subnetId, to: spec.subnet?.id },
+    { path: 'failureDomain', from: instance.zone, to: failureDomain },
+  ];
+  return [
+    ...misstatements({ cluster, fields }, await shownOf(aws, instance, fields)),
+    ...place.filter(({ from, to }) => to && to !== from),
+  ];
 }
 
 /** Kubernetes' cloud provider reads the cluster's name from an instance's tags, so a live node must not get a second. */

@@ -6,26 +6,55 @@ import type { AcceptedCreate } from '../../model/requests.js';
 import type { Aws } from '../aws/sessions.js';
 import { resolveImage } from '../images/lookup.js';
 import { resolveNetwork } from './network.js';
+import type { ZoneChoice } from './subnets.js';
 import { borderGroupOf } from './zones.js';
 
+/** Each attempt adds to its workflow's history. */
+const MOST_SPARES = 100;
+
+/** `candidates` has the spec and each fallback in its first subnet, and `spares` has them in their others. */
 export async function resolveCandidates(
   aws: Aws,
-  request: AcceptedCreate,
-): Promise<Pick<PreparedLaunch, 'candidates' | 'warnings'>> {
+  request: AcceptedCreate & ZoneChoice,
+): Promise<Pick<PreparedLaunch, 'candidates' | 'warnings'> & { spares: Candidate[] }> {
   const candidates: Candidate[] = [];
+  const spares: Candidate[] = [];
   const warnings = new Set(ignoredFields(request.spec));
   for (const [index, spec] of candidateSpecs(request).entries()) {
-    const [image, { warnings: noted, ...network }] = await Promise.all([
+    const [image, { warnings: noted, spares: subnets, ...network }] = await Promise.all([
       resolveImage(aws, request.cluster, spec, request.kubernetesVersion),
       resolveNetwork(aws, request.cluster, request.role, spec, request),
     ]).catch((error: unknown) =>
       Promise.reject(index > 0 ? blameFallback(error as Error, index - 1) : (error as Error)),
     );
-    candidates.push({ index, instanceType: spec.instanceType ?? '', marketType: marketOf(spec), ...image, ...network });
+    const candidate = {
+      index,
+      instanceType: spec.instanceType ?? '',
+      marketType: marketOf(spec),
+      ...image,
+      ...network,
+    };
+    candidates.push(candidate);
+    for (const { subnetId, availabilityZone } of subnets)
+      if (await mayMove(aws, spec, network.availabilityZone, availabilityZone))
+        spares.push({ ...candidate, subnetId, availabilityZone });
     for (const warning of noted) warnings.add(warning);
   }
   if (request.spec.elasticIpPool) await checkOneBorderGroup(aws, candidates);
-  return { candidates, warnings: [...warnings] };
+  const keyOf = ({ instanceType, marketType, subnetId }: Candidate): string =>
+    [instanceType, marketType, subnetId].join();
+  const taken = new Set(candidates.map(keyOf));
+  return {
+    candidates,
+    spares: spares.filter((spare) => !taken.has(keyOf(spare))).slice(0, MOST_SPARES),
+    warnings: [...warnings],
+  };
+}
+
+async function mayMove(aws: Aws, spec: MachineSpec, from: string, to: string): Promise<boolean> {
+  if (from === to) return true;
+  if (spec.hostID ?? spec.capacityReservationId ?? spec.placementGroupName) return false;
+  return !spec.elasticIpPool || (await borderGroupOf(aws, from)) === (await borderGroupOf(aws, to));
 }
 
 /** The Elastic IP is allocated before it is known which candidate will launch, so it has to suit them all. */

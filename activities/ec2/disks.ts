@@ -1,9 +1,14 @@
-import { type BlockDeviceMapping, paginateDescribeVolumes } from '@aws-sdk/client-ec2';
-import { inGroupsOf } from '../../contract/lists.js';
+import { type BlockDeviceMapping, paginateDescribeVolumes, type Volume as Ec2Volume } from '@aws-sdk/client-ec2';
+import { groupBy, inGroupsOf } from '../../contract/lists.js';
 import type { MachineSpec, Volume } from '../../contract/schemas/spec.js';
+import { fieldChanges, type Fields } from '../../model/fields.js';
+import type { InstanceView } from '../../model/instance.js';
 import type { Placement } from '../../model/launch.js';
+import { volumeFields } from '../../planning/launch-form.js';
+import { Batcher } from '../aws/batches.js';
 import { collect } from '../aws/collect.js';
-import type { Aws } from '../aws/sessions.js';
+import { ignoring } from '../aws/errors.js';
+import { type Aws, perSession } from '../aws/sessions.js';
 import { VALUES_IN_A_FILTER } from './instances.js';
 
 /** The spec's disks and the image's other ones. Each is encrypted unless its spec says `false`. */
@@ -46,12 +51,45 @@ function blockDevice(volume: Partial<Volume>, isKept: boolean): BlockDeviceMappi
   };
 }
 
-/** Those of the instances that have a disk which is not encrypted. */
-export async function withUnencryptedDisks(aws: Aws, instanceIds: string[]): Promise<Set<string | undefined>> {
+async function volumesOf(aws: Aws, instanceIds: readonly string[]): Promise<Map<string, Ec2Volume[]>> {
   const found = inGroupsOf(VALUES_IN_A_FILTER, instanceIds).map((Values) => {
     const Filters = [{ Name: 'attachment.instance-id', Values }];
     return collect(paginateDescribeVolumes({ client: aws.clients.ec2 }, { Filters }), ({ Volumes }) => Volumes);
   });
-  const unencrypted = (await Promise.all(found)).flat().filter(({ Encrypted }) => !Encrypted);
-  return new Set(unencrypted.flatMap(({ Attachments = [] }) => Attachments.map(({ InstanceId }) => InstanceId)));
+  return groupBy((await Promise.all(found)).flat(), ({ Attachments }) => Attachments?.[0]?.InstanceId);
+}
+
+/** Those of the instances that have a disk which is not encrypted. */
+export async function withUnencryptedDisks(aws: Aws, instanceIds: string[]): Promise<Set<string>> {
+  const volumes = await volumesOf(aws, instanceIds);
+  return new Set(instanceIds.filter((id) => volumes.get(id)?.some(({ Encrypted }) => !Encrypted)));
+}
+
+const byInstance = perSession(
+  (aws) =>
+    new Batcher<string, Ec2Volume[]>(async (ids) => {
+      const volumes = await volumesOf(aws, ids);
+      return ids.map((id) => volumes.get(id) ?? []);
+    }, 0),
+);
+
+/** What EC2 shows of an instance's launch. Its disks take a call, so they are looked at only if `earlier` had others. */
+export async function shownOf(aws: Aws, instance: InstanceView, wanted: Fields, earlier: Fields = {}): Promise<Fields> {
+  const isAboutDisks = fieldChanges(earlier, wanted).some(({ path }) =>
+    /^spec\.(rootVolume|nonRootVolumes)/.test(path),
+  );
+  const volumes = isAboutDisks ? await byInstance(aws).load(instance.id).catch(ignoring('denied')) : [];
+  const disks = (volumes ?? [])
+    .filter(({ VolumeId = '' }) => instance.volumeIds.includes(VolumeId))
+    .map(({ VolumeId, Size, VolumeType, Iops, Throughput, Encrypted, KmsKeyId }) =>
+      volumeFields(instance.dataVolumes.find(({ volumeId }) => volumeId === VolumeId)?.deviceName, {
+        size: Size,
+        type: VolumeType,
+        iops: Iops,
+        throughput: Throughput,
+        encrypted: Encrypted,
+        encryptionKey: KmsKeyId,
+      }),
+    );
+  return Object.assign({}, instance.shown, ...disks) as Fields;
 }

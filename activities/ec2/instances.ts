@@ -7,6 +7,8 @@ import {
 import { LRUCache } from 'lru-cache';
 import { inGroupsOf } from '../../contract/lists.js';
 import type { Machine } from '../../contract/schemas/results.js';
+import { hasEnded } from '../../contract/states.js';
+import type { Fields } from '../../model/fields.js';
 import type { InstanceView } from '../../model/instance.js';
 import { readFacts, readMemberFacts, TAG } from '../../model/tags.js';
 import { Batcher, isolatingFailures } from '../aws/batches.js';
@@ -42,6 +44,12 @@ export function viewOf(instance: Instance): InstanceView {
     volumeIds: (instance.BlockDeviceMappings ?? []).flatMap(({ Ebs }) =>
       Ebs?.DeleteOnTermination ? (Ebs.VolumeId ?? []) : [],
     ),
+    dataVolumes: (instance.BlockDeviceMappings ?? []).flatMap(({ DeviceName: deviceName = '', Ebs }) =>
+      Ebs?.DeleteOnTermination && deviceName !== instance.RootDeviceName
+        ? [{ volumeId: Ebs.VolumeId ?? '', deviceName }]
+        : [],
+    ),
+    shown: shownBy(instance),
     keptVolumeIds: keptVolumesOf(instance),
     securityGroupIds: (interfaces[0]?.Groups ?? instance.SecurityGroups ?? []).map(({ GroupId = '' }) => GroupId),
     metadataOptions: {
@@ -54,6 +62,28 @@ export function viewOf(instance: Instance): InstanceView {
     tags,
     facts: readFacts(tags),
     member: readMemberFacts(tags),
+  };
+}
+
+function shownBy(instance: Instance): Fields {
+  const { Placement: placement, PrivateDnsNameOptions: dns } = instance;
+  // One that is stopped has given up its public address, and one that has ended has lost more.
+  if (hasEnded(instance.State?.Name ?? '')) return {};
+  return {
+    'spec.instanceType': instance.InstanceType,
+    'spec.ami.id': instance.ImageId,
+    'spec.sshKeyName': instance.KeyName ?? '',
+    'spec.iamInstanceProfile': instance.IamInstanceProfile?.Arn?.split('/').at(-1) ?? '',
+    'spec.marketType': MARKETS[instance.InstanceLifecycle ?? ''] ?? 'OnDemand',
+    'spec.publicIP': instance.State?.Name === 'running' ? Boolean(instance.PublicIpAddress) : undefined,
+    'spec.tenancy': placement?.Tenancy,
+    'spec.hostID': placement?.HostId,
+    'spec.placementGroupName': placement?.GroupName ?? '',
+    'spec.placementGroupPartition': placement?.PartitionNumber,
+    'spec.capacityReservationId': instance.CapacityReservationId,
+    'spec.privateDnsName.hostnameType': dns?.HostnameType,
+    'spec.privateDnsName.enableResourceNameDnsARecord': dns?.EnableResourceNameDnsARecord,
+    'spec.privateDnsName.enableResourceNameDnsAAAARecord': dns?.EnableResourceNameDnsAAAARecord,
   };
 }
 

@@ -1,5 +1,6 @@
 import { DescribeNetworkInterfacesCommand, paginateDescribeSecurityGroups } from '@aws-sdk/client-ec2';
 import { RequestError } from '../../contract/failures.js';
+import { uniqueBy } from '../../contract/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { ResourceReference } from '../../contract/schemas/common.js';
 import type { Pool, Role } from '../../contract/schemas/requests.js';
@@ -16,7 +17,9 @@ import {
   namesSubnet,
   outsideVpc,
   type Subnet,
+  type Subnets,
   subnetsFor,
+  withExistingSubnets,
   within,
   type ZoneChoice,
   zonesOf,
@@ -26,6 +29,8 @@ export interface ResolvedNetwork {
   subnetId: string;
   availabilityZone: string;
   securityGroupIds: string[];
+  /** The other subnets that it may use, should that one have no room. */
+  spares: Subnet[];
   warnings: string[];
 }
 
@@ -38,14 +43,16 @@ export async function resolveNetwork(
 ): Promise<ResolvedNetwork> {
   const { additionalSecurityGroups: additional = [], networkInterfaces = [] } = spec;
   const hasInterfaces = networkInterfaces.length > 0;
-  const { subnet, matches } = hasInterfaces
-    ? { subnet: await subnetOfInterfaces(aws, networkInterfaces, zone), matches: 1 }
-    : await chooseSubnet(aws, cluster, spec.subnet, zone);
+  const [subnet, ...spares] = hasInterfaces
+    ? [await subnetOfInterfaces(aws, networkInterfaces, zone)]
+    : await chooseSubnets(aws, cluster, spec.subnet, zone);
   const { subnetId, availabilityZone, vpcId } = subnet;
   const securityGroupIds = hasInterfaces ? [] : await securityGroupsFor(aws, cluster, role, spec, vpcId);
   const asksForGroups = groupsForRole(cluster, role, spec).length + additional.length > 0;
   const warnings = [
-    matches > 1 && `the subnet filters match ${matches} subnets; using ${subnetId}`,
+    namesSubnet(spec.subnet) &&
+      spares.length > 0 &&
+      `the subnet filters match ${spares.length + 1} subnets; using ${subnetId}`,
     await outsideVpc(aws, cluster, subnet),
     hasInterfaces &&
       asksForGroups &&
@@ -59,25 +66,29 @@ export async function resolveNetwork(
     subnetId,
     availabilityZone,
     securityGroupIds,
+    spares,
     warnings: warnings.filter((text) => typeof text === 'string'),
   };
 }
 
-/** `matches` counts the subnets that the spec's filters left to choose from. */
-async function chooseSubnet(
+/** The subnets to try, in order. A machine that is spread over zones keeps to its own. */
+async function chooseSubnets(
   aws: Aws,
   cluster: Cluster,
   reference: ResourceReference | undefined,
-  { failureDomain, zoneIndex }: ZoneChoice,
-): Promise<{ subnet: Subnet; matches: number }> {
-  // With no zone to find, the cluster's first subnet is the answer, and its others need no lookup.
+  { failureDomain, zoneIndex, preferred }: ZoneChoice,
+): Promise<Subnets> {
+  // With no zone to find, the cluster's first subnet will do, and the others are only spares.
   const needsAll = namesSubnet(reference) || (failureDomain ?? zoneIndex) !== undefined;
-  const known = needsAll ? cluster : { ...cluster, subnets: cluster.subnets?.slice(0, 1) };
-  const usable = await subnetsFor(aws, known, reference, failureDomain);
-  const zones = zonesOf(inVpcOfFirst(usable));
-  const choices = inZone(zoneIndex === undefined ? undefined : zones[zoneIndex % zones.length], usable);
-  const subnet = choices.find(({ vpcId }) => vpcId === usable[0].vpcId) ?? usable[0];
-  return { subnet, matches: namesSubnet(reference) ? choices.length : 1 };
+  const known = needsAll ? cluster : await withExistingSubnets(aws, cluster);
+  const usable = inVpcOfFirst(await subnetsFor(aws, known, reference, failureDomain));
+
+  const zones = zonesOf(usable);
+  const zone = zones.find((one) => one === preferred?.zone) ?? zones[(zoneIndex ?? NaN) % zones.length];
+  const rank = ({ subnetId, availabilityZone }: Subnet): number =>
+    Number(subnetId !== preferred?.subnetId) + Number(availabilityZone !== zone);
+  const choices = uniqueBy(zoneIndex === undefined ? usable : inZone(zone, usable), ({ subnetId }) => subnetId);
+  return choices.sort((a, b) => rank(a) - rank(b)) as Subnets;
 }
 
 /** That of the primary interface. */
@@ -142,8 +153,7 @@ export async function subnetsOfPool(
       ? await poolsOwnSubnets(aws, listed, failureDomain)
       : inVpcOfFirst(await subnetsFor(aws, cluster, spec.subnet, failureDomain));
   const byZone = zonesOf(usable).map((zone) => [...new Set(inZone(zone, usable).map(({ subnetId }) => subnetId))]);
-  // Unless the pool lists them itself, each zone gives the same number, and so gets the same share of the members.
-  const rounds = (listed.length > 0 ? Math.max : Math.min)(...byZone.map(({ length }) => length));
+  const rounds = Math.max(...byZone.map(({ length }) => length));
   return Array.from({ length: rounds }, (_, round) => byZone.flatMap((ids) => ids[round] ?? [])).flat();
 }
 

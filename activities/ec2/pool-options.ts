@@ -21,7 +21,7 @@ export async function launchOptions(aws: Aws, request: PoolRequest): Promise<Lau
   const options = [{}, ...fallbacks].map(async ({ subnet }: Fallback, candidate) =>
     subnet
       ? [{ ...(await placed(subnet)), candidate, isLastResort: true }]
-      : subnets.map((place) => ({ ...place, candidate })),
+      : subnets.map((place) => ({ ...place, candidate, isSpreadByZone: !request.subnets?.length })),
   );
   return (await Promise.all(options)).flat();
 }

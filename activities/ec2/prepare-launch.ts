@@ -5,19 +5,21 @@ import type { Attempt, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { FrozenLaunch } from '../../model/resources.js';
 import { clientToken, factTags } from '../../model/tags.js';
+import { versionOf } from '../../planning/fields.js';
 import { seal } from '../../sealing/seal.js';
 import { type Delivery, prepareDelivery } from '../bootstrap/delivery.js';
 import { loadPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
 import { resolveCandidates } from './candidates.js';
 import { launchParameters } from './launch-parameters.js';
+import type { ZoneChoice } from './subnets.js';
 
 /** Checks the bootstrap data and looks up all that a launch needs. It writes nothing. */
-export async function prepareLaunch(engine: Engine, request: AcceptedCreate): Promise<PreparedLaunch> {
+export async function prepareLaunch(engine: Engine, request: AcceptedCreate & ZoneChoice): Promise<PreparedLaunch> {
   const aws = await engine.aws.open(request.cluster);
   const payload = await loadPayload(engine, request.source);
   const delivery = await prepareDelivery(aws, request, payload);
-  const { candidates, warnings } = await resolveCandidates(aws, request);
+  const { candidates, spares, warnings } = await resolveCandidates(aws, request);
   const [candidate] = candidates;
   const isKnown = candidate && !request.spec.dynamicHostAllocation && !request.spec.elasticIpPool;
   const token = clientToken(request.incarnation, 0);
@@ -25,7 +27,7 @@ export async function prepareLaunch(engine: Engine, request: AcceptedCreate): Pr
     firstLaunch: isKnown ? await freeze(engine, request, delivery, { candidate, token }) : undefined,
     data: delivery.location,
     dataDigest: payload.digest,
-    candidates,
+    candidates: [...candidates, ...spares],
     warnings: [...delivery.warnings, ...warnings],
   };
 }
@@ -63,7 +65,7 @@ export function parametersFor(
   { location }: Delivery,
   { candidate, token, allocatedHostId, awaitsAddress }: Attempt,
 ): ReturnType<typeof launchParameters> {
-  const { cluster, name, incarnation, role, digest, ttlMs } = request;
+  const { cluster, name, incarnation, role, digest, launchDigest, ttlMs } = request;
   const spec: MachineSpec = candidateSpecs(request)[candidate.index] ?? request.spec;
   const extras = [spec.elasticIpPool && ('address' as const), spec.dynamicHostAllocation && ('host' as const)].filter(
     (extra) => extra !== undefined,
@@ -78,6 +80,9 @@ export function parametersFor(
     ttlMs,
     extras,
     data: location,
+    launchDigest,
+    kubernetesVersion: versionOf(request),
+    instanceType: spec.instanceType,
   };
   const tags = { ...descriptiveTags(cluster, request), ...factTags(facts) };
   return launchParameters({

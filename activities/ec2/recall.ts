@@ -3,13 +3,15 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import { failure } from '../../model/failure.js';
 import { type InstanceView, isEnding } from '../../model/instance.js';
 import type { TaggedMachine } from '../../model/inventory.js';
-import type { Incarnation, MachineRef } from '../../model/ledger.js';
-import { type Resource, storedData } from '../../model/resources.js';
+import { forget, type Incarnation, type MachineRef } from '../../model/ledger.js';
+import { ofKind, type Resource, storedData } from '../../model/resources.js';
 import { clientToken, type MachineFacts } from '../../model/tags.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { readRecord, recordOf } from '../records/store.js';
 import { keepTrying, ranOutOfPatience } from '../runtime/waiting.js';
+import { addresses } from './addresses.js';
+import { findByToken } from './allocations.js';
 import { describeInstance, instancesOfMachine } from './instances.js';
 
 /** What EC2's tags alone say of a name, newest first. A delete gives `patienceMs`, and may be of a pool's member. */
@@ -29,10 +31,25 @@ export async function findMachineByTags(
     if (!ranOutOfPatience(error)) throw error;
     throw failure('Timeout', `Could not search EC2 for machine ${name}: ${error.message}. Try again.`);
   });
-  return instances
+  const tagged = taggedMachines(cluster, instances);
+  const [successor] = tagged.filter(({ isSuccessor }) => isSuccessor);
+  const [address] = ofKind(successor?.incarnation.resources ?? [], 'address');
+  // A delete looks for every address itself.
+  if (successor && address && patienceMs === undefined && !(await findByToken(addresses, aws, address.token))) {
+    forget(successor.incarnation, address);
+    successor.incarnation.awaitsAddress = true;
+  }
+  return [...tagged, ...members];
+}
+
+/** Newest first. Two live incarnations are a replacement that was under way. */
+export function taggedMachines(cluster: Cluster, instances: InstanceView[]): TaggedMachine[] {
+  const tagged = instances
     .flatMap((instance) => (instance.facts ? [taggedMachine(cluster, instance, instance.facts)] : []))
-    .sort((a, b) => (a.incarnation.id < b.incarnation.id ? 1 : -1))
-    .concat(members);
+    .sort((a, b) => (a.incarnation.id < b.incarnation.id ? 1 : -1));
+  const [newest, older] = tagged.filter(({ isEnding }) => !isEnding);
+  if (newest && older && older.incarnation.id !== newest.incarnation.id) newest.isSuccessor = true;
+  return tagged;
 }
 
 export function taggedMachine(cluster: Cluster, instance: InstanceView, facts: MachineFacts): TaggedMachine {

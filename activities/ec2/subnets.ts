@@ -14,7 +14,10 @@ export interface Subnet {
 }
 
 export type Subnets = [Subnet, ...Subnet[]];
-export type ZoneChoice = Pick<MachineEntry, 'failureDomain' | 'zoneIndex'>;
+export interface ZoneChoice extends Pick<MachineEntry, 'failureDomain' | 'zoneIndex'> {
+  /** Where the machine is, or the zone that its spread gives it. It outranks `zoneIndex`, if the spec allows it. */
+  preferred?: { zone: string; subnetId?: string };
+}
 
 /** Not escaped: in filters that the user wrote, `*` and `?` are meant as wildcards. */
 export function ec2Filters({ filters = [] }: ResourceReference): Filter[] {
@@ -52,6 +55,17 @@ function findSubnets(aws: Aws, reference: ResourceReference, parent: string): Pr
 export async function findListed(aws: Aws, listed: ResourceReference[], path: string): Promise<Subnets> {
   const found = await Promise.all(listed.map((subnet, index) => findSubnets(aws, subnet, `${path}[${index}]`)));
   return found.flat() as Subnets;
+}
+
+/** The cluster less those of its subnets, after the first, that do not exist. */
+export async function withExistingSubnets(aws: Aws, cluster: Cluster): Promise<Cluster> {
+  const subnets = (cluster.subnets ?? []).map((subnet, index) =>
+    findSubnets(aws, subnet, `cluster.subnets[${index}]`).then(
+      () => [subnet],
+      (error: unknown) => (index > 0 && error instanceof RequestError ? [] : Promise.reject(error as Error)),
+    ),
+  );
+  return { ...cluster, subnets: (await Promise.all(subnets)).flat() };
 }
 
 function isListedBy({ subnets = [] }: Cluster, { subnetId }: Subnet): boolean {

@@ -6,6 +6,7 @@ import {
   paginateDescribeImages,
 } from '@aws-sdk/client-ec2';
 import { GetParameterCommand } from '@aws-sdk/client-ssm';
+import { DEFAULT_LOOKUP } from '../../contract/candidates.js';
 import { RequestError } from '../../contract/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
@@ -17,16 +18,14 @@ import { blaming } from '../runtime/failures.js';
 
 export type ResolvedImage = Pick<Placement, 'imageId' | 'rootDeviceName' | 'imageDisks' | 'isCapaUbuntu'>;
 
+/** What a lookup needs of a session. */
+export type Catalog = Pick<Aws, 'region' | 'clients' | 'lookups'>;
+
 type Architecture = 'x86_64' | 'arm64';
 type EksLookupType = NonNullable<NonNullable<MachineSpec['ami']>['eksLookupType']>;
 
-// CAPA's defaults: the images that the Cluster API project publishes.
-const DEFAULT_FORMAT = 'capa-ami-{{.BaseOS}}-?{{.K8sVersion}}-*';
-const DEFAULT_OWNER = '819546954734';
-const DEFAULT_BASE_OS = 'ubuntu-24.04';
-
 /** The project's account, and the one that it published from before. */
-const CAPA_OWNERS = [DEFAULT_OWNER, '258751437250'];
+const CAPA_OWNERS = [DEFAULT_LOOKUP.imageLookupOrg, '258751437250'];
 const WITH_THE_USUAL_DATASOURCE = /amazon|centos|flatcar|rhel|ubuntu-?(18|20)/i;
 
 const EKS_VARIANTS: Record<EksLookupType, Partial<Record<Architecture, string>>> = {
@@ -37,7 +36,7 @@ const EKS_VARIANTS: Record<EksLookupType, Partial<Record<Architecture, string>>>
 };
 
 export async function resolveImage(
-  aws: Aws,
+  aws: Catalog,
   cluster: Cluster,
   spec: MachineSpec,
   kubernetesVersion = '',
@@ -47,12 +46,17 @@ export async function resolveImage(
   const version = kubernetesVersion.replace(/^v/, '');
   if (spec.ami?.eksLookupType) return eksImage(aws, spec.ami.eksLookupType, architecture, version);
 
-  const baseOs = spec.imageLookupBaseOS ?? cluster.imageLookupBaseOS ?? DEFAULT_BASE_OS;
-  const pattern = (spec.imageLookupFormat ?? cluster.imageLookupFormat ?? DEFAULT_FORMAT).replace(
+  const baseOs = spec.imageLookupBaseOS ?? cluster.imageLookupBaseOS ?? DEFAULT_LOOKUP.imageLookupBaseOS;
+  const pattern = (spec.imageLookupFormat ?? cluster.imageLookupFormat ?? DEFAULT_LOOKUP.imageLookupFormat).replace(
     /\{\{\s*\.(\w+)\s*\}\}/g,
     (_, field) => literal(field === 'BaseOS' ? baseOs : version),
   );
-  return newestImage(aws, spec.imageLookupOrg ?? cluster.imageLookupOrg ?? DEFAULT_OWNER, pattern, architecture);
+  return newestImage(
+    aws,
+    spec.imageLookupOrg ?? cluster.imageLookupOrg ?? DEFAULT_LOOKUP.imageLookupOrg,
+    pattern,
+    architecture,
+  );
 }
 
 function resolved(image: Image): ResolvedImage {
@@ -68,16 +72,17 @@ function resolved(image: Image): ResolvedImage {
   };
 }
 
-function imageById(aws: Aws, id: string, path: string): Promise<ResolvedImage> {
+function imageById(aws: Catalog, id: string, path: string): Promise<ResolvedImage> {
   return aws.lookups.get(['image', id], async () => {
     const command = new DescribeImagesCommand({ ImageIds: [id] });
     const { Images: [image] = [] } = await aws.clients.ec2.send(command).catch(blaming(path));
-    if (!image) throw RequestError.at(path, `image ${id} does not exist in ${aws.region}, or is not shared with you`);
+    if (!image || image.State === 'deregistered' || image.State === 'disabled')
+      throw RequestError.at(path, `image ${id} does not exist in ${aws.region}, or is not shared with you`);
     return resolved(image);
   });
 }
 
-function architectureOf(aws: Aws, instanceType: string): Promise<Architecture> {
+export function architectureOf(aws: Catalog, instanceType: string): Promise<Architecture> {
   return aws.lookups.get(['architecture', instanceType], async () => {
     const command = new DescribeInstanceTypesCommand({ InstanceTypes: [instanceType as _InstanceType] });
     const { InstanceTypes: [type] = [] } = await aws.clients.ec2.send(command).catch(blaming('spec.instanceType'));
@@ -89,7 +94,7 @@ function architectureOf(aws: Aws, instanceType: string): Promise<Architecture> {
   });
 }
 
-function newestImage(aws: Aws, owner: string, pattern: string, architecture: Architecture): Promise<ResolvedImage> {
+function newestImage(aws: Catalog, owner: string, pattern: string, architecture: Architecture): Promise<ResolvedImage> {
   return aws.lookups.get(['newest image', owner, pattern, architecture], async () => {
     const wanted = { name: pattern, architecture, state: 'available', 'virtualization-type': 'hvm' };
     const Filters = Object.entries(wanted).map(([Name, value]) => ({ Name, Values: [value] }));
@@ -107,7 +112,7 @@ function newestImage(aws: Aws, owner: string, pattern: string, architecture: Arc
 }
 
 async function eksImage(
-  aws: Aws,
+  aws: Catalog,
   type: EksLookupType,
   architecture: Architecture,
   version: string,

@@ -10,6 +10,7 @@ import type { Stock } from '../../planning/pool-stock.js';
 import { summaryOf, warningsOf } from '../../planning/pool-summary.js';
 import { asLostMachine } from '../cluster/listing.js';
 import type { Engine } from '../engine.js';
+import { imagesOf } from '../images/pools.js';
 import { explainWait, keepTrying, pause } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
 import { launchCall, launchMembers, settleLaunches } from './launch.js';
@@ -45,6 +46,11 @@ export async function advancePool(
     const turn = { ids: [], summary, warnings: [] };
     if (step.next === 'launch') {
       if (callsBeforeLaunch) return { ...turn, next: 'prepare', call: await launchCall(pool, step, terms.rollout) };
+      pool.settings.images ??= await imagesOf(
+        pool.aws,
+        pool.settings.applied.fields,
+        stock.members.filter(({ isOutdated }) => !isOutdated),
+      );
       await launchMembers(pool, step.launches, terms);
       continue;
     }

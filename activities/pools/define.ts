@@ -1,42 +1,43 @@
+import { candidateSpecs } from '../../contract/candidates.js';
 import { milliseconds } from '../../contract/duration.js';
-import type { Bootstrap, Desired } from '../../contract/schemas/requests.js';
+import { RequestError } from '../../contract/failures.js';
+import { isStandstill, paceOf } from '../../contract/pools.js';
+import type { Bootstrap, Desired, Pace, RequestOf } from '../../contract/schemas/requests.js';
 import type { PoolSummary } from '../../contract/schemas/results.js';
+import { poolRuleProblems, STANDSTILL } from '../../contract/validation/pool-rules.js';
 import { refuseIfOvertaken } from '../../model/compare-and-set.js';
-import { settingsFor } from '../../model/fields.js';
 import type { MachineRef } from '../../model/ledger.js';
-import {
-  asNode,
-  formerSubnetsOf,
-  type PoolChange,
-  type PoolGoal,
-  type PoolRequest,
-  type PoolSettings,
-} from '../../model/pool.js';
-import type { Lease } from '../../model/record.js';
+import type { Execution } from '../../model/messages.js';
+import { asNode, type PoolChange, type PoolGoal, type PoolRequest, type PoolSettings } from '../../model/pool.js';
+import type { Lease, RecordInput } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
-import { repairsIn } from '../../planning/changes.js';
+import { refusalsOf } from '../../planning/arrivals.js';
+import { planPool, repairsIn } from '../../planning/changes.js';
 import { digestOf } from '../../planning/digest.js';
-import { revisionOf } from '../../planning/fields.js';
+import { forgetRefusals } from '../../planning/pool-launches.js';
+import { isOutdated, type Stock } from '../../planning/pool-stock.js';
 import { summaryOf } from '../../planning/pool-summary.js';
+import { renewedRevision } from '../../planning/revisions.js';
 import { seal } from '../../sealing/seal.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import { loadPayload } from '../bootstrap/payload.js';
-import { comparePool } from '../cluster/plan-pools.js';
-import { resolveCandidates } from '../ec2/candidates.js';
+import { prepareDelivery } from '../bootstrap/delivery.js';
+import { loadPayload, openPayload } from '../bootstrap/payload.js';
+import { checkPoolSize } from '../cluster/check-batch.js';
+import { comparePool, type WantedPool } from '../cluster/compare-pool.js';
+import { refuseAny } from '../cluster/perils.js';
 import { impairedInstances } from '../ec2/gate.js';
-import { launchOptions } from '../ec2/pool-options.js';
 import type { Engine } from '../engine.js';
+import { resolveImage } from '../images/lookup.js';
+import { pinImage, withFreshLookups } from '../images/pools.js';
 import { withDefaults } from '../requests/accept.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { poolAt, recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
-import { inSubnet, settleLaunches } from './launch.js';
+import { settleLaunches } from './launch.js';
 import { prove, withdraw } from './successors.js';
 import { updateMembers } from './update.js';
-
-const DEFAULT_SURGE = '25%';
 
 /** Notes what the pool is to be, and changes in place what can be. It launches nothing. */
 export async function definePool(
@@ -46,11 +47,12 @@ export async function definePool(
   goal: PoolGoal,
   change: PoolChange,
 ): Promise<PoolSummary> {
-  const { source, replicas = 0, maxSurge } = change;
+  const { source, renewal, replicas = 0, maxSurge } = change;
   const pool = await HeldPool.open(engine, ref, lease);
   await withdraw(pool);
   if (goal === 'heal') return summaryOf(ref.name, await pool.takeStock(new Set(change.impaired)), Date.now());
   if (source) await redefine(pool, source, change, goal);
+  else if (renewal) await renew(pool, renewal, change);
   else await rescale(pool, replicas, maxSurge);
   // A scale-in takes the impaired first, and a pool that does not heal has never looked.
   const impaired =
@@ -72,49 +74,115 @@ async function redefine(pool: HeldPool, source: RequestSource, change: PoolChang
   const { index = 0 } = source;
   const request = poolAt((await recordedInput(engine, source)) as Desired, index);
   const { bootstrap, ...described } = request;
-  const wanted = await settingsOf(aws, request, change.maxSurge ?? DEFAULT_SURGE).catch(blamingEntry('pools', index));
+  const { settings } = pool.ledger;
+
+  const stock = await pool.takeStock();
+  const { wanted, ...current } = await comparePool(aws, request, stock).catch(blamingEntry('pools', index));
+  const mayLaunch = current.outdated > 0 || wanted.replicas > current.members || (!settings && current.members === 0);
+  if (mayLaunch) await pinImages(aws, request, wanted).catch(blamingEntry('pools', index));
+
   const { rawDigest } = await loadPayload(engine, source);
-  if (bootstrap?.s3Uri) wanted.objectDigest = rawDigest;
   // The same request makes another pool once this one has been deleted.
   const edition = digestOf([described, rawDigest, bootstrap?.ttl, pool.ledger.deletedAt]);
-  const repairs = repairsIn(await comparePool(aws, request, await pool.takeStock()));
-  const { settings } = pool.ledger;
+  const repairs = repairsIn(planPool(request.name, wanted.replicas, current));
   refuseIfOvertaken(`Pool ${request.name}`, change, { edition: settings?.edition, repairs }, edition);
 
-  if (settings) pool.ledger.lastProven = { settings, source: await pool.source() };
-  adopt(pool, { ...wanted, edition, formerSubnets: formerSubnetsOf(settings) });
-  await pool.save({ ...request, bootstrap: bootstrap && (await sealed(engine, bootstrap)) });
-  await settleLaunches(pool);
+  // Tags do not tell whether the last wave of a roll had passed its gate.
+  if (!settings && current.outdated > 0) pool.ledger.successors = surplusOf(stock, wanted);
+  await store(pool, request, {
+    ...settingsOf(request, change),
+    ...wanted,
+    edition,
+    objectDigest: bootstrap?.s3Uri && rawDigest,
+  });
   if (!settings) await updateMembers(pool, wanted.applied);
   // A roll leaves its old members as they are until its first wave has passed the gate.
   if (goal !== 'roll') await prove(pool);
+}
+
+/** The newest members that are not outdated, as many as the pool has beyond its size. */
+function surplusOf({ members }: Stock, wanted: WantedPool): string[] {
+  return members
+    .filter((member) => !isOutdated(wanted, member))
+    .sort((a, b) => b.launchedAt - a.launchedAt)
+    .slice(0, Math.max(0, members.length - wanted.replicas))
+    .map(({ id }) => id);
+}
+
+/** Gives the pool as it is a new revision, with the newest image and any new data. */
+async function renew(pool: HeldPool, renewal: Execution, change: PoolChange): Promise<void> {
+  const { engine, aws, settings } = pool;
+  const { bootstrap } = (await recordedInput(engine, renewal)) as RequestOf<'replacePool'>;
+  const { request: stored } = (await recordedInput(engine, await pool.source())) as Required<RecordInput>;
+  const request = { ...stored, bootstrap: bootstrap ?? stored.bootstrap };
+  const pace = paceOf(change, request.rollout);
+  if (isStandstill(pace)) throw RequestError.at('rollout', STANDSTILL);
+
+  const objectDigest = bootstrap ? await checkNewData(pool, request, bootstrap) : settings.objectDigest;
+  const revision = renewedRevision(asNode(request), renewal.runId);
+  const renewed = {
+    ...settings,
+    ...pace,
+    revision,
+    objectDigest,
+    alike: undefined,
+    images: {},
+    edition: digestOf(revision),
+  };
+  await pinImages(aws, request, renewed);
+  await store(pool, request, renewed);
+}
+
+/** Refuses what an apply would. Returns the digest to pin, if the data is in S3. */
+async function checkNewData(
+  { engine, aws }: HeldPool,
+  request: PoolRequest,
+  bootstrap: Bootstrap,
+): Promise<string | undefined> {
+  const { cluster, name } = request;
+  const problems = poolRuleProblems({ ...request, rollout: undefined }, cluster);
+  if (problems.length > 0) throw new RequestError(problems);
+  checkPoolSize(request);
+
+  const payload = await openPayload(engine, cluster, bootstrap);
+  await prepareDelivery(aws, withDefaults(asNode(request), currentWorkflow(), false), payload);
+  const arrival = { kind: 'pool', name, role: 'node', joins: true, hasJoinData: false, start: payload.start } as const;
+  refuseAny(refusalsOf([arrival], { masters: [], hasInstances: true }));
+  return bootstrap.s3Uri && payload.rawDigest;
+}
+
+/** Refuses a missing image now, and not at some later launch. */
+async function pinImages(aws: Aws, request: PoolRequest, { images }: Pick<WantedPool, 'images'>): Promise<void> {
+  const [catalog, node] = [withFreshLookups(aws), asNode(request)];
+  for (const spec of candidateSpecs(node))
+    await resolveImage(catalog, node.cluster, await pinImage(catalog, node, spec, images));
+}
+
+async function store(pool: HeldPool, { bootstrap, ...request }: PoolRequest, wanted: PoolSettings): Promise<void> {
+  const { settings } = pool.ledger;
+  if (settings) pool.ledger.lastProven = { settings, source: await pool.source() };
+  adopt(pool, wanted);
+  await pool.save({ ...request, bootstrap: bootstrap && (await sealed(pool.engine, bootstrap)) });
+  await settleLaunches(pool);
 }
 
 /** A new request starts with no pause, whatever held up the last. */
 function adopt({ ledger, lease }: HeldPool, settings: PoolSettings): void {
   const by = lease.claimant.workflowId;
   if (ledger.resized?.by !== by) ledger.resized = { by, from: ledger.settings?.replicas ?? 0 };
-  Object.assign(ledger, { settings, setback: undefined, refused: {}, refusal: undefined });
+  Object.assign(ledger, { settings, setback: undefined, shrunk: undefined });
+  forgetRefusals(ledger);
 }
 
-async function settingsOf(aws: Aws, request: PoolRequest, maxSurge: PoolSettings['maxSurge']): Promise<PoolSettings> {
-  const { cluster, replicas, heal = {} } = request;
-  const options = await launchOptions(aws, request);
-  const node = withDefaults(asNode(request), currentWorkflow(), false);
-  const { fields = {}, capacityMs, readyMs } = node;
-  // Refuses a missing image or group now, and not at some later launch.
-  const { candidates } = await resolveCandidates(aws, inSubnet(node, options[0]?.subnetId));
+function settingsOf(request: PoolRequest, pace: Pace): Omit<PoolSettings, keyof WantedPool> {
+  const { cluster, rollout, heal = {} } = request;
+  const { capacityMs, readyMs } = withDefaults(asNode(request), currentWorkflow(), false);
   const { every = '1m', after = '10m', maxUnhealthy = '40%' } = heal || {};
   return {
     cluster,
-    replicas,
-    maxSurge,
-    options,
-    formerSubnets: [],
     capacityMs,
     readyMs,
-    revision: revisionOf(fields),
-    applied: { fields, settings: settingsFor(node, candidates[0]?.securityGroupIds ?? []) },
+    ...paceOf(pace, rollout),
     heal: heal ? { everyMs: milliseconds(every), afterMs: milliseconds(after), maxUnhealthy } : undefined,
   };
 }

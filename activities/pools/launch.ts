@@ -25,6 +25,7 @@ import { resolveCandidates } from '../ec2/candidates.js';
 import { instancesOfPool } from '../ec2/instances.js';
 import { launchParameters } from '../ec2/launch-parameters.js';
 import { type Inheritance, sendLaunch } from '../ec2/launch.js';
+import { pinImage } from '../images/pools.js';
 import { withDefaults } from '../requests/accept.js';
 import { toTemporalFailure } from '../runtime/failures.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
@@ -33,10 +34,6 @@ import { HeldPool } from './held-pool.js';
 
 /** A zone that answers so many sends of a launch with a server error, or not at all, is given up for another. */
 const MOST_DOUBTS = 5;
-
-export function inSubnet(request: AcceptedCreate, id?: string): AcceptedCreate {
-  return { ...request, spec: { ...request.spec, subnet: { id } } };
-}
 
 async function memberRequest(pool: HeldPool): Promise<AcceptedCreate> {
   const { engine, settings } = pool;
@@ -85,7 +82,15 @@ export async function launchMembers(
     const { revision } = settings;
     const tags = {
       ...descriptiveTags(node.cluster, node),
-      ...memberTags({ cluster: ref.cluster.name, pool: ref.name, token, revision, data: location, ttlMs: node.ttlMs }),
+      ...memberTags({
+        cluster: ref.cluster.name,
+        pool: ref.name,
+        token,
+        revision,
+        data: location,
+        ttlMs: node.ttlMs,
+        instanceType: spec.instanceType,
+      }),
     };
     const parameters = JSON.stringify(
       launchParameters({ spec, placement, token, tags, clusterKeyName: node.cluster.sshKeyName, count: launch.count }),
@@ -115,10 +120,12 @@ async function place(
     const spec = candidateSpecs(node)[launch.candidate];
     if (!spec) throw new RangeError(`Pool ${pool.ref.name} has no fallback ${launch.candidate}`);
     try {
-      const { candidates } = await resolveCandidates(
-        pool.aws,
-        inSubnet({ ...node, spec, fallbacks: [] }, launch.subnetId),
-      );
+      const pinned = await pinImage(pool.aws, node, spec, (pool.settings.images ??= {}));
+      const { candidates } = await resolveCandidates(pool.aws, {
+        ...node,
+        spec: { ...pinned, subnet: { id: launch.subnetId } },
+        fallbacks: [],
+      });
       return candidates.map((placement) => ({ launch, spec, placement }));
     } catch (error) {
       const cause = error instanceof RequestError && asFailure(toTemporalFailure(error));

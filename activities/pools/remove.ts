@@ -41,7 +41,7 @@ export async function removeMembers(
   return abridge(entries);
 }
 
-async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
+export async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
   if (ids.length === 0) return [];
   const { engine, ref, ledger } = pool;
   // Written ahead, or after a crash a lagging read would have the planner pick others as well.

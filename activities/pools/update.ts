@@ -1,4 +1,5 @@
 import { type Applied, fieldChanges, isInPlace } from '../../model/fields.js';
+import { TAG } from '../../model/tags.js';
 import { applySettings, whileReadsLag } from '../ec2/update.js';
 import { NotYet } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
@@ -11,11 +12,11 @@ export async function updateMembers(pool: HeldPool, before: Applied): Promise<vo
   await whileReadsLag(engine, async () => {
     const { members } = await pool.takeStock();
     if (isChanging && members.some(({ instance }) => !instance)) throw new NotYet('EC2 does not show every member yet');
-    await applySettings(
-      aws,
-      cluster,
-      members.flatMap(({ instance }) => instance ?? []),
-      { before: before.settings, after: after.settings },
-    );
+    const change = { before: before.settings, after: after.settings };
+    const instances = members.flatMap(({ instance }) => instance ?? []);
+    await applySettings(aws, cluster, instances, change);
+
+    const alike = instances.filter(({ member }) => settings.alike?.includes(member?.revision ?? ''));
+    await applySettings(aws, cluster, alike, { ...change, engineTags: { [TAG.revision]: settings.revision } });
   });
 }

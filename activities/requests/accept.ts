@@ -25,6 +25,7 @@ import {
 } from '../../model/requests.js';
 import { specDigest } from '../../planning/digest.js';
 import { fieldsOf } from '../../planning/fields.js';
+import { launchDigestOf } from '../../planning/launch-form.js';
 import { blamingJoinData, openPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
@@ -68,7 +69,8 @@ type AnyRequest = Pick<Desired, 'cluster'> &
       RequestOf<'createMachines'> &
       RequestOf<'deleteMachines'> &
       RequestOf<'scalePool'> &
-      RequestOf<'auditCluster'>
+      RequestOf<'auditCluster'> &
+      RequestOf<'deleteBootstrapBucket'>
   >;
 
 export function acceptRequest(
@@ -94,6 +96,8 @@ export function acceptRequest(
     name,
     replicas,
     fix,
+    shrink: request.shrink,
+    dryRun: request.dryRun,
     onFailure,
     rollout,
     names: names ? [...new Set(names)] : machines?.map((machine) => machine.name),
@@ -107,11 +111,12 @@ export function acceptRequest(
   };
 }
 
-function acceptedRollout({ healthy, drain, maxSurge, hooks }: Rollout = {}): AcceptedRollout {
+function acceptedRollout({ healthy, drain, maxSurge, maxUnavailable, hooks }: Rollout = {}): AcceptedRollout {
   return {
     healthyMs: healthy ? milliseconds(healthy) : DEFAULT_ROLLOUT.healthyMs,
     drainMs: drain ? milliseconds(drain) : DEFAULT_ROLLOUT.drainMs,
     maxSurge,
+    maxUnavailable,
     ...(hooks === false ? { skipsHooks: true } : { hooks: hooks && acceptedHooks(hooks) }),
   };
 }
@@ -132,6 +137,7 @@ export function withDefaults(request: MachineRequest, source: RequestSource, sea
     incarnation: newIncarnation(),
     digest: specDigest(request.role, request.spec),
     fields: fieldsOf(request),
+    launchDigest: launchDigestOf(request),
     adopts: adopt ? namedInstanceId(request.spec) : undefined,
     ttlMs: ttlOf(bootstrap),
     capacityMs: milliseconds(timeouts?.capacity ?? '5m'),

@@ -7,9 +7,10 @@ import { loadFiles, requireFiles } from '../files.js';
 import type { FileFlags, RolloutFlags, WaitFlags } from '../flags.js';
 import { pointingAtFiles } from '../locate.js';
 import { isChange, planLines } from '../output/plan.js';
+import type { Results } from '../output/results.js';
 import { print, say, warn } from '../output/terminal.js';
 import { rolloutForPlan, withRollout } from '../rollout.js';
-import { execute, run, runIn } from '../run.js';
+import { execute, runIn } from '../run.js';
 import { type Session, withSession } from '../session.js';
 
 interface PlanFlags extends FileFlags, WaitFlags, RolloutFlags {
@@ -26,7 +27,12 @@ export async function plan(flags: PlanFlags): Promise<void> {
   const manifests = await loadWanted(flags);
   const wanted = manifests.planRequest();
   const request = { ...wanted, prune: flags.prune ?? wanted.prune, rollout: rolloutForPlan(wanted.rollout, flags) };
-  const { changes = [] } = await pointingAtFiles(manifests, run([{ workflow: 'planCluster', request }], flags));
+  const { changes = [] } = await pointingAtFiles(
+    manifests,
+    withSession((session) =>
+      runIn(session, [{ workflow: 'planCluster', request }], flags, (result) => asAsked(result, flags)),
+    ),
+  );
   if (flags.exitCode && changes.some(isChange)) process.exitCode = EXIT.differences;
 }
 
@@ -36,28 +42,12 @@ export async function apply(flags: ApplyFlags): Promise<void> {
   const { prune = wanted.prune, allowReplace = wanted.allowReplace } = flags;
   const request = { ...wanted, prune, allowReplace };
   const applying = withSession(async (session) => {
-    // It runs even when nothing changes: a pool keeps new bootstrap data and settings for its next launches.
+    // It runs even when nothing changes: a pool keeps its new fallbacks, timeouts and healing for its next launches.
     const approved = await approvePlan(session, { ...request, rollout: rolloutForPlan(request.rollout, flags) }, flags);
     const start = await withRollout(session, { workflow: 'applyCluster', request: { ...request, approved } }, flags);
     await runIn(session, [start], flags);
   });
   await pointingAtFiles(manifests, applying);
-}
-
-export async function replace(flags: FileFlags & RolloutFlags): Promise<void> {
-  const manifests = await loadWanted(flags);
-  const { cluster, machines: [machine] = [], rollout } = manifests.desiredRequest();
-  if (!machine) {
-    throw new CommandError(
-      'InvalidRequest',
-      'That is a pool. Change its spec and apply it, or delete one of its members.',
-    );
-  }
-  const request = { cluster, ...machine, rollout };
-  const replacing = withSession(async (session) =>
-    runIn(session, [await withRollout(session, { workflow: 'replaceMachine', request }, flags)], flags),
-  );
-  await pointingAtFiles(manifests, replacing);
 }
 
 export async function scale(
@@ -76,21 +66,25 @@ async function loadWanted(flags: PlanFlags): Promise<LoadedManifests> {
     throw new CommandError('InvalidRequest', '--prune cannot go with names: it would delete all the other machines.');
   }
   const manifests = await loadFiles(flags);
-  warn(manifests.warnings);
+  warn(manifests.warnings.filter((warning) => flags.name ?? !manifests.unread.includes(warning)));
   return manifests;
+}
+
+/** Whoever names some machines means to leave the others out. */
+function asAsked(plan: Results, { name }: FileFlags): Results {
+  const { omissions = [], warnings } = plan;
+  return name
+    ? { ...plan, omissions: [], warnings: warnings?.filter((warning) => !omissions.includes(warning)) }
+    : plan;
 }
 
 /** Shows the plan, and returns the ids of its changes once the user has agreed to them. */
 async function approvePlan(session: Session, request: InputOf<'applyCluster'>, flags: ApplyFlags): Promise<string[]> {
-  const {
-    changes = [],
-    warnings = [],
-    refusals = [],
-    account,
-  } = await execute(session, [{ workflow: 'planCluster', request }], flags);
+  const planned = asAsked(await execute(session, [{ workflow: 'planCluster', request }], flags), flags);
+  const { changes = [], omissions = [], warnings = [], refusals = [], requestId = '', account } = planned;
   // Otherwise standard output is for the result alone.
-  (flags.json || flags.wait === false ? say : print)([...planLines(changes), '']);
-  warn(warnings);
+  (flags.json || flags.wait === false ? say : print)([...planLines(changes, omissions), '']);
+  warn(warnings.filter((warning) => !omissions.includes(warning)));
 
   if (refusals.length > 0) {
     const type = refusals.some((refusal) => refusal.startsWith(UNUSABLE_DATA)) ? 'InvalidRequest' : 'Conflict';
@@ -106,5 +100,5 @@ async function approvePlan(session: Session, request: InputOf<'applyCluster'>, f
     await confirm(`Apply this to ${placeOf(request.cluster, account)}?`, 'Nothing was changed.');
   }
   // A file's own list was approved earlier, and a yes now does not widen it.
-  return request.approved ?? changes.flatMap(({ id }) => id ?? []);
+  return request.approved ?? [requestId, ...changes.flatMap(({ id }) => id ?? [])];
 }

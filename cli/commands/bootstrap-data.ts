@@ -1,6 +1,7 @@
 import { MAX_MACHINES_IN_REQUEST } from '../../contract/limits.js';
 import { loadFiles } from '../files.js';
-import type { FileFlags, WaitFlags } from '../flags.js';
+import type { DeleteFlags, FileFlags, WaitFlags } from '../flags.js';
+import { say } from '../output/terminal.js';
 import { run, type Start } from '../run.js';
 import { machinesMeant } from './list.js';
 
@@ -15,6 +16,9 @@ export async function completeBootstrap(flags: FileFlags & WaitFlags): Promise<v
   await run(starts, flags);
 }
 
-export async function deleteBootstrapBucket(flags: FileFlags & WaitFlags): Promise<void> {
-  await run([{ workflow: 'deleteBootstrapBucket', request: { cluster: (await loadFiles(flags)).cluster() } }], flags);
+export async function deleteBootstrapBucket(flags: DeleteFlags): Promise<void> {
+  const { dryRun } = flags;
+  const request = { cluster: (await loadFiles(flags)).cluster(), dryRun };
+  await run([{ workflow: 'deleteBootstrapBucket', request }], dryRun ? { ...flags, wait: true } : flags);
+  if (dryRun) say('This was a dry run: nothing was changed.');
 }

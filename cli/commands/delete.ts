@@ -24,7 +24,13 @@ export async function deleteMachines(flags: DeleteFlags): Promise<void> {
   const [machines, pools] = [manifests.deleteRequests(), manifests.deletePoolRequests()];
   const doomed = { machine: machines.map(({ name }) => name), pool: pools.map(({ name }) => name) };
   const starts = [
-    ...inBatches(machines.map((request) => ({ ...request, ...deleteOptions(flags, request) }))),
+    ...inBatches(
+      machines.map((request) => ({
+        ...request,
+        ...deleteOptions(flags, request),
+        shrink: flags.shrink ?? request.shrink,
+      })),
+    ),
     ...pools.map((request): RolloutStart => ({
       workflow: 'deletePool',
       request: { ...request, ...deleteOptions(flags, request) },

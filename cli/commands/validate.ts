@@ -1,5 +1,7 @@
 import { checkBootstrapData, checkRequestSize } from '../../client/manifests/data-checks.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
+import { capped } from '../../client/manifests/problems.js';
+import type { Pool } from '../../contract/schemas/requests.js';
 import { loadFiles, requireFiles } from '../files.js';
 import type { FileFlags, OutputFlags } from '../flags.js';
 import { printData } from '../output/data.js';
@@ -11,7 +13,7 @@ import { count, print, say, warn } from '../output/terminal.js';
 interface Summary {
   name: string;
   role: string;
-  replicas?: number;
+  replicas?: Pool['replicas'];
   zone?: string;
   zoneIndex?: number;
   kubernetesVersion?: string;
@@ -28,11 +30,12 @@ export async function validate(flags: FileFlags & OutputFlags): Promise<void> {
 
   const { machines, pools } = summarize(manifests);
   if (flags.json) {
-    printData({ warnings: [...manifests.warnings, ...dataWarnings], missing, machines, pools }, flags);
+    printData({ warnings: [...manifests.warnings, ...dataWarnings], missing: capped(missing), machines, pools }, flags);
     return;
   }
   print(['The files are valid.', ...tableOf(['NAME', 'ROLE', 'ZONE', 'VERSION'], [...machines, ...pools].map(rowOf))]);
-  if (missing.length > 0) say(['To create from them, also supply:', ...missing.map((one) => `  ${problemLine(one)}`)]);
+  if (missing.length > 0)
+    say(['To create from them, also supply:', ...capped(missing).map((one) => `  ${problemLine(one)}`)]);
 }
 
 function summarize(manifests: LoadedManifests): { machines: Summary[]; pools: Summary[] } {
@@ -40,8 +43,8 @@ function summarize(manifests: LoadedManifests): { machines: Summary[]; pools: Su
   const { machines, pools } = manifests.requestSoFar();
   return {
     machines: machines.map(({ name, role, spec, failureDomain, zoneIndex, kubernetesVersion }) => {
-      const zone = failureDomain ?? manifests.zoneOfSubnet(spec.subnet?.id);
-      return { name, role, zone, zoneIndex, kubernetesVersion };
+      const zone = failureDomain ?? manifests.zoneOfSubnet(spec.subnet?.id) ?? manifests.zoneOfMachine(name);
+      return { name, role, zone, zoneIndex: zone ? undefined : zoneIndex, kubernetesVersion };
     }),
     pools: pools.map(({ name, replicas, spec, failureDomain, kubernetesVersion }) => {
       const zone = failureDomain ?? manifests.zoneOfSubnet(spec.subnet?.id);
@@ -53,7 +56,9 @@ function summarize(manifests: LoadedManifests): { machines: Summary[]; pools: Su
 function rowOf({ name, role, replicas, zone, zoneIndex, kubernetesVersion }: Summary): (string | undefined)[] {
   return [
     name,
-    replicas === undefined ? role : `pool of ${count(replicas, 'node')}`,
+    replicas === undefined
+      ? role
+      : `pool of ${typeof replicas === 'number' ? count(replicas, 'node') : `${replicas.min} to ${replicas.max} nodes`}`,
     zone ?? (zoneIndex === undefined ? undefined : `spread (${zoneIndex})`),
     kubernetesVersion,
   ];

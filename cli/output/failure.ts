@@ -29,6 +29,7 @@ const FLAG_FOR_PATH = new Map([
   ['rollout.healthy', '--healthy-timeout'],
   ['rollout.hooks.timeout', '--hook-timeout'],
   ['rollout.maxSurge', '--max-surge'],
+  ['rollout.maxUnavailable', '--max-unavailable'],
   ['replicas', '--replicas'],
   ['every', '--every'],
 ]);

@@ -23,6 +23,9 @@ export interface Results {
   findings?: Finding[];
   changes?: Change[];
   refusals?: string[];
+  omissions?: string[];
+  requestId?: string;
+  wouldDelete?: ResultOf<'deleteBootstrapBucket'>['wouldDelete'];
   checks?: Check[];
   account?: string;
   warnings?: string[];
@@ -43,7 +46,8 @@ export function joinResults(results: ResultOf<WorkflowName>[]): Results {
 }
 
 export function printResults(results: Results, flags: OutputFlags): void {
-  const { machines, resources, findings, warnings = [] } = results;
+  const { machines, resources, findings, omissions = [] } = results;
+  const warnings = (results.warnings ?? []).filter((warning) => flags.json === true || !omissions.includes(warning));
   warn([...warnings, ...(machines ?? []).flatMap(({ name, warnings }) => warnings.map((one) => `${name}: ${one}`))]);
   const whenEmpty = (resources && 'Nothing to remove.') ?? (findings && 'No findings.') ?? 'No machines.';
   report(results, flags, () => resultLines(results, flags.output === 'wide'), whenEmpty);
@@ -54,7 +58,7 @@ function resultLines(results: Results, isWide: boolean): string[] {
   // Where a pool is summed up, its members, who may be thousands, are left to `list`.
   const isShown = (machine: Machine): boolean => isWide || !pools.some(({ name }) => name === machine.pool);
   const sections = [
-    changes && !machines ? planLines(changes) : [],
+    changes && !machines ? planLines(changes, results.omissions) : [],
     refusals.map((refusal) => `An apply would be refused: ${refusal}`),
     ...(machines ?? []).map((machine) => ('hints' in machine ? descriptionLines(machine) : [])),
     machineTable(
@@ -63,6 +67,10 @@ function resultLines(results: Results, isWide: boolean): string[] {
     ),
     poolTable(pools),
     cleanupTable(resources),
+    tableOf(
+      ['WOULD DELETE', 'MACHINE', 'ID'],
+      (results.wouldDelete ?? []).map(({ kind, machine, id }) => [kind, machine, id]),
+    ),
     findingTable(findings),
     checks ? checkLines(account, checks) : [],
   ];

@@ -1,8 +1,9 @@
 import { type Draft, isTrue, open, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
+import { MAX_SUBNETS } from './limits.js';
 import { envelopeProblems, misspeltMembers, unknownMembers } from './objects.js';
-import { type ManifestProblem, unexpandedVariable } from './problems.js';
+import { ManifestError, type ManifestProblem, unexpandedVariable } from './problems.js';
 
 /** Fields that mean the same in the engine's `Cluster`. */
 const SHARED = ['region', 'sshKeyName', 'additionalTags', 'imageLookupFormat', 'imageLookupOrg', 'imageLookupBaseOS'];
@@ -47,6 +48,7 @@ export function fromAwsCluster(object: Field, inventory: Inventory): Draft {
   return {
     [ORIGIN]: spec,
     ...Object.fromEntries(SHARED.map((key) => [key, spec.at(key)])),
+    eksClusterName: spec.at('eksClusterName'),
     s3Bucket: additionalIAMRoles
       ? { ...open(spec.at('s3Bucket')), additionalIAMRoles: undefined }
       : spec.at('s3Bucket'),
@@ -62,7 +64,7 @@ export function awsClusterProblems(object: Field): ManifestProblem[] {
     ...envelopeProblems(object),
     // The rest of an AWSManagedControlPlane describes EKS itself.
     ...(kindOf(object) === 'AWSManagedControlPlane'
-      ? misspeltMembers(object.at('spec'), [...SHARED, ...TRANSLATED])
+      ? misspeltMembers(object.at('spec'), [...SHARED, ...TRANSLATED, 'eksClusterName'])
       : unknownMembers(object.at('spec'), [...SHARED, ...TRANSLATED, ...NOT_BUILT, ...IMPLIED])),
     ...(subnets.isSet && !subnets.isList ? [subnets.problem('must be a list')] : []),
   ];
@@ -94,9 +96,10 @@ export function unhonouredIdentity(object: Field, inventory: Inventory): Manifes
 
 /** No machine goes to an edge zone unless it names the subnet. */
 export function subnetsOf(object: Field): Subnet[] {
-  return object
-    .at('spec', 'network', 'subnets')
-    .items.filter((subnet) => (subnet.at('zoneType').text ?? 'availability-zone') === 'availability-zone')
+  const list = object.at('spec', 'network', 'subnets');
+  if (list.items.length > MAX_SUBNETS) throw new ManifestError([list.problem(`has more than ${MAX_SUBNETS} subnets`)]);
+  return list.items
+    .filter((subnet) => (subnet.at('zoneType').text ?? 'availability-zone') === 'availability-zone')
     .map((subnet) => {
       const id = subnet.at(subnet.at('resourceID').isSet ? 'resourceID' : 'id');
       const exists = Boolean(id.text && (id.text.startsWith('subnet-') || unexpandedVariable(id.text)));

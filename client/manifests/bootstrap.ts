@@ -87,7 +87,7 @@ export class BootstrapFinder {
     if (isSet(entry.fields.joinBootstrap) || entry.isPool) return entry.fields.joinBootstrap;
     // An exported Machine has no owner of its own, and a cluster has one control plane.
     const owner =
-      entry.owner ?? (entry.fields.role === 'control-plane' ? this.inventory.all('KubeadmControlPlane')[0] : undefined);
+      entry.owner ?? (entry.fields.role === 'control-plane' ? this.inventory.all('ControlPlane')[0] : undefined);
     if (!owner || !(entry.secretName ?? this.hasData(nameOfDraft(entry)))) return undefined;
     // The data for the rest may be the nodes'. It is the owner's only if one of its machines takes it, or nothing else can.
     const isOwners = (other: EntryDraft): boolean => other.owner === owner;
@@ -103,7 +103,7 @@ export class BootstrapFinder {
 
   /** Data that was given and reaches no machine is a mistake, most often in a name. */
   unusedOptions(inFiles: EntryDraft[]): ManifestProblem[] {
-    const owners = this.inventory.all('KubeadmControlPlane').map((owner) => nameOf(owner).text);
+    const owners = this.inventory.all('ControlPlane').map((owner) => nameOf(owner).text);
     const known = new Set([...inFiles.flatMap(namesFor), ...owners]);
     const { bootstrap, bootstrapFor = {} } = this.options;
     const unused = (option: unknown): boolean => option !== undefined && !this.usedOptions.has(option);

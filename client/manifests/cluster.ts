@@ -61,7 +61,7 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
 
 function mentionsOfName(inventory: Inventory): Field[] {
   const withName = inventory.all('Machine', 'MachineDeployment');
-  const others = inventory.all('AWSCluster', 'AWSManagedControlPlane', 'KubeadmControlPlane', 'AWSMachine');
+  const others = inventory.all('AWSCluster', 'AWSManagedControlPlane', 'ControlPlane', 'AWSMachine');
   return [
     ...inventory.all('Cluster').map(nameOf),
     ...withName.map((object) => object.at('spec', 'clusterName')),

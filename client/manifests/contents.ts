@@ -3,10 +3,11 @@ import { type EntryDraft, isTemplate } from './entries.js';
 import type { Inventory } from './inventory.js';
 import { draftMachines } from './machines.js';
 import type { ManifestOptions } from './options.js';
-import { draftOwned, topologyProblems } from './owners.js';
+import { draftOwned } from './owners.js';
 import type { ManifestProblem } from './problems.js';
 import { draftRequests, type Settings } from './requests.js';
 import { select } from './selection.js';
+import { topologyProblems } from './unread.js';
 
 /** All that the files and options say, before any of it is checked. */
 export interface Contents {

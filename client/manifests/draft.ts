@@ -2,8 +2,8 @@ import { z } from 'zod';
 import type { Problem } from '../../contract/failures.js';
 import { formatPath, isObject } from '../../contract/validation/parse.js';
 import { Field } from './field.js';
-import { MAX_DEPTH } from './limits.js';
-import { type ManifestProblem, unexpandedVariable } from './problems.js';
+import { MAX_DEPTH, MAX_REQUEST_VALUES } from './limits.js';
+import { ManifestError, type ManifestProblem, unexpandedVariable } from './problems.js';
 
 /** Marks the field that an object was put together from. */
 export const ORIGIN = Symbol('origin');
@@ -47,6 +47,7 @@ export class Resolved {
   readonly value: unknown;
   private readonly origins = new Map<string, Field | undefined>();
   private readonly variables = new Map<string, ManifestProblem>();
+  private size = 0;
 
   constructor(draft: unknown, schema: z.ZodType) {
     this.value = this.resolve(draft, schema, []);
@@ -80,6 +81,10 @@ export class Resolved {
 
     const members = open(draft);
     const field = draft instanceof Field ? draft : members?.[ORIGIN];
+    if (++this.size > MAX_REQUEST_VALUES) {
+      const message = `The files make a request of more than ${MAX_REQUEST_VALUES} values, which is too large to send`;
+      throw new ManifestError([{ path: '', message }]);
+    }
     this.origins.set(formatPath(path), field);
     if (field) this.noteVariable(field, path);
 

@@ -8,9 +8,9 @@ export interface EntryDraft {
   fields: Draft;
   isPool?: boolean;
   templateName?: string;
-  /** The KubeadmControlPlane or MachineDeployment that it comes from, or whose template it is. */
+  /** The control plane or MachineDeployment that it comes from, or whose template it is. */
   owner?: Field;
-  /** Its place among the machines of its KubeadmControlPlane. */
+  /** Its place among the machines of its control plane. */
   ordinal?: number;
   /** Where its bootstrap Secret is named. */
   secretName?: Field;

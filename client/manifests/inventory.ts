@@ -21,7 +21,14 @@ const GROUPS = {
   Secret: '',
 };
 
-export type Kind = keyof typeof GROUPS;
+/** `ControlPlane` stands for that of any provider, kubeadm's included. */
+export type Kind = Exclude<keyof typeof GROUPS, 'KubeadmControlPlane'> | 'ControlPlane';
+
+/** Their API servers run as pods elsewhere, or as a service, so they have no machines. */
+const HOSTED = /^(Kamaji|Steward|K0smotron|Nested|VCluster|Hosted)ControlPlane$/;
+
+/** With another API group, one of these still asks for machines. OpenShift makes its own. */
+const ASK_FOR_MACHINES = ['KubeadmControlPlane', 'Machine', 'MachineDeployment'];
 
 /** To pass over one of these would be to act on some other cluster, region or account. */
 const DESCRIBE_CLUSTER = ['AWSCluster', 'AWSManagedControlPlane', 'Cluster'];
@@ -32,7 +39,6 @@ const REQUEST_KEYS = ['cluster', 'machines', 'pools', 'role', 'spec'];
 const NOT_MADE: [kind: RegExp, advice: string][] = [
   [/^(MachinePool|MachineSet)$/, 'Write it as a MachineDeployment, which becomes a pool'],
   [/^ROSA(ControlPlane|MachinePool)$|^AWSFargateProfile$/, 'They belong to a managed service'],
-  [/ControlPlane$/, "Give each one's name, with the role control-plane and their template"],
 ];
 
 /** The documents of all the files, sorted by kind. */
@@ -91,11 +97,11 @@ export class Inventory {
     if (!isKind(kind)) {
       this.addStranger(object, kind, group);
     } else if (group !== undefined && group !== GROUPS[kind] && !kind.startsWith('AWS')) {
-      this.ignored.add(`${kind} (${group})`);
+      if (ASK_FOR_MACHINES.includes(kind) && !group.endsWith('openshift.io'))
+        this.notMade.push(apiVersion.problem(`is not of ${GROUPS[kind]}, so this ${kind}'s machines are not made`));
+      else this.ignored.add(`${kind} (${group})`);
     } else {
-      const byName = this.objects.get(kind) ?? new Map<string | undefined, Field[]>();
-      const name = nameOf(object).text;
-      this.objects.set(kind, byName.set(name, [...(byName.get(name) ?? []), object]));
+      this.keep(kind === 'KubeadmControlPlane' ? 'ControlPlane' : kind, object);
 
       const [version] = /v1alpha\d$/.exec(apiVersion.text ?? '') ?? [];
       const key = `${version ?? ''} ${object.file}`;
@@ -104,21 +110,35 @@ export class Inventory {
     }
   }
 
+  private keep(kind: Kind, object: Field): void {
+    const byName = this.objects.get(kind) ?? new Map<string | undefined, Field[]>();
+    const name = nameOf(object).text;
+    if (!byName.get(name)?.push(object)) this.objects.set(kind, byName.set(name, [object]));
+  }
+
   private addStranger(object: Field, kind: string, group: string | undefined): void {
     const [meant] =
       Object.entries(GROUPS).find(([known, its]) => isSlipFor(kind, known) && (group ?? its) === its) ?? [];
     const [, advice] = NOT_MADE.find(([pattern]) => pattern.test(kind)) ?? [];
-    const speaksForItself = group?.endsWith(CLUSTER_API) && !object.at('metadata', 'ownerReferences').isSet;
+    const isOfClusterApi = group?.endsWith(CLUSTER_API) ?? true;
+    // An export has the MachineSets of its MachineDeployments.
+    const speaksForItself =
+      isOfClusterApi && !(kind === 'MachineSet' && object.at('metadata', 'ownerReferences').isSet);
     const at = object.at('kind');
     const slips = meant && DESCRIBE_CLUSTER.includes(meant) ? this.problems : this.misspelt;
 
     if (meant) slips.push(at.problem(`unknown kind; did you mean "${meant}"?`));
     else if (advice && speaksForItself)
       this.notMade.push(at.problem(`this ${kind}'s machines are not made. ${advice}`));
+    else if (isOfClusterApi && kind.endsWith('ControlPlane') && !HOSTED.test(kind)) this.keep('ControlPlane', object);
     else this.ignored.add(kind);
   }
 }
 
-function isKind(kind: string): kind is Kind {
+export function isHosted(controlPlaneKind: string): boolean {
+  return HOSTED.test(controlPlaneKind) || ['AWSManagedControlPlane', 'ROSAControlPlane'].includes(controlPlaneKind);
+}
+
+function isKind(kind: string): kind is keyof typeof GROUPS {
   return Object.hasOwn(GROUPS, kind);
 }

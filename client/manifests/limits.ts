@@ -7,13 +7,27 @@ export const MAX_TOTAL_BYTES = 64 * MiB;
 
 export const MAX_FILES = 5000;
 
-/** Words, punctuation and runs of white space in one file. Parsing takes time and memory by these, not by bytes. */
-export const MAX_TOKENS = 2_000_000;
-
 export const MAX_DEPTH = 64;
 
-/** What the aliases of one file may stand for, all told. */
-export const MAX_ALIASED = { values: 200_000, characters: 64 * MiB };
+/** The items of one list, the keys of one object, or the documents of one file. */
+export const MAX_ITEMS = 10_000;
+
+/** An AWSCluster's are looked through for each machine. */
+export const MAX_SUBNETS = 1000;
+
+/** The values of the request that the files make. More could not fit in one. */
+export const MAX_REQUEST_VALUES = 200_000;
+
+/** What one load may still use up, over all of its files. */
+export interface Budget {
+  /** Words, punctuation and line breaks. Parsing takes time and memory by these, not by bytes. */
+  tokens: number;
+  /** What aliases stand for. */
+  values: number;
+  characters: number;
+}
+
+export const BUDGET: Readonly<Budget> = { tokens: 750_000, values: 200_000, characters: 64 * MiB };
 
 export function inMiB(bytes: number): string {
   return `${bytes / MiB} MiB`;

@@ -1,5 +1,6 @@
 import { decode } from './decode.js';
 import { Inventory } from './inventory.js';
+import { BUDGET } from './limits.js';
 import { LoadedManifests, type Manifests } from './manifests.js';
 import type { ManifestOptions } from './options.js';
 import { parseDocuments } from './parse.js';
@@ -24,15 +25,17 @@ export async function loadManifests(
 export async function takeInventory(sources: readonly ManifestSource[]): Promise<Inventory> {
   const inventory = new Inventory();
   const unparsed: ManifestProblem[] = [];
+  const budget = { ...BUDGET };
   let isEmpty = true;
   for (const { file, bytes, found } of await readSources(sources)) {
     try {
-      const documents = parseDocuments(file, decode(file, bytes));
+      const documents = parseDocuments(file, decode(file, bytes), budget);
       for (const document of documents) inventory.add(document, found);
       isEmpty &&= documents.length === 0;
     } catch (error) {
       if (!(error instanceof ManifestError)) throw error;
       unparsed.push(...error.details.problems);
+      if (Object.values(budget).some((left) => left < 0)) break;
     }
   }
   if (unparsed.length > 0) throw new ManifestError(unparsed);

@@ -74,7 +74,7 @@ function fromSpec(holder: Field, name: Field, machine: Field | undefined): Entry
 }
 
 function objectProblems(inventory: Inventory): ManifestProblem[] {
-  const kinds = ['AWSMachine', 'AWSMachineTemplate', 'Machine', 'KubeadmControlPlane', 'MachineDeployment'] as const;
+  const kinds = ['AWSMachine', 'AWSMachineTemplate', 'Machine', 'ControlPlane', 'MachineDeployment'] as const;
   const problems = kinds.flatMap((kind) =>
     inventory.all(kind).flatMap((object) => {
       const [first = object] = inventory.named(kind, nameOf(object).text);

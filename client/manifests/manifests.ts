@@ -1,17 +1,19 @@
 import type { Problem } from '../../contract/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
-import type { WorkflowName } from '../../contract/schemas/requests.js';
+import { bootstrapSchema, type WorkflowName } from '../../contract/schemas/requests.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
-import type { InputOf, MachineInput, PoolInput } from '../inputs.js';
+import type { BootstrapInput, InputOf, MachineInput, PoolInput } from '../inputs.js';
+import { BootstrapFinder, dataIn } from './bootstrap.js';
 import { check, type Checked, checkEntries } from './checks.js';
 import { type Contents, contentsOf } from './contents.js';
-import { isSet, isTrue, ORIGIN } from './draft.js';
+import { isSet, isTrue, ORIGIN, Resolved } from './draft.js';
 import { type EntryDraft, nameOfDraft } from './entries.js';
 import type { Inventory } from './inventory.js';
 import type { ManifestOptions } from './options.js';
-import { zoneOfSubnet } from './placement.js';
+import { firstZoneOf, zoneOfSubnet } from './placement.js';
 import { ManifestError, type ManifestProblem, tidy } from './problems.js';
 import { hasList } from './requests.js';
+import { unreadIn } from './unread.js';
 import { warningsFor } from './warnings.js';
 
 /** What a set of files says. Each method checks only what it returns, and throws a `ManifestError`. */
@@ -44,6 +46,8 @@ export interface RequestSoFar {
 export class LoadedManifests implements Manifests {
   readonly warnings: string[];
   readonly poolNames: string[];
+  /** Those of the warnings that a plan shows, and that refuse a prune. */
+  readonly unread: string[];
   /** False when there are only templates, or only a cluster. */
   readonly hasEntries: boolean;
   private readonly contents: Contents;
@@ -57,6 +61,7 @@ export class LoadedManifests implements Manifests {
     this.poolNames = this.pools.flatMap((pool) => nameOfDraft(pool) ?? []);
     this.hasEntries = this.contents.selected.length > 0;
     this.warnings = warningsFor(this.contents);
+    this.unread = options.names ? [] : unreadIn(this.contents);
   }
 
   cluster(): Cluster {
@@ -139,7 +144,10 @@ export class LoadedManifests implements Manifests {
   /** The machines of `requestSoFar`, and then one node for each pool. */
   machinesSoFar(): MachineInput[] {
     const { machines, pools } = this.requestSoFar();
-    return [...machines, ...pools.map(({ replicas, subnets, heal, ...rest }) => ({ ...rest, role: 'node' as const }))];
+    return [
+      ...machines,
+      ...pools.map(({ replicas, subnets, heal, rollout, ...rest }) => ({ ...rest, role: 'node' as const })),
+    ];
   }
 
   /** Whether the files are one machine's request, as `createMachine` takes it. */
@@ -151,6 +159,22 @@ export class LoadedManifests implements Manifests {
   /** Known only if the AWSCluster says. */
   zoneOfSubnet(id: string | undefined): string | undefined {
     return zoneOfSubnet(id, this.contents.cluster);
+  }
+
+  /** The zone that a control-plane machine of a new cluster gets, if the AWSCluster says which there are. */
+  zoneOfMachine(name: string): string | undefined {
+    const entry = this.machines.find((machine) => nameOfDraft(machine) === name);
+    return entry && firstZoneOf(entry, this.contents.cluster);
+  }
+
+  /** The data that the files or the options have for a pool, whether or not the files define it. */
+  bootstrapOfPool(name: string): BootstrapInput | undefined {
+    const { inventory, options } = this.contents;
+    const entry = this.pools.find((pool) => nameOfDraft(pool) === name) ?? { fields: { name } };
+    const finder = new BootstrapFinder(inventory, options);
+    const bootstrap = finder.find(entry);
+    this.refuse([...finder.problems, ...finder.unusedOptions([entry, ...this.contents.defined])]);
+    return dataIn(bootstrap) ? (new Resolved(bootstrap, bootstrapSchema).value as BootstrapInput) : undefined;
   }
 
   /** Places problems with a request for those machines and pools. */
@@ -171,7 +195,8 @@ export class LoadedManifests implements Manifests {
     entries = this.contents.selected,
   ): Checked<W> {
     const { onFailure, ...settings } = this.contents.settings;
-    const checked = checkEntries(workflow, entries, this.contents, settings);
+    const unread = this.unread.length > 0 ? this.unread : settings.unread;
+    const checked = checkEntries(workflow, entries, this.contents, { ...settings, unread });
     if (this.contents.options.names && settings.prune && isTrue(settings.prune)) {
       checked.problems.push(settings.prune.problem('cannot go with a choice of names: it would delete all the others'));
     }
@@ -196,7 +221,7 @@ export class LoadedManifests implements Manifests {
     if (this.hasEntries) return [];
     const causes = [...topology, ...inventory.notMade, ...doubts];
     if (causes.length > 0) return causes;
-    const hasOwner = inventory.all('KubeadmControlPlane').length > 0;
+    const hasOwner = inventory.all('ControlPlane').length > 0;
     const template = hasOwner ? 'the control plane has no replicas' : 'the files hold only a template';
     const message = `is required: ${templates.length > 0 ? template : 'no file defines a machine'}`;
     return [{ path: 'name', message, option: 'names' }];
@@ -210,8 +235,10 @@ export class LoadedManifests implements Manifests {
   private refuse(problems: ManifestProblem[]): void {
     if (problems.length === 0) return;
     const files = new Set(problems.map(({ file }) => file));
-    const likelyCauses = [...this.contents.inventory.outdated.values(), ...this.contents.topology];
-    throw new ManifestError(tidy([...likelyCauses.filter(({ file }) => files.has(file)), ...problems]));
+    const { inventory, topology } = this.contents;
+    const outdated = [...inventory.outdated.values()].filter(({ file }) => files.has(file));
+    // A ClusterClass comes first, so that no cap on the problems can hide it.
+    throw new ManifestError([...new Set([...topology, ...tidy([...outdated, ...problems])])]);
   }
 }
 

@@ -18,6 +18,6 @@ export interface ManifestOptions {
   adopt?: boolean;
   /** For the machines and pools that have no data. Without a `format`, the spec or the data decides. */
   bootstrap?: Partial<BootstrapInput>;
-  /** By the name of a machine, a pool, a KubeadmControlPlane, or a Secret that the files refer to. */
+  /** By the name of a machine, a pool, a control plane, or a Secret that the files refer to. */
   bootstrapFor?: Record<string, Partial<BootstrapInput>>;
 }

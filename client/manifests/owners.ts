@@ -1,20 +1,22 @@
 import { z } from 'zod';
 import { MAX_MACHINES_IN_REQUEST } from '../../contract/limits.js';
 import { schemaProblems } from '../../contract/validation/parse.js';
-import { type Draft, ORIGIN, Resolved } from './draft.js';
+import { type Draft, isSet, ORIGIN, Resolved } from './draft.js';
 import type { EntryDraft, EntryDrafts } from './entries.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { isControlPlane, MACHINE_FIELDS, secretNameIn, specFields } from './machines.js';
 import { labelOf, misspeltMembers, nameOf } from './objects.js';
-import type { ManifestProblem } from './problems.js';
+import { ManifestError } from './problems.js';
 
 const DEPLOYMENT_LABEL = 'cluster.x-k8s.io/deployment-name';
 const AUTOSCALER = 'cluster.x-k8s.io/cluster-api-autoscaler-node-group';
 
+const REFERENCE_KEYS = ['infrastructureRef', 'infrastructureTemplate'];
+
 const controlPlaneReplicas = z.int().min(0).max(MAX_MACHINES_IN_REQUEST);
 
-/** A KubeadmControlPlane or a MachineDeployment, whose versions of Cluster API keep these in different places. */
+/** A control plane or a MachineDeployment. Each provider, and each version of Cluster API, keeps these in its own place. */
 interface Owner {
   object: Field;
   role: 'control-plane' | 'node';
@@ -23,14 +25,14 @@ interface Owner {
 }
 
 /**
- * A KubeadmControlPlane's machines, a MachineDeployment's pool, and each AWSMachineTemplate.
+ * A control plane's machines, a MachineDeployment's pool, and each AWSMachineTemplate.
  * `problems` put in doubt which machines there are.
  */
 export function draftOwned(inventory: Inventory): EntryDrafts {
   const owners = ownersIn(inventory);
-  const drafts = owners
-    .filter((owner) => isToBeExpanded(owner, inventory))
-    .map((owner) => (owner.role === 'node' ? fromDeployment : fromControlPlane)(owner, inventory));
+  const expanded = owners.filter((owner) => isToBeExpanded(owner, inventory));
+  refuseTooMany(expanded);
+  const drafts = expanded.map((owner) => (owner.role === 'node' ? fromDeployment : fromControlPlane)(owner, inventory));
   const templates = inventory.all('AWSMachineTemplate').map((object) => fromTemplate(object, owners));
   return {
     entries: [...drafts.flatMap(({ entries }) => entries), ...templates],
@@ -38,27 +40,21 @@ export function draftOwned(inventory: Inventory): EntryDrafts {
   };
 }
 
-/** A ClusterClass makes the owners, and patches their templates, only in a management cluster. */
-export function topologyProblems(inventory: Inventory): ManifestProblem[] {
-  if (inventory.all('KubeadmControlPlane', 'MachineDeployment', 'Machine').length > 0) return [];
-  const message =
-    'a ClusterClass is not expanded, and its patches are not applied. Give the objects that it makes: ' +
-    'the KubeadmControlPlane, the MachineDeployments and their AWSMachineTemplates';
-  return [
-    ...inventory.all('Cluster').map((object) => object.at('spec', 'topology')),
-    ...inventory.all('ClusterClass').map((object) => object.at('spec', 'patches')),
-  ]
-    .filter(({ isSet }) => isSet)
-    .slice(0, 1)
-    .map((field) => field.problem(message));
-}
-
 function ownersIn(inventory: Inventory): Owner[] {
-  const controlPlanes = inventory.all('KubeadmControlPlane').map((object): Owner => {
-    const template = object.at('spec', 'machineTemplate');
-    const holder = template.at('spec').isPresent ? template.at('spec') : template;
-    const version = object.at('spec', 'version');
-    return { object, role: 'control-plane', reference: holder.at('infrastructureRef'), version };
+  const controlPlanes = inventory.all('ControlPlane').map((object): Owner => {
+    const spec = object.at('spec');
+    const holders = [spec.at('machineTemplate', 'spec'), spec.at('machineTemplate'), spec];
+    const reference = holders
+      .flatMap((holder) => REFERENCE_KEYS.map((key) => holder.at(key)))
+      .find(({ isSet }) => isSet);
+    const version = [spec.at('version'), spec.at('agentConfig', 'version')].find(({ isSet }) => isSet);
+    const usual = holders[0]?.isPresent ? holders[0] : spec.at('machineTemplate');
+    return {
+      object,
+      role: 'control-plane',
+      reference: reference ?? usual.at('infrastructureRef'),
+      version: version ?? spec.at('version'),
+    };
   });
   const deployments = inventory.all('MachineDeployment').map((object): Owner => {
     const machine = object.at('spec', 'template', 'spec');
@@ -74,7 +70,9 @@ function isToBeExpanded({ object, role, reference }: Owner, inventory: Inventory
   const isItsOwn = (machine: Field): boolean =>
     role === 'node' ? labelOf(machine, DEPLOYMENT_LABEL).text === name : isControlPlane(machine);
 
-  if (kind !== 'AWSMachineTemplate') {
+  if (!reference.isSet && role === 'control-plane' && object.at('kind').text !== 'KubeadmControlPlane') {
+    inventory.notMade.push(object.at('kind').problem(`${name} names no AWSMachineTemplate, so it gets no machines`));
+  } else if (kind !== 'AWSMachineTemplate') {
     inventory.notMade.push(reference.at('kind').problem(`is not AWSMachineTemplate, so ${name} is not made`));
   } else if (inventory.all('Machine', 'AWSMachine').some(isItsOwn)) {
     inventory.ignored.add(`the replicas of ${name} (its machines are in the files)`);
@@ -82,6 +80,17 @@ function isToBeExpanded({ object, role, reference }: Owner, inventory: Inventory
     return true;
   }
   return false;
+}
+
+/** Counted before any is built. One control plane that is too large by itself has a problem of its own. */
+function refuseTooMany(owners: Owner[]): void {
+  let machines = 0;
+  for (const { object } of owners.filter(({ role }) => role === 'control-plane')) {
+    const replicas = Number(object.at('spec', 'replicas').text ?? 1);
+    if (replicas > 0 && replicas <= MAX_MACHINES_IN_REQUEST) machines += replicas;
+    if (machines > MAX_MACHINES_IN_REQUEST)
+      throw new ManifestError([object.problem(`takes the files past ${MAX_MACHINES_IN_REQUEST} machines`)]);
+  }
 }
 
 function fromControlPlane(owner: Owner, inventory: Inventory): EntryDrafts {
@@ -108,13 +117,11 @@ function fromDeployment(owner: Owner, inventory: Inventory): EntryDrafts {
   const { object } = owner;
   const spec = object.at('spec');
   const machine = spec.at('template', 'spec');
-  for (const path of [['strategy'], ['rollout', 'strategy']]) {
-    if (spec.at(...path).isSet) inventory.ignored.add(`MachineDeployment spec.${path.join('.')}`);
-  }
+
   const { fields, ...common } = commonTo(owner, inventory);
   const pool: EntryDraft = {
     ...common,
-    fields: { ...fields, name: nameOf(object), replicas: replicasOf(object) },
+    fields: { ...fields, name: nameOf(object), replicas: replicasOf(object), rollout: rolloutOf(spec, inventory) },
     isPool: true,
     secretName: secretNameIn(machine),
     zone: machine.at('failureDomain'),
@@ -129,15 +136,27 @@ function fromDeployment(owner: Owner, inventory: Inventory): EntryDrafts {
   return { entries: [pool], problems };
 }
 
-/** Cluster API's default is 1, or the autoscaler's least size where it has been given both bounds. */
+/** Cluster API's default is 1. With both of the autoscaler's bounds, the size is the autoscaler's to set. */
 function replicasOf(deployment: Field): unknown {
   const replicas = deployment.at('spec', 'replicas');
   if (replicas.isSet) return replicas;
-  const [least, most] = ['min', 'max'].map((end) =>
-    deployment.at('metadata', 'annotations', `${AUTOSCALER}-${end}-size`),
-  );
-  if (!least?.text || !most?.isSet) return 1;
-  return /^\d+$/.test(least.text) ? Number(least.text) : least;
+
+  const [min, max] = ['min', 'max'].map((end) => {
+    const bound = deployment.at('metadata', 'annotations', `${AUTOSCALER}-${end}-size`);
+    return /^\d+$/.test(bound.text ?? '') ? Number(bound.text) : bound;
+  });
+  return isSet(min) && isSet(max) ? { [ORIGIN]: deployment.at('metadata', 'annotations'), min, max } : 1;
+}
+
+function rolloutOf(spec: Field, inventory: Inventory): Draft | undefined {
+  const strategy = spec.at('rollout', 'strategy').isSet ? spec.at('rollout', 'strategy') : spec.at('strategy');
+  const { maxSurge, maxUnavailable, ...others } = strategy.at('rollingUpdate').members;
+  const type = strategy.at('type');
+  for (const { path } of [...Object.values(others), ...(type.text === 'OnDelete' ? [type] : [])])
+    inventory.ignored.add(`MachineDeployment spec.${path.slice(spec.path.length).join('.')}`);
+
+  if (!isSet(maxSurge) && !isSet(maxUnavailable)) return undefined;
+  return { [ORIGIN]: strategy.at('rollingUpdate'), maxSurge: isSet(maxSurge) ? maxSurge : 1, maxUnavailable };
 }
 
 function commonTo({ object, reference, version }: Owner, inventory: Inventory): EntryDraft {

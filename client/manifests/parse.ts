@@ -4,7 +4,6 @@ import {
   isAlias,
   isScalar,
   isSeq,
-  Lexer,
   LineCounter,
   parseAllDocuments,
   type ParsedNode,
@@ -12,10 +11,10 @@ import {
   type YAMLMap,
 } from 'yaml';
 import { Field, type Scalar, type Tree } from './field.js';
-import { inMiB, MAX_ALIASED, MAX_DEPTH, MAX_TOKENS } from './limits.js';
+import { type Budget, BUDGET, inMiB, MAX_DEPTH, MAX_ITEMS } from './limits.js';
 import { fileError, type ManifestError, unexpandedVariable } from './problems.js';
+import { screen, TOO_DEEP } from './screen.js';
 
-const TOO_DEEP = `is nested more than ${MAX_DEPTH} deep`;
 const INDENTATION = 'check the indentation, and quote values that hold ": "';
 
 /** The parser's own messages can quote the file, and the file can hold secrets. */
@@ -38,28 +37,28 @@ const LINE_HINTS: [RegExp, string][] = [
 ];
 
 /** The documents of a YAML or JSON file, less the empty ones. */
-export function parseDocuments(file: string, text: string): Field[] {
-  checkComplexity(file, text);
+export function parseDocuments(file: string, whole: string, budget: Budget): Field[] {
+  const text = screen(file, whole, budget);
   const lines = new LineCounter();
   // The parser's check for repeated keys takes quadratic time, so `TreeBuilder` makes its own.
   const options = { lineCounter: lines, prettyErrors: false, uniqueKeys: false, resolveKnownTags: false };
-  const builder = new TreeBuilder(file, lines);
+  const builder = new TreeBuilder(file, lines, budget);
 
-  return parseAllDocuments(text, options).flatMap(({ errors: [error], contents }) => {
+  return withoutStacks(() => parseAllDocuments(text, options)).flatMap(({ errors: [error], contents }) => {
     if (error) throw syntaxError(file, text, error, lines.linePos(error.pos[0]).line);
     const document = new Field(file, builder.buildDocument(contents));
     return document.isSet ? [document] : [];
   });
 }
 
-function checkComplexity(file: string, text: string): void {
-  let tokens = 0;
-  let depth = 0;
-  for (const token of new Lexer().lex(text)) {
-    if (token === '[' || token === '{') depth++;
-    if (token === ']' || token === '}') depth--;
-    if (depth > MAX_DEPTH) throw fileError(file, TOO_DEEP);
-    if (++tokens > MAX_TOKENS) throw fileError(file, `has more than ${MAX_TOKENS} tokens. Split it into smaller files`);
+/** The parser makes an `Error` for each mistake, and a stack for each of thousands would fill the heap. */
+function withoutStacks<T>(work: () => T): T {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return work();
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
   }
 }
 
@@ -81,11 +80,11 @@ class TreeBuilder {
   private readonly anchors = new Map<string, Size & { tree: Tree }>();
   /** Of all that has been built, with its aliases written out. */
   private readonly built: Size = { values: 0, characters: 0 };
-  private readonly aliased: Size = { values: 0, characters: 0 };
 
   constructor(
     private readonly file: string,
     private readonly lines: LineCounter,
+    private readonly budget: Budget,
   ) {}
 
   buildDocument(contents: ParsedNode | null): Tree {
@@ -98,6 +97,8 @@ class TreeBuilder {
     const { line } = this.lines.linePos(node.range[0]);
     if (depth > MAX_DEPTH) throw fileError(this.file, TOO_DEEP, line);
     if (isAlias(node)) return this.expand(node, line);
+    if (!isScalar(node) && node.items.length > MAX_ITEMS)
+      throw fileError(this.file, `has more than ${MAX_ITEMS} items in one list or object`, line);
 
     const before = { ...this.built };
     let tree: Tree;
@@ -140,10 +141,10 @@ class TreeBuilder {
     if (!anchor)
       throw fileError(this.file, 'has an alias with no anchor before it. Quote values that start with *', line);
     grow(this.built, anchor);
-    grow(this.aliased, anchor);
-    const { values, characters } = MAX_ALIASED;
-    if (this.aliased.values > values || this.aliased.characters > characters) {
-      throw fileError(this.file, `has aliases that expand past ${values} values or ${inMiB(characters)}`, line);
+    grow(this.budget, { values: -anchor.values, characters: -anchor.characters });
+    if (this.budget.values < 0 || this.budget.characters < 0) {
+      const limit = `${BUDGET.values} values or ${inMiB(BUDGET.characters)}`;
+      throw fileError(this.file, `has aliases that expand past ${limit}, over all the files`, line);
     }
     return { ...anchor.tree, line };
   }

@@ -8,11 +8,17 @@ import type { ManifestProblem } from './problems.js';
 
 /** The fields that say where a machine or a pool goes. */
 export function placement(entry: EntryDraft, cluster: ClusterDraft): Draft {
-  const { fields, ordinal } = entry;
   const placed = { spec: placedSpec(entry, cluster), failureDomain: failureDomainOf(entry) };
-  if (placed.failureDomain || ordinal === undefined || isPinned(fields.spec)) return placed;
-  const zones = zonesFor(fields, cluster);
-  return zones ? { ...placed, failureDomain: zones[ordinal % zones.length] } : { ...placed, zoneIndex: ordinal };
+  return isSpread(entry) ? { ...placed, zoneIndex: entry.ordinal } : placed;
+}
+
+function isSpread(entry: EntryDraft): boolean {
+  return entry.ordinal !== undefined && !failureDomainOf(entry) && !isPinned(entry.fields.spec);
+}
+
+export function firstZoneOf(entry: EntryDraft, cluster: ClusterDraft): string | undefined {
+  const zones = isSpread(entry) ? zonesFor(entry.fields, cluster) : undefined;
+  return zones?.[(entry.ordinal ?? 0) % zones.length]?.text;
 }
 
 /** The contradictions that the files alone show. The engine looks for the rest in EC2. */
@@ -85,7 +91,7 @@ function zonesFor(fields: Draft, cluster: ClusterDraft): Field[] | undefined {
 /**
  * The spec, with what CAPA would take from other objects written into its `subnet`: a public address needs one of the
  * AWSCluster's public subnets, and a Machine's failure domain narrows the choice to a zone.
- * The second says nothing that `failureDomain` does not. But a machine whose spec changed would be replaced.
+ * The second says nothing that `failureDomain` does not, but it is part of the digest that such machines are tagged with.
  */
 function placedSpec({ fields, zone, isPool }: EntryDraft, cluster: ClusterDraft): unknown {
   const spec = open(fields.spec);

@@ -20,6 +20,7 @@ export type OptionName =
   | 'bootstrapFor';
 
 const PROBLEMS_IN_MESSAGE = 10;
+const MOST_PROBLEMS = 100;
 
 /** An `InvalidRequest` that says where in the files each problem is. */
 export class ManifestError extends MillwrightError {
@@ -29,8 +30,14 @@ export class ManifestError extends MillwrightError {
   constructor(problems: ManifestProblem[]) {
     const lines = problems.slice(0, PROBLEMS_IN_MESSAGE).map(describeProblem);
     if (problems.length > lines.length) lines.push(`and ${problems.length - lines.length} more`);
-    super('InvalidRequest', lines.join('\n'), { problems });
+    super('InvalidRequest', lines.join('\n'), { problems: capped(problems) });
   }
+}
+
+/** The first problems, and then one that counts the rest. */
+export function capped(problems: ManifestProblem[]): ManifestProblem[] {
+  const rest = problems.length - MOST_PROBLEMS;
+  return rest > 0 ? [...problems.slice(0, MOST_PROBLEMS), { path: '', message: `and ${rest} more` }] : problems;
 }
 
 export function fileError(file: string, message: string, line?: number): ManifestError {
@@ -42,11 +49,13 @@ export function describeProblem({ file, line, path, message }: ManifestProblem):
   return [[file, line].filter(Boolean).join(':'), path, message].filter(Boolean).join(': ');
 }
 
+const collator = new Intl.Collator('en');
+
 /** In the order of the files, and each once: a template's mistake shows in every machine made from it. */
 export function tidy(problems: ManifestProblem[]): ManifestProblem[] {
   const distinct = new Map(problems.map((problem) => [describeProblem(problem), problem]));
   return [...distinct.values()].sort(
-    (a, b) => (a.file ?? '').localeCompare(b.file ?? '', 'en') || (a.line ?? 0) - (b.line ?? 0),
+    (a, b) => collator.compare(a.file ?? '', b.file ?? '') || (a.line ?? 0) - (b.line ?? 0),
   );
 }
 

@@ -6,7 +6,7 @@ import { unknownMembers } from './objects.js';
 import type { ManifestProblem } from './problems.js';
 
 const LISTS = ['machines', 'pools'];
-const SETTINGS = ['onFailure', 'prune', 'allowReplace', 'rollout', 'approved'] as const;
+const SETTINGS = ['onFailure', 'prune', 'allowReplace', 'rollout', 'approved', 'unread'] as const;
 
 /** What a request says about itself as a whole. */
 export type Settings = Partial<Record<(typeof SETTINGS)[number], Field>>;

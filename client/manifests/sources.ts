@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { getSystemErrorMap } from 'node:util';
 import { inMiB, MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES } from './limits.js';
 import { fileError, ManifestError } from './problems.js';
@@ -17,6 +17,7 @@ export interface SourceFile {
 
 const STANDARD_INPUT = '-';
 const MANIFEST_NAME = /\.(ya?ml|json)$/i;
+const KUSTOMIZATION = /^(kustomization\.ya?ml|Kustomization)$/;
 
 /** Reads each file once, however many sources lead to it. */
 export async function readSources(sources: readonly ManifestSource[]): Promise<SourceFile[]> {
@@ -34,7 +35,10 @@ export async function readSources(sources: readonly ManifestSource[]): Promise<S
 
   async function visit(path: string, found: boolean): Promise<void> {
     const stats = await stat(path).catch(() => undefined);
+    if (KUSTOMIZATION.test(basename(path)) && !stats?.isDirectory()) throw unbuilt(path);
     if (found && !stats?.isDirectory() && !MANIFEST_NAME.test(path)) return;
+    // Nobody may ever write to a pipe that lies in a folder.
+    if (found && stats && !stats.isDirectory() && !stats.isFile()) throw fileError(path, 'is not a regular file');
     // A pipe, as from `<(command)`, has no real path.
     const identity = await realpath(path).catch(() => path);
     if (seen.has(identity)) return;
@@ -81,6 +85,12 @@ function isVisible(name: string): boolean {
 export function nameOfSource(source: ManifestSource): string {
   if (typeof source !== 'string') return source.file;
   return source === STANDARD_INPUT ? '<stdin>' : source;
+}
+
+/** Read as they are, the files would lack the kustomization's patches, names and other resources. */
+function unbuilt(kustomization: string): ManifestError {
+  const command = `kustomize build ${dirname(kustomization)}`;
+  return fileError(kustomization, `is a kustomization, which is not built. Pipe \`${command}\` to -f - instead`);
 }
 
 function tooLarge(file: string, limit: number): ManifestError {

@@ -1,3 +1,4 @@
+import { someOf } from '../../contract/lists.js';
 import { plannedSubnetProblem } from './aws-cluster.js';
 import { BootstrapFinder, dataIn, secretNamesFor } from './bootstrap.js';
 import type { Contents } from './contents.js';
@@ -5,7 +6,9 @@ import { ORIGIN } from './draft.js';
 import { type EntryDraft, nameOfDraft } from './entries.js';
 import { nameOf } from './objects.js';
 import { failureDomainOf, isPinned } from './placement.js';
-import { describeProblem, type ManifestProblem, tidy } from './problems.js';
+import { capped, describeProblem, type ManifestProblem, tidy } from './problems.js';
+
+const MOST_IGNORED = 50;
 
 /** What will not be done, and what will be done but is unlikely to be meant. */
 export function warningsFor(contents: Contents): string[] {
@@ -20,8 +23,10 @@ export function warningsFor(contents: Contents): string[] {
     ...selected.filter(({ ordinal }) => ordinal === 0).flatMap((first) => controlPlaneWarnings(first, contents)),
   ];
   return [
-    ...(ignored.length > 0 ? [`Ignored, as the engine has no use for them: ${ignored.join(', ')}`] : []),
-    ...tidy(doubtful).map(describeProblem),
+    ...(ignored.length > 0
+      ? [`Ignored, as the engine has no use for them: ${someOf(ignored, MOST_IGNORED, ', ')}`]
+      : []),
+    ...capped(tidy(doubtful)).map(describeProblem),
   ];
 }
 

@@ -35,7 +35,7 @@ export const machineEntrySchema = z.strictObject({
     .optional()
     .describe('In place of bootstrap for every launch into a running cluster, such as that of a successor'),
   kubernetesVersion: z
-    .string()
+.string().max(64)
     .regex(/^v?\d+\.\d+(\.\d+)?([-+][\w.+-]+)?$/, 'must be a version such as v1.31.2')
     .optional(),
   failureDomain: z
@@ -62,9 +62,17 @@ const countOrPercentage = z.union([z.int().nonnegative(), z.string().regex(/^(10
   error: 'must be a whole number, or a percentage such as "25%"',
 });
 
+const pace = z.strictObject({
+maxSurge: countOrPercentage.optional().describe('How many extra members a pool may have while it rolls. Default 25%'),
+maxUnavailable: countOrPercentage.optional().describe('With maxSurge 0: how many members go before their successors launch'),
+});
+
 export const poolSchema = z.strictObject({
-  name: poolName,
-  replicas,
+name: poolName,
+replicas: z.union([replicas, z.strictObject({ min: replicas, max: replicas })], {
+error: ({ input }) => (input === undefined ? undefined : `must be a whole number from 0 to ${MAX_POOL_REPLICAS}, or { min, max }`),
+}).describe('With bounds, the pool keeps its present size within them'),
+rollout: pace.optional().describe("The request's own rollout outranks this"),
   ...machineEntrySchema.pick({
     spec: true,
     bootstrap: true,
@@ -108,7 +116,7 @@ const rollout = z
   .strictObject({
     healthy: duration().optional().describe('How long a successor has to pass its gate. Default 15m'),
     drain: duration('0s').optional().describe('The pause between deregistering and terminating. Default 0s'),
-    maxSurge: countOrPercentage.optional().describe('For pools. Default 25%, and at least 1'),
+    ...pace.shape,
     hooks: hooksOrNone.optional().describe('Default: those that the cluster remembers. false runs none'),
   })
   .optional();
@@ -127,6 +135,7 @@ const desired = z.strictObject({
   ...wanted,
   prune: z.boolean().optional().describe('Delete the machines and pools that the request does not name'),
   allowReplace: z.boolean().optional(),
+unread: z.array(z.string()).optional().describe('What the files ask for, and this request leaves out. A plan shows it, and it refuses a prune'),
   rollout,
   approved: z
     .array(z.string().max(64))
@@ -139,10 +148,12 @@ const deleteOptions = {
   timeouts: z.strictObject({ drain: duration('0s').optional(), cleanup: duration().optional() }).optional(),
 };
 
+const shrink = z.boolean().optional().describe("For a pool's member: the pool becomes smaller, and makes no other");
+
 /** The argument of each workflow. */
 export const requestSchemas = {
   createMachine: z.strictObject({ cluster, ...machineEntrySchema.shape }),
-  deleteMachine: z.strictObject({ cluster, name, ...deleteOptions, rollout }),
+  deleteMachine: z.strictObject({ cluster, name, ...deleteOptions, rollout, shrink }),
   completeBootstrap: z.strictObject({
  cluster, name: name.optional(), names: names.optional().describe('In place of name, for many machines') }),
   createMachines: z.strictObject({
@@ -151,16 +162,17 @@ export const requestSchemas = {
     bootstrap: bootstrapSchema.optional().describe('For machines that have none'),
     onFailure: z.enum(['keep', 'rollback']).optional(),
   }),
-  deleteBootstrapBucket: z.strictObject({ cluster }),
+  deleteBootstrapBucket: z.strictObject({ cluster, dryRun: z.boolean().optional().describe('Only list what would go') }),
   deleteCluster: z.strictObject({ cluster, ...deleteOptions }),
   auditCluster: z.strictObject({ cluster, fix: z.boolean().optional() }),
   listMachines: z.strictObject({ cluster, names: z.array(name).optional() }),
   planCluster: desired,
   applyCluster: desired,
   replaceMachine: z.strictObject({ cluster, ...machineEntrySchema.shape, rollout }),
-  deleteMachines: z.strictObject({ cluster, names, ...deleteOptions, rollout }),
+  deleteMachines: z.strictObject({ cluster, names, ...deleteOptions, rollout, shrink }),
   scalePool: z.strictObject({ cluster, name: poolName, replicas, rollout }),
-  deletePool: z.strictObject({ cluster, name: poolName, ...deleteOptions, rollout }),
+  replacePool: z.strictObject({ cluster, name: poolName, bootstrap: bootstrapSchema.optional().describe("Default: the pool's"), rollout }),
+deletePool: z.strictObject({ cluster, name: poolName, ...deleteOptions, rollout }),
   setHooks: z.strictObject({ cluster, hooks: hooksOrNone }),
   describeMachine: z.strictObject({ cluster, name, console: z.boolean().optional() }),
   checkAccount: z.strictObject({
@@ -186,6 +198,7 @@ export type Desired = RequestOf<'applyCluster'>;
 
 export type Pool = z.infer<typeof poolSchema>;
 export type Rollout = NonNullable<z.infer<typeof rollout>>;
+export type Pace = z.infer<typeof pace>;
 export type Hooks = z.infer<typeof hooks>;
 export type MachineEntry = z.infer<typeof machineEntrySchema>;
 export type Role = MachineEntry['role'];

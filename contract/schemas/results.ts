@@ -50,17 +50,22 @@ const auditReport = z.object({ findings: z.array(finding), warnings });
 const change = z.object({
   kind: z.enum(['machine', 'pool']),
   name: z.string(),
-  action: z.enum(['none', 'create', 'update', 'scale', 'replace', 'delete']),
+  action: z.enum(['none', 'create', 'update', 'scale', 'replace', 'delete', 'adopt', 'recover']),
+instanceId: z.string().optional().describe('The instance that is adopted'),
+replaces: z.int().optional().describe("How many of a pool's members are replaced"),
   fields: z.array(z.object({ path: z.string(), from: z.unknown().optional(), to: z.unknown().optional() })),
   id: z.string().optional().describe('For `approved`. Absent when nothing changes'),
-  deletesFirst: z.boolean().optional().describe('The old instance goes first, as it holds interfaces that the new one needs'),
+  deletesFirst: z.boolean().optional().describe("The old instance goes first: the new one needs its interfaces, or the pool's maxSurge is 0"),
+destroys: z.array(z.object({ volumeId: z.string(), deviceName: z.string() })).optional().describe('The data volumes that go with the old instances'),
 });
 
 const plan = z.object({
   changes: z.array(change),
   warnings,
   refusals: z.array(z.string()).optional().describe('Why an apply of this request would be refused'),
-  account: z.string().optional(),
+  omissions: z.array(z.string()).optional().describe('Those of the warnings that say what is left over, or is not made'),
+requestId: z.string().optional().describe('In `approved`, it lets a refusal tell what has changed when no change has an id'),
+account: z.string().optional(),
 });
 
 /** A member that a pool has lost, with EC2's reason. */
@@ -91,13 +96,15 @@ const diagnosis = z.object({
 
 const check = z.object({ name: z.string(), outcome: z.enum(['ok', 'warning', 'failed', 'skipped']), detail: z.string() });
 
+const poolResult = z.object({ machines: z.array(machine), warnings, pools });
+
 /** The result of each workflow. */
 export const resultSchemas = {
   createMachine: machine,
   deleteMachine: cleanupReport,
   completeBootstrap: cleanupReport,
   createMachines: machineList,
-  deleteBootstrapBucket: cleanupReport,
+  deleteBootstrapBucket: cleanupReport.extend({ wouldDelete: z.array(cleanupEntry.pick({ kind: true, id: true, machine: true })).optional().describe('With dryRun') }),
   deleteCluster: cleanupReport,
   auditCluster: auditReport,
   listMachines: machineList,
@@ -105,7 +112,8 @@ export const resultSchemas = {
   applyCluster: z.object({ changes: z.array(change), machines: z.array(machine), warnings, pools }),
   replaceMachine: machine,
   deleteMachines: cleanupReport,
-  scalePool: z.object({ machines: z.array(machine), warnings, pools }),
+  scalePool: poolResult,
+replacePool: poolResult,
   deletePool: cleanupReport,
   setHooks: z.object({ hooks: hooksOrNone }),
   describeMachine: z.object({ ...machine.shape, ...diagnosis.shape }),

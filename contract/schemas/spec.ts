@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { MAX_VOLUMES } from '../limits.js';
 import { awsId, imageLookupFields, securityGroupReference, sshKeyName, subnetReference, tags } from './common.js';
 
 const enabledOrDisabled = z.enum(['enabled', 'disabled']);
@@ -114,7 +115,7 @@ export const specSchema = z.strictObject({
     .optional(),
 
   rootVolume: volume.optional(),
-  nonRootVolumes: z.array(volume).optional(),
+  nonRootVolumes: z.array(volume).max(MAX_VOLUMES).optional(),
 
   uncompressedUserData: z.boolean().optional(),
   cloudInit: cloudInit.optional(),

@@ -70,6 +70,8 @@ function ruleProblems(workflow: WorkflowName, request: unknown): Problem[] {
     case 'checkAccount':
       // These launch nothing of the caller's, so they can be asked before the data exists.
       return listProblems(request).filter(({ path, message }) => !(path.endsWith('bootstrap') && message === REQUIRED));
+    case 'replacePool':
+      return dataSourceProblems(request.bootstrap);
     case 'completeBootstrap':
       return brokenRules([
         [!request.name && !request.names, 'name', REQUIRED],
@@ -83,6 +85,7 @@ function ruleProblems(workflow: WorkflowName, request: unknown): Problem[] {
 function listProblems(request: Record<string, unknown>): Problem[] {
   const { cluster, bootstrap: shared } = request;
   const soundCluster = soundFields(clusterSchema, cluster);
+  const { rollout } = soundFields(requestSchemas.applyCluster, { rollout: request.rollout });
   const problems = Object.entries({ machines: machineRuleProblems, pools: poolRuleProblems }).flatMap(
     ([list, rules]) => {
       const names = new Set<unknown>();
@@ -94,7 +97,7 @@ function listProblems(request: Record<string, unknown>): Problem[] {
         return [
           ...brokenRules([[isRepeated, 'name', 'is used twice']]),
           ...dataSourceProblems(entry.bootstrap),
-          ...rules({ ...entry, cluster, bootstrap }, soundCluster),
+          ...rules({ ...entry, cluster, bootstrap }, soundCluster, rollout),
         ].map((problem) => inBatch(problem, index, bootstrap === entry.bootstrap, list));
       });
     },

@@ -1,15 +1,22 @@
 import type { Problem } from '../failures.js';
+import { isStandstill, paceOf } from '../pools.js';
 import type { Cluster } from '../schemas/cluster.js';
-import { poolSchema } from '../schemas/requests.js';
+import { type Pace, poolSchema } from '../schemas/requests.js';
 import { specSchema } from '../schemas/spec.js';
 import { machineRuleProblems } from './machine-rules.js';
 import { isObject, soundFields } from './parse.js';
 import { brokenRules } from './spec-rules.js';
 
+export const STANDSTILL = 'has a maxSurge of 0, which needs a maxUnavailable above 0';
+
 /** What is wrong with a pool beyond the shape of its fields. Paths are relative to the pool. */
-export function poolRuleProblems(pool: Record<string, unknown>, cluster: Partial<Cluster>): Problem[] {
+export function poolRuleProblems(
+  pool: Record<string, unknown>,
+  cluster: Partial<Cluster>,
+  ofRequest?: Pace,
+): Problem[] {
   const spec = soundFields(specSchema, pool.spec);
-  const [subnet] = soundFields(poolSchema, pool).subnets ?? [];
+  const { subnets: [subnet] = [], replicas, rollout } = soundFields(poolSchema, pool);
   const forOne = {
     elasticIpPool: spec.elasticIpPool,
     dynamicHostAllocation: spec.dynamicHostAllocation,
@@ -27,6 +34,10 @@ export function poolRuleProblems(pool: Record<string, unknown>, cluster: Partial
   const member = { ...pool, role: 'node', spec: subnet && isObject(pool.spec) ? { ...pool.spec, subnet } : pool.spec };
   return [
     ...refused,
+    ...brokenRules([
+      [typeof replicas === 'object' && replicas.min > replicas.max, 'replicas.min', 'cannot be more than max'],
+      [isStandstill(paceOf(ofRequest, rollout)), 'rollout', STANDSTILL],
+    ]),
     ...machineRuleProblems(member, cluster).filter(({ path }) => !refused.some((problem) => problem.path === path)),
   ];
 }

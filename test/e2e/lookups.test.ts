@@ -121,7 +121,7 @@ describe('subnets and security groups', () => {
     const aws = await direct.engine.aws.open(cluster);
     const subnetsOf = (pool) => subnetsOfPool(aws, cluster, { spec: {}, ...pool });
 
-    expect(await subnetsOf({})).toEqual([a.id, b.id, c.id]);
+    expect(await subnetsOf({})).toEqual([a.id, b.id, c.id, sibling]);
     expect(await subnetsOf({ failureDomain: 'us-east-1b' })).toEqual([b.id, sibling]);
     expect(await subnetsOf({ spec: { subnet: where('subnet-id', ...strangers, c.id) } })).toEqual([c.id]);
     expect(await subnetsOf({ subnets: [b, { id: sibling }, c, c] })).toEqual([b.id, c.id, sibling]);

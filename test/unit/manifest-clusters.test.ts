@@ -55,12 +55,12 @@ describe('a KubeadmControlPlane and a MachineDeployment', () => {
     const common = { spec: FREE_SPEC, bootstrap: BOOTSTRAP };
     expect(request).toEqual({
       cluster: { ...CLUSTER, subnets: [{ id: 'subnet-c' }, { id: 'subnet-a' }, { id: 'subnet-b' }] },
-      machines: ['a', 'b', 'c'].map((zone, index) => ({
+      machines: [0, 1, 2].map((index) => ({
         ...common,
         name: `cp-${index}`,
         role: 'control-plane',
         kubernetesVersion: 'v1.33.1',
-        failureDomain: `us-west-2${zone}`,
+        zoneIndex: index,
       })),
       pools: [{ ...common, name: 'md', replicas: 2, kubernetesVersion: 'v1.32.5', failureDomain: 'us-west-2b' }],
     });
@@ -77,11 +77,11 @@ describe('a KubeadmControlPlane and a MachineDeployment', () => {
     expect([machines?.length, pools?.[0]?.replicas]).toEqual([expected, expected]);
   });
 
-  test("with no replicas, a MachineDeployment starts at the autoscaler's least size", async () => {
+  test("with no replicas, a MachineDeployment has the autoscaler's bounds", async () => {
     const prefix = 'cluster.x-k8s.io/cluster-api-autoscaler-node-group';
     const annotations = { [`${prefix}-min-size`]: '4', [`${prefix}-max-size`]: '9' };
     const md = { ...deployment({ replicas: undefined }), metadata: { name: 'md', annotations } };
-    expect((await load(whole({ md }))).planRequest().pools?.[0]?.replicas).toBe(4);
+    expect((await load(whole({ md }))).planRequest().pools?.[0]?.replicas).toEqual({ min: 4, max: 9 });
   });
 
   test.each([
@@ -125,7 +125,7 @@ describe('a KubeadmControlPlane and a MachineDeployment', () => {
 
   test('names pick a machine, which keeps its zone, or a pool', async () => {
     const { machines, pools } = (await load(whole(), { names: ['cp-2', 'md'] })).planRequest();
-    expect([machines, pools]).toMatchObject([[{ name: 'cp-2', failureDomain: 'us-west-2c' }], [{ name: 'md' }]]);
+    expect([machines, pools]).toMatchObject([[{ name: 'cp-2', zoneIndex: 2 }], [{ name: 'md' }]]);
   });
 
   test('make nothing beside the machines that an export holds', async () => {
@@ -160,8 +160,10 @@ describe('a KubeadmControlPlane and a MachineDeployment', () => {
 
 describe('zones', () => {
   const zonesOf = async (changes: Record<string, object>, options = {}) => {
-    const { machines = [] } = (await load(whole(changes), options)).planRequest();
-    return machines.map(({ failureDomain, zoneIndex }) => failureDomain?.at(-1) ?? zoneIndex);
+    const manifests = (await load(whole(changes), options)) as LoadedManifests;
+    return manifests
+      .planRequest()
+      .machines.map(({ name, zoneIndex }) => manifests.zoneOfMachine(name)?.at(-1) ?? zoneIndex);
   };
   const mixed = awsCluster([
     subnetIn('b'),
@@ -351,15 +353,15 @@ describe('files that cannot work', () => {
     expect([manifests.createRequest().machines[0]?.spec, manifests.warnings]).toEqual([SPEC, containing('v1alpha3')]);
   });
 
-  test.each(['MachinePool', 'TalosControlPlane'])(
-    'a %s is a warning beside machines, and else the error',
-    async (kind) => {
-      const documents = [awsCluster(), object(kind, 'x', {})];
-      const words = containing(`this ${kind}'s machines are not made`);
-      expect((await load(yaml(...documents, MACHINE))).warnings).toEqual(words);
-      expect(await problemsOf(load(yaml(...documents)), desired)).toEqual(words);
-    },
-  );
+  test.each([
+    ['MachinePool', "this MachinePool's machines are not made"],
+    ['TalosControlPlane', 'x names no AWSMachineTemplate'],
+  ])('a %s that gives no machines is a warning beside others, and else the error', async (kind, text) => {
+    const documents = [awsCluster(), object(kind, 'x', {})];
+    const words = containing(text);
+    expect((await load(yaml(...documents, MACHINE))).warnings).toEqual(words);
+    expect(await problemsOf(load(yaml(...documents)), desired)).toEqual(words);
+  });
 });
 
 describe('a request for a whole cluster', () => {

@@ -190,7 +190,7 @@ describe('limits', SLOW, () => {
   test('aliases that multiply are refused without being expanded', async () => {
     const levels = Array.from({ length: 30 }, (_, at) => `a${at + 1}: &a${at + 1} [${`*a${at},`.repeat(9)}]`);
     expect(await problemsOf(load(['a0: &a0 x', ...levels].join('\n')))).toEqual([
-      'in.yaml:7: has aliases that expand past 200000 values or 64 MiB',
+      'in.yaml:7: has aliases that expand past 200000 values or 64 MiB, over all the files',
     ]);
   });
 
@@ -199,7 +199,7 @@ describe('limits', SLOW, () => {
   });
 
   test('too many tokens are refused before parsing', async () => {
-    expect(await problemsOf(load(`[${'1,'.repeat(1_000_000)}]`))).toEqual([expect.stringContaining('2000000 tokens')]);
+    expect(await problemsOf(load(`[${'1,'.repeat(1_000_000)}]`))).toEqual([expect.stringContaining('750000 tokens')]);
   });
 
   test('a folder of too many files is refused', async () => {

@@ -1,10 +1,12 @@
 import { describe, expect, test } from 'vitest';
 import { descriptiveTags } from '../../contract/tags.js';
 import { fitFailure } from '../../model/failure.js';
+import { settingsFor } from '../../model/fields.js';
 import { fitMachines } from '../../model/reports.js';
 import { fitChanges, planMachine, planPool } from '../../planning/changes.js';
 import { specDigest } from '../../planning/digest.js';
 import { fieldsOf, revisionOf } from '../../planning/fields.js';
+import { differencesOf } from '../../planning/launch-form.js';
 import { recoverSpec } from '../../planning/recover.js';
 
 const CLUSTER = { name: 'c', region: 'us-east-1', securityGroups: { node: 'sg-node', controlplane: 'sg-cp' } };
@@ -35,10 +37,24 @@ const rowOf = ({ action, fields }) => [action, ...fields.map(({ path }) => path)
 function plan(changes, current = {}) {
   const request = changed(changes);
   const incarnation = { id: 'one', stage: 'established', role: 'node', resources: [{ kind: 'instance', id: 'i-1' }] };
+  const applied = { fields: fieldsOf(BASE), settings: settingsOf(BASE) };
   return planMachine(
     { ...request, fields: fieldsOf(request) },
-    { incarnation, applied: { fields: fieldsOf(BASE) }, instance: INSTANCE, drift: [], ...current },
+    {
+      incarnation: { ...incarnation, cluster: CLUSTER, applied },
+      applied,
+      wanted: settingsOf(request),
+      instance: INSTANCE,
+      drift: [],
+      ...current,
+    },
   );
+}
+
+function settingsOf(request) {
+  const { node, controlplane } = request.cluster.securityGroups;
+  const additional = (request.spec.additionalSecurityGroups ?? []).map(({ id }) => id);
+  return settingsFor(request, [node, ...(request.role === 'node' ? [] : [controlplane]), ...additional]);
 }
 
 test.each([
@@ -100,14 +116,16 @@ test.each([
   [3, { spec: { additionalTags: { a: 'b' } } }, {}, 'update spec.additionalTags.a'],
   [5, { spec: { instanceType: 'm5.xlarge' } }, { outdated: 3 }, 'replace replicas spec.instanceType'],
   [3, {}, { outdated: 1 }, 'replace outdatedMembers'],
-  [3, {}, { settings: undefined }, 'none'],
+  [3, {}, { replicas: undefined, isUnrecorded: true }, 'recover'],
 ])('a pool of 3 asked for %i and %j, with %j, plans as %s', (replicas, changes, current, row) => {
-  const settings = { replicas: 3, applied: { fields: fieldsOf(BASE) } };
-  const wanted = { name: 'p', replicas, fields: fieldsOf(changed(changes)) };
-  expect(rowOf(planPool(wanted, { settings, members: 3, outdated: 0, drift: [], ...current }))).toBe(row);
+  const [earlier, wanted] = [BASE, changed(changes)].map((request) => ({ ...request, fields: fieldsOf(request) }));
+  const requested = differencesOf(earlier, wanted);
+  expect(
+    rowOf(planPool('p', replicas, { replicas: 3, requested, members: 3, outdated: 0, drift: [], ...current })),
+  ).toBe(row);
 });
 
-test("a pool's revision is stored in tags, so it never changes, and ignores what an update can change", () => {
+test("0.2.0's revision of a pool is stored in tags, so it never changes, and ignores what an update can change", () => {
   const revisions = [
     {},
     { cluster: { additionalTags: { a: 'b' } }, spec: { additionalSecurityGroups: [{ id: 'sg-2' }] } },

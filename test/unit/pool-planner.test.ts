@@ -27,6 +27,7 @@ class Simulation {
     this.ledger.settings = {
       maxSurge: '25%',
       revision: 'first',
+      applied: { fields: {} },
       options,
       formerSubnets: [],
       capacityMs: 1e9,
@@ -228,4 +229,45 @@ test('healing leaves outdated members, and working ones beyond the count, to a r
   const pool = new Simulation({ replicas: 4 }).runToEnd('scale');
   Object.assign(pool.ledger.settings, { replicas: 3, revision: 'second' });
   expect(pool.tick('heal')).toEqual({ next: 'done' });
+});
+
+test('with no surge, a roll never has more than its replicas, nor fewer than maxUnavailable allows', () => {
+  const pace = fc.record({ replicas: fc.integer({ min: 1, max: 12 }), maxUnavailable: fc.integer({ min: 1, max: 4 }) });
+  const property = fc.property(pace, fc.array(weather, { maxLength: 40, size: 'max' }), (settings, weathers) => {
+    const pool = new Simulation({ ...settings, maxSurge: 0 }).runToEnd('scale');
+    pool.ledger.settings.revision = 'second';
+    for (const each of weathers) {
+      pool.tick('roll', { ...each, kills: 0, diesAtBirth: false });
+      expect(pool.live.length).toBeLessThanOrEqual(settings.replicas);
+      const running = pool.seen(0).filter(({ state }) => state === 'running');
+      expect(running.length).toBeGreaterThanOrEqual(settings.replicas - settings.maxUnavailable);
+    }
+    expect(pool.runToEnd('roll').live.map(({ member }) => member.revision)).toEqual(
+      Array(settings.replicas).fill('second'),
+    );
+  });
+  fc.assert(property, { numRuns: 100 });
+});
+
+test.each([
+  ['40%', 3],
+  ['1%', 3],
+  ['0%', 2],
+  [0, 2],
+])('with a maxUnhealthy of %s and one of two stopped, healing has launched %i in all', (maxUnhealthy, launched) => {
+  const pool = new Simulation({ replicas: 2, heal: { everyMs: 1000, afterMs: 3000, maxUnhealthy } }).runToEnd('scale');
+  pool.live[0].isStopped = true;
+  for (let ticks = 0; ticks < 30; ticks++) pool.tick('heal');
+  expect(pool.instances).toHaveLength(launched);
+});
+
+test('zones get equal shares, however many subnets each has', () => {
+  const options = ['a1', 'b1', 'a2', 'a3'].map((subnetId) => ({
+    candidate: 0,
+    subnetId,
+    zone: subnetId[0],
+    isSpreadByZone: true,
+  }));
+  const { live } = new Simulation({ replicas: 6, options }).runToEnd('scale');
+  expect(live.map(({ subnetId }) => subnetId).sort()).toEqual(['a1', 'a2', 'a3', 'b1', 'b1', 'b1']);
 });

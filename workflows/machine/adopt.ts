@@ -7,8 +7,8 @@ import { beginIncarnation, type Creation } from './creation.js';
 /** Takes over a running instance, by adding the tags that it lacks. */
 export async function adoptInstance(creation: Creation, instanceId: string): Promise<Incarnation> {
   const { lock, request } = creation;
-  const { tags, launchedAt } = await inspectForAdoption(request);
-  const incarnation = beginIncarnation(creation, adoptedSettings(request, Object.keys(tags)));
+  const { tags, launchedAt, warnings } = await inspectForAdoption(request);
+  const incarnation = beginIncarnation(creation, adoptedSettings(request, Object.keys(tags)), warnings);
 
   // With no keys yet, a rollback touches nothing: the instance may turn out to be another machine's.
   const adoption: AdoptionTags = { kind: 'tags', instanceId, incarnation: incarnation.id, keys: [] };

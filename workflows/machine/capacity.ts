@@ -21,32 +21,34 @@ export async function findCapacity<T>(
   tryCandidate: TryCandidate<T>,
 ): Promise<T> {
   const longestPauseMs = Math.max(30_000, (request.capacityMs * all.length) / ATTEMPTS_IN_A_LONG_WAIT);
-  const overQuota = new Set<Candidate>();
+  const overQuota = new Set<Candidate['index']>();
+  const kinds = new Set(all.map(({ index }) => index)).size;
   let deadline: number | undefined;
 
   for (let round = 0; ; round++) {
-    const candidates = all.filter((candidate) => !overQuota.has(candidate));
+    const candidates = all.filter((candidate) => !overQuota.has(candidate.index));
     let refusal: Failure | undefined;
     for (const [index, candidate] of candidates.entries()) {
+      if (overQuota.has(candidate.index)) continue;
       const startedAt = Date.now();
       const sent = await untilSent(tryCandidate, candidate);
       if (sent.outcome === 'made') return sent.value;
       // Quotas go by market and family, so a fallback may have room. Waiting does not raise one.
       const isQuota =
-        sent.refusal.type === 'QuotaExceeded' && !isFirstRelease() && overQuota.add(candidate).size < all.length;
+        sent.refusal.type === 'QuotaExceeded' && !isFirstRelease() && overQuota.add(candidate.index).size < kinds;
       if (!isQuota && sent.refusal.type !== 'NoCapacity') throw toError(sent.refusal);
       if (!isQuota) refusal = sent.refusal;
       // Time spent queueing for a turn to launch is not time spent waiting for capacity.
       const queuedMs = Math.max(0, Date.now() - startedAt - UNQUEUED_ATTEMPT_MS);
       deadline = deadline === undefined ? Date.now() + request.capacityMs : deadline + queuedMs;
-      const next = candidates[index + 1];
+      const next = candidates.slice(index + 1).find((other) => !overQuota.has(other.index));
       if (next)
         progress.explain(
           `no ${isQuota ? 'quota' : 'capacity'} for ${describe(candidate)}, trying ${describe(next, candidate)}`,
         );
     }
 
-    const tried = candidates.map((candidate) => describe(candidate)).join(', ');
+    const tried = [...new Set(candidates.map((candidate) => describe(candidate)))].join(', ');
     const timeLeft = (deadline ?? 0) - Date.now();
     if (timeLeft <= 0) {
       const waited = `No capacity for ${tried} within timeouts.capacity (${formatDuration(request.capacityMs)})`;

@@ -58,7 +58,7 @@ async function makeReady(creation: Creation, arrival: Arrival, course?: Course):
   const { incarnation } = running;
   if (incarnation.stage === 'established') {
     incarnation.isShared = true;
-    const ignored = changesTo(incarnation, request);
+    const ignored = changesTo(incarnation, request).filter(({ path }) => !path.startsWith('spec.'));
     const warning = `it exists with other values of ${pathsOf(ignored)}, which a create does not change and an apply does`;
     return { machine: ignored.length > 0 ? { ...machine, warnings: [...machine.warnings, warning] } : machine };
   }

@@ -10,8 +10,9 @@ import { Abortable } from '../support/abort.js';
 import { checkControlPlane, describeMachines } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
 import { MachineLock } from './lock.js';
-import { handOver, raiseSuccessor, settleSuccessor, type Succession } from './succession.js';
+import { gateAgain, handOver, raiseSuccessor, settleSuccessor, type Succession } from './succession.js';
 import { changesTo, recall } from './take-over.js';
+import { applyUpdate } from './update.js';
 
 export interface Replacement extends Planned {
   request: AcceptedCreate;
@@ -53,6 +54,9 @@ async function replaceHeld({ request, requestedAt, planned }: Replacement, succe
   const found = await recall(lock);
   const look = { edition: found && editionOf(found) };
   if (found) assumeRegistered(found, cluster);
+  const { successor } = lock.ledger;
+  if (found && successor?.isFromTags && successor.stage === 'making')
+    await gateAgain(request, succession, found, successor);
   await settleSuccessor(succession, { isNamed: true });
 
   const old = lock.ledger.machine;
@@ -64,7 +68,10 @@ async function replaceHeld({ request, requestedAt, planned }: Replacement, succe
   }
   const isAsAsked = old.digest === request.digest && changesTo(old, request).every(isInPlace);
   const isMadeSince = old !== found || (isOvertaken({ planned }, look) && old.edition === undefined);
-  if (isMadeSince && isAsAsked && old.ready) return ready(progress, old.ready.machine);
+  if (isMadeSince && isAsAsked && old.ready) {
+    if (old.isFromTags && !old.applied) await applyUpdate({ lock, request, progress }, old);
+    return ready(progress, old.ready.machine);
+  }
   refuseIfOvertaken(`Machine ${name}`, { planned }, look);
   if (old.role === 'control-plane') await refuseWhileOthersAil(lock.ref);
 

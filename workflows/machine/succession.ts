@@ -12,8 +12,9 @@ import { failureIn } from '../support/failures.js';
 import { predatesGuard } from '../support/release.js';
 import { passAddress } from './address.js';
 import { gateOf, passGate, prepareArrival, withdraw } from './arrive.js';
-import { attach } from './bring-up.js';
+import { attach, awaitRunning, type Running } from './bring-up.js';
 import { cleanUp, reportOrFail, summarize } from './cleanup.js';
+import type { Creation } from './creation.js';
 import { launchMachine } from './launch.js';
 import { MachineLock } from './lock.js';
 import { rollBack } from './roll-back.js';
@@ -35,7 +36,7 @@ export async function raiseSuccessor(
   succession: Succession,
   old: Incarnation,
 ): Promise<void> {
-  const { lock, rollout, progress, abortable } = succession;
+  const { lock, rollout, progress } = succession;
   const request = { ...given, readyMs: Math.min(given.readyMs, rollout.healthyMs) };
   const creation = { lock, request, progress };
   const launch = await prepareArrival(creation, { requestedAt, rollout, isSuccessor: true }, (predecessor) =>
@@ -45,11 +46,34 @@ export async function raiseSuccessor(
   const isSamePool = !changesTo(old, request).some(({ path }) => path.startsWith('spec.elasticIpPool'));
   const awaitsAddress =
     request.spec.elasticIpPool !== undefined && isSamePool && ofKind(old.resources, 'address').length > 0;
+  await throughGate(creation, succession, old, () =>
+    launchMachine(launch, { awaitsAddress, hasBeforeDelete: rollout.hooks?.beforeDelete !== undefined }),
+  );
+}
+
+/** Tags do not tell whether a successor had passed its gate, so it goes through it again. */
+export async function gateAgain(
+  request: AcceptedCreate,
+  succession: Succession,
+  old: Incarnation,
+  successor: Incarnation,
+): Promise<void> {
+  const { lock, progress } = succession;
+  const creation = { lock, request: { ...request, digest: successor.digest }, progress };
+  // The gate's time runs from the launch.
+  for (const instance of ofKind(successor.resources, 'instance')) instance.launchedAt = Date.now();
+  await throughGate(creation, succession, old, () => awaitRunning(creation, successor));
+}
+
+async function throughGate(
+  creation: Creation,
+  succession: Succession,
+  old: Incarnation,
+  bringUp: () => Promise<Running>,
+): Promise<void> {
+  const { lock, abortable } = succession;
   try {
-    const running = await launchMachine(launch, {
-      awaitsAddress,
-      hasBeforeDelete: rollout.hooks?.beforeDelete !== undefined,
-    });
+    const running = await bringUp();
     await passGate(succession, running, await attach(creation, running));
     Object.assign(running.incarnation, { stage: 'established', isShared: true });
     old.isShared = true;

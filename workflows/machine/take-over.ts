@@ -5,7 +5,7 @@ import { forget, type Incarnation } from '../../model/ledger.js';
 import { describeLeftBehind } from '../../model/reports.js';
 import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
 import { ofKind } from '../../model/resources.js';
-import { findMachineByTags, launchInstance } from '../support/activities.js';
+import { findMachineByTags, isReworded, launchInstance } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
 import { cleanUp } from './cleanup.js';
 import { recordLaunch } from './launch.js';
@@ -21,7 +21,8 @@ export async function findExisting(
   if (ledger.machine?.stage === 'making') await settleInheritedLaunch(lock, ledger.machine);
   if (ledger.machine && !canBeResumed(ledger.machine)) await clearAway(lock, ledger.machine, progress);
   const machine = await recall(lock);
-  if (machine && machine.digest !== request.digest) {
+  const mayBeReworded = machine?.stage === 'established' && request.launchDigest !== undefined;
+  if (machine && machine.digest !== request.digest && !(mayBeReworded && (await isReworded(request, machine)))) {
     const changes = changesTo(machine, request).filter(({ path }) => !path.startsWith('cluster.'));
     const differs =
       machine.role === request.role
@@ -37,9 +38,17 @@ export async function findExisting(
 
 /** The machine on record or, when Temporal has no memory of one, the live one that EC2's tags tell of. */
 export async function recall({ ledger, ref }: MachineLock): Promise<Incarnation | undefined> {
-  ledger.machine ??= (await findMachineByTags(ref)).find(
+  if (ledger.machine) return ledger.machine;
+
+  const [newest, older] = (await findMachineByTags(ref)).filter(
     ({ incarnation, isEnding }) => !isEnding && !ledger.retired.includes(incarnation.id),
-  )?.incarnation;
+  );
+  if (newest?.isSuccessor && older)
+    [ledger.machine, ledger.successor] = [
+      older.incarnation,
+      { ...newest.incarnation, stage: 'making', isFromTags: true },
+    ];
+  else ledger.machine = newest?.incarnation;
   return ledger.machine;
 }
 

@@ -34,18 +34,29 @@ export function update(
       progress.enter('updating');
       const incarnation = await recall(lock);
       if (incarnation?.stage !== 'established') throw aborted(`the update of machine ${request.name}`);
-      const { edition, ...change } = await prepareUpdate(request, incarnation, step);
-      const { fields = {}, digest, cluster } = request;
-
-      Object.assign(incarnation, { edition, isHalfUpdated: true });
-      incarnation.applied = { fields: change.fields, settings: bothOf(change.before, change.after) };
-      await updateInstance({ ...lock.ref, ...(await lock.writeAhead()) }, incarnation, change);
-      await changeBalancers({ lock, request, progress }, incarnation);
-      Object.assign(incarnation, { digest, cluster, applied: { fields, settings: change.after }, isShared: true });
-      delete incarnation.isHalfUpdated;
+      await applyUpdate({ lock, request, progress }, incarnation, step);
       progress.enter('ready');
     }),
   );
+}
+
+/** It also puts on record all that tags do not tell of a machine whose record was lost. */
+export async function applyUpdate(creation: Creation, incarnation: Incarnation, step: Planned = {}): Promise<void> {
+  const { lock, request } = creation;
+  const { edition, ready, ...change } = await prepareUpdate(request, incarnation, step);
+  const { fields = {}, digest, cluster } = request;
+  if (ready) {
+    incarnation.ready = ready;
+    for (const instance of ofKind(incarnation.resources, 'instance'))
+      instance.keptVolumeIds = ready.machine.keptVolumeIds;
+  }
+
+  Object.assign(incarnation, { edition, isHalfUpdated: true });
+  incarnation.applied = { fields: change.fields, settings: bothOf(change.before, change.after) };
+  await updateInstance({ ...lock.ref, ...(await lock.writeAhead()) }, incarnation, change);
+  await changeBalancers(creation, incarnation);
+  Object.assign(incarnation, { digest, cluster, applied: { fields, settings: change.after }, isShared: true });
+  delete incarnation.isHalfUpdated;
 }
 
 /** Joins before it leaves, so that the machine is never out of service. */

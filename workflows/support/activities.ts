@@ -104,6 +104,7 @@ export const reserveInstance = activity('reserveInstance', writes, (_, id) => `R
 export const tagInstance = activity('tagInstance', writes, (_, id) => `Tag ${id}`);
 
 export const planChanges = activity('planChanges', reads, 'Compare the request with the cluster');
+export const isReworded = activity('isReworded', reads, 'Compare the request with the machine');
 export const prepareUpdate = activity('prepareUpdate', reads, 'Compare the request with the instance');
 export const updateInstance = activity('updateInstance', writes, 'Change tags, groups and metadata options');
 export const checkControlPlane = activity('checkControlPlane', reads, "Check the control plane's health");
@@ -123,6 +124,7 @@ export const pauseHealing = activity('pauseHealing', writes, 'Pause healing');
 export const describeMembers = activity('describeMembers', reads, 'Describe members for a hook');
 export const findMembers = activity('findMembers', writes, "Find the pool's members");
 export const removeMembers = activity('removeMembers', writes, (_, __, ids) => `Terminate ${ids.length} members`);
+export const shrinkPools = activity('shrinkPools', writes, 'Make the pool smaller');
 export const endPool = activity('endPool', writes, 'Stop healing');
 export const closePool = activity('closePool', writes, "Delete the pool's bootstrap data");
 export const checkPool = activity('checkPool', writes, "Check the pool's members");
@@ -146,6 +148,7 @@ export const secureBucket = activity('secureBucket', bucketSteps, 'Tag, encrypt 
 export const deleteBucket = activity('deleteBucket', writes, 'Delete the bucket');
 export const removeBucket = activity('removeBucket', reads, (_, bucket) => `Remove bucket ${bucket}`);
 
+export const ownBuckets = activity('ownBuckets', reads, "See which buckets are the engine's");
 export const findClusterMachines = activity('findClusterMachines', reads, "Find the cluster's machines");
 export const findBootstrapObjects = activity('findBootstrapObjects', reads, "Find the cluster's objects");
 export const describeMachines = activity('describeMachines', reads, "Describe the cluster's machines");

@@ -124,7 +124,8 @@ export class ProgressTracker {
     try {
       const result = await work();
       const left = leftBehind((result as Partial<CleanupReport> | undefined)?.resources ?? []);
-      if (!this.own) this.announce(undefined, left.length > 0 ? 'left-behind' : undefined);
+      // A parent reports what its child has left.
+      if (!this.own) this.announce(undefined, left.length > 0 && !this.isChild ? 'left-behind' : undefined);
       this.show(left);
       return result;
     } catch (thrown) {

@@ -1,0 +1,50 @@
+import { MillwrightError } from '../../client/errors.js';
+import type { MachineInput } from '../../client/inputs.js';
+import { LoadedManifests } from '../../client/manifests/manifests.js';
+import { pathsOf } from '../../model/fields.js';
+import { loadFiles } from '../files.js';
+import type { FileFlags, RolloutFlags } from '../flags.js';
+import { pointingAtFiles } from '../locate.js';
+import { warn } from '../output/terminal.js';
+import { type RolloutStart, withRollout } from '../rollout.js';
+import { execute, runIn } from '../run.js';
+import { type Session, withSession } from '../session.js';
+
+export async function replace(flags: FileFlags & RolloutFlags, [name = '']: string[]): Promise<void> {
+  const manifests = await loadFiles(flags);
+  warn(manifests.warnings);
+  // A pool's spec is on record, so it needs no files.
+  const isPool = !flags.file || manifests.poolNames.includes(name);
+
+  const replacing = withSession(async (session) => {
+    const start = isPool ? await poolStart(session, manifests, name, flags) : machineStart(manifests);
+    await runIn(session, [await withRollout(session, start, flags)], flags);
+  });
+  await pointingAtFiles(manifests, replacing);
+}
+
+function machineStart(manifests: LoadedManifests): RolloutStart {
+  const { cluster, machines: [machine] = [], rollout } = manifests.desiredRequest();
+  return { workflow: 'replaceMachine', request: { cluster, ...(machine as MachineInput), rollout } };
+}
+
+async function poolStart(
+  session: Session,
+  manifests: LoadedManifests,
+  name: string,
+  flags: FileFlags & RolloutFlags,
+): Promise<RolloutStart> {
+  const request = { cluster: manifests.cluster(), name, bootstrap: manifests.bootstrapOfPool(name) };
+  if (!flags.file) return { workflow: 'replacePool', request };
+
+  const { cluster, pools = [], rollout } = manifests.planRequest();
+  const { changes = [] } = await execute(session, [{ workflow: 'planCluster', request: { cluster, pools } }], flags);
+  const edited = changes.flatMap(({ action, fields }) =>
+    action === 'create' ? [] : fields.filter(({ path }) => /^(spec\.|cluster\.|kubernetesVersion)/.test(path)),
+  );
+  if (edited.length === 0)
+    return { workflow: 'replacePool', request: { ...request, rollout: { ...pools[0]?.rollout, ...rollout } } };
+
+  const message = `nothing was changed: the files differ from pool ${name} in ${pathsOf(edited)}. Change it with millwright apply`;
+  throw new MillwrightError('Conflict', message);
+}

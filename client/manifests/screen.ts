@@ -1,0 +1,59 @@
+import { lexYaml, parsingCost, type Token } from '../../bootstrap/yaml-tokens.js';
+import { BUDGET, type Budget, MAX_DEPTH, MAX_ITEMS } from './limits.js';
+import { fileError } from './problems.js';
+
+export const TOO_DEEP = `is nested more than ${MAX_DEPTH} deep`;
+
+/** Lists that the API server writes. They are most of an export, and nothing reads them. */
+const SERVER_LIST = /^"?(managedFields|conditions)"?:$/;
+
+const BLANK = ['space', 'newline', 'comment'];
+
+interface PlacedToken extends Token {
+  column: number;
+}
+
+/** Refuses a file that would cost too much to parse. Returns its text, with blank lines for the API server's lists. */
+export function screen(file: string, text: string, budget: Budget): string {
+  const kept: string[] = [];
+  let [keptUpTo, documents] = [0, 0];
+  let list: { start: PlacedToken; key: PlacedToken } | undefined;
+  let [key, colon]: (PlacedToken | undefined)[] = [];
+
+  function blankOut(start: number, end: number): void {
+    kept.push(text.slice(keptUpTo, start), text.slice(start, end).replace(/[^\n]+/g, ''));
+    [keptUpTo, list] = [end, undefined];
+  }
+
+  for (const token of placedTokens(text)) {
+    const { type, source, offset, depth, column } = token;
+    const isWord = !BLANK.includes(type);
+    if (depth > MAX_DEPTH) throw fileError(file, TOO_DEEP);
+
+    if (list?.start.source === '[' && depth < list.start.depth) blankOut(list.start.offset, offset + source.length);
+    else if (list?.start.source === '-' && isWord && endsBlockList(list.key, token))
+      blankOut(list.start.offset, offset - column);
+    if (!list && key && (source === '-' || source === '[') && SERVER_LIST.test(key.source + (colon?.source ?? '')))
+      list = endsBlockList(key, token) && source === '-' ? undefined : { start: token, key };
+    if (isWord) [key, colon] = [colon, token];
+
+    if (type === 'doc-start' && ++documents > MAX_ITEMS) throw fileError(file, `has more than ${MAX_ITEMS} documents`);
+    if (type === 'newline' || (type !== 'space' && !list)) budget.tokens -= list ? 1 / 5 : parsingCost(source);
+    if (budget.tokens < 0) throw fileError(file, `takes the files past ${BUDGET.tokens} tokens in all`);
+  }
+  if (list?.start.source === '-') blankOut(list.start.offset, text.length);
+  return kept.join('') + text.slice(keptUpTo);
+}
+
+/** A list's dashes may stand directly under its key. */
+function endsBlockList(key: PlacedToken, { column, source }: PlacedToken): boolean {
+  return column < key.column || (column === key.column && source !== '-');
+}
+
+function* placedTokens(text: string): Generator<PlacedToken> {
+  let lineStart = 0;
+  for (const { type, source, offset, depth } of lexYaml(text, { yamlTokens: Infinity })) {
+    if (source) yield { type, source, offset, depth, column: offset - lineStart };
+    if (source.includes('\n')) lineStart = offset + source.lastIndexOf('\n') + 1;
+  }
+}

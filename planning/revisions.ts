@@ -1,0 +1,38 @@
+import type { PoolSettings } from '../model/pool.js';
+import { digestOf } from './digest.js';
+import { type Described, fieldsOf, revisionOf } from './fields.js';
+import { type Differences, launchDigestOf } from './launch-form.js';
+import type { Member } from './pool-stock.js';
+
+type Revision = Pick<PoolSettings, 'revision' | 'alike'>;
+
+/** A roll that no field asks for adds a suffix to the launch digest. */
+export function launchDigestIn(revision: string): string {
+  return revision.replace(/\+.*/, '');
+}
+
+export function renewedRevision(request: Described, cause: unknown): string {
+  return `${launchDigestOf(request)}+${digestOf(cause).slice(0, 8)}`;
+}
+
+/** The revision that a request gives its pool. A new one outdates every member, so it keeps any that still fits. */
+export function revisionFor(
+  request: Described,
+  { caughtUp, replacing }: Differences,
+  settings: Revision | undefined,
+  members: Member[],
+): Revision {
+  const [digest, fields] = [launchDigestOf(request), fieldsOf(request)];
+  if (settings && replacing.length === 0) {
+    const { revision, alike = [] } = settings;
+    return caughtUp.length > 0
+      ? { revision: digest, alike: [...alike, revision] }
+      : { revision, alike: settings.alike };
+  }
+
+  const fits = (revision: string): boolean =>
+    revision !== settings?.revision && (launchDigestIn(revision) === digest || revision === revisionOf(fields));
+  const newestFirst = members.toSorted((a, b) => b.launchedAt - a.launchedAt).flatMap(({ revision }) => revision ?? []);
+  const isTaken = settings && launchDigestIn(settings.revision) === digest;
+  return { revision: [...new Set(newestFirst)].find(fits) ?? (isTaken ? renewedRevision(request, fields) : digest) };
+}

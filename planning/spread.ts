@@ -1,0 +1,34 @@
+/** A machine that is spread over zones. */
+export interface Seat {
+  name: string;
+  zoneIndex: number;
+  /** Where it is, if it exists. */
+  zone?: string;
+  /** It was placed under a request that allowed other subnets. */
+  mayMove: boolean;
+}
+
+/** The zone of each, by name, with as even a spread and as few moves as there can be. `zones` are in order of name. */
+export function spreadOver(zones: string[], seats: Seat[]): Map<string, string> {
+  const chosen = new Map<string, string>();
+  const countIn = (zone: string): number => [...chosen.values()].filter((other) => other === zone).length;
+  const [share, extra] = [Math.floor(seats.length / zones.length), seats.length % zones.length];
+  const hasRoom = (zone: string): boolean =>
+    countIn(zone) < share ||
+    (countIn(zone) === share && zones.filter((other) => countIn(other) > share).length < extra);
+
+  const choices: ((seat: Seat) => string | undefined)[] = [
+    ({ zone, mayMove }) => (mayMove ? undefined : zone),
+    (seat) => zones.find((zone) => zone === seat.zone && hasRoom(zone)),
+    // Machines that launch side by side each work this out alone, and must agree whichever of them exist yet.
+    ({ zoneIndex }) => zones.find((zone, index) => index === zoneIndex % zones.length && hasRoom(zone)),
+    () => zones.toSorted((a, b) => countIn(a) - countIn(b))[0],
+  ];
+  for (const choose of choices) {
+    for (const seat of seats.toSorted((a, b) => a.zoneIndex - b.zoneIndex)) {
+      const zone = chosen.get(seat.name) ?? choose(seat);
+      if (zone) chosen.set(seat.name, zone);
+    }
+  }
+  return chosen;
+}

@@ -1,3 +1,4 @@
+import { hasOtherData } from './bootstrap/data-digest.js';
 import { uploadBootstrapData } from './bootstrap/upload.js';
 import { deleteBucket } from './bucket/delete.js';
 import { removeBucket } from './bucket/lifecycle.js';
@@ -5,6 +6,7 @@ import { createBucket, inspectBucket, ownBuckets, secureBucket } from './bucket/
 import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { settleLaunch } from './cleanup/settle.js';
 import { compareWithRecords } from './cluster/audit.js';
+import { waitForHealth } from './cluster/await-healthy.js';
 import { findBootedData } from './cluster/booted-data.js';
 import { findBootstrapObjects } from './cluster/bucket-contents.js';
 import { checkBootstrapData } from './cluster/check-batch.js';
@@ -16,11 +18,13 @@ import { describeMachines } from './cluster/listing.js';
 import { notePruned, reviewReplacement } from './cluster/perils.js';
 import { planLaunch } from './cluster/plan-launch.js';
 import { planChanges } from './cluster/plan.js';
+import { findReleasable, forgetHooks, letGoOfMachines } from './cluster/release.js';
 import { awaitVerdict } from './cluster/verdict.js';
 import { diagnosisActivities } from './diagnosis/index.js';
 import { allocateAddress, associateAddress, moveAddress } from './ec2/addresses.js';
 import { inspectForAdoption, reserveInstance, tagInstance } from './ec2/adoption.js';
 import { registerWithBalancer } from './ec2/balancers.js';
+import { consoleTail } from './ec2/console.js';
 import { waitUntilHealthy } from './ec2/gate.js';
 import { allocateHost } from './ec2/hosts.js';
 import { launchInstance } from './ec2/launch.js';
@@ -34,9 +38,10 @@ import { definePool } from './pools/define.js';
 import { removeExpiredCopies } from './pools/expiry.js';
 import { checkPool, pauseHealing, reopenPool } from './pools/heal.js';
 import { claimPool, releasePool } from './pools/lock.js';
+import { letGoOfPool } from './pools/release.js';
 import { closePool, describeMembers, endPool, findMembers, removeMembers } from './pools/remove.js';
 import { shrinkPools } from './pools/shrink.js';
-import { admitSuccessors, noteChecked, withdrawSuccessors } from './pools/successors.js';
+import { admitSuccessors, noteChecked, noteUnfinishedRoll, withdrawSuccessors } from './pools/successors.js';
 import { claimTurn, stopCreates } from './records/cluster.js';
 import { releaseLock } from './records/lock.js';
 import { claimMachine, releaseMachine, saveRecord, savingFirst } from './records/machine.js';
@@ -81,6 +86,8 @@ const activities = {
 
   planChanges,
   isReworded,
+  hasOtherData,
+  consoleTail,
   prepareUpdate,
   updateInstance: savingFirst(updateInstance),
   checkControlPlane,
@@ -95,6 +102,7 @@ const activities = {
   advancePool,
   admitSuccessors,
   withdrawSuccessors,
+  noteUnfinishedRoll,
   noteChecked,
   pauseHealing,
   describeMembers,
@@ -119,6 +127,12 @@ const activities = {
   findBootstrapObjects,
   describeMachines,
   compareWithRecords,
+  waitForHealth,
+  findReleasable,
+  letGoOfMachines,
+  letGoOfPool,
+  forgetHooks,
+
   ...diagnosisActivities,
 
   // Only for workflows that 0.1.0 began.

@@ -8,11 +8,16 @@ export interface OutputFlags {
   /** Set by `--json`, and by `-o json` and `-o yaml` too: standard output is for a program. */
   json?: boolean;
   output?: 'json' | 'yaml' | 'wide';
+  /** Set by commands that list: a pool's members get rows beside its summary. */
+  showsMembers?: boolean;
 }
 
 export interface WaitFlags extends OutputFlags {
   wait?: boolean;
   timeout?: string;
+  key?: string;
+  by?: string;
+  reason?: string;
 }
 
 /** What says which cluster and machines are meant. Each command takes some of these. */
@@ -195,3 +200,16 @@ export const followFlags: Flags[] = [
 ];
 
 export const waitFlags: Flags[] = [...followFlags, flag('--no-wait', 'print the workflow ID and return')];
+
+export const authorFlags: Flags[] = [
+  (command) => command.optionsGroup('The request:'),
+  flag('--by <who>', "who asks, for the history (default: MILLWRIGHT_ACTOR, then the user's name)"),
+  flag('--reason <text>', 'why, for the history'),
+];
+
+/** For a command that changes something. */
+export const writeFlags: Flags[] = [
+  ...authorFlags,
+  flag('--key <key>', 'run it once: the same key joins the run, or prints its result'),
+  ...waitFlags,
+];

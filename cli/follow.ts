@@ -3,6 +3,7 @@ import { MillwrightError, type Operation, type ResultOf, type WorkflowName } fro
 import { milliseconds } from '../contract/duration.js';
 import { CommandError } from './exit.js';
 import type { WaitFlags } from './flags.js';
+import { STOP_SIGNALS } from './interruption.js';
 import { progressDisplay } from './output/progress.js';
 import { shellWord } from './output/terminal.js';
 import { serverTrouble, type Session } from './session.js';
@@ -43,7 +44,7 @@ export async function follow(session: Session, operations: Operation[], signal: 
   }
 }
 
-/** Ctrl-C and `--timeout` end the wait and not the work, and say how to get back to `operations`. */
+/** A signal and `--timeout` end the wait and not the work, and say how to get back to `operations`. */
 export async function untilDetached<T>(
   session: Session,
   operations: Operation[],
@@ -56,9 +57,8 @@ export async function untilDetached<T>(
   const interrupt = (): void => stop.abort(interrupted);
   const timeoutMs = milliseconds(flags.timeout ?? '0');
   const timer = timeoutMs > 0 ? setTimeout(() => stop.abort(timedOut), timeoutMs) : undefined;
-  // A hook that is not handed back holds up its rollout until the hook's timeout.
-  const signals = session.hookWords ? ['SIGINT', 'SIGTERM', 'SIGHUP'] : ['SIGINT'];
-  for (const signal of signals) process.once(signal, interrupt);
+
+  for (const signal of STOP_SIGNALS) process.once(signal, interrupt);
   try {
     return await work(stop);
   } catch (error) {
@@ -71,7 +71,7 @@ export async function untilDetached<T>(
     });
   } finally {
     clearTimeout(timer);
-    for (const signal of signals) process.off(signal, interrupt);
+    for (const signal of STOP_SIGNALS) process.off(signal, interrupt);
     stop.abort();
   }
 }

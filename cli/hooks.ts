@@ -6,7 +6,7 @@ import { MillwrightError } from '../client/errors.js';
 import type { Hook } from '../client/hooks.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Hooks } from '../contract/schemas/requests.js';
-import { HOOK_NAMES } from '../contract/workflows.js';
+import { HOOK_NAMES, type HookName } from '../contract/workflows.js';
 import { messageOf } from './exit.js';
 import { HOOK_FLAGS, type HookFlags } from './flags.js';
 import { say, shellWord, warn } from './output/terminal.js';
@@ -17,7 +17,11 @@ import type { Session } from './session.js';
 const FINAL_CODES = [126, 127];
 
 export function servesHooks(flags: HookFlags): boolean {
-  return Boolean(flags.kubeconfig) || HOOK_NAMES.some((name) => flags[name]);
+  return hooksServed(flags).length > 0;
+}
+
+export function hooksServed(flags: HookFlags): HookName[] {
+  return HOOK_NAMES.filter((name) => flags.kubeconfig || flags[name]);
 }
 
 function onError(error: unknown): void {

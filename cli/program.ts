@@ -12,11 +12,11 @@ Examples:
 
 Settings: TEMPORAL_ADDRESS and Temporal's other standard ones,
 MILLWRIGHT_TASK_QUEUE, MILLWRIGHT_SEAL_KEYS, MILLWRIGHT_CLUSTER, AWS_REGION,
-MILLWRIGHT_DATA_CONVERTER, NO_COLOR.
+MILLWRIGHT_ACTOR, MILLWRIGHT_DATA_CONVERTER, NO_COLOR.
 
 Exit codes: 0 success, 1 the operation failed, 2 bad request or usage,
 3 no server or no worker, 4 differences under --exit-code,
-124 detached by --timeout, 130 detached with Ctrl-C.`;
+124 detached by --timeout, 130 detached by Ctrl-C or SIGTERM.`;
 
 export function buildProgram(): Command {
   const program = new Command('millwright')

@@ -1,10 +1,10 @@
+import { workflowIdOfKey } from '../client/keys.js';
 import { workflowIdFor } from '../client/labels.js';
-import type { Pace, Rollout } from '../contract/schemas/requests.js';
-import { HOOK_NAMES } from '../contract/workflows.js';
+import type { Rollout } from '../contract/schemas/requests.js';
 import { CommandError } from './exit.js';
 import type { RolloutFlags } from './flags.js';
-import { serveAdapter, serveCommands, servesHooks } from './hooks.js';
-import type { Start } from './run.js';
+import { hooksServed, serveAdapter, serveCommands, servesHooks } from './hooks.js';
+import { nextKey, type Start } from './run.js';
 import type { Session } from './session.js';
 
 export type RolloutStart = Extract<
@@ -23,15 +23,22 @@ export type RolloutStart = Extract<
 
 /** A plan calls no hook, and needs to know only which ones its apply will have. */
 export function rolloutForPlan(inFiles: Rollout | undefined, flags: RolloutFlags): Rollout {
-  const given = { ...inFiles, ...paceFor(inFiles, flags) };
-  if (flags.skipHooks) return { ...given, hooks: false };
+  const given = laidOver(inFiles, flags);
+
   if (!servesHooks(flags)) return given;
-  const names = HOOK_NAMES.filter((name) => flags.kubeconfig ?? flags[name]);
+  const names = hooksServed(flags);
   return { ...given, hooks: { taskQueue: 'unused', ...Object.fromEntries(names.map((name) => [name, name])) } };
 }
 
-function paceFor(given: Pace | undefined, flags: Pace): Pace {
-  return { maxSurge: flags.maxSurge ?? given?.maxSurge, maxUnavailable: flags.maxUnavailable ?? given?.maxUnavailable };
+/** All but the hooks that the command serves. */
+export function laidOver(given: Rollout | undefined, flags: RolloutFlags): Rollout {
+  return {
+    healthy: flags.healthyTimeout ?? given?.healthy,
+    drain: flags.drain ?? given?.drain,
+    maxSurge: flags.maxSurge ?? given?.maxSurge,
+    maxUnavailable: flags.maxUnavailable ?? given?.maxUnavailable,
+    hooks: flags.skipHooks ? false : given?.hooks,
+  };
 }
 
 /** Lays the flags over the request's rollout, and serves the hooks that they give until the session ends. */
@@ -44,16 +51,15 @@ export async function withRollout(session: Session, start: RolloutStart, flags: 
       'The files name hooks of their own, which those of the flags would displace.',
     );
   }
-  const workflowId = workflowIdFor(workflow, request);
+  const key = nextKey(session, flags);
+  const workflowId = key ? workflowIdOfKey(key) : workflowIdFor(workflow, request);
   const served = flags.kubeconfig
     ? await serveAdapter(session, request.cluster, flags.kubeconfig)
     : serveCommands(session, workflowId, flags);
-  const hooks = flags.skipHooks ? false : (served ?? given.hooks);
+  const hooks = served ?? laidOver(given, flags).hooks;
   const rollout: Rollout = {
-    healthy: flags.healthyTimeout ?? given.healthy,
-    drain: flags.drain ?? given.drain,
-    ...paceFor(given, flags),
+    ...laidOver(given, flags),
     hooks: hooks && { ...hooks, timeout: flags.hookTimeout ?? hooks.timeout },
   };
-  return { workflow, workflowId, request: { ...request, rollout } } as Start;
+  return { workflow, ...(key ? { key } : { workflowId }), request: { ...request, rollout } } as Start;
 }

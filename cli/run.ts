@@ -1,3 +1,4 @@
+import { WorkflowNotFoundError } from '@temporalio/client';
 import {
   type FailureDetails,
   type InputOf,
@@ -5,7 +6,8 @@ import {
   type Operation,
   type WorkflowName,
 } from '../client/index.js';
-import { LASTING_WORKFLOWS } from '../client/labels.js';
+import { workflowIdOfKey } from '../client/keys.js';
+import { LASTING_WORKFLOWS, WRITING_WORKFLOWS } from '../client/labels.js';
 import { CommandError } from './exit.js';
 import type { WaitFlags } from './flags.js';
 import { type Ending, follow, idsOf, untilDetached } from './follow.js';
@@ -16,7 +18,9 @@ import { type Session, withSession } from './session.js';
 import { hasSeenWorker, isNeverPickedUp, noWorker, START_A_WORKER } from './workers.js';
 
 /** A workflow to start. */
-export type Start = { [W in WorkflowName]: { workflow: W; request: InputOf<W>; workflowId?: string } }[WorkflowName];
+export type Start = {
+  [W in WorkflowName]: { workflow: W; request: InputOf<W>; workflowId?: string; key?: string };
+}[WorkflowName];
 
 /** Starts the workflows, and prints their results, or with `--no-wait` their IDs. */
 export async function run(starts: Start[], flags: WaitFlags): Promise<Results> {
@@ -37,7 +41,7 @@ export async function runIn(
   }
   if (!(await hasSeenWorker(session, 0))) warn([`${noWorker(session)} The work begins when one does.`]);
   const operations: Operation[] = [];
-  for (const one of starts) operations.push(await start(session, one));
+  for (const one of starts) operations.push(await start(session, one, flags));
   printWorkflows(operations, flags);
   return {};
 }
@@ -52,7 +56,7 @@ export async function execute(session: Session, starts: Start[], flags: WaitFlag
     return await untilDetached(session, operations, flags, async (stop) => {
       for (const one of starts) {
         if (stop.signal.aborted) break;
-        const operation = await start(session, one);
+        const operation = await start(session, one, flags);
         operations.push(operation);
         // If this process is killed, its log still says what to attach to.
         if (LASTING_WORKFLOWS.includes(one.workflow)) say(`Started workflow ${operation.workflowId}`);
@@ -60,7 +64,8 @@ export async function execute(session: Session, starts: Start[], flags: WaitFlag
       const unstarted = starts.length - operations.length;
       if (unstarted > 0) warn([`${unstarted} of ${starts.length} were not started.`]);
       const [first] = operations;
-      const unanswered = first && isNeverPickedUp(session, first, stop.signal);
+      // A run that has a key may be another's, and terminating it would use the key up.
+      const unanswered = !first || flags.key ? undefined : isNeverPickedUp(session, first, stop.signal);
       unanswered?.then((isSo) => isSo && stop.abort(unserved)).catch(() => undefined);
       return resultsOf(await follow(session, operations, stop.signal));
     });
@@ -79,8 +84,30 @@ function nobodyServes(session: Session): CommandError {
   return new CommandError('Unreachable', [`${noWorker(session)} Nothing was done.`, START_A_WORKER]);
 }
 
-function start({ millwright }: Session, { workflow, request, workflowId }: Start): Promise<Operation> {
-  return millwright.start(workflow, request, { workflowId });
+function start(session: Session, { workflow, request, workflowId, key }: Start, flags: WaitFlags): Promise<Operation> {
+  if (!WRITING_WORKFLOWS.includes(workflow)) return session.millwright.start(workflow, request);
+  const { by, reason } = flags;
+  const signed = { ...request, ...(by && { by }), ...(reason && { reason }) };
+  return session.millwright.start(workflow, signed, { workflowId, key: key ?? nextKey(session, flags) });
+}
+
+/** A command may start several workflows, always in the same order, and each needs a key of its own. */
+export function nextKey(session: Session, { key }: WaitFlags): string | undefined {
+  session.keysTaken = (session.keysTaken ?? 0) + 1;
+  return key && session.keysTaken > 1 ? `${key}/${session.keysTaken}` : key;
+}
+
+/** Whether the command has run before under its `--key`. It then asks nothing, and joins that run. */
+export async function isResumed({ client }: Session, { key }: WaitFlags): Promise<boolean> {
+  if (key === undefined) return false;
+
+  return client.workflow
+    .getHandle(workflowIdOfKey(key))
+    .describe()
+    .then(
+      () => true,
+      (error: unknown) => (error instanceof WorkflowNotFoundError ? false : Promise.reject(error as Error)),
+    );
 }
 
 export function printWorkflows(operations: Operation[], flags: WaitFlags): void {

@@ -14,6 +14,8 @@ export interface Session {
   hookWords?: string[];
   /** Set once this session serves the Kubernetes adapter. */
   adapterHooks?: Hooks;
+  /** How many workflows have taken a key from `--key`. */
+  keysTaken?: number;
 }
 
 /** Runs `work` over a connection to Temporal, and puts trouble with the server into plain words. */

@@ -1,6 +1,7 @@
 import { Client, Connection, type ConnectionOptions, type DataConverter } from '@temporalio/client';
 import { loadClientConnectConfig } from '@temporalio/envconfig';
 import { readDataConverter } from '../sealing/data-converter.js';
+import { retryUntilClosed } from './retries.js';
 
 export interface TemporalSettings {
   /** A profile in Temporal's configuration file. Default: `TEMPORAL_PROFILE`, then `default`. */
@@ -23,7 +24,14 @@ export async function connectTemporal(settings: TemporalSettings = {}): Promise<
   const config = loadClientConnectConfig({ profile: settings.profile });
   const dataConverter = settings.dataConverter ?? (await readDataConverter(process.env));
   const { address, tls, apiKey, metadata } = config.connectionOptions;
-  const connection = Connection.lazy({ address, tls, apiKey, metadata, ...settings.connection });
+  const connection = Connection.lazy({
+    address,
+    tls,
+    apiKey,
+    metadata,
+    interceptors: [retryUntilClosed],
+    ...settings.connection,
+  });
   try {
     await connection.ensureConnected();
   } catch (cause) {

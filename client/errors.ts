@@ -1,4 +1,12 @@
-import { describeProblems, type FailureType, type Problem } from '../contract/failures.js';
+// A workflow's bundle gets this file as the whole package, so it may import nothing of Node's.
+import {
+  ApplicationFailure,
+  CancelledFailure,
+  ChildWorkflowFailure,
+  TerminatedFailure,
+  TimeoutFailure,
+} from '@temporalio/common';
+import { describeProblems, type FailureType, isFailureType, type Problem } from '../contract/failures.js';
 import type { FailureDetails } from '../contract/schemas/results.js';
 
 export type MillwrightErrorType = FailureType | 'Canceled';
@@ -19,4 +27,26 @@ export class MillwrightError extends Error {
 
 export function invalidRequest(problems: Problem[]): MillwrightError {
   return new MillwrightError('InvalidRequest', describeProblems(problems), { problems });
+}
+
+const NO_CLEANUP = 'so it cleaned nothing up. Repeat the request, or delete what it names';
+
+/** The `MillwrightError` that the failure of one of the engine's workflows stands for, as a child's too. */
+export function unwrapFailure(error: unknown): MillwrightError | undefined {
+  const failure = error instanceof ChildWorkflowFailure ? error.cause : error;
+  const options = { cause: error };
+  if (failure instanceof ApplicationFailure && isFailureType(failure.type))
+    return new MillwrightError(failure.type, failure.message, detailsOf(failure), options);
+  if (failure instanceof CancelledFailure)
+    return new MillwrightError('Canceled', 'The workflow was canceled', detailsOf(failure), options);
+  if (failure instanceof TerminatedFailure)
+    return new MillwrightError('Aborted', `The workflow was terminated, ${NO_CLEANUP}`, {}, options);
+  if (failure instanceof TimeoutFailure)
+    return new MillwrightError('Timeout', `Temporal timed the workflow out, ${NO_CLEANUP}`, {}, options);
+  return undefined;
+}
+
+function detailsOf({ details }: ApplicationFailure | CancelledFailure): FailureDetails {
+  const [first] = details ?? [];
+  return typeof first === 'object' && first && !Array.isArray(first) ? first : {};
 }

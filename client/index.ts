@@ -1,5 +1,5 @@
 export { ConnectionError } from './connection.js';
-export { MillwrightError, type MillwrightErrorType } from './errors.js';
+export { MillwrightError, type MillwrightErrorType, unwrapFailure } from './errors.js';
 export type { BeforeLaunchHook, Hook, HookContext, HookOptions, HookServer } from './hooks.js';
 export type { BootstrapInput, InputOf, MachineInput, PoolInput } from './inputs.js';
 export { loadManifests } from './manifests/load.js';

@@ -1,3 +1,4 @@
+import { userInfo } from 'node:os';
 import { randomBytes } from 'node:crypto';
 import { assumedAccount } from '../contract/identity.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
@@ -9,7 +10,18 @@ const READS: string[] = ['listMachines', 'planCluster', 'describeMachine'] satis
 /** The workflows that someone may need to find again: all but those that only look, and soon end. */
 export const LASTING_WORKFLOWS = Object.keys(requestSchemas).filter((name) => !READS.includes(name));
 
-interface Subject {
+export const WRITING_WORKFLOWS = LASTING_WORKFLOWS.filter((name) => name !== 'awaitHealthy');
+
+/** Who a request is by, unless it says. An account in a container may have no name. */
+export function defaultActor(): string | undefined {
+  try {
+    return (process.env.MILLWRIGHT_ACTOR || userInfo().username).slice(0, 200);
+  } catch {
+    return undefined;
+  }
+}
+
+export interface Subject {
   cluster: Cluster;
   name?: string;
   names?: string[];
@@ -35,6 +47,8 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   scalePool: ({ name = '', replicas = 0 }) => `Scale pool ${name} to ${replicas} in`,
   replacePool: ({ name = '' }) => `Replace the members of pool ${name} in`,
   deletePool: ({ name = '' }) => `Delete pool ${name} from`,
+  releaseMachines: ({ names }) => (names ? `Release ${counted(names)} from` : 'Release'),
+  awaitHealthy: () => 'Wait for the health of',
   setHooks: () => 'Set the hooks of',
   describeMachine: ({ name = '' }) => `Describe machine ${name} in`,
   checkAccount: () => 'Check the account of',

@@ -1,14 +1,18 @@
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
+import { RequestError } from '../contract/failures.js';
 import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
 import type { AuditReport, CleanupReport, Machine, MachineList, ResultOf } from '../contract/schemas/results.js';
 import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
+import { parseKeys } from '../sealing/keys.js';
+import { unseal } from '../sealing/seal.js';
 import { deleteAuditSchedule, putAuditSchedule } from './audit-schedule.js';
 import { checkInput } from './check.js';
 import { connectTemporal, type TemporalSettings } from './connection.js';
 import { invalidRequest } from './errors.js';
 import { type HookOptions, type HookServer, serveHooks } from './hooks.js';
 import type { InputOf } from './inputs.js';
-import { summaryFor, workflowIdFor } from './labels.js';
+import { runOfKey, workflowIdOfKey } from './keys.js';
+import { defaultActor, summaryFor, workflowIdFor, WRITING_WORKFLOWS } from './labels.js';
 import { type AnyOperation, type Operation, operationOf } from './operation.js';
 import { prepareRequest } from './prepare.js';
 import { translating } from './translate.js';
@@ -31,6 +35,8 @@ export interface MillwrightOptions extends EngineSettings {
 export interface StartOptions extends WaitOptions {
   /** Any ID will do, and no guarantee depends on it. The default is readable and unique. */
   workflowId?: string;
+  /** The same key joins the run, or returns its result, for as long as the namespace keeps it. With another request it is a `Conflict`. */
+  key?: string;
 }
 
 /** All that `Millwright` offers, without its private fields, so that a test can stand in for it. */
@@ -95,7 +101,7 @@ export class Millwright {
     return this.#execute('auditCluster', request, options);
   }
 
-  listMachines(request: InputOf<'listMachines'>, options?: StartOptions): Promise<MachineList> {
+  listMachines(request: InputOf<'listMachines'>, options?: StartOptions): Promise<ResultOf<'listMachines'>> {
     return this.#execute('listMachines', request, options);
   }
 
@@ -139,6 +145,21 @@ export class Millwright {
     return this.#execute('setHooks', request, options);
   }
 
+  /** Forgets machines and pools, or the whole cluster, and leaves their instances running. */
+  releaseMachines(request: InputOf<'releaseMachines'>, options?: StartOptions): Promise<ResultOf<'releaseMachines'>> {
+    return this.#execute('releaseMachines', request, options);
+  }
+
+  /** Returns once the machines pass their status checks, and are healthy in their balancers. */
+  awaitHealthy(request: InputOf<'awaitHealthy'>, options?: StartOptions): Promise<MachineList> {
+    return this.#execute('awaitHealthy', request, options);
+  }
+
+  /** Opens the `details.console` of a failure. It can hold tokens. */
+  openConsole(sealed: string): Promise<string> {
+    return translating(async () => (await unseal(sealed, parseKeys(this.#sealKeys))).toString());
+  }
+
   /** Says what AWS shows of a machine, and what that suggests. */
   describeMachine(request: InputOf<'describeMachine'>, options?: StartOptions): Promise<ResultOf<'describeMachine'>> {
     return this.#execute('describeMachine', request, options);
@@ -153,15 +174,30 @@ export class Millwright {
   start<W extends WorkflowName>(workflow: W, request: InputOf<W>, options: StartOptions = {}): Promise<Operation<W>> {
     return translating(async () => {
       checkWorkflowName(workflow, 'workflow');
-      const argument = await prepareRequest(workflow, request, this.#sealKeys);
+      const { key, signal } = options;
+      if (key !== undefined && options.workflowId) throw RequestError.at('key', 'cannot go with workflowId');
+      const by = WRITING_WORKFLOWS.includes(workflow) ? defaultActor() : undefined;
+      const argument = { ...(by && { by }), ...(await prepareRequest(workflow, request, this.#sealKeys)) };
+      const workflowId =
+        key === undefined ? (options.workflowId ?? workflowIdFor(workflow, argument)) : workflowIdOfKey(key);
       // A start is never cut short: nobody could then say whether the work had begun.
-      options.signal?.throwIfAborted();
-      const { workflowId, firstExecutionRunId: runId } = await this.#client.workflow.start<Untyped>(workflow, {
-        taskQueue: this.taskQueue,
-        workflowId: options.workflowId ?? workflowIdFor(workflow, argument),
-        staticSummary: summaryFor(workflow, argument),
-        args: [argument],
-      });
+      signal?.throwIfAborted();
+
+      const runId = await this.#client.workflow
+        .start<Untyped>(workflow, {
+          taskQueue: this.taskQueue,
+          workflowId,
+          workflowIdReusePolicy: key ? 'REJECT_DUPLICATE' : undefined,
+          staticSummary: summaryFor(workflow, argument),
+          args: [argument],
+        })
+        .then(
+          ({ firstExecutionRunId }) => firstExecutionRunId,
+          (error: unknown) => {
+            if (!key || !(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
+            return runOfKey(this.#client, key, { workflow, request: argument }, this.#sealKeys);
+          },
+        );
       return operationOf(this.#client, { workflow, workflowId, runId }, this.#sealKeys);
     });
   }

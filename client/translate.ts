@@ -1,17 +1,6 @@
-import {
-  ApplicationFailure,
-  CancelledFailure,
-  TerminatedFailure,
-  TimeoutFailure,
-  WorkflowExecutionAlreadyStartedError,
-  WorkflowFailedError,
-} from '@temporalio/client';
-import { isFailureType, RequestError } from '../contract/failures.js';
-import type { FailureDetails } from '../contract/schemas/results.js';
-import { isObject } from '../contract/validation/parse.js';
-import { invalidRequest, MillwrightError } from './errors.js';
-
-const NO_CLEANUP = 'so it cleaned nothing up. Repeat the request, or delete what it names';
+import { WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
+import { RequestError } from '../contract/failures.js';
+import { invalidRequest, MillwrightError, unwrapFailure } from './errors.js';
 
 /** The `MillwrightError` that an error stands for. Any other, such as a lost connection, is returned as it is. */
 export function translateError(error: unknown): unknown {
@@ -22,20 +11,8 @@ export function translateError(error: unknown): unknown {
     return new MillwrightError('Conflict', message, {}, options);
   }
 
-  const failure = error instanceof WorkflowFailedError ? error.cause : error;
-  if (failure instanceof ApplicationFailure && isFailureType(failure.type)) {
-    return new MillwrightError(failure.type, failure.message, detailsOf(failure), options);
-  }
-  if (failure instanceof CancelledFailure) {
-    return new MillwrightError('Canceled', 'The workflow was canceled', detailsOf(failure), options);
-  }
-  if (failure instanceof TerminatedFailure) {
-    return new MillwrightError('Aborted', `The workflow was terminated, ${NO_CLEANUP}`, {}, options);
-  }
-  if (failure instanceof TimeoutFailure) {
-    return new MillwrightError('Timeout', `Temporal timed the workflow out, ${NO_CLEANUP}`, {}, options);
-  }
-  return error;
+  const unwrapped = unwrapFailure(error instanceof WorkflowFailedError ? error.cause : error);
+  return unwrapped ? Object.assign(unwrapped, options) : error;
 }
 
 /** Runs `work`, and translates what it throws. */
@@ -45,9 +22,4 @@ export async function translating<T>(work: () => Promise<T>): Promise<T> {
   } catch (error) {
     throw translateError(error);
   }
-}
-
-function detailsOf({ details }: ApplicationFailure | CancelledFailure): FailureDetails {
-  const [first] = details ?? [];
-  return isObject(first) ? first : {};
 }

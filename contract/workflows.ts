@@ -47,3 +47,6 @@ export type RemovalReason = 'replaced' | 'withdrawn' | 'scaled-in' | 'pruned' | 
 export const NEEDS_ATTENTION =
   `(${SEARCH_ATTRIBUTES.phase}="waiting" OR ExecutionStatus IN ("Failed","Terminated","TimedOut") OR ` +
   `(${SEARCH_ATTRIBUTES.phase}="left-behind" AND (ExecutionStatus="Running" OR WorkflowType NOT IN ("machineRecord","deleteMember"))))`;
+
+/** Under this key, an apply's memo says what its plan set out to change. */
+export const CHANGES_MEMO = 'changes';

@@ -1,25 +1,36 @@
-// A small installer. Its arguments are manifests: node installer.js openshift/ network.json
+// A small installer, which can be killed at any line and run again.
+// Its arguments are manifests: node installer.js openshift/ network.json
 import { loadManifests, Millwright, MillwrightError } from 'millwright-aws';
+
+// A key returns its first run's outcome. After a failure, or to install the cluster anew, give another ATTEMPT.
+const attempt = process.env.ATTEMPT ?? '1';
 
 async function install(millwright, manifests) {
   const cluster = manifests.cluster();
-  const name = `${cluster.name}-bootstrap`;
+  const bootstrap = `${cluster.name}-bootstrap`;
 
-  const creating = await millwright.start('createMachines', { ...manifests.createRequest(), onFailure: 'rollback' });
-  console.log(`Started workflow ${creating.workflowId}`);
-  process.once('SIGINT', () => void creating.cancel());
+  // Without the key, a rerun would make the bootstrap machine again once it has been deleted.
+  const request = { ...manifests.createRequest(), onFailure: 'rollback', reason: 'Install the cluster' };
+  const key = `install/${cluster.region}/${cluster.name}/${attempt}`;
+  const creating = await millwright.start('createMachines', request, { key });
+  console.log(`Following workflow ${creating.workflowId}`);
+  const cancel = () => void creating.cancel();
+  process.once('SIGINT', cancel);
   const { machines } = await creating.result();
+  process.off('SIGINT', cancel);
   for (const machine of machines) console.log(`${machine.name} is ${machine.state} as ${machine.providerID}`);
 
-  // A real installer waits here until the cluster's API says that bootstrap is complete.
+  // The steps from here on are harmless twice. A real installer also waits until the cluster's API says that bootstrap is complete.
+  const names = machines.map(({ name }) => name).filter((name) => name !== bootstrap);
+  await millwright.awaitHealthy({ cluster, names });
+  console.log('The control plane is healthy');
 
-  const reports = [
-    await millwright.deleteMachine({ cluster, name }),
-    await millwright.deleteBootstrapBucket({ cluster }),
-  ];
-  for (const { kind, id, outcome } of reports.flatMap(({ resources }) => resources)) {
-    console.log(`${kind} ${id}: ${outcome}`);
-  }
+  report(await millwright.deleteMachine({ cluster, name: bootstrap }));
+  report(await millwright.deleteBootstrapBucket({ cluster }));
+}
+
+function report({ resources }) {
+  for (const { kind, id, outcome } of resources) console.log(`${kind} ${id}: ${outcome}`);
 }
 
 const millwright = await Millwright.connect();

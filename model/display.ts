@@ -1,7 +1,6 @@
-import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
+import { defineSearchAttributeKey, type SearchAttributePair, type TypedSearchAttributes } from '@temporalio/common';
 import { escapeMarkdown, type Phase, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
 import { instanceOf } from './ledger.js';
-import type { PoolLedger } from './pool.js';
 import { memoOf, type RecordInput, type RecordKind, type RecordState } from './record.js';
 
 const MAX_SUMMARY_LENGTH = 160;
@@ -39,7 +38,7 @@ export function displayOf(
 
 /** What a record shows of itself in the web UI's list. */
 export function attributesOf(kind: RecordKind, { cluster, name, state }: RecordInput): Attributes {
-  if (kind === 'pool') return { cluster, machine: name, phase: phaseOfPool(state.ledger as PoolLedger) };
+  if (kind === 'pool') return { cluster, machine: name, phase: phaseOfPool(state as RecordState<'pool'>) };
   if (kind !== 'machine') return { cluster };
   const { queue, ledger } = state as RecordState<'machine'>;
   const instanceId = instanceOf(ledger.machine)?.id;
@@ -53,8 +52,24 @@ export function phaseOf({ queue, ledger: { machine, successor, leftovers } }: Re
   return instanceOf(machine) ? 'starting' : 'launching';
 }
 
-function phaseOfPool({ settings, members, successors, setback }: PoolLedger): string {
+function phaseOfPool({
+  queue,
+  ledger: { settings, members, successors, setback, outdated },
+}: RecordState<'pool'>): string {
   if (!settings) return members.length > 0 ? 'preparing' : 'deleted';
+  if (outdated && queue.length === 0) return 'waiting';
   if (members.length < settings.replicas) return setback ? 'waiting' : 'launching';
   return successors.length > 0 ? 'replacing' : 'ready';
+}
+
+/** The cluster of a listed workflow, from its search attribute, or else from an ID that the library made. */
+export function clusterOf({ type, workflowId, typedSearchAttributes }: Listed): string | undefined {
+  const [first, second] = workflowId.split('/');
+  return typedSearchAttributes.get(attributeKey('cluster')) ?? (first === type ? second : undefined);
+}
+
+interface Listed {
+  type: string;
+  workflowId: string;
+  typedSearchAttributes: TypedSearchAttributes;
 }

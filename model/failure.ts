@@ -24,6 +24,7 @@ export function fitFailure({ type, message, details }: Failure, bytes: number): 
     message: message.slice(0, LONGEST_MESSAGE),
   }));
   const rest = { ...details, problems: problems && firstThatFit(problems, bytes / 4), cleanup: undefined };
+  if (rest.console && rest.console.length > bytes / 2) rest.console = undefined;
   rest.machines &&= firstThatFit(rest.machines, bytes * 0.7);
   const cleanup = details.cleanup && fitReport(details.cleanup, bytes - jsonBytes(rest));
   return { type, message: message.slice(0, Math.min(LONGEST_MESSAGE, bytes / 2)), details: { ...rest, cleanup } };

@@ -5,7 +5,7 @@ import type { Tags } from '../contract/tags.js';
 import type { Fields } from './fields.js';
 import { type Incarnation, instanceOf } from './ledger.js';
 import type { Failure } from './messages.js';
-import type { MachineFacts, MemberFacts } from './tags.js';
+import { type MachineFacts, type MemberFacts, TAG } from './tags.js';
 
 export interface InstanceView {
   id: string;
@@ -104,4 +104,16 @@ export function diedAtLaunch(id: string, instance?: InstanceView): Failure {
 
 export function privateIpOf(machine: Pick<Machine, 'addresses'> | undefined): string | undefined {
   return machine?.addresses.find(({ type }) => type === 'InternalIP')?.address;
+}
+
+/** Whether someone has taken a live instance out of the cluster, by removing or changing the cluster's tag. */
+export function isDisowned(instance: InstanceView | undefined, cluster: string): boolean {
+  return instance !== undefined && !isEnding(instance) && instance.tags[TAG.cluster] !== cluster;
+}
+
+export function disownedMessage(id: string, cluster: string): string {
+  return (
+    `instance ${id} no longer has the tag ${TAG.cluster}=${cluster}, so it is left alone. ` +
+    'Put the tag back, or have the engine forget it with `millwright release`'
+  );
 }

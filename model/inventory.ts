@@ -1,6 +1,6 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
-import type { Change, CleanupEntry, Finding } from '../contract/schemas/results.js';
+import type { Change, CleanupEntry, Finding, ResultOf } from '../contract/schemas/results.js';
 import type { Planned } from './compare-and-set.js';
 import type { Incarnation } from './ledger.js';
 import type { Allocation, Registration, StoredData } from './resources.js';
@@ -100,3 +100,17 @@ export interface BootedData {
   /** The workflow that holds the machine's lock, and with it the ledger. */
   holderId: string;
 }
+
+export type Released = ResultOf<'releaseMachines'>['released'];
+
+/** What a release names. */
+export interface Releasable {
+  machines: string[];
+  /** With `only`, some members go and the pool stays. */
+  pools: { name: string; only?: string[] }[];
+  instances: Released;
+  buckets: string[];
+  warnings: string[];
+}
+
+export type LetGo = ResultOf<'releaseMachines'>;

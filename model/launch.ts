@@ -27,6 +27,8 @@ export interface PreparedLaunch {
   data?: StoreLocation;
   /** Guards against an `s3Uri` object that changes while the machine is being made. */
   dataDigest: string;
+  /** Of the request's own data, whatever a hook gave in its place. */
+  bootstrapDigest?: string;
   candidates: Candidate[];
   /** The first attempt's, where nothing that comes later can change it. */
   firstLaunch?: FrozenLaunch;

@@ -33,6 +33,8 @@ export interface Incarnation {
   cluster: Cluster;
   /** Absent if 0.1.0 made it, or if it is known only from its tags. */
   applied?: Applied;
+  /** Of the bootstrap data in the request that launched it. Absent before 0.3.0, and if it is known only from its tags. */
+  bootstrapDigest?: string;
   /** Set by each update, to a digest of what it asks for. Default: `id`. */
   edition?: string;
   /** An update has begun and not ended, so the instance may have some of it. */
@@ -136,4 +138,8 @@ export function assumeRegistered(incarnation: Incarnation, cluster: Cluster): vo
   const { stage, ready, role, resources } = incarnation;
   if (stage !== 'established' || ready || ofKind(resources, ...REGISTRATION_KINDS).length > 0) return;
   resources.push(...ofKind(resources, 'instance').flatMap(({ id }) => registrationsFor(cluster, role, id)));
+}
+
+export function otherDataMessage(machine: string): string {
+  return `machine ${machine} was made with other bootstrap data than this request's. Only a new instance gets the new data`;
 }

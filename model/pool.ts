@@ -109,6 +109,8 @@ export interface PoolLedger {
   resized?: { from: number; by: string };
   /** The members for which a delete has already lowered `replicas`. */
   shrunk?: string[];
+  /** How many members were of an earlier spec at the latest look. With no roll under way, the pool needs attention. */
+  outdated?: number;
   /** Instance ids. */
   members: string[];
   /** Members that have not passed their gate. */
@@ -233,4 +235,11 @@ export interface PoolCheck {
   summary?: PoolSummary;
   /** Set if there is work for a healing pass. */
   pass?: { impaired?: string[]; hooks?: AcceptedHooks; isUnserved?: boolean };
+}
+
+export function halfRolledMessage(name: string, outdated: number, members: number): string {
+  return (
+    `Pool ${name} is half rolled, with ${members - outdated} new members and ${outdated} old, and its launches have the new spec. ` +
+    'To finish, send the same request again. To go back, apply the earlier one with allowReplace (--allow-replace).'
+  );
 }

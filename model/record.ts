@@ -79,13 +79,16 @@ export const RECORD_MEMO = 'record';
 /** Stands in a memo for a state that is too large: it is the result of this update, or else in the run's input. */
 export interface StateElsewhere {
   elsewhere: { updateId?: string };
+  /** How many a pool has, for listings. */
+  members?: number;
 }
 
 /** Temporal's MySQL visibility holds 64 KB of memo, and a listing's reply has each row's. */
 const LARGEST_MEMO_BYTES = 32_000;
 
 export function stateForMemo(state: RecordState, updateId?: string): RecordState | StateElsewhere {
-  return jsonBytes(state) <= LARGEST_MEMO_BYTES ? state : { elsewhere: { updateId } };
+  if (jsonBytes(state) <= LARGEST_MEMO_BYTES) return state;
+  return { elsewhere: { updateId }, members: (state.ledger as Partial<PoolLedger>).members?.length };
 }
 
 /** The memo with which a run starts. */

@@ -132,3 +132,8 @@ export function readMemberFacts(tags: Tags): MemberFacts | undefined {
   const { cluster, token, data, ttlMs, instanceType } = facts;
   return { cluster, pool, token, revision, data, ttlMs, instanceType };
 }
+
+/** An incarnation's id begins with the time at which its request was accepted. */
+export function startOf(incarnation: string): number {
+  return parseInt(incarnation.slice(0, 9), 36);
+}

@@ -28,6 +28,8 @@ export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted'> {
   hasSuccessor?: boolean;
   /** It has no open record. */
   isUnrecorded?: boolean;
+  /** The ids of what earlier instances of the name have left, and best effort does not excuse. */
+  leftovers?: string[];
   drift: FieldChange[];
   /** Set if it is to leave its subnet. */
   move?: FieldChange;
@@ -65,6 +67,7 @@ export function planMachine(wanted: WantedMachine, current: CurrentMachine): Cha
 
   const fields = [...requested, ...unexplained(drift, requested)];
   if (incarnation.isHalfUpdated) fields.push({ path: 'instance', from: `${from} is half updated` });
+  if (current.leftovers?.length) fields.push({ path: 'leftovers', from: current.leftovers });
   return row(fields.length > 0 ? 'update' : isUnrecorded ? 'recover' : 'none', fields);
 }
 

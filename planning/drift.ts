@@ -4,7 +4,7 @@ import type { Fields, InstanceSettings } from '../model/fields.js';
 import type { InstanceView } from '../model/instance.js';
 import type { Incarnation } from '../model/ledger.js';
 import { DATA_KINDS, locationOf, ofKind } from '../model/resources.js';
-import { ADOPTED, clientToken, factTags } from '../model/tags.js';
+import { ADOPTED, clientToken, factTags, ownerTags, readFacts } from '../model/tags.js';
 
 /** Where an instance is not as the engine would have it. What others have added is no drift, and what it has, in `own`, is. */
 export function driftOf(wanted: InstanceSettings, instance: InstanceView, own = wanted): FieldChange[] {
@@ -30,11 +30,14 @@ export function driftOf(wanted: InstanceSettings, instance: InstanceView, own = 
 }
 
 /** The engine's own tags, for an instance that has lost those that name its machine. */
-export function lostTags(name: string, incarnation: Incarnation, { facts }: InstanceView): Tags {
+export function lostTags(name: string, incarnation: Incarnation, { facts, tags }: InstanceView): Tags {
   const { id, cluster, role, digest, ttlMs, resources, adoption } = incarnation;
   if (facts?.cluster === cluster.name && facts.machine === name && facts.incarnation === id) return {};
   const [data] = ofKind(resources, ...DATA_KINDS);
+  const { launchDigest, kubernetesVersion, instanceType } =
+    readFacts({ ...tags, ...ownerTags(cluster.name, name, id) }) ?? {};
   return factTags({
+    ...{ launchDigest, kubernetesVersion, instanceType },
     cluster: cluster.name,
     machine: name,
     incarnation: id,

@@ -107,6 +107,10 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
       return ids ? [[id, ids]] : [];
     }),
   );
+  const ofOldSpec = members.filter(
+    ({ revision, subnetId }) => ledger.settings && isOutdated(ledger.settings, { revision, subnetId }),
+  );
+  ledger.outdated = ofOldSpec.length || undefined;
   ledger.impaired = ledger.members.filter((id) => impaired.has(id));
   ledger.refused = Object.fromEntries(Object.entries(ledger.refused).filter(([, at]) => now - at < REFUSAL_HOLDS_MS));
   ledger.gone = Object.fromEntries(Object.entries(ledger.gone).filter(([, at]) => now - at <= lagWindowMs));

@@ -38,10 +38,14 @@ export function warningsOf(
     (kind) => `${kind.count} ${kind.marketType} ${kind.instanceType} in ${kind.availabilityZone}`,
   );
   return [
-    ...(isMixed ? [`pool ${name} has used its fallbacks, and is made of ${someOf(kinds, 20, ', ')}`] : []),
+    ...(isMixed && outdated === 0
+      ? [`pool ${name} has used its fallbacks, and is made of ${someOf(kinds, 20, ', ')}`]
+      : []),
     ...(running < replicas ? [`pool ${name} has ${running} of ${replicas} members running`] : []),
     ...(outdated > 0
-      ? [`pool ${name} has ${outdated} outdated members, which an apply with allowReplace replaces`]
+      ? [
+          `pool ${name} has ${outdated} outdated members, and launches its latest spec. An apply with allowReplace replaces them, or goes back`,
+        ]
       : []),
   ];
 }

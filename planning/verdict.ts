@@ -18,6 +18,8 @@ export interface LeavingInstance {
   hasEnded: boolean;
   /** The machine has changed since the plan saw it. */
   isOvertaken?: boolean;
+  /** Says so, if it no longer has the cluster's tag. */
+  disowned?: string;
   protection?: Protection;
 }
 
@@ -37,6 +39,7 @@ export type Verdict = { outcome: 'go' } | { outcome: 'wait' | 'refuse'; reason: 
 export function verdictOn({ leaving, successors, controlPlane, isPrune }: Evidence): Verdict {
   const overtaken = leaving.find(({ isOvertaken }) => isOvertaken);
   if (overtaken) return refuse(overtakenMessage(`Machine ${overtaken.name}`));
+  for (const { name, disowned } of leaving) if (disowned) return refuse(`Machine ${name}: ${disowned}.`);
   for (const { name, protection } of leaving) if (protection) return refuse(protectedMessage(name, protection));
   const master = leaving.find(({ isControlPlane }) => isControlPlane);
   if (isPrune && master && controlPlane.length === 0) return refuse(lastMasterMessage(master.name));

@@ -37,7 +37,21 @@ const schemas = {
 mkdirSync('schemas', { recursive: true });
 for (const [name, schema] of Object.entries(schemas)) {
   // As input, a result's schema allows the fields that later releases add.
-  writeFileSync(`schemas/${name}.json`, `${JSON.stringify(z.toJSONSchema(schema, { io: 'input' }), null, 2)}\n`);
+  const json = z.toJSONSchema(schema, { io: 'input' });
+  const isFromCallers = name.endsWith('.request') || name === 'hookResult';
+  writeFileSync(`schemas/${name}.json`, `${JSON.stringify(json, isFromCallers ? allowingBlanks : null, 2)}\n`);
+}
+
+/** The engine takes `null` for an optional field as absent, and `""` too, which Go writes for an unset string. */
+function allowingBlanks(_key, node) {
+  if (node?.type !== 'object' || !node.properties) return node;
+  const properties = Object.entries(node.properties).map(([field, property]) => {
+    if (node.required?.includes(field)) return [field, property];
+    const { description, ...given } = property;
+    const blanks = [{ type: 'null' }, ...(given.type === 'string' ? [{ const: '' }] : [])];
+    return [field, { description, anyOf: [given, ...blanks] }];
+  });
+  return { ...node, properties: Object.fromEntries(properties) };
 }
 
 writeFileSync('dist/.built', '');

@@ -1,3 +1,4 @@
+import { refuseUnknownAction } from './proxy/actions.js';
 import type { Capacity } from './proxy/behaviour.js';
 import { wildcardPattern } from './proxy/ec2/filters.js';
 import type { Fault, InjectedFault } from './proxy/faults.js';
@@ -61,12 +62,8 @@ export class Faults {
   }
 
   #strike(calls: string, fault: Fault, { times = Infinity }: FaultOptions = {}): InjectedFault {
-    // A pattern that can match nothing would let a test pass without its fault.
-    if (!/^(\*|(\*|ec2|elb|elbv2|elb\*|iam|s3|secretsmanager|ssm|sts):[A-Z*][\w*]*)$/.test(calls)) {
-      const services = 'ec2, elb, elbv2, iam, s3, secretsmanager, ssm or sts';
-      throw new Error(`"${calls}" must read service:Operation, as in s3:Delete*, where the service is ${services}.`);
-    }
     const pattern = wildcardPattern(calls);
+    refuseUnknownAction(calls, (action) => pattern.test(action));
     return this.#proxy.inject({ fault, times, match: ({ service, action }) => pattern.test(`${service}:${action}`) });
   }
 }

@@ -1,5 +1,6 @@
 import { randomBytes, randomInt } from 'node:crypto';
 import { Client, Connection } from '@temporalio/client';
+import { retryUntilClosed } from '../client/retries.js';
 import { type Cluster, type MachineSpec, Millwright } from '../client/index.js';
 import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
 import { readDataConverter } from '../sealing/data-converter.js';
@@ -128,7 +129,11 @@ async function assemble(options: StackOptions, stops: (() => Promise<unknown>)[]
 async function connect(address: string, settings: Record<string, string>): Promise<Client> {
   const dataConverter = await readDataConverter(settings);
   // gRPC would otherwise go through the user's HTTP proxy.
-  const connection = await Connection.connect({ address, channelArgs: { 'grpc.enable_http_proxy': 0 } });
+  const connection = await Connection.connect({
+    address,
+    interceptors: [retryUntilClosed],
+    channelArgs: { 'grpc.enable_http_proxy': 0 },
+  });
   return new Client({ connection, dataConverter, namespace: settings.TEMPORAL_NAMESPACE });
 }
 

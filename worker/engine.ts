@@ -1,3 +1,4 @@
+import type { Engine } from '../activities/engine.js';
 import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
 import { Registry } from 'prom-client';
@@ -25,16 +26,20 @@ export interface ActivityOptions {
 }
 
 /** The engine's activities, for a worker of your own. */
-export function createActivities({
+export function createActivities(options: ActivityOptions): Activities {
+  return activitiesFor(createEngine(options));
+}
+
+export function createEngine({
   client,
   searchAttributes = false,
   env = process.env,
   ...options
-}: ActivityOptions): Activities {
+}: ActivityOptions): Engine {
   const { engine: settings, logLevel } = readSettings(env);
   const telemetry = createTelemetry(options.logger ?? createLogger(logLevel), options.metrics ?? new Registry());
   const aws = new AwsSessions(settings, telemetry);
-  return activitiesFor({
+  return {
     aws,
     temporal: client,
     keys: readKeys(env),
@@ -42,7 +47,7 @@ export function createActivities({
     telemetry,
     searchable: searchAttributes,
     stopping: options.stopping,
-  });
+  };
 }
 
 /** The prebuilt bundle, for `workflowBundle: { codePath }`. */

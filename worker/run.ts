@@ -1,3 +1,4 @@
+import { activitiesFor } from '../activities/index.js';
 import { setFlagsFromString } from 'node:v8';
 import { Client } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
@@ -5,9 +6,10 @@ import { Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { logAccount } from './account.js';
 import { type Connections, connectToTemporal, isAnswering, readTemporalSettings } from './connection.js';
-import { type ActivityOptions, createActivities, workflowBundlePath } from './engine.js';
+import { type ActivityOptions, createEngine, workflowBundlePath } from './engine.js';
 import { serveHealthAndMetrics } from './http.js';
 import { captureNotices, createLogger, forTemporal, type Logger } from './logging.js';
+import { registerOverview } from './overview.js';
 import { chooseSearchAttributes } from './search-attributes.js';
 import { readCodecs, readKeys, readSettings, SettingsError, unknownSettings, type WorkerSettings } from './settings.js';
 import { stopSignal } from './shutdown.js';
@@ -99,13 +101,15 @@ async function createWorker(
   const { namespace } = connections;
   const searchAttributes = await chooseSearchAttributes(settings.searchAttributes, connections, options.logger);
   const client = new Client({ connection: connections.client, namespace, dataConverter });
+  const engine = createEngine({ client, searchAttributes, ...options });
+  registerOverview(options.metrics, engine, settings.taskQueue, options.logger);
   return Worker.create({
     ...recommendedWorkerOptions,
     connection: connections.native,
     namespace,
     taskQueue: settings.taskQueue,
     workflowBundle: { codePath: workflowBundlePath },
-    activities: createActivities({ client, searchAttributes, ...options }),
+    activities: activitiesFor(engine),
     dataConverter,
     shutdownGraceTime: settings.shutdownGraceMs,
     maxCachedWorkflows: 600,

@@ -1,8 +1,10 @@
-import { workflowInfo } from '@temporalio/workflow';
+import { upsertMemo, workflowInfo } from '@temporalio/workflow';
 import { MAX_LIST_BYTES } from '../contract/limits.js';
-import { firstThatFit, inGroupsOf, jsonBytes } from '../contract/lists.js';
+import { firstThatFit, inGroupsOf, jsonBytes, namesOf, someOf } from '../contract/lists.js';
 import type { Desired } from '../contract/schemas/requests.js';
-import type { ResultOf } from '../contract/schemas/results.js';
+import type { Change, ResultOf } from '../contract/schemas/results.js';
+import { CHANGES_MEMO } from '../contract/workflows.js';
+import { toError } from '../model/failure.js';
 import { launchingIn, type Step } from '../model/inventory.js';
 import type { Joiners } from '../model/launch.js';
 import type { PoolTurn } from '../model/pool.js';
@@ -12,10 +14,10 @@ import { GROUP_SIZE } from './cluster/groups.js';
 import { prune } from './cluster/prune.js';
 import { converge } from './pool/converge.js';
 import { acceptRequest, checkBootstrapData, describeMachines, planChanges } from './support/activities.js';
-import { throwIfCancelled } from './support/failures.js';
+import { failureIn, throwIfCancelled } from './support/failures.js';
 import { withRememberedHooks } from './support/hooks.js';
 import { ProgressTracker } from './support/progress.js';
-import { markRelease } from './support/release.js';
+import { isMarked, markRelease } from './support/release.js';
 
 /** Plans, and then creates, updates, replaces, brings each pool into line and prunes, stopping at the first stage that fails. */
 export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> {
@@ -27,6 +29,7 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
     const request = await withRememberedHooks(accepted);
     const { cluster, rollout } = request;
     const { changes, steps, warnings } = await planChanges({ cluster }, true);
+    if (isMarked()) upsertMemo({ [CHANGES_MEMO]: changesInBrief(changes) });
     const toDo = (action: Step['action']): Step[] =>
       steps.filter((step) => step.kind === 'machine' && step.action === action);
     progress.set(steps.filter(({ kind }) => kind === 'machine').map(({ name }) => ({ name, phase: 'queued' })));
@@ -45,9 +48,8 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
     await takeSteps(progress, request, [...others, ...toDo('none')], { verb: 'Create', joiners });
     for (const some of inGroupsOf(GROUP_SIZE, addedMasters))
       await takeSteps(progress, request, some, { verb: 'Add', joiners, isSerial: true });
-    await takeSteps(progress, request, toDo('update'), { verb: 'Update' });
-    for (const some of inGroupsOf(GROUP_SIZE, toDo('replace')))
-      warnings.push(...(await takeSteps(progress, request, some, { verb: 'Replace' })));
+    warnings.push(...(await takeSteps(progress, request, toDo('update'), { verb: 'Update' })));
+    warnings.push(...(await replaceAll(progress, request, toDo('replace'))));
     const lateNodes = toDo('create').filter(({ awaitsMasters }) => awaitsMasters);
     if (lateNodes.length > 0) await takeSteps(progress, request, lateNodes, { verb: 'Join', joiners });
 
@@ -67,6 +69,28 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
   });
 }
 
+function changesInBrief(changes: Change[]): string {
+  const texts = changes.flatMap(({ action, kind, name }) => (action === 'none' ? [] : `${action} ${kind} ${name}`));
+  return someOf(texts, 20, ', ');
+}
+
+/** One at a time. A failure says how far the roll has come. */
+async function replaceAll(progress: ProgressTracker, request: AcceptedRequest, steps: Step[]): Promise<string[]> {
+  const warnings: string[] = [];
+  try {
+    for (const some of inGroupsOf(GROUP_SIZE, steps))
+      warnings.push(...(await takeSteps(progress, request, some, { verb: 'Replace' })));
+    return warnings;
+  } catch (error) {
+    const cause = failureIn(error);
+    const done = steps.filter(({ name }) => progress.phaseOf(name) === 'ready');
+    if (!cause || done.length === 0) throw error;
+    const left = `Replaced so far: ${namesOf(done)}. Not replaced: ${namesOf(steps.slice(done.length))}.`;
+    const advice = 'To finish, send the same request again. To go back, apply the earlier one.';
+    throw toError({ ...cause, message: `${cause.message} ${left} ${advice}` });
+  }
+}
+
 /** Returns the machines' warnings. */
 async function takeSteps(
   progress: ProgressTracker,
@@ -82,7 +106,9 @@ async function takeSteps(
   }));
   const results = await makeAll(progress, request, withJoins(machines, joiners), pace);
   if (results.some(({ value }) => !value)) throw batchFailure(results, request.names ?? []);
-  return results.flatMap(({ name, value }) => value?.machine?.warnings.map((warning) => `${name}: ${warning}`) ?? []);
+  return results.flatMap(
+    ({ name, value }) => (value?.machine ?? value)?.warnings?.map((warning) => `${name}: ${warning}`) ?? [],
+  );
 }
 
 /** Side by side. One that fails does not stop the others. */

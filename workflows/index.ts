@@ -1,6 +1,7 @@
 // The contract.
 export { applyCluster } from './apply-cluster.js';
 export { auditCluster } from './audit-cluster.js';
+export { awaitHealthy } from './await-healthy.js';
 export { completeBootstrap } from './complete-bootstrap.js';
 export { createMachine } from './create-machine.js';
 export { createMachines } from './create-machines.js';
@@ -11,6 +12,7 @@ export { deleteMachines } from './delete-machines.js';
 export { deletePool } from './delete-pool.js';
 export { listMachines } from './list-machines.js';
 export { planCluster } from './plan-cluster.js';
+export { releaseMachines } from './release-machines.js';
 export { replaceMachine } from './replace-machine.js';
 export { replacePool } from './replace-pool.js';
 export { scalePool } from './scale-pool.js';

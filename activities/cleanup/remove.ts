@@ -11,6 +11,7 @@ import { adoptionTagsRemover } from '../ec2/adoption.js';
 import { allocationRemover } from '../ec2/allocations.js';
 import { registrationRemover } from '../ec2/balancers.js';
 import { hosts } from '../ec2/hosts.js';
+import { Disowned, refuseIfDisowned } from '../ec2/ownership.js';
 import { instanceRemover } from '../ec2/terminate.js';
 import type { Engine } from '../engine.js';
 import { alreadyGone } from '../runtime/failures.js';
@@ -76,6 +77,8 @@ export async function tryToRemove(
   try {
     const outcome = await keepTrying(engine, patienceFor(cluster, resource.kind, terms), async () => {
       const aws = await engine.aws.open(cluster);
+      const isAgreed = resource.kind === 'instance' && terms.terminating?.includes(resource.id);
+      if (!tryOnce && !isAgreed) await refuseIfDisowned(engine, aws, cluster.name, resource);
       tryOnce ??= remover(
         { aws, settings: engine.settings, force: terms.force ?? false, terminating: terms.terminating ?? [], parts },
         resource,
@@ -96,7 +99,7 @@ export async function tryToRemove(
     return {
       entries: entries({ outcome: 'left-behind', reason: error.message, awsCode: refusal?.code }),
       awsCode: refusal?.code,
-      isUntouched: refusal?.mayPass === false && !mayHaveActed,
+      isUntouched: error instanceof Disowned || (refusal?.mayPass === false && !mayHaveActed),
     };
   }
 }

@@ -36,11 +36,13 @@ export async function comparePool(aws: Aws, request: PoolRequest, stock?: Stock)
   const applied = { fields, settings: settingsFor(node, network.securityGroupIds) };
 
   const earlier = settings?.applied ?? applied;
+  // Members that a roll has yet to replace say nothing of the spec on record.
+  const isRolled = members.every(({ revision }) => [settings?.revision, ...(settings?.alike ?? [])].includes(revision));
   const requested = differencesOf(
     { fields: earlier.fields, cluster: settings?.cluster ?? cluster },
     { fields, cluster },
     {
-      shown: await shownByAll(aws, members, fields, earlier.fields),
+      shown: isRolled ? await shownByAll(aws, members, fields, earlier.fields) : {},
       isSameLaunch: launchDigestIn(settings?.revision ?? '') === launchDigestOf(node),
     },
   );

@@ -2,14 +2,14 @@ import { memberName, parseMemberName } from '../../contract/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Loss, Machine } from '../../contract/schemas/results.js';
 import { type InstanceView, toMachine } from '../../model/instance.js';
-import { assumeRegistered } from '../../model/ledger.js';
+import { assumeRegistered, instanceOf } from '../../model/ledger.js';
 import { DATA_KINDS, ofKind, type Registration, REGISTRATION_KINDS, type StoredData } from '../../model/resources.js';
 import type { Aws } from '../aws/sessions.js';
 import { describeInstance } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
 import { clockOf } from '../runtime/waiting.js';
 import { asMachine, machinesOf } from './listing.js';
-import { currentIncarnation, scopeOf, surveyCluster, type SurveyedPool } from './survey.js';
+import { incarnationsOf, scopeOf, surveyCluster, type SurveyedPool } from './survey.js';
 
 export interface FoundMachine {
   machine: Machine;
@@ -27,6 +27,7 @@ export async function findMachine(
   aws: Aws,
   cluster: Cluster,
   name: string,
+  instanceId?: string,
 ): Promise<FoundMachine | undefined> {
   const {
     machines: [surveyed],
@@ -39,9 +40,11 @@ export async function findMachine(
     return { machine: asMachine(pool.name, member), instance: member.instance, registrations: [], data, losses };
   }
 
-  const [machine] = surveyed ? machinesOf(surveyed, clockOf(engine)) : [];
+  const machine =
+    surveyed && machinesOf(surveyed, clockOf(engine)).find((one) => !instanceId || one.instanceId === instanceId);
   if (!surveyed || !machine) return pool && lostMember(aws, pool, name);
-  const incarnation = currentIncarnation(cluster, surveyed);
+  const { machine: current, successor } = incarnationsOf(cluster, surveyed);
+  const incarnation = instanceOf(successor)?.id === machine.instanceId ? successor : current;
   if (incarnation) assumeRegistered(incarnation, cluster);
   const [resource] = ofKind(incarnation?.resources ?? [], ...DATA_KINDS);
   return {
@@ -63,4 +66,16 @@ async function lostMember(
   if (!record.run || !losses.some((loss) => loss.name === name)) return undefined;
   const instance = await describeInstance(aws, parseMemberName(name)?.instanceId ?? '');
   return instance && { machine: { ...toMachine(name, instance, []), pool }, instance, registrations: [], losses };
+}
+
+/** `id` may be any word. */
+export async function findByInstanceId(
+  engine: Engine,
+  aws: Aws,
+  cluster: Cluster,
+  id: string,
+): Promise<FoundMachine | undefined> {
+  const { facts, member } = (/^i-[0-9a-f]+$/.test(id) ? await describeInstance(aws, id) : undefined) ?? {};
+  const name = member ? memberName(member.pool, id) : facts?.machine;
+  return name ? findMachine(engine, aws, cluster, name, id) : undefined;
 }

@@ -4,6 +4,7 @@ import { pathsOf } from '../../model/fields.js';
 import { type Clock, describeState, isEnding, isGone } from '../../model/instance.js';
 import type { Discrepancy } from '../../model/inventory.js';
 import { type Incarnation, incarnationsIn, instanceOf, isOnRecord } from '../../model/ledger.js';
+import { halfRolledMessage } from '../../model/pool.js';
 import { DATA_KINDS, ofKind, type Registration, resourceIds } from '../../model/resources.js';
 import { driftOf, lostTags, typeDrift } from '../../planning/drift.js';
 import type { StoredRecord } from '../records/store.js';
@@ -67,7 +68,9 @@ export function poolFindings({ name: pool, record, stock }: SurveyedPool): Discr
   if (isBusy(record)) return [];
   const { settings } = record.ledger;
   const lost = record.ledger.members.filter((id) => id in stock.ledger.gone);
+  const { outdated, members } = stock.ledger;
   return [
+    ...(outdated ? [finding('unfinished', pool, halfRolledMessage(pool, outdated, members.length), pool)] : []),
     ...lost.map((id) =>
       finding(
         'instance-gone',

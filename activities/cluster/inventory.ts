@@ -1,6 +1,6 @@
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { asRemembered, isBare } from '../../model/cluster.js';
-import { isEnding } from '../../model/instance.js';
+import { isDisowned, isEnding } from '../../model/instance.js';
 import type { ClusterContents, KnownUse } from '../../model/inventory.js';
 import { type ClusterRef, hasNothingLeft, instanceOf, isOnRecord } from '../../model/ledger.js';
 import { isEmptyPool } from '../../model/pool.js';
@@ -45,7 +45,8 @@ function terminableInstance({ record: { queue, ledger }, instances }: SurveyedMa
   const machine = queue.length === 0 ? ledger.machine : undefined;
   if (machine?.stage !== 'established' || ofKind(machine.resources, ...REGISTRATION_KINDS).length > 0) return undefined;
   if (machine.role === 'control-plane' && !machine.ready) return undefined;
-  return instances.find((instance) => instance.id === instanceOf(machine)?.id && !isEnding(instance))?.id;
+  const instance = instances.find(({ id }) => id === instanceOf(machine)?.id);
+  return instance && !isEnding(instance) && !isDisowned(instance, machine.cluster.name) ? instance.id : undefined;
 }
 
 /**

@@ -1,37 +1,67 @@
 import { MAX_LIST_BYTES } from '../../contract/limits.js';
+import { jsonBytes } from '../../contract/lists.js';
 import { memberName } from '../../contract/pools.js';
-import type { HookMachine, Machine, MachineList } from '../../contract/schemas/results.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { HookMachine, Machine, PoolSummary, ResultOf } from '../../contract/schemas/results.js';
 import { phaseOf } from '../../model/display.js';
 import { type Clock, toMachine } from '../../model/instance.js';
 import { type ClusterRef, incarnationsIn, instanceOf } from '../../model/ledger.js';
 import type { LostMember } from '../../model/pool.js';
 import { fitMachines } from '../../model/reports.js';
 import type { Member } from '../../planning/pool-stock.js';
+import { summaryOf } from '../../planning/pool-summary.js';
+import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { clockOf, readPromptly } from '../runtime/waiting.js';
-import { scopeOf, surveyCluster, type SurveyedMachine } from './survey.js';
+import { scopeOf, type Survey, surveyCluster, type SurveyedMachine } from './survey.js';
 
-/** The cluster's machines and its pools' members, or those that are named, or one pool's. */
+/** The cluster's machines and its pools with their members, or those that are named, or one pool's. */
 export async function describeMachines(
   engine: Engine,
   ref: ClusterRef,
   names?: string[],
   { pool, bytes = MAX_LIST_BYTES }: { pool?: string; bytes?: number } = {},
-): Promise<MachineList> {
-  const only = pool ? { machines: [], pools: [pool] } : names && scopeOf(names);
-  const { machines, pools } = await readPromptly(engine, ref, (aws) =>
-    surveyCluster(engine, aws, ref.cluster, { only }),
+): Promise<ResultOf<'listMachines'>> {
+  const survey = await readPromptly(engine, ref, (aws) =>
+    pool
+      ? surveyCluster(engine, aws, ref.cluster, { only: { machines: [], pools: [pool] } })
+      : surveyNamed(engine, aws, ref.cluster, names),
   );
-  const clock = clockOf(engine);
-  const all = [
+  const pools = poolsIn(survey, names);
+  return {
+    ...fitMachines(machinesIn(survey, clockOf(engine), names), bytes - jsonBytes(pools)),
+    ...(pools.length > 0 && { pools }),
+  };
+}
+
+/** `names` may be of machines, members and pools, or instance ids. With none, it is the whole cluster. */
+export async function surveyNamed(engine: Engine, aws: Aws, cluster: Cluster, names?: string[]): Promise<Survey> {
+  const survey = await surveyCluster(engine, aws, cluster, { only: names && scopeOf(names) });
+  const found = new Set(machinesIn(survey, clockOf(engine)).map(({ name }) => name));
+  return (names ?? []).every((name) => found.has(name)) ? survey : surveyCluster(engine, aws, cluster);
+}
+
+export function machinesIn({ machines, pools }: Survey, clock: Clock, names?: string[]): Machine[] {
+  const wanted = names && new Set(names);
+  return [
     ...machines.flatMap((machine) => machinesOf(machine, clock)),
     ...pools.flatMap(({ name, stock }) => stock.members.map((member) => asMachine(name, member))),
-  ];
-  const wanted = names && new Set(names);
-  return fitMachines(
-    all.filter(({ name }) => wanted?.has(name) ?? true),
-    bytes,
+  ].filter(({ name, pool, instanceId }) =>
+    [name, pool, instanceId].some((word) => word && (wanted?.has(word) ?? true)),
   );
+}
+
+export function poolsIn({ pools }: Survey, names?: string[]): PoolSummary[] {
+  const unrecorded = 'it has no record, and does not heal until it is applied';
+  return pools.flatMap(({ name, stock }) => {
+    const {
+      ledger: { settings },
+      members,
+    } = stock;
+    if (names?.includes(name) === false || (!settings && members.length === 0)) return [];
+    const summary = summaryOf(name, stock, Date.now());
+    return settings ? summary : { ...summary, replicas: members.length, outdated: 0, detail: unrecorded };
+  });
 }
 
 /** One for each instance of the name, its own first. A machine that has none yet is shown by its phase. */

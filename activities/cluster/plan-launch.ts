@@ -5,6 +5,7 @@ import type { Arrival, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { protectedMessage } from '../../planning/verdict.js';
 import { Aws } from '../aws/sessions.js';
+import { dataDigestOf } from '../bootstrap/data-digest.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
 import { dataFor } from '../bootstrap/payload.js';
 import { prepareLaunch } from '../ec2/prepare-launch.js';
@@ -36,6 +37,7 @@ export async function planLaunch(engine: Engine, request: AcceptedCreate, arriva
   return {
     ...(await prepareLaunch(engine, { ...request, ...chosen, preferred })),
     chosen,
+    bootstrapDigest: await dataDigestOf(engine, joining.source),
     predecessor,
     hookLaunch: callsHook ? await describeLaunch(engine, joining, { kind: 'machine', count: 1 }, rollout) : undefined,
   };

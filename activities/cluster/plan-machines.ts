@@ -3,9 +3,9 @@ import type { Desired } from '../../contract/schemas/requests.js';
 import { editionOf } from '../../model/compare-and-set.js';
 import { fieldChanges, type Fields } from '../../model/fields.js';
 import type { PlanRow } from '../../model/inventory.js';
-import { instanceOf } from '../../model/ledger.js';
+import { instanceOf, otherDataMessage } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
-import { registrationsFor } from '../../model/resources.js';
+import { registrationsFor, resourceIds } from '../../model/resources.js';
 import {
   changeOf,
   type CurrentMachine,
@@ -17,6 +17,7 @@ import {
 import { describeMisstatements } from '../../planning/launch-form.js';
 import { isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
+import { hasOtherData } from '../bootstrap/data-digest.js';
 import { misstatedBy } from '../ec2/adoption.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { describeInstance } from '../ec2/instances.js';
@@ -54,6 +55,8 @@ export async function machineRows(
     compared.flatMap(({ registrations }) => registrations),
   );
 
+  const addsMachines = compared.some(({ current }) => isToBeMade(current));
+
   return Promise.all(
     compared.map(async ({ request, current, registrations }, index): Promise<PlanRow> => {
       const { name, role, spec } = request;
@@ -64,7 +67,12 @@ export async function machineRows(
           : await (request.adopts ? planAdopted(aws, request) : planNew(aws, request, zones.get(name)));
 
       const hasNoVersion = current && !current.incarnation.applied && !current.instance?.facts?.launchDigest;
+      const madeWith = addsMachines && change.action !== 'replace' && current?.incarnation.bootstrapDigest;
       const notes: [unknown, string][] = [
+        [
+          madeWith && (await hasOtherData(engine, { source: { ...request.source, index } }, madeWith)),
+          otherDataMessage(name),
+        ],
         [
           change.action === 'create' && role === 'node' && ledger.deleted.includes(name),
           `machine ${name} was deleted on purpose, and this would make it again`,
@@ -113,6 +121,9 @@ async function currentOf(
   return {
     ...compared,
     hasSuccessor: successor !== undefined,
+    leftovers: record.ledger.leftovers.flatMap(({ resource, forgiven }) =>
+      forgiven ? [] : resourceIds(resource).slice(0, 1),
+    ),
     isUnrecorded: !record.isOpen || isFromTags,
     move: await moveOf(aws, request, compared, zone),
   };

@@ -4,13 +4,12 @@ import type { Desired } from '../../contract/schemas/requests.js';
 import { fieldChanges, type Fields } from '../../model/fields.js';
 import type { PlanRow } from '../../model/inventory.js';
 import { asNode, type PoolRequest } from '../../model/pool.js';
-import type { RequestSource } from '../../model/requests.js';
 import { changeOf, destroyedWith, planPool, repairsIn } from '../../planning/changes.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { excessOf } from '../../planning/pool-steps.js';
 import { ignoring, isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
-import { loadPayload } from '../bootstrap/payload.js';
+import { dataDigestOf } from '../bootstrap/data-digest.js';
 import { launchOptions } from '../ec2/pool-options.js';
 import type { Engine } from '../engine.js';
 import { type Catalog, resolveImage } from '../images/lookup.js';
@@ -120,17 +119,6 @@ async function planExisting(
       ...(isStuck ? [`pool ${name} is short, and its last launch failed: ${setback.failure.message}`] : []),
     ],
   };
-}
-
-/** Absent if there is no data, or it cannot be read. */
-export async function dataDigestOf(engine: Engine, source: RequestSource): Promise<string | undefined> {
-  try {
-    const { format, rawDigest } = await loadPayload(engine, source);
-    return `${format} ${rawDigest}`;
-  } catch (error) {
-    if (error instanceof RequestError || isAws(error, 'denied')) return undefined;
-    throw error;
-  }
 }
 
 /** An object in S3 counts as it was when the pool was applied. */

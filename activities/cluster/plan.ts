@@ -15,6 +15,7 @@ import type { Intent } from '../../planning/perils.js';
 import { stepsOf } from '../../planning/steps.js';
 import { ignoring, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
+import { dataDigestOf } from '../bootstrap/data-digest.js';
 import { withUnencryptedDisks } from '../ec2/disks.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
@@ -25,7 +26,7 @@ import { checkDeliveries, launchesOf } from './check-batch.js';
 import { unhealthyOf } from './control-plane.js';
 import { perilsIn, refuseAny } from './perils.js';
 import { machineRows, unnamedMachineRows } from './plan-machines.js';
-import { dataDigestOf, poolRows, unnamedPoolRows } from './plan-pools.js';
+import { poolRows, unnamedPoolRows } from './plan-pools.js';
 import { incarnationsOf, type Survey, surveyCluster } from './survey.js';
 
 export interface ClusterPlan extends Plan {

@@ -6,6 +6,7 @@ import type { RemovalReason } from '../../contract/workflows.js';
 import { asRemembered } from '../../model/cluster.js';
 import { editionOf, isOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
+import { disownedMessage, isDisowned } from '../../model/instance.js';
 import { assumeRegistered, type ClusterRef, incarnationsIn } from '../../model/ledger.js';
 import type { Clearance, Removal, VerdictTerms } from '../../model/removal.js';
 import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
@@ -24,6 +25,7 @@ interface Target {
   machine: Machine;
   registrations: Registration[];
   isOvertaken?: boolean;
+  disowned?: string;
 }
 
 /** Returns once the instances may be terminated. Fails if they must not be, or still may not be at the deadline. */
@@ -82,6 +84,11 @@ async function targetsOf(
     ]),
     ({ name }) => name,
   );
+  const disowned = [
+    ...survey.machines.flatMap(({ instances }) => instances),
+    ...survey.pools.flatMap(({ stock }) => stock.members.flatMap(({ instance }) => instance ?? [])),
+  ].flatMap((instance) => (isDisowned(instance, cluster.name) ? instance.id : []));
+
   return leaving.flatMap(({ name, instanceId, planned }) => {
     const surveyed = machines.get(name);
     const current = surveyed && currentIncarnation(cluster, surveyed);
@@ -101,6 +108,7 @@ async function targetsOf(
       .map((machine) => ({
         machine,
         registrations: registrations.filter((registration) => registration.instanceId === machine.instanceId),
+        disowned: disowned.includes(machine.instanceId) ? disownedMessage(machine.instanceId, cluster.name) : undefined,
         isOvertaken: isOvertaken({ planned }, { edition: newest && editionOf(newest) }),
       }));
   });
@@ -125,17 +133,18 @@ async function evidenceOn(
   { hasHooks, working }: VerdictTerms & { working: string[] },
 ): Promise<Evidence> {
   const leaving = await Promise.all(
-    targets.map(async ({ machine, isOvertaken }): Promise<LeavingInstance> => {
+    targets.map(async ({ machine, isOvertaken, disowned }): Promise<LeavingInstance> => {
       const isControlPlane = machine.role === 'control-plane';
       return {
         name: machine.name,
         isControlPlane,
         isOvertaken,
+        disowned,
         isWorking: working.includes(machine.instanceId),
         hasEnded: hasEnded(machine.state),
         // With nothing done to an instance first, EC2's own refusal comes in time, and costs no call.
         protection:
-          hasHooks || isControlPlane || (reason === 'replaced' && !pool)
+          !disowned && (hasHooks || isControlPlane || (reason === 'replaced' && !pool))
             ? await protectionOf(aws, machine, force)
             : undefined,
       };

@@ -1,4 +1,3 @@
-import { GetConsoleOutputCommand } from '@aws-sdk/client-ec2';
 import { RequestError } from '../../contract/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
@@ -6,7 +5,8 @@ import type { StoredData } from '../../model/resources.js';
 import { seal } from '../../sealing/seal.js';
 import { AwsError, ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import { findMachine } from '../cluster/find-machine.js';
+import { findByInstanceId, findMachine } from '../cluster/find-machine.js';
+import { readConsole } from '../ec2/console.js';
 import { statusChecksOf, targetHealthOf } from '../ec2/health.js';
 import type { Engine } from '../engine.js';
 import { keepTrying, readPromptly } from '../runtime/waiting.js';
@@ -24,7 +24,7 @@ export async function diagnoseMachine(
 ): Promise<ResultOf<'describeMachine'>> {
   const { aws, found } = await readPromptly(engine, { cluster }, async (aws) => ({
     aws,
-    found: await findMachine(engine, aws, cluster, name),
+    found: (await findMachine(engine, aws, cluster, name)) ?? (await findByInstanceId(engine, aws, cluster, name)),
   }));
   if (!found) {
     const where = `in account ${aws.account} and ${aws.region}`;
@@ -74,15 +74,6 @@ export async function diagnoseMachine(
     console: withConsole && output ? await seal(output, engine.keys) : undefined,
     losses,
   };
-}
-
-/** Only Nitro instances have live output. The others have what EC2 posted at the last change of state. */
-async function readConsole({ clients: { ec2 } }: Aws, InstanceId: string): Promise<Buffer> {
-  const live = await ec2
-    .send(new GetConsoleOutputCommand({ InstanceId, Latest: true }))
-    .catch(ignoring('invalid', 'Unsupported'));
-  const { Output = '' } = live?.Output ? live : await ec2.send(new GetConsoleOutputCommand({ InstanceId }));
-  return Buffer.from(Output, 'base64');
 }
 
 async function isInStore(aws: Aws, data: StoredData): Promise<boolean> {

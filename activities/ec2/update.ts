@@ -21,7 +21,7 @@ import { tryEach } from '../stores/chunk-store.js';
 import { securityGroupsFor } from './network.js';
 
 /** EC2 takes this many resources in a call on tags. */
-const TAGGED_AT_ONCE = 1000;
+export const TAGGED_AT_ONCE = 1000;
 
 const DEFAULT_GROUP = { additionalSecurityGroups: [{ filters: [{ name: 'group-name', values: ['default'] }] }] };
 
@@ -104,7 +104,7 @@ export async function applySettings(
 }
 
 /** What a launch tags. A volume or interface that came later, as from a storage driver, is not the engine's. */
-function taggable(instances: InstanceView[]): Record<'instances' | 'parts', string[]> {
+export function taggable(instances: InstanceView[]): Record<'instances' | 'parts', string[]> {
   return {
     instances: instances.map(({ id }) => id),
     parts: instances.flatMap(({ volumeIds, interfaces }) => [

@@ -1,9 +1,11 @@
 import { bothOf } from '../../model/fields.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
+import { halfRolledMessage } from '../../model/pool.js';
 import type { Lease, RecordInput } from '../../model/record.js';
 import { setBack } from '../../planning/pool-launches.js';
 import { excessOf } from '../../planning/pool-steps.js';
+import { AwsError } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
@@ -97,4 +99,16 @@ async function backToLastProven(pool: HeldPool): Promise<void> {
   if (!edition) ledger.settings.applied.settings = bothOf(settings.applied.settings, applied.settings);
   Object.assign(ledger, { setback: undefined, refused: {} });
   await pool.save(((await recordedInput(engine, source)) as RecordInput).request);
+}
+
+/** After a roll has failed or been canceled. Says what it has left, unless the pool is as it was. */
+export async function noteUnfinishedRoll(engine: Engine, ref: MachineRef, lease: Lease): Promise<string | undefined> {
+  const pool = await HeldPool.open(engine, ref, lease);
+  const stock = await pool.takeStock().catch((error: unknown) => {
+    if (!(error instanceof AwsError)) throw error;
+  });
+  const { outdated, members, withdrawn } = pool.ledger;
+  return stock && outdated && outdated > withdrawn.length
+    ? halfRolledMessage(ref.name, outdated, members.length)
+    : undefined;
 }

@@ -19,10 +19,11 @@ import {
   type StateElsewhere,
 } from '../../model/record.js';
 import { sha256 } from '../../planning/digest.js';
+import { firstArgument } from '../../sealing/first-argument.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow, isOnOtherQueue, terminateWorkflow, unlessMissing } from '../runtime/executions.js';
-import { firstArgument, recordedInput } from '../runtime/recorded-input.js';
+import { recordedInput } from '../runtime/recorded-input.js';
 
 export interface RecordAddress<Kind extends RecordKind = RecordKind> {
   kind: Kind;
@@ -89,7 +90,7 @@ async function largeState<Kind extends RecordKind>(
   runId: string,
   { elsewhere: { updateId } }: StateElsewhere,
 ): Promise<RecordState<Kind>> {
-  if (!updateId) return ((await firstArgument(engine, { workflowId, runId })) as RecordInput<Kind>).state;
+  if (!updateId) return ((await firstArgument(engine.temporal, { workflowId, runId })) as RecordInput<Kind>).state;
   return engine.temporal.workflow.getHandle(workflowId, runId).getUpdateHandle<RecordState<Kind>>(updateId).result();
 }
 

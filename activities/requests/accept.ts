@@ -70,6 +70,7 @@ type AnyRequest = Pick<Desired, 'cluster'> &
       RequestOf<'deleteMachines'> &
       RequestOf<'scalePool'> &
       RequestOf<'auditCluster'> &
+      RequestOf<'awaitHealthy'> &
       RequestOf<'deleteBootstrapBucket'>
   >;
 
@@ -90,7 +91,7 @@ export function acceptRequest(
     force = false,
     timeouts = {},
   } = request;
-  const rollout = acceptedRollout(request.rollout);
+  const rollout = acceptedRollout(request.rollout ?? { healthy: request.timeout });
   return {
     cluster,
     name,
@@ -130,7 +131,7 @@ export function ttlOf(bootstrap: Bootstrap | undefined): number {
 }
 
 export function withDefaults(request: MachineRequest, source: RequestSource, searchable: boolean): AcceptedCreate {
-  const { bootstrap, joinBootstrap, timeouts, adopt, ...machine } = request;
+  const { bootstrap, joinBootstrap, timeouts, adopt, by, reason, ...machine } = request;
   return {
     ...machine,
     source,

@@ -1,10 +1,10 @@
-import { decodeArrayFromPayloads } from '@temporalio/common/lib/internal-non-workflow/index.js';
 import type { Desired, MachineRequest } from '../../contract/schemas/requests.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
 import type { Execution } from '../../model/messages.js';
 import { asNode, type PoolRequest } from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
+import { firstArgument } from '../../sealing/first-argument.js';
 import { SharedResults } from '../aws/shared-results.js';
 import type { Engine } from '../engine.js';
 
@@ -12,15 +12,7 @@ const inputs = new SharedResults({ max: 32, ttlMs: 30_000 });
 
 /** The request that a workflow was started with. */
 export function recordedInput(engine: Engine, run: Execution): Promise<unknown> {
-  return inputs.get([run.runId], async () => withoutBlanks(await firstArgument(engine, run)));
-}
-
-export async function firstArgument({ temporal }: Engine, { workflowId, runId }: Execution): Promise<unknown> {
-  const { namespace, loadedDataConverter } = temporal.options;
-  const firstEvent = { namespace, execution: { workflowId, runId }, maximumPageSize: 1 };
-  const { history } = await temporal.workflowService.getWorkflowExecutionHistory(firstEvent);
-  const payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads;
-  return (await decodeArrayFromPayloads(loadedDataConverter, payloads))[0];
+  return inputs.get([run.runId], async () => withoutBlanks(await firstArgument(engine.temporal, run)));
 }
 
 /** For a workflow that has already accepted its request, or a pool's record. */

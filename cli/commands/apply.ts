@@ -9,45 +9,62 @@ import { pointingAtFiles } from '../locate.js';
 import { isChange, planLines } from '../output/plan.js';
 import type { Results } from '../output/results.js';
 import { print, say, warn } from '../output/terminal.js';
-import { rolloutForPlan, withRollout } from '../rollout.js';
-import { execute, runIn } from '../run.js';
+import { laidOver, rolloutForPlan, withRollout } from '../rollout.js';
+import { execute, isResumed, runIn } from '../run.js';
+import { readPlan, savePlan } from '../saved-plan.js';
 import { type Session, withSession } from '../session.js';
 
 interface PlanFlags extends FileFlags, WaitFlags, RolloutFlags {
   prune?: boolean;
   exitCode?: boolean;
+  out?: string;
 }
 
 interface ApplyFlags extends PlanFlags {
+  plan?: string;
   allowReplace?: boolean;
   yes?: boolean;
 }
 
 export async function plan(flags: PlanFlags): Promise<void> {
   const manifests = await loadWanted(flags);
-  const wanted = manifests.planRequest();
+  const wanted = flags.out ? manifests.desiredRequest() : manifests.planRequest();
   const request = { ...wanted, prune: flags.prune ?? wanted.prune, rollout: rolloutForPlan(wanted.rollout, flags) };
-  const { changes = [] } = await pointingAtFiles(
+  const planned = await pointingAtFiles(
     manifests,
     withSession((session) =>
       runIn(session, [{ workflow: 'planCluster', request }], flags, (result) => asAsked(result, flags)),
     ),
   );
-  if (flags.exitCode && changes.some(isChange)) process.exitCode = EXIT.differences;
+  if (flags.out) {
+    // Reviewing the plan is what allows its replacements.
+    const approval = { approved: request.approved ?? idsIn(planned), allowReplace: true };
+    await savePlan(flags.out, { ...request, ...approval, rollout: laidOver(wanted.rollout, flags) }, flags);
+  }
+  if (flags.exitCode && planned.changes?.some(isChange)) process.exitCode = EXIT.differences;
 }
 
 export async function apply(flags: ApplyFlags): Promise<void> {
+  if (flags.plan !== undefined) {
+    const saved = await readPlan(flags.plan, flags);
+    return withSession((session) => carryOut(session, saved, flags));
+  }
+
   const manifests = await loadWanted(flags);
   const wanted = manifests.desiredRequest();
   const { prune = wanted.prune, allowReplace = wanted.allowReplace } = flags;
   const request = { ...wanted, prune, allowReplace };
   const applying = withSession(async (session) => {
     // It runs even when nothing changes: a pool keeps its new fallbacks, timeouts and healing for its next launches.
-    const approved = await approvePlan(session, { ...request, rollout: rolloutForPlan(request.rollout, flags) }, flags);
-    const start = await withRollout(session, { workflow: 'applyCluster', request: { ...request, approved } }, flags);
-    await runIn(session, [start], flags);
+    const toPlan = { ...request, rollout: rolloutForPlan(request.rollout, flags) };
+    const approved = (await isResumed(session, flags)) ? [] : await approvePlan(session, toPlan, flags);
+    await carryOut(session, { ...request, approved }, flags);
   });
   await pointingAtFiles(manifests, applying);
+}
+
+async function carryOut(session: Session, request: InputOf<'applyCluster'>, flags: ApplyFlags): Promise<void> {
+  await runIn(session, [await withRollout(session, { workflow: 'applyCluster', request }, flags)], flags);
 }
 
 export async function scale(
@@ -81,7 +98,7 @@ function asAsked(plan: Results, { name }: FileFlags): Results {
 /** Shows the plan, and returns the ids of its changes once the user has agreed to them. */
 async function approvePlan(session: Session, request: InputOf<'applyCluster'>, flags: ApplyFlags): Promise<string[]> {
   const planned = asAsked(await execute(session, [{ workflow: 'planCluster', request }], flags), flags);
-  const { changes = [], omissions = [], warnings = [], refusals = [], requestId = '', account } = planned;
+  const { changes = [], omissions = [], warnings = [], refusals = [], account } = planned;
   // Otherwise standard output is for the result alone.
   (flags.json || flags.wait === false ? say : print)([...planLines(changes, omissions), '']);
   warn(warnings.filter((warning) => !omissions.includes(warning)));
@@ -100,5 +117,9 @@ async function approvePlan(session: Session, request: InputOf<'applyCluster'>, f
     await confirm(`Apply this to ${placeOf(request.cluster, account)}?`, 'Nothing was changed.');
   }
   // A file's own list was approved earlier, and a yes now does not widen it.
-  return request.approved ?? [requestId, ...changes.flatMap(({ id }) => id ?? [])];
+  return request.approved ?? idsIn(planned);
+}
+
+function idsIn({ requestId = '', changes = [] }: Results): string[] {
+  return [requestId, ...changes.flatMap(({ id }) => id ?? [])];
 }

@@ -6,15 +6,24 @@ import type { FileFlags, OutputFlags, RolloutFlags } from '../flags.js';
 import { asArguments, type Ending, follow, idsOf, untilDetached } from '../follow.js';
 import { serveAdapter, serveCommands } from '../hooks.js';
 import { report } from '../output/data.js';
+import { consoleLines } from '../output/diagnosis.js';
 import { printResults, tableOf } from '../output/results.js';
 import { say } from '../output/terminal.js';
 import { printWorkflows, resultsOf } from '../run.js';
 import { type Session, withSession } from '../session.js';
 
-export async function attach(flags: FileFlags & RolloutFlags, workflowIds: string[]): Promise<void> {
+export async function attach(
+  flags: FileFlags & RolloutFlags & { console?: boolean },
+  workflowIds: string[],
+): Promise<void> {
   await withSession(async (session) => {
     const operations = await find(session, workflowIds);
-    printResults(resultsOf(await waitFor(session, operations, flags)), flags);
+    const endings = await waitFor(session, operations, flags);
+    for (const ending of flags.console ? endings : []) {
+      if (!(ending instanceof MillwrightError) || !ending.details.console) continue;
+      say(['Console:', ...consoleLines(await session.millwright.openConsole(ending.details.console)), '']);
+    }
+    printResults(resultsOf(endings), flags);
   });
 }
 

@@ -1,12 +1,15 @@
 import { MAX_MACHINES_IN_REQUEST } from '../../contract/limits.js';
+import { CommandError } from '../exit.js';
 import { loadFiles } from '../files.js';
 import type { DeleteFlags, FileFlags, WaitFlags } from '../flags.js';
 import { say } from '../output/terminal.js';
 import { run, type Start } from '../run.js';
-import { machinesMeant } from './list.js';
 
 export async function completeBootstrap(flags: FileFlags & WaitFlags): Promise<void> {
-  const { cluster, names } = await machinesMeant(flags);
+  const manifests = await loadFiles(flags);
+  const [cluster, names] = [manifests.cluster(), manifests.deleteRequests().map(({ name }) => name)];
+  if (names.length === 0)
+    throw new CommandError('InvalidRequest', "This command takes machines, not pools. A pool's data goes at its ttl.");
   const starts: Start[] = [];
   while (names.length > 0) {
     const batch = names.splice(0, MAX_MACHINES_IN_REQUEST);

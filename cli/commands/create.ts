@@ -7,7 +7,7 @@ import type { FileFlags, WaitFlags } from '../flags.js';
 import { pointingAtFiles } from '../locate.js';
 import type { Results } from '../output/results.js';
 import { warn } from '../output/terminal.js';
-import { execute, runIn, type Start } from '../run.js';
+import { execute, isResumed, runIn, type Start } from '../run.js';
 import { type Session, withSession } from '../session.js';
 
 interface CreateFlags extends FileFlags, WaitFlags {
@@ -20,7 +20,7 @@ export async function create(flags: CreateFlags): Promise<void> {
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
   const request = manifests.poolNames.length > 0 ? manifests.desiredRequest() : manifests.createRequest();
-  const { cluster, machines = [], pools = [] }: InputOf<'applyCluster'> = request;
+  const { cluster, machines = [], pools = [], by, reason }: InputOf<'applyCluster'> = request;
   if (flags.dryRun) {
     const { dryRun } = await import('./dry-run.js');
     await dryRun(manifests, { cluster, machines, pools }, flags);
@@ -31,9 +31,9 @@ export async function create(flags: CreateFlags): Promise<void> {
   const starts: Start[] = [];
   if (second) {
     const onFailure = flags.onFailure ?? manifests.onFailure();
-    starts.push({ workflow: 'createMachines', request: { cluster, machines, onFailure } });
+    starts.push({ workflow: 'createMachines', request: { cluster, machines, onFailure, by, reason } });
   } else if (first) {
-    starts.push({ workflow: 'createMachine', request: { cluster, ...first } });
+    starts.push({ workflow: 'createMachine', request: { cluster, ...first, by, reason } });
   }
 
   // An apply returns the whole cluster, and a create only what it was asked for.
@@ -47,8 +47,9 @@ export async function create(flags: CreateFlags): Promise<void> {
     manifests,
     withSession(async (session) => {
       if (pools.length > 0) {
-        await refuseChangedPools(session, { cluster, pools }, flags);
-        starts.push({ workflow: 'applyCluster', request: { cluster, pools } });
+        const key = flags.key && starts.length > 0 ? `${flags.key}/2` : flags.key;
+        if (!(await isResumed(session, { key }))) await refuseChangedPools(session, { cluster, pools }, flags);
+        starts.push({ workflow: 'applyCluster', request: { cluster, pools, by, reason } });
       }
       await runIn(session, starts, flags, onlyAskedFor);
     }),

@@ -3,6 +3,7 @@ import { destroy, install } from '../demo/install.js';
 import { Stage, step } from '../demo/stage.js';
 import { withLocalStack } from '../local-stack.js';
 import { print } from '../output/terminal.js';
+import { COMMAND } from '../package.js';
 
 /** The life of an OpenShift-style cluster, with each step checked against what the emulator holds. */
 export async function demo(): Promise<void> {
@@ -14,5 +15,9 @@ export async function demo(): Promise<void> {
     await runPool(stage, masters.cluster);
     await destroy(stage, masters.cluster);
   });
-  print(['', 'The demo passed. `millwright dev` keeps the same stack up, with a web UI, for your own requests.']);
+  print([
+    '',
+    'The demo passed. This keeps the same stack up, with a web UI, for your own requests:',
+    `  ${COMMAND} dev`,
+  ]);
 }

@@ -8,7 +8,7 @@ import { CommandError } from '../exit.js';
 import { interruption } from '../interruption.js';
 import { withLocalStack } from '../local-stack.js';
 import { print, say, shellWord, table } from '../output/terminal.js';
-import { EXAMPLES } from '../package.js';
+import { COMMAND, EXAMPLES } from '../package.js';
 
 /** In the user's shell, these would outrank or spoil the settings that are printed. */
 const IN_THE_WAY = /^(AWS_\w+|TEMPORAL_\w+|MILLWRIGHT_(DATA_CONVERTER|CLUSTER))$/;
@@ -87,9 +87,9 @@ function guide({ region, network }: Stack, networkFile: string): string[] {
     ...ids.map((line) => `  ${line}`),
     '',
     'Then try:',
-    `  millwright create -f ${example('request.json')}`,
-    `  millwright create -f ${example('openshift')} ${shellWord(networkFile)}`,
-    `  millwright delete-cluster -f ${example('openshift')} ${shellWord(networkFile)}`,
+    `  ${COMMAND} create -f ${example('request.json')}`,
+    `  ${COMMAND} create -f ${example('openshift')} ${shellWord(networkFile)}`,
+    `  ${COMMAND} delete-cluster -f ${example('openshift')} ${shellWord(networkFile)} --yes`,
     '',
   ];
 }

@@ -1,20 +1,40 @@
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { EXIT } from '../exit.js';
 import { loadFiles } from '../files.js';
-import type { FileFlags, WaitFlags } from '../flags.js';
+import type { FileFlags, RolloutFlags, WaitFlags } from '../flags.js';
 import { pointingAtFiles } from '../locate.js';
 import { warn } from '../output/terminal.js';
 import { execute, run, runIn, type Start } from '../run.js';
 import { withSession } from '../session.js';
-import { machinesMeant } from './list.js';
+import { namesMeant } from './list.js';
 
 export async function describe(flags: FileFlags & WaitFlags & { console?: boolean }): Promise<void> {
-  const { cluster, names } = await machinesMeant(flags);
-  const starts = names.map((name): Start => ({
-    workflow: 'describeMachine',
-    request: { cluster, name, console: flags.console },
-  }));
-  await run(starts, flags);
+  const { cluster, names } = await namesMeant(flags);
+  await withSession(async (session) => {
+    const { machines = [], pools = [] } = await execute(
+      session,
+      [{ workflow: 'listMachines', request: { cluster, names } }],
+      flags,
+    );
+    const isPool = (name?: string): boolean => pools.some((pool) => pool.name === name);
+    const starts = names
+      .filter((name) => !isPool(name))
+      .map((name): Start => ({ workflow: 'describeMachine', request: { cluster, name, console: flags.console } }));
+    const members = machines.filter(({ pool }) => isPool(pool));
+    await runIn(session, starts, { ...flags, showsMembers: true }, (results) => ({
+      ...results,
+      machines: [...(results.machines ?? []), ...members],
+      ...(pools.length > 0 && { pools }),
+    }));
+  });
+}
+
+export async function awaitHealthy(flags: FileFlags & RolloutFlags): Promise<void> {
+  const cluster = (await loadFiles({ ...flags, name: undefined })).cluster();
+  await run(
+    [{ workflow: 'awaitHealthy', request: { cluster, names: flags.name, timeout: flags.healthyTimeout } }],
+    flags,
+  );
 }
 
 export async function doctor(flags: FileFlags & WaitFlags & { launch?: boolean; yes?: boolean }): Promise<void> {

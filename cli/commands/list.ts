@@ -10,30 +10,34 @@ import { describeAbsent } from '../suggest.js';
 
 export async function list(flags: FileFlags & WaitFlags): Promise<void> {
   const request = { cluster: (await loadFiles(flags)).cluster() };
-  await withSession((session) => runIn(session, [{ workflow: 'listMachines', request }], flags, sorted));
+  await withSession((session) => runIn(session, [{ workflow: 'listMachines', request }], withMembers(flags), sorted));
 }
 
 export async function get(flags: FileFlags & WaitFlags): Promise<void> {
-  const { cluster, names } = await machinesMeant(flags);
+  const { cluster, names } = await namesMeant(flags);
   await withSession((session) =>
-    runIn(session, [{ workflow: 'listMachines', request: { cluster, names } }], flags, async (results) => {
-      const absent = names.filter((name) => !results.machines?.some((machine) => machine.name === name));
+    runIn(session, [{ workflow: 'listMachines', request: { cluster, names } }], withMembers(flags), async (results) => {
+      const { machines = [], pools = [] } = results;
+      const found = [
+        ...machines.flatMap(({ name, instanceId }) => [name, instanceId]),
+        ...pools.map(({ name }) => name),
+      ];
+      const absent = names.filter((name) => !found.includes(name));
       if (absent.length === 0) return sorted(results);
       throw new CommandError('NotFound', await describeAbsent(session, cluster, 'machine', absent), { names: absent });
     }),
   );
 }
 
-/** The machines that the arguments name, or else all that the files define. */
-export async function machinesMeant(flags: FileFlags): Promise<{ cluster: Cluster; names: string[] }> {
-  const manifests = await loadFiles(flags);
-  const cluster = manifests.cluster();
-  const names = manifests.deleteRequests().map(({ name }) => name);
-  if (names.length > 0) return { cluster, names };
-  throw new CommandError(
-    'InvalidRequest',
-    'This command takes machines, not pools. `millwright list` shows their members.',
-  );
+/** The machines and pools that the arguments name, or else all that the files define. */
+export async function namesMeant(flags: FileFlags): Promise<{ cluster: Cluster; names: string[] }> {
+  const manifests = await loadFiles({ ...flags, name: undefined });
+  const defined = (): string[] => [...manifests.deleteRequests().map(({ name }) => name), ...manifests.poolNames];
+  return { cluster: manifests.cluster(), names: flags.name ?? defined() };
+}
+
+function withMembers(flags: WaitFlags): WaitFlags {
+  return { ...flags, showsMembers: true };
 }
 
 function sorted(results: Results): Results {

@@ -1,4 +1,3 @@
-import { defineSearchAttributeKey } from '@temporalio/common';
 import type { WorkflowExecutionInfo } from '@temporalio/client';
 import pLimit from 'p-limit';
 import { MillwrightError, type Progress, type WorkflowName } from '../../client/index.js';
@@ -6,7 +5,7 @@ import { LASTING_WORKFLOWS } from '../../client/labels.js';
 import { operationOf } from '../../client/operation.js';
 import { askProgress } from '../../client/waits.js';
 import { milliseconds } from '../../contract/duration.js';
-import { SEARCH_ATTRIBUTES } from '../../contract/workflows.js';
+import { attributeKey, clusterOf } from '../../model/display.js';
 import { messageOf } from '../exit.js';
 import type { OutputFlags } from '../flags.js';
 import { report } from '../output/data.js';
@@ -34,7 +33,7 @@ interface OperationSummary {
 const REASONS_AT_ONCE = 25;
 
 /** Each row has whatever memo its caller gave it, and gRPC takes no reply over 4 MiB. */
-const OPERATIONS_IN_A_PAGE = 100;
+export const OPERATIONS_IN_A_PAGE = 100;
 
 export async function operations(flags: OperationsFlags): Promise<void> {
   await withSession(async (session) => {
@@ -71,19 +70,16 @@ async function find({ client }: Session, { since, cluster }: OperationsFlags): P
 
 function summaryOf(info: WorkflowExecutionInfo): OperationSummary | undefined {
   const { type: workflow, workflowId, runId, startTime, typedSearchAttributes } = info;
-  const attribute = (name: string): string | undefined =>
-    typedSearchAttributes.get(defineSearchAttributeKey(name, 'KEYWORD'));
   const statuses: Record<string, OperationSummary['status'] | undefined> = {
     RUNNING: 'running',
     FAILED: 'failed',
     TERMINATED: 'failed',
     TIMED_OUT: 'failed',
-    COMPLETED: attribute(SEARCH_ATTRIBUTES.phase) === 'left-behind' ? 'left-behind' : undefined,
+    COMPLETED: typedSearchAttributes.get(attributeKey('phase')) === 'left-behind' ? 'left-behind' : undefined,
   };
   const status = statuses[info.status.name];
-  const [first, second] = workflowId.split('/');
-  if (!status || first === 'millwright') return undefined;
-  const cluster = attribute(SEARCH_ATTRIBUTES.cluster) ?? (first === workflow ? second : undefined);
+  if (!status || workflowId.startsWith('millwright/')) return undefined;
+  const cluster = clusterOf(info);
   return { workflow: workflow as WorkflowName, workflowId, runId, cluster, status, startedAt: startTime.toISOString() };
 }
 

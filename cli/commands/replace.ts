@@ -24,8 +24,8 @@ export async function replace(flags: FileFlags & RolloutFlags, [name = '']: stri
 }
 
 function machineStart(manifests: LoadedManifests): RolloutStart {
-  const { cluster, machines: [machine] = [], rollout } = manifests.desiredRequest();
-  return { workflow: 'replaceMachine', request: { cluster, ...(machine as MachineInput), rollout } };
+  const { cluster, machines: [machine] = [], rollout, by, reason } = manifests.desiredRequest();
+  return { workflow: 'replaceMachine', request: { cluster, ...(machine as MachineInput), rollout, by, reason } };
 }
 
 async function poolStart(

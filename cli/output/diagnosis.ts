@@ -56,7 +56,7 @@ function bootstrapLine({ stored, store, expiresAt }: Description['bootstrap']): 
 }
 
 /** A serial console is full of colors and carriage returns. */
-function consoleLines(text: string): string[] {
+export function consoleLines(text: string): string[] {
   return stripVTControlCharacters(text)
     .replaceAll('\t', '  ')
     .trimEnd()

@@ -32,6 +32,9 @@ const FLAG_FOR_PATH = new Map([
   ['rollout.maxUnavailable', '--max-unavailable'],
   ['replicas', '--replicas'],
   ['every', '--every'],
+  ['key', '--key'],
+  ['by', '--by'],
+  ['reason', '--reason'],
 ]);
 
 export function problemLine(problem: ManifestProblem): string {
@@ -63,7 +66,11 @@ function sayLines({ type, lines: [first = '', ...rest] }: CommandError): void {
   say(rest);
 }
 
-function explain({ type, message, details: { problems = [], machines = [], cleanup } }: MillwrightError): void {
+function explain({
+  type,
+  message,
+  details: { problems = [], machines = [], cleanup, console },
+}: MillwrightError): void {
   const onlyProblems = problems.length > 0 && machines.length === 0;
   say(`error: ${type}: ${onlyProblems ? count(problems.length, 'problem') : message}`, 'red');
   if (onlyProblems) say(problems.map(problemLine));
@@ -80,4 +87,5 @@ function explain({ type, message, details: { problems = [], machines = [], clean
   );
   say(cleanupTable(cleanup?.resources ?? []));
   warn(cleanup?.warnings ?? []);
+  if (console) say('The failure holds the end of the console, sealed. `millwright attach ID --console` shows it.');
 }

@@ -26,6 +26,7 @@ export interface Results {
   omissions?: string[];
   requestId?: string;
   wouldDelete?: ResultOf<'deleteBootstrapBucket'>['wouldDelete'];
+  released?: ResultOf<'releaseMachines'>['released'];
   checks?: Check[];
   account?: string;
   warnings?: string[];
@@ -50,13 +51,15 @@ export function printResults(results: Results, flags: OutputFlags): void {
   const warnings = (results.warnings ?? []).filter((warning) => flags.json === true || !omissions.includes(warning));
   warn([...warnings, ...(machines ?? []).flatMap(({ name, warnings }) => warnings.map((one) => `${name}: ${one}`))]);
   const whenEmpty = (resources && 'Nothing to remove.') ?? (findings && 'No findings.') ?? 'No machines.';
-  report(results, flags, () => resultLines(results, flags.output === 'wide'), whenEmpty);
+  report(results, flags, () => resultLines(results, flags), whenEmpty);
 }
 
-function resultLines(results: Results, isWide: boolean): string[] {
+function resultLines(results: Results, { output, showsMembers = false }: OutputFlags): string[] {
+  const isWide = output === 'wide';
   const { machines, pools = [], resources = [], findings = [], changes, refusals = [], checks, account = '' } = results;
   // Where a pool is summed up, its members, who may be thousands, are left to `list`.
-  const isShown = (machine: Machine): boolean => isWide || !pools.some(({ name }) => name === machine.pool);
+  const isShown = (machine: Machine): boolean =>
+    isWide || showsMembers || !pools.some(({ name }) => name === machine.pool);
   const sections = [
     changes && !machines ? planLines(changes, results.omissions) : [],
     refusals.map((refusal) => `An apply would be refused: ${refusal}`),
@@ -66,6 +69,12 @@ function resultLines(results: Results, isWide: boolean): string[] {
       isWide,
     ),
     poolTable(pools),
+    showsMembers ? lossTable(pools) : [],
+    tableOf(
+      ['RELEASED', 'INSTANCE'],
+      (results.released ?? []).map(({ name, instanceId }) => [name, instanceId]),
+    ),
+
     cleanupTable(resources),
     tableOf(
       ['WOULD DELETE', 'MACHINE', 'ID'],
@@ -73,8 +82,24 @@ function resultLines(results: Results, isWide: boolean): string[] {
     ),
     findingTable(findings),
     checks ? checkLines(account, checks) : [],
+    showsMembers ? [] : shortfallLine(pools),
   ];
   return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+}
+
+function shortfallLine(pools: PoolSummary[]): string[] {
+  const short = pools.filter(({ running, replicas }) => running < replicas);
+  const parts = short.map(
+    ({ name, running, replicas }) => `pool ${name} has ${running} of ${replicas} members running`,
+  );
+  return parts.length > 0 ? [`Still short: ${parts.join(', ')}.`] : [];
+}
+
+function lossTable(pools: PoolSummary[]): string[] {
+  return tableOf(
+    ['LOST', 'AGO', 'REASON'],
+    pools.flatMap(({ losses }) => losses.map(({ name, at, reason }) => [name, age(at), reason])),
+  );
 }
 
 export function machineTable(machines: Machine[], isWide = false): string[] {

@@ -79,9 +79,9 @@ export class LoadedManifests implements Manifests {
   }
 
   createRequest(): InputOf<'createMachines'> {
-    const { onFailure } = this.contents.settings;
+    const { onFailure, by, reason } = this.contents.settings;
     const onlyPools = this.hasEntries && this.machines.length === 0;
-    const checked = checkEntries('createMachines', this.machines, this.contents, { onFailure });
+    const checked = checkEntries('createMachines', this.machines, this.contents, { onFailure, by, reason });
     return this.accepted(checked, onlyPools ? [ONLY_POOLS] : this.nothingToDo());
   }
 
@@ -95,10 +95,10 @@ export class LoadedManifests implements Manifests {
   }
 
   deletePoolRequests(): InputOf<'deletePool'>[] {
-    const { rollout } = this.contents.settings;
+    const { rollout, by, reason } = this.contents.settings;
     return this.acceptedDeletes(
       this.pools.map(({ fields }) =>
-        check('deletePool', { [ORIGIN]: fields[ORIGIN], name: fields.name, rollout }, this.contents),
+        check('deletePool', { [ORIGIN]: fields[ORIGIN], name: fields.name, rollout, by, reason }, this.contents),
       ),
     );
   }
@@ -206,7 +206,8 @@ export class LoadedManifests implements Manifests {
   private checkDelete(machine: EntryDraft): Checked<'deleteMachine'> {
     const { fields } = machine;
     const request = isDeleteRequest(machine) ? fields : { [ORIGIN]: fields[ORIGIN], name: fields.name };
-    return check('deleteMachine', { ...request, rollout: this.contents.settings.rollout }, this.contents);
+    const { rollout, by, reason } = this.contents.settings;
+    return check('deleteMachine', { ...request, rollout, by, reason }, this.contents);
   }
 
   private acceptedDeletes<W extends WorkflowName>(checks: Checked<W>[]): InputOf<W>[] {

@@ -6,7 +6,8 @@ import { unknownMembers } from './objects.js';
 import type { ManifestProblem } from './problems.js';
 
 const LISTS = ['machines', 'pools'];
-const SETTINGS = ['onFailure', 'prune', 'allowReplace', 'rollout', 'approved', 'unread'] as const;
+const OF_ANY_REQUEST = ['rollout', 'by', 'reason'] as const;
+const SETTINGS = ['onFailure', 'prune', 'allowReplace', 'approved', 'unread', ...OF_ANY_REQUEST] as const;
 
 /** What a request says about itself as a whole. */
 export type Settings = Partial<Record<(typeof SETTINGS)[number], Field>>;
@@ -16,7 +17,7 @@ export function draftRequests(requests: Field[]): EntryDrafts & { settings: Sett
   const problems = requests.filter(isBatch).flatMap(batchProblems);
   const settings: Settings = {};
   for (const key of SETTINGS) {
-    const holders = key === 'rollout' ? requests : requests.filter(isBatch);
+    const holders = OF_ANY_REQUEST.some((one) => one === key) ? requests : requests.filter(isBatch);
     const [first, ...others] = holders.map((request) => request.at(key)).filter(({ isSet }) => isSet);
     const differing = others.filter((other) => !isSame(first, other));
     problems.push(...differing.map((other) => other.problem(`differs from ${first?.place ?? ''}`)));
@@ -35,7 +36,8 @@ function isBatch(request: Field): boolean {
 }
 
 function entriesOf(request: Field): EntryDraft[] {
-  if (!isBatch(request)) return [{ fields: { ...open(request), cluster: undefined, rollout: undefined } }];
+  if (!isBatch(request))
+    return [{ fields: { ...open(request), cluster: undefined, rollout: undefined, by: undefined, reason: undefined } }];
   return LISTS.flatMap((list) =>
     request.at(list).items.map((entry) => ({
       fields: { ...open(entry), [ORIGIN]: entry, name: entry.at('name') },

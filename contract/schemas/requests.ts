@@ -124,7 +124,14 @@ const rollout = z
 const machines = z.array(machineEntrySchema).max(MAX_MACHINES_IN_REQUEST);
 const names = z.array(name).max(MAX_MACHINES_IN_REQUEST);
 
+/** For a request that writes. */
+const author = {
+  by: z.string().max(200).optional().describe("Who asks, in the caller's own word"),
+  reason: z.string().max(1000).optional(),
+};
+
 const wanted = {
+  ...author,
   cluster,
   machines: machines.optional(),
   pools: z.array(poolSchema).max(MAX_POOLS_IN_REQUEST).optional(),
@@ -144,6 +151,7 @@ unread: z.array(z.string()).optional().describe('What the files ask for, and thi
 });
 
 const deleteOptions = {
+  ...author,
   force: z.boolean().optional().describe('Lift termination protection'),
   timeouts: z.strictObject({ drain: duration('0s').optional(), cleanup: duration().optional() }).optional(),
 };
@@ -152,28 +160,31 @@ const shrink = z.boolean().optional().describe("For a pool's member: the pool be
 
 /** The argument of each workflow. */
 export const requestSchemas = {
-  createMachine: z.strictObject({ cluster, ...machineEntrySchema.shape }),
+  createMachine: z.strictObject({ cluster, ...machineEntrySchema.shape, ...author }),
   deleteMachine: z.strictObject({ cluster, name, ...deleteOptions, rollout, shrink }),
   completeBootstrap: z.strictObject({
- cluster, name: name.optional(), names: names.optional().describe('In place of name, for many machines') }),
+ cluster, name: name.optional(), names: names.optional().describe('In place of name, for many machines'), ...author }),
   createMachines: z.strictObject({
     cluster,
     machines,
     bootstrap: bootstrapSchema.optional().describe('For machines that have none'),
     onFailure: z.enum(['keep', 'rollback']).optional(),
+...author,
   }),
-  deleteBootstrapBucket: z.strictObject({ cluster, dryRun: z.boolean().optional().describe('Only list what would go') }),
+  deleteBootstrapBucket: z.strictObject({ cluster, dryRun: z.boolean().optional().describe('Only list what would go'), ...author }),
   deleteCluster: z.strictObject({ cluster, ...deleteOptions }),
-  auditCluster: z.strictObject({ cluster, fix: z.boolean().optional() }),
-  listMachines: z.strictObject({ cluster, names: z.array(name).optional() }),
+  auditCluster: z.strictObject({ cluster, fix: z.boolean().optional(), ...author }),
+  listMachines: z.strictObject({ cluster, names: z.array(name).optional().describe('Of machines, pools or members, or instance ids') }),
   planCluster: desired,
   applyCluster: desired,
-  replaceMachine: z.strictObject({ cluster, ...machineEntrySchema.shape, rollout }),
+  replaceMachine: z.strictObject({ cluster, ...machineEntrySchema.shape, rollout, ...author }),
   deleteMachines: z.strictObject({ cluster, names, ...deleteOptions, rollout, shrink }),
-  scalePool: z.strictObject({ cluster, name: poolName, replicas, rollout }),
-  replacePool: z.strictObject({ cluster, name: poolName, bootstrap: bootstrapSchema.optional().describe("Default: the pool's"), rollout }),
+  scalePool: z.strictObject({ cluster, name: poolName, replicas, rollout, ...author }),
+  replacePool: z.strictObject({ cluster, name: poolName, bootstrap: bootstrapSchema.optional().describe("Default: the pool's"), rollout, ...author }),
 deletePool: z.strictObject({ cluster, name: poolName, ...deleteOptions, rollout }),
-  setHooks: z.strictObject({ cluster, hooks: hooksOrNone }),
+  setHooks: z.strictObject({ cluster, hooks: hooksOrNone, ...author }),
+releaseMachines: z.strictObject({ cluster, names: names.optional().describe('Of machines, pools or members. Default: the whole cluster'), ...author }),
+awaitHealthy: z.strictObject({ cluster, names: names.optional().describe('Of machines, pools or members. Default: all'), timeout: duration().optional().describe('Default 15m') }),
   describeMachine: z.strictObject({ cluster, name, console: z.boolean().optional() }),
   checkAccount: z.strictObject({
     ...wanted,

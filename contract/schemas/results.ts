@@ -107,7 +107,7 @@ export const resultSchemas = {
   deleteBootstrapBucket: cleanupReport.extend({ wouldDelete: z.array(cleanupEntry.pick({ kind: true, id: true, machine: true })).optional().describe('With dryRun') }),
   deleteCluster: cleanupReport,
   auditCluster: auditReport,
-  listMachines: machineList,
+  listMachines: machineList.extend({ pools }),
   planCluster: plan,
   applyCluster: z.object({ changes: z.array(change), machines: z.array(machine), warnings, pools }),
   replaceMachine: machine,
@@ -116,6 +116,8 @@ export const resultSchemas = {
 replacePool: poolResult,
   deletePool: cleanupReport,
   setHooks: z.object({ hooks: hooksOrNone }),
+releaseMachines: z.object({ released: z.array(machine.pick({ name: true, instanceId: true })), warnings }),
+awaitHealthy: machineList,
   describeMachine: z.object({ ...machine.shape, ...diagnosis.shape }),
   checkAccount: z.object({ account: z.string(), checks: z.array(check) }),
 } satisfies Record<WorkflowName, z.ZodType>;
@@ -164,6 +166,7 @@ export const failureDetailsSchema = z.object({
   problems: z.array(z.object({ path: z.string(), message: z.string() })).optional(),
   cleanup: cleanupReport.optional(),
   machines: z.array(machineOutcome).optional(),
+console: z.string().optional().describe('The end of the console of an instance that did not come up, sealed like bootstrap data'),
   hook: z.object({ name: z.string(), timedOut: z.boolean() }).optional().describe('The hook that failed'),
 });
 

@@ -53,12 +53,15 @@ describe('without capacity', () => {
       inline({ fallbacks: [{ instanceType: 'c5.large' }] }),
     );
     const { detail } = await untilProgress(operation, /waiting to try again/);
-    expect(detail).toContain('m5.large in us-east-1a, c5.large in us-east-1a (InsufficientInstanceCapacity)');
+    expect(detail).toMatch(
+      /for m5.large in us-east-1a, c5.large in us-east-1a, m5.large in us-east-1b, .*1c \(InsufficientInstanceCapacity\)/,
+    );
     shortage.remove();
 
     await operation.result();
     const types = launches().map(({ InstanceType }) => InstanceType);
-    expect(types.slice(0, 3)).toEqual(['m5.large', 'c5.large', 'm5.large']);
+    const round = ['m5.large', 'c5.large', 'm5.large', 'm5.large', 'c5.large', 'c5.large'];
+    expect(types.slice(0, 7)).toEqual([...round, 'm5.large']);
     expect(await rig.kinds()).toEqual(['instance']);
   });
 
@@ -68,7 +71,7 @@ describe('without capacity', () => {
     const error = await failureOf(rig.millwright.createMachine(request(rig.cluster(), options)));
 
     expect(error).toMatchObject({ type: 'NoCapacity', details: { awsCode: 'InsufficientInstanceCapacity' } });
-    expect(error.message).toContain('m5.large in us-east-1a within timeouts.capacity (1s)');
+    expect(error.message).toContain('m5.large in us-east-1b, m5.large in us-east-1c within timeouts.capacity (1s)');
     const times = rig.proxy.calls.filter(({ action }) => action === 'RunInstances').map(({ at }) => at);
     expect(times.at(-1) - times[0]).toBeGreaterThanOrEqual(1000);
     expect(await rig.kinds()).toEqual([]);

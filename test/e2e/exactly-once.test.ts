@@ -88,7 +88,10 @@ describe('a repeated create', () => {
     await rig.proxy.reset();
 
     const spec = { tenancy: 'default', instanceMetadataOptions: { httpTokens: 'required' } };
-    expect(await rig.millwright.createMachine(request(cluster, { marker: 'other', spec }))).toEqual(first);
+    expect(await rig.millwright.createMachine(request(cluster, { marker: 'other', spec }))).toEqual({
+      ...first,
+      warnings: [expect.stringContaining('other bootstrap data')],
+    });
     expect(rig.proxy.count(({ write }) => write)).toBe(0);
   });
 

@@ -44,7 +44,11 @@ test('machines share one config, which no history but the first holds, and their
     const [, Bucket, Key] = /^s3:\/\/([^/]+)\/(.*)/.exec(id);
     expect(await (await rig.aws.s3.getObject({ Bucket, Key })).Body.transformToString()).toBe(text);
   }
-  expect(['PutObject', 'DescribeImages', 'DescribeSubnets'].map(rig.proxy.count)).toEqual([3, 1, 1]);
+  expect(['PutObject', 'DescribeImages', 'DescribeSubnets'].map(rig.proxy.count)).toEqual([
+    3,
+    1,
+    cluster.subnets.length,
+  ]);
 
   const large = [];
   for await (const { workflowId, type } of rig.temporal.workflow.list({ query: `TaskQueue = '${rig.taskQueue}'` })) {

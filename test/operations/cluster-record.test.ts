@@ -33,7 +33,7 @@ describe('deleteCluster', () => {
   test('finds a machine that neither a listing nor a search by tags shows', async () => {
     const cluster = rig.cluster();
     const { instanceId } = await rig.millwright.createMachine(inline(cluster));
-    await rig.aws.ec2.deleteTags({ Resources: [instanceId], Tags: [{ Key: 'millwright/cluster' }] });
+    await rig.aws.ec2.deleteTags({ Resources: [instanceId], Tags: [{ Key: 'millwright/machine' }] });
     expect(outcomesOf(await rig.millwright.deleteCluster({ cluster: bare(cluster) }))).toEqual(['instance deleted']);
     expect(liveOf(rig, cluster)).toEqual([]);
     expect(await rig.kinds()).toEqual([]);

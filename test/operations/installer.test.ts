@@ -4,8 +4,10 @@ import { Client } from '@temporalio/client';
 import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { ConnectionError, Millwright, MillwrightError, sealBootstrap } from '../../client/index.js';
-import { dataConverter } from '../../examples/own-worker/codec.js';
 import { freePort } from '../../testing/servers/ports.js';
+import { startTemporal } from '../../testing/servers/temporal.js';
+import { findTools } from '../../testing/servers/tools.js';
+import { dataConverter } from '../../examples/own-worker/codec.js';
 import { EXAMPLES, runCommand, startProgram } from '../support/command.js';
 import { machine, request, unsealed } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
@@ -116,6 +118,29 @@ test('a server that does not answer is a ConnectionError', async () => {
   expect(await failureOf(Millwright.connect({ connection }))).toBeInstanceOf(ConnectionError);
 });
 
+test('a program that closes its client while Temporal is down ends cleanly', async () => {
+  const server = await startTemporal(await findTools());
+  onTestFinished(() => server.kill());
+  const program = `
+    import { once } from 'node:events';
+    import { setTimeout } from 'node:timers/promises';
+    import { Millwright } from 'millwright-aws';
+    const millwright = await Millwright.connect();
+    millwright.serveHooks({ afterCreate() {} });
+    console.log('serving');
+    await once(process.stdin, 'data');
+    await setTimeout(500);
+    await millwright.close();`;
+  const running = startProgram([process.execPath, '--input-type=module', '-e', program], {
+    ...rig.settings,
+    TEMPORAL_ADDRESS: server.address,
+  });
+  await running.untilPrinted(/serving/);
+  await server.kill();
+  running.child.stdin.end('go');
+  expect(await running.ended).toMatchObject({ code: 0, stderr: '' });
+});
+
 test('the JSON Schemas accept what each workflow takes, returns and fails with', async () => {
   const cluster = rig.cluster();
   const requests = {
@@ -123,7 +148,10 @@ test('the JSON Schemas accept what each workflow takes, returns and fails with',
     createMachines: { cluster, machines: [machine({ name: 'm1' })], onFailure: 'rollback' },
     listMachines: { cluster, names: ['m0'] },
     setHooks: { cluster, hooks: false },
-    auditCluster: { cluster, fix: true },
+    auditCluster: { cluster, fix: true, by: null },
+    awaitHealthy: { cluster, timeout: null },
+    releaseMachines: { cluster, names: ['nobody'] },
+
     completeBootstrap: { cluster, name: 'm0' },
     deleteMachine: { cluster, name: 'm0', force: true, timeouts: { drain: '0s', cleanup: '1h0m0s' } },
     deleteBootstrapBucket: { cluster },
@@ -132,6 +160,9 @@ test('the JSON Schemas accept what each workflow takes, returns and fails with',
   for (const [workflow, input] of Object.entries(unsealed(requests))) {
     const [takes, returns] = [published(`${workflow}.request`), published(`${workflow}.result`)];
     takes.parse(input);
+    takes.parse({ ...input, cluster: { ...cluster, identity: null, eksClusterName: '' } });
+    expect(takes.safeParse({ ...input, cluster: null }).success).toBe(false);
+
     expect(takes.safeParse({ ...input, misspelt: true }).success).toBe(false);
     const result = await (await rig.startRaw(workflow, input)).result();
     returns.parse({ ...result, addedLater: true });
@@ -167,6 +198,12 @@ test("the engine runs in a user's worker, beside their workflow and under their 
   expect(await rig.kinds()).toEqual(['bucket', 'instance', 'instance', 'object']);
   const changed = request(cluster, { store: 'secrets-manager', role: 'control-plane' });
   expect(await failureOf(millwright.createMachine(changed))).toMatchObject({ type: 'Conflict' });
+
+  rig.faults.noCapacity();
+  const unplaced = [{ ...args[0], name: 'm2', timeouts: { capacity: '0s' } }];
+  expect(
+    await client.workflow.execute('addNode', { taskQueue, workflowId: `no room ${cluster.name}`, args: unplaced }),
+  ).toBeNull();
 
   await millwright.deleteCluster({ cluster });
   expect(await rig.kinds()).toEqual([]);

@@ -36,7 +36,8 @@ test('long filters are not copied into the history with each attempt for capacit
   );
 
   expect(await failureOf(create.result())).toMatchObject({ type: 'NoCapacity' });
-  expect(rig.proxy.count('RunInstances')).toBe(21);
+  // The spec in each of the cluster's three subnets, and each fallback.
+  expect(rig.proxy.count('RunInstances')).toBe(3 + 20);
   expect((await describeRun(create)).historySize).toBeLessThan(5e6);
   expect(await rig.kinds()).toEqual(['bucket']);
 });

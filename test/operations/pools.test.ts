@@ -121,7 +121,7 @@ describe('a change', () => {
     expect(actionsOf(await apply(retagged))).toEqual(['update workers']);
     expect(liveOf(rig, cluster).map(({ tags }) => [tags.team, tags.old])).toEqual(Array(3).fill(['a', undefined]));
 
-    expect(actionsOf(await apply(retagged, { marker: 'new-token' }))).toEqual(['none workers']);
+    expect(actionsOf(await apply(retagged, { marker: 'new-token' }))).toEqual(['update workers']);
     await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 4 });
     expect(launchesOf(rig, cluster)).toHaveLength(4);
     expect((await rig.kinds()).filter((kind) => kind === 'secret')).toHaveLength(2);
@@ -250,7 +250,7 @@ test("with Temporal's memory lost, an apply takes the members over, and deletes 
   await Promise.all([taken, deleted, destroyed].map((cluster) => apply(cluster)));
   const forgetful = await inEmptyNamespace(rig);
 
-  expect(actionsOf(await forgetful.applyCluster({ cluster: taken, pools: [pool()] }))).toEqual(['none workers']);
+  expect(actionsOf(await forgetful.applyCluster({ cluster: taken, pools: [pool()] }))).toEqual(['recover workers']);
   expect(launchesOf(rig, taken)).toHaveLength(3);
   await forgetful.deletePool({ cluster: bare(deleted), name: 'workers' });
   await forgetful.deleteCluster({ cluster: bare(destroyed) });

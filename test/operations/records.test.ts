@@ -26,9 +26,12 @@ test('a state that no memo could hold is kept whole, also when its record is ter
     expect(jsonBytes((await record.describe()).memo)).toBeLessThan(1000);
     await record.terminate();
   }
-  expect(actionsOf(await rig.millwright.planCluster(wanted))).toEqual(['none m0', 'none workers']);
+  expect(actionsOf(await rig.millwright.planCluster(wanted))).toEqual(['recover m0', 'recover workers']);
   await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 2 });
-  await rig.aws.ec2.deleteTags({ Resources: idsOf(rig, cluster), Tags: [{ Key: 'millwright/cluster' }] });
+  await rig.aws.ec2.deleteTags({
+    Resources: idsOf(rig, cluster),
+    Tags: [{ Key: 'millwright/machine' }, { Key: 'millwright/pool' }],
+  });
   await rig.millwright.deleteCluster({ cluster: bare(cluster) });
   expect(await rig.kinds()).toEqual([]);
 });

@@ -217,3 +217,20 @@ test('a successor that has died since its gate does not cost the machine its old
   });
   expect(seen).toEqual([...before, ...idsOf(rig, cluster)]);
 });
+
+test('the same apply removes the data that its replacement could not, and warns while it still cannot', async () => {
+  const cluster = rig.cluster();
+  await rig.millwright.applyCluster({ cluster, machines: masters({}, ['m0']) });
+  const machines = masters({ spec: { instanceType: 'm5.xlarge' } }, ['m0']);
+  const apply = () => rig.millwright.applyCluster({ cluster, machines, allowReplace: true, rollout: { hooks: false } });
+  const denied = rig.faults.deny('secretsmanager:DeleteSecret');
+  expect((await failureOf(apply())).type).toBe('CleanupIncomplete');
+  expect((await apply()).warnings).toEqual([expect.stringMatching(/^m0: left behind secret/)]);
+
+  denied.remove();
+  expect(await apply()).toMatchObject({
+    changes: [{ action: 'update', fields: [{ path: 'leftovers' }] }],
+    warnings: [],
+  });
+  expect([await rig.kinds(), (await apply()).changes[0].action]).toEqual([['instance', 'secret'], 'none']);
+});

@@ -18,6 +18,7 @@ const STORIES = {
   pools,
   throughHooks,
   heldUp,
+  operating,
   ...failedChanges,
   leftOpen,
 };
@@ -205,4 +206,20 @@ async function heldUp({ millwright, faults, proxy }: Rig, cluster) {
   const stuck = await millwright.start('deletePool', { cluster, name: 'workers', rollout });
   await until(async () => (await stuck.progress()).detail?.includes('no worker'));
   await millwright.deleteCluster({ cluster });
+}
+
+async function operating({ millwright, proxy }: Rig, cluster) {
+  const node = request(cluster, { store: 'secrets-manager' });
+  const { machines } = await millwright.applyCluster({ cluster, pools: [pool()] });
+  await millwright.createMachine(node);
+  await millwright.createMachine(request(cluster, { store: 'secrets-manager', marker: 'other' }));
+  await millwright.awaitHealthy({ cluster });
+  await millwright.deleteMachine({ cluster, name: machines[0].name, shrink: true });
+  await millwright.replacePool({ cluster, name: 'workers' });
+  await millwright.deleteBootstrapBucket({ cluster, dryRun: true });
+
+  proxy.configure({ pendingMs: FOR_EVER });
+  const slow = ['2s', '1h'].map((ready) => machine({ name: `after-${ready}`, timeouts: { ready } }));
+  await failureOf(millwright.createMachines({ cluster, machines: slow, onFailure: 'rollback' }));
+  await millwright.releaseMachines({ cluster });
 }

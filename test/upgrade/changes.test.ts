@@ -10,11 +10,21 @@ import { buildRelease, RELEASES } from './release.js';
 // Release 0.2.0's worker begins rolls, a prune and a pool's healing, and today's takes over from it.
 
 const LARGER = { spec: { instanceType: 'm5.xlarge' } };
+const LOOKUP = { ami: {}, imageLookupOrg: '111111111111', imageLookupFormat: 'upgrade-*' };
 const HEALING = pool({ heal: { every: '1s' } });
 
-let rig: Rig, old, work, healing, withText;
+let rig: Rig, old, work, healing, withText, atRest;
 let isHeld = true;
 const drained = [];
+
+function publishImage(number: number) {
+  const image = {
+    imageId: `ami-0000000${number}`,
+    name: `upgrade-${number}`,
+    creationDate: `202${number}-01-01T00:00:00.000Z`,
+  };
+  rig.proxy.publish({ images: [image] });
+}
 
 beforeAll(async () => {
   const release = await buildRelease(RELEASES['0.2.0']);
@@ -59,7 +69,12 @@ beforeAll(async () => {
       before: (await old.applyCluster({ cluster, ...first })).machines.map(({ instanceId }) => instanceId),
     };
   }
+  const spread = masters({ kubernetesVersion: 'v1.33.1' }).map((master, zoneIndex) => ({ ...master, zoneIndex }));
+  atRest = { cluster: rig.cluster(), machines: spread, pools: [pool({ replicas: 1, spec: LOOKUP })] };
+  publishImage(1);
+  await old.applyCluster(atRest);
   healing = rig.cluster();
+
   const [lost] = (await old.applyCluster({ cluster: healing, pools: [HEALING] })).machines;
 
   for (const [name, [, wanted, reached]] of Object.entries(changes)) {
@@ -137,6 +152,21 @@ test('the pool that was healing makes one member, and from then on heals through
   await rig.proxy.interrupt(idsOf(rig, healing)[0]);
   await expect.poll(() => calls, { timeout: PATIENCE_MS }).toEqual(['afterDelete', 'beforeLaunch', 'afterCreate']);
   expect([launchesOf(rig, healing).length, idsOf(rig, healing).length]).toEqual([5, 3]);
+});
+
+test('a cluster at rest plans as none, in other words too, and its pool keeps its image', async () => {
+  const { cluster } = atRest;
+  publishImage(2);
+  const reworded = { ...atRest, cluster: { ...cluster, subnets: cluster.subnets.toReversed() } };
+  for (const request of [atRest, reworded, atRest])
+    expect(actionsOf(await rig.millwright.applyCluster(request))).toEqual([
+      'none m0',
+      'none m1',
+      'none m2',
+      'none workers',
+    ]);
+  const { machines } = await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 2 });
+  expect(machines.map(({ imageId }) => imageId)).toEqual(['ami-00000001', 'ami-00000001']);
 });
 
 test("today's worker could replay every history", () => {

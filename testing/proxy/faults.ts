@@ -1,5 +1,6 @@
+import { refuseUnknownAction } from './actions.js';
 import type { Call } from './call.js';
-import { commonRefusal, Refusal, type CommonError, type Reply } from './reply.js';
+import { type CommonError, commonRefusal, Refusal, type Reply } from './reply.js';
 
 type Hook = (call: Call) => unknown;
 
@@ -39,6 +40,8 @@ export class Faults {
   private readonly rules = new Set<Rule>();
 
   inject(injection: Injection): InjectedFault {
+    const { action } = injection;
+    if (action) refuseUnknownAction(action, (known) => known.endsWith(`:${action}`));
     const rule: Rule = { ...injection, matched: 0, hits: 0, announce: () => undefined };
     this.rules.add(rule);
     return {

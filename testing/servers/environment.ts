@@ -15,6 +15,8 @@ export const DUMMY_AWS_SETTINGS = {
   AWS_ACCESS_KEY_ID: 'local',
   AWS_SECRET_ACCESS_KEY: 'local',
   AWS_REGION: 'us-east-1',
+  // Version 1 of the AWS CLI reads no other.
+  AWS_DEFAULT_REGION: 'us-east-1',
   AWS_CONFIG_FILE: NO_FILE,
   AWS_SHARED_CREDENTIALS_FILE: NO_FILE,
   AWS_EC2_METADATA_DISABLED: 'true',

@@ -1,8 +1,8 @@
-import { CancelledFailure, setHandler, workflowInfo } from '@temporalio/workflow';
+import { CancellationScope, CancelledFailure, condition, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { CleanupEntry, MachineOutcome } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import type { Joiners } from '../../model/launch.js';
-import type { Failure } from '../../model/messages.js';
+import type { Abort, Failure } from '../../model/messages.js';
 import { abridge, describeLeftBehind, leftBehind } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import type { GroupCreation, MachineToMake } from '../internal/create-group.js';
@@ -13,12 +13,12 @@ import { abortSignal, passOnAbort } from '../support/messages.js';
 import { ProgressTracker } from '../support/progress.js';
 import { type MachineResult, startGroups } from './groups.js';
 
-/** Creates machines of the calling workflow's request, or takes the steps that they come with. */
+/** Creates machines of the calling workflow's request, or takes the steps that they come with. It stops them once `isLost`. */
 export async function makeAll(
   progress: ProgressTracker,
   request: AcceptedRequest,
   machines: MachineToMake[],
-  { verb = 'Create', isSerial = false } = {},
+  { verb = 'Create', isSerial = false, isLost = (): boolean => false } = {},
 ): Promise<MachineResult<Partial<Provisioned>>[]> {
   const { workflowId, runId, startTime } = workflowInfo();
   const attributes = attributesFor(request);
@@ -35,9 +35,13 @@ export async function makeAll(
     { machines, shared, verb, success: 'ready', attributes },
   );
   // Temporal holds any abort that came earlier until this handler is set.
-  setHandler(abortSignal, (abort) => {
+  const stopAll = (abort: Abort): void => {
     for (const groupId of groupIds) passOnAbort(groupId, abort);
-  });
+  };
+  setHandler(abortSignal, stopAll);
+  void CancellationScope.nonCancellable(() => condition(isLost)).then(() =>
+    stopAll({ cleanupMs: request.removal.cleanupMs }),
+  );
   return results;
 }
 
@@ -51,10 +55,8 @@ export function batchFailure(
   rolledBack: CleanupEntry[] = [],
 ): Error {
   const failed = results.filter(({ value }) => !value);
-  const left = leftBehind([
-    ...failed.flatMap(({ refusal }) => refusal?.details.cleanup?.resources ?? []),
-    ...rolledBack,
-  ]);
+  const cleaned = [...failed.flatMap(({ refusal }) => refusal?.details.cleanup?.resources ?? []), ...rolledBack];
+  const left = leftBehind(cleaned);
   const note = left.length > 0 ? ` Left behind: ${describeLeftBehind(left)}.` : '';
   if (isCancelled()) return new CancelledFailure(`Canceled.${note}`);
 
@@ -68,8 +70,10 @@ export function batchFailure(
       };
     const own = rolledBack.filter(({ machine }) => machine === name);
     const isUndone =
-      own.length > 0 && !leftBehind(own).some(({ kind }) => ['instance', 'tags', 'machine'].includes(kind));
-    return { name, outcome: isUndone ? 'rolled-back' : value.made ? 'created' : 'existing', machine: value.machine };
+      (own.length > 0 || !value.machine) &&
+      !leftBehind(own).some(({ kind }) => ['instance', 'tags', 'machine'].includes(kind));
+    const isOurs = value.made !== undefined || own.length > 0;
+    return { name, outcome: isUndone ? 'rolled-back' : isOurs ? 'created' : 'existing', machine: value.machine };
   });
   const { type, message, details } = failed[0]?.refusal ?? canceled;
   const inBatch = `machines[${names.indexOf(failed[0]?.name ?? '')}]`;
@@ -77,7 +81,7 @@ export function batchFailure(
     path: path.startsWith('cluster') ? path : `${inBatch}.${path}`,
     message,
   }));
-  const resources = abridge([...new Set([...left, ...rolledBack])]);
+  const resources = abridge([...new Set([...left, ...cleaned])]);
   const others = failed.length > 1 ? ` and ${failed.length - 1} more of ${results.length}` : '';
   const headline = `Machine ${failed[0]?.name ?? ''}${others} failed: ${message}`;
   return failure(type, headline + note, { ...details, problems, machines, cleanup: { resources, warnings: [] } });

@@ -1,6 +1,6 @@
-import type { Machine } from '../../contract/schemas/results.js';
 import type { Step } from '../../model/inventory.js';
 import type { AcceptedRollout } from '../../model/requests.js';
+import type { Provisioned } from '../machine/create.js';
 import { replace } from '../machine/replace.js';
 import { update } from '../machine/update.js';
 import { acceptBatchMember } from '../support/activities.js';
@@ -11,7 +11,7 @@ import type { BatchEntry } from './create-in-batch.js';
 /** Updates or replaces one machine of an apply. */
 export function changeMachine(
   entry: BatchEntry & { step: Step; rollout: AcceptedRollout },
-): Promise<{ machine?: Machine }> {
+): Promise<Partial<Provisioned>> {
   markRelease();
   const { source, requestedAt, step, rollout } = entry;
   const progress = new ProgressTracker({ of: entry, isChild: true });
@@ -20,7 +20,6 @@ export function changeMachine(
     progress.identify(request);
     if (step.action === 'replace')
       return { machine: await replace({ request, rollout, requestedAt, progress, planned: step.planned }) };
-    await update(request, step, requestedAt, progress);
-    return {};
+    return { warnings: await update(request, step, requestedAt, progress) };
   });
 }

@@ -2,7 +2,7 @@ import { sleep } from '@temporalio/workflow';
 import { formatDuration } from '../../contract/duration.js';
 import { escapeMarkdown } from '../../contract/workflows.js';
 import { RELEASE } from '../../model/messages.js';
-import { isEmptyPool, type PoolLedger } from '../../model/pool.js';
+import { halfRolledMessage, isEmptyPool, type PoolLedger } from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
 import { type About, attributesFor, childId, startOwnChild } from '../support/children.js';
 import { lossTable, table } from '../support/details.js';
@@ -57,7 +57,7 @@ export function poolRecord(input: RecordInput<'pool'>): Promise<void> {
   });
 }
 
-function detailsOf(name: string, { settings, members, successors, setback, losses }: PoolLedger): string[] {
+function detailsOf(name: string, { settings, members, successors, setback, losses, outdated }: PoolLedger): string[] {
   const heals = settings?.heal ? `every ${formatDuration(settings.heal.everyMs)}` : 'no';
   const isShort = members.length < (settings?.replicas ?? 0);
   return [
@@ -66,6 +66,7 @@ function detailsOf(name: string, { settings, members, successors, setback, losse
       [[name, members.length, settings?.replicas, successors.length, heals]],
     ),
     escapeMarkdown((isShort && setback?.failure.message) || ''),
+    outdated ? escapeMarkdown(halfRolledMessage(name, outdated, members.length)) : '',
     lossTable(losses),
   ];
 }

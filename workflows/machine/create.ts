@@ -2,9 +2,11 @@ import { workflowInfo } from '@temporalio/workflow';
 import type { Machine } from '../../contract/schemas/results.js';
 import { pathsOf } from '../../model/fields.js';
 import type { Arrival } from '../../model/launch.js';
+import { type Incarnation, otherDataMessage } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { Course } from '../cluster/guard.js';
 import { Abortable } from '../support/abort.js';
+import { hasOtherData } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
 import { adoptInstance } from './adopt.js';
 import { passGate, prepareArrival } from './arrive.js';
@@ -19,6 +21,8 @@ export interface Provisioned {
   machine: Machine;
   /** The incarnation's id, if it was this workflow that made the machine. */
   made?: string;
+  /** Those of an update, which returns no machine. */
+  warnings?: string[];
 }
 
 /** The one way to make a machine, alone or in a batch. */
@@ -58,11 +62,22 @@ async function makeReady(creation: Creation, arrival: Arrival, course?: Course):
   const { incarnation } = running;
   if (incarnation.stage === 'established') {
     incarnation.isShared = true;
-    const ignored = changesTo(incarnation, request).filter(({ path }) => !path.startsWith('spec.'));
-    const warning = `it exists with other values of ${pathsOf(ignored)}, which a create does not change and an apply does`;
-    return { machine: ignored.length > 0 ? { ...machine, warnings: [...machine.warnings, warning] } : machine };
+    return { machine: { ...machine, warnings: [...machine.warnings, ...(await ignoredIn(request, incarnation))] } };
   }
   Object.assign(incarnation, { stage: 'established', isRevocable: request.isRevocable });
   lock.readyAfterMs = Date.now() - workflowInfo().startTime.getTime();
   return { machine, made: incarnation.id };
+}
+
+/** What a repeated create asks for, and leaves as it is. */
+async function ignoredIn(request: AcceptedCreate, incarnation: Incarnation): Promise<string[]> {
+  const { bootstrapDigest } = incarnation;
+  const fields = changesTo(incarnation, request).filter(({ path }) => !path.startsWith('spec.'));
+  const warnings =
+    fields.length > 0
+      ? [`it exists with other values of ${pathsOf(fields)}, which a create does not change and an apply does`]
+      : [];
+  if (bootstrapDigest && (await hasOtherData({ source: request.source }, bootstrapDigest)))
+    warnings.push(otherDataMessage(request.name));
+  return warnings;
 }

@@ -33,13 +33,13 @@ export async function launchMachine(
   ofSuccessor: Pick<Incarnation, 'awaitsAddress' | 'hasBeforeDelete'> = {},
 ): Promise<Running> {
   const { lock, request, progress } = creation;
-  const { candidates, data: location, dataDigest, firstLaunch } = prepared;
+  const { candidates, data: location, dataDigest, bootstrapDigest, firstLaunch } = prepared;
   const incarnation = beginIncarnation(
     creation,
     settingsFor(request, candidates[0]?.securityGroupIds ?? []),
     prepared.warnings,
   );
-  const { awaitsAddress } = Object.assign(incarnation, ofSuccessor);
+  const { awaitsAddress } = Object.assign(incarnation, ofSuccessor, { bootstrapDigest });
   if (request.source.joins === false) incarnation.isFounder = true;
   const launching = { ...creation, request: withoutLookups(request), incarnation, dataDigest, firstLaunch };
 

@@ -6,6 +6,7 @@ import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import type { Course } from '../cluster/guard.js';
 import { Abortable } from '../support/abort.js';
+import { withConsole } from '../support/console.js';
 import { failureIn, publicFailure } from '../support/failures.js';
 import { withdraw } from './arrive.js';
 import { cleanUp } from './cleanup.js';
@@ -22,10 +23,12 @@ export async function rollBack(
   abortable: Abortable,
   course?: Course,
 ): Promise<unknown> {
-  const error = abortable.explain(thrown);
+  let error = abortable.explain(thrown);
   if (incarnation?.stage !== 'making' || incarnation.digest !== request.digest || !(error instanceof TemporalFailure))
     return error;
 
+  // A request that was accepted before 0.3.0 has no launch digest, and no look at the console in its history.
+  if (request.launchDigest) error = await withConsole(error, lock.ref, instanceOf(incarnation)?.id);
   progress.enter('rolling-back');
   const advice = incarnation === lock.ledger.successor ? 'Send the request again' : 'Delete the machine';
   const terminate = async (): Promise<CleanupReport> =>

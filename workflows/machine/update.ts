@@ -3,6 +3,7 @@ import { aborted } from '../../model/failure.js';
 import { bothOf } from '../../model/fields.js';
 import { privateIpOf } from '../../model/instance.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
+import { describeLeftBehind } from '../../model/reports.js';
 import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
 import {
   ofKind,
@@ -15,27 +16,32 @@ import {
 import { Abortable } from '../support/abort.js';
 import { prepareUpdate, updateInstance } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
+import { isMarked } from '../support/release.js';
 import { register } from './bring-up.js';
-import { reportOrFail, summarize } from './cleanup.js';
+import { cleanUp, reportOrFail, summarize } from './cleanup.js';
 import type { Creation } from './creation.js';
 import { MachineLock } from './lock.js';
 import { recall } from './take-over.js';
 import { remains, tearDown } from './teardown.js';
 
-/** Changes in place what can be: tags, security groups, metadata options and balancer membership. */
+/** Changes in place what can be: tags, security groups, metadata options and balancer membership. Returns its warnings. */
 export function update(
   request: AcceptedCreate,
   step: Planned,
   requestedAt: number,
   progress: ProgressTracker,
-): Promise<void> {
+): Promise<string[]> {
   return new Abortable(`the update of machine ${request.name}`).run(() =>
     MachineLock.hold(request, { intent: 'create', role: request.role, requestedAt }, async (lock) => {
       progress.enter('updating');
       const incarnation = await recall(lock);
       if (incarnation?.stage !== 'established') throw aborted(`the update of machine ${request.name}`);
       await applyUpdate({ lock, request, progress }, incarnation, step);
+      // What a replacement could not remove is tried again, and holds up no later stage of the apply.
+      const hasLeftovers = isMarked() && lock.ledger.leftovers.some(({ forgiven }) => !forgiven);
+      const stuck = hasLeftovers ? (await cleanUp(lock, { leftovers: true }, DEFAULT_CLEANUP, progress)).stuck : [];
       progress.enter('ready');
+      return stuck.length > 0 ? [`left behind ${describeLeftBehind(stuck)}`] : [];
     }),
   );
 }

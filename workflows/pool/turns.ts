@@ -14,10 +14,12 @@ import { Abortable } from '../support/abort.js';
 import {
   admitSuccessors,
   noteChecked,
+  noteUnfinishedRoll,
   removeMembers,
   waitUntilHealthy,
   withdrawSuccessors,
 } from '../support/activities.js';
+import { withConsole } from '../support/console.js';
 import { failureIn } from '../support/failures.js';
 import { runHook } from '../support/hooks.js';
 import { predatesGuard } from '../support/release.js';
@@ -142,10 +144,18 @@ export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unkn
     withdrawSuccessors(pass.ref, pass.lease, isCancellation(error)),
   );
   const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
-  return hasJustFailed || pass.goal === 'scale' ? error : withdrawMembers(pass, ids ?? [], error);
+  if (pass.goal === 'scale') return error;
+  const ending = hasJustFailed ? error : await withdrawMembers(pass, ids ?? [], error);
+  if (predatesGuard()) return ending;
+
+  const left = await CancellationScope.nonCancellable(() => noteUnfinishedRoll(pass.ref, pass.lease));
+  const cause = failureIn(ending);
+  return cause && left ? toError({ ...cause, message: `${cause.message} ${left}` }) : ending;
 }
 
-async function withdrawMembers(pass: PoolPass, ids: string[], error: unknown): Promise<unknown> {
+async function withdrawMembers(pass: PoolPass, ids: string[], thrown: unknown): Promise<unknown> {
+  const error = predatesGuard() ? thrown : await withConsole(thrown, pass.ref, ids[0]);
+
   try {
     await pass.abortable.despiteCancel(() => retire(pass, ids, 'withdrawn'));
     return error;

@@ -105,6 +105,8 @@ export const tagInstance = activity('tagInstance', writes, (_, id) => `Tag ${id}
 
 export const planChanges = activity('planChanges', reads, 'Compare the request with the cluster');
 export const isReworded = activity('isReworded', reads, 'Compare the request with the machine');
+export const hasOtherData = activity('hasOtherData', reads, "Compare the request's data with the machine's");
+export const consoleTail = activity('consoleTail', reads, (_, id) => `Read the console of ${id}`);
 export const prepareUpdate = activity('prepareUpdate', reads, 'Compare the request with the instance');
 export const updateInstance = activity('updateInstance', writes, 'Change tags, groups and metadata options');
 export const checkControlPlane = activity('checkControlPlane', reads, "Check the control plane's health");
@@ -119,6 +121,7 @@ export const definePool = activity('definePool', writes, "Update the pool's reco
 export const advancePool = activity('advancePool', writes, 'Launch members, and wait until they run');
 export const admitSuccessors = activity('admitSuccessors', writes, 'Note that the successors have passed');
 export const withdrawSuccessors = activity('withdrawSuccessors', writes, 'Give up on successors that have not passed');
+export const noteUnfinishedRoll = activity('noteUnfinishedRoll', writes, 'Note what the roll has left');
 export const noteChecked = activity('noteChecked', writes, 'Note which new members have passed');
 export const pauseHealing = activity('pauseHealing', writes, 'Pause healing');
 export const describeMembers = activity('describeMembers', reads, 'Describe members for a hook');
@@ -153,3 +156,9 @@ export const findClusterMachines = activity('findClusterMachines', reads, "Find 
 export const findBootstrapObjects = activity('findBootstrapObjects', reads, "Find the cluster's objects");
 export const describeMachines = activity('describeMachines', reads, "Describe the cluster's machines");
 export const compareWithRecords = activity('compareWithRecords', reads, 'Compare AWS with the records');
+export const waitForHealth = activity('waitForHealth', reads, 'Wait until the machines are healthy');
+
+export const findReleasable = activity('findReleasable', reads, 'Find what is to be released');
+export const letGoOfMachines = activity('letGoOfMachines', writes, (_, names) => `Release ${names.length} machines`);
+export const letGoOfPool = activity('letGoOfPool', writes, ({ name }) => `Release pool ${name}`);
+export const forgetHooks = activity('forgetHooks', writes, "Forget the cluster's hooks");

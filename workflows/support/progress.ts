@@ -113,6 +113,10 @@ export class ProgressTracker {
     this.announce(undefined);
   }
 
+  phaseOf(name: string): string | undefined {
+    return this.machines.get(name)?.phase;
+  }
+
   setPool(pool: PoolSummary): void {
     this.pools.set(pool.name, pool);
     if (this.isChild) this.reportPool(pool);
@@ -181,7 +185,9 @@ export class ProgressTracker {
   private current(): Progress {
     if (this.own) return { machines: [this.own] };
     const machines = [...this.machines.values()].map((machine) =>
-      machine.phase === 'queued' ? { ...machine, detail: this.note?.slice(0, LONGEST_DETAIL) } : machine,
+      machine.phase === 'queued'
+        ? { ...machine, detail: machine.detail ?? this.note?.slice(0, LONGEST_DETAIL) }
+        : machine,
     );
     return { machines, ...(this.pools.size > 0 && { pools: [...this.pools.values()] }), detail: this.note };
   }

@@ -1,0 +1,115 @@
+import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
+import type { Subject } from '../../client/labels.js';
+import { MillwrightError } from '../../client/errors.js';
+import { WRITING_WORKFLOWS } from '../../client/labels.js';
+import { operationOf } from '../../client/operation.js';
+import { assumedAccount } from '../../contract/identity.js';
+import { inGroupsOf, someOf } from '../../contract/lists.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { WorkflowName } from '../../contract/schemas/requests.js';
+import { CHANGES_MEMO } from '../../contract/workflows.js';
+import { clusterOf } from '../../model/display.js';
+import { firstArgument } from '../../sealing/first-argument.js';
+import { loadFiles } from '../files.js';
+import type { FileFlags, OutputFlags } from '../flags.js';
+import { report } from '../output/data.js';
+import { tableOf } from '../output/results.js';
+import { say } from '../output/terminal.js';
+import { withSession } from '../session.js';
+import { OPERATIONS_IN_A_PAGE } from './operations.js';
+
+/** One request that wrote, or is writing, to a cluster. */
+interface Entry {
+  workflow: WorkflowName;
+  workflowId: string;
+  runId: string;
+  startedAt: string;
+  endedAt?: string;
+  by?: string;
+  reason?: string;
+  what: string;
+  outcome: string;
+  failure?: { type: string; message: string };
+}
+
+/** A caller in another language may have sent anything. */
+type Sent = Partial<Subject & { by: unknown; reason: unknown; fix: boolean; launch: boolean; dryRun: boolean }>;
+
+const OUTCOMES: Record<string, string | undefined> = {
+  RUNNING: 'running',
+  COMPLETED: 'succeeded',
+  CANCELLED: 'canceled',
+};
+const READS_AT_ONCE = 10;
+
+export async function history(flags: FileFlags & OutputFlags & { limit: number }): Promise<void> {
+  const cluster = (await loadFiles(flags)).cluster();
+  const entries: Entry[] = [];
+  await withSession(async ({ client }) => {
+    for (const some of inGroupsOf(READS_AT_ONCE, await newestFirst(client, cluster))) {
+      if (entries.length > flags.limit) break;
+      entries.push(...(await Promise.all(some.map((run) => entryOf(client, cluster, run)))).flat());
+    }
+  });
+
+  const shown = entries.slice(0, flags.limit);
+  const rows = shown.map(({ startedAt, by, what, outcome, failure, reason, workflowId }) => [
+    ...[startedAt.replace(/\.\d+/, ''), by, failure ? `${outcome} (${failure.type})` : outcome],
+    ...[what, reason, workflowId],
+  ]);
+  const header = ['STARTED', 'BY', 'OUTCOME', 'WHAT', 'REASON', ...(flags.output === 'wide' ? ['WORKFLOW'] : [])];
+  report(
+    { history: shown },
+    flags,
+    () => tableOf(header, rows),
+    `Temporal has no request for cluster ${cluster.name}.`,
+  );
+  if (entries.length > shown.length) say('There are older ones. See --limit.');
+}
+
+/** The query names no search attribute of ours, so that it works in any namespace. */
+async function newestFirst(client: Client, cluster: Cluster): Promise<WorkflowExecutionInfo[]> {
+  const query = `WorkflowType IN (${WRITING_WORKFLOWS.map((name) => `'${name}'`).join(', ')})`;
+  const runs: WorkflowExecutionInfo[] = [];
+  for await (const run of client.workflow.list({ query, pageSize: OPERATIONS_IN_A_PAGE }))
+    if (!run.workflowId.startsWith('millwright/') && (clusterOf(run) ?? cluster.name) === cluster.name) runs.push(run);
+  return runs.sort((a, b) => b.startTime.getTime() - a.startTime.getTime());
+}
+
+async function entryOf(client: Client, cluster: Cluster, run: WorkflowExecutionInfo): Promise<Entry[]> {
+  const { workflowId, runId, startTime, closeTime, status } = run;
+  const workflow = run.type as WorkflowName;
+  const sent = ((await firstArgument(client, run)) ?? {}) as Sent;
+  const isOurs =
+    sent.cluster?.name === cluster.name &&
+    sent.cluster.region === cluster.region &&
+    assumedAccount(sent.cluster) === assumedAccount(cluster);
+  const onlyLooks =
+    sent.dryRun ?? (workflow === 'auditCluster' ? !sent.fix : workflow === 'checkAccount' && !sent.launch);
+  if (!isOurs || onlyLooks) return [];
+
+  const outcome = OUTCOMES[status.name] ?? 'failed';
+  const error: unknown =
+    outcome === 'failed' &&
+    (await operationOf(client, { workflow, workflowId, runId }, undefined)
+      .result()
+      .catch((thrown: unknown) => thrown));
+  const text = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+  return [
+    {
+      ...{ workflow, workflowId, runId, startedAt: startTime.toISOString(), endedAt: closeTime?.toISOString() },
+      by: text(sent.by),
+      reason: text(sent.reason),
+      what: whatOf(workflow, sent, text(run.memo?.[CHANGES_MEMO])),
+      outcome,
+      failure: error instanceof MillwrightError ? { type: error.type, message: error.message } : undefined,
+    },
+  ];
+}
+
+function whatOf(workflow: WorkflowName, { name, names, machines, replicas }: Sent, changes?: string): string {
+  if (workflow === 'applyCluster') return changes === undefined ? workflow : `${workflow}: ${changes || 'no changes'}`;
+  const listed = Array.isArray(machines) ? machines.map((machine) => (machine as Sent | null)?.name) : names;
+  const subject = someOf([name ?? listed ?? []].flat().map(String), 20, ', ');
+  return [workflow, subject, workflow === 'scalePool' && `to ${String(replicas)}`].filter(Boolean).join(' ');
+}

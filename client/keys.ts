@@ -1,0 +1,59 @@
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { Client } from '@temporalio/client';
+import type { WorkflowName } from '../contract/schemas/requests.js';
+import { isObject, withoutBlanks } from '../contract/validation/parse.js';
+import { firstArgument } from '../sealing/first-argument.js';
+import { parseKeys } from '../sealing/keys.js';
+import { unseal } from '../sealing/seal.js';
+import { invalidRequest, MillwrightError } from './errors.js';
+
+const MAX_KEY_LENGTH = 200;
+
+/** The workflow ID that a request key stands for. Callers in other languages use the same. */
+export function workflowIdOfKey(key: string): string {
+  if (!/^\P{Cc}+$/u.test(key) || Buffer.byteLength(key) > MAX_KEY_LENGTH)
+    throw invalidRequest([{ path: 'key', message: `must be one line of 1 to ${MAX_KEY_LENGTH} bytes` }]);
+  return `key/${key}`;
+}
+
+/** Returns the id of the run that has this key, and fails unless it is of the same request. */
+export async function runOfKey(
+  client: Client,
+  key: string,
+  { workflow, request }: { workflow: WorkflowName; request: object },
+  sealKeys: string | undefined,
+): Promise<string> {
+  const workflowId = workflowIdOfKey(key);
+  const { type, runId } = await client.workflow.getHandle(workflowId).describe();
+  const earlier = await firstArgument(client, { workflowId, runId });
+  const [theirs, ours] = await Promise.all([earlier, request].map((one) => essenceOf(one, sealKeys)));
+  if (type === workflow && isDeepStrictEqual(theirs, ours)) return runId;
+
+  const paths = Object.keys({ ...theirs, ...ours }).filter(
+    (field) => !isDeepStrictEqual(theirs?.[field], ours?.[field]),
+  );
+  const how = type === workflow ? `one that differs in ${paths.join(', ')}` : `a ${type}`;
+  throw new MillwrightError('Conflict', `Key "${key}" was used for another request, ${how}. Use a new key.`);
+}
+
+/** Leaves out what may differ between two sendings of one request: who sent it, what its plan showed, and how it was sealed. */
+async function essenceOf(input: unknown, sealKeys: string | undefined): Promise<Record<string, unknown>> {
+  const { by, reason, approved, keyId, ...request } = isObject(input) ? input : ({} as Record<string, unknown>);
+  return (await opened(withoutBlanks(request), sealKeys)) as Record<string, unknown>;
+}
+
+async function opened(value: unknown, sealKeys: string | undefined, field?: string): Promise<unknown> {
+  if (field === 'sealed' && typeof value === 'string') return digestOfSealed(value, sealKeys).catch(() => value);
+  if (Array.isArray(value)) return Promise.all(value.map((item) => opened(item, sealKeys)));
+  if (!isObject(value)) return value;
+  const entries: [string, unknown][] = [];
+  for (const [key, item] of Object.entries(value)) entries.push([key, await opened(item, sealKeys, key)]);
+  return Object.fromEntries(entries);
+}
+
+async function digestOfSealed(sealed: string, sealKeys: string | undefined): Promise<string> {
+  return createHash('sha256')
+    .update(await unseal(sealed, parseKeys(sealKeys)))
+    .digest('hex');
+}

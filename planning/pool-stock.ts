@@ -108,7 +108,8 @@ export function takeStock(before: PoolLedger, sighting: Sighting): Stock {
     }),
   );
   const ofOldSpec = members.filter(
-    ({ revision, subnetId }) => ledger.settings && isOutdated(ledger.settings, { revision, subnetId }),
+    ({ id, revision, subnetId }) =>
+      ledger.settings && !ledger.withdrawn.includes(id) && isOutdated(ledger.settings, { revision, subnetId }),
   );
   ledger.outdated = ofOldSpec.length || undefined;
   ledger.impaired = ledger.members.filter((id) => impaired.has(id));

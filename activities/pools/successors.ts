@@ -107,8 +107,6 @@ export async function noteUnfinishedRoll(engine: Engine, ref: MachineRef, lease:
   const stock = await pool.takeStock().catch((error: unknown) => {
     if (!(error instanceof AwsError)) throw error;
   });
-  const { outdated, members, withdrawn } = pool.ledger;
-  return stock && outdated && outdated > withdrawn.length
-    ? halfRolledMessage(ref.name, outdated, members.length)
-    : undefined;
+  const { outdated, members } = pool.ledger;
+  return stock && outdated ? halfRolledMessage(ref.name, outdated, members.length) : undefined;
 }

@@ -1,8 +1,7 @@
-import type { Client } from '@temporalio/client';
-import { decodeArrayFromPayloads } from '@temporalio/common/lib/internal-non-workflow/index.js';
 import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
 import { RECORD_MEMO, type RecordState, type StateElsewhere } from '../../model/record.js';
 import type { OutputFlags } from '../flags.js';
+import { lenient } from '../listings.js';
 import { report } from '../output/data.js';
 import { tableOf } from '../output/results.js';
 import { byName } from '../output/terminal.js';
@@ -26,7 +25,8 @@ const RECORDS = "ExecutionStatus = 'Running' AND WorkflowType IN ('clusterRecord
 export async function clusters(flags: OutputFlags): Promise<void> {
   const found = new Map<string, ClusterSummary>();
   await withSession(async ({ client }) => {
-    for await (const { workflowId, taskQueue, members } of openRecords(client)) {
+    const records = lenient(client).workflow.list({ query: RECORDS, pageSize: RECORDS_IN_A_PAGE });
+    for await (const { workflowId, taskQueue, memo } of records) {
       const [, kind, account = '', region = '', name = '', own = ''] = workflowId.split('/');
       const key = `${region}/${account}/${name}`;
       const cluster = found.get(key) ?? {
@@ -41,7 +41,7 @@ export async function clusters(flags: OutputFlags): Promise<void> {
       };
       if (kind === 'machine') cluster.machines++;
       if (kind === 'pool') cluster.pools = [...cluster.pools, own].sort();
-      cluster.members += members;
+      if (kind === 'pool') cluster.members += membersIn(memo);
       found.set(key, { ...cluster, instances: cluster.machines + cluster.members });
     }
   });
@@ -68,21 +68,7 @@ export async function clusters(flags: OutputFlags): Promise<void> {
   report({ clusters: all }, flags, () => tableOf(header, rows), 'No clusters.');
 }
 
-/** The client's own listing decodes each memo, and would fail at those of an engine that has another codec. */
-async function* openRecords(
-  client: Client,
-): AsyncGenerator<{ workflowId: string; taskQueue: string; members: number }> {
-  const request = { namespace: client.options.namespace, query: RECORDS, pageSize: RECORDS_IN_A_PAGE };
-  let nextPageToken: Uint8Array | undefined;
-  do {
-    const page = await client.workflowService.listWorkflowExecutions({ ...request, nextPageToken });
-    for (const { execution, taskQueue, type, memo } of page.executions) {
-      const payload = type?.name === 'poolRecord' ? memo?.fields?.[RECORD_MEMO] : undefined;
-      const decoding = decodeArrayFromPayloads(client.options.loadedDataConverter, payload && [payload]);
-      const [state] = (await decoding.catch(() => [])) as (RecordState<'pool'> | StateElsewhere | undefined)[];
-      const members = state && ('ledger' in state ? state.ledger.members.length : state.members);
-      yield { workflowId: execution?.workflowId ?? '', taskQueue: taskQueue ?? '', members: members ?? 0 };
-    }
-    ({ nextPageToken } = page);
-  } while (nextPageToken.length > 0);
+function membersIn(memo: Record<string, unknown> | undefined): number {
+  const state = memo?.[RECORD_MEMO] as RecordState<'pool'> | StateElsewhere | undefined;
+  return (state && ('ledger' in state ? state.ledger.members.length : state.members)) ?? 0;
 }

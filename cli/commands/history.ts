@@ -1,5 +1,4 @@
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
-import type { Subject } from '../../client/labels.js';
 import { MillwrightError } from '../../client/errors.js';
 import { WRITING_WORKFLOWS } from '../../client/labels.js';
 import { operationOf } from '../../client/operation.js';
@@ -9,14 +8,13 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { WorkflowName } from '../../contract/schemas/requests.js';
 import { CHANGES_MEMO } from '../../contract/workflows.js';
 import { clusterOf } from '../../model/display.js';
-import { firstArgument } from '../../sealing/first-argument.js';
 import { loadFiles } from '../files.js';
 import type { FileFlags, OutputFlags } from '../flags.js';
+import { requestsOf, type Sent, sentTo } from '../listings.js';
 import { report } from '../output/data.js';
 import { tableOf } from '../output/results.js';
 import { say } from '../output/terminal.js';
 import { withSession } from '../session.js';
-import { OPERATIONS_IN_A_PAGE } from './operations.js';
 
 /** One request that wrote, or is writing, to a cluster. */
 interface Entry {
@@ -31,9 +29,6 @@ interface Entry {
   outcome: string;
   failure?: { type: string; message: string };
 }
-
-/** A caller in another language may have sent anything. */
-type Sent = Partial<Subject & { by: unknown; reason: unknown; fix: boolean; launch: boolean; dryRun: boolean }>;
 
 const OUTCOMES: Record<string, string | undefined> = {
   RUNNING: 'running',
@@ -67,19 +62,17 @@ export async function history(flags: FileFlags & OutputFlags & { limit: number }
   if (entries.length > shown.length) say('There are older ones. See --limit.');
 }
 
-/** The query names no search attribute of ours, so that it works in any namespace. */
 async function newestFirst(client: Client, cluster: Cluster): Promise<WorkflowExecutionInfo[]> {
-  const query = `WorkflowType IN (${WRITING_WORKFLOWS.map((name) => `'${name}'`).join(', ')})`;
   const runs: WorkflowExecutionInfo[] = [];
-  for await (const run of client.workflow.list({ query, pageSize: OPERATIONS_IN_A_PAGE }))
-    if (!run.workflowId.startsWith('millwright/') && (clusterOf(run) ?? cluster.name) === cluster.name) runs.push(run);
+  for await (const run of requestsOf(client, WRITING_WORKFLOWS))
+    if ((clusterOf(run) ?? cluster.name) === cluster.name) runs.push(run);
   return runs.sort((a, b) => b.startTime.getTime() - a.startTime.getTime());
 }
 
 async function entryOf(client: Client, cluster: Cluster, run: WorkflowExecutionInfo): Promise<Entry[]> {
   const { workflowId, runId, startTime, closeTime, status } = run;
   const workflow = run.type as WorkflowName;
-  const sent = ((await firstArgument(client, run)) ?? {}) as Sent;
+  const sent = await sentTo(client, run);
   const isOurs =
     sent.cluster?.name === cluster.name &&
     sent.cluster.region === cluster.region &&

@@ -8,6 +8,7 @@ import { milliseconds } from '../../contract/duration.js';
 import { attributeKey, clusterOf } from '../../model/display.js';
 import { messageOf } from '../exit.js';
 import type { OutputFlags } from '../flags.js';
+import { requestsOf, sentTo } from '../listings.js';
 import { report } from '../output/data.js';
 import { mostTelling, poolProgress, progressLine } from '../output/progress.js';
 import { tableOf } from '../output/results.js';
@@ -32,9 +33,6 @@ interface OperationSummary {
 
 const REASONS_AT_ONCE = 25;
 
-/** Each row has whatever memo its caller gave it, and gRPC takes no reply over 4 MiB. */
-export const OPERATIONS_IN_A_PAGE = 100;
-
 export async function operations(flags: OperationsFlags): Promise<void> {
   await withSession(async (session) => {
     const found = await find(session, flags);
@@ -53,16 +51,17 @@ export async function operations(flags: OperationsFlags): Promise<void> {
   });
 }
 
-/** The query names no search attribute of ours, so that it works in any namespace. */
 async function find({ client }: Session, { since, cluster }: OperationsFlags): Promise<OperationSummary[]> {
   const from = new Date(Date.now() - milliseconds(since)).toISOString();
-  const types = LASTING_WORKFLOWS.map((name) => `'${name}'`).join(', ');
-  const query = `WorkflowType IN (${types}) AND (ExecutionStatus = 'Running' OR CloseTime > '${from}')`;
   const found: OperationSummary[] = [];
-  for await (const info of client.workflow.list({ query, pageSize: OPERATIONS_IN_A_PAGE })) {
-    const summary = summaryOf(info);
-    // One whose cluster is not known may be this one's.
-    if (summary && (!cluster || (summary.cluster ?? cluster) === cluster)) found.push(summary);
+  for await (const run of requestsOf(
+    client,
+    LASTING_WORKFLOWS,
+    `(ExecutionStatus = 'Running' OR CloseTime > '${from}')`,
+  )) {
+    const summary = summaryOf(run);
+    if (summary && cluster) summary.cluster ??= (await sentTo(client, run)).cluster?.name;
+    if (summary && (!cluster || summary.cluster === cluster)) found.push(summary);
   }
   const rank = ({ status }: OperationSummary): number => (status === 'running' ? 0 : 1);
   return found.sort((a, b) => rank(a) - rank(b) || b.startedAt.localeCompare(a.startedAt));
@@ -78,7 +77,7 @@ function summaryOf(info: WorkflowExecutionInfo): OperationSummary | undefined {
     COMPLETED: typedSearchAttributes.get(attributeKey('phase')) === 'left-behind' ? 'left-behind' : undefined,
   };
   const status = statuses[info.status.name];
-  if (!status || workflowId.startsWith('millwright/')) return undefined;
+  if (!status) return undefined;
   const cluster = clusterOf(info);
   return { workflow: workflow as WorkflowName, workflowId, runId, cluster, status, startedAt: startTime.toISOString() };
 }

@@ -4,7 +4,7 @@ import { freePort } from '../../testing/servers/ports.js';
 import { runCommand, startCommand, startOnTerminal, untilAsked } from '../support/command.js';
 import { machine, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { FOR_EVER, until, untilProgress } from '../support/waiting.js';
+import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
 
 const rig = useRig();
 const ESCAPE = '\x1b';
@@ -86,6 +86,7 @@ test('--timeout ends the wait and not the work, which operations and clusters th
   const inline = { store: 'ignition-inline' };
   rig.proxy.inject({ action: 'RunInstances', fault: { error: 'VcpuLimitExceeded', message: 'too many' } });
   await run('create -f -', request(cluster, { ...inline, name: 'refused' }));
+  await failureOf((await rig.startRaw('createMachine', { cluster: rig.cluster() })).result());
   await rig.millwright.createMachine(request(cluster, { ...inline, name: 'fine' }));
   rig.proxy.configure({ pendingMs: FOR_EVER });
   const waited = await run('create -f - --timeout 1s --json', request(cluster, { ...inline, name: 'slow' }));

@@ -1,8 +1,8 @@
 import { delimiter, dirname, join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { findTools } from '../../testing/servers/tools.js';
 import { describeInstance, tagsOf } from '../support/account.js';
-import { folderWith, runCommand, startProgram } from '../support/command.js';
+import { folderWith, runCommand, startCommand, startProgram } from '../support/command.js';
 import { useRig } from '../support/use-rig.js';
 import { CLI } from '../support/worker.js';
 
@@ -65,4 +65,17 @@ test("temporal-cli.sh creates and deletes the machine of request.json with Tempo
   expect([made.state, made.warnings ?? []]).toEqual(['running', []]);
   expect(report.resources).toMatchObject([{ id: made.instanceId, outcome: 'deleted' }, { kind: 'secret' }]);
   expect(await rig.kinds()).toEqual([]);
+});
+
+test('each command that dev prints runs as printed, with its settings and no millwright on PATH', async () => {
+  const dev = startCommand('dev', {});
+  onTestFinished(async () => {
+    dev.child.kill('SIGTERM');
+    await dev.ended;
+  });
+  const { input: printed } = await dev.untilPrinted(/Ready, with/);
+  const commands = printed.match(/(?<=^# {3}).* -f .*/gm);
+  const script = [...printed.match(/^export .*/gm), 'test -n "$AWS_DEFAULT_REGION"', ...commands].join('\n');
+  const ran = await startProgram(['/bin/sh', '-ec', script], { PATH: '/nonexistent' }).ended;
+  expect([commands.length, ran.code]).toEqual([3, 0]);
 });

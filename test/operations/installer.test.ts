@@ -199,6 +199,12 @@ test("the engine runs in a user's worker, beside their workflow and under their 
   const changed = request(cluster, { store: 'secrets-manager', role: 'control-plane' });
   expect(await failureOf(millwright.createMachine(changed))).toMatchObject({ type: 'Conflict' });
 
+  await millwright.applyCluster({ cluster, machines: [] });
+  const withoutCodec = await Promise.all(
+    ['clusters', 'operations', `history --cluster ${cluster.name}`].map((words) => runCommand(words, rig.settings)),
+  );
+  expect(withoutCodec.map(({ code }) => code)).toEqual([0, 0, 0]);
+
   rig.faults.noCapacity();
   const unplaced = [{ ...args[0], name: 'm2', timeouts: { capacity: '0s' } }];
   expect(

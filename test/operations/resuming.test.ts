@@ -84,8 +84,7 @@ test('--key resumes a create, an apply and a delete, and asks nothing the second
 
 test('installer.js can be killed at each of its steps, and run again', async () => {
   const network = join(folderWith({ 'network.json': { cluster: rig.network } }), 'network.json');
-  const start = () =>
-    startProgram([process.execPath, 'installer.js', 'openshift', network], { ...rig.settings, ATTEMPT: 'killed' });
+  const start = () => startProgram([process.execPath, 'installer.js', 'openshift', network], rig.settings);
   const killedAt = [
     /Following/,
     'RunInstances',

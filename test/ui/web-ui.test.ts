@@ -108,7 +108,6 @@ test("the links show a cluster's inventory, what is in progress and what needs a
   await ui.screenshot('in-progress');
   const troubles = [
     expect.stringMatching(/^Completed example-old left-behind .*deleteMachine$/),
-    expect.stringMatching(/^Completed example-old left-behind .*machineRecord$/),
     'Failed example-refused failed createMachine',
     'Running example-node-1 waiting createMachine',
   ];

@@ -2,7 +2,7 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Change, CleanupEntry, Finding, ResultOf } from '../contract/schemas/results.js';
 import type { Planned } from './compare-and-set.js';
-import type { Incarnation } from './ledger.js';
+import type { Incarnation, Ledger } from './ledger.js';
 import type { Allocation, Registration, StoredData } from './resources.js';
 
 // What the activities that survey a cluster tell its workflows.
@@ -114,3 +114,11 @@ export interface Releasable {
 }
 
 export type LetGo = ResultOf<'releaseMachines'>;
+
+/** Picks a machine and its successor from what tags show, newest first. Retired incarnations are only a read that lags. */
+export function liveIncarnations(tagged: TaggedMachine[], { retired }: Ledger): Pick<Ledger, 'machine' | 'successor'> {
+  const [newest, older] = tagged.filter(({ incarnation, isEnding }) => !isEnding && !retired.includes(incarnation.id));
+  return newest?.isSuccessor && older
+    ? { machine: older.incarnation, successor: newest.incarnation }
+    : { machine: newest?.incarnation };
+}

@@ -11,6 +11,7 @@ import {
   registrationsFor,
   type Resource,
   resourceIds,
+  type ResourceOf,
 } from './resources.js';
 
 // The shapes in this file are stored in workflow histories and memos. Add optional fields; change none.
@@ -142,4 +143,26 @@ export function assumeRegistered(incarnation: Incarnation, cluster: Cluster): vo
 
 export function otherDataMessage(machine: string): string {
   return `machine ${machine} was made with other bootstrap data than this request's. Only a new instance gets the new data`;
+}
+
+const RETIRED_TO_REMEMBER = 40;
+
+/** Forgets an incarnation and its instances. If it was the machine, its successor takes its place. */
+export function retire(
+  ledger: Ledger,
+  incarnation: Incarnation,
+  instances: Pick<InstanceResource, 'id' | 'incarnation'>[],
+): void {
+  if (incarnation === ledger.machine) ledger.machine = ledger.successor;
+  ledger.successor = undefined;
+  const entries = instances.flatMap(({ id, incarnation: owner }) => [owner, `${owner}/${id}`]);
+  ledger.retired = [...new Set([...ledger.retired, incarnation.id, ...entries])].slice(-RETIRED_TO_REMEMBER);
+}
+
+/** The resources of all these incarnations that are of the given kinds. */
+export function resourcesOf<Kind extends Resource['kind']>(
+  incarnations: Incarnation[],
+  ...kinds: Kind[]
+): ResourceOf<Kind>[] {
+  return incarnations.flatMap(({ resources }) => ofKind(resources, ...kinds));
 }

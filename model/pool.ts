@@ -89,7 +89,7 @@ export interface LostMember {
 }
 
 /** Why launches are paused. */
-export interface Setback {
+export interface LaunchBackoff {
   failure: Failure;
   /** How many have come in a row. Each doubles the pause. */
   count: number;
@@ -136,7 +136,7 @@ export interface PoolLedger {
   /** When EC2 refused each option, since the last pause, and its latest word. */
   refused: Record<string, number>;
   refusal?: Failure;
-  setback?: Setback;
+  setback?: LaunchBackoff;
   copies: StoredCopy[];
   losses: Loss[];
   deletedAt?: number;

@@ -1,14 +1,14 @@
 import { memberName } from '../contract/pools.js';
-import type { HookMachine } from '../contract/schemas/results.js';
+import type { CleanupEntry, HookMachine } from '../contract/schemas/results.js';
 import type { RemovalReason } from '../contract/workflows.js';
 import type { Planned } from './compare-and-set.js';
 import type { Gate } from './inventory.js';
-import type { Registration } from './resources.js';
+import type { FrozenLaunch, Registration, Resource } from './resources.js';
 
 /** Instances that are to be terminated, and all that the guard needs to judge that. */
 export interface Removal {
   reason: RemovalReason;
-  leaving: Leaver[];
+  leaving: LeavingMachine[];
   /** Set if they are members of a pool. */
   pool?: string;
   /** The instances that take their place. */
@@ -21,7 +21,7 @@ export interface Removal {
   force?: boolean;
 }
 
-export interface Leaver extends Planned {
+export interface LeavingMachine extends Planned {
   name: string;
   /** Default: every instance of the name. */
   instanceId?: string;
@@ -46,4 +46,24 @@ export interface Clearance {
 
 export function membersLeaving(pool: string, ids: string[], reason: RemovalReason): Removal {
   return { reason, pool, leaving: ids.map((instanceId) => ({ name: memberName(pool, instanceId), instanceId })) };
+}
+
+export type Removable = Exclude<Resource, FrozenLaunch>;
+
+export interface CleanupTerms {
+  cleanupMs: number;
+  force?: boolean;
+  /** The ids of instances that EC2 has already agreed to terminate, and that only need watching. */
+  terminating?: string[];
+  /** A few tries, for what must not hold up the rest. Best effort implies it. */
+  briefly?: boolean;
+  /** Bare metal can go on shutting down for an hour. A rollout leaves it to that, or waits if it needs what the instance holds. */
+  slowShutdown?: 'leave' | 'wait';
+}
+
+export interface CleanupOutcome {
+  entries: CleanupEntry[];
+  awsCode?: string;
+  /** AWS refused outright, so the resource is as it was. */
+  isUntouched?: boolean;
 }

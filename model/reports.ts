@@ -68,3 +68,7 @@ export function fitMachines(machines: Machine[], bytes: number): MachineList {
   const warning = `${fitting.length} of ${machines.length} machines are listed, in brief. Ask listMachines for more by their names`;
   return { machines: fitting, warnings: [warning] };
 }
+
+export function leftBehindEntry(kind: string, id: string, reason: string, machine?: string): CleanupEntry {
+  return { kind, id, machine, outcome: 'left-behind', reason };
+}

@@ -1,8 +1,7 @@
 import { namesOf } from '../contract/lists.js';
 import type { Desired } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
-import type { Standing } from './arrivals.js';
-import { oldestMinor } from './version-skew.js';
+import { type ClusterStatus, oldestMinor } from './arrivals.js';
 
 // What a plan says besides its changes.
 
@@ -25,7 +24,7 @@ export function unreadRefusals({ prune, unread: [first] = [] }: Desired): string
 export function controlPlaneAdvice(
   { machines = [], pools = [] }: Desired,
   changes: Change[],
-  { masters }: Standing,
+  { masters }: ClusterStatus,
 ): string[] {
   const does = (action: Change['action'], name: string): boolean =>
     changes.some((change) => change.kind === 'machine' && change.name === name && change.action === action);

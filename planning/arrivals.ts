@@ -1,12 +1,12 @@
 import type { ClusterStart } from '../contract/cluster-start.js';
 import { namesOf } from '../contract/lists.js';
 import type { Role } from '../contract/schemas/requests.js';
-import { skewRefusals } from './version-skew.js';
+import { versionNumbers } from '../contract/versions.js';
 
 // Which data a launch gets, and the rule that a cluster is started once.
 
 /** What a request finds of its cluster. */
-export interface Standing {
+export interface ClusterStatus {
   /** The control-plane machines that earlier requests made. */
   masters: { name: string; isRunning: boolean; state?: string; version?: string }[];
   hasInstances: boolean;
@@ -32,7 +32,7 @@ export interface PlannedArrival extends Launcher {
 
 /** Whether a launch is into a running cluster. `hasMasters`: its request names control-plane machines. */
 export function joinsCluster(
-  { masters, hasInstances, awaitedStarter }: Standing,
+  { masters, hasInstances, awaitedStarter }: ClusterStatus,
   { kind, name, role, isSuccessor }: Launcher,
   hasMasters: boolean,
 ): boolean {
@@ -43,7 +43,7 @@ export function joinsCluster(
 }
 
 /** Why these launches must not be made. */
-export function refusalsOf(launches: PlannedArrival[], standing: Standing): string[] {
+export function refusalsOf(launches: PlannedArrival[], status: ClusterStatus): string[] {
   const starters = launches.filter(
     ({ kind, joins, start }) => kind === 'machine' && !joins && start?.effect === 'starts',
   );
@@ -52,8 +52,8 @@ export function refusalsOf(launches: PlannedArrival[], standing: Standing): stri
     'so each would start its own. Give that data to the first alone, and data that joins to the others.';
   return [
     ...(starters.length > 1 ? [twice] : []),
-    ...launches.flatMap((launch) => nothingToJoin(launch, standing) ?? startsAgain(launch) ?? []),
-    ...skewRefusals(launches, standing),
+    ...launches.flatMap((launch) => nothingToJoin(launch, status) ?? startsAgain(launch) ?? []),
+    ...skewRefusals(launches, status),
   ];
 }
 
@@ -69,7 +69,7 @@ function startsAgain({ kind, name, role, joins, hasJoinData, start }: PlannedArr
   return `Machine ${name} would be launched into a running cluster with data that ${start.effect === 'starts' ? 'starts' : 'may start'} a new one (\`${start.command}\`). ${wayOut}`;
 }
 
-function nothingToJoin({ name, role, joins }: PlannedArrival, { masters }: Standing): string | undefined {
+function nothingToJoin({ name, role, joins }: PlannedArrival, { masters }: ClusterStatus): string | undefined {
   if (role !== 'control-plane' || !joins || masters.length === 0 || masters.some(({ isRunning }) => isRunning))
     return undefined;
   return (
@@ -87,4 +87,34 @@ export function starterOf(launches: PlannedArrival[]): PlannedArrival | undefine
       ({ role, hasJoinData, start }) => role === 'control-plane' && hasJoinData && start?.effect !== 'joins',
     )
   );
+}
+
+/** Where launches would break Kubernetes' version skew policy. A machine with no version on record is not judged. */
+export function skewRefusals(launches: Launcher[], { masters }: ClusterStatus): string[] {
+  const newMasters = launches.filter(({ role }) => role === 'control-plane');
+  const untouched = masters.filter(({ name }) => !launches.some((launch) => launch.name === name));
+  const before = oldestMinor(masters);
+  const after = oldestMinor([...newMasters, ...untouched]);
+
+  return launches.flatMap(({ kind, name, role, version }) => {
+    const minor = oldestMinor([{ version }]);
+    const wanted = `${kind === 'pool' ? 'Pool' : 'Machine'} ${name} would run Kubernetes ${version ?? ''}`;
+    if (minor === undefined) return [];
+    if (role === 'node')
+      return after !== undefined && minor > after
+        ? `${wanted}, which is newer than the control plane's 1.${after}. Upgrade the masters first.`
+        : [];
+    if (before === undefined) return [];
+    if (minor > before + 1)
+      return `${wanted}, which skips a minor version from 1.${before}. Upgrade one minor at a time: every master to 1.${before + 1} first.`;
+    // While one master still has the old version, the upgrade is unfinished and can be taken back.
+    return minor < before
+      ? `${wanted}, but every master is on 1.${before} or later, and a finished upgrade cannot be taken back a minor version. Stay on 1.${before}, or restore a snapshot into a new cluster.`
+      : [];
+  });
+}
+
+export function oldestMinor(machines: { version?: string }[]): number | undefined {
+  const minors = machines.flatMap(({ version }) => (version ? versionNumbers(version)[1] : []));
+  return minors.length > 0 ? Math.min(...minors) : undefined;
 }

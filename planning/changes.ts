@@ -6,10 +6,10 @@ import { describeState, type InstanceView } from '../model/instance.js';
 import { type Incarnation, instanceOf } from '../model/ledger.js';
 import { digestOf, specDigest } from './digest.js';
 import { typeDrift, unexplained, withEffect } from './drift.js';
-import { type Differences, differencesOf, type Observed, type Worded } from './launch-form.js';
+import { type Differences, differencesOf, type Observed, type RecordedRequest } from './launch-form.js';
 
 /** What a request asks of one machine. */
-export interface WantedMachine extends Worded {
+export interface WantedMachine extends RecordedRequest {
   name: string;
   spec: MachineSpec;
   launchDigest?: string;

@@ -11,7 +11,7 @@ import { type Described, fieldsOf } from './fields.js';
 // A plan compares what two requests would launch, and not how they word it.
 
 /** A request as it is on record. */
-export interface Worded {
+export interface RecordedRequest {
   fields: Fields;
   cluster: Cluster;
 }
@@ -48,7 +48,7 @@ export function meaningOf(path: string, value: unknown): unknown {
 }
 
 /** The fields with the cluster's filled in, each volume by its device, sets in order, and the unused ones left out. */
-export function spelledOut({ fields, cluster }: Worded): Fields {
+export function spelledOut({ fields, cluster }: RecordedRequest): Fields {
   const { 'spec.nonRootVolumes': volumes = [], ...own } = fields;
   const inherited = INHERITED.flatMap((key) => (cluster[key] === undefined ? [] : [[`spec.${key}`, cluster[key]]]));
   const ofVolumes = Array.isArray(volumes)
@@ -114,7 +114,7 @@ export interface Observed {
   isAdopted?: boolean;
 }
 
-export function differencesOf(earlier: Worded, wanted: Worded, observed: Observed = {}): Differences {
+export function differencesOf(earlier: RecordedRequest, wanted: RecordedRequest, observed: Observed = {}): Differences {
   const { shown = {}, isSameLaunch, isAdopted } = observed;
   const after = spelledOut(wanted);
   const hasImageId = after['spec.ami.id'] !== undefined;
@@ -142,7 +142,7 @@ export function differencesOf(earlier: Worded, wanted: Worded, observed: Observe
 }
 
 /** Where an instance that the engine did not launch is not as a request describes it. */
-export function misstatements(wanted: Worded, shown: Fields): FieldChange[] {
+export function mismatches(wanted: RecordedRequest, shown: Fields): FieldChange[] {
   const form = spelledOut(wanted);
   return Object.keys(shown)
     .map((path) => ({
@@ -153,13 +153,13 @@ export function misstatements(wanted: Worded, shown: Fields): FieldChange[] {
     .filter(({ from, to }) => from !== undefined && to !== undefined && !isDeepStrictEqual(from, to));
 }
 
-export function describeMisstatements(instanceId: string, changes: FieldChange[]): string[] {
+export function describeMismatches(instanceId: string, changes: FieldChange[]): string[] {
   const facts = changes.map(({ path, from, to }) => `${path} is ${JSON.stringify(from)}, not ${JSON.stringify(to)}`);
   return facts.length > 0 ? [`instance ${instanceId} is left as it was found: its ${someOf(facts, 20)}`] : [];
 }
 
 /** Which subnets a request allows, in no particular order. */
-export function placesOf({ fields, cluster }: Worded): string {
+export function placesOf({ fields, cluster }: RecordedRequest): string {
   const filters = fields['spec.subnet.filters'];
   const sorted = Array.isArray(filters)
     ? (filters as { name: string; values: string[] }[])

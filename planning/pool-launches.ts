@@ -28,7 +28,7 @@ export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string
   }
   if (sent.outcome === 'not-sent') {
     if (wentStale)
-      setBack(ledger, { type: 'Timeout', message: `Launches are paused: ${STALE_LAUNCH}.`, details: {} }, now);
+      backOff(ledger, { type: 'Timeout', message: `Launches are paused: ${STALE_LAUNCH}.`, details: {} }, now);
     return;
   }
   // EC2 gives what it has of its capacity, but a quota of vCPUs refuses the whole call.
@@ -43,16 +43,16 @@ export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string
 export function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failure, now: number): void {
   const lacksSubnet = failure.details.problems?.some(({ path }) => path.startsWith('spec.subnet'));
   if (failure.type !== 'NoCapacity' && failure.type !== 'QuotaExceeded' && !lacksSubnet) {
-    setBack(ledger, failure, now);
+    backOff(ledger, failure, now);
     return;
   }
   ledger.refused[optionKey(option)] = now;
   // A lack of capacity is worth waiting for, so it outweighs another option's quota.
   if (failure.type === 'NoCapacity' || !ledger.refusal) ledger.refusal = failure;
-  if (ledger.settings?.options.every((each) => optionKey(each) in ledger.refused)) setBack(ledger, ledger.refusal, now);
+  if (ledger.settings?.options.every((each) => optionKey(each) in ledger.refused)) backOff(ledger, ledger.refusal, now);
 }
 
-export function forgetRefusals(ledger: PoolLedger): void {
+export function clearRefusals(ledger: PoolLedger): void {
   Object.assign(ledger, { refused: {}, refusal: undefined });
   for (const launch of ledger.launches) launch.isOverQuota = undefined;
 }
@@ -72,10 +72,10 @@ const IN_A_ROW_MS = 60 * 60_000;
 const LONGEST_PAUSE_FOR_CAPACITY_MS = 30_000;
 
 /** Pauses launches, for twice as long as last time. Whatever else goes wrong during the pause is the same setback. */
-export function setBack(ledger: PoolLedger, failure: Failure, now: number): void {
+export function backOff(ledger: PoolLedger, failure: Failure, now: number): void {
   const inARowMs = ledger.setback?.failure.type === 'NoCapacity' ? LONGEST_PAUSE_MS : IN_A_ROW_MS;
   const last = ledger.setback && now - ledger.setback.until < inARowMs ? ledger.setback : undefined;
-  forgetRefusals(ledger);
+  clearRefusals(ledger);
   if (last && now < last.until) return;
   const count = (last?.count ?? 0) + 1;
   const longestMs = failure.type === 'NoCapacity' ? LONGEST_PAUSE_FOR_CAPACITY_MS : LONGEST_PAUSE_MS;

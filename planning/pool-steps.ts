@@ -8,11 +8,11 @@ import {
   type PoolGoal,
   type PoolLedger,
   type PoolSettings,
-  type Setback,
+  type LaunchBackoff,
 } from '../model/pool.js';
 import type { AcceptedHooks } from '../model/requests.js';
 import { mostWithinQuota } from './pool-launches.js';
-import type { Member, Stock } from './pool-stock.js';
+import type { Member, PoolState } from './pool-state.js';
 
 export interface PlannedLaunch extends LaunchOption {
   count: number;
@@ -36,8 +36,8 @@ const CALLS_AT_ONCE = 6;
 const DEATHS_IN_A_ROW = 5;
 
 /** What brings a pool nearer to its settings, without ever taking it past its replicas and surge. */
-export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, now: number): PoolStep {
-  const { ledger, members, ending } = stock;
+export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoal, now: number): PoolStep {
+  const { ledger, members, ending } = state;
   const { replicas, maxSurge, options } = settings;
   // A lost member's Node would be in the way of a new member that gets its address.
   if (ledger.lost.length > 0) return { next: 'report', ids: ledger.lost.map(({ id }) => id) };
@@ -66,7 +66,7 @@ export function nextStep(stock: Stock, settings: PoolSettings, goal: PoolGoal, n
     };
   }
 
-  const ids = excessOf(stock, settings, goal, now);
+  const ids = excessOf(state, settings, goal, now);
   if (ids.length > 0 && stale.length === 0) return { next: 'remove', ids, reason: 'scaled-in' };
   if (ids.length > 0) {
     const newest = without(kept, [...ids, ...ledger.successors, ...ledger.unchecked]).sort(
@@ -101,17 +101,22 @@ export function dropNeedlessCalls(ledger: PoolLedger, hooks: AcceptedHooks | und
 }
 
 /** Healing's next step while nobody serves the hooks. What is owed to them waits, and so does a member that runs. */
-export function nextStepUnserved(stock: Stock, settings: PoolSettings, now: number): PoolStep {
-  const step = nextStep({ ...stock, ledger: { ...stock.ledger, lost: [], unchecked: [] } }, settings, 'heal', now);
+export function nextStepUnserved(state: PoolState, settings: PoolSettings, now: number): PoolStep {
+  const step = nextStep({ ...state, ledger: { ...state.ledger, lost: [], unchecked: [] } }, settings, 'heal', now);
   if (step.next !== 'remove') return step;
   const isStopped = (id: string): boolean =>
-    stock.members.some((member) => member.id === id && member.instance?.state === 'stopped');
+    state.members.some((member) => member.id === id && member.instance?.state === 'stopped');
   const ids = step.ids.filter(isStopped);
   return ids.length > 0 ? { ...step, ids } : { next: 'wait', reason: 'waiting for hook beforeDelete', isHeldUp: true };
 }
 
 /** The members to terminate. One that is to be replaced stays until another runs in its place, unless `maxSurge` is 0. */
-export function excessOf({ ledger, members }: Stock, settings: PoolSettings, goal: PoolGoal, now: number): string[] {
+export function excessOf(
+  { ledger, members }: PoolState,
+  settings: PoolSettings,
+  goal: PoolGoal,
+  now: number,
+): string[] {
   const proven = without(members, [...ledger.leaving, ...ledger.successors, ...ledger.unchecked, ...ledger.withdrawn]);
   const stale = new Set(staleMembers(proven, settings, goal, now));
   const counted = proven.filter((member) => stale.size === 0 || stale.has(member) || !member.isStarting);
@@ -194,7 +199,11 @@ function spread(count: number, open: LaunchOption[], members: Member[]): (Launch
     .filter((launch) => launch.count > 0);
 }
 
-function waitOut({ failure, count, since }: Setback, { capacityMs, readyMs }: PoolSettings, now: number): PoolStep {
+function waitOut(
+  { failure, count, since }: LaunchBackoff,
+  { capacityMs, readyMs }: PoolSettings,
+  now: number,
+): PoolStep {
   const isWorthWaiting =
     (failure.type === 'NoCapacity' && now - since < capacityMs) ||
     (failure.type === 'Timeout' && now - since < readyMs) ||

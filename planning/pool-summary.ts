@@ -1,9 +1,9 @@
 import { groupBy, someOf } from '../contract/lists.js';
 import type { PoolSummary } from '../contract/schemas/results.js';
 import { isTooUnhealthy } from './pool-steps.js';
-import type { Stock } from './pool-stock.js';
+import type { PoolState } from './pool-state.js';
 
-export function summaryOf(name: string, { ledger, members }: Stock, now: number): PoolSummary {
+export function summaryOf(name: string, { ledger, members }: PoolState, now: number): PoolSummary {
   const { settings, setback, losses } = ledger;
   const running = members.flatMap(({ instance }) => (instance?.state === 'running' ? [instance] : []));
   const kinds = groupBy(running, ({ zone, instanceType, marketType }) => [zone, instanceType, marketType].join());

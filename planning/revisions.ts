@@ -2,7 +2,7 @@ import type { PoolSettings } from '../model/pool.js';
 import { digestOf } from './digest.js';
 import { type Described, fieldsOf, revisionOf } from './fields.js';
 import { type Differences, launchDigestOf } from './launch-form.js';
-import type { Member } from './pool-stock.js';
+import type { Member } from './pool-state.js';
 
 type Revision = Pick<PoolSettings, 'revision' | 'alike'>;
 

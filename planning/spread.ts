@@ -1,5 +1,5 @@
 /** A machine that is spread over zones. */
-export interface Seat {
+export interface SpreadMachine {
   name: string;
   zoneIndex: number;
   /** Where it is, if it exists. */
@@ -9,7 +9,7 @@ export interface Seat {
 }
 
 /** The zone of each, by name, with as even a spread and as few moves as there can be. `zones` are in order of name. */
-export function spreadOver(zones: string[], seats: Seat[]): Map<string, string> {
+export function spreadOver(zones: string[], seats: SpreadMachine[]): Map<string, string> {
   const chosen = new Map<string, string>();
   const countIn = (zone: string): number => [...chosen.values()].filter((other) => other === zone).length;
   const [share, extra] = [Math.floor(seats.length / zones.length), seats.length % zones.length];
@@ -17,7 +17,7 @@ export function spreadOver(zones: string[], seats: Seat[]): Map<string, string> 
     countIn(zone) < share ||
     (countIn(zone) === share && zones.filter((other) => countIn(other) > share).length < extra);
 
-  const choices: ((seat: Seat) => string | undefined)[] = [
+  const choices: ((seat: SpreadMachine) => string | undefined)[] = [
     ({ zone, mayMove }) => (mayMove ? undefined : zone),
     (seat) => zones.find((zone) => zone === seat.zone && hasRoom(zone)),
     // Machines that launch side by side each work this out alone, and must agree whichever of them exist yet.

@@ -1,6 +1,6 @@
 import { namesOf, someOf } from '../contract/lists.js';
 import { overtakenMessage } from '../model/compare-and-set.js';
-import { lastMasterMessage } from './perils.js';
+import { lastMasterMessage } from './preflight.js';
 
 /** How a machine that stays, or a successor, fares. */
 export interface Health {
@@ -57,8 +57,10 @@ export function verdictOn({ leaving, successors, controlPlane, isPrune }: Eviden
   const names = namesOf(leaving);
   if (down.length > 0)
     return refuse(`The instance of ${names} is kept, because ${list(down)}. Mend that, and send the request again.`);
-  const ailing = reliedOn.filter(({ problem }) => problem);
-  return ailing.length > 0 ? { outcome: 'wait', reason: `keeping ${names} while ${list(ailing)}` } : { outcome: 'go' };
+  const unhealthyOnes = reliedOn.filter(({ problem }) => problem);
+  return unhealthyOnes.length > 0
+    ? { outcome: 'wait', reason: `keeping ${names} while ${list(unhealthyOnes)}` }
+    : { outcome: 'go' };
 }
 
 export function protectedMessage(name: string, protection: Protection): string {

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Connection } from '@temporalio/client';
+import { Connection, isGrpcServiceError } from '@temporalio/client';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import { NativeConnection } from '@temporalio/worker';
-import { hasStatus } from './grpc.js';
 import type { Logger } from './logging.js';
 import { SettingsError, withoutEmpty } from './settings.js';
 
@@ -85,4 +84,10 @@ function adviceFor(error: unknown, namespace: string): string {
   return String(error).includes('ECONNREFUSED')
     ? 'Start it, or set TEMPORAL_ADDRESS'
     : 'Check that it is up, and check TEMPORAL_ADDRESS and the TEMPORAL_TLS settings';
+}
+
+const STATUS = { INVALID_ARGUMENT: 3, NOT_FOUND: 5, PERMISSION_DENIED: 7, UNAUTHENTICATED: 16 };
+
+export function hasStatus(error: unknown, ...names: (keyof typeof STATUS)[]): boolean {
+  return isGrpcServiceError(error) && names.map((name) => STATUS[name]).includes(error.code);
 }

@@ -33,14 +33,14 @@ const RECENT_MS = 60 * 60_000;
 const FRESH_MS = 2000;
 
 /** Within Prometheus's default timeout. */
-const PATIENCE_MS = 8000;
+const TIMEOUT_MS = 8000;
 
 const FAILED = 'ExecutionStatus IN ("Failed","Terminated","TimedOut")';
 
 export function registerOverview(registry: Registry, engine: Engine, taskQueue: string, logger: Logger): void {
   const looks = new SharedResults({ max: 1, ttlMs: FRESH_MS });
   const orNothing = <T>(read: Promise<T>): Promise<T | undefined> =>
-    Promise.race([read, sleep(PATIENCE_MS, undefined, { ref: false })]).catch((error: unknown) => {
+    Promise.race([read, sleep(TIMEOUT_MS, undefined, { ref: false })]).catch((error: unknown) => {
       logger.warn({ err: error }, 'Metrics could not be read');
       return undefined;
     });

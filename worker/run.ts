@@ -1,14 +1,13 @@
-import { activitiesFor } from '../activities/index.js';
 import { setFlagsFromString } from 'node:v8';
 import { Client } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { collectDefaultMetrics, Registry } from 'prom-client';
-import { logAccount } from './account.js';
+import { activitiesFor } from '../activities/index.js';
 import { type Connections, connectToTemporal, isAnswering, readTemporalSettings } from './connection.js';
 import { type ActivityOptions, createEngine, workflowBundlePath } from './engine.js';
 import { serveHealthAndMetrics } from './http.js';
-import { captureNotices, createLogger, forTemporal, type Logger } from './logging.js';
+import { captureNotices, createLogger, forTemporal, logAccount, type Logger } from './logging.js';
 import { registerOverview } from './overview.js';
 import { chooseSearchAttributes } from './search-attributes.js';
 import { readCodecs, readKeys, readSettings, SettingsError, unknownSettings, type WorkerSettings } from './settings.js';

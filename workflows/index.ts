@@ -1,40 +1,27 @@
-// The contract.
-export { applyCluster } from './apply-cluster.js';
-export { auditCluster } from './audit-cluster.js';
-export { awaitHealthy } from './await-healthy.js';
-export { completeBootstrap } from './complete-bootstrap.js';
-export { createMachine } from './create-machine.js';
-export { createMachines } from './create-machines.js';
-export { deleteBootstrapBucket } from './delete-bootstrap-bucket.js';
-export { deleteCluster } from './delete-cluster.js';
-export { deleteMachine } from './delete-machine.js';
-export { deleteMachines } from './delete-machines.js';
-export { deletePool } from './delete-pool.js';
-export { listMachines } from './list-machines.js';
-export { planCluster } from './plan-cluster.js';
-export { releaseMachines } from './release-machines.js';
-export { replaceMachine } from './replace-machine.js';
-export { replacePool } from './replace-pool.js';
-export { scalePool } from './scale-pool.js';
-export { setHooks } from './set-hooks.js';
+// The public workflows.
+export { createMachines } from './batch/create.js';
+export { completeBootstrap, deleteMachines } from './batch/delete.js';
+export { applyCluster, planCluster } from './cluster/apply.js';
+export { auditCluster } from './cluster/audit.js';
+export { deleteCluster } from './cluster/delete.js';
+export { awaitHealthy, listMachines, releaseMachines, setHooks } from './cluster/requests.js';
+export { deleteBootstrapBucket } from './cluster/sweep.js';
 export * from './diagnosis/index.js';
+export { createMachine } from './machine/create.js';
+export { deleteMachine } from './machine/delete.js';
+export { replaceMachine } from './machine/replace.js';
+export { replacePool, scalePool } from './pool/change.js';
+export { deletePool } from './pool/delete.js';
 
-// Started by the engine alone. A worker must have them too, and histories record the names that they have here.
-export { changeMachine } from './internal/change-machine.js';
-export { clusterRecord } from './internal/cluster-record.js';
-export { convergePool } from './internal/converge-pool.js';
-export { createGroup } from './internal/create-group.js';
-export { createInBatch as createMember } from './internal/create-in-batch.js';
-export { deleteGroup } from './internal/delete-group.js';
-export { deleteInBatch as deleteMember } from './internal/delete-in-batch.js';
-export { expireBootstrapData } from './internal/expire-bootstrap-data.js';
-export { expirePoolData } from './internal/expire-pool-data.js';
-export { healPool } from './internal/heal-pool.js';
-export { lockRecord } from './internal/lock-record.js';
-export { machineRecord } from './internal/machine-record.js';
-export { poolRecord } from './internal/pool-record.js';
-export { reopenRecord } from './internal/reopen-record.js';
-
-// Only for those that 0.1.0 began.
-export { adoptionLock } from './first-release/adoption-lock.js';
-export { bucketKeeper } from './first-release/bucket-keeper.js';
+// Only the engine starts these. A worker must have them too, and histories record the names that they have here.
+export { adoptionLock, bucketKeeper } from '../compat/0.1.0/workflows.js';
+export { createGroup } from './batch/create-group.js';
+export { deleteGroup } from './batch/delete.js';
+export { createInBatch as createMember } from './machine/create.js';
+export { expireBootstrapData } from './machine/data.js';
+export { deleteInBatch as deleteMember } from './machine/delete.js';
+export { changeMachine } from './machine/replace.js';
+export { convergePool } from './pool/converge.js';
+export { healPool } from './pool/heal.js';
+export { expirePoolData, poolRecord } from './records/pool.js';
+export { clusterRecord, lockRecord, machineRecord, reopenRecord } from './records/records.js';

@@ -8,7 +8,7 @@ import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Bootstrap, MachineRequest } from '../../contract/schemas/requests.js';
 import { inJoinBootstrap } from '../../contract/validation/machine-rules.js';
-import type { RequestSource } from '../../model/requests.js';
+import type { AcceptedCreate, RequestSource } from '../../model/requests.js';
 import { sha256 } from '../../planning/digest.js';
 import { unseal } from '../../sealing/seal.js';
 import { AwsError, isAws } from '../aws/errors.js';
@@ -110,4 +110,25 @@ async function download(engine: Pick<Engine, 'aws'>, cluster: Cluster, uri: stri
     throw AwsError.from(error, 's3:GetObject');
   });
   return Buffer.from(bytes ?? []);
+}
+
+/** Absent if there is no data, or it cannot be read. */
+export async function dataDigestOf(engine: Engine, source: RequestSource): Promise<string | undefined> {
+  try {
+    const { format, rawDigest } = await loadPayload(engine, source);
+    return `${format} ${rawDigest}`;
+  } catch (error) {
+    if (error instanceof RequestError || isAws(error, 'denied')) return undefined;
+    throw error;
+  }
+}
+
+/** Whether a request's data, for a new cluster and for a running one alike, is other than that with this digest. */
+export async function hasOtherData(
+  engine: Engine,
+  { source }: Pick<AcceptedCreate, 'source'>,
+  digest: string,
+): Promise<boolean> {
+  const digests = await Promise.all([false, true].map((joins) => dataDigestOf(engine, { ...source, joins })));
+  return digests.every((other) => other !== undefined && other !== digest);
 }

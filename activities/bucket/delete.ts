@@ -5,15 +5,15 @@ import type { BucketRef, BucketCleanup } from '../../model/messages.js';
 import { parseObjectKey } from '../../model/stored-names.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
-import { patienceFor } from '../runtime/remover.js';
+import { retryLimitFor } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
 import { listVersions, ownBucket } from '../stores/s3.js';
 import { bucketTags, makerOf } from './setup.js';
 
 export async function deleteBucket(engine: Engine, ref: BucketRef): Promise<BucketCleanup> {
-  const patience = patienceFor(ref.cluster, 'bucket', { cleanupMs: ref.cleanupMs ?? 0 });
+  const limit = retryLimitFor(ref.cluster, 'bucket', { cleanupMs: ref.cleanupMs ?? 0 });
   try {
-    return await keepTrying(engine, patience, () => deleteIfOurs(engine, ref));
+    return await keepTrying(engine, limit, () => deleteIfOurs(engine, ref));
   } catch (error) {
     if (isAws(error, 'not-found')) return reported(ref, 'already-gone');
     if (!(error instanceof AwsError)) throw error;

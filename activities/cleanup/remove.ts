@@ -2,7 +2,7 @@ import { Context } from '@temporalio/activity';
 import pLimit from 'p-limit';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
-import type { CleanupOutcome, CleanupTerms, Removable } from '../../model/cleanup.js';
+import type { CleanupOutcome, CleanupTerms, Removable } from '../../model/removal.js';
 import { condenseChunks } from '../../model/reports.js';
 import { resourceIds } from '../../model/resources.js';
 import { AwsError, isAws } from '../aws/errors.js';
@@ -11,11 +11,11 @@ import { adoptionTagsRemover } from '../ec2/adoption.js';
 import { allocationRemover } from '../ec2/allocations.js';
 import { registrationRemover } from '../ec2/balancers.js';
 import { hosts } from '../ec2/hosts.js';
-import { Disowned, refuseIfDisowned } from '../ec2/ownership.js';
+import { Disowned, refuseIfDisowned } from '../ec2/protection.js';
 import { instanceRemover } from '../ec2/terminate.js';
 import type { Engine } from '../engine.js';
 import { alreadyGone } from '../runtime/failures.js';
-import { CannotRemove, patienceFor, type Remover, type RemoverContext, SlowShutdown } from '../runtime/remover.js';
+import { CannotRemove, retryLimitFor, type Remover, type RemoverContext, SlowShutdown } from '../runtime/remover.js';
 import { explainWait, keepTrying, NotYet } from '../runtime/waiting.js';
 import { chunksRemover } from '../stores/index.js';
 import { objectRemover } from '../stores/s3.js';
@@ -75,7 +75,7 @@ export async function tryToRemove(
   let mayHaveActed = false;
 
   try {
-    const outcome = await keepTrying(engine, patienceFor(cluster, resource.kind, terms), async () => {
+    const outcome = await keepTrying(engine, retryLimitFor(cluster, resource.kind, terms), async () => {
       const aws = await engine.aws.open(cluster);
       const isAgreed = resource.kind === 'instance' && terms.terminating?.includes(resource.id);
       if (!tryOnce && !isAgreed) await refuseIfDisowned(engine, aws, cluster.name, resource);

@@ -8,7 +8,7 @@ import {
   type Launcher,
   type PlannedArrival,
   refusalsOf,
-  type Standing,
+  type ClusterStatus,
   starterOf,
 } from '../../planning/arrivals.js';
 import { Aws } from '../aws/sessions.js';
@@ -31,12 +31,12 @@ export interface Review {
 }
 
 /** What a request that began at `requestedAt` finds. Masters that were made beside it are no earlier request's. */
-export function standingIn(
+export function clusterStatusIn(
   engine: Engine,
   cluster: Cluster,
   { ledger, machines, hasInstances }: Survey,
   requestedAt: number,
-): Standing {
+): ClusterStatus {
   const masters = machines.flatMap((machine) => {
     const incarnation = currentIncarnation(cluster, machine);
     if (incarnation?.role !== 'control-plane' || (incarnation.stage !== 'established' && !incarnation.wasInUse))
@@ -54,17 +54,17 @@ export function standingIn(
 }
 
 /** Chooses each launch's data, and says which launches must not be made. A plan's request may lack its data. */
-export async function reviewArrivals(engine: Engine, launches: Launching[], standing: Standing): Promise<Review> {
+export async function reviewArrivals(engine: Engine, launches: Launching[], status: ClusterStatus): Promise<Review> {
   const hasMasters = launches.some(({ role }) => role === 'control-plane');
   const arrivals: PlannedArrival[] = [];
   for (const { source, ...launcher } of launches) {
-    const joins = joinsCluster(standing, launcher, hasMasters);
+    const joins = joinsCluster(status, launcher, hasMasters);
     const request = await recordedRequest(engine, source);
     const { start } = dataFor(request, { ...source, joins }) ? await loadPayload(engine, { ...source, joins }) : {};
     const hasJoinData = request.joinBootstrap !== undefined;
     arrivals.push({ ...launcher, version: request.kubernetesVersion, joins, start, hasJoinData });
   }
-  return { arrivals, refusals: refusalsOf(arrivals, standing) };
+  return { arrivals, refusals: refusalsOf(arrivals, status) };
 }
 
 /** Fails unless the launches may be made. Of two requests that would each start the cluster, the second fails here. */
@@ -92,7 +92,7 @@ function refusal(refusals: string[], arrivals: PlannedArrival[]): Error {
 }
 
 /** Whether it matters to a launch that runs no hooks what the cluster's masters are. */
-export async function dependsOnStanding(engine: Engine, source: RequestSource): Promise<boolean> {
+export async function dependsOnClusterStatus(engine: Engine, source: RequestSource): Promise<boolean> {
   const { role, joinBootstrap, kubernetesVersion } = await recordedRequest(engine, source);
   return (
     role === 'control-plane' ||

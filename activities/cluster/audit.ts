@@ -11,11 +11,11 @@ import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
-import { patienceFor } from '../runtime/remover.js';
+import { retryLimitFor } from '../runtime/remover.js';
 import { clockOf, keepTrying, readPromptly } from '../runtime/waiting.js';
 import { missingRegistrations } from './compare.js';
 import { machineFindings, poolFindings, resourceFindings } from './findings.js';
-import { knownUse } from './inventory.js';
+import { knownUse } from './delete.js';
 import { searchesFor } from './search.js';
 import { type Survey, surveyCluster, type SurveyedMachine, type SurveyedPool } from './survey.js';
 
@@ -49,7 +49,7 @@ async function compare(
     search: () => Promise<T>,
   ): Promise<T | undefined> {
     try {
-      return await keepTrying(engine, patienceFor(cluster, kind, { cleanupMs, briefly: !isUsed }), search);
+      return await keepTrying(engine, retryLimitFor(cluster, kind, { cleanupMs, briefly: !isUsed }), search);
     } catch (error) {
       if (!(error instanceof AwsError)) throw error;
       const reason = `could not search for any ${kind} that is left: ${error.message}`;

@@ -9,10 +9,10 @@ import { failure } from '../../model/failure.js';
 import { assumeRegistered, type ClusterRef, incarnationsIn } from '../../model/ledger.js';
 import { fitMachines } from '../../model/reports.js';
 import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
-import { consoleTail } from '../ec2/console.js';
+import { consoleTail } from '../ec2/health.js';
 import { healthOf } from '../ec2/gate.js';
 import type { Engine } from '../engine.js';
-import { clockOf, explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
+import { clockOf, explainWait, keepTrying, NotYet, isOutOfRetries } from '../runtime/waiting.js';
 import { machinesIn, poolsIn, surveyNamed } from './listing.js';
 import { incarnationsOf, type Survey } from './survey.js';
 
@@ -23,7 +23,7 @@ export async function waitForHealth(
   names: string[] | undefined,
   deadline: number,
 ): Promise<MachineList> {
-  let firstAiling: Machine | undefined;
+  let firstUnhealthy: Machine | undefined;
 
   async function look(): Promise<MachineList> {
     const [aws, lookedAt] = [await engine.aws.open(cluster), Date.now()];
@@ -40,7 +40,7 @@ export async function waitForHealth(
     const lost = health.find(({ isDown }, index) => isDown && !(machines[index]?.pool ?? machines[index]?.phase));
     if (lost) throw failure('Conflict', `Machine ${lost.name} is ${lost.problem ?? ''}, so waiting would not help.`);
 
-    firstAiling = machines.find((_, index) => health[index]?.problem);
+    firstUnhealthy = machines.find((_, index) => health[index]?.problem);
     const problems = [
       ...health.flatMap(({ name, problem }) => (problem ? `${name} is ${problem}` : [])),
       ...pools.flatMap(({ name, running, replicas }) =>
@@ -56,9 +56,9 @@ export async function waitForHealth(
   try {
     return await keepTrying(engine, { deadline, outlastThrottling: true }, look);
   } catch (error) {
-    if (!ranOutOfPatience(error)) throw error;
-    const console = firstAiling?.instanceId
-      ? await consoleTail(engine, { cluster }, firstAiling.instanceId)
+    if (!isOutOfRetries(error)) throw error;
+    const console = firstUnhealthy?.instanceId
+      ? await consoleTail(engine, { cluster }, firstUnhealthy.instanceId)
       : undefined;
     throw failure('Timeout', `Not healthy within the timeout: ${error.message}.`, { console });
   }

@@ -7,9 +7,9 @@ import { parseObjectKey } from '../../model/stored-names.js';
 import { AwsError } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 import { hasVanished } from '../records/lock.js';
-import { patienceFor } from '../runtime/remover.js';
+import { retryLimitFor } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
-import { knownUse, remembered } from './inventory.js';
+import { knownUse, remembered } from './delete.js';
 import { listObjects } from './search.js';
 import { type Survey, surveyCluster } from './survey.js';
 
@@ -26,14 +26,14 @@ export async function findBootstrapObjects(
   cleanupMs: number,
 ): Promise<BucketContents> {
   const aws = await engine.aws.open(cluster);
-  const look = (): Promise<Survey> => surveyCluster(engine, aws, cluster, { mayBeBlind: true });
+  const look = (): Promise<Survey> => surveyCluster(engine, aws, cluster, { toleratesAwsErrors: true });
   const before = cluster.s3Bucket ? undefined : await look();
   const buckets = before ? knownUse(cluster, before).buckets : [cluster.s3Bucket?.name ?? ''];
   const warnings: string[] = [];
-  const patience = patienceFor(cluster, 'object', { cleanupMs });
+  const limit = retryLimitFor(cluster, 'object', { cleanupMs });
   const listings = await Promise.all(
     buckets.map((bucket) =>
-      keepTrying(engine, patience, () => listObjects(aws, cluster.name, bucket)).catch((error: unknown) => {
+      keepTrying(engine, limit, () => listObjects(aws, cluster.name, bucket)).catch((error: unknown) => {
         if (!(error instanceof AwsError)) throw error;
         warnings.push(`bucket ${bucket} could not be listed, so only objects on record were tried: ${error.message}`);
       }),
@@ -43,7 +43,7 @@ export async function findBootstrapObjects(
   // After the listings, so that whoever stored a listed object is on record.
   const survey = await look();
   await refuseWhileLaunching(engine, survey, buckets);
-  const copies = survey.pools.flatMap(({ stock }) => stock.ledger.copies.map(({ resource }) => resource));
+  const copies = survey.pools.flatMap(({ state }) => state.ledger.copies.map(({ resource }) => resource));
   const recorded = uniqueBy(
     ofKind([...survey.machines.flatMap(({ resources }) => resources), ...copies], 'object'),
     ({ key }) => key,
@@ -78,9 +78,9 @@ async function refuseWhileLaunching(engine: Engine, { machines, pools }: Survey,
   ];
   const names = pools
     .filter(
-      ({ stock }) =>
-        stock.members.some(({ isStarting }) => isStarting) &&
-        isInBucket(stock.ledger.copies.map(({ resource }) => resource)),
+      ({ state }) =>
+        state.members.some(({ isStarting }) => isStarting) &&
+        isInBucket(state.ledger.copies.map(({ resource }) => resource)),
     )
     .map(({ name }) => name);
   for (const {

@@ -13,18 +13,18 @@ import { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { blamingJoinData, loadPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
-import { enrol } from '../records/cluster.js';
+import { addToClusterRecord } from '../records/cluster.js';
 import { withDefaults } from '../requests/accept.js';
 import { startOfWorkflow } from '../runtime/executions.js';
 import { poolAt, recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import {
   admitArrivals,
-  dependsOnStanding,
+  clusterStatusIn,
+  dependsOnClusterStatus,
   type Launching,
   type Review,
   reviewArrivals,
-  standingIn,
 } from './arrivals.js';
 import { currentIncarnation, surveyCluster } from './survey.js';
 
@@ -56,7 +56,7 @@ export async function checkBootstrapData(
   const review = await reviewBatch(engine, aws, cluster, launches, { ...batch, requestedAt });
   if (review.refusals.length === 0) {
     const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
-    await enrol(engine, aws, cluster, { cluster, machines, operation, requestedAt });
+    await addToClusterRecord(engine, aws, cluster, { cluster, machines, operation, requestedAt });
   }
   await admitArrivals(engine, aws, cluster, review);
   const joiners = (kind: Launcher['kind']): string[] =>
@@ -139,16 +139,16 @@ async function reviewBatch(
   { requestedAt, launching, hasHooks }: Batch,
 ): Promise<Review> {
   let matters = hasHooks === true;
-  for (const { source } of launches) matters ||= await dependsOnStanding(engine, source);
+  for (const { source } of launches) matters ||= await dependsOnClusterStatus(engine, source);
   if (!matters) return { arrivals: [], refusals: [] };
 
-  const standing = standingIn(
+  const status = clusterStatusIn(
     engine,
     cluster,
     await surveyCluster(engine, aws, cluster, { role: 'control-plane' }),
     requestedAt,
   );
-  if (launching) return reviewArrivals(engine, launches, standing);
+  if (launching) return reviewArrivals(engine, launches, status);
   // A create returns the machines that exist, and launches nothing for them.
   const { machines } = await surveyCluster(engine, aws, cluster, {
     only: { machines: launches.map(({ name }) => name), pools: [] },
@@ -159,7 +159,7 @@ async function reviewBatch(
   return reviewArrivals(
     engine,
     launches.filter(({ name }) => !existing.has(name)),
-    standing,
+    status,
   );
 }
 

@@ -6,12 +6,12 @@ import type { CurrentPool } from '../../planning/changes.js';
 import { driftOf, typeDrift, withEffect } from '../../planning/drift.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { differencesOf, launchDigestOf } from '../../planning/launch-form.js';
-import { isOutdated, type Member, type Stock } from '../../planning/pool-stock.js';
+import { isOutdated, type Member, type PoolState } from '../../planning/pool-state.js';
 import { launchDigestIn, revisionFor } from '../../planning/revisions.js';
 import { Aws } from '../aws/sessions.js';
 import { shownOf } from '../ec2/disks.js';
 import { resolveNetwork } from '../ec2/network.js';
-import { launchOptions } from '../ec2/pool-options.js';
+import { launchOptions } from '../ec2/candidates.js';
 import { imagesOf } from '../images/pools.js';
 
 /** The settings that follow from a request and from the pool as it is. */
@@ -27,8 +27,8 @@ export interface ComparedPool extends CurrentPool {
 }
 
 /** A pool as it is, beside what a request would make of it. It needs no image. */
-export async function comparePool(aws: Aws, request: PoolRequest, stock?: Stock): Promise<ComparedPool> {
-  const [node, settings, members = []] = [asNode(request), stock?.ledger.settings, stock?.members];
+export async function comparePool(aws: Aws, request: PoolRequest, state?: PoolState): Promise<ComparedPool> {
+  const [node, settings, members = []] = [asNode(request), state?.ledger.settings, state?.members];
   const { cluster, spec } = node;
   const fields = fieldsOf(node);
   const options = await launchOptions(aws, request);

@@ -1,6 +1,6 @@
 import type { FieldChange } from '../../contract/schemas/results.js';
 import type { Tags } from '../../contract/tags.js';
-import { editionOf, type Look, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { editionOf, type Observation, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { adoptedSettings, type Applied, fieldChanges, pathsOf, type SettingsChange } from '../../model/fields.js';
 import { type Clock, describeState, type InstanceView, isEnding, isGone, toMachine } from '../../model/instance.js';
@@ -118,7 +118,7 @@ export async function prepareUpdate(
   request: AcceptedCreate,
   incarnation: Incarnation,
   step: Planned = {},
-): Promise<SettingsChange & Pick<Applied, 'fields'> & Look & Pick<Incarnation, 'ready'>> {
+): Promise<SettingsChange & Pick<Applied, 'fields'> & Observation & Pick<Incarnation, 'ready'>> {
   const { cluster, name, role, fields = {} } = request;
   const aws = await engine.aws.open(cluster);
   const instance = await shownInstance(engine, aws, incarnation);

@@ -5,7 +5,7 @@ import { assumeRegistered, type ClusterRef, type Incarnation, instanceOf } from 
 import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
 import type { Health } from '../../planning/verdict.js';
 import type { Aws } from '../aws/sessions.js';
-import { ailmentOf, healthOf } from '../ec2/gate.js';
+import { whyUnhealthy, healthOf } from '../ec2/gate.js';
 import { statusChecksOf, targetHealthOf } from '../ec2/health.js';
 import type { Engine } from '../engine.js';
 import { clockOf } from '../runtime/waiting.js';
@@ -75,7 +75,7 @@ export async function unhealthyOf(
     const targets = health.filter((_, index) => registrations[index]?.instanceId === instance?.id);
     const reason = isGone(incarnation, instance, clockOf(engine))
       ? describeState(instance)
-      : ailmentOf(instance, checks.get(instance?.id ?? ''), targets);
+      : whyUnhealthy(instance, checks.get(instance?.id ?? ''), targets);
     return reason ? [{ name, reason }] : [];
   });
 }

@@ -1,12 +1,15 @@
 import { memberName, parseMemberName } from '../../contract/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Loss, Machine } from '../../contract/schemas/results.js';
+import { asRemembered } from '../../model/cluster.js';
 import { type InstanceView, toMachine } from '../../model/instance.js';
-import { assumeRegistered, instanceOf } from '../../model/ledger.js';
+import type { BootedData } from '../../model/inventory.js';
+import { assumeRegistered, incarnationsIn, instanceOf, type MachineRef } from '../../model/ledger.js';
 import { DATA_KINDS, ofKind, type Registration, REGISTRATION_KINDS, type StoredData } from '../../model/resources.js';
 import type { Aws } from '../aws/sessions.js';
 import { describeInstance } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
+import { readRecord, recordOf } from '../records/store.js';
 import { clockOf } from '../runtime/waiting.js';
 import { asMachine, machinesOf } from './listing.js';
 import { incarnationsOf, scopeOf, surveyCluster, type SurveyedPool } from './survey.js';
@@ -33,9 +36,9 @@ export async function findMachine(
     machines: [surveyed],
     pools: [pool],
   } = await surveyCluster(engine, aws, cluster, { only: scopeOf([name]) });
-  const member = pool?.stock.members.find(({ id }) => memberName(pool.name, id) === name);
+  const member = pool?.state.members.find(({ id }) => memberName(pool.name, id) === name);
   if (pool && member) {
-    const { copies, losses } = pool.stock.ledger;
+    const { copies, losses } = pool.state.ledger;
     const data = copies.find(({ incarnation }) => member.instance?.member?.token.startsWith(incarnation));
     return { machine: asMachine(pool.name, member), instance: member.instance, registrations: [], data, losses };
   }
@@ -59,10 +62,10 @@ export async function findMachine(
 /** EC2 shows why a member ended for about an hour. */
 async function lostMember(
   aws: Aws,
-  { name: pool, record, stock }: SurveyedPool,
+  { name: pool, record, state }: SurveyedPool,
   name: string,
 ): Promise<FoundMachine | undefined> {
-  const { losses } = stock.ledger;
+  const { losses } = state.ledger;
   if (!record.run || !losses.some((loss) => loss.name === name)) return undefined;
   const instance = await describeInstance(aws, parseMemberName(name)?.instanceId ?? '');
   return instance && { machine: { ...toMachine(name, instance, []), pool }, instance, registrations: [], losses };
@@ -78,4 +81,30 @@ export async function findByInstanceId(
   const { facts, member } = (/^i-[0-9a-f]+$/.test(id) ? await describeInstance(aws, id) : undefined) ?? {};
   const name = member ? memberName(member.pool, id) : facts?.machine;
   return name ? findMachine(engine, aws, cluster, name, id) : undefined;
+}
+
+/**
+ * A machine's stored data, if its instances have all started while a create or a replacement still holds its lock.
+ * That workflow may be waiting for the very hook that wants the data removed.
+ */
+export async function findBootedData(engine: Engine, { cluster, name }: MachineRef): Promise<BootedData | undefined> {
+  const aws = await engine.aws.open(cluster);
+  const {
+    queue: [holder],
+    ledger,
+  } = await readRecord(engine, recordOf('machine', aws, cluster.name, name));
+  if (holder?.intent !== 'create' || !ledger.machine) return undefined;
+  const incarnations = incarnationsIn(ledger);
+  for (const incarnation of incarnations.filter(({ stage }) => stage !== 'established')) {
+    const id = instanceOf(incarnation)?.id;
+    if (!id || (await describeInstance(aws, id))?.state !== 'running') return undefined;
+  }
+  return {
+    cluster: asRemembered(cluster, [ledger.machine.cluster]),
+    data: ofKind(
+      incarnations.flatMap(({ resources }) => resources),
+      ...DATA_KINDS,
+    ),
+    holderId: holder.workflowId,
+  };
 }

@@ -64,11 +64,11 @@ export function machineFindings(
   ];
 }
 
-export function poolFindings({ name: pool, record, stock }: SurveyedPool): Discrepancy[] {
+export function poolFindings({ name: pool, record, state }: SurveyedPool): Discrepancy[] {
   if (isBusy(record)) return [];
   const { settings } = record.ledger;
-  const lost = record.ledger.members.filter((id) => id in stock.ledger.gone);
-  const { outdated, members } = stock.ledger;
+  const lost = record.ledger.members.filter((id) => id in state.ledger.gone);
+  const { outdated, members } = state.ledger;
   return [
     ...(outdated ? [finding('unfinished', pool, halfRolledMessage(pool, outdated, members.length), pool)] : []),
     ...lost.map((id) =>
@@ -79,7 +79,7 @@ export function poolFindings({ name: pool, record, stock }: SurveyedPool): Discr
         memberName(pool, id),
       ),
     ),
-    ...stock.members.flatMap(({ id, instance, unhealthySince }) => {
+    ...state.members.flatMap(({ id, instance, unhealthySince }) => {
       const name = memberName(pool, id);
       if (!record.isOpen || !settings)
         return [
@@ -129,11 +129,11 @@ export function resourceFindings(found: Found, owner: SurveyedMachine | Surveyed
     resource,
     owner: { machine },
   } = found;
-  const { isRecorded, isLive, expiresAt } = 'stock' in owner ? useByPool(found, owner) : useByMachine(found, owner);
+  const { isRecorded, isLive, expiresAt } = 'state' in owner ? useByPool(found, owner) : useByMachine(found, owner);
   const described = (kind: string, detail: string, isRemovable: boolean): Discrepancy[] => {
     const [id = '', ...moreChunks] = resourceIds(resource);
     const chunks = moreChunks.length > 0 ? ` (one of ${moreChunks.length + 1} chunks)` : '';
-    const what = `The ${resource.kind}${chunks} of ${'stock' in owner ? 'pool' : 'machine'} ${owner.name}`;
+    const what = `The ${resource.kind}${chunks} of ${'state' in owner ? 'pool' : 'machine'} ${owner.name}`;
     return [{ ...finding(kind, id, `${what} ${detail}.`, machine), removable: isRemovable ? resource : undefined }];
   };
 
@@ -160,8 +160,8 @@ function useByMachine({ owner, resource }: Found, { record, instances }: Surveye
   return { isRecorded: recorded !== undefined, isLive: live !== undefined, expiresAt };
 }
 
-function useByPool({ owner }: Found, { record, stock }: SurveyedPool): Use {
-  const [recorded, known] = [record.ledger, stock.ledger].map(({ copies }) =>
+function useByPool({ owner }: Found, { record, state }: SurveyedPool): Use {
+  const [recorded, known] = [record.ledger, state.ledger].map(({ copies }) =>
     copies.find(({ incarnation }) => incarnation === owner.incarnation),
   );
   return { isRecorded: recorded !== undefined, isLive: known !== undefined, expiresAt: known?.expiresAt ?? 0 };

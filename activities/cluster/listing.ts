@@ -8,7 +8,7 @@ import { type Clock, toMachine } from '../../model/instance.js';
 import { type ClusterRef, incarnationsIn, instanceOf } from '../../model/ledger.js';
 import type { LostMember } from '../../model/pool.js';
 import { fitMachines } from '../../model/reports.js';
-import type { Member } from '../../planning/pool-stock.js';
+import type { Member } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
@@ -45,7 +45,7 @@ export function machinesIn({ machines, pools }: Survey, clock: Clock, names?: st
   const wanted = names && new Set(names);
   return [
     ...machines.flatMap((machine) => machinesOf(machine, clock)),
-    ...pools.flatMap(({ name, stock }) => stock.members.map((member) => asMachine(name, member))),
+    ...pools.flatMap(({ name, state }) => state.members.map((member) => asMachine(name, member))),
   ].filter(({ name, pool, instanceId }) =>
     [name, pool, instanceId].some((word) => word && (wanted?.has(word) ?? true)),
   );
@@ -53,13 +53,13 @@ export function machinesIn({ machines, pools }: Survey, clock: Clock, names?: st
 
 export function poolsIn({ pools }: Survey, names?: string[]): PoolSummary[] {
   const unrecorded = 'it has no record, and does not heal until it is applied';
-  return pools.flatMap(({ name, stock }) => {
+  return pools.flatMap(({ name, state }) => {
     const {
       ledger: { settings },
       members,
-    } = stock;
+    } = state;
     if (names?.includes(name) === false || (!settings && members.length === 0)) return [];
-    const summary = summaryOf(name, stock, Date.now());
+    const summary = summaryOf(name, state, Date.now());
     return settings ? summary : { ...summary, replicas: members.length, outdated: 0, detail: unrecorded };
   });
 }

@@ -5,9 +5,8 @@ import type { Arrival, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { protectedMessage } from '../../planning/verdict.js';
 import { Aws } from '../aws/sessions.js';
-import { dataDigestOf } from '../bootstrap/data-digest.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
-import { dataFor } from '../bootstrap/payload.js';
+import { dataDigestOf, dataFor } from '../bootstrap/payload.js';
 import { prepareLaunch } from '../ec2/prepare-launch.js';
 import { protectionOf } from '../ec2/protection.js';
 import type { ZoneChoice } from '../ec2/subnets.js';
@@ -15,7 +14,7 @@ import type { Engine } from '../engine.js';
 import { ttlOf } from '../requests/accept.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { clockOf } from '../runtime/waiting.js';
-import { admitArrivals, dependsOnStanding, reviewArrivals, standingIn } from './arrivals.js';
+import { admitArrivals, clusterStatusIn, dependsOnClusterStatus, reviewArrivals } from './arrivals.js';
 import { machinesWithAddresses } from './listing.js';
 import { isSpread, zonesOfMasters } from './placement.js';
 import { surveyCluster } from './survey.js';
@@ -70,7 +69,7 @@ async function admit(
   const { cluster, name, role, source } = request;
   // A batch has reviewed its creates together, and a plain node's launch is the same in any cluster.
   if (joins !== undefined) return { joins };
-  if (!isSuccessor && !(await dependsOnStanding(engine, source))) return { joins: false };
+  if (!isSuccessor && !(await dependsOnClusterStatus(engine, source))) return { joins: false };
 
   const survey = await surveyCluster(
     engine,
@@ -80,8 +79,8 @@ async function admit(
       ? { only: { machines: [name], pools: [] } }
       : { role: 'control-plane', alsoNamed: [name] },
   );
-  const standing = standingIn(engine, cluster, survey, isSuccessor ? Infinity : requestedAt);
-  const review = await reviewArrivals(engine, [{ kind: 'machine', name, role, isSuccessor, source }], standing);
+  const status = clusterStatusIn(engine, cluster, survey, isSuccessor ? Infinity : requestedAt);
+  const review = await reviewArrivals(engine, [{ kind: 'machine', name, role, isSuccessor, source }], status);
   await admitArrivals(engine, aws, cluster, review);
 
   const own = isSuccessor ? survey.machines.find((machine) => machine.name === name) : undefined;

@@ -14,11 +14,11 @@ import {
   planMachine,
   repairsIn,
 } from '../../planning/changes.js';
-import { describeMisstatements } from '../../planning/launch-form.js';
+import { describeMismatches } from '../../planning/launch-form.js';
 import { isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
-import { hasOtherData } from '../bootstrap/data-digest.js';
-import { misstatedBy } from '../ec2/adoption.js';
+import { hasOtherData } from '../bootstrap/payload.js';
+import { mismatchesOf } from '../ec2/adoption.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { describeInstance } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
@@ -137,18 +137,18 @@ async function planExisting(aws: Aws, request: AcceptedCreate, current: CurrentM
   const stays = instance && isAdopted && !isGone && change.action !== 'replace';
   return {
     change,
-    warnings: stays ? describeMisstatements(instance.id, await misstatedBy(aws, request, instance)) : [],
+    warnings: stays ? describeMismatches(instance.id, await mismatchesOf(aws, request, instance)) : [],
   };
 }
 
 async function planAdopted(aws: Aws, request: AcceptedCreate): Promise<Row> {
   const { name, adopts: instanceId = '' } = request;
   const instance = await describeInstance(aws, instanceId);
-  const fields = instance ? await misstatedBy(aws, request, instance) : [];
+  const fields = instance ? await mismatchesOf(aws, request, instance) : [];
   return {
     change: { ...changeOf('machine', name, 'adopt', fields, instanceId), instanceId },
     warnings: instance
-      ? describeMisstatements(instanceId, fields)
+      ? describeMismatches(instanceId, fields)
       : [`instance ${instanceId} does not exist, so ${name} cannot adopt it`],
   };
 }

@@ -9,8 +9,8 @@ import { fieldsOf } from '../../planning/fields.js';
 import { excessOf } from '../../planning/pool-steps.js';
 import { ignoring, isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
-import { dataDigestOf } from '../bootstrap/data-digest.js';
-import { launchOptions } from '../ec2/pool-options.js';
+import { dataDigestOf } from '../bootstrap/payload.js';
+import { launchOptions } from '../ec2/candidates.js';
 import type { Engine } from '../engine.js';
 import { type Catalog, resolveImage } from '../images/lookup.js';
 import { imageWarnings, withFreshLookups } from '../images/pools.js';
@@ -35,7 +35,7 @@ export function poolRows(
     (desired.pools ?? []).map(async ({ name }, index) => {
       const request = poolAt(desired, index);
       const pool = pools.find((one) => one.name === name);
-      const { settings, lastProven } = pool?.stock.ledger ?? {};
+      const { settings, lastProven } = pool?.state.ledger ?? {};
       const planning =
         pool && exists(pool)
           ? planExisting(
@@ -56,8 +56,8 @@ export function poolRows(
   );
 }
 
-function exists({ stock }: SurveyedPool): boolean {
-  return stock.ledger.settings !== undefined || stock.members.length > 0;
+function exists({ state }: SurveyedPool): boolean {
+  return state.ledger.settings !== undefined || state.members.length > 0;
 }
 
 type Row = Omit<PlanRow, 'step'>;
@@ -88,9 +88,9 @@ async function planExisting(
   pool: SurveyedPool,
   dataDigest?: string,
 ): Promise<Row> {
-  const { name, record, stock } = pool;
-  const { settings, setback } = stock.ledger;
-  const { wanted, outdatedMembers, ...current } = await comparePool(aws, request, stock);
+  const { name, record, state } = pool;
+  const { settings, setback } = state.ledger;
+  const { wanted, outdatedMembers, ...current } = await comparePool(aws, request, state);
 
   const hasNewData = settings && dataDigest && dataDigest !== (await storedDataDigest(engine, pool));
   if (hasNewData) current.requested.inPlace.push({ path: 'bootstrap' });
@@ -103,9 +103,9 @@ async function planExisting(
   const change = planPool(name, wanted.replicas, { ...current, isUnrecorded: !record.isOpen || !settings }, identity);
   const leaving =
     settings && wanted.replicas < current.members
-      ? excessOf(stock, { ...settings, ...wanted }, 'scale', Date.now())
+      ? excessOf(state, { ...settings, ...wanted }, 'scale', Date.now())
       : [];
-  const going = stock.members.filter((member) => leaving.includes(member.id) || outdatedMembers.includes(member));
+  const going = state.members.filter((member) => leaving.includes(member.id) || outdatedMembers.includes(member));
 
   const isStuck = setback && current.members < wanted.replicas && change.action !== 'replace';
   return {
@@ -135,7 +135,7 @@ async function storedDataDigest(
 export function unnamedPoolRows({ pools: named = [] }: Desired, { pools }: Survey): PlanRow[] {
   return pools
     .filter((pool) => exists(pool) && !named.some(({ name }) => name === pool.name))
-    .map(({ name, stock: { ledger, members } }) => ({
+    .map(({ name, state: { ledger, members } }) => ({
       change: {
         ...changeOf('pool', name, 'delete', [{ path: 'replicas', from: ledger.settings?.replicas ?? members.length }]),
         ...destroyedWith(members.map(({ instance }) => instance)),

@@ -8,25 +8,24 @@ import { isEnding } from '../../model/instance.js';
 import { launchingIn, type Step } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/advice.js';
-import { objectionTo, requestIdOf, withRequestId } from '../../planning/approval.js';
-import type { Standing } from '../../planning/arrivals.js';
+import { objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning/apply.js';
+import type { ClusterStatus } from '../../planning/arrivals.js';
 import { fitChanges } from '../../planning/changes.js';
-import type { Intent } from '../../planning/perils.js';
-import { stepsOf } from '../../planning/steps.js';
+import type { Intent } from '../../planning/preflight.js';
 import { ignoring, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import { dataDigestOf } from '../bootstrap/data-digest.js';
+import { dataDigestOf } from '../bootstrap/payload.js';
 import { withUnencryptedDisks } from '../ec2/disks.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
-import { reviewArrivals, standingIn } from './arrivals.js';
+import { clusterStatusIn, reviewArrivals } from './arrivals.js';
 import { checkDeliveries, launchesOf } from './check-batch.js';
 import { unhealthyOf } from './control-plane.js';
-import { perilsIn, refuseAny } from './perils.js';
 import { machineRows, unnamedMachineRows } from './plan-machines.js';
 import { poolRows, unnamedPoolRows } from './plan-pools.js';
+import { preflight, refuseAny } from './preflight.js';
 import { incarnationsOf, type Survey, surveyCluster } from './survey.js';
 
 export interface ClusterPlan extends Plan {
@@ -42,7 +41,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
   const desired = (await recordedInput(engine, currentWorkflow())) as Desired;
   return readPromptly(engine, ref, async (aws) => {
     const survey = await surveyCluster(engine, aws, ref.cluster);
-    const standing = standingIn(engine, ref.cluster, survey, Infinity);
+    const status = clusterStatusIn(engine, ref.cluster, survey, Infinity);
     const dataDigests = await Promise.all(
       (desired.pools ?? []).map((_, index) => dataDigestOf(engine, { ...currentWorkflow(), index, list: 'pools' })),
     );
@@ -57,8 +56,8 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
 
     const objection = isToApply && objectionTo(changes, desired, requestId);
     if (objection) throw failure('Conflict', objection);
-    const perils = [...unreadRefusals(desired), ...perilsOfPlan(desired, survey, standing, changes)];
-    if (isToApply) refuseAny(perils);
+    const refusals = [...unreadRefusals(desired), ...preflightPlan(desired, survey, status, changes)];
+    if (isToApply) refuseAny(refusals);
 
     const isRolling = rows.some(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
     const unhealthy = isRolling ? await unhealthyOf(engine, aws, ref.cluster, survey.machines) : [];
@@ -81,13 +80,13 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
         unnamed.map(({ change }) => change),
       ),
     );
-    const advice = [...(await runningApplies(engine, survey)), ...controlPlaneAdvice(desired, changes, standing)];
+    const advice = [...(await runningApplies(engine, survey)), ...controlPlaneAdvice(desired, changes, status)];
     return {
       ...plan,
       omissions,
       warnings: fitting([...omissions, ...advice, ...warnings]),
       // An apply meets those of its launches when it checks its data.
-      refusals: fitting([...perils, ...(await refusalsFor(engine, aws, desired, survey, steps))]),
+      refusals: fitting([...refusals, ...(await refusalsFor(engine, aws, desired, survey, steps))]),
       steps: [],
     };
   });
@@ -110,7 +109,7 @@ async function unencryptedIn(aws: Aws, { machines, pools }: Survey): Promise<str
       name: `machine ${name}`,
       ids: instances.filter((one) => !isEnding(one)).map(({ id }) => id),
     })),
-    ...pools.map(({ name, stock }) => ({ name: `pool ${name}`, ids: stock.members.map(({ id }) => id) })),
+    ...pools.map(({ name, state }) => ({ name: `pool ${name}`, ids: state.members.map(({ id }) => id) })),
   ];
   const found = await withUnencryptedDisks(
     aws,
@@ -122,7 +121,7 @@ async function unencryptedIn(aws: Aws, { machines, pools }: Survey): Promise<str
   return names.length > 0 ? [`these have disks that are not encrypted: ${someOf(names, 50, ', ')}. ${advice}`] : [];
 }
 
-function perilsOfPlan(desired: Desired, survey: Survey, standing: Standing, changes: Change[]): string[] {
+function preflightPlan(desired: Desired, survey: Survey, status: ClusterStatus, changes: Change[]): string[] {
   const { cluster, machines = [], rollout } = desired;
   const roles = new Map(machines.map(({ name, role }) => [name, role]));
   const intents = changes.map((change): Intent => {
@@ -130,7 +129,7 @@ function perilsOfPlan(desired: Desired, survey: Survey, standing: Standing, chan
     return { ...change, role: change.action === 'delete' ? undefined : role };
   });
   const hooks = rollout?.hooks ?? survey.ledger.hooks;
-  return perilsIn(cluster, survey, standing, intents, hooks === false || hooks?.beforeDelete !== undefined);
+  return preflight(cluster, survey, status, intents, hooks === false || hooks?.beforeDelete !== undefined);
 }
 
 async function refusalsFor(
@@ -143,7 +142,8 @@ async function refusalsFor(
   const launches = launchesOf(desired, launchingIn(steps));
   try {
     await checkDeliveries(engine, aws, desired, launches);
-    return (await reviewArrivals(engine, launches, standingIn(engine, desired.cluster, survey, Date.now()))).refusals;
+    return (await reviewArrivals(engine, launches, clusterStatusIn(engine, desired.cluster, survey, Date.now())))
+      .refusals;
   } catch (error) {
     // A plan does not need the data, so it succeeds with data that cannot be read.
     if (error instanceof RequestError || isAws(error, 'denied')) return [`${UNUSABLE_DATA}: ${error.message}`];

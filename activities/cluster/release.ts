@@ -18,7 +18,7 @@ import { amendCluster, readCluster } from '../records/cluster.js';
 import { withLock, write } from '../records/lock.js';
 import { recordOf } from '../records/store.js';
 import { readPromptly } from '../runtime/waiting.js';
-import { knownUse } from './inventory.js';
+import { knownUse } from './delete.js';
 import { currentIncarnation, incarnationsOf, surveyCluster, type SurveyedMachine } from './survey.js';
 
 const CONCURRENT_RELEASES = 16;
@@ -30,9 +30,9 @@ export async function findReleasable(engine: Engine, { cluster }: ClusterRef, na
 
   const machines = survey.machines.filter((machine) => isNamed(machine.name) && currentIncarnation(cluster, machine));
   for (const machine of machines) if (machine.record.queue.length === 0) refuseIfUnfinished(cluster, machine);
-  const pools = survey.pools.flatMap(({ name, stock }) => {
-    const ids = stock.members.map(({ id }) => id).filter((id) => isNamed(name) || isNamed(memberName(name, id)));
-    const isWhole = isNamed(name) && !isEmptyPool(stock.ledger);
+  const pools = survey.pools.flatMap(({ name, state }) => {
+    const ids = state.members.map(({ id }) => id).filter((id) => isNamed(name) || isNamed(memberName(name, id)));
+    const isWhole = isNamed(name) && !isEmptyPool(state.ledger);
     return isWhole || ids.length > 0 ? [{ name, ids, isWhole }] : [];
   });
   const instances = [

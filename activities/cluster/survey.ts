@@ -10,11 +10,11 @@ import { type Incarnation, incarnationsIn, isRetired, type Ledger } from '../../
 import { poolOwning } from '../../model/pool.js';
 import { recordWorkflow } from '../../model/record.js';
 import { ofKind, type Resource } from '../../model/resources.js';
-import { type Stock, takeStock } from '../../planning/pool-stock.js';
+import { type PoolState, poolState } from '../../planning/pool-state.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { describeInstance, instancesOfCluster, instancesOfMachine, instancesOfPool } from '../ec2/instances.js';
-import { taggedMachine, taggedMachines } from '../ec2/recall.js';
+import { taggedMachine, taggedMachines } from '../ec2/tag-search.js';
 import type { Engine } from '../engine.js';
 import { readCluster } from '../records/cluster.js';
 import { readRecord, recordOf, type StoredRecord } from '../records/store.js';
@@ -33,7 +33,7 @@ export interface SurveyedMachine {
 export interface SurveyedPool {
   name: string;
   record: StoredRecord<'pool'>;
-  stock: Stock;
+  state: PoolState;
 }
 
 export interface Survey {
@@ -58,7 +58,7 @@ export interface SurveyOptions {
   /** Leaves out terminated instances, which after a delete are most of them. */
   liveOnly?: boolean;
   /** Goes by the records alone if EC2 cannot be read. */
-  mayBeBlind?: boolean;
+  toleratesAwsErrors?: boolean;
 }
 
 const CONCURRENT_READS = 16;
@@ -74,11 +74,11 @@ export async function surveyCluster(
   cluster: Cluster,
   options: SurveyOptions = {},
 ): Promise<Survey> {
-  const { alsoNamed = [], only, role, mayBeBlind } = options;
-  const unlessBlind = (error: unknown): undefined => {
-    if (!mayBeBlind || !(error instanceof AwsError)) throw error;
+  const { alsoNamed = [], only, role, toleratesAwsErrors } = options;
+  const tolerate = (error: unknown): undefined => {
+    if (!toleratesAwsErrors || !(error instanceof AwsError)) throw error;
   };
-  const tagged = (await search(aws, cluster.name, options).catch(unlessBlind)) ?? [];
+  const tagged = (await search(aws, cluster.name, options).catch(tolerate)) ?? [];
   const ledger = await readCluster(engine, aws, cluster.name);
   const ofMachine = groupBy(tagged, ({ facts }) => (role && facts?.role !== role ? undefined : facts?.machine));
   const ofPool = groupBy(tagged, ({ member }) => member?.pool);
@@ -105,7 +105,7 @@ export async function surveyCluster(
     const resources = incarnationsIn(record.ledger).flatMap((incarnation) => incarnation.resources);
     const found = ofMachine.get(name) ?? [];
     const ids = ofKind(resources, 'instance').map(({ id }) => id);
-    const instances = (await withMissing(aws, found, ids).catch(unlessBlind)) ?? found;
+    const instances = (await withMissing(aws, found, ids).catch(tolerate)) ?? found;
     return {
       name,
       record,
@@ -121,8 +121,8 @@ export async function surveyCluster(
   });
   const pools = (await read('pool', poolNames)).map(async ({ name, record }) => {
     const found = ofPool.get(name) ?? [];
-    const instances = (await withMissing(aws, found, record.ledger.members).catch(unlessBlind)) ?? found;
-    return { name, record, stock: takeStock(record.ledger, { pool: name, instances, ...clockOf(engine) }) };
+    const instances = (await withMissing(aws, found, record.ledger.members).catch(tolerate)) ?? found;
+    return { name, record, state: poolState(record.ledger, { pool: name, instances, ...clockOf(engine) }) };
   });
   const [surveyedMachines, surveyedPools] = await Promise.all([Promise.all(machines), Promise.all(pools)]);
   return { ledger, machines: surveyedMachines, pools: surveyedPools, hasInstances: !tagged.every(isEnding) };

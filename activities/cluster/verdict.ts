@@ -15,7 +15,7 @@ import { Aws } from '../aws/sessions.js';
 import { healthOf } from '../ec2/gate.js';
 import { protectionOf } from '../ec2/protection.js';
 import type { Engine } from '../engine.js';
-import { clockOf, explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
+import { clockOf, explainWait, keepTrying, NotYet, isOutOfRetries } from '../runtime/waiting.js';
 import { controlPlaneHealth } from './control-plane.js';
 import { asLostMachine, asMachine, machinesOf, machinesWithAddresses } from './listing.js';
 import { currentIncarnation, incarnationsOf, type Scope, scopeOf, surveyCluster } from './survey.js';
@@ -57,7 +57,7 @@ export async function awaitVerdict(
       };
     });
   } catch (error) {
-    if (!ranOutOfPatience(error)) throw error;
+    if (!isOutOfRetries(error)) throw error;
     throw failure('Timeout', `Nothing was terminated, after waiting for rollout.healthy: ${error.message}.`);
   }
 }
@@ -78,15 +78,15 @@ async function targetsOf(
   });
   const machines = new Map(survey.machines.map((machine) => [machine.name, machine]));
   const members = groupBy(
-    survey.pools.flatMap(({ name, stock }) => [
-      ...stock.members.map((member) => asMachine(name, member)),
-      ...stock.ledger.lost.map((lost) => asLostMachine(name, lost)),
+    survey.pools.flatMap(({ name, state }) => [
+      ...state.members.map((member) => asMachine(name, member)),
+      ...state.ledger.lost.map((lost) => asLostMachine(name, lost)),
     ]),
     ({ name }) => name,
   );
   const disowned = [
     ...survey.machines.flatMap(({ instances }) => instances),
-    ...survey.pools.flatMap(({ stock }) => stock.members.flatMap(({ instance }) => instance ?? [])),
+    ...survey.pools.flatMap(({ state }) => state.members.flatMap(({ instance }) => instance ?? [])),
   ].flatMap((instance) => (isDisowned(instance, cluster.name) ? instance.id : []));
 
   return leaving.flatMap(({ name, instanceId, planned }) => {
@@ -172,6 +172,6 @@ async function instancesOf(engine: Engine, aws: Aws, cluster: Cluster, only: Sco
   const { machines, pools } = await surveyCluster(engine, aws, cluster, { only });
   return [
     ...machines.flatMap((machine) => machinesOf(machine, clockOf(engine)).slice(0, 1)),
-    ...pools.flatMap(({ name, stock }) => stock.members.map((member) => asMachine(name, member))),
+    ...pools.flatMap(({ name, state }) => state.members.map((member) => asMachine(name, member))),
   ];
 }

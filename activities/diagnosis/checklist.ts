@@ -3,7 +3,7 @@ import type { Check } from '../../contract/schemas/results.js';
 import { AwsError, failureFor, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
-import { keepTrying, type Patience } from '../runtime/waiting.js';
+import { keepTrying, type RetryLimit } from '../runtime/waiting.js';
 
 /** In the order of a report. Callers read these names: add to them, and change none. */
 const CHECK_NAMES = [
@@ -56,7 +56,7 @@ export const failed = verdict('failed');
 export const skipped = verdict('skipped');
 
 /** Someone is waiting for the answer, so an error that may pass gets only a moment to do so. */
-export function briefly(): Patience {
+export function briefly(): RetryLimit {
   return { deadline: Date.now() + 5000, maxErrors: 3 };
 }
 

@@ -25,7 +25,7 @@ import { type AllocationKind, findByToken, type FoundAllocation } from './alloca
 import { describeInstance } from './instances.js';
 import { throwIfDead } from './launch-failures.js';
 import { beforeReadyTimeout } from './readiness.js';
-import { borderGroupOf } from './zones.js';
+import { borderGroupOf } from './subnets.js';
 
 interface Address extends FoundAllocation {
   publicIp: string;

@@ -12,7 +12,7 @@ import type { AdoptionTags } from '../../model/resources.js';
 import type { DataOwner } from '../../model/stored-names.js';
 import { ADOPTED, clientToken, factTags } from '../../model/tags.js';
 import { versionOf } from '../../planning/fields.js';
-import { describeMisstatements, misstatements } from '../../planning/launch-form.js';
+import { describeMismatches, mismatches } from '../../planning/launch-form.js';
 import { AwsError, failureFor } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { toTagList } from '../aws/tags.js';
@@ -79,19 +79,19 @@ export async function planAdoption(
   return {
     launchedAt: instance.launchedAt,
     tags,
-    warnings: describeMisstatements(id, await misstatedBy(aws, request, instance)),
+    warnings: describeMismatches(id, await mismatchesOf(aws, request, instance)),
   };
 }
 
 /** Where an instance that is adopted is not as its request says. */
-export async function misstatedBy(aws: Aws, request: AcceptedCreate, instance: InstanceView): Promise<FieldChange[]> {
+export async function mismatchesOf(aws: Aws, request: AcceptedCreate, instance: InstanceView): Promise<FieldChange[]> {
   const { cluster, fields = {}, spec, failureDomain } = request;
   const place = [
     { path: 'spec.subnet.id', from: instance.subnetId, to: spec.subnet?.id },
     { path: 'failureDomain', from: instance.zone, to: failureDomain },
   ];
   return [
-    ...misstatements({ cluster, fields }, await shownOf(aws, instance, fields)),
+    ...mismatches({ cluster, fields }, await shownOf(aws, instance, fields)),
     ...place.filter(({ from, to }) => to && to !== from),
   ];
 }

@@ -1,13 +1,15 @@
 import { candidateSpecs, marketOf } from '../../contract/candidates.js';
 import { RequestError } from '../../contract/failures.js';
+import type { ResourceReference } from '../../contract/schemas/common.js';
+import type { Fallback } from '../../contract/schemas/requests.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
 import type { Candidate, PreparedLaunch } from '../../model/launch.js';
+import type { LaunchOption, PoolRequest } from '../../model/pool.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { Aws } from '../aws/sessions.js';
 import { resolveImage } from '../images/lookup.js';
-import { resolveNetwork } from './network.js';
-import type { ZoneChoice } from './subnets.js';
-import { borderGroupOf } from './zones.js';
+import { resolveNetwork, subnetsOfPool } from './network.js';
+import { borderGroupOf, type ZoneChoice } from './subnets.js';
 
 /** Each attempt adds to its workflow's history. */
 const MOST_SPARES = 100;
@@ -88,4 +90,26 @@ function blameFallback(error: Error, index: number): Error {
     message,
   }));
   return new RequestError(problems, error.awsCode);
+}
+
+/** Every way in which a pool may launch, best first. It writes nothing. */
+export async function launchOptions(aws: Aws, request: PoolRequest): Promise<LaunchOption[]> {
+  const { cluster, spec, fallbacks = [], failureDomain } = request;
+  const placed = async (subnet: ResourceReference): Promise<Pick<LaunchOption, 'subnetId' | 'zone'>> => {
+    const { subnetId, availabilityZone } = await resolveNetwork(
+      aws,
+      cluster,
+      'node',
+      { ...spec, subnet },
+      { failureDomain },
+    );
+    return { subnetId, zone: availabilityZone };
+  };
+  const subnets = await Promise.all((await subnetsOfPool(aws, cluster, request)).map((id) => placed({ id })));
+  const options = [{}, ...fallbacks].map(async ({ subnet }: Fallback, candidate) =>
+    subnet
+      ? [{ ...(await placed(subnet)), candidate, isLastResort: true }]
+      : subnets.map((place) => ({ ...place, candidate, isSpreadByZone: !request.subnets?.length })),
+  );
+  return (await Promise.all(options)).flat();
 }

@@ -7,7 +7,7 @@ import { balancerName, type Registration } from '../../model/resources.js';
 import type { Health } from '../../planning/verdict.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
-import { explainWait, keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
+import { explainWait, keepTrying, NotYet, isOutOfRetries } from '../runtime/waiting.js';
 import { hasLeft, type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } from './health.js';
 import { describeInstance } from './instances.js';
 
@@ -50,7 +50,7 @@ export async function waitUntilHealthy(
       throw new NotYet(reason, aws.pollIntervalMs * Math.ceil(ids.length / 100));
     });
   } catch (error) {
-    if (!ranOutOfPatience(error)) throw error;
+    if (!isOutOfRetries(error)) throw error;
     throw failure('Timeout', `The gate was not passed within rollout.healthy: ${error.message}.`);
   }
 }
@@ -80,7 +80,7 @@ export async function healthOf(
       name,
       problem: check ? `${check} in a status check` : target && describeTarget(target),
       // One that an earlier removal took out of its balancers may work as well as ever.
-      isWorking: !ailmentOf(
+      isWorking: !whyUnhealthy(
         instance,
         checks.get(instanceId),
         own.filter((one) => !hasLeft(one)),
@@ -98,7 +98,7 @@ function describeTarget({ id, state, reason }: TargetHealth): string {
 }
 
 /** Why a machine that is past its gate cannot be counted on. Checks that have only just begun are no reason. */
-export function ailmentOf(
+export function whyUnhealthy(
   instance: InstanceView | undefined,
   checks: StatusChecks | undefined,
   targets: TargetHealth[],

@@ -1,11 +1,15 @@
-import { DescribeInstanceStatusCommand, type InstanceStatus } from '@aws-sdk/client-ec2';
+import { DescribeInstanceStatusCommand, GetConsoleOutputCommand, type InstanceStatus } from '@aws-sdk/client-ec2';
 import { DescribeInstanceHealthCommand } from '@aws-sdk/client-elastic-load-balancing';
 import { DescribeTargetHealthCommand } from '@aws-sdk/client-elastic-load-balancing-v2';
+import { RequestError } from '../../contract/failures.js';
 import { inGroupsOf } from '../../contract/lists.js';
 import type { Diagnosis } from '../../contract/schemas/results.js';
+import type { ClusterRef } from '../../model/ledger.js';
 import { type Registration, resourceIds } from '../../model/resources.js';
-import { ignoring } from '../aws/errors.js';
-import type { Aws } from '../aws/sessions.js';
+import { seal } from '../../sealing/seal.js';
+import { AwsError, ignoring } from '../aws/errors.js';
+import { Aws } from '../aws/sessions.js';
+import type { Engine } from '../engine.js';
 import { targetAddress } from './balancers.js';
 
 export type StatusChecks = Pick<Diagnosis, 'statusChecks' | 'events'>;
@@ -90,4 +94,31 @@ async function targetsIn({ clients }: Aws, registration: Registration): Promise<
     const isInitial = State === 'Unknown' || Description.includes('registration is still in progress');
     return { id, state: isInitial ? 'initial' : 'unhealthy', reason: Description };
   });
+}
+
+/** Only Nitro instances have live output. The others have what EC2 posted at the last change of state. */
+export async function readConsole({ clients: { ec2 } }: Aws, InstanceId: string): Promise<Buffer> {
+  const live = await ec2
+    .send(new GetConsoleOutputCommand({ InstanceId, Latest: true }))
+    .catch(ignoring('invalid', 'Unsupported'));
+  const { Output = '' } = live?.Output ? live : await ec2.send(new GetConsoleOutputCommand({ InstanceId }));
+  return Buffer.from(Output, 'base64');
+}
+
+/** Small enough that a hundred failures fit in their group's result. */
+const TAIL_BYTES = 4096;
+
+/** The end of an instance's console, sealed. It gets one try, since a rollback is waiting. */
+export async function consoleTail(
+  engine: Engine,
+  { cluster }: ClusterRef,
+  instanceId: string,
+): Promise<string | undefined> {
+  try {
+    const output = await readConsole(await engine.aws.open(cluster), instanceId);
+    return output.length > 0 ? await seal(output.subarray(-TAIL_BYTES), engine.keys) : undefined;
+  } catch (error) {
+    if (error instanceof AwsError || error instanceof RequestError) return undefined;
+    throw error;
+  }
 }

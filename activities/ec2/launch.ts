@@ -6,9 +6,9 @@ import type { Sent } from '../../model/messages.js';
 import type { FrozenLaunch } from '../../model/resources.js';
 import { unseal } from '../../sealing/seal.js';
 import { withCallOptions } from '../aws/calls.js';
-import { isAws } from '../aws/errors.js';
+import { AwsError, isAws } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
-import { type CostlyCall, sendOnce } from '../runtime/send-once.js';
+import { type CostlyCall, sendOnce, Unsettled } from '../runtime/send-once.js';
 import { explainWait, NotYet, pause } from '../runtime/waiting.js';
 import { instancesOfMachine } from './instances.js';
 import { fieldToBlame, launchFailure, mayBeTooNew } from './launch-failures.js';
@@ -84,4 +84,33 @@ export async function sendLaunch(
       deadline: inherited?.deadline,
     }),
   );
+}
+
+export interface Settlement {
+  instanceId?: string;
+  /** Why it is still not known whether the launch made an instance. */
+  doubt?: string;
+  doubtSince?: number;
+}
+
+/** Finds out, for a teardown, whether a launch that may have been sent made an instance. */
+export async function settleLaunch(
+  engine: Engine,
+  machine: MachineRef,
+  launch: FrozenLaunch,
+  cleanupMs: number,
+): Promise<Settlement> {
+  try {
+    // An instance that a replay makes is terminated at once, so its user data need not work.
+    const replayable = { ...launch, usableUntil: undefined };
+    const sent = await launchInstance(engine, machine, replayable, { deadline: Date.now() + cleanupMs });
+    return sent.outcome === 'made' ? { instanceId: sent.value } : {};
+  } catch (error) {
+    if (!(error instanceof AwsError || error instanceof Unsettled)) throw error;
+    engine.telemetry.leftBehind('launch');
+    return {
+      doubt: `a launch was sent and its reply lost, so an instance may yet appear (${error.message})`,
+      doubtSince: error instanceof Unsettled ? error.doubtSince : undefined,
+    };
+  }
 }

@@ -1,9 +1,17 @@
 import { DescribeInstanceAttributeCommand } from '@aws-sdk/client-ec2';
 import type { Machine } from '../../contract/schemas/results.js';
 import { hasEnded } from '../../contract/states.js';
+import { disownedMessage, isDisowned } from '../../model/instance.js';
+import type { Removable } from '../../model/removal.js';
+import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
+import { startOf } from '../../model/tags.js';
 import type { Protection } from '../../planning/verdict.js';
-import { ignoring } from '../aws/errors.js';
+import { AwsError, ignoring } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
+import type { Engine } from '../engine.js';
+import { CannotRemove } from '../runtime/remover.js';
+import { keepTrying, NotYet } from '../runtime/waiting.js';
+import { describeInstance } from './instances.js';
 
 const ATTRIBUTES = [
   ['termination', 'disableApiTermination', 'DisableApiTermination'],
@@ -23,4 +31,31 @@ export async function protectionOf(
     if (reply?.[field]?.Value) return protection;
   }
   return undefined;
+}
+
+export class Disowned extends CannotRemove {}
+
+/** When EC2 cannot be read, a termination waits no longer than this for it. The worker's policy goes by the same tag. */
+const READ_TIMEOUT_MS = 3000;
+
+/** Fails if the instance, or the one that a registration is of, no longer carries the cluster's tag. */
+export async function refuseIfDisowned(engine: Engine, aws: Aws, cluster: string, resource: Removable): Promise<void> {
+  const [own] = ofKind([resource], 'instance');
+  const id = own?.id ?? ofKind([resource], ...REGISTRATION_KINDS)[0]?.instanceId;
+  if (!id) return;
+
+  const instance = await keepTrying(engine, { deadline: Date.now() + READ_TIMEOUT_MS }, () =>
+    describeInstance(aws, id),
+  ).catch((error: unknown) => {
+    if (!(error instanceof AwsError)) throw error;
+    return undefined;
+  });
+  if (!instance || !isDisowned(instance, cluster)) return;
+
+  // Reads may lag the tags of an adoption, and show a new instance with none.
+  const isNew = (since = 0): boolean => Date.now() - since < engine.settings.lagWindowMs;
+  const adoptedAt = own && own.launchedAt < startOf(own.incarnation) ? startOf(own.incarnation) : undefined;
+  if (isNew(adoptedAt) || (isNew(own?.launchedAt) && Object.keys(instance.tags).length === 0))
+    throw new NotYet(disownedMessage(id, cluster));
+  throw new Disowned(disownedMessage(id, cluster));
 }

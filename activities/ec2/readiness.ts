@@ -6,7 +6,7 @@ import type { MachineRef } from '../../model/ledger.js';
 import type { InstanceResource } from '../../model/resources.js';
 import { AwsError } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
-import { keepTrying, NotYet, ranOutOfPatience } from '../runtime/waiting.js';
+import { keepTrying, NotYet, isOutOfRetries } from '../runtime/waiting.js';
 import { describeInstance } from './instances.js';
 
 export interface Readiness {
@@ -22,7 +22,7 @@ export async function beforeReadyTimeout<T>(engine: Engine, deadline: number, st
   try {
     return await keepTrying(engine, { deadline, outlastThrottling: true }, step);
   } catch (error) {
-    if (!ranOutOfPatience(error)) throw error;
+    if (!isOutOfRetries(error)) throw error;
     const message = `The machine was not ready within timeouts.ready: ${error.message}. Try again, or allow longer.`;
     throw failure('Timeout', message, { awsCode: error instanceof AwsError ? error.code : undefined });
   }

@@ -3,7 +3,7 @@ import type { MachineSpec } from '../../contract/schemas/spec.js';
 import type { Fields } from '../../model/fields.js';
 import type { PoolSettings } from '../../model/pool.js';
 import type { Described } from '../../planning/fields.js';
-import type { Member } from '../../planning/pool-stock.js';
+import type { Member } from '../../planning/pool-state.js';
 import { Aws } from '../aws/sessions.js';
 import { SharedResults } from '../aws/shared-results.js';
 import { architectureOf, type Catalog, resolveImage } from './lookup.js';

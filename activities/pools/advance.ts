@@ -6,7 +6,7 @@ import type { PoolGoal, PoolTurn, TurnTerms } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
 import { DEFAULT_ROLLOUT } from '../../model/requests.js';
 import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
-import type { Stock } from '../../planning/pool-stock.js';
+import type { PoolState } from '../../planning/pool-state.js';
 import { summaryOf, warningsOf } from '../../planning/pool-summary.js';
 import { asLostMachine } from '../cluster/listing.js';
 import type { Engine } from '../engine.js';
@@ -14,7 +14,7 @@ import { imagesOf } from '../images/pools.js';
 import { explainWait, keepTrying, pause } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
 import { launchCall, launchMembers, settleLaunches } from './launch.js';
-import { prove } from './successors.js';
+import { markSuccessorsPassed } from './successors.js';
 
 const LONGEST_PAUSE_MS = 5000;
 
@@ -36,27 +36,27 @@ export async function advancePool(
   const giveUpAt = Date.now() + pool.settings.capacityMs + pool.settings.readyMs;
   for (;;) {
     const lookedAt = Date.now();
-    const stock = await keepTrying(engine, { deadline: Infinity }, () => pool.takeStock());
+    const state = await keepTrying(engine, { deadline: Infinity }, () => pool.syncWithEc2());
     dropNeedlessCalls(pool.ledger, hooks, terms.reported);
     await pool.save();
     const step = terms.isUnserved
-      ? nextStepUnserved(stock, pool.settings, Date.now())
-      : nextStep(stock, pool.settings, goal, Date.now());
-    const summary = summaryOf(ref.name, stock, Date.now());
+      ? nextStepUnserved(state, pool.settings, Date.now())
+      : nextStep(state, pool.settings, goal, Date.now());
+    const summary = summaryOf(ref.name, state, Date.now());
     const turn = { ids: [], summary, warnings: [] };
     if (step.next === 'launch') {
       if (callsBeforeLaunch) return { ...turn, next: 'prepare', call: await launchCall(pool, step, terms.rollout) };
       pool.settings.images ??= await imagesOf(
         pool.aws,
         pool.settings.applied.fields,
-        stock.members.filter(({ isOutdated }) => !isOutdated),
+        state.members.filter(({ isOutdated }) => !isOutdated),
       );
       await launchMembers(pool, step.launches, terms);
       continue;
     }
     if (step.next === 'report')
-      return { ...turn, ...step, call: { machines: stock.ledger.lost.map((lost) => asLostMachine(ref.name, lost)) } };
-    if (step.next === 'done') await prove(pool);
+      return { ...turn, ...step, call: { machines: state.ledger.lost.map((lost) => asLostMachine(ref.name, lost)) } };
+    if (step.next === 'done') await markSuccessorsPassed(pool);
     if (step.next !== 'wait')
       return { ...turn, ...step, warnings: warningsOf(summary, pool.settings.applied.fields['spec.instanceType']) };
     const { setback } = pool.ledger;
@@ -68,9 +68,9 @@ export async function advancePool(
     // The next check of the pool sees what has come of the wait.
     if (goal === 'heal') return { ...turn, next: 'done' };
 
-    if (step.failure) throw fellShort(pool, stock, step.failure);
+    if (step.failure) throw fellShort(pool, state, step.failure);
     if (step.isHeldUp && lookedAt > giveUpAt)
-      throw fellShort(pool, stock, { type: 'Timeout', message: `It is still ${step.reason}.`, details: {} });
+      throw fellShort(pool, state, { type: 'Timeout', message: `It is still ${step.reason}.`, details: {} });
     if (step.isHeldUp) await explainWait(engine, step.reason);
     // A look at thousands of members takes seconds, and should not be all that the worker does.
     const pauseMs = Math.max(
@@ -84,7 +84,7 @@ export async function advancePool(
   }
 }
 
-function fellShort({ ref, settings }: HeldPool, { members }: Stock, { type, message, details }: Failure): Error {
+function fellShort({ ref, settings }: HeldPool, { members }: PoolState, { type, message, details }: Failure): Error {
   const after = settings.heal
     ? 'It keeps them, and goes on trying.'
     : 'It keeps them. Send the request again for the rest.';

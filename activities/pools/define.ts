@@ -14,8 +14,8 @@ import type { RequestSource } from '../../model/requests.js';
 import { refusalsOf } from '../../planning/arrivals.js';
 import { planPool, repairsIn } from '../../planning/changes.js';
 import { digestOf } from '../../planning/digest.js';
-import { forgetRefusals } from '../../planning/pool-launches.js';
-import { isOutdated, type Stock } from '../../planning/pool-stock.js';
+import { clearRefusals } from '../../planning/pool-launches.js';
+import { isOutdated, type PoolState } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { renewedRevision } from '../../planning/revisions.js';
 import { seal } from '../../sealing/seal.js';
@@ -25,7 +25,7 @@ import { prepareDelivery } from '../bootstrap/delivery.js';
 import { loadPayload, openPayload } from '../bootstrap/payload.js';
 import { checkPoolSize } from '../cluster/check-batch.js';
 import { comparePool, type WantedPool } from '../cluster/compare-pool.js';
-import { refuseAny } from '../cluster/perils.js';
+import { refuseAny } from '../cluster/preflight.js';
 import { impairedInstances } from '../ec2/gate.js';
 import type { Engine } from '../engine.js';
 import { resolveImage } from '../images/lookup.js';
@@ -36,8 +36,7 @@ import { poolAt, recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
-import { prove, withdraw } from './successors.js';
-import { updateMembers } from './update.js';
+import { markSuccessorsPassed, updateMembers, withdraw } from './successors.js';
 
 /** Notes what the pool is to be, and changes in place what can be. It launches nothing. */
 export async function definePool(
@@ -50,7 +49,7 @@ export async function definePool(
   const { source, renewal, replicas = 0, maxSurge } = change;
   const pool = await HeldPool.open(engine, ref, lease);
   await withdraw(pool);
-  if (goal === 'heal') return summaryOf(ref.name, await pool.takeStock(new Set(change.impaired)), Date.now());
+  if (goal === 'heal') return summaryOf(ref.name, await pool.syncWithEc2(new Set(change.impaired)), Date.now());
   if (source) await redefine(pool, source, change, goal);
   else if (renewal) await renew(pool, renewal, change);
   else await rescale(pool, replicas, maxSurge);
@@ -59,7 +58,7 @@ export async function definePool(
     pool.ledger.members.length > pool.settings.replicas
       ? await impairedInstances(pool.aws).catch(ignoring('denied'))
       : undefined;
-  return summaryOf(ref.name, await pool.takeStock(impaired), Date.now());
+  return summaryOf(ref.name, await pool.syncWithEc2(impaired), Date.now());
 }
 
 async function rescale(pool: HeldPool, replicas: number, maxSurge = pool.settings.maxSurge): Promise<void> {
@@ -76,8 +75,8 @@ async function redefine(pool: HeldPool, source: RequestSource, change: PoolChang
   const { bootstrap, ...described } = request;
   const { settings } = pool.ledger;
 
-  const stock = await pool.takeStock();
-  const { wanted, ...current } = await comparePool(aws, request, stock).catch(blamingEntry('pools', index));
+  const state = await pool.syncWithEc2();
+  const { wanted, ...current } = await comparePool(aws, request, state).catch(blamingEntry('pools', index));
   const mayLaunch = current.outdated > 0 || wanted.replicas > current.members || (!settings && current.members === 0);
   if (mayLaunch) await pinImages(aws, request, wanted).catch(blamingEntry('pools', index));
 
@@ -88,7 +87,7 @@ async function redefine(pool: HeldPool, source: RequestSource, change: PoolChang
   refuseIfOvertaken(`Pool ${request.name}`, change, { edition: settings?.edition, repairs }, edition);
 
   // Tags do not tell whether the last wave of a roll had passed its gate.
-  if (!settings && current.outdated > 0) pool.ledger.successors = surplusOf(stock, wanted);
+  if (!settings && current.outdated > 0) pool.ledger.successors = surplusOf(state, wanted);
   await store(pool, request, {
     ...settingsOf(request, change),
     ...wanted,
@@ -97,11 +96,11 @@ async function redefine(pool: HeldPool, source: RequestSource, change: PoolChang
   });
   if (!settings) await updateMembers(pool, wanted.applied);
   // A roll leaves its old members as they are until its first wave has passed the gate.
-  if (goal !== 'roll') await prove(pool);
+  if (goal !== 'roll') await markSuccessorsPassed(pool);
 }
 
 /** The newest members that are not outdated, as many as the pool has beyond its size. */
-function surplusOf({ members }: Stock, wanted: WantedPool): string[] {
+function surplusOf({ members }: PoolState, wanted: WantedPool): string[] {
   return members
     .filter((member) => !isOutdated(wanted, member))
     .sort((a, b) => b.launchedAt - a.launchedAt)
@@ -171,7 +170,7 @@ function adopt({ ledger, lease }: HeldPool, settings: PoolSettings): void {
   const by = lease.claimant.workflowId;
   if (ledger.resized?.by !== by) ledger.resized = { by, from: ledger.settings?.replicas ?? 0 };
   Object.assign(ledger, { settings, setback: undefined, shrunk: undefined });
-  forgetRefusals(ledger);
+  clearRefusals(ledger);
 }
 
 function settingsOf(request: PoolRequest, pace: Pace): Omit<PoolSettings, keyof WantedPool> {

@@ -6,7 +6,7 @@ import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
 import { isEmptyPool, type PoolCheck } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
-import { setBack } from '../../planning/pool-launches.js';
+import { backOff } from '../../planning/pool-launches.js';
 import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { onBehalfOfAll } from '../aws/calls.js';
@@ -19,7 +19,7 @@ import { hasVanished } from '../records/lock.js';
 import { changeRecord, readRecord, recordOf } from '../records/store.js';
 import { isServed } from '../runtime/executions.js';
 import { currentWorkflow } from '../runtime/waiting.js';
-import { HeldPool, stockOf } from './held-pool.js';
+import { HeldPool, readPoolState } from './held-pool.js';
 
 /**
  * Returns once there is work for a healing pass, or more to show than `shown`. Until then Temporal's retries repeat it,
@@ -54,25 +54,25 @@ async function lookAtPool(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
     return { heals: true };
 
   const { impaired, problem } = await lookForImpaired(aws, settings.heal.afterMs);
-  const stock = await stockOf(engine, aws, ref, ledger, impaired);
+  const state = await readPoolState(engine, aws, ref, ledger, impaired);
   const hooks = await rememberedHooks(engine, ref);
   const isUnserved = hooks && !(await isServed(engine, hooks.taskQueue, 'activities'));
-  dropNeedlessCalls(stock.ledger, hooks);
+  dropNeedlessCalls(state.ledger, hooks);
   const step = isUnserved
-    ? nextStepUnserved(stock, settings, Date.now())
-    : nextStep(stock, settings, 'heal', Date.now());
+    ? nextStepUnserved(state, settings, Date.now())
+    : nextStep(state, settings, 'heal', Date.now());
   const isPaused = Date.now() < (ledger.setback?.until ?? 0);
   const hasWork =
     holder !== undefined ||
-    JSON.stringify(stock.ledger) !== JSON.stringify(ledger) ||
+    JSON.stringify(state.ledger) !== JSON.stringify(ledger) ||
     ledger.lastProven !== undefined ||
     ledger.launches.some(({ unsettled }) => unsettled) ||
     (!isPaused && step.next !== 'done' && step.next !== 'wait');
 
-  const summary = summaryOf(ref.name, stock, Date.now());
+  const summary = summaryOf(ref.name, state, Date.now());
   if (isUnserved) summary.detail ??= `no worker is serving the cluster's hooks on task queue ${hooks.taskQueue}`;
   summary.detail ??= problem;
-  return { heals: true, summary, pass: hasWork ? { impaired: stock.ledger.impaired, hooks, isUnserved } : undefined };
+  return { heals: true, summary, pass: hasWork ? { impaired: state.ledger.impaired, hooks, isUnserved } : undefined };
 }
 
 /** After a healing pass has failed. The next one waits, for longer each time. */
@@ -83,8 +83,8 @@ export async function pauseHealing(
   cause: Failure,
 ): Promise<PoolSummary> {
   const pool = await HeldPool.open(engine, ref, lease);
-  if (pool.ledger.settings) setBack(pool.ledger, cause, Date.now());
-  return summaryOf(ref.name, await pool.takeStock(), Date.now());
+  if (pool.ledger.settings) backOff(pool.ledger, cause, Date.now());
+  return summaryOf(ref.name, await pool.syncWithEc2(), Date.now());
 }
 
 interface Impairments {

@@ -1,19 +1,21 @@
 import { randomUUID } from 'node:crypto';
 import { RequestError } from '../../contract/failures.js';
 import { asRemembered } from '../../model/cluster.js';
-import { failure } from '../../model/failure.js';
+import { isOvertaken, type Observation, overtakenMessage, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { aborted, failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
-import type { PoolLedger, PoolRequest, PoolSettings } from '../../model/pool.js';
+import { isEmptyPool, type PoolClaim, type PoolLedger, type PoolRequest, type PoolSettings } from '../../model/pool.js';
 import type { Claimant, Lease } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
-import { type Stock, takeStock } from '../../planning/pool-stock.js';
+import { type PoolState, poolState } from '../../planning/pool-state.js';
 import type { Aws } from '../aws/sessions.js';
 import { withMissing } from '../cluster/survey.js';
 import { instancesOfPool } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
-import { withLock, write } from '../records/lock.js';
+import { addToClusterOrUnlock, amendCluster } from '../records/cluster.js';
+import { acquire, releaseLock, withLock, write } from '../records/lock.js';
 import { leasedRecord, readRecord, recordOf } from '../records/store.js';
-import { clockOf } from '../runtime/waiting.js';
+import { clockOf, unlessCancelled } from '../runtime/waiting.js';
 
 /** A pool whose lock is held. Its ledger can be large, so activities read and write it themselves, and no history carries it. */
 export class HeldPool {
@@ -72,22 +74,22 @@ export class HeldPool {
   }
 
   /** Squares the ledger with EC2, and saves it. */
-  async takeStock(impaired?: Set<string>): Promise<Stock> {
-    const stock = await stockOf(this.engine, this.aws, this.ref, this.ledger, impaired);
-    this.ledger = stock.ledger;
+  async syncWithEc2(impaired?: Set<string>): Promise<PoolState> {
+    const state = await readPoolState(this.engine, this.aws, this.ref, this.ledger, impaired);
+    this.ledger = state.ledger;
     await this.save();
-    return stock;
+    return state;
   }
 }
 
 /** One describe, however large the pool, and more only for members that it misses once they are too old to lag. */
-export async function stockOf(
+export async function readPoolState(
   engine: Engine,
   aws: Aws,
   { cluster, name }: MachineRef,
   ledger: PoolLedger,
   impaired?: Set<string>,
-): Promise<Stock> {
+): Promise<PoolState> {
   // A member that is too new to show at this moment is not lost, however long the read takes.
   const clock = clockOf(engine);
   const young = new Set(
@@ -98,5 +100,36 @@ export async function stockOf(
     await instancesOfPool(aws, cluster.name, name),
     ledger.members.filter((id) => !young.has(id)),
   );
-  return takeStock(ledger, { pool: name, instances, impaired, ...clock });
+  return poolState(ledger, { pool: name, instances, impaired, ...clock });
+}
+
+/** Queues for a pool's lock. Whatever may launch is then enrolled, unless a delete has overtaken it. */
+export async function claimPool(engine: Engine, ref: MachineRef, claim: PoolClaim): Promise<Lease> {
+  const { requestedAt, abort, planned, runsHooks } = claim;
+  const aws = await unlessCancelled(engine.aws.open(ref.cluster));
+  const address = recordOf('pool', aws, ref.cluster.name, ref.name);
+  const lookAt = ({ settings }: PoolLedger): Observation => ({ edition: settings?.edition });
+  // A late prune must not even stop the newer request that holds the lock.
+  if (planned) refuseIfOvertaken(`Pool ${ref.name}`, claim, lookAt((await readRecord(engine, address)).ledger));
+  const role = abort ? { intent: 'delete' as const, runsHooks } : { intent: 'create' as const, spansRuns: true };
+  const { lease, ledger } = await acquire(engine, address, role, abort);
+  if (isOvertaken(claim, lookAt(ledger))) {
+    await releaseLock(engine, ref, lease);
+    throw failure('Conflict', overtakenMessage(`Pool ${ref.name}`));
+  }
+  if (abort) return lease;
+  if (requestedAt < (ledger.deletedAt ?? 0)) {
+    await releaseLock(engine, ref, lease);
+    throw aborted(`the change to pool ${ref.name}`);
+  }
+  await addToClusterOrUnlock(engine, aws, ref, lease, { pools: [ref.name], requestedAt });
+  return lease;
+}
+
+export async function releasePool(engine: Engine, ref: MachineRef, lease: Lease): Promise<void> {
+  const { queue, ledger } = await readRecord(engine, leasedRecord<'pool'>(ref, lease));
+  if (isEmptyPool(ledger) && queue[0]?.runId === lease.claimant.runId) {
+    await amendCluster(engine, await engine.aws.open(ref.cluster), ref.cluster.name, { strike: { pools: [ref.name] } });
+  }
+  await releaseLock(engine, ref, lease);
 }

@@ -4,7 +4,7 @@ import { recordWorkflow } from '../../model/record.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import type { Engine } from '../engine.js';
 import { readRecord } from '../records/store.js';
-import { stockOf } from './held-pool.js';
+import { readPoolState } from './held-pool.js';
 
 export interface PoolSize {
   cluster: string;
@@ -32,7 +32,8 @@ export async function poolSizes(engine: Engine, taskQueue: string): Promise<Pool
     const running = await engine.aws
       .open(cluster)
       .then(
-        async (aws) => summaryOf(pool, await stockOf(engine, aws, { cluster, name: pool }, ledger), Date.now()).running,
+        async (aws) =>
+          summaryOf(pool, await readPoolState(engine, aws, { cluster, name: pool }, ledger), Date.now()).running,
       )
       .catch(() => undefined);
     return [{ cluster: cluster.name, region: cluster.region, account: id.split('/')[2] ?? '', pool, wanted, running }];

@@ -4,11 +4,11 @@ import type { LetGo } from '../../model/inventory.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { emptyRecord } from '../../model/record.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
-import { dropMembers } from '../../planning/pool-stock.js';
+import { dropMembers } from '../../planning/pool-state.js';
 import { removeEngineTags } from '../ec2/untag.js';
 import type { Engine } from '../engine.js';
 import { amendCluster } from '../records/cluster.js';
-import { removeCopies } from './expiry.js';
+import { removeCopies } from './copies.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 
@@ -16,7 +16,7 @@ import { settleLaunches } from './launch.js';
 export function letGoOfPool(engine: Engine, ref: MachineRef, only?: string[]): Promise<LetGo> {
   return HeldPool.hold(engine, ref, 'clean', async (pool) => {
     if (!only) await stopHealing(pool);
-    const members = (await pool.takeStock()).members.filter(({ id }) => only?.includes(id) ?? true);
+    const members = (await pool.syncWithEc2()).members.filter(({ id }) => only?.includes(id) ?? true);
     const data = only ? [] : await removeCopies(pool, pool.ledger.copies, DEFAULT_CLEANUP);
     const { warnings } = reportFor(pool.ref.cluster, data);
     await removeEngineTags(engine, ref, { instances: members, allocations: [] });

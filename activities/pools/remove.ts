@@ -1,14 +1,16 @@
-import { memberName } from '../../contract/pools.js';
+import { groupBy } from '../../contract/lists.js';
+import { memberName, parseMemberName } from '../../contract/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry, Machine, PoolSummary } from '../../contract/schemas/results.js';
-import type { CleanupTerms } from '../../model/cleanup.js';
 import { failure } from '../../model/failure.js';
-import type { MachineRef } from '../../model/ledger.js';
+import type { ClusterRef, MachineRef } from '../../model/ledger.js';
 import { isEmptyPool } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
+import type { CleanupTerms } from '../../model/removal.js';
 import { abridge } from '../../model/reports.js';
 import { entriesFor, isBestEffort, keptVolumeEntries } from '../../model/resources.js';
-import { dropMembers } from '../../planning/pool-stock.js';
+import { digestOf } from '../../planning/digest.js';
+import { dropMembers } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { AwsError } from '../aws/errors.js';
 import { tryToRemove } from '../cleanup/remove.js';
@@ -17,7 +19,7 @@ import { describeInstance } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
 import { Unsettled } from '../runtime/send-once.js';
 import { keepTrying } from '../runtime/waiting.js';
-import { removeCopies } from './expiry.js';
+import { removeCopies } from './copies.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 
@@ -88,7 +90,7 @@ export async function describeMembers(engine: Engine, ref: MachineRef, ids: stri
 }
 
 /** A search that fails must not hold up the termination of the members on record. */
-const SEARCH_PATIENCE_WITH_A_RECORD_MS = 3000;
+const SEARCH_TIMEOUT_WITH_A_RECORD_MS = 3000;
 
 /** The instances that a pool's delete has to terminate or wait for. */
 export async function findMembers(
@@ -100,9 +102,9 @@ export async function findMembers(
   const pool = await HeldPool.open(engine, ref, lease);
   const warnings: string[] = [];
   const isRecorded = !isEmptyPool(pool.ledger);
-  const deadline = Date.now() + (isRecorded ? Math.min(cleanupMs, SEARCH_PATIENCE_WITH_A_RECORD_MS) : cleanupMs);
+  const deadline = Date.now() + (isRecorded ? Math.min(cleanupMs, SEARCH_TIMEOUT_WITH_A_RECORD_MS) : cleanupMs);
   const recorded = pool.ledger.members;
-  const stock = await keepTrying(engine, { deadline, outlastThrottling: true }, () => pool.takeStock()).catch(
+  const state = await keepTrying(engine, { deadline, outlastThrottling: true }, () => pool.syncWithEc2()).catch(
     (error: unknown) => {
       if (!(error instanceof AwsError)) throw error;
       if (!isRecorded)
@@ -115,7 +117,7 @@ export async function findMembers(
   return {
     ids: [...new Set([...recorded, ...pool.ledger.members])],
     warnings,
-    summary: stock ? summaryOf(ref.name, stock, Date.now()) : undefined,
+    summary: state ? summaryOf(ref.name, state, Date.now()) : undefined,
   };
 }
 
@@ -160,7 +162,7 @@ async function removeStragglers(pool: HeldPool, terms: CleanupTerms): Promise<Cl
   for (const launch of unsettled) launch.usableUntil = undefined;
   try {
     await settleLaunches(pool, { deadline: Date.now() + terms.cleanupMs });
-    await pool.takeStock();
+    await pool.syncWithEc2();
   } catch (error) {
     if (!(error instanceof AwsError || error instanceof Unsettled)) throw error;
   }
@@ -169,4 +171,33 @@ async function removeStragglers(pool: HeldPool, terms: CleanupTerms): Promise<Cl
     pool.ledger.members.filter((id) => !tried.has(id)),
     terms,
   );
+}
+
+/** Terminates those of the names that are members of a pool, and makes each pool smaller by as many. */
+export async function shrinkPools(
+  engine: Engine,
+  { cluster }: ClusterRef,
+  names: string[],
+  terms: CleanupTerms,
+): Promise<CleanupEntry[]> {
+  const members = names.flatMap((name) => parseMemberName(name) ?? []);
+  const entries: CleanupEntry[] = [];
+  for (const [name, ofPool] of groupBy(members, ({ pool }) => pool)) {
+    const ids = ofPool.map(({ instanceId }) => instanceId);
+    entries.push(...(await HeldPool.hold(engine, { cluster, name }, 'clean', (pool) => shrink(pool, ids, terms))));
+  }
+  return abridge(entries);
+}
+
+async function shrink(pool: HeldPool, named: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
+  const { ledger } = pool;
+  const { settings, members, shrunk = [] } = ledger;
+  const ids = named.filter((id) => members.includes(id));
+  const uncounted = ids.filter((id) => !shrunk.includes(id));
+  if (settings && uncounted.length > 0) {
+    const replicas = Math.max(0, settings.replicas - uncounted.length);
+    Object.assign(settings, { replicas, edition: digestOf([settings.edition, replicas]) });
+    ledger.shrunk = [...shrunk.filter((id) => members.includes(id)), ...uncounted];
+  }
+  return terminateMembers(pool, ids, terms);
 }

@@ -1,27 +1,29 @@
-import { bothOf } from '../../model/fields.js';
+import { type Applied, bothOf, fieldChanges, isInPlace } from '../../model/fields.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
 import { halfRolledMessage } from '../../model/pool.js';
 import type { Lease, RecordInput } from '../../model/record.js';
-import { setBack } from '../../planning/pool-launches.js';
+import { TAG } from '../../model/tags.js';
+import { backOff } from '../../planning/pool-launches.js';
 import { excessOf } from '../../planning/pool-steps.js';
 import { AwsError } from '../aws/errors.js';
+import { applySettings, whileReadsLag } from '../ec2/update.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
+import { NotYet } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
-import { updateMembers } from './update.js';
 
 /** Notes that successors have passed their gate, and returns the members whose places they take. */
 export async function admitSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<string[]> {
   const pool = await HeldPool.open(engine, ref, lease);
-  await prove(pool);
-  return excessOf(await pool.takeStock(), pool.settings, 'roll', Date.now());
+  await markSuccessorsPassed(pool);
+  return excessOf(await pool.syncWithEc2(), pool.settings, 'roll', Date.now());
 }
 
 /** Updates the members to the pool's new settings, after which there is no going back. */
-export async function prove(pool: HeldPool): Promise<void> {
+export async function markSuccessorsPassed(pool: HeldPool): Promise<void> {
   const former = pool.ledger.lastProven?.settings;
   if (former) {
     const before = former.applied;
@@ -47,7 +49,7 @@ export async function noteChecked(
   const { ledger } = pool;
   ledger.withdrawn.push(...ledger.unchecked.filter((id) => failed.includes(id)));
   ledger.unchecked = ledger.unchecked.filter((id) => !checked.includes(id));
-  if (cause) setBack(ledger, cause, Date.now());
+  if (cause) backOff(ledger, cause, Date.now());
   await pool.save();
 }
 
@@ -79,15 +81,15 @@ async function stopResizing(pool: HeldPool): Promise<void> {
 export async function withdraw(pool: HeldPool): Promise<void> {
   if (pool.ledger.launches.some(({ unsettled, isSuccessor }) => unsettled && isSuccessor)) {
     await settleLaunches(pool);
-    await pool.takeStock();
+    await pool.syncWithEc2();
   }
   pool.ledger.withdrawn.push(...pool.ledger.successors.splice(0));
-  await backToLastProven(pool);
+  await restorePreviousSettings(pool);
   await pool.save();
 }
 
 /** Healing must not launch what a gate, or an update, has refused. */
-async function backToLastProven(pool: HeldPool): Promise<void> {
+async function restorePreviousSettings(pool: HeldPool): Promise<void> {
   const { engine, ledger } = pool;
   if (!ledger.lastProven) return;
   const { settings, source } = ledger.lastProven;
@@ -104,9 +106,26 @@ async function backToLastProven(pool: HeldPool): Promise<void> {
 /** After a roll has failed or been canceled. Says what it has left, unless the pool is as it was. */
 export async function noteUnfinishedRoll(engine: Engine, ref: MachineRef, lease: Lease): Promise<string | undefined> {
   const pool = await HeldPool.open(engine, ref, lease);
-  const stock = await pool.takeStock().catch((error: unknown) => {
+  const state = await pool.syncWithEc2().catch((error: unknown) => {
     if (!(error instanceof AwsError)) throw error;
   });
   const { outdated, members } = pool.ledger;
-  return stock && outdated ? halfRolledMessage(ref.name, outdated, members.length) : undefined;
+  return state && outdated ? halfRolledMessage(ref.name, outdated, members.length) : undefined;
+}
+
+/** Gives every member the pool's tags, groups and metadata options. `before` is what they may have had until now. */
+export async function updateMembers(pool: HeldPool, before: Applied): Promise<void> {
+  const { engine, aws, settings } = pool;
+  const { cluster, applied: after } = settings;
+  const isChanging = fieldChanges(before.fields, after.fields).some(isInPlace);
+  await whileReadsLag(engine, async () => {
+    const { members } = await pool.syncWithEc2();
+    if (isChanging && members.some(({ instance }) => !instance)) throw new NotYet('EC2 does not show every member yet');
+    const change = { before: before.settings, after: after.settings };
+    const instances = members.flatMap(({ instance }) => instance ?? []);
+    await applySettings(aws, cluster, instances, change);
+
+    const alike = instances.filter(({ member }) => settings.alike?.includes(member?.revision ?? ''));
+    await applySettings(aws, cluster, alike, { ...change, engineTags: { [TAG.revision]: settings.revision } });
+  });
 }

@@ -11,7 +11,7 @@ import type { Lease } from '../../model/record.js';
 import { Batcher } from '../aws/batches.js';
 import { Aws, perSession } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
-import { describeAwaited, signalAbort } from '../runtime/executions.js';
+import { describeOrTerminateOrphan, signalAbort } from '../runtime/executions.js';
 import { currentWorkflow, unlessCancelled } from '../runtime/waiting.js';
 import { acquire, releaseLock } from './lock.js';
 import { changeRecord, readRecord, type RecordAddress } from './store.js';
@@ -42,7 +42,7 @@ export function amendCluster(engine: Engine, aws: Aws, cluster: string, amendmen
  * Enters names in the cluster's record, or fails if the request began before a delete of the cluster ended.
  * Whoever holds a name's lock and has passed this can be found, and stopped, by any delete that begins later.
  */
-export async function enrol(
+export async function addToClusterRecord(
   engine: Engine,
   aws: Aws,
   cluster: Cluster,
@@ -72,7 +72,7 @@ export async function endedDeletes(
   { deletes }: ClusterLedger,
 ): Promise<NonNullable<Amendment['ended']>> {
   const ended = deletes.map(async ({ workflowId, runId }) => {
-    const description = await describeAwaited(engine, { workflowId, runId });
+    const description = await describeOrTerminateOrphan(engine, { workflowId, runId });
     return description?.status.name === 'RUNNING' ? [] : [{ runId, at: description?.closeTime?.getTime() ?? 0 }];
   });
   return (await Promise.all(ended)).flat();
@@ -93,7 +93,7 @@ export async function claimTurn(engine: Engine, { cluster }: ClusterRef): Promis
 }
 
 /** For a claim, whose workflow will not learn of the lock if this fails. */
-export async function enrolOrRelease(
+export async function addToClusterOrUnlock(
   engine: Engine,
   aws: Aws,
   ref: MachineRef,
@@ -101,7 +101,7 @@ export async function enrolOrRelease(
   names: NonNullable<Amendment['enrol']>,
 ): Promise<void> {
   try {
-    await enrol(engine, aws, ref.cluster, names);
+    await addToClusterRecord(engine, aws, ref.cluster, names);
   } catch (error) {
     if (error instanceof RequestError || asFailure(error)) await releaseLock(engine, ref, lease);
     throw error;

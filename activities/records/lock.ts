@@ -4,7 +4,7 @@ import type { MachineRef } from '../../model/ledger.js';
 import type { Abort, Execution } from '../../model/messages.js';
 import type { Claimant, Lease, Ledgers, RecordChange, RecordKind } from '../../model/record.js';
 import type { Engine } from '../engine.js';
-import { type AnyRun, describeAwaited, signalAbort } from '../runtime/executions.js';
+import { type AnyRun, describeOrTerminateOrphan, signalAbort } from '../runtime/executions.js';
 import { backoffMs, currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
 import { changeRecord, leasedRecord, readRecord, type RecordAddress } from './store.js';
 
@@ -16,7 +16,7 @@ export interface Held<Kind extends RecordKind> {
 }
 
 /** An activity of a terminated workflow learns of it from its next heartbeat, and may call AWS until then. */
-const LAST_GASP_MS = 2000;
+const LAST_CALL_MS = 2000;
 
 const LOCKED: Record<RecordKind, string> = {
   machine: 'this machine',
@@ -111,10 +111,10 @@ export async function releaseLock(engine: Engine, ref: MachineRef, lease: Lease)
 /** Whether a claimant will never leave the queue by itself. */
 export async function hasVanished(engine: Engine, claimant: Claimant): Promise<boolean> {
   const { activityId } = claimant;
-  const description = await describeAwaited(engine, runOf(claimant));
+  const description = await describeOrTerminateOrphan(engine, runOf(claimant));
   const status = description?.status.name;
   if (status === 'TERMINATED' || status === 'TIMED_OUT') {
-    const silentAfterMs = engine.settings.heartbeatMs + LAST_GASP_MS;
+    const silentAfterMs = engine.settings.heartbeatMs + LAST_CALL_MS;
     const closedMsAgo = Date.now() - (description?.closeTime?.getTime() ?? 0);
     await pause(Math.min(silentAfterMs, Math.max(0, silentAfterMs - closedMsAgo)));
   }

@@ -7,7 +7,7 @@ import type { Claimant, Lease, WriteAhead } from '../../model/record.js';
 import type { Engine } from '../engine.js';
 import { startOfWorkflow } from '../runtime/executions.js';
 import { unlessCancelled } from '../runtime/waiting.js';
-import { amendCluster, enrolOrRelease, readCluster } from './cluster.js';
+import { amendCluster, addToClusterOrUnlock, readCluster } from './cluster.js';
 import { acquire, type Held, write } from './lock.js';
 import { changeRecord, leasedRecord, readRecord, recordOf } from './store.js';
 
@@ -33,7 +33,7 @@ export async function claimMachine(
     // Its workflow is about to give way to the delete, which an enrolment would undo in the cluster's record.
     if (create && requestedAt < (held.ledger.deletedAt ?? 0)) return held;
     const machines = { [name]: machine?.role ?? create?.role ?? 'node' };
-    await enrolOrRelease(engine, aws, ref, held.lease, { cluster, machines, requestedAt });
+    await addToClusterOrUnlock(engine, aws, ref, held.lease, { cluster, machines, requestedAt });
     return held;
   }
   const isDescribed = !isBare(cluster) || (machine && !isBare(machine.cluster));
@@ -46,7 +46,7 @@ export async function claimMachine(
 
 export async function saveRecord(engine: Engine, ref: MachineRef, lease: Lease, ledger: Ledger): Promise<void> {
   await write(engine, leasedRecord<'machine'>(ref, lease), { lease, ledger });
-  if (!lease.kind) await keepEnrolled(engine, ref, ledger);
+  if (!lease.kind) await keepInClusterRecord(engine, ref, ledger);
 }
 
 /** Makes an activity save the ledger that comes with its first argument before it acts. */
@@ -71,8 +71,8 @@ export async function releaseMachine(
   const address = leasedRecord<'machine'>(ref, lease);
   const { claimant } = lease;
   if (hasNothingLeft(ledger))
-    await strikeOff(engine, ref, lease, claimant.intent === 'delete' && ledger.retired.length > 0);
-  else if (!lease.kind || claimant.intent === 'clean') await keepEnrolled(engine, ref, ledger);
+    await removeFromClusterRecord(engine, ref, lease, claimant.intent === 'delete' && ledger.retired.length > 0);
+  else if (!lease.kind || claimant.intent === 'clean') await keepInClusterRecord(engine, ref, ledger);
   await changeRecord(engine, address, { write: { by: claimant, ledger }, leave: claimant.runId });
   const instanceId = ledger.machine?.ready?.machine.instanceId;
   if (readyAfterMs === undefined || !instanceId) return;
@@ -91,7 +91,12 @@ async function noteStarterRan(engine: Engine, { cluster, name }: MachineRef): Pr
 }
 
 /** Only while the lock is held, or it could undo the enrolment of the next create. A cluster's delete does it in bulk. */
-async function strikeOff(engine: Engine, ref: MachineRef, lease: Lease, isOnPurpose: boolean): Promise<void> {
+async function removeFromClusterRecord(
+  engine: Engine,
+  ref: MachineRef,
+  lease: Lease,
+  isOnPurpose: boolean,
+): Promise<void> {
   const aws = await engine.aws.open(ref.cluster);
   const { machines, deletes } = await readCluster(engine, aws, ref.cluster.name);
   if (deletes.length > 0 || !(isOnPurpose || Object.hasOwn(machines, ref.name))) return;
@@ -101,7 +106,7 @@ async function strikeOff(engine: Engine, ref: MachineRef, lease: Lease, isOnPurp
 }
 
 /** For a machine that came on record with no claim to enrol it: from its tags, or under a lease of 0.1.0. */
-async function keepEnrolled(engine: Engine, { cluster, name }: MachineRef, { machine }: Ledger): Promise<void> {
+async function keepInClusterRecord(engine: Engine, { cluster, name }: MachineRef, { machine }: Ledger): Promise<void> {
   const aws = await engine.aws.open(cluster);
   if (!machine || Object.hasOwn((await readCluster(engine, aws, cluster.name)).machines, name)) return;
   await amendCluster(engine, aws, cluster.name, {

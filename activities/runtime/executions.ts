@@ -64,7 +64,7 @@ export async function startOfWorkflow({ temporal }: Engine): Promise<number> {
 }
 
 /** Describes a workflow that others are waiting for. One on a queue that nobody serves would never end, so this ends it. */
-export async function describeAwaited(
+export async function describeOrTerminateOrphan(
   engine: Engine,
   { workflowId, runId }: AnyRun,
 ): Promise<WorkflowExecutionDescription | undefined> {

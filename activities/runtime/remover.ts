@@ -1,11 +1,11 @@
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
-import type { CleanupTerms } from '../../model/cleanup.js';
+import type { CleanupTerms } from '../../model/removal.js';
 import { isBestEffort } from '../../model/resources.js';
 import type { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import type { EngineSettings } from '../aws/settings.js';
-import { NotYet, type Patience } from './waiting.js';
+import { NotYet, type RetryLimit } from './waiting.js';
 
 export type Outcome = 'deleted' | 'already-gone';
 
@@ -37,11 +37,11 @@ export class CannotRemove extends Error {
 
 const BRIEF_TRIES = 3;
 
-export function patienceFor(
+export function retryLimitFor(
   cluster: Cluster,
   kind: string,
   { cleanupMs, briefly, slowShutdown }: CleanupTerms,
-): Patience {
+): RetryLimit {
   if (kind === 'instance' && slowShutdown === 'wait') return { deadline: Infinity };
   const isBrief = briefly === true || isBestEffort(cluster, kind);
   return { deadline: Date.now() + cleanupMs, maxErrors: isBrief ? BRIEF_TRIES : undefined };

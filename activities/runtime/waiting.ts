@@ -71,7 +71,7 @@ export class NotYet extends Error {
   }
 }
 
-export interface Patience {
+export interface RetryLimit {
   deadline: number;
   /** Gives up after this many errors, even before the deadline. */
   maxErrors?: number;
@@ -79,27 +79,27 @@ export interface Patience {
   outlastThrottling?: boolean;
 }
 
-/** Repeats a step through `NotYet` and AWS errors that may pass. Out of patience, it throws the last of them. */
-export async function keepTrying<T>(engine: Engine, patience: Patience, step: () => Promise<T>): Promise<T> {
+/** Repeats a step through `NotYet` and AWS errors that may pass. Out of limit, it throws the last of them. */
+export async function keepTrying<T>(engine: Engine, limit: RetryLimit, step: () => Promise<T>): Promise<T> {
   for (let errors = 0; ;) {
     try {
       return await step();
     } catch (error) {
-      const timeLeft = patience.deadline - Date.now();
+      const timeLeft = limit.deadline - Date.now();
       if (error instanceof NotYet && timeLeft > 0) {
         await pause(Math.min(timeLeft, error.pauseMs ?? engine.settings.pollIntervalMs));
         continue;
       }
       if (!(error instanceof AwsError && error.mayPass)) throw error;
-      const isExcused = patience.outlastThrottling && error.errorClass === 'throttled';
-      if (!isExcused && (timeLeft <= 0 || errors + 1 === patience.maxErrors)) throw error;
+      const isExcused = limit.outlastThrottling && error.errorClass === 'throttled';
+      if (!isExcused && (timeLeft <= 0 || errors + 1 === limit.maxErrors)) throw error;
       await explainWait(engine, error);
       await pause(Math.min(backoffMs(errors++), isExcused ? Infinity : timeLeft));
     }
   }
 }
 
-export function ranOutOfPatience(error: unknown): error is NotYet | AwsError {
+export function isOutOfRetries(error: unknown): error is NotYet | AwsError {
   return error instanceof NotYet || (error instanceof AwsError && error.mayPass);
 }
 

@@ -3,7 +3,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { emptyRecord } from '../../model/record.js';
 import { settle } from '../../planning/pool-launches.js';
 import { dropNeedlessCalls, nextStep } from '../../planning/pool-steps.js';
-import { dropMembers, takeStock } from '../../planning/pool-stock.js';
+import { dropMembers, poolState } from '../../planning/pool-state.js';
 
 // The simulation is all computing, and shares its core with other tests.
 vi.setConfig({ testTimeout: 240_000 });
@@ -75,15 +75,15 @@ class Simulation {
       );
       this.lostReplies.delete(token);
     }
-    const stock = takeStock(this.ledger, {
+    const state = poolState(this.ledger, {
       pool: 'p',
       instances: this.seen(lagMs),
       now: this.now,
       lagWindowMs: LAG_MS,
     });
-    this.ledger = stock.ledger;
+    this.ledger = state.ledger;
     dropNeedlessCalls(this.ledger, undefined);
-    const step = nextStep(stock, this.ledger.settings, goal, this.now);
+    const step = nextStep(state, this.ledger.settings, goal, this.now);
     if (step.next === 'launch') for (const planned of step.launches) this.launch(planned, share, isLost, diesAtBirth);
     if (step.next === 'gate' && this.seen(0).every(({ state }) => state !== 'pending')) this.ledger.successors = [];
     if (step.next === 'remove') {

@@ -1,3 +1,4 @@
+import { release020 } from '../../compat/0.2.0/replay.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
 import { inGroupsOf } from '../../contract/lists.js';
 import type { Role } from '../../contract/schemas/requests.js';
@@ -5,15 +6,13 @@ import { reportFor } from '../../model/failure.js';
 import type { Step } from '../../model/inventory.js';
 import type { Removal } from '../../model/removal.js';
 import type { AcceptedRequest } from '../../model/requests.js';
-import { removePool } from '../pool/remove.js';
+import { joinReports, removeMachines } from '../batch/delete.js';
+import { removePool } from '../pool/delete.js';
 import { Abortable } from '../support/abort.js';
 import { notePruned } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
+import { removeGuarded, withControlPlaneTurn } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
-import { predatesGuard } from '../support/release.js';
-import { deleteAll } from './cleanup.js';
-import { removeGuarded } from './guard.js';
-import { withControlPlaneTurn } from './turn.js';
 
 /** Deletes what an apply's request does not name. Nodes go together, and the control plane's machines one by one. */
 export async function prune(progress: ProgressTracker, request: AcceptedRequest, steps: Step[]): Promise<string[]> {
@@ -33,26 +32,29 @@ export async function prune(progress: ProgressTracker, request: AcceptedRequest,
   async function remove(some: Step[]): Promise<void> {
     const leaving = some.map(({ name, planned }) => ({ name, planned }));
     const removal: Removal = { reason: 'pruned', leaving, newcomers, leavingLater: masters.map(({ name }) => name) };
-    const report = await removeGuarded({ cluster, rollout, progress }, removal, (drainMs) =>
-      deleteAll(progress, request, leaving, drainMs),
+    const report = await removeGuarded({ cluster, rollout, progress }, removal, async (drainMs) =>
+      joinReports(await removeMachines(progress, { ...request, removal: { ...request.removal, drainMs } }, leaving)),
     );
     warnings.push(...report.warnings);
   }
 
-  // A cluster's delete must not have to wait for a hook. Before 0.3.0 the batch's handler took its signal.
-  const abortable = predatesGuard() ? undefined : new Abortable('the prune');
-  const removeAll = async (): Promise<void> => {
-    for (const some of inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node'))) await remove(some);
+  const nodeGroups = inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node'));
+  if (release020.lacksGuard()) {
+    for (const some of [...nodeGroups, ...inGroupsOf(1, masters)]) await remove(some);
+    return warnings;
+  }
+  // Abortable, so that a delete of the cluster need not wait for a hook.
+  await new Abortable('the prune').run(async () => {
+    for (const nodes of nodeGroups) await remove(nodes);
     for (const master of masters) {
-      await (abortable ? withControlPlaneTurn({ cluster }, () => remove([master])) : remove([master]));
-      if (abortable) await notePruned({ cluster }, master.name);
+      await withControlPlaneTurn({ cluster }, () => remove([master]));
+      await notePruned({ cluster }, master.name);
     }
-  };
-  await (abortable?.run(removeAll) ?? removeAll());
+  });
   return warnings;
 }
 
-/** New masters are not among them, since the guard looks at the whole control plane. */
+/** The nodes and pools that this apply has made. The guard checks new masters with the rest of the control plane. */
 function newcomersIn(steps: Step[]): Removal['newcomers'] {
   const made = steps.filter(({ action, role }) => action === 'create' && role !== 'control-plane');
   const namesOfKind = (kind: Step['kind']): string[] =>

@@ -1,10 +1,10 @@
 import { sleep } from '@temporalio/workflow';
+import { release010 } from '../../compat/0.1.0/replay.js';
 import { formatDuration } from '../../contract/duration.js';
 import { failure, toError } from '../../model/failure.js';
 import type { Candidate } from '../../model/launch.js';
 import type { Failure, Sent } from '../../model/messages.js';
-import { isFirstRelease } from '../support/release.js';
-import type { Creation } from './creation.js';
+import type { Creation } from './lock.js';
 
 /** However long `timeouts.capacity` is, the pauses grow so that the history holds about this many attempts. */
 const ATTEMPTS_IN_A_LONG_WAIT = 100;
@@ -35,7 +35,9 @@ export async function findCapacity<T>(
       if (sent.outcome === 'made') return sent.value;
       // Quotas go by market and family, so a fallback may have room. Waiting does not raise one.
       const isQuota =
-        sent.refusal.type === 'QuotaExceeded' && !isFirstRelease() && overQuota.add(candidate.index).size < kinds;
+        sent.refusal.type === 'QuotaExceeded' &&
+        !release010.skipsFallbacksOnQuota() &&
+        overQuota.add(candidate.index).size < kinds;
       if (!isQuota && sent.refusal.type !== 'NoCapacity') throw toError(sent.refusal);
       if (!isQuota) refusal = sent.refusal;
       // Time spent queueing for a turn to launch is not time spent waiting for capacity.
@@ -70,7 +72,7 @@ async function untilSent<T>(
   }
 }
 
-/** Names only what differs from the candidate before, where there is one. */
+/** Names a candidate. Given the one before it, the text leaves out the market and zone that they share. */
 function describe({ instanceType, availabilityZone, marketType }: Candidate, before?: Candidate): string {
   const market = marketType === (before?.marketType ?? 'OnDemand') ? '' : `${marketType} `;
   return `${market}${instanceType}${availabilityZone === before?.availabilityZone ? '' : ` in ${availabilityZone}`}`;

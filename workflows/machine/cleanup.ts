@@ -1,6 +1,6 @@
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
 import { cleanupIncomplete } from '../../model/failure.js';
-import type { Incarnation, Leftover, MachineRef } from '../../model/ledger.js';
+import { forget, type Incarnation, type Leftover, type MachineRef, retire } from '../../model/ledger.js';
 import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import type { CleanupOptions } from '../../model/requests.js';
 import { isBestEffort, keptVolumeEntries, ofKind, type Resource } from '../../model/resources.js';
@@ -12,7 +12,7 @@ const FORGIVEN_TO_REMEMBER = 20;
 
 export interface Cleanup {
   report: CleanupReport;
-  /** What was left behind and is not excused. */
+  /** What was left behind and fails the delete, because best effort does not cover it. */
   stuck: CleanupEntry[];
   awsCode?: string;
 }
@@ -40,7 +40,7 @@ export async function cleanUp(
       incarnation.resources = adoption.keys.length > 0 ? [adoption] : [];
     incarnation.wasInUse ||= stage === 'established';
     incarnation.stage = 'removing';
-    // An instance that is already terminating cannot be taken for a live one, whatever becomes of this workflow.
+    // An instance that is already terminating cannot be mistaken for a live one, so the save can be skipped.
     if (!options.terminating?.length) await lock.save();
   }
 
@@ -58,13 +58,8 @@ export async function cleanUp(
   if (incarnation && survivors.length > 0) {
     keepMachine(incarnation, kept, wasEstablished && survivors.every(({ isUntouched }) => isUntouched));
   } else if (incarnation) {
-    lock.retire(
-      incarnation,
-      ofKind(
-        removed.map(({ resource }) => resource),
-        'instance',
-      ),
-    );
+    const tried = removed.map(({ resource }) => resource);
+    retire(ledger, incarnation, ofKind(tried, 'instance'));
   }
   ledger.leftovers = withLeftovers(
     ledger.leftovers,
@@ -81,12 +76,12 @@ function keepMachine(machine: Incarnation, remaining: Removed[], isUntouched: bo
   if (isUntouched) machine.stage = 'established';
 }
 
-export function withLeftovers(
+function withLeftovers(
   earlier: Leftover[],
   remaining: Removed[],
   isExcused: (resource: Resource) => boolean,
 ): Leftover[] {
-  // A balancer drops a terminated instance by itself, so one failure is enough to tell of.
+  // A balancer drops a terminated instance by itself, so a failed deregistration is reported once and then forgiven.
   const leftovers = [
     ...earlier,
     ...remaining.map(({ resource }) => ({
@@ -125,4 +120,17 @@ export function summarize(
 export function reportOrFail({ report, stuck, awsCode }: Cleanup): CleanupReport {
   if (stuck.length > 0) throw cleanupIncomplete(stuck, report, awsCode);
   return report;
+}
+
+/** Removes some of a live incarnation's resources, and fails if any of them stays. */
+export async function removeSome(
+  { ref }: MachineLock,
+  incarnation: Incarnation,
+  resources: Resource[],
+  options: CleanupOptions,
+  progress: ProgressTracker,
+): Promise<CleanupReport> {
+  const removed = await tearDown(ref, resources, options, progress);
+  for (const { resource } of removed.filter((result) => !remains(result))) forget(incarnation, resource);
+  return reportOrFail(summarize(ref, removed, () => false));
 }

@@ -1,83 +1,93 @@
-import { workflowInfo } from '@temporalio/workflow';
+import type { MachineRequest } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { pathsOf } from '../../model/fields.js';
 import type { Arrival } from '../../model/launch.js';
-import { type Incarnation, otherDataMessage } from '../../model/ledger.js';
-import type { AcceptedCreate } from '../../model/requests.js';
-import type { Course } from '../cluster/guard.js';
+import { otherDataMessage } from '../../model/ledger.js';
+import type { AcceptedCreate, RequestSource } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
-import { hasOtherData } from '../support/activities.js';
+import { acceptBatchMember, acceptMachineRequest, hasOtherData } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
-import { adoptInstance } from './adopt.js';
-import { passGate, prepareArrival } from './arrive.js';
-import { attach, awaitRunning } from './bring-up.js';
-import type { Creation } from './creation.js';
-import { launchMachine } from './launch.js';
-import { MachineLock } from './lock.js';
+import { startTime } from '../support/request.js';
+import { attachAddressAndBalancers, awaitRunning, passGate, type Running } from './attach.js';
+import { changesTo, resumeOrAdopt } from './existing.js';
+import { launch, prepareLaunch } from './launch.js';
+import { type Creation, MachineLock } from './lock.js';
 import { rollBack } from './roll-back.js';
-import { changesTo, findExisting } from './take-over.js';
 
-export interface Provisioned {
-  machine: Machine;
-  /** The incarnation's id, if it was this workflow that made the machine. */
-  made?: string;
-  /** Those of an update, which returns no machine. */
-  warnings?: string[];
+/** Returns once the machine's instance is running. A repeated request returns the same machine. */
+export function createMachine(input: MachineRequest): Promise<Machine> {
+  const progress = new ProgressTracker({ of: input });
+  return progress.track(async () => {
+    const request = await acceptMachineRequest(input);
+    return (await create(request, { requestedAt: startTime() }, progress)).machine;
+  });
 }
 
-/** The one way to make a machine, alone or in a batch. */
-export function provision(request: AcceptedCreate, arrival: Arrival, progress: ProgressTracker): Promise<Provisioned> {
+/** One machine of a batch. The child reads its request from the batch's history, at `source`. */
+export interface BatchEntry extends Arrival {
+  name: string;
+  source: RequestSource;
+}
+
+export function createInBatch(entry: BatchEntry): Promise<Created> {
+  const progress = new ProgressTracker({ of: entry, isChild: true });
+  const { name, source, ...arrival } = entry;
+  return progress.track(async () => create(await acceptBatchMember(source), arrival, progress));
+}
+
+export interface Created {
+  machine: Machine;
+  /** The incarnation's id, if this workflow made the machine and did not just find it. */
+  made?: string;
+}
+
+/** The steps of every create. */
+export function create(request: AcceptedCreate, arrival: Arrival, progress: ProgressTracker): Promise<Created> {
   progress.identify(request);
-  const { cluster, role } = request;
+  const { cluster, name, role } = request;
   const { requestedAt, joins, rollout } = arrival;
-  const course = joins && rollout?.hooks ? { cluster, rollout, progress } : undefined;
-  const abortable = new Abortable(`the create of machine ${request.name}`);
+  // Only a machine that joins a running cluster has a gate, and hooks that must see it withdrawn.
+  const context = joins && rollout?.hooks ? { cluster, rollout, progress } : undefined;
+  const abortable = new Abortable(`the create of machine ${name}`);
+
   return abortable.run(() =>
     MachineLock.hold(request, { intent: 'create', role, requestedAt }, async (lock) => {
       const creation = { lock, request, progress };
       try {
-        return await makeReady(creation, arrival, course);
+        progress.enter('preparing');
+        const existing = await resumeOrAdopt(creation);
+        const running = existing
+          ? await awaitRunning(creation, existing)
+          : await launch(await prepareLaunch(creation, arrival));
+        const machine = await attachAddressAndBalancers(creation, running);
+        const isNew = running.incarnation.stage === 'making';
+        if (isNew && context?.rollout.hooks?.afterCreate) await passGate(context, running, machine);
+        progress.enter('ready');
+        return isNew ? markEstablished(creation, running, machine) : await returnExisting(request, running, machine);
       } catch (error) {
-        throw await rollBack(creation, lock.ledger.machine, error, abortable, course);
+        throw await rollBack(creation, lock.ledger.machine, error, abortable, context);
       }
     }),
   );
 }
 
-/** `course` is given if the machine comes to a running cluster that has hooks. */
-async function makeReady(creation: Creation, arrival: Arrival, course?: Course): Promise<Provisioned> {
-  const { lock, request, progress } = creation;
-  progress.enter('preparing');
-  const existing =
-    (await findExisting(lock, request, progress)) ??
-    (request.adopts ? await adoptInstance(creation, request.adopts) : undefined);
-  const running = existing
-    ? await awaitRunning(creation, existing)
-    : await launchMachine(await prepareArrival(creation, arrival));
-  const machine = await attach(creation, running);
-  if (course?.rollout.hooks?.afterCreate && running.incarnation.stage === 'making')
-    await passGate(course, running, machine);
-  progress.enter('ready');
-
-  const { incarnation } = running;
-  if (incarnation.stage === 'established') {
-    incarnation.isShared = true;
-    return { machine: { ...machine, warnings: [...machine.warnings, ...(await ignoredIn(request, incarnation))] } };
-  }
+function markEstablished({ lock, request }: Creation, { incarnation }: Running, machine: Machine): Created {
   Object.assign(incarnation, { stage: 'established', isRevocable: request.isRevocable });
-  lock.readyAfterMs = Date.now() - workflowInfo().startTime.getTime();
+  lock.readyAfterMs = Date.now() - startTime();
   return { machine, made: incarnation.id };
 }
 
-/** What a repeated create asks for, and leaves as it is. */
-async function ignoredIn(request: AcceptedCreate, incarnation: Incarnation): Promise<string[]> {
-  const { bootstrapDigest } = incarnation;
+/** A repeated create changes nothing, so it warns of whatever its request has that the machine does not. */
+async function returnExisting(request: AcceptedCreate, { incarnation }: Running, machine: Machine): Promise<Created> {
+  incarnation.isShared = true;
+  const warnings = [...machine.warnings];
   const fields = changesTo(incarnation, request).filter(({ path }) => !path.startsWith('spec.'));
-  const warnings =
-    fields.length > 0
-      ? [`it exists with other values of ${pathsOf(fields)}, which a create does not change and an apply does`]
-      : [];
+  if (fields.length > 0)
+    warnings.push(
+      `it exists with other values of ${pathsOf(fields)}, which a create does not change and an apply does`,
+    );
+  const { bootstrapDigest } = incarnation;
   if (bootstrapDigest && (await hasOtherData({ source: request.source }, bootstrapDigest)))
     warnings.push(otherDataMessage(request.name));
-  return warnings;
+  return { machine: { ...machine, warnings } };
 }

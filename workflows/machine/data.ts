@@ -1,17 +1,26 @@
+import { release020 } from '../../compat/0.2.0/replay.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
 import { forgetData, type Incarnation, incarnationsIn, type MachineRef } from '../../model/ledger.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { DATA_KINDS, isBestEffort, ofKind, resourceIds, type StoredData } from '../../model/resources.js';
 import { findBootedData } from '../support/activities.js';
-import { dataRemovedSignal, tell } from '../support/messages.js';
+import { dataRemovedSignal, sendSignal } from '../support/children.js';
 import { ProgressTracker } from '../support/progress.js';
-import { predatesGuard } from '../support/release.js';
 import { reportOrFail, summarize } from './cleanup.js';
+import { loadFromRecordOrTags } from './existing.js';
 import { MachineLock } from './lock.js';
-import { recall } from './take-over.js';
 import { remains, tearDown } from './teardown.js';
 
-/** The stored data of one machine that is to go, and how its ledger is then told. */
+/** Started by a machine's record when the data's ttl is over. */
+export function expireBootstrapData(
+  input: MachineRef & { searchable: boolean; release?: number },
+): Promise<CleanupReport> {
+  const progress = new ProgressTracker({ of: input });
+  progress.identify(input);
+  return progress.track(() => removeExpiredData(input, progress));
+}
+
+/** Stored data that is to be removed, and the way to take it out of the machine's ledger afterwards. */
 interface DataToRemove {
   ref: MachineRef;
   data: StoredData[];
@@ -19,18 +28,22 @@ interface DataToRemove {
 }
 
 export async function removeBootedData(machine: MachineRef, progress: ProgressTracker): Promise<CleanupReport> {
-  const booted = predatesGuard() ? undefined : await findBootedData({ cluster: machine.cluster, name: machine.name });
+  const booted = release020.waitsForLockToRemoveData()
+    ? undefined
+    : await findBootedData({ cluster: machine.cluster, name: machine.name });
   const chosen = booted
     ? {
         ref: { cluster: booted.cluster, name: machine.name },
         data: booted.data,
-        onRemoved: (ids: string[]) => tell(booted.holderId, dataRemovedSignal, ids),
+        onRemoved: (ids: string[]) => sendSignal(booted.holderId, dataRemovedSignal, ids),
       }
-    : await chooseData(machine, async (lock) => incarnationsIn({ ...lock.ledger, machine: await recall(lock) }));
+    : await chooseData(machine, async (lock) =>
+        incarnationsIn({ ...lock.ledger, machine: await loadFromRecordOrTags(lock) }),
+      );
   return removeData(chosen, progress);
 }
 
-export async function removeExpiredData(machine: MachineRef, progress: ProgressTracker): Promise<CleanupReport> {
+async function removeExpiredData(machine: MachineRef, progress: ProgressTracker): Promise<CleanupReport> {
   const isExpired = ({ dataExpiresAt = Infinity }: Incarnation): boolean => dataExpiresAt <= Date.now();
   const expired = ({ ledger }: MachineLock): Promise<Incarnation[]> =>
     Promise.resolve(incarnationsIn(ledger).filter(isExpired));

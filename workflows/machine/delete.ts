@@ -1,24 +1,79 @@
-import { CancellationScope, workflowInfo } from '@temporalio/workflow';
-import type { CleanupEntry } from '../../contract/schemas/results.js';
+import { CancellationScope } from '@temporalio/workflow';
+import { release010 } from '../../compat/0.1.0/replay.js';
+import { markRelease } from '../../compat/0.2.0/replay.js';
+import type { DeleteMachineRequest } from '../../contract/schemas/requests.js';
+import type { CleanupReport } from '../../contract/schemas/results.js';
 import type { Phase } from '../../contract/workflows.js';
 import { editionOf, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { cleanupIncomplete } from '../../model/failure.js';
 import type { TaggedMachine } from '../../model/inventory.js';
 import { incarnationsIn, instanceOf, isOnRecord, isRetired, type Ledger } from '../../model/ledger.js';
-import { leftBehind } from '../../model/reports.js';
+import type { Removal } from '../../model/removal.js';
+import { condenseChunks, latestOutcomes, leftBehind, leftBehindEntry } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { ofKind, registrationsFor } from '../../model/resources.js';
-import { findMachineByTags } from '../support/activities.js';
-import { failureIn } from '../support/failures.js';
+import { findMachineByTags, shrinkPools } from '../support/activities.js';
+import { failureIn, throwIfCancelled } from '../support/failures.js';
+import { contextOfDelete, removeGuarded } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
-import { type Cleanup, cleanUp } from './cleanup.js';
+import { runRequest, startTime, withRememberedHooks } from '../support/request.js';
+import { type Cleanup, cleanUp, reportOrFail } from './cleanup.js';
+import { removeBootedData } from './data.js';
 import { MachineLock } from './lock.js';
 
-/** What a cleanup of many machines says of one. */
+/** Returns once the machine's instance is terminated and all else that was made for it has been tried. */
+export function deleteMachine(input: DeleteMachineRequest): Promise<CleanupReport> {
+  markRelease();
+  const progress = new ProgressTracker({ of: input });
+  async function remove(request: AcceptedRequest): Promise<CleanupReport> {
+    const report = await deleteByName(request, [request.name], progress, async (guarded) =>
+      reportOrFail(await removeMachine(guarded, progress)),
+    );
+    throwIfCancelled();
+    return report;
+  }
+  return runRequest('deleteMachine', input, remove, progress);
+}
+
+/** Takes named machines through the guard, and then calls `remove`. With `shrink`, their pools get smaller first. */
+export async function deleteByName(
+  accepted: AcceptedRequest,
+  names: string[],
+  progress: ProgressTracker,
+  remove: (request: AcceptedRequest) => Promise<CleanupReport>,
+): Promise<CleanupReport> {
+  const request = await withRememberedHooks(accepted);
+  const { cluster, shrink, removal } = request;
+  const leaving: Removal = { reason: 'deleted', leaving: names.map((name) => ({ name })), force: removal.force };
+  return removeGuarded(contextOfDelete(request, progress), leaving, async (drainMs) => {
+    const members = shrink && (await shrinkPools({ cluster }, names, removal));
+    const report = await remove({ ...request, removal: { ...removal, drainMs } });
+    return members ? { ...report, resources: latestOutcomes([...members, ...report.resources]) } : report;
+  });
+}
+
+/** Deletes one machine of a batch, or the part of it that `only` names. */
+export function deleteInBatch(request: MachineToRemove & SharedCleanup): Promise<CleanupReport> {
+  // The marker is a billed action, which a plain delete does not need.
+  if (request.only === 'data') markRelease();
+  const progress = new ProgressTracker({ of: request, isChild: true });
+  progress.identify(request);
+  return progress.track(async () => {
+    if (request.only === 'data') return condensed(await removeBootedData(request, progress));
+    const cleanup = await (request.only ? removePart(request, progress) : removeMachine(request, progress));
+    return reportOrFail({ ...cleanup, report: condensed(cleanup.report) });
+  });
+}
+
+function condensed({ resources, warnings }: CleanupReport): CleanupReport {
+  return { resources: condenseChunks(resources), warnings };
+}
+
+/** One machine of a delete of many. */
 export interface MachineToRemove extends Planned {
   name: string;
   isOnRecord?: boolean;
-  /** Its instance, which EC2 has already agreed to terminate. */
+  /** The id of its instance, if EC2 has already agreed to terminate that. */
   terminating?: string[];
   /** Removes less than the whole machine: one incarnation, as a rollback, what earlier ones left, or its stored data. */
   only?: { incarnation: string } | 'leftovers' | 'data';
@@ -26,92 +81,77 @@ export interface MachineToRemove extends Planned {
 
 export type SharedCleanup = Pick<AcceptedRequest, 'cluster' | 'removal' | 'searchable' | 'release'>;
 
-/** Tidying must not read as the delete of a machine, which may be alive. */
+/** Removing data or leftovers has phases of its own, so that a live machine never shows as deleted. */
 export function phasesOf({ only }: Partial<MachineToRemove> = {}): { first: Phase; last: Phase } {
   return typeof only === 'string'
     ? { first: 'removing-data', last: 'data-removed' }
     : { first: 'deleting', last: 'deleted' };
 }
 
-export async function removeMachine(
-  request: MachineToRemove & SharedCleanup,
-  progress: ProgressTracker,
-): Promise<Cleanup> {
-  const { removal, terminating, planned } = request;
+/** The steps of every delete. */
+async function removeMachine(request: MachineToRemove & SharedCleanup, progress: ProgressTracker): Promise<Cleanup> {
+  const { name, removal, terminating, planned } = request;
+
+  async function removeUnderLock(lock: MachineLock): Promise<Cleanup> {
+    const { ledger } = lock;
+    const editions = incarnationsIn(ledger).map(editionOf);
+    refuseIfOvertaken(
+      `Machine ${name}`,
+      { planned },
+      { edition: editions.find((one) => one === planned) ?? editions[0] },
+    );
+    ledger.deletedAt = Math.max(ledger.deletedAt ?? 0, startTime());
+    const warnings = request.isOnRecord ? [] : await addUnrecordedInstances(lock, removal.cleanupMs);
+    if (ledger.successor) ledger.machine?.resources.push(...ledger.successor.resources);
+    ledger.successor = undefined;
+
+    const instance = instanceOf(ledger.machine);
+    progress.enter('deleting', instance && `waiting for instance ${instance.id} to terminate`, instance?.id);
+    const scope = { incarnation: ledger.machine, leftovers: true };
+    const cleanup = await cleanUp(lock, scope, { ...removal, terminating }, progress);
+    cleanup.report.warnings.push(...warnings);
+    return cleanup;
+  }
+
   const cleanup = await MachineLock.hold(
     request,
     { intent: 'delete', abort: { cleanupMs: removal.cleanupMs } },
     (lock) =>
-      // Half a delete helps nobody, so one that has begun goes to its end.
-      CancellationScope.nonCancellable(async () => {
-        const { ledger } = lock;
-        const editions = incarnationsIn(ledger).map(editionOf);
-        refuseIfOvertaken(
-          `Machine ${request.name}`,
-          { planned },
-          { edition: editions.find((one) => one === planned) ?? editions[0] },
-        );
-        ledger.deletedAt = Math.max(ledger.deletedAt ?? 0, workflowInfo().startTime.getTime());
-        const warnings = request.isOnRecord ? [] : await addWhatTagsTellOf(lock, removal.cleanupMs);
-        if (ledger.successor) ledger.machine?.resources.push(...ledger.successor.resources);
-        ledger.successor = undefined;
-
-        const instance = instanceOf(ledger.machine);
-        progress.enter('deleting', instance && `waiting for instance ${instance.id} to terminate`, instance?.id);
-        const removed = await cleanUp(
-          lock,
-          { incarnation: ledger.machine, leftovers: true },
-          { ...removal, terminating },
-          progress,
-        );
-        removed.report.warnings.push(...warnings);
-        return removed;
-      }),
+      // Half a delete helps nobody, so a cancel no longer stops it once it has the lock.
+      CancellationScope.nonCancellable(() => removeUnderLock(lock)),
   );
   progress.enter(leftBehind(cleanup.report.resources).length > 0 ? 'left-behind' : 'deleted');
   return cleanup;
 }
 
-export function removePart(
+/** Rolls back one incarnation, or removes the leftovers of earlier ones. */
+function removePart(
   { only, ...request }: MachineToRemove & SharedCleanup,
   progress: ProgressTracker,
 ): Promise<Cleanup> {
   return MachineLock.hold(request, { intent: 'clean' }, (lock) => {
     progress.enter(phasesOf({ only }).first);
-    const { machine } = lock.ledger;
-    const isOurs =
-      typeof only === 'object' && only.incarnation === machine?.id && !machine.isShared && !lock.ledger.successor;
-    return cleanUp(
-      lock,
-      { incarnation: isOurs ? machine : undefined, isRollback: true, leftovers: only === 'leftovers' },
-      request.removal,
-      progress,
-    );
+    const { machine, successor } = lock.ledger;
+    const isOurs = typeof only === 'object' && only.incarnation === machine?.id && !machine.isShared && !successor;
+    const scope = { incarnation: isOurs ? machine : undefined, isRollback: true, leftovers: only === 'leftovers' };
+    return cleanUp(lock, scope, request.removal, progress);
   });
 }
 
 /** When the record already names the machine, a search that fails must not hold up its termination. */
-const SEARCH_PATIENCE_WITH_A_RECORD_MS = 3000;
+const SEARCH_TIMEOUT_WITH_A_RECORD_MS = 3000;
 
-/** Adds to the ledger any instance that it does not know: the tags are all that is left when Temporal's memory is lost. */
-async function addWhatTagsTellOf({ ledger, ref }: MachineLock, cleanupMs: number): Promise<string[]> {
+/** Searches EC2 by tags, and adds to the ledger any instance that it lacks. Returns warnings. */
+async function addUnrecordedInstances({ ledger, ref }: MachineLock, cleanupMs: number): Promise<string[]> {
   let tagged: TaggedMachine[];
   try {
-    tagged = await findMachineByTags(
-      ref,
-      ledger.machine ? Math.min(cleanupMs, SEARCH_PATIENCE_WITH_A_RECORD_MS) : cleanupMs,
-    );
+    const timeoutMs = ledger.machine ? Math.min(cleanupMs, SEARCH_TIMEOUT_WITH_A_RECORD_MS) : cleanupMs;
+    tagged = await findMachineByTags(ref, timeoutMs);
   } catch (error) {
     const cause = failureIn(error);
     if (cause && ledger.machine) return [`only what is on record was removed: ${cause.message}`];
     if (cause?.type !== 'Timeout') throw error;
-    const unknown: CleanupEntry = {
-      kind: 'instance',
-      id: ref.name,
-      machine: ref.name,
-      outcome: 'left-behind',
-      reason: cause.message,
-    };
+    const unknown = leftBehindEntry('instance', ref.name, cause.message, ref.name);
     throw cleanupIncomplete([unknown], { resources: [unknown], warnings: [] });
   }
   for (const { incarnation, instanceId, token } of unrecorded(ledger, tagged)) {
@@ -124,16 +164,18 @@ async function addWhatTagsTellOf({ ledger, ref }: MachineLock, cleanupMs: number
   return [];
 }
 
-/** The live ones, those with copied tags among them. With no memory and none live, the newest: its delete may have been cut short. */
+/**
+ * Returns the live instances that have this machine's tags and are not in the ledger. If there are none and the ledger
+ * is empty, returns the newest ended instance, so that an interrupted delete can finish.
+ */
 function unrecorded(ledger: Ledger, tagged: TaggedMachine[]): TaggedMachine[] {
   const { machine, retired } = ledger;
   const unknown = tagged.filter(({ incarnation: { id }, instanceId, token }) =>
-    // 0.1.0's search gave no token, and went by the incarnation alone.
     token
       ? !isOnRecord(ledger, instanceId, token) &&
         !isRetired(ledger, instanceId, id) &&
         instanceId !== machine?.adoption?.instanceId
-      : id !== machine?.id && !retired.includes(id),
+      : release010.isUnrecorded(ledger, id),
   );
   const live = unknown.filter(({ isEnding }) => !isEnding);
   return live.length > 0 || machine || retired.length > 0 ? live : unknown.slice(0, 1);

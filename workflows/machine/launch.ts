@@ -1,6 +1,7 @@
+import type { Machine } from '../../contract/schemas/results.js';
 import { failure, toError } from '../../model/failure.js';
 import { settingsFor } from '../../model/fields.js';
-import type { Attempt } from '../../model/launch.js';
+import type { Arrival, Attempt, PreparedLaunch } from '../../model/launch.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { Failure, Sent } from '../../model/messages.js';
 import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
@@ -12,71 +13,70 @@ import {
   ofKind,
   storedData,
 } from '../../model/resources.js';
-import { clientToken } from '../../model/tags.js';
+import { clientToken, type StoreLocation } from '../../model/tags.js';
 import {
   allocateAddress,
   allocateHost,
   freezeLaunch,
   launchInstance,
+  planLaunch,
   uploadBootstrapData,
 } from '../support/activities.js';
 import { failureIn } from '../support/failures.js';
-import type { ReadyToLaunch } from './arrive.js';
-import { awaitRunning, type Running } from './bring-up.js';
+import { runHook } from '../support/hooks.js';
+import { awaitRunning, type Running } from './attach.js';
 import { findCapacity } from './capacity.js';
-import { beginIncarnation, type Creation } from './creation.js';
+import { beginIncarnation, type Creation } from './lock.js';
 import { launchedInstance, remains, tearDown } from './teardown.js';
 
-/** Stores the bootstrap data, launches an instance and waits until it runs. */
-export async function launchMachine(
+/** A launch whose data is chosen and whose lookups are done. Nothing has been written to AWS yet. */
+interface ReadyToLaunch {
+  creation: Creation;
+  prepared: PreparedLaunch;
+}
+
+/** Plans a launch and calls `beforeLaunch`. For a replacement, `beforeHook` first gets the instance that is to go. */
+export async function prepareLaunch(
+  creation: Creation,
+  arrival: Arrival,
+  beforeHook?: (predecessor: Machine) => Promise<void>,
+): Promise<ReadyToLaunch> {
+  const { lock, request } = creation;
+  let prepared = await planLaunch(request, arrival);
+  const { predecessor, hookLaunch: launch } = prepared;
+  if (predecessor) await beforeHook?.(predecessor);
+  if (launch && arrival.rollout) {
+    const hookResult = await runHook('beforeLaunch', lock.ref, arrival.rollout, {
+      machines: predecessor ? [predecessor] : [],
+      launch,
+    });
+    // A presigned URL has aged while the hook ran, so the launch is planned again whatever the hook returned.
+    prepared = await planLaunch(request, { ...arrival, joins: true, hookResult: hookResult ?? null });
+  }
+  return { creation: { ...creation, request: { ...request, ...prepared.chosen } }, prepared };
+}
+
+/** Stores the bootstrap data, allocates the address, launches an instance and waits until it runs. */
+export async function launch(
   { creation, prepared }: ReadyToLaunch,
   ofSuccessor: Pick<Incarnation, 'awaitsAddress' | 'hasBeforeDelete'> = {},
 ): Promise<Running> {
-  const { lock, request, progress } = creation;
-  const { candidates, data: location, dataDigest, bootstrapDigest, firstLaunch } = prepared;
-  const incarnation = beginIncarnation(
-    creation,
-    settingsFor(request, candidates[0]?.securityGroupIds ?? []),
-    prepared.warnings,
-  );
-  const { awaitsAddress } = Object.assign(incarnation, ofSuccessor, { bootstrapDigest });
+  const { request, progress } = creation;
+  const { candidates, data: location, dataDigest, bootstrapDigest, firstLaunch, warnings } = prepared;
+  const { awaitsAddress } = ofSuccessor;
+  const incarnation = beginIncarnation(creation, settingsFor(request, candidates[0]?.securityGroupIds ?? []), warnings);
+  Object.assign(incarnation, ofSuccessor, { bootstrapDigest });
   if (request.source.joins === false) incarnation.isFounder = true;
   const launching = { ...creation, request: withoutLookups(request), incarnation, dataDigest, firstLaunch };
 
-  if (location) {
-    progress.enter('uploading');
-    const data = storedData(location, request.role, {
-      cluster: request.cluster.name,
-      machine: request.name,
-      incarnation: incarnation.id,
-    });
-    // Should this workflow vanish before the launch, the data still expires. An expiry waits for the lock, and looks again.
-    incarnation.dataExpiresAt = Date.now() + request.ttlMs;
-    await lock.make(incarnation, data, (ahead) =>
-      uploadBootstrapData({ ...launching.request, ...ahead }, data, dataDigest),
-    );
-  }
-
+  if (location) await storeData(launching, location);
   progress.enter('launching');
-  if (request.spec.elasticIpPool && !awaitsAddress) {
-    const address: Allocation = { kind: 'address', token: clientToken(incarnation.id, 'address'), unsettled: true };
-    const zone = candidates[0]?.availabilityZone;
-    recordAllocation(
-      address,
-      await lock.make(incarnation, address, (ahead) =>
-        allocateAddress({ ...launching.request, ...ahead }, address.token, zone),
-      ),
-    );
-  }
+  if (request.spec.elasticIpPool && !awaitsAddress) await allocateElasticIp(launching, candidates[0]?.availabilityZone);
   let attempts = 0;
-  return findCapacity(creation, candidates, (candidate, replacesSince) =>
-    tryCandidate(launching, {
-      candidate,
-      token: clientToken(incarnation.id, attempts++),
-      replacesSince,
-      awaitsAddress,
-    }),
-  );
+  return findCapacity(creation, candidates, (candidate, replacesSince) => {
+    const token = clientToken(incarnation.id, attempts++);
+    return tryCandidate(launching, { candidate, token, replacesSince, awaitsAddress });
+  });
 }
 
 interface Launching extends Creation {
@@ -85,10 +85,29 @@ interface Launching extends Creation {
   firstLaunch?: FrozenLaunch;
 }
 
-/** Filters can be long, and the request goes into the history again with every attempt. The candidates have their answers. */
+/** Drops the filters, which the candidates have resolved. They can be long, and each attempt adds the request to the history. */
 function withoutLookups({ spec, fallbacks, fields, ...request }: AcceptedCreate): AcceptedCreate {
   const { subnet, additionalSecurityGroups, ...rest } = spec;
   return { ...request, spec: rest, fallbacks: fallbacks?.map(({ subnet, ...fallback }) => fallback) };
+}
+
+async function storeData(
+  { lock, request, progress, incarnation, dataDigest }: Launching,
+  location: StoreLocation,
+): Promise<void> {
+  progress.enter('uploading');
+  const owner = { cluster: request.cluster.name, machine: request.name, incarnation: incarnation.id };
+  const data = storedData(location, request.role, owner);
+  // Set now so that the data expires even if this workflow is terminated before the launch, which sets it again.
+  incarnation.dataExpiresAt = Date.now() + request.ttlMs;
+  await lock.make(incarnation, data, (ahead) => uploadBootstrapData({ ...request, ...ahead }, data, dataDigest));
+}
+
+async function allocateElasticIp({ lock, request, incarnation }: Launching, zone?: string): Promise<void> {
+  const token = clientToken(incarnation.id, 'address');
+  const address: Allocation = { kind: 'address', token, unsettled: true };
+  const id = await lock.make(incarnation, address, (ahead) => allocateAddress({ ...request, ...ahead }, token, zone));
+  recordAllocation(address, id);
 }
 
 function recordAllocation(allocation: Allocation, id: string): void {
@@ -134,7 +153,7 @@ async function tryLaunch(launching: Launching, attempt: Attempt): Promise<Sent<R
   }
 }
 
-/** What cannot be removed is kept on record, and ends the attempts: no second one is made beside it. */
+/** Removes what a failed attempt made. If that fails it stays on record and the create fails, so that there is never a twin. */
 async function discard(
   { lock, progress, incarnation }: Launching,
   resource: Allocation | InstanceResource,

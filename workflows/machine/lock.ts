@@ -1,24 +1,25 @@
 import { CancellationScope, setHandler } from '@temporalio/workflow';
+import { release010 } from '../../compat/0.1.0/replay.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import { aborted, toError } from '../../model/failure.js';
+import type { InstanceSettings } from '../../model/fields.js';
 import { forget, forgetData, type Incarnation, type Ledger, type MachineRef } from '../../model/ledger.js';
 import type { Abort, Sent } from '../../model/messages.js';
 import type { Lease, WriteAhead } from '../../model/record.js';
-import type { InstanceResource, Resource } from '../../model/resources.js';
+import type { AcceptedCreate } from '../../model/requests.js';
+import type { Resource } from '../../model/resources.js';
 import { claimMachine, releaseMachine, saveRecord } from '../support/activities.js';
+import { dataRemovedSignal } from '../support/children.js';
 import { isCancelled, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
-import { dataRemovedSignal } from '../support/messages.js';
-import { isFirstRelease } from '../support/release.js';
+import { ProgressTracker } from '../support/progress.js';
 
-const RETIRED_TO_REMEMBER = 40;
-
-export type Claim =
+type Claim =
   { intent: 'create'; role: Role; requestedAt: number } | { intent: 'delete'; abort: Abort } | { intent: 'clean' };
 
-/** A call that makes something. It passes what it is given on to its activity. */
+/** Calls the activity that makes a resource. It must pass `ahead` on, so that the activity saves the ledger first. */
 type Make<T> = (ahead: WriteAhead) => Promise<Sent<T>>;
 
-/** The right to change one machine, and its ledger. Changes to the ledger last once saved or released. */
+/** A machine's lock, with its ledger. Changes to the ledger are stored when it is saved, or when the lock is released. */
 export class MachineLock {
   /** Set by a create that made the machine ready, for the worker's metrics. */
   readyAfterMs?: number;
@@ -63,9 +64,9 @@ export class MachineLock {
     await CancellationScope.nonCancellable(() => saveRecord(this.ref, this.lease, this.ledger));
   }
 
-  /** Has the next activity save the ledger before it acts, which spares the save an activity of its own. */
+  /** Returns what makes the next activity save the ledger before it acts. That spares the save an activity of its own. */
   async writeAhead(): Promise<WriteAhead> {
-    if (isFirstRelease()) return this.save().then(() => ({}));
+    if (release010.savesLedgerInOwnActivity()) return this.save().then(() => ({}));
     this.ledger.revision++;
     return { ahead: { lease: this.lease, ledger: this.ledger } };
   }
@@ -84,7 +85,7 @@ export class MachineLock {
     return sent;
   }
 
-  /** Like `tryToMake`, for what has no alternative: it insists until the resource is made or refused. */
+  /** Like `tryToMake`, but repeats the call until the resource is made or AWS refuses. */
   async make<T>(incarnation: Incarnation, resource: Resource, make: Make<T>): Promise<T> {
     for (;;) {
       const sent = await this.tryToMake(incarnation, resource, make);
@@ -92,13 +93,34 @@ export class MachineLock {
       if (sent.outcome === 'refused') throw toError(sent.refusal);
     }
   }
+}
 
-  /** Forgets an incarnation, and its instances. A machine's successor takes its place. */
-  retire(incarnation: Incarnation, instances: Pick<InstanceResource, 'id' | 'incarnation'>[]): void {
-    const { ledger } = this;
-    if (incarnation === ledger.machine) ledger.machine = ledger.successor;
-    ledger.successor = undefined;
-    const entries = instances.flatMap(({ id, incarnation: owner }) => [owner, `${owner}/${id}`]);
-    ledger.retired = [...new Set([...ledger.retired, incarnation.id, ...entries])].slice(-RETIRED_TO_REMEMBER);
-  }
+/** What the steps that make one incarnation share. */
+export interface Creation {
+  lock: MachineLock;
+  request: AcceptedCreate;
+  progress: ProgressTracker;
+}
+
+/** Enters a new incarnation in the ledger: as the machine, or as the successor of the one that is there. */
+export function beginIncarnation(
+  { lock: { ledger }, request }: Creation,
+  settings: InstanceSettings,
+  warnings: string[] = [],
+): Incarnation {
+  const { incarnation: id, role, digest, fields, cluster, ttlMs } = request;
+  const applied = fields && { fields, settings };
+  const incarnation: Incarnation = {
+    id,
+    role,
+    digest,
+    cluster,
+    applied,
+    ttlMs,
+    stage: 'making',
+    resources: [],
+    warnings: [...request.warnings, ...warnings],
+  };
+  ledger[ledger.machine ? 'successor' : 'machine'] = incarnation;
+  return incarnation;
 }

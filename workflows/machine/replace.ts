@@ -1,28 +1,78 @@
+import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
 import { someOf } from '../../contract/lists.js';
+import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
+import { hasEnded } from '../../contract/states.js';
 import { editionOf, isOvertaken, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { isInPlace } from '../../model/fields.js';
-import { assumeRegistered, type MachineRef } from '../../model/ledger.js';
+import type { Step } from '../../model/inventory.js';
+import { assumeRegistered, type Incarnation, type MachineRef } from '../../model/ledger.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
-import { withControlPlaneTurn } from '../cluster/turn.js';
+import { ofKind } from '../../model/resources.js';
 import { Abortable } from '../support/abort.js';
-import { checkControlPlane, describeMachines } from '../support/activities.js';
+import {
+  acceptBatchMember,
+  acceptReplacement,
+  checkControlPlane,
+  describeMachines,
+  holdsInterfaces,
+  reviewReplacement,
+} from '../support/activities.js';
+import { drainAndClear, runAfterDelete, withControlPlaneTurn } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
-import { MachineLock } from './lock.js';
-import { gateAgain, handOver, raiseSuccessor, settleSuccessor, type Succession } from './succession.js';
-import { changesTo, recall } from './take-over.js';
-import { applyUpdate } from './update.js';
+import { startTime, withRememberedHooks } from '../support/request.js';
+import { attachAddressAndBalancers, awaitRunning, passGate, type Running } from './attach.js';
+import { type BatchEntry, create, type Created } from './create.js';
+import { changesTo, loadFromRecordOrTags } from './existing.js';
+import { handOver, removeOldInstanceFirst, settleSuccessor, type Succession } from './hand-over.js';
+import { launch, prepareLaunch } from './launch.js';
+import { type Creation, MachineLock } from './lock.js';
+import { rollBack } from './roll-back.js';
+import { applyUpdate, update } from './update.js';
 
-export interface Replacement extends Planned {
+/** Gives a machine a new instance, even if nothing in its request differs. */
+export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Machine> {
+  markRelease();
+  const progress = new ProgressTracker({ of: input });
+  return progress.track(async () => {
+    const accepted = await acceptReplacement(input);
+    progress.identify(accepted);
+    const { rollout, ...request } = await withRememberedHooks(accepted);
+    const requestedAt = startTime();
+    const { remake } = release020.lacksGuard() ? {} : await reviewReplacement(request, rollout);
+    if (remake) return (await create(request, { requestedAt, rollout, ...remake }, progress)).machine;
+    return replace({ request, rollout, requestedAt, progress });
+  });
+}
+
+/** A replacement returns its machine, and an update its warnings. */
+export interface Changed extends Partial<Created> {
+  warnings?: string[];
+}
+
+/** Updates or replaces one machine of an apply. */
+export function changeMachine(entry: BatchEntry & { step: Step; rollout: AcceptedRollout }): Promise<Changed> {
+  markRelease();
+  const { source, requestedAt, step, rollout } = entry;
+  const progress = new ProgressTracker({ of: entry, isChild: true });
+  return progress.track(async () => {
+    const request = await acceptBatchMember(source);
+    progress.identify(request);
+    if (step.action !== 'replace') return { warnings: await update(request, step, requestedAt, progress) };
+    return { machine: await replace({ request, rollout, requestedAt, progress, planned: step.planned }) };
+  });
+}
+
+interface Replacement extends Planned {
   request: AcceptedCreate;
   rollout: AcceptedRollout;
   requestedAt: number;
   progress: ProgressTracker;
 }
 
-/** Gives a machine a new instance. The old one is untouched until its successor has passed its gate. */
-export function replace(replacement: Replacement): Promise<Machine> {
+/** Takes the locks. A master also waits for the control plane's turn, and first settles other masters' replacements. */
+function replace(replacement: Replacement): Promise<Machine> {
   const { request, rollout, requestedAt, progress } = replacement;
   const { cluster, name, role } = request;
   const abortable = new Abortable(`the replacement of machine ${name}`);
@@ -36,63 +86,134 @@ export function replace(replacement: Replacement): Promise<Machine> {
     if (machines.some(({ pool }) => pool))
       throw failure('Conflict', `${name} is a member of a pool. Delete it, and the pool makes another.`);
     if (![request, ...machines].some((machine) => machine.role === 'control-plane'))
-      return withLock(name, (succession) => replaceHeld(replacement, succession));
+      return withLock(name, (succession) => replaceUnderLock(replacement, succession));
 
     return withControlPlaneTurn({ cluster }, async () => {
       const { unfinished } = await checkControlPlane({ cluster });
       for (const other of unfinished)
         if (other !== name) await withLock(other, (succession) => settleSuccessor(succession, { isNamed: false }));
-      return withLock(name, (succession) => replaceHeld(replacement, succession));
+      return withLock(name, (succession) => replaceUnderLock(replacement, succession));
     });
   });
 }
 
-async function replaceHeld({ request, requestedAt, planned }: Replacement, succession: Succession): Promise<Machine> {
-  const { lock, progress } = succession;
-  const { cluster, name } = request;
+/** The steps of every replacement. The old instance is untouched until its successor has passed its gate. */
+async function replaceUnderLock(
+  { request, requestedAt, planned }: Replacement,
+  succession: Succession,
+): Promise<Machine> {
+  const { lock, progress, abortable } = succession;
   progress.enter('preparing');
-  const found = await recall(lock);
-  const look = { edition: found && editionOf(found) };
-  if (found) assumeRegistered(found, cluster);
-  const { successor } = lock.ledger;
-  if (found && successor?.isFromTags && successor.stage === 'making')
-    await gateAgain(request, succession, found, successor);
-  await settleSuccessor(succession, { isNamed: true });
+  const found = await loadFromRecordOrTags(lock);
+  const observed = { edition: found && editionOf(found) };
+  const old = await finishEarlierReplacement(request, succession, found);
 
-  const old = lock.ledger.machine;
-  if (old?.stage !== 'established') {
-    throw failure(
-      'Conflict',
-      `Machine ${name} ${old ? 'is half made or half removed' : 'does not exist'}, so it cannot be replaced. Create it.`,
-    );
-  }
   const isAsAsked = old.digest === request.digest && changesTo(old, request).every(isInPlace);
-  const isMadeSince = old !== found || (isOvertaken({ planned }, look) && old.edition === undefined);
-  if (isMadeSince && isAsAsked && old.ready) {
-    if (old.isFromTags && !old.applied) await applyUpdate({ lock, request, progress }, old);
-    return ready(progress, old.ready.machine);
+  const isReplacedMeanwhile = old !== found || (isOvertaken({ planned }, observed) && old.edition === undefined);
+  let machine = isReplacedMeanwhile && isAsAsked ? old.ready?.machine : undefined;
+  if (!machine) {
+    refuseIfOvertaken(`Machine ${request.name}`, { planned }, observed);
+    if (old.role === 'control-plane') await refuseWhileOthersUnhealthy(lock.ref);
+    await launchSuccessor(request, requestedAt, succession, old);
+    machine = await abortable.despiteCancel(() => handOver(succession));
+  } else if (old.isFromTags && !old.applied) {
+    await applyUpdate({ lock, request, progress }, old);
+    machine = old.ready?.machine ?? machine;
   }
-  refuseIfOvertaken(`Machine ${name}`, { planned }, look);
-  if (old.role === 'control-plane') await refuseWhileOthersAil(lock.ref);
-
-  await raiseSuccessor(request, requestedAt, succession, old);
-  return ready(progress, await succession.abortable.despiteCancel(() => handOver(succession)));
-}
-
-function ready(progress: ProgressTracker, machine: Machine): Machine {
   progress.enter('ready');
   return machine;
 }
 
-async function refuseWhileOthersAil({ cluster, name }: MachineRef): Promise<void> {
+/** Finishes or undoes a replacement that was cut short. Returns the incarnation that then has the name. */
+async function finishEarlierReplacement(
+  request: AcceptedCreate,
+  succession: Succession,
+  found?: Incarnation,
+): Promise<Incarnation> {
+  const { ledger } = succession.lock;
+  if (found) assumeRegistered(found, request.cluster);
+  if (found && ledger.successor?.isFromTags && ledger.successor.stage === 'making')
+    await gateAgain(request, succession, found, ledger.successor);
+  await settleSuccessor(succession, { isNamed: true });
+  if (ledger.machine?.stage === 'established') return ledger.machine;
+  const state = ledger.machine ? 'is half made or half removed' : 'does not exist';
+  throw failure('Conflict', `Machine ${request.name} ${state}, so it cannot be replaced. Create it.`);
+}
+
+async function refuseWhileOthersUnhealthy({ cluster, name }: MachineRef): Promise<void> {
   const { unhealthy } = await checkControlPlane({ cluster });
   if (unhealthy.length === 0 || unhealthy.some((machine) => machine.name === name)) return;
-  const ailing = someOf(
-    unhealthy.map((machine) => `${machine.name} is ${machine.reason}`),
-    5,
+  const reasons = unhealthy.map((machine) => `${machine.name} is ${machine.reason}`);
+  const message = `Machine ${name} is healthy, and is not replaced while ${someOf(reasons, 5)}. Mend or replace that first.`;
+  throw failure('Conflict', message);
+}
+
+/** Launches a successor and takes it through its gate. If that fails, the successor is removed. */
+async function launchSuccessor(
+  given: AcceptedCreate,
+  requestedAt: number,
+  succession: Succession,
+  old: Incarnation,
+): Promise<void> {
+  const { lock, rollout, progress } = succession;
+  const request = { ...given, readyMs: Math.min(given.readyMs, rollout.healthyMs) };
+  const creation = { lock, request, progress };
+  const ready = await prepareLaunch(creation, { requestedAt, rollout, isSuccessor: true }, (predecessor) =>
+    runHooksIfDead(succession, predecessor),
   );
-  throw failure(
-    'Conflict',
-    `Machine ${name} is healthy, and is not replaced while ${ailing}. Mend or replace that first.`,
+  if (request.spec.networkInterfaces?.length && (await holdsInterfaces(request, old)))
+    await removeOldInstanceFirst(succession, old);
+  const isSamePool = !changesTo(old, request).some(({ path }) => path.startsWith('spec.elasticIpPool'));
+  const awaitsAddress =
+    request.spec.elasticIpPool !== undefined && isSamePool && ofKind(old.resources, 'address').length > 0;
+  await throughGate(creation, succession, old, () =>
+    launch(ready, { awaitsAddress, hasBeforeDelete: rollout.hooks?.beforeDelete !== undefined }),
   );
+}
+
+/** Tags do not sendSignal whether a successor had passed its gate, so it goes through it again. */
+async function gateAgain(
+  request: AcceptedCreate,
+  succession: Succession,
+  old: Incarnation,
+  successor: Incarnation,
+): Promise<void> {
+  const { lock, progress } = succession;
+  const creation = { lock, request: { ...request, digest: successor.digest }, progress };
+  // The gate's time runs from the launch.
+  for (const instance of ofKind(successor.resources, 'instance')) instance.launchedAt = Date.now();
+  await throughGate(creation, succession, old, () => awaitRunning(creation, successor));
+}
+
+async function throughGate(
+  creation: Creation,
+  succession: Succession,
+  old: Incarnation,
+  bringUp: () => Promise<Running>,
+): Promise<void> {
+  const { lock, abortable } = succession;
+  try {
+    const running = await bringUp();
+    await passGate(succession, running, await attachAddressAndBalancers(creation, running));
+    Object.assign(running.incarnation, { stage: 'established', isShared: true });
+    old.isShared = true;
+    await lock.save();
+  } catch (error) {
+    throw await rollBack(creation, lock.ledger.successor, error, abortable, succession);
+  }
+}
+
+/**
+ * Runs the delete hooks before the launch if the old instance is dead: etcd takes no new member while it has a dead one,
+ * and a lost machine's Node would clash with the next instance that gets its address.
+ */
+async function runHooksIfDead(succession: Succession, { name, instanceId, role, state }: Machine): Promise<void> {
+  const isLost = hasEnded(state);
+  const isDead = isLost || (role === 'control-plane' && state.startsWith('stop'));
+  if (!isDead || !succession.rollout.hooks || release020.lacksGuard()) return;
+  const machines = await drainAndClear(succession, {
+    reason: isLost ? 'lost' : 'unhealthy',
+    leaving: [{ name, instanceId }],
+  });
+  if (isLost) succession.lostWarnings = await runAfterDelete(succession, machines);
 }

@@ -1,44 +1,44 @@
 import { CancelledFailure, isCancellation, TemporalFailure } from '@temporalio/workflow';
+import { release020 } from '../../compat/0.2.0/replay.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import { type Incarnation, instanceOf } from '../../model/ledger.js';
+import type { Removal } from '../../model/removal.js';
 import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
-import type { Course } from '../cluster/guard.js';
 import { Abortable } from '../support/abort.js';
-import { withConsole } from '../support/console.js';
-import { failureIn, publicFailure } from '../support/failures.js';
-import { withdraw } from './arrive.js';
+import { failureIn, publicFailure, withConsole } from '../support/failures.js';
+import { removeGuarded } from '../support/guard.js';
+import type { RolloutContext } from '../support/hooks.js';
 import { cleanUp } from './cleanup.js';
-import type { Creation } from './creation.js';
+import { type Creation, MachineLock } from './lock.js';
 
 /**
  * Undoes an incarnation that no caller has been given, and returns the failure with the outcome added.
- * `course` is given if it was launched into a running cluster.
+ * `context` is given if it was launched into a running cluster.
  */
 export async function rollBack(
   { lock, request, progress }: Creation,
   incarnation: Incarnation | undefined,
   thrown: unknown,
   abortable: Abortable,
-  course?: Course,
+  context?: RolloutContext,
 ): Promise<unknown> {
   let error = abortable.explain(thrown);
   if (incarnation?.stage !== 'making' || incarnation.digest !== request.digest || !(error instanceof TemporalFailure))
     return error;
 
-  // A request that was accepted before 0.3.0 has no launch digest, and no look at the console in its history.
-  if (request.launchDigest) error = await withConsole(error, lock.ref, instanceOf(incarnation)?.id);
+  if (!release020.accepted(request)) error = await withConsole(error, lock.ref, instanceOf(incarnation)?.id);
   progress.enter('rolling-back');
   const advice = incarnation === lock.ledger.successor ? 'Send the request again' : 'Delete the machine';
   const terminate = async (): Promise<CleanupReport> =>
     (await cleanUp(lock, { incarnation, isRollback: true }, { ...DEFAULT_CLEANUP, ...abortable.abort }, progress))
       .report;
   // A delete that has stopped this work has run its own hooks, or was told to run none.
-  const report = await (course && !abortable.abort
+  const report = await (context && !abortable.abort
     ? abortable
-        .despiteCancel(() => withdraw(course, lock, incarnation, terminate))
-        .catch((refusal: unknown) => kept(request.name, incarnation, refusal))
+        .despiteCancel(() => withdraw(context, lock, incarnation, terminate))
+        .catch((refusal: unknown) => reportKept(request.name, incarnation, refusal))
     : terminate());
 
   const left = leftBehind(report.resources);
@@ -51,11 +51,25 @@ export async function rollBack(
   return failure(cause.type, cause.message + note, { ...cause.details, cleanup: { ...report, resources } });
 }
 
-/** Terminating an instance that the hooks have not let go could cost etcd its quorum. */
-function kept(machine: string, incarnation: Incarnation, refusal: unknown): CleanupReport {
+/** The instance stays if `beforeDelete` failed, because terminating it could cost etcd its quorum. */
+function reportKept(machine: string, incarnation: Incarnation, refusal: unknown): CleanupReport {
   const cause = failureIn(refusal);
   if (!cause) throw refusal;
   const id = instanceOf(incarnation)?.id ?? '';
   const reason = `it stays, because it may have joined the cluster. ${cause.message.replace(/\.$/, '')}`;
   return { resources: [{ kind: 'instance', id, machine, outcome: 'left-behind', reason }], warnings: [] };
+}
+
+/** Removes an incarnation that has not passed its gate. It may have joined the cluster, so the hooks see it go. */
+export async function withdraw(
+  context: RolloutContext,
+  lock: MachineLock,
+  incarnation: Incarnation,
+  terminate: () => Promise<CleanupReport>,
+): Promise<CleanupReport> {
+  const instanceId = instanceOf(incarnation)?.id;
+  if (!instanceId || !context.rollout.hooks || release020.lacksGuard()) return terminate();
+  await lock.save();
+  const removal: Removal = { reason: 'withdrawn', leaving: [{ name: lock.ref.name, instanceId }] };
+  return removeGuarded({ ...context, rollout: { ...context.rollout, drainMs: 0 } }, removal, terminate);
 }

@@ -1,6 +1,6 @@
 import { ApplicationFailure, CancellationScope, sleep } from '@temporalio/workflow';
 import { formatDuration } from '../../contract/duration.js';
-import type { CleanupOutcome, CleanupTerms, Removable } from '../../model/cleanup.js';
+import type { CleanupOutcome, CleanupTerms, Removable } from '../../model/removal.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { NOT_FOUND } from '../../model/messages.js';
 import { leftBehind } from '../../model/reports.js';
@@ -27,7 +27,7 @@ export function remains({ entries }: CleanupOutcome): boolean {
   return leftBehind(entries).length > 0;
 }
 
-/** The one teardown, for rollback, delete and expiry. It tries every resource, cannot be cancelled and does not fail. */
+/** Removes resources, for a rollback, a delete or an expiry. It tries every one, cannot be canceled and does not fail. */
 export function tearDown(
   machine: MachineRef,
   resources: Resource[],
@@ -86,11 +86,8 @@ export async function drainConnections(progress: ProgressTracker, drainMs: numbe
 }
 
 function ownerOf(resource: Resource): string | undefined {
-  return 'token' in resource
-    ? incarnationOf(resource.token)
-    : 'incarnation' in resource
-      ? resource.incarnation
-      : undefined;
+  if ('token' in resource) return incarnationOf(resource.token);
+  return 'incarnation' in resource ? resource.incarnation : undefined;
 }
 
 export function launchedInstance({ token }: FrozenLaunch, id: string): InstanceResource {

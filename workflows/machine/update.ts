@@ -1,8 +1,9 @@
+import { release020 } from '../../compat/0.2.0/replay.js';
 import type { Planned } from '../../model/compare-and-set.js';
 import { aborted } from '../../model/failure.js';
 import { bothOf } from '../../model/fields.js';
 import { privateIpOf } from '../../model/instance.js';
-import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
+import { type Incarnation, instanceOf } from '../../model/ledger.js';
 import { describeLeftBehind } from '../../model/reports.js';
 import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
 import {
@@ -16,13 +17,10 @@ import {
 import { Abortable } from '../support/abort.js';
 import { prepareUpdate, updateInstance } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
-import { isMarked } from '../support/release.js';
-import { register } from './bring-up.js';
-import { cleanUp, reportOrFail, summarize } from './cleanup.js';
-import type { Creation } from './creation.js';
-import { MachineLock } from './lock.js';
-import { recall } from './take-over.js';
-import { remains, tearDown } from './teardown.js';
+import { register } from './attach.js';
+import { cleanUp, removeSome } from './cleanup.js';
+import { loadFromRecordOrTags } from './existing.js';
+import { type Creation, MachineLock } from './lock.js';
 
 /** Changes in place what can be: tags, security groups, metadata options and balancer membership. Returns its warnings. */
 export function update(
@@ -34,11 +32,12 @@ export function update(
   return new Abortable(`the update of machine ${request.name}`).run(() =>
     MachineLock.hold(request, { intent: 'create', role: request.role, requestedAt }, async (lock) => {
       progress.enter('updating');
-      const incarnation = await recall(lock);
+      const incarnation = await loadFromRecordOrTags(lock);
       if (incarnation?.stage !== 'established') throw aborted(`the update of machine ${request.name}`);
       await applyUpdate({ lock, request, progress }, incarnation, step);
       // What a replacement could not remove is tried again, and holds up no later stage of the apply.
-      const hasLeftovers = isMarked() && lock.ledger.leftovers.some(({ forgiven }) => !forgiven);
+      const hasLeftovers =
+        !release020.keepsLeftoversOnUpdate() && lock.ledger.leftovers.some(({ forgiven }) => !forgiven);
       const stuck = hasLeftovers ? (await cleanUp(lock, { leftovers: true }, DEFAULT_CLEANUP, progress)).stuck : [];
       progress.enter('ready');
       return stuck.length > 0 ? [`left behind ${describeLeftBehind(stuck)}`] : [];
@@ -46,7 +45,7 @@ export function update(
   );
 }
 
-/** It also puts on record all that tags do not tell of a machine whose record was lost. */
+/** Updates the instance. For a machine whose record was lost, it also records what the tags could not tell. */
 export async function applyUpdate(creation: Creation, incarnation: Incarnation, step: Planned = {}): Promise<void> {
   const { lock, request } = creation;
   const { edition, ready, ...change } = await prepareUpdate(request, incarnation, step);
@@ -65,7 +64,7 @@ export async function applyUpdate(creation: Creation, incarnation: Incarnation, 
   delete incarnation.isHalfUpdated;
 }
 
-/** Joins before it leaves, so that the machine is never out of service. */
+/** Registers with the new balancers before it leaves the old ones, so that the machine is never out of service. */
 async function changeBalancers(creation: Creation, incarnation: Incarnation): Promise<void> {
   const { lock, request, progress } = creation;
   const wanted = registrationsFor(
@@ -80,14 +79,8 @@ async function changeBalancers(creation: Creation, incarnation: Incarnation): Pr
 
   const dropped = ofKind(incarnation.resources, ...REGISTRATION_KINDS).filter((registration) => !isKept(registration));
   if (dropped.length === 0) return;
-  const removed = await tearDown(lock.ref, dropped, DEFAULT_CLEANUP, progress);
-  for (const { resource } of removed.filter((result) => !remains(result))) forget(incarnation, resource);
-  reportOrFail(summarize(lock.ref, removed, () => false));
-  // A target with no port is the one with the group's own, so leaving as one can undo joining as the other.
-  await register(
-    creation,
-    incarnation,
-    wanted.filter((one) => dropped.some((other) => resourceIds(other)[0] === resourceIds(one)[0])),
-    Date.now() + request.readyMs,
-  );
+  await removeSome(lock, incarnation, dropped, DEFAULT_CLEANUP, progress);
+  // A target with no port means the group's own port, so deregistering one spelling can undo registering the other.
+  const inSameGroups = wanted.filter((one) => dropped.some((other) => resourceIds(other)[0] === resourceIds(one)[0]));
+  await register(creation, incarnation, inSameGroups, Date.now() + request.readyMs);
 }

@@ -1,54 +1,93 @@
-import { workflowInfo } from '@temporalio/workflow';
-import type { ResultOf } from '../../contract/schemas/results.js';
-import { RELEASE } from '../../model/messages.js';
-import type { PoolChange, PoolGoal, PoolTurn } from '../../model/pool.js';
-import type { AcceptedRequest } from '../../model/requests.js';
-import type { convergePool } from '../internal/converge-pool.js';
-import { describeMachines } from '../support/activities.js';
-import { attributesFor, childId, startOwnChild } from '../support/children.js';
-import { withRememberedHooks } from '../support/hooks.js';
+import { CancellationScope, continueAsNew, ContinueAsNew, workflowInfo } from '@temporalio/workflow';
+import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
+import type { MachineRef } from '../../model/ledger.js';
+import type { PoolChange, PoolGoal, PoolRef, PoolTurn, TurnTerms } from '../../model/pool.js';
+import type { Lease } from '../../model/record.js';
+import type { AcceptedRollout } from '../../model/requests.js';
+import { Abortable } from '../support/abort.js';
+import { advancePool, claimPool, definePool, pauseHealing, releasePool } from '../support/activities.js';
+import { failureIn, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
+import { type PoolPass, takeTurn, withdrawWave } from './turns.js';
 
-const VERBS: Record<PoolGoal, string> = { roll: 'Roll', scale: 'Scale', heal: 'Heal' };
-
-/** Brings one pool to what a request asks, in a workflow of its own. */
-export async function converge(
-  progress: ProgressTracker,
-  request: Pick<AcceptedRequest, 'cluster' | 'searchable' | 'rollout'>,
-  name: string,
-  goal: PoolGoal,
-  change: PoolChange,
-): Promise<Pick<PoolTurn, 'summary' | 'warnings'>> {
-  const { cluster, searchable, rollout } = request;
-  const input = {
-    cluster,
-    name,
-    searchable,
-    release: RELEASE,
-    rollout,
-    goal,
-    change: { ...change, maxSurge: rollout.maxSurge, maxUnavailable: rollout.maxUnavailable },
-    requestedAt: goal === 'heal' ? Date.now() : workflowInfo().startTime.getTime(),
-  };
-  const about = {
-    workflowId: childId(`converge/${name.slice(0, 150)}`),
-    words: `${VERBS[goal]} pool ${name}`,
-    attributes: attributesFor(request, name),
-  };
-  const result = await (await startOwnChild<typeof convergePool>('convergePool', input, about)).result();
-  progress.setPool(result.summary);
-  return result;
+export interface Convergence extends PoolRef {
+  goal: PoolGoal;
+  rollout: AcceptedRollout;
+  requestedAt: number;
+  change: PoolChange;
+  /** Passed on by the previous run, so that this one keeps the lock. */
+  held?: { lease: Lease; warnings: string[] };
 }
 
-/** For a request that names one pool: converges it with the cluster's hooks, and lists its members. */
-export async function changePool(
-  progress: ProgressTracker,
-  request: AcceptedRequest,
-  goal: PoolGoal,
-  change: PoolChange,
-): Promise<ResultOf<'scalePool'>> {
-  const { cluster, name } = request;
-  const { summary, warnings } = await converge(progress, await withRememberedHooks(request), name, goal, change);
-  const listed = await describeMachines({ cluster }, undefined, { pool: name });
-  return { machines: listed.machines, warnings: [...warnings, ...(listed.warnings ?? [])], pools: [summary] };
+const MOST_WARNINGS = 100;
+
+export type Converged = Pick<PoolTurn, 'summary' | 'warnings'>;
+
+/** Launches, gates and removes a pool's members, turn by turn, until the pool is as its record says. */
+export async function convergePool(input: Convergence): Promise<Converged> {
+  markRelease();
+  const { cluster, name, goal, rollout, requestedAt, change, held } = input;
+  const ref = { cluster, name };
+  const progress = new ProgressTracker({ isChild: true });
+  const abortable = new Abortable(`the change to pool ${name}`);
+  progress.identify(input);
+
+  async function convergeUnderLock(lease: Lease): Promise<Converged | undefined> {
+    const terms = { rollout, joins: change.joins ?? true, isUnserved: change.isUnserved };
+    const warnings = held?.warnings ?? [];
+    const pass: PoolPass = { cluster, ref, lease, goal, rollout, terms, progress, abortable, warnings };
+    try {
+      if (!held) progress.setPool(await definePool(ref, lease, goal, change));
+      const converged = await takeTurns(pass);
+      if (converged) return converged;
+      if (!release020.queuesAgainOnContinueAsNew()) throwIfCancelled();
+    } catch (error) {
+      // The delete that aborted this work removes every member itself.
+      if (abortable.abort) throw error;
+      const cause = failureIn(error);
+      if (goal === 'heal' && cause) return { summary: await pauseHealing(ref, lease, cause), warnings: [] };
+      throw await withdrawWave(pass, error);
+    }
+    if (release020.queuesAgainOnContinueAsNew()) return undefined;
+    return continueAsNew<typeof convergePool>({
+      ...input,
+      held: { lease, warnings: warnings.slice(0, MOST_WARNINGS) },
+    });
+  }
+
+  const converged = await progress.track(() =>
+    abortable.run(async () => holding(ref, held?.lease ?? (await claimPool(ref, { requestedAt })), convergeUnderLock)),
+  );
+  return converged ?? continueAsNew<typeof convergePool>(input);
+}
+
+/** Returns nothing if the workflow is to continue as new first. */
+async function takeTurns(pass: PoolPass): Promise<Converged | undefined> {
+  const { ref, lease, goal, progress } = pass;
+  // The next turn needs what these turns have learned, which a new run would not know.
+  const unfinished = release020.queuesAgainOnContinueAsNew() ? ['wait', 'prepare'] : ['wait', 'prepare', 'report'];
+  let learned: Partial<TurnTerms> = {};
+  let turn: PoolTurn | undefined;
+  while (unfinished.includes(turn?.next ?? '') || !workflowInfo().continueAsNewSuggested) {
+    throwIfHistoryIsFull('waiting for members');
+    turn = await advancePool(ref, lease, goal, turn?.summary, { ...pass.terms, ...learned });
+    progress.setPool(turn.summary);
+    if (turn.next === 'done') return { summary: turn.summary, warnings: [...turn.warnings, ...pass.warnings] };
+    learned = await takeTurn(pass, turn);
+  }
+  return undefined;
+}
+
+/** Runs `work`, and then releases the pool's lock unless the workflow continues as new. */
+export async function holding<T>(ref: MachineRef, lease: Lease, work: (lease: Lease) => Promise<T>): Promise<T> {
+  let goesOn = false;
+  try {
+    throwIfCancelled();
+    return await work(lease);
+  } catch (error) {
+    goesOn = error instanceof ContinueAsNew;
+    throw error;
+  } finally {
+    if (!goesOn) await CancellationScope.nonCancellable(() => releasePool(ref, lease));
+  }
 }

@@ -1,6 +1,8 @@
-import { CancellationScope, isCancellation } from '@temporalio/workflow';
-import { someOf } from '../../contract/lists.js';
+import { CancellationScope, isCancellation, sleep } from '@temporalio/workflow';
+import { release020 } from '../../compat/0.2.0/replay.js';
+import { namesOf } from '../../contract/lists.js';
 import { memberName } from '../../contract/pools.js';
+import type { CleanupEntry } from '../../contract/schemas/results.js';
 import type { RemovalReason } from '../../contract/workflows.js';
 import { reportFor, toError } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
@@ -9,7 +11,6 @@ import type { PoolGoal, PoolTurn, TurnTerms } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
 import { membersLeaving } from '../../model/removal.js';
 import { type AcceptedRollout, DEFAULT_CLEANUP } from '../../model/requests.js';
-import { type Course, removeGuarded } from '../cluster/guard.js';
 import { Abortable } from '../support/abort.js';
 import {
   admitSuccessors,
@@ -19,16 +20,14 @@ import {
   waitUntilHealthy,
   withdrawSuccessors,
 } from '../support/activities.js';
-import { withConsole } from '../support/console.js';
-import { failureIn } from '../support/failures.js';
-import { runHook } from '../support/hooks.js';
-import { predatesGuard } from '../support/release.js';
-import { drainMembers, runHookOnMembers } from './members.js';
+import { failureIn, withConsole } from '../support/failures.js';
+import { removeGuarded } from '../support/guard.js';
+import { type RolloutContext, runHook, runHookOnMembers } from '../support/hooks.js';
 
 // What a pool's workflow does between the activities that launch: the hooks, the gate and the guard.
 
 /** One roll, scale or healing pass. */
-export interface PoolPass extends Course {
+export interface PoolPass extends RolloutContext {
   ref: MachineRef;
   lease: Lease;
   goal: PoolGoal;
@@ -37,10 +36,10 @@ export interface PoolPass extends Course {
   warnings: string[];
 }
 
-/** A member that is well by the end of its gate needs no longer than this to say so. */
-const SECOND_LOOK_MS = 30_000;
+/** How long each member gets when it is checked alone. A healthy one answers well within this. */
+const SECOND_CHECK_MS = 30_000;
 
-/** Returns what the next turn needs to know. */
+/** Does what `advancePool` has asked for, and returns what its next call needs to know. */
 export async function takeTurn(
   pass: PoolPass,
   { next, ids, reason = 'replaced', successors, call = { machines: [] } }: PoolTurn,
@@ -50,10 +49,12 @@ export async function takeTurn(
     if (next === 'prepare') return { prepared: { hookResult: await runHook('beforeLaunch', ref, rollout, call) } };
     if (next === 'report') await runHook('afterDelete', ref, rollout, call);
     if (next === 'check') await checkNewMembers(pass, ids);
-    if (next === 'remove') await retire(pass, ids, reason, successors);
+    if (next === 'remove') await removeThroughGuard(pass, ids, reason, successors);
     if (next === 'gate') {
       await passGate(pass, ids);
-      await abortable.despiteCancel(async () => retire(pass, await admitSuccessors(ref, lease), 'replaced', ids));
+      await abortable.despiteCancel(async () =>
+        removeThroughGuard(pass, await admitSuccessors(ref, lease), 'replaced', ids),
+      );
     }
   } catch (error) {
     const cause = failureIn(error);
@@ -81,7 +82,7 @@ async function gateMembers(
   await runHookOnMembers('afterCreate', ref, rollout, ids, terms);
 }
 
-/** For a scale-out, and for healing. A call that fails does not say for whom, so each member is then looked at alone. */
+/** Gates the members of a scale-out or of healing. A failed call does not say for whom, so each is then checked alone. */
 async function checkNewMembers(pass: PoolPass, ids: string[]): Promise<void> {
   const { ref, lease, rollout } = pass;
   const startedAt = Date.now();
@@ -93,11 +94,11 @@ async function checkNewMembers(pass: PoolPass, ids: string[]): Promise<void> {
   const cause = await failureOf(passGate(pass, ids));
   const gateDeadline = Math.max(
     startedAt + rollout.healthyMs,
-    Date.now() + Math.min(SECOND_LOOK_MS, rollout.healthyMs),
+    Date.now() + Math.min(SECOND_CHECK_MS, rollout.healthyMs),
   );
   const isLate = cause?.details.hook?.timedOut;
   const terms = {
-    gateDeadline: isLate ? Math.min(gateDeadline, Date.now() + SECOND_LOOK_MS) : gateDeadline,
+    gateDeadline: isLate ? Math.min(gateDeadline, Date.now() + SECOND_CHECK_MS) : gateDeadline,
     isQuiet: true,
   };
   const causes = await Promise.all(
@@ -107,46 +108,41 @@ async function checkNewMembers(pass: PoolPass, ids: string[]): Promise<void> {
   const first = causes.find(Boolean);
   await noteChecked(ref, lease, ids, failed, first);
   if (!first) return;
-  const names = someOf(
-    failed.map((id) => memberName(ref.name, id)),
-    5,
-    ', ',
-  );
-  throw await withdrawMembers(
-    pass,
-    failed,
-    toError({ ...first, message: `New members of pool ${ref.name} failed their gate (${names}). ${first.message}` }),
-  );
+  const names = namesOf(failed.map((id) => ({ name: memberName(ref.name, id) })));
+  const message = `New members of pool ${ref.name} failed their gate (${names}). ${first.message}`;
+  throw await withdrawMembers(pass, failed, toError({ ...first, message }));
 }
 
-async function retire(pass: PoolPass, ids: string[], reason: RemovalReason, successors: string[] = []): Promise<void> {
+async function removeThroughGuard(
+  pass: PoolPass,
+  ids: string[],
+  reason: RemovalReason,
+  successors: string[] = [],
+): Promise<void> {
   const { ref, lease, progress } = pass;
   if (ids.length === 0) return;
   progress.announce(`removing ${ids.length} members`);
   const removal = { ...membersLeaving(ref.name, ids, reason), successors: { ids: successors, registrations: [] } };
   const { warnings } = await removeGuarded(pass, removal, async (drainMs) => {
     await drainMembers(ids, drainMs);
-    return reportFor(
-      ref.cluster,
-      await CancellationScope.nonCancellable(() =>
-        removeMembers(ref, lease, ids, { ...DEFAULT_CLEANUP, slowShutdown: 'leave' }, pass.terms.hasTimedOut),
-      ),
-    );
+    const terms = { ...DEFAULT_CLEANUP, slowShutdown: 'leave' as const };
+    const remove = (): Promise<CleanupEntry[]> => removeMembers(ref, lease, ids, terms, pass.terms.hasTimedOut);
+    return reportFor(ref.cluster, await CancellationScope.nonCancellable(remove));
   });
   pass.warnings.push(...warnings);
 }
 
-/** After a roll or a scale has failed or been canceled. Returns the error to end it with. */
+/** Undoes the unfinished wave of a roll or scale that failed or was canceled. Returns the error to end with. */
 export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unknown> {
-  if (pass.goal === 'heal' || (pass.goal === 'scale' && predatesGuard())) return error;
-  // Before 0.3.0 the activity terminated them itself, and returned nothing.
+  if (pass.goal === 'heal' || (pass.goal === 'scale' && release020.lacksGuard())) return error;
+
   const ids = await CancellationScope.nonCancellable(() =>
     withdrawSuccessors(pass.ref, pass.lease, isCancellation(error)),
   );
   const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
   if (pass.goal === 'scale') return error;
   const ending = hasJustFailed ? error : await withdrawMembers(pass, ids ?? [], error);
-  if (predatesGuard()) return ending;
+  if (release020.lacksPoolReports()) return ending;
 
   const left = await CancellationScope.nonCancellable(() => noteUnfinishedRoll(pass.ref, pass.lease));
   const cause = failureIn(ending);
@@ -154,10 +150,10 @@ export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unkn
 }
 
 async function withdrawMembers(pass: PoolPass, ids: string[], thrown: unknown): Promise<unknown> {
-  const error = predatesGuard() ? thrown : await withConsole(thrown, pass.ref, ids[0]);
+  const error = release020.lacksPoolReports() ? thrown : await withConsole(thrown, pass.ref, ids[0]);
 
   try {
-    await pass.abortable.despiteCancel(() => retire(pass, ids, 'withdrawn'));
+    await pass.abortable.despiteCancel(() => removeThroughGuard(pass, ids, 'withdrawn'));
     return error;
   } catch (refusal) {
     const [cause, why] = [failureIn(error), failureIn(refusal)];
@@ -167,4 +163,9 @@ async function withdrawMembers(pass: PoolPass, ids: string[], thrown: unknown): 
       ? toError({ ...cause, message: `${cause.message} ${note}` })
       : toError({ ...why, message: `Canceled. ${note}` });
   }
+}
+
+/** Members are in none of the engine's balancers, so their drain is only a pause. */
+export async function drainMembers(ids: string[], drainMs: number): Promise<void> {
+  if (drainMs > 0 && ids.length > 0) await sleep(drainMs, { summary: 'Until connections have ended' });
 }

@@ -1,9 +1,9 @@
 import { CancellationScope, isCancellation, setHandler } from '@temporalio/workflow';
 import { aborted } from '../../model/failure.js';
 import type { Abort } from '../../model/messages.js';
-import { abortSignal } from './messages.js';
+import { abortSignal } from './children.js';
 
-/** Lets a delete stop a create or a rollout, which feels it as a cancellation and reports it as `Aborted`. */
+/** Lets a delete stop a create or a rollout. The work sees a cancellation, and the caller sees `Aborted`. */
 export class Abortable {
   abort?: Abort;
   private readonly scopes = new Set<CancellationScope>();
@@ -28,7 +28,7 @@ export class Abortable {
     }
   }
 
-  /** For work that a cancel must let finish, though a delete need not. */
+  /** Runs work that a cancel must let finish. A delete can still stop it. */
   despiteCancel<T>(work: () => Promise<T>): Promise<T> {
     return CancellationScope.nonCancellable(() => this.run(work));
   }

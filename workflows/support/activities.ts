@@ -5,24 +5,21 @@ import { summary } from '../../model/display.js';
 import { NOT_FOUND } from '../../model/messages.js';
 import { balancerName, type Resource, resourceIds } from '../../model/resources.js';
 
-/** Whatever may pass is retried for as long as it takes. Activities keep the request's own timeouts themselves. */
+/** Transient errors are retried without limit. Each activity enforces the request's timeouts itself. */
 const retry: RetryPolicy = {
   initialInterval: '500 milliseconds',
   maximumInterval: '10 seconds',
   nonRetryableErrorTypes: [NOT_FOUND, ...FAILURE_TYPES],
 };
 
-/** The heartbeat is what notices a dead worker, so it sets how soon another carries on. */
+/** Temporal notices a dead worker by its missing heartbeat, so that timeout sets how soon another worker carries on. */
 const timeouts = { startToCloseTimeout: '366 days', heartbeatTimeout: '14 seconds' } as const;
 
-/** A read can be abandoned. */
+/** A canceled read is abandoned at once. */
 export const reads: ActivityOptions = { ...timeouts, retry, cancellationType: 'TRY_CANCEL' };
 
-/** A write is waited for even when cancelled, or it could land after the rollback. */
+/** A canceled write is waited for, or it could land after the rollback. */
 export const writes: ActivityOptions = { ...timeouts, retry, cancellationType: 'WAIT_CANCELLATION_COMPLETED' };
-
-/** 0.1.0's bucket workflow gives up in an outage, so as not to outlive the creates that wait for it. */
-const bucketSteps: ActivityOptions = { ...writes, retry: { ...retry, maximumAttempts: 5 } };
 
 /** Pairs an activity with the words that the web UI shows for it. */
 export function activity<Name extends keyof Activities>(
@@ -145,10 +142,6 @@ export const deleteBootstrapData = activity('deleteBootstrapData', writes, (_, d
 export const removeResource = activity('removeResource', writes, (_, resource) => `Remove ${named(resource)}`);
 export const removeInBulk = activity('removeInBulk', writes, (_, resources) => `Remove ${resources.length} resources`);
 
-export const inspectBucket = activity('inspectBucket', bucketSteps, 'See whether the bucket exists');
-export const createBucket = activity('createBucket', bucketSteps, 'Create the bucket');
-export const secureBucket = activity('secureBucket', bucketSteps, 'Tag, encrypt and restrict the bucket');
-export const deleteBucket = activity('deleteBucket', writes, 'Delete the bucket');
 export const removeBucket = activity('removeBucket', reads, (_, bucket) => `Remove bucket ${bucket}`);
 
 export const ownBuckets = activity('ownBuckets', reads, "See which buckets are the engine's");

@@ -7,11 +7,13 @@ import {
   TemporalFailure,
   workflowInfo,
 } from '@temporalio/workflow';
+import { release010 } from '../../compat/0.1.0/replay.js';
 import { asFailure, failure, toError } from '../../model/failure.js';
+import type { ClusterRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
-import { isFirstRelease } from './release.js';
+import { consoleTail } from './activities.js';
 
-/** What an activity or child failed with, less Temporal's wrapping. */
+/** Unwraps the error with which an activity or a child workflow failed. */
 export function causeOf(error: unknown): unknown {
   return error instanceof ActivityFailure || error instanceof ChildWorkflowFailure ? error.cause : error;
 }
@@ -20,7 +22,7 @@ export function failureIn(error: unknown): Failure | undefined {
   return asFailure(causeOf(error));
 }
 
-/** The failure as the contract has it: typed, non-retryable and not wrapped, or else a cancellation. */
+/** Converts an error to what the contract promises: a typed, non-retryable failure, or a cancellation. */
 export function publicFailure(error: unknown): unknown {
   if (isCancellation(error)) return causeOf(error);
   const typed = failureIn(error);
@@ -45,9 +47,23 @@ const LONGEST_HISTORY = { events: 20_000, bytes: 20e6 };
 /** Bounds a loop that AWS could keep going for ever. */
 export function throwIfHistoryIsFull(doing: string): void {
   const { historyLength, historySize } = workflowInfo();
-  if (isFirstRelease() || (historyLength < LONGEST_HISTORY.events && historySize < LONGEST_HISTORY.bytes)) return;
+  if (
+    release010.ignoresHistorySize() ||
+    (historyLength < LONGEST_HISTORY.events && historySize < LONGEST_HISTORY.bytes)
+  )
+    return;
   throw failure(
     'Timeout',
     `It has been ${doing} for longer than one workflow's history can hold. Send the request again.`,
   );
+}
+
+const FAILURES_OF_A_BOOT = ['Timeout', 'LaunchFailed', 'HookFailed'];
+
+/** Adds the end of the instance's console output to a boot failure, before the rollback terminates the instance. */
+export async function withConsole(error: unknown, { cluster }: ClusterRef, instanceId?: string): Promise<unknown> {
+  const cause = failureIn(error);
+  if (!instanceId || !cause || !FAILURES_OF_A_BOOT.includes(cause.type)) return error;
+  const console = await CancellationScope.nonCancellable(() => consoleTail({ cluster }, instanceId));
+  return console ? toError({ ...cause, details: { ...cause.details, console } }) : error;
 }

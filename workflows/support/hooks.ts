@@ -1,31 +1,30 @@
 import { ActivityFailure, CancellationScope, scheduleActivity, TimeoutFailure } from '@temporalio/workflow';
 import { formatDuration } from '../../contract/duration.js';
 import { plainLine } from '../../contract/encoding.js';
+import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
+import { inGroupsOf } from '../../contract/lists.js';
 import type { HookInput } from '../../contract/schemas/results.js';
 import type { HookName } from '../../contract/workflows.js';
 import { summary } from '../../model/display.js';
 import { failure } from '../../model/failure.js';
-import type { ClusterRef } from '../../model/ledger.js';
+import type { ClusterRef, MachineRef } from '../../model/ledger.js';
 import type { AcceptedRollout } from '../../model/requests.js';
-import { rememberedHooks, watchHook } from './activities.js';
+import { describeMembers, watchHook } from './activities.js';
 import { throwIfCancelled } from './failures.js';
-import { predatesGuard } from './release.js';
+import { ProgressTracker } from './progress.js';
 
 const LONGEST_REASON = 1000;
 
-/** The request's own rollout, with the hooks that the cluster remembers if it says nothing of any. */
-export async function withRememberedHooks<Request extends ClusterRef & { rollout: AcceptedRollout }>(
-  request: Request,
-): Promise<Request> {
-  const { cluster, rollout } = request;
-  if (predatesGuard() || rollout.hooks || rollout.skipsHooks) return request;
-  return { ...request, rollout: { ...rollout, hooks: await rememberedHooks({ cluster }) } };
+/** What the steps of a request that launches or removes instances share. */
+export interface RolloutContext extends ClusterRef {
+  rollout: AcceptedRollout;
+  progress: ProgressTracker;
 }
 
 export interface HookCall extends Omit<HookInput, 'cluster'> {
-  /** Past this the failure is `Timeout`. */
+  /** A hook that has not returned by this time fails as `Timeout`, not `HookFailed`. */
   gateDeadline?: number;
-  /** One of many calls side by side, whose waits would drown the workflow's progress. */
+  /** Set when many calls run side by side, whose reasons to wait would flood the workflow's progress. */
   isQuiet?: boolean;
 }
 
@@ -57,7 +56,7 @@ export async function runHook(
     throwIfCancelled();
     if (!(error instanceof ActivityFailure)) throw error;
     const timedOut = error.cause instanceof TimeoutFailure || error.retryState === 'TIMEOUT';
-    const said = plainLine(lastWordOf(error.cause) ?? '', LONGEST_REASON).replace(/\.$/, '');
+    const said = plainLine(lastMessageOf(error.cause) ?? '', LONGEST_REASON).replace(/\.$/, '');
     const which = `Hook ${hook} (${name}, on task queue ${taskQueue})`;
     const why = said ? `: ${said}` : '. Check that a worker serves it';
     const details = { hook: { name: hook, timedOut } };
@@ -73,9 +72,21 @@ export async function runHook(
   }
 }
 
-/** What a hook failed with or, if it ran out of time, what it last said it was waiting for. */
-function lastWordOf(cause: Error | undefined): string | undefined {
+/** The hook's error message or, after a timeout, the text of its last heartbeat. */
+function lastMessageOf(cause: Error | undefined): string | undefined {
   if (!(cause instanceof TimeoutFailure)) return cause?.message;
   const detail: unknown = cause.lastHeartbeatDetails;
   return typeof detail === 'string' ? detail : cause.cause?.message;
+}
+
+/** Calls a hook for a pool's members, in as many calls as their number needs. */
+export async function runHookOnMembers(
+  hook: HookName,
+  ref: MachineRef,
+  rollout: AcceptedRollout,
+  ids: string[],
+  terms: Omit<HookCall, 'machines'> = {},
+): Promise<void> {
+  for (const some of rollout.hooks?.[hook] ? inGroupsOf(MACHINES_IN_A_HOOK, ids) : [])
+    await runHook(hook, ref, rollout, { ...terms, machines: await describeMembers(ref, some) });
 }

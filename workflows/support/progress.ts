@@ -1,5 +1,13 @@
-import { ContinueAsNew } from '@temporalio/workflow';
-import { CancellationScope, isCancellation, setCurrentDetails, setHandler, sleep } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  ContinueAsNew,
+  isCancellation,
+  setCurrentDetails,
+  setHandler,
+  sleep,
+} from '@temporalio/workflow';
+import { noteRelease, release010 } from '../../compat/0.1.0/replay.js';
+import { release020 } from '../../compat/0.2.0/replay.js';
 import type {
   CleanupEntry,
   CleanupReport,
@@ -10,37 +18,38 @@ import type {
 import type { Phase } from '../../contract/workflows.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { leftBehind } from '../../model/reports.js';
-import { detailsOf } from './details.js';
+import { machineProgressSignal, poolProgressSignal, progressQuery, signalParent, waitingSignal } from './children.js';
+import { detailsOf, SearchIndex } from './display.js';
 import { failureIn, publicFailure } from './failures.js';
-import { machineProgressSignal, poolProgressSignal, progressQuery, tellParent, waitingSignal } from './messages.js';
-import { isFirstRelease, isMarked, noteRelease } from './release.js';
-import { SearchIndex } from './search-attributes.js';
 
 const FINAL_PHASES = ['ready', 'deleted', 'data-removed', 'left-behind', 'failed', 'canceled'];
 
-/** A parent hears of these phases and of every reason to wait. The others pass too quickly to be worth a signal. */
+/** A child signals its parent at these phases, and at every reason to wait. Other phases are too short to be worth a signal. */
 const REPORTED_PHASES: Phase[] = ['starting', 'verifying', 'rolling-back', 'draining'];
 
-/** A machine of a batch is searchable by its phase only once it has met one of these. Its record shows the others. */
+/** A batch's child sets its phase attribute only after one of these phases. The machine's record shows the others. */
 const TROUBLE = ['waiting', 'rolling-back', 'left-behind', 'failed', 'canceled'];
 
-/** These keep a long wait, or a long rollout, from filling a parent's history. */
+/** Limits on signals, so that a long wait or rollout cannot fill the parent's history. */
 const MOST_MACHINE_REPORTS = 15;
 const POOL_REPORTS = { first: 100, thenEvery: 25 };
-/** Past those, the latest report is still sent after a pause, so that a parent always hears what a long wait is for. */
+/** Past those limits the latest report is still sent, after a pause, so that the parent learns what a long wait is for. */
 const LATE_REPORTS = { firstMs: 5000, growth: 1.1, longestMs: 120_000 };
 
 /** Thousands of machines' progress has to fit in one payload. */
 export const LONGEST_DETAIL = 300;
 
 interface ProgressOptions {
-  /** For a workflow on one machine. It may be anything: the query must answer before the request has been checked. */
+  /** The input of a workflow on one machine. It is unchecked, because the query must answer before validation. */
   of?: unknown;
   isChild?: boolean;
   onChange?: (progress: MachineProgress) => void;
 }
 
-/** What a workflow shows of itself: its `progress`, its details in the web UI and its search attributes. */
+/**
+ * Keeps a workflow's `progress` query, web UI details and search attributes up to date.
+ * Its methods write history (attributes and signals), so adding or moving a call changes replay.
+ */
 export class ProgressTracker {
   readonly isChild: boolean;
   private readonly machines = new Map<string, MachineProgress>();
@@ -101,7 +110,7 @@ export class ProgressTracker {
     this.note = note;
     this.flag(trouble);
     if (this.isChild && note) for (const pool of this.pools.values()) this.reportPool({ ...pool, detail: note });
-    if (this.isChild && note && this.pools.size === 0) tellParent(waitingSignal, note);
+    if (this.isChild && note && this.pools.size === 0) signalParent(waitingSignal, note);
     this.show();
   }
 
@@ -123,7 +132,7 @@ export class ProgressTracker {
     this.announce(undefined);
   }
 
-  /** Runs a workflow's work, and ends it in a way that the contract knows. */
+  /** Runs a workflow's work, shows how it ended, and converts its error to a public failure. */
   async track<T>(work: () => Promise<T>): Promise<T> {
     try {
       const result = await work();
@@ -144,11 +153,13 @@ export class ProgressTracker {
   }
 
   private indexes(phase: string): boolean {
-    return !this.isChild || isFirstRelease() || TROUBLE.includes(phase) || this.index.shown.phase !== undefined;
+    return (
+      !this.isChild || release010.indexesPhasesOnly() || TROUBLE.includes(phase) || this.index.shown.phase !== undefined
+    );
   }
 
   private flag(phase: string | undefined): void {
-    if (!isFirstRelease()) this.index.show({ phase });
+    if (!release010.indexesPhasesOnly()) this.index.show({ phase });
   }
 
   private setOwn(progress: MachineProgress, isWorthReporting: boolean): void {
@@ -156,20 +167,20 @@ export class ProgressTracker {
     this.show();
     if (this.isChild && isWorthReporting)
       this.report(this.reports++ < MOST_MACHINE_REPORTS, () =>
-        tellParent(machineProgressSignal, [this.own ?? progress]),
+        signalParent(machineProgressSignal, [this.own ?? progress]),
       );
   }
 
   private reportPool(pool: PoolSummary): void {
     const isDue = ++this.reports <= POOL_REPORTS.first || this.reports % POOL_REPORTS.thenEvery === 0;
-    this.report(isDue, () => tellParent(poolProgressSignal, pool));
+    this.report(isDue, () => signalParent(poolProgressSignal, pool));
   }
 
   private report(isDue: boolean, send: () => void): void {
     const { late } = this;
     late.send = isDue ? undefined : send;
     if (isDue) send();
-    if (isDue || late.isPausing || !isMarked()) return;
+    if (isDue || late.isPausing || release020.dropsLateReports()) return;
     late.isPausing = true;
     void CancellationScope.nonCancellable(() => sleep(late.pauseMs, { summary: 'Report progress' })).then(() => {
       late.isPausing = false;

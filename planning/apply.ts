@@ -1,0 +1,80 @@
+import type { PlanRow, Step } from '../model/inventory.js';
+import { someOf } from '../contract/lists.js';
+import type { Desired } from '../contract/schemas/requests.js';
+import type { Change } from '../contract/schemas/results.js';
+import { isInPlace, pathsOf } from '../model/fields.js';
+import { asPairs, digestOf } from './digest.js';
+
+/** What an apply does for a plan's rows, in the order in which replacements must go. */
+export function stepsOf(rows: PlanRow[], halfReplaced: { name: string }[], unhealthy: { name: string }[]): Step[] {
+  const isUpgrading = rows.some(
+    ({ change: { action, fields }, step }) =>
+      action === 'replace' && step.role === 'control-plane' && fields.some(({ path }) => path === 'kubernetesVersion'),
+  );
+  const rank = ({ name, role }: Step): number => {
+    const isIn = (some: { name: string }[]): boolean => some.some((machine) => machine.name === name);
+    return role !== 'control-plane' ? 3 : isIn(halfReplaced) ? 0 : isIn(unhealthy) ? 1 : 2;
+  };
+
+  return rows
+    .filter(({ change, step }) => change.action !== 'none' || change.kind === 'pool' || step.isRevocable)
+    .map(({ change: { kind, name, action }, step }): Step => ({
+      kind,
+      name,
+      action: action === 'adopt' ? 'create' : action === 'recover' ? 'update' : action,
+      ...step,
+      ...(isUpgrading && action === 'create' && step.role === 'node' && { awaitsMasters: true }),
+    }))
+    .sort((a, b) => rank(a) - rank(b));
+}
+
+// A change's id is `<request id>-<digest of the change>`. Only the second part has to be approved.
+
+/** Of all in a request that bears on its plan. `poolData` has a digest of each pool's bootstrap data. */
+export function requestIdOf(
+  { cluster, machines = [], pools = [], prune = false }: Desired,
+  poolData: unknown[],
+): string {
+  const entries = [...machines, ...pools].map((entry) => ({ ...entry, bootstrap: null, joinBootstrap: null }));
+  return digestOf(asPairs([cluster, entries, prune, poolData])).slice(0, 8);
+}
+
+export function withRequestId(change: Change, requestId: string): Change {
+  return change.id ? { ...change, id: `${requestId}-${change.id}` } : change;
+}
+
+/** Why an apply must not begin, if there is a reason. */
+export function objectionTo(changes: Change[], desired: Desired, requestId: string): string | undefined {
+  const { allowReplace, approved, machines = [] } = desired;
+  const replaced = changes.filter(({ action }) => action === 'replace');
+  const adopted = replaced.filter(
+    ({ kind, name }) => kind === 'machine' && machines.some((machine) => machine.name === name && machine.adopt),
+  );
+  const digestIn = (id: string): string | undefined => id.split('-').at(-1);
+  const digests = new Set(approved?.map(digestIn));
+  const unapproved = changes.filter(({ id }) => id && approved && !digests.has(digestIn(id)));
+
+  if (unapproved.length > 0) {
+    const steps = unapproved.map(({ action, kind, name }) => `${action} ${kind} ${name}`);
+    const what = whatHasChanged(approved ?? [], requestId);
+    return `${what} has changed since the plan was approved, and this would now ${someOf(steps, 10)}. Plan again.`;
+  }
+  if (replaced.length > 0 && !allowReplace)
+    return `This would replace ${withFields(replaced)}. Set allowReplace if that is meant.`;
+  if (adopted.length > 0)
+    return `This would replace ${withFields(adopted)}, which needs bootstrap data in place of adopt.`;
+  return undefined;
+}
+
+function whatHasChanged(approved: string[], requestId: string): string {
+  const requestIds = approved.flatMap((id) => /^([0-9a-f]{8})(-|$)/.exec(id)?.[1] ?? []);
+  if (requestIds.length === 0) return 'The cluster or the request';
+  return requestIds.includes(requestId) ? 'The cluster' : 'The request';
+}
+
+function withFields(changes: Change[]): string {
+  const described = changes.map(
+    ({ kind, name, fields }) => `${kind} ${name} (${pathsOf(fields.filter((field) => !isInPlace(field)))})`,
+  );
+  return someOf(described, 10);
+}

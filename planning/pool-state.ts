@@ -1,0 +1,190 @@
+import { memberName } from '../contract/pools.js';
+import {
+  type Clock,
+  describeState,
+  diedAtLaunch,
+  type InstanceView,
+  isEnding,
+  privateIpOf,
+} from '../model/instance.js';
+import { dataOwnerOf, type PoolLaunch, type PoolLedger, type PoolSettings } from '../model/pool.js';
+import { storedData } from '../model/resources.js';
+import { incarnationOf } from '../model/tags.js';
+import { typeDrift } from './drift.js';
+import { addMembers, refuse } from './pool-launches.js';
+
+export interface Member {
+  id: string;
+  subnetId: string;
+  zone: string;
+  launchedAt: number;
+  revision?: string;
+  isOutdated: boolean;
+  /** Pending, or too new for reads to show. */
+  isStarting: boolean;
+  /** Stopped or impaired. */
+  unhealthySince?: number;
+  instance?: InstanceView;
+}
+
+export interface PoolState {
+  ledger: PoolLedger;
+  members: Member[];
+  /** Instances that are no longer members, and not yet terminated. */
+  ending: number;
+}
+
+export interface PoolObservation extends Clock {
+  pool: string;
+  instances: InstanceView[];
+  impaired?: Set<string>;
+}
+
+const LOSSES_TO_REMEMBER = 10;
+/** These two keep a large pool's ledger small. Past them, hooks go by `providerID` alone, and hear of the latest losses. */
+const ADDRESSES_TO_REMEMBER = 1000;
+const LOST_TO_REPORT = 500;
+const YOUNG_MEMBER_MS = 5 * 60_000;
+
+/** Capacity comes back, and a pool should then return to its first choice. */
+const REFUSAL_HOLDS_MS = 5 * 60_000;
+
+/** Squares a pool's ledger with what EC2 shows. */
+export function poolState(before: PoolLedger, observation: PoolObservation): PoolState {
+  const { instances, impaired = new Set(before.impaired), now, lagWindowMs } = observation;
+  const ledger = structuredClone(before);
+  addUnrecordedMembers(ledger, observation);
+  const shown = new Map(instances.map((instance) => [instance.id, instance]));
+  const launchOf = new Map(ledger.launches.flatMap((launch) => launch.ids.map((id) => [id, launch])));
+  const leaving = new Set(ledger.leaving);
+
+  const members = ledger.members.flatMap((id): Member[] => {
+    const [instance, launch] = [shown.get(id), launchOf.get(id)];
+    const place =
+      instance ?? (launch && now - launch.at < lagWindowMs ? { ...launch, launchedAt: launch.at } : undefined);
+    if (!place || (instance && isEnding(instance))) {
+      ledger.gone[id] = now;
+      if (!leaving.has(id)) noteLoss(ledger, observation, id, instance, launch);
+      return [];
+    }
+    const { subnetId, zone, launchedAt } = place;
+    const revision = instance?.member?.revision ?? launch?.revision;
+    const isStopped = instance?.state.startsWith('stop') === true;
+    const isUnhealthy = isStopped || impaired.has(id);
+    if (isStopped && !(id in ledger.unhealthySince)) noteDeath(ledger, id, instance, launch, now);
+    return [
+      {
+        id,
+        subnetId,
+        zone,
+        launchedAt,
+        instance,
+        revision,
+        isOutdated: isOutdated(ledger.settings, { revision, subnetId, instance }),
+        isStarting: (instance?.state ?? 'pending') === 'pending',
+        unhealthySince: isUnhealthy ? (ledger.unhealthySince[id] ?? now) : undefined,
+      },
+    ];
+  });
+
+  dropMembers(
+    ledger,
+    ledger.members.filter((id) => id in ledger.gone),
+    now,
+  );
+  ledger.unhealthySince = Object.fromEntries(
+    members.flatMap(({ id, unhealthySince: since }) => (since === undefined ? [] : [[id, since]])),
+  );
+  ledger.addresses = Object.fromEntries(
+    members.slice(0, ADDRESSES_TO_REMEMBER).flatMap(({ id, instance }) => {
+      const address = privateIpOf(instance) ?? ledger.addresses[id];
+      return address ? [[id, address]] : [];
+    }),
+  );
+  ledger.keptVolumes = Object.fromEntries(
+    members.flatMap(({ id, instance }) => {
+      const ids = instance?.keptVolumeIds ?? ledger.keptVolumes?.[id];
+      return ids ? [[id, ids]] : [];
+    }),
+  );
+  const ofOldSpec = members.filter(
+    ({ id, revision, subnetId }) =>
+      ledger.settings && !ledger.withdrawn.includes(id) && isOutdated(ledger.settings, { revision, subnetId }),
+  );
+  ledger.outdated = ofOldSpec.length || undefined;
+  ledger.impaired = ledger.members.filter((id) => impaired.has(id));
+  ledger.refused = Object.fromEntries(Object.entries(ledger.refused).filter(([, at]) => now - at < REFUSAL_HOLDS_MS));
+  ledger.gone = Object.fromEntries(Object.entries(ledger.gone).filter(([, at]) => now - at <= lagWindowMs));
+  ledger.launches = ledger.launches.filter(
+    ({ unsettled, at }) => unsettled ?? now - at < Math.max(lagWindowMs, YOUNG_MEMBER_MS),
+  );
+  // Bare metal can go on shutting down for an hour, in which it is not billed and takes no member's place.
+  const ending = instances.filter(({ id, state }) => state === 'shutting-down' && id in ledger.gone).length;
+  return { ledger, members, ending };
+}
+
+export function isOutdated(
+  settings: Pick<PoolSettings, 'revision' | 'alike' | 'options' | 'formerSubnets' | 'applied'> | undefined,
+  { revision = '', subnetId, instance }: Pick<Member, 'revision' | 'subnetId' | 'instance'>,
+): boolean {
+  if (!settings || (revision !== settings.revision && !settings.alike?.includes(revision))) return true;
+  if (instance && typeDrift(settings.applied.fields, instance).length > 0) return true;
+  return !settings.options.some((option) => option.subnetId === subnetId) && !settings.formerSubnets.includes(subnetId);
+}
+
+export function dropMembers(ledger: PoolLedger, ids: string[], now: number): void {
+  for (const id of ids) ledger.gone[id] = now;
+  for (const list of ['members', 'successors', 'unchecked', 'withdrawn', 'leaving'] as const)
+    ledger[list] = ledger[list].filter((id) => !(id in ledger.gone));
+}
+
+function noteLoss(
+  ledger: PoolLedger,
+  { pool, now }: PoolObservation,
+  id: string,
+  instance?: InstanceView,
+  launch?: PoolLaunch,
+): void {
+  const loss = { name: memberName(pool, id), at: new Date(now).toISOString(), reason: describeState(instance) };
+  ledger.losses = [...ledger.losses, loss].slice(-LOSSES_TO_REMEMBER);
+  const lost = { id, zone: instance?.zone, address: ledger.addresses[id], launchedAt: instance?.launchedAt };
+  ledger.lost = [...ledger.lost, lost].slice(-LOST_TO_REPORT);
+  noteDeath(ledger, id, instance, launch, now);
+}
+
+/** Whatever ends or stops a new member, launches slow down. One from before the last pause says nothing new. */
+function noteDeath(
+  ledger: PoolLedger,
+  id: string,
+  instance: InstanceView | undefined,
+  launch: PoolLaunch | undefined,
+  now: number,
+): void {
+  if (!launch || launch.at < (ledger.setback?.until ?? 0)) return;
+  // One that no read ever showed is known to be lost only after the lag window.
+  if (!instance || now - launch.at < YOUNG_MEMBER_MS) refuse(ledger, launch, diedAtLaunch(id, instance), now);
+}
+
+/** Tags tell of members that the ledger lacks: all of them, once Temporal's memory is lost. */
+function addUnrecordedMembers(ledger: PoolLedger, { pool, instances }: PoolObservation): void {
+  const known = new Set([...ledger.members, ...Object.keys(ledger.gone)]);
+  for (const { id, member, subnetId, zone, launchedAt } of instances.filter((instance) => !isEnding(instance))) {
+    if (!member || known.has(id)) continue;
+    const { token, revision, cluster, data, ttlMs } = member;
+    let launch = ledger.launches.find((each) => each.token === token);
+    if (launch?.unsettled) continue;
+    if (!launch)
+      ledger.launches.push(
+        (launch = { token, revision, subnetId, zone, candidate: 0, count: 0, at: launchedAt, ids: [] }),
+      );
+    addMembers(ledger, launch, [id]);
+
+    const incarnation = incarnationOf(token);
+    if (!data || ledger.copies.some((copy) => copy.incarnation === incarnation)) continue;
+    const resource = storedData(data, 'node', { cluster, machine: dataOwnerOf(pool), incarnation });
+    const lastLaunchAt = Math.max(
+      ...instances.filter((other) => other.member?.token.startsWith(incarnation)).map((other) => other.launchedAt),
+    );
+    ledger.copies.push({ incarnation, resource, expiresAt: lastLaunchAt + ttlMs });
+  }
+}

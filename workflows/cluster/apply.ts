@@ -1,0 +1,143 @@
+import { upsertMemo } from '@temporalio/workflow';
+import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
+import { MAX_LIST_BYTES } from '../../contract/limits.js';
+import { firstThatFit, inGroupsOf, jsonBytes, namesOf, someOf } from '../../contract/lists.js';
+import type { Desired } from '../../contract/schemas/requests.js';
+import type { Change, Plan, ResultOf } from '../../contract/schemas/results.js';
+import { CHANGES_MEMO } from '../../contract/workflows.js';
+import { toError } from '../../model/failure.js';
+import { launchingIn, type Step } from '../../model/inventory.js';
+import type { Joiners } from '../../model/launch.js';
+import type { AcceptedRequest } from '../../model/requests.js';
+import { batchFailure, type BatchOptions, makeAll } from '../batch/create.js';
+import { GROUP_SIZE } from '../batch/groups.js';
+import { converge } from '../pool/change.js';
+import type { Converged } from '../pool/converge.js';
+import { checkBootstrapData, describeMachines, planChanges } from '../support/activities.js';
+import { failureIn, throwIfCancelled } from '../support/failures.js';
+import { ProgressTracker } from '../support/progress.js';
+import { runRequest, startTime, thisRun, withRememberedHooks } from '../support/request.js';
+import { prune } from './prune.js';
+
+/** Says what `applyCluster` would do with the same request. It writes nothing. */
+export function planCluster(input: Desired): Promise<Plan> {
+  return runRequest('planCluster', input, async ({ cluster }) => {
+    const { steps, ...plan } = await planChanges({ cluster }, false);
+    return plan;
+  });
+}
+
+/** Plans, and then changes the machines, changes the pools and prunes. It stops at the first stage that fails. */
+export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> {
+  markRelease();
+  return runRequest('applyCluster', input, async (accepted, progress) => {
+    const request = await withRememberedHooks(accepted);
+    const { cluster, rollout } = request;
+    const { changes, steps, warnings } = await planChanges({ cluster }, true);
+    if (!release020.lacksChangesMemo()) upsertMemo({ [CHANGES_MEMO]: changesInBrief(changes) });
+    const machineSteps = steps.filter(({ kind }) => kind === 'machine');
+    progress.set(machineSteps.map(({ name }) => ({ name, phase: 'queued' })));
+    const batch = { ...launchingIn(steps), requestedAt: startTime(), hasHooks: rollout.hooks !== undefined };
+    const joiners = await checkBootstrapData({ cluster }, batch);
+
+    warnings.push(...(await changeMachines(progress, request, machineSteps, joiners)));
+    const poolSteps = steps.filter(({ kind, action }) => kind === 'pool' && action !== 'delete');
+    const pools = await convergeAll(progress, request, poolSteps, joiners);
+    warnings.push(...pools.flatMap((pool) => pool.warnings), ...(await prune(progress, request, steps)));
+
+    const result = {
+      changes,
+      warnings: firstThatFit(warnings, MAX_LIST_BYTES / 10),
+      ...(pools.length > 0 && { pools: pools.map(({ summary }) => summary) }),
+    };
+    const listed = await describeMachines({ cluster }, undefined, { bytes: MAX_LIST_BYTES - jsonBytes(result) });
+    return { ...result, machines: listed.machines, warnings: [...result.warnings, ...(listed.warnings ?? [])] };
+  });
+}
+
+/** Creates, updates and replaces machines, in that order. Returns the warnings of the updates and replacements. */
+async function changeMachines(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  steps: Step[],
+  joiners?: Joiners,
+): Promise<string[]> {
+  const toDo = (action: Step['action']): Step[] => steps.filter((step) => step.action === action);
+  // etcd takes one new member at a time.
+  const addedMasters = toDo('create').filter(
+    ({ name, role }) => request.rollout.hooks && role === 'control-plane' && joiners?.machines.includes(name),
+  );
+  const lateNodes = toDo('create').filter(({ awaitsMasters }) => awaitsMasters);
+  const others = toDo('create').filter((step) => !addedMasters.includes(step) && !step.awaitsMasters);
+
+  await takeSteps(progress, request, [...others, ...toDo('none')], { joiners });
+  for (const some of inGroupsOf(GROUP_SIZE, addedMasters))
+    await takeSteps(progress, request, some, { verb: 'Add', joiners, isSerial: true });
+  const ofUpdates = await takeSteps(progress, request, toDo('update'), { verb: 'Update' });
+  const ofReplacements = await replaceAll(progress, request, toDo('replace'));
+  if (lateNodes.length > 0) await takeSteps(progress, request, lateNodes, { verb: 'Join', joiners });
+  return [...ofUpdates, ...ofReplacements];
+}
+
+function changesInBrief(changes: Change[]): string {
+  const texts = changes.flatMap(({ action, kind, name }) => (action === 'none' ? [] : `${action} ${kind} ${name}`));
+  return someOf(texts, 20, ', ');
+}
+
+/** Replaces machines one at a time. A failure says how far the roll has come. */
+async function replaceAll(progress: ProgressTracker, request: AcceptedRequest, steps: Step[]): Promise<string[]> {
+  const warnings: string[] = [];
+  try {
+    for (const some of inGroupsOf(GROUP_SIZE, steps))
+      warnings.push(...(await takeSteps(progress, request, some, { verb: 'Replace' })));
+    return warnings;
+  } catch (error) {
+    const cause = failureIn(error);
+    const done = steps.filter(({ name }) => progress.phaseOf(name) === 'ready');
+    if (!cause || done.length === 0) throw error;
+    const left = `Replaced so far: ${namesOf(done)}. Not replaced: ${namesOf(steps.slice(done.length))}.`;
+    const advice = 'To finish, send the same request again. To go back, apply the earlier one.';
+    throw toError({ ...cause, message: `${cause.message} ${left} ${advice}` });
+  }
+}
+
+/** Carries out one stage of an apply, and returns the machines' warnings. */
+async function takeSteps(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  steps: Step[],
+  options: BatchOptions,
+): Promise<string[]> {
+  throwIfCancelled();
+  const machines = steps.map((step) => ({
+    name: step.name,
+    index: step.index,
+    step: step.action === 'update' || step.action === 'replace' ? step : undefined,
+  }));
+  const results = await makeAll(progress, request, machines, options);
+  if (results.some(({ value }) => !value)) throw batchFailure(results, request.names ?? []);
+  return results.flatMap(
+    ({ name, value }) => (value?.machine ?? value)?.warnings?.map((warning) => `${name}: ${warning}`) ?? [],
+  );
+}
+
+/** Changes the pools side by side. A pool that fails does not stop the others. */
+async function convergeAll(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  steps: Step[],
+  joiners?: Joiners,
+): Promise<Converged[]> {
+  throwIfCancelled();
+
+  const all = steps.map(({ name, index, action, planned, repairs }) =>
+    converge(progress, request, name, action === 'replace' ? 'roll' : 'scale', {
+      source: { ...thisRun(), index, list: 'pools' },
+      planned,
+      repairs,
+      joins: action === 'replace' || joiners?.pools.includes(name) === true,
+    }),
+  );
+  await Promise.allSettled(all);
+  return Promise.all(all);
+}

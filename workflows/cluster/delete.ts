@@ -1,0 +1,131 @@
+import { CancellationScope } from '@temporalio/workflow';
+import { release010 } from '../../compat/0.1.0/replay.js';
+import type { DeleteClusterRequest } from '../../contract/schemas/requests.js';
+import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
+import type { ClusterMachine, Comparison, KnownUse } from '../../model/inventory.js';
+import { leftBehindEntry } from '../../model/reports.js';
+import type { AcceptedRequest } from '../../model/requests.js';
+import { entriesOf, removeMachines } from '../batch/delete.js';
+import { removePool } from '../pool/delete.js';
+import { beginTerminations, compareWithRecords, findClusterMachines, stopCreates } from '../support/activities.js';
+import { throwIfCancelled } from '../support/failures.js';
+import { ProgressTracker } from '../support/progress.js';
+import { runRequest } from '../support/request.js';
+import { ClusterCleanup } from './sweep.js';
+
+/** Removes all that the engine made for a cluster: its machines and pools, whatever has outlived one, and its buckets. */
+export function deleteCluster(input: DeleteClusterRequest): Promise<CleanupReport> {
+  return runRequest('deleteCluster', input, async (request, progress) => {
+    const cleanup = new ClusterCleanup(request);
+
+    const used = await deleteAllMachines(progress, request, cleanup);
+    const { discrepancies, unsearched, warnings } = await searchForRemains(progress, request, cleanup, used);
+    await cleanup.remove(
+      discrepancies.flatMap(({ finding, removable }) =>
+        removable ? [{ machine: finding.machine, resource: removable }] : [],
+      ),
+    );
+    cleanup.entries.push(...unrecordedInstancesIn(discrepancies), ...unsearched);
+    cleanup.warnings.push(...warnings);
+
+    await cleanup.removeBuckets(used.buckets);
+    return cleanup.reportOrFail();
+  });
+}
+
+/** Once the fence is up, a later round can find only what a lagging search missed. */
+const MOST_ROUNDS = 10;
+
+/** Raises the fence, and deletes every machine and pool. It looks again after each round, since a search can lag. */
+async function deleteAllMachines(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  cleanup: ClusterCleanup,
+): Promise<KnownUse> {
+  const { cluster, removal } = request;
+  const tried = { machines: new Set<string>(), pools: new Set<string>() };
+  let used: KnownUse = { kinds: [], buckets: [] };
+  for (let round = 0; round < MOST_ROUNDS; round++) {
+    if (round === 0 || release010.stopsCreatesEachRound())
+      await stopCreates({ cluster }, { cleanupMs: removal.cleanupMs });
+    const found = await findClusterMachines({ cluster }, round > 0);
+    cleanup.remembered ??= found.cluster;
+    used = {
+      kinds: [...new Set([...used.kinds, ...found.kinds])],
+      buckets: [...new Set([...used.buckets, ...found.buckets])],
+    };
+    const machines = found.machines.filter(({ name }) => !tried.machines.has(name) && tried.machines.add(name));
+    const pools = (found.pools ?? []).filter((name) => !tried.pools.has(name) && tried.pools.add(name));
+    if (machines.length + pools.length === 0) break;
+    const removed = await Promise.all([
+      removeTerminatingEarly(progress, request, machines),
+      ...pools.map((name) => removePool(request, name)),
+    ]);
+    cleanup.entries.push(...removed.flat());
+    throwIfCancelled();
+  }
+  return used;
+}
+
+/** Searches for resources that have outlived their machines. An instance that it finds is deleted, and it searches again. */
+async function searchForRemains(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  cleanup: ClusterCleanup,
+  used: KnownUse,
+): Promise<Comparison> {
+  const search = (): Promise<Comparison> =>
+    compareWithRecords({ cluster: cleanup.cluster }, request.removal.cleanupMs, used);
+  progress.announce('Searching for what has outlived its machine');
+  const comparison = await search();
+  const names = new Set(unrecordedInstancesIn(comparison.discrepancies).flatMap(({ machine }) => machine ?? []));
+  if (names.size === 0) return comparison;
+  const machines = [...names].map((name) => ({ name }));
+  cleanup.entries.push(...(await removeMachines(progress, request, machines)).flatMap((result) => entriesOf(result)));
+  return search();
+}
+
+function unrecordedInstancesIn(discrepancies: Comparison['discrepancies']): CleanupEntry[] {
+  const reason = 'EC2 showed it only after the last delete';
+  return discrepancies.flatMap(({ finding: { kind, id, machine } }) =>
+    kind === 'unrecorded-instance' ? [leftBehindEntry('instance', id, reason, machine)] : [],
+  );
+}
+
+/**
+ * Deletes machines side by side. Instances that need nothing done first are told to terminate at once, so that they
+ * shut down while their deletes take their locks. Each delete still does, and answers for, all the rest of its work.
+ */
+async function removeTerminatingEarly(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  machines: ClusterMachine[],
+): Promise<CleanupEntry[]> {
+  const early = machines.filter(({ terminable }) => terminable);
+  const others = machines.filter(({ terminable }) => !terminable);
+  const ids = early.flatMap(({ terminable }) => terminable ?? []);
+
+  throwIfCancelled();
+  const results = await Promise.all([
+    // A cancel must not leave a terminated instance with half a delete.
+    CancellationScope.nonCancellable(async () => {
+      const agreed = new Set(ids.length > 0 ? await beginTerminations({ cluster: request.cluster }, ids) : []);
+      return removeMachines(
+        progress,
+        request,
+        early.map(({ terminable = '', ...machine }) => ({
+          ...machine,
+          terminating: agreed.has(terminable) ? [terminable] : [],
+        })),
+      );
+    }),
+    removeMachines(progress, request, others),
+  ]);
+  const told = new Set(ids);
+  return results
+    .flat()
+    .flatMap((result) => entriesOf(result))
+    .map((entry) =>
+      entry.outcome === 'already-gone' && told.has(entry.id) ? { ...entry, outcome: 'deleted' } : entry,
+    );
+}

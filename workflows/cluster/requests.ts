@@ -1,0 +1,61 @@
+import { asMachineList } from '../../compat/0.1.0/replay.js';
+import { MAX_LIST_BYTES } from '../../contract/limits.js';
+import { firstThatFit, inGroupsOf, uniqueBy } from '../../contract/lists.js';
+import type { ListMachinesRequest, RequestOf } from '../../contract/schemas/requests.js';
+import type { MachineList, ResultOf } from '../../contract/schemas/results.js';
+import type { LetGo } from '../../model/inventory.js';
+import { GROUP_SIZE } from '../batch/groups.js';
+import {
+  describeMachines,
+  findReleasable,
+  forgetHooks,
+  letGoOfMachines,
+  letGoOfPool,
+  rememberHooks,
+  waitForHealth,
+} from '../support/activities.js';
+import { runRequest, startTime } from '../support/request.js';
+import { ClusterCleanup } from './sweep.js';
+
+// The public workflows on a cluster that need no children and no rollback.
+
+/** The cluster's machines, by name, as EC2 has them now. */
+export function listMachines(input: ListMachinesRequest): Promise<ResultOf<'listMachines'>> {
+  return runRequest('listMachines', input, async ({ cluster, names }) =>
+    asMachineList(await describeMachines({ cluster }, names)),
+  );
+}
+
+/** Returns once the machines run, pass their status checks, and are healthy in their balancers. */
+export function awaitHealthy(input: RequestOf<'awaitHealthy'>): Promise<MachineList> {
+  return runRequest('awaitHealthy', input, ({ cluster, names, rollout }) =>
+    waitForHealth({ cluster }, names, Date.now() + rollout.healthyMs),
+  );
+}
+
+/** Has the cluster remember its hooks, or with `false` forget them. */
+export function setHooks(input: RequestOf<'setHooks'>): Promise<ResultOf<'setHooks'>> {
+  return runRequest('setHooks', input, ({ cluster }) => rememberHooks({ cluster }, startTime()));
+}
+
+/** Forgets machines and pools, and removes the engine's tags and stored data. The instances keep running. */
+export function releaseMachines(input: RequestOf<'releaseMachines'>): Promise<ResultOf<'releaseMachines'>> {
+  return runRequest('releaseMachines', input, async (request) => {
+    const { cluster, names } = request;
+    const { machines, pools, instances, buckets, warnings } = await findReleasable({ cluster }, names);
+
+    const outcomes: LetGo[] = [];
+    for (const { name, only } of pools) outcomes.push(await letGoOfPool({ cluster, name }, only));
+    for (const some of inGroupsOf(GROUP_SIZE, machines)) outcomes.push(...(await letGoOfMachines({ cluster }, some)));
+    if (!names) await forgetHooks({ cluster }, startTime());
+    const cleanup = new ClusterCleanup(request);
+    await cleanup.removeBuckets(buckets);
+
+    // A retried activity no longer finds what its first attempt released, so the first search counts too.
+    const released = uniqueBy([...instances, ...outcomes.flatMap((outcome) => outcome.released)], ({ name }) => name);
+    return {
+      released: firstThatFit(released, MAX_LIST_BYTES),
+      warnings: [...warnings, ...outcomes.flatMap((outcome) => outcome.warnings), ...cleanup.reportOrFail().warnings],
+    };
+  });
+}

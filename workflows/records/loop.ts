@@ -1,0 +1,102 @@
+import {
+  condition,
+  currentUpdateInfo,
+  defineUpdate,
+  makeContinueAsNewFunc,
+  setCurrentDetails,
+  setHandler,
+  upsertMemo,
+  workflowInfo,
+} from '@temporalio/workflow';
+import { noteRelease, release010 } from '../../compat/0.1.0/replay.js';
+import { escapeMarkdown } from '../../contract/workflows.js';
+import { attributesOf } from '../../model/display.js';
+import { RELEASE } from '../../model/messages.js';
+import {
+  applyChange,
+  type Ledgers,
+  memoOf,
+  RECORD_MEMO,
+  RECORD_UPDATE,
+  type RecordChange,
+  type RecordInput,
+  type RecordKind,
+  type RecordState,
+  stateForMemo,
+} from '../../model/record.js';
+import { SearchIndex } from '../support/display.js';
+
+/** Well short of Temporal's limits on a run's events, bytes and updates. */
+const LONGEST_HISTORY = 1000;
+
+const FIRST_RETRY_MS = 10_000;
+
+/** What one kind of record does besides being a lock and a memory. */
+export interface RecordBehaviour<Kind extends RecordKind> {
+  hasNothingLeft: (ledger: Ledgers[Kind]) => boolean;
+  /** Markdown for the web UI. */
+  details?: (state: RecordState<Kind>) => string[];
+  expiry?: { dueAt: (ledger: Ledgers[Kind]) => number | undefined; start: () => Promise<unknown> };
+}
+
+/** Every record's loop. It never calls AWS, runs the ttl timer, and ends when there is nothing to remember. */
+export async function keepRecord<Kind extends RecordKind>(
+  kind: Kind,
+  input: RecordInput<Kind>,
+  { hasNothingLeft, details, expiry }: RecordBehaviour<Kind>,
+): Promise<void> {
+  noteRelease(input);
+  const { state } = input;
+  const wakesOnEveryChange = release010.wakesRecordOnEveryChange();
+  const index = new SearchIndex(input.searchable);
+  let [changes, expiredAt, hasNewRequest] = [0, 0, false];
+
+  function show(): void {
+    index.show(attributesOf(kind, input));
+    const lock = state.queue
+      .slice(0, 1)
+      .map(({ intent, workflowId }) => escapeMarkdown(`Locked for a ${intent} by ${workflowId}`));
+    setCurrentDetails([...(details?.(state) ?? []), ...lock].filter(Boolean).join('\n\n'));
+  }
+
+  setHandler(defineUpdate<RecordState, [RecordChange]>(RECORD_UPDATE), (change) => {
+    applyChange(state, change);
+    if (change.request && state.ledger === change.write?.ledger)
+      [input.request, hasNewRequest] = [change.request, true];
+    upsertMemo({ [RECORD_MEMO]: stateForMemo(state, currentUpdateInfo()?.id) });
+    if (!wakesOnEveryChange) show();
+    changes++;
+    return state;
+  });
+
+  const isOver = (): boolean => state.queue.length === 0 && hasNothingLeft(state.ledger);
+  const needsNewRun = (): boolean =>
+    hasNewRequest || workflowInfo().historyLength > LONGEST_HISTORY || workflowInfo().continueAsNewSuggested;
+  const nextExpiry = (): number => withRetries(expiry?.dueAt(state.ledger) ?? Infinity, expiredAt);
+
+  if (wakesOnEveryChange)
+    await condition(() => changes > 0 || workflowInfo().continuedFromExecutionRunId !== undefined);
+  for (;;) {
+    show();
+    if (isOver()) return;
+    if (needsNewRun()) await makeContinueAsNewFunc({ memo: memoOf(input.name, state) })({ ...input, release: RELEASE });
+
+    const [seen, dueAt] = [changes, nextExpiry()];
+    const mustWake = (): boolean =>
+      wakesOnEveryChange ? changes !== seen : isOver() || needsNewRun() || nextExpiry() < dueAt;
+    if (dueAt === Infinity) {
+      await condition(mustWake);
+      continue;
+    }
+    const hasWoken = await condition(mustWake, Math.max(1, dueAt - Date.now()), { summary: 'Bootstrap data ttl' });
+    // A ttl that has moved later does not reset the timer, so the data may not be due yet.
+    if (hasWoken || (!wakesOnEveryChange && nextExpiry() > dueAt)) continue;
+    expiredAt = Math.max(dueAt, Date.now());
+    await expiry?.start();
+  }
+}
+
+/** Data that an expiry could not remove is tried again, each time after twice as long. */
+function withRetries(dueAt: number, lastTriedAt: number): number {
+  return lastTriedAt < dueAt ? dueAt : lastTriedAt + Math.max(lastTriedAt - dueAt, FIRST_RETRY_MS);
+}

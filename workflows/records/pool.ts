@@ -1,0 +1,71 @@
+import { sleep } from '@temporalio/workflow';
+import { formatDuration } from '../../contract/duration.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { CleanupReport } from '../../contract/schemas/results.js';
+import { escapeMarkdown } from '../../contract/workflows.js';
+import { reportFor } from '../../model/failure.js';
+import { RELEASE } from '../../model/messages.js';
+import { halfRolledMessage, isEmptyPool, type PoolLedger, type PoolRef } from '../../model/pool.js';
+import type { RecordInput } from '../../model/record.js';
+import type { healPool } from '../pool/heal.js';
+import { removeExpiredCopies } from '../support/activities.js';
+import { attributesFor, childId, startOwnChild } from '../support/children.js';
+import { lossTable, table } from '../support/display.js';
+import { ProgressTracker } from '../support/progress.js';
+import { keepRecord } from './loop.js';
+
+/** One pool's lock and memory. A new request begins a new run, and with it a new `healPool`. */
+export function poolRecord(input: RecordInput<'pool'>): Promise<void> {
+  const { name, searchable, state, request } = input;
+  const poolRef = (cluster: Cluster): PoolRef => ({ cluster, name, searchable, release: RELEASE });
+  const pool = request && poolRef(state.ledger.settings?.cluster ?? request.cluster);
+  const attributes = pool && attributesFor(pool, name);
+
+  /** Restarts `healPool` if an operator terminates it. `healPool` does the same for this record. */
+  async function keepHealing(): Promise<void> {
+    while (pool && state.ledger.settings?.heal) {
+      const { everyMs } = state.ledger.settings.heal;
+      const options = { workflowId: childId('heal'), words: `Heal pool ${name}`, attributes };
+      const child = await startOwnChild<typeof healPool>('healPool', { ...pool, everyMs }, options);
+      await child.result().catch(() => undefined);
+      await sleep(everyMs);
+    }
+  }
+
+  async function startExpiry(): Promise<void> {
+    const cluster = state.ledger.settings?.cluster ?? request?.cluster;
+    if (!cluster) return;
+    const words = `Remove the expired bootstrap data of pool ${name}`;
+    const options = { workflowId: childId('expiry'), words, attributes, outlivesParent: true };
+    await startOwnChild<typeof expirePoolData>('expirePoolData', poolRef(cluster), options);
+  }
+
+  keepHealing().catch(() => undefined);
+  return keepRecord('pool', input, {
+    hasNothingLeft: isEmptyPool,
+    details: ({ ledger }) => detailsOf(name, ledger),
+    expiry: { dueAt: ({ copies }) => Math.min(...copies.map(({ expiresAt }) => expiresAt)), start: startExpiry },
+  });
+}
+
+function detailsOf(name: string, { settings, members, successors, setback, losses, outdated }: PoolLedger): string[] {
+  const heals = settings?.heal ? `every ${formatDuration(settings.heal.everyMs)}` : 'no';
+  const isShort = members.length < (settings?.replicas ?? 0);
+  return [
+    table(
+      ['Pool', 'Members', 'Replicas', 'Successors', 'Heals'],
+      [[name, members.length, settings?.replicas, successors.length, heals]],
+    ),
+    escapeMarkdown((isShort && setback?.failure.message) || ''),
+    outdated ? escapeMarkdown(halfRolledMessage(name, outdated, members.length)) : '',
+    lossTable(losses),
+  ];
+}
+
+/** Started by a pool's record when its data's ttl is over. The next launch stores the data again. */
+export function expirePoolData(input: PoolRef): Promise<CleanupReport> {
+  const { cluster, name } = input;
+  const progress = new ProgressTracker();
+  progress.identify(input);
+  return progress.track(async () => reportFor(cluster, await removeExpiredCopies({ cluster, name })));
+}

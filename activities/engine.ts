@@ -1,6 +1,8 @@
 import type { Client } from '@temporalio/client';
+import type { Cluster } from '../contract/schemas/cluster.js';
+import type { ClusterRef } from '../model/ledger.js';
 import type { KeyRing } from '../sealing/keys.js';
-import type { AwsSessions } from './aws/sessions.js';
+import { Aws, type AwsSessions } from './aws/sessions.js';
 import type { EngineSettings } from './aws/settings.js';
 import type { Telemetry } from './aws/telemetry.js';
 
@@ -15,4 +17,15 @@ export interface Engine {
   searchable: boolean;
   /** Aborts when this worker stops polling, after which a record that it serves may never answer. */
   stopping?: AbortSignal;
+}
+
+/** The engine at work on one cluster, with AWS clients for that cluster's account and region. */
+export interface ClusterSession {
+  engine: Engine;
+  aws: Aws;
+  cluster: Cluster;
+}
+
+export async function openCluster(engine: Engine, { cluster }: ClusterRef): Promise<ClusterSession> {
+  return { engine, aws: await engine.aws.open(cluster), cluster };
 }

@@ -12,12 +12,12 @@ import { holdsInterfaces, isReworded, prepareUpdate, updateInstance } from './cl
 import { checkControlPlane } from './cluster/control-plane.js';
 import { findClusterMachines } from './cluster/delete.js';
 import { findBootedData } from './cluster/find-machine.js';
-import { rememberedHooks, rememberHooks } from './cluster/hooks.js';
+import { forgetHooks, rememberedHooks, rememberHooks, watchHook } from './cluster/hooks.js';
 import { describeMachines } from './cluster/listing.js';
 import { planLaunch } from './cluster/plan-launch.js';
 import { planChanges } from './cluster/plan.js';
-import { notePruned, reviewReplacement } from './cluster/preflight.js';
-import { findReleasable, forgetHooks, letGoOfMachines } from './cluster/release.js';
+import { reviewReplacement } from './cluster/preflight.js';
+import { findReleasable, letGoOfMachines } from './cluster/release.js';
 import { awaitVerdict } from './cluster/verdict.js';
 import { diagnosisActivities } from './diagnosis/index.js';
 import { allocateAddress, associateAddress, moveAddress } from './ec2/addresses.js';
@@ -40,12 +40,11 @@ import { claimPool, releasePool } from './pools/held-pool.js';
 import { letGoOfPool } from './pools/release.js';
 import { closePool, describeMembers, endPool, findMembers, removeMembers, shrinkPools } from './pools/remove.js';
 import { admitSuccessors, noteChecked, noteUnfinishedRoll, withdrawSuccessors } from './pools/successors.js';
-import { claimTurn, stopCreates } from './records/cluster.js';
+import { claimTurn, notePruned, stopCreates } from './records/cluster.js';
 import { releaseLock } from './records/lock.js';
 import { claimMachine, releaseMachine, saveRecord, savingFirst } from './records/machine.js';
 import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
-import { watchHook } from './runtime/hooks.js';
 
 /** These names are recorded in workflow histories: add to them, and change none. */
 const activities = {

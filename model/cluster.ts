@@ -5,7 +5,7 @@ import { isBestEffort } from './resources.js';
 
 // The shapes in this file are stored in records. Add optional fields; change none.
 
-/** All that the engine remembers about a cluster. It is amended by many at once, and needs no lock. */
+/** All that the engine remembers about a cluster. Many workflows amend it at once, with no lock. */
 export interface ClusterLedger {
   revision: number;
   /** As the latest create or apply described it. */
@@ -13,26 +13,26 @@ export interface ClusterLedger {
   /** When the requests began that set `cluster` and `hooks`. One that began earlier changes neither. */
   describedAt?: number;
   hooksSetAt?: number;
-  /** Each is enrolled before its first write, and struck off by whoever holds its lock once nothing is left. */
+  /** A name is added before its first write to AWS, and removed by its lock's holder once nothing of it is left. */
   machines: Record<string, Role>;
   pools: string[];
-  /** Those that the engine has made, or begun to. */
+  /** The buckets that the engine has made, or begun to make. */
   buckets: string[];
   /** The latest machines to be deleted on purpose. */
   deleted: string[];
   /** The latest workflows over many machines. A delete tells them to stop, rather than let each machine meet the fence. */
   operations: Execution[];
-  /** The fence: deletes of the cluster that are not known to have ended. While there is one, nothing enrols. */
+  /** The fence: deletes of the cluster that are not known to have ended. While there is one, no name is added. */
   deletes: Execution[];
-  /** When the last of the others ended. Nothing that began earlier enrols. */
+  /** When the last finished delete of the cluster ended. No request that began earlier can add a name. */
   deletedAt: number;
-  /** For requests that name none, and for healing. */
+  /** The hooks for requests that name none, and for healing. */
   hooks?: Hooks;
   /** The one machine that may be given data that starts the cluster, until an instance of it has run. */
   starter?: { name: string; hasRun?: boolean };
 }
 
-export interface Names {
+interface Names {
   machines?: Record<string, Role>;
   pools?: string[];
   buckets?: string[];
@@ -42,13 +42,15 @@ export interface Amendment {
   ended?: { runId: string; at: number }[];
   fence?: Execution;
   hooks?: { value: Hooks | false; requestedAt: number };
-  /** Makes this machine the starter, unless another that is still enrolled is. */
+  /** Makes this machine the starter, unless another machine that is still listed is. */
   start?: string;
   /** An instance of this machine has run. */
   ran?: string;
   /** This machine's delete was a prune, and so not on purpose. */
   pruned?: string;
+  /** Adds names. */
   enrol?: Names & { cluster?: Cluster; operation?: Execution; requestedAt: number };
+  /** Removes names. */
   strike?: Partial<Record<keyof Names, string[]>> & { isOnPurpose?: boolean };
 }
 
@@ -86,7 +88,7 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
     ledger.deleted = ledger.deleted.filter((name) => !Object.hasOwn(machines, name));
     if (operation) ledger.operations = [...ledger.operations, operation].slice(-OPERATIONS_TO_REMEMBER);
   }
-  // A create that enrolled before the fence rose can still make the bucket.
+  // A create that was added before the fence went up can still make the bucket.
   ledger.buckets = union(ledger.buckets, enrol?.buckets ?? []);
 
   if (strike) {
@@ -106,7 +108,7 @@ export function isBare({ name, region, identity, ...described }: Cluster): boole
   return Object.keys(described).length === 0;
 }
 
-/** A delete that gives only names uses what the records remember. One that describes the cluster is taken at its word. */
+/** The cluster that a delete works with: the one that it describes or, if it gives only a name, the one on record. */
 export function asRemembered(given: Cluster, remembered: (Cluster | undefined)[]): Cluster {
   const { name, region, identity } = given;
   const known = remembered.filter((cluster) => cluster !== undefined);

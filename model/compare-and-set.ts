@@ -1,16 +1,17 @@
 import { failure } from './failure.js';
 import type { Incarnation } from './ledger.js';
 
-// Guarantee 15. Each request that changes a machine or a pool gives it a new edition, and a plan's step carries the one that it saw.
+// Keeps a late request from undoing a newer one. Each change gives a machine or pool a new edition, and a plan's step
+// carries the edition that it saw.
 
-/** One look at a machine or a pool: a plan's, or its step's once that holds the lock. */
+/** What a plan saw of a machine or a pool, or what its step sees once it holds the lock. */
 export interface Observation {
   edition?: string;
   /** The kinds of work, such as `tags` or `replace`, that it needs besides what the request changes. */
   repairs?: string[];
 }
 
-/** What a step carries of its plan's look. A request by name has neither. */
+/** What a step carries of its plan's observation. A request by name has neither field. */
 export interface Planned extends Pick<Observation, 'repairs'> {
   /** The edition that it saw and, if that was a change under way, the one that a failure would go back to. */
   planned?: string | string[];
@@ -20,7 +21,7 @@ export function editionOf({ id, edition = id }: Incarnation): string {
   return edition;
 }
 
-/** `own` is the edition that the step itself would set: a retry, or the same request from another caller, undoes nothing. */
+/** Whether something has changed since the plan. `own` is the edition that the step would set, since a retry undoes nothing. */
 export function isOvertaken({ planned, repairs }: Planned, now: Observation, own?: string): boolean {
   if (planned && now.edition && ![planned].flat().includes(now.edition)) return now.edition !== own;
   return repairs !== undefined && (now.repairs ?? []).some((repair) => !repairs.includes(repair));

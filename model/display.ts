@@ -16,7 +16,7 @@ export function attributeKey(name: keyof Attributes): ReturnType<typeof defineSe
   return defineSearchAttributeKey(SEARCH_ATTRIBUTES[name], 'KEYWORD');
 }
 
-/** Those that a workflow starts with cost no action. */
+/** Search attributes for a workflow's start, where they cost no billed action. */
 export function searchAttributes(attributes: Attributes): SearchAttributePair[] {
   return (Object.entries(attributes) as [keyof Attributes, string | undefined][]).flatMap(([name, value]) =>
     value ? [{ key: attributeKey(name), value }] : [],

@@ -59,7 +59,7 @@ export function settingsFor(
   return { tags: descriptiveTags(request.cluster, request), securityGroupIds, metadataOptions };
 }
 
-/** What an update writes ahead: should it be cut short, the next knows all that either may have set. */
+/** The union of old and new settings. An update writes it ahead, so that after a crash the next one knows all that may be set. */
 export function bothOf(before: InstanceSettings, after: InstanceSettings): InstanceSettings {
   return {
     ...before,
@@ -76,7 +76,7 @@ export interface SettingsChange {
   engineTags?: Tags;
 }
 
-/** All that an adoption sets is the tags that the instance lacked. */
+/** The settings that an adoption applies, which are only the tags that the instance lacked. */
 export function adoptedSettings(request: Parameters<typeof settingsFor>[0], keys: string[] = []): InstanceSettings {
   const tags = Object.entries(settingsFor(request, []).tags).filter(([key]) => keys.includes(key));
   return { tags: Object.fromEntries(tags), securityGroupIds: [], metadataOptions: {} };

@@ -3,7 +3,6 @@ import type { MachineSpec } from '../contract/schemas/spec.js';
 import { hasEnded } from '../contract/states.js';
 import type { Tags } from '../contract/tags.js';
 import type { Fields } from './fields.js';
-import { type Incarnation, instanceOf } from './ledger.js';
 import type { Failure } from './messages.js';
 import { type MachineFacts, type MemberFacts, TAG } from './tags.js';
 
@@ -18,16 +17,16 @@ export interface InstanceView {
   subnetId: string;
   vpcId: string;
   marketType: string;
-  /** The primary one first. */
+  /** The primary interface comes first. */
   interfaces: { id: string; outlivesInstance: boolean }[];
   volumeIds: string[];
-  /** Those of them that are not its root volume. */
+  /** The volumes that are deleted with the instance, other than its root volume. */
   dataVolumes: NonNullable<Change['destroys']>;
   /** How it was launched, by the paths of a spec, as far as a describe tells. */
   shown: Fields;
   /** The disks that it was launched with, and that outlive it. */
   keptVolumeIds?: string[];
-  /** Of the primary interface. */
+  /** The groups of the primary interface. */
   securityGroupIds: string[];
   metadataOptions: NonNullable<MachineSpec['instanceMetadataOptions']>;
   addresses: Machine['addresses'];
@@ -70,23 +69,6 @@ export function toMachine(name: string, instance: InstanceView, warnings: string
     launchedAt: new Date(launchedAt).toISOString(),
     ...(instance.keptVolumeIds && { keptVolumeIds: instance.keptVolumeIds }),
   };
-}
-
-export interface Clock {
-  now: number;
-  /** How long a read may lag a write. */
-  lagWindowMs: number;
-}
-
-/** Whether a machine's instance is over, and not merely too new to show. */
-export function isGone(
-  incarnation: Incarnation,
-  instance: InstanceView | undefined,
-  { now, lagWindowMs }: Clock,
-): boolean {
-  if (instance) return isEnding(instance);
-  const recorded = instanceOf(incarnation);
-  return !recorded || now - (incarnation.ready?.at ?? recorded.launchedAt) >= lagWindowMs;
 }
 
 /** EC2's reason for an instance that it accepted, and then found no room for. */

@@ -55,19 +55,19 @@ export interface Comparison {
 
 /** What an apply needs to know of a change besides what its plan shows. */
 export interface Step extends Pick<Change, 'kind' | 'name'>, Planned {
-  /** An adoption is made as a create is, and a record is made again by an update. */
+  /** An adoption runs as a create, and a recovery as an update. */
   action: Exclude<Change['action'], 'adopt' | 'recover'>;
-  /** Its place in the request. */
+  /** The index of its machine or pool in the request. */
   index: number;
   role?: Role;
 
-  /** Its maker's batch could still roll it back, so an apply that returns it has to claim it as a create would. */
+  /** The batch that made the machine could still roll it back, so an apply has to claim it as a create would. */
   isRevocable?: boolean;
   /** A node is made after an upgrade of the masters, since a kubelet must not be newer than its API server. */
   awaitsMasters?: boolean;
 }
 
-/** The places, in their request, of the machines that these steps launch. */
+/** The indexes, in their request, of the machines that these steps launch. */
 export function launchingIn(steps: Step[]): { launching: number[]; replacing: number[] } {
   const placesOf = (action: Step['action']): number[] =>
     steps.filter((step) => step.kind === 'machine' && step.action === action).map(({ index }) => index);
@@ -113,7 +113,7 @@ export interface Releasable {
   warnings: string[];
 }
 
-export type LetGo = ResultOf<'releaseMachines'>;
+export type Forgotten = ResultOf<'releaseMachines'>;
 
 /** Picks a machine and its successor from what tags show, newest first. Retired incarnations are only a read that lags. */
 export function liveIncarnations(tagged: TaggedMachine[], { retired }: Ledger): Pick<Ledger, 'machine' | 'successor'> {

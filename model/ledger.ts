@@ -7,6 +7,7 @@ import {
   DATA_KINDS,
   type InstanceResource,
   ofKind,
+  type Registration,
   REGISTRATION_KINDS,
   registrationsFor,
   type Resource,
@@ -34,7 +35,7 @@ export interface Incarnation {
   cluster: Cluster;
   /** Absent if 0.1.0 made it, or if it is known only from its tags. */
   applied?: Applied;
-  /** Of the bootstrap data in the request that launched it. Absent before 0.3.0, and if it is known only from its tags. */
+  /** A digest of the bootstrap data in the request that launched it. Absent before 0.3.0, and if it is known only from tags. */
   bootstrapDigest?: string;
   /** Set by each update, to a digest of what it asks for. Default: `id`. */
   edition?: string;
@@ -75,7 +76,7 @@ export interface Incarnation {
 
 export interface Leftover {
   resource: Resource;
-  /** It is tried again by each delete, but neither fails one nor keeps the record open. */
+  /** Each delete tries the resource again, but it neither fails a delete nor keeps the record open. */
   forgiven: boolean;
 }
 
@@ -105,7 +106,7 @@ export function forget(incarnation: Incarnation, resource: Resource): void {
   incarnation.resources = incarnation.resources.filter((other) => other !== resource);
 }
 
-/** Data that stays is still the machine's, for its ttl and its delete to try again. */
+/** Takes removed data out of the ledger. Data that stays is still listed, for its ttl and the delete to try again. */
 export function forgetData(ledger: Ledger, goneIds: string[], dataExpiredAt?: number): void {
   for (const incarnation of incarnationsIn(ledger)) {
     const gone = ofKind(incarnation.resources, ...DATA_KINDS).filter((data) =>
@@ -120,7 +121,7 @@ export function hasNothingLeft({ machine, leftovers }: Ledger): boolean {
   return !machine && leftovers.every(({ forgiven }) => forgiven);
 }
 
-/** Tags can be copied to another instance, so this goes by its id wherever the ledger has one. */
+/** Whether an instance is of a retired incarnation. Tags can be copied, so it goes by instance id where the ledger has one. */
 export function isRetired({ retired }: Ledger, instanceId: string, incarnation: string): boolean {
   const instances = retired.filter((entry) => entry.startsWith(`${incarnation}/`));
   return instances.length > 0 ? instances.includes(`${incarnation}/${instanceId}`) : retired.includes(incarnation);
@@ -134,11 +135,16 @@ export function isOnRecord(ledger: Ledger | undefined, instanceId: string, token
   );
 }
 
-/** Tags do not say which balancers a machine joined, so one that is known only from them is taken to be in the cluster's. */
+/** Tags do not say which balancers a machine joined, so a machine known only from tags is assumed to be in the cluster's. */
+export function registrationsOf({ stage, ready, role, resources }: Incarnation, cluster: Cluster): Registration[] {
+  const recorded = ofKind(resources, ...REGISTRATION_KINDS);
+  if (stage !== 'established' || ready || recorded.length > 0) return recorded;
+  return ofKind(resources, 'instance').flatMap(({ id }) => registrationsFor(cluster, role, id));
+}
+
+/** Enters the assumed registrations in the ledger, so that a teardown removes them. */
 export function assumeRegistered(incarnation: Incarnation, cluster: Cluster): void {
-  const { stage, ready, role, resources } = incarnation;
-  if (stage !== 'established' || ready || ofKind(resources, ...REGISTRATION_KINDS).length > 0) return;
-  resources.push(...ofKind(resources, 'instance').flatMap(({ id }) => registrationsFor(cluster, role, id)));
+  incarnation.resources = [...new Set([...incarnation.resources, ...registrationsOf(incarnation, cluster)])];
 }
 
 export function otherDataMessage(machine: string): string {

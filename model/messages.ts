@@ -9,7 +9,7 @@ export interface Execution {
   runId: string;
 }
 
-/** Goes into each workflow's history near its start. A history that lacks it was begun by 0.1.0. */
+/** The release stamp near the start of each history, which 0.1.0's lack. It stays at 2: later releases use `patched()`. */
 export const RELEASE = 2;
 
 /** An activity tells its workflow why it is waiting. */

@@ -36,7 +36,7 @@ export interface PoolSettings {
   maxUnavailable?: number | string;
   /** A digest of all that only a replacement can change. A member that is tagged with another is outdated. */
   revision: string;
-  /** Earlier revisions whose members were found to be as this one has them. */
+  /** Earlier revisions whose members were found to match this one, and so are not outdated. */
   alike?: string[];
   /** What its lookup found for each architecture when the revision began. Absent while only 0.2.0 has applied it. */
   images?: Record<string, string>;
@@ -48,7 +48,7 @@ export interface PoolSettings {
   formerSubnets: string[];
   capacityMs: number;
   readyMs: number;
-  /** Of its `s3Uri` object at the apply. Whoever could rewrite the object would otherwise be root on the next member. */
+  /** A digest of its `s3Uri` object at the apply. Without it, whoever can rewrite the object would be root on the next member. */
   objectDigest?: string;
   heal?: { everyMs: number; afterMs: number; maxUnhealthy: number | string };
 }
@@ -77,7 +77,7 @@ export interface StoredCopy {
   expiresAt: number;
   /** Absent if 0.2.0 stored it. */
   ttlMs?: number;
-  /** Of the data and its place. Absent once the copy may be incomplete, so that no more members are launched on it. */
+  /** A digest of the data and its place. Absent once the copy may be incomplete, so that no more members launch on it. */
   digest?: string;
 }
 
@@ -100,7 +100,7 @@ export interface LaunchBackoff {
 /** All that the engine remembers about one pool. */
 export interface PoolLedger {
   revision: number;
-  /** Tells an activity whether the latest write was its own, and not that of an attempt which Temporal gave up on. */
+  /** Tells an activity whether the latest write was its own, or that of an earlier attempt which is still running. */
   writeId?: string;
   settings?: PoolSettings;
   /** What the pool goes back to if an apply fails before it has updated the members, or a roll before its first gate. */
@@ -130,12 +130,13 @@ export interface PoolLedger {
   /** When each recent member ended. A lagging read may still show it. */
   gone: Record<string, number>;
   unhealthySince: Record<string, number>;
-  /** As of the latest look at status checks. */
+  /** The impaired members, as of the latest read of status checks. */
   impaired: string[];
   launches: PoolLaunch[];
-  /** When EC2 refused each option, since the last pause, and its latest word. */
+  /** When EC2 refused each option since the last pause. `refusal` is its latest reason. */
   refused: Record<string, number>;
   refusal?: Failure;
+  /** Set once launches have had to back off. */
   setback?: LaunchBackoff;
   copies: StoredCopy[];
   losses: Loss[];
@@ -158,7 +159,7 @@ export interface PoolTurn {
   warnings: string[];
 }
 
-/** What a pool's workflow knows of its hooks, for the next turn. */
+/** What a pool's workflow tells `advancePool` about its hooks. */
 export interface TurnTerms {
   rollout: AcceptedRollout;
   /** The cluster is running, so launches go through the hooks. */

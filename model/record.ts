@@ -7,7 +7,7 @@ import type { PoolLedger, PoolRequest } from './pool.js';
 // A record is a workflow that is both a lock and a memory. The shapes in this file are stored in its history and memo.
 // Add optional fields; change none.
 
-/** For a bucket, and for an instance that is being adopted. */
+/** The ledger of a lock on a bucket, or on an instance that is being adopted. */
 export interface NoteLedger {
   revision: number;
   note?: string;
@@ -76,10 +76,10 @@ export interface WriteAhead {
 export const RECORD_UPDATE = 'change';
 export const RECORD_MEMO = 'record';
 
-/** Stands in a memo for a state that is too large: it is the result of this update, or else in the run's input. */
+/** Takes the place, in a memo, of a state that is too large. The state is then this update's result, or else the run's input. */
 export interface StateElsewhere {
   elsewhere: { updateId?: string };
-  /** How many a pool has, for listings. */
+  /** A pool's number of members, for listings. */
   members?: number;
 }
 
@@ -144,7 +144,7 @@ export function emptyRecord<Kind extends RecordKind>(kind: Kind): RecordState<Ki
 }
 
 export function applyChange(state: RecordState, { join, leave, write, amendments = [] }: RecordChange): void {
-  // An empty queue means that the record was lost while its holder worked.
+  // An empty queue means that the record was lost while its holder worked, so the writer becomes the holder again.
   const mayWrite = write && (state.queue[0] ?? write.by).runId === write.by.runId;
   if (mayWrite && write.ledger.revision > state.ledger.revision) {
     state.ledger = write.ledger;

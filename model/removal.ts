@@ -31,14 +31,14 @@ export interface VerdictTerms {
   deadline: number;
   /** Set if hooks are to be called, which need the machines described. */
   hasHooks: boolean;
-  /** From an earlier verdict. Once a master has left its balancers, they no longer tell whether it worked. */
+  /** The `working` of an earlier verdict. Once a master has left its balancers, they no longer show whether it worked. */
   working?: string[];
 }
 
 /** A verdict of "go". */
 export interface Clearance {
   machines: HookMachine[];
-  /** Of the instances that run. */
+  /** The registrations of the instances that are running. */
   registrations: Registration[];
   /** The ids of the instances that run and are healthy. */
   working: string[];
@@ -55,9 +55,9 @@ export interface CleanupTerms {
   force?: boolean;
   /** The ids of instances that EC2 has already agreed to terminate, and that only need watching. */
   terminating?: string[];
-  /** A few tries, for what must not hold up the rest. Best effort implies it. */
+  /** Gives up after a few tries, for what must not hold up the rest. Best effort implies it. */
   briefly?: boolean;
-  /** Bare metal can go on shutting down for an hour. A rollout leaves it to that, or waits if it needs what the instance holds. */
+  /** Bare metal can take an hour to shut down. A rollout leaves it to that, or waits if it needs what the instance holds. */
   slowShutdown?: 'leave' | 'wait';
 }
 

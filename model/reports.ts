@@ -22,7 +22,7 @@ export function abridge(entries: CleanupEntry[]): CleanupEntry[] {
   );
 }
 
-/** One entry for each resource, from tries in order. What the engine deleted stays `deleted`. */
+/** Keeps each resource's latest entry, except that `deleted` is not replaced by `already-gone`. */
 export function latestOutcomes(entries: CleanupEntry[]): CleanupEntry[] {
   const keyOf = ({ kind, id, machine }: CleanupEntry): string => [kind, id, machine].join(' ');
   const deleted = new Set(entries.filter(({ outcome }) => outcome === 'deleted').map(keyOf));
@@ -56,7 +56,7 @@ export function fitReport({ resources, warnings }: CleanupReport, bytes: number)
   };
 }
 
-/** A list that is too large for one payload loses its detail first, and only then its end. */
+/** Fits a list into one payload, by dropping details first and only then machines. */
 export function fitMachines(machines: Machine[], bytes: number): MachineList {
   if (jsonBytes(machines) <= bytes) return { machines };
   const brief = machines.map(({ role, imageId, subnetId, launchedAt, marketType, addresses, ...machine }) => ({

@@ -36,7 +36,7 @@ export interface CleanupOptions extends Pick<CleanupTerms, 'slowShutdown'> {
   terminating?: string[];
 }
 
-/** Any other valid request. Each workflow reads the fields that its own request has. */
+/** A valid request of any other workflow, with its defaults. Each workflow reads only the fields that its own request has. */
 export interface AcceptedRequest {
   cluster: Cluster;
   name: string;

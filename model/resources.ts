@@ -15,7 +15,7 @@ export interface FrozenLaunch {
   sealedUserData: string;
   /** After this the user data points at nothing, so the call is no longer worth sending. */
   usableUntil?: number;
-  /** Set when this replaces a launch that went stale: when the first of them did. It keeps that one's place. */
+  /** Set if this replaces a launch that went stale, to when the first one did. It keeps that launch's place in the queue. */
   replacesSince?: number;
   /** After a teardown that could not settle it: the last time that a send may have reached EC2. */
   doubtSince?: number;
@@ -47,7 +47,7 @@ export interface Allocation {
   kind: 'address' | 'host';
   token: string;
   id?: string;
-  /** While it is unsettled, the latest that this can have been. */
+  /** When it was allocated. While it is unsettled, the latest time that it can have been. */
   allocatedAt?: number;
   /** The call may have been sent, and its outcome is not known. */
   unsettled?: boolean;

@@ -5,7 +5,7 @@ import { type ClusterStatus, oldestMinor } from './arrivals.js';
 
 // What a plan says besides its changes.
 
-/** What is in the cluster and not in the request, and the reverse. */
+/** Names what the cluster has and the request does not, and what the files ask for and the engine does not make. */
 export function omissionsOf({ prune, unread = [] }: Desired, unnamed: Change[]): string[] {
   const leftOver = (['machine', 'pool'] as const).flatMap((kind) => {
     const ofKind = unnamed.filter((change) => change.kind === kind);

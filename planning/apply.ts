@@ -30,7 +30,7 @@ export function stepsOf(rows: PlanRow[], halfReplaced: { name: string }[], unhea
 
 // A change's id is `<request id>-<digest of the change>`. Only the second part has to be approved.
 
-/** Of all in a request that bears on its plan. `poolData` has a digest of each pool's bootstrap data. */
+/** A digest of everything in a request that affects its plan. `poolData` has a digest of each pool's bootstrap data. */
 export function requestIdOf(
   { cluster, machines = [], pools = [], prune = false }: Desired,
   poolData: unknown[],

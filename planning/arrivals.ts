@@ -5,7 +5,7 @@ import { versionNumbers } from '../contract/versions.js';
 
 // Which data a launch gets, and the rule that a cluster is started once.
 
-/** What a request finds of its cluster. */
+/** The state of a cluster's control plane, as a request finds it. */
 export interface ClusterStatus {
   /** The control-plane machines that earlier requests made. */
   masters: { name: string; isRunning: boolean; state?: string; version?: string }[];
@@ -30,7 +30,7 @@ export interface PlannedArrival extends Launcher {
   start?: ClusterStart;
 }
 
-/** Whether a launch is into a running cluster. `hasMasters`: its request names control-plane machines. */
+/** Whether a launch joins a running cluster. `hasMasters` says whether its request names control-plane machines. */
 export function joinsCluster(
   { masters, hasInstances, awaitedStarter }: ClusterStatus,
   { kind, name, role, isSuccessor }: Launcher,
@@ -78,7 +78,7 @@ function nothingToJoin({ name, role, joins }: PlannedArrival, { masters }: Clust
   );
 }
 
-/** The machine of a new cluster whose first launch must have its own `bootstrap`, even on a second try. */
+/** The machine that starts a new cluster. Its launch must get its own `bootstrap`, even on a second try. */
 export function starterOf(launches: PlannedArrival[]): PlannedArrival | undefined {
   const founders = launches.filter(({ kind, joins }) => kind === 'machine' && !joins);
   return (

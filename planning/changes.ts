@@ -16,15 +16,16 @@ export interface WantedMachine extends RecordedRequest {
   failureDomain?: string;
 }
 
-/** What the record and EC2 say of one. */
+/** What the record and EC2 show of one machine. */
 export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted'> {
   incarnation: Incarnation;
-  /** Absent when nothing but a digest is known, and that is of some other spec. */
+  /** Absent if only a digest is known, and no spec could be found that matches it. */
   applied?: Applied;
   /** What the engine would set on the instance for this request. */
   wanted: InstanceSettings;
   instance?: InstanceView;
   isGone: boolean;
+  isStopped?: boolean;
   hasSuccessor?: boolean;
   /** It has no open record. */
   isUnrecorded?: boolean;
@@ -39,7 +40,7 @@ export function isToBeMade(current: CurrentMachine | undefined): boolean {
   return !current || (current.incarnation.stage !== 'established' && !current.hasSuccessor);
 }
 
-/** For a machine that exists. */
+/** The change that a request makes to a machine that exists. */
 export function planMachine(wanted: WantedMachine, current: CurrentMachine): Change {
   const { incarnation, instance, isGone, hasSuccessor, isUnrecorded, drift, move } = current;
   const row = (action: Change['action'], fields: FieldChange[]): Change =>
@@ -76,7 +77,7 @@ function requestedOf(wanted: WantedMachine, current: CurrentMachine): Difference
   if (!applied) return { inPlace: [], caughtUp: [], replacing: visibleChanges(wanted, current) };
 
   const tagged = instance?.facts?.launchDigest;
-  // Tags do not tell what the cluster lent to the spec. Their launch digest covers it.
+  // Tags do not say which defaults came from the cluster. The launch digest covers those.
   const cluster = incarnation.applied ? incarnation.cluster : wanted.cluster;
   const isSameLaunch = tagged !== undefined && tagged === wanted.launchDigest;
   const { inPlace, caughtUp, replacing } = differencesOf({ fields: applied.fields, cluster }, wanted, {
@@ -128,7 +129,7 @@ export interface CurrentPool {
   isUnrecorded?: boolean;
 }
 
-/** For a pool that exists. `identity` goes into the change's id, and is not shown. */
+/** The change that a request makes to a pool that exists. `identity` goes into the change's id, and is not shown. */
 export function planPool(name: string, replicas: number, current: CurrentPool, identity?: unknown): Change {
   const { members, outdated, drift, isUnrecorded } = current;
   const { inPlace, caughtUp, replacing } = current.requested;
@@ -148,7 +149,7 @@ export function planPool(name: string, replicas: number, current: CurrentPool, i
   return { ...changeOf('pool', name, action, all, identity), ...(outdated > 0 && { replaces: outdated }) };
 }
 
-/** Its id differs whenever what it would do does, or its `identity`: the incarnation that it would do it to, say. */
+/** Builds a change. Its id covers what it does and `identity`, such as the incarnation that it is done to. */
 export function changeOf(
   kind: Change['kind'],
   name: string,
@@ -174,7 +175,7 @@ export function fitChanges(changes: Change[], bytes: number): Change[] {
 
 const REPAIR = /^(tags|securityGroups|metadataOptions|balancers)\b/;
 
-/** By kind and not by field, so that thousands of steps fit in one payload. */
+/** The kinds of repair that a change makes. Fields are left out, so that thousands of steps fit in one payload. */
 export function repairsIn({ action, fields }: Change): string[] {
   const kinds = fields.flatMap(({ path }) => REPAIR.exec(path)?.[1] ?? []);
   return [...new Set(kinds), ...(action === 'replace' ? [action] : [])];

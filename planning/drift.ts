@@ -6,7 +6,10 @@ import type { Incarnation } from '../model/ledger.js';
 import { DATA_KINDS, locationOf, ofKind } from '../model/resources.js';
 import { ADOPTED, clientToken, factTags, ownerTags, readFacts } from '../model/tags.js';
 
-/** Where an instance is not as the engine would have it. What others have added is no drift, and what it has, in `own`, is. */
+/**
+ * How an instance differs from the wanted settings. Tags and groups that others added are no drift. Those in `own`, which
+ * the engine set earlier, are drift once they are no longer wanted.
+ */
 export function driftOf(wanted: InstanceSettings, instance: InstanceView, own = wanted): FieldChange[] {
   const { tags, securityGroupIds, metadataOptions } = wanted;
   const { securityGroupIds: groups } = instance;
@@ -52,7 +55,7 @@ export function lostTags(name: string, incarnation: Incarnation, { facts, tags }
 
 const ABOUT_GROUPS = /^(cluster|spec)\.(securityGroup|additionalSecurityGroups)/;
 
-/** An adopted instance is left as it was found, but for what the engine has set since and what the request now changes. */
+/** Narrows the wanted settings for an adopted instance to those that the engine has set, or that the request now changes. */
 export function forAdopted(wanted: InstanceSettings, own: InstanceSettings, changes: FieldChange[]): InstanceSettings {
   const pick = <T extends object>(values: T, set: object, field: string): T =>
     Object.fromEntries(
@@ -91,7 +94,7 @@ export function withEffect(changes: FieldChange[], before: InstanceSettings, aft
   });
 }
 
-/** A type that was changed by hand, and that is not the wanted one. A fallback's type is no drift. */
+/** Reports an instance type that was changed by hand to one that is not wanted. A fallback's type is no drift. */
 export function typeDrift(wanted: Fields, instance: InstanceView, incarnation?: Incarnation): FieldChange[] {
   const { instanceType: from, facts, member } = instance;
   const [path, launchedAs] = [

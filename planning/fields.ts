@@ -2,7 +2,9 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import { isObject } from '../contract/validation/parse.js';
-import { fieldChanges, type Fields, isInPlace } from '../model/fields.js';
+import type { Fields } from '../model/fields.js';
+import type { AcceptedCreate } from '../model/requests.js';
+import type { MachineFacts } from '../model/tags.js';
 import { digestOf, essentialSpec } from './digest.js';
 
 export interface Described {
@@ -12,10 +14,10 @@ export interface Described {
   kubernetesVersion?: string;
 }
 
-/** A value that is longer stands as its digest, so that a ledger stays small whatever the request. */
+/** A longer value is stored as its digest, so that a ledger stays small whatever the request. */
 const LONGEST_VALUE = 2000;
 
-/** All in a request that bears on an instance once it exists. */
+/** Everything in a request that affects an instance once it exists, by path. */
 export function fieldsOf({ cluster, role, spec, kubernetesVersion }: Described, longest = LONGEST_VALUE): Fields {
   const {
     additionalTags,
@@ -57,7 +59,9 @@ function flatten(value: unknown, path: string): [string, unknown][] {
   return [[path, value]];
 }
 
-/** The revision that 0.2.0 gave a pool, which goes by the request's wording. */
-export function revisionOf(fields: Fields): string {
-  return `v1:${digestOf(fieldChanges({}, fields).filter((field) => !isInPlace(field)))}`;
+/** The part of an instance's tags that comes from its request. */
+export function factsOf(request: AcceptedCreate): Omit<MachineFacts, 'token' | 'extras'> {
+  const { cluster, name, incarnation, role, digest, launchDigest, ttlMs } = request;
+  const kubernetesVersion = versionOf(request);
+  return { cluster: cluster.name, machine: name, incarnation, role, digest, launchDigest, ttlMs, kubernetesVersion };
 }

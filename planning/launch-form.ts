@@ -35,19 +35,19 @@ const DEFAULTS: [path: RegExp, value: unknown][] = [
   [/^spec\.nonRootVolumes\..*type$/, 'gp2'],
 ];
 
-/** The subnet, the account or an earlier release may have given an instance another value than the default. */
+/** For these fields, the subnet, the account or an earlier release may have given an instance a value other than the default. */
 const SET_ELSEWHERE = /^spec\.(publicIP|privateDnsName\.|.*\.encrypted$)/;
 
 const LOOKUP = /^spec\.(imageLookup|ami\.eksLookupType)/;
 
-/** How bootstrap data reached an instance, which nobody knows of one that was adopted. */
+/** The fields on how bootstrap data reached an instance, which is unknown for an adopted one. */
 const DELIVERY = /^spec\.(cloudInit|ignition|uncompressedUserData)\b/;
 
 export function meaningOf(path: string, value: unknown): unknown {
   return value ?? DEFAULTS.find(([pattern]) => pattern.test(path))?.[1];
 }
 
-/** The fields with the cluster's filled in, each volume by its device, sets in order, and the unused ones left out. */
+/** The fields in a canonical form: the cluster's defaults filled in, volumes by device, sets sorted, unused fields dropped. */
 export function spelledOut({ fields, cluster }: RecordedRequest): Fields {
   const { 'spec.nonRootVolumes': volumes = [], ...own } = fields;
   const inherited = INHERITED.flatMap((key) => (cluster[key] === undefined ? [] : [[`spec.${key}`, cluster[key]]]));
@@ -60,7 +60,7 @@ export function spelledOut({ fields, cluster }: RecordedRequest): Fields {
   );
 }
 
-/** With no device, those of the root volume. */
+/** The paths of a volume's fields. With no device name, they are the root volume's. */
 export function volumeFields(deviceName: string | undefined, volume: Partial<Record<keyof Volume, unknown>>): Fields {
   const prefix = deviceName ? `spec.nonRootVolumes.${deviceName.replace(/^\/dev\//, '')}` : 'spec.rootVolume';
   return Object.fromEntries(Object.entries(volume).map(([key, value]) => [`${prefix}.${key}`, value]));

@@ -11,7 +11,7 @@ export function addMembers(ledger: PoolLedger, launch: PoolLaunch, ids: string[]
   for (const list of [launch.ids, ledger.members, ...gated]) list.push(...ids);
 }
 
-/** Notes what EC2 made of a launch. Fewer instances than were asked for mean that it has no more of that kind. */
+/** Records the outcome of a launch. Fewer instances than were asked for mean that EC2 has no more of that kind. */
 export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string[]>, now: number): void {
   const wentStale = now >= (launch.unsettled?.usableUntil ?? Infinity);
   Object.assign(launch, { unsettled: undefined, at: now });
@@ -21,7 +21,7 @@ export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string
   if (copy && sent.outcome === 'made') copy.expiresAt = now + (copy.ttlMs ?? DEFAULT_TTL_MS);
   if (launch.ids.length === launch.count) {
     const { setback } = ledger;
-    // Each time that EC2 gives all that was asked, the wait for capacity begins anew, unless it takes them back.
+    // A launch that is met in full restarts the wait for capacity, unless EC2 has been ending instances for lack of it.
     const isOver = setback?.failure.type === 'NoCapacity' && setback.failure.details.awsCode !== LATE_CAPACITY_REFUSAL;
     if (isOver) setback.since = now;
     return;
@@ -39,7 +39,7 @@ export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string
   refuse(ledger, launch, sent.outcome === 'refused' ? sent.refusal : { type: 'NoCapacity', message, details: {} }, now);
 }
 
-/** Another option may have the capacity, quota or subnet that this one lacks. Anything else would fail there too. */
+/** Records a refusal. A lack of capacity, quota or subnet rules out this option alone. Any other failure pauses them all. */
 export function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failure, now: number): void {
   const lacksSubnet = failure.details.problems?.some(({ path }) => path.startsWith('spec.subnet'));
   if (failure.type !== 'NoCapacity' && failure.type !== 'QuotaExceeded' && !lacksSubnet) {
@@ -67,11 +67,11 @@ const FIRST_PAUSE_MS = 1000;
 
 const LONGEST_PAUSE_MS = 10 * 60_000;
 
-/** A member can take its whole gate to fail, and the next failure is still one more in a row. */
+/** Failures this far apart still count as in a row, because a member can take its whole gate to fail. */
 const IN_A_ROW_MS = 60 * 60_000;
 const LONGEST_PAUSE_FOR_CAPACITY_MS = 30_000;
 
-/** Pauses launches, for twice as long as last time. Whatever else goes wrong during the pause is the same setback. */
+/** Pauses launches, for twice as long as last time. Another failure during the pause does not lengthen it. */
 export function backOff(ledger: PoolLedger, failure: Failure, now: number): void {
   const inARowMs = ledger.setback?.failure.type === 'NoCapacity' ? LONGEST_PAUSE_MS : IN_A_ROW_MS;
   const last = ledger.setback && now - ledger.setback.until < inARowMs ? ledger.setback : undefined;

@@ -1,16 +1,10 @@
 import { memberName } from '../contract/pools.js';
-import {
-  type Clock,
-  describeState,
-  diedAtLaunch,
-  type InstanceView,
-  isEnding,
-  privateIpOf,
-} from '../model/instance.js';
+import { describeState, diedAtLaunch, type InstanceView, isEnding, privateIpOf } from '../model/instance.js';
 import { dataOwnerOf, type PoolLaunch, type PoolLedger, type PoolSettings } from '../model/pool.js';
 import { storedData } from '../model/resources.js';
 import { incarnationOf } from '../model/tags.js';
 import { typeDrift } from './drift.js';
+import { type Clock, type InstanceState, instanceState } from './machine-state.js';
 import { addMembers, refuse } from './pool-launches.js';
 
 export interface Member {
@@ -20,8 +14,7 @@ export interface Member {
   launchedAt: number;
   revision?: string;
   isOutdated: boolean;
-  /** Pending, or too new for reads to show. */
-  isStarting: boolean;
+  state: Exclude<InstanceState, 'gone'>;
   /** Stopped or impaired. */
   unhealthySince?: number;
   instance?: InstanceView;
@@ -41,15 +34,15 @@ export interface PoolObservation extends Clock {
 }
 
 const LOSSES_TO_REMEMBER = 10;
-/** These two keep a large pool's ledger small. Past them, hooks go by `providerID` alone, and hear of the latest losses. */
+/** These two limits keep a large pool's ledger small. Past them, hooks get no address, and only the latest losses. */
 const ADDRESSES_TO_REMEMBER = 1000;
 const LOST_TO_REPORT = 500;
 const YOUNG_MEMBER_MS = 5 * 60_000;
 
-/** Capacity comes back, and a pool should then return to its first choice. */
+/** Capacity comes back, so a refused option is tried again after this long. */
 const REFUSAL_HOLDS_MS = 5 * 60_000;
 
-/** Squares a pool's ledger with what EC2 shows. */
+/** A pool's members as EC2 shows them, with a copy of its ledger that is brought up to date. */
 export function poolState(before: PoolLedger, observation: PoolObservation): PoolState {
   const { instances, impaired = new Set(before.impaired), now, lagWindowMs } = observation;
   const ledger = structuredClone(before);
@@ -60,67 +53,51 @@ export function poolState(before: PoolLedger, observation: PoolObservation): Poo
 
   const members = ledger.members.flatMap((id): Member[] => {
     const [instance, launch] = [shown.get(id), launchOf.get(id)];
-    const place =
-      instance ?? (launch && now - launch.at < lagWindowMs ? { ...launch, launchedAt: launch.at } : undefined);
-    if (!place || (instance && isEnding(instance))) {
+    const state = instanceState(instance, launch?.at, observation);
+    const place = instance ?? (launch && { ...launch, launchedAt: launch.at });
+    if (!place || state === 'gone') {
       ledger.gone[id] = now;
       if (!leaving.has(id)) noteLoss(ledger, observation, id, instance, launch);
       return [];
     }
     const { subnetId, zone, launchedAt } = place;
     const revision = instance?.member?.revision ?? launch?.revision;
-    const isStopped = instance?.state.startsWith('stop') === true;
-    const isUnhealthy = isStopped || impaired.has(id);
-    if (isStopped && !(id in ledger.unhealthySince)) noteDeath(ledger, id, instance, launch, now);
-    return [
-      {
-        id,
-        subnetId,
-        zone,
-        launchedAt,
-        instance,
-        revision,
-        isOutdated: isOutdated(ledger.settings, { revision, subnetId, instance }),
-        isStarting: (instance?.state ?? 'pending') === 'pending',
-        unhealthySince: isUnhealthy ? (ledger.unhealthySince[id] ?? now) : undefined,
-      },
-    ];
+    if (state === 'stopped' && !(id in ledger.unhealthySince)) noteDeath(ledger, id, instance, launch, now);
+    const unhealthySince = state === 'stopped' || impaired.has(id) ? (ledger.unhealthySince[id] ?? now) : undefined;
+    const isOld = isOutdated(ledger.settings, { revision, subnetId, instance });
+    return [{ id, subnetId, zone, launchedAt, instance, revision, state, isOutdated: isOld, unhealthySince }];
   });
+  const ended = ledger.members.filter((id) => id in ledger.gone);
+  dropMembers(ledger, ended, now);
+  rememberMembers(ledger, members);
 
-  dropMembers(
-    ledger,
-    ledger.members.filter((id) => id in ledger.gone),
-    now,
+  ledger.impaired = ledger.members.filter((id) => impaired.has(id));
+  ledger.refused = Object.fromEntries(Object.entries(ledger.refused).filter(([, at]) => now - at < REFUSAL_HOLDS_MS));
+  ledger.gone = Object.fromEntries(Object.entries(ledger.gone).filter(([, at]) => now - at <= lagWindowMs));
+  const keptMs = Math.max(lagWindowMs, YOUNG_MEMBER_MS);
+  ledger.launches = ledger.launches.filter(({ unsettled, at }) => unsettled ?? now - at < keptMs);
+  // Bare metal can go on shutting down for an hour, in which it is not billed and takes no member's place.
+  const ending = instances.filter(({ id, state }) => state === 'shutting-down' && id in ledger.gone).length;
+  return { ledger, members, ending };
+}
+
+/** Copies into the ledger what the engine will need after EC2 has stopped showing it. */
+function rememberMembers(ledger: PoolLedger, members: Member[]): void {
+  const byId = <T>(some: Member[], valueOf: (member: Member) => T | undefined): Record<string, T> =>
+    Object.fromEntries(
+      some.map((member) => [member.id, valueOf(member)]).filter(([, value]) => value !== undefined),
+    ) as Record<string, T>;
+  ledger.unhealthySince = byId(members, ({ unhealthySince }) => unhealthySince);
+  ledger.addresses = byId(
+    members.slice(0, ADDRESSES_TO_REMEMBER),
+    ({ id, instance }) => privateIpOf(instance) ?? ledger.addresses[id],
   );
-  ledger.unhealthySince = Object.fromEntries(
-    members.flatMap(({ id, unhealthySince: since }) => (since === undefined ? [] : [[id, since]])),
-  );
-  ledger.addresses = Object.fromEntries(
-    members.slice(0, ADDRESSES_TO_REMEMBER).flatMap(({ id, instance }) => {
-      const address = privateIpOf(instance) ?? ledger.addresses[id];
-      return address ? [[id, address]] : [];
-    }),
-  );
-  ledger.keptVolumes = Object.fromEntries(
-    members.flatMap(({ id, instance }) => {
-      const ids = instance?.keptVolumeIds ?? ledger.keptVolumes?.[id];
-      return ids ? [[id, ids]] : [];
-    }),
-  );
+  ledger.keptVolumes = byId(members, ({ id, instance }) => instance?.keptVolumeIds ?? ledger.keptVolumes?.[id]);
   const ofOldSpec = members.filter(
     ({ id, revision, subnetId }) =>
       ledger.settings && !ledger.withdrawn.includes(id) && isOutdated(ledger.settings, { revision, subnetId }),
   );
   ledger.outdated = ofOldSpec.length || undefined;
-  ledger.impaired = ledger.members.filter((id) => impaired.has(id));
-  ledger.refused = Object.fromEntries(Object.entries(ledger.refused).filter(([, at]) => now - at < REFUSAL_HOLDS_MS));
-  ledger.gone = Object.fromEntries(Object.entries(ledger.gone).filter(([, at]) => now - at <= lagWindowMs));
-  ledger.launches = ledger.launches.filter(
-    ({ unsettled, at }) => unsettled ?? now - at < Math.max(lagWindowMs, YOUNG_MEMBER_MS),
-  );
-  // Bare metal can go on shutting down for an hour, in which it is not billed and takes no member's place.
-  const ending = instances.filter(({ id, state }) => state === 'shutting-down' && id in ledger.gone).length;
-  return { ledger, members, ending };
 }
 
 export function isOutdated(
@@ -152,7 +129,7 @@ function noteLoss(
   noteDeath(ledger, id, instance, launch, now);
 }
 
-/** Whatever ends or stops a new member, launches slow down. One from before the last pause says nothing new. */
+/** Backs off if a new member has ended or stopped. A member from before the last pause is no new failure. */
 function noteDeath(
   ledger: PoolLedger,
   id: string,
@@ -161,11 +138,11 @@ function noteDeath(
   now: number,
 ): void {
   if (!launch || launch.at < (ledger.setback?.until ?? 0)) return;
-  // One that no read ever showed is known to be lost only after the lag window.
+  // A member that no read ever showed counts however old it is, since its loss is known only after the lag window.
   if (!instance || now - launch.at < YOUNG_MEMBER_MS) refuse(ledger, launch, diedAtLaunch(id, instance), now);
 }
 
-/** Tags tell of members that the ledger lacks: all of them, once Temporal's memory is lost. */
+/** Adds members that only their tags show. Once Temporal's database is lost, that is all of them. */
 function addUnrecordedMembers(ledger: PoolLedger, { pool, instances }: PoolObservation): void {
   const known = new Set([...ledger.members, ...Object.keys(ledger.gone)]);
   for (const { id, member, subnetId, zone, launchedAt } of instances.filter((instance) => !isEnding(instance))) {

@@ -26,16 +26,16 @@ export type PoolStep =
   | { next: 'wait'; reason: string; isHeldUp?: boolean; failure?: Failure }
   | { next: 'done' };
 
-/** AWS advises no more. */
+/** AWS advises launching no more instances in one call. */
 const INSTANCES_IN_A_CALL = 100;
 
-/** Each is frozen in the ledger until it is settled. */
+/** Each call's parameters stay in the ledger until it is settled, so few are in flight at once. */
 const CALLS_AT_ONCE = 6;
 
 /** A spec that cannot boot is not worth more tries than this while a caller waits. */
 const DEATHS_IN_A_ROW = 5;
 
-/** What brings a pool nearer to its settings, without ever taking it past its replicas and surge. */
+/** The next step towards the pool's settings. It never takes the pool past its replicas and surge. */
 export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoal, now: number): PoolStep {
   const { ledger, members, ending } = state;
   const { replicas, maxSurge, options } = settings;
@@ -80,7 +80,7 @@ export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoa
   if (ledger.withdrawn.length > 0) return { next: 'remove', ids: ledger.withdrawn, reason: 'withdrawn' };
   if (lacking > 0 && room > 0 && ledger.setback) return waitOut(ledger.setback, settings, now);
 
-  const starting = kept.filter(({ isStarting }) => isStarting);
+  const starting = kept.filter(({ state }) => state === 'starting');
   const late = starting.find(({ launchedAt }) => now - launchedAt > settings.readyMs);
   const message = `Member ${late?.id ?? ''} was not running within timeouts.ready. Try again, or allow longer.`;
   if (starting.length > 0)
@@ -94,13 +94,13 @@ export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoa
     : { next: 'done' };
 }
 
-/** Forgets the calls that are owed to hooks which there are not, and those that `afterDelete` has just had. */
+/** Forgets calls that are owed to hooks which do not exist, and the losses that `afterDelete` has just been told of. */
 export function dropNeedlessCalls(ledger: PoolLedger, hooks: AcceptedHooks | undefined, reported: string[] = []): void {
   ledger.lost = hooks?.afterDelete ? ledger.lost.filter(({ id }) => !reported.includes(id)) : [];
   if (!hooks?.afterCreate) ledger.unchecked = [];
 }
 
-/** Healing's next step while nobody serves the hooks. What is owed to them waits, and so does a member that runs. */
+/** Healing's next step while no worker serves the hooks. Calls to hooks wait, and only stopped members are removed. */
 export function nextStepUnserved(state: PoolState, settings: PoolSettings, now: number): PoolStep {
   const step = nextStep({ ...state, ledger: { ...state.ledger, lost: [], unchecked: [] } }, settings, 'heal', now);
   if (step.next !== 'remove') return step;
@@ -119,8 +119,8 @@ export function excessOf(
 ): string[] {
   const proven = without(members, [...ledger.leaving, ...ledger.successors, ...ledger.unchecked, ...ledger.withdrawn]);
   const stale = new Set(staleMembers(proven, settings, goal, now));
-  const counted = proven.filter((member) => stale.size === 0 || stale.has(member) || !member.isStarting);
-  // Healing takes no member that is doing its work.
+  const counted = proven.filter((member) => stale.size === 0 || stale.has(member) || member.state !== 'starting');
+  // Healing removes only unhealthy members.
   const isStale = (member: Member): boolean => stale.has(member);
   const { replicas, maxUnavailable = 0 } = settings;
   const ranks = (goal === 'heal' ? [isStale] : TAKEN_FIRST).map((isOfRank) => ({ isOfRank, keeps: replicas }));
@@ -173,7 +173,7 @@ function staleMembers(members: Member[], settings: PoolSettings, goal: PoolGoal,
   return members.filter(({ unhealthySince = Infinity }) => now - unhealthySince >= afterMs);
 }
 
-/** Gives each new member to the emptiest zone and subnet that has an open option, and to that subnet's first. */
+/** Assigns each new member to the emptiest zone and subnet that has an open option, and to that subnet's first option. */
 function spread(count: number, open: LaunchOption[], members: Member[]): (LaunchOption & { count: number })[] {
   const usual = open.filter(({ isLastResort }) => !isLastResort);
   const shares = [...groupBy(usual.length > 0 ? usual : open.slice(0, 1), ({ subnetId }) => subnetId).values()]

@@ -4,7 +4,7 @@ import type { Role } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
 import type { ClusterStatus } from './arrivals.js';
 
-// The changes that would cost a cluster its control plane, or cut its machines off.
+// Preflight checks: the changes that would cost a cluster its control plane, or cut its machines off.
 
 /** What a request would do to one machine or pool. `role` is the one that it asks for. */
 export interface Intent extends Pick<Change, 'kind' | 'name' | 'action' | 'deletesFirst'> {

@@ -6,8 +6,8 @@ import type { Incarnation } from '../model/ledger.js';
 import { specDigest } from './digest.js';
 
 /**
- * The spec behind the digest of a machine that has no applied spec on record, if it differs from `wanted` only in what
- * can be changed in place. EC2 shows what those fields may have been, and the digest proves a guess right.
+ * Finds the spec of a machine that has only a digest on record, if it differs from `wanted` only in fields that can be
+ * changed in place. It guesses those fields from what EC2 shows, and the digest confirms the right guess.
  */
 export function recoverSpec(
   { name, role, digest, cluster }: Pick<Incarnation, 'role' | 'digest' | 'cluster'> & { name: string },

@@ -1,12 +1,13 @@
+import { oldRevisionOf } from '../compat/0.2.0/stored.js';
 import type { PoolSettings } from '../model/pool.js';
 import { digestOf } from './digest.js';
-import { type Described, fieldsOf, revisionOf } from './fields.js';
+import { type Described, fieldsOf } from './fields.js';
 import { type Differences, launchDigestOf } from './launch-form.js';
 import type { Member } from './pool-state.js';
 
 type Revision = Pick<PoolSettings, 'revision' | 'alike'>;
 
-/** A roll that no field asks for adds a suffix to the launch digest. */
+/** A revision is a launch digest, with a suffix if its roll changed no field. */
 export function launchDigestIn(revision: string): string {
   return revision.replace(/\+.*/, '');
 }
@@ -15,7 +16,7 @@ export function renewedRevision(request: Described, cause: unknown): string {
   return `${launchDigestOf(request)}+${digestOf(cause).slice(0, 8)}`;
 }
 
-/** The revision that a request gives its pool. A new one outdates every member, so it keeps any that still fits. */
+/** The revision that a request gives its pool. A new revision outdates every member, so one that still fits is kept. */
 export function revisionFor(
   request: Described,
   { caughtUp, replacing }: Differences,
@@ -31,7 +32,7 @@ export function revisionFor(
   }
 
   const fits = (revision: string): boolean =>
-    revision !== settings?.revision && (launchDigestIn(revision) === digest || revision === revisionOf(fields));
+    revision !== settings?.revision && (launchDigestIn(revision) === digest || revision === oldRevisionOf(fields));
   const newestFirst = members.toSorted((a, b) => b.launchedAt - a.launchedAt).flatMap(({ revision }) => revision ?? []);
   const isTaken = settings && launchDigestIn(settings.revision) === digest;
   return { revision: [...new Set(newestFirst)].find(fits) ?? (isTaken ? renewedRevision(request, fields) : digest) };

@@ -8,26 +8,26 @@ export interface SpreadMachine {
   mayMove: boolean;
 }
 
-/** The zone of each, by name, with as even a spread and as few moves as there can be. `zones` are in order of name. */
-export function spreadOver(zones: string[], seats: SpreadMachine[]): Map<string, string> {
+/** Each machine's zone, with as even a spread and as few moves as possible. `zones` must be sorted by name. */
+export function spreadOver(zones: string[], spread: SpreadMachine[]): Map<string, string> {
   const chosen = new Map<string, string>();
   const countIn = (zone: string): number => [...chosen.values()].filter((other) => other === zone).length;
-  const [share, extra] = [Math.floor(seats.length / zones.length), seats.length % zones.length];
+  const [share, extra] = [Math.floor(spread.length / zones.length), spread.length % zones.length];
   const hasRoom = (zone: string): boolean =>
     countIn(zone) < share ||
     (countIn(zone) === share && zones.filter((other) => countIn(other) > share).length < extra);
 
-  const choices: ((seat: SpreadMachine) => string | undefined)[] = [
+  const choices: ((machine: SpreadMachine) => string | undefined)[] = [
     ({ zone, mayMove }) => (mayMove ? undefined : zone),
-    (seat) => zones.find((zone) => zone === seat.zone && hasRoom(zone)),
+    (machine) => zones.find((zone) => zone === machine.zone && hasRoom(zone)),
     // Machines that launch side by side each work this out alone, and must agree whichever of them exist yet.
     ({ zoneIndex }) => zones.find((zone, index) => index === zoneIndex % zones.length && hasRoom(zone)),
     () => zones.toSorted((a, b) => countIn(a) - countIn(b))[0],
   ];
   for (const choose of choices) {
-    for (const seat of seats.toSorted((a, b) => a.zoneIndex - b.zoneIndex)) {
-      const zone = chosen.get(seat.name) ?? choose(seat);
-      if (zone) chosen.set(seat.name, zone);
+    for (const machine of spread.toSorted((a, b) => a.zoneIndex - b.zoneIndex)) {
+      const zone = chosen.get(machine.name) ?? choose(machine);
+      if (zone) chosen.set(machine.name, zone);
     }
   }
   return chosen;

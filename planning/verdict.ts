@@ -2,7 +2,7 @@ import { namesOf, someOf } from '../contract/lists.js';
 import { overtakenMessage } from '../model/compare-and-set.js';
 import { lastMasterMessage } from './preflight.js';
 
-/** How a machine that stays, or a successor, fares. */
+/** The health of a successor, or of a machine that stays. */
 export interface Health {
   name: string;
   /** Such as `stopped`, or `unhealthy in api`. Absent if it passes the gate's checks. */
@@ -18,7 +18,7 @@ export interface LeavingInstance {
   hasEnded: boolean;
   /** The machine has changed since the plan saw it. */
   isOvertaken?: boolean;
-  /** Says so, if it no longer has the cluster's tag. */
+  /** The message to refuse with, if the instance no longer has the cluster's tag. */
   disowned?: string;
   protection?: Protection;
 }
@@ -57,9 +57,9 @@ export function verdictOn({ leaving, successors, controlPlane, isPrune }: Eviden
   const names = namesOf(leaving);
   if (down.length > 0)
     return refuse(`The instance of ${names} is kept, because ${list(down)}. Mend that, and send the request again.`);
-  const unhealthyOnes = reliedOn.filter(({ problem }) => problem);
-  return unhealthyOnes.length > 0
-    ? { outcome: 'wait', reason: `keeping ${names} while ${list(unhealthyOnes)}` }
+  const unhealthy = reliedOn.filter(({ problem }) => problem);
+  return unhealthy.length > 0
+    ? { outcome: 'wait', reason: `keeping ${names} while ${list(unhealthy)}` }
     : { outcome: 'go' };
 }
 

@@ -50,7 +50,7 @@ export function createEngine({
   };
 }
 
-/** The prebuilt bundle, for `workflowBundle: { codePath }`. */
+/** The prebuilt workflow bundle, for `workflowBundle: { codePath }`. */
 export const workflowBundlePath = fileURLToPath(new URL('../workflow-bundle.js', import.meta.url));
 
 /** Shows what a create would launch and checks it with EC2's DryRun, using this process's AWS credentials. */

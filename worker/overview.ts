@@ -11,7 +11,7 @@ import { NEEDS_ATTENTION } from '../contract/workflows.js';
 import { attributeKey, clusterOf } from '../model/display.js';
 import { asFailure } from '../model/failure.js';
 
-// These gauges are read from Temporal and EC2, and not counted, so every worker gives the same and a restart loses nothing.
+// These gauges are read from Temporal and EC2 at each scrape, so every worker reports the same and a restart loses nothing.
 
 interface Trouble {
   cluster: string;

@@ -13,8 +13,8 @@ const CACHE_REFRESH_MS = 2000;
 const SPREAD_MS = 90_000;
 
 /**
- * Adds those that the namespace lacks, if it may, and says whether workflows can now set them all.
- * A workflow that sets one which the server does not know yet stalls, so this waits until it does.
+ * Adds the engine's search attributes to the namespace, if it may, and says whether workflows can now set them all.
+ * A workflow that sets one which the server does not know yet stalls, so this waits until the server does.
  */
 export async function registerSearchAttributes(connection: ConnectionLike, namespace: string): Promise<boolean> {
   await addMissing(connection, namespace).catch(() => undefined);

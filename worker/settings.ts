@@ -102,7 +102,7 @@ const KNOWN = [
 ];
 const TYPO_DISTANCE = 4;
 
-/** Only a warning for each: a newer release's setting, or a platform's own variable, must not stop a worker. */
+/** Warns of unknown `MILLWRIGHT_*` variables. A newer release's setting, or a platform's own, must not stop a worker. */
 export function unknownSettings(env: NodeJS.ProcessEnv): string[] {
   const unknown = Object.keys(env).filter((name) => /^MILLWRIGHT_/i.test(name) && !KNOWN.includes(name));
   return unknown.map((name) => {
@@ -120,7 +120,7 @@ export function readKeys(env: NodeJS.ProcessEnv): KeyRing {
   }
 }
 
-/** A converter that is given by its path would have to be in the prebuilt workflow bundle. */
+/** Reads the payload codecs. A payload or failure converter is refused, since it would have to be in the prebuilt bundle. */
 export async function readCodecs(env: NodeJS.ProcessEnv): Promise<DataConverter | undefined> {
   const converter = await readDataConverter(env).catch((error: unknown) => {
     throw new SettingsError((error as Error).message);

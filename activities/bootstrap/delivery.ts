@@ -25,7 +25,7 @@ export interface Delivery {
   warnings: string[];
 }
 
-/** A role's fresh hour is a few seconds short of `1h`. */
+/** Credentials for one hour are a few seconds old on arrival, which is not worth a warning. */
 const EXPIRY_SLACK_MS = 60_000;
 
 function dataOwner({ cluster, name, incarnation }: AcceptedCreate): DataOwner {
@@ -106,7 +106,7 @@ async function signedSource(
   };
 }
 
-/** Not refused: the machine keeps trying, and other automation can attach a profile after the launch. */
+/** Only a warning, because the machine keeps trying, and other automation can attach a profile after the launch. */
 function roleWarnings({ spec }: AcceptedCreate, store: string): string[] {
   if (spec.iamInstanceProfile) return [];
   return [`spec.iamInstanceProfile is not set, so the machine has no role with which to read its data from ${store}`];

@@ -15,7 +15,7 @@ import { dataFor, loadPayload, openPayload } from './payload.js';
 
 // Bootstrap data on its way to `beforeLaunch`, and back.
 
-/** A hook's argument holds its machines too. */
+/** Leaves room in the hook's argument for its list of machines. */
 const LONGEST_SEALED = MAX_REQUEST_BYTES - 400_000;
 
 export async function describeLaunch(

@@ -2,19 +2,19 @@ import type { Readable } from 'node:stream';
 import { GetObjectCommand } from '@aws-sdk/client-s3';
 import { clusterStartIn } from '../../bootstrap/cluster-start.js';
 import { type Payload, readPayload } from '../../bootstrap/payload.js';
+import { withByteOrderMark } from '../../compat/0.2.0/stored.js';
 import type { ClusterStart } from '../../contract/cluster-start.js';
 import { RequestError } from '../../contract/failures.js';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Bootstrap, MachineRequest } from '../../contract/schemas/requests.js';
-import { inJoinBootstrap } from '../../contract/validation/machine-rules.js';
 import type { AcceptedCreate, RequestSource } from '../../model/requests.js';
 import { sha256 } from '../../planning/digest.js';
 import { unseal } from '../../sealing/seal.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import { SharedResults } from '../aws/shared-results.js';
 import type { Engine } from '../engine.js';
-import { blaming } from '../runtime/failures.js';
+import { blaming, blamingJoinData } from '../runtime/failures.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
 
 export interface LoadedPayload extends Payload {
@@ -38,16 +38,16 @@ export function dataFor(
 export async function loadPayload(
   engine: Engine,
   source: RequestSource,
-  expectedDigest?: string,
+  { expectedDigest, isAccepted = true }: { expectedDigest?: string; isAccepted?: boolean } = {},
 ): Promise<LoadedPayload> {
   const request = await recordedRequest(engine, source);
   const bootstrap = dataFor(request, source);
   if (!bootstrap) throw RequestError.at('bootstrap', 'is required');
   const { format, s3Uri, sealed } = bootstrap;
   // A sealed value ends with its authentication tag, which tells it from any other.
-  const key = [source.runId, format, s3Uri, sealed?.slice(-64), sha256(plainTextOf(bootstrap))];
+  const key = [source.runId, isAccepted, format, s3Uri, sealed?.slice(-64), sha256(plainTextOf(bootstrap))];
   const payload = await payloads
-    .get(key, () => openPayload(engine, request.cluster, bootstrap))
+    .get(key, () => openPayload(engine, request.cluster, bootstrap, isAccepted))
     .catch(bootstrap === request.joinBootstrap ? blamingJoinData : undefined);
   if (expectedDigest !== undefined && payload.digest !== expectedDigest) {
     throw RequestError.at('bootstrap.s3Uri', 'the object changed while the machine was being made');
@@ -66,14 +66,12 @@ export function plainTextOf({ text = '', insecureText = '' }: Bootstrap): string
   return text + insecureText;
 }
 
-export function blamingJoinData(error: unknown): never {
-  throw error instanceof RequestError ? new RequestError(error.problems.map(inJoinBootstrap), error.awsCode) : error;
-}
-
+/** `isAccepted` is set for data that is already on record, which an earlier release may have accepted. */
 export async function openPayload(
   engine: Pick<Engine, 'aws' | 'keys'>,
   cluster: Cluster,
   bootstrap: Bootstrap,
+  isAccepted = false,
 ): Promise<LoadedPayload> {
   const { format, sealed, s3Uri } = bootstrap;
   const raw = sealed
@@ -81,7 +79,7 @@ export async function openPayload(
     : s3Uri
       ? await download(engine, cluster, s3Uri)
       : Buffer.from(plainTextOf(bootstrap));
-  const payload = await readPayload(format, raw);
+  const payload = await readPayload(format, isAccepted && format !== 'raw' ? withByteOrderMark(raw) : raw);
   return { ...payload, digest: sha256(payload.data), rawDigest: sha256(raw), start: await clusterStartIn(payload) };
 }
 
@@ -112,7 +110,7 @@ async function download(engine: Pick<Engine, 'aws'>, cluster: Cluster, uri: stri
   return Buffer.from(bytes ?? []);
 }
 
-/** Absent if there is no data, or it cannot be read. */
+/** A digest of a request's bootstrap data. `undefined` if there is no data, or it cannot be read. */
 export async function dataDigestOf(engine: Engine, source: RequestSource): Promise<string | undefined> {
   try {
     const { format, rawDigest } = await loadPayload(engine, source);
@@ -123,7 +121,7 @@ export async function dataDigestOf(engine: Engine, source: RequestSource): Promi
   }
 }
 
-/** Whether a request's data, for a new cluster and for a running one alike, is other than that with this digest. */
+/** Whether both a request's `bootstrap` and its `joinBootstrap` differ from the data that has this digest. */
 export async function hasOtherData(
   engine: Engine,
   { source }: Pick<AcceptedCreate, 'source'>,

@@ -103,7 +103,7 @@ async function firstReleaseNote({ temporal }: Engine, id: string): Promise<strin
 async function setUp(engine: Engine, aws: Aws, ref: BucketRef, note: Note): Promise<void> {
   const status = await inspectBucket(engine, ref);
   if (status === 'usable') return;
-  await amendCluster(engine, aws, ref.cluster.name, { enrol: { buckets: [ref.bucket], requestedAt: 0 } });
+  await amendCluster({ engine, aws, cluster: ref.cluster }, { enrol: { buckets: [ref.bucket], requestedAt: 0 } });
   const making = { ...ref, makingFor: ref.cluster.name };
   try {
     if (status === 'absent') await note(making.makingFor);
@@ -135,5 +135,5 @@ async function forgetMaking(
   note: Note,
 ): Promise<void> {
   if (makingFor === cluster.name) await note(undefined);
-  await amendCluster(engine, aws, cluster.name, { strike: { buckets: [bucket] } });
+  await amendCluster({ engine, aws, cluster }, { strike: { buckets: [bucket] } });
 }

@@ -174,7 +174,7 @@ async function roleOf(aws: Aws, profile: string): Promise<string | undefined> {
 
 /** Those of the buckets whose tags say that the engine made them for this cluster. */
 export function ownBuckets(engine: Engine, ref: ClusterRef, buckets: string[]): Promise<string[]> {
-  return readPromptly(engine, ref, async (aws) => {
+  return readPromptly(engine, ref, async ({ aws }) => {
     const tags = await Promise.all(
       buckets.map((bucket) => bucketTags(aws, bucket).catch(ignoring('denied', 'PermanentRedirect'))),
     );

@@ -34,7 +34,7 @@ const REMOVERS: { [Kind in Removable['kind']]: Remover<Removable & { kind: Kind 
 
 const CONCURRENT_REMOVALS = 16;
 
-/** Reports what it cannot remove. It fails only with `NotFound`, which the workflow counts as success. */
+/** Removes one resource, or reports why it could not. It fails only with `NotFound`, which the workflow counts as success. */
 export async function removeResource(
   engine: Engine,
   { cluster }: { cluster: Cluster },

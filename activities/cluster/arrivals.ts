@@ -1,24 +1,20 @@
 import { someOf } from '../../contract/lists.js';
-import type { Cluster } from '../../contract/schemas/cluster.js';
 import { failure } from '../../model/failure.js';
-import { instanceOf } from '../../model/ledger.js';
 import type { RequestSource } from '../../model/requests.js';
 import {
+  type ClusterStatus,
   joinsCluster,
   type Launcher,
   type PlannedArrival,
   refusalsOf,
-  type ClusterStatus,
   starterOf,
 } from '../../planning/arrivals.js';
-import { Aws } from '../aws/sessions.js';
 import { dataFor, loadPayload } from '../bootstrap/payload.js';
-import type { Engine } from '../engine.js';
+import type { ClusterSession, Engine } from '../engine.js';
 import { amendCluster } from '../records/cluster.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
-import { clockOf } from '../runtime/waiting.js';
 import { machinesOf } from './listing.js';
-import { currentIncarnation, type Survey } from './survey.js';
+import type { Survey } from './survey.js';
 
 /** A machine or pool of a recorded request, which is about to launch. */
 export interface Launching extends Omit<Launcher, 'version'> {
@@ -30,24 +26,15 @@ export interface Review {
   refusals: string[];
 }
 
-/** What a request that began at `requestedAt` finds. Masters that were made beside it are no earlier request's. */
-export function clusterStatusIn(
-  engine: Engine,
-  cluster: Cluster,
-  { ledger, machines, hasInstances }: Survey,
-  requestedAt: number,
-): ClusterStatus {
+/** The cluster as a request that began at `requestedAt` finds it. Masters that were founded since then do not count. */
+export function clusterStatusIn({ ledger, machines, hasInstances }: Survey, requestedAt = Infinity): ClusterStatus {
   const masters = machines.flatMap((machine) => {
-    const incarnation = currentIncarnation(cluster, machine);
-    if (incarnation?.role !== 'control-plane' || (incarnation.stage !== 'established' && !incarnation.wasInUse))
-      return [];
-    const isMadeSince = (incarnation.ready?.at ?? 0) > requestedAt && incarnation.isFounder;
-    const states = machinesOf(machine, clockOf(engine)).map(({ state }) => state);
-    const { facts } = machine.instances.find(({ id }) => id === instanceOf(incarnation)?.id) ?? {};
-    const version = (incarnation.applied?.fields ?? facts)?.kubernetesVersion as string | undefined;
-    return isMadeSince
-      ? []
-      : [{ name: machine.name, isRunning: states.includes('running'), state: states[0], version }];
+    const { name, current, instance } = machine;
+    if (current?.role !== 'control-plane' || (current.stage !== 'established' && !current.wasInUse)) return [];
+    if (current.isFounder && (current.ready?.at ?? 0) > requestedAt) return [];
+    const states = machinesOf(machine).map(({ state }) => state);
+    const version = (current.applied?.fields ?? instance?.facts)?.kubernetesVersion as string | undefined;
+    return [{ name, isRunning: states.includes('running'), state: states[0], version }];
   });
   const { name, hasRun } = ledger.starter ?? {};
   return { masters, hasInstances, awaitedStarter: hasRun ? undefined : name };
@@ -67,17 +54,17 @@ export async function reviewArrivals(engine: Engine, launches: Launching[], stat
   return { arrivals, refusals: refusalsOf(arrivals, status) };
 }
 
-/** Fails unless the launches may be made. Of two requests that would each start the cluster, the second fails here. */
-export async function admitArrivals(
-  engine: Engine,
-  aws: Aws,
-  cluster: Cluster,
-  { arrivals, refusals }: Review,
-): Promise<void> {
-  if (refusals.length > 0) throw refusal(refusals, arrivals);
+/**
+ * Fails unless the launches may be made, and records which machine starts the cluster. Of two requests that would each
+ * start it, the second fails here.
+ */
+export async function admitArrivals(session: ClusterSession, { arrivals, refusals }: Review): Promise<void> {
+  // With no running cluster to join, the fault lies in the request alone.
+  const type = arrivals.some(({ joins }) => joins) ? 'Conflict' : 'InvalidRequest';
+  if (refusals.length > 0) throw failure(type, someOf(refusals, 3, ' '));
   const starter = starterOf(arrivals);
   if (!starter) return;
-  const holder = (await amendCluster(engine, aws, cluster.name, { start: starter.name })).starter?.name ?? starter.name;
+  const holder = (await amendCluster(session, { start: starter.name })).starter?.name ?? starter.name;
   if (holder === starter.name || starter.start?.effect !== 'starts') return;
   throw failure(
     'Conflict',
@@ -86,12 +73,7 @@ export async function admitArrivals(
   );
 }
 
-/** With no cluster to join, the fault lies in the request alone. */
-function refusal(refusals: string[], arrivals: PlannedArrival[]): Error {
-  return failure(arrivals.some(({ joins }) => joins) ? 'Conflict' : 'InvalidRequest', someOf(refusals, 3, ' '));
-}
-
-/** Whether it matters to a launch that runs no hooks what the cluster's masters are. */
+/** Whether a launch with no hooks depends on the cluster's masters. A plain node's does not, which saves it a survey. */
 export async function dependsOnClusterStatus(engine: Engine, source: RequestSource): Promise<boolean> {
   const { role, joinBootstrap, kubernetesVersion } = await recordedRequest(engine, source);
   return (

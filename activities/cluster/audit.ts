@@ -1,6 +1,5 @@
 import { MAX_LIST_BYTES } from '../../contract/limits.js';
 import { firstThatFit, groupBy } from '../../contract/lists.js';
-import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
 import type { Comparison, Discrepancy, KnownUse } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
@@ -8,40 +7,33 @@ import { dataOwnerOf } from '../../model/pool.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import { TAG } from '../../model/tags.js';
 import { AwsError } from '../aws/errors.js';
-import type { Aws } from '../aws/sessions.js';
-import type { Engine } from '../engine.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { retryLimitFor } from '../runtime/remover.js';
-import { clockOf, keepTrying, readPromptly } from '../runtime/waiting.js';
+import { keepTrying, readPromptly } from '../runtime/waiting.js';
 import { missingRegistrations } from './compare.js';
 import { machineFindings, poolFindings, resourceFindings } from './findings.js';
-import { knownUse } from './delete.js';
 import { searchesFor } from './search.js';
-import { type Survey, surveyCluster, type SurveyedMachine, type SurveyedPool } from './survey.js';
+import { knownUse, type Survey, surveyCluster, type SurveyedMachine, type SurveyedPool } from './survey.js';
 
-/** Searches every store, and compares what AWS holds with the records. `earlier` is what was known before a delete. */
-export function compareWithRecords(
+/** Searches every store, and compares what AWS holds with the records. A delete gives what it knew before it began. */
+export async function compareWithRecords(
   engine: Engine,
   ref: ClusterRef,
   cleanupMs: number,
   earlier?: KnownUse,
 ): Promise<Comparison> {
-  const { cluster } = ref;
-  if (earlier) return engine.aws.open(cluster).then((aws) => compare(engine, aws, cluster, cleanupMs, earlier));
-  return readPromptly(engine, ref, (aws) => compare(engine, aws, cluster, cleanupMs));
+  if (earlier) return compare(await openCluster(engine, ref), cleanupMs, earlier);
+  return readPromptly(engine, ref, (session) => compare(session, cleanupMs));
 }
 
-async function compare(
-  engine: Engine,
-  aws: Aws,
-  cluster: Cluster,
-  cleanupMs: number,
-  earlier?: KnownUse,
-): Promise<Comparison> {
-  const { kinds, buckets } = earlier ?? knownUse(cluster, await surveyCluster(engine, aws, cluster));
+async function compare(session: ClusterSession, cleanupMs: number, earlier?: KnownUse): Promise<Comparison> {
+  const { engine, aws, cluster } = session;
+  const { kinds, buckets } = earlier ?? knownUse(cluster, await surveyCluster(session));
   const unsearched: CleanupEntry[] = [];
   const warnings: string[] = [];
 
+  /** A search that fails is reported. It counts as left behind only for a store that the cluster is known to use. */
   async function attempt<T>(
     kind: string,
     id: string,
@@ -62,12 +54,10 @@ async function compare(
   const searches = searchesFor(aws, cluster.name, buckets).map(({ kind, id, run }) =>
     attempt(kind, id, kinds.includes(kind), run),
   );
-  const found = groupBy(
-    (await Promise.all(searches)).flatMap((items) => items ?? []),
-    ({ owner }) => owner.machine,
-  );
+  const results = (await Promise.all(searches)).flatMap((items) => items ?? []);
+  const found = groupBy(results, ({ owner }) => owner.machine);
   const look = (): Promise<Survey> =>
-    surveyCluster(engine, aws, cluster, { alsoNamed: [...found.keys()], liveOnly: earlier !== undefined });
+    surveyCluster(session, { alsoNamed: [...found.keys()], liveOnly: earlier !== undefined });
   const survey = await (earlier ? attempt('instance', `tag:${TAG.cluster}=${cluster.name}`, true, look) : look());
   const { machines: surveyed = [], pools = [] } = survey ?? {};
   const machines = await Promise.all(surveyed.map((machine) => withoutVanishedHolders(engine, machine)));
@@ -76,14 +66,11 @@ async function compare(
     ofKind(record.ledger.machine?.resources ?? [], ...REGISTRATION_KINDS),
   );
   const missing = (earlier ? [] : await missingRegistrations(aws, registrations)) ?? [];
-  const clock = clockOf(engine);
+
   const ofResources = (owner: SurveyedMachine | SurveyedPool, name: string): Discrepancy[] =>
-    (found.get(name) ?? []).flatMap((item) => resourceFindings(item, owner, clock));
+    (found.get(name) ?? []).flatMap((item) => resourceFindings(item, owner));
   const all = [
-    ...machines.flatMap((machine) => [
-      ...machineFindings(machine, missing, clock),
-      ...ofResources(machine, machine.name),
-    ]),
+    ...machines.flatMap((machine) => [...machineFindings(machine, missing), ...ofResources(machine, machine.name)]),
     ...pools.flatMap((pool) => [...poolFindings(pool), ...ofResources(pool, dataOwnerOf(pool.name))]),
   ];
 
@@ -96,11 +83,13 @@ async function compare(
   return { discrepancies, unsearched, untidy, warnings };
 }
 
+/** A terminated workflow stays in a machine's queue, and must not make its unfinished work look busy. */
 async function withoutVanishedHolders({ temporal }: Engine, machine: SurveyedMachine): Promise<SurveyedMachine> {
   const { queue } = machine.record;
   const states = await Promise.all(queue.map(({ workflowId, runId }) => describeWorkflow(temporal, workflowId, runId)));
-  // One that ended well has done so since the record was read, which is then out of date.
+  // A holder that completed has done so since the record was read. The record is then out of date, so it counts as busy.
   const isAccountedFor = (index: number): boolean =>
     !['TERMINATED', 'TIMED_OUT', undefined].includes(states[index]?.status.name);
-  return { ...machine, record: { ...machine.record, queue: queue.filter((_, index) => isAccountedFor(index)) } };
+  const live = queue.filter((_, index) => isAccountedFor(index));
+  return { ...machine, record: { ...machine.record, queue: live }, lockedFor: live[0]?.intent };
 }

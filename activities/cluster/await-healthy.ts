@@ -6,17 +6,17 @@ import type { Machine, MachineList, PoolSummary } from '../../contract/schemas/r
 import { hasEnded } from '../../contract/states.js';
 import { asRemembered } from '../../model/cluster.js';
 import { failure } from '../../model/failure.js';
-import { assumeRegistered, type ClusterRef, incarnationsIn } from '../../model/ledger.js';
+import { type ClusterRef, incarnationsIn, registrationsOf } from '../../model/ledger.js';
 import { fitMachines } from '../../model/reports.js';
-import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
-import { consoleTail } from '../ec2/health.js';
+import type { Registration } from '../../model/resources.js';
 import { healthOf } from '../ec2/gate.js';
-import type { Engine } from '../engine.js';
-import { clockOf, explainWait, keepTrying, NotYet, isOutOfRetries } from '../runtime/waiting.js';
+import { consoleTail } from '../ec2/health.js';
+import { type Engine, openCluster } from '../engine.js';
+import { explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
 import { machinesIn, poolsIn, surveyNamed } from './listing.js';
-import { incarnationsOf, type Survey } from './survey.js';
+import type { Survey } from './survey.js';
 
-/** Returns once every machine that is named passes the gate's checks of EC2 and the balancers, and each such pool is full. */
+/** Returns once every named machine passes the gate's checks of EC2 and the balancers, and every named pool is full. */
 export async function waitForHealth(
   engine: Engine,
   { cluster }: ClusterRef,
@@ -25,21 +25,16 @@ export async function waitForHealth(
 ): Promise<MachineList> {
   let firstUnhealthy: Machine | undefined;
 
-  async function look(): Promise<MachineList> {
-    const [aws, lookedAt] = [await engine.aws.open(cluster), Date.now()];
-    const survey = await surveyNamed(engine, aws, cluster, names);
-    const [machines, pools] = [machinesIn(survey, clockOf(engine), names), poolsIn(survey, names)];
+  async function check(): Promise<MachineList> {
+    const [session, startedAt] = [await openCluster(engine, { cluster }), Date.now()];
+    const survey = await surveyNamed(session, names);
+    const [machines, pools] = [machinesIn(survey, names), poolsIn(survey, names)];
     refuseUnknown(cluster, names, machines, pools);
-
-    const health = await healthOf(
-      aws,
-      machines.map((one) => ({ ...one, isGone: hasEnded(one.state) })),
-      registrationsIn(cluster, survey, machines),
-    );
-    // A pool makes a lost member again, and a machine with a phase is being worked on.
+    const subjects = machines.map((one) => ({ ...one, isGone: hasEnded(one.state) }));
+    const health = await healthOf(session.aws, subjects, registrationsIn(cluster, survey, machines));
+    // A pool replaces a lost member, and a machine that has a phase is being worked on.
     const lost = health.find(({ isDown }, index) => isDown && !(machines[index]?.pool ?? machines[index]?.phase));
     if (lost) throw failure('Conflict', `Machine ${lost.name} is ${lost.problem ?? ''}, so waiting would not help.`);
-
     firstUnhealthy = machines.find((_, index) => health[index]?.problem);
     const problems = [
       ...health.flatMap(({ name, problem }) => (problem ? `${name} is ${problem}` : [])),
@@ -50,21 +45,17 @@ export async function waitForHealth(
     if (problems.length === 0) return fitMachines(machines, MAX_LIST_BYTES);
     const reason = someOf(problems, 10);
     await explainWait(engine, reason);
-    throw new NotYet(reason, Math.max(aws.pollIntervalMs, 2 * (Date.now() - lookedAt)));
+    throw new NotYet(reason, Math.max(session.aws.pollIntervalMs, 2 * (Date.now() - startedAt)));
   }
 
-  try {
-    return await keepTrying(engine, { deadline, outlastThrottling: true }, look);
-  } catch (error) {
-    if (!isOutOfRetries(error)) throw error;
-    const console = firstUnhealthy?.instanceId
-      ? await consoleTail(engine, { cluster }, firstUnhealthy.instanceId)
-      : undefined;
-    throw failure('Timeout', `Not healthy within the timeout: ${error.message}.`, { console });
-  }
+  return untilDeadline(engine, deadline, check, async ({ message }) => {
+    const id = firstUnhealthy?.instanceId;
+    const console = id ? await consoleTail(engine, { cluster }, id) : undefined;
+    return failure('Timeout', `Not healthy within the timeout: ${message}.`, { console });
+  });
 }
 
-/** A wait for nothing must not pass for health. */
+/** A misspelt name, or an empty cluster, must not count as healthy. */
 function refuseUnknown(
   { name: cluster }: Cluster,
   names: string[] | undefined,
@@ -83,10 +74,8 @@ function refuseUnknown(
 
 function registrationsIn(cluster: Cluster, survey: Survey, machines: Machine[]): Registration[] {
   const ids = new Set(machines.map(({ instanceId }) => instanceId));
-  const incarnations = survey.machines.flatMap((machine) => incarnationsIn(incarnationsOf(cluster, machine)));
-  for (const incarnation of incarnations) assumeRegistered(incarnation, asRemembered(cluster, [incarnation.cluster]));
-  return ofKind(
-    incarnations.flatMap(({ resources }) => resources),
-    ...REGISTRATION_KINDS,
-  ).filter(({ instanceId }) => ids.has(instanceId));
+  return survey.machines
+    .flatMap(({ current, successor }) => incarnationsIn({ machine: current, successor }))
+    .flatMap((incarnation) => registrationsOf(incarnation, asRemembered(cluster, [incarnation.cluster])))
+    .filter(({ instanceId }) => ids.has(instanceId));
 }

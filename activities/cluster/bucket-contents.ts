@@ -1,17 +1,17 @@
 import { MAX_LIST_BYTES } from '../../contract/limits.js';
 import { firstThatFit, someOf, uniqueBy } from '../../contract/lists.js';
 import { failure } from '../../model/failure.js';
-import { type ClusterRef, incarnationsIn } from '../../model/ledger.js';
+import { type ClusterRef, type Incarnation, incarnationsIn } from '../../model/ledger.js';
+import type { PoolLedger } from '../../model/pool.js';
 import { ofKind, type Resource, type StoredObject } from '../../model/resources.js';
 import { parseObjectKey } from '../../model/stored-names.js';
 import { AwsError } from '../aws/errors.js';
-import type { Engine } from '../engine.js';
+import { type Engine, openCluster } from '../engine.js';
 import { hasVanished } from '../records/lock.js';
 import { retryLimitFor } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
-import { knownUse, remembered } from './delete.js';
 import { listObjects } from './search.js';
-import { type Survey, surveyCluster } from './survey.js';
+import { knownUse, rememberedCluster, resourcesIn, type Survey, surveyCluster } from './survey.js';
 
 export interface BucketContents extends Partial<ClusterRef> {
   buckets: string[];
@@ -25,37 +25,33 @@ export async function findBootstrapObjects(
   { cluster }: ClusterRef,
   cleanupMs: number,
 ): Promise<BucketContents> {
-  const aws = await engine.aws.open(cluster);
-  const look = (): Promise<Survey> => surveyCluster(engine, aws, cluster, { toleratesAwsErrors: true });
+  const session = await openCluster(engine, { cluster });
+  const look = (): Promise<Survey> => surveyCluster(session, { toleratesAwsErrors: true });
   const before = cluster.s3Bucket ? undefined : await look();
   const buckets = before ? knownUse(cluster, before).buckets : [cluster.s3Bucket?.name ?? ''];
   const warnings: string[] = [];
   const limit = retryLimitFor(cluster, 'object', { cleanupMs });
   const listings = await Promise.all(
     buckets.map((bucket) =>
-      keepTrying(engine, limit, () => listObjects(aws, cluster.name, bucket)).catch((error: unknown) => {
+      keepTrying(engine, limit, () => listObjects(session.aws, cluster.name, bucket)).catch((error: unknown) => {
         if (!(error instanceof AwsError)) throw error;
         warnings.push(`bucket ${bucket} could not be listed, so only objects on record were tried: ${error.message}`);
       }),
     ),
   );
 
-  // After the listings, so that whoever stored a listed object is on record.
+  // The survey comes after the listings, so that the owner of every listed object is on record.
   const survey = await look();
   await refuseWhileLaunching(engine, survey, buckets);
-  const copies = survey.pools.flatMap(({ state }) => state.ledger.copies.map(({ resource }) => resource));
-  const recorded = uniqueBy(
-    ofKind([...survey.machines.flatMap(({ resources }) => resources), ...copies], 'object'),
-    ({ key }) => key,
-  );
+  const recorded = uniqueBy(ofKind(resourcesIn(survey), 'object'), ({ key }) => key);
   const objects = buckets.flatMap(
     (bucket, index) => listings[index] ?? recorded.filter((object) => object.bucket === bucket),
   );
   return {
-    cluster: remembered(cluster, survey),
+    cluster: rememberedCluster(cluster, survey),
     buckets,
     warnings,
-    // Any more keep the bucket from being deleted, which fails this run and leaves them to the next.
+    // Objects that do not fit keep the bucket from being deleted. This run then fails, and the next removes them.
     objects: firstThatFit(
       objects.map((resource) => ({ machine: parseObjectKey(resource.key)?.machine, resource })),
       MAX_LIST_BYTES,
@@ -67,29 +63,19 @@ export async function findBootstrapObjects(
 async function refuseWhileLaunching(engine: Engine, { machines, pools }: Survey, buckets: string[]): Promise<void> {
   const isInBucket = (resources: Resource[]): boolean =>
     ofKind(resources, 'object').some(({ bucket }) => buckets.includes(bucket));
-  const launching = [
-    ...machines.filter(({ record }) =>
-      incarnationsIn(record.ledger).some(({ stage, resources }) => stage === 'making' && isInBucket(resources)),
-    ),
-    ...pools.filter(
-      ({ record }) =>
-        record.queue[0]?.intent === 'create' && isInBucket(record.ledger.copies.map(({ resource }) => resource)),
-    ),
-  ];
+  const hasCopy = ({ copies }: PoolLedger): boolean => isInBucket(copies.map(({ resource }) => resource));
+  const isLaunching = ({ stage, resources }: Incarnation): boolean => stage === 'making' && isInBucket(resources);
   const names = pools
-    .filter(
-      ({ state }) =>
-        state.members.some(({ isStarting }) => isStarting) &&
-        isInBucket(state.ledger.copies.map(({ resource }) => resource)),
-    )
+    .filter(({ state: { members, ledger } }) => members.some(({ state }) => state === 'starting') && hasCopy(ledger))
     .map(({ name }) => name);
-  for (const {
-    name,
-    record: {
-      queue: [holder],
-    },
-  } of launching)
+  const mayBeLaunching = [
+    ...machines.filter(({ record }) => incarnationsIn(record.ledger).some(isLaunching)),
+    ...pools.filter(({ record }) => record.queue[0]?.intent === 'create' && hasCopy(record.ledger)),
+  ];
+  for (const { name, record } of mayBeLaunching) {
+    const [holder] = record.queue;
     if (holder && !(await hasVanished(engine, holder))) names.push(name);
+  }
   if (names.length === 0) return;
   throw failure(
     'Conflict',

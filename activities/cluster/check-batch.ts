@@ -1,21 +1,21 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
+import { requestTimeOfOldCall } from '../../compat/0.1.0/activities.js';
 import { type Problem, RequestError } from '../../contract/failures.js';
 import { MAX_POOL_BYTES } from '../../contract/limits.js';
 import { jsonBytes } from '../../contract/lists.js';
-import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import { distinct, inBatch } from '../../contract/validation/index.js';
 import type { Joiners } from '../../model/launch.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { PoolRequest } from '../../model/pool.js';
+import type { RequestSource } from '../../model/requests.js';
 import type { Launcher } from '../../planning/arrivals.js';
-import { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
-import { blamingJoinData, loadPayload } from '../bootstrap/payload.js';
-import type { Engine } from '../engine.js';
+import { loadPayload } from '../bootstrap/payload.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { addToClusterRecord } from '../records/cluster.js';
 import { withDefaults } from '../requests/accept.js';
-import { startOfWorkflow } from '../runtime/executions.js';
+import { blamingJoinData } from '../runtime/failures.js';
 import { poolAt, recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import {
@@ -26,39 +26,38 @@ import {
   type Review,
   reviewArrivals,
 } from './arrivals.js';
-import { currentIncarnation, surveyCluster } from './survey.js';
+import { surveyMachines, surveyMasters } from './survey.js';
 
 export interface Batch {
   requestedAt: number;
-  /** The places of the machines that may launch. Default: all. */
+  /** The indexes of the machines that may launch. Default: all. */
   launching?: number[];
-  /** Those of them that are replaced. */
+  /** The indexes of the machines that are replaced. */
   replacing?: number[];
   hasHooks?: boolean;
 }
 
 /**
- * Checks the bootstrap data in the calling workflow's request before any of it is begun, enrols all its names at once,
- * and claims the right to start the cluster. Returns which of its launches are into a running cluster.
+ * Checks the bootstrap data of the calling workflow's request, and returns which launches join a running cluster.
+ * It also writes: it adds every name to the cluster's record, and claims the right to start the cluster.
  */
 export async function checkBootstrapData(
   engine: Engine,
-  { cluster }: ClusterRef,
+  ref: ClusterRef,
   batch: Partial<Batch> = {},
 ): Promise<Joiners | undefined> {
-  const aws = await engine.aws.open(cluster);
+  const session = await openCluster(engine, ref);
   const operation = currentWorkflow();
-  const requestedAt = batch.requestedAt ?? (await startOfWorkflow(engine));
+  const requestedAt = batch.requestedAt ?? (await requestTimeOfOldCall(engine));
   const request = (await recordedInput(engine, operation)) as Desired;
   const launches = launchesOf(request, batch);
-  await checkDeliveries(engine, aws, request, launches);
-
-  const review = await reviewBatch(engine, aws, cluster, launches, { ...batch, requestedAt });
+  await checkDeliveries(session, request, launches);
+  const review = await reviewBatch(session, launches, { ...batch, requestedAt });
   if (review.refusals.length === 0) {
     const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
-    await addToClusterRecord(engine, aws, cluster, { cluster, machines, operation, requestedAt });
+    await addToClusterRecord(session, { cluster: ref.cluster, machines, operation, requestedAt });
   }
-  await admitArrivals(engine, aws, cluster, review);
+  await admitArrivals(session, review);
   const joiners = (kind: Launcher['kind']): string[] =>
     review.arrivals.filter((one) => one.kind === kind && one.joins).map(({ name }) => name);
   return { machines: joiners('machine'), pools: joiners('pool') };
@@ -69,34 +68,29 @@ export function launchesOf(
   { machines = [], pools = [] }: Desired,
   { launching, replacing = [] }: Partial<Batch>,
 ): Launching[] {
-  const operation = currentWorkflow();
-  return [
-    ...machines.flatMap(({ name, role, adopt }, index): Launching[] =>
-      adopt || launching?.includes(index) === false
-        ? []
-        : [
-            {
-              kind: 'machine',
-              name,
-              role,
-              isSuccessor: replacing.includes(index),
-              source: { ...operation, index, list: 'machines' },
-            },
-          ],
-    ),
-    ...pools.map(({ name }, index): Launching => ({
-      kind: 'pool',
-      name,
-      role: 'node',
-      source: { ...operation, index, list: 'pools' },
-    })),
-  ];
+  const sourceAt = (list: 'machines' | 'pools', index: number): RequestSource => ({
+    ...currentWorkflow(),
+    index,
+    list,
+  });
+  const ofMachines = machines.flatMap(({ name, role, adopt }, index): Launching[] => {
+    if (adopt || launching?.includes(index) === false) return [];
+    return [
+      { kind: 'machine', name, role, isSuccessor: replacing.includes(index), source: sourceAt('machines', index) },
+    ];
+  });
+  const ofPools = pools.map(({ name }, index): Launching => ({
+    kind: 'pool',
+    name,
+    role: 'node',
+    source: sourceAt('pools', index),
+  }));
+  return [...ofMachines, ...ofPools];
 }
 
-/** A plan's request may lack its data. */
+/** Fails if the data of any launch could not be delivered. Launches with no data are passed over, since a plan needs none. */
 export async function checkDeliveries(
-  engine: Engine,
-  aws: Aws,
+  { engine, aws }: ClusterSession,
   request: Desired,
   launches: Launching[],
 ): Promise<void> {
@@ -107,17 +101,14 @@ export async function checkDeliveries(
     const { bootstrap: own } = request[list]?.[index] ?? {};
     const recorded = await recordedRequest(engine, source);
     const { spec, joinBootstrap } = recorded;
-    const settings = JSON.stringify([
-      list === 'pools' && index,
-      spec.ignition,
-      spec.cloudInit,
-      spec.uncompressedUserData,
-      spec.ami,
-    ]);
+    const { ignition, cloudInit, uncompressedUserData, ami } = spec;
+    const settings = JSON.stringify([list === 'pools' && index, ignition, cloudInit, uncompressedUserData, ami]);
     if (!recorded.bootstrap || (!own && !joinBootstrap && sharedChecked.has(settings))) continue;
     if (!own) sharedChecked.add(settings);
-    const check = async (joins: boolean): Promise<unknown> =>
-      prepareDelivery(aws, withDefaults(recorded, source, false), await loadPayload(engine, { ...source, joins }));
+    const check = async (joins: boolean): Promise<void> => {
+      const payload = await loadPayload(engine, { ...source, joins }, { isAccepted: false });
+      await prepareDelivery(aws, withDefaults(recorded, source, false), payload);
+    };
     try {
       if (list === 'pools') checkPoolSize(poolAt(request, index));
       await check(false);
@@ -132,35 +123,23 @@ export async function checkDeliveries(
 }
 
 async function reviewBatch(
-  engine: Engine,
-  aws: Aws,
-  cluster: Cluster,
+  session: ClusterSession,
   launches: Launching[],
   { requestedAt, launching, hasHooks }: Batch,
 ): Promise<Review> {
+  const { engine } = session;
   let matters = hasHooks === true;
   for (const { source } of launches) matters ||= await dependsOnClusterStatus(engine, source);
   if (!matters) return { arrivals: [], refusals: [] };
-
-  const status = clusterStatusIn(
-    engine,
-    cluster,
-    await surveyCluster(engine, aws, cluster, { role: 'control-plane' }),
-    requestedAt,
-  );
+  const status = clusterStatusIn(await surveyMasters(session), requestedAt);
   if (launching) return reviewArrivals(engine, launches, status);
+
   // A create returns the machines that exist, and launches nothing for them.
-  const { machines } = await surveyCluster(engine, aws, cluster, {
-    only: { machines: launches.map(({ name }) => name), pools: [] },
-  });
-  const existing = new Set(
-    machines.filter((machine) => currentIncarnation(cluster, machine)?.stage === 'established').map(({ name }) => name),
-  );
-  return reviewArrivals(
-    engine,
-    launches.filter(({ name }) => !existing.has(name)),
-    status,
-  );
+  const names = launches.map(({ name }) => name);
+  const machines = await surveyMachines(session, names);
+  const existing = new Set(machines.filter(({ current }) => current?.stage === 'established').map(({ name }) => name));
+  const toLaunch = launches.filter(({ name }) => !existing.has(name));
+  return reviewArrivals(engine, toLaunch, status);
 }
 
 export function checkPoolSize(pool: PoolRequest): void {

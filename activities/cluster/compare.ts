@@ -3,7 +3,7 @@ import type { Tags } from '../../contract/tags.js';
 import { editionOf, type Observation, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { adoptedSettings, type Applied, fieldChanges, pathsOf, type SettingsChange } from '../../model/fields.js';
-import { type Clock, describeState, type InstanceView, isEnding, isGone, toMachine } from '../../model/instance.js';
+import { describeState, type InstanceView, isEnding, toMachine } from '../../model/instance.js';
 import { type Incarnation, instanceOf, type MachineRef } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { balancerName, ofKind, type Registration, registrationsFor, resourceIds } from '../../model/resources.js';
@@ -12,6 +12,7 @@ import { type CurrentMachine, planMachine, repairsIn, sharesInterfaces } from '.
 import { digestOf } from '../../planning/digest.js';
 import { driftOf, forAdopted, lostTags } from '../../planning/drift.js';
 import { fieldsOf, versionOf } from '../../planning/fields.js';
+import { type Clock, instanceStateOf } from '../../planning/machine-state.js';
 import { recoverSpec } from '../../planning/recover.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
@@ -28,7 +29,7 @@ export interface Compared extends CurrentMachine {
   lostTags: Tags;
 }
 
-/** Its lookups are shared, so it makes no AWS call for each machine. */
+/** Compares a machine with a request. Lookups are cached, so many machines cost no more AWS calls than one. */
 export async function compareMachine(
   aws: Aws,
   request: AcceptedCreate,
@@ -37,6 +38,7 @@ export async function compareMachine(
   clock: Clock,
 ): Promise<Compared> {
   const { fields = {} } = request;
+  const state = instanceStateOf(incarnation, instance, clock);
   const live = instance && !isEnding(instance) ? instance : undefined;
   const isAdopted = incarnation.adoption !== undefined || live?.facts?.token === clientToken(incarnation.id, ADOPTED);
   const applied = incarnation.applied ?? (await recoverApplied(aws, request, incarnation, live, isAdopted));
@@ -49,14 +51,18 @@ export async function compareMachine(
     instance,
     wanted,
     lostTags: lost,
-    isGone: isGone(incarnation, instance, clock),
+    isGone: state === 'gone',
+    isStopped: state === 'stopped',
     isAdopted,
     shown: live && applied && (await shownOf(aws, live, fields, applied.fields)),
     drift: live ? driftOf({ ...wanted, tags: { ...wanted.tags, ...lost } }, live, applied?.settings) : [],
   };
 }
 
-/** For a machine of 0.1.0, or one known only from its tags. Before 0.3.0 those held no version, so it is taken as unchanged. */
+/**
+ * Reconstructs what was applied, for a machine whose record lacks it. Tags with no launch digest have no Kubernetes
+ * version either, so the request's version is assumed.
+ */
 async function recoverApplied(
   aws: Aws,
   request: AcceptedCreate,
@@ -82,7 +88,7 @@ async function recoverApplied(
   };
 }
 
-/** The registrations that a balancer does not have. One that cannot be looked at is taken at the record's word. */
+/** The registrations that their balancers do not have, or `undefined` if the worker may not read the balancers. */
 export async function missingRegistrations(
   aws: Aws,
   registrations: Registration[],
@@ -99,11 +105,11 @@ export function balancerDrift(missing: Registration[]): FieldChange[] {
   }));
 }
 
-/** Whether a create's request is the machine's own in other words. */
+/** Whether a create's request would launch the same machine as the one that exists, and is only worded differently. */
 export async function isReworded(engine: Engine, request: AcceptedCreate, incarnation: Incarnation): Promise<boolean> {
   const { cluster, fields = {} } = request;
   const aws = await engine.aws.open(cluster);
-  const instance = await shownInstance(engine, aws, incarnation);
+  const instance = await awaitInstanceShown(engine, aws, incarnation);
   const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
   const change = planMachine(
     { ...request, fields },
@@ -121,7 +127,7 @@ export async function prepareUpdate(
 ): Promise<SettingsChange & Pick<Applied, 'fields'> & Observation & Pick<Incarnation, 'ready'>> {
   const { cluster, name, role, fields = {} } = request;
   const aws = await engine.aws.open(cluster);
-  const instance = await shownInstance(engine, aws, incarnation);
+  const instance = await awaitInstanceShown(engine, aws, incarnation);
   const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
   const missing = instance && (await missingRegistrations(aws, registrationsFor(cluster, role, instance.id)));
   compared.drift.push(...balancerDrift(missing ?? []));
@@ -144,7 +150,7 @@ export async function prepareUpdate(
   };
 }
 
-/** Those that say what was applied, so that a plan can go by them should the record be lost. */
+/** The engine's tags that record what was applied, for a plan to go by if the record is lost. */
 function engineTagsFor(request: AcceptedCreate, { incarnation, lostTags }: Compared, instance: InstanceView): Tags {
   const { digest, launchDigest, spec } = request;
   const facts = readFacts({ ...instance.tags, ...lostTags });
@@ -158,7 +164,7 @@ function engineTagsFor(request: AcceptedCreate, { incarnation, lostTags }: Compa
   return Object.fromEntries(Object.entries(tags).filter(([key, value]) => !isTagged || instance.tags[key] !== value));
 }
 
-/** What a create returned for a machine whose record was lost, unless its Elastic IP is still to be attached. */
+/** Rebuilds `ready` for a machine whose record was lost, unless its Elastic IP is still to be attached. */
 function readyFromTags(
   name: string,
   { applied, ready, resources }: Incarnation,
@@ -177,17 +183,17 @@ export async function updateInstance(
 ): Promise<void> {
   const aws = await engine.aws.open(cluster);
   await whileReadsLag(engine, async () => {
-    const instance = await shownInstance(engine, aws, incarnation);
+    const instance = await awaitInstanceShown(engine, aws, incarnation);
     if (!instance || isEnding(instance))
       throw failure('Conflict', `The instance is ${describeState(instance)}. Plan again.`);
     await applySettings(aws, cluster, [instance], change);
   });
 }
 
-function shownInstance(engine: Engine, aws: Aws, incarnation: Incarnation): Promise<InstanceView | undefined> {
+function awaitInstanceShown(engine: Engine, aws: Aws, incarnation: Incarnation): Promise<InstanceView | undefined> {
   return keepTrying(engine, { deadline: Infinity }, async () => {
     const instance = await describeInstance(aws, instanceOf(incarnation)?.id ?? '');
-    if (!instance && !isGone(incarnation, instance, clockOf(engine)))
+    if (!instance && instanceStateOf(incarnation, instance, clockOf(engine)) !== 'gone')
       throw new NotYet('EC2 does not show the instance yet');
     return instance;
   });
@@ -199,5 +205,5 @@ export async function holdsInterfaces(
   { cluster, spec }: AcceptedCreate,
   incarnation: Incarnation,
 ): Promise<boolean> {
-  return sharesInterfaces(spec, await shownInstance(engine, await engine.aws.open(cluster), incarnation));
+  return sharesInterfaces(spec, await awaitInstanceShown(engine, await engine.aws.open(cluster), incarnation));
 }

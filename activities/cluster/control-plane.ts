@@ -1,81 +1,59 @@
 import type { Cluster } from '../../contract/schemas/cluster.js';
-import { describeState, type InstanceView, isGone } from '../../model/instance.js';
+import { describeState } from '../../model/instance.js';
 import type { ControlPlane } from '../../model/inventory.js';
-import { assumeRegistered, type ClusterRef, type Incarnation, instanceOf } from '../../model/ledger.js';
-import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
+import { type ClusterRef, instanceOf, registrationsOf } from '../../model/ledger.js';
+import type { Registration } from '../../model/resources.js';
 import type { Health } from '../../planning/verdict.js';
-import type { Aws } from '../aws/sessions.js';
-import { whyUnhealthy, healthOf } from '../ec2/gate.js';
+import { healthOf, whyUnhealthy } from '../ec2/gate.js';
 import { statusChecksOf, targetHealthOf } from '../ec2/health.js';
-import type { Engine } from '../engine.js';
-import { clockOf } from '../runtime/waiting.js';
-import { currentIncarnation, surveyCluster, type SurveyedMachine } from './survey.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
+import { type SurveyedMachine, surveyMasters } from './survey.js';
 
 /** What stands in the way of replacing one of the control plane's machines. */
-export async function checkControlPlane(engine: Engine, { cluster }: ClusterRef): Promise<ControlPlane> {
-  const aws = await engine.aws.open(cluster);
-  const { machines } = await surveyCluster(engine, aws, cluster, { role: 'control-plane' });
+export async function checkControlPlane(engine: Engine, ref: ClusterRef): Promise<ControlPlane> {
+  const session = await openCluster(engine, ref);
+  const { machines } = await surveyMasters(session);
   const unfinished = machines.filter(({ record }) => record.ledger.successor).map(({ name }) => name);
-  return { unfinished, unhealthy: await unhealthyOf(engine, aws, cluster, machines) };
+  return { unfinished, unhealthy: await unhealthyMasters(session, machines) };
 }
 
-interface Master {
-  name: string;
-  incarnation: Incarnation;
-  instance?: InstanceView;
-}
+type Master = SurveyedMachine & { registrations: Registration[] };
 
-function mastersIn(cluster: Cluster, surveyed: SurveyedMachine[]): Master[] {
-  return surveyed.flatMap((machine) => {
-    const incarnation = currentIncarnation(cluster, machine);
-    if (incarnation?.role !== 'control-plane' || incarnation.stage !== 'established') return [];
-    assumeRegistered(incarnation, cluster);
-    const instance = machine.instances.find(({ id }) => id === instanceOf(incarnation)?.id);
-    return [{ name: machine.name, incarnation, instance }];
+function mastersIn(cluster: Cluster, machines: SurveyedMachine[]): Master[] {
+  return machines.flatMap((machine) => {
+    const { current } = machine;
+    const isMaster = current?.role === 'control-plane' && current.stage === 'established';
+    return isMaster ? [{ ...machine, registrations: registrationsOf(current, cluster) }] : [];
   });
 }
 
-function registrationsOf(masters: Master[]): Registration[] {
-  return masters.flatMap(({ incarnation }) => ofKind(incarnation.resources, ...REGISTRATION_KINDS));
-}
-
-/** Of the machines that stay when those in `going` have gone. */
-export async function controlPlaneHealth(
-  engine: Engine,
-  aws: Aws,
-  cluster: Cluster,
-  going: string[],
-): Promise<Health[]> {
-  const { machines } = await surveyCluster(engine, aws, cluster, { role: 'control-plane' });
-  const staying = mastersIn(cluster, machines).filter(({ name }) => !going.includes(name));
-  const subjects = staying.map(({ name, incarnation, instance }) => ({
+/** The health of the masters that stay once those in `going` have gone. */
+export async function controlPlaneHealth(session: ClusterSession, going: string[]): Promise<Health[]> {
+  const { machines } = await surveyMasters(session);
+  const staying = mastersIn(session.cluster, machines).filter(({ name }) => !going.includes(name));
+  const subjects = staying.map(({ name, current, instanceState }) => ({
     name,
-    instanceId: instanceOf(incarnation)?.id ?? '',
-    isGone: isGone(incarnation, instance, clockOf(engine)),
+    instanceId: instanceOf(current)?.id ?? '',
+    isGone: instanceState === 'gone',
   }));
-  return healthOf(aws, subjects, registrationsOf(staying));
+  const registrations = staying.flatMap((master) => master.registrations);
+  return healthOf(session.aws, subjects, registrations);
 }
 
-export async function unhealthyOf(
-  engine: Engine,
-  aws: Aws,
-  cluster: Cluster,
-  surveyed: SurveyedMachine[],
+export async function unhealthyMasters(
+  { aws, cluster }: ClusterSession,
+  machines: SurveyedMachine[],
 ): Promise<ControlPlane['unhealthy']> {
-  const machines = mastersIn(cluster, surveyed);
-  const registrations = registrationsOf(machines);
-  const [checks, health] = await Promise.all([
-    statusChecksOf(
-      aws,
-      machines.flatMap(({ instance }) => instance?.id ?? []),
-    ),
-    targetHealthOf(aws, registrations),
-  ]);
-  return machines.flatMap(({ name, incarnation, instance }) => {
+  const masters = mastersIn(cluster, machines);
+  const ids = masters.flatMap(({ instance }) => instance?.id ?? []);
+  const registrations = masters.flatMap((master) => master.registrations);
+  const [checks, health] = await Promise.all([statusChecksOf(aws, ids), targetHealthOf(aws, registrations)]);
+  return masters.flatMap(({ name, instance, instanceState }) => {
     const targets = health.filter((_, index) => registrations[index]?.instanceId === instance?.id);
-    const reason = isGone(incarnation, instance, clockOf(engine))
-      ? describeState(instance)
-      : whyUnhealthy(instance, checks.get(instance?.id ?? ''), targets);
+    const reason =
+      instanceState === 'gone'
+        ? describeState(instance)
+        : whyUnhealthy(instance, checks.get(instance?.id ?? ''), targets);
     return reason ? [{ name, reason }] : [];
   });
 }

@@ -1,144 +1,117 @@
 import { memberName } from '../../contract/pools.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
-import { pathsOf } from '../../model/fields.js';
-import { type Clock, describeState, isEnding, isGone } from '../../model/instance.js';
+import { type Applied, pathsOf } from '../../model/fields.js';
+import { describeState } from '../../model/instance.js';
 import type { Discrepancy } from '../../model/inventory.js';
-import { type Incarnation, incarnationsIn, instanceOf, isOnRecord } from '../../model/ledger.js';
+import { type Incarnation, incarnationsIn, instanceOf } from '../../model/ledger.js';
 import { halfRolledMessage } from '../../model/pool.js';
 import { DATA_KINDS, ofKind, type Registration, resourceIds } from '../../model/resources.js';
 import { driftOf, lostTags, typeDrift } from '../../planning/drift.js';
-import type { StoredRecord } from '../records/store.js';
+import type { Member } from '../../planning/pool-state.js';
 import { balancerDrift } from './compare.js';
 import type { Found } from './search.js';
 import type { SurveyedMachine, SurveyedPool } from './survey.js';
 
-function finding(kind: string, id: string, detail: string, machine: string): Discrepancy {
+function finding(kind: string, id: string, machine: string, detail: string): Discrepancy {
   return { finding: { kind, id, detail, machine } };
 }
 
-function isBusy({ isOpen, queue }: StoredRecord<'machine' | 'pool'>): boolean {
+function isBusy({ isOpen, queue }: (SurveyedMachine | SurveyedPool)['record']): boolean {
   return isOpen && queue.length > 0;
 }
 
 /** `missing` are the registrations, of any machine, that their balancers do not have. */
-export function machineFindings(
-  { name, record, instances }: SurveyedMachine,
-  missing: Registration[],
-  clock: Clock,
-): Discrepancy[] {
-  const { machine, successor } = record.ledger;
+export function machineFindings(surveyed: SurveyedMachine, missing: Registration[]): Discrepancy[] {
+  const { name, record, life, lockedFor, unrecorded, instance, instanceState } = surveyed;
+  const { machine } = record.ledger;
   const findings: Discrepancy[] = [];
-  if (record.queue.length === 0 && (successor ?? (machine?.stage ?? 'established') !== 'established')) {
-    const work = successor
-      ? `A replacement of machine ${name} did not finish. Run it`
-      : `A create or delete of machine ${name} did not finish. Run either`;
-    findings.push(finding('unfinished', name, `${work} again.`, name));
+  if (machine && life !== 'established' && !lockedFor) {
+    const [work, it] = life === 'replacing' ? ['replacement', 'it'] : ['create or delete', 'either'];
+    findings.push(finding('unfinished', name, name, `A ${work} of machine ${name} did not finish. Run ${it} again.`));
   }
   if (isBusy(record)) return findings;
 
-  const ledger = record.isOpen ? record.ledger : undefined;
   const unknown = `It is tagged as machine ${name}, and no open record has it. A create or delete of ${name} takes it over.`;
-  const unrecorded = instances.filter(
-    (instance) => !isEnding(instance) && !isOnRecord(ledger, instance.id, instance.facts?.token),
-  );
-  findings.push(...unrecorded.map(({ id }) => finding('unrecorded-instance', id, unknown, name)));
-
-  const id = instanceOf(ledger?.machine)?.id;
-  if (!machine || !id) return findings;
-  const instance = instances.find((candidate) => candidate.id === id);
-  const hasEnded = isGone(machine, instance, clock);
-  if (hasEnded || instance?.state.startsWith('stop')) {
+  findings.push(...unrecorded.map(({ id }) => finding('unrecorded-instance', id, name, unknown)));
+  const id = instanceOf(machine)?.id;
+  if (!record.isOpen || !machine || !id) return findings;
+  if (instanceState === 'gone' || instanceState === 'stopped') {
     const detail = `The instance of machine ${name} is ${describeState(instance)}. Replace the machine, or delete it to free its name.`;
-    findings.push(finding(hasEnded ? 'instance-gone' : 'instance-stopped', id, detail, name));
+    findings.push(finding(`instance-${instanceState}`, id, name, detail));
   }
-  if (!instance || hasEnded || machine.stage !== 'established') return findings;
+  if (!instance || instanceState === 'gone' || machine.stage !== 'established') return findings;
+
   const { tags, ...settings } = machine.applied?.settings ?? { tags: {}, securityGroupIds: [], metadataOptions: {} };
-  const drift = driftOf({ ...settings, tags: { ...tags, ...lostTags(name, machine, instance) } }, instance);
-  return [
-    ...findings,
-    ...driftFindings(name, id, [
-      ...drift,
-      ...typeDrift(machine.applied?.fields ?? {}, instance, machine),
-      ...balancerDrift(missing.filter(({ instanceId }) => instanceId === id)),
-    ]),
+  const drift = [
+    ...driftOf({ ...settings, tags: { ...tags, ...lostTags(name, machine, instance) } }, instance),
+    ...typeDrift(machine.applied?.fields ?? {}, instance, machine),
+    ...balancerDrift(missing.filter(({ instanceId }) => instanceId === id)),
   ];
+  return [...findings, ...driftFindings(name, id, drift)];
 }
 
 export function poolFindings({ name: pool, record, state }: SurveyedPool): Discrepancy[] {
   if (isBusy(record)) return [];
-  const { settings } = record.ledger;
-  const lost = record.ledger.members.filter((id) => id in state.ledger.gone);
-  const { outdated, members } = state.ledger;
+  const { outdated, members, gone } = state.ledger;
+  const settings = record.isOpen ? record.ledger.settings : undefined;
+  const lost = record.ledger.members.filter((id) => id in gone);
+  const lostDetail = `Pool ${pool} has lost this member, and not made it again yet.`;
   return [
-    ...(outdated ? [finding('unfinished', pool, halfRolledMessage(pool, outdated, members.length), pool)] : []),
-    ...lost.map((id) =>
-      finding(
-        'instance-gone',
-        id,
-        `Pool ${pool} has lost this member, and not made it again yet.`,
-        memberName(pool, id),
-      ),
-    ),
-    ...state.members.flatMap(({ id, instance, unhealthySince }) => {
-      const name = memberName(pool, id);
-      if (!record.isOpen || !settings)
-        return [
-          finding(
-            'unrecorded-instance',
-            id,
-            `It is tagged as a member of pool ${pool}, which has no open record. An apply takes it over.`,
-            name,
-          ),
-        ];
-      if (unhealthySince !== undefined)
-        return instance?.state.startsWith('stop')
-          ? [finding('instance-stopped', id, `This member of pool ${pool} is ${describeState(instance)}.`, name)]
-          : [finding('instance-impaired', id, `This member of pool ${pool} runs, and fails a status check.`, name)];
-      return instance
-        ? driftFindings(name, id, [
-            ...driftOf(settings.applied.settings, instance),
-            ...typeDrift(settings.applied.fields, instance),
-          ])
-        : [];
-    }),
+    ...(outdated ? [finding('unfinished', pool, pool, halfRolledMessage(pool, outdated, members.length))] : []),
+    ...lost.map((id) => finding('instance-gone', id, memberName(pool, id), lostDetail)),
+    ...state.members.flatMap((member) => memberFindings(pool, member, settings?.applied)),
   ];
 }
 
-function driftFindings(name: string, id: string, drift: FieldChange[]): Discrepancy[] {
-  return drift.length > 0
-    ? [
-        finding(
-          'drift',
-          id,
-          `Machine ${name} has been changed outside the engine: ${pathsOf(drift)}. An apply puts it right.`,
-          name,
-        ),
-      ]
-    : [];
+function memberFindings(
+  pool: string,
+  { id, instance, state, unhealthySince }: Member,
+  applied?: Applied,
+): Discrepancy[] {
+  const name = memberName(pool, id);
+  const found = (kind: string, detail: string): Discrepancy[] => [finding(kind, id, name, detail)];
+  if (!applied)
+    return found(
+      'unrecorded-instance',
+      `It is tagged as a member of pool ${pool}, which has no open record. An apply takes it over.`,
+    );
+  if (state === 'stopped')
+    return found('instance-stopped', `This member of pool ${pool} is ${describeState(instance)}.`);
+  if (unhealthySince !== undefined)
+    return found('instance-impaired', `This member of pool ${pool} runs, and fails a status check.`);
+  if (!instance) return [];
+  return driftFindings(name, id, [...driftOf(applied.settings, instance), ...typeDrift(applied.fields, instance)]);
 }
 
-/** What is known of whatever a resource was made for. */
+function driftFindings(name: string, id: string, drift: FieldChange[]): Discrepancy[] {
+  const detail = `Machine ${name} has been changed outside the engine: ${pathsOf(drift)}. An apply puts it right.`;
+  return drift.length > 0 ? [finding('drift', id, name, detail)] : [];
+}
+
+/** What is known of the incarnation for which a resource was made. */
 interface Use {
   isRecorded: boolean;
   isLive: boolean;
   expiresAt: number;
 }
 
-export function resourceFindings(found: Found, owner: SurveyedMachine | SurveyedPool, { now }: Clock): Discrepancy[] {
-  const {
-    resource,
-    owner: { machine },
-  } = found;
+export function resourceFindings(found: Found, owner: SurveyedMachine | SurveyedPool): Discrepancy[] {
+  const { resource } = found;
   const { isRecorded, isLive, expiresAt } = 'state' in owner ? useByPool(found, owner) : useByMachine(found, owner);
   const described = (kind: string, detail: string, isRemovable: boolean): Discrepancy[] => {
     const [id = '', ...moreChunks] = resourceIds(resource);
     const chunks = moreChunks.length > 0 ? ` (one of ${moreChunks.length + 1} chunks)` : '';
     const what = `The ${resource.kind}${chunks} of ${'state' in owner ? 'pool' : 'machine'} ${owner.name}`;
-    return [{ ...finding(kind, id, `${what} ${detail}.`, machine), removable: isRemovable ? resource : undefined }];
+    return [
+      {
+        ...finding(kind, id, found.owner.machine, `${what} ${detail}.`),
+        removable: isRemovable ? resource : undefined,
+      },
+    ];
   };
 
   if (!isRecorded && !isLive) return described('left-behind', 'has outlived it', true);
-  const isExpired = ofKind([resource], ...DATA_KINDS).length > 0 && now > expiresAt;
+  const isExpired = ofKind([resource], ...DATA_KINDS).length > 0 && Date.now() > expiresAt;
   // An expiry holds the lock each time that it tries again, which must not hide the data that it cannot remove.
   const isOnlyExpiring = isExpired && owner.record.queue.every(({ intent }) => intent === 'clean');
   if (isBusy(owner.record) && !isOnlyExpiring) return [];

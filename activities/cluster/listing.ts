@@ -1,19 +1,17 @@
 import { MAX_LIST_BYTES } from '../../contract/limits.js';
 import { jsonBytes } from '../../contract/lists.js';
 import { memberName } from '../../contract/pools.js';
-import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { HookMachine, Machine, PoolSummary, ResultOf } from '../../contract/schemas/results.js';
 import { phaseOf } from '../../model/display.js';
-import { type Clock, toMachine } from '../../model/instance.js';
+import { toMachine } from '../../model/instance.js';
 import { type ClusterRef, incarnationsIn, instanceOf } from '../../model/ledger.js';
 import type { LostMember } from '../../model/pool.js';
 import { fitMachines } from '../../model/reports.js';
 import type { Member } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
-import { Aws } from '../aws/sessions.js';
-import type { Engine } from '../engine.js';
-import { clockOf, readPromptly } from '../runtime/waiting.js';
-import { scopeOf, type Survey, surveyCluster, type SurveyedMachine } from './survey.js';
+import type { ClusterSession, Engine } from '../engine.js';
+import { readPromptly } from '../runtime/waiting.js';
+import { scopeOf, type Survey, surveyCluster, type SurveyedMachine, type SurveyedPool } from './survey.js';
 
 /** The cluster's machines and its pools with their members, or those that are named, or one pool's. */
 export async function describeMachines(
@@ -22,55 +20,48 @@ export async function describeMachines(
   names?: string[],
   { pool, bytes = MAX_LIST_BYTES }: { pool?: string; bytes?: number } = {},
 ): Promise<ResultOf<'listMachines'>> {
-  const survey = await readPromptly(engine, ref, (aws) =>
-    pool
-      ? surveyCluster(engine, aws, ref.cluster, { only: { machines: [], pools: [pool] } })
-      : surveyNamed(engine, aws, ref.cluster, names),
+  const survey = await readPromptly(engine, ref, (session) =>
+    pool ? surveyCluster(session, { only: { machines: [], pools: [pool] } }) : surveyNamed(session, names),
   );
   const pools = poolsIn(survey, names);
-  return {
-    ...fitMachines(machinesIn(survey, clockOf(engine), names), bytes - jsonBytes(pools)),
-    ...(pools.length > 0 && { pools }),
-  };
+  return { ...fitMachines(machinesIn(survey, names), bytes - jsonBytes(pools)), ...(pools.length > 0 && { pools }) };
 }
 
-/** `names` may be of machines, members and pools, or instance ids. With none, it is the whole cluster. */
-export async function surveyNamed(engine: Engine, aws: Aws, cluster: Cluster, names?: string[]): Promise<Survey> {
-  const survey = await surveyCluster(engine, aws, cluster, { only: names && scopeOf(names) });
-  const found = new Set(machinesIn(survey, clockOf(engine)).map(({ name }) => name));
-  return (names ?? []).every((name) => found.has(name)) ? survey : surveyCluster(engine, aws, cluster);
+/** Surveys only the named machines and members. If a name is neither, it may be a pool or an instance id, and all are surveyed. */
+export async function surveyNamed(session: ClusterSession, names?: string[]): Promise<Survey> {
+  const survey = await surveyCluster(session, { only: names && scopeOf(names) });
+  const found = new Set(machinesIn(survey).map(({ name }) => name));
+  return (names ?? []).every((name) => found.has(name)) ? survey : surveyCluster(session);
 }
 
-export function machinesIn({ machines, pools }: Survey, clock: Clock, names?: string[]): Machine[] {
+export function machinesIn({ machines, pools }: Survey, names?: string[]): Machine[] {
   const wanted = names && new Set(names);
-  return [
-    ...machines.flatMap((machine) => machinesOf(machine, clock)),
-    ...pools.flatMap(({ name, state }) => state.members.map((member) => asMachine(name, member))),
-  ].filter(({ name, pool, instanceId }) =>
+  return [...machines.flatMap(machinesOf), ...pools.flatMap(membersOf)].filter(({ name, pool, instanceId }) =>
     [name, pool, instanceId].some((word) => word && (wanted?.has(word) ?? true)),
   );
+}
+
+export function membersOf({ name, state }: SurveyedPool): Machine[] {
+  return state.members.map((member) => asMachine(name, member));
 }
 
 export function poolsIn({ pools }: Survey, names?: string[]): PoolSummary[] {
   const unrecorded = 'it has no record, and does not heal until it is applied';
   return pools.flatMap(({ name, state }) => {
-    const {
-      ledger: { settings },
-      members,
-    } = state;
+    const { members } = state;
+    const { settings } = state.ledger;
     if (names?.includes(name) === false || (!settings && members.length === 0)) return [];
     const summary = summaryOf(name, state, Date.now());
     return settings ? summary : { ...summary, replicas: members.length, outdated: 0, detail: unrecorded };
   });
 }
 
-/** One for each instance of the name, its own first. A machine that has none yet is shown by its phase. */
-export function machinesOf({ name, record, instances }: SurveyedMachine, clock: Clock): Machine[] {
+/** One entry for each instance of the name, the current one first. A machine that has no instance yet is shown by its phase. */
+export function machinesOf({ name, record, instances, current, isReadLagging, lockedFor }: SurveyedMachine): Machine[] {
   const { machine } = record.ledger;
   const { ready, role, warnings = [] } = machine ?? {};
-  const isWanted = machine !== undefined || record.queue[0]?.intent === 'create';
-  const phase = isWanted ? phaseOf(record) : undefined;
-  const ownId = ready?.machine.instanceId ?? instanceOf(machine)?.id;
+  const phase = machine || lockedFor === 'create' ? phaseOf(record) : undefined;
+  const ownId = ready?.machine.instanceId ?? instanceOf(current)?.id;
   const shown = instances
     .filter(({ id, state }) => state !== 'terminated' || id === ready?.machine.instanceId)
     .map((instance) => ({ ...toMachine(name, instance, warnings), role: role ?? instance.facts?.role }));
@@ -78,9 +69,7 @@ export function machinesOf({ name, record, instances }: SurveyedMachine, clock: 
   const others = shown.filter((other) => other !== own);
 
   function ownAsKnown(): Machine | undefined {
-    // The create saw it running, so a read that says less is lagging, or comes long after a termination.
-    const isLagging = ready && (own?.state ?? 'pending') === 'pending' && clock.now - ready.at < clock.lagWindowMs;
-    if (isLagging) return ready.machine;
+    if (isReadLagging) return ready?.machine;
     if (own) return own;
     if (ready) return { ...ready.machine, state: 'terminated', addresses: [] };
     const isComing = phase && phase !== 'deleting' && others.length === 0;
@@ -90,20 +79,18 @@ export function machinesOf({ name, record, instances }: SurveyedMachine, clock: 
 }
 
 /** For hooks, which find a Node by its address. EC2 forgets an instance's addresses when it ends, and the record does not. */
-export function machinesWithAddresses(surveyed: SurveyedMachine, clock: Clock): Machine[] {
-  const known = incarnationsIn(surveyed.record.ledger).flatMap(({ ready }) => ready?.machine ?? []);
-  const shown = machinesOf(surveyed, clock).filter(({ instanceId }) => instanceId);
-  const ended = known.filter((machine) => !shown.some(({ instanceId }) => instanceId === machine.instanceId));
-  const stateOf = ({ instanceId }: Machine): string =>
+export function machinesWithAddresses(surveyed: SurveyedMachine): Machine[] {
+  const recorded = incarnationsIn(surveyed.record.ledger).flatMap(({ ready }) => ready?.machine ?? []);
+  const shown = machinesOf(surveyed).filter(({ instanceId }) => instanceId);
+  const stateOf = (instanceId: string): string =>
     surveyed.instances.find(({ id }) => id === instanceId)?.state ?? 'terminated';
-  return [...shown, ...ended.map((machine) => ({ ...machine, state: stateOf(machine) }))].map(
-    ({ phase, ...machine }) => {
-      const { addresses = [] } =
-        machine.addresses.length > 0
-          ? machine
-          : (known.find(({ instanceId }) => instanceId === machine.instanceId) ?? {});
-      return { ...machine, addresses };
-    },
+  const addressesOf = (id: string): Machine['addresses'] =>
+    recorded.find(({ instanceId }) => instanceId === id)?.addresses ?? [];
+  const ended = recorded
+    .filter((machine) => !shown.some(({ instanceId }) => instanceId === machine.instanceId))
+    .map((machine) => ({ ...machine, state: stateOf(machine.instanceId) }));
+  return [...shown, ...ended].map(({ phase, ...machine }) =>
+    machine.addresses.length > 0 ? machine : { ...machine, addresses: addressesOf(machine.instanceId) },
   );
 }
 

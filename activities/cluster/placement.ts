@@ -2,7 +2,7 @@ import { candidateSpecs } from '../../contract/candidates.js';
 import { groupBy } from '../../contract/lists.js';
 import type { Desired, MachineEntry } from '../../contract/schemas/requests.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
-import { type Incarnation, instanceOf } from '../../model/ledger.js';
+import type { Incarnation } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { CurrentMachine } from '../../planning/changes.js';
 import { type Described, fieldsOf } from '../../planning/fields.js';
@@ -11,7 +11,7 @@ import { spreadOver } from '../../planning/spread.js';
 import { Aws } from '../aws/sessions.js';
 import { resolveNetwork } from '../ec2/network.js';
 import { inVpcOfFirst, subnetsFor, withExistingSubnets, zonesOf } from '../ec2/subnets.js';
-import { currentIncarnation, type SurveyedMachine } from './survey.js';
+import type { SurveyedMachine } from './survey.js';
 
 /** Whether a request allows other subnets than the one that the machine has on record. */
 function hasNewPlaces(request: Described, { applied, cluster }: Incarnation): boolean {
@@ -31,34 +31,32 @@ export async function zonesOfMasters(
   { cluster, machines = [] }: Desired,
   surveyed: SurveyedMachine[],
 ): Promise<Map<string, string>> {
-  const placed = surveyed.flatMap((machine) => {
-    const incarnation = currentIncarnation(cluster, machine);
-    const instance = machine.instances.find(({ id }) => id === instanceOf(incarnation)?.id);
-    const zone = instance?.zone ?? incarnation?.ready?.machine.availabilityZone;
-    return incarnation?.role === 'control-plane' && zone ? [{ name: machine.name, incarnation, zone }] : [];
+  const placed = surveyed.flatMap(({ name, current, instance }) => {
+    const zone = instance?.zone ?? current?.ready?.machine.availabilityZone;
+    return current?.role === 'control-plane' && zone ? [{ name, incarnation: current, zone }] : [];
   });
-  const seats = machines.filter(isSpread).map((machine) => {
+  const spread = machines.filter(isSpread).map((machine) => {
     const { name, zoneIndex = 0, spec } = machine;
     const { incarnation, zone } = placed.find((one) => one.name === name) ?? {};
     return { name, zoneIndex, spec, zone, mayMove: !incarnation || hasNewPlaces({ cluster, ...machine }, incarnation) };
   });
-  if (!seats.some(({ mayMove }) => mayMove)) return new Map();
+  if (!spread.some(({ mayMove }) => mayMove)) return new Map();
 
   // A request for one machine does not list the others that share its zones.
   const others = placed
-    .filter(({ name }) => seats.length === 1 && name !== seats[0]?.name)
+    .filter(({ name }) => spread.length === 1 && name !== spread[0]?.name)
     .map(({ name, zone }) => ({ name, zone, zoneIndex: 0, mayMove: false }));
   const withZones = await Promise.all(
-    seats.map(async (seat) => ({
-      ...seat,
-      zones: zonesOf(inVpcOfFirst(await subnetsFor(aws, cluster, seat.spec.subnet))),
+    spread.map(async (machine) => ({
+      ...machine,
+      zones: zonesOf(inVpcOfFirst(await subnetsFor(aws, cluster, machine.spec.subnet))),
     })),
   );
   const alike = [...groupBy(withZones, ({ zones }) => zones.join())];
   return new Map(alike.flatMap(([zones, some]) => [...spreadOver(zones.split(','), [...some, ...others])]));
 }
 
-/** Says so if a machine's subnet is no longer allowed, or its spread gives it another `zone`. */
+/** The change of subnet or zone that a request forces on a machine, if any. `zone` is the one that the spread gives it. */
 export async function moveOf(
   aws: Aws,
   request: AcceptedCreate,

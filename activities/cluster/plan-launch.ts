@@ -4,37 +4,35 @@ import { failure } from '../../model/failure.js';
 import type { Arrival, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { protectedMessage } from '../../planning/verdict.js';
-import { Aws } from '../aws/sessions.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
 import { dataDigestOf, dataFor } from '../bootstrap/payload.js';
-import { prepareLaunch } from '../ec2/prepare-launch.js';
+import { resolveLaunch } from '../ec2/prepare-launch.js';
 import { protectionOf } from '../ec2/protection.js';
 import type { ZoneChoice } from '../ec2/subnets.js';
-import type { Engine } from '../engine.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { ttlOf } from '../requests/accept.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
-import { clockOf } from '../runtime/waiting.js';
 import { admitArrivals, clusterStatusIn, dependsOnClusterStatus, reviewArrivals } from './arrivals.js';
 import { machinesWithAddresses } from './listing.js';
 import { isSpread, zonesOfMasters } from './placement.js';
-import { surveyCluster } from './survey.js';
+import { surveyCluster, surveyMasters } from './survey.js';
 
 /**
  * Chooses a launch's data and looks up all that the launch needs. It writes nothing to AWS, and claims the right to
  * start the cluster. `arrival` is absent if a release before 0.3.0 asked.
  */
 export async function planLaunch(engine: Engine, request: AcceptedCreate, arrival?: Arrival): Promise<PreparedLaunch> {
-  if (!arrival) return prepareLaunch(engine, request);
+  if (!arrival) return resolveLaunch(engine, request);
   const { rollout, hookResult } = arrival;
-  const aws = await engine.aws.open(request.cluster);
-  const { joins, predecessor } = await admit(engine, aws, request, arrival);
+  const session = await openCluster(engine, request);
+  const { joins, predecessor } = await admit(session, request, arrival);
   const joining = { ...request, source: { ...request.source, joins } };
   const source = { ...joining.source, fromHook: await dataFromHook(engine, joining, hookResult) };
   const chosen = { source, ttlMs: ttlOf(dataFor(await recordedRequest(engine, source), source)) };
-  const preferred = await preferredPlace(engine, aws, request, joins, predecessor);
+  const preferred = await preferredPlace(session, request, joins, predecessor);
   const callsHook = joins && rollout?.hooks?.beforeLaunch && hookResult === undefined;
   return {
-    ...(await prepareLaunch(engine, { ...request, ...chosen, preferred })),
+    ...(await resolveLaunch(engine, { ...request, ...chosen, preferred })),
     chosen,
     bootstrapDigest: await dataDigestOf(engine, joining.source),
     predecessor,
@@ -44,8 +42,7 @@ export async function planLaunch(engine: Engine, request: AcceptedCreate, arriva
 
 /** A successor stays where its machine is, and a master of a running cluster goes where the spread has room for it. */
 async function preferredPlace(
-  engine: Engine,
-  aws: Aws,
+  session: ClusterSession,
   request: AcceptedCreate,
   joins: boolean,
   predecessor?: Machine,
@@ -53,38 +50,34 @@ async function preferredPlace(
   const { cluster, name, source } = request;
   let zone = predecessor?.availabilityZone;
   if (joins && isSpread(request)) {
-    const { machines = [request] } = (await recordedInput(engine, source)) as Desired;
-    const survey = await surveyCluster(engine, aws, cluster, { role: 'control-plane' });
-    zone = (await zonesOfMasters(aws, { cluster, machines }, survey.machines)).get(name) ?? zone;
+    const { machines = [request] } = (await recordedInput(session.engine, source)) as Desired;
+    const survey = await surveyMasters(session);
+    zone = (await zonesOfMasters(session.aws, { cluster, machines }, survey.machines)).get(name) ?? zone;
   }
   return zone ? { zone, subnetId: predecessor?.subnetId } : undefined;
 }
 
+/** Decides whether a launch joins a running cluster, and fails if it must not be made. */
 async function admit(
-  engine: Engine,
-  aws: Aws,
+  session: ClusterSession,
   request: AcceptedCreate,
   { requestedAt, joins, isSuccessor }: Arrival,
 ): Promise<{ joins: boolean; predecessor?: Machine }> {
-  const { cluster, name, role, source } = request;
+  const { engine, aws } = session;
+  const { name, role, source } = request;
   // A batch has reviewed its creates together, and a plain node's launch is the same in any cluster.
   if (joins !== undefined) return { joins };
   if (!isSuccessor && !(await dependsOnClusterStatus(engine, source))) return { joins: false };
 
-  const survey = await surveyCluster(
-    engine,
-    aws,
-    cluster,
-    role === 'node' && isSuccessor
-      ? { only: { machines: [name], pools: [] } }
-      : { role: 'control-plane', alsoNamed: [name] },
-  );
-  const status = clusterStatusIn(engine, cluster, survey, isSuccessor ? Infinity : requestedAt);
+  const survey = await (role === 'node' && isSuccessor
+    ? surveyCluster(session, { only: { machines: [name], pools: [] } })
+    : surveyMasters(session, [name]));
+  const status = clusterStatusIn(survey, isSuccessor ? Infinity : requestedAt);
   const review = await reviewArrivals(engine, [{ kind: 'machine', name, role, isSuccessor, source }], status);
-  await admitArrivals(engine, aws, cluster, review);
+  await admitArrivals(session, review);
 
   const own = isSuccessor ? survey.machines.find((machine) => machine.name === name) : undefined;
-  const [predecessor] = own ? machinesWithAddresses(own, clockOf(engine)) : [];
+  const [predecessor] = own ? machinesWithAddresses(own) : [];
   const protection = predecessor && (await protectionOf(aws, predecessor));
   if (protection) throw failure('Conflict', protectedMessage(name, protection));
   return { joins: review.arrivals.some((arrival) => arrival.joins), predecessor };

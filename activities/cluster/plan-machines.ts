@@ -1,5 +1,6 @@
 import { RequestError } from '../../contract/failures.js';
 import type { Desired } from '../../contract/schemas/requests.js';
+import type { Change } from '../../contract/schemas/results.js';
 import { editionOf } from '../../model/compare-and-set.js';
 import { fieldChanges, type Fields } from '../../model/fields.js';
 import type { PlanRow } from '../../model/inventory.js';
@@ -21,39 +22,36 @@ import { hasOtherData } from '../bootstrap/payload.js';
 import { mismatchesOf } from '../ec2/adoption.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { describeInstance } from '../ec2/instances.js';
-import type { Engine } from '../engine.js';
+import type { ClusterSession } from '../engine.js';
 import { withDefaults } from '../requests/accept.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { machineAt } from '../runtime/recorded-input.js';
 import { clockOf, currentWorkflow } from '../runtime/waiting.js';
 import { balancerDrift, compareMachine, missingRegistrations } from './compare.js';
 import { moveOf, zonesOfMasters } from './placement.js';
-import { incarnationsOf, type Survey, type SurveyedMachine } from './survey.js';
+import type { Survey, SurveyedMachine } from './survey.js';
 
 export async function machineRows(
-  engine: Engine,
-  aws: Aws,
+  session: ClusterSession,
   desired: Desired,
   { ledger, machines }: Survey,
 ): Promise<PlanRow[]> {
-  const { cluster } = desired;
+  const { engine, aws, cluster } = session;
   const surveyed = new Map(machines.map((machine) => [machine.name, machine]));
   const zones = await zonesOfMasters(aws, desired, machines);
 
   const compared = await Promise.all(
     (desired.machines ?? []).map(async ({ name }, index) => {
       const request = withDefaults(machineAt(desired, index), currentWorkflow(), false);
-      const current = await currentOf(engine, aws, request, surveyed.get(name), zones.get(name)).catch(
+      const current = await currentOf(session, request, surveyed.get(name), zones.get(name)).catch(
         blamingEntry('machines', index),
       );
       const instance = current && !current.isGone ? current.instance : undefined;
       return { request, current, registrations: instance ? registrationsFor(cluster, request.role, instance.id) : [] };
     }),
   );
-  const missing = await missingRegistrations(
-    aws,
-    compared.flatMap(({ registrations }) => registrations),
-  );
+  const wanted = compared.flatMap(({ registrations }) => registrations);
+  const missing = await missingRegistrations(aws, wanted);
 
   const addsMachines = compared.some(({ current }) => isToBeMade(current));
 
@@ -66,61 +64,47 @@ export async function machineRows(
           ? await planExisting(aws, request, current)
           : await (request.adopts ? planAdopted(aws, request) : planNew(aws, request, zones.get(name)));
 
-      const hasNoVersion = current && !current.incarnation.applied && !current.instance?.facts?.launchDigest;
       const madeWith = addsMachines && change.action !== 'replace' && current?.incarnation.bootstrapDigest;
-      const notes: [unknown, string][] = [
-        [
-          madeWith && (await hasOtherData(engine, { source: { ...request.source, index } }, madeWith)),
-          otherDataMessage(name),
-        ],
-        [
-          change.action === 'create' && role === 'node' && ledger.deleted.includes(name),
-          `machine ${name} was deleted on purpose, and this would make it again`,
-        ],
-        [
-          change.deletesFirst,
+      if (madeWith && (await hasOtherData(engine, { source: { ...request.source, index } }, madeWith)))
+        warnings.push(otherDataMessage(name));
+      if (change.action === 'create' && role === 'node' && ledger.deleted.includes(name))
+        warnings.push(`machine ${name} was deleted on purpose, and this would make it again`);
+      if (change.deletesFirst)
+        warnings.push(
           `machine ${name} is deleted before its successor launches, because the two cannot share its interfaces`,
-        ],
-        [current?.instance?.state.startsWith('stop'), `machine ${name} is stopped`],
-        [!missing, 'the worker may not read the balancers, so a machine that has left one is not seen'],
-        [
-          hasNoVersion && !spec.ami?.id && !request.adopts,
-          'some machines have no Kubernetes version on record, so only replaceMachine can change theirs',
-        ],
-      ];
-      return {
-        change,
-        step: {
-          index,
-          role: current?.incarnation.role === 'control-plane' ? 'control-plane' : role,
-          planned: current && editionOf(current.incarnation),
-          repairs: change.action === 'update' || change.action === 'recover' ? repairsIn(change) : undefined,
-          isRevocable: isRevocable(request, current),
-        },
-        warnings: [...warnings, ...notes.flatMap(([isSo, text]) => (isSo ? [text] : []))],
+        );
+      if (current?.isStopped) warnings.push(`machine ${name} is stopped`);
+      if (!missing) warnings.push('the worker may not read the balancers, so a machine that has left one is not seen');
+      const hasNoVersion = current && !current.incarnation.applied && !current.instance?.facts?.launchDigest;
+      if (hasNoVersion && !spec.ami?.id && !request.adopts)
+        warnings.push('some machines have no Kubernetes version on record, so only replaceMachine can change theirs');
+
+      const step = {
+        index,
+        role: current?.incarnation.role === 'control-plane' ? 'control-plane' : role,
+        planned: current && editionOf(current.incarnation),
+        repairs: change.action === 'update' || change.action === 'recover' ? repairsIn(change) : undefined,
+        isRevocable: isRevocable(request, current),
       };
+      return { change, step, warnings };
     }),
   );
 }
 
 async function currentOf(
-  engine: Engine,
-  aws: Aws,
+  { engine, aws }: ClusterSession,
   request: AcceptedCreate,
   surveyed?: SurveyedMachine,
   zone?: string,
 ): Promise<CurrentMachine | undefined> {
-  const { machine: incarnation, successor } = surveyed ? incarnationsOf(request.cluster, surveyed) : {};
-  if (!surveyed || !incarnation) return undefined;
-
-  const { record, instances } = surveyed;
-  const instance = instances.find(({ id }) => id === instanceOf(incarnation)?.id);
+  if (!surveyed?.current) return undefined;
+  const { record, current: incarnation, life, instance } = surveyed;
   const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
-  // Whatever else finds a machine by its tags records no more than they say. 0.1.0 recorded what its create returned.
+  // A record that was rebuilt from tags has no `applied`. Nor has one of 0.1.0, but that has `ready` and no launch digest.
   const isFromTags = !incarnation.applied && (!incarnation.ready || instance?.facts?.launchDigest !== undefined);
   return {
     ...compared,
-    hasSuccessor: successor !== undefined,
+    hasSuccessor: life === 'replacing',
     leftovers: record.ledger.leftovers.flatMap(({ resource, forgiven }) =>
       forgiven ? [] : resourceIds(resource).slice(0, 1),
     ),
@@ -129,7 +113,7 @@ async function currentOf(
   };
 }
 
-type Row = Omit<PlanRow, 'step'>;
+export type Row = Omit<PlanRow, 'step'>;
 
 async function planExisting(aws: Aws, request: AcceptedCreate, current: CurrentMachine): Promise<Row> {
   const { instance, isAdopted, isGone } = current;
@@ -153,46 +137,46 @@ async function planAdopted(aws: Aws, request: AcceptedCreate): Promise<Row> {
   };
 }
 
-/** A plan can be asked for before the network exists, so a lookup that fails is only a warning. */
-async function planNew(aws: Aws, request: AcceptedCreate, zone?: string): Promise<Row> {
-  const row = (place: Fields, warnings: string[]): Row => ({
-    change: changeOf('machine', request.name, 'create', fieldChanges({}, { ...request.fields, ...place })),
-    warnings,
-  });
-  try {
+function planNew(aws: Aws, request: AcceptedCreate, zone?: string): Promise<Row> {
+  return createRow('machine', request.name, request.fields ?? {}, async () => {
     const { candidates } = await resolveCandidates(aws, { ...request, preferred: zone ? { zone } : undefined });
     const { availabilityZone, subnetId, imageId } = candidates[0] ?? {};
-    return row({ availabilityZone, subnetId, imageId }, []);
+    return { availabilityZone, subnetId, imageId };
+  });
+}
+
+/** The row of a new machine or pool. A plan can be asked for before the network exists, so a failed lookup is only a warning. */
+export async function createRow(
+  kind: Change['kind'],
+  name: string,
+  fields: Fields,
+  lookUp: () => Promise<Fields>,
+): Promise<Row> {
+  const change = (found: Fields): Change => changeOf(kind, name, 'create', fieldChanges({}, { ...fields, ...found }));
+  try {
+    return { change: change(await lookUp()), warnings: [] };
   } catch (error) {
     if (!(error instanceof RequestError || isAws(error, 'denied'))) throw error;
-    return row({}, [`machine ${request.name} cannot be launched as things are: ${error.message}`]);
+    return { change: change({}), warnings: [`${kind} ${name} cannot be launched as things are: ${error.message}`] };
   }
 }
 
 /** The rows with which a prune would delete the machines that the request does not name. */
-export function unnamedMachineRows({ cluster, machines: named = [] }: Desired, { machines }: Survey): PlanRow[] {
+export function unnamedMachineRows({ machines: named = [] }: Desired, { machines }: Survey): PlanRow[] {
   const kept = new Set(named.map(({ name }) => name));
-  return machines.flatMap((machine) => {
-    const { machine: incarnation, successor } = kept.has(machine.name) ? {} : incarnationsOf(cluster, machine);
-    if (!incarnation) return [];
+  return machines.flatMap(({ name, current: incarnation, successor, instances }) => {
+    if (!incarnation || kept.has(name)) return [];
     const fields = fieldChanges({ instance: instanceOf(incarnation)?.id }, {});
     return {
-      change: {
-        ...changeOf('machine', machine.name, 'delete', fields, incarnation.id),
-        ...destroyedWith(machine.instances),
-      },
+      change: { ...changeOf('machine', name, 'delete', fields, incarnation.id), ...destroyedWith(instances) },
       step: { index: -1, role: incarnation.role, planned: editionOf(successor ?? incarnation) },
       warnings: [],
     };
   });
 }
 
+/** Whether the batch that made the machine could still roll it back. */
 function isRevocable({ digest }: AcceptedCreate, current?: CurrentMachine): boolean {
-  const { incarnation, instance } = current ?? {};
-  return (
-    incarnation?.isRevocable === true &&
-    !incarnation.isShared &&
-    incarnation.digest === digest &&
-    !instance?.state.startsWith('stop')
-  );
+  const { incarnation, isStopped } = current ?? {};
+  return incarnation?.isRevocable === true && !incarnation.isShared && incarnation.digest === digest && !isStopped;
 }

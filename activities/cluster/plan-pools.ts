@@ -1,56 +1,46 @@
-import { RequestError } from '../../contract/failures.js';
 import { deletesFirst, paceOf, replicasFor } from '../../contract/pools.js';
 import type { Desired } from '../../contract/schemas/requests.js';
-import { fieldChanges, type Fields } from '../../model/fields.js';
 import type { PlanRow } from '../../model/inventory.js';
 import { asNode, type PoolRequest } from '../../model/pool.js';
 import { changeOf, destroyedWith, planPool, repairsIn } from '../../planning/changes.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { excessOf } from '../../planning/pool-steps.js';
-import { ignoring, isAws } from '../aws/errors.js';
+import { ignoring } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
 import { launchOptions } from '../ec2/candidates.js';
-import type { Engine } from '../engine.js';
+import type { ClusterSession, Engine } from '../engine.js';
 import { type Catalog, resolveImage } from '../images/lookup.js';
 import { imageWarnings, withFreshLookups } from '../images/pools.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { poolAt, recordedRequest } from '../runtime/recorded-input.js';
 import { comparePool } from './compare-pool.js';
+import { createRow, type Row } from './plan-machines.js';
 import type { Survey, SurveyedPool } from './survey.js';
 
-/** For a pool that no request of this release has changed, or that does not exist. */
+/** Stands for the edition of a pool that has none, or does not exist. */
 const NO_EDITION = 'none';
 
-/** `dataDigests` has that of each pool's bootstrap data, if the request gives it. */
+/** `dataDigests` has the digest of each pool's bootstrap data, where the request gives the data. */
 export function poolRows(
-  engine: Engine,
-  aws: Aws,
+  session: ClusterSession,
   desired: Desired,
   { pools }: Survey,
   dataDigests: (string | undefined)[],
 ): Promise<PlanRow[]> {
-  const catalog = withFreshLookups(aws);
+  const catalog = withFreshLookups(session.aws);
   return Promise.all(
     (desired.pools ?? []).map(async ({ name }, index) => {
       const request = poolAt(desired, index);
+      const paced = { ...request, rollout: paceOf(desired.rollout, request.rollout) };
       const pool = pools.find((one) => one.name === name);
-      const { settings, lastProven } = pool?.state.ledger ?? {};
-      const planning =
+      const row =
         pool && exists(pool)
-          ? planExisting(
-              engine,
-              aws,
-              catalog,
-              { ...request, rollout: paceOf(desired.rollout, request.rollout) },
-              pool,
-              dataDigests[index],
-            )
-          : planNew(aws, catalog, request);
-      const { change, warnings } = await planning.catch(blamingEntry('pools', index));
-      const planned = [settings, lastProven ? lastProven.settings : settings].map(
-        (seen) => seen?.edition ?? NO_EDITION,
-      );
+          ? planExisting(session, catalog, paced, pool, dataDigests[index])
+          : planNew(session.aws, catalog, request);
+      const { change, warnings } = await row.catch(blamingEntry('pools', index));
+      const { settings, lastProven } = pool?.state.ledger ?? {};
+      const planned = [settings, lastProven?.settings ?? settings].map((seen) => seen?.edition ?? NO_EDITION);
       return { change, step: { index, planned, repairs: repairsIn(change) }, warnings };
     }),
   );
@@ -60,29 +50,18 @@ function exists({ state }: SurveyedPool): boolean {
   return state.ledger.settings !== undefined || state.members.length > 0;
 }
 
-type Row = Omit<PlanRow, 'step'>;
-
-/** A plan can be asked for before the network exists, so a lookup that fails is only a warning. */
-async function planNew(aws: Aws, catalog: Catalog, request: PoolRequest): Promise<Row> {
+function planNew(aws: Aws, catalog: Catalog, request: PoolRequest): Promise<Row> {
   const { name, cluster, spec, kubernetesVersion } = request;
-  const row = (place: Fields, warnings: string[]): Row => {
-    const fields = { replicas: replicasFor(request), ...fieldsOf(asNode(request)), ...place };
-    return { change: changeOf('pool', name, 'create', fieldChanges({}, fields)), warnings };
-  };
-  try {
+  return createRow('pool', name, { replicas: replicasFor(request), ...fieldsOf(asNode(request)) }, async () => {
     const options = (await launchOptions(aws, request)).filter(({ candidate }) => candidate === 0);
     const { imageId } = await resolveImage(catalog, cluster, spec, kubernetesVersion);
     const availabilityZones = [...new Set(options.map(({ zone }) => zone))];
-    return row({ availabilityZones, subnetIds: options.map(({ subnetId }) => subnetId), imageId }, []);
-  } catch (error) {
-    if (!(error instanceof RequestError || isAws(error, 'denied'))) throw error;
-    return row({}, [`pool ${name} cannot be launched as things are: ${error.message}`]);
-  }
+    return { availabilityZones, subnetIds: options.map(({ subnetId }) => subnetId), imageId };
+  });
 }
 
 async function planExisting(
-  engine: Engine,
-  aws: Aws,
+  { engine, aws }: ClusterSession,
   catalog: Catalog,
   request: PoolRequest,
   pool: SurveyedPool,
@@ -94,7 +73,7 @@ async function planExisting(
 
   const hasNewData = settings && dataDigest && dataDigest !== (await storedDataDigest(engine, pool));
   if (hasNewData) current.requested.inPlace.push({ path: 'bootstrap' });
-  // Another request holds the pool's lock, and will have had its way before this one.
+  // Another request is rolling the pool, and will have replaced every member before this one runs.
   if (record.queue[0]?.intent === 'create' && settings && settings.revision !== wanted.revision && !wanted.alike)
     current.outdated = current.members;
 

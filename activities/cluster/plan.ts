@@ -9,46 +9,44 @@ import { launchingIn, type Step } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/advice.js';
 import { objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning/apply.js';
-import type { ClusterStatus } from '../../planning/arrivals.js';
 import { fitChanges } from '../../planning/changes.js';
 import type { Intent } from '../../planning/preflight.js';
 import { ignoring, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
 import { withUnencryptedDisks } from '../ec2/disks.js';
-import type { Engine } from '../engine.js';
+import type { ClusterSession, Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
 import { clusterStatusIn, reviewArrivals } from './arrivals.js';
 import { checkDeliveries, launchesOf } from './check-batch.js';
-import { unhealthyOf } from './control-plane.js';
+import { unhealthyMasters } from './control-plane.js';
 import { machineRows, unnamedMachineRows } from './plan-machines.js';
 import { poolRows, unnamedPoolRows } from './plan-pools.js';
 import { preflight, refuseAny } from './preflight.js';
-import { incarnationsOf, type Survey, surveyCluster } from './survey.js';
+import { type Survey, surveyCluster } from './survey.js';
 
 export interface ClusterPlan extends Plan {
   /** In the order in which replacements must go. Every pool of the request has one, to keep its latest values. */
   steps: Step[];
 }
 
-/** The rest of a result is left for the machines. */
+/** Half of a result's room. The other half is for the machines. */
 const PLAN_BYTES = MAX_LIST_BYTES / 2;
 
 /** Compares the calling workflow's request with the records and AWS. For an apply, it fails if that must not go ahead. */
 export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: boolean): Promise<ClusterPlan> {
   const desired = (await recordedInput(engine, currentWorkflow())) as Desired;
-  return readPromptly(engine, ref, async (aws) => {
-    const survey = await surveyCluster(engine, aws, ref.cluster);
-    const status = clusterStatusIn(engine, ref.cluster, survey, Infinity);
+  return readPromptly(engine, ref, async (session) => {
+    const survey = await surveyCluster(session);
     const dataDigests = await Promise.all(
       (desired.pools ?? []).map((_, index) => dataDigestOf(engine, { ...currentWorkflow(), index, list: 'pools' })),
     );
     const unnamed = [...unnamedMachineRows(desired, survey), ...unnamedPoolRows(desired, survey)];
     const rows = [
-      ...(await machineRows(engine, aws, desired, survey)),
-      ...(await poolRows(engine, aws, desired, survey, dataDigests)),
+      ...(await machineRows(session, desired, survey)),
+      ...(await poolRows(session, desired, survey, dataDigests)),
       ...(desired.prune ? unnamed : []),
     ];
     const requestId = requestIdOf(desired, dataDigests);
@@ -56,37 +54,36 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
 
     const objection = isToApply && objectionTo(changes, desired, requestId);
     if (objection) throw failure('Conflict', objection);
-    const refusals = [...unreadRefusals(desired), ...preflightPlan(desired, survey, status, changes)];
+    const refusals = [...unreadRefusals(desired), ...preflightPlan(desired, survey, changes)];
     if (isToApply) refuseAny(refusals);
 
     const isRolling = rows.some(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
-    const unhealthy = isRolling ? await unhealthyOf(engine, aws, ref.cluster, survey.machines) : [];
-    const halfReplaced = survey.machines.filter((machine) => incarnationsOf(ref.cluster, machine).successor);
+    const unhealthy = isRolling ? await unhealthyMasters(session, survey.machines) : [];
+    const halfReplaced = survey.machines.filter(({ life }) => life === 'replacing');
     const steps = stepsOf(rows, halfReplaced, unhealthy);
     const warnings = [
       ...rows.flatMap((row) => row.warnings),
-      ...(await unencryptedIn(aws, survey)),
+      ...(await unencryptedIn(session.aws, survey)),
       ...unhealthy.map(
         ({ name, reason }) => `${name} is ${reason}, and no healthy control-plane machine is replaced while it is`,
       ),
     ];
     const fitting = (texts: string[]): string[] => firstThatFit([...new Set(texts)], PLAN_BYTES / 10);
-    const plan = { account: aws.account, requestId, changes: fitChanges(changes, PLAN_BYTES) };
+    const plan = { account: session.aws.account, requestId, changes: fitChanges(changes, PLAN_BYTES) };
     if (isToApply) return { ...plan, warnings: fitting(warnings), steps };
 
-    const omissions = fitting(
-      omissionsOf(
-        desired,
-        unnamed.map(({ change }) => change),
-      ),
-    );
-    const advice = [...(await runningApplies(engine, survey)), ...controlPlaneAdvice(desired, changes, status)];
+    const leftOver = unnamed.map(({ change }) => change);
+    const omissions = fitting(omissionsOf(desired, leftOver));
+    const advice = [
+      ...(await runningApplies(engine, survey)),
+      ...controlPlaneAdvice(desired, changes, clusterStatusIn(survey)),
+    ];
     return {
       ...plan,
       omissions,
       warnings: fitting([...omissions, ...advice, ...warnings]),
-      // An apply meets those of its launches when it checks its data.
-      refusals: fitting([...refusals, ...(await refusalsFor(engine, aws, desired, survey, steps))]),
+      // An apply makes the same checks of its launches later, in `checkBootstrapData`.
+      refusals: fitting([...refusals, ...(await launchRefusals(session, desired, survey, steps))]),
       steps: [],
     };
   });
@@ -111,17 +108,15 @@ async function unencryptedIn(aws: Aws, { machines, pools }: Survey): Promise<str
     })),
     ...pools.map(({ name, state }) => ({ name: `pool ${name}`, ids: state.members.map(({ id }) => id) })),
   ];
-  const found = await withUnencryptedDisks(
-    aws,
-    owners.flatMap(({ ids }) => ids),
-  ).catch(ignoring('denied'));
+  const instanceIds = owners.flatMap(({ ids }) => ids);
+  const found = await withUnencryptedDisks(aws, instanceIds).catch(ignoring('denied'));
   if (!found) return ['the worker may not call ec2:DescribeVolumes, so disks that are not encrypted are not seen'];
   const names = owners.filter(({ ids }) => ids.some((id) => found.has(id))).map(({ name }) => name);
   const advice = 'A new instance has encrypted disks, unless its spec says false';
   return names.length > 0 ? [`these have disks that are not encrypted: ${someOf(names, 50, ', ')}. ${advice}`] : [];
 }
 
-function preflightPlan(desired: Desired, survey: Survey, status: ClusterStatus, changes: Change[]): string[] {
+function preflightPlan(desired: Desired, survey: Survey, changes: Change[]): string[] {
   const { cluster, machines = [], rollout } = desired;
   const roles = new Map(machines.map(({ name, role }) => [name, role]));
   const intents = changes.map((change): Intent => {
@@ -129,21 +124,19 @@ function preflightPlan(desired: Desired, survey: Survey, status: ClusterStatus, 
     return { ...change, role: change.action === 'delete' ? undefined : role };
   });
   const hooks = rollout?.hooks ?? survey.ledger.hooks;
-  return preflight(cluster, survey, status, intents, hooks === false || hooks?.beforeDelete !== undefined);
+  return preflight(cluster, survey, intents, hooks === false || hooks?.beforeDelete !== undefined);
 }
 
-async function refusalsFor(
-  engine: Engine,
-  aws: Aws,
+async function launchRefusals(
+  session: ClusterSession,
   desired: Desired,
   survey: Survey,
   steps: Step[],
 ): Promise<string[]> {
   const launches = launchesOf(desired, launchingIn(steps));
   try {
-    await checkDeliveries(engine, aws, desired, launches);
-    return (await reviewArrivals(engine, launches, clusterStatusIn(engine, desired.cluster, survey, Date.now())))
-      .refusals;
+    await checkDeliveries(session, desired, launches);
+    return (await reviewArrivals(session.engine, launches, clusterStatusIn(survey, Date.now()))).refusals;
   } catch (error) {
     // A plan does not need the data, so it succeeds with data that cannot be read.
     if (error instanceof RequestError || isAws(error, 'denied')) return [`${UNUSABLE_DATA}: ${error.message}`];

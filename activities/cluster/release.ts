@@ -2,34 +2,31 @@ import pLimit from 'p-limit';
 import { MAX_LIST_BYTES } from '../../contract/limits.js';
 import { firstThatFit, uniqueBy } from '../../contract/lists.js';
 import { memberName } from '../../contract/pools.js';
-import type { Cluster } from '../../contract/schemas/cluster.js';
 import { asRemembered } from '../../model/cluster.js';
 import { failure, reportFor } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
-import type { LetGo, Releasable, Released } from '../../model/inventory.js';
-import type { ClusterRef, MachineRef } from '../../model/ledger.js';
+import type { Forgotten, Releasable, Released } from '../../model/inventory.js';
+import { type ClusterRef, hasNothingLeft, type MachineRef, retire } from '../../model/ledger.js';
 import { isEmptyPool } from '../../model/pool.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { DATA_KINDS, ofKind } from '../../model/resources.js';
 import { removeInBulk } from '../cleanup/remove.js';
 import { removeEngineTags } from '../ec2/untag.js';
-import type { Engine } from '../engine.js';
-import { amendCluster, readCluster } from '../records/cluster.js';
+import { type Engine, openCluster } from '../engine.js';
+import { amendCluster } from '../records/cluster.js';
 import { withLock, write } from '../records/lock.js';
 import { recordOf } from '../records/store.js';
 import { readPromptly } from '../runtime/waiting.js';
-import { knownUse } from './delete.js';
-import { currentIncarnation, incarnationsOf, surveyCluster, type SurveyedMachine } from './survey.js';
+import { knownUse, surveyCluster, type SurveyedMachine, surveyMachines } from './survey.js';
 
 const CONCURRENT_RELEASES = 16;
 
-/** What `names` stand for, or with none the whole cluster. Fails if any of it cannot be let go. */
+/** Resolves `names`, or with none the whole cluster, to what a release forgets. Fails if any of it is unfinished. */
 export async function findReleasable(engine: Engine, { cluster }: ClusterRef, names?: string[]): Promise<Releasable> {
-  const survey = await readPromptly(engine, { cluster }, (aws) => surveyCluster(engine, aws, cluster));
+  const survey = await readPromptly(engine, { cluster }, surveyCluster);
   const isNamed = (name: string): boolean => names?.includes(name) ?? true;
-
-  const machines = survey.machines.filter((machine) => isNamed(machine.name) && currentIncarnation(cluster, machine));
-  for (const machine of machines) if (machine.record.queue.length === 0) refuseIfUnfinished(cluster, machine);
+  const machines = survey.machines.filter(({ name, current }) => isNamed(name) && current);
+  for (const machine of machines) if (!machine.lockedFor) refuseIfUnfinished(machine);
   const pools = survey.pools.flatMap(({ name, state }) => {
     const ids = state.members.map(({ id }) => id).filter((id) => isNamed(name) || isNamed(memberName(name, id)));
     const isWhole = isNamed(name) && !isEmptyPool(state.ledger);
@@ -52,67 +49,47 @@ export async function findReleasable(engine: Engine, { cluster }: ClusterRef, na
   };
 }
 
-function refuseIfUnfinished(cluster: Cluster, surveyed: SurveyedMachine): void {
-  const { machine, successor } = incarnationsOf(cluster, surveyed);
-  if (!successor && machine?.stage !== 'making') return;
-  const state = successor ? 'half replaced' : 'half made';
-  throw failure('Conflict', `Machine ${surveyed.name} is ${state}. Finish that, or delete it, before it is released.`);
+function refuseIfUnfinished({ name, life }: SurveyedMachine): void {
+  if (life !== 'replacing' && life !== 'creating') return;
+  const state = life === 'replacing' ? 'half replaced' : 'half made';
+  throw failure('Conflict', `Machine ${name} is ${state}. Finish that, or delete it, before it is released.`);
 }
 
 function liveInstancesOf({ name, instances }: SurveyedMachine): Released {
   return instances.filter((instance) => !isEnding(instance)).map(({ id }) => ({ name, instanceId: id }));
 }
 
-export async function letGoOfMachines(engine: Engine, { cluster }: ClusterRef, names: string[]): Promise<LetGo[]> {
+export async function letGoOfMachines(engine: Engine, { cluster }: ClusterRef, names: string[]): Promise<Forgotten[]> {
   const limit = pLimit(CONCURRENT_RELEASES);
-  const all = names.map((name) => limit(() => letGo(engine, { cluster, name })));
+  const all = names.map((name) => limit(() => forgetMachine(engine, { cluster, name })));
   // The locks are this activity's, so it must not end while any is held.
   await Promise.allSettled(all);
   return Promise.all(all);
 }
 
-async function letGo(engine: Engine, { cluster, name }: MachineRef): Promise<LetGo> {
-  const aws = await engine.aws.open(cluster);
-  const address = recordOf('machine', aws, cluster.name, name);
+async function forgetMachine(engine: Engine, ref: MachineRef): Promise<Forgotten> {
+  const { cluster, name } = ref;
+  const session = await openCluster(engine, ref);
+  const address = recordOf('machine', session.aws, cluster.name, name);
   return withLock(engine, address, 'clean', async ({ lease, ledger }) => {
-    const {
-      machines: [surveyed],
-    } = await surveyCluster(engine, aws, cluster, { only: { machines: [name], pools: [] } });
-    const machine = surveyed && currentIncarnation(cluster, surveyed);
-    if (!machine) return { released: [], warnings: [] };
-    refuseIfUnfinished(cluster, surveyed);
+    const [surveyed] = await surveyMachines(session, [name]);
+    if (!surveyed?.current) return { released: [], warnings: [] };
+    refuseIfUnfinished(surveyed);
+    const { id: incarnation, resources } = surveyed.current;
 
-    const remembered = asRemembered(cluster, [machine.cluster]);
-    const data = await removeInBulk(
-      engine,
-      { cluster: remembered },
-      ofKind(machine.resources, ...DATA_KINDS),
-      DEFAULT_CLEANUP,
-    );
+    const remembered = asRemembered(cluster, [surveyed.current.cluster]);
+    const data = await removeInBulk(engine, { cluster: remembered }, ofKind(resources, ...DATA_KINDS), DEFAULT_CLEANUP);
     const { warnings } = reportFor(remembered, data.flat());
-    const instances = uniqueBy([...ofKind(machine.resources, 'instance'), ...surveyed.instances], ({ id }) => id);
-    await removeEngineTags(
-      engine,
-      { cluster, name },
-      { instances, allocations: ofKind(machine.resources, 'address', 'host') },
-    );
+    const instances = uniqueBy([...ofKind(resources, 'instance'), ...surveyed.instances], ({ id }) => id);
+    await removeEngineTags(engine, ref, { instances, allocations: ofKind(resources, 'address', 'host') });
 
-    // Struck off as on purpose, so that an apply of the old files does not make a second master of this name.
-    if (ledger.leftovers.every(({ forgiven }) => forgiven))
-      await amendCluster(engine, aws, cluster.name, { strike: { machines: [name], isOnPurpose: true } });
-    const retired = [...ledger.retired, machine.id, ...instances.map(({ id }) => `${machine.id}/${id}`)];
-    await write(engine, address, {
-      lease,
-      ledger: { revision: ledger.revision + 1, leftovers: ledger.leftovers, retired, deletedAt: Date.now() },
-    });
+    const after = { ...ledger, revision: ledger.revision + 1, machine: undefined, deletedAt: Date.now() };
+    const retired = instances.map(({ id }) => ({ id, incarnation }));
+    retire(after, surveyed.current, retired);
+    // It counts as deleted on purpose, so that an apply of the old files does not make a second master of this name.
+    if (hasNothingLeft(after)) await amendCluster(session, { strike: { machines: [name], isOnPurpose: true } });
+    await write(engine, address, { lease, ledger: after });
     const released = instances.filter(({ id }) => !surveyed.instances.some((one) => one.id === id && isEnding(one)));
     return { released: released.map(({ id }) => ({ name, instanceId: id })), warnings };
   });
-}
-
-/** After a release of the whole cluster. */
-export async function forgetHooks(engine: Engine, { cluster }: ClusterRef, requestedAt: number): Promise<void> {
-  const aws = await engine.aws.open(cluster);
-  if ((await readCluster(engine, aws, cluster.name)).hooks)
-    await amendCluster(engine, aws, cluster.name, { hooks: { value: false, requestedAt } });
 }

@@ -1,32 +1,30 @@
 import pLimit from 'p-limit';
+import { bucketsOfOldMachines } from '../../compat/0.1.0/activities.js';
 import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
 import { groupBy } from '../../contract/lists.js';
 import { parseMemberName } from '../../contract/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Role } from '../../contract/schemas/requests.js';
-import type { ClusterLedger } from '../../model/cluster.js';
+import { asRemembered, type ClusterLedger, isBare } from '../../model/cluster.js';
 import { type InstanceView, isEnding } from '../../model/instance.js';
-import { type Incarnation, incarnationsIn, isRetired, type Ledger } from '../../model/ledger.js';
+import type { KnownUse } from '../../model/inventory.js';
+import { incarnationsIn, isRetired, resourcesOf } from '../../model/ledger.js';
 import { poolOwning } from '../../model/pool.js';
 import { recordWorkflow } from '../../model/record.js';
 import { ofKind, type Resource } from '../../model/resources.js';
+import { type MachineState, machineState, type SeenMachine, taggedMachines } from '../../planning/machine-state.js';
 import { type PoolState, poolState } from '../../planning/pool-state.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { describeInstance, instancesOfCluster, instancesOfMachine, instancesOfPool } from '../ec2/instances.js';
-import { taggedMachine, taggedMachines } from '../ec2/tag-search.js';
-import type { Engine } from '../engine.js';
+import type { ClusterSession } from '../engine.js';
 import { readCluster } from '../records/cluster.js';
 import { readRecord, recordOf, type StoredRecord } from '../records/store.js';
 import { clockOf } from '../runtime/waiting.js';
 
-/** What EC2 and the record each say of one machine name. */
-export interface SurveyedMachine {
+export interface SurveyedMachine extends SeenMachine, MachineState {
   name: string;
-  record: StoredRecord<'machine'>;
-  /** Without those of retired incarnations, which only a lagging read can show as live. */
-  instances: InstanceView[];
-  /** Of every incarnation that the record or a tag still tells of. */
+  /** Of every incarnation that the record or a tag still shows, retired ones included. */
   resources: Resource[];
 }
 
@@ -49,8 +47,8 @@ export interface Scope {
   pools: string[];
 }
 
-export interface SurveyOptions {
-  /** Owners that the caller has seen on other resources. */
+interface SurveyOptions {
+  /** More machines or pools to include, whose names the caller has seen on other resources. */
   alsoNamed?: string[];
   only?: Scope;
   /** Looks at the machines of this role alone. */
@@ -68,64 +66,75 @@ const NAMES_WORTH_A_FILTER = 100;
  * Reads EC2 first and the records second. A resource is recorded before it is made, so nothing that a create in
  * flight has made can look unrecorded.
  */
-export async function surveyCluster(
-  engine: Engine,
-  aws: Aws,
-  cluster: Cluster,
-  options: SurveyOptions = {},
-): Promise<Survey> {
+export async function surveyCluster(session: ClusterSession, options: SurveyOptions = {}): Promise<Survey> {
+  const { engine, aws, cluster } = session;
   const { alsoNamed = [], only, role, toleratesAwsErrors } = options;
   const tolerate = (error: unknown): undefined => {
     if (!toleratesAwsErrors || !(error instanceof AwsError)) throw error;
   };
   const tagged = (await search(aws, cluster.name, options).catch(tolerate)) ?? [];
-  const ledger = await readCluster(engine, aws, cluster.name);
+  const ledger = await readCluster(session);
   const ofMachine = groupBy(tagged, ({ facts }) => (role && facts?.role !== role ? undefined : facts?.machine));
   const ofPool = groupBy(tagged, ({ member }) => member?.pool);
-
-  const names = only?.machines ?? [
+  const machineNames = only?.machines ?? [
     ...ofMachine.keys(),
     ...Object.keys(ledger.machines).filter((name) => !role || ledger.machines[name] === role),
     ...alsoNamed.filter((machine) => !poolOwning(machine)),
-    ...(role ? [] : await namesOfOpenRecords(engine, aws, cluster.name)),
+    ...(role ? [] : await namesOfOpenRecords(session)),
   ];
-  const poolNames = role
-    ? []
-    : (only?.pools ?? [...ofPool.keys(), ...ledger.pools, ...alsoNamed.flatMap((owner) => poolOwning(owner) ?? [])]);
-  const read = <Kind extends 'machine' | 'pool'>(
-    kind: Kind,
-    all: string[],
-  ): Promise<{ name: string; record: StoredRecord<Kind> }[]> =>
-    pLimit(CONCURRENT_READS).map([...new Set(all)].sort(), async (name) => ({
-      name,
-      record: await readRecord(engine, recordOf(kind, aws, cluster.name, name)),
-    }));
+  const poolNames = only?.pools ?? [
+    ...ofPool.keys(),
+    ...ledger.pools,
+    ...alsoNamed.flatMap((owner) => poolOwning(owner) ?? []),
+  ];
 
-  const machines = (await read('machine', names)).map(async ({ name, record }) => {
-    const resources = incarnationsIn(record.ledger).flatMap((incarnation) => incarnation.resources);
+  async function surveyMachine([name, record]: [string, StoredRecord<'machine'>]): Promise<SurveyedMachine> {
     const found = ofMachine.get(name) ?? [];
-    const ids = ofKind(resources, 'instance').map(({ id }) => id);
-    const instances = (await withMissing(aws, found, ids).catch(tolerate)) ?? found;
-    return {
-      name,
-      record,
-      instances: instances.filter(({ id, facts }) => !isRetired(record.ledger, id, facts?.incarnation ?? '')),
-      resources: [
-        ...resources,
-        ...record.ledger.leftovers.map(({ resource }) => resource),
-        ...found.flatMap((instance) =>
-          instance.facts ? taggedMachine(cluster, instance, instance.facts).incarnation.resources : [],
-        ),
-      ],
-    };
-  });
-  const pools = (await read('pool', poolNames)).map(async ({ name, record }) => {
+    const incarnations = incarnationsIn(record.ledger);
+    const ids = resourcesOf(incarnations, 'instance').map(({ id }) => id);
+    const shown = (await withMissing(aws, found, ids).catch(tolerate)) ?? found;
+    // Only a read that lags can still show a retired instance as live.
+    const instances = shown.filter(({ id, facts }) => !isRetired(record.ledger, id, facts?.incarnation ?? ''));
+    const resources = [
+      ...incarnations.flatMap((incarnation) => incarnation.resources),
+      ...record.ledger.leftovers.map(({ resource }) => resource),
+      ...taggedMachines(cluster, found).flatMap(({ incarnation }) => incarnation.resources),
+    ];
+    return { name, record, instances, resources, ...machineState(cluster, { record, instances }, clockOf(engine)) };
+  }
+
+  async function surveyPool([name, record]: [string, StoredRecord<'pool'>]): Promise<SurveyedPool> {
     const found = ofPool.get(name) ?? [];
     const instances = (await withMissing(aws, found, record.ledger.members).catch(tolerate)) ?? found;
     return { name, record, state: poolState(record.ledger, { pool: name, instances, ...clockOf(engine) }) };
-  });
-  const [surveyedMachines, surveyedPools] = await Promise.all([Promise.all(machines), Promise.all(pools)]);
-  return { ledger, machines: surveyedMachines, pools: surveyedPools, hasInstances: !tagged.every(isEnding) };
+  }
+
+  const machineRecords = await readRecords(session, 'machine', machineNames);
+  const poolRecords = await readRecords(session, 'pool', role ? [] : poolNames);
+  const [machines, pools] = await Promise.all([
+    Promise.all(machineRecords.map(surveyMachine)),
+    Promise.all(poolRecords.map(surveyPool)),
+  ]);
+  return { ledger, machines, pools, hasInstances: !tagged.every(isEnding) };
+}
+
+export async function surveyMachines(session: ClusterSession, names: string[]): Promise<SurveyedMachine[]> {
+  return (await surveyCluster(session, { only: { machines: names, pools: [] } })).machines;
+}
+
+export function surveyMasters(session: ClusterSession, alsoNamed?: string[]): Promise<Survey> {
+  return surveyCluster(session, { role: 'control-plane', alsoNamed });
+}
+
+function readRecords<Kind extends 'machine' | 'pool'>(
+  { engine, aws, cluster }: ClusterSession,
+  kind: Kind,
+  names: string[],
+): Promise<[string, StoredRecord<Kind>][]> {
+  return pLimit(CONCURRENT_READS).map([...new Set(names)].sort(), async (name) => [
+    name,
+    await readRecord(engine, recordOf(kind, aws, cluster.name, name)),
+  ]);
 }
 
 async function search(aws: Aws, cluster: string, { only, liveOnly = false }: SurveyOptions): Promise<InstanceView[]> {
@@ -138,7 +147,7 @@ async function search(aws: Aws, cluster: string, { only, liveOnly = false }: Sur
   return (await Promise.all(searches)).flat();
 }
 
-/** A name that looks like a member's may be either. */
+/** A name that has the shape of a member's may be a machine's as well, so both are surveyed. */
 export function scopeOf(names: string[]): Scope {
   return { machines: names, pools: [...new Set(names.flatMap((name) => parseMemberName(name)?.pool ?? []))] };
 }
@@ -150,10 +159,10 @@ export async function withMissing(aws: Aws, found: InstanceView[], ids: string[]
   return [...found, ...missing.filter((instance) => instance !== undefined)];
 }
 
-/** A second look, and the only one for the machines of 0.1.0, which are in no cluster's record. */
-async function namesOfOpenRecords({ temporal }: Engine, aws: Aws, cluster: string): Promise<string[]> {
+/** Finds records that the cluster's record does not list, by Temporal's listing. For a cluster of 0.1.0, that is all of them. */
+async function namesOfOpenRecords({ engine: { temporal }, aws, cluster }: ClusterSession): Promise<string[]> {
   // The prefix is made of validated names, which hold nothing that a query reads as syntax.
-  const prefix = recordOf('machine', aws, cluster, '').id;
+  const prefix = recordOf('machine', aws, cluster.name, '').id;
   const query = `WorkflowType = '${recordWorkflow('machine')}' AND ExecutionStatus = 'Running' AND WorkflowId STARTS_WITH '${prefix}'`;
   const names: string[] = [];
   for await (const { memo } of temporal.workflow.list({ query, pageSize: RECORDS_IN_A_PAGE }))
@@ -161,20 +170,25 @@ async function namesOfOpenRecords({ temporal }: Engine, aws: Aws, cluster: strin
   return names;
 }
 
-/** Those on record or, when Temporal has no memory of one, the live ones that tags tell of. */
-export function incarnationsOf(
-  cluster: Cluster,
-  { record: { ledger }, instances }: SurveyedMachine,
-): Pick<Ledger, 'machine' | 'successor'> {
-  if (ledger.machine) return ledger;
-  const [newest, older] = taggedMachines(cluster, instances).filter(
-    ({ incarnation, isEnding }) => !isEnding && !ledger.retired.includes(incarnation.id),
-  );
-  return newest?.isSuccessor && older
-    ? { machine: older.incarnation, successor: newest.incarnation }
-    : { machine: newest?.incarnation };
+/** Everything that the machines' and pools' records and tags list. */
+export function resourcesIn({ machines, pools }: Survey): Resource[] {
+  const copies = pools.flatMap(({ state }) => state.ledger.copies.map(({ resource }) => resource));
+  return [...machines.flatMap(({ resources }) => resources), ...copies];
 }
 
-export function currentIncarnation(cluster: Cluster, machine: SurveyedMachine): Incarnation | undefined {
-  return incarnationsOf(cluster, machine).machine;
+export function knownUse(cluster: Cluster, survey: Survey): KnownUse {
+  const resources = resourcesIn(survey);
+  const buckets = [
+    cluster.s3Bucket?.name ?? [],
+    isBare(cluster) ? bucketsOfOldMachines(survey.machines.map(({ record }) => record.ledger)) : [],
+    survey.ledger.buckets,
+    ofKind(resources, 'object').map(({ bucket }) => bucket),
+  ].flat();
+  return { kinds: [...new Set(resources.map(({ kind }) => kind))], buckets: [...new Set(buckets)] };
+}
+
+export function rememberedCluster(cluster: Cluster, { ledger, machines, pools }: Survey): Cluster {
+  const ofMachines = machines.map(({ record }) => record.ledger.machine?.cluster);
+  const ofPools = pools.map(({ record }) => record.ledger.settings?.cluster);
+  return asRemembered(cluster, [ledger.cluster, ...ofMachines, ...ofPools]);
 }

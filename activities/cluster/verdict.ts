@@ -1,5 +1,4 @@
 import { groupBy } from '../../contract/lists.js';
-import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { hasEnded } from '../../contract/states.js';
 import type { RemovalReason } from '../../contract/workflows.js';
@@ -7,18 +6,18 @@ import { asRemembered } from '../../model/cluster.js';
 import { editionOf, isOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { disownedMessage, isDisowned } from '../../model/instance.js';
-import { assumeRegistered, type ClusterRef, incarnationsIn } from '../../model/ledger.js';
+import { type ClusterRef, incarnationsIn, registrationsOf } from '../../model/ledger.js';
 import type { Clearance, Removal, VerdictTerms } from '../../model/removal.js';
 import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
 import { type Evidence, type LeavingInstance, verdictOn } from '../../planning/verdict.js';
 import { Aws } from '../aws/sessions.js';
 import { healthOf } from '../ec2/gate.js';
 import { protectionOf } from '../ec2/protection.js';
-import type { Engine } from '../engine.js';
-import { clockOf, explainWait, keepTrying, NotYet, isOutOfRetries } from '../runtime/waiting.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
+import { explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
 import { controlPlaneHealth } from './control-plane.js';
-import { asLostMachine, asMachine, machinesOf, machinesWithAddresses } from './listing.js';
-import { currentIncarnation, incarnationsOf, type Scope, scopeOf, surveyCluster } from './survey.js';
+import { asLostMachine, machinesOf, machinesWithAddresses, membersOf } from './listing.js';
+import { type Scope, scopeOf, surveyCluster } from './survey.js';
 
 /** An instance that a removal names, with what its record says of it. */
 interface Target {
@@ -35,55 +34,44 @@ export async function awaitVerdict(
   removal: Removal,
   terms: VerdictTerms,
 ): Promise<Clearance> {
-  const aws = await engine.aws.open(cluster);
-  try {
-    return await keepTrying(engine, { deadline: terms.deadline, outlastThrottling: true }, async () => {
-      const targets = await targetsOf(engine, aws, cluster, removal);
-      const working = terms.working ?? (await workingMasters(aws, targets));
-      const verdict = verdictOn(await evidenceOn(engine, aws, cluster, removal, targets, { ...terms, working }));
-      if (verdict.outcome === 'refuse') throw failure('Conflict', verdict.reason);
-      if (verdict.outcome === 'wait') {
-        await explainWait(engine, verdict.reason);
-        throw new NotYet(verdict.reason);
-      }
-      return {
-        working,
-        machines: terms.hasHooks
-          ? targets.map(({ machine }) => ({ ...machine, reason: reasonFor(machine, removal) }))
-          : [],
-        registrations: targets.flatMap(({ machine, registrations }) =>
-          machine.state === 'running' ? registrations : [],
-        ),
-      };
-    });
-  } catch (error) {
-    if (!isOutOfRetries(error)) throw error;
-    throw failure('Timeout', `Nothing was terminated, after waiting for rollout.healthy: ${error.message}.`);
+  const session = await openCluster(engine, { cluster });
+
+  async function judge(): Promise<Clearance> {
+    const targets = await targetsOf(session, removal);
+    const working = terms.working ?? (await workingMasters(session.aws, targets));
+    const verdict = verdictOn(await evidenceOn(session, removal, targets, { ...terms, working }));
+    if (verdict.outcome === 'refuse') throw failure('Conflict', verdict.reason);
+    if (verdict.outcome === 'wait') {
+      await explainWait(engine, verdict.reason);
+      throw new NotYet(verdict.reason);
+    }
+    const machines = targets.map(({ machine }) => ({ ...machine, reason: reasonFor(machine, removal) }));
+    const running = targets.filter(({ machine }) => machine.state === 'running');
+    return {
+      working,
+      machines: terms.hasHooks ? machines : [],
+      registrations: running.flatMap(({ registrations }) => registrations),
+    };
   }
+
+  return untilDeadline(engine, terms.deadline, judge, ({ message }) =>
+    failure('Timeout', `Nothing was terminated, after waiting for rollout.healthy: ${message}.`),
+  );
 }
 
 function reasonFor({ state }: Machine, { reason }: Removal): RemovalReason {
   return hasEnded(state) && (reason === 'replaced' || reason === 'unhealthy') ? 'lost' : reason;
 }
 
-async function targetsOf(
-  engine: Engine,
-  aws: Aws,
-  cluster: Cluster,
-  { pool, leaving, reason }: Removal,
-): Promise<Target[]> {
-  const names = leaving.map(({ name }) => name);
-  const survey = await surveyCluster(engine, aws, cluster, {
-    only: pool ? { machines: [], pools: [pool] } : scopeOf(names),
-  });
+async function targetsOf(session: ClusterSession, { pool, leaving, reason }: Removal): Promise<Target[]> {
+  const { cluster } = session;
+  const only = pool ? { machines: [], pools: [pool] } : scopeOf(leaving.map(({ name }) => name));
+  const survey = await surveyCluster(session, { only });
   const machines = new Map(survey.machines.map((machine) => [machine.name, machine]));
-  const members = groupBy(
-    survey.pools.flatMap(({ name, state }) => [
-      ...state.members.map((member) => asMachine(name, member)),
-      ...state.ledger.lost.map((lost) => asLostMachine(name, lost)),
-    ]),
-    ({ name }) => name,
+  const lost = survey.pools.flatMap(({ name, state }) =>
+    state.ledger.lost.map((member) => asLostMachine(name, member)),
   );
+  const members = groupBy([...survey.pools.flatMap(membersOf), ...lost], ({ name }) => name);
   const disowned = [
     ...survey.machines.flatMap(({ instances }) => instances),
     ...survey.pools.flatMap(({ state }) => state.members.flatMap(({ instance }) => instance ?? [])),
@@ -91,19 +79,19 @@ async function targetsOf(
 
   return leaving.flatMap(({ name, instanceId, planned }) => {
     const surveyed = machines.get(name);
-    const current = surveyed && currentIncarnation(cluster, surveyed);
-    if (current) assumeRegistered(current, asRemembered(cluster, [current.cluster, survey.ledger.cluster]));
-    const incarnations = incarnationsIn({ ...(surveyed && incarnationsOf(cluster, surveyed)), machine: current });
-    const registrations = ofKind(
-      incarnations.flatMap(({ resources }) => resources),
-      ...REGISTRATION_KINDS,
-    );
+    const { current, successor } = surveyed ?? {};
+    const incarnations = incarnationsIn({ machine: current, successor });
+    const registrations = [
+      ...(current ? registrationsOf(current, asRemembered(cluster, [current.cluster, survey.ledger.cluster])) : []),
+      ...ofKind(successor?.resources ?? [], ...REGISTRATION_KINDS),
+    ];
     const newest = incarnations.at(-1);
+    // An instance that is withdrawn while still pending cannot have joined the cluster, so the hooks are not told of it.
     const hasRun = (machine: Machine): boolean =>
       machine.state !== 'pending' ||
       reason !== 'withdrawn' ||
       incarnations.some(({ ready }) => ready?.machine.instanceId === machine.instanceId);
-    return [...(surveyed ? machinesWithAddresses(surveyed, clockOf(engine)) : []), ...(members.get(name) ?? [])]
+    return [...(surveyed ? machinesWithAddresses(surveyed) : []), ...(members.get(name) ?? [])]
       .filter((machine) => machine.instanceId === (instanceId ?? machine.instanceId) && hasRun(machine))
       .map((machine) => ({
         machine,
@@ -116,22 +104,19 @@ async function targetsOf(
 
 async function workingMasters(aws: Aws, targets: Target[]): Promise<string[]> {
   const masters = targets.filter(({ machine }) => machine.role === 'control-plane' && machine.state === 'running');
-  const health = await healthOf(
-    aws,
-    masters.map(({ machine }) => machine),
-    masters.flatMap(({ registrations }) => registrations),
-  );
-  return masters.filter((_, index) => health[index]?.isWorking).map(({ machine }) => machine.instanceId);
+  const machines = masters.map(({ machine }) => machine);
+  const registrations = masters.flatMap((master) => master.registrations);
+  const health = await healthOf(aws, machines, registrations);
+  return machines.filter((_, index) => health[index]?.isWorking).map(({ instanceId }) => instanceId);
 }
 
 async function evidenceOn(
-  engine: Engine,
-  aws: Aws,
-  cluster: Cluster,
+  session: ClusterSession,
   { reason, pool, force, successors, newcomers, leavingLater = [] }: Removal,
   targets: Target[],
   { hasHooks, working }: VerdictTerms & { working: string[] },
 ): Promise<Evidence> {
+  const { aws } = session;
   const leaving = await Promise.all(
     targets.map(async ({ machine, isOvertaken, disowned }): Promise<LeavingInstance> => {
       const isControlPlane = machine.role === 'control-plane';
@@ -142,7 +127,7 @@ async function evidenceOn(
         disowned,
         isWorking: working.includes(machine.instanceId),
         hasEnded: hasEnded(machine.state),
-        // With nothing done to an instance first, EC2's own refusal comes in time, and costs no call.
+        // Protection is read only if something is done to the instance before its termination. Otherwise EC2's own refusal will do.
         protection:
           !disowned && (hasHooks || isControlPlane || (reason === 'replaced' && !pool))
             ? await protectionOf(aws, machine, force)
@@ -156,22 +141,16 @@ async function evidenceOn(
     : reason === 'replaced' && working.length > 0;
   const going = [...leaving.map(({ name }) => name), ...leavingLater];
   const named = (successors?.ids ?? []).map((instanceId) => ({ name: `successor ${instanceId}`, instanceId }));
+  const takingOver = newcomers ? await instancesOf(session, newcomers) : named;
   return {
     leaving,
     isPrune,
-    successors: await healthOf(
-      aws,
-      newcomers ? await instancesOf(engine, aws, cluster, newcomers) : named,
-      successors?.registrations ?? [],
-    ),
-    controlPlane: needsControlPlane ? await controlPlaneHealth(engine, aws, cluster, going) : [],
+    successors: await healthOf(aws, takingOver, successors?.registrations ?? []),
+    controlPlane: needsControlPlane ? await controlPlaneHealth(session, going) : [],
   };
 }
 
-async function instancesOf(engine: Engine, aws: Aws, cluster: Cluster, only: Scope): Promise<Machine[]> {
-  const { machines, pools } = await surveyCluster(engine, aws, cluster, { only });
-  return [
-    ...machines.flatMap((machine) => machinesOf(machine, clockOf(engine)).slice(0, 1)),
-    ...pools.flatMap(({ name, state }) => state.members.map((member) => asMachine(name, member))),
-  ];
+async function instancesOf(session: ClusterSession, only: Scope): Promise<Machine[]> {
+  const { machines, pools } = await surveyCluster(session, { only });
+  return [...machines.flatMap((machine) => machinesOf(machine).slice(0, 1)), ...pools.flatMap(membersOf)];
 }

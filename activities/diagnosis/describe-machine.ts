@@ -5,7 +5,7 @@ import type { StoredData } from '../../model/resources.js';
 import { seal } from '../../sealing/seal.js';
 import { AwsError, ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
-import { findByInstanceId, findMachine } from '../cluster/find-machine.js';
+import { findMachine } from '../cluster/find-machine.js';
 import { readConsole, statusChecksOf, targetHealthOf } from '../ec2/health.js';
 import type { Engine } from '../engine.js';
 import { keepTrying, readPromptly } from '../runtime/waiting.js';
@@ -21,9 +21,9 @@ export async function diagnoseMachine(
   { cluster, name }: { cluster: Cluster; name: string },
   withConsole: boolean,
 ): Promise<ResultOf<'describeMachine'>> {
-  const { aws, found } = await readPromptly(engine, { cluster }, async (aws) => ({
-    aws,
-    found: (await findMachine(engine, aws, cluster, name)) ?? (await findByInstanceId(engine, aws, cluster, name)),
+  const { aws, found } = await readPromptly(engine, { cluster }, async (session) => ({
+    aws: session.aws,
+    found: await findMachine(session, name),
   }));
   if (!found) {
     const where = `in account ${aws.account} and ${aws.region}`;

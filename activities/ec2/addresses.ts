@@ -68,7 +68,7 @@ export const addresses: AllocationKind = {
   },
 };
 
-/** An address belongs to an interface, and stays on one that outlives its instance. No live instance loses it. */
+/** Detaches an address from an interface that has outlived its instance. It never takes one from a live instance. */
 async function detach(aws: Aws, { associationId, instanceId }: Address): Promise<void> {
   if (!associationId) return;
   const holder = instanceId ? await describeInstance(aws, instanceId) : undefined;
@@ -77,7 +77,7 @@ async function detach(aws: Aws, { associationId, instanceId }: Address): Promise
   try {
     await aws.clients.ec2.send(new DisassociateAddressCommand({ AssociationId: associationId }));
   } catch (error) {
-    // An interface that goes with its instance lets go by itself in a moment, so a denial is not the end.
+    // An interface that is deleted with its instance frees the address in a moment, so a denial is worth another try.
     if (isAws(error, 'denied')) throw new NotYet(`it is still attached, and ${error.message}`);
     if (!isAws(error, 'not-found')) throw error;
   }
@@ -97,7 +97,7 @@ export async function allocateAddress(
     ...ownerTags(request.cluster.name, request.name, token),
   });
 
-  // Retried here, because a second try of the activity would have to assume that the first had allocated.
+  // The lookup is retried here, because a second attempt of the activity would have to assume that the first had allocated.
   const NetworkBorderGroup = zone && (await keepTrying(engine, { deadline: Infinity }, () => borderGroupOf(aws, zone)));
 
   async function allocateFrom(PublicIpv4Pool: string | undefined): Promise<string> {
@@ -125,7 +125,7 @@ export async function allocateAddress(
   });
 }
 
-/** Returns the public IP. */
+/** Attaches the address to the instance, and returns the public IP. */
 export async function associateAddress(
   engine: Engine,
   machine: MachineRef,

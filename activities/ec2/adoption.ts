@@ -1,4 +1,5 @@
 import { CreateTagsCommand, DeleteTagsCommand } from '@aws-sdk/client-ec2';
+import { oldAdopterOf } from '../../compat/0.1.0/activities.js';
 import { RequestError } from '../../contract/failures.js';
 import { MAX_TAGS } from '../../contract/limits.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
@@ -11,7 +12,7 @@ import type { AcceptedCreate } from '../../model/requests.js';
 import type { AdoptionTags } from '../../model/resources.js';
 import type { DataOwner } from '../../model/stored-names.js';
 import { ADOPTED, clientToken, factTags } from '../../model/tags.js';
-import { versionOf } from '../../planning/fields.js';
+import { factsOf } from '../../planning/fields.js';
 import { describeMismatches, mismatches } from '../../planning/launch-form.js';
 import { AwsError, failureFor } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
@@ -19,7 +20,6 @@ import { toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
 import { withLock, write } from '../records/lock.js';
 import { readRecord, recordOf } from '../records/store.js';
-import { describeWorkflow } from '../runtime/executions.js';
 import type { Remover } from '../runtime/remover.js';
 import { isFirstAttempt } from '../runtime/waiting.js';
 import { shownOf } from './disks.js';
@@ -35,13 +35,13 @@ export interface AdoptionPlan {
 
 const CLOUD_PROVIDER_TAG = 'kubernetes.io/cluster/';
 
-/** `isNoRival` says whether the owner that the instance's tags name can be passed over. */
+/** Checks that an instance can be adopted, and returns the tags that it needs. `mayTakeFrom` judges an owner in its tags. */
 export async function planAdoption(
   engine: Pick<Engine, 'aws'>,
   request: AcceptedCreate,
-  isNoRival: (owner: DataOwner) => Promise<boolean> | boolean,
+  mayTakeFrom: (owner: DataOwner) => Promise<boolean> | boolean,
 ): Promise<AdoptionPlan> {
-  const { cluster, name, role, digest, incarnation, adopts: id = '' } = request;
+  const { cluster, incarnation, adopts: id = '' } = request;
   const path = request.spec.instanceID ? 'spec.instanceID' : 'spec.providerID';
   const aws = await engine.aws.open(cluster);
   const instance = await describeInstance(aws, id);
@@ -49,7 +49,7 @@ export async function planAdoption(
 
   if (instance.member) throw failure('Conflict', `Instance ${id} is a member of pool ${instance.member.pool}.`);
   const owner = instance.facts;
-  if (owner && !(await isNoRival(owner))) {
+  if (owner && !(await mayTakeFrom(owner))) {
     throw failure('Conflict', `Instance ${id} belongs to machine ${owner.machine} of cluster ${owner.cluster}.`);
   }
   if (instance.state !== 'running' && instance.state !== 'pending') {
@@ -59,31 +59,16 @@ export async function planAdoption(
   const token = clientToken(incarnation, ADOPTED);
   const tags = {
     ...lacking(instance.tags, descriptiveTags(cluster, request)),
-    ...factTags({
-      cluster: cluster.name,
-      machine: name,
-      incarnation,
-      token,
-      role,
-      digest,
-      ttlMs: 0,
-      extras: [],
-      launchDigest: request.launchDigest,
-      kubernetesVersion: versionOf(request),
-      instanceType: instance.instanceType,
-    }),
+    ...factTags({ ...factsOf(request), token, ttlMs: 0, extras: [], instanceType: instance.instanceType }),
   };
   const total = Object.keys({ ...instance.tags, ...tags }).filter((key) => !key.startsWith('aws:')).length;
   if (total > MAX_TAGS)
     throw RequestError.at(path, `instance ${id} would have ${total} tags, and EC2 allows ${MAX_TAGS}`);
-  return {
-    launchedAt: instance.launchedAt,
-    tags,
-    warnings: describeMismatches(id, await mismatchesOf(aws, request, instance)),
-  };
+  const warnings = describeMismatches(id, await mismatchesOf(aws, request, instance));
+  return { launchedAt: instance.launchedAt, tags, warnings };
 }
 
-/** Where an instance that is adopted is not as its request says. */
+/** The fields in which an adopted instance differs from its request. */
 export async function mismatchesOf(aws: Aws, request: AcceptedCreate, instance: InstanceView): Promise<FieldChange[]> {
   const { cluster, fields = {}, spec, failureDomain } = request;
   const place = [
@@ -112,7 +97,7 @@ export async function inspectForAdoption(engine: Engine, request: AcceptedCreate
   });
 }
 
-/** Tags lag, so two machines could each see an instance as unowned. A note under its lock lets only one have it. */
+/** Reserves an instance for one machine, under a lock. Tags lag, so two machines could each see it as unowned. */
 export async function reserveInstance(
   engine: Engine,
   { cluster, name }: MachineRef,
@@ -120,17 +105,11 @@ export async function reserveInstance(
 ): Promise<void> {
   const aws = await engine.aws.open(cluster);
   const place = `${aws.account}/${aws.region}/${instanceId}`;
-  const address = {
-    kind: 'lock' as const,
-    id: `millwright/instance/${place}`,
-    cluster: cluster.name,
-    name: instanceId,
-  };
+  const id = `millwright/instance/${place}`;
+  const address = { kind: 'lock' as const, id, cluster: cluster.name, name: instanceId };
   const ours = recordOf('machine', aws, cluster.name, name).id;
   await withLock(engine, address, 'clean', async ({ lease, ledger }) => {
-    const ofFirstRelease = (await describeWorkflow(engine.temporal, `millwright/adoption/${place}`))?.memo?.owner as
-      string | undefined;
-    const owner = ledger.note ?? ofFirstRelease ?? ours;
+    const owner = ledger.note ?? (await oldAdopterOf(engine, place)) ?? ours;
     if (owner !== ours && isOnRecord((await readRecord(engine, { kind: 'machine', id: owner })).ledger, instanceId)) {
       throw failure('Conflict', `Instance ${instanceId} has just been adopted by another machine: ${owner}.`);
     }

@@ -28,7 +28,7 @@ type Target = ResourceOf<'target'>;
 
 class NoAddress extends Error {}
 
-/** `undefined` if the group is missing, which the next call will show, or the worker may not look. */
+/** Returns `undefined` if the group is missing, which the next call reports, or if the worker may not read it. */
 function targetGroup(aws: Aws, arn: string): Promise<TargetGroup | undefined> {
   return aws.lookups.get(['target group', arn], async () => {
     const command = new DescribeTargetGroupsCommand({ TargetGroupArns: [arn] });
@@ -53,7 +53,7 @@ async function changeTarget(aws: Aws, action: Action, target: Target): Promise<u
   };
   const type = (await targetGroup(aws, target.arn))?.TargetType;
   if (type !== 'ip') {
-    // A group that could not be looked at shows that it takes addresses by refusing an id.
+    // If the group's type is unknown, a refusal of the instance id shows that the group takes addresses.
     const reply = await send(target.instanceId).catch(type ? undefined : ignoring('ValidationError'));
     if (reply) return reply;
   }

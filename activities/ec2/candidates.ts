@@ -8,10 +8,11 @@ import type { LaunchOption, PoolRequest } from '../../model/pool.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { Aws } from '../aws/sessions.js';
 import { resolveImage } from '../images/lookup.js';
+import { movingProblems } from '../runtime/failures.js';
 import { resolveNetwork, subnetsOfPool } from './network.js';
 import { borderGroupOf, type ZoneChoice } from './subnets.js';
 
-/** Each attempt adds to its workflow's history. */
+/** A limit on other subnets to try, since each attempt adds to the workflow's history. */
 const MOST_SPARES = 100;
 
 /** `candidates` has the spec and each fallback in its first subnet, and `spares` has them in their others. */
@@ -26,16 +27,9 @@ export async function resolveCandidates(
     const [image, { warnings: noted, spares: subnets, ...network }] = await Promise.all([
       resolveImage(aws, request.cluster, spec, request.kubernetesVersion),
       resolveNetwork(aws, request.cluster, request.role, spec, request),
-    ]).catch((error: unknown) =>
-      Promise.reject(index > 0 ? blameFallback(error as Error, index - 1) : (error as Error)),
-    );
-    const candidate = {
-      index,
-      instanceType: spec.instanceType ?? '',
-      marketType: marketOf(spec),
-      ...image,
-      ...network,
-    };
+    ]).catch(index > 0 ? blamingFallback(index - 1) : undefined);
+    const { instanceType = '' } = spec;
+    const candidate = { index, instanceType, marketType: marketOf(spec), ...image, ...network };
     candidates.push(candidate);
     for (const { subnetId, availabilityZone } of subnets)
       if (await mayMove(aws, spec, network.availabilityZone, availabilityZone))
@@ -68,7 +62,7 @@ async function checkOneBorderGroup(aws: Aws, candidates: Candidate[]): Promise<v
   throw RequestError.at(`fallbacks[${stray - 1}].subnet`, message);
 }
 
-/** CAPA takes these and does nothing with them, so they are not refused. */
+/** Warns of fields that have no effect. CAPA accepts and ignores them too, so they are not refused. */
 function ignoredFields({ ami, ignition }: MachineSpec): string[] {
   const isInline = ignition?.storageType === 'UnencryptedUserData';
   const pointerFields = (['proxy', 'tls'] as const).filter((field) => Object.keys(ignition?.[field] ?? {}).length > 0);
@@ -80,30 +74,20 @@ function ignoredFields({ ami, ignition }: MachineSpec): string[] {
   ];
 }
 
-/** The spec itself has resolved by now, so the fault lies in what the fallback changed. */
-function blameFallback(error: Error, index: number): Error {
-  if (!(error instanceof RequestError)) return error;
-  const problems = error.problems.map(({ path, message }) => ({
-    path: /^spec\.(subnet|instanceType)/.test(path)
-      ? path.replace('spec', `fallbacks[${index}]`)
-      : `fallbacks[${index}]`,
-    message,
-  }));
-  return new RequestError(problems, error.awsCode);
+/** Moves problems to the fallback's path. The spec itself has resolved by now, so the fault lies in what the fallback changed. */
+function blamingFallback(index: number): (error: unknown) => never {
+  const fallback = `fallbacks[${index}]`;
+  const moved = (path: string): string =>
+    /^spec\.(subnet|instanceType)/.test(path) ? path.replace('spec', fallback) : fallback;
+  return movingProblems(({ path, message }) => ({ path: moved(path), message }));
 }
 
 /** Every way in which a pool may launch, best first. It writes nothing. */
 export async function launchOptions(aws: Aws, request: PoolRequest): Promise<LaunchOption[]> {
   const { cluster, spec, fallbacks = [], failureDomain } = request;
   const placed = async (subnet: ResourceReference): Promise<Pick<LaunchOption, 'subnetId' | 'zone'>> => {
-    const { subnetId, availabilityZone } = await resolveNetwork(
-      aws,
-      cluster,
-      'node',
-      { ...spec, subnet },
-      { failureDomain },
-    );
-    return { subnetId, zone: availabilityZone };
+    const network = await resolveNetwork(aws, cluster, 'node', { ...spec, subnet }, { failureDomain });
+    return { subnetId: network.subnetId, zone: network.availabilityZone };
   };
   const subnets = await Promise.all((await subnetsOfPool(aws, cluster, request)).map((id) => placed({ id })));
   const options = [{}, ...fallbacks].map(async ({ subnet }: Fallback, candidate) =>

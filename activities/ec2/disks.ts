@@ -59,7 +59,7 @@ async function volumesOf(aws: Aws, instanceIds: readonly string[]): Promise<Map<
   return groupBy((await Promise.all(found)).flat(), ({ Attachments }) => Attachments?.[0]?.InstanceId);
 }
 
-/** Those of the instances that have a disk which is not encrypted. */
+/** The ids of the instances that have a disk which is not encrypted. */
 export async function withUnencryptedDisks(aws: Aws, instanceIds: string[]): Promise<Set<string>> {
   const volumes = await volumesOf(aws, instanceIds);
   return new Set(instanceIds.filter((id) => volumes.get(id)?.some(({ Encrypted }) => !Encrypted)));
@@ -73,7 +73,7 @@ const byInstance = perSession(
     }, 0),
 );
 
-/** What EC2 shows of an instance's launch. Its disks take a call, so they are looked at only if `earlier` had others. */
+/** The spec fields that EC2 shows for an instance. Its disks cost a call, so they are read only if the request changes them. */
 export async function shownOf(aws: Aws, instance: InstanceView, wanted: Fields, earlier: Fields = {}): Promise<Fields> {
   const isAboutDisks = fieldChanges(earlier, wanted).some(({ path }) =>
     /^spec\.(rootVolume|nonRootVolumes)/.test(path),

@@ -7,7 +7,7 @@ import { balancerName, type Registration } from '../../model/resources.js';
 import type { Health } from '../../planning/verdict.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
-import { explainWait, keepTrying, NotYet, isOutOfRetries } from '../runtime/waiting.js';
+import { explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
 import { hasLeft, type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } from './health.js';
 import { describeInstance } from './instances.js';
 
@@ -41,21 +41,19 @@ export async function waitUntilHealthy(
     return failing && `${subject} is ${describeTarget(failing)}`;
   }
 
-  try {
-    await keepTrying(engine, { deadline, outlastThrottling: true }, async () => {
-      const reason = await obstacle();
-      if (!reason) return;
-      await explainWait(engine, reason);
-      // A large wave takes many calls a look.
-      throw new NotYet(reason, aws.pollIntervalMs * Math.ceil(ids.length / 100));
-    });
-  } catch (error) {
-    if (!isOutOfRetries(error)) throw error;
-    throw failure('Timeout', `The gate was not passed within rollout.healthy: ${error.message}.`);
+  async function check(): Promise<void> {
+    const reason = await obstacle();
+    if (!reason) return;
+    await explainWait(engine, reason);
+    // Each check of a large wave takes many calls, so it is checked less often.
+    throw new NotYet(reason, aws.pollIntervalMs * Math.ceil(ids.length / 100));
   }
+  await untilDeadline(engine, deadline, check, ({ message }) =>
+    failure('Timeout', `The gate was not passed within rollout.healthy: ${message}.`),
+  );
 }
 
-/** How instances that have passed their gate, or should have, stand up to its checks now. */
+/** Runs the gate's checks once, on instances that should already be healthy. */
 export async function healthOf(
   aws: Aws,
   subjects: { name: string; instanceId: string; isGone?: boolean }[],
@@ -79,7 +77,7 @@ export async function healthOf(
     return {
       name,
       problem: check ? `${check} in a status check` : target && describeTarget(target),
-      // One that an earlier removal took out of its balancers may work as well as ever.
+      // An instance that an earlier removal took out of its balancers may still be working.
       isWorking: !whyUnhealthy(
         instance,
         checks.get(instanceId),
@@ -97,7 +95,7 @@ function describeTarget({ id, state, reason }: TargetHealth): string {
   return `${state} in ${balancerName(id)}${reason ? `: ${reason}` : ''}`;
 }
 
-/** Why a machine that is past its gate cannot be counted on. Checks that have only just begun are no reason. */
+/** Why a machine that has passed its gate is unhealthy, if it is. Checks that are still initializing do not count. */
 export function whyUnhealthy(
   instance: InstanceView | undefined,
   checks: StatusChecks | undefined,
@@ -109,7 +107,7 @@ export function whyUnhealthy(
   return failing && describeTarget(failing);
 }
 
-/** Of the whole account, since EC2 cannot search these by tag. */
+/** The impaired instances of the whole account, since EC2 cannot search status checks by tag. */
 export async function impairedInstances({ clients }: Aws): Promise<Set<string>> {
   const ids = new Set<string>();
   for (const Name of ['instance-status.status', 'system-status.status', 'attached-ebs-status.status']) {

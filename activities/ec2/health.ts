@@ -17,7 +17,7 @@ export type StatusChecks = Pick<Diagnosis, 'statusChecks' | 'events'>;
 /** EC2 takes this many ids in a call. */
 const IDS_IN_A_CALL = 100;
 
-/** Of those instances that EC2 shows, by id. */
+/** The status checks of the instances that EC2 shows, by id. */
 export async function statusChecksOf(aws: Aws, ids: string[]): Promise<Map<string, StatusChecks>> {
   const replies = await Promise.all(
     inGroupsOf(IDS_IN_A_CALL, ids).map((InstanceIds) =>
@@ -52,7 +52,7 @@ export function hasLeft({ state, reason }: TargetHealth): boolean {
   return reason === NOT_REGISTERED.reason || state.endsWith('draining');
 }
 
-/** How each registration fares, in their order. It makes one call for each balancer, however many are in it. */
+/** The health of each registration, in their order. It makes one call for each balancer, however many targets that has. */
 export async function targetHealthOf(aws: Aws, registrations: Registration[]): Promise<TargetHealth[]> {
   const listings = new Map<string, Promise<Target[]>>();
   return Promise.all(
@@ -108,7 +108,7 @@ export async function readConsole({ clients: { ec2 } }: Aws, InstanceId: string)
 /** Small enough that a hundred failures fit in their group's result. */
 const TAIL_BYTES = 4096;
 
-/** The end of an instance's console, sealed. It gets one try, since a rollback is waiting. */
+/** The end of an instance's console output, sealed. It is tried only once, since a rollback is waiting. */
 export async function consoleTail(
   engine: Engine,
   { cluster }: ClusterRef,

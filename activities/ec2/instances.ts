@@ -40,7 +40,7 @@ export function viewOf(instance: Instance): InstanceView {
       id,
       outlivesInstance: Attachment?.DeleteOnTermination === false,
     })),
-    // One that outlives the instance was attached by someone else, such as a storage driver.
+    // A volume that outlives the instance was attached by someone else, such as a storage driver.
     volumeIds: (instance.BlockDeviceMappings ?? []).flatMap(({ Ebs }) =>
       Ebs?.DeleteOnTermination ? (Ebs.VolumeId ?? []) : [],
     ),
@@ -67,7 +67,7 @@ export function viewOf(instance: Instance): InstanceView {
 
 function shownBy(instance: Instance): Fields {
   const { Placement: placement, PrivateDnsNameOptions: dns } = instance;
-  // One that is stopped has given up its public address, and one that has ended has lost more.
+  // An instance that has ended no longer shows these. A stopped one has given up its public address.
   if (hasEnded(instance.State?.Name ?? '')) return {};
   return {
     'spec.instanceType': instance.InstanceType,
@@ -87,7 +87,7 @@ function shownBy(instance: Instance): Fields {
   };
 }
 
-/** No node boots, joins and has a storage driver attach a volume this soon. */
+/** A volume that was attached this soon after the launch came with it: no storage driver is that quick. */
 const ATTACHED_AT_LAUNCH_MS = 20_000;
 
 function keptVolumesOf({ BlockDeviceMappings = [], LaunchTime }: Instance): string[] | undefined {
@@ -98,7 +98,7 @@ function keptVolumesOf({ BlockDeviceMappings = [], LaunchTime }: Instance): stri
   return ids.length > 0 ? ids : undefined;
 }
 
-/** With the address types of a Kubernetes node. */
+/** The instance's addresses, with the types that a Kubernetes node uses. */
 function addressesOf(instance: Instance): Machine['addresses'] {
   const interfaces = instance.NetworkInterfaces ?? [];
   const byType = {
@@ -142,8 +142,8 @@ function inOrderOf(ids: readonly string[], found: InstanceView[]): (InstanceView
 }
 
 /**
- * By filter, because one unknown id fails a whole call by ids. But while any zone is disrupted, EC2 answers only calls
- * by ids, and only if all of them are in healthy zones.
+ * Describes by filter, because one unknown id fails a whole call by ids. While a zone is disrupted, though, EC2 answers
+ * only calls by ids, and only if all of them are in healthy zones, so that is the second try.
  */
 async function describeEach(aws: Aws, ids: string[]): Promise<(InstanceView | Error | undefined)[]> {
   try {
@@ -170,7 +170,7 @@ const byId = perSession((aws) => {
     async (ids) => {
       const groups = inGroupsOf(VALUES_IN_A_FILTER, [...ids]);
       const results = (await Promise.all(groups.map((group) => describeEach(aws, group)))).flat();
-      // Those who wait for these will ask again, so everyone shares one look an interval.
+      // Callers will ask again about instances that are changing, so the next call waits for one poll interval.
       const isChanging = results.some(
         (result) => !(result instanceof Error) && ['pending', 'shutting-down', undefined].includes(result?.state),
       );
@@ -198,7 +198,7 @@ const byName = perSession(
     }, BUSY_GAP_MS),
 );
 
-/** `undefined` if EC2 does not show it: it has been gone for a while, or the read lags. */
+/** Returns `undefined` if EC2 does not show the instance: it has been gone for a while, or the read lags. */
 export function describeInstance(aws: Aws, id: string): Promise<InstanceView | undefined> {
   return byId(aws).load(id);
 }

@@ -13,7 +13,7 @@ export function launchFailure(error: AwsError, cluster?: Cluster): Failure {
 const UNSEEN =
   /^Invalid(Group|SecurityGroupID|SubnetID|KeyPair|NetworkInterfaceID|HostID|PlacementGroup)\.(NotFound|Unknown)$/i;
 
-/** What an installer made moments ago is refused just as something misspelt is. */
+/** Whether EC2 may only be slow to see a new resource. It refuses one that is moments old just as it does a misspelt one. */
 export function mayBeTooNew(error: AwsError): boolean {
   return fieldToBlame(error) === 'spec.iamInstanceProfile' || UNSEEN.test(error.code);
 }
@@ -48,7 +48,7 @@ export function fieldToBlame({ code, awsMessage }: AwsError, cluster?: Cluster):
   return FIELD_BY_CODE.find(([pattern]) => pattern.test(code))?.[1] ?? 'spec';
 }
 
-/** For the steps after a launch, whose errors read the same whether an instance is not ready yet or never will be. */
+/** Fails if the instance has stopped or ended. AWS's errors after a launch read the same for that as for one not yet ready. */
 export function throwIfDead(instance: InstanceView | undefined): void {
   if (!instance || instance.state === 'pending' || instance.state === 'running') return;
   const message = `Instance ${instance.id} ran, but is now ${describeState(instance)}. Find out what ended it, then try again.`;

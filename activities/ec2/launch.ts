@@ -39,7 +39,7 @@ export async function launchInstance(
 
 const LONGEST_PAUSE_MS = 2 * 60_000;
 
-/** Each launch that goes stale is signed again, which costs events in its workflow's history. */
+/** Pauses before a stale launch is signed again, since each new signature adds events to the workflow's history. */
 async function slowDown(engine: Engine, staleSince: number): Promise<void> {
   await explainWait(engine, STALE_LAUNCH);
   // A cancel ends the pause, and must not hide that nothing was sent.

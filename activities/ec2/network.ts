@@ -29,7 +29,7 @@ export interface ResolvedNetwork {
   subnetId: string;
   availabilityZone: string;
   securityGroupIds: string[];
-  /** The other subnets that it may use, should that one have no room. */
+  /** The other subnets that the machine may use, should this one have no capacity. */
   spares: Subnet[];
   warnings: string[];
 }
@@ -91,7 +91,7 @@ async function chooseSubnets(
   return choices.sort((a, b) => rank(a) - rank(b)) as Subnets;
 }
 
-/** That of the primary interface. */
+/** The subnet of the primary interface. */
 async function subnetOfInterfaces(aws: Aws, ids: string[], { failureDomain }: ZoneChoice): Promise<Subnet> {
   const command = new DescribeNetworkInterfacesCommand({ NetworkInterfaceIds: ids });
   const { NetworkInterfaces = [] } = await aws.clients.ec2.send(command).catch(blaming('spec.networkInterfaces'));
@@ -157,7 +157,7 @@ export async function subnetsOfPool(
   return Array.from({ length: rounds }, (_, round) => byZone.flatMap((ids) => ids[round] ?? [])).flat();
 }
 
-/** Each was asked for by id, so one that cannot be used is refused and not passed over. */
+/** The subnets that a pool lists itself. Each was asked for by id, so one that cannot be used is refused and not skipped. */
 async function poolsOwnSubnets(aws: Aws, listed: ResourceReference[], failureDomain?: string): Promise<Subnet[]> {
   const subnets = await findListed(aws, listed, 'subnets');
   const [first] = subnets;

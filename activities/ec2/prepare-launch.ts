@@ -4,8 +4,8 @@ import { descriptiveTags } from '../../contract/tags.js';
 import type { Attempt, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { FrozenLaunch } from '../../model/resources.js';
-import { clientToken, factTags } from '../../model/tags.js';
-import { versionOf } from '../../planning/fields.js';
+import { clientToken, factTags, type MachineFacts } from '../../model/tags.js';
+import { factsOf } from '../../planning/fields.js';
 import { seal } from '../../sealing/seal.js';
 import { type Delivery, prepareDelivery } from '../bootstrap/delivery.js';
 import { loadPayload } from '../bootstrap/payload.js';
@@ -15,7 +15,7 @@ import { launchParameters } from './launch-parameters.js';
 import type { ZoneChoice } from './subnets.js';
 
 /** Checks the bootstrap data and looks up all that a launch needs. It writes nothing. */
-export async function prepareLaunch(engine: Engine, request: AcceptedCreate & ZoneChoice): Promise<PreparedLaunch> {
+export async function resolveLaunch(engine: Engine, request: AcceptedCreate & ZoneChoice): Promise<PreparedLaunch> {
   const aws = await engine.aws.open(request.cluster);
   const payload = await loadPayload(engine, request.source);
   const delivery = await prepareDelivery(aws, request, payload);
@@ -40,8 +40,8 @@ export async function freezeLaunch(
   attempt: Attempt,
 ): Promise<FrozenLaunch> {
   const aws = await engine.aws.open(request.cluster);
-  const delivery = await prepareDelivery(aws, request, await loadPayload(engine, request.source, dataDigest));
-  return freeze(engine, request, delivery, attempt);
+  const payload = await loadPayload(engine, request.source, { expectedDigest: dataDigest });
+  return freeze(engine, request, await prepareDelivery(aws, request, payload), attempt);
 }
 
 async function freeze(
@@ -65,25 +65,12 @@ export function parametersFor(
   { location }: Delivery,
   { candidate, token, allocatedHostId, awaitsAddress }: Attempt,
 ): ReturnType<typeof launchParameters> {
-  const { cluster, name, incarnation, role, digest, launchDigest, ttlMs } = request;
+  const { cluster } = request;
   const spec: MachineSpec = candidateSpecs(request)[candidate.index] ?? request.spec;
-  const extras = [spec.elasticIpPool && ('address' as const), spec.dynamicHostAllocation && ('host' as const)].filter(
-    (extra) => extra !== undefined,
-  );
-  const facts = {
-    cluster: cluster.name,
-    machine: name,
-    incarnation,
-    token,
-    role,
-    digest,
-    ttlMs,
-    extras,
-    data: location,
-    launchDigest,
-    kubernetesVersion: versionOf(request),
-    instanceType: spec.instanceType,
-  };
+  const extras: MachineFacts['extras'] = [];
+  if (spec.elasticIpPool) extras.push('address');
+  if (spec.dynamicHostAllocation) extras.push('host');
+  const facts = { ...factsOf(request), token, extras, data: location, instanceType: spec.instanceType };
   const tags = { ...descriptiveTags(cluster, request), ...factTags(facts) };
   return launchParameters({
     spec: awaitsAddress ? { ...spec, elasticIpPool: undefined } : spec,

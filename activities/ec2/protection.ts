@@ -35,7 +35,7 @@ export async function protectionOf(
 
 export class Disowned extends CannotRemove {}
 
-/** When EC2 cannot be read, a termination waits no longer than this for it. The worker's policy goes by the same tag. */
+/** If EC2 cannot be read for this long, the termination goes ahead. The worker's IAM policy checks the same tag. */
 const READ_TIMEOUT_MS = 3000;
 
 /** Fails if the instance, or the one that a registration is of, no longer carries the cluster's tag. */

@@ -6,7 +6,7 @@ import type { MachineRef } from '../../model/ledger.js';
 import type { InstanceResource } from '../../model/resources.js';
 import { AwsError } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
-import { keepTrying, NotYet, isOutOfRetries } from '../runtime/waiting.js';
+import { NotYet, untilDeadline } from '../runtime/waiting.js';
 import { describeInstance } from './instances.js';
 
 export interface Readiness {
@@ -18,14 +18,11 @@ export interface Readiness {
 }
 
 /** Repeats a step that comes after the launch, until `timeouts.ready` runs out. */
-export async function beforeReadyTimeout<T>(engine: Engine, deadline: number, step: () => Promise<T>): Promise<T> {
-  try {
-    return await keepTrying(engine, { deadline, outlastThrottling: true }, step);
-  } catch (error) {
-    if (!isOutOfRetries(error)) throw error;
+export function beforeReadyTimeout<T>(engine: Engine, deadline: number, step: () => Promise<T>): Promise<T> {
+  return untilDeadline(engine, deadline, step, (error) => {
     const message = `The machine was not ready within timeouts.ready: ${error.message}. Try again, or allow longer.`;
-    throw failure('Timeout', message, { awsCode: error instanceof AwsError ? error.code : undefined });
-  }
+    return failure('Timeout', message, { awsCode: error instanceof AwsError ? error.code : undefined });
+  });
 }
 
 export async function waitUntilRunning(

@@ -4,7 +4,6 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { ResourceReference } from '../../contract/schemas/common.js';
 import type { MachineEntry } from '../../contract/schemas/requests.js';
 import { collect } from '../aws/collect.js';
-import { isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { blaming } from '../runtime/failures.js';
 
@@ -52,13 +51,13 @@ function findSubnets(aws: Aws, reference: ResourceReference, parent: string): Pr
   });
 }
 
-/** For a list that is not empty. */
+/** Looks up a list of subnets, which must not be empty. */
 export async function findListed(aws: Aws, listed: ResourceReference[], path: string): Promise<Subnets> {
   const found = await Promise.all(listed.map((subnet, index) => findSubnets(aws, subnet, `${path}[${index}]`)));
   return found.flat() as Subnets;
 }
 
-/** The cluster less those of its subnets, after the first, that do not exist. */
+/** The cluster without the listed subnets that do not exist. Its first subnet must exist. */
 export async function withExistingSubnets(aws: Aws, cluster: Cluster): Promise<Cluster> {
   const subnets = (cluster.subnets ?? []).map((subnet, index) =>
     findSubnets(aws, subnet, `cluster.subnets[${index}]`).then(
@@ -73,12 +72,12 @@ function isListedBy({ subnets = [] }: Cluster, { subnetId }: Subnet): boolean {
   return subnets.some(({ id }) => id === subnetId);
 }
 
-/** That of its first subnet, if it lists any. */
+/** The VPC of the cluster's first subnet, if it lists any. */
 async function vpcOf(aws: Aws, { subnets: [first] = [] }: Cluster): Promise<string | undefined> {
   return first && (await findSubnets(aws, first, 'cluster.subnets[0]'))[0].vpcId;
 }
 
-/** Says so if the subnet is neither the cluster's nor in its VPC. */
+/** Returns a warning if the subnet is neither the cluster's nor in its VPC. */
 export async function outsideVpc(aws: Aws, cluster: Cluster, subnet: Subnet): Promise<string | undefined> {
   const vpcId = isListedBy(cluster, subnet) ? undefined : await vpcOf(aws, cluster);
   if (!vpcId || vpcId === subnet.vpcId) return undefined;
@@ -124,7 +123,7 @@ export function inVpcOfFirst(subnets: Subnets): Subnet[] {
   return subnets.filter(({ vpcId }) => vpcId === subnets[0].vpcId);
 }
 
-/** Those in the failure domain, if there is one. Blames `path` if none is. */
+/** The subnets that are in the failure domain, if one is given. If none is, it blames `path`. */
 export function within(failureDomain: string | undefined, subnets: Subnets, path: string): Subnets {
   const [first, ...others] = inZone(failureDomain, subnets);
   if (first) return [first, ...others];
@@ -139,14 +138,8 @@ export function within(failureDomain: string | undefined, subnets: Subnets, path
 /** An Elastic IP works only within its border group: a region's own zones share one, and a Local Zone has another. */
 export function borderGroupOf(aws: Aws, zone: string): Promise<string> {
   return aws.lookups.get(['border group', zone], async () => {
-    try {
-      const command = new DescribeAvailabilityZonesCommand({ ZoneNames: [zone] });
-      const { AvailabilityZones: [found] = [] } = await aws.clients.ec2.send(command);
-      return found?.NetworkBorderGroup ?? aws.region;
-    } catch (error) {
-      // A region's own zones are its name and a letter, so a policy that lacks this call still serves them.
-      if (isAws(error, 'denied') && zone.slice(0, -1) === aws.region) return aws.region;
-      throw error;
-    }
+    const command = new DescribeAvailabilityZonesCommand({ ZoneNames: [zone] });
+    const { AvailabilityZones: [found] = [] } = await aws.clients.ec2.send(command);
+    return found?.NetworkBorderGroup ?? aws.region;
   });
 }

@@ -1,75 +1,48 @@
 import { parseMemberName } from '../../contract/pools.js';
-import type { Cluster } from '../../contract/schemas/cluster.js';
 import { failure } from '../../model/failure.js';
-import { type InstanceView, isEnding } from '../../model/instance.js';
+import { isEnding } from '../../model/instance.js';
 import type { TaggedMachine } from '../../model/inventory.js';
 import { forget, type Incarnation, type MachineRef } from '../../model/ledger.js';
-import { ofKind, type Resource, storedData } from '../../model/resources.js';
-import { clientToken, type MachineFacts } from '../../model/tags.js';
-import type { Aws } from '../aws/sessions.js';
-import type { Engine } from '../engine.js';
+import { ofKind } from '../../model/resources.js';
+import { taggedMachines } from '../../planning/machine-state.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { readRecord, recordOf } from '../records/store.js';
-import { keepTrying, isOutOfRetries } from '../runtime/waiting.js';
+import { untilDeadline } from '../runtime/waiting.js';
 import { addresses } from './addresses.js';
 import { findByToken } from './allocations.js';
 import { describeInstance, instancesOfMachine } from './instances.js';
 
-/** What EC2's tags alone say of a name, newest first. A delete gives `patienceMs`, and may be of a pool's member. */
-export async function findMachineByTags(
-  engine: Engine,
-  { cluster, name }: MachineRef,
-  patienceMs?: number,
-): Promise<TaggedMachine[]> {
-  const aws = await engine.aws.open(cluster);
-  const limit = { deadline: Date.now() + (patienceMs ?? Infinity), outlastThrottling: true };
-  const [instances, members] = await keepTrying(engine, limit, () =>
-    Promise.all([
-      instancesOfMachine(aws, cluster.name, name),
-      patienceMs === undefined ? [] : memberNamed(engine, aws, cluster, name),
-    ]),
-  ).catch((error: unknown) => {
-    if (!isOutOfRetries(error)) throw error;
-    throw failure('Timeout', `Could not search EC2 for machine ${name}: ${error.message}. Try again.`);
-  });
+/** The incarnations that EC2's tags show for a name, newest first. A delete gives `timeoutMs`, and may name a pool's member. */
+export async function findMachineByTags(engine: Engine, ref: MachineRef, timeoutMs?: number): Promise<TaggedMachine[]> {
+  const session = await openCluster(engine, ref);
+  const search = async (): Promise<TaggedMachine[]> => {
+    if (timeoutMs === undefined) return searchByTags(session, ref.name);
+    const [instances, members] = await Promise.all([
+      instancesOfMachine(session.aws, ref.cluster.name, ref.name),
+      memberNamed(session, ref.name),
+    ]);
+    return [...taggedMachines(ref.cluster, instances), ...members];
+  };
+  return untilDeadline(engine, Date.now() + (timeoutMs ?? Infinity), search, (error) =>
+    failure('Timeout', `Could not search EC2 for machine ${ref.name}: ${error.message}. Try again.`),
+  );
+}
+
+async function searchByTags({ aws, cluster }: ClusterSession, name: string): Promise<TaggedMachine[]> {
+  const instances = await instancesOfMachine(aws, cluster.name, name);
   const tagged = taggedMachines(cluster, instances);
   const [successor] = tagged.filter(({ isSuccessor }) => isSuccessor);
   const [address] = ofKind(successor?.incarnation.resources ?? [], 'address');
-  // A delete looks for every address itself.
-  if (successor && address && patienceMs === undefined && !(await findByToken(addresses, aws, address.token))) {
+  // A successor whose own address does not exist was waiting for its predecessor's.
+  if (successor && address && !(await findByToken(addresses, aws, address.token))) {
     forget(successor.incarnation, address);
     successor.incarnation.awaitsAddress = true;
   }
-  return [...tagged, ...members];
-}
-
-/** Newest first. Two live incarnations are a replacement that was under way. */
-export function taggedMachines(cluster: Cluster, instances: InstanceView[]): TaggedMachine[] {
-  const tagged = instances
-    .flatMap((instance) => (instance.facts ? [taggedMachine(cluster, instance, instance.facts)] : []))
-    .sort((a, b) => (a.incarnation.id < b.incarnation.id ? 1 : -1));
-  const [newest, older] = tagged.filter(({ isEnding }) => !isEnding);
-  if (newest && older && older.incarnation.id !== newest.incarnation.id) newest.isSuccessor = true;
   return tagged;
 }
 
-export function taggedMachine(cluster: Cluster, instance: InstanceView, facts: MachineFacts): TaggedMachine {
-  const { incarnation: id, role, digest, ttlMs, data, extras, token } = facts;
-  const resources: Resource[] = [
-    { kind: 'instance', id: instance.id, incarnation: id, launchedAt: instance.launchedAt },
-    ...(data ? [storedData(data, role, facts)] : []),
-    ...extras.map((kind) => ({ kind, token: kind === 'host' ? token : clientToken(id, kind) })),
-  ];
-  const dataExpiresAt = data && instance.launchedAt + ttlMs;
-  return {
-    incarnation: { id, role, digest, cluster, stage: 'established', resources, ttlMs, dataExpiresAt, warnings: [] },
-    instanceId: instance.id,
-    token,
-    isEnding: isEnding(instance),
-  };
-}
-
 /** A member is deleted as a machine that has nothing but its instance. Its pool then finds it gone. */
-async function memberNamed(engine: Engine, aws: Aws, cluster: Cluster, name: string): Promise<TaggedMachine[]> {
+async function memberNamed({ engine, aws, cluster }: ClusterSession, name: string): Promise<TaggedMachine[]> {
   const { pool, instanceId: id } = parseMemberName(name) ?? {};
   if (!pool || !id) return [];
   const [{ ledger }, instance] = await Promise.all([
@@ -80,15 +53,7 @@ async function memberNamed(engine: Engine, aws: Aws, cluster: Cluster, name: str
   if (!isTagged && !ledger.members.includes(id)) return [];
   const launchedAt = instance?.launchedAt ?? ledger.launches.find(({ ids }) => ids.includes(id))?.at ?? 0;
   const resources = [{ kind: 'instance' as const, id, incarnation: id, launchedAt }];
-  const incarnation: Incarnation = {
-    id,
-    role: 'node',
-    digest: '',
-    cluster,
-    stage: 'established',
-    resources,
-    ttlMs: 0,
-    warnings: [],
-  };
+  const blank = { digest: '', ttlMs: 0, warnings: [] };
+  const incarnation: Incarnation = { ...blank, id, role: 'node', cluster, stage: 'established', resources };
   return [{ incarnation, instanceId: id, token: id, isEnding: instance !== undefined && isEnding(instance) }];
 }

@@ -27,7 +27,7 @@ function terminateAll(aws: Aws, ids: readonly string[]): Promise<(Termination | 
     return some.map((id) => {
       const change = TerminatingInstances.find(({ InstanceId }) => InstanceId === id);
       return {
-        // A call for all of them that was refused may still have terminated some.
+        // A refused call for the whole batch may still have terminated some, so only that first call can say "already gone".
         wasTerminated: some === ids && change?.PreviousState?.Name === 'terminated',
         isTerminated: change?.CurrentState?.Name === 'terminated',
       };
@@ -40,7 +40,7 @@ function terminateAll(aws: Aws, ids: readonly string[]): Promise<(Termination | 
   );
 }
 
-/** One try for each, which returns the ids that EC2 agreed to. The others' removers meet their errors again. */
+/** Tries once to terminate each instance, and returns the ids that EC2 agreed to. The others' deletes meet their errors again. */
 export async function beginTerminations(
   engine: Engine,
   { cluster }: { cluster: Cluster },
@@ -57,7 +57,7 @@ export const instanceRemover: Remover<InstanceResource> = (
 ) => {
   const mayLag = (): boolean => Date.now() - launchedAt < settings.lagWindowMs;
   let isAccepted = terminating.includes(id);
-  let mayBeOurDoing = !isFirstAttempt();
+  let mayHaveTerminated = !isFirstAttempt();
   let lifts = 0;
   let shuttingDownSince: number | undefined;
 
@@ -71,9 +71,9 @@ export const instanceRemover: Remover<InstanceResource> = (
     try {
       return await terminations(aws).load(id);
     } catch (error) {
-      mayBeOurDoing ||= isAws(error, 'unknown');
+      mayHaveTerminated ||= isAws(error, 'unknown');
       if (isAws(error, 'OperationNotPermitted')) return liftProtection(error);
-      if (isAws(error, 'denied') && !error.isRefusedKey) return weighDenial(error, isKnown);
+      if (isAws(error, 'denied') && !error.isRefusedKey) return explainDenial(error, isKnown);
       if (!isAws(error, 'not-found') || !mayLag()) throw error;
       if ((await describeInstance(aws, id))?.state === 'terminated') throw error;
       throw new NotYet(`EC2 does not show the new instance ${id} yet`);
@@ -81,7 +81,7 @@ export const instanceRemover: Remover<InstanceResource> = (
   }
 
   /** A policy that goes by tags also denies the call for an instance that EC2 has forgotten, or does not show yet. */
-  async function weighDenial(denial: AwsError, wasKnown: boolean): Promise<Termination> {
+  async function explainDenial(denial: AwsError, wasKnown: boolean): Promise<Termination> {
     const instance = await describeInstance(aws, id).catch((error: unknown) => {
       throw isAws(error, 'denied') ? denial : error;
     });
@@ -110,7 +110,7 @@ export const instanceRemover: Remover<InstanceResource> = (
   return async () => {
     if (!isAccepted) {
       const { wasTerminated, isTerminated } = await terminate();
-      if (wasTerminated && !mayBeOurDoing) return 'already-gone';
+      if (wasTerminated && !mayHaveTerminated) return 'already-gone';
       if (isTerminated) return 'deleted';
       isAccepted = true;
     }

@@ -9,7 +9,7 @@ import { ignoring } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { tagFilter } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
-import { isFirstAttempt, keepTrying, NotYet } from '../runtime/waiting.js';
+import { isFirstAttempt, NotYet, untilDeadline } from '../runtime/waiting.js';
 import { addresses } from './addresses.js';
 import { hosts } from './hosts.js';
 import { describeInstance } from './instances.js';
@@ -34,10 +34,8 @@ export async function removeEngineTags(engine: Engine, { cluster, name }: Machin
   const mayBeDone = new Set<string>();
 
   async function untag(ids: string[]): Promise<void> {
-    for (const Resources of inGroupsOf(
-      TAGGED_AT_ONCE,
-      ids.filter((id) => !sent.has(id)),
-    )) {
+    const unsent = ids.filter((id) => !sent.has(id));
+    for (const Resources of inGroupsOf(TAGGED_AT_ONCE, unsent)) {
       // A policy that goes by these tags denies a call whose first reply was lost.
       const isRepeat = !isFirstAttempt() || Resources.some((id) => mayBeDone.has(id));
       for (const id of Resources) mayBeDone.add(id);
@@ -69,10 +67,8 @@ export async function removeEngineTags(engine: Engine, { cluster, name }: Machin
       throw new NotYet(`EC2 does not show ${name} without the engine's tags`);
   }
 
-  await keepTrying(engine, { deadline: Date.now() + 2 * lagWindowMs, outlastThrottling: true }, step).catch(
-    (error: unknown) => {
-      throw error instanceof NotYet ? failure('Timeout', `${error.message}. Send the request again.`) : error;
-    },
+  await untilDeadline(engine, Date.now() + 2 * lagWindowMs, step, (error) =>
+    error instanceof NotYet ? failure('Timeout', `${error.message}. Send the request again.`) : error,
   );
 }
 

@@ -36,7 +36,10 @@ export async function wantedSettings(
   return settingsFor(request, hasOwnInterface ? await securityGroupsFor(aws, cluster, role, spec, vpcId) : []);
 }
 
-/** Reads may lag an earlier update, so it sends what either they or `before` say is needed. Each call is harmless twice. */
+/**
+ * Sets tags, groups and metadata options. Reads may lag an earlier update, so a call is sent if either the read or `before`
+ * shows a difference. Each call is harmless twice.
+ */
 export async function applySettings(
   aws: Aws,
   cluster: Cluster,
@@ -62,48 +65,53 @@ export async function applySettings(
   }
 
   await tryEach(instances, async (instance) => {
-    const { id: InstanceId, securityGroupIds: shown, interfaces, metadataOptions } = instance;
-    const others = shown.filter((id) => !before.securityGroupIds.includes(id));
-    const groups = [...new Set([...others, ...after.securityGroupIds])];
-    if (!isSameSet(groups, shown) || !isSameSet(before.securityGroupIds, after.securityGroupIds)) {
-      // An interface needs one group, and a launch with none would get this one.
-      const Groups =
-        groups.length > 0
-          ? groups
-          : await securityGroupsFor(aws, { ...cluster, securityGroups: {} }, 'node', DEFAULT_GROUP, instance.vpcId);
-      await ec2
-        .send(new ModifyNetworkInterfaceAttributeCommand({ NetworkInterfaceId: interfaces[0]?.id, Groups }))
-        .catch((error: unknown) =>
-          isAws(error, 'InvalidGroup.NotFound')
-            ? blaming('spec.additionalSecurityGroups')(error)
-            : Promise.reject(error as Error),
-        );
-    }
-
-    const {
-      httpEndpoint: HttpEndpoint,
-      httpTokens: HttpTokens,
-      httpPutResponseHopLimit: HttpPutResponseHopLimit,
-      httpProtocolIpv6: HttpProtocolIpv6,
-    } = after.metadataOptions;
-    const isDrifted = fieldChanges(metadataOptions, after.metadataOptions).some(
-      ({ from, to }) => from !== undefined && to !== undefined,
-    );
-    if (isDrifted || !isDeepStrictEqual(before.metadataOptions, after.metadataOptions)) {
-      await ec2.send(
-        new ModifyInstanceMetadataOptionsCommand({
-          InstanceId,
-          HttpEndpoint,
-          HttpTokens,
-          HttpPutResponseHopLimit,
-          HttpProtocolIpv6,
-        }),
-      );
-    }
+    await applyGroups(aws, cluster, instance, before.securityGroupIds, after.securityGroupIds);
+    await applyMetadataOptions(aws, instance, before.metadataOptions, after.metadataOptions);
   });
 }
 
-/** What a launch tags. A volume or interface that came later, as from a storage driver, is not the engine's. */
+async function applyGroups(
+  aws: Aws,
+  cluster: Cluster,
+  instance: InstanceView,
+  before: string[],
+  after: string[],
+): Promise<void> {
+  const { securityGroupIds: shown, interfaces, vpcId } = instance;
+  let Groups = [...new Set([...shown.filter((id) => !before.includes(id)), ...after])];
+  if (isSameSet(Groups, shown) && isSameSet(before, after)) return;
+  // An interface needs one group, and a launch with none would get the VPC's default.
+  if (Groups.length === 0)
+    Groups = await securityGroupsFor(aws, { ...cluster, securityGroups: {} }, 'node', DEFAULT_GROUP, vpcId);
+  const command = new ModifyNetworkInterfaceAttributeCommand({ NetworkInterfaceId: interfaces[0]?.id, Groups });
+  await aws.clients.ec2.send(command).catch((error: unknown) => {
+    if (isAws(error, 'InvalidGroup.NotFound')) blaming('spec.additionalSecurityGroups')(error);
+    throw error;
+  });
+}
+
+type MetadataOptions = InstanceSettings['metadataOptions'];
+
+async function applyMetadataOptions(
+  aws: Aws,
+  instance: InstanceView,
+  before: MetadataOptions,
+  after: MetadataOptions,
+): Promise<void> {
+  const changes = fieldChanges(instance.metadataOptions, after);
+  const hasDrifted = changes.some(({ from, to }) => from !== undefined && to !== undefined);
+  if (!hasDrifted && isDeepStrictEqual(before, after)) return;
+  const command = new ModifyInstanceMetadataOptionsCommand({
+    InstanceId: instance.id,
+    HttpEndpoint: after.httpEndpoint,
+    HttpTokens: after.httpTokens,
+    HttpPutResponseHopLimit: after.httpPutResponseHopLimit,
+    HttpProtocolIpv6: after.httpProtocolIpv6,
+  });
+  await aws.clients.ec2.send(command);
+}
+
+/** The ids of what a launch tags. A volume or interface that came later, as from a storage driver, is not the engine's. */
 export function taggable(instances: InstanceView[]): Record<'instances' | 'parts', string[]> {
   return {
     instances: instances.map(({ id }) => id),
@@ -118,7 +126,7 @@ function isSameSet(some: string[], others: string[]): boolean {
   return isDeepStrictEqual(new Set(some), new Set(others));
 }
 
-/** Repeats an update that names something which EC2 does not know: it may be too new, or have just ended. */
+/** Repeats an update for as long as EC2 does not know a resource in it, which may be too new or have just ended. */
 export async function whileReadsLag(engine: Engine, update: () => Promise<void>): Promise<void> {
   const step = (): Promise<void> =>
     update().catch((error: unknown) => {

@@ -20,7 +20,7 @@ const LONGEST_PAUSE_MS = 5000;
 
 const WITHOUT_HOOKS: TurnTerms = { rollout: DEFAULT_ROLLOUT, joins: false };
 
-/** Launches and waits, until there is a hook to call or members to gate or remove, or more to show than `shown`. */
+/** Launches members and waits for them. Returns when the workflow has something to do, or the summary differs from `shown`. */
 export async function advancePool(
   engine: Engine,
   ref: MachineRef,
@@ -60,7 +60,7 @@ export async function advancePool(
     if (step.next !== 'wait')
       return { ...turn, ...step, warnings: warningsOf(summary, pool.settings.applied.fields['spec.instanceType']) };
     const { setback } = pool.ledger;
-    // One early loss is no loop yet, and should not wait for the next check.
+    // A single early loss is not a crash loop, so its short backoff is waited out here and not left to the next check.
     if (goal === 'heal' && setback?.count === 1 && setback.until > lookedAt && step.isHeldUp) {
       await pause(Math.max(0, setback.until - Date.now()));
       continue;
@@ -72,7 +72,7 @@ export async function advancePool(
     if (step.isHeldUp && lookedAt > giveUpAt)
       throw fellShort(pool, state, { type: 'Timeout', message: `It is still ${step.reason}.`, details: {} });
     if (step.isHeldUp) await explainWait(engine, step.reason);
-    // A look at thousands of members takes seconds, and should not be all that the worker does.
+    // Reading thousands of members takes seconds, so the pause grows with the read and leaves the worker time for other work.
     const pauseMs = Math.max(
       engine.settings.pollIntervalMs,
       2 * (Date.now() - lookedAt),

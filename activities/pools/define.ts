@@ -1,3 +1,4 @@
+import { withTextSealed } from '../../compat/0.2.0/stored.js';
 import { candidateSpecs } from '../../contract/candidates.js';
 import { milliseconds } from '../../contract/duration.js';
 import { RequestError } from '../../contract/failures.js';
@@ -18,7 +19,6 @@ import { clearRefusals } from '../../planning/pool-launches.js';
 import { isOutdated, type PoolState } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { renewedRevision } from '../../planning/revisions.js';
-import { seal } from '../../sealing/seal.js';
 import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
@@ -38,7 +38,7 @@ import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 import { markSuccessorsPassed, updateMembers, withdraw } from './successors.js';
 
-/** Notes what the pool is to be, and changes in place what can be. It launches nothing. */
+/** Writes the request into the pool's record, and updates the members in place where it can. It launches nothing. */
 export async function definePool(
   engine: Engine,
   ref: MachineRef,
@@ -53,7 +53,7 @@ export async function definePool(
   if (source) await redefine(pool, source, change, goal);
   else if (renewal) await renew(pool, renewal, change);
   else await rescale(pool, replicas, maxSurge);
-  // A scale-in takes the impaired first, and a pool that does not heal has never looked.
+  // A scale-in removes impaired members first, and a pool that does not heal has never read its status checks.
   const impaired =
     pool.ledger.members.length > pool.settings.replicas
       ? await impairedInstances(pool.aws).catch(ignoring('denied'))
@@ -64,7 +64,7 @@ export async function definePool(
 async function rescale(pool: HeldPool, replicas: number, maxSurge = pool.settings.maxSurge): Promise<void> {
   const { settings } = pool;
   const edition = replicas === settings.replicas ? settings.edition : digestOf([settings.edition, replicas]);
-  adopt(pool, { ...settings, replicas, maxSurge, edition });
+  useSettings(pool, { ...settings, replicas, maxSurge, edition });
   await pool.save();
 }
 
@@ -81,14 +81,14 @@ async function redefine(pool: HeldPool, source: RequestSource, change: PoolChang
   if (mayLaunch) await pinImages(aws, request, wanted).catch(blamingEntry('pools', index));
 
   const { rawDigest } = await loadPayload(engine, source);
-  // The same request makes another pool once this one has been deleted.
+  // `deletedAt` is in the digest because the same request makes a different pool after a delete.
   const edition = digestOf([described, rawDigest, bootstrap?.ttl, pool.ledger.deletedAt]);
   const repairs = repairsIn(planPool(request.name, wanted.replicas, current));
   refuseIfOvertaken(`Pool ${request.name}`, change, { edition: settings?.edition, repairs }, edition);
 
   // Tags do not tell whether the last wave of a roll had passed its gate.
   if (!settings && current.outdated > 0) pool.ledger.successors = surplusOf(state, wanted);
-  await store(pool, request, {
+  await saveRequest(pool, request, {
     ...settingsOf(request, change),
     ...wanted,
     edition,
@@ -108,7 +108,7 @@ function surplusOf({ members }: PoolState, wanted: WantedPool): string[] {
     .map(({ id }) => id);
 }
 
-/** Gives the pool as it is a new revision, with the newest image and any new data. */
+/** Gives the pool a new revision of its present spec, with the newest image and any new data. */
 async function renew(pool: HeldPool, renewal: Execution, change: PoolChange): Promise<void> {
   const { engine, aws, settings } = pool;
   const { bootstrap } = (await recordedInput(engine, renewal)) as RequestOf<'replacePool'>;
@@ -119,20 +119,13 @@ async function renew(pool: HeldPool, renewal: Execution, change: PoolChange): Pr
 
   const objectDigest = bootstrap ? await checkNewData(pool, request, bootstrap) : settings.objectDigest;
   const revision = renewedRevision(asNode(request), renewal.runId);
-  const renewed = {
-    ...settings,
-    ...pace,
-    revision,
-    objectDigest,
-    alike: undefined,
-    images: {},
-    edition: digestOf(revision),
-  };
+  const edition = digestOf(revision);
+  const renewed = { ...settings, ...pace, revision, edition, objectDigest, alike: undefined, images: {} };
   await pinImages(aws, request, renewed);
-  await store(pool, request, renewed);
+  await saveRequest(pool, request, renewed);
 }
 
-/** Refuses what an apply would. Returns the digest to pin, if the data is in S3. */
+/** Checks new data as an apply would. Returns the digest to pin, if the data is in S3. */
 async function checkNewData(
   { engine, aws }: HeldPool,
   request: PoolRequest,
@@ -157,16 +150,20 @@ async function pinImages(aws: Aws, request: PoolRequest, { images }: Pick<Wanted
     await resolveImage(catalog, node.cluster, await pinImage(catalog, node, spec, images));
 }
 
-async function store(pool: HeldPool, { bootstrap, ...request }: PoolRequest, wanted: PoolSettings): Promise<void> {
+async function saveRequest(
+  pool: HeldPool,
+  { bootstrap, ...request }: PoolRequest,
+  wanted: PoolSettings,
+): Promise<void> {
   const { settings } = pool.ledger;
   if (settings) pool.ledger.lastProven = { settings, source: await pool.source() };
-  adopt(pool, wanted);
-  await pool.save({ ...request, bootstrap: bootstrap && (await sealed(pool.engine, bootstrap)) });
+  useSettings(pool, wanted);
+  await pool.save({ ...request, bootstrap: bootstrap && (await withTextSealed(bootstrap, pool.engine.keys)) });
   await settleLaunches(pool);
 }
 
-/** A new request starts with no pause, whatever held up the last. */
-function adopt({ ledger, lease }: HeldPool, settings: PoolSettings): void {
+/** Makes these the pool's settings. A new request starts with no backoff, whatever held up the last one. */
+function useSettings({ ledger, lease }: HeldPool, settings: PoolSettings): void {
   const by = lease.claimant.workflowId;
   if (ledger.resized?.by !== by) ledger.resized = { by, from: ledger.settings?.replicas ?? 0 };
   Object.assign(ledger, { settings, setback: undefined, shrunk: undefined });
@@ -184,9 +181,4 @@ function settingsOf(request: PoolRequest, pace: Pace): Omit<PoolSettings, keyof 
     ...paceOf(pace, rollout),
     heal: heal ? { everyMs: milliseconds(every), afterMs: milliseconds(after), maxUnhealthy } : undefined,
   };
-}
-
-/** An apply that 0.2.0 accepted may hold text, which the pool's record would keep readable for life. */
-async function sealed({ keys }: Engine, { text, ...bootstrap }: Bootstrap): Promise<Bootstrap> {
-  return text ? { ...bootstrap, sealed: await seal(Buffer.from(text), keys) } : bootstrap;
 }

@@ -22,15 +22,15 @@ import { currentWorkflow } from '../runtime/waiting.js';
 import { HeldPool, readPoolState } from './held-pool.js';
 
 /**
- * Returns once there is work for a healing pass, or more to show than `shown`. Until then Temporal's retries repeat it,
- * at one billed action a check, where a timer and an activity would be two.
+ * Reads the pool, and returns if there is work for a healing pass or the summary differs from `shown`. Otherwise it fails,
+ * so that Temporal retries it after `everyMs`. A retry is one billed action, where a timer and an activity would be two.
  */
 export async function checkPool(
   engine: Engine,
   ref: MachineRef & { everyMs?: number },
   shown?: PoolSummary,
 ): Promise<PoolCheck> {
-  const check = await lookAtPool(engine, ref).catch((error: unknown) => {
+  const check = await findHealingWork(engine, ref).catch((error: unknown) => {
     Context.current().cancellationSignal.throwIfAborted();
     throw failure('Timeout', `Pool ${ref.name} could not be checked: ${String(error)}`);
   });
@@ -43,8 +43,8 @@ export async function checkPool(
   });
 }
 
-/** It costs one describe when all is well, and leaves alone a pool that someone else is changing. */
-async function lookAtPool(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
+/** Costs one describe when all is well. A pool whose lock someone else holds is left alone. */
+async function findHealingWork(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
   const aws = await engine.aws.open(ref.cluster);
   const { queue, ledger } = await readRecord(engine, recordOf('pool', aws, ref.cluster.name, ref.name));
   const { settings } = ledger;
@@ -53,7 +53,7 @@ async function lookAtPool(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
   if (holder && holder.runId !== currentWorkflow().runId && !(await hasVanished(engine, holder)))
     return { heals: true };
 
-  const { impaired, problem } = await lookForImpaired(aws, settings.heal.afterMs);
+  const { impaired, problem } = await sharedImpairments(aws, settings.heal.afterMs);
   const state = await readPoolState(engine, aws, ref, ledger, impaired);
   const hooks = await rememberedHooks(engine, ref);
   const isUnserved = hooks && !(await isServed(engine, hooks.taskQueue, 'activities'));
@@ -75,7 +75,7 @@ async function lookAtPool(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
   return { heals: true, summary, pass: hasWork ? { impaired: state.ledger.impaired, hooks, isUnserved } : undefined };
 }
 
-/** After a healing pass has failed. The next one waits, for longer each time. */
+/** Backs off after a healing pass has failed, for longer each time. */
 export async function pauseHealing(
   engine: Engine,
   ref: MachineRef,
@@ -94,8 +94,8 @@ interface Impairments {
 
 const impairments = perSession(() => ({ at: -Infinity, look: Promise.resolve<Impairments>({}) }));
 
-/** Status checks take calls of their own, so every pool shares one look, no more often than `after` needs. */
-function lookForImpaired(aws: Aws, afterMs: number): Promise<Impairments> {
+/** Status checks cost calls of their own, so all pools share one read, no more often than `heal.after` needs. */
+function sharedImpairments(aws: Aws, afterMs: number): Promise<Impairments> {
   const last = impairments(aws);
   if (Date.now() - last.at < afterMs / 2) return last.look;
   last.at = Date.now();

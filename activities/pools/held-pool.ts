@@ -11,7 +11,7 @@ import { type PoolState, poolState } from '../../planning/pool-state.js';
 import type { Aws } from '../aws/sessions.js';
 import { withMissing } from '../cluster/survey.js';
 import { instancesOfPool } from '../ec2/instances.js';
-import type { Engine } from '../engine.js';
+import { type Engine, openCluster } from '../engine.js';
 import { addToClusterOrUnlock, amendCluster } from '../records/cluster.js';
 import { acquire, releaseLock, withLock, write } from '../records/lock.js';
 import { leasedRecord, readRecord, recordOf } from '../records/store.js';
@@ -73,7 +73,7 @@ export class HeldPool {
     return run;
   }
 
-  /** Squares the ledger with EC2, and saves it. */
+  /** Brings the ledger into line with what EC2 shows, and saves it. */
   async syncWithEc2(impaired?: Set<string>): Promise<PoolState> {
     const state = await readPoolState(this.engine, this.aws, this.ref, this.ledger, impaired);
     this.ledger = state.ledger;
@@ -82,7 +82,7 @@ export class HeldPool {
   }
 }
 
-/** One describe, however large the pool, and more only for members that it misses once they are too old to lag. */
+/** Reads the pool's members from EC2. That is one describe, and one more if members that are too old to lag are missing. */
 export async function readPoolState(
   engine: Engine,
   aws: Aws,
@@ -103,11 +103,11 @@ export async function readPoolState(
   return poolState(ledger, { pool: name, instances, impaired, ...clock });
 }
 
-/** Queues for a pool's lock. Whatever may launch is then enrolled, unless a delete has overtaken it. */
+/** Waits for a pool's lock. Unless it is a delete's claim, the pool is then added to the cluster's record. */
 export async function claimPool(engine: Engine, ref: MachineRef, claim: PoolClaim): Promise<Lease> {
   const { requestedAt, abort, planned, runsHooks } = claim;
-  const aws = await unlessCancelled(engine.aws.open(ref.cluster));
-  const address = recordOf('pool', aws, ref.cluster.name, ref.name);
+  const session = await unlessCancelled(openCluster(engine, ref));
+  const address = recordOf('pool', session.aws, ref.cluster.name, ref.name);
   const lookAt = ({ settings }: PoolLedger): Observation => ({ edition: settings?.edition });
   // A late prune must not even stop the newer request that holds the lock.
   if (planned) refuseIfOvertaken(`Pool ${ref.name}`, claim, lookAt((await readRecord(engine, address)).ledger));
@@ -122,14 +122,14 @@ export async function claimPool(engine: Engine, ref: MachineRef, claim: PoolClai
     await releaseLock(engine, ref, lease);
     throw aborted(`the change to pool ${ref.name}`);
   }
-  await addToClusterOrUnlock(engine, aws, ref, lease, { pools: [ref.name], requestedAt });
+  await addToClusterOrUnlock(session, ref.name, lease, { pools: [ref.name], requestedAt });
   return lease;
 }
 
 export async function releasePool(engine: Engine, ref: MachineRef, lease: Lease): Promise<void> {
   const { queue, ledger } = await readRecord(engine, leasedRecord<'pool'>(ref, lease));
   if (isEmptyPool(ledger) && queue[0]?.runId === lease.claimant.runId) {
-    await amendCluster(engine, await engine.aws.open(ref.cluster), ref.cluster.name, { strike: { pools: [ref.name] } });
+    await amendCluster(await openCluster(engine, ref), { strike: { pools: [ref.name] } });
   }
   await releaseLock(engine, ref, lease);
 }

@@ -1,25 +1,22 @@
 import { randomBytes } from 'node:crypto';
-import { CancelledFailure } from '@temporalio/common';
 import { candidateSpecs } from '../../contract/candidates.js';
 import { RequestError } from '../../contract/failures.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
 import type { HookInput } from '../../contract/schemas/results.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
 import { descriptiveTags } from '../../contract/tags.js';
-import { asFailure, toError } from '../../model/failure.js';
+import { asFailure } from '../../model/failure.js';
 import type { Placement } from '../../model/launch.js';
-import { dataOwnerOf, type PoolLaunch, type StoredCopy, type TurnTerms } from '../../model/pool.js';
+import { dataOwnerOf, type PoolLaunch, type TurnTerms } from '../../model/pool.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
-import { storedData } from '../../model/resources.js';
-import { clientToken, memberTags, type StoreLocation } from '../../model/tags.js';
-import { digestOf } from '../../planning/digest.js';
+import type { FrozenLaunch } from '../../model/resources.js';
+import { clientToken, memberTags } from '../../model/tags.js';
 import { refuse, settle } from '../../planning/pool-launches.js';
 import type { PlannedLaunch, PoolStep } from '../../planning/pool-steps.js';
 import { seal } from '../../sealing/seal.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
 import { loadPayload } from '../bootstrap/payload.js';
-import { uploadBootstrapData } from '../bootstrap/upload.js';
 import { asMachine } from '../cluster/listing.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { instancesOfPool } from '../ec2/instances.js';
@@ -30,16 +27,17 @@ import { withDefaults } from '../requests/accept.js';
 import { toTemporalFailure } from '../runtime/failures.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
 import { Unsettled } from '../runtime/send-once.js';
+import { storeCopy } from './copies.js';
 import { HeldPool } from './held-pool.js';
 
-/** A zone that answers so many sends of a launch with a server error, or not at all, is given up for another. */
+/** After this many server errors or timeouts, a launch moves to another zone. */
 const MOST_DOUBTS = 5;
 
 async function memberRequest(pool: HeldPool): Promise<AcceptedCreate> {
   const { engine, settings } = pool;
   const source = await pool.source();
   const request = await recordedRequest(engine, source);
-  // A pool of 0.2.0 has no digest from its apply.
+  // A pool whose apply pinned no digest pins the object as it is now.
   if (request.bootstrap?.s3Uri) settings.objectDigest ??= (await loadPayload(engine, source)).rawDigest;
   return withDefaults(request, { ...source, objectDigest: settings.objectDigest }, false);
 }
@@ -77,40 +75,26 @@ export async function launchMembers(
   const { userData, usableUntil } = await prepareDelivery(aws, { ...owner, incarnation }, payload);
   const sealedUserData = await seal(userData, engine.keys);
 
+  const { revision } = settings;
+  const facts = { cluster: ref.cluster.name, pool: ref.name, revision, data: location, ttlMs: node.ttlMs };
+  const isUnchecked = joins && rollout.hooks?.afterCreate !== undefined;
   const launches = placed.map(({ launch, spec, placement }): PoolLaunch => {
     const token = clientToken(incarnation, randomBytes(8).toString('hex'));
-    const { revision } = settings;
     const tags = {
       ...descriptiveTags(node.cluster, node),
-      ...memberTags({
-        cluster: ref.cluster.name,
-        pool: ref.name,
-        token,
-        revision,
-        data: location,
-        ttlMs: node.ttlMs,
-        instanceType: spec.instanceType,
-      }),
+      ...memberTags({ ...facts, token, instanceType: spec.instanceType }),
     };
-    const parameters = JSON.stringify(
-      launchParameters({ spec, placement, token, tags, clusterKeyName: node.cluster.sshKeyName, count: launch.count }),
-    );
-    return {
-      ...launch,
-      token,
-      revision,
-      isUnchecked: joins && rollout.hooks?.afterCreate !== undefined,
-      at: Date.now(),
-      ids: [],
-      unsettled: { kind: 'launch', token, parameters, sealedUserData, usableUntil },
-    };
+    const input = { spec, placement, token, tags, clusterKeyName: node.cluster.sshKeyName, count: launch.count };
+    const parameters = JSON.stringify(launchParameters(input));
+    const unsettled: FrozenLaunch = { kind: 'launch', token, parameters, sealedUserData, usableUntil };
+    return { ...launch, token, revision, isUnchecked, at: Date.now(), ids: [], unsettled };
   });
   ledger.launches.push(...launches);
   await pool.save();
   await send(pool, launches, { isNew: true });
 }
 
-/** Looks up what each launch needs, and no more: a subnet that has gone rules out only its own option. */
+/** Does the lookups for each launch. One that fails, as for a subnet that has gone, rules out only its own option. */
 async function place(
   pool: HeldPool,
   node: AcceptedCreate,
@@ -150,7 +134,7 @@ async function send(
   const { engine, aws, ref } = pool;
   const sends = launches.map(async (launch) => {
     if (!launch.unsettled) return;
-    // A read may show only some of a call's instances. If it stays so, they are taken over by their tags once none can lag.
+    // A read may show only some of a call's instances. If the rest never show, these become members by their tags after the lag window.
     const find = async (): Promise<string[] | undefined> => {
       const made = (await instancesOfPool(aws, ref.cluster.name, ref.name)).filter(
         ({ member }) => member?.token === launch.token,
@@ -169,36 +153,4 @@ async function send(
   const failed = (await Promise.allSettled(sends)).find((result) => result.status === 'rejected');
   await pool.save();
   if (failed) throw failed.reason;
-}
-
-/** It is stored again before each round of launches, since its bucket may have been deleted since the last. */
-async function storeCopy(
-  pool: HeldPool,
-  owner: AcceptedCreate,
-  location: StoreLocation,
-  dataDigest: string,
-): Promise<StoredCopy> {
-  const { cluster, name: machine, incarnation, ttlMs } = owner;
-  const digest = digestOf([dataDigest, location]);
-  const known = pool.ledger.copies.find((copy) => copy.digest === digest);
-  const copy = known ?? {
-    incarnation,
-    digest,
-    expiresAt: 0,
-    resource: storedData(location, 'node', { cluster: cluster.name, machine, incarnation }),
-  };
-  if (!known) pool.ledger.copies.push(copy);
-  Object.assign(copy, { ttlMs, expiresAt: Date.now() + ttlMs });
-  await pool.save();
-
-  const sent = await uploadBootstrapData(
-    pool.engine,
-    { ...owner, incarnation: copy.incarnation },
-    copy.resource,
-    dataDigest,
-  );
-  if (sent.outcome === 'made') return copy;
-  if (!known) pool.ledger.copies.pop();
-  await pool.save();
-  throw sent.outcome === 'refused' ? toError(sent.refusal) : new CancelledFailure('Canceled');
 }

@@ -1,19 +1,19 @@
 import { memberName } from '../../contract/pools.js';
 import { reportFor } from '../../model/failure.js';
-import type { LetGo } from '../../model/inventory.js';
+import type { Forgotten } from '../../model/inventory.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { emptyRecord } from '../../model/record.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { dropMembers } from '../../planning/pool-state.js';
 import { removeEngineTags } from '../ec2/untag.js';
-import type { Engine } from '../engine.js';
+import { type Engine, openCluster } from '../engine.js';
 import { amendCluster } from '../records/cluster.js';
 import { removeCopies } from './copies.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 
 /** Forgets a pool, or `only` some of its members, and leaves the instances running. */
-export function letGoOfPool(engine: Engine, ref: MachineRef, only?: string[]): Promise<LetGo> {
+export function letGoOfPool(engine: Engine, ref: MachineRef, only?: string[]): Promise<Forgotten> {
   return HeldPool.hold(engine, ref, 'clean', async (pool) => {
     if (!only) await stopHealing(pool);
     const members = (await pool.syncWithEc2()).members.filter(({ id }) => only?.includes(id) ?? true);
@@ -22,19 +22,12 @@ export function letGoOfPool(engine: Engine, ref: MachineRef, only?: string[]): P
     await removeEngineTags(engine, ref, { instances: members, allocations: [] });
 
     const { ledger } = pool;
-    dropMembers(
-      ledger,
-      members.map(({ id }) => id),
-      Date.now(),
-    );
+    const ids = members.map(({ id }) => id);
+    dropMembers(ledger, ids, Date.now());
     if (!only) {
-      await amendCluster(engine, pool.aws, ref.cluster.name, { strike: { pools: [ref.name] } });
-      pool.ledger = {
-        ...emptyRecord('pool').ledger,
-        revision: ledger.revision,
-        gone: ledger.gone,
-        deletedAt: Date.now(),
-      };
+      await amendCluster(await openCluster(engine, ref), { strike: { pools: [ref.name] } });
+      const { revision, gone } = ledger;
+      pool.ledger = { ...emptyRecord('pool').ledger, revision, gone, deletedAt: Date.now() };
     }
     await pool.save();
     return { released: members.map(({ id }) => ({ name: memberName(ref.name, id), instanceId: id })), warnings };

@@ -8,7 +8,7 @@ import { isEmptyPool } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
 import type { CleanupTerms } from '../../model/removal.js';
 import { abridge } from '../../model/reports.js';
-import { entriesFor, isBestEffort, keptVolumeEntries } from '../../model/resources.js';
+import { entriesFor, type InstanceResource, isBestEffort, keptVolumeEntries } from '../../model/resources.js';
 import { digestOf } from '../../planning/digest.js';
 import { dropMembers } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
@@ -23,7 +23,10 @@ import { removeCopies } from './copies.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 
-/** Returns once each is terminated, or has been tried for as long as the terms allow. Healing with no hooks served `owesAfterDelete`. */
+/**
+ * Terminates members, and returns once each has ended or the terms have run out.
+ * With `owesAfterDelete` they are noted as lost, so that the hook hears of them once it is served again.
+ */
 export async function removeMembers(
   engine: Engine,
   ref: MachineRef,
@@ -43,24 +46,21 @@ export async function removeMembers(
   return abridge(entries);
 }
 
-export async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
+async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
   if (ids.length === 0) return [];
   const { engine, ref, ledger } = pool;
-  // Written ahead, or after a crash a lagging read would have the planner pick others as well.
+  // Written ahead. Otherwise, after a crash, a lagging read would make the planner pick more members to remove.
   ledger.leaving = [...new Set([...ledger.leaving, ...ids])];
   await pool.save();
 
   const launchedAt = new Map(ledger.launches.flatMap(({ ids: launched, at }) => launched.map((id) => [id, at])));
-  const outcomes = await Promise.all(
-    ids.map((id) =>
-      tryToRemove(
-        engine,
-        ref.cluster,
-        { kind: 'instance', id, incarnation: id, launchedAt: launchedAt.get(id) ?? 0 },
-        terms,
-      ),
-    ),
-  );
+  const asResource = (id: string): InstanceResource => ({
+    kind: 'instance',
+    id,
+    incarnation: id,
+    launchedAt: launchedAt.get(id) ?? 0,
+  });
+  const outcomes = await Promise.all(ids.map((id) => tryToRemove(engine, ref.cluster, asResource(id), terms)));
   const entries = outcomes
     .flatMap((outcome) => outcome.entries)
     .map((entry) => ({ ...entry, machine: memberName(ref.name, entry.id) }));
@@ -68,18 +68,15 @@ export async function terminateMembers(pool: HeldPool, ids: string[], terms: Cle
   const volumes = ended.flatMap(({ id, machine }) =>
     keptVolumeEntries(ledger.keptVolumes?.[id]).map((entry) => ({ ...entry, machine })),
   );
-  dropMembers(
-    ledger,
-    ended.map(({ id }) => id),
-    Date.now(),
-  );
+  const endedIds = ended.map(({ id }) => id);
+  dropMembers(ledger, endedIds, Date.now());
   const untouched = new Set(ids.filter((_, index) => outcomes[index]?.isUntouched));
   ledger.leaving = ledger.leaving.filter((id) => !untouched.has(id));
   await pool.save();
   return [...entries, ...volumes];
 }
 
-/** For `afterCreate`. */
+/** Describes members for a hook's argument. */
 export async function describeMembers(engine: Engine, ref: MachineRef, ids: string[]): Promise<Machine[]> {
   const aws = await engine.aws.open(ref.cluster);
   return Promise.all(
@@ -92,7 +89,7 @@ export async function describeMembers(engine: Engine, ref: MachineRef, ids: stri
 /** A search that fails must not hold up the termination of the members on record. */
 const SEARCH_TIMEOUT_WITH_A_RECORD_MS = 3000;
 
-/** The instances that a pool's delete has to terminate or wait for. */
+/** The instances that a pool's delete has to terminate. It also writes: it adds members that only tags show to the ledger. */
 export async function findMembers(
   engine: Engine,
   ref: MachineRef,
@@ -153,7 +150,7 @@ export async function closePool(
   return [...stragglers, ...[...entries, ...doubts].map((entry) => ({ ...entry, machine: ref.name }))];
 }
 
-/** What launches with lost replies have made. Settling them can take the whole lag window, so the others go first. */
+/** Terminates what launches with lost replies have made. That can take the whole lag window, so it comes after the members. */
 async function removeStragglers(pool: HeldPool, terms: CleanupTerms): Promise<CleanupEntry[]> {
   const unsettled = pool.ledger.launches.flatMap((launch) => launch.unsettled ?? []);
   if (unsettled.length === 0) return [];
@@ -166,11 +163,8 @@ async function removeStragglers(pool: HeldPool, terms: CleanupTerms): Promise<Cl
   } catch (error) {
     if (!(error instanceof AwsError || error instanceof Unsettled)) throw error;
   }
-  return terminateMembers(
-    pool,
-    pool.ledger.members.filter((id) => !tried.has(id)),
-    terms,
-  );
+  const stragglers = pool.ledger.members.filter((id) => !tried.has(id));
+  return terminateMembers(pool, stragglers, terms);
 }
 
 /** Terminates those of the names that are members of a pool, and makes each pool smaller by as many. */

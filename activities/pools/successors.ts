@@ -1,3 +1,4 @@
+import { wasUpdatedBeforeGate } from '../../compat/0.2.0/stored.js';
 import { type Applied, bothOf, fieldChanges, isInPlace } from '../../model/fields.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
@@ -22,7 +23,7 @@ export async function admitSuccessors(engine: Engine, ref: MachineRef, lease: Le
   return excessOf(await pool.syncWithEc2(), pool.settings, 'roll', Date.now());
 }
 
-/** Updates the members to the pool's new settings, after which there is no going back. */
+/** Makes the pool's new settings final: the members are updated in place, and the previous settings are forgotten. */
 export async function markSuccessorsPassed(pool: HeldPool): Promise<void> {
   const former = pool.ledger.lastProven?.settings;
   if (former) {
@@ -36,7 +37,7 @@ export async function markSuccessorsPassed(pool: HeldPool): Promise<void> {
   await pool.save();
 }
 
-/** Notes what `afterCreate` made of new members. Those that failed it are to be removed, and count as dead at birth. */
+/** Records which new members have passed `afterCreate`. Those that failed are to be removed, and launches back off. */
 export async function noteChecked(
   engine: Engine,
   ref: MachineRef,
@@ -53,7 +54,7 @@ export async function noteChecked(
   await pool.save();
 }
 
-/** After a request has failed: gives up on successors and settings that have not passed. Returns the members to remove. */
+/** After a request has failed, gives up on successors and settings that have not passed a gate. Returns the members to remove. */
 export async function withdrawSuccessors(
   engine: Engine,
   ref: MachineRef,
@@ -66,7 +67,7 @@ export async function withdrawSuccessors(
   return pool.ledger.withdrawn;
 }
 
-/** The pool keeps the size that it has reached, or healing would carry out what was canceled. */
+/** Sets the pool's size to what a canceled request has reached. Otherwise healing would finish that request. */
 async function stopResizing(pool: HeldPool): Promise<void> {
   const { resized, settings } = pool.ledger;
   if (!settings || resized?.by !== pool.lease.claimant.workflowId) return;
@@ -88,22 +89,22 @@ export async function withdraw(pool: HeldPool): Promise<void> {
   await pool.save();
 }
 
-/** Healing must not launch what a gate, or an update, has refused. */
+/** Goes back to the last settings that worked, so that healing does not launch a spec that has just failed. */
 async function restorePreviousSettings(pool: HeldPool): Promise<void> {
   const { engine, ledger } = pool;
   if (!ledger.lastProven) return;
   const { settings, source } = ledger.lastProven;
   ledger.lastProven = undefined;
   if (!(await describeWorkflow(engine.temporal, source.workflowId, source.runId))) return pool.save();
-  const { replicas, applied, edition } = pool.settings;
-  ledger.settings = { ...settings, replicas };
-  // 0.2.0 updated the members before the gate.
-  if (!edition) ledger.settings.applied.settings = bothOf(settings.applied.settings, applied.settings);
+  const failed = pool.settings;
+  ledger.settings = { ...settings, replicas: failed.replicas };
+  if (wasUpdatedBeforeGate(failed))
+    ledger.settings.applied.settings = bothOf(settings.applied.settings, failed.applied.settings);
   Object.assign(ledger, { setback: undefined, refused: {} });
   await pool.save(((await recordedInput(engine, source)) as RecordInput).request);
 }
 
-/** After a roll has failed or been canceled. Says what it has left, unless the pool is as it was. */
+/** After a roll has failed or been canceled, syncs the ledger and returns a message if the pool is half rolled. */
 export async function noteUnfinishedRoll(engine: Engine, ref: MachineRef, lease: Lease): Promise<string | undefined> {
   const pool = await HeldPool.open(engine, ref, lease);
   const state = await pool.syncWithEc2().catch((error: unknown) => {

@@ -2,75 +2,84 @@ import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { RequestError } from '../../contract/failures.js';
 import { MAX_MACHINES_IN_CLUSTER } from '../../contract/limits.js';
-import type { Cluster } from '../../contract/schemas/cluster.js';
 import { type Amendment, type ClusterLedger, isFenced } from '../../model/cluster.js';
 import { aborted, asFailure } from '../../model/failure.js';
-import type { ClusterRef, MachineRef } from '../../model/ledger.js';
+import type { ClusterRef } from '../../model/ledger.js';
 import type { Abort } from '../../model/messages.js';
 import type { Lease } from '../../model/record.js';
 import { Batcher } from '../aws/batches.js';
-import { Aws, perSession } from '../aws/sessions.js';
-import type { Engine } from '../engine.js';
+import { perSession } from '../aws/sessions.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { describeOrTerminateOrphan, signalAbort } from '../runtime/executions.js';
 import { currentWorkflow, unlessCancelled } from '../runtime/waiting.js';
 import { acquire, releaseLock } from './lock.js';
 import { changeRecord, readRecord, type RecordAddress } from './store.js';
 
-export function clusterRecordOf({ account, region }: Aws, cluster: string): RecordAddress<'cluster'> {
-  return { kind: 'cluster', id: `millwright/cluster/${account}/${region}/${cluster}`, cluster, name: cluster };
+function clusterRecordOf({ aws, cluster: { name } }: ClusterSession): RecordAddress<'cluster'> {
+  return { kind: 'cluster', id: `millwright/cluster/${aws.account}/${aws.region}/${name}`, cluster: name, name };
 }
 
-export async function readCluster(engine: Engine, aws: Aws, cluster: string): Promise<ClusterLedger> {
-  return (await readRecord(engine, clusterRecordOf(aws, cluster))).ledger;
+export async function readCluster(session: ClusterSession): Promise<ClusterLedger> {
+  return (await readRecord(session.engine, clusterRecordOf(session))).ledger;
 }
 
-/** A workflow takes ten updates at a time, so those that come together go as one. */
+/** Temporal lets a workflow have ten updates in flight, so amendments that come together are sent as one. */
 const amenders = perSession(() => new LRUCache<string, Batcher<Amendment, ClusterLedger>>({ max: 1000 }));
 
-export function amendCluster(engine: Engine, aws: Aws, cluster: string, amendment: Amendment): Promise<ClusterLedger> {
+export function amendCluster(session: ClusterSession, amendment: Amendment): Promise<ClusterLedger> {
+  const { engine, aws, cluster } = session;
   const amender =
-    amenders(aws).get(cluster) ??
+    amenders(aws).get(cluster.name) ??
     new Batcher<Amendment, ClusterLedger>(async (amendments) => {
-      const { ledger } = await changeRecord(engine, clusterRecordOf(aws, cluster), { amendments: [...amendments] });
+      const { ledger } = await changeRecord(engine, clusterRecordOf(session), { amendments: [...amendments] });
       return amendments.map(() => ledger);
     }, 0);
-  amenders(aws).set(cluster, amender);
+  amenders(aws).set(cluster.name, amender);
   return amender.load(amendment);
 }
 
+type NewNames = NonNullable<Amendment['enrol']>;
+
 /**
- * Enters names in the cluster's record, or fails if the request began before a delete of the cluster ended.
- * Whoever holds a name's lock and has passed this can be found, and stopped, by any delete that begins later.
+ * Adds names to the cluster's record, or fails if the request began before a delete of the cluster ended.
+ * After this, any later delete of the cluster finds the holder of the name's lock, and stops it.
  */
-export async function addToClusterRecord(
-  engine: Engine,
-  aws: Aws,
-  cluster: Cluster,
-  names: NonNullable<Amendment['enrol']>,
-): Promise<void> {
+export async function addToClusterRecord(session: ClusterSession, names: NewNames): Promise<void> {
   const { machines = {}, pools = [], operation, requestedAt } = names;
-  let ledger = await readCluster(engine, aws, cluster.name);
-  if (Object.keys({ ...ledger.machines, ...machines }).length > MAX_MACHINES_IN_CLUSTER) {
-    throw RequestError.at(
-      'cluster',
-      `would have more than ${MAX_MACHINES_IN_CLUSTER} named machines. Use a pool for its nodes`,
-    );
+  let ledger = await readCluster(session);
+  const isNew = Object.entries(machines).some(([name, role]) => ledger.machines[name] !== role);
+  if (isNew && Object.keys({ ...ledger.machines, ...machines }).length > MAX_MACHINES_IN_CLUSTER) {
+    const problem = `would have more than ${MAX_MACHINES_IN_CLUSTER} named machines. Use a pool for its nodes`;
+    throw RequestError.at('cluster', problem);
   }
-  const ended = await endedDeletes(engine, ledger);
+  const ended = await endedDeletes(session.engine, ledger);
   const isKnown =
-    Object.entries(machines).every(([name, role]) => ledger.machines[name] === role) &&
+    !isNew &&
     pools.every((pool) => ledger.pools.includes(pool)) &&
     (!names.cluster || isDeepStrictEqual(ledger.cluster, names.cluster));
-  if (!isKnown || operation || ended.length > 0)
-    ledger = await amendCluster(engine, aws, cluster.name, { ended, enrol: names });
-  if (isFenced(ledger, requestedAt)) throw aborted(`all work on cluster ${cluster.name} that began before its end`);
+  if (!isKnown || operation || ended.length > 0) ledger = await amendCluster(session, { ended, enrol: names });
+  if (isFenced(ledger, requestedAt))
+    throw aborted(`all work on cluster ${session.cluster.name} that began before its end`);
 }
 
-/** The fence comes down when its workflow closes, so there is no moment between the two, and none that is left up. */
-export async function endedDeletes(
-  engine: Engine,
-  { deletes }: ClusterLedger,
-): Promise<NonNullable<Amendment['ended']>> {
+/** For the activity that claims a lock. If that fails for good, its workflow never gets the lease and cannot release it. */
+export async function addToClusterOrUnlock(
+  session: ClusterSession,
+  name: string,
+  lease: Lease,
+  names: NewNames,
+): Promise<void> {
+  try {
+    await addToClusterRecord(session, names);
+  } catch (error) {
+    if (error instanceof RequestError || asFailure(error))
+      await releaseLock(session.engine, { cluster: session.cluster, name }, lease);
+    throw error;
+  }
+}
+
+/** The deletes of the cluster whose workflows have closed. A fence ends with its workflow, so a crash cannot leave one up. */
+async function endedDeletes(engine: Engine, { deletes }: ClusterLedger): Promise<NonNullable<Amendment['ended']>> {
   const ended = deletes.map(async ({ workflowId, runId }) => {
     const description = await describeOrTerminateOrphan(engine, { workflowId, runId });
     return description?.status.name === 'RUNNING' ? [] : [{ runId, at: description?.closeTime?.getTime() ?? 0 }];
@@ -78,32 +87,24 @@ export async function endedDeletes(
   return (await Promise.all(ended)).flat();
 }
 
-/** Raises the fence, and waits for nobody: each machine's own delete stops whatever holds its lock. */
-export async function stopCreates(engine: Engine, { cluster }: ClusterRef, { cleanupMs }: Abort): Promise<void> {
-  const aws = await engine.aws.open(cluster);
-  const ended = await endedDeletes(engine, await readCluster(engine, aws, cluster.name));
-  const { operations } = await amendCluster(engine, aws, cluster.name, { ended, fence: currentWorkflow() });
+/** Like `amendCluster`, but first takes down the fences of deletes that have ended. */
+export async function amendPastEndedDeletes(session: ClusterSession, amendment: Amendment): Promise<ClusterLedger> {
+  return amendCluster(session, { ...amendment, ended: await endedDeletes(session.engine, await readCluster(session)) });
+}
+
+/** Raises the fence and tells running batches to stop. It does not wait: each machine's delete waits for that machine's lock. */
+export async function stopCreates(engine: Engine, ref: ClusterRef, { cleanupMs }: Abort): Promise<void> {
+  const { operations } = await amendPastEndedDeletes(await openCluster(engine, ref), { fence: currentWorkflow() });
   await Promise.all(operations.map((operation) => signalAbort(engine, operation, { cleanupMs })));
 }
 
-/** The lock of the cluster's record is the control plane's turn to be replaced. */
-export async function claimTurn(engine: Engine, { cluster }: ClusterRef): Promise<Lease> {
-  const aws = await unlessCancelled(engine.aws.open(cluster));
-  return (await acquire(engine, clusterRecordOf(aws, cluster.name), { intent: 'create' })).lease;
+/** Takes the lock of the cluster's record, which a master must hold to be replaced or pruned. */
+export async function claimTurn(engine: Engine, ref: ClusterRef): Promise<Lease> {
+  const session = await unlessCancelled(openCluster(engine, ref));
+  return (await acquire(engine, clusterRecordOf(session), { intent: 'create' })).lease;
 }
 
-/** For a claim, whose workflow will not learn of the lock if this fails. */
-export async function addToClusterOrUnlock(
-  engine: Engine,
-  aws: Aws,
-  ref: MachineRef,
-  lease: Lease,
-  names: NonNullable<Amendment['enrol']>,
-): Promise<void> {
-  try {
-    await addToClusterRecord(engine, aws, ref.cluster, names);
-  } catch (error) {
-    if (error instanceof RequestError || asFailure(error)) await releaseLock(engine, ref, lease);
-    throw error;
-  }
+/** Notes that a master left by a prune and not on purpose, so files that name it again may have it back. */
+export async function notePruned(engine: Engine, ref: ClusterRef, name: string): Promise<void> {
+  await amendCluster(await openCluster(engine, ref), { pruned: name });
 }

@@ -8,14 +8,14 @@ import { type AnyRun, describeOrTerminateOrphan, signalAbort } from '../runtime/
 import { backoffMs, currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
 import { changeRecord, leasedRecord, readRecord, type RecordAddress } from './store.js';
 
-// The one lock protocol. Whoever wants a record's lock joins its queue, and watches the claimant just ahead.
+// The lock protocol of every record. A claimant joins the record's queue, and watches the claimant just ahead of it.
 
 export interface Held<Kind extends RecordKind> {
   lease: Lease;
   ledger: Ledgers[Kind];
 }
 
-/** An activity of a terminated workflow learns of it from its next heartbeat, and may call AWS until then. */
+/** A terminated workflow's activity learns of that from its next heartbeat, and a last AWS call can take this much longer. */
 const LAST_CALL_MS = 2000;
 
 const LOCKED: Record<RecordKind, string> = {
@@ -25,7 +25,7 @@ const LOCKED: Record<RecordKind, string> = {
   lock: 'what both use',
 };
 
-/** Returns once the lock is held. With `abort`, those ahead that give way to a delete are told to stop. */
+/** Returns once the lock is held. With `abort`, the creates ahead in the queue are told to stop. */
 export async function acquire<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,
@@ -65,7 +65,7 @@ export async function acquire<Kind extends RecordKind>(
   }
 }
 
-/** Those ahead of a delete that does not give way are that one's to stop. */
+/** The claimants that a delete tells to stop. Claimants in front of an earlier delete are left for that delete to stop. */
 function givingWay(ahead: Claimant[], { runsHooks }: Claimant): Claimant[] {
   const givesWay = (other: Claimant): boolean => other.intent === 'create' || (other.runsHooks === true && !runsHooks);
   return ahead
@@ -92,7 +92,7 @@ export async function withLock<Kind extends RecordKind, T>(
   }
 }
 
-/** Fails unless the lock is still held. Returns the ledger as the record now has it. */
+/** Saves a ledger, and fails unless the lock is still held. Returns the ledger as the record now has it. */
 export async function write<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,
@@ -108,7 +108,7 @@ export async function releaseLock(engine: Engine, ref: MachineRef, lease: Lease)
   await changeRecord(engine, leasedRecord(ref, lease), { leave: lease.claimant.runId });
 }
 
-/** Whether a claimant will never leave the queue by itself. */
+/** Whether a claimant has ended without leaving the queue. It waits until the claimant can no longer be calling AWS. */
 export async function hasVanished(engine: Engine, claimant: Claimant): Promise<boolean> {
   const { activityId } = claimant;
   const description = await describeOrTerminateOrphan(engine, runOf(claimant));

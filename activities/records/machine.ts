@@ -1,17 +1,17 @@
 import { Context } from '@temporalio/activity';
+import { isOldLease, requestTimeOfOldCall } from '../../compat/0.1.0/activities.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import { asRemembered, isBare } from '../../model/cluster.js';
 import { assumeRegistered, type ClusterRef, hasNothingLeft, type Ledger, type MachineRef } from '../../model/ledger.js';
 import type { Abort } from '../../model/messages.js';
 import type { Claimant, Lease, WriteAhead } from '../../model/record.js';
-import type { Engine } from '../engine.js';
-import { startOfWorkflow } from '../runtime/executions.js';
+import { type Engine, openCluster } from '../engine.js';
 import { unlessCancelled } from '../runtime/waiting.js';
-import { amendCluster, addToClusterOrUnlock, readCluster } from './cluster.js';
+import { addToClusterOrUnlock, amendCluster, readCluster } from './cluster.js';
 import { acquire, type Held, write } from './lock.js';
 import { changeRecord, leasedRecord, readRecord, recordOf } from './store.js';
 
-/** Queues for a machine's lock. A create is then enrolled, and a delete is told what the records remember. */
+/** Waits for a machine's lock. A create is added to the cluster's record, and other claims get the cluster as it is remembered. */
 export async function claimMachine(
   engine: Engine,
   ref: MachineRef,
@@ -20,33 +20,30 @@ export async function claimMachine(
   create?: { role: Role; requestedAt: number },
 ): Promise<Held<'machine'> & Partial<ClusterRef>> {
   const { cluster, name } = ref;
-  const aws = await unlessCancelled(engine.aws.open(cluster));
-  const address = recordOf('machine', aws, cluster.name, name);
+  const session = await unlessCancelled(openCluster(engine, ref));
+  const address = recordOf('machine', session.aws, cluster.name, name);
   if (intent === 'create' && !(await readRecord(engine, address)).ledger.machine) {
-    await engine.aws.admitMachine(aws, Context.current().cancellationSignal);
+    await engine.aws.admitMachine(session.aws, Context.current().cancellationSignal);
   }
   const held = await acquire(engine, address, { intent }, abort);
-  const { machine } = held.ledger;
-
+  const { machine, deletedAt = 0 } = held.ledger;
   if (intent === 'create') {
-    const requestedAt = create?.requestedAt ?? (await startOfWorkflow(engine));
-    // Its workflow is about to give way to the delete, which an enrolment would undo in the cluster's record.
-    if (create && requestedAt < (held.ledger.deletedAt ?? 0)) return held;
+    // A later delete has overtaken this create, which is about to stop. Adding its name would undo that delete's removal.
+    if (create && create.requestedAt < deletedAt) return held;
+    const requestedAt = create?.requestedAt ?? (await requestTimeOfOldCall(engine));
     const machines = { [name]: machine?.role ?? create?.role ?? 'node' };
-    await addToClusterOrUnlock(engine, aws, ref, held.lease, { cluster, machines, requestedAt });
+    await addToClusterOrUnlock(session, name, held.lease, { cluster, machines, requestedAt });
     return held;
   }
   const isDescribed = !isBare(cluster) || (machine && !isBare(machine.cluster));
-  const remembered = asRemembered(cluster, [
-    isDescribed ? machine?.cluster : (await readCluster(engine, aws, cluster.name)).cluster,
-  ]);
+  const remembered = asRemembered(cluster, [isDescribed ? machine?.cluster : (await readCluster(session)).cluster]);
   if (machine && intent === 'delete') assumeRegistered(machine, remembered);
   return { ...held, cluster: remembered };
 }
 
 export async function saveRecord(engine: Engine, ref: MachineRef, lease: Lease, ledger: Ledger): Promise<void> {
   await write(engine, leasedRecord<'machine'>(ref, lease), { lease, ledger });
-  if (!lease.kind) await keepInClusterRecord(engine, ref, ledger);
+  if (isOldLease(lease)) await keepInClusterRecord(engine, ref, ledger);
 }
 
 /** Makes an activity save the ledger that comes with its first argument before it acts. */
@@ -59,6 +56,7 @@ export function savingFirst<Subject extends MachineRef, Rest extends unknown[], 
   };
 }
 
+/** Saves the ledger, brings the cluster's record into line with it, and releases the machine's lock. */
 export async function releaseMachine(
   engine: Engine,
   ref: MachineRef,
@@ -67,49 +65,46 @@ export async function releaseMachine(
   readyAfterMs?: number,
   masterHasRun?: boolean,
 ): Promise<void> {
-  if (masterHasRun) await noteStarterRan(engine, ref);
-  const address = leasedRecord<'machine'>(ref, lease);
   const { claimant } = lease;
+  if (masterHasRun) await noteStarterRan(engine, ref);
   if (hasNothingLeft(ledger))
     await removeFromClusterRecord(engine, ref, lease, claimant.intent === 'delete' && ledger.retired.length > 0);
-  else if (!lease.kind || claimant.intent === 'clean') await keepInClusterRecord(engine, ref, ledger);
-  await changeRecord(engine, address, { write: { by: claimant, ledger }, leave: claimant.runId });
+  else if (isOldLease(lease) || claimant.intent === 'clean') await keepInClusterRecord(engine, ref, ledger);
+  await changeRecord(engine, leasedRecord<'machine'>(ref, lease), {
+    write: { by: claimant, ledger },
+    leave: claimant.runId,
+  });
+
   const instanceId = ledger.machine?.ready?.machine.instanceId;
   if (readyAfterMs === undefined || !instanceId) return;
-  engine.telemetry.machineReady({
-    cluster: ref.cluster.name,
-    machine: ref.name,
-    instanceId,
-    seconds: readyAfterMs / 1000,
-  });
+  const seconds = readyAfterMs / 1000;
+  engine.telemetry.machineReady({ cluster: ref.cluster.name, machine: ref.name, instanceId, seconds });
 }
 
-async function noteStarterRan(engine: Engine, { cluster, name }: MachineRef): Promise<void> {
-  const aws = await engine.aws.open(cluster);
-  const { starter } = await readCluster(engine, aws, cluster.name);
-  if (starter?.name === name && !starter.hasRun) await amendCluster(engine, aws, cluster.name, { ran: name });
+async function noteStarterRan(engine: Engine, ref: MachineRef): Promise<void> {
+  const session = await openCluster(engine, ref);
+  const { starter } = await readCluster(session);
+  if (starter?.name === ref.name && !starter.hasRun) await amendCluster(session, { ran: ref.name });
 }
 
-/** Only while the lock is held, or it could undo the enrolment of the next create. A cluster's delete does it in bulk. */
+/** Acts only while the lock is held, or it could remove the name that the next create has added. A cluster's delete removes names in bulk. */
 async function removeFromClusterRecord(
   engine: Engine,
   ref: MachineRef,
   lease: Lease,
   isOnPurpose: boolean,
 ): Promise<void> {
-  const aws = await engine.aws.open(ref.cluster);
-  const { machines, deletes } = await readCluster(engine, aws, ref.cluster.name);
+  const session = await openCluster(engine, ref);
+  const { machines, deletes } = await readCluster(session);
   if (deletes.length > 0 || !(isOnPurpose || Object.hasOwn(machines, ref.name))) return;
   const { queue } = await readRecord(engine, leasedRecord(ref, lease));
   if (queue[0]?.runId === lease.claimant.runId)
-    await amendCluster(engine, aws, ref.cluster.name, { strike: { machines: [ref.name], isOnPurpose } });
+    await amendCluster(session, { strike: { machines: [ref.name], isOnPurpose } });
 }
 
-/** For a machine that came on record with no claim to enrol it: from its tags, or under a lease of 0.1.0. */
-async function keepInClusterRecord(engine: Engine, { cluster, name }: MachineRef, { machine }: Ledger): Promise<void> {
-  const aws = await engine.aws.open(cluster);
-  if (!machine || Object.hasOwn((await readCluster(engine, aws, cluster.name)).machines, name)) return;
-  await amendCluster(engine, aws, cluster.name, {
-    enrol: { machines: { [name]: machine.role }, requestedAt: Date.now() },
-  });
+/** Adds a machine that no create's claim has added to the cluster's record, such as one that was found by its tags. */
+async function keepInClusterRecord(engine: Engine, ref: MachineRef, { machine }: Ledger): Promise<void> {
+  const session = await openCluster(engine, ref);
+  if (!machine || Object.hasOwn((await readCluster(session)).machines, ref.name)) return;
+  await amendCluster(session, { enrol: { machines: { [ref.name]: machine.role }, requestedAt: Date.now() } });
 }

@@ -34,17 +34,17 @@ export interface RecordAddress<Kind extends RecordKind = RecordKind> {
 
 export interface StoredRecord<Kind extends RecordKind> extends RecordState<Kind> {
   isOpen: boolean;
-  /** Absent if there has never been one, or it is past Temporal's retention. */
+  /** The latest run. Absent if there has never been one, or it is past Temporal's retention. */
   run?: Execution;
 }
 
 /** Temporal's SQL stores hold no longer id. */
 const MAX_ID_LENGTH = 255;
 
-/** A record on another task queue gets this long to answer. */
+/** A record that is on another task queue gets this long to answer, before it is moved to this one. */
 const MOVE_AFTER_MS = 3000;
 
-/** About how long someone else takes to open a record. */
+/** About how long another worker takes to open a record. */
 const OPENING_MS = 30;
 
 export function recordOf<Kind extends 'machine' | 'pool'>(
@@ -119,7 +119,7 @@ async function update<Kind extends RecordKind>(
     .finally(() => clearInterval(mover));
 }
 
-/** A worker that is stopping takes no workflow tasks, so it must not wait for one. */
+/** Aborts the call when this worker stops, since it may be the worker that would have to answer. */
 async function untilStopping<T>({ temporal, stopping }: Engine, call: () => Promise<T>): Promise<T> {
   stopping?.throwIfAborted();
   const answered = new AbortController();
@@ -127,14 +127,14 @@ async function untilStopping<T>({ temporal, stopping }: Engine, call: () => Prom
   return temporal.withAbortSignal(answered.signal, call).finally(() => answered.abort());
 }
 
-/** Its queue may have been renamed. It is then opened again on this one, with nothing lost. */
+/** Terminates a record that is on another task queue, as after a rename. It then reopens on this queue, with its state. */
 async function closeIfElsewhere(engine: Engine, id: string): Promise<void> {
   const description = await describeWorkflow(engine.temporal, id);
   if (isOnOtherQueue(description))
     await terminateWorkflow(engine, description, `Moved to task queue ${Context.current().info.taskQueue}`);
 }
 
-/** `undefined` if someone else has opened it meanwhile. */
+/** Starts the record with the change applied. Returns `undefined` if someone else has opened it meanwhile. */
 async function open<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,
@@ -173,7 +173,7 @@ function startAfter(engine: Engine, { runId }: Execution, opening: Opening): Pro
   return untilStopping(engine, () =>
     engine.temporal.workflow.execute('reopenRecord', {
       workflowId: `millwright/reopen/${runId}`,
-      // One that a renamed task queue or an operator has cut short must not keep the record shut.
+      // A `reopenRecord` that timed out or was terminated must not keep the record closed for ever.
       workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY',
       workflowExecutionTimeout: '1 minute',
       taskQueue: Context.current().info.taskQueue,

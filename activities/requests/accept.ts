@@ -26,8 +26,9 @@ import {
 import { specDigest } from '../../planning/digest.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { launchDigestOf } from '../../planning/launch-form.js';
-import { blamingJoinData, openPayload } from '../bootstrap/payload.js';
+import { openPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
+import { blamingJoinData } from '../runtime/failures.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 
@@ -62,7 +63,7 @@ export async function acceptBatchMember(engine: Engine, source: RequestSource): 
   };
 }
 
-/** The fields of all requests, of which each has some. */
+/** The fields of all requests together. Each request has only some of them. */
 type AnyRequest = Pick<Desired, 'cluster'> &
   Partial<
     Desired &

@@ -47,7 +47,10 @@ async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown>
 
 const LONGEST_REASON = 200;
 
-/** It is retried, because a write may be half done and a corrected worker can finish it. One failure can be Temporal's own. */
+/**
+ * Shows an unexpected error in the progress, from the second attempt on: a single one can be a fault of Temporal's.
+ * The activity keeps being retried, because a write may be half done and a corrected worker can finish it.
+ */
 async function explainBug(engine: Engine, error: unknown): Promise<void> {
   const { info, cancellationSignal } = Context.current();
   if (info.attempt === 1 || cancellationSignal.aborted) return;

@@ -2,9 +2,8 @@ import { Context } from '@temporalio/activity';
 import { type Client, type WorkflowExecutionDescription, WorkflowNotFoundError } from '@temporalio/client';
 import { type Abort, ABORT_SIGNAL, type Execution } from '../../model/messages.js';
 import type { Engine } from '../engine.js';
-import { currentWorkflow } from './waiting.js';
 
-/** With no run id, the latest. */
+/** A run of a workflow. With no run id, it is the latest. */
 export type AnyRun = Pick<Execution, 'workflowId'> & Partial<Execution>;
 
 export async function describeWorkflow(
@@ -30,7 +29,7 @@ export function isOnOtherQueue(
   return description?.status.name === 'RUNNING' && description.taskQueue !== Context.current().info.taskQueue;
 }
 
-/** A worker with nothing to do asks again every minute. */
+/** An idle worker polls again every minute, so a poller that is older than this has gone. */
 const LONGEST_POLL_MS = 75_000;
 
 /** Temporal's `TaskQueueType`. */
@@ -57,13 +56,7 @@ export async function terminateWorkflow(
   await temporal.workflow.getHandle(workflowId, runId).terminate(reason).catch(unlessMissing);
 }
 
-/** For arguments of 0.1.0, which did not say when their request began. */
-export async function startOfWorkflow({ temporal }: Engine): Promise<number> {
-  const { workflowId, runId } = currentWorkflow();
-  return (await describeWorkflow(temporal, workflowId, runId))?.startTime.getTime() ?? Date.now();
-}
-
-/** Describes a workflow that others are waiting for. One on a queue that nobody serves would never end, so this ends it. */
+/** Describes a workflow that others are waiting for. If no worker serves its task queue, it is terminated first. */
 export async function describeOrTerminateOrphan(
   engine: Engine,
   { workflowId, runId }: AnyRun,

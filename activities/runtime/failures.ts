@@ -1,6 +1,7 @@
 import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
-import { RequestError } from '../../contract/failures.js';
+import { type Problem, RequestError } from '../../contract/failures.js';
 import { inBatch } from '../../contract/validation/index.js';
+import { inJoinBootstrap } from '../../contract/validation/machine-rules.js';
 import { failure, toError } from '../../model/failure.js';
 import { AWS_UNAVAILABLE, NOT_FOUND } from '../../model/messages.js';
 import { AwsError, failureFor, isAws } from '../aws/errors.js';
@@ -33,13 +34,16 @@ export function toTemporalFailure(error: unknown): unknown {
   return ApplicationFailure.retryable(error.message, AWS_UNAVAILABLE, { awsCode: error.code });
 }
 
-/** A `catch` handler that moves one entry's problems to where it is in a request for many. */
-export function blamingEntry(list: 'machines' | 'pools', index: number): (error: unknown) => never {
+/** A `catch` handler that rewrites the problems of a `RequestError`, and throws any other error as it is. */
+export function movingProblems(move: (problem: Problem) => Problem): (error: unknown) => never {
   return (error) => {
-    if (!(error instanceof RequestError)) throw error;
-    throw new RequestError(
-      error.problems.map((problem) => inBatch(problem, index, true, list)),
-      error.awsCode,
-    );
+    throw error instanceof RequestError ? new RequestError(error.problems.map(move), error.awsCode) : error;
   };
 }
+
+/** A `catch` handler that moves one entry's problems to where it is in a request for many. */
+export function blamingEntry(list: 'machines' | 'pools', index: number): (error: unknown) => never {
+  return movingProblems((problem) => inBatch(problem, index, true, list));
+}
+
+export const blamingJoinData = movingProblems(inJoinBootstrap);

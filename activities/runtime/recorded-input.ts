@@ -15,7 +15,7 @@ export function recordedInput(engine: Engine, run: Execution): Promise<unknown> 
   return inputs.get([run.runId], async () => withoutBlanks(await firstArgument(engine.temporal, run)));
 }
 
-/** For a workflow that has already accepted its request, or a pool's record. */
+/** One machine's request, from the input of a workflow that has accepted it or from a pool's record. */
 export async function recordedRequest(engine: Engine, source: RequestSource): Promise<MachineRequest> {
   const input = await recordedInput(engine, source);
   const { index, list } = source;

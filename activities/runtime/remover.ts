@@ -20,8 +20,8 @@ export interface RemoverContext {
 }
 
 /**
- * Returns one try at removing a resource, which is repeated for as long as it throws `NotYet` or an AWS error that
- * may pass. An AWS error of class `not-found` means already gone.
+ * Returns a function that tries once to remove a resource. It is called again for as long as it throws `NotYet` or a
+ * transient AWS error. An AWS error of class `not-found` means that the resource is already gone.
  */
 export type Remover<Resource> = (context: RemoverContext, resource: Resource) => () => Promise<Outcome>;
 

@@ -17,10 +17,10 @@ export interface CostlyCall<T> {
   hasClientToken: boolean;
   /** Set if someone else may already have sent the call: the last time that they can have. */
   doubtSince?: number;
-  /** Its token was made by this very attempt of the activity, so no earlier one can have sent it. */
+  /** Set if this attempt of the activity made the token, so that no earlier attempt can have sent it. */
   isNew?: boolean;
   usableUntil?: number;
-  /** After so many unknown outcomes it is only searched for, and counts as `NoCapacity` if it made nothing. */
+  /** After this many unknown outcomes the call is no longer sent, only searched for. If it made nothing, that is `NoCapacity`. */
   mostDoubts?: number;
   /** Throws `Unsettled` once this passes. */
   deadline?: number;
@@ -34,7 +34,7 @@ export class Unsettled extends Error {
   }
 }
 
-/** These answer a replay whose first send did reach AWS. */
+/** AWS answers a replay with these codes if the first send did reach it. */
 const TOKEN_WAS_USED = ['IdempotentInstanceTerminated', 'IdempotentParameterMismatch'];
 
 /**

@@ -2,12 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { LRUCache } from 'lru-cache';
 import { failure } from '../../model/failure.js';
-import type { Clock } from '../../model/instance.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Execution, WAITING_SIGNAL } from '../../model/messages.js';
+import type { Clock } from '../../planning/machine-state.js';
 import { AwsError } from '../aws/errors.js';
-import type { Aws } from '../aws/sessions.js';
-import type { Engine } from '../engine.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 
 export function currentWorkflow(): Execution {
   const { workflowId = '', runId = '' } = Context.current().info.workflowExecution ?? {};
@@ -18,7 +17,7 @@ export function isFirstAttempt(): boolean {
   return Context.current().info.attempt === 1;
 }
 
-/** Ends early, by throwing, when the activity is cancelled. */
+/** Sleeps, and throws if the activity is canceled meanwhile. */
 export async function pause(ms: number): Promise<void> {
   const signal = Context.current().cancellationSignal;
   await sleep(ms, undefined, { signal }).catch(() => signal.throwIfAborted());
@@ -50,7 +49,7 @@ function whyWaiting(error: AwsError): string {
 
 const reasonsGiven = new LRUCache<string, true>({ max: 10_000 });
 
-/** Shows the reason in the workflow's progress. Each, or each `kind`, is sent once, so a long wait does not grow the history. */
+/** Shows a reason to wait in the workflow's progress. Each reason, or each `kind`, is signaled once, to spare the history. */
 export async function explainWait({ temporal }: Engine, why: string | AwsError, kind?: string): Promise<void> {
   const reason = why instanceof AwsError ? whyWaiting(why) : why;
   const { workflowId, runId } = currentWorkflow();
@@ -61,7 +60,7 @@ export async function explainWait({ temporal }: Engine, why: string | AwsError, 
   await handle.signal(WAITING_SIGNAL, reason).catch(() => reasonsGiven.delete(key));
 }
 
-/** Thrown by a step of `keepTrying` whose turn has not come: the instance is still pending, say. */
+/** Thrown by a step of `keepTrying` to be called again later, as while an instance is still pending. */
 export class NotYet extends Error {
   constructor(
     message: string,
@@ -79,7 +78,7 @@ export interface RetryLimit {
   outlastThrottling?: boolean;
 }
 
-/** Repeats a step through `NotYet` and AWS errors that may pass. Out of limit, it throws the last of them. */
+/** Repeats a step for as long as it throws `NotYet` or a transient AWS error. At the limit, it throws the last error. */
 export async function keepTrying<T>(engine: Engine, limit: RetryLimit, step: () => Promise<T>): Promise<T> {
   for (let errors = 0; ;) {
     try {
@@ -99,8 +98,18 @@ export async function keepTrying<T>(engine: Engine, limit: RetryLimit, step: () 
   }
 }
 
-export function isOutOfRetries(error: unknown): error is NotYet | AwsError {
-  return error instanceof NotYet || (error instanceof AwsError && error.mayPass);
+/** Like `keepTrying`, but throttling never runs it out of time, and `toFailure` says what the timeout means. */
+export async function untilDeadline<T>(
+  engine: Engine,
+  deadline: number,
+  step: () => Promise<T>,
+  toFailure: (last: NotYet | AwsError) => Error | Promise<Error>,
+): Promise<T> {
+  try {
+    return await keepTrying(engine, { deadline, outlastThrottling: true }, step);
+  } catch (error) {
+    throw error instanceof NotYet || (error instanceof AwsError && error.mayPass) ? await toFailure(error) : error;
+  }
 }
 
 export function clockOf({ settings }: Engine): Clock {
@@ -109,21 +118,19 @@ export function clockOf({ settings }: Engine): Clock {
 
 const TIMEOUTS_A_READ_MAY_TAKE = 3;
 
-/** For work that changes nothing. Someone is waiting for its answer, so it gives up where a create would go on. */
-export async function readPromptly<T>(
+/** Runs a read that a caller is waiting for. It gives up after a few timeouts, where a create would go on trying. */
+export function readPromptly<T>(
   engine: Engine,
-  { cluster }: ClusterRef,
-  read: (aws: Aws) => Promise<T>,
+  ref: ClusterRef,
+  read: (session: ClusterSession) => Promise<T>,
 ): Promise<T> {
   const deadline = Date.now() + TIMEOUTS_A_READ_MAY_TAKE * engine.settings.awsTimeoutMs;
-  try {
-    return await keepTrying(engine, { deadline, outlastThrottling: true }, async () =>
-      read(await engine.aws.open(cluster)),
-    );
-  } catch (error) {
-    if (!(error instanceof AwsError && error.mayPass)) throw error;
-    throw failure('Timeout', `AWS could not be read: ${whyWaiting(error)}. Mend that, and try again.`, {
-      awsCode: error.code,
-    });
-  }
+  const step = async (): Promise<T> => read(await openCluster(engine, ref));
+  return untilDeadline(engine, deadline, step, (error) =>
+    error instanceof AwsError
+      ? failure('Timeout', `AWS could not be read: ${whyWaiting(error)}. Mend that, and try again.`, {
+          awsCode: error.code,
+        })
+      : error,
+  );
 }

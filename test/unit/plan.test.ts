@@ -1,11 +1,12 @@
 import { describe, expect, test } from 'vitest';
+import { oldRevisionOf } from '../../compat/0.2.0/stored.js';
 import { descriptiveTags } from '../../contract/tags.js';
 import { fitFailure } from '../../model/failure.js';
 import { settingsFor } from '../../model/fields.js';
 import { fitMachines } from '../../model/reports.js';
 import { fitChanges, planMachine, planPool } from '../../planning/changes.js';
 import { specDigest } from '../../planning/digest.js';
-import { fieldsOf, revisionOf } from '../../planning/fields.js';
+import { fieldsOf } from '../../planning/fields.js';
 import { differencesOf } from '../../planning/launch-form.js';
 import { recoverSpec } from '../../planning/recover.js';
 
@@ -130,7 +131,7 @@ test("0.2.0's revision of a pool is stored in tags, so it never changes, and ign
     {},
     { cluster: { additionalTags: { a: 'b' } }, spec: { additionalSecurityGroups: [{ id: 'sg-2' }] } },
   ];
-  expect(revisions.map((changes) => revisionOf(fieldsOf(changed(changes))))).toEqual(
+  expect(revisions.map((changes) => oldRevisionOf(fieldsOf(changed(changes))))).toEqual(
     Array(2).fill('v1:5ed3bf91ab698ee0046a83e1baa238a7'),
   );
 });

@@ -3,7 +3,7 @@ import { MAX_LIST_BYTES } from '../../contract/limits.js';
 import { firstThatFit, inGroupsOf, uniqueBy } from '../../contract/lists.js';
 import type { ListMachinesRequest, RequestOf } from '../../contract/schemas/requests.js';
 import type { MachineList, ResultOf } from '../../contract/schemas/results.js';
-import type { LetGo } from '../../model/inventory.js';
+import type { Forgotten } from '../../model/inventory.js';
 import { GROUP_SIZE } from '../batch/groups.js';
 import {
   describeMachines,
@@ -44,7 +44,7 @@ export function releaseMachines(input: RequestOf<'releaseMachines'>): Promise<Re
     const { cluster, names } = request;
     const { machines, pools, instances, buckets, warnings } = await findReleasable({ cluster }, names);
 
-    const outcomes: LetGo[] = [];
+    const outcomes: Forgotten[] = [];
     for (const { name, only } of pools) outcomes.push(await letGoOfPool({ cluster, name }, only));
     for (const some of inGroupsOf(GROUP_SIZE, machines)) outcomes.push(...(await letGoOfMachines({ cluster }, some)));
     if (!names) await forgetHooks({ cluster }, startTime());

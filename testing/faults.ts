@@ -1,7 +1,6 @@
-import { refuseUnknownAction } from './proxy/actions.js';
 import type { Capacity } from './proxy/behaviour.js';
 import { wildcardPattern } from './proxy/ec2/filters.js';
-import type { Fault, InjectedFault } from './proxy/faults.js';
+import { type Fault, type InjectedFault, refuseUnknownAction } from './proxy/faults.js';
 import type { Proxy } from './proxy/index.js';
 
 export interface FaultOptions {

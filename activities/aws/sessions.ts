@@ -1,12 +1,11 @@
 import { GetCallerIdentityCommand } from '@aws-sdk/client-sts';
 import { LRUCache } from 'lru-cache';
-import { currentCallOptions, onBehalfOfAll } from './calls.js';
+import { currentCallOptions, onBehalfOfAll, RefusedKeys } from './calls.js';
 import { type AwsClients, createClients, type Principal } from './clients.js';
 import type { Credentials } from './credentials.js';
 import { AwsError } from './errors.js';
 import { Pacer } from './pacer.js';
 import type { RateLimitName } from './rate-limits.js';
-import { RefusedKeys } from './refused-keys.js';
 import type { EngineSettings } from './settings.js';
 import { SharedResults } from './shared-results.js';
 import type { Telemetry } from './telemetry.js';

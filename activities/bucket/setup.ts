@@ -17,7 +17,7 @@ import type { ClusterRef } from '../../model/ledger.js';
 import type { BucketRef } from '../../model/messages.js';
 import { TAG } from '../../model/tags.js';
 import { sha256 } from '../../planning/digest.js';
-import { endpointOf } from '../aws/endpoints.js';
+import { endpointOf } from '../aws/clients.js';
 import { AwsError, failureFor, ignoring, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { fromTagList, portableTags, toTagList } from '../aws/tags.js';

@@ -18,9 +18,9 @@ import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { Checklist, failed, ifDenied, type Inspection, ok, skipped, type Verdict, warning } from './checklist.js';
 import { checkKeyPair, checkLaunch, checkProfile } from './launch-checks.js';
-import { type CheckRequest, entriesOf, needsOf } from './needs.js';
 import { checkBalancers, checkGroup, checkSubnets } from './network-checks.js';
 import { checkAddressPermission, checkCallsOn, checkReads } from './permission-checks.js';
+import { type CheckRequest, entriesOf, needsOf } from './planned-launches.js';
 import { planProbes, type Probes } from './store-probes.js';
 import { trialOf } from './trial.js';
 

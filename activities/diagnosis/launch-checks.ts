@@ -18,8 +18,8 @@ import { type ResolvedImage, resolveImage } from '../images/lookup.js';
 import { withDefaults } from '../requests/accept.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { failed, type Inspection, ok, skipped, warning } from './checklist.js';
-import type { Need } from './needs.js';
 import { checkGroupsOf } from './network-checks.js';
+import type { Need } from './planned-launches.js';
 
 /** EC2 admits two launch calls a second, dry runs included. */
 const MOST_DRY_RUNS = 20;

@@ -6,7 +6,7 @@ import type { InstanceView } from '../../model/instance.js';
 import { ignoring } from '../aws/errors.js';
 import { securityGroupsFor } from '../ec2/network.js';
 import { failed, ifDenied, type Inspection, ok, skipped, warning } from './checklist.js';
-import type { CheckRequest, Need } from './needs.js';
+import type { CheckRequest, Need } from './planned-launches.js';
 
 /** Every subnet that the request lists or that a launch would use. Returns those that exist. */
 export async function checkSubnets(

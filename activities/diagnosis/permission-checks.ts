@@ -19,7 +19,7 @@ import { ownerTags, TAG } from '../../model/tags.js';
 import { type AwsError, ignoring, isAws } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
 import { explain, failed, type Inspection, ok, skipped, type Verdict, warning } from './checklist.js';
-import type { Need } from './needs.js';
+import type { Need } from './planned-launches.js';
 
 const DryRun = true;
 

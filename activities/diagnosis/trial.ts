@@ -19,8 +19,8 @@ import type { Engine } from '../engine.js';
 import { withDefaults } from '../requests/accept.js';
 import { currentWorkflow, keepTrying, NotYet } from '../runtime/waiting.js';
 import { Checklist, failed, type Inspection, ok, skipped, warning } from './checklist.js';
-import type { Need } from './needs.js';
 import { checkCallsOn } from './permission-checks.js';
+import type { Need } from './planned-launches.js';
 
 /** What became of the tests on a real instance. */
 export interface TrialResult {

@@ -1,13 +1,13 @@
 import {
   DeleteParametersCommand,
   DescribeParametersCommand,
-  PutParameterCommand,
   paginateDescribeParameters,
+  PutParameterCommand,
 } from '@aws-sdk/client-ssm';
 import { inGroupsOf } from '../../contract/lists.js';
 import { resourceIds } from '../../model/resources.js';
+import { endpointOf } from '../aws/clients.js';
 import { collect } from '../aws/collect.js';
-import { endpointOf } from '../aws/endpoints.js';
 import { ignoring } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
 import { type ChunkStore, tryEach } from './chunk-store.js';

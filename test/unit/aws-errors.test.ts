@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import { RefusedKeys } from '../../activities/aws/calls.js';
 import { AwsError, classify, failureFor } from '../../activities/aws/errors.js';
-import { RefusedKeys } from '../../activities/aws/refused-keys.js';
 import { launchFailure, mayBeTooNew } from '../../activities/ec2/launch-failures.js';
 
 afterEach(() => vi.useRealTimers());

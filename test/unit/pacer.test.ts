@@ -1,9 +1,8 @@
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { governCalls, withCallOptions } from '../../activities/aws/calls.js';
+import { governCalls, RefusedKeys, withCallOptions } from '../../activities/aws/calls.js';
 import { AwsError } from '../../activities/aws/errors.js';
 import { Pacer } from '../../activities/aws/pacer.js';
 import { DEFAULT_RATE_LIMITS } from '../../activities/aws/rate-limits.js';
-import { RefusedKeys } from '../../activities/aws/refused-keys.js';
 
 const LIMIT = { burst: 5, perSecond: 2 };
 

@@ -1,5 +1,4 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
-import { s3Action } from './s3-actions.js';
 
 export type Params = Record<string, string>;
 
@@ -63,4 +62,67 @@ function parseRpc(service: string, { headers }: IncomingMessage, body: string): 
   const { Action: action = '', ...params } = Object.fromEntries(new URLSearchParams(body));
   if (service !== 'elasticloadbalancing') return { service, action, params };
   return { service: params.Version === CLASSIC_ELB_VERSION ? 'elb' : 'elbv2', action, params };
+}
+
+const VERBS: Record<string, string> = { GET: 'Get', PUT: 'Put', DELETE: 'Delete', HEAD: 'Head', POST: 'Post' };
+
+const SUBRESOURCES = [
+  'acl',
+  'encryption',
+  'lifecycle',
+  'location',
+  'ownershipControls',
+  'policy',
+  'tagging',
+  'versioning',
+];
+
+/** S3 does not send the operation's name. It is the verb, the noun and the subresource, but for these. */
+const IRREGULAR: Record<string, string> = {
+  PutBucket: 'CreateBucket',
+  GetBucket: 'ListObjects',
+  PutBucketLifecycle: 'PutBucketLifecycleConfiguration',
+  GetBucketLifecycle: 'GetBucketLifecycleConfiguration',
+};
+
+function s3Action(method: string, { bucket, key, query, headers }: S3Params): string {
+  if (!bucket) return 'ListBuckets';
+  if ('delete' in query) return 'DeleteObjects';
+  if ('versions' in query) return 'ListObjectVersions';
+  if ('list-type' in query) return 'ListObjectsV2';
+  if ('publicAccessBlock' in query) return `${VERBS[method] ?? method}PublicAccessBlock`;
+  if ('x-amz-copy-source' in headers) return 'CopyObject';
+
+  const subresource = SUBRESOURCES.find((name) => name in query) ?? '';
+  const action = `${VERBS[method] ?? method}${key ? 'Object' : 'Bucket'}${subresource.replace(/^./, (first) => first.toUpperCase())}`;
+  return IRREGULAR[action] ?? action;
+}
+
+/** An action's name, or a test. */
+export type Selector = string | ((call: Call) => boolean);
+
+const matcher = (selector: Selector): ((call: Call) => boolean) =>
+  typeof selector === 'string' ? (call: Call) => call.action === selector : selector;
+
+export class CallLog {
+  readonly calls: Call[] = [];
+  private readonly waiters = new Map<(call: Call) => void, Selector>();
+
+  add(call: Call): void {
+    this.calls.push(call);
+    for (const [resolve, selector] of this.waiters) {
+      if (!matcher(selector)(call)) continue;
+      this.waiters.delete(resolve);
+      resolve(call);
+    }
+  }
+
+  count(selector: Selector): number {
+    return this.calls.filter(matcher(selector)).length;
+  }
+
+  /** Resolves once such a call has arrived, which may be before it is applied. */
+  async waitFor(selector: Selector): Promise<Call> {
+    return this.calls.find(matcher(selector)) ?? new Promise((resolve) => this.waiters.set(resolve, selector));
+  }
 }

@@ -1,4 +1,3 @@
-import { putBucketPolicy } from './bucket-policy.js';
 import {
   allocateAddress,
   associateAddress,
@@ -33,7 +32,7 @@ import {
   describeTargetHealth,
   registerTargets,
 } from './targets.js';
-import { validate } from './validation.js';
+import { putBucketPolicy, validate } from './validation.js';
 import type { Exchange, Handler } from './world.js';
 
 /** The calls on which moto differs from AWS. Any other is forwarded as it came. */

@@ -1,20 +1,18 @@
-import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import pLimit from 'p-limit';
 import { type Behaviour, type Condition, WELL_BEHAVED } from './behaviour.js';
-import { CallLog, type Selector } from './call-log.js';
-import { parseCall, type Call, type Params } from './call.js';
-import { type Instance, type Launch, launchesIn } from './ec2/instance.js';
+import { type Call, CallLog, type Params, parseCall, type Selector } from './call.js';
+import { type Launch, launchesIn } from './ec2/instance.js';
 import { interrupt, type Interruption } from './ec2/terminate.js';
 import { emulate } from './emulate.js';
 import { Faults, type InjectedFault, type Injection, type Outcome } from './faults.js';
-import { listen } from './listener.js';
+import { listen, reset, send } from './listener.js';
 import { type Publications, publish } from './published.js';
 import { RateLimits } from './rate-limits.js';
 import { commonRefusal, errorCodeOf, errorReply, Refusal, type Reply } from './reply.js';
 import { askerFor, MotoUnreachable, sendToMoto } from './upstream.js';
-import { World } from './world.js';
+import { type Instance, World } from './world.js';
 
 export type { Call } from './call.js';
 export type { Launch } from './ec2/instance.js';
@@ -165,13 +163,4 @@ async function answer<Result extends Outcome>(call: Call, produce: () => Promise
   }
   if (typeof outcome === 'object') Object.assign(call, { status: outcome.status, code: errorCodeOf(outcome) });
   return outcome;
-}
-
-function send(response: ServerResponse, { status, headers, body }: Reply): void {
-  const { connection, 'transfer-encoding': chunked, ...endToEnd } = headers;
-  response.writeHead(status, { 'x-amzn-requestid': randomUUID(), ...endToEnd }).end(body);
-}
-
-function reset({ socket }: ServerResponse): void {
-  if (socket && !socket.destroyed) socket.resetAndDestroy();
 }

@@ -1,6 +1,8 @@
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer, type RequestListener } from 'node:http';
+import { createServer, type RequestListener, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { Reply } from './reply.js';
 
 export interface Listener {
   endpoint: string;
@@ -29,4 +31,13 @@ export async function listen(onRequest: RequestListener, wantedPort = 0): Promis
       if (!server.listening) await open(port);
     },
   };
+}
+
+export function send(response: ServerResponse, { status, headers, body }: Reply): void {
+  const { connection, 'transfer-encoding': chunked, ...endToEnd } = headers;
+  response.writeHead(status, { 'x-amzn-requestid': randomUUID(), ...endToEnd }).end(body);
+}
+
+export function reset({ socket }: ServerResponse): void {
+  if (socket && !socket.destroyed) socket.resetAndDestroy();
 }

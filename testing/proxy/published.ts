@@ -2,30 +2,9 @@ import { splitFilters } from './ec2/filters.js';
 import { ec2Reply } from './ec2/xml.js';
 import { listOf } from './params.js';
 import type { Reply } from './reply.js';
-import type { Handler, World } from './world.js';
+import type { Handler, PublicImage, World } from './world.js';
 
 // moto cannot make an image with a given owner, architecture or age, or a parameter under /aws/.
-
-export interface ImageDisk {
-  deviceName: string;
-  volumeSize?: number;
-  deleteOnTermination?: boolean;
-  encrypted?: boolean;
-}
-
-/** With the names that EC2's replies use. */
-export interface PublicImage {
-  imageId: string;
-  name: string;
-  imageOwnerId: string;
-  architecture: string;
-  creationDate: string;
-  imageState: string;
-  virtualizationType: string;
-  rootDeviceName: string;
-  /** Its block device mappings. By default a root volume, which goes with its instance. */
-  disks: ImageDisk[];
-}
 
 export interface Publications {
   images?: (Partial<PublicImage> & { imageId: string })[];

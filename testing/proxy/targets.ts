@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
-import { type Instance, instancesIn, stateOf } from './ec2/instance.js';
+import { instancesIn, stateOf } from './ec2/instance.js';
 import { structuresOf } from './params.js';
 import { Refusal, type Reply, xmlReply } from './reply.js';
-import { type Exchange, type Handler, isOver, type Registration } from './world.js';
+import { type Exchange, type Handler, type Instance, isOver, type Registration } from './world.js';
 
 // The proxy keeps a target group's members itself: moto has one port for each, and no health.
 

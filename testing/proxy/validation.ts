@@ -1,7 +1,8 @@
 import type { Call, Params, S3Params } from './call.js';
 import { refuseKeysUnfitForMetadata } from './ec2/attributes.js';
-import { listOf, structuresOf, tagSpecification, tagsOf } from './params.js';
+import { listOf, structuresOf, tagsOf, tagSpecification } from './params.js';
 import { Refusal } from './reply.js';
+import type { Handler } from './world.js';
 
 /** Refuses what AWS would refuse on sight and moto accepts. */
 export function validate({ service, action, params }: Call): void {
@@ -79,3 +80,12 @@ function validateParameter({ Value = '', Tier = 'Standard', Tags = '', Overwrite
   refuseIf(Tags.length > 50, 'TooManyTagsError', 'A parameter is limited to 50 tags');
   refuseIf(Tags.length > 0 && Overwrite, 'ValidationException', 'Tags and overwrite cannot be used together');
 }
+
+/** moto takes any principal. */
+export const putBucketPolicy: Handler = ({ body, world, forward }) => {
+  const roles = [...body.toString().matchAll(/"arn:[\w-]+:iam::\d+:role\/([^"]+)"/g)].map(([, name]) => name);
+  if (world.behaviour.missingRoles.some((role) => roles.includes(role))) {
+    throw new Refusal('MalformedPolicy', 'Invalid principal in policy');
+  }
+  return forward();
+};

@@ -1,7 +1,6 @@
-import { type Behaviour, type Delays, WELL_BEHAVED } from './behaviour.js';
+import { type Behaviour, type Condition, type Delays, type StateReason, WELL_BEHAVED } from './behaviour.js';
 import type { Call, Params } from './call.js';
-import type { Instance } from './ec2/instance.js';
-import type { PublicImage } from './published.js';
+import type { InstanceXml, ReservationXml } from './ec2/xml.js';
 import type { Reply } from './reply.js';
 import type { Upstream } from './upstream.js';
 
@@ -75,3 +74,51 @@ export interface Exchange extends Scope, Upstream {
 }
 
 export type Handler = (exchange: Exchange) => Reply | Promise<Reply>;
+
+/**
+ * The proxy answers reads of an instance from this. moto changes its state at once, and takes the square of the
+ * number of instances to find some by tag.
+ */
+export interface Instance {
+  id: string;
+  region: string;
+  zone: string;
+  reservation: Pick<ReservationXml, 'reservationId' | 'ownerId'>;
+  /** What moto last said, before any termination. */
+  xml: InstanceXml;
+  /** Where moto is wrong. */
+  corrections: Partial<InstanceXml>;
+  /** The interfaces that outlive it. */
+  keptInterfaces: string[];
+  tags: Params;
+  launchTags: Params;
+  token?: string;
+  pending: Delay;
+  initializing: Delay;
+  protection: { disableApiTermination: boolean; disableApiStop: boolean };
+  condition: Condition;
+  /** Set if AWS itself stopped or ended the instance. */
+  reason?: StateReason;
+  termination?: { shuttingDown: Delay; lag: Delay };
+}
+
+export interface ImageDisk {
+  deviceName: string;
+  volumeSize?: number;
+  deleteOnTermination?: boolean;
+  encrypted?: boolean;
+}
+
+/** With the names that EC2's replies use. */
+export interface PublicImage {
+  imageId: string;
+  name: string;
+  imageOwnerId: string;
+  architecture: string;
+  creationDate: string;
+  imageState: string;
+  virtualizationType: string;
+  rootDeviceName: string;
+  /** Its block device mappings. By default a root volume, which goes with its instance. */
+  disks: ImageDisk[];
+}

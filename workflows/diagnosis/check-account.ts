@@ -1,11 +1,22 @@
-import { CancellationScope, uuid4 } from '@temporalio/workflow';
-import type { RequestOf } from '../../contract/schemas/requests.js';
-import type { ResultOf } from '../../contract/schemas/results.js';
-import { acceptRequest } from '../support/activities.js';
-import { throwIfCancelled } from '../support/failures.js';
+import { CancellationScope, executeChild, isCancellation, uuid4, workflowInfo } from '@temporalio/workflow';
+import type { MachineRequest, RequestOf } from '../../contract/schemas/requests.js';
+import type { Check, Machine, ResultOf } from '../../contract/schemas/results.js';
+import { describeLeftBehind, leftBehind } from '../../model/reports.js';
+import type { createMachine } from '../create-machine.js';
+import type { deleteMachine } from '../delete-machine.js';
+import { acceptRequest, activity, reads, writes } from '../support/activities.js';
+import { isCancelled, publicFailure, throwIfCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
-import { inspectAccount, probeStores } from './activities.js';
-import { withTrialLaunch } from './trial-launch.js';
+
+const inspectAccount = activity('inspectAccount', reads, 'Look at the account');
+const probeStores = activity('probeStores', writes, 'Write a probe to each store, and remove it');
+const testRunningInstance = activity('testRunningInstance', writes, (_, id) => `Try EC2's promises on ${id}`);
+const testTerminatedInstance = activity(
+  'testTerminatedInstance',
+  writes,
+  (_, id) => `Try EC2's promises now that ${id} is terminated`,
+);
+const terminateTwins = activity('terminateTwins', writes, 'Terminate any instance that a replay made');
 
 /** Says what would stop this request in this account. Checks that fail are its result, and not a failure. */
 export function checkAccount(input: RequestOf<'checkAccount'>): Promise<ResultOf<'checkAccount'>> {
@@ -24,4 +35,89 @@ export function checkAccount(input: RequestOf<'checkAccount'>): Promise<ResultOf
     }
     return { account, checks: input.launch ? await withTrialLaunch(checks, trial, progress) : checks };
   });
+}
+
+/** A create waits out an outage for as long as it takes, and a check must end. */
+const LONGEST_CREATE = '10 minutes';
+
+/** Makes one real machine, tests EC2 with it and deletes it. Returns the report with what that showed. */
+async function withTrialLaunch(
+  earlier: Check[],
+  trial: MachineRequest | undefined,
+  progress: ProgressTracker,
+): Promise<Check[]> {
+  const couldNotDelete = earlier.some(({ name, outcome }) => name === 'terminate-permission' && outcome === 'failed');
+  if (!trial || couldNotDelete) {
+    const detail = trial
+      ? 'the worker could not delete the machine again'
+      : 'it copies a machine or pool of the request that has passed launch-permission, and none has';
+    return [...earlier, { name: 'trial-launch', outcome: 'skipped', detail }];
+  }
+
+  progress.announce(`launching ${trial.name}`);
+  const { check, machine } = await launch(trial);
+  const wasCancelled = isCancelled();
+  const tested = await CancellationScope.nonCancellable(() =>
+    testAndDelete(trial, wasCancelled ? undefined : machine?.instanceId, progress),
+  );
+  throwIfCancelled();
+  // What was skipped for want of an instance now has its answer.
+  const isAnswered = ({ name, outcome }: Check): boolean =>
+    outcome === 'skipped' && tested.some((later) => later.name === name);
+  return [...earlier.filter((one) => !isAnswered(one)), check, ...tested];
+}
+
+async function launch(trial: MachineRequest): Promise<{ check: Check; machine?: Machine }> {
+  const name = 'trial-launch';
+  try {
+    const machine = await CancellationScope.withTimeout(LONGEST_CREATE, () =>
+      executeChild<typeof createMachine>('createMachine', {
+        workflowId: `millwright/doctor/${workflowInfo().runId}/create`,
+        args: [trial],
+        parentClosePolicy: 'REQUEST_CANCEL',
+      }),
+    );
+    const { instanceId, instanceType, availabilityZone } = machine;
+    const detail = `${trial.name} ran as ${instanceId}, ${instanceType} in ${availabilityZone}`;
+    return { check: { name, outcome: 'ok', detail }, machine };
+  } catch (error) {
+    const detail = isCancellation(error) ? `${trial.name} was not running after ${LONGEST_CREATE}` : messageOf(error);
+    return { check: { name, outcome: 'failed', detail } };
+  }
+}
+
+/** With no instance to test, it only deletes: a create that failed may have left something. */
+async function testAndDelete(
+  trial: MachineRequest,
+  id: string | undefined,
+  progress: ProgressTracker,
+): Promise<Check[]> {
+  const ref = { cluster: trial.cluster, name: trial.name };
+  progress.announce(`testing EC2 with ${trial.name}`);
+  const running = id ? await testRunningInstance(trial, id) : undefined;
+
+  progress.announce(`deleting ${trial.name}`);
+  const problem = await executeChild<typeof deleteMachine>('deleteMachine', {
+    workflowId: `millwright/doctor/${workflowInfo().runId}/delete`,
+    args: [{ ...ref, rollout: { hooks: false } }],
+    parentClosePolicy: 'ABANDON',
+  }).then(() => undefined, messageOf);
+
+  const ended = id && !problem ? await testTerminatedInstance(ref, id, running?.launch) : undefined;
+  const tests = [running ?? [], ended ?? []].flat();
+  const known = tests.flatMap(({ twins }) => twins);
+  const twins = id ? await terminateTwins(ref, id, known) : [];
+  const stuck = leftBehind(twins);
+  const problems = [problem ?? [], stuck.length > 0 ? `Terminate ${describeLeftBehind(stuck)}.` : []].flat();
+  const gone = [trial.name, ...twins.map((twin) => `its twin ${twin.id}`)].join(' and ');
+  return [
+    ...tests.flatMap(({ checks }) => checks),
+    problems.length > 0
+      ? { name: 'trial-cleanup', outcome: 'failed', detail: `${trial.name} still costs money. ${problems.join(' ')}` }
+      : { name: 'trial-cleanup', outcome: 'ok', detail: `deleted ${gone}` },
+  ];
+}
+
+function messageOf(error: unknown): string {
+  return (publicFailure(error) as Error).message;
 }

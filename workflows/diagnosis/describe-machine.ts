@@ -1,8 +1,9 @@
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
-import { acceptRequest } from '../support/activities.js';
+import { acceptRequest, activity, reads } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
-import { diagnoseMachine } from './activities.js';
+
+const diagnoseMachine = activity('diagnoseMachine', reads, ({ name }) => `Ask AWS how ${name} is`);
 
 /** One machine's health as AWS sees it, and what that suggests. */
 export function describeMachine(input: RequestOf<'describeMachine'>): Promise<ResultOf<'describeMachine'>> {

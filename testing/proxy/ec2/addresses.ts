@@ -1,7 +1,7 @@
 import type { Params } from '../call.js';
 import { Refusal } from '../reply.js';
-import type { Exchange, Handler } from '../world.js';
-import { findInstance, type Instance, instanceWithInterface, refresh, shownStateOf, stateOf } from './instance.js';
+import type { Exchange, Handler, Instance } from '../world.js';
+import { findInstance, instanceWithInterface, refresh, shownStateOf, stateOf } from './instance.js';
 import { hideWhileNew, isHidden } from './lag.js';
 import { ec2Reply, itemsOf, type List } from './xml.js';
 import { borderGroupOf } from './zones.js';

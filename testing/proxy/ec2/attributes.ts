@@ -1,7 +1,7 @@
 import { listOf, toList } from '../params.js';
 import { Refusal } from '../reply.js';
-import type { Exchange, Handler } from '../world.js';
-import { findInstance, type Instance, instanceWithInterface, refresh, stateOf } from './instance.js';
+import type { Exchange, Handler, Instance } from '../world.js';
+import { findInstance, instanceWithInterface, refresh, stateOf } from './instance.js';
 import { sendTags } from './tags.js';
 import { ec2Reply, type InterfaceXml, itemsOf, type List } from './xml.js';
 

@@ -1,8 +1,8 @@
 import { listOf } from '../params.js';
 import { Refusal } from '../reply.js';
-import type { Exchange, Handler } from '../world.js';
+import type { Exchange, Handler, Instance } from '../world.js';
 import { type Reader, splitFilters, tagReader } from './filters.js';
-import { askForInstances, findInstance, type Instance, instancesIn, present, shownStateOf } from './instance.js';
+import { askForInstances, findInstance, instancesIn, present, shownStateOf } from './instance.js';
 import { isHidden } from './lag.js';
 import { ec2Reply, type InstanceXml, itemsOf } from './xml.js';
 

@@ -1,7 +1,7 @@
 import { listOf, toList } from '../params.js';
-import type { Exchange, Handler } from '../world.js';
+import type { Exchange, Handler, Instance } from '../world.js';
 import { splitFilters, tagReader } from './filters.js';
-import { stateOf, type Instance } from './instance.js';
+import { stateOf } from './instance.js';
 import { hideWhileNew, isHidden, notFound } from './lag.js';
 import { oncePerToken } from './tokens.js';
 import { ec2Reply, itemsOf, type List, type Tagged } from './xml.js';

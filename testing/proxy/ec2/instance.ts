@@ -1,36 +1,8 @@
-import type { Condition, StateReason } from '../behaviour.js';
 import type { Params } from '../call.js';
 import { toList } from '../params.js';
-import type { Delay, Scope, World } from '../world.js';
+import type { Instance, Scope, World } from '../world.js';
 import { notFound } from './lag.js';
 import { type InstanceXml, itemsOf, type List, type ReservationXml } from './xml.js';
-
-/**
- * The proxy answers reads of an instance from this. moto changes its state at once, and takes the square of the
- * number of instances to find some by tag.
- */
-export interface Instance {
-  id: string;
-  region: string;
-  zone: string;
-  reservation: Pick<ReservationXml, 'reservationId' | 'ownerId'>;
-  /** What moto last said, before any termination. */
-  xml: InstanceXml;
-  /** Where moto is wrong. */
-  corrections: Partial<InstanceXml>;
-  /** The interfaces that outlive it. */
-  keptInterfaces: string[];
-  tags: Params;
-  launchTags: Params;
-  token?: string;
-  pending: Delay;
-  initializing: Delay;
-  protection: { disableApiTermination: boolean; disableApiStop: boolean };
-  condition: Condition;
-  /** Set if AWS itself stopped or ended the instance. */
-  reason?: StateReason;
-  termination?: { shuttingDown: Delay; lag: Delay };
-}
 
 export interface Launch {
   instanceId: string;

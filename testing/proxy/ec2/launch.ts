@@ -1,13 +1,12 @@
+import type { Capacity } from '../behaviour.js';
 import type { Params } from '../call.js';
-import { structuresOf, tagSpecification, tagsOf, toList, toStructures, without } from '../params.js';
+import { structuresOf, tagsOf, tagSpecification, toList, toStructures, without } from '../params.js';
 import { Refusal, type Reply, resultOf } from '../reply.js';
-import type { Exchange, Handler } from '../world.js';
-import { countToLaunch, useCapacity } from './capacity.js';
-import { disksFor } from './disks.js';
-import { findInstance, type Instance, present, stateOf, stateXml } from './instance.js';
+import type { Exchange, Handler, Instance } from '../world.js';
+import { findInstance, present, stateOf, stateXml } from './instance.js';
 import { hideWhileNew } from './lag.js';
-import { checkReferences, zoneNamedBy } from './look-ups.js';
-import { oncePerToken } from './tokens.js';
+import { checkReferences, disksFor, zoneNamedBy } from './look-ups.js';
+import { NO_CAPACITY, oncePerToken } from './tokens.js';
 import { ec2Reply, type InstanceXml, itemsOf, type ReservationXml } from './xml.js';
 
 export const runInstances: Handler = async (exchange) => {
@@ -109,4 +108,30 @@ function replay(exchange: Exchange, first: Reply): Reply {
     throw new Refusal('IdempotentInstanceTerminated', 'The client token belongs to a terminated instance');
   });
   return ec2Reply(exchange, { ...reservation, instancesSet: { item } });
+}
+
+/** As many as there is room for, up to MaxCount. With room for fewer than MinCount, none. */
+function countToLaunch(exchange: Exchange, zone: string): number {
+  const { MinCount, MaxCount, InstanceType = '' } = exchange.params;
+  const count = Math.min(Number(MaxCount), ...limitsOn(exchange, zone).map(({ instances }) => instances));
+  if (count >= Number(MinCount)) return count;
+  throw new Refusal(NO_CAPACITY, `We currently do not have sufficient ${InstanceType} capacity in ${zone}.`);
+}
+
+function useCapacity(exchange: Exchange, zone: string, count: number): void {
+  const { world } = exchange;
+  const used = limitsOn(exchange, zone);
+  const capacity = world.behaviour.capacity.map((limit) =>
+    used.includes(limit) ? { ...limit, instances: limit.instances - count } : limit,
+  );
+  world.behaviour = { ...world.behaviour, capacity };
+}
+
+function limitsOn({ params, world, direct }: Exchange, launchZone: string): Capacity[] {
+  if (direct || params.DryRun === 'true') return [];
+  const launchMarket = params['InstanceMarketOptions.MarketType'] === 'spot' ? 'spot' : 'on-demand';
+  return world.behaviour.capacity.filter(
+    ({ instanceType = params.InstanceType, zone = launchZone, market = launchMarket }) =>
+      instanceType === params.InstanceType && zone === launchZone && market === launchMarket,
+  );
 }

@@ -1,7 +1,7 @@
 import type { Params } from '../call.js';
 import { listOf, structuresOf } from '../params.js';
 import { Refusal } from '../reply.js';
-import type { Exchange, Handler, Scope } from '../world.js';
+import type { Exchange, Handler, ImageDisk, Scope } from '../world.js';
 import { instanceWithInterface, stateOf } from './instance.js';
 import { itemsOf, type List } from './xml.js';
 
@@ -10,7 +10,7 @@ export const forgetLookUps: Handler = ({ world, forward }) => {
   return forward();
 };
 
-export async function askOnce<Result>(scope: Scope, action: string, params: Params, service?: 'iam'): Promise<Result> {
+async function askOnce<Result>(scope: Scope, action: string, params: Params, service?: 'iam'): Promise<Result> {
   const { lookUps } = scope.world;
   const key = JSON.stringify([scope.region, action, params]);
   if (!lookUps.has(key)) lookUps.set(key, await scope.ask(action, params, service));
@@ -50,4 +50,36 @@ export async function checkReferences(exchange: Exchange): Promise<void> {
   await askOnce(exchange, 'CreateInstanceProfile', { InstanceProfileName: profile }, 'iam').catch((error: unknown) => {
     if (!(error instanceof Refusal && error.code === 'EntityAlreadyExists')) throw error;
   });
+}
+
+/** The image's own mappings with the launch's laid over them, in a form that moto takes. moto ignores the image's. */
+export async function disksFor(exchange: Exchange): Promise<Params[]> {
+  const disks = new Map<string | undefined, Params>();
+  for (const { deviceName, volumeSize = 8, deleteOnTermination = true } of await imageDisks(exchange)) {
+    disks.set(deviceName, {
+      DeviceName: deviceName,
+      'Ebs.VolumeSize': String(volumeSize),
+      'Ebs.DeleteOnTermination': String(deleteOnTermination),
+    });
+  }
+
+  for (const given of structuresOf(exchange.params, 'BlockDeviceMapping')) {
+    const disk: Params = { 'Ebs.DeleteOnTermination': 'true', ...disks.get(given.DeviceName), ...given };
+    // moto drops a volume's IOPS, and then refuses the types that need them.
+    if (disk['Ebs.Iops'] && disk['Ebs.VolumeType']?.startsWith('io')) disk['Ebs.VolumeType'] = 'gp3';
+    if ('NoDevice' in given || 'VirtualName' in given) disks.delete(given.DeviceName);
+    else disks.set(given.DeviceName, disk);
+  }
+  return [...disks.values()];
+}
+
+async function imageDisks(exchange: Exchange): Promise<ImageDisk[]> {
+  const { ImageId = '' } = exchange.params;
+  const published = exchange.world.published.images.get(ImageId);
+  if (published) return published.disks;
+
+  type Images = { imagesSet: List<{ rootDeviceName: string }> };
+  const [image] = itemsOf((await askOnce<Images>(exchange, 'DescribeImages', { 'ImageId.1': ImageId })).imagesSet);
+  if (!image) throw new Refusal('InvalidAMIID.NotFound', `The image '${ImageId}' does not exist`);
+  return [{ deviceName: image.rootDeviceName, volumeSize: 15 }];
 }

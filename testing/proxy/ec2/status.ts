@@ -1,9 +1,9 @@
 import type { CheckStatus } from '../behaviour.js';
 import { Refusal } from '../reply.js';
-import { type Handler, isOver } from '../world.js';
+import { type Handler, type Instance, isOver } from '../world.js';
 import { pageOf } from './describe.js';
 import { type Reader, splitFilters } from './filters.js';
-import { findInstance, type Instance, shownStateOf, stateXml } from './instance.js';
+import { findInstance, shownStateOf, stateXml } from './instance.js';
 import { ec2Reply, type InstanceXml, itemsOf, type List } from './xml.js';
 
 const CONSOLE_BYTES = 64 * 1024;

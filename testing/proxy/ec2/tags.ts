@@ -1,7 +1,7 @@
 import type { Params } from '../call.js';
-import { listOf, structuresOf, tagSpecification, tagsOf, toList } from '../params.js';
-import type { Exchange, Handler } from '../world.js';
-import { findInstance, type Instance } from './instance.js';
+import { listOf, structuresOf, tagsOf, tagSpecification, toList } from '../params.js';
+import type { Exchange, Handler, Instance } from '../world.js';
+import { findInstance } from './instance.js';
 import { itemsOf } from './xml.js';
 
 export const createTags: Handler = (exchange) =>

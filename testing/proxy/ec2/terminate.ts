@@ -1,8 +1,8 @@
 import type { StateReason } from '../behaviour.js';
 import { listOf, toList } from '../params.js';
 import { Refusal } from '../reply.js';
-import type { Handler, Scope } from '../world.js';
-import { findInstance, type Instance, refresh, stateOf, stateXml } from './instance.js';
+import type { Handler, Instance, Scope } from '../world.js';
+import { findInstance, refresh, stateOf, stateXml } from './instance.js';
 import { ec2Reply } from './xml.js';
 
 /** A protected instance fails the call and spares its zone, while those in other zones are terminated. */

@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { Refusal, type Reply } from '../reply.js';
 import type { Exchange } from '../world.js';
-import { NO_CAPACITY } from './capacity.js';
+
+export const NO_CAPACITY = 'InsufficientInstanceCapacity';
 
 /** Runs `create` once for each client token in each zone, and gives a repeat the first reply. */
 export async function oncePerToken(

@@ -1,6 +1,6 @@
 import type { StateReason } from '../behaviour.js';
+import type { Call } from '../call.js';
 import { type Reply, xmlReply } from '../reply.js';
-import type { Exchange } from '../world.js';
 
 /** An empty list parses as a string, which has no `item` either. */
 export interface List<Item> {
@@ -52,6 +52,6 @@ export function itemsOf<Item>(list: List<Item> | undefined): Item[] {
   return list?.item ?? [];
 }
 
-export function ec2Reply({ call }: Exchange, result: object): Reply {
+export function ec2Reply({ call }: { call: Call }, result: object): Reply {
   return xmlReply({ [`${call.action}Response`]: result });
 }

@@ -4,15 +4,15 @@ import { inGroupsOf } from '../../contract/lists.js';
 import { onBehalfOfAll } from './calls.js';
 
 /** EC2 takes 200 filter values in a call, and a key can need two. */
-export const MAX_BATCH = 100;
+const MAX_BATCH = 100;
 const GATHERING_MS = 10;
 
-/** A call that hangs must not hold up those who came after it. */
+/** A call that hangs delays the next batch by no more than this. */
 const LONGEST_WAIT_FOR_A_REPLY_MS = 1000;
 
 /**
- * Turns requests for one key each into calls for many. The first goes at once, and the next `gapMs` after its reply,
- * so a slow AWS gets fewer and larger calls.
+ * Turns requests for one key each into calls for many keys. The first call goes at once, and each later call goes
+ * `gapMs` after the previous reply, so a slow AWS gets fewer and larger calls.
  */
 export class Batcher<Key, Value> {
   private readonly loader: DataLoader<Key, Value>;
@@ -34,7 +34,7 @@ export class Batcher<Key, Value> {
     return this.loader.load(key);
   }
 
-  /** Puts off the next call, so that whoever asks meanwhile shares it. */
+  /** Delays the next call, so that more requests share it. */
   holdFor(ms: number): void {
     this.nextCallAt = Math.max(this.nextCallAt, performance.now() + ms);
   }
@@ -45,7 +45,7 @@ export class Batcher<Key, Value> {
   }
 }
 
-/** One bad id fails a whole call by ids, so a call that fails that way is halved until the culprit stands alone. */
+/** One bad id fails a whole call, so a failed call is split in half again and again until the bad id is alone. */
 export async function isolatingFailures<Value>(
   ids: readonly string[],
   call: (ids: readonly string[]) => Promise<Value[]>,

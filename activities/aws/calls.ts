@@ -8,10 +8,10 @@ import { instanceCount, type RateLimitName, rateLimitName } from './rate-limits.
 import type { Telemetry } from './telemetry.js';
 
 /** What applies to every AWS call made inside `withCallOptions`. */
-export interface CallOptions {
+interface CallOptions {
   /** Ends a wait for the call's turn. A call that has been sent always runs to its end. */
   signal?: AbortSignal;
-  /** Go to the head of the queue. */
+  /** Puts the call at the head of the queue. */
   urgent?: boolean;
   /** Runs when the call's turn has come, and may throw to withdraw it. */
   beforeSend?: () => void;
@@ -32,7 +32,7 @@ export function withCallOptions<T>(options: CallOptions, work: () => T): T {
   return callOptions.run({ ...currentCallOptions(), ...options }, work);
 }
 
-/** For a call that several activities share, and so none may cancel. */
+/** Runs work that several activities share. It drops the caller's options, so that no one activity can cancel it. */
 export function onBehalfOfAll<T>(work: () => T): T {
   return callOptions.run({}, work);
 }
@@ -66,7 +66,9 @@ export function governCalls(service: string, hooks: CallHooks) {
     };
 }
 
-/** Takes a token for each instance that the call asks for, and gives back those that EC2 certainly did not act on. */
+/**
+ * Takes a token for each instance in the call, and gives back the tokens of those that EC2 certainly did not act on.
+ */
 async function countingInstances<Result extends Reply>(
   pacer: Pacer,
   count: number,
@@ -117,7 +119,7 @@ async function observed<Result extends Reply>(
     hooks.telemetry.awsCall({ service, action, outcome, code, requestId, durationMs, cluster, machine });
   };
   try {
-    // Refreshing credentials is a call of its own, which must not inherit this one's options.
+    // The SDK may call STS here to refresh credentials, and that call must not inherit this call's options.
     const reply = await onBehalfOfAll(send);
     hooks.refusedKeys.accepted(call);
     report('ok', reply.output.$metadata.requestId);
@@ -131,19 +133,21 @@ async function observed<Result extends Reply>(
   }
 }
 
-/** Longer than any pause between two tries, so that all who share a call hear the verdict on it. */
+/** Longer than any pause between two tries, so that every activity which shares a call sees the denial. */
 const LONGEST_PAUSE_MS = 15_000;
 
 /**
- * AWS refuses a key that is seconds old just as it refuses a deleted one, or any key in a region that is not enabled.
- * Only time tells them apart, and it is counted here because a wait spans many tries of an activity.
+ * AWS gives the same answer to a key that is seconds old, a deleted key, and any key in a region that is not enabled.
+ * Only waiting tells them apart. The wait is timed here because it spans many tries of an activity.
  */
 export class RefusedKeys {
   private readonly waits = new LRUCache<string, { since: number; isOver?: boolean }>({ max: 10_000, ttl: 60_000 });
 
   constructor(private readonly patienceMs: number) {}
 
-  /** The error as it is, or as a denial once `call` has had this answer for too long. */
+  /**
+   * Returns the error unchanged, or as a denial once AWS has refused the key for `call` for longer than `patienceMs`.
+   */
   judge(call: string, error: AwsError): AwsError {
     if (!error.isRefusedKey) return error;
     const { since, isOver } = this.waits.get(call) ?? { since: Date.now() };

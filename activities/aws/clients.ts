@@ -33,7 +33,7 @@ export function createClients({ region, identity }: Principal, timeoutMs: number
   };
   const base = {
     region,
-    // The SDK's retries would hide capacity errors and unknown outcomes from the code that has to weigh them.
+    // The SDK's retries would hide capacity errors and lost replies, which the engine must handle itself.
     maxAttempts: 1,
     requestHandler: { connectionTimeout: timeoutMs, socketTimeout: timeoutMs },
     credentials: ownCredentials(region),
@@ -72,7 +72,7 @@ interface HttpRequest {
   path: string;
 }
 
-/** Where the SDK would send the command, with its partition, FIPS and endpoint settings. Nothing is sent. */
+/** Returns the URL to which the SDK would send the command, given its partition and settings. Nothing is sent. */
 export async function endpointOf<Command extends { middlewareStack: unknown }>(
   command: Command,
   send: (command: Command) => Promise<unknown>,

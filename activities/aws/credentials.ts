@@ -11,16 +11,16 @@ export interface Credentials {
 
 export type CredentialsProvider = (options?: { forceRefresh?: boolean }) => Promise<Credentials>;
 
-/** Without this mark each SDK client keeps a copy of its own, and signs with it until five minutes before it expires. */
-function shared(provider: CredentialsProvider): CredentialsProvider {
+/** Tells the SDK not to cache. Otherwise each client signs with its own copy until five minutes before expiry. */
+function uncached(provider: CredentialsProvider): CredentialsProvider {
   return Object.assign(provider, { memoized: true });
 }
 
-/** The worker's own. Most of the SDK's sources ignore `forceRefresh`, so asking again takes a new chain of them. */
+/** The worker's own credentials. Most of the SDK's sources ignore `forceRefresh`, so a refresh builds a new chain. */
 export function ownCredentials(region: string): CredentialsProvider {
   const newChain = (): CredentialsProvider => defaultProvider({ ignoreCache: true, clientConfig: { region } });
   let chain = newChain();
-  return shared(async (options) => {
+  return uncached(async (options) => {
     if (!options?.forceRefresh) return chain(options);
     const renewed = newChain();
     const credentials = await renewed();
@@ -29,10 +29,10 @@ export function ownCredentials(region: string): CredentialsProvider {
   });
 }
 
-/** A role's session lasts an hour, so a new one would gain next to nothing on one with this much left. */
+/** A role's session lasts an hour, so a forced refresh is skipped while this much is left. */
 const AS_GOOD_AS_NEW_MS = 59 * 60_000;
 
-/** A role's credentials are renewed halfway through their life, because a presigned URL dies with them. */
+/** Renews the role's credentials halfway through their life, because a presigned URL expires when they do. */
 export function assumeRole(sts: STSClient, identity: NonNullable<Cluster['identity']>): CredentialsProvider {
   const input = { RoleArn: identity.roleArn, ExternalId: identity.externalId, RoleSessionName: 'millwright' };
   let current: Promise<Credentials> | undefined;
@@ -57,7 +57,7 @@ export function assumeRole(sts: STSClient, identity: NonNullable<Cluster['identi
     }
   }
 
-  return shared((options) => {
+  return uncached((options) => {
     const isDue = Date.now() >= (options?.forceRefresh ? expiresAt - AS_GOOD_AS_NEW_MS : refreshAt);
     return current && !isDue ? current : (current = assume());
   });

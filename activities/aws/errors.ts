@@ -1,7 +1,7 @@
 import type { FailureType } from '../../contract/failures.js';
 import type { Failure } from '../../model/messages.js';
 
-export type ErrorClass =
+type ErrorClass =
   | 'not-found'
   | 'capacity'
   | 'quota'
@@ -15,75 +15,69 @@ export type ErrorClass =
   | 'unknown';
 
 // Classified by code: capacity errors are HTTP 500 and throttles 503, so the status says little.
-const CODES: [ErrorClass, string[]][] = [
-  [
-    'not-found',
-    ['NoSuchBucket', 'NoSuchKey', 'NoSuchVersion', 'NoSuchTagSet', 'NoSuchBucketPolicy', 'AccessPointNotFound'],
+const CODES: Partial<Record<ErrorClass, string[]>> = {
+  'not-found': [
+    'NoSuchBucket',
+    'NoSuchKey',
+    'NoSuchVersion',
+    'NoSuchTagSet',
+    'NoSuchBucketPolicy',
+    'AccessPointNotFound',
   ],
-  [
-    'capacity',
-    [
-      'InsufficientAddressCapacity',
-      'InsufficientCapacity',
-      'InsufficientCapacityOnHost',
-      'InsufficientFreeAddressesInSubnet',
-      'InsufficientHostCapacity',
-      'InsufficientInstanceCapacity',
-      'InsufficientReservedInstanceCapacity',
-      'InsufficientVolumeCapacity',
-      'ReservationCapacityExceeded',
-      'SpotMaxPriceTooLow',
-      'UnfulfillableCapacity',
-      'Unsupported',
-    ],
+  capacity: [
+    'InsufficientAddressCapacity',
+    'InsufficientCapacity',
+    'InsufficientCapacityOnHost',
+    'InsufficientFreeAddressesInSubnet',
+    'InsufficientHostCapacity',
+    'InsufficientInstanceCapacity',
+    'InsufficientReservedInstanceCapacity',
+    'InsufficientVolumeCapacity',
+    'ReservationCapacityExceeded',
+    'SpotMaxPriceTooLow',
+    'UnfulfillableCapacity',
+    'Unsupported',
   ],
-  [
-    'throttled',
-    [
-      'EC2ThrottledException',
-      'RequestLimitExceeded',
-      'RequestResourceCountExceeded',
-      'RequestThrottled',
-      'SlowDown',
-      'Throttling',
-      'TooManyRequests',
-      'TooManyUpdates',
-    ],
+  throttled: [
+    'EC2ThrottledException',
+    'RequestLimitExceeded',
+    'RequestResourceCountExceeded',
+    'RequestThrottled',
+    'SlowDown',
+    'Throttling',
+    'TooManyRequests',
+    'TooManyUpdates',
   ],
-  ['quota', ['MaxSpotInstanceCountExceeded', 'TooManyBuckets', 'TooManyTargets', 'TooManyRegistrationsForTargetId']],
-  ['denied', ['AccessDenied', 'Blocked', 'OptInRequired', 'PendingVerification', 'UnauthorizedOperation']],
-  [
-    'credentials',
-    [
-      'AuthFailure',
-      'CredentialsProviderError',
-      'ExpiredToken',
-      'InvalidAccessKeyId',
-      'InvalidClientTokenId',
-      'InvalidToken',
-      'RequestExpired',
-      'RequestTimeTooSkewed',
-      'TokenProviderError',
-      'TokenRefreshRequired',
-      'UnrecognizedClient',
-    ],
+  quota: ['MaxSpotInstanceCountExceeded', 'TooManyBuckets', 'TooManyTargets', 'TooManyRegistrationsForTargetId'],
+  denied: ['AccessDenied', 'Blocked', 'OptInRequired', 'PendingVerification', 'UnauthorizedOperation'],
+  credentials: [
+    'AuthFailure',
+    'CredentialsProviderError',
+    'ExpiredToken',
+    'InvalidAccessKeyId',
+    'InvalidClientTokenId',
+    'InvalidToken',
+    'RequestExpired',
+    'RequestTimeTooSkewed',
+    'TokenProviderError',
+    'TokenRefreshRequired',
+    'UnrecognizedClient',
   ],
-  [
-    'not-now',
-    [
-      'ConditionalRequestConflict',
-      'EAI_AGAIN',
-      'ECONNREFUSED',
-      'ENOTFOUND',
-      'IncorrectInstanceState',
-      'OperationAborted',
-      'RequestTimeout',
-    ],
+  'not-now': [
+    'ConditionalRequestConflict',
+    'EAI_AGAIN',
+    'ECONNREFUSED',
+    'ENOTFOUND',
+    'IncorrectInstanceState',
+    'OperationAborted',
+    'RequestTimeout',
   ],
-  ['unknown', ['InternalError', 'InternalFailure', 'InternalServiceError', 'ServiceUnavailable', 'Unavailable']],
-];
+  unknown: ['InternalError', 'InternalFailure', 'InternalServiceError', 'ServiceUnavailable', 'Unavailable'],
+};
 
-const CLASS_OF_CODE = new Map(CODES.flatMap(([errorClass, codes]) => codes.map((code) => [code, errorClass] as const)));
+const CLASS_OF_CODE = new Map(
+  Object.entries(CODES).flatMap(([errorClass, codes]) => codes.map((code) => [code, errorClass as ErrorClass])),
+);
 
 export function classify(code: string, status?: number): ErrorClass {
   const bare = code.replace(/Exception$/, '');
@@ -98,7 +92,7 @@ export function classify(code: string, status?: number): ErrorClass {
 
 const MAX_MESSAGE_LENGTH = 400;
 
-/** A denial can end in an encoded message, which is of use only whole. STS decodes up to 10,240 characters. */
+/** A denial can end in an encoded message, which cannot be decoded if it is cut. STS takes up to 10,240 characters. */
 const ENCODED_MESSAGE = /Encoded authorization failure message/i;
 const MAX_LENGTH_WITH_ENCODED = 12_000;
 
@@ -127,7 +121,7 @@ export class AwsError extends Error {
     return new AwsError(action, isNetworkError ? code : name, safeMessage, reply);
   }
 
-  /** AWS does not know the access key, as opposed to knowing that it has expired. */
+  /** Whether AWS does not know the access key at all. An expired key does not count. */
   get isRefusedKey(): boolean {
     return this.code === 'AuthFailure' || (this.code === 'InvalidClientTokenId' && this.action.startsWith('sts:'));
   }
@@ -136,6 +130,7 @@ export class AwsError extends Error {
     return new AwsError(this.action, this.code, this.awsMessage, this.reply, 'denied');
   }
 
+  /** Whether the error is transient, so that the same call may succeed later. */
   get mayPass(): boolean {
     return ['throttled', 'credentials', 'not-now', 'unknown'].includes(this.errorClass);
   }
@@ -187,7 +182,7 @@ const ADVICE_BY_CODE: Record<string, string | undefined> = {
   Blocked: 'AWS has blocked the account. Contact AWS Support.',
 };
 
-/** For the denials that a wider policy would not cure, or may not. */
+/** Gives other advice than `usual` where a wider IAM policy may not be the cure. */
 function adviceOnDenial({ action, code, awsMessage }: AwsError, usual: string): string {
   if (ADVICE_BY_CODE[code]) return ADVICE_BY_CODE[code];
   if (action === 'sts:AssumeRole')
@@ -203,14 +198,16 @@ function adviceOnDenial({ action, code, awsMessage }: AwsError, usual: string): 
   return `${usual} \`aws sts decode-authorization-message\` turns the encoded message into what was denied.`;
 }
 
-/** What a caller is told of an error that will not pass. `path` is the field to blame if AWS refused a value. */
+/** Turns a permanent error into the failure that the caller sees. `path` is the field to blame for a refused value. */
 export function failureFor(error: AwsError, path?: string): Failure {
   const [type, usual] = ADVICE[error.errorClass] ?? ['InvalidRequest', 'Correct the request and send it again.'];
   const advice = type === 'AccessDenied' ? adviceOnDenial(error, usual) : usual;
-  const blamed = type === 'InvalidRequest' && path ? { problems: [{ path, message: error.message }] } : undefined;
+  const message = `${error.message}. ${advice}`;
+  const details = { awsCode: error.code };
+  if (type !== 'InvalidRequest' || !path) return { type, message, details };
   return {
     type,
-    message: `${blamed ? `${path ?? ''}: ` : ''}${error.message}. ${advice}`,
-    details: { awsCode: error.code, ...blamed },
+    message: `${path}: ${message}`,
+    details: { ...details, problems: [{ path, message: error.message }] },
   };
 }

@@ -7,7 +7,7 @@ const ONE_THROTTLE_EPISODE_MS = 1000;
 /** Calls do not reach AWS evenly spaced, so a little of the burst is kept back. */
 const JITTER_ALLOWANCE = 0.5;
 
-export interface TurnOptions {
+interface TurnOptions {
   signal?: AbortSignal;
   urgent?: boolean;
   cluster?: string;
@@ -18,16 +18,14 @@ export interface TurnOptions {
 interface Waiter {
   lane: string;
   cost: number;
-  /** The tokens that its lane will have had by the end of its turn. The lowest goes first. */
+  /** The total of tokens that the waiter's lane will have used after this turn. The lowest total goes first. */
   place: number;
   leave: () => void;
 }
 
 /**
- * A token bucket with a queue. Others share AWS's limit, so the rate halves on a throttle and creeps back with each
- * success; several workers that do this settle on a share each.
- *
- * The queue is fair: each cluster that is waiting gets the same share of the tokens, however many turns it asks for.
+ * A token bucket with a queue. AWS's limit is shared with other callers, so the rate halves on a throttle and rises a
+ * little with each success. The queue is fair: every waiting cluster gets the same share of the tokens.
  */
 export class Pacer {
   private readonly capacity: number;
@@ -45,7 +43,7 @@ export class Pacer {
 
   async takeTurn({ signal, urgent, cluster, cost = 1 }: TurnOptions = {}): Promise<void> {
     signal?.throwIfAborted();
-    // A pool's large calls queue apart, or its own cluster's machines would wait for all of them.
+    // A pool's large calls get their own lane, or single machines of the same cluster would wait behind them all.
     const lane = [cluster, cost > 1].join();
     const ahead = this.queue.findLast((other) => other.lane === lane)?.place ?? 0;
     const place = urgent ? 0 : Math.max(ahead, this.placeServed) + cost;
@@ -98,7 +96,7 @@ export class Pacer {
     clearTimeout(this.timer);
     this.refill();
     for (let next = this.queue[0]; next; next = this.queue[0]) {
-      // A turn that costs more than the bucket holds waits for a full one, and leaves a debt.
+      // A turn that costs more than the bucket holds waits for a full bucket, and leaves the count negative.
       const lacking = Math.min(next.cost, this.capacity) - this.tokens;
       if (lacking > 0) {
         this.timer = setTimeout(() => this.admit(), lacking / this.tokensPerMs + 1);

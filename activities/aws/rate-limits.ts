@@ -7,7 +7,7 @@ export interface RateLimit {
 export const DEFAULT_RATE_LIMITS = {
   RunInstances: { burst: 5, perSecond: 2 },
   TerminateInstances: { burst: 100, perSecond: 5 },
-  // These two count the instances in those calls, where the others count calls.
+  // These two limits count instances. All the others count calls.
   LaunchedInstances: { burst: 1000, perSecond: 2 },
   TerminatedInstances: { burst: 1000, perSecond: 20 },
   Describe: { burst: 100, perSecond: 20 },
@@ -40,7 +40,7 @@ export function rateLimitName(service: string, action: string): RateLimitName | 
   }
 }
 
-/** For the calls that EC2 also limits by their instances: which limit, and how many of them this call asks for. */
+/** EC2 also limits some calls by their number of instances. Returns that limit's name, and the call's number. */
 export function instanceCount(
   action: string,
   { MaxCount = 1, InstanceIds = [] }: { MaxCount?: number; InstanceIds?: string[] },

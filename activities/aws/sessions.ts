@@ -17,7 +17,7 @@ const BETWEEN_RENEWALS_MS = 60_000;
 export class Aws {
   account = '';
   partition = '';
-  /** For what many machines look up alike: images, subnets, groups, the bucket. */
+  /** Caches the lookups that many machines repeat: images, subnets, groups and the bucket. */
   readonly lookups = new SharedResults({ max: 1000, ttlMs: LOOKUPS_STAY_FRESH_MS });
   private current?: AwsClients;
   private renewal?: { at: number; done: Promise<unknown> };
@@ -38,8 +38,8 @@ export class Aws {
   }
 
   /**
-   * The credentials that sign from now on, renewed first if they would expire within `ms`. They may still fall short:
-   * their source may have none that last so long, which is why it is asked only once a minute.
+   * Returns the signing credentials, after renewing them if they expire within `ms`. Their source may have none that
+   * last so long, so the result can still expire sooner, and a renewal is tried at most once a minute.
    */
   async credentialsLasting(ms: number): Promise<Credentials> {
     try {
@@ -58,7 +58,7 @@ export class Aws {
   }
 }
 
-/** State that belongs to a session, such as a batch that is being collected. */
+/** Keeps one value for each session, such as a batch that is being collected. */
 export function perSession<T>(create: (aws: Aws) => T): (aws: Aws) => T {
   const states = new WeakMap<Aws, T>();
   return (aws) => {
@@ -69,7 +69,7 @@ export function perSession<T>(create: (aws: Aws) => T): (aws: Aws) => T {
 
 export class AwsSessions {
   private readonly sessions = new SharedResults({ max: 500 });
-  /** These outlive a session that fails to open. */
+  /** Kept apart from the sessions, because a session that fails to open is forgotten. */
   private readonly refusedKeys = new LRUCache<string, RefusedKeys>({
     max: 500,
     memoMethod: () => new RefusedKeys(this.settings.iamWaitMs),
@@ -97,7 +97,7 @@ export class AwsSessions {
     });
   }
 
-  /** Lets new machines begin as fast as EC2 will launch them. Preparing them all at once delays the first launch. */
+  /** Lets new machines begin only as fast as EC2 launches them. Preparing all at once would delay the first launch. */
   async admitMachine(aws: Aws, signal: AbortSignal): Promise<void> {
     await this.pacerFor(aws, 'RunInstances', 'admission')?.takeTurn({ signal, cluster: currentCallOptions().cluster });
   }

@@ -5,7 +5,7 @@ export interface EngineSettings {
   lagWindowMs: number;
   /** How long a new instance profile or role may take to become usable. */
   iamWaitMs: number;
-  /** The pause between two looks at an instance that is changing state. */
+  /** The pause between two polls of an instance that is changing state. */
   pollIntervalMs: number;
   /** How long an AWS call may stay silent. */
   awsTimeoutMs: number;

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { onBehalfOfAll } from './calls.js';
 
-/** Does a piece of work once for all who ask for it. A failure is shared with those waiting, and then forgotten. */
+/** Runs work once for each key, and shares the result. A failure reaches those already waiting, and is not cached. */
 export class SharedResults {
   private readonly results: LRUCache<string, Promise<unknown>>;
 

@@ -11,12 +11,12 @@ export function fromTagList(list: { Key?: string; Value?: string }[] = []): Tags
 
 const PORTABLE_TAG_TEXT = /^[\p{L}\p{N} _.:/=+@-]*$/u;
 
-/** EC2 takes any character in a tag. S3, Secrets Manager and Parameter Store refuse the call for most punctuation. */
+/** Drops the tags that only EC2 accepts. S3, Secrets Manager and Parameter Store refuse most punctuation. */
 export function portableTags(tags: Tags): Tags {
   return Object.fromEntries(Object.entries(tags).filter((tag) => tag.every((text) => PORTABLE_TAG_TEXT.test(text))));
 }
 
-/** EC2 reads `*` and `?` in a filter as wildcards. */
+/** Escapes `*` and `?`, which EC2 reads as wildcards in a filter. */
 export function literal(text: string): string {
   return text.replace(/[\\*?]/g, '\\$&');
 }

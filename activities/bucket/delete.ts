@@ -1,7 +1,7 @@
 import { DeleteBucketCommand } from '@aws-sdk/client-s3';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
 import type { Tags } from '../../contract/tags.js';
-import type { BucketRef, BucketCleanup } from '../../model/messages.js';
+import type { BucketCleanup, BucketRef } from '../../model/messages.js';
 import { parseObjectKey } from '../../model/stored-names.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
@@ -10,6 +10,7 @@ import { keepTrying } from '../runtime/waiting.js';
 import { listVersions, ownBucket } from '../stores/s3.js';
 import { bucketTags, makerOf } from './setup.js';
 
+/** Deletes the bucket if the engine made it for this cluster. An AWS error is reported in the result, and not thrown. */
 export async function deleteBucket(engine: Engine, ref: BucketRef): Promise<BucketCleanup> {
   const patience = patienceFor(ref.cluster, 'bucket', { cleanupMs: ref.cleanupMs ?? 0 });
   try {
@@ -31,7 +32,7 @@ function reported(
   return { entries: [{ kind: 'bucket', id: bucket, outcome, ...(reason && { reason, awsCode }) }], warnings: [] };
 }
 
-function spared(ref: BucketRef, reason: string): BucketCleanup {
+function keptOnPurpose(ref: BucketRef, reason: string): BucketCleanup {
   return {
     ...reported(ref, 'left-behind', reason),
     warnings: [`bucket ${ref.bucket} stays: ${reason}`],
@@ -46,9 +47,9 @@ async function deleteIfOurs(engine: Engine, ref: BucketRef): Promise<BucketClean
   try {
     tags = await bucketTags(aws, bucket);
   } catch (error) {
-    // A create takes such a bucket for someone else's, and so does this.
+    // A create treats a bucket whose tags it cannot read as someone else's, so a delete does too.
     if (ref.makingFor || !isAws(error, 'denied', 'PermanentRedirect')) throw error;
-    return spared(ref, `its tags cannot be read, so it is not known to be the engine's: ${error.message}`);
+    return keptOnPurpose(ref, `its tags cannot be read, so it is not known to be the engine's: ${error.message}`);
   }
   if (!tags) return reported(ref, 'already-gone');
   if (makerOf(tags, ref) !== cluster.name) {
@@ -61,6 +62,9 @@ async function deleteIfOurs(engine: Engine, ref: BucketRef): Promise<BucketClean
     if (!isAws(error, 'BucketNotEmpty')) throw error;
     const keys = (await listVersions(aws, bucket, '')).map(({ key }) => key);
     if (keys.length === 0 || keys.some((key) => parseObjectKey(key)?.cluster === cluster.name)) throw error;
-    return spared(ref, `it holds objects that the engine did not store for this cluster, such as ${keys[0] ?? ''}`);
+    return keptOnPurpose(
+      ref,
+      `it holds objects that the engine did not store for this cluster, such as ${keys[0] ?? ''}`,
+    );
   }
 }

@@ -17,7 +17,14 @@ import { explainWait, NotYet, pause } from '../runtime/waiting.js';
 import { deleteBucket } from './delete.js';
 import { createBucket, inspectBucket, secureBucket } from './setup.js';
 
-type Note = (makingFor: string | undefined) => Promise<void>;
+/** A bucket whose lock this activity holds. */
+interface LockedBucket {
+  engine: Engine;
+  aws: Aws;
+  ref: BucketRef;
+  /** Notes in the lock's record which cluster is making the bucket, since a new bucket has no tags to say so. */
+  noteMaker: (cluster: string | undefined) => Promise<void>;
+}
 
 const SLOW_MS = 3000;
 const UNDO_WITHIN_MS = 10_000;
@@ -31,14 +38,12 @@ export async function ensureBucket(engine: Engine, aws: Aws, cluster: Cluster): 
   const bucket = cluster.s3Bucket?.name ?? '';
   const slow = setTimeout(() => void explainWait(engine, `waiting for AWS to set up bucket ${bucket}`), SLOW_MS);
   try {
-    await aws.lookups.get(ensureKey(cluster), () =>
-      withBucket(engine, aws, { cluster, bucket }, (ref, note) => setUp(engine, aws, ref, note)),
-    );
+    await aws.lookups.get(ensureKey(cluster), () => withBucketLock(engine, aws, { cluster, bucket }, setUp));
   } catch (error) {
     if (error instanceof CancelledFailure && !Context.current().cancellationSignal.aborted)
       throw new NotYet('another upload was cancelled', 0);
     if (!(error instanceof AwsError && error.mayPass)) throw error;
-    // The steps go by the activity's attempt to know that an earlier try may have acted.
+    // Temporal must do the retry: `createBucket` reads the attempt number to know that an earlier try may have acted.
     await explainWait(engine, error);
     throw toTemporalFailure(error);
   } finally {
@@ -46,6 +51,7 @@ export async function ensureBucket(engine: Engine, aws: Aws, cluster: Cluster): 
   }
 }
 
+/** Makes the next `ensureBucket` ask AWS again. */
 export function forgetBucket(aws: Aws, cluster: Cluster): void {
   aws.lookups.forget(ensureKey(cluster));
 }
@@ -58,18 +64,16 @@ export async function removeBucket(
   cleanupMs: number,
 ): Promise<BucketCleanup> {
   const aws = await engine.aws.open(cluster);
-  const cleanup = await withBucket(engine, aws, { cluster, bucket, cleanupMs }, (ref, note) =>
-    remove(engine, aws, ref, note),
-  );
+  const cleanup = await withBucketLock(engine, aws, { cluster, bucket, cleanupMs }, remove);
   forgetBucket(aws, cluster);
   return cleanup;
 }
 
-async function withBucket<T>(
+async function withBucketLock<T>(
   engine: Engine,
   aws: Aws,
   ref: BucketRef,
-  work: (ref: BucketRef, note: Note) => Promise<T>,
+  work: (bucket: LockedBucket) => Promise<T>,
 ): Promise<T> {
   const address = {
     kind: 'lock' as const,
@@ -79,18 +83,18 @@ async function withBucket<T>(
   };
   const inherited = await firstReleaseNote(engine, address.id);
   return withLock(engine, address, 'clean', async (held) => {
-    const note: Note = async (makingFor) => {
-      held.ledger = await write(engine, address, {
-        ...held,
-        ledger: { revision: held.ledger.revision + 1, note: makingFor },
-      });
-    };
-    if (inherited) await note(inherited);
-    return work({ ...ref, makingFor: held.ledger.note }, note);
+    async function noteMaker(note: string | undefined): Promise<void> {
+      held.ledger = await write(engine, address, { ...held, ledger: { revision: held.ledger.revision + 1, note } });
+    }
+    if (inherited) await noteMaker(inherited);
+    return work({ engine, aws, ref: { ...ref, makingFor: held.ledger.note }, noteMaker });
   });
 }
 
-/** 0.1.0 ran each step on a bucket as a workflow of this id, and kept its note in that one's memo. */
+/**
+ * Release 0.1.0 changed a bucket in a workflow with this id. Waits for that to end, and reads `makingFor` from its
+ * memo.
+ */
 async function firstReleaseNote({ temporal }: Engine, id: string): Promise<string | undefined> {
   for (;;) {
     const last = await describeWorkflow(temporal, id);
@@ -100,40 +104,35 @@ async function firstReleaseNote({ temporal }: Engine, id: string): Promise<strin
   }
 }
 
-async function setUp(engine: Engine, aws: Aws, ref: BucketRef, note: Note): Promise<void> {
+async function setUp(locked: LockedBucket): Promise<void> {
+  const { engine, aws, ref, noteMaker } = locked;
   const status = await inspectBucket(engine, ref);
   if (status === 'usable') return;
   await amendCluster(engine, aws, ref.cluster.name, { enrol: { buckets: [ref.bucket], requestedAt: 0 } });
   const making = { ...ref, makingFor: ref.cluster.name };
   try {
-    if (status === 'absent') await note(making.makingFor);
+    if (status === 'absent') await noteMaker(making.makingFor);
     if (status === 'unfinished' || (await createBucket(engine, making))) await secureBucket(engine, making);
   } catch (error) {
     const refusal = asFailure(toTemporalFailure(error));
     if (!refusal || (status !== 'absent' && !ref.makingFor)) throw error;
-    // A bucket that cannot be secured is not kept.
+    // A new bucket that cannot be secured is removed again, unless its name turned out to be another account's.
+    const undo = { ...locked, ref: { ...making, cleanupMs: UNDO_WITHIN_MS } };
     const isAnothers = refusal.details.awsCode === 'BucketAlreadyExists';
-    if (isAnothers) await forgetMaking(engine, aws, making, note);
-    const { entries = [] } = isAnothers
-      ? {}
-      : await remove(engine, aws, { ...making, cleanupMs: UNDO_WITHIN_MS }, note);
-    throw failure(refusal.type, refusal.message, { ...refusal.details, cleanup: { resources: entries, warnings: [] } });
+    if (isAnothers) await removeFromRecords(undo);
+    const resources = isAnothers ? [] : (await remove(undo)).entries;
+    throw failure(refusal.type, refusal.message, { ...refusal.details, cleanup: { resources, warnings: [] } });
   }
-  await note(undefined);
+  await noteMaker(undefined);
 }
 
-async function remove(engine: Engine, aws: Aws, ref: BucketRef, note: Note): Promise<BucketCleanup> {
-  const cleanup = await deleteBucket(engine, ref);
-  if (cleanup.isSpared === true || leftBehind(cleanup.entries).length === 0) await forgetMaking(engine, aws, ref, note);
+async function remove(locked: LockedBucket): Promise<BucketCleanup> {
+  const cleanup = await deleteBucket(locked.engine, locked.ref);
+  if (cleanup.isSpared === true || leftBehind(cleanup.entries).length === 0) await removeFromRecords(locked);
   return cleanup;
 }
 
-async function forgetMaking(
-  engine: Engine,
-  aws: Aws,
-  { cluster, bucket, makingFor }: BucketRef,
-  note: Note,
-): Promise<void> {
-  if (makingFor === cluster.name) await note(undefined);
-  await amendCluster(engine, aws, cluster.name, { strike: { buckets: [bucket] } });
+async function removeFromRecords({ engine, aws, ref, noteMaker }: LockedBucket): Promise<void> {
+  if (ref.makingFor === ref.cluster.name) await noteMaker(undefined);
+  await amendCluster(engine, aws, ref.cluster.name, { strike: { buckets: [ref.bucket] } });
 }

@@ -6,7 +6,7 @@ export interface Statement {
   [field: string]: unknown;
 }
 
-export interface PolicyInput {
+interface PolicyInput {
   bucket: S3Bucket;
   account: string;
   partition: string;
@@ -17,27 +17,34 @@ export interface PolicyInput {
 }
 
 const SID_PREFIX = 'Millwright';
-const CONTROL_PLANE = { sid: 'ControlPlane', prefix: 'control-plane' };
-const NODES = { sid: 'Nodes', prefix: 'node' };
-const READERS = [CONTROL_PLANE, NODES];
 
-/** A digest of this is stored on buckets, so its shape is fixed. */
-export function grantsOf(bucket: S3Bucket): { sid: string; prefix: string; profiles: string[] }[] {
-  // A presigned URL reads as its signer, and the roles need not exist yet.
-  if (bucket.presignedURLDuration) return [];
-  const { controlPlaneIAMInstanceProfile: controlPlane, nodesIAMInstanceProfiles: nodes = [] } = bucket;
-  return [
-    { ...CONTROL_PLANE, profiles: controlPlane ? [controlPlane] : [] },
-    { ...NODES, profiles: nodes },
-  ].filter(({ profiles }) => profiles.length > 0);
+interface Readers {
+  sid: string;
+  prefix: string;
+  profiles: string[];
 }
 
-/** A role that has been deleted shows as its bare id, which S3 would refuse to take back. */
+/** The instance profiles that may read each prefix. Buckets store a digest of this, so its shape is fixed. */
+function readersOf(bucket: S3Bucket): Readers[] {
+  // A presigned URL reads with its signer's permissions, so the instances need none, and their roles need not exist.
+  const profiles: Partial<S3Bucket> = bucket.presignedURLDuration ? {} : bucket;
+  const { controlPlaneIAMInstanceProfile: controlPlane, nodesIAMInstanceProfiles: nodes = [] } = profiles;
+  return [
+    { sid: 'ControlPlane', prefix: 'control-plane', profiles: controlPlane ? [controlPlane] : [] },
+    { sid: 'Nodes', prefix: 'node', profiles: nodes },
+  ];
+}
+
+export function grantsOf(bucket: S3Bucket): Readers[] {
+  return readersOf(bucket).filter(({ profiles }) => profiles.length > 0);
+}
+
+/** Leaves out deleted roles. A policy shows each as a bare id, which S3 refuses when the policy is written back. */
 function granteesOf({ Principal = '*' }: Statement = {}): string[] {
   return Principal === '*' ? [] : [Principal.AWS ?? []].flat().filter((grantee) => grantee.startsWith('arn:'));
 }
 
-/** `existing`, with the engine's statements added. Whoever an earlier caller let read keeps that right. */
+/** Returns `existing` with the engine's statements added. Roles that an earlier request let read keep that right. */
 export function policyStatements(
   { bucket, account, partition, requireTls, roleArns }: PolicyInput,
   existing: Statement[] = [],
@@ -48,9 +55,8 @@ export function policyStatements(
     roleArns?.get(profile) ?? `arn:${partition}:iam::${account}:role/${profile}`;
   const granted = (sid: string): string[] => granteesOf(existing.find(({ Sid }) => Sid === SID_PREFIX + sid));
   const ours: Statement[] = [];
-  const wanted = grantsOf(bucket);
-  for (const { sid, prefix } of READERS) {
-    const profiles = wanted.find((grant) => grant.sid === sid)?.profiles ?? [];
+  const readers = readersOf(bucket);
+  for (const { sid, prefix, profiles } of readers) {
     const roles = [...new Set([...granted(sid), ...profiles.map(roleOf)])];
     if (roles.length === 0) continue;
     ours.push({
@@ -71,6 +77,6 @@ export function policyStatements(
       Condition: { Bool: { 'aws:SecureTransport': 'false' } },
     });
   }
-  const rewritten = [...READERS.map(({ sid }) => SID_PREFIX + sid), ...ours.map(({ Sid }) => Sid)];
+  const rewritten = [...readers.map(({ sid }) => SID_PREFIX + sid), ...ours.map(({ Sid }) => Sid)];
   return [...existing.filter(({ Sid }) => !rewritten.includes(Sid)), ...ours];
 }

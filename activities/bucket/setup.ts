@@ -27,10 +27,10 @@ import { isFirstAttempt, keepTrying, NotYet, readPromptly } from '../runtime/wai
 import { ownBucket } from '../stores/s3.js';
 import { grantsOf, policyStatements, type Statement } from './policy.js';
 
-/** `unfinished` is the engine's own, and needs securing. `usable` is secured, or is not the engine's to change. */
-export type BucketStatus = 'absent' | 'unfinished' | 'usable';
+/** `unfinished`: the engine made the bucket and has yet to secure it. `usable`: secured, or not the engine's to change. */
+type BucketStatus = 'absent' | 'unfinished' | 'usable';
 
-/** `undefined` if there is no such bucket. */
+/** Returns `undefined` if there is no such bucket. */
 export async function bucketTags(aws: Aws, bucket: string): Promise<Tags | undefined> {
   try {
     return fromTagList((await aws.clients.s3.send(new GetBucketTaggingCommand(ownBucket(aws, bucket)))).TagSet);
@@ -57,7 +57,7 @@ export async function inspectBucket(engine: Engine, ref: BucketRef): Promise<Buc
   try {
     tags = await bucketTags(aws, bucket);
   } catch (error) {
-    // A role that may only add and remove objects cannot have made the bucket. The upload shows if it can use it.
+    // A role that may not read tags cannot have made the bucket. The upload will show whether the role can use it.
     if (isAws(error, 'denied') && !ref.makingFor) return 'usable';
     if (!isAws(error, 'PermanentRedirect')) throw error;
     throw RequestError.at('cluster.s3Bucket.name', `bucket ${bucket} is not in ${cluster.region}`);
@@ -69,7 +69,7 @@ export async function inspectBucket(engine: Engine, ref: BucketRef): Promise<Buc
   return !tags[TAG.grants] || needsGrants ? 'unfinished' : 'usable';
 }
 
-/** False if someone else in the account made it after it was found absent. */
+/** Returns false if someone else in the account has made the bucket since it was found absent. */
 export async function createBucket(engine: Engine, { cluster, bucket }: BucketRef): Promise<boolean> {
   const aws = await engine.aws.open(cluster);
   const LocationConstraint = aws.region as BucketLocationConstraint;
@@ -85,7 +85,9 @@ export async function createBucket(engine: Engine, { cluster, bucket }: BucketRe
   }
 }
 
-/** Tags the bucket first, so that it is known as the engine's, and notes its grants last, to mark it finished. */
+/**
+ * Writes the cluster's tag first, to mark the bucket as the engine's, and the grants' tag last, to mark it finished.
+ */
 export async function secureBucket(engine: Engine, { cluster, bucket: name }: BucketRef): Promise<void> {
   const aws = await engine.aws.open(cluster);
   const { s3 } = aws.clients;
@@ -101,8 +103,8 @@ export async function secureBucket(engine: Engine, { cluster, bucket: name }: Bu
       s3.send(new PutBucketTaggingCommand({ ...target, Tagging: { TagSet: toTagList(all) } }));
     if (!(TAG.grants in tags)) {
       await putTags(tags);
-      // A new bucket is private and encrypted as it is, and organisations deny these calls to keep it so.
-      // With a KMS key, each object names the key itself.
+      // A new bucket is already private and encrypted, and some organisations deny these calls, so a denial is
+      // harmless. With a KMS key, each upload names the key itself.
       await s3
         .send(new PutPublicAccessBlockCommand({ ...target, PublicAccessBlockConfiguration: BLOCK_ALL }))
         .catch(ignoring('denied'));
@@ -135,13 +137,11 @@ function encryption({ kmsKeyId }: S3Bucket): PutBucketEncryptionCommand['input']
 
 async function putPolicy(engine: Engine, aws: Aws, bucket: S3Bucket): Promise<void> {
   const target = ownBucket(aws, bucket.name);
-  const endpoint = await endpointOf(new GetBucketPolicyCommand(target), (command) =>
-    aws.clients.offline.s3.send(command),
-  );
-  const current = await aws.clients.s3.send(new GetBucketPolicyCommand(target)).catch(ignoring('NoSuchBucketPolicy'));
-  const existing = [
-    (JSON.parse(current?.Policy ?? '{}') as { Statement?: Statement | Statement[] }).Statement ?? [],
-  ].flat();
+  const { s3, offline } = aws.clients;
+  const endpoint = await endpointOf(new GetBucketPolicyCommand(target), (command) => offline.s3.send(command));
+  const current = await s3.send(new GetBucketPolicyCommand(target)).catch(ignoring('NoSuchBucketPolicy'));
+  const policy = JSON.parse(current?.Policy ?? '{}') as { Statement?: Statement | Statement[] };
+  const existing = [policy.Statement ?? []].flat();
   const input = { bucket, account: aws.account, partition: aws.partition, requireTls: endpoint.startsWith('https:') };
 
   // S3 calls a policy malformed until it knows a role that was made moments ago.
@@ -153,13 +153,13 @@ async function putPolicy(engine: Engine, aws: Aws, bucket: S3Bucket): Promise<vo
     const statements = policyStatements({ ...input, roleArns }, existing);
     if (statements.length === 0) return;
     const Policy = JSON.stringify({ Version: '2012-10-17', Statement: statements });
-    await aws.clients.s3.send(new PutBucketPolicyCommand({ ...target, Policy })).catch((error: unknown) => {
+    await s3.send(new PutBucketPolicyCommand({ ...target, Policy })).catch((error: unknown) => {
       throw isAws(error, 'MalformedPolicy') && Date.now() < giveUpAt ? new NotYet(error.message) : error;
     });
   });
 }
 
-/** `undefined` if IAM does not say. */
+/** Returns the ARN of the profile's role, or `undefined` if IAM does not give it. */
 async function roleOf(aws: Aws, profile: string): Promise<string | undefined> {
   try {
     const command = new GetInstanceProfileCommand({ InstanceProfileName: profile.split('/').at(-1) });
@@ -172,7 +172,7 @@ async function roleOf(aws: Aws, profile: string): Promise<string | undefined> {
   }
 }
 
-/** Those of the buckets whose tags say that the engine made them for this cluster. */
+/** Returns the buckets whose tags say that the engine made them for this cluster. */
 export function ownBuckets(engine: Engine, ref: ClusterRef, buckets: string[]): Promise<string[]> {
   return readPromptly(engine, ref, async (aws) => {
     const tags = await Promise.all(

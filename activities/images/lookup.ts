@@ -18,14 +18,15 @@ import { blaming } from '../runtime/failures.js';
 
 export type ResolvedImage = Pick<Placement, 'imageId' | 'rootDeviceName' | 'imageDisks' | 'isCapaUbuntu'>;
 
-/** What a lookup needs of a session. */
+/** The part of a session that image lookups use. */
 export type Catalog = Pick<Aws, 'region' | 'clients' | 'lookups'>;
 
 type Architecture = 'x86_64' | 'arm64';
 type EksLookupType = NonNullable<NonNullable<MachineSpec['ami']>['eksLookupType']>;
 
-/** The project's account, and the one that it published from before. */
+/** The accounts that publish CAPA's images, now and formerly. */
 const CAPA_OWNERS = [DEFAULT_LOOKUP.imageLookupOrg, '258751437250'];
+/** CAPA's images with these names have cloud-init's stock datasource. Its newer Ubuntu images have their own. */
 const WITH_THE_USUAL_DATASOURCE = /amazon|centos|flatcar|rhel|ubuntu-?(18|20)/i;
 
 const EKS_VARIANTS: Record<EksLookupType, Partial<Record<Architecture, string>>> = {
@@ -46,17 +47,11 @@ export async function resolveImage(
   const version = kubernetesVersion.replace(/^v/, '');
   if (spec.ami?.eksLookupType) return eksImage(aws, spec.ami.eksLookupType, architecture, version);
 
-  const baseOs = spec.imageLookupBaseOS ?? cluster.imageLookupBaseOS ?? DEFAULT_LOOKUP.imageLookupBaseOS;
-  const pattern = (spec.imageLookupFormat ?? cluster.imageLookupFormat ?? DEFAULT_LOOKUP.imageLookupFormat).replace(
-    /\{\{\s*\.(\w+)\s*\}\}/g,
-    (_, field) => literal(field === 'BaseOS' ? baseOs : version),
+  const setting = (name: keyof typeof DEFAULT_LOOKUP): string => spec[name] ?? cluster[name] ?? DEFAULT_LOOKUP[name];
+  const pattern = setting('imageLookupFormat').replace(/\{\{\s*\.(\w+)\s*\}\}/g, (_, field) =>
+    literal(field === 'BaseOS' ? setting('imageLookupBaseOS') : version),
   );
-  return newestImage(
-    aws,
-    spec.imageLookupOrg ?? cluster.imageLookupOrg ?? DEFAULT_LOOKUP.imageLookupOrg,
-    pattern,
-    architecture,
-  );
+  return newestImage(aws, setting('imageLookupOrg'), pattern, architecture);
 }
 
 function resolved(image: Image): ResolvedImage {

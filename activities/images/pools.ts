@@ -4,7 +4,7 @@ import type { Fields } from '../../model/fields.js';
 import type { PoolSettings } from '../../model/pool.js';
 import type { Described } from '../../planning/fields.js';
 import type { Member } from '../../planning/pool-stock.js';
-import { Aws } from '../aws/sessions.js';
+import type { Aws } from '../aws/sessions.js';
 import { SharedResults } from '../aws/shared-results.js';
 import { architectureOf, type Catalog, resolveImage } from './lookup.js';
 
@@ -12,12 +12,14 @@ import { architectureOf, type Catalog, resolveImage } from './lookup.js';
 
 type Images = NonNullable<PoolSettings['images']>;
 
-/** A session's lookups are a minute old at most, which is too old to say what is newest, or is gone. */
+/** Bypasses the session's cache, which can be a minute old and so miss a new or withdrawn image. */
 export function withFreshLookups({ region, clients }: Aws): Catalog {
   return { region, clients, lookups: new SharedResults({ max: 1000 }) };
 }
 
-/** The spec with the pool's image. If `images` has none for its architecture, the lookup's is added to them. */
+/**
+ * Returns the spec with the pool's image. If `images` has none for the architecture, looks one up and adds it there.
+ */
 export async function pinImage(
   aws: Catalog,
   { cluster, kubernetesVersion }: Described,
@@ -30,7 +32,7 @@ export async function pinImage(
   return { ...spec, ami: { id: images[architecture] } };
 }
 
-/** For a pool whose record does not say: those of its oldest members. */
+/** For a pool whose record has no images: takes the image of the oldest member of each architecture. */
 export async function imagesOf(aws: Catalog, fields: Fields, members: Member[]): Promise<Images> {
   const images: Images = {};
   const instances = fields['spec.ami.id'] ? [] : members.flatMap(({ instance }) => instance ?? []);
@@ -39,7 +41,7 @@ export async function imagesOf(aws: Catalog, fields: Fields, members: Member[]):
   return images;
 }
 
-/** Says so if the pool's image has been withdrawn, or its lookup would now find another. */
+/** Warns if the pool's image has been withdrawn, or if its lookup would now find another. */
 export async function imageWarnings(
   aws: Catalog,
   pool: Described & { name: string },

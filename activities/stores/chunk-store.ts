@@ -12,7 +12,7 @@ export interface ChunkStore {
   /** Succeeds if the chunk is already there. */
   put(aws: Aws, name: string, chunk: Buffer, tags: Tags): Promise<void>;
   remover: Remover<StoredChunks>;
-  /** The names that start with the prefix. */
+  /** Returns the names of the stored chunks that start with the prefix. */
   list(aws: Aws, prefix: string): Promise<string[]>;
   endpoint(aws: Aws): Promise<string>;
 }

@@ -16,5 +16,5 @@ export function storeHolding({ kind }: StoredChunks): ChunkStore {
   return store;
 }
 
-/** Serves every chunk store, so that a cleanup need name none. */
+/** Removes chunks from whichever store holds them. */
 export const chunksRemover: Remover<StoredChunks> = (context, chunks) => storeHolding(chunks).remover(context, chunks);

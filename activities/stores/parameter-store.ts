@@ -19,7 +19,7 @@ export const parameterStore: ChunkStore = {
   kind: 'parameter',
 
   async put(aws, Name, chunk, tags) {
-    // Tags cannot go with Overwrite. A name is never reused, so one that exists is an earlier try of this call.
+    // AWS refuses Overwrite together with tags. Names are never reused, so an existing one is from an earlier try.
     const command = new PutParameterCommand({
       Name,
       Type: 'SecureString',

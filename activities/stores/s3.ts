@@ -12,7 +12,7 @@ import type { Aws } from '../aws/sessions.js';
 import type { Remover } from '../runtime/remover.js';
 import { tryEach } from './chunk-store.js';
 
-/** Names the bucket and its owner in a call, so that one which another account has squatted gets nothing. */
+/** Names the bucket and its expected owner in a call, so that S3 refuses a bucket of another account. */
 export function ownBucket(aws: Aws, Bucket: string): { Bucket: string; ExpectedBucketOwner: string } {
   return { Bucket, ExpectedBucketOwner: aws.account };
 }
@@ -34,14 +34,14 @@ export async function putObject(
   await aws.clients.s3.send(command).catch(ignoring('PreconditionFailed'));
 }
 
-/** The URL dies with the credentials that sign it: `aws.credentialsLasting` says when that is. */
+/** The URL expires with the credentials that sign it, which can be before `durationMs` is over. */
 export async function presign(aws: Aws, { bucket, key }: StoredObject, durationMs: number): Promise<string> {
   await aws.credentialsLasting(durationMs);
   const command = new GetObjectCommand({ Bucket: bucket, Key: key });
   return getSignedUrl(aws.clients.offline.s3, command, { expiresIn: Math.ceil(durationMs / 1000) });
 }
 
-export interface ObjectVersion {
+interface ObjectVersion {
   key: string;
   versionId?: string;
   isMarker: boolean;
@@ -54,17 +54,15 @@ export async function listVersions(aws: Aws, bucket: string, Prefix: string): Pr
   do {
     const from = { KeyMarker: page.NextKeyMarker, VersionIdMarker: page.NextVersionIdMarker };
     page = await aws.clients.s3.send(new ListObjectVersionsCommand({ ...ownBucket(aws, bucket), Prefix, ...from }));
-    for (const [listed = [], isMarker] of [
-      [page.Versions, false],
-      [page.DeleteMarkers, true],
-    ] as const) {
-      versions.push(...listed.map(({ Key = '', VersionId }) => ({ key: Key, versionId: VersionId, isMarker })));
-    }
+    const { Versions = [], DeleteMarkers = [] } = page;
+    for (const { Key = '', VersionId } of Versions) versions.push({ key: Key, versionId: VersionId, isMarker: false });
+    for (const { Key = '', VersionId } of DeleteMarkers)
+      versions.push({ key: Key, versionId: VersionId, isMarker: true });
   } while (page.IsTruncated);
   return versions;
 }
 
-/** Only a bucket that answers with a delete marker is listed, so an unversioned one needs no permission to list. */
+/** Deletes every version of the object. Only a versioned bucket is listed, so others need no permission to list. */
 export const objectRemover: Remover<StoredObject> =
   ({ aws }, { bucket, key }) =>
   async () => {
@@ -72,10 +70,8 @@ export const objectRemover: Remover<StoredObject> =
     const { DeleteMarker, VersionId: markerId } = await aws.clients.s3.send(new DeleteObjectCommand(object));
     if (!DeleteMarker && !markerId) return 'deleted';
     const versions = (await listVersions(aws, bucket, key)).filter((version) => version.key === key);
-    await tryEach(versions, async ({ versionId }) => {
-      await aws.clients.s3
-        .send(new DeleteObjectCommand({ ...object, VersionId: versionId }))
-        .catch(ignoring('not-found'));
+    await tryEach(versions, async ({ versionId: VersionId }) => {
+      await aws.clients.s3.send(new DeleteObjectCommand({ ...object, VersionId })).catch(ignoring('not-found'));
     });
     return versions.some(({ isMarker }) => !isMarker) ? 'deleted' : 'already-gone';
   };

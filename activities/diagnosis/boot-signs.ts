@@ -1,4 +1,4 @@
-/** What a console says of a boot. Its text can hold tokens and presigned URLs, so none of it is kept. */
+/** What the console output shows about a boot. The output can hold tokens and presigned URLs, so no text is kept. */
 export interface BootSigns {
   isEmpty: boolean;
   failure?: { of: 'fetcher' | 'ignition'; cause?: FetchFailure };
@@ -17,7 +17,7 @@ const IGNITION_RETRIED = /GET \S+: attempt #\d{2,}/;
 const FINISHED = /Cloud-init v\. \S+ finished|Ignition: user-provided config was applied/;
 
 const CAUSES: [FetchFailure, RegExp][] = [
-  // First, because its line also quotes what each metadata address answered.
+  // Tested first, because this failure's line also quotes errors that match the other patterns.
   ['no-role', /no role credentials|NoCredentialProviders|no EC2 IMDS role/],
   ['missing', /ResourceNotFound|ParameterNotFound|NoSuchKey|NoSuchBucket|resource not found/],
   ['denied', /AccessDenied|Forbidden|status code: 403|unable to fetch resource$/m],
@@ -29,7 +29,7 @@ export function readBootSigns(output: string): BootSigns {
   const lines = (ofFetcher ?? ofIgnition)?.join('\n');
   const cause = CAUSES.find(([, pattern]) => pattern.test(lines ?? ''))?.[0];
   const hasFinished = FINISHED.test(output);
-  // Ignition runs again after a reboot, and may then succeed. The fetcher may not.
+  // Ignition runs again after a reboot, so a later success cancels its failure. The fetcher's failure is final.
   const of = ofFetcher ? 'fetcher' : ofIgnition && !hasFinished ? 'ignition' : undefined;
   return {
     isEmpty: output.trim() === '',

@@ -3,7 +3,7 @@ import type { Check } from '../../contract/schemas/results.js';
 import { AwsError, failureFor, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
-import { keepTrying, type Patience } from '../runtime/waiting.js';
+import { keepTrying } from '../runtime/waiting.js';
 
 /** In the order of a report. Callers read these names: add to them, and change none. */
 const CHECK_NAMES = [
@@ -37,30 +37,30 @@ const CHECK_NAMES = [
   'repeated-terminate',
 ] as const;
 
-export type CheckName = (typeof CHECK_NAMES)[number];
+type CheckName = (typeof CHECK_NAMES)[number];
 
-/** `value` is for the checks that follow. With no `detail`, the report gets no row. */
-export interface Verdict<T = never> {
+/** A check's outcome. `value` is passed on to later checks. Without a `detail`, the report gets no row. */
+export interface CheckResult<T = never> {
   outcome: Check['outcome'];
   detail?: string;
   value?: T;
 }
 
-const verdict =
+const resultWith =
   (outcome: Check['outcome']) =>
-  <T = never>(detail: string | undefined, value?: T): Verdict<T> => ({ outcome, detail, value });
+  <T = never>(detail: string | undefined, value?: T): CheckResult<T> => ({ outcome, detail, value });
 
-export const ok = verdict('ok');
-export const warning = verdict('warning');
-export const failed = verdict('failed');
-export const skipped = verdict('skipped');
+export const ok = resultWith('ok');
+export const warning = resultWith('warning');
+export const failed = resultWith('failed');
+export const skipped = resultWith('skipped');
 
-/** Someone is waiting for the answer, so an error that may pass gets only a moment to do so. */
-export function briefly(): Patience {
-  return { deadline: Date.now() + 5000, maxErrors: 3 };
+/** Someone is waiting for the answer, so a transient error is retried only for a moment. */
+export function tryBriefly<T>(engine: Engine, call: () => Promise<T>): Promise<T> {
+  return keepTrying(engine, { deadline: Date.now() + 5000, maxErrors: 3 }, call);
 }
 
-/** The error and its fix. */
+/** Says what went wrong, and how to fix it. */
 export function explain(error: unknown): string {
   if (!(error instanceof AwsError)) return (error as Error).message;
   // A credential helper's error can quote its output, so only the code is repeated.
@@ -73,31 +73,43 @@ export function explain(error: unknown): string {
   return `${error.message}. AWS did not answer: check the region's name, and the worker's network and endpoint settings.`;
 }
 
-/** For a call that the engine makes itself, whose denial is a finding and not a failure to look. */
-export function ifDenied(judge: typeof failed, consequence = ''): (error: unknown) => Verdict {
+/** A `catch` handler for a call that the engine needs too, so that a denial is reported and not merely skipped. */
+export function ifDenied(judge: typeof failed, consequence = ''): (error: unknown) => CheckResult {
   return (error) => {
     if (!isAws(error, 'denied')) throw error;
     return judge(`${consequence}${explain(error)}`);
   };
 }
 
-/** Collects checks, so that one which fails stops none of the others. */
+type Examine<T> = () => CheckResult<T> | Promise<CheckResult<T>>;
+
+interface Entry {
+  name: CheckName;
+  subject: string;
+  result: Promise<CheckResult<unknown>>;
+}
+
+/** Runs checks and collects their results. A check that fails or throws does not stop the others. */
 export class Checklist {
-  private readonly entries = new Map<string, { name: CheckName; subject: string; result: Promise<Verdict<unknown>> }>();
+  private readonly entries = new Map<string, Entry>();
 
   constructor(readonly engine: Engine) {}
 
-  /** Looks once for each name and `key`, however many machines ask. Returns the verdict's value. */
-  async check<T>(
-    name: CheckName,
-    subject: string,
-    look: () => Verdict<T> | Promise<Verdict<T>>,
-    key: unknown = subject,
-  ): Promise<T | undefined> {
+  /** Runs a check once for each subject, however many machines ask. Returns the result's value. */
+  run<T>(name: CheckName, subject: string, examine: Examine<T>): Promise<T | undefined> {
+    return this.runPerKey(name, subject, subject, examine);
+  }
+
+  /** Runs a check once for each key. The report names the first subject that had the key. */
+  async runPerKey<T>(name: CheckName, subject: string, key: unknown, examine: Examine<T>): Promise<T | undefined> {
     const id = JSON.stringify([name, key]);
-    const entry = this.entries.get(id) ?? { name, subject, result: this.judge(look) };
+    const entry = this.entries.get(id) ?? { name, subject, result: this.resultOf(examine) };
     this.entries.set(id, entry);
     return (await entry.result).value as T | undefined;
+  }
+
+  skip(name: CheckName, why: string): void {
+    void this.run(name, '', () => skipped(why));
   }
 
   count(name: CheckName): number {
@@ -115,9 +127,9 @@ export class Checklist {
     return (await Promise.all(rows)).flat();
   }
 
-  private async judge<T>(look: () => Verdict<T> | Promise<Verdict<T>>): Promise<Verdict<T>> {
+  private async resultOf<T>(examine: Examine<T>): Promise<CheckResult<T>> {
     try {
-      return await keepTrying(this.engine, briefly(), async () => look());
+      return await tryBriefly(this.engine, async () => examine());
     } catch (error) {
       Context.current().cancellationSignal.throwIfAborted();
       return isAws(error, 'denied', 'throttled')

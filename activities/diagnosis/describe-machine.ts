@@ -9,14 +9,14 @@ import { findByInstanceId, findMachine } from '../cluster/find-machine.js';
 import { readConsole } from '../ec2/console.js';
 import { statusChecksOf, targetHealthOf } from '../ec2/health.js';
 import type { Engine } from '../engine.js';
-import { keepTrying, readPromptly } from '../runtime/waiting.js';
+import { readPromptly } from '../runtime/waiting.js';
 import { storeHolding } from '../stores/index.js';
 import { listVersions } from '../stores/s3.js';
 import { readBootSigns } from './boot-signs.js';
-import { briefly, explain } from './checklist.js';
+import { explain, tryBriefly } from './checklist.js';
 import { hintsFrom } from './hints.js';
 
-/** All that AWS shows of one machine. The console is always read, for the hints, and leaves only sealed. */
+/** Returns all that AWS shows of one machine. The console is always read for the hints, and is returned only sealed. */
 export async function diagnoseMachine(
   engine: Engine,
   { cluster, name }: { cluster: Cluster; name: string },
@@ -33,9 +33,9 @@ export async function diagnoseMachine(
   const { machine, instance, registrations, data, dataExpiredAt, losses } = found;
 
   const warnings = [...machine.warnings];
-  async function look<T>(what: string, call: () => Promise<T>): Promise<T | undefined> {
+  async function readOrWarn<T>(what: string, call: () => Promise<T>): Promise<T | undefined> {
     try {
-      return await keepTrying(engine, briefly(), call);
+      return await tryBriefly(engine, call);
     } catch (error) {
       if (!(error instanceof AwsError)) throw error;
       warnings.push(`${what} could not be read: ${explain(error)}`);
@@ -43,13 +43,14 @@ export async function diagnoseMachine(
     }
   }
   const [status, targets = [], output, isListed] = await Promise.all([
-    instance && look('status checks', async () => (await statusChecksOf(aws, [instance.id])).get(instance.id)),
-    look('target health', () => targetHealthOf(aws, registrations)),
-    instance && look('the console', () => readConsole(aws, instance.id)),
-    data && look('the store', () => isInStore(aws, data.resource)),
+    instance && readOrWarn('status checks', async () => (await statusChecksOf(aws, [instance.id])).get(instance.id)),
+    readOrWarn('target health', () => targetHealthOf(aws, registrations)),
+    instance && readOrWarn('the console', () => readConsole(aws, instance.id)),
+    data && readOrWarn('the store', () => isInStore(aws, data.resource)),
   ]);
 
-  // A machine deletes its own secrets, and the record does not hear of it. But their listing lags, like EC2's reads.
+  // A machine deletes its own secrets without telling its record, so the store is asked. But Secrets Manager's listing
+  // lags, so a new machine's secrets count as stored even if they are not listed.
   const mayLag =
     data?.resource.kind === 'secret' && Date.now() - (instance?.launchedAt ?? Date.now()) < engine.settings.lagWindowMs;
   const stored = data !== undefined && (isListed !== false || mayLag);

@@ -1,7 +1,7 @@
 import type { Diagnosis, Machine } from '../../contract/schemas/results.js';
 import type { BootSigns, FetchFailure } from './boot-signs.js';
 
-export interface Evidence extends Pick<Diagnosis, 'statusChecks' | 'events' | 'targets' | 'bootstrap'> {
+interface Evidence extends Pick<Diagnosis, 'statusChecks' | 'events' | 'targets' | 'bootstrap'> {
   machine: Pick<Machine, 'instanceId' | 'state' | 'pool' | 'launchedAt'>;
   /** EC2's code for why the instance stopped or ended. */
   stateCode?: string;
@@ -78,7 +78,7 @@ function aboutBoot({ boot, machine }: Evidence): Hints {
   ];
 }
 
-/** A boot that works has read its data well within this. */
+/** A healthy machine reads its bootstrap data well within this time. */
 const BOOT_MS = 10 * 60_000;
 
 function aboutData({ machine, bootstrap, dataExpiredAt, boot, targets, now }: Evidence): Hints {

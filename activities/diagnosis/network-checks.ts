@@ -6,22 +6,22 @@ import type { InstanceView } from '../../model/instance.js';
 import { ignoring } from '../aws/errors.js';
 import { securityGroupsFor } from '../ec2/network.js';
 import { failed, ifDenied, type Inspection, ok, skipped, warning } from './checklist.js';
-import type { CheckRequest, Need } from './planned-launches.js';
+import type { CheckRequest, PlannedLaunch } from './planned-launches.js';
 
-/** Every subnet that the request lists or that a launch would use. Returns those that exist. */
+/** Checks every subnet that the request lists or that a launch would use. Returns the subnets by id. */
 export async function checkSubnets(
   inspection: Inspection,
   { cluster, pools = [] }: CheckRequest,
-  needs: Need[],
+  launches: PlannedLaunch[],
   existing: InstanceView[],
-): Promise<Map<string, Subnet | undefined>> {
+): Promise<Map<string | undefined, Subnet | undefined>> {
   const listed = [cluster, ...pools].flatMap(({ subnets = [] }) => subnets.map(({ id }) => id));
-  const ids = new Set([...listed, ...needs.flatMap(({ subnetId }) => subnetId ?? [])]);
+  const ids = new Set([...listed, ...launches.flatMap(({ subnetId }) => subnetId ?? [])]);
   const found = [...ids].map(async (id) => {
-    const wanted = needs.reduce((sum, { subnetId, addresses }) => sum + (subnetId === id ? addresses : 0), 0);
+    const wanted = launches.reduce((sum, { subnetId, addresses }) => sum + (subnetId === id ? addresses : 0), 0);
     const held = existing.filter(
       ({ subnetId, facts, member }) =>
-        subnetId === id && needs.some(({ entry }) => entry.name === (facts?.machine ?? member?.pool)),
+        subnetId === id && launches.some(({ entry }) => entry.name === (facts?.machine ?? member?.pool)),
     );
     return [id, await checkSubnet(inspection, id, wanted - held.length)] as const;
   });
@@ -29,7 +29,7 @@ export async function checkSubnets(
 }
 
 function checkSubnet({ list, aws }: Inspection, id: string, needed: number): Promise<Subnet | undefined> {
-  return list.check('subnet', id, async () => {
+  return list.run('subnet', id, async () => {
     const command = new DescribeSubnetsCommand({ SubnetIds: [id] });
     const [subnet] = (await aws.clients.ec2.send(command).catch(ignoring('not-found')))?.Subnets ?? [];
     if (!subnet) return failed(`there is no such subnet in ${aws.region}. Check its id, the region and the account.`);
@@ -42,49 +42,41 @@ function checkSubnet({ list, aws }: Inspection, id: string, needed: number): Pro
   });
 }
 
-/** Returns the groups that the launch would get, if all are sound. */
+/** Returns the security groups that the launch would get, or `undefined` if any of them failed its check. */
 export async function checkGroupsOf(
   inspection: Inspection,
-  { label, cluster, entry: { role }, spec }: Need,
+  { label, cluster, entry: { role }, spec }: PlannedLaunch,
   vpcId: string | undefined,
 ): Promise<string[] | undefined> {
   const { list, aws } = inspection;
   if (spec.networkInterfaces?.length) return [];
-  const groupsWith = (additionalSecurityGroups: Need['spec']['additionalSecurityGroups']): Promise<string[]> =>
+  const groupsWith = (additionalSecurityGroups: PlannedLaunch['spec']['additionalSecurityGroups']): Promise<string[]> =>
     securityGroupsFor(aws, cluster, role, { ...spec, additionalSecurityGroups }, vpcId ?? '');
   const additional = spec.additionalSecurityGroups ?? [];
   const named = await groupsWith(additional.filter(({ id }) => id));
   const all = additional.every(({ id }) => id)
     ? named
-    : await list.check(
-        'security-group',
-        label,
-        async () => (vpcId ? ok(undefined, await groupsWith(additional)) : skipped('filters need a subnet to look in')),
-        [named, additional, vpcId],
+    : await list.runPerKey('security-group', label, [named, additional, vpcId], async () =>
+        vpcId ? ok(undefined, await groupsWith(additional)) : skipped('filters need a subnet to look in'),
       );
   const areSound = await Promise.all((all ?? named).map((id) => checkGroup(inspection, id, vpcId)));
   return areSound.includes(false) ? undefined : all;
 }
 
-/** `undefined` if it could not be seen. */
+/** Returns whether the group exists in the VPC, or `undefined` if EC2 could not be asked. */
 export function checkGroup({ list, aws }: Inspection, id: string, vpcId?: string): Promise<boolean | undefined> {
-  return list.check(
-    'security-group',
-    id,
-    async () => {
-      const command = new DescribeSecurityGroupsCommand({ GroupIds: [id] });
-      const [group] = (await aws.clients.ec2.send(command).catch(ignoring('not-found')))?.SecurityGroups ?? [];
-      if (!group) return failed(`there is no such group in ${aws.region}. Check its id.`, false);
-      const facts = `${group.GroupName ?? ''} in ${group.VpcId ?? ''}`;
-      return group.VpcId === (vpcId ?? group.VpcId)
-        ? ok(facts, true)
-        : failed(`${facts}, but the subnet is in ${vpcId ?? ''}. Use a group of the subnet's VPC.`, false);
-    },
-    [id, vpcId],
-  );
+  return list.runPerKey('security-group', id, [id, vpcId], async () => {
+    const command = new DescribeSecurityGroupsCommand({ GroupIds: [id] });
+    const [group] = (await aws.clients.ec2.send(command).catch(ignoring('not-found')))?.SecurityGroups ?? [];
+    if (!group) return failed(`there is no such group in ${aws.region}. Check its id.`, false);
+    const facts = `${group.GroupName ?? ''} in ${group.VpcId ?? ''}`;
+    return group.VpcId === (vpcId ?? group.VpcId)
+      ? ok(facts, true)
+      : failed(`${facts}, but the subnet is in ${vpcId ?? ''}. Use a group of the subnet's VPC.`, false);
+  });
 }
 
-const NO_GATE = 'plans and rollouts cannot see whether a machine is healthy in it. ';
+const HEALTH_UNSEEN = 'plans and rollouts cannot see whether a machine is healthy in it. ';
 
 export async function checkBalancers(inspection: Inspection, cluster: Cluster, vpcId?: string): Promise<void> {
   const { list, aws } = inspection;
@@ -92,7 +84,7 @@ export async function checkBalancers(inspection: Inspection, cluster: Cluster, v
   await Promise.all([
     ...groups.map(({ arn }) => checkTargetGroup(inspection, arn, vpcId)),
     ...classic.map((LoadBalancerName) =>
-      list.check('load-balancer', LoadBalancerName, async () => {
+      list.run('load-balancer', LoadBalancerName, async () => {
         const command = new DescribeInstanceHealthCommand({ LoadBalancerName });
         return (await aws.clients.elb.send(command).catch(ignoring('not-found')))
           ? ok('a classic load balancer')
@@ -104,7 +96,7 @@ export async function checkBalancers(inspection: Inspection, cluster: Cluster, v
 
 function checkTargetGroup({ list, aws }: Inspection, arn: string, vpcId?: string): Promise<undefined> {
   const { elbv2 } = aws.clients;
-  return list.check('load-balancer', arn, async () => {
+  return list.run('load-balancer', arn, async () => {
     const command = new DescribeTargetGroupsCommand({ TargetGroupArns: [arn] });
     const [group] = (await elbv2.send(command).catch(ignoring('not-found')))?.TargetGroups ?? [];
     if (!group) return failed(`there is no such target group in ${aws.region}. Check its ARN.`);
@@ -120,6 +112,6 @@ function checkTargetGroup({ list, aws }: Inspection, arn: string, vpcId?: string
         ? ok(`takes targets of type ${TargetType} in ${VpcId}`)
         : warning('no load balancer sends to it, so its targets get no health check. Give it a listener.');
     const health = new DescribeTargetHealthCommand({ TargetGroupArn: arn });
-    return elbv2.send(health).then(() => judged, ifDenied(warning, NO_GATE));
+    return elbv2.send(health).then(() => judged, ifDenied(warning, HEALTH_UNSEEN));
   });
 }

@@ -18,13 +18,18 @@ import type { InstanceView } from '../../model/instance.js';
 import { ownerTags, TAG } from '../../model/tags.js';
 import { type AwsError, ignoring, isAws } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
-import { explain, failed, type Inspection, ok, skipped, type Verdict, warning } from './checklist.js';
-import type { Need } from './planned-launches.js';
+import { type CheckResult, explain, failed, type Inspection, ok, skipped, warning } from './checklist.js';
+import type { PlannedLaunch } from './planned-launches.js';
 
 const DryRun = true;
 
-/** What EC2 says of these dry runs. `judge` and `loss` say how bad a denial is, and why. */
-async function allowed(calls: Promise<unknown>[], what: string, judge: typeof failed, loss: string): Promise<Verdict> {
+/** Turns EC2's answers to dry runs into a result. `judge` says how bad a denial is, and `loss` what it costs. */
+async function judgeDryRuns(
+  calls: Promise<unknown>[],
+  what: string,
+  judge: typeof failed,
+  loss: string,
+): Promise<CheckResult> {
   const results = await Promise.allSettled(calls.map((call) => call.catch(ignoring('DryRunOperation'))));
   const errors = results.flatMap((result) => (result.status === 'rejected' ? [result.reason as AwsError] : []));
   const denials = errors.filter((error) => isAws(error, 'denied'));
@@ -46,11 +51,11 @@ export async function checkReads({ list, aws }: Inspection): Promise<void> {
     ec2.send(new DescribeSubnetsCommand({ DryRun })),
   ];
   await Promise.all([
-    list.check('read-permission', 'look-ups', () =>
-      allowed(lookUps(), 'describe instances and what they use', failed, 'creates would fail'),
+    list.run('read-permission', 'look-ups', () =>
+      judgeDryRuns(lookUps(), 'describe instances and what they use', failed, 'creates would fail'),
     ),
-    list.check('read-permission', 'status checks', () =>
-      allowed(
+    list.run('read-permission', 'status checks', () =>
+      judgeDryRuns(
         [ec2.send(new DescribeInstanceStatusCommand({ DryRun }))],
         'read them',
         warning,
@@ -60,7 +65,10 @@ export async function checkReads({ list, aws }: Inspection): Promise<void> {
   ]);
 }
 
-export function checkAddressPermission({ list, aws }: Inspection, { cluster, entry, spec }: Need): Promise<undefined> {
+export function checkAddressPermission(
+  { list, aws }: Inspection,
+  { cluster, entry, spec }: PlannedLaunch,
+): Promise<undefined> {
   const { publicIpv4Pool: PublicIpv4Pool } = spec.elasticIpPool ?? {};
   const Tags = toTagList({ ...descriptiveTags(cluster, entry), ...ownerTags(cluster.name, entry.name, 'dry-run') });
   const command = new AllocateAddressCommand({
@@ -69,17 +77,20 @@ export function checkAddressPermission({ list, aws }: Inspection, { cluster, ent
     PublicIpv4Pool,
     TagSpecifications: [{ ResourceType: 'elastic-ip', Tags }],
   });
-  return list.check('address-permission', PublicIpv4Pool ?? "Amazon's pool", () =>
-    allowed([aws.clients.ec2.send(command)], 'allocate an Elastic IP', failed, 'creates would fail'),
+  return list.run('address-permission', PublicIpv4Pool ?? "Amazon's pool", () =>
+    judgeDryRuns([aws.clients.ec2.send(command)], 'allocate an Elastic IP', failed, 'creates would fail'),
   );
 }
 
-/** A policy that goes by tags answers only for an instance that has them, so these need one of the cluster's. */
-export async function checkCallsOn({ list, aws }: Inspection, instance: InstanceView | undefined): Promise<void> {
+/** Checks the calls on an existing instance. A policy with tag conditions allows them only on one of the cluster's. */
+export async function checkInstancePermissions(
+  { list, aws }: Inspection,
+  instance: InstanceView | undefined,
+): Promise<void> {
   if (!instance) {
     const why = 'EC2 answers only for an instance that exists, and none of the cluster was found. Try with launch.';
     const names = ['terminate-permission', 'update-permission', 'diagnosis-permission'] as const;
-    await Promise.all(names.map((name) => list.check(name, '', () => skipped(why))));
+    for (const name of names) list.skip(name, why);
     return;
   }
 
@@ -100,19 +111,19 @@ export async function checkCallsOn({ list, aws }: Inspection, instance: Instance
     ),
   ];
   await Promise.all([
-    list.check('terminate-permission', id, () =>
-      allowed(
+    list.run('terminate-permission', id, () =>
+      judgeDryRuns(
         [ec2.send(new TerminateInstancesCommand({ DryRun, InstanceIds: [id] }))],
         'terminate it',
         failed,
         'deletes, rollbacks and rollouts would leave instances running',
       ),
     ),
-    list.check('update-permission', id, () =>
-      allowed(updates(), 'change its tags, groups and metadata options', warning, 'updates in place would fail'),
+    list.run('update-permission', id, () =>
+      judgeDryRuns(updates(), 'change its tags, groups and metadata options', warning, 'updates in place would fail'),
     ),
-    list.check('diagnosis-permission', id, () =>
-      allowed(
+    list.run('diagnosis-permission', id, () =>
+      judgeDryRuns(
         [ec2.send(new GetConsoleOutputCommand({ DryRun, InstanceId: id }))],
         'read its console',
         warning,

@@ -9,16 +9,16 @@ import { type Inspection, ok, warning } from './checklist.js';
 export type CheckRequest = RequestOf<'checkAccount'>;
 
 /** One way in which the request may launch: a machine's spec or a fallback, or a pool's in one of its subnets. */
-export interface Need {
+export interface PlannedLaunch {
   label: string;
   cluster: Cluster;
   entry: MachineEntry;
   spec: MachineSpec;
-  /** How many addresses it takes in its subnet. A fallback takes none. */
+  /** How many addresses the launch takes in its subnet. A fallback takes none. */
   addresses: number;
-  /** A launch that EC2 refuses for capacity has somewhere else to go. */
+  /** Whether there is a fallback or another subnet to try if EC2 has no capacity. */
   hasAlternatives: boolean;
-  /** Absent if it could not be found. */
+  /** Absent if the subnet could not be found. */
   subnetId?: string;
 }
 
@@ -29,26 +29,28 @@ export function entriesOf({ machines = [], pools = [], bootstrap }: CheckRequest
   );
 }
 
-export async function needsOf(inspection: Inspection, request: CheckRequest): Promise<Need[]> {
+export async function plannedLaunchesOf(inspection: Inspection, request: CheckRequest): Promise<PlannedLaunch[]> {
   const { cluster, machines = [], pools = [] } = request;
   const { list, aws } = inspection;
-  const ofMachines = machines.filter(({ adopt }) => !adopt).flatMap((entry) => candidatesOf(cluster, entry, 1));
+  const ofMachines = machines.filter(({ adopt }) => !adopt).flatMap((entry) => launchesOf(cluster, entry, 1));
   const ofPools = pools.map(async (pool) => {
     const member = memberEntry(pool);
-    const ids = await list.check('subnet', `pool ${pool.name}`, async () =>
+    const ids = await list.run('subnet', `pool ${pool.name}`, async () =>
       ok(undefined, await subnetsOfPool(aws, cluster, pool)),
     );
     return (ids ?? [undefined]).flatMap((id, index, all) => {
       const share = Math.ceil((replicasFor(pool) - index) / all.length);
       const entry = id ? { ...member, spec: { ...member.spec, subnet: { id } } } : member;
-      return candidatesOf(cluster, entry, ids ? share : 0, all.length > 1);
+      return launchesOf(cluster, entry, ids ? share : 0, all.length > 1);
     });
   });
-  const needs = [...ofMachines, ...(await Promise.all(ofPools)).flat()];
-  return Promise.all(needs.map(async (need) => ({ ...need, subnetId: await findSubnet(inspection, need) })));
+  const launches = [...ofMachines, ...(await Promise.all(ofPools)).flat()];
+  return Promise.all(
+    launches.map(async (launch) => ({ ...launch, subnetId: await checkSubnetChoice(inspection, launch) })),
+  );
 }
 
-function candidatesOf(cluster: Cluster, entry: MachineEntry, count: number, hasOtherSubnets = false): Need[] {
+function launchesOf(cluster: Cluster, entry: MachineEntry, count: number, hasOtherSubnets = false): PlannedLaunch[] {
   return candidateSpecs(entry).map((spec, index, all) => ({
     label: index === 0 ? entry.name : `${entry.name}, fallbacks[${index - 1}]`,
     cluster,
@@ -59,18 +61,14 @@ function candidatesOf(cluster: Cluster, entry: MachineEntry, count: number, hasO
   }));
 }
 
-function findSubnet({ list, aws }: Inspection, { label, cluster, entry, spec }: Need): Promise<string | undefined> {
-  const { subnet, networkInterfaces, additionalSecurityGroups = [] } = spec;
-  const { role, failureDomain, zoneIndex } = entry;
-  // Groups are checked by themselves, so that a fault in one does not hide the subnet. These need no lookup.
-  const unsearched = { ...spec, additionalSecurityGroups: additionalSecurityGroups.map(({ id = 'sg-' }) => ({ id })) };
-  return list.check(
-    'subnet',
-    label,
-    async () => {
-      const { subnetId, warnings } = await resolveNetwork(aws, cluster, role, unsearched, entry);
-      return warnings.length > 0 ? warning(warnings.join('; '), subnetId) : ok(undefined, subnetId);
-    },
-    [subnet, networkInterfaces, additionalSecurityGroups.length > 0, failureDomain, zoneIndex],
-  );
+function checkSubnetChoice({ list, aws }: Inspection, launch: PlannedLaunch): Promise<string | undefined> {
+  const { label, cluster, entry, spec } = launch;
+  const { subnet, networkInterfaces, additionalSecurityGroups: groups = [] } = spec;
+  // Security groups have their own check. Dummy ids replace their filters here, so a bad filter cannot hide the subnet.
+  const unsearched = { ...spec, additionalSecurityGroups: groups.map(({ id = 'sg-' }) => ({ id })) };
+  const key = [subnet, networkInterfaces, groups.length > 0, entry.failureDomain, entry.zoneIndex];
+  return list.runPerKey('subnet', label, key, async () => {
+    const { subnetId, warnings } = await resolveNetwork(aws, cluster, entry.role, unsearched, entry);
+    return warnings.length > 0 ? warning(warnings.join('; '), subnetId) : ok(undefined, subnetId);
+  });
 }

@@ -20,57 +20,56 @@ import { CHUNK_STORES } from '../stores/index.js';
 import { objectRemover, presign, putObject } from '../stores/s3.js';
 import {
   Checklist,
+  type CheckResult,
   explain,
   failed,
   ifDenied,
   type Inspection,
   ok,
   skipped,
-  type Verdict,
   warning,
 } from './checklist.js';
 
 export interface Probes {
   stores: Store[];
   role: Role;
-  /** Seen before anything was written, so that a retried probe still removes the bucket that it made. */
+  /** Recorded before any write, so that a retried probe still removes the bucket that its first try made. */
   isBucketAbsent: boolean;
 }
 
 const CLEANUP_MS = 30_000;
 
-export async function planProbes(
-  { list, aws }: Inspection,
-  cluster: Cluster,
-  entries: MachineEntry[],
-): Promise<Probes> {
+/** Decides which stores the request would use, and so which to probe. */
+export async function planProbes(inspection: Inspection, cluster: Cluster, entries: MachineEntry[]): Promise<Probes> {
   const launched = entries.filter(({ adopt }) => !adopt);
   const used = new Set(
     launched.map(({ bootstrap, spec }) =>
       storeFor(bootstrap?.format ?? (spec.ignition ? 'ignition' : 'cloud-init'), spec),
     ),
   );
-  // Data that has not been written yet may turn out to be Ignition's.
+  // A machine that has no data yet may get an Ignition config, which goes to S3.
   if (entries.length === 0 || launched.some(({ bootstrap }) => !bootstrap)) used.add('s3');
   const bucket = used.has('s3') ? cluster.s3Bucket?.name : undefined;
-  const isBucketAbsent =
-    bucket === undefined
-      ? undefined
-      : await list.check('store', `s3://${bucket}`, async () => {
-          try {
-            return ok(undefined, (await bucketTags(aws, bucket)) === undefined);
-          } catch (error) {
-            if (isAws(error, 'denied')) return ok(undefined, false);
-            if (!isAws(error, 'PermanentRedirect')) throw error;
-            return failed(`it is not in ${cluster.region}. Use a bucket in the cluster's region.`);
-          }
-        });
+  const isBucketAbsent = bucket === undefined ? undefined : await checkBucketIsAbsent(inspection, bucket);
   if (isBucketAbsent === undefined) used.delete('s3');
   if (entries.length === 0 && !bucket) {
-    await list.check('store', '', () => skipped('the request has no machine or pool to say which store is used'));
+    inspection.list.skip('store', 'the request has no machine or pool to say which store is used');
   }
   const stores = [...used].filter((store) => store !== 'inline');
   return { stores, role: launched[0]?.role ?? 'node', isBucketAbsent: isBucketAbsent ?? false };
+}
+
+/** Returns `undefined` if the bucket cannot be probed. */
+function checkBucketIsAbsent({ list, aws }: Inspection, bucket: string): Promise<boolean | undefined> {
+  return list.run('store', `s3://${bucket}`, async () => {
+    try {
+      return ok(undefined, (await bucketTags(aws, bucket)) === undefined);
+    } catch (error) {
+      if (isAws(error, 'denied')) return ok(undefined, false);
+      if (!isAws(error, 'PermanentRedirect')) throw error;
+      return failed(`it is not in ${aws.region}. Use a bucket in the cluster's region.`);
+    }
+  });
 }
 
 /** Writes random bytes to each store as a machine called `name` would, and removes them. */
@@ -83,7 +82,7 @@ export async function probeStores(
   const owner = { cluster: cluster.name, machine: name, incarnation: 'probe' };
   await Promise.all(
     probes.stores.map((store) =>
-      list.check('store', store === 's3' ? `s3://${cluster.s3Bucket?.name ?? ''}` : store, async () => {
+      list.run('store', store === 's3' ? `s3://${cluster.s3Bucket?.name ?? ''}` : store, async () => {
         const inspection = { list, aws: await engine.aws.open(cluster) };
         return store === 's3'
           ? probeBucket(inspection, cluster, owner, probes)
@@ -99,10 +98,10 @@ async function probeChunkStore(
   cluster: Cluster,
   owner: DataOwner,
   id: SecretStore,
-): Promise<Verdict> {
+): Promise<CheckResult> {
   const store = CHUNK_STORES[id];
   const prefix = secretPrefix(id, owner);
-  // A deleted secret's name cannot be used again at once, so each attempt writes a chunk that none has deleted.
+  // A deleted secret's name cannot be reused at once, so each attempt writes its chunk under a new index.
   const { attempt } = Context.current().info;
   const fullChunk = randomBytes(CHUNK_LIMITS[id].bytes);
   const tags = {
@@ -121,11 +120,11 @@ async function probeBucket(
   cluster: Cluster,
   owner: DataOwner,
   { role, isBucketAbsent }: Probes,
-): Promise<Verdict> {
+): Promise<CheckResult> {
   const { list, aws } = inspection;
   const { name: bucket = '', kmsKeyId, presignedURLDuration } = cluster.s3Bucket ?? {};
   const object: StoredObject = { kind: 'object', bucket, key: objectKey(role, owner) };
-  const probe = (): Promise<Verdict> =>
+  const probe = (): Promise<CheckResult> =>
     writeAndRemove(inspection, cluster, [object, object], objectRemover, async () => {
       await putObject(aws, object, randomBytes(32), kmsKeyId);
       return presignedURLDuration ? readByUrl(inspection, object) : ok('a probe was written and removed');
@@ -140,19 +139,19 @@ async function probeBucket(
     await ensureBucket(list.engine, aws, cluster);
     return await probe();
   } finally {
-    await list.check('store', `s3://${bucket}`, () => removeProbeBucket(list.engine, cluster, bucket), 'cleanup');
+    await list.runPerKey('store', `s3://${bucket}`, 'cleanup', () => removeProbeBucket(list.engine, cluster, bucket));
   }
 }
 
-async function removeProbeBucket(engine: Engine, cluster: Cluster, bucket: string): Promise<Verdict> {
+async function removeProbeBucket(engine: Engine, cluster: Cluster, bucket: string): Promise<CheckResult> {
   const [entry] = (await removeBucket(engine, { cluster }, bucket, CLEANUP_MS)).entries;
   if (entry?.outcome === 'deleted') return ok('it did not exist, so it was made for the probe and removed again');
   if (entry?.outcome !== 'left-behind') return ok(undefined);
   return warning(`it was made for the probe, and stays: ${entry.reason ?? ''}. A create will use it.`);
 }
 
-/** As a booting machine would: with the URL alone. */
-async function readByUrl({ list, aws }: Inspection, object: StoredObject): Promise<Verdict> {
+/** Reads the object as a booting machine would: with a presigned URL and no credentials. */
+async function readByUrl({ list, aws }: Inspection, object: StoredObject): Promise<CheckResult> {
   const signal = AbortSignal.timeout(list.engine.settings.awsTimeoutMs);
   const reply = await fetch(await presign(aws, object, 60_000), { signal }).catch((error: unknown) => {
     throw AwsError.from((error as Error).cause ?? error, 's3:GetObject');
@@ -166,19 +165,20 @@ async function readByUrl({ list, aws }: Inspection, object: StoredObject): Promi
       );
 }
 
+/** `data` is what `write` stores. `before` names data that does not exist, and is deleted to test the permission. */
 async function writeAndRemove<Data extends StoredData>(
   { list: { engine }, aws }: Inspection,
   cluster: Cluster,
   [before, data]: [Data, Data],
   remover: Remover<Data>,
-  write: () => Promise<Verdict>,
-): Promise<Verdict> {
+  write: () => Promise<CheckResult>,
+): Promise<CheckResult> {
   const remove = (what: Data): Promise<unknown> =>
     remover({ aws, settings: engine.settings, force: false, terminating: [], parts: new Map() }, what)().catch(
       ignoring('not-found'),
     );
 
-  // A delete of nothing comes first: where deletes are denied, a probe would stay.
+  // The delete is tested first, because a probe that cannot be deleted would stay.
   const judge = isBestEffort(cluster, data.kind) ? skipped : failed;
   const refusal = await remove(before).then(
     () => undefined,

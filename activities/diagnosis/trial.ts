@@ -19,13 +19,12 @@ import type { Engine } from '../engine.js';
 import { withDefaults } from '../requests/accept.js';
 import { currentWorkflow, keepTrying, NotYet } from '../runtime/waiting.js';
 import { Checklist, failed, type Inspection, ok, skipped, warning } from './checklist.js';
-import { checkCallsOn } from './permission-checks.js';
-import type { Need } from './planned-launches.js';
+import { checkInstancePermissions } from './permission-checks.js';
+import type { PlannedLaunch } from './planned-launches.js';
 
-/** What became of the tests on a real instance. */
-export interface TrialResult {
+interface TrialResult {
   checks: Check[];
-  /** Instances that a replay made, because AWS ignored its token. */
+  /** Duplicate instances, which EC2 made because it ignored the client token of a repeated launch. */
   twins: string[];
   /** The machine's own launch, to send again. */
   launch?: RunInstancesRequest;
@@ -35,12 +34,12 @@ const UNKNOWN_ID = 'i-0123456789abcdef0';
 const REPORT = 'Millwright relies on this: do not use it with this endpoint, and please send us this report.';
 
 /**
- * A machine like the request's, which can do the cluster no harm: it gets none of its data, joins no balancer, and takes
- * no interface, Elastic IP or new host.
+ * Builds a request for a trial machine that cannot harm the cluster: it gets none of the cluster's data, joins no
+ * balancer, and takes no existing interface, Elastic IP or new host.
  */
 export function trialOf(
   name: string,
-  { cluster, entry, spec }: Need,
+  { cluster, entry, spec }: PlannedLaunch,
   { imageId, subnetId }: Candidate,
 ): MachineRequest {
   const { networkInterfaces, elasticIpPool, dynamicHostAllocation, ignition, cloudInit, ...kept } = spec;
@@ -60,11 +59,11 @@ export function trialOf(
   };
 }
 
-/** Tries what the guarantees assume of EC2, on the trial's running instance. */
+/** Tests the engine's assumptions about EC2 on the running trial instance. It sends the launch again. */
 export async function testRunningInstance(engine: Engine, trial: MachineRequest, id: string): Promise<TrialResult> {
   const list = new Checklist(engine);
   const twins: string[] = [];
-  const found = await list.check('tag-search', '', async () => {
+  const found = await list.run('tag-search', '', async () => {
     const aws = await engine.aws.open(trial.cluster);
     const deadline = Date.now() + engine.settings.lagWindowMs;
     const instance = await keepTrying(engine, { deadline, maxErrors: 3 }, async () => {
@@ -77,32 +76,34 @@ export async function testRunningInstance(engine: Engine, trial: MachineRequest,
     return ok(`a search by tags found the instance, ${seconds} s after its launch`, { aws, instance, launch });
   });
   if (!found) {
-    await list.check('client-token', '', () => skipped('the instance was not found'));
+    list.skip('client-token', 'the instance was not found');
     return { checks: await list.results(), twins };
   }
 
   const { aws, instance, launch } = found;
   const inspection = { list, aws };
-  const isHonoured = await list.check('client-token', '', async () => {
-    const answer = await replay(aws, launch, id, twins);
+  const isHonoured = await list.run('client-token', '', async () => {
+    const answer = await launchAgain(aws, launch, id, twins);
     if (answer === 'same') return ok('a launch that was sent again gave the same instance', true);
     if (answer === 'twin') return failed(`a launch that was sent again made a second instance. ${REPORT}`);
     return failed(`a launch that was sent again was refused: ${answer.message}. Please send us this report.`);
   });
   await Promise.all([
-    list.check('token-with-other-parameters', '', async () => {
+    list.run('token-with-other-parameters', '', async () => {
       if (!isHonoured) return skipped('client-token did not pass');
-      const answer = await replay(aws, { ...launch, UserData: btoa('#cloud-config\n{ }\n') }, id, twins);
+      const answer = await launchAgain(aws, { ...launch, UserData: btoa('#cloud-config\n{ }\n') }, id, twins);
       if (answer === 'twin') return failed(`with other user data, a used token made a second instance. ${REPORT}`);
       return ok(`with other user data, a used token gave ${answer === 'same' ? 'the same instance' : answer.code}`);
     }),
     testUnknownIds(inspection, id),
-    checkCallsOn(inspection, instance),
+    checkInstancePermissions(inspection, instance),
   ]);
   return { checks: await list.results(), twins, launch: isHonoured ? launch : undefined };
 }
 
-/** The call that made the instance. Its user data is the trial's own text, so it holds no secret. */
+/**
+ * Rebuilds the call that launched the instance. The user data is the trial's fixed text, so the call holds no secret.
+ */
 async function launchOf(aws: Aws, trial: MachineRequest, { facts }: InstanceView): Promise<RunInstancesRequest> {
   const { incarnation = '', token = '' } = facts ?? {};
   const request = { ...withDefaults(trial, currentWorkflow(), false), incarnation };
@@ -112,7 +113,7 @@ async function launchOf(aws: Aws, trial: MachineRequest, { facts }: InstanceView
   return { ...parameters, UserData: userData.toString('base64') };
 }
 
-async function replay(
+async function launchAgain(
   aws: Aws,
   launch: RunInstancesRequest,
   original: string,
@@ -132,14 +133,14 @@ async function replay(
 async function testUnknownIds({ list, aws }: Inspection, id: string): Promise<void> {
   const { ec2 } = aws.clients;
   await Promise.all([
-    list.check('unknown-id-in-filter', '', async () => {
+    list.run('unknown-id-in-filter', '', async () => {
       const Filters = [{ Name: 'instance-id', Values: [id, UNKNOWN_ID] }];
       const found = await collect(paginateDescribeInstances({ client: ec2 }, { Filters }), (page) => page.Reservations);
       return found.length === 1
         ? ok('an unknown id in a filter does not hide a known one')
         : failed(`a filter with a known id and an unknown one matched ${found.length} instances. ${REPORT}`);
     }),
-    list.check('unknown-id-in-terminate', '', async () => {
+    list.run('unknown-id-in-terminate', '', async () => {
       const command = new TerminateInstancesCommand({ InstanceIds: [UNKNOWN_ID], DryRun: true });
       const answer = await ec2.send(command).catch((error: unknown) => error);
       if (!(answer instanceof AwsError)) return warning('the endpoint ignored DryRun');
@@ -149,7 +150,9 @@ async function testUnknownIds({ list, aws }: Inspection, id: string): Promise<vo
   ]);
 }
 
-/** Tries what the guarantees assume of EC2, once the trial's instance has been terminated. */
+/**
+ * Tests the engine's assumptions about EC2 on the terminated trial instance. It repeats the launch and the terminate.
+ */
 export async function testTerminatedInstance(
   engine: Engine,
   { cluster }: Pick<MachineRequest, 'cluster' | 'name'>,
@@ -158,13 +161,13 @@ export async function testTerminatedInstance(
 ): Promise<TrialResult> {
   const list = new Checklist(engine);
   const twins: string[] = [];
-  await list.check('token-after-termination', '', async () => {
+  await list.run('token-after-termination', '', async () => {
     if (!launch) return skipped('client-token did not pass');
-    const answer = await replay(await engine.aws.open(cluster), launch, id, twins);
+    const answer = await launchAgain(await engine.aws.open(cluster), launch, id, twins);
     if (answer === 'twin') return failed(`the token of a terminated instance launched another. ${REPORT}`);
     return ok(`the token of a terminated instance gave ${answer === 'same' ? 'that instance' : answer.code}`);
   });
-  await list.check('repeated-terminate', '', async () => {
+  await list.run('repeated-terminate', '', async () => {
     const { ec2 } = (await engine.aws.open(cluster)).clients;
     try {
       await ec2.send(new TerminateInstancesCommand({ InstanceIds: [id] }));
@@ -179,7 +182,10 @@ export async function testTerminatedInstance(
 
 const CLEANUP_MS = 10 * 60_000;
 
-/** A twin has its original's tags, so the machine's delete passes it over. The search finds one whose reply was lost. */
+/**
+ * Terminates duplicates of the trial instance, which the machine's delete skips because they have the same tags. The
+ * search by tags finds any duplicate whose launch reply was lost.
+ */
 export async function terminateTwins(
   engine: Engine,
   { cluster, name }: Pick<MachineRequest, 'cluster' | 'name'>,

@@ -18,7 +18,9 @@ const testTerminatedInstance = activity(
 );
 const terminateTwins = activity('terminateTwins', writes, 'Terminate any instance that a replay made');
 
-/** Says what would stop this request in this account. Checks that fail are its result, and not a failure. */
+/**
+ * Reports what would stop this request in this account. A failed check is part of the result, and fails no workflow.
+ */
 export function checkAccount(input: RequestOf<'checkAccount'>): Promise<ResultOf<'checkAccount'>> {
   const progress = new ProgressTracker();
   return progress.track(async () => {
@@ -37,10 +39,10 @@ export function checkAccount(input: RequestOf<'checkAccount'>): Promise<ResultOf
   });
 }
 
-/** A create waits out an outage for as long as it takes, and a check must end. */
+/** A create waits through an outage for ever, so the trial sets its own limit. */
 const LONGEST_CREATE = '10 minutes';
 
-/** Makes one real machine, tests EC2 with it and deletes it. Returns the report with what that showed. */
+/** Creates one real machine, tests EC2 with it and deletes it. Returns `earlier` with those results added. */
 async function withTrialLaunch(
   earlier: Check[],
   trial: MachineRequest | undefined,
@@ -61,7 +63,7 @@ async function withTrialLaunch(
     testAndDelete(trial, wasCancelled ? undefined : machine?.instanceId, progress),
   );
   throwIfCancelled();
-  // What was skipped for want of an instance now has its answer.
+  // Drops the checks that were skipped for lack of an instance, and that the trial has now run.
   const isAnswered = ({ name, outcome }: Check): boolean =>
     outcome === 'skipped' && tested.some((later) => later.name === name);
   return [...earlier.filter((one) => !isAnswered(one)), check, ...tested];
@@ -86,7 +88,7 @@ async function launch(trial: MachineRequest): Promise<{ check: Check; machine?: 
   }
 }
 
-/** With no instance to test, it only deletes: a create that failed may have left something. */
+/** Without an instance `id`, this skips the tests and still deletes, since a failed create may have left something. */
 async function testAndDelete(
   trial: MachineRequest,
   id: string | undefined,

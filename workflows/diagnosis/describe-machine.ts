@@ -5,7 +5,7 @@ import { ProgressTracker } from '../support/progress.js';
 
 const diagnoseMachine = activity('diagnoseMachine', reads, ({ name }) => `Ask AWS how ${name} is`);
 
-/** One machine's health as AWS sees it, and what that suggests. */
+/** Reports one machine's health as AWS sees it, with hints at the cause of any trouble. */
 export function describeMachine(input: RequestOf<'describeMachine'>): Promise<ResultOf<'describeMachine'>> {
   const progress = new ProgressTracker();
   return progress.track(async () => {

@@ -1,6 +1,6 @@
 export type Condition = Record<string, Record<string, string | string[]>>;
 
-export interface PolicyStatement {
+interface PolicyStatement {
   Sid: string;
   Effect: 'Allow';
   Action: string[];
@@ -14,19 +14,19 @@ export interface PolicyDocument {
 }
 
 /**
- * Grants with one `sid` have one condition, and become one statement, which keeps a policy within IAM's limit.
- * Each of their actions is then allowed on all of their resources.
+ * Grants with the same `sid` must have the same condition. They are merged into one statement, to keep the policy
+ * within IAM's size limit, so each of their actions is allowed on all of their resources.
  */
 export interface Grant {
   sid: string;
   actions: string[];
   on: string[];
   when?: Condition;
-  /** For whoever approves the policy: how this is wider than the request, or what it assumes. */
+  /** Tells whoever approves the policy how the grant is wider than the request, or what it assumes. */
   note?: string;
 }
 
-/** What IAM takes in a managed policy. It does not count white space. */
+/** IAM's size limit for a managed policy. White space does not count. */
 export const MAX_POLICY_CHARACTERS = 6144;
 
 export function policyOf(grants: Grant[]): PolicyDocument {
@@ -56,7 +56,7 @@ function fits(statements: PolicyStatement[]): boolean {
   return sizeOf(documentOf(statements)) <= MAX_POLICY_CHARACTERS;
 }
 
-/** Managed policies that together allow what this one does. */
+/** Splits a policy into managed policies that each fit IAM's limit, and together allow the same. */
 export function splitToFit({ Statement }: PolicyDocument): PolicyDocument[] {
   const parts: PolicyStatement[][] = [];
   for (const statement of Statement.flatMap(halveToFit)) {

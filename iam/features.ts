@@ -32,14 +32,14 @@ export function launchedSpecs(machines: MachineEntry[]): MachineSpec[] {
   return machines.filter(({ adopt }) => !adopt).flatMap(candidateSpecs);
 }
 
-/** The key that each disk names. A spec with no `rootVolume` still has a root disk. */
+/** The KMS key of each disk, or `undefined` where none is named. A spec with no `rootVolume` still has a root disk. */
 export function diskKeys(specs: MachineSpec[]): (string | undefined)[] {
   return specs.flatMap(({ rootVolume, nonRootVolumes = [] }) =>
     [rootVolume, ...nonRootVolumes].map((volume) => volume?.encryptionKey),
   );
 }
 
-/** What these machines use. A pool counts as one of its members. `force` is never implied: a delete asks for it. */
+/** The features that the machines use. Pass a pool as one of its members. `force` must always be asked for by name. */
 export function featuresOf(cluster: Partial<Cluster> | undefined, machines: MachineEntry[]): IamFeature[] {
   const specs = launchedSpecs(machines);
   const stores = machines

@@ -1,7 +1,7 @@
 import type { Grant } from './documents.js';
-import type { Scope } from './scope.js';
+import { distinct, type Scope } from './scope.js';
 
-/** What a service asks of a key on its caller's behalf. The caller gets no use of its own. */
+/** What an AWS service does with a KMS key on the role's behalf. The role may not use the key directly. */
 interface KeyUse {
   sid: string;
   service: string;
@@ -16,9 +16,10 @@ export const FOR_DISKS: KeyUse = {
 const FOR_BUCKET: KeyUse = { sid: 'BucketKey', service: 's3', actions: ['kms:Decrypt', 'kms:GenerateDataKey'] };
 export const FOR_READING: KeyUse = { sid: 'ObjectKey', service: 's3', actions: ['kms:Decrypt'] };
 
-/** The keys that the request names. If it names none, every key. */
+/** Grants the keys that the request names, or every key if it names none. */
 export function namedKeyGrants(scope: Scope): Grant[] {
-  const { bucket, disks } = scope.keys;
+  const bucket = distinct([scope.cluster.s3Bucket?.kmsKeyId]);
+  const disks = scope.diskKeys;
   return [
     ...(bucket.length > 0 || disks.length === 0 ? keyGrants(scope, FOR_BUCKET, bucket) : []),
     ...(disks.length > 0 || bucket.length === 0 ? keyGrants(scope, FOR_DISKS, disks) : []),
@@ -33,7 +34,7 @@ export function keyGrants({ arn, region }: Scope, { sid, service, actions }: Key
     return [{ sid, actions, on: anyKey, when, note }];
   }
 
-  // An alias in `Resource` says nothing about the key behind it.
+  // An alias in `Resource` grants nothing on its key, so aliases go in a condition.
   const aliases = keys.flatMap((key) => /alias\/.+/.exec(key) ?? []);
   const byAlias = { ...when, 'ForAnyValue:StringEquals': { 'kms:ResourceAliases': aliases } };
   const ids = keys

@@ -1,18 +1,33 @@
+import { namedInstanceId } from '../contract/candidates.js';
 import { TAG } from '../model/tags.js';
 import type { Condition, Grant } from './documents.js';
-import type { IamFeature } from './features.js';
+import { type IamFeature, launchedSpecs } from './features.js';
 import { FOR_DISKS, keyGrants, namedKeyGrants } from './key-grants.js';
-import type { Scope } from './scope.js';
+import { distinct, type Scope } from './scope.js';
 
 type Grants<Name extends string> = Record<Name, Grant[]>;
 
 /** What the worker needs for each feature. */
 export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
-  const { ec2, make, manage } = ec2Grants(scope);
+  const ec2 = (types: string): string[] => types.split(' ').map((type) => scope.arn('ec2', `${type}/*`));
+  const whileMaking = { StringEquals: { 'ec2:CreateAction': ['AllocateAddress', 'AllocateHosts', 'RunInstances'] } };
+  // The call must give what it makes the cluster's tag, and may tag nothing that already exists.
+  const make = (action: string, type: string): Grant[] => [
+    { sid: 'Make', actions: [`ec2:${action}`], on: ec2(type), when: ifTagged('RequestTag', scope) },
+    { sid: 'Tag', actions: ['ec2:CreateTags'], on: ['*'], when: whileMaking },
+  ];
+  // Allowed only on resources that already have the cluster's tag.
+  const manage = (actions: string, types: string): Grant => ({
+    sid: 'Manage',
+    actions: named('ec2', actions),
+    on: ec2(types),
+    when: ifTagged('ResourceTag', scope),
+  });
+  const eksParameters = scope.arn('ssm', 'parameter/aws/service/eks/optimized-ami/*', '');
   return {
     always: [
-      look('ec2', 'DescribeAvailabilityZones DescribeImages DescribeInstances DescribeInstanceStatus'),
-      look('ec2', 'DescribeNetworkInterfaces DescribeSecurityGroups DescribeSubnets DescribeVolumes'),
+      read('ec2', 'DescribeAvailabilityZones DescribeImages DescribeInstances DescribeInstanceStatus'),
+      read('ec2', 'DescribeNetworkInterfaces DescribeSecurityGroups DescribeSubnets DescribeVolumes'),
       ...make('RunInstances', 'instance'),
       {
         sid: 'LaunchWith',
@@ -28,11 +43,11 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
     ],
     ...storeGrants(scope),
     'instance-profile': [passRole(scope)],
-    'image-lookup': [look('ec2', 'DescribeInstanceTypes')],
-    'eks-image': [{ sid: 'Sources', actions: ['ssm:GetParameter'], on: [scope.eksParameters] }],
+    'image-lookup': [read('ec2', 'DescribeInstanceTypes')],
+    'eks-image': [{ sid: 'Sources', actions: ['ssm:GetParameter'], on: [eksParameters] }],
     'load-balancers': balancerGrants(scope),
     'elastic-ip': [
-      look('ec2', 'DescribeAddresses'),
+      read('ec2', 'DescribeAddresses'),
       ...make('AllocateAddress', 'elastic-ip'),
       manage('AssociateAddress CreateTags DisassociateAddress ReleaseAddress', 'elastic-ip instance'),
       {
@@ -42,7 +57,7 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
       },
     ],
     'dedicated-host': [
-      look('ec2', 'DescribeHosts'),
+      read('ec2', 'DescribeHosts'),
       ...make('AllocateHosts', 'dedicated-host'),
       manage('ReleaseHosts', 'dedicated-host'),
     ],
@@ -59,9 +74,9 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
     adopt: [adopt(scope), manage('DeleteTags', 'instance')],
     force: [manage('ModifyInstanceAttribute', 'instance')],
     search: [
-      look('ec2', 'DescribeAddresses DescribeHosts'),
-      look('secretsmanager', 'ListSecrets'),
-      look('ssm', 'DescribeParameters'),
+      read('ec2', 'DescribeAddresses DescribeHosts'),
+      read('secretsmanager', 'ListSecrets'),
+      read('ssm', 'DescribeParameters'),
     ],
     update: [
       manage(
@@ -71,8 +86,8 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
       { sid: 'Groups', actions: ['ec2:ModifyNetworkInterfaceAttribute'], on: ec2('security-group') },
     ],
     diagnose: [
-      look('ec2', 'DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeKeyPairs'),
-      look('iam', 'GetInstanceProfile'),
+      read('ec2', 'DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeKeyPairs'),
+      read('iam', 'GetInstanceProfile'),
       manage('GetConsoleOutput', 'instance'),
     ],
   };
@@ -82,7 +97,7 @@ function named(service: string, actions: string): string[] {
   return actions.split(' ').map((action) => `${service}:${action}`);
 }
 
-function look(service: string, actions: string): Grant {
+function read(service: string, actions: string): Grant {
   return { sid: 'Look', actions: named(service, actions), on: ['*'] };
 }
 
@@ -90,34 +105,11 @@ function ifTagged(key: 'RequestTag' | 'ResourceTag', { name }: Scope): Condition
   return { StringLike: { [`aws:${key}/${TAG.cluster}`]: name } };
 }
 
-interface Ec2Grants {
-  ec2: (types: string) => string[];
-  /** The call must tag what it makes as the cluster's, and may tag nothing that exists. */
-  make: (action: string, type: string) => Grant[];
-  /** Only on what already has the cluster's tag. */
-  manage: (actions: string, types: string) => Grant;
-}
-
-function ec2Grants(scope: Scope): Ec2Grants {
-  const ec2 = (types: string): string[] => types.split(' ').map((type) => scope.arn('ec2', `${type}/*`));
-  const whileMaking = { StringEquals: { 'ec2:CreateAction': ['AllocateAddress', 'AllocateHosts', 'RunInstances'] } };
-  return {
-    ec2,
-    make: (action, type) => [
-      { sid: 'Make', actions: [`ec2:${action}`], on: ec2(type), when: ifTagged('RequestTag', scope) },
-      { sid: 'Tag', actions: ['ec2:CreateTags'], on: ['*'], when: whileMaking },
-    ],
-    manage: (actions, types) => ({
-      sid: 'Manage',
-      actions: named('ec2', actions),
-      on: ec2(types),
-      when: ifTagged('ResourceTag', scope),
-    }),
-  };
-}
-
 function storeGrants(scope: Scope): Grants<'s3' | 's3-uri' | 'secrets-manager' | 'ssm-parameter-store'> {
-  const { bucket, objects, sourceObjects, secrets, parameters } = scope;
+  const { machines, globalArn, bucket, objects, secrets, parameters } = scope;
+  const sourceBuckets = distinct(machines.map(({ bootstrap }) => bootstrap?.s3Uri?.split('/')[2]));
+  const sources = sourceBuckets.map((source) => globalArn('s3', `${source}/*`));
+  const wide = 'Sources: the role may read any object in S3. Give -f with the s3Uri.';
   // No action of one store applies to another's resources, so they can share a statement.
   const store = (service: string, actions: string, ...on: string[]): Grant => ({
     sid: 'Data',
@@ -132,32 +124,26 @@ function storeGrants(scope: Scope): Grants<'s3' | 's3-uri' | 'secrets-manager' |
       },
       store('s3', 'PutBucketPolicy PutBucketPublicAccessBlock PutBucketTagging PutEncryptionConfiguration', bucket),
       // The bucket's policy names the roles of the profiles that may read it.
-      look('iam', 'GetInstanceProfile'),
+      read('iam', 'GetInstanceProfile'),
       // A presigned URL reads with the permissions of its signer.
-      store('s3', 'DeleteObject DeleteObjectVersion GetObject PutObject', objects.controlPlane, objects.node),
+      store('s3', 'DeleteObject DeleteObjectVersion GetObject PutObject', ...Object.values(objects)),
     ],
-    's3-uri': [
-      {
-        sid: 'Sources',
-        actions: ['s3:GetObject'],
-        ...narrowed(
-          sourceObjects,
-          scope.globalArn('s3', '*/*'),
-          'Sources: the role may read any object in S3. Give -f with the s3Uri.',
-        ),
-      },
-    ],
+    's3-uri': [{ sid: 'Sources', actions: ['s3:GetObject'], ...narrowed(sources, globalArn('s3', '*/*'), wide) }],
     'secrets-manager': [store('secretsmanager', 'CreateSecret DeleteSecret TagResource', secrets)],
     'ssm-parameter-store': [store('ssm', 'AddTagsToResource DeleteParameters PutParameter', parameters)],
   };
 }
 
-/** What the request names, or else everything, with a note that says so. */
+/** Narrows a grant to `arns`. If there are none, grants `everything`, with a note that says so. */
 function narrowed(arns: string[], everything: string, note: string): Pick<Grant, 'on' | 'note'> {
   return arns.length > 0 ? { on: arns } : { on: [everything], note };
 }
 
-function passRole({ roles, areRolesAssumed, globalArn }: Scope): Grant {
+function passRole({ roles: given, machines, globalArn }: Scope): Grant {
+  const profiles = distinct(launchedSpecs(machines).map((spec) => spec.iamInstanceProfile));
+  const roles = distinct(given.length > 0 ? given : profiles.flatMap(likelyRoles)).map((role) =>
+    role.startsWith('arn:') ? role : globalArn('iam', `role/${role.replace(/^\//, '')}`),
+  );
   const assumed =
     'PassRole: a request names profiles, so their roles are taken to be among ' +
     `${roles.map((role) => role.replace(/.*:role\//, '')).join(', ')}. If they have other names, give --pass-role.`;
@@ -166,30 +152,38 @@ function passRole({ roles, areRolesAssumed, globalArn }: Scope): Grant {
     sid: 'PassRole',
     actions: ['iam:PassRole'],
     when: { StringLike: { 'iam:PassedToService': 'ec2.amazonaws.com*' } },
-    note: areRolesAssumed ? assumed : undefined,
+    note: given.length === 0 ? assumed : undefined,
     ...narrowed(roles, globalArn('iam', 'role/*'), wide),
   };
 }
 
 function adopt(scope: Scope): Grant {
+  const ids = distinct(scope.machines.filter((machine) => machine.adopt).map(({ spec }) => namedInstanceId(spec)));
+  const instances = ids.map((id) => scope.arn('ec2', `instance/${id}`));
   const wide = 'Adopt: the role may tag any instance as its own, and then terminate it. Give -f with those to adopt.';
   return {
     sid: 'Adopt',
     actions: ['ec2:CreateTags'],
     when: ifTagged('RequestTag', scope),
-    ...narrowed(scope.adopted, scope.arn('ec2', 'instance/*'), wide),
+    ...narrowed(instances, scope.arn('ec2', 'instance/*'), wide),
   };
 }
 
-/** Elastic Load Balancing's guide says that registering needs these reads of EC2, which the engine never makes itself. */
-function balancerGrants({ targetGroups, classicBalancers }: Scope): Grant[] {
+/**
+ * The engine never makes these reads of EC2 itself, but Elastic Load Balancing's guide says that registering needs
+ * them.
+ */
+function balancerGrants({ cluster, arn }: Scope): Grant[] {
   const service = 'elasticloadbalancing';
+  const targetGroups = cluster.controlPlaneTargetGroups?.map((group) => group.arn) ?? [];
+  const classicBalancers =
+    cluster.controlPlaneClassicLoadBalancers?.map((name) => arn(service, `loadbalancer/${name}`)) ?? [];
   const all = [...targetGroups, ...classicBalancers];
   const where = narrowed(all, '*', 'Balancers: the role may change the members of any balancer. Give -f.');
   const forGroups = [
     { sid: 'Balancers', actions: named(service, 'DeregisterTargets RegisterTargets'), ...where },
-    look(service, 'DescribeTargetGroups DescribeTargetHealth'),
-    look('ec2', 'DescribeInternetGateways DescribeVpcs'),
+    read(service, 'DescribeTargetGroups DescribeTargetHealth'),
+    read('ec2', 'DescribeInternetGateways DescribeVpcs'),
   ];
   const forClassic = [
     {
@@ -197,11 +191,17 @@ function balancerGrants({ targetGroups, classicBalancers }: Scope): Grant[] {
       actions: named(service, 'DeregisterInstancesFromLoadBalancer RegisterInstancesWithLoadBalancer'),
       ...where,
     },
-    look(service, 'DescribeInstanceHealth'),
-    look('ec2', 'DescribeAccountAttributes DescribeClassicLinkInstances DescribeVpcClassicLink'),
+    read(service, 'DescribeInstanceHealth'),
+    read('ec2', 'DescribeAccountAttributes DescribeClassicLinkInstances DescribeVpcClassicLink'),
   ];
   return [
     ...(targetGroups.length > 0 || all.length === 0 ? forGroups : []),
     ...(classicBalancers.length > 0 || all.length === 0 ? forClassic : []),
   ];
+}
+
+/** CAPA and AWS's console give a role its profile's name. The OpenShift installer pairs `x-profile` with `x-role`. */
+function likelyRoles(profile: string): string[] {
+  const name = profile.replace(/^arn:.*:instance-profile\//, '');
+  return [name, name.replace(/-profile$/, '-role')];
 }

@@ -11,11 +11,11 @@ export interface Adapter extends HookContext {
   api: Api;
   /** The cluster's machines, as the engine lists them now. */
   machines: () => Promise<Machine[]>;
-  /** For what the adapter has done, or leaves undone. */
+  /** Tells the user what the adapter has done, or leaves undone. */
   log: (line: string) => void;
 }
 
-/** Thrown by a step whose turn has not come. With `patienceMs`, the hook fails for good if it stays so for that long. */
+/** Thrown by a step that must wait. If the same message lasts for `patienceMs`, the hook fails for good. */
 export class NotYet extends Error {
   constructor(
     message: string,
@@ -25,7 +25,7 @@ export class NotYet extends Error {
   }
 }
 
-/** Ends the hook, which Temporal then does not retry. */
+/** An error that ends the hook. Temporal does not retry it. */
 export function refusal(message: string): MillwrightError {
   return new MillwrightError('HookFailed', message);
 }
@@ -33,12 +33,12 @@ export function refusal(message: string): MillwrightError {
 const CALLS_AT_ONCE = 10;
 const PAUSE_MS = 1000;
 
-/** Longer than a change of etcd's leader takes, and than a new API server answers Forbidden. */
+/** Longer than an etcd leader election, and longer than a new API server keeps answering Forbidden. */
 const OUTAGE_MS = 20_000;
 
 /**
- * Repeats a step until it returns, and reports what holds it up. Every error but a refusal may pass: a control plane
- * in mid-roll times out, resets connections and answers Forbidden. The hook's own timeout ends the wait.
+ * Retries a step until it returns, and reports why it waits. Every error except a refusal is retried, because a control
+ * plane in mid-roll times out, resets connections and answers Forbidden. The hook's timeout ends the wait.
  */
 export async function persist<T>(adapter: Adapter, step: () => Promise<T>): Promise<T> {
   let last: { reason: string; since: number } | undefined;
@@ -67,7 +67,7 @@ export async function persist<T>(adapter: Adapter, step: () => Promise<T>): Prom
   }
 }
 
-/** Runs a step for each item side by side, and throws a refusal, or else the first error, once all have ended. */
+/** Runs a step for all items concurrently. Once all have ended, throws a refusal if any, or else the first error. */
 export async function forAll<T>(items: T[], step: (item: T) => Promise<unknown>): Promise<void> {
   const limit = pLimit(CALLS_AT_ONCE);
   const results = await Promise.allSettled(items.map((item) => limit(step, item)));

@@ -26,11 +26,11 @@ export interface Api {
   apps: AppsV1Api;
   rbac: RbacAuthorizationV1Api;
   authorization: AuthorizationV1Api;
-  /** Runs a command in the pod's first container, and returns however it exits. */
+  /** Runs a command in the pod's first container. A command that fails does not throw. */
   exec: (pod: V1Pod, command: string[]) => Promise<CommandResult>;
 }
 
-export interface CommandResult {
+interface CommandResult {
   succeeded: boolean;
   stdout: string;
   stderr: string;
@@ -78,22 +78,13 @@ function exec(config: KubeConfig, { metadata, spec }: V1Pod, command: string[]):
       },
     });
   const name = metadata?.name ?? '';
+  const container = spec?.containers[0]?.name ?? '';
   return new Promise((resolve, reject) => {
     const timeout = AbortSignal.timeout(2 * CALL_TIMEOUT_MS);
     timeout.addEventListener('abort', () => reject(new Error(`pod ${name} did not answer`)));
     const onStatus = ({ status }: V1Status): void => resolve({ succeeded: status === 'Success', ...output });
     new Exec(config)
-      .exec(
-        SYSTEM,
-        name,
-        spec?.containers[0]?.name ?? '',
-        command,
-        sink('stdout'),
-        sink('stderr'),
-        null,
-        false,
-        onStatus,
-      )
+      .exec(SYSTEM, name, container, command, sink('stdout'), sink('stderr'), null, false, onStatus)
       .then((socket: { terminate: () => void; on: (event: 'close', listener: () => void) => unknown }) => {
         if (timeout.aborted) socket.terminate();
         timeout.addEventListener('abort', () => socket.terminate());
@@ -107,17 +98,17 @@ export function hasCode(error: unknown, ...codes: number[]): error is ApiExcepti
   return error instanceof ApiException && codes.includes(error.code);
 }
 
-/** A `catch` handler for what may not exist. */
+/** A `catch` handler that ignores "not found". */
 export function unlessMissing(error: unknown): undefined {
   if (!hasCode(error, 404)) throw error;
 }
 
-/** A `catch` handler for what an earlier try may have made. */
+/** A `catch` handler that ignores "already exists", since an earlier try may have made the object. */
 export function unlessPresent(error: unknown): undefined {
   if (!hasCode(error, 409)) throw error;
 }
 
-/** The `Status` that the API server answered with, if it was the API server that answered. */
+/** The API server's `Status` in an error reply. Empty if the reply came from something else, such as a proxy. */
 export function statusOf({ body }: ApiException<unknown>): V1Status {
   try {
     return JSON.parse(String(body)) as V1Status;

@@ -4,9 +4,10 @@ import { type Adapter, NotYet, persist, refusal } from './adapter.js';
 import { type Api, SYSTEM, unlessMissing } from './api.js';
 import { type ClusterConfiguration, imageOf, versionOf } from './kubeadm.js';
 
-// The kubeadm-certs Secret behind a certificateKey lasts two hours. Only a master has the files to make it again.
+// The kubeadm-certs Secret behind a certificateKey expires after two hours. Only a master has the files to renew it.
 
 const UPLOAD = { name: 'millwright-upload-certs', namespace: SYSTEM };
+const UPLOAD_COMMAND = 'kubeadm init phase upload-certs --upload-certs --skip-certificate-key-print';
 const UPLOAD_SECONDS = 90;
 const MOST_TRIES = 3;
 
@@ -26,20 +27,25 @@ export async function uploadCertificates(
         const candidates = await apiServers();
         const apiServer = candidates[tries % candidates.length];
         if (!apiServer) throw new NotYet('no master is ready to upload the certificates from');
-        await begin(adapter.api, config, certificateKey, apiServer);
+        await startUpload(adapter.api, config, certificateKey, apiServer);
         return apiServer.spec?.nodeName ?? '';
       });
-      const problem = await persist(adapter, () => outcomeOn(adapter.api, node));
+      const problem = await persist(adapter, () => uploadFailure(adapter.api, node));
       if (!problem) return;
       if (tries + 1 === MOST_TRIES) throw refusal(`the certificates could not be uploaded from ${node}: ${problem}`);
     } finally {
-      await clearAway(adapter.api).catch(() => undefined);
+      await deleteUpload(adapter.api).catch(() => undefined);
     }
   }
 }
 
-async function begin(api: Api, config: ClusterConfiguration, certificateKey: string, apiServer: V1Pod): Promise<void> {
-  // In a Secret the key stays out of the pod's spec. With its own version, kubeadm asks the internet for none.
+async function startUpload(
+  api: Api,
+  config: ClusterConfiguration,
+  certificateKey: string,
+  apiServer: V1Pod,
+): Promise<void> {
+  // The Secret keeps the key out of the pod's spec. Naming the version stops kubeadm from asking the internet for one.
   const documents = [
     { apiVersion: config.apiVersion, kind: 'InitConfiguration', certificateKey },
     { ...config, kubernetesVersion: versionOf(apiServer) },
@@ -47,12 +53,12 @@ async function begin(api: Api, config: ClusterConfiguration, certificateKey: str
   const stringData = {
     'config.yaml': documents.map((document) => stringify(document, { compat: 'yaml-1.1' })).join('---\n'),
   };
-  await clearAway(api);
+  await deleteUpload(api);
   await api.core.createNamespacedSecret({ namespace: SYSTEM, body: { metadata: UPLOAD, stringData } });
   await api.core.createNamespacedPod({ namespace: SYSTEM, body: uploadPod(apiServer, config) });
 }
 
-/** It borrows the API server's image, which the master has already pulled. */
+/** The pod uses the API server's image, which the master has already pulled. */
 function uploadPod(apiServer: V1Pod, { certificatesDir = '/etc/kubernetes/pki' }: ClusterConfiguration): V1Pod {
   const mounts = [
     { name: 'kubernetes', path: '/etc/kubernetes', mountPath: '/etc/kubernetes' },
@@ -63,10 +69,7 @@ function uploadPod(apiServer: V1Pod, { certificatesDir = '/etc/kubernetes/pki' }
   const container = {
     name: 'kubeadm',
     image: imageOf(apiServer),
-    command:
-      'kubeadm init phase upload-certs --upload-certs --skip-certificate-key-print --config /config/config.yaml'.split(
-        ' ',
-      ),
+    command: [...UPLOAD_COMMAND.split(' '), '--config', '/config/config.yaml'],
     env: [{ name: 'PATH', value: HOST_PATH }],
     securityContext: { runAsUser: 0 },
     terminationMessagePolicy: 'FallbackToLogsOnError',
@@ -94,8 +97,8 @@ function uploadPod(apiServer: V1Pod, { certificatesDir = '/etc/kubernetes/pki' }
   };
 }
 
-/** Nothing if the upload worked, and otherwise why not. */
-async function outcomeOn({ core }: Api, node: string): Promise<string | undefined> {
+/** Returns why the upload failed, or `undefined` if it worked. Throws `NotYet` while the pod runs. */
+async function uploadFailure({ core }: Api, node: string): Promise<string | undefined> {
   const pod = await core.readNamespacedPod(UPLOAD).catch(unlessMissing);
   if (!pod) return 'its pod was deleted';
   const { phase, message, containerStatuses: [container] = [] } = pod.status ?? {};
@@ -107,7 +110,7 @@ async function outcomeOn({ core }: Api, node: string): Promise<string | undefine
   throw new NotYet(`uploading the certificates from ${node}`);
 }
 
-async function clearAway({ core }: Api): Promise<void> {
+async function deleteUpload({ core }: Api): Promise<void> {
   await core.deleteNamespacedSecret(UPLOAD).catch(unlessMissing);
   await core.deleteNamespacedPod({ ...UPLOAD, gracePeriodSeconds: 0 }).catch(unlessMissing);
 }

@@ -13,7 +13,7 @@ export async function cordon({ core }: Api, node: V1Node): Promise<void> {
   await core.patchNode({ name: nameOf(node), body }).catch(unlessMissing);
 }
 
-/** For a node that stays after all. Someone else's cordon is left. */
+/** Lifts the adapter's own cordon from a node that stays after all. Anyone else's cordon is left. */
 export async function uncordon({ core }: Api, name: string): Promise<void> {
   if (!(await core.readNode({ name })).metadata?.annotations?.[CORDONED]) return;
   await core.patchNode({
@@ -28,7 +28,7 @@ export async function drain(api: Api, machine: Machine, node: V1Node): Promise<v
   const stays = await Promise.all(pods.map((pod) => belongsToNode(api, pod)));
   const going = pods.filter((_, index) => !stays[index]);
   const refusals = await Promise.all(going.map((pod) => evict(api, pod)));
-  // No kubelet is there to say that a pod has stopped, or to unmount its volumes.
+  // A dead node has no kubelet to confirm that pods have stopped or volumes are unmounted, so neither is awaited.
   if (machine.state !== 'running' || readinessOf(node) === 'Unknown') return;
 
   const [first] = going;
@@ -38,29 +38,23 @@ export async function drain(api: Api, machine: Machine, node: V1Node): Promise<v
   if (obstacle) throw new NotYet(`${machine.name}: ${obstacle}`);
 }
 
-/** A mirror pod cannot be evicted, and a live DaemonSet would put its pod straight back. */
+/** Whether the pod stays. A mirror pod cannot be evicted, and a live DaemonSet would put its pod straight back. */
 async function belongsToNode({ apps }: Api, { metadata = {} }: V1Pod): Promise<boolean> {
   if (metadata.annotations?.['kubernetes.io/config.mirror']) return true;
   const owner = metadata.ownerReferences?.find(({ controller, kind }) => controller && kind === 'DaemonSet');
   if (!owner) return false;
-  return (
-    (await apps
-      .readNamespacedDaemonSet({ name: owner.name, namespace: metadata.namespace ?? '' })
-      .catch(unlessMissing)) !== undefined
-  );
+  const daemonSet = { name: owner.name, namespace: metadata.namespace ?? '' };
+  return (await apps.readNamespacedDaemonSet(daemonSet).catch(unlessMissing)) !== undefined;
 }
 
-/** Returns why not, if a disruption budget forbids it for now. */
+/** Evicts the pod. Returns the reason if a disruption budget forbids that for now. */
 async function evict({ core }: Api, pod: V1Pod): Promise<string | undefined> {
   const { name = '', namespace = '', uid, deletionTimestamp } = pod.metadata ?? {};
   if (deletionTimestamp) return undefined;
   try {
-    // A StatefulSet's next pod has the same name, and may already run elsewhere.
-    await core.createNamespacedPodEviction({
-      name,
-      namespace,
-      body: { metadata: { name, namespace }, deleteOptions: { preconditions: { uid } } },
-    });
+    // The uid protects a StatefulSet's next pod, which has the same name and may already run elsewhere.
+    const body = { metadata: { name, namespace }, deleteOptions: { preconditions: { uid } } };
+    await core.createNamespacedPodEviction({ name, namespace, body });
   } catch (error) {
     if (hasCode(error, 404, 409)) return undefined;
     if (!hasCode(error, 429, 500)) throw error;
@@ -72,10 +66,10 @@ async function evict({ core }: Api, pod: V1Pod): Promise<string | undefined> {
 /** The volumes of the pods that stay never detach, so they are not waited for. */
 async function attachedVolume({ core }: Api, { status }: V1Node, staying: V1Pod[]): Promise<string | undefined> {
   let attached = (status?.volumesAttached ?? []).map(({ name }) => name);
-  for (const { metadata: { namespace = '' } = {}, spec } of attached.length > 0 ? staying : []) {
-    for (const name of (spec?.volumes ?? []).flatMap(
-      ({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? [],
-    )) {
+  if (attached.length === 0) return undefined;
+  for (const { metadata: { namespace = '' } = {}, spec } of staying) {
+    const claims = spec?.volumes?.flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []) ?? [];
+    for (const name of claims) {
       const volumeName = (await core.readNamespacedPersistentVolumeClaim({ name, namespace })).spec?.volumeName;
       const handle = volumeName && (await core.readPersistentVolume({ name: volumeName })).spec?.csi?.volumeHandle;
       if (handle) attached = attached.filter((volume) => !volume.endsWith(`^${handle}`));

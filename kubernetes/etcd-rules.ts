@@ -12,14 +12,14 @@ export interface EtcdMember {
   peerHosts: string[];
   clientUrl?: string;
   isLearner: boolean;
-  /** It answers, and knows a leader. */
+  /** Whether the member answers, and knows a leader. */
   isHealthy: boolean;
   isLeader: boolean;
   version?: string;
   alarms: string[];
 }
 
-/** By its peer URL, since a member that has not started has no name. */
+/** Finds a member by its peer URL, since a member that has not started has no name. */
 export function memberAt(members: EtcdMember[], addresses: string[]): EtcdMember | undefined {
   return members.find(({ peerHosts }) => peerHosts.some((host) => addresses.includes(host)));
 }
@@ -41,7 +41,7 @@ export function obstacleToJoining(members: EtcdMember[]): string | undefined {
   );
 }
 
-/** Why the others could not go on without these members. */
+/** Why etcd would lose its quorum without the `leaving` members, if it would. */
 export function obstacleToLeaving(members: EtcdMember[], leaving: EtcdMember[]): string | undefined {
   if (leaving.every(({ isLearner }) => isLearner)) return undefined;
   const rest = members.filter((member) => !leaving.includes(member) && !member.isLearner);
@@ -51,7 +51,9 @@ export function obstacleToLeaving(members: EtcdMember[], leaving: EtcdMember[]):
   return `etcd would lose its quorum without ${leaving.map(describeMember).join(' and ')}: ${others}`;
 }
 
-/** The dead go first, since etcd changes its membership only while those that stay are connected. The leader goes last. */
+/**
+ * Unhealthy members go first, since etcd changes membership only while the rest are connected. The leader goes last.
+ */
 export function inLeavingOrder(leaving: EtcdMember[]): EtcdMember[] {
   const rank = ({ isHealthy, isLeader }: EtcdMember): number => Number(isHealthy) + Number(isLeader);
   return leaving.toSorted((a, b) => rank(a) - rank(b));
@@ -61,7 +63,7 @@ export function nextLeader(members: EtcdMember[], leaving: EtcdMember[]): EtcdMe
   return members.find((member) => !leaving.includes(member) && member.isHealthy && !member.isLearner);
 }
 
-/** Below this, etcd's step to 3.6 can bring back removed members, or turn voters into learners. */
+/** From a version below this, an upgrade to etcd 3.6 can bring back removed members, or turn voters into learners. */
 const SAFE_BEFORE_3_6 = '3.5.26';
 
 /** Why a master of this Kubernetes version must not join. kubeadm installs etcd 3.6 from 1.34 on, unless a tag is pinned. */
@@ -81,7 +83,7 @@ export function obstacleToVersion(
   );
 }
 
-/** What to say when the API does not answer, if the machines explain it. */
+/** Explains a silent API by a lost quorum, if at least half of the masters are down. */
 export function lostQuorum(machines: Machine[]): string | undefined {
   const masters = machines.filter((machine) => isMaster(machine) && machine.instanceId);
   const dead = masters.filter(({ state }) => state !== 'running' && state !== 'pending');

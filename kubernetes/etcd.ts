@@ -19,11 +19,11 @@ interface EndpointStatus {
 
 export interface Etcd {
   members: EtcdMember[];
-  /** Removes one of `leaving`, after it has handed its leadership to a member that stays. */
+  /** Removes `member`. If it leads, it first hands the leadership to a member that is not in `leaving`. */
   remove: (member: EtcdMember, leaving: EtcdMember[]) => Promise<void>;
 }
 
-/** Asks the first of the pods that answers. */
+/** Reads etcd's members through the first of the pods that answers. */
 export async function readEtcd({ api, log }: Adapter, pods: V1Pod[]): Promise<Etcd> {
   let problem = 'no etcd pod is running';
   for (const pod of pods) {
@@ -32,8 +32,8 @@ export async function readEtcd({ api, log }: Adapter, pods: V1Pod[]): Promise<Et
       return {
         members,
         async remove(member, leaving) {
-          const heir = member.isLeader && nextLeader(members, leaving);
-          if (heir) await etcdctl(api, pod, ['move-leader', heir.id], member.clientUrl);
+          const newLeader = member.isLeader && nextLeader(members, leaving);
+          if (newLeader) await etcdctl(api, pod, ['move-leader', newLeader.id], member.clientUrl);
           await etcdctl(api, pod, ['member', 'remove', member.id]);
           log(`Removed ${describeMember(member)}.`);
         },
@@ -48,7 +48,7 @@ export async function readEtcd({ api, log }: Adapter, pods: V1Pod[]): Promise<Et
 async function listMembers(api: Api, pod: V1Pod): Promise<EtcdMember[]> {
   const { members } = parseIds(await etcdctl(api, pod, ['member', 'list'])) as { members: ListedMember[] };
   const endpoints = members.flatMap(({ clientURLs }) => clientURLs?.[0] ?? []).join();
-  // It fails if any member is silent, and still prints the others.
+  // `endpoint status` fails if any member is silent, but still prints the others, so its exit status is ignored.
   const { stdout } = await api.exec(pod, commandFor(pod, ['endpoint', 'status'], endpoints));
   const statuses = (parseIds(stdout || 'null') ?? []) as EndpointStatus[];
   return members.map(({ ID, name = '', peerURLs, clientURLs, isLearner = false }) => {
@@ -67,14 +67,10 @@ async function listMembers(api: Api, pod: V1Pod): Promise<EtcdMember[]> {
   });
 }
 
-/** Ids have 64 bits, which `JSON.parse` would round. They come out in hex. */
+/** Parses etcdctl's JSON, with ids as hex strings. They have 64 bits, which `JSON.parse` would round. */
 function parseIds(json: string): unknown {
-  return JSON.parse(
-    json.replace(
-      /("(?:ID|member_id|leader)":)(\d+)/g,
-      (_, key: string, id: string) => `${key}"${BigInt(id).toString(16)}"`,
-    ),
-  );
+  const ids = /(?<="(?:ID|member_id|leader)":)\d+/g;
+  return JSON.parse(json.replace(ids, (id) => `"${BigInt(id).toString(16)}"`));
 }
 
 async function etcdctl(api: Api, pod: V1Pod, words: string[], endpoints?: string): Promise<string> {
@@ -83,7 +79,7 @@ async function etcdctl(api: Api, pod: V1Pod, words: string[], endpoints?: string
   throw new NotYet(`etcd refuses "${words.slice(0, 2).join(' ')}" for now: ${stderr.trim().split('\n').at(-1) ?? ''}`);
 }
 
-/** Signs in with the member's own peer certificate, wherever the cluster keeps it. */
+/** Builds an etcdctl command that uses the member's own peer certificate, at the paths in the pod's flags. */
 function commandFor({ spec }: V1Pod, words: string[], endpoints?: string): string[] {
   const { command = [], args = [] } = spec?.containers[0] ?? {};
   const flag = (name: string): string =>

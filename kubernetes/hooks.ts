@@ -24,7 +24,7 @@ import { hostOf, isMaster, isReady, nameOf } from './nodes.js';
 
 // The four hooks. Each step looks at the cluster afresh, so a hook can be run again from any point.
 
-async function look(adapter: Adapter, machines: HookMachine[]): Promise<View> {
+async function readView(adapter: Adapter, machines: HookMachine[]): Promise<View> {
   const { items: nodes } = await adapter.api.core.listNode();
   const live = machines.some(({ state }) => hasEnded(state)) ? await adapter.machines() : [];
   return {
@@ -45,18 +45,15 @@ export async function beforeLaunch(
   const kubeadm = await persist(adapter, () => readKubeadmConfig(adapter.api));
   if (launch.role === 'control-plane') {
     if (kubeadm) await persist(adapter, () => ensureKubeletAccess(adapter.api));
-    await persist(adapter, async () => makeRoomInEtcd(adapter, await look(adapter, replaced), launch));
-    const apiServers = async (): Promise<V1Pod[]> => readyApiServers(adapter, await look(adapter, replaced));
+    await persist(adapter, async () => makeRoomInEtcd(adapter, await readView(adapter, replaced), launch));
+    const apiServers = async (): Promise<V1Pod[]> => readyApiServers(adapter, await readView(adapter, replaced));
     const version = kubeadm && controlPlaneVersion(launch, kubeadm);
     if (kubeadm && join?.certificateKey) await uploadCertificates(adapter, kubeadm, join.certificateKey, apiServers);
     if (version) await persist(adapter, () => setControlPlaneVersion(adapter, version));
   }
   if (kubeadm && join?.hasToken) return join.withToken(await makeJoinToken(adapter, launch));
-  const why = !kubeadm
-    ? 'kubeadm did not make this cluster'
-    : join
-      ? 'it holds no join token'
-      : 'it is too large to pass to a hook';
+  const whyNoToken = join ? 'it holds no join token' : 'it is too large to pass to a hook';
+  const why = kubeadm ? whyNoToken : 'kubeadm did not make this cluster';
   adapter.log(`The data of ${launch.name} is launched as it is: ${why}.`);
   return undefined;
 }
@@ -70,7 +67,7 @@ function controlPlaneVersion({ name, kubernetesVersion }: HookLaunch, kubeadm: C
 
 export function afterCreate(adapter: Adapter, machines: HookMachine[]): Promise<void> {
   return persist(adapter, async () => {
-    const view = await look(adapter, machines);
+    const view = await readView(adapter, machines);
     for (const { machine, node, addresses } of view.hosts) {
       if (!node) throw new NotYet(`${machine.name}: has not joined as a Node yet`);
       if (isMaster(machine)) await checkMasterJoined(adapter, view, { machine, node, addresses });
@@ -84,13 +81,12 @@ export async function beforeDelete(adapter: Adapter, machines: HookMachine[]): P
   if (hasMasters && (await isWholeControlPlane(adapter, machines))) return;
   const cordoned = new Set<string>();
   try {
-    // What etcd would refuse is known before any pod is disturbed.
-    if (hasMasters) await persist(adapter, async () => nextRemoval(adapter, await look(adapter, machines)));
+    // Checks first that etcd can spare these members, so that no pod is evicted in vain.
+    if (hasMasters) await persist(adapter, async () => nextRemoval(adapter, await readView(adapter, machines)));
     await persist(adapter, async () => {
-      const joined = (await look(adapter, machines)).hosts.flatMap(({ machine, node }) =>
-        node ? [{ machine, node }] : [],
-      );
-      // All are cordoned first, or a pod could move to another that is about to go.
+      const { hosts } = await readView(adapter, machines);
+      const joined = hosts.flatMap(({ machine, node }) => (node ? [{ machine, node }] : []));
+      // Every node is cordoned before any is drained, or a pod could move to a node that is about to go.
       for (const { node } of joined) cordoned.add(nameOf(node));
       await forAll(joined, ({ node }) => cordon(adapter.api, node));
       await forAll(joined, ({ machine, node }) => drain(adapter.api, machine, node));
@@ -102,7 +98,7 @@ export async function beforeDelete(adapter: Adapter, machines: HookMachine[]): P
   }
 }
 
-/** A delete of every master ends the cluster, and the API that the hooks would need. */
+/** Whether every master is being deleted. That ends the cluster and its API, so the hooks then have nothing to do. */
 async function isWholeControlPlane(adapter: Adapter, machines: HookMachine[]): Promise<boolean> {
   if (!machines.every(({ reason }) => reason === 'deleted')) return false;
   const listed = await persist(adapter, adapter.machines);
@@ -114,7 +110,7 @@ async function isWholeControlPlane(adapter: Adapter, machines: HookMachine[]): P
 async function leaveEtcd(adapter: Adapter, machines: HookMachine[]): Promise<void> {
   for (let isDone = false; !isDone;) {
     isDone = await persist(adapter, async () => {
-      const remove = await nextRemoval(adapter, await look(adapter, machines));
+      const remove = await nextRemoval(adapter, await readView(adapter, machines));
       await remove?.();
       return !remove;
     });
@@ -124,17 +120,15 @@ async function leaveEtcd(adapter: Adapter, machines: HookMachine[]): Promise<voi
 export async function afterDelete(adapter: Adapter, machines: HookMachine[]): Promise<void> {
   const hasMasters = machines.some(isMaster);
   if (hasMasters && (await isWholeControlPlane(adapter, machines))) return;
-  // A successor can join etcd in the moment between beforeDelete and its end.
+  // A withdrawn successor can still join etcd between beforeDelete and its termination.
   if (hasMasters && machines.some(({ reason }) => reason === 'withdrawn')) await leaveEtcd(adapter, machines);
   await persist(adapter, async () => {
-    const view = await look(adapter, machines);
+    const view = await readView(adapter, machines);
     if (hasMasters && view.kubeadm) await alignVersions(adapter, view);
-    await forAll(
-      view.hosts.flatMap(({ node }) => node ?? []),
-      async ({ metadata: { name = '', uid } = {} }) => {
-        await adapter.api.core.deleteNode({ name, body: { preconditions: { uid } } }).catch(unlessMissing);
-        adapter.log(`Deleted Node ${name}.`);
-      },
-    );
+    const nodes = view.hosts.flatMap(({ node }) => node ?? []);
+    await forAll(nodes, async ({ metadata: { name = '', uid } = {} }) => {
+      await adapter.api.core.deleteNode({ name, body: { preconditions: { uid } } }).catch(unlessMissing);
+      adapter.log(`Deleted Node ${name}.`);
+    });
   });
 }

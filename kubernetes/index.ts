@@ -10,17 +10,17 @@ import { unseal } from '../sealing/seal.js';
 import { type Adapter, refusal } from './adapter.js';
 import { type Api, connect, describeError } from './api.js';
 import { afterCreate, afterDelete, beforeDelete, beforeLaunch } from './hooks.js';
-import { checkAccess, unusable } from './preflight.js';
+import { checkAccess, kubeconfigError } from './preflight.js';
 
 export interface KubernetesOptions {
   cluster: Cluster;
   /** The path of a kubeconfig, whose current context is used. It never leaves this process. */
   kubeconfig: string;
-  /** To open bootstrap data with. Default: `MILLWRIGHT_SEAL_KEYS`. */
+  /** The keys that open and seal bootstrap data. Default: `MILLWRIGHT_SEAL_KEYS`. */
   sealKeys?: string;
   /** How long each hook is retried. Default `15m`. */
   timeout?: string;
-  /** Told what the adapter does to the cluster, and what it leaves. */
+  /** Receives a line for each thing that the adapter does to the cluster, or leaves undone. */
   log?: (line: string) => void;
   onError?: HookOptions['onError'];
 }
@@ -33,37 +33,23 @@ export async function serveKubernetesHooks(
   millwright: MillwrightClient,
   options: KubernetesOptions,
 ): Promise<HookServer> {
-  const {
-    cluster,
-    kubeconfig,
-    sealKeys = process.env.MILLWRIGHT_SEAL_KEYS,
-    timeout,
-    log = (): void => undefined,
-    onError,
-  } = options;
+  const { cluster, kubeconfig, timeout, onError } = options;
+  const { sealKeys = process.env.MILLWRIGHT_SEAL_KEYS, log = (): void => undefined } = options;
   const api = openKubeconfig(kubeconfig);
   const keys = keysToOpenWith(sealKeys);
   const machines = async (): Promise<Machine[]> => (await millwright.listMachines({ cluster })).machines;
   log(`The Kubernetes adapter at ${api.server} looks after ${await checkAccess(api, kubeconfig, await machines())}.`);
 
   const adapterFor = (context: HookContext): Adapter => ({ ...context, api, machines, log });
+  const account = assumedAccount(cluster) ?? millwright.taskQueue;
   return millwright.serveHooks({
-    taskQueue: [
-      'millwright-kubernetes',
-      assumedAccount(cluster) ?? millwright.taskQueue,
-      cluster.region,
-      cluster.name,
-    ].join('/'),
+    taskQueue: `millwright-kubernetes/${account}/${cluster.region}/${cluster.name}`,
     timeout,
     onError,
     async beforeLaunch({ launch, machines: replaced }, context) {
       const { format, ttl, sealed } = launch.bootstrap;
-      const text = await beforeLaunch(
-        adapterFor(context),
-        launch,
-        replaced,
-        sealed ? await open(sealed, keys) : undefined,
-      );
+      const data = sealed ? await open(sealed, keys) : undefined;
+      const text = await beforeLaunch(adapterFor(context), launch, replaced, data);
       return text && { bootstrap: await sealBootstrap({ format, ttl, text }, sealKeys) };
     },
     afterCreate: (input, context) => afterCreate(adapterFor(context), input.machines),
@@ -77,7 +63,7 @@ function openKubeconfig(kubeconfig: string): Api {
     return connect(kubeconfig);
   } catch (error) {
     // A YAML parser's message goes on to quote the file, which holds keys.
-    throw unusable(kubeconfig, `cannot be used: ${describeError(error).split('\n')[0] ?? ''}`);
+    throw kubeconfigError(kubeconfig, `cannot be used: ${describeError(error).split('\n')[0] ?? ''}`);
   }
 }
 

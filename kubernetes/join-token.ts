@@ -9,14 +9,14 @@ import { SYSTEM, unlessPresent } from './api.js';
 const TOKEN = /token\w*["'\s:=,]{1,8}([a-z0-9]{6}\.[a-z0-9]{16})\b/gi;
 const CERTIFICATE_KEY = /certificate[-_]?key\w*["'\s:=,]{1,8}([0-9a-f]{64})\b/i;
 
-/** For a clock that differs from the cluster's, and for a hook that runs between this one and the launch. */
+/** Extra life for a token, to allow for clock skew and for a later hook that runs before the launch. */
 const SPARE_MS = 30 * 60_000;
 
 /** kubeadm's secrets in a machine's bootstrap data. */
-export interface JoinData {
+interface JoinData {
   hasToken: boolean;
   certificateKey?: string;
-  /** The same data with this token in place of its own. */
+  /** Returns the data with its join tokens replaced by `token`. */
   withToken: (token: string) => string;
 }
 
@@ -31,7 +31,7 @@ export async function readJoinData(format: BootstrapFormat, data: Buffer): Promi
   };
 }
 
-/** Returns once a join can use the new token. The cluster deletes it when it expires. */
+/** Makes a join token, and waits until a join can use it. The cluster deletes the token when it expires. */
 export async function makeJoinToken(adapter: Adapter, { name, within }: HookLaunch): Promise<string> {
   const { core } = adapter.api;
   const [id, secret] = [randomWord(6), randomWord(16)];

@@ -15,13 +15,13 @@ export interface ClusterConfiguration {
   etcd?: { local?: { imageTag?: string }; external?: object };
 }
 
-/** Absent if kubeadm did not make the cluster. */
+/** Returns `undefined` if kubeadm did not make the cluster. */
 export async function readKubeadmConfig({ core }: Api): Promise<ClusterConfiguration | undefined> {
   const text = (await core.readNamespacedConfigMap(CONFIG).catch(unlessMissing))?.data?.ClusterConfiguration;
   return text ? (parse(text) as ClusterConfiguration) : undefined;
 }
 
-/** A joining master takes the control plane's version from here, and not from its own kubeadm. */
+/** A joining master takes the control plane's version from the kubeadm-config ConfigMap, not from its own kubeadm. */
 export async function setControlPlaneVersion({ api, log }: Adapter, version: string): Promise<void> {
   const body = await api.core.readNamespacedConfigMap(CONFIG);
   const configuration = parseDocument(body.data?.ClusterConfiguration ?? '');
@@ -68,7 +68,7 @@ export function versionOf(pod: V1Pod): string {
   return IMAGE_TAG.exec(imageOf(pod))?.[1] ?? '';
 }
 
-/** A join upgrades no add-on, so a cluster that is only ever rolled would leave kube-proxy behind. Returns whether it changed. */
+/** Upgrades kube-proxy, which a join never does. Returns whether its image was changed. */
 export async function setProxyVersion({ api, log }: Adapter, version: string): Promise<boolean> {
   const proxy = { name: 'kube-proxy', namespace: SYSTEM };
   const { name, image = '' } =

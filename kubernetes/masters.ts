@@ -27,7 +27,7 @@ import { type Host, isMaster, isReady, nameOf, privateAddressesOf } from './node
 /** etcd's members can look dead for a moment while one is added or removed. */
 const ETCD_PATIENCE_MS = 60_000;
 
-/** The cluster as one look shows it. */
+/** The cluster as it was read at one moment. `hosts` are the machines that the hook was called for. */
 export interface View {
   nodes: V1Node[];
   hosts: Host[];
@@ -46,7 +46,7 @@ export function etcdKindOf({ kubeadm, nodes }: Omit<View, 'hosts'>): 'stacked' |
   return servers.length > 1 && labelled('etcd').length === 0 ? 'elsewhere' : 'unknown';
 }
 
-/** Asks members that stay before those of the view's own machines. Nothing if the masters run no etcd. */
+/** Reads etcd, preferably through a master that stays. Returns `undefined` if the masters run no etcd. */
 async function etcdOf(adapter: Adapter, view: View): Promise<Etcd | undefined> {
   const kind = etcdKindOf(view);
   if (kind === 'unknown')
@@ -70,7 +70,10 @@ function membersOf({ members }: Etcd, hosts: Host[]): EtcdMember[] {
     .flatMap(({ addresses }) => memberAt(members, addresses) ?? []);
 }
 
-/** Returns once etcd can take a member of this version. The view's hosts are those that the new master replaces. */
+/**
+ * Throws unless etcd can take a new member, and may first remove a dead member that is in the way. The view's hosts are
+ * the masters that the new one replaces.
+ */
 export async function makeRoomInEtcd(
   adapter: Adapter,
   view: View,
@@ -85,7 +88,8 @@ export async function makeRoomInEtcd(
   const obstacle = obstacleToJoining(members);
   if (!obstacle) return;
 
-  // Two kinds of dead member block every join and are certain to go: the predecessor's, and a learner with no instance.
+  // A dead member blocks every join. Two kinds are safe to remove: the replaced master's, and a learner with no
+  // instance.
   const live = (await adapter.machines()).filter(({ state }) => !hasEnded(state)).flatMap(privateAddressesOf);
   const isAbandoned = (member: EtcdMember): boolean => member.isLearner && !memberAt([member], live);
   const dead = members.find(
@@ -97,10 +101,8 @@ export async function makeRoomInEtcd(
 
 /** The API server's pod on each master that is up. */
 export async function readyApiServers({ api }: Adapter, view: View): Promise<V1Pod[]> {
-  return othersFirst(
-    ofComponent(await controlPlanePods(api, view.nodes.filter(isReady)), 'kube-apiserver').filter(isReady),
-    view,
-  );
+  const pods = await controlPlanePods(api, view.nodes.filter(isReady));
+  return othersFirst(ofComponent(pods, 'kube-apiserver').filter(isReady), view);
 }
 
 const COMPONENTS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'];
@@ -125,7 +127,10 @@ export async function checkMasterJoined(
   if (unready) throw new NotYet(`${machine.name}: static pod ${unready} is not Ready`);
 }
 
-/** Throws unless etcd can spare the members of the view's masters. Returns what removes the next of them, if any is left. */
+/**
+ * Throws unless etcd can spare the members of the view's masters. Returns a function that removes the next of those
+ * members, or `undefined` if none is left.
+ */
 export async function nextRemoval(adapter: Adapter, view: View): Promise<(() => Promise<void>) | undefined> {
   const etcd = await etcdOf(adapter, view);
   const leaving = etcd ? membersOf(etcd, view.hosts) : [];

@@ -2,7 +2,7 @@ import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import type { HookMachine, Machine } from '../contract/schemas/results.js';
 import { hasEnded } from '../contract/states.js';
 
-// Which Node is which machine's. Names and addresses are used again, so neither proves it alone.
+// Matches Nodes to machines. Names and addresses are reused, so neither alone proves a match.
 
 /** A machine and its Node, if it has one. */
 export interface Host {
@@ -20,7 +20,7 @@ export function privateAddressesOf({ addresses }: Pick<Machine, 'addresses'>): s
   return addresses.filter(({ type }) => type === 'InternalIP').map(({ address }) => address);
 }
 
-/** `live` are the cluster's other instances. They matter only for a machine that has ended. */
+/** Finds a machine's Node. `live` are the cluster's instances, which may have taken an ended machine's address. */
 export function hostOf(machine: HookMachine, nodes: V1Node[], live: Machine[] = []): Host {
   const taken = live
     .filter(({ instanceId, state }) => instanceId !== machine.instanceId && !hasEnded(state))

@@ -24,13 +24,15 @@ const WITH_KUBEADM: V1ResourceAttributes[] = [
   { verb: 'update', resource: 'configmaps', name: 'kubeadm-config', namespace: SYSTEM },
 ];
 
-const PARTS = {
+const COVERAGE = {
   stacked: 'join tokens, certificates, versions, etcd members, drains and Nodes',
   elsewhere: 'join tokens, certificates, versions, drains and Nodes. etcd is external, and is left alone',
   other: 'drains and Nodes. kubeadm did not make this cluster, so bootstrap data and etcd are left alone',
 };
 
-/** Fails unless the API answers, is this cluster's, and allows what the hooks do. Returns which parts of them apply. */
+/**
+ * Throws unless the API answers, is this cluster's, and allows what the hooks do. Returns what the hooks will cover.
+ */
 export async function checkAccess(api: Api, kubeconfig: string, machines: Machine[]): Promise<string> {
   const deadline = Date.now() + PATIENCE_MS;
   for (;;) {
@@ -44,22 +46,22 @@ export async function checkAccess(api: Api, kubeconfig: string, machines: Machin
       }
       const lost = !hasCode(error, 401, 403) && lostQuorum(machines);
       if (lost) throw new MillwrightError('Conflict', `Nothing was changed: ${lost}.`);
-      throw unusable(kubeconfig, `does not get through to ${api.server}: ${describeError(error)}`);
+      throw kubeconfigError(kubeconfig, `does not get through to ${api.server}: ${describeError(error)}`);
     }
   }
 }
 
-export function unusable(kubeconfig: string, problem: string): MillwrightError {
+export function kubeconfigError(kubeconfig: string, problem: string): MillwrightError {
   return new MillwrightError('InvalidRequest', `The kubeconfig ${kubeconfig} ${problem}. Nothing was changed.`);
 }
 
 async function checkOnce(api: Api, kubeconfig: string, machines: Machine[]): Promise<string> {
   const { items: nodes } = await api.core.listNode();
   const running = machines.filter(({ state }) => state === 'running');
-  const witnesses = running.some(isMaster) ? running.filter(isMaster) : running;
-  if (witnesses.length > 0 && !witnesses.some((machine) => hostOf(machine, nodes).node)) {
-    const names = namesOf(witnesses, 3);
-    throw unusable(kubeconfig, `is for another cluster: ${api.server} has no Node for ${names}`);
+  const expected = running.some(isMaster) ? running.filter(isMaster) : running;
+  if (expected.length > 0 && !expected.some((machine) => hostOf(machine, nodes).node)) {
+    const names = namesOf(expected, 3);
+    throw kubeconfigError(kubeconfig, `is for another cluster: ${api.server} has no Node for ${names}`);
   }
 
   const kubeadm = await readKubeadmConfig(api);
@@ -70,5 +72,5 @@ async function checkOnce(api: Api, kubeconfig: string, machines: Machine[]): Pro
     const { verb = '', resource, subresource } = resourceAttributes;
     if (!status?.allowed) throw new Error(`it may not ${verb} ${[resource, subresource].filter(Boolean).join('/')}`);
   }
-  return PARTS[kubeadm ? (kubeadm.etcd?.external ? 'elsewhere' : 'stacked') : 'other'];
+  return COVERAGE[kubeadm ? (kubeadm.etcd?.external ? 'elsewhere' : 'stacked') : 'other'];
 }

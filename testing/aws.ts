@@ -29,7 +29,7 @@ export function emulatorAt(endpoint: string, region = REGION): Emulator {
     region,
     credentials: { accessKeyId: 'tester', secretAccessKey: 'none' },
     maxAttempts: 1,
-    // The user's own profile may ask for FIPS, or for `auto`, which calls the metadata service.
+    // The user's AWS profile could otherwise turn on FIPS, or the `auto` mode, which calls the metadata service.
     defaultsMode: 'legacy' as const,
     useFipsEndpoint: false,
     useDualstackEndpoint: false,

@@ -4,11 +4,11 @@ import { type Fault, type InjectedFault, refuseUnknownAction } from './proxy/fau
 import type { Proxy } from './proxy/index.js';
 
 export interface FaultOptions {
-  /** How many calls it strikes. Default: every one, until it is removed. */
+  /** How many calls the fault affects. Default: every call, until the fault is removed. */
   times?: number;
 }
 
-/** The usual troubles, in plain words. `calls` is a service and an operation, with wildcards: `s3:Delete*`. */
+/** Injects common faults. `calls` is a service and an operation, and may have wildcards: `s3:Delete*`. */
 export class Faults {
   readonly #proxy: Proxy;
 
@@ -16,28 +16,28 @@ export class Faults {
     this.#proxy = proxy;
   }
 
-  /** EC2 has no room for such launches, or room for only so many more `instances`. */
+  /** EC2 has no capacity for the matching launches, or capacity for only `instances` more. */
   noCapacity(where: Partial<Capacity> = {}): void {
     this.#proxy.configure({ capacity: [...this.#proxy.behaviour.capacity, { instances: 0, ...where }] });
   }
 
   /** The worker's IAM policy does not allow these calls. */
   deny(calls: string, options?: FaultOptions): InjectedFault {
-    return this.#strike(calls, 'denied', options);
+    return this.#inject(calls, 'denied', options);
   }
 
   throttle(calls: string, options?: FaultOptions): InjectedFault {
-    return this.#strike(calls, 'throttle', options);
+    return this.#inject(calls, 'throttle', options);
   }
 
   /** AWS answers with this error code, such as `VcpuLimitExceeded`. */
   fail(calls: string, code: string, options?: FaultOptions): InjectedFault {
-    return this.#strike(calls, { error: code }, options);
+    return this.#inject(calls, { error: code }, options);
   }
 
   /** AWS does what was asked, and the connection breaks before its reply. */
   loseReply(calls: string, options?: FaultOptions): InjectedFault {
-    return this.#strike(calls, 'lose-reply', options);
+    return this.#inject(calls, 'lose-reply', options);
   }
 
   /** Instances that are launched from now on fail their balancers' health checks. */
@@ -60,7 +60,7 @@ export class Faults {
     return this.#proxy.reset();
   }
 
-  #strike(calls: string, fault: Fault, { times = Infinity }: FaultOptions = {}): InjectedFault {
+  #inject(calls: string, fault: Fault, { times = Infinity }: FaultOptions = {}): InjectedFault {
     const pattern = wildcardPattern(calls);
     refuseUnknownAction(calls, (action) => pattern.test(action));
     return this.#proxy.inject({ fault, times, match: ({ service, action }) => pattern.test(`${service}:${action}`) });

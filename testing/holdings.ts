@@ -9,7 +9,7 @@ const LISTINGS = {
     const { Reservations = [] } = await ec2.describeInstances({ Filters: [{ Name: 'instance-state-name', Values }] });
     return Reservations.flatMap(({ Instances = [] }) => Instances.map(({ InstanceId = '' }) => InstanceId));
   },
-  /** Only those that no instance has. */
+  /** Only unattached volumes. */
   async volume({ ec2 }) {
     const { Volumes = [] } = await ec2.describeVolumes({ Filters: [{ Name: 'status', Values: ['available'] }] });
     return Volumes.map(({ VolumeId = '' }) => VolumeId);
@@ -61,7 +61,7 @@ export interface Holding {
 
 export const HOLDING_KINDS = Object.keys(LISTINGS) as Holding['kind'][];
 
-/** All that the engine could have made in the region, by AWS's own word, named as a report would name it. */
+/** Lists the region's resources of the kinds that the engine makes, under the ids that a cleanup report uses. */
 export async function holdingsOf(aws: Emulator, kinds = HOLDING_KINDS): Promise<Holding[]> {
   const found = kinds.map(async (kind) => (await LISTINGS[kind](aws)).map((id) => ({ kind, id })));
   return (await Promise.all(found)).flat();

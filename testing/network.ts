@@ -1,4 +1,4 @@
-import type { ResourceType, TagSpecification } from '@aws-sdk/client-ec2';
+import { ResourceType, type TagSpecification } from '@aws-sdk/client-ec2';
 import type { Cluster } from '../client/index.js';
 import { type Emulator, REGION } from './aws.js';
 
@@ -9,7 +9,7 @@ export const NODE_PROFILE = 'example-node-profile';
 const INSTANCE_PROFILES = ['example-master-profile', NODE_PROFILE];
 const TARGET_PORTS = { 'example-api': 6443, 'example-machine-config': 22623 };
 
-/** Makes in the emulator what an installer brings, under the names that examples/ looks for. */
+/** Makes the network and instance profiles that an installer would bring, under the names that examples/ uses. */
 export async function buildNetwork(emulator: Emulator): Promise<Network> {
   const { ec2, elbv2 } = emulator;
   const VpcId = (await ec2.createVpc({ CidrBlock: '10.0.0.0/16' })).Vpc?.VpcId;

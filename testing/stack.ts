@@ -1,7 +1,7 @@
 import { randomBytes, randomInt } from 'node:crypto';
 import { Client, Connection } from '@temporalio/client';
-import { retryUntilClosed } from '../client/retries.js';
 import { type Cluster, type MachineSpec, Millwright } from '../client/index.js';
+import { retryUntilClosed } from '../client/retries.js';
 import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
 import { readDataConverter } from '../sealing/data-converter.js';
 import { generateKey } from '../sealing/keys.js';
@@ -28,7 +28,7 @@ const SHORT_DELAYS = {
 export interface StackOptions extends ServerOptions {
   /** Servers from `startServers`, to share. The stack then has an account and a task queue of its own on them. */
   servers?: ServerAddresses;
-  /** Variables for the worker, over the stack's own. */
+  /** Environment variables for the worker, which override the stack's. */
   settings?: Record<string, string>;
   /** Keeps the worker's waits and rate limits as they are in production. By default they are shrunk. */
   productionDelays?: boolean;
@@ -48,16 +48,16 @@ export interface Stack extends Pick<ServerAddresses, 'uiUrl' | 'metricsUrl'> {
   imageId: string;
   /** A cluster on `network`, with a name and a bucket of its own. */
   cluster: (changes?: Partial<Cluster>) => Cluster;
-  /** A spec that launches. */
+  /** A minimal spec that the emulator can launch. */
   spec: (changes?: Partial<MachineSpec>) => MachineSpec;
   faults: Faults;
   /** The log of calls, and finer control than `faults` gives. */
   proxy: Proxy;
-  /** Clients that no fault strikes, for setting up and for checking. */
+  /** AWS clients that bypass the faults, for a test's set-up and assertions. */
   aws: Emulator;
   /** What the account holds in the region, the network aside. */
   holdings: () => Promise<Holding[]>;
-  /** Oldest first, and whether or not they still run. */
+  /** Every worker that was started, oldest first, even if it has ended. */
   workers: WorkerProcess[];
   addWorker: (settings?: Record<string, string>, options?: WorkerOptions) => Promise<WorkerProcess>;
   /** Resolves with the name of the first part to end. */

@@ -6,7 +6,7 @@ export interface StateReason {
 
 export type CheckStatus = 'ok' | 'impaired' | 'initializing' | 'insufficient-data' | 'not-applicable';
 
-/** How an instance looks to AWS's checks. What is left out is well. */
+/** How an instance looks to AWS's health checks. A field that is left out is healthy. */
 export interface Condition {
   instanceStatus?: CheckStatus;
   systemStatus?: CheckStatus;
@@ -19,7 +19,7 @@ export interface Condition {
   console?: string | Buffer;
 }
 
-/** Room for so many more instances. A field that is left out matches every launch. */
+/** Capacity for `instances` more instances. A field that is left out matches every launch. */
 export interface Capacity {
   instanceType?: string;
   zone?: string;
@@ -28,7 +28,7 @@ export interface Capacity {
 }
 
 export interface Delays {
-  /** How long reads deny what is new, and show what is terminated as it was. */
+  /** How long reads omit a new resource, and show a terminated instance in its earlier state. */
   lagMs: number;
   pendingMs: number;
   shuttingDownMs: number;
@@ -47,9 +47,9 @@ export interface Behaviour extends Delays {
   dieAtLaunch?: StateReason & { launches?: number };
   /** The condition of each instance that is launched from now on. */
   newInstances: Condition;
-  /** AWS is reported to do both when a token's instance has been terminated. */
+  /** What a repeated launch returns once its instance is terminated. AWS is reported to do either. */
   replayAfterTermination: 'error' | 'instance';
-  /** The caller's policy goes by tags, so it allows no write to an instance that EC2 does not show. */
+  /** The caller's IAM policy has tag conditions, so it denies any write to an instance that EC2 does not show. */
   policyByTags: boolean;
   /** Access key ids that AWS does not know: rotated away, or too new. */
   unknownKeys: string[];

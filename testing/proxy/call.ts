@@ -28,7 +28,7 @@ export interface S3Params {
 const READ_ONLY = /^(Describe|Get|List|Head|AssumeRole)/;
 const CLASSIC_ELB_VERSION = '2012-06-01';
 
-/** Gives nothing for a path or a body that cannot be read. */
+/** Returns `undefined` if the path or the body cannot be parsed. */
 export function parseCall(request: IncomingMessage, body: Buffer): Call | undefined {
   try {
     return parse(request, body);
@@ -77,7 +77,7 @@ const SUBRESOURCES = [
   'versioning',
 ];
 
-/** S3 does not send the operation's name. It is the verb, the noun and the subresource, but for these. */
+/** S3's operation names are derived from the verb, the noun and the subresource. These are the exceptions. */
 const IRREGULAR: Record<string, string> = {
   PutBucket: 'CreateBucket',
   GetBucket: 'ListObjects',
@@ -86,23 +86,25 @@ const IRREGULAR: Record<string, string> = {
 };
 
 function s3Action(method: string, { bucket, key, query, headers }: S3Params): string {
+  const verb = VERBS[method] ?? method;
   if (!bucket) return 'ListBuckets';
   if ('delete' in query) return 'DeleteObjects';
   if ('versions' in query) return 'ListObjectVersions';
   if ('list-type' in query) return 'ListObjectsV2';
-  if ('publicAccessBlock' in query) return `${VERBS[method] ?? method}PublicAccessBlock`;
+  if ('publicAccessBlock' in query) return `${verb}PublicAccessBlock`;
   if ('x-amz-copy-source' in headers) return 'CopyObject';
 
   const subresource = SUBRESOURCES.find((name) => name in query) ?? '';
-  const action = `${VERBS[method] ?? method}${key ? 'Object' : 'Bucket'}${subresource.replace(/^./, (first) => first.toUpperCase())}`;
+  const action = verb + (key ? 'Object' : 'Bucket') + subresource.replace(/^./, (first) => first.toUpperCase());
   return IRREGULAR[action] ?? action;
 }
 
-/** An action's name, or a test. */
+/** Selects calls by the name of their action, or by a predicate. */
 export type Selector = string | ((call: Call) => boolean);
 
-const matcher = (selector: Selector): ((call: Call) => boolean) =>
-  typeof selector === 'string' ? (call: Call) => call.action === selector : selector;
+function matches(selector: Selector, call: Call): boolean {
+  return typeof selector === 'string' ? call.action === selector : selector(call);
+}
 
 export class CallLog {
   readonly calls: Call[] = [];
@@ -111,18 +113,18 @@ export class CallLog {
   add(call: Call): void {
     this.calls.push(call);
     for (const [resolve, selector] of this.waiters) {
-      if (!matcher(selector)(call)) continue;
+      if (!matches(selector, call)) continue;
       this.waiters.delete(resolve);
       resolve(call);
     }
   }
 
   count(selector: Selector): number {
-    return this.calls.filter(matcher(selector)).length;
+    return this.calls.filter((call) => matches(selector, call)).length;
   }
 
-  /** Resolves once such a call has arrived, which may be before it is applied. */
   async waitFor(selector: Selector): Promise<Call> {
-    return this.calls.find(matcher(selector)) ?? new Promise((resolve) => this.waiters.set(resolve, selector));
+    const arrived = this.calls.find((call) => matches(selector, call));
+    return arrived ?? new Promise((resolve) => this.waiters.set(resolve, selector));
   }
 }

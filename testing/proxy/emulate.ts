@@ -1,19 +1,5 @@
-import {
-  allocateAddress,
-  associateAddress,
-  describeAddresses,
-  disassociateAddress,
-  releaseAddress,
-} from './ec2/addresses.js';
-import {
-  describeInstanceAttribute,
-  describeNetworkInterfaces,
-  forwardAndRefresh,
-  modifyInstanceAttribute,
-  modifyInstanceMetadataOptions,
-  modifyNetworkInterfaceAttribute,
-  stopInstances,
-} from './ec2/attributes.js';
+import * as addresses from './ec2/addresses.js';
+import * as attributes from './ec2/attributes.js';
 import { describeInstances } from './ec2/describe.js';
 import { allocateHosts, describeHosts, releaseHosts } from './ec2/hosts.js';
 import { refuseHiddenIds } from './ec2/lag.js';
@@ -25,14 +11,8 @@ import { terminateInstances } from './ec2/terminate.js';
 import { createSubnet, describeAvailabilityZones, describeSubnets } from './ec2/zones.js';
 import { describeImages, getParameter } from './published.js';
 import { Refusal, type Reply } from './reply.js';
-import {
-  changeClassicMembers,
-  deregisterTargets,
-  describeInstanceHealth,
-  describeTargetHealth,
-  registerTargets,
-} from './targets.js';
-import { putBucketPolicy, validate } from './validation.js';
+import * as targets from './targets.js';
+import { validate } from './validation.js';
 import type { Exchange, Handler } from './world.js';
 
 /** The calls on which moto differs from AWS. Any other is forwarded as it came. */
@@ -40,14 +20,14 @@ const HANDLERS: Record<string, Handler> = {
   'ec2:RunInstances': runInstances,
   'ec2:DescribeInstances': describeInstances,
   'ec2:TerminateInstances': terminateInstances,
-  'ec2:ModifyInstanceAttribute': modifyInstanceAttribute,
-  'ec2:DescribeInstanceAttribute': describeInstanceAttribute,
-  'ec2:ModifyInstanceMetadataOptions': modifyInstanceMetadataOptions,
-  'ec2:StopInstances': stopInstances,
+  'ec2:ModifyInstanceAttribute': attributes.modifyInstanceAttribute,
+  'ec2:DescribeInstanceAttribute': attributes.describeInstanceAttribute,
+  'ec2:ModifyInstanceMetadataOptions': attributes.modifyInstanceMetadataOptions,
+  'ec2:StopInstances': attributes.stopInstances,
   'ec2:DescribeInstanceStatus': describeInstanceStatus,
   'ec2:GetConsoleOutput': getConsoleOutput,
-  'ec2:ModifyNetworkInterfaceAttribute': modifyNetworkInterfaceAttribute,
-  'ec2:DescribeNetworkInterfaces': describeNetworkInterfaces,
+  'ec2:ModifyNetworkInterfaceAttribute': attributes.modifyNetworkInterfaceAttribute,
+  'ec2:DescribeNetworkInterfaces': attributes.describeNetworkInterfaces,
   'ec2:CreateTags': createTags,
   'ec2:DeleteTags': deleteTags,
   'ec2:DescribeTags': readTagged,
@@ -58,34 +38,34 @@ const HANDLERS: Record<string, Handler> = {
   'ec2:DescribeImages': describeImages,
   'ec2:DeregisterImage': forgetLookUps,
   'ec2:DeleteSecurityGroup': forgetLookUps,
-  'ec2:AllocateAddress': allocateAddress,
-  'ec2:DescribeAddresses': describeAddresses,
-  'ec2:AssociateAddress': associateAddress,
-  'ec2:DisassociateAddress': disassociateAddress,
-  'ec2:ReleaseAddress': releaseAddress,
+  'ec2:AllocateAddress': addresses.allocateAddress,
+  'ec2:DescribeAddresses': addresses.describeAddresses,
+  'ec2:AssociateAddress': addresses.associateAddress,
+  'ec2:DisassociateAddress': addresses.disassociateAddress,
+  'ec2:ReleaseAddress': addresses.releaseAddress,
   'ec2:AllocateHosts': allocateHosts,
   'ec2:DescribeHosts': describeHosts,
   'ec2:ReleaseHosts': releaseHosts,
-  'elbv2:RegisterTargets': registerTargets,
-  'elbv2:DeregisterTargets': deregisterTargets,
-  'elbv2:DescribeTargetHealth': describeTargetHealth,
-  'elb:DescribeInstanceHealth': describeInstanceHealth,
-  'elb:RegisterInstancesWithLoadBalancer': changeClassicMembers,
-  'elb:DeregisterInstancesFromLoadBalancer': changeClassicMembers,
-  's3:PutBucketPolicy': putBucketPolicy,
+  'elbv2:RegisterTargets': targets.registerTargets,
+  'elbv2:DeregisterTargets': targets.deregisterTargets,
+  'elbv2:DescribeTargetHealth': targets.describeTargetHealth,
+  'elb:DescribeInstanceHealth': targets.describeInstanceHealth,
+  'elb:RegisterInstancesWithLoadBalancer': targets.changeClassicMembers,
+  'elb:DeregisterInstancesFromLoadBalancer': targets.changeClassicMembers,
   'ssm:GetParameter': getParameter,
 };
 
 /** Answers a call as AWS would. */
 export async function emulate(exchange: Exchange): Promise<Reply> {
   const { service, action, params, write } = exchange.call;
-  validate(exchange.call);
+  validate(exchange);
   // ReleaseHosts reports each id's failure inside a successful reply.
   if (service === 'ec2' && action !== 'ReleaseHosts') refuseHiddenIds(exchange);
-  // A launch goes on, to have its image, subnet and groups checked first.
+  // A dry run of a launch continues, so that its image, subnet and groups are checked first.
   if (params.DryRun === 'true' && action !== 'RunInstances') {
     throw new Refusal('DryRunOperation', 'Request would have succeeded, but DryRun flag is set', 412);
   }
-  const handler = HANDLERS[`${service}:${action}`] ?? (service === 'ec2' && write ? forwardAndRefresh : undefined);
-  return handler ? handler(exchange) : exchange.forward();
+  const handler = HANDLERS[`${service}:${action}`];
+  if (handler) return handler(exchange);
+  return service === 'ec2' && write ? attributes.forwardAndRefresh(exchange) : exchange.forward();
 }

@@ -30,7 +30,7 @@ export interface Injection {
 }
 
 export interface InjectedFault {
-  /** The first call struck. For `lose-reply` and `after`, it resolves once the call has been applied. */
+  /** Resolves with the first affected call. For `lose-reply` and `after`, that is once the call has been applied. */
   hit: Promise<Call>;
   readonly hits: number;
   remove: () => void;
@@ -44,7 +44,7 @@ interface Rule extends Injection {
 
 export type Outcome = Reply | 'hang' | 'reset';
 
-export class Faults {
+export class FaultRules {
   private readonly rules = new Set<Rule>();
 
   inject(injection: Injection): InjectedFault {
@@ -99,14 +99,14 @@ export class Faults {
   }
 }
 
-/** Every operation of the services that the proxy stands before, as `service:Operation`. */
+/** Every operation of the services behind the proxy, as `service:Operation`. */
 const ACTIONS = Object.entries({ ec2, elb, elbv2, iam, s3, secretsmanager, ssm, sts }).flatMap(([service, sdk]) =>
   Object.keys(sdk).flatMap((name) =>
     /^[A-Z]\w*Command$/.test(name) ? `${service}:${name.replace(/Command$/, '')}` : [],
   ),
 );
 
-/** A fault that can strike nothing would let a test pass without it. */
+/** Throws if no AWS call matches, since a misspelt fault would never fire and its test would pass untested. */
 export function refuseUnknownAction(calls: string, matches: (action: string) => boolean): void {
   if (ACTIONS.some(matches)) return;
   throw new Error(

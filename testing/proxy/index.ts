@@ -6,8 +6,8 @@ import { type Call, CallLog, type Params, parseCall, type Selector } from './cal
 import { type Launch, launchesIn } from './ec2/instance.js';
 import { interrupt, type Interruption } from './ec2/terminate.js';
 import { emulate } from './emulate.js';
-import { Faults, type InjectedFault, type Injection, type Outcome } from './faults.js';
-import { listen, reset, send } from './listener.js';
+import { FaultRules, type InjectedFault, type Injection, type Outcome } from './faults.js';
+import { listen, resetConnection, sendReply } from './listener.js';
 import { type Publications, publish } from './published.js';
 import { RateLimits } from './rate-limits.js';
 import { commonRefusal, errorCodeOf, errorReply, Refusal, type Reply } from './reply.js';
@@ -15,8 +15,6 @@ import { askerFor, MotoUnreachable, sendToMoto } from './upstream.js';
 import { type Instance, World } from './world.js';
 
 export type { Call } from './call.js';
-export type { Launch } from './ec2/instance.js';
-export type { Fault, Injection } from './faults.js';
 
 export interface Proxy {
   endpoint: string;
@@ -30,7 +28,7 @@ export interface Proxy {
   inject: (injection: Injection) => InjectedFault;
   readonly behaviour: Readonly<Behaviour>;
   configure: (changes: Partial<Behaviour>) => void;
-  /** Changes how an instance looks to AWS's checks. A field that is set to `undefined` is well again. */
+  /** Changes how an instance looks to AWS's health checks. A field that is set to `undefined` is healthy again. */
   setCondition: (instanceId: string, condition: Condition) => void;
   /** Ends or stops an instance as AWS would. By default it is a spot interruption. */
   interrupt: (instanceId: string, interruption?: Interruption) => Promise<void>;
@@ -46,21 +44,21 @@ export interface Proxy {
   stop: () => Promise<void>;
 }
 
-export interface ProxyOptions {
-  /** With 12 digits of its own, a test sees nothing of the others on the same moto, bucket names apart. */
+interface ProxyOptions {
+  /** A 12-digit account id. Tests with different ids can share one moto, though bucket names stay global. */
   account?: string;
   port?: number;
 }
 
 /**
- * Stands in front of moto, makes it behave as AWS does, and misbehaves on request.
- * Nothing else may change the account, because the proxy keeps its instances and targets.
+ * Starts a proxy that makes moto behave as AWS does, and injects faults on request. Every write to the account must go
+ * through the proxy, because it keeps its own state of instances and targets.
  */
 export async function startProxy(motoEndpoint: string, { account, port }: ProxyOptions = {}): Promise<Proxy> {
   const moto = { endpoint: motoEndpoint, account };
   const world = new World();
   const log = new CallLog();
-  const faults = new Faults();
+  const faults = new FaultRules();
   const rateLimits = new RateLimits();
   let writes = 0;
   const hanging = new Set<ServerResponse>();
@@ -72,7 +70,7 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
     if (!body) return;
     const call = parseCall(request, body);
     if (!call) {
-      send(response, errorReply('s3', new Refusal('InvalidRequest', 'This is not a call to AWS')));
+      sendReply(response, errorReply('s3', new Refusal('InvalidRequest', 'This is not a call to AWS')));
       return;
     }
     if (call.write) writes++;
@@ -83,10 +81,10 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
     try {
       const outcome = await (direct ? apply() : answer(call, () => misbehave(call, apply)));
       if (outcome === 'hang') hanging.add(response);
-      else if (outcome === 'reset') reset(response);
-      else send(response, outcome);
+      else if (outcome === 'reset') resetConnection(response);
+      else sendReply(response, outcome);
     } catch (error) {
-      reset(response);
+      resetConnection(response);
       // A bug here or in a test's hook should fail the run, not pass for a network fault.
       if (!(error instanceof MotoUnreachable)) throw error;
     }
@@ -142,7 +140,7 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
       world.configure(WELL_BEHAVED);
       rateLimits.refill();
       log.calls.length = 0;
-      hanging.forEach(reset);
+      hanging.forEach(resetConnection);
       hanging.clear();
       await main.reopen();
     },

@@ -4,7 +4,7 @@ import { createServer, type RequestListener, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import type { Reply } from './reply.js';
 
-export interface Listener {
+interface Listener {
   endpoint: string;
   close: () => Promise<void>;
   /** Listens again, on the same port. */
@@ -33,11 +33,11 @@ export async function listen(onRequest: RequestListener, wantedPort = 0): Promis
   };
 }
 
-export function send(response: ServerResponse, { status, headers, body }: Reply): void {
+export function sendReply(response: ServerResponse, { status, headers, body }: Reply): void {
   const { connection, 'transfer-encoding': chunked, ...endToEnd } = headers;
   response.writeHead(status, { 'x-amzn-requestid': randomUUID(), ...endToEnd }).end(body);
 }
 
-export function reset({ socket }: ServerResponse): void {
+export function resetConnection({ socket }: ServerResponse): void {
   if (socket && !socket.destroyed) socket.resetAndDestroy();
 }

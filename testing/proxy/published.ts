@@ -37,7 +37,7 @@ export function publish({ published }: World, { images = [], parameters = {} }: 
   for (const [name, value] of Object.entries(parameters)) published.parameters.set(name, value);
 }
 
-/** Answers for the ids and the owners of published images. */
+/** Answers from the published images if the call names their ids or owners, and otherwise asks moto. */
 export const describeImages: Handler = async (exchange) => {
   const [ids, owners] = [listOf(exchange.params, 'ImageId'), listOf(exchange.params, 'Owner')];
   const named = [...exchange.world.published.images.values()].filter(
@@ -59,7 +59,7 @@ function imageXml({ disks, ...image }: PublicImage): object {
   return { ...image, rootDeviceType: 'ebs', blockDeviceMapping: { item } };
 }
 
-/** moto's own images say that their volumes are kept, and those are not. */
+/** moto's built-in images wrongly say that their volumes outlive the instance. */
 function withoutKeptVolumes({ status, body }: Reply): Reply {
   const corrected = body.toString().replaceAll('<deleteOnTermination>false', '<deleteOnTermination>true');
   return { status, headers: { 'content-type': 'text/xml' }, body: corrected };

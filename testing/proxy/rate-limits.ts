@@ -5,7 +5,7 @@ import { commonRefusal } from './reply.js';
 interface Limit {
   burst: number;
   perSecond: number;
-  /** What the call takes from the bucket, if not one token. */
+  /** How many tokens the call takes. Default: one. */
   cost?: number;
 }
 

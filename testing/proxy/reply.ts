@@ -7,7 +7,7 @@ export interface Reply {
   body: Buffer | string;
 }
 
-/** Thrown anywhere in the proxy, it becomes an error reply in the called service's format. */
+/** An AWS error. Thrown anywhere in the proxy, it becomes an error reply in the called service's format. */
 export class Refusal extends Error {
   constructor(
     readonly code: string,

@@ -14,7 +14,7 @@ interface GroupXml {
 
 type Target = Pick<Registration, 'balancer' | 'id' | 'port'>;
 
-/** Any other reason is one for `unhealthy`. */
+/** Any other reason means `unhealthy`. */
 const STATE_BY_REASON: Record<string, string> = {
   'Elb.RegistrationInProgress': 'initial',
   'Elb.InitialHealthChecking': 'initial',
@@ -50,8 +50,7 @@ export const deregisterTargets: Handler = async (exchange) => {
 
 export const describeTargetHealth: Handler = async (exchange) => {
   const { balancer, targets } = await targetsNamed(exchange);
-  const all = [...exchange.world.registrations.values()].filter((target) => target.balancer === balancer);
-  const member = (targets.length > 0 ? targets : all).flatMap((target) => {
+  const member = (targets.length > 0 ? targets : registeredWith(exchange, balancer)).flatMap((target) => {
     const Reason = reasonFor(exchange, target);
     if (Reason === 'Target.NotRegistered' && targets.length === 0) return [];
     const TargetHealth = { State: Reason ? (STATE_BY_REASON[Reason] ?? 'unhealthy') : 'healthy', Reason };
@@ -72,8 +71,7 @@ export const changeClassicMembers: Handler = async (exchange) => {
 
 export const describeInstanceHealth: Handler = async (exchange) => {
   const { balancer, named } = await classicBalancer(exchange);
-  const all = [...exchange.world.registrations.values()].filter((target) => target.balancer === balancer);
-  const member = (named.length > 0 ? named : all.map(({ id }) => id)).flatMap((id) => {
+  const member = (named.length > 0 ? named : registeredWith(exchange, balancer).map(({ id }) => id)).flatMap((id) => {
     const reason = reasonFor(exchange, { balancer, id });
     if (reason === 'Target.NotRegistered' && named.length === 0) return [];
     return { InstanceId: id, ...classicHealth(reason) };
@@ -83,18 +81,19 @@ export const describeInstanceHealth: Handler = async (exchange) => {
 
 function classicHealth(reason?: string): Record<string, string> {
   if (!reason) return { State: 'InService', ReasonCode: 'N/A', Description: 'N/A' };
-  const outOfService = (ReasonCode: string, Description: string): Record<string, string> => {
-    return { State: 'OutOfService', ReasonCode, Description };
-  };
-  if (reason.startsWith('Elb.')) return outOfService('ELB', 'Instance registration is still in progress.');
-  if (reason === 'Target.InvalidState') return outOfService('Instance', 'Instance is in stopped state.');
-  if (reason === 'Target.NotRegistered') {
-    return outOfService('N/A', 'Instance is not currently registered with the LoadBalancer.');
-  }
-  return outOfService(
-    'Instance',
-    'Instance has failed at least the UnhealthyThreshold number of health checks consecutively.',
-  );
+  const [ReasonCode, Description] = whyOutOfService(reason);
+  return { State: 'OutOfService', ReasonCode, Description };
+}
+
+function whyOutOfService(reason: string): [code: string, description: string] {
+  if (reason.startsWith('Elb.')) return ['ELB', 'Instance registration is still in progress.'];
+  if (reason === 'Target.InvalidState') return ['Instance', 'Instance is in stopped state.'];
+  if (reason === 'Target.NotRegistered') return ['N/A', 'Instance is not currently registered with the LoadBalancer.'];
+  return ['Instance', 'Instance has failed at least the UnhealthyThreshold number of health checks consecutively.'];
+}
+
+function registeredWith({ world }: Exchange, balancer: string): Target[] {
+  return [...world.registrations.values()].filter((target) => target.balancer === balancer);
 }
 
 function register({ world, direct }: Exchange, target: Target): void {
@@ -108,7 +107,7 @@ function reasonFor(exchange: Exchange, target: Target): string | undefined {
   const registration = exchange.world.registrations.get(keyOf(target));
   const instance = instanceBehind(exchange, target);
   const state = instance && stateOf(instance);
-  // A terminated instance leaves its groups. Its address does not.
+  // AWS deregisters a terminated instance by itself, but not a target that was registered by its IP address.
   if (!registration || (state === 'terminated' && !isIP(target.id))) return 'Target.NotRegistered';
   const { draining, initial } = registration;
   if (draining) return isOver(draining) ? 'Target.NotRegistered' : 'Target.DeregistrationInProgress';

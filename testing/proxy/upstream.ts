@@ -19,12 +19,12 @@ export interface Upstream {
   ask: <Result>(action: string, params: Params, service?: keyof typeof APIS) => Promise<Result>;
 }
 
-export interface Moto {
+interface Moto {
   endpoint: string;
   account?: string;
 }
 
-/** Whom a call is made for. The time that moto takes is added to `upstreamMs`. */
+/** The call on whose behalf moto is asked. The time that moto takes is added to its `upstreamMs`. */
 type Caller = Pick<Call, 'region' | 'upstreamMs'>;
 
 type Head = Partial<Pick<IncomingMessage, 'method' | 'url' | 'headers'>>;

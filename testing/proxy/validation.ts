@@ -1,20 +1,21 @@
-import type { Call, Params, S3Params } from './call.js';
+import type { Params, S3Params } from './call.js';
 import { refuseKeysUnfitForMetadata } from './ec2/attributes.js';
 import { listOf, structuresOf, tagsOf, tagSpecification } from './params.js';
 import { Refusal } from './reply.js';
-import type { Handler } from './world.js';
+import type { Exchange } from './world.js';
 
-/** Refuses what AWS would refuse on sight and moto accepts. */
-export function validate({ service, action, params }: Call): void {
-  if (service === 'ec2') validateEc2(params as Params);
-  if (action === 'RunInstances') validateLaunch(params as Params);
+/** Refuses the invalid calls that AWS refuses and moto accepts. */
+export function validate({ call: { service, action }, params, body, world }: Exchange): void {
+  if (service === 'ec2') validateEc2(params);
+  if (action === 'RunInstances') validateLaunch(params);
   if (service === 's3') validateS3(params as unknown as S3Params);
-  if (service === 'secretsmanager') validateSecret(params as Params);
-  if (action === 'PutParameter') validateParameter(params as Params);
+  if (action === 'PutBucketPolicy') validateBucketPolicy(body.toString(), world.behaviour.missingRoles);
+  if (service === 'secretsmanager') validateSecret(params);
+  if (action === 'PutParameter') validateParameter(params);
 }
 
-function refuseIf(condition: unknown, code: string, message: string, status?: number): void {
-  if (condition) throw new Refusal(code, message, status);
+function refuseIf(condition: unknown, code: string, message: string): void {
+  if (condition) throw new Refusal(code, message);
 }
 
 function validateEc2(params: Params): void {
@@ -81,11 +82,8 @@ function validateParameter({ Value = '', Tier = 'Standard', Tags = '', Overwrite
   refuseIf(Tags.length > 0 && Overwrite, 'ValidationException', 'Tags and overwrite cannot be used together');
 }
 
-/** moto takes any principal. */
-export const putBucketPolicy: Handler = ({ body, world, forward }) => {
-  const roles = [...body.toString().matchAll(/"arn:[\w-]+:iam::\d+:role\/([^"]+)"/g)].map(([, name]) => name);
-  if (world.behaviour.missingRoles.some((role) => roles.includes(role))) {
-    throw new Refusal('MalformedPolicy', 'Invalid principal in policy');
-  }
-  return forward();
-};
+function validateBucketPolicy(policy: string, missingRoles: string[]): void {
+  const roles = [...policy.matchAll(/"arn:[\w-]+:iam::\d+:role\/([^"]+)"/g)].map(([, name]) => name);
+  const namesMissingRole = missingRoles.some((role) => roles.includes(role));
+  refuseIf(namesMissingRole, 'MalformedPolicy', 'Invalid principal in policy');
+}

@@ -4,7 +4,7 @@ import type { InstanceXml, ReservationXml } from './ec2/xml.js';
 import type { Reply } from './reply.js';
 import type { Upstream } from './upstream.js';
 
-export interface Delay {
+interface Delay {
   setting: keyof Delays;
   startedAt: number;
   endsAt: number;
@@ -21,13 +21,13 @@ export interface Registration {
   draining?: Delay;
 }
 
-/** What AWS would know and moto does not. */
+/** The state of the account that AWS would keep and moto does not. */
 export class World {
   behaviour = WELL_BEHAVED;
   readonly instances = new Map<string, Instance>();
-  /** For each new instance, address and host, the time for which reads deny that it exists. */
+  /** For each new instance, address and host: how long reads omit it. */
   readonly hidden = new Map<string, Delay>();
-  /** A token has no reply if its call was refused for want of capacity. */
+  /** The client tokens in use. A token has no reply if its launch was refused for lack of capacity. */
   readonly tokens = new Map<string, { fingerprint: string; reply?: Reply }>();
   readonly addresses = new Map<string, { publicIpv4Pool: string; networkBorderGroup: string }>();
   readonly registrations = new Map<string, Registration>();
@@ -35,7 +35,7 @@ export class World {
   readonly localZones = new Map<string, string>();
   /** moto's answers about images, subnets, groups and profiles, which every launch would otherwise ask for again. */
   readonly lookUps = new Map<string, unknown>();
-  /** A launch's tags reach moto only when someone looks, because each tag that it holds slows every later launch. */
+  /** Tags of launches, held back from moto until a call needs them, since each tag in moto slows every later launch. */
   readonly unsentTags: { region: string; params: Params; instances: Instance[] }[] = [];
   readonly published = { images: new Map<string, PublicImage>(), parameters: new Map<string, string>() };
   private readonly delays: Delay[] = [];
@@ -61,7 +61,7 @@ export class World {
 export interface Scope extends Pick<Upstream, 'ask'> {
   world: World;
   region: string;
-  /** It came to the direct endpoint, where nothing lags or takes time. */
+  /** Whether the call came to the direct endpoint, where nothing lags or takes time. */
   direct: boolean;
 }
 
@@ -76,8 +76,8 @@ export interface Exchange extends Scope, Upstream {
 export type Handler = (exchange: Exchange) => Reply | Promise<Reply>;
 
 /**
- * The proxy answers reads of an instance from this. moto changes its state at once, and takes the square of the
- * number of instances to find some by tag.
+ * The proxy's own record of an instance, from which it answers reads. moto has no states in between, and its search by
+ * tag takes quadratic time.
  */
 export interface Instance {
   id: string;
@@ -86,9 +86,9 @@ export interface Instance {
   reservation: Pick<ReservationXml, 'reservationId' | 'ownerId'>;
   /** What moto last said, before any termination. */
   xml: InstanceXml;
-  /** Where moto is wrong. */
+  /** Fields that replace moto's wrong values. */
   corrections: Partial<InstanceXml>;
-  /** The interfaces that outlive it. */
+  /** The network interfaces that outlive the instance. */
   keptInterfaces: string[];
   tags: Params;
   launchTags: Params;
@@ -109,7 +109,7 @@ export interface ImageDisk {
   encrypted?: boolean;
 }
 
-/** With the names that EC2's replies use. */
+/** An image of another account. The fields are named as in EC2's replies. */
 export interface PublicImage {
   imageId: string;
   name: string;
@@ -119,6 +119,6 @@ export interface PublicImage {
   imageState: string;
   virtualizationType: string;
   rootDeviceName: string;
-  /** Its block device mappings. By default a root volume, which goes with its instance. */
+  /** The block device mappings. Default: a root volume that is deleted with its instance. */
   disks: ImageDisk[];
 }

@@ -1,21 +1,21 @@
-/** Not the null device: Temporal's settings loader accepts a missing file, but throws on an empty one. */
+/** A path that does not exist. /dev/null will not do, since Temporal's settings loader throws on an empty file. */
 const NO_FILE = '/nonexistent/millwright';
 
 /** Variables that could lead a process to a real account, a real Temporal or a host other than loopback. */
 const OUTSIDE_INFLUENCE = /^(AWS_|TEMPORAL_|MILLWRIGHT_(?!CACHE_DIR$)|MOTO_)|_PROXY$/i;
 
-export interface LocalStackSettings {
+interface LocalStackSettings {
   temporalAddress: string;
   awsEndpoint: string;
   sealKey: string;
 }
 
-/** Keys that open nothing, and no file or metadata service in which to find others. */
+/** Dummy keys, with every other source of credentials turned off. */
 export const DUMMY_AWS_SETTINGS = {
   AWS_ACCESS_KEY_ID: 'local',
   AWS_SECRET_ACCESS_KEY: 'local',
   AWS_REGION: 'us-east-1',
-  // Version 1 of the AWS CLI reads no other.
+  // Version 1 of the AWS CLI ignores AWS_REGION.
   AWS_DEFAULT_REGION: 'us-east-1',
   AWS_CONFIG_FILE: NO_FILE,
   AWS_SHARED_CREDENTIALS_FILE: NO_FILE,

@@ -4,7 +4,7 @@ import { findTools } from './tools.js';
 
 export interface ServerOptions {
   temporal?: TemporalOptions;
-  /** Hears of a tool's one-time installation. Default: standard error. */
+  /** Receives messages about the one-time installation of Temporal or moto. Default: standard error. */
   log?: (message: string) => void;
 }
 
@@ -29,7 +29,7 @@ export async function startServers({ temporal: options, log = console.error }: S
   const tools = await findTools({ log });
   const starting = [startTemporal(tools, options), startMoto(tools)] as const;
   async function stop(): Promise<void> {
-    // Only a database file is worth the seconds that an orderly shutdown can take.
+    // An orderly shutdown can take seconds, and matters only if there is a database file.
     const stopTemporal = starting[0].then((server) => (options?.dbFile ? server.stop() : server.kill()));
     await Promise.allSettled([stopTemporal, starting[1].then((server) => server.stop())]);
   }

@@ -6,7 +6,7 @@ const INSTALL_TIMEOUT_MS = 15 * 60_000;
 
 export interface Installer {
   name: string;
-  /** The program on PATH that it cannot do without. */
+  /** A program that must be on PATH for this installer to work. */
   needs?: string;
   /** Installs into `folder`, which does not exist yet, and returns the executable's path. */
   install: (folder: string) => Promise<string>;
@@ -41,7 +41,7 @@ export const temporalSdkInstaller: Installer = {
   name: "the Temporal SDK's download",
   async install(folder) {
     await mkdir(folder);
-    // The SDK downloads only on the way to starting a server.
+    // The SDK has no call that only downloads, so this starts a server and stops it again.
     const { TestWorkflowEnvironment } = await import('@temporalio/testing');
     const server = await TestWorkflowEnvironment.createLocal({
       server: { executable: { type: 'cached-download', downloadDir: folder } },

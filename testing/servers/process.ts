@@ -6,7 +6,7 @@ import { onExit } from 'signal-exit';
 const KEPT_OUTPUT_CHARACTERS = 64 * 1024;
 const READY_POLL_MS = 25;
 
-export interface ProcessOptions {
+interface ProcessOptions {
   env?: NodeJS.ProcessEnv;
   cwd?: string;
   /** Receives standard output and standard error as they arrive. */
@@ -16,7 +16,7 @@ export interface ProcessOptions {
 }
 
 /** Both are null if the program could not be started at all. */
-export interface Exit {
+interface Exit {
   code: number | null;
   signal: NodeJS.Signals | null;
 }
@@ -25,7 +25,7 @@ export interface RunningProcess {
   readonly pid: number | undefined;
   /** Never rejects. */
   readonly exited: Promise<Exit>;
-  /** The latest of what the process has printed. */
+  /** The end of what the process has printed. */
   output: () => string;
   /** Polls `isReady`. If the process ends first or time runs out, kills it and throws with its output. */
   waitUntil: (isReady: () => boolean | Promise<boolean>, timeoutMs?: number) => Promise<void>;
@@ -37,7 +37,7 @@ export interface RunningProcess {
 export function startProcess(command: string, args: readonly string[], options: ProcessOptions = {}): RunningProcess {
   const { env, cwd, onOutput, graceMs = 10_000 } = options;
   const child = spawn(command, args, { env, cwd, stdio: ['ignore', 'pipe', 'pipe'] });
-  // An exit hook cannot wait, so it cannot offer a grace period.
+  // An exit hook cannot wait, so it kills the child without a grace period.
   const removeExitHook = onExit(() => void child.kill('SIGKILL'));
 
   let output = '';

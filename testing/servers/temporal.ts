@@ -1,6 +1,6 @@
 import { isolatedEnvironment } from './environment.js';
 import { answers, freePort, LOOPBACK } from './ports.js';
-import { startProcess, type RunningProcess } from './process.js';
+import { type RunningProcess, startProcess } from './process.js';
 import type { Tools } from './tools.js';
 
 const UNLIMITED = 100_000;
@@ -36,13 +36,13 @@ export interface TemporalOptions {
   uiPort?: number;
   /** A SQLite file that keeps the workflows across restarts. Without one they live in memory. */
   dbFile?: string;
-  /** Values of the server's dynamic configuration, over those that make it quick. */
+  /** The server's dynamic configuration. These values override the kit's own, which are tuned for speed. */
   dynamicConfig?: Record<string, unknown>;
   /** Where the server shows its Prometheus metrics. By default, on any free port. */
   metricsPort?: number;
 }
 
-export interface TemporalServer extends Pick<RunningProcess, 'pid' | 'exited' | 'stop' | 'kill'> {
+export interface TemporalServer extends RunningProcess {
   address: string;
   uiUrl?: string;
   metricsUrl: string;
@@ -68,7 +68,7 @@ export async function startTemporal(
       ([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`,
     ),
   ];
-  const { pid, exited, stop, kill, waitUntil } = startProcess(tools.temporal, args, {
+  const server = startProcess(tools.temporal, args, {
     // Without USER, the server does not start for an account that has no name, as is common in containers.
     env: isolatedEnvironment({
       TEMPORAL_VERSION_CHECK_DISABLED: 'true',
@@ -78,15 +78,7 @@ export async function startTemporal(
     graceMs: 3000,
   });
 
-  await waitUntil(() => answers(`http://${LOOPBACK}:${httpPort}/api/v1/namespaces/default/workflow-count`));
-  if (uiUrl) await waitUntil(() => answers(uiUrl));
-  return {
-    address: `${LOOPBACK}:${port}`,
-    uiUrl,
-    metricsUrl: `http://${LOOPBACK}:${metricsPort}/metrics`,
-    pid,
-    exited,
-    stop,
-    kill,
-  };
+  await server.waitUntil(() => answers(`http://${LOOPBACK}:${httpPort}/api/v1/namespaces/default/workflow-count`));
+  if (uiUrl) await server.waitUntil(() => answers(uiUrl));
+  return { ...server, address: `${LOOPBACK}:${port}`, uiUrl, metricsUrl: `http://${LOOPBACK}:${metricsPort}/metrics` };
 }

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { mkdir, rm, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { delimiter, join, resolve } from 'node:path';
+import { delimiter, dirname, join, resolve } from 'node:path';
 import { lock } from 'proper-lockfile';
-import { condaInstallers, pythonInstaller, temporalSdkInstaller, type Installer } from './installers.js';
+import { condaInstallers, type Installer, pythonInstaller, temporalSdkInstaller } from './installers.js';
 import { runProcess } from './process.js';
 
 const PROBE_TIMEOUT_MS = 60_000;
@@ -43,7 +43,7 @@ const MOTO: Tool = {
 
 /** Finds each tool on PATH or in the cache folder, and installs it there if it is in neither. */
 export async function findTools({ log = () => undefined }: { log?: Log } = {}): Promise<Tools> {
-  const [temporal, moto] = await Promise.allSettled([findTool(TEMPORAL, log), findTool(MOTO, log)]);
+  const [temporal, moto] = await Promise.allSettled([findOrInstall(TEMPORAL, log), findOrInstall(MOTO, log)]);
   if (temporal.status === 'fulfilled' && moto.status === 'fulfilled') {
     return { temporal: temporal.value, moto: moto.value };
   }
@@ -51,15 +51,19 @@ export async function findTools({ log = () => undefined }: { log?: Log } = {}): 
   throw new Error(failures.map(({ reason }) => (reason as Error).message).join('\n'));
 }
 
-async function findTool(tool: Tool, log: Log): Promise<string> {
+async function findOrInstall(tool: Tool, log: Log): Promise<string> {
   const cached = join(cacheFolder(), 'bin', tool.command);
   for (const candidate of [...onPath(tool.command), cached]) {
     if (await works(tool, candidate)) return candidate;
   }
-  await whileCacheIsLocked(async () => {
-    // Another process may have installed it while this one waited for the lock.
+  await mkdir(dirname(cached), { recursive: true });
+  const unlock = await lock(dirname(cached), { retries: { retries: 7200, factor: 1, minTimeout: 250 } });
+  try {
+    // Another process may have installed the tool while this process waited for the lock.
     if (!(await works(tool, cached))) await install(tool, cached, log);
-  });
+  } finally {
+    await unlock();
+  }
   return cached;
 }
 
@@ -84,17 +88,6 @@ async function install(tool: Tool, link: string, log: Log): Promise<void> {
 
   const advice = `${tool.advice} so that ${tool.command} is on PATH, or install micromamba and run this again.`;
   throw new Error(`${tool.command} is missing and could not be installed. ${advice}`);
-}
-
-async function whileCacheIsLocked(work: () => Promise<void>): Promise<void> {
-  const folder = join(cacheFolder(), 'bin');
-  await mkdir(folder, { recursive: true });
-  const unlock = await lock(folder, { retries: { retries: 7200, factor: 1, minTimeout: 250 } });
-  try {
-    await work();
-  } finally {
-    await unlock();
-  }
 }
 
 function works(tool: Tool, executable: string): Promise<boolean> {

@@ -19,9 +19,9 @@ export interface WorkerOptions {
 
 export interface WorkerProcess extends RunningProcess {
   ready: () => Promise<void>;
-  /** All that it has printed. */
+  /** Everything that the worker has printed. */
   log: () => string;
-  /** Its log's entries. */
+  /** The JSON entries in the worker's log. */
   lines: () => Record<string, unknown>[];
 }
 

@@ -1,7 +1,14 @@
 import type { Params } from '../call.js';
 import { Refusal } from '../reply.js';
 import type { Exchange, Handler, Instance } from '../world.js';
-import { findInstance, instanceWithInterface, refresh, shownStateOf, stateOf } from './instance.js';
+import {
+  findInstance,
+  incorrectState,
+  instanceWithInterface,
+  refreshInstances,
+  shownStateOf,
+  stateOf,
+} from './instance.js';
 import { hideWhileNew, isHidden } from './lag.js';
 import { ec2Reply, itemsOf, type List } from './xml.js';
 import { borderGroupOf } from './zones.js';
@@ -28,22 +35,22 @@ export const describeAddresses: Handler = async (exchange) => {
   const item = addresses
     .filter(({ allocationId }) => !isHidden(exchange, allocationId))
     .map((address) => ({
-      ...asItIs(exchange, address, (holder) => shownStateOf(holder, exchange)),
+      ...withRealAssociation(exchange, address, (holder) => shownStateOf(holder, exchange)),
       ...exchange.world.addresses.get(address.allocationId),
     }));
   return ec2Reply(exchange, { addressesSet: { item } });
 };
 
-/** An address moves unless AllowReassociation is false. moto has it the other way, and leaves it on both instances. */
+/**
+ * AWS moves an associated address unless AllowReassociation is false. moto refuses by default, and after a move shows
+ * the address on both instances.
+ */
 export const associateAddress: Handler = async (exchange) => {
   const { params, world, ask } = exchange;
   const { InstanceId, NetworkInterfaceId, AllocationId = '' } = params;
   const wanted = InstanceId ? findInstance(exchange, InstanceId) : instanceWithInterface(exchange, NetworkInterfaceId);
   if (wanted && stateOf(wanted) !== 'running' && (InstanceId || stateOf(wanted) !== 'terminated')) {
-    throw new Refusal(
-      'IncorrectInstanceState',
-      `The instance '${wanted.id}' is not in a valid state for this operation`,
-    );
+    throw incorrectState(wanted);
   }
 
   const [address] = await askForAddresses(exchange, { 'AllocationId.1': AllocationId });
@@ -51,7 +58,7 @@ export const associateAddress: Handler = async (exchange) => {
   if (wanted && borderGroupOf(wanted.zone) !== world.addresses.get(AllocationId)?.networkBorderGroup) {
     throw new Refusal('OperationNotPermitted', 'Cannot associate addresses across network border groups');
   }
-  const { associationId, instanceId, networkInterfaceId } = asItIs(exchange, address, stateOf);
+  const { associationId, instanceId, networkInterfaceId } = withRealAssociation(exchange, address, stateOf);
   const isThere = NetworkInterfaceId ? NetworkInterfaceId === networkInterfaceId : InstanceId === instanceId;
   if (associationId && isThere) return ec2Reply(exchange, { return: true, associationId });
   if (associationId && params.AllowReassociation === 'false') {
@@ -60,7 +67,7 @@ export const associateAddress: Handler = async (exchange) => {
 
   if (address.associationId) await ask('DisassociateAddress', { AssociationId: address.associationId });
   const reply = await exchange.forward();
-  await refresh(exchange, [wanted, instanceWithInterface(exchange, address.networkInterfaceId)]);
+  await refreshInstances(exchange, [wanted, instanceWithInterface(exchange, address.networkInterfaceId)]);
   return reply;
 };
 
@@ -70,11 +77,11 @@ export const disassociateAddress: Handler = async (exchange) => {
     'Filter.1.Name': 'association-id',
     'Filter.1.Value.1': AssociationId,
   });
-  if (address && !asItIs(exchange, address, stateOf).associationId) {
+  if (address && !withRealAssociation(exchange, address, stateOf).associationId) {
     throw new Refusal('InvalidAssociationID.NotFound', `The association ID '${AssociationId}' does not exist`);
   }
   const reply = await exchange.forward();
-  await refresh(exchange, [instanceWithInterface(exchange, address?.networkInterfaceId)]);
+  await refreshInstances(exchange, [instanceWithInterface(exchange, address?.networkInterfaceId)]);
   return reply;
 };
 
@@ -84,7 +91,7 @@ export const releaseAddress: Handler = async (exchange) => {
   if (NetworkBorderGroup && NetworkBorderGroup !== exchange.world.addresses.get(AllocationId)?.networkBorderGroup) {
     throw new Refusal('InvalidAddress.NotFound', `The address '${AllocationId}' is not in ${NetworkBorderGroup}`);
   }
-  if (address && asItIs(exchange, address, stateOf).associationId) {
+  if (address && withRealAssociation(exchange, address, stateOf).associationId) {
     throw new Refusal('InvalidIPAddress.InUse', `The address '${AllocationId}' is in use`);
   }
   return exchange.forward();
@@ -94,8 +101,10 @@ async function askForAddresses({ ask }: Exchange, params: Params): Promise<Addre
   return itemsOf((await ask<{ addressesSet: List<AddressXml> }>('DescribeAddresses', params)).addressesSet);
 }
 
-/** An address belongs to an interface, and is freed only if that goes with its instance. In moto it never is. */
-function asItIs(exchange: Exchange, address: AddressXml, state: (holder: Instance) => string): AddressXml {
+/**
+ * AWS frees an address when its interface is deleted with the instance. moto never does, so this corrects its answer.
+ */
+function withRealAssociation(exchange: Exchange, address: AddressXml, state: (holder: Instance) => string): AddressXml {
   const { instanceId, networkInterfaceId, associationId, privateIpAddress, ...unassociated } = address;
   if (!associationId) return unassociated;
   const holder = instanceWithInterface(exchange, networkInterfaceId);

@@ -1,8 +1,8 @@
 import { listOf, toList } from '../params.js';
 import { Refusal } from '../reply.js';
 import type { Exchange, Handler, Instance } from '../world.js';
-import { findInstance, instanceWithInterface, refresh, stateOf } from './instance.js';
-import { sendTags } from './tags.js';
+import { findInstance, incorrectState, instanceWithInterface, refreshInstances, stateOf } from './instance.js';
+import { flushLaunchTags } from './tags.js';
 import { ec2Reply, type InterfaceXml, itemsOf, type List } from './xml.js';
 
 const PROTECTIONS = { disableApiTermination: 'DisableApiTermination', disableApiStop: 'DisableApiStop' } as const;
@@ -17,17 +17,16 @@ const METADATA_OPTIONS = {
   InstanceMetadataTags: 'instanceMetadataTags',
 };
 
-/** Forwards any other write, and reads again the instances that it names, themselves or by an interface. */
+/** Forwards a write to moto, and then reads again each instance that the call names, directly or by an interface. */
 export const forwardAndRefresh: Handler = async (exchange) => {
-  const named = Object.values(exchange.params).flatMap((value) => {
-    return (
-      exchange.world.instances.get(value) ?? (value.startsWith('eni-') ? instanceWithInterface(exchange, value) : [])
-    );
-  });
-  // It may delete what the tags are for.
-  if (Object.values(exchange.params).some((value) => /^(vol|eni)-/.test(value))) await sendTags(exchange);
+  const values = Object.values(exchange.params);
+  const named = values.map((value) =>
+    value.startsWith('eni-') ? instanceWithInterface(exchange, value) : exchange.world.instances.get(value),
+  );
+  // The call may delete a volume or an interface, which could not be tagged afterwards.
+  if (values.some((value) => /^(vol|eni)-/.test(value))) await flushLaunchTags(exchange);
   const reply = await exchange.forward();
-  if (reply.status < 400) await refresh(exchange, named);
+  if (reply.status < 400) await refreshInstances(exchange, named);
   return reply;
 };
 
@@ -86,7 +85,7 @@ export const modifyNetworkInterfaceAttribute: Handler = async (exchange) => {
 
 /** An interface that outlives its instance is detached. In moto it stays in use. */
 export const describeNetworkInterfaces: Handler = async (exchange) => {
-  await sendTags(exchange);
+  await flushLaunchTags(exchange);
   type Interfaces = { networkInterfaceSet: List<InterfaceXml> };
   const result = await exchange.ask<Interfaces>('DescribeNetworkInterfaces', exchange.params);
   const item = itemsOf(result.networkInterfaceSet).map((nic) => {
@@ -98,9 +97,6 @@ export const describeNetworkInterfaces: Handler = async (exchange) => {
 
 function liveInstance(exchange: Exchange, id?: string): Instance {
   const instance = findInstance(exchange, id);
-  if (!instance.termination) return instance;
-  throw new Refusal(
-    'IncorrectInstanceState',
-    `The instance '${instance.id}' is not in a valid state for this operation`,
-  );
+  if (instance.termination) throw incorrectState(instance);
+  return instance;
 }

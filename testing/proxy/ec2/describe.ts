@@ -1,8 +1,10 @@
+import { groupBy } from '../../../contract/lists.js';
+import type { Params } from '../call.js';
 import { listOf } from '../params.js';
 import { Refusal } from '../reply.js';
 import type { Exchange, Handler, Instance } from '../world.js';
 import { type Reader, splitFilters, tagReader } from './filters.js';
-import { askForInstances, findInstance, instancesIn, present, shownStateOf } from './instance.js';
+import { askForInstances, findInstance, instancesIn, shownStateOf, xmlInState } from './instance.js';
 import { isHidden } from './lag.js';
 import { ec2Reply, type InstanceXml, itemsOf } from './xml.js';
 
@@ -25,26 +27,28 @@ export const describeInstances: Handler = async (exchange) => {
   refuseIfDisrupted(exchange);
   const { motoParams, passes } = splitFilters(exchange.params, (name) => FILTERS[name] ?? tagReader(name));
   const { NextToken, MaxResults, ...otherFilters } = motoParams;
-  const passedMoto =
-    otherFilters['Filter.1.Name'] &&
-    (await askForInstances(
-      exchange,
-      otherFilters['InstanceId.1'] ? otherFilters : { ...otherFilters, MaxResults: '9999' },
-    ));
-  const allowed = passedMoto ? new Set(passedMoto.map(({ instanceId }) => instanceId)) : undefined;
+  const allowed = await idsPassing(exchange, otherFilters);
 
   const { page, nextToken } = pageOf(exchange, (instance) => {
-    const xml = present(instance, shownStateOf(instance, exchange));
+    const xml = xmlInState(instance, shownStateOf(instance, exchange));
     return passes(xml) && (allowed?.has(instance.id) ?? true) ? { xml, reservation: instance.reservation } : undefined;
   });
-  const reservations = new Map<Instance['reservation'], InstanceXml[]>();
-  for (const { reservation, xml } of page)
-    reservations.set(reservation, [...(reservations.get(reservation) ?? []), xml]);
-  const item = [...reservations].map(([reservation, xmls]) => ({ ...reservation, instancesSet: { item: xmls } }));
+  const reservations = groupBy(page, ({ reservation }) => reservation.reservationId);
+  const item = [...reservations.values()].map((rows) => ({
+    ...rows[0]?.reservation,
+    instancesSet: { item: rows.map(({ xml }) => xml) },
+  }));
   return ec2Reply(exchange, { reservationSet: { item }, nextToken });
 };
 
-/** One page of the instances that a call names, or else of all. `show` gives nothing for one that is filtered out. */
+/** Asks moto which instances pass the filters that the proxy does not know. `undefined` if there are no such filters. */
+async function idsPassing(exchange: Exchange, params: Params): Promise<Set<string> | undefined> {
+  if (!params['Filter.1.Name']) return undefined;
+  const found = await askForInstances(exchange, params['InstanceId.1'] ? params : { ...params, MaxResults: '9999' });
+  return new Set(found.map(({ instanceId }) => instanceId));
+}
+
+/** One page of the instances that a call names, or else of all. `show` returns `undefined` to leave an instance out. */
 export function pageOf<Row>(
   exchange: Exchange,
   show: (instance: Instance) => Row | undefined,

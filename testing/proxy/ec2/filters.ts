@@ -2,7 +2,7 @@ import type { Params } from '../call.js';
 import { listOf, structuresOf, toStructures, without } from '../params.js';
 import { itemsOf, type Tagged } from './xml.js';
 
-/** What an item holds under a filter's name. */
+/** Returns an item's values for one filter. */
 export type Reader<Item> = (item: Item) => (string | undefined)[];
 
 /** Takes out of a call the filters that `readerFor` knows, to apply them here instead of in moto. */

@@ -1,14 +1,15 @@
 import type { Params } from '../call.js';
 import { toList } from '../params.js';
+import { Refusal } from '../reply.js';
 import type { Instance, Scope, World } from '../world.js';
 import { notFound } from './lag.js';
 import { type InstanceXml, itemsOf, type List, type ReservationXml } from './xml.js';
 
 export interface Launch {
   instanceId: string;
-  /** As they are now. */
+  /** The current tags. */
   tags: Params;
-  /** As given in the launch call. */
+  /** The tags in the launch call. */
   launchTags: Params;
   token?: string;
   launchIndex: number;
@@ -48,7 +49,7 @@ export function stateXml(name: string): InstanceXml['instanceState'] {
 export function stateOf({ pending, termination, xml }: Instance, behindMs = 0): string {
   const seenAt = Date.now() - behindMs;
   if (termination && seenAt >= termination.shuttingDown.endsAt) return 'terminated';
-  // One that dies at launch never runs.
+  // An instance that dies at launch goes from pending straight to terminated.
   if (termination?.shuttingDown === pending) return 'pending';
   if (termination && seenAt >= termination.shuttingDown.startedAt) return 'shutting-down';
   const leftPendingBy = termination?.shuttingDown.startedAt ?? Date.now();
@@ -61,8 +62,8 @@ export function shownStateOf(instance: Instance, { direct }: Scope): string {
   return stateOf(instance, lag ? lag.endsAt - lag.startedAt : 0);
 }
 
-/** AWS's account of an instance in the given state. */
-export function present({ xml, corrections, tags, token, reason }: Instance, state: string): InstanceXml {
+/** The instance as DescribeInstances would show it in the given state. */
+export function xmlInState({ xml, corrections, tags, token, reason }: Instance, state: string): InstanceXml {
   const isUp = state === 'pending' || state === 'running';
   return {
     ...xml,
@@ -87,6 +88,10 @@ export function findInstance({ world, region }: Scope, id = ''): Instance {
   return instance;
 }
 
+export function incorrectState({ id }: Instance): Refusal {
+  return new Refusal('IncorrectInstanceState', `The instance '${id}' is not in a valid state for this operation`);
+}
+
 /** The instance that has the interface, or that had it last. */
 export function instanceWithInterface(scope: Scope, id?: string): Instance | undefined {
   return instancesIn(scope).findLast(({ xml }) =>
@@ -100,7 +105,7 @@ export async function askForInstances({ ask }: Scope, params: Params): Promise<I
 }
 
 /** Reads instances again after moto has changed them. */
-export async function refresh(scope: Scope, instances: (Instance | undefined)[]): Promise<void> {
+export async function refreshInstances(scope: Scope, instances: (Instance | undefined)[]): Promise<void> {
   const ids = new Set(instances.flatMap((instance) => (instance && !instance.termination ? instance.id : [])));
   if (ids.size === 0) return;
   for (const xml of await askForInstances(scope, toList('InstanceId', [...ids]))) {

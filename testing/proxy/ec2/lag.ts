@@ -1,6 +1,8 @@
 import { commonRefusal, Refusal } from '../reply.js';
 import type { Exchange } from '../world.js';
 
+// EC2's reads lag its writes, so a new resource seems not to exist for a while.
+
 const ID_PARAMETER = /^(InstanceId|ResourceId|AllocationId|HostId)(\.\d+)?$/;
 
 const NOT_FOUND_CODES: Record<string, string> = {
@@ -26,7 +28,7 @@ export function refuseHiddenIds(exchange: Exchange): void {
   for (const [name, id] of Object.entries(params)) {
     if (!ID_PARAMETER.test(name)) continue;
     const isUnknownInstance = id.startsWith('i-') && (isHidden(exchange, id) || !world.instances.has(id));
-    // IAM is asked first, and finds no tags on it.
+    // AWS checks permissions first, and an unknown instance has no tags to satisfy the policy.
     if (isUnknownInstance && world.behaviour.policyByTags && call.write && !direct)
       throw commonRefusal('ec2', 'denied');
     if (isHidden(exchange, id)) throw notFound(id);

@@ -3,9 +3,9 @@ import type { Params } from '../call.js';
 import { structuresOf, tagsOf, tagSpecification, toList, toStructures, without } from '../params.js';
 import { Refusal, type Reply, resultOf } from '../reply.js';
 import type { Exchange, Handler, Instance } from '../world.js';
-import { findInstance, present, stateOf, stateXml } from './instance.js';
+import { findInstance, stateOf, stateXml, xmlInState } from './instance.js';
 import { hideWhileNew } from './lag.js';
-import { checkReferences, disksFor, zoneNamedBy } from './look-ups.js';
+import { checkInterfaces, disksFor, ensureInstanceProfile, zoneNamedBy } from './look-ups.js';
 import { NO_CAPACITY, oncePerToken } from './tokens.js';
 import { ec2Reply, type InstanceXml, itemsOf, type ReservationXml } from './xml.js';
 
@@ -21,7 +21,8 @@ export const runInstances: Handler = async (exchange) => {
 
 async function launch(exchange: Exchange, namedZone: string | undefined): Promise<Reply> {
   const disks = await disksFor(exchange);
-  await checkReferences(exchange);
+  await checkInterfaces(exchange);
+  await ensureInstanceProfile(exchange);
   const zone = namedZone ?? `${exchange.region}a`;
   const count = countToLaunch(exchange, zone);
   const { instancesSet, ...reservation } = await exchange.ask<ReservationXml>(
@@ -43,12 +44,12 @@ async function launch(exchange: Exchange, namedZone: string | undefined): Promis
   await dieIfDue(exchange, instances);
   return ec2Reply(exchange, {
     ...reservation,
-    instancesSet: { item: instances.map((one) => present(one, 'pending')) },
+    instancesSet: { item: instances.map((one) => xmlInState(one, 'pending')) },
   });
 }
 
 function paramsForMoto({ params }: Exchange, disks: Params[], count: number): Params {
-  // An interface made by a launch goes with its instance by default. In moto it stays.
+  // By default AWS deletes a launch's new interfaces with the instance, and moto keeps them.
   const interfaces = structuresOf(params, 'NetworkInterface').map((nic) =>
     nic.NetworkInterfaceId ? nic : { DeleteOnTermination: 'true', ...nic },
   );
@@ -104,13 +105,13 @@ function replay(exchange: Exchange, first: Reply): Reply {
   const item = itemsOf(reservation.instancesSet).map((xml) => {
     const instance = findInstance(exchange, xml.instanceId);
     if (stateOf(instance) !== 'terminated') return xml;
-    if (exchange.world.behaviour.replayAfterTermination === 'instance') return present(instance, 'terminated');
+    if (exchange.world.behaviour.replayAfterTermination === 'instance') return xmlInState(instance, 'terminated');
     throw new Refusal('IdempotentInstanceTerminated', 'The client token belongs to a terminated instance');
   });
   return ec2Reply(exchange, { ...reservation, instancesSet: { item } });
 }
 
-/** As many as there is room for, up to MaxCount. With room for fewer than MinCount, none. */
+/** How many instances the capacity allows, up to MaxCount. Throws if that is fewer than MinCount. */
 function countToLaunch(exchange: Exchange, zone: string): number {
   const { MinCount, MaxCount, InstanceType = '' } = exchange.params;
   const count = Math.min(Number(MaxCount), ...limitsOn(exchange, zone).map(({ instances }) => instances));

@@ -27,10 +27,9 @@ export async function zoneNamedBy(exchange: Exchange): Promise<string | undefine
   return world.localZones.get(subnet) ?? itemsOf(subnetSet)[0]?.availabilityZone;
 }
 
-/** Refuses a launch that names a group, interface or profile that it cannot have. */
-export async function checkReferences(exchange: Exchange): Promise<void> {
-  const { params, world } = exchange;
-  for (const nic of structuresOf(params, 'NetworkInterface')) {
+/** Refuses a launch whose interfaces name a missing security group, or are in use. */
+export async function checkInterfaces(exchange: Exchange): Promise<void> {
+  for (const nic of structuresOf(exchange.params, 'NetworkInterface')) {
     for (const group of listOf(nic, 'SecurityGroupId')) {
       await askOnce(exchange, 'DescribeSecurityGroups', { 'GroupId.1': group });
     }
@@ -39,20 +38,22 @@ export async function checkReferences(exchange: Exchange): Promise<void> {
       throw new Refusal('InvalidNetworkInterface.InUse', `Interface: [${nic.NetworkInterfaceId ?? ''}] in use.`);
     }
   }
+}
 
-  const profile = params['IamInstanceProfile.Name'];
+/** Makes the launch's instance profile in moto, so that tests need not, unless it is listed as missing. */
+export async function ensureInstanceProfile(exchange: Exchange): Promise<void> {
+  const profile = exchange.params['IamInstanceProfile.Name'];
   if (!profile) return;
-  if (world.behaviour.missingProfiles.includes(profile)) {
+  if (exchange.world.behaviour.missingProfiles.includes(profile)) {
     const message = `Value (${profile}) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name`;
     throw new Refusal('InvalidParameterValue', message);
   }
-  // moto insists that the profile exists. Making it here spares every test an IAM client.
   await askOnce(exchange, 'CreateInstanceProfile', { InstanceProfileName: profile }, 'iam').catch((error: unknown) => {
     if (!(error instanceof Refusal && error.code === 'EntityAlreadyExists')) throw error;
   });
 }
 
-/** The image's own mappings with the launch's laid over them, in a form that moto takes. moto ignores the image's. */
+/** Merges the launch's block device mappings over the image's, which moto would ignore. */
 export async function disksFor(exchange: Exchange): Promise<Params[]> {
   const disks = new Map<string | undefined, Params>();
   for (const { deviceName, volumeSize = 8, deleteOnTermination = true } of await imageDisks(exchange)) {

@@ -1,5 +1,6 @@
 import type { Params } from '../call.js';
 import { listOf, structuresOf, tagsOf, tagSpecification, toList } from '../params.js';
+import type { Reply } from '../reply.js';
 import type { Exchange, Handler, Instance } from '../world.js';
 import { findInstance } from './instance.js';
 import { itemsOf } from './xml.js';
@@ -7,31 +8,31 @@ import { itemsOf } from './xml.js';
 export const createTags: Handler = (exchange) =>
   changeTags(exchange, (tags) => ({ ...tags, ...tagsOf(exchange.params) }));
 
-/** A tag that is given with a value goes only if it has that value. With no list, every tag goes. */
+/** A tag that is named with a value is deleted only if it has that value. With no list, every tag is deleted. */
 export const deleteTags: Handler = (exchange) => {
   const given = structuresOf(exchange.params, 'Tag');
-  const isDoomed = ([key, value]: [string, string]): boolean =>
+  const isNamed = ([key, value]: [string, string]): boolean =>
     given.length === 0 || given.some(({ Key, Value = value }) => Key === key && Value === value);
-  return changeTags(exchange, (tags) => Object.fromEntries(Object.entries(tags).filter((tag) => !isDoomed(tag))));
+  return changeTags(exchange, (tags) => Object.fromEntries(Object.entries(tags).filter((tag) => !isNamed(tag))));
 };
 
 export const readTagged: Handler = async (exchange) => {
-  await sendTags(exchange);
+  await flushLaunchTags(exchange);
   return exchange.forward();
 };
 
-async function changeTags(exchange: Exchange, change: (tags: Params) => Params): ReturnType<Exchange['forward']> {
+async function changeTags(exchange: Exchange, change: (tags: Params) => Params): Promise<Reply> {
   // moto tags any id that is well formed, whether or not it exists.
   const ids = listOf(exchange.params, 'ResourceId').filter((id) => id.startsWith('i-'));
   const instances = ids.map((id) => findInstance(exchange, id));
-  await sendTags(exchange);
+  await flushLaunchTags(exchange);
   const reply = await exchange.forward();
   if (reply.status < 400) for (const instance of instances) instance.tags = change(instance.tags);
   return reply;
 }
 
-/** Gives moto the tags of the launches so far. */
-export async function sendTags({ region, world, ask }: Exchange): Promise<void> {
+/** Sends moto the launch tags that the proxy has held back for this region. */
+export async function flushLaunchTags({ region, world, ask }: Exchange): Promise<void> {
   const launches = world.unsentTags.splice(0);
   world.unsentTags.push(...launches.filter((launch) => launch.region !== region));
   for (const { params, instances } of launches.filter((launch) => launch.region === region)) {

@@ -2,7 +2,7 @@ import type { StateReason } from '../behaviour.js';
 import { listOf, toList } from '../params.js';
 import { Refusal } from '../reply.js';
 import type { Handler, Instance, Scope } from '../world.js';
-import { findInstance, refresh, stateOf, stateXml } from './instance.js';
+import { findInstance, refreshInstances, stateOf, stateXml } from './instance.js';
 import { ec2Reply } from './xml.js';
 
 /** A protected instance fails the call and spares its zone, while those in other zones are terminated. */
@@ -33,17 +33,17 @@ export interface Interruption extends Partial<StateReason> {
   state?: 'terminated' | 'stopped';
 }
 
-/** AWS's own doing, which no protection prevents. By default it takes back a spot instance. */
+/** Ends or stops an instance as AWS itself would, whatever its protection. The default is a spot interruption. */
 export async function interrupt(scope: Scope, id: string, interruption: Interruption): Promise<void> {
   const { state = 'terminated' } = interruption;
-  const { code = state === 'stopped' ? 'Server.SpotInstanceShutdown' : 'Server.SpotInstanceTermination' } =
-    interruption;
+  const spotCode = state === 'stopped' ? 'Server.SpotInstanceShutdown' : 'Server.SpotInstanceTermination';
+  const { code = spotCode, message = `${code}: The instance was interrupted` } = interruption;
   const instance = findInstance(scope, id);
   if (instance.termination) return;
-  instance.reason = { code, message: interruption.message ?? `${code}: The instance was interrupted` };
+  instance.reason = { code, message };
   if (state === 'terminated') return terminate(scope, [instance]);
   await scope.ask('StopInstances', toList('InstanceId', [id]));
-  await refresh(scope, [instance]);
+  await refreshInstances(scope, [instance]);
 }
 
 async function terminate({ world, direct, ask }: Scope, instances: Instance[]): Promise<void> {

@@ -24,7 +24,7 @@ export async function oncePerToken(
   if (first?.reply) return replay(first.reply);
 
   const reply = await create().catch((error: unknown) => {
-    // Such a call is reported to use up its token all the same.
+    // A launch that is refused for capacity is reported to use up its token too.
     if (error instanceof Refusal && error.code === NO_CAPACITY) world.tokens.set(key, { fingerprint });
     throw error;
   });

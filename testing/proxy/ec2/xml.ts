@@ -32,9 +32,6 @@ export interface InstanceXml extends Tagged {
   vpcId?: string;
   subnetId?: string;
   privateIpAddress?: string;
-  privateDnsName?: string;
-  ipAddress?: string;
-  dnsName?: string;
   iamInstanceProfile?: unknown;
   metadataOptions?: Record<string, string>;
   groupSet?: unknown;

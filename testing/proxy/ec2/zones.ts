@@ -3,7 +3,7 @@ import type { Handler } from '../world.js';
 import { type Reader, splitFilters } from './filters.js';
 import { ec2Reply, itemsOf, type List } from './xml.js';
 
-// moto has no Local Zones. Here one exists once it has a subnet, which moto keeps in the region's first zone.
+// moto has no Local Zones. In the proxy a Local Zone exists once it has a subnet, which moto keeps in zone a.
 
 const LOCAL_ZONE = /^[a-z]+-[a-z]+-\d-[a-z]{3}-\d[a-z]$/;
 
@@ -14,7 +14,9 @@ interface SubnetXml {
 
 type ZoneXml = Record<string, string>;
 
-/** A Local Zone's group, such as us-east-1-bos-1, or else the region. Both are the zone less its letter. */
+/**
+ * A zone's network border group is its name without the last letter: us-east-1, or us-east-1-bos-1 for a Local Zone.
+ */
 export const borderGroupOf = (zone: string): string => zone.slice(0, -1);
 
 const idOf = (localZone: string): string => `${localZone.split('-').slice(-2).join('')}-az1`;

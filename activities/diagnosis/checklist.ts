@@ -37,7 +37,7 @@ const CHECK_NAMES = [
   'repeated-terminate',
 ] as const;
 
-type CheckName = (typeof CHECK_NAMES)[number];
+export type CheckName = (typeof CHECK_NAMES)[number];
 
 /** A check's outcome. `value` is passed on to later checks. Without a `detail`, the report gets no row. */
 export interface CheckResult<T = never> {

@@ -18,57 +18,60 @@ import type { InstanceView } from '../../model/instance.js';
 import { ownerTags, TAG } from '../../model/tags.js';
 import { type AwsError, ignoring, isAws } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
-import { type CheckResult, explain, failed, type Inspection, ok, skipped, warning } from './checklist.js';
+import { type Checklist, type CheckName, explain, failed, type Inspection, ok, skipped, warning } from './checklist.js';
 import type { PlannedLaunch } from './planned-launches.js';
 
 const DryRun = true;
 
-/** Turns EC2's answers to dry runs into a result. `judge` says how bad a denial is, and `loss` what it costs. */
-async function judgeDryRuns(
-  calls: Promise<unknown>[],
-  what: string,
-  judge: typeof failed,
-  loss: string,
-): Promise<CheckResult> {
-  const results = await Promise.allSettled(calls.map((call) => call.catch(ignoring('DryRunOperation'))));
-  const errors = results.flatMap((result) => (result.status === 'rejected' ? [result.reason as AwsError] : []));
-  const denials = errors.filter((error) => isAws(error, 'denied'));
-  const [denial] = denials;
-  if (denial)
-    return judge(`${loss}, for want of ${denials.map(({ action }) => action).join(', ')}. ${explain(denial)}`);
-  const [other] = errors;
-  if (other?.mayPass) throw other;
-  return other ? skipped(`EC2 did not say: ${other.message}`) : ok(`may ${what}`);
+interface Permission {
+  dryRuns: () => Promise<unknown>[];
+  /** What the worker may do if EC2 allows every dry run. */
+  may: string;
+  /** How bad a denial is, and what it would cost. */
+  onDenial: [judge: typeof failed, loss: string];
+}
+
+function checkPermission(list: Checklist, name: CheckName, subject: string, permission: Permission): Promise<void> {
+  const [judge, loss] = permission.onDenial;
+  return list.run(name, subject, async () => {
+    const results = await Promise.allSettled(
+      permission.dryRuns().map((call) => call.catch(ignoring('DryRunOperation'))),
+    );
+    const errors = results.flatMap((result) => (result.status === 'rejected' ? [result.reason as AwsError] : []));
+    const denials = errors.filter((error) => isAws(error, 'denied'));
+    const [denial] = denials;
+    if (denial)
+      return judge(`${loss}, for want of ${denials.map(({ action }) => action).join(', ')}. ${explain(denial)}`);
+    const [other] = errors;
+    if (other?.mayPass) throw other;
+    return other ? skipped(`EC2 did not say: ${other.message}`) : ok(`may ${permission.may}`);
+  });
 }
 
 export async function checkReads({ list, aws }: Inspection): Promise<void> {
   const { ec2 } = aws.clients;
-  const lookUps = (): Promise<unknown>[] => [
-    ec2.send(new DescribeImagesCommand({ DryRun, Owners: ['self'] })),
-    ec2.send(new DescribeInstancesCommand({ DryRun })),
-    ec2.send(new DescribeNetworkInterfacesCommand({ DryRun })),
-    ec2.send(new DescribeSecurityGroupsCommand({ DryRun })),
-    ec2.send(new DescribeSubnetsCommand({ DryRun })),
-  ];
   await Promise.all([
-    list.run('read-permission', 'look-ups', () =>
-      judgeDryRuns(lookUps(), 'describe instances and what they use', failed, 'creates would fail'),
-    ),
-    list.run('read-permission', 'status checks', () =>
-      judgeDryRuns(
-        [ec2.send(new DescribeInstanceStatusCommand({ DryRun }))],
-        'read them',
-        warning,
-        'rollouts and healing would not see whether an instance is well',
-      ),
-    ),
+    checkPermission(list, 'read-permission', 'look-ups', {
+      dryRuns: () => [
+        ec2.send(new DescribeImagesCommand({ DryRun, Owners: ['self'] })),
+        ec2.send(new DescribeInstancesCommand({ DryRun })),
+        ec2.send(new DescribeNetworkInterfacesCommand({ DryRun })),
+        ec2.send(new DescribeSecurityGroupsCommand({ DryRun })),
+        ec2.send(new DescribeSubnetsCommand({ DryRun })),
+      ],
+      may: 'describe instances and what they use',
+      onDenial: [failed, 'creates would fail'],
+    }),
+    checkPermission(list, 'read-permission', 'status checks', {
+      dryRuns: () => [ec2.send(new DescribeInstanceStatusCommand({ DryRun }))],
+      may: 'read them',
+      onDenial: [warning, 'rollouts and healing would not see whether an instance is well'],
+    }),
   ]);
 }
 
-export function checkAddressPermission(
-  { list, aws }: Inspection,
-  { cluster, entry, spec }: PlannedLaunch,
-): Promise<undefined> {
+export function checkAddressPermission({ list, aws }: Inspection, launch: PlannedLaunch): Promise<void> {
+  const { cluster, entry, spec } = launch;
   const { publicIpv4Pool: PublicIpv4Pool } = spec.elasticIpPool ?? {};
   const Tags = toTagList({ ...descriptiveTags(cluster, entry), ...ownerTags(cluster.name, entry.name, 'dry-run') });
   const command = new AllocateAddressCommand({
@@ -77,9 +80,11 @@ export function checkAddressPermission(
     PublicIpv4Pool,
     TagSpecifications: [{ ResourceType: 'elastic-ip', Tags }],
   });
-  return list.run('address-permission', PublicIpv4Pool ?? "Amazon's pool", () =>
-    judgeDryRuns([aws.clients.ec2.send(command)], 'allocate an Elastic IP', failed, 'creates would fail'),
-  );
+  return checkPermission(list, 'address-permission', PublicIpv4Pool ?? "Amazon's pool", {
+    dryRuns: () => [aws.clients.ec2.send(command)],
+    may: 'allocate an Elastic IP',
+    onDenial: [failed, 'creates would fail'],
+  });
 }
 
 /** Checks the calls on an existing instance. A policy with tag conditions allows them only on one of the cluster's. */
@@ -111,24 +116,20 @@ export async function checkInstancePermissions(
     ),
   ];
   await Promise.all([
-    list.run('terminate-permission', id, () =>
-      judgeDryRuns(
-        [ec2.send(new TerminateInstancesCommand({ DryRun, InstanceIds: [id] }))],
-        'terminate it',
-        failed,
-        'deletes, rollbacks and rollouts would leave instances running',
-      ),
-    ),
-    list.run('update-permission', id, () =>
-      judgeDryRuns(updates(), 'change its tags, groups and metadata options', warning, 'updates in place would fail'),
-    ),
-    list.run('diagnosis-permission', id, () =>
-      judgeDryRuns(
-        [ec2.send(new GetConsoleOutputCommand({ DryRun, InstanceId: id }))],
-        'read its console',
-        warning,
-        '`millwright describe` would not see how a boot went',
-      ),
-    ),
+    checkPermission(list, 'terminate-permission', id, {
+      dryRuns: () => [ec2.send(new TerminateInstancesCommand({ DryRun, InstanceIds: [id] }))],
+      may: 'terminate it',
+      onDenial: [failed, 'deletes, rollbacks and rollouts would leave instances running'],
+    }),
+    checkPermission(list, 'update-permission', id, {
+      dryRuns: updates,
+      may: 'change its tags, groups and metadata options',
+      onDenial: [warning, 'updates in place would fail'],
+    }),
+    checkPermission(list, 'diagnosis-permission', id, {
+      dryRuns: () => [ec2.send(new GetConsoleOutputCommand({ DryRun, InstanceId: id }))],
+      may: 'read its console',
+      onDenial: [warning, '`millwright describe` would not see how a boot went'],
+    }),
   ]);
 }

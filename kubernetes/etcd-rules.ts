@@ -51,9 +51,7 @@ export function obstacleToLeaving(members: EtcdMember[], leaving: EtcdMember[]):
   return `etcd would lose its quorum without ${leaving.map(describeMember).join(' and ')}: ${others}`;
 }
 
-/**
- * Unhealthy members go first, since etcd changes membership only while the rest are connected. The leader goes last.
- */
+/** Dead members go first, since etcd changes membership only while the rest are connected. The leader goes last. */
 export function inLeavingOrder(leaving: EtcdMember[]): EtcdMember[] {
   const rank = ({ isHealthy, isLeader }: EtcdMember): number => Number(isHealthy) + Number(isLeader);
   return leaving.toSorted((a, b) => rank(a) - rank(b));

@@ -30,9 +30,7 @@ const COVERAGE = {
   other: 'drains and Nodes. kubeadm did not make this cluster, so bootstrap data and etcd are left alone',
 };
 
-/**
- * Throws unless the API answers, is this cluster's, and allows what the hooks do. Returns what the hooks will cover.
- */
+/** Throws unless the API answers, is this cluster's, and allows the hooks' calls. Returns what the hooks cover. */
 export async function checkAccess(api: Api, kubeconfig: string, machines: Machine[]): Promise<string> {
   const deadline = Date.now() + PATIENCE_MS;
   for (;;) {

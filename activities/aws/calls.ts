@@ -66,9 +66,7 @@ export function governCalls(service: string, hooks: CallHooks) {
     };
 }
 
-/**
- * Takes a token for each instance in the call, and gives back the tokens of those that EC2 certainly did not act on.
- */
+/** Takes a token for each instance in the call, and returns the tokens that EC2 certainly did not use. */
 async function countingInstances<Result extends Reply>(
   pacer: Pacer,
   count: number,
@@ -145,9 +143,7 @@ export class RefusedKeys {
 
   constructor(private readonly patienceMs: number) {}
 
-  /**
-   * Returns the error unchanged, or as a denial once AWS has refused the key for `call` for longer than `patienceMs`.
-   */
+  /** Returns the error unchanged, or as a denial once AWS has refused the key on `call` for too long. */
   judge(call: string, error: AwsError): AwsError {
     if (!error.isRefusedKey) return error;
     const { since, isOver } = this.waits.get(call) ?? { since: Date.now() };

@@ -85,9 +85,7 @@ export async function createBucket(engine: Engine, { cluster, bucket }: BucketRe
   }
 }
 
-/**
- * Writes the cluster's tag first, to mark the bucket as the engine's, and the grants' tag last, to mark it finished.
- */
+/** The cluster's tag goes on first, to mark the bucket as the engine's. The grants' tag marks it finished. */
 export async function secureBucket(engine: Engine, { cluster, bucket: name }: BucketRef): Promise<void> {
   const aws = await engine.aws.open(cluster);
   const { s3 } = aws.clients;

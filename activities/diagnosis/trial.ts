@@ -101,9 +101,7 @@ export async function testRunningInstance(engine: Engine, trial: MachineRequest,
   return { checks: await list.results(), twins, launch: isHonoured ? launch : undefined };
 }
 
-/**
- * Rebuilds the call that launched the instance. The user data is the trial's fixed text, so the call holds no secret.
- */
+/** Rebuilds the instance's launch call. The user data is the trial's fixed text, so the call holds no secret. */
 async function launchOf(aws: Aws, trial: MachineRequest, { facts }: InstanceView): Promise<RunInstancesRequest> {
   const { incarnation = '', token = '' } = facts ?? {};
   const request = { ...withDefaults(trial, currentWorkflow(), false), incarnation };
@@ -150,9 +148,7 @@ async function testUnknownIds({ list, aws }: Inspection, id: string): Promise<vo
   ]);
 }
 
-/**
- * Tests the engine's assumptions about EC2 on the terminated trial instance. It repeats the launch and the terminate.
- */
+/** Tests the engine's assumptions about EC2 by launching and terminating the ended trial instance again. */
 export async function testTerminatedInstance(
   engine: Engine,
   { cluster }: Pick<MachineRequest, 'cluster' | 'name'>,

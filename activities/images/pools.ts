@@ -17,9 +17,7 @@ export function withFreshLookups({ region, clients }: Aws): Catalog {
   return { region, clients, lookups: new SharedResults({ max: 1000 }) };
 }
 
-/**
- * Returns the spec with the pool's image. If `images` has none for the architecture, looks one up and adds it there.
- */
+/** Returns the spec with the pool's image. An image that `images` lacks is looked up and added to it. */
 export async function pinImage(
   aws: Catalog,
   { cluster, kubernetesVersion }: Described,

@@ -18,9 +18,7 @@ const testTerminatedInstance = activity(
 );
 const terminateTwins = activity('terminateTwins', writes, 'Terminate any instance that a replay made');
 
-/**
- * Reports what would stop this request in this account. A failed check is part of the result, and fails no workflow.
- */
+/** Reports what would stop this request in this account. A failed check does not fail the workflow. */
 export function checkAccount(input: RequestOf<'checkAccount'>): Promise<ResultOf<'checkAccount'>> {
   const progress = new ProgressTracker();
   return progress.track(async () => {

@@ -101,9 +101,7 @@ async function askForAddresses({ ask }: Exchange, params: Params): Promise<Addre
   return itemsOf((await ask<{ addressesSet: List<AddressXml> }>('DescribeAddresses', params)).addressesSet);
 }
 
-/**
- * AWS frees an address when its interface is deleted with the instance. moto never does, so this corrects its answer.
- */
+/** AWS frees an address when its interface is deleted with the instance. moto never does. */
 function withRealAssociation(exchange: Exchange, address: AddressXml, state: (holder: Instance) => string): AddressXml {
   const { instanceId, networkInterfaceId, associationId, privateIpAddress, ...unassociated } = address;
   if (!associationId) return unassociated;

@@ -14,9 +14,7 @@ interface SubnetXml {
 
 type ZoneXml = Record<string, string>;
 
-/**
- * A zone's network border group is its name without the last letter: us-east-1, or us-east-1-bos-1 for a Local Zone.
- */
+/** A zone's network border group is its name without the last letter: us-east-1, or us-east-1-bos-1. */
 export const borderGroupOf = (zone: string): string => zone.slice(0, -1);
 
 const idOf = (localZone: string): string => `${localZone.split('-').slice(-2).join('')}-az1`;

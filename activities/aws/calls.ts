@@ -1,17 +1,17 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
 import { AwsError, isAws } from './errors.js';
 import type { Pacer } from './pacer.js';
 import { instanceCount, type RateLimitName, rateLimitName } from './rate-limits.js';
-import type { RefusedKeys } from './refused-keys.js';
 import type { Telemetry } from './telemetry.js';
 
 /** What applies to every AWS call made inside `withCallOptions`. */
-export interface CallOptions {
+interface CallOptions {
   /** Ends a wait for the call's turn. A call that has been sent always runs to its end. */
   signal?: AbortSignal;
-  /** Go to the head of the queue. */
+  /** Puts the call at the head of the queue. */
   urgent?: boolean;
   /** Runs when the call's turn has come, and may throw to withdraw it. */
   beforeSend?: () => void;
@@ -32,7 +32,7 @@ export function withCallOptions<T>(options: CallOptions, work: () => T): T {
   return callOptions.run({ ...currentCallOptions(), ...options }, work);
 }
 
-/** For a call that several activities share, and so none may cancel. */
+/** Runs work that several activities share. It drops the caller's options, so that no one activity can cancel it. */
 export function onBehalfOfAll<T>(work: () => T): T {
   return callOptions.run({}, work);
 }
@@ -66,7 +66,7 @@ export function governCalls(service: string, hooks: CallHooks) {
     };
 }
 
-/** Takes a token for each instance that the call asks for, and gives back those that EC2 certainly did not act on. */
+/** Takes a token for each instance in the call, and returns the tokens that EC2 certainly did not use. */
 async function countingInstances<Result extends Reply>(
   pacer: Pacer,
   count: number,
@@ -117,7 +117,7 @@ async function observed<Result extends Reply>(
     hooks.telemetry.awsCall({ service, action, outcome, code, requestId, durationMs, cluster, machine });
   };
   try {
-    // Refreshing credentials is a call of its own, which must not inherit this one's options.
+    // The SDK may call STS here to refresh credentials, and that call must not inherit this call's options.
     const reply = await onBehalfOfAll(send);
     hooks.refusedKeys.accepted(call);
     report('ok', reply.output.$metadata.requestId);
@@ -128,5 +128,34 @@ async function observed<Result extends Reply>(
     if (error.errorClass !== 'credentials') throw error;
     hooks.onBadCredentials();
     throw hooks.refusedKeys.judge(call, error);
+  }
+}
+
+/** Longer than any pause between two tries, so that every activity which shares a call sees the denial. */
+const LONGEST_PAUSE_MS = 15_000;
+
+/**
+ * AWS gives the same answer to a key that is seconds old, a deleted key, and any key in a region that is not enabled.
+ * Only waiting tells them apart. The wait is timed here because it spans many tries of an activity.
+ */
+export class RefusedKeys {
+  private readonly waits = new LRUCache<string, { since: number; isOver?: boolean }>({ max: 10_000, ttl: 60_000 });
+
+  constructor(private readonly patienceMs: number) {}
+
+  /** Returns the error unchanged, or as a denial once AWS has refused the key on `call` for too long. */
+  judge(call: string, error: AwsError): AwsError {
+    if (!error.isRefusedKey) return error;
+    const { since, isOver } = this.waits.get(call) ?? { since: Date.now() };
+    if (Date.now() - since < this.patienceMs) {
+      this.waits.set(call, { since });
+      return error;
+    }
+    if (!isOver) this.waits.set(call, { since, isOver: true }, { ttl: LONGEST_PAUSE_MS });
+    return error.asDenial();
+  }
+
+  accepted(call: string): void {
+    this.waits.delete(call);
   }
 }

@@ -33,7 +33,7 @@ export function createClients({ region, identity }: Principal, timeoutMs: number
   };
   const base = {
     region,
-    // The SDK's retries would hide capacity errors and unknown outcomes from the code that has to weigh them.
+    // The SDK's retries would hide capacity errors and lost replies, which the engine must handle itself.
     maxAttempts: 1,
     requestHandler: { connectionTimeout: timeoutMs, socketTimeout: timeoutMs },
     credentials: ownCredentials(region),
@@ -63,4 +63,29 @@ export function createClients({ region, identity }: Principal, timeoutMs: number
       ssm: new SSMClient(config),
     },
   };
+}
+
+interface HttpRequest {
+  protocol: string;
+  hostname: string;
+  port?: number;
+  path: string;
+}
+
+/** Returns the URL to which the SDK would send the command, given its partition and settings. Nothing is sent. */
+export async function endpointOf<Command extends { middlewareStack: unknown }>(
+  command: Command,
+  send: (command: Command) => Promise<unknown>,
+): Promise<string> {
+  let endpoint = '';
+  (command.middlewareStack as STSClient['middlewareStack']).add(
+    () => (args) => {
+      const { protocol, hostname, port, path } = args.request as HttpRequest;
+      endpoint = `${protocol}//${hostname}${port ? `:${port}` : ''}${path}`;
+      return Promise.resolve({ output: { $metadata: {} }, response: {} });
+    },
+    { step: 'build', priority: 'high' },
+  );
+  await send(command);
+  return endpoint;
 }

@@ -1,13 +1,13 @@
 import {
   DeleteParametersCommand,
   DescribeParametersCommand,
-  PutParameterCommand,
   paginateDescribeParameters,
+  PutParameterCommand,
 } from '@aws-sdk/client-ssm';
 import { inGroupsOf } from '../../contract/lists.js';
 import { resourceIds } from '../../model/resources.js';
+import { endpointOf } from '../aws/clients.js';
 import { collect } from '../aws/collect.js';
-import { endpointOf } from '../aws/endpoints.js';
 import { ignoring } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
 import { type ChunkStore, tryEach } from './chunk-store.js';
@@ -19,7 +19,7 @@ export const parameterStore: ChunkStore = {
   kind: 'parameter',
 
   async put(aws, Name, chunk, tags) {
-    // Tags cannot go with Overwrite. A name is never reused, so one that exists is an earlier try of this call.
+    // AWS refuses Overwrite together with tags. Names are never reused, so an existing one is from an earlier try.
     const command = new PutParameterCommand({
       Name,
       Type: 'SecureString',

@@ -1,5 +1,4 @@
 import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
-import { s3Action } from './s3-actions.js';
 
 export type Params = Record<string, string>;
 
@@ -29,7 +28,7 @@ export interface S3Params {
 const READ_ONLY = /^(Describe|Get|List|Head|AssumeRole)/;
 const CLASSIC_ELB_VERSION = '2012-06-01';
 
-/** Gives nothing for a path or a body that cannot be read. */
+/** Returns `undefined` if the path or the body cannot be parsed. */
 export function parseCall(request: IncomingMessage, body: Buffer): Call | undefined {
   try {
     return parse(request, body);
@@ -63,4 +62,69 @@ function parseRpc(service: string, { headers }: IncomingMessage, body: string): 
   const { Action: action = '', ...params } = Object.fromEntries(new URLSearchParams(body));
   if (service !== 'elasticloadbalancing') return { service, action, params };
   return { service: params.Version === CLASSIC_ELB_VERSION ? 'elb' : 'elbv2', action, params };
+}
+
+const VERBS: Record<string, string> = { GET: 'Get', PUT: 'Put', DELETE: 'Delete', HEAD: 'Head', POST: 'Post' };
+
+const SUBRESOURCES = [
+  'acl',
+  'encryption',
+  'lifecycle',
+  'location',
+  'ownershipControls',
+  'policy',
+  'tagging',
+  'versioning',
+];
+
+/** S3's operation names are derived from the verb, the noun and the subresource. These are the exceptions. */
+const IRREGULAR: Record<string, string> = {
+  PutBucket: 'CreateBucket',
+  GetBucket: 'ListObjects',
+  PutBucketLifecycle: 'PutBucketLifecycleConfiguration',
+  GetBucketLifecycle: 'GetBucketLifecycleConfiguration',
+};
+
+function s3Action(method: string, { bucket, key, query, headers }: S3Params): string {
+  const verb = VERBS[method] ?? method;
+  if (!bucket) return 'ListBuckets';
+  if ('delete' in query) return 'DeleteObjects';
+  if ('versions' in query) return 'ListObjectVersions';
+  if ('list-type' in query) return 'ListObjectsV2';
+  if ('publicAccessBlock' in query) return `${verb}PublicAccessBlock`;
+  if ('x-amz-copy-source' in headers) return 'CopyObject';
+
+  const subresource = SUBRESOURCES.find((name) => name in query) ?? '';
+  const action = verb + (key ? 'Object' : 'Bucket') + subresource.replace(/^./, (first) => first.toUpperCase());
+  return IRREGULAR[action] ?? action;
+}
+
+/** Selects calls by the name of their action, or by a predicate. */
+export type Selector = string | ((call: Call) => boolean);
+
+function matches(selector: Selector, call: Call): boolean {
+  return typeof selector === 'string' ? call.action === selector : selector(call);
+}
+
+export class CallLog {
+  readonly calls: Call[] = [];
+  private readonly waiters = new Map<(call: Call) => void, Selector>();
+
+  add(call: Call): void {
+    this.calls.push(call);
+    for (const [resolve, selector] of this.waiters) {
+      if (!matches(selector, call)) continue;
+      this.waiters.delete(resolve);
+      resolve(call);
+    }
+  }
+
+  count(selector: Selector): number {
+    return this.calls.filter((call) => matches(selector, call)).length;
+  }
+
+  async waitFor(selector: Selector): Promise<Call> {
+    const arrived = this.calls.find((call) => matches(selector, call));
+    return arrived ?? new Promise((resolve) => this.waiters.set(resolve, selector));
+  }
 }

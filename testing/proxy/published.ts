@@ -2,30 +2,9 @@ import { splitFilters } from './ec2/filters.js';
 import { ec2Reply } from './ec2/xml.js';
 import { listOf } from './params.js';
 import type { Reply } from './reply.js';
-import type { Handler, World } from './world.js';
+import type { Handler, PublicImage, World } from './world.js';
 
 // moto cannot make an image with a given owner, architecture or age, or a parameter under /aws/.
-
-export interface ImageDisk {
-  deviceName: string;
-  volumeSize?: number;
-  deleteOnTermination?: boolean;
-  encrypted?: boolean;
-}
-
-/** With the names that EC2's replies use. */
-export interface PublicImage {
-  imageId: string;
-  name: string;
-  imageOwnerId: string;
-  architecture: string;
-  creationDate: string;
-  imageState: string;
-  virtualizationType: string;
-  rootDeviceName: string;
-  /** Its block device mappings. By default a root volume, which goes with its instance. */
-  disks: ImageDisk[];
-}
 
 export interface Publications {
   images?: (Partial<PublicImage> & { imageId: string })[];
@@ -58,7 +37,7 @@ export function publish({ published }: World, { images = [], parameters = {} }: 
   for (const [name, value] of Object.entries(parameters)) published.parameters.set(name, value);
 }
 
-/** Answers for the ids and the owners of published images. */
+/** Answers from the published images if the call names their ids or owners, and otherwise asks moto. */
 export const describeImages: Handler = async (exchange) => {
   const [ids, owners] = [listOf(exchange.params, 'ImageId'), listOf(exchange.params, 'Owner')];
   const named = [...exchange.world.published.images.values()].filter(
@@ -80,7 +59,7 @@ function imageXml({ disks, ...image }: PublicImage): object {
   return { ...image, rootDeviceType: 'ebs', blockDeviceMapping: { item } };
 }
 
-/** moto's own images say that their volumes are kept, and those are not. */
+/** moto's built-in images wrongly say that their volumes outlive the instance. */
 function withoutKeptVolumes({ status, body }: Reply): Reply {
   const corrected = body.toString().replaceAll('<deleteOnTermination>false', '<deleteOnTermination>true');
   return { status, headers: { 'content-type': 'text/xml' }, body: corrected };

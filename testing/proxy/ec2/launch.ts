@@ -1,13 +1,12 @@
+import type { Capacity } from '../behaviour.js';
 import type { Params } from '../call.js';
-import { structuresOf, tagSpecification, tagsOf, toList, toStructures, without } from '../params.js';
+import { structuresOf, tagsOf, tagSpecification, toList, toStructures, without } from '../params.js';
 import { Refusal, type Reply, resultOf } from '../reply.js';
-import type { Exchange, Handler } from '../world.js';
-import { countToLaunch, useCapacity } from './capacity.js';
-import { disksFor } from './disks.js';
-import { findInstance, type Instance, present, stateOf, stateXml } from './instance.js';
+import type { Exchange, Handler, Instance } from '../world.js';
+import { findInstance, stateOf, stateXml, xmlInState } from './instance.js';
 import { hideWhileNew } from './lag.js';
-import { checkReferences, zoneNamedBy } from './look-ups.js';
-import { oncePerToken } from './tokens.js';
+import { checkInterfaces, disksFor, ensureInstanceProfile, zoneNamedBy } from './look-ups.js';
+import { NO_CAPACITY, oncePerToken } from './tokens.js';
 import { ec2Reply, type InstanceXml, itemsOf, type ReservationXml } from './xml.js';
 
 export const runInstances: Handler = async (exchange) => {
@@ -22,7 +21,8 @@ export const runInstances: Handler = async (exchange) => {
 
 async function launch(exchange: Exchange, namedZone: string | undefined): Promise<Reply> {
   const disks = await disksFor(exchange);
-  await checkReferences(exchange);
+  await checkInterfaces(exchange);
+  await ensureInstanceProfile(exchange);
   const zone = namedZone ?? `${exchange.region}a`;
   const count = countToLaunch(exchange, zone);
   const { instancesSet, ...reservation } = await exchange.ask<ReservationXml>(
@@ -44,12 +44,12 @@ async function launch(exchange: Exchange, namedZone: string | undefined): Promis
   await dieIfDue(exchange, instances);
   return ec2Reply(exchange, {
     ...reservation,
-    instancesSet: { item: instances.map((one) => present(one, 'pending')) },
+    instancesSet: { item: instances.map((one) => xmlInState(one, 'pending')) },
   });
 }
 
 function paramsForMoto({ params }: Exchange, disks: Params[], count: number): Params {
-  // An interface made by a launch goes with its instance by default. In moto it stays.
+  // By default AWS deletes a launch's new interfaces with the instance, and moto keeps them.
   const interfaces = structuresOf(params, 'NetworkInterface').map((nic) =>
     nic.NetworkInterfaceId ? nic : { DeleteOnTermination: 'true', ...nic },
   );
@@ -105,8 +105,34 @@ function replay(exchange: Exchange, first: Reply): Reply {
   const item = itemsOf(reservation.instancesSet).map((xml) => {
     const instance = findInstance(exchange, xml.instanceId);
     if (stateOf(instance) !== 'terminated') return xml;
-    if (exchange.world.behaviour.replayAfterTermination === 'instance') return present(instance, 'terminated');
+    if (exchange.world.behaviour.replayAfterTermination === 'instance') return xmlInState(instance, 'terminated');
     throw new Refusal('IdempotentInstanceTerminated', 'The client token belongs to a terminated instance');
   });
   return ec2Reply(exchange, { ...reservation, instancesSet: { item } });
+}
+
+/** How many instances the capacity allows, up to MaxCount. Throws if that is fewer than MinCount. */
+function countToLaunch(exchange: Exchange, zone: string): number {
+  const { MinCount, MaxCount, InstanceType = '' } = exchange.params;
+  const count = Math.min(Number(MaxCount), ...limitsOn(exchange, zone).map(({ instances }) => instances));
+  if (count >= Number(MinCount)) return count;
+  throw new Refusal(NO_CAPACITY, `We currently do not have sufficient ${InstanceType} capacity in ${zone}.`);
+}
+
+function useCapacity(exchange: Exchange, zone: string, count: number): void {
+  const { world } = exchange;
+  const used = limitsOn(exchange, zone);
+  const capacity = world.behaviour.capacity.map((limit) =>
+    used.includes(limit) ? { ...limit, instances: limit.instances - count } : limit,
+  );
+  world.behaviour = { ...world.behaviour, capacity };
+}
+
+function limitsOn({ params, world, direct }: Exchange, launchZone: string): Capacity[] {
+  if (direct || params.DryRun === 'true') return [];
+  const launchMarket = params['InstanceMarketOptions.MarketType'] === 'spot' ? 'spot' : 'on-demand';
+  return world.behaviour.capacity.filter(
+    ({ instanceType = params.InstanceType, zone = launchZone, market = launchMarket }) =>
+      instanceType === params.InstanceType && zone === launchZone && market === launchMarket,
+  );
 }

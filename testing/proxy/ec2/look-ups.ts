@@ -1,7 +1,7 @@
 import type { Params } from '../call.js';
 import { listOf, structuresOf } from '../params.js';
 import { Refusal } from '../reply.js';
-import type { Exchange, Handler, Scope } from '../world.js';
+import type { Exchange, Handler, ImageDisk, Scope } from '../world.js';
 import { instanceWithInterface, stateOf } from './instance.js';
 import { itemsOf, type List } from './xml.js';
 
@@ -10,7 +10,7 @@ export const forgetLookUps: Handler = ({ world, forward }) => {
   return forward();
 };
 
-export async function askOnce<Result>(scope: Scope, action: string, params: Params, service?: 'iam'): Promise<Result> {
+async function askOnce<Result>(scope: Scope, action: string, params: Params, service?: 'iam'): Promise<Result> {
   const { lookUps } = scope.world;
   const key = JSON.stringify([scope.region, action, params]);
   if (!lookUps.has(key)) lookUps.set(key, await scope.ask(action, params, service));
@@ -27,10 +27,9 @@ export async function zoneNamedBy(exchange: Exchange): Promise<string | undefine
   return world.localZones.get(subnet) ?? itemsOf(subnetSet)[0]?.availabilityZone;
 }
 
-/** Refuses a launch that names a group, interface or profile that it cannot have. */
-export async function checkReferences(exchange: Exchange): Promise<void> {
-  const { params, world } = exchange;
-  for (const nic of structuresOf(params, 'NetworkInterface')) {
+/** Refuses a launch whose interfaces name a missing security group, or are in use. */
+export async function checkInterfaces(exchange: Exchange): Promise<void> {
+  for (const nic of structuresOf(exchange.params, 'NetworkInterface')) {
     for (const group of listOf(nic, 'SecurityGroupId')) {
       await askOnce(exchange, 'DescribeSecurityGroups', { 'GroupId.1': group });
     }
@@ -39,15 +38,49 @@ export async function checkReferences(exchange: Exchange): Promise<void> {
       throw new Refusal('InvalidNetworkInterface.InUse', `Interface: [${nic.NetworkInterfaceId ?? ''}] in use.`);
     }
   }
+}
 
-  const profile = params['IamInstanceProfile.Name'];
+/** Makes the launch's instance profile in moto, so that tests need not, unless it is listed as missing. */
+export async function ensureInstanceProfile(exchange: Exchange): Promise<void> {
+  const profile = exchange.params['IamInstanceProfile.Name'];
   if (!profile) return;
-  if (world.behaviour.missingProfiles.includes(profile)) {
+  if (exchange.world.behaviour.missingProfiles.includes(profile)) {
     const message = `Value (${profile}) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name`;
     throw new Refusal('InvalidParameterValue', message);
   }
-  // moto insists that the profile exists. Making it here spares every test an IAM client.
   await askOnce(exchange, 'CreateInstanceProfile', { InstanceProfileName: profile }, 'iam').catch((error: unknown) => {
     if (!(error instanceof Refusal && error.code === 'EntityAlreadyExists')) throw error;
   });
+}
+
+/** Merges the launch's block device mappings over the image's, which moto would ignore. */
+export async function disksFor(exchange: Exchange): Promise<Params[]> {
+  const disks = new Map<string | undefined, Params>();
+  for (const { deviceName, volumeSize = 8, deleteOnTermination = true } of await imageDisks(exchange)) {
+    disks.set(deviceName, {
+      DeviceName: deviceName,
+      'Ebs.VolumeSize': String(volumeSize),
+      'Ebs.DeleteOnTermination': String(deleteOnTermination),
+    });
+  }
+
+  for (const given of structuresOf(exchange.params, 'BlockDeviceMapping')) {
+    const disk: Params = { 'Ebs.DeleteOnTermination': 'true', ...disks.get(given.DeviceName), ...given };
+    // moto drops a volume's IOPS, and then refuses the types that need them.
+    if (disk['Ebs.Iops'] && disk['Ebs.VolumeType']?.startsWith('io')) disk['Ebs.VolumeType'] = 'gp3';
+    if ('NoDevice' in given || 'VirtualName' in given) disks.delete(given.DeviceName);
+    else disks.set(given.DeviceName, disk);
+  }
+  return [...disks.values()];
+}
+
+async function imageDisks(exchange: Exchange): Promise<ImageDisk[]> {
+  const { ImageId = '' } = exchange.params;
+  const published = exchange.world.published.images.get(ImageId);
+  if (published) return published.disks;
+
+  type Images = { imagesSet: List<{ rootDeviceName: string }> };
+  const [image] = itemsOf((await askOnce<Images>(exchange, 'DescribeImages', { 'ImageId.1': ImageId })).imagesSet);
+  if (!image) throw new Refusal('InvalidAMIID.NotFound', `The image '${ImageId}' does not exist`);
+  return [{ deviceName: image.rootDeviceName, volumeSize: 15 }];
 }

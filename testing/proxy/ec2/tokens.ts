@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { Refusal, type Reply } from '../reply.js';
 import type { Exchange } from '../world.js';
-import { NO_CAPACITY } from './capacity.js';
+
+export const NO_CAPACITY = 'InsufficientInstanceCapacity';
 
 /** Runs `create` once for each client token in each zone, and gives a repeat the first reply. */
 export async function oncePerToken(
@@ -23,7 +24,7 @@ export async function oncePerToken(
   if (first?.reply) return replay(first.reply);
 
   const reply = await create().catch((error: unknown) => {
-    // Such a call is reported to use up its token all the same.
+    // A launch that is refused for capacity is reported to use up its token too.
     if (error instanceof Refusal && error.code === NO_CAPACITY) world.tokens.set(key, { fingerprint });
     throw error;
   });

@@ -1,6 +1,6 @@
 import type { StateReason } from '../behaviour.js';
+import type { Call } from '../call.js';
 import { type Reply, xmlReply } from '../reply.js';
-import type { Exchange } from '../world.js';
 
 /** An empty list parses as a string, which has no `item` either. */
 export interface List<Item> {
@@ -32,9 +32,6 @@ export interface InstanceXml extends Tagged {
   vpcId?: string;
   subnetId?: string;
   privateIpAddress?: string;
-  privateDnsName?: string;
-  ipAddress?: string;
-  dnsName?: string;
   iamInstanceProfile?: unknown;
   metadataOptions?: Record<string, string>;
   groupSet?: unknown;
@@ -52,6 +49,6 @@ export function itemsOf<Item>(list: List<Item> | undefined): Item[] {
   return list?.item ?? [];
 }
 
-export function ec2Reply({ call }: Exchange, result: object): Reply {
+export function ec2Reply({ call }: { call: Call }, result: object): Reply {
   return xmlReply({ [`${call.action}Response`]: result });
 }

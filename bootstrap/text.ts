@@ -1,4 +1,5 @@
-import { decodeText } from '../contract/encoding.js';
+import { isUtf8 } from 'node:buffer';
+import { getBOMEncoding } from 'whatwg-encoding';
 import { RequestError } from '../contract/failures.js';
 
 /** What is being checked: the whole data, or one MIME part of it. */
@@ -25,22 +26,32 @@ export function refuse(subject: Subject, problem: string): RequestError {
   return RequestError.at('bootstrap', `${subject.name} ${problem}`);
 }
 
-/** Joining files can leave a mark behind a blank line. */
-const BYTE_ORDER_MARKS = /^\s*\uFEFF/;
+/**
+ * Decodes UTF-8, or the encoding that a byte-order mark names, and keeps the mark. Returns nothing for invalid bytes,
+ * which the library's own `decode` would silently replace.
+ */
+export function decodeText(bytes: Uint8Array): string | undefined {
+  try {
+    return new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    return undefined;
+  }
+}
 
-/** The text with no byte-order mark. */
+/** Joining files can leave a byte-order mark behind a blank line. */
+const LEADING_MARK = /^\s*\uFEFF/;
+
+/** Returns the text without its byte-order mark, or refuses the bytes. */
 export function readText(bytes: Buffer, subject: Subject): string {
-  const { encoding, text } = decodeText(bytes);
-  if (text === undefined) {
+  const text = decodeText(bytes);
+  // UTF-16 with no mark is valid UTF-8, but has a zero byte in its first character.
+  if (text === undefined || text.slice(0, 2).includes('\0')) {
     const advice = 'Save it as UTF-8, with any binary content in base64, or set bootstrap.format to "raw"';
     throw refuse(subject, `is not UTF-8 text. ${advice}`);
   }
-  if (encoding !== 'utf-8') {
-    subject.warn(`${subject.name} was converted from UTF-16 to UTF-8`);
-  } else if (BYTE_ORDER_MARKS.test(text)) {
-    subject.warn(`${subject.name} began with a byte-order mark, which was removed`);
-  }
-  return text.replace(BYTE_ORDER_MARKS, '');
+  if (!isUtf8(bytes)) subject.warn(`${subject.name} was converted from UTF-16 to UTF-8`);
+  else if (LEADING_MARK.test(text)) subject.warn(`${subject.name} began with a byte-order mark, which was removed`);
+  return text.replace(LEADING_MARK, '');
 }
 
 /** The first line decides. In a file with Unix line ends, a carriage return is there on purpose. */

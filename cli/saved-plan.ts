@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { z } from 'zod';
 import type { InputOf } from '../client/inputs.js';
-import { decode } from '../client/manifests/decode.js';
+import { fileText } from '../client/manifests/decode.js';
 import { MAX_FILE_BYTES } from '../client/manifests/limits.js';
 import { readAtMost } from '../client/manifests/sources.js';
 import { prepareRequest } from '../client/prepare.js';
@@ -48,7 +48,7 @@ export async function readPlan(file: string, flags: HookFlags): Promise<Desired>
     throw new CommandError('InvalidRequest', `--plan cannot go with --${flag}: a saved plan is applied as it is.`);
   }
 
-  const { servedHooks, request } = parsePlan(file, decode(file, await readAtMost(file, MAX_FILE_BYTES)));
+  const { servedHooks, request } = parsePlan(file, fileText(file, await readAtMost(file, MAX_FILE_BYTES)));
   const unserved = servedHooks.filter((name) => !hooksServed(flags).includes(name));
   if (unserved.length === 0) return request;
   throw new CommandError(

@@ -1,13 +1,14 @@
 import { isUtf8 } from 'node:buffer';
-import { decodeText } from '../../contract/encoding.js';
+import { decodeText } from '../../bootstrap/text.js';
 import { fileError } from './problems.js';
 
-/** A file's text as the parser wants it, whichever way an editor or a shell saved it. */
-export function decode(file: string, bytes: Buffer): string {
-  const { encoding, text } = decodeText(bytes);
+/** Returns a file's text with Unix line ends and no byte-order marks, or refuses the file. */
+export function fileText(file: string, bytes: Buffer): string {
+  const text = decodeText(bytes);
   if (text === undefined || text.includes('\0')) {
-    const line = text === undefined && encoding === 'utf-8' ? firstLineNotUtf8(bytes) : undefined;
-    throw fileError(file, 'is neither UTF-8 nor UTF-16 text. Save it as UTF-8', line);
+    const message = 'is neither UTF-8 nor UTF-16 with a byte-order mark. Save it as UTF-8';
+    // Lines mean nothing in a file with zero bytes, which is binary or UTF-16.
+    throw fileError(file, message, bytes.includes(0) ? undefined : firstLineNotUtf8(bytes));
   }
   // Files that were joined together each bring a byte-order mark of their own.
   return text.replace(/\r{1,2}\n|\r/g, '\n').replace(/^\uFEFF+/gm, '');

@@ -1,4 +1,4 @@
-import { decode } from './decode.js';
+import { fileText } from './decode.js';
 import { Inventory } from './inventory.js';
 import { BUDGET } from './limits.js';
 import { LoadedManifests, type Manifests } from './manifests.js';
@@ -29,7 +29,7 @@ export async function takeInventory(sources: readonly ManifestSource[]): Promise
   let isEmpty = true;
   for (const { file, bytes, found } of await readSources(sources)) {
     try {
-      const documents = parseDocuments(file, decode(file, bytes), budget);
+      const documents = parseDocuments(file, fileText(file, bytes), budget);
       for (const document of documents) inventory.add(document, found);
       isEmpty &&= documents.length === 0;
     } catch (error) {

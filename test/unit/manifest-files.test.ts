@@ -40,7 +40,6 @@ describe('files as people save them', SLOW, () => {
     ['CRLF', CLEAN.replaceAll('\n', '\r\n')],
     ['UTF-16 LE', utf16(`\uFEFF${CLEAN}`)],
     ['UTF-16 BE', utf16(`\uFEFF${CLEAN}`).swap16()],
-    ['UTF-16 with no mark', utf16(CLEAN)],
     ["Go's nulls and empty strings", withInSpec('rootVolume: null\niamInstanceProfile: ""')],
   ])('%s loads like a clean file', async (_, content) => {
     expect((await load(content)).createRequest()).toEqual(EXPECTED);
@@ -87,7 +86,7 @@ describe('files as people save them', SLOW, () => {
       (saved) => Buffer.from(saved),
       (saved) => Buffer.from(`\uFEFF${saved.replaceAll('\n', '\r\n')}`),
       (saved) => utf16(`\uFEFF${saved}`),
-      (saved) => utf16(saved).swap16(),
+      (saved) => utf16(`\uFEFF${saved}`).swap16(),
     );
     const tags = fc.dictionary(key, text, { maxKeys: 8, noNullPrototype: true });
     await fc.assert(
@@ -154,6 +153,7 @@ describe('problems', SLOW, () => {
     ['a: &a [*a]\n', 'in.yaml:1: has an alias with no anchor before it'],
     ['a: {{ .Values.name }}\n', 'in.yaml:1: has a list or an object as a key'],
     [Buffer.from('a: 1\nb: caf\xe9\n', 'latin1'), 'in.yaml:2: is neither UTF-8 nor UTF-16'],
+    [utf16(CLEAN), 'in.yaml: is neither UTF-8 nor UTF-16 with a byte-order mark'],
     ['just some words\n', 'in.yaml:1: is neither a request'],
     ['metadata: {name: a}\nspec: {}\n', 'in.yaml:1: kind: is required'],
     [yaml({ cluster: CLUSTER, machnes: [] }), 'in.yaml:4: machnes: unknown field; did you mean "machines"?'],

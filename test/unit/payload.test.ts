@@ -50,8 +50,6 @@ describe.each([
     ['a byte-order mark', Buffer.from(BOM + clean), 'byte-order mark'],
     ['UTF-16LE', utf16(BOM + clean), 'UTF-16'],
     ['UTF-16BE', utf16(BOM + clean).swap16(), 'UTF-16'],
-    ['UTF-16LE with no mark', utf16(clean), 'UTF-16'],
-    ['UTF-16BE with no mark', utf16(clean).swap16(), 'UTF-16'],
     ['a byte-order mark inside gzip', gzipSync(BOM + clean), 'byte-order mark'],
   ])('with %s is repaired, with a warning', async (_name, raw, warning) => {
     const payload = await readPayload(format, raw);
@@ -69,6 +67,10 @@ describe.each([
     ['only a byte-order mark', BOM, 'is empty'],
     ['gzipped nothing', gzipSync(''), 'is empty'],
     ['Latin-1', Buffer.from(`${clean}# ${SECRET} é`, 'latin1'), 'not UTF-8'],
+    ['UTF-16LE with no mark', utf16(clean), 'not UTF-8'],
+    ['UTF-16BE with no mark', utf16(clean).swap16(), 'not UTF-8'],
+    ['UTF-16 that was cut short', utf16(BOM + clean).subarray(0, -1), 'not UTF-8'],
+    ['UTF-16 with half a character', utf16(`${BOM}${clean}\uD800\n`), 'not UTF-8'],
     ['half a gzip stream', gzipSync(clean).subarray(0, 20), 'cut short'],
     ['too large', clean.padEnd(MAX_BOOTSTRAP_BYTES + 1), `is ${MAX_BOOTSTRAP_BYTES + 1} bytes`],
     ['too large once inflated', gzipSync(clean.padEnd(MAX_BOOTSTRAP_BYTES + 1)), 'inflates past'],
@@ -163,6 +165,7 @@ describe('cloud-init data', () => {
   test.each([
     ['a script', SCRIPT],
     ['a script with a carriage return of its own', '#!/bin/sh\nprintf "a\r\n"\n'],
+    ['a script with a replacement character and a zero byte', '#!/bin/sh\necho \uFFFD\0\n'],
     ['a template that is not yet YAML', '## template: jinja\n#cloud-config\n{% if v1 %}\na: {{ b }}: c\n{% endif %}\n'],
     ['an include', '#include\nhttps://example.com/a\n'],
     ['a boothook', '#cloud-boothook\necho a: b: c\n'],

@@ -108,8 +108,7 @@ export function checkEntries<W extends 'createMachines' | 'applyCluster' | 'plan
   });
 
   const isWhole = usable.length > 0 && usable.length === entries.length;
-  const leavesOutPools = workflow === 'createMachines' && contents.selected.some(({ isPool }) => isPool);
-  const unusedData = isWhole && !leavesOutPools ? bootstraps.unusedOptions(contents.defined) : [];
+  const unusedData = isWhole ? bootstraps.unusedOptions(contents.defined) : [];
   return {
     ...checked,
     problems: [...checked.problems, ...contents.problems, ...misplaced, ...bootstraps.problems, ...unusedData],

@@ -15,11 +15,7 @@ export async function loadManifests(
   sources: readonly ManifestSource[],
   options: ManifestOptions = {},
 ): Promise<Manifests> {
-  const manifests = new LoadedManifests(await takeInventory(sources), options);
-  const pools = manifests.poolNames.join(', ');
-  // A program that knows only createRequest() would otherwise lose its nodes without a word.
-  if (pools) manifests.warnings.push(`Only desiredRequest() has the pools, and createRequest() has not: ${pools}`);
-  return manifests;
+  return new LoadedManifests(await takeInventory(sources), options);
 }
 
 export async function takeInventory(sources: readonly ManifestSource[]): Promise<Inventory> {

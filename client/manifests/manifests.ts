@@ -25,7 +25,7 @@ export interface Manifests {
   desiredRequest(): InputOf<'applyCluster'>;
   /** For `planCluster`: the same, but bootstrap data may be absent, and so may machines. */
   planRequest(): InputOf<'planCluster'>;
-  /** For `createMachines`: the machines, without the pools. */
+  /** For `createMachines`. Files that hold pools are refused: use `desiredRequest()`. */
   createRequest(): InputOf<'createMachines'>;
   /** For `deleteMachine`, one for each machine. Specs and bootstrap data are not read. */
   deleteRequests(): InputOf<'deleteMachine'>[];
@@ -80,9 +80,12 @@ export class LoadedManifests implements Manifests {
 
   createRequest(): InputOf<'createMachines'> {
     const { onFailure, by, reason } = this.contents.settings;
-    const onlyPools = this.hasEntries && this.machines.length === 0;
+    if (this.pools.length > 0) {
+      const message = `The files hold pools, which need desiredRequest(): ${this.poolNames.join(', ')}`;
+      this.refuse([{ path: '', message }]);
+    }
     const checked = checkEntries('createMachines', this.machines, this.contents, { onFailure, by, reason });
-    return this.accepted(checked, onlyPools ? [ONLY_POOLS] : this.nothingToDo());
+    return this.accepted(checked, this.nothingToDo());
   }
 
   onFailure(): InputOf<'createMachines'>['onFailure'] {
@@ -244,7 +247,6 @@ export class LoadedManifests implements Manifests {
 }
 
 const EMPTY: ManifestProblem = { path: '', message: 'The files hold no cluster, machine or template' };
-const ONLY_POOLS: ManifestProblem = { path: '', message: 'The files hold only pools, which need desiredRequest()' };
 
 function standIns(templates: EntryDraft[]): EntryDraft[] {
   return templates.map(({ fields, owner, ...rest }, index) => ({

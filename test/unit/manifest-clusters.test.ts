@@ -140,13 +140,9 @@ describe('a KubeadmControlPlane and a MachineDeployment', () => {
     expect(manifests.warnings).toEqual(containing('the replicas of md'));
   });
 
-  test('createRequest gives the machines, and a warning names the pool that it leaves out', async () => {
-    const manifests = await load(whole(), { bootstrapFor: { cp: data('join'), 'cp-0': data('init') } });
-    expect(manifests.createRequest().machines).toHaveLength(3);
-    expect(manifests.warnings).toEqual([expect.stringMatching(/desiredRequest.*: md$/)]);
-    expect(await problemsOf(load(whole({ cp: undefined }), { bootstrap: BOOTSTRAP }))).toEqual(
-      containing('only pools'),
-    );
+  test('createRequest refuses pools, and names them', async () => {
+    for (const files of [whole(), whole({ cp: undefined })])
+      expect(await problemsOf(load(files, { bootstrap: BOOTSTRAP }))).toEqual(containing('desiredRequest(): md'));
   });
 
   test('can be deleted without their templates', async () => {

@@ -53,22 +53,3 @@ export function readText(bytes: Buffer, subject: Subject): string {
   else if (LEADING_MARK.test(text)) subject.warn(`${subject.name} began with a byte-order mark, which was removed`);
   return text.replace(LEADING_MARK, '');
 }
-
-/** The first line decides. In a file with Unix line ends, a carriage return is there on purpose. */
-export function withUnixLineEnds(text: string, subject: Subject): string {
-  const firstLineEnd = /[\r\n]+/.exec(text.trimStart())?.[0] ?? '';
-  if (!firstLineEnd.startsWith('\r')) return text;
-  const isCrlf = firstLineEnd.includes('\n');
-  subject.warn(`${subject.name} had ${isCrlf ? 'CRLF' : 'CR'} line ends, which were changed to LF`);
-  return text.replace(isCrlf ? /(?<!\r)\r+\n/g : /\r\n?/g, '\n');
-}
-
-/**
- * Joining two Windows files leaves the second's byte-order mark, which YAML takes for part of the key after it.
- * An indented mark is a value's own, and stays.
- */
-export function withoutSeams(text: string, subject: Subject): string {
-  const mended = text.replace(/^\uFEFF+/gm, '').replace(/(?<=\S)\uFEFF(?=#cloud-config\s)/g, '\n');
-  if (mended !== text) subject.warn(`${subject.name} had a byte-order mark where files were joined, which was removed`);
-  return mended;
-}

@@ -93,7 +93,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         'replace prod-master-1 -f cluster-api/ --kubeconfig admin.conf',
         'replace workers --bootstrap join.yaml',
       ],
-      load: async () => (await import('./commands/replace.js')).replace,
+      load: async () => (await import('./commands/change.js')).replace,
     },
     {
       usage: 'scale <pool>',
@@ -106,7 +106,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         writeFlags,
       ],
       examples: ['scale workers --replicas 50', 'scale workers --replicas 3 --before-delete ./drain.sh'],
-      load: async () => (await import('./commands/apply.js')).scale,
+      load: async () => (await import('./commands/change.js')).scale,
     },
     {
       usage: 'hooks',
@@ -126,7 +126,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         outputFlags,
       ],
       examples: ['hooks --cluster prod --region us-west-2 --kubeconfig admin.conf', 'hooks -f cluster-api/ --forget'],
-      load: async () => (await import('./commands/hooks.js')).hooks,
+      load: async () => (await import('./commands/change.js')).hooks,
     },
   ],
 
@@ -186,7 +186,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         writeFlags,
       ],
       examples: ['audit -f cluster.yaml --exit-code', 'audit -f cluster.yaml --fix --every 1h'],
-      load: async () => (await import('./commands/audit.js')).audit,
+      load: async () => (await import('./commands/diagnose.js')).audit,
     },
     {
       usage: 'doctor [name...]',
@@ -282,21 +282,21 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       summary: 'Forget machines and pools, and leave them running',
       flags: [yesFlag, namedFlags, writeFlags],
       examples: ['release prod-master-0 workers --cluster prod --region us-west-2', 'release -f cluster.yaml --yes'],
-      load: async () => (await import('./commands/release.js')).release,
+      load: async () => (await import('./commands/delete.js')).release,
     },
     {
       usage: 'complete-bootstrap [name...]',
       summary: "Remove machines' stored bootstrap data",
       flags: [namedFlags, writeFlags],
       examples: ['complete-bootstrap prod-bootstrap -f cluster-api/'],
-      load: async () => (await import('./commands/bootstrap-data.js')).completeBootstrap,
+      load: async () => (await import('./commands/delete.js')).completeBootstrap,
     },
     {
       usage: 'delete-bootstrap-bucket',
       summary: 'Empty and remove the bucket that the engine made',
       flags: [dryRunFlag, clusterFlags, writeFlags],
       examples: ['delete-bootstrap-bucket -f cluster.yaml'],
-      load: async () => (await import('./commands/bootstrap-data.js')).deleteBootstrapBucket,
+      load: async () => (await import('./commands/delete.js')).deleteBootstrapBucket,
     },
   ],
 

@@ -1,8 +1,10 @@
-import type { BootstrapInput, ManifestOptions } from '../client/index.js';
+import { type BootstrapInput, ManifestError, type ManifestOptions, MillwrightError } from '../client/index.js';
 import { takeInventory } from '../client/manifests/load.js';
 import { LoadedManifests } from '../client/manifests/manifests.js';
 import { readAtMost } from '../client/manifests/sources.js';
 import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
+import { machineEntrySchema } from '../contract/schemas/requests.js';
+import { inBatch } from '../contract/validation/index.js';
 import { CommandError } from './exit.js';
 import type { FileFlags } from './flags.js';
 
@@ -69,4 +71,20 @@ async function bootstrapOptions(flags: FileFlags): Promise<Pick<ManifestOptions,
 
   const { '': forAll, ...bootstrapFor } = Object.fromEntries(byName);
   return { bootstrap: forAll, bootstrapFor };
+}
+
+const MACHINE_FIELD = new RegExp(`^(${Object.keys(machineEntrySchema.shape).join('|')})\\b`);
+
+/** The engine knows a field by its path in the request, and the user knows it by its line in a file. */
+export async function pointingAtFiles<T>(manifests: LoadedManifests, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    if (!(error instanceof MillwrightError) || error.type !== 'InvalidRequest') throw error;
+    const { problems = [], machines, cleanup } = error.details;
+    if (problems.length === 0 || machines || cleanup?.resources.length) throw error;
+    // A request for one machine has that machine's fields at its top.
+    const paths = problems.map((problem) => (MACHINE_FIELD.test(problem.path) ? inBatch(problem, 0, true) : problem));
+    throw new ManifestError(manifests.locate(paths));
+  }
 }

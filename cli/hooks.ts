@@ -10,8 +10,8 @@ import { HOOK_NAMES, type HookName } from '../contract/workflows.js';
 import { messageOf } from './exit.js';
 import { HOOK_FLAGS, type HookFlags } from './flags.js';
 import { say, shellWord, warn } from './output/terminal.js';
-import { requireWorker } from './run.js';
 import type { Session } from './session.js';
+import { requireWorker } from './workers.js';
 
 /** How a shell says that it cannot run, or cannot find, a command. Another try would not help. */
 const FINAL_CODES = [126, 127];

@@ -16,7 +16,7 @@ export const LOCAL_COMMANDS: Record<string, CommandDefinition[]> = {
       summary: 'Print a request with its bootstrap data sealed',
       flags: [specFlags],
       examples: ['seal -f request.json > sealed.json'],
-      load: async () => (await import('./commands/seal.js')).seal,
+      load: async () => (await import('./commands/validate.js')).seal,
     },
     {
       usage: 'iam-policy [name...]',

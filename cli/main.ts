@@ -20,7 +20,7 @@ try {
     process.exitCode = error.exitCode === 0 ? EXIT.success : EXIT.invalid;
     const message = error.message.replace(/^error: /, '');
     if (flags.json && error.exitCode !== 0) {
-      const { printData } = await import('./output/data.js');
+      const { printData } = await import('./output/results.js');
       printData({ error: { type: 'InvalidRequest', message, details: {} } }, flags);
     }
   } else {

@@ -1,8 +1,8 @@
+import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { COMMANDS } from './command-table.js';
 import type { FileFlags, OutputFlags } from './flags.js';
 import { printable } from './output/terminal.js';
-import { VERSION } from './package.js';
 
 const EPILOGUE = `
 Examples:
@@ -21,7 +21,7 @@ Exit codes: 0 success, 1 the operation failed, 2 bad request or usage,
 export function buildProgram(): Command {
   const program = new Command('millwright')
     .description('Creates, changes and deletes EC2 machines for cluster installers, as Temporal workflows.')
-    .version(VERSION)
+    .version(version)
     .exitOverride()
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
@@ -51,3 +51,5 @@ function flagsOf(command: Command): FileFlags & OutputFlags {
     json: flags.json ?? (flags.output === 'json' || flags.output === 'yaml'),
   };
 }
+
+const { version } = createRequire(import.meta.url)('millwright-aws/package.json') as { version: string };

@@ -1,5 +1,5 @@
-import { workflowIdOfKey } from '../client/keys.js';
 import { workflowIdFor } from '../client/labels.js';
+import { workflowIdOfKey } from '../client/request-keys.js';
 import type { Rollout } from '../contract/schemas/requests.js';
 import { CommandError } from './exit.js';
 import type { RolloutFlags } from './flags.js';

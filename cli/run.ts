@@ -6,16 +6,14 @@ import {
   type Operation,
   type WorkflowName,
 } from '../client/index.js';
-import { workflowIdOfKey } from '../client/keys.js';
 import { LASTING_WORKFLOWS, WRITING_WORKFLOWS } from '../client/labels.js';
-import { CommandError } from './exit.js';
+import { workflowIdOfKey } from '../client/request-keys.js';
 import type { WaitFlags } from './flags.js';
 import { type Ending, follow, idsOf, untilDetached } from './follow.js';
-import { report } from './output/data.js';
-import { joinResults, printResults, type Results } from './output/results.js';
+import { joinResults, printResults, report, type Results } from './output/results.js';
 import { say, warn } from './output/terminal.js';
 import { type Session, withSession } from './session.js';
-import { hasSeenWorker, isNeverPickedUp, noWorker, START_A_WORKER } from './workers.js';
+import { hasSeenWorker, isNeverPickedUp, nobodyServes, noWorker, requireWorker, withdraw } from './workers.js';
 
 /** A workflow to start. */
 export type Start = {
@@ -76,14 +74,6 @@ export async function execute(session: Session, starts: Start[], flags: WaitFlag
   }
 }
 
-export async function requireWorker(session: Session): Promise<void> {
-  if (!(await hasSeenWorker(session))) throw nobodyServes(session);
-}
-
-function nobodyServes(session: Session): CommandError {
-  return new CommandError('Unreachable', [`${noWorker(session)} Nothing was done.`, START_A_WORKER]);
-}
-
 function start(session: Session, { workflow, request, workflowId, key }: Start, flags: WaitFlags): Promise<Operation> {
   if (!WRITING_WORKFLOWS.includes(workflow)) return session.millwright.start(workflow, request);
   const { by, reason } = flags;
@@ -128,10 +118,4 @@ export function resultsOf(endings: Ending[]): Results {
   const details: FailureDetails = { ...first.details, cleanup: { resources, warnings } };
   const messages = [...new Set(failures.map(({ message }) => message))].join('; ');
   throw new MillwrightError(first.type, `${failures.length} of ${endings.length} failed: ${messages}`, details);
-}
-
-async function withdraw({ client }: Session, operations: Operation[]): Promise<void> {
-  for (const { workflowId, runId } of operations) {
-    await client.workflow.getHandle(workflowId, runId).terminate('No worker picked it up');
-  }
 }

@@ -1,9 +1,8 @@
 import { writeFile } from 'node:fs/promises';
 import { z } from 'zod';
 import type { InputOf } from '../client/inputs.js';
-import { fileText } from '../client/manifests/decode.js';
 import { MAX_FILE_BYTES } from '../client/manifests/limits.js';
-import { readAtMost } from '../client/manifests/sources.js';
+import { fileText, readAtMost } from '../client/manifests/sources.js';
 import { prepareRequest } from '../client/prepare.js';
 import { translating } from '../client/translate.js';
 import { describeProblems } from '../contract/failures.js';

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Operation } from '../client/index.js';
+import { CommandError } from './exit.js';
 import type { Session } from './session.js';
 
 /** Long enough for a worker that is just starting, or briefly busy. */
@@ -44,4 +45,18 @@ async function pollTimes({ client, millwright }: Session): Promise<number[]> {
     taskQueue: { name: millwright.taskQueue },
   });
   return pollers.map(({ lastAccessTime }) => Number(lastAccessTime?.seconds ?? 0));
+}
+
+export async function requireWorker(session: Session): Promise<void> {
+  if (!(await hasSeenWorker(session))) throw nobodyServes(session);
+}
+
+export function nobodyServes(session: Session): CommandError {
+  return new CommandError('Unreachable', [`${noWorker(session)} Nothing was done.`, START_A_WORKER]);
+}
+
+export async function withdraw({ client }: Session, operations: Operation[]): Promise<void> {
+  for (const { workflowId, runId } of operations) {
+    await client.workflow.getHandle(workflowId, runId).terminate('No worker picked it up');
+  }
 }

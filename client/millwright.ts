@@ -6,15 +6,14 @@ import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
 import { parseKeys } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
 import { deleteAuditSchedule, putAuditSchedule } from './audit-schedule.js';
-import { checkInput } from './check.js';
 import { connectTemporal, type TemporalSettings } from './connection.js';
 import { invalidRequest } from './errors.js';
 import { type HookOptions, type HookServer, serveHooks } from './hooks.js';
-import type { InputOf } from './inputs.js';
-import { runOfKey, workflowIdOfKey } from './keys.js';
+import { checkInput, type InputOf } from './inputs.js';
 import { defaultActor, summaryFor, workflowIdFor, WRITING_WORKFLOWS } from './labels.js';
 import { type AnyOperation, type Operation, operationOf } from './operation.js';
 import { prepareRequest } from './prepare.js';
+import { runOfKey, workflowIdOfKey } from './request-keys.js';
 import { translating } from './translate.js';
 import type { WaitOptions } from './waits.js';
 

@@ -2,7 +2,8 @@ import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import type { Progress, ResultOf } from '../contract/schemas/results.js';
 import { PROGRESS_QUERY } from '../contract/workflows.js';
-import { openResult } from './prepare.js';
+import { parseKeys } from '../sealing/keys.js';
+import { unseal } from '../sealing/seal.js';
 import { translating } from './translate.js';
 import { abortable, type WaitOptions, watchProgress } from './waits.js';
 
@@ -50,4 +51,18 @@ export function operationOf<W extends WorkflowName>(
     },
   };
   return operation;
+}
+
+/** Opens a machine's console output. If it cannot, the rest of the diagnosis is still worth having. */
+export async function openResult<R extends ResultOf<WorkflowName>>(
+  result: R,
+  sealKeys: string | undefined,
+): Promise<R> {
+  if (!('console' in result) || !result.console) return result;
+  try {
+    return { ...result, console: (await unseal(result.console, parseKeys(sealKeys))).toString() };
+  } catch {
+    const warning = "the console's output is left out: it is sealed, and MILLWRIGHT_SEAL_KEYS lacks the worker's key";
+    return { ...result, console: undefined, warnings: [...result.warnings, warning] };
+  }
 }

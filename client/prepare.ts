@@ -2,11 +2,9 @@ import { createHash } from 'node:crypto';
 import { RequestError } from '../contract/failures.js';
 import { MAX_REQUEST_BYTES } from '../contract/limits.js';
 import type { Bootstrap, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
-import type { ResultOf } from '../contract/schemas/results.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
-import { seal, unseal } from '../sealing/seal.js';
-import { checkInput } from './check.js';
-import type { BootstrapInput, InputOf } from './inputs.js';
+import { seal } from '../sealing/seal.js';
+import { type BootstrapInput, checkInput, type InputOf } from './inputs.js';
 import { translating } from './translate.js';
 
 type Sealer = (bootstrap: BootstrapInput | undefined) => Promise<Bootstrap | undefined>;
@@ -22,20 +20,6 @@ export async function prepareRequest<W extends WorkflowName>(
   const request = { ...(keyId && { keyId }), ...(await sealRequest(checked, sealerFor(sealKeys))) };
   checkSize(request);
   return request as RequestOf<W>;
-}
-
-/** Opens a machine's console output. If it cannot, the rest of the diagnosis is still worth having. */
-export async function openResult<R extends ResultOf<WorkflowName>>(
-  result: R,
-  sealKeys: string | undefined,
-): Promise<R> {
-  if (!('console' in result) || !result.console) return result;
-  try {
-    return { ...result, console: (await unseal(result.console, parseKeys(sealKeys))).toString() };
-  } catch {
-    const warning = "the console's output is left out: it is sealed, and MILLWRIGHT_SEAL_KEYS lacks the worker's key";
-    return { ...result, console: undefined, warnings: [...result.warnings, warning] };
-  }
 }
 
 /** For a request that does not go through `Millwright`, such as one that your own workflow gives to a child. */

@@ -3,9 +3,8 @@ import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { UNUSABLE_DATA } from '../../contract/failures.js';
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { CommandError, EXIT } from '../exit.js';
-import { loadFiles, requireFiles } from '../files.js';
+import { loadFiles, pointingAtFiles, requireFiles } from '../files.js';
 import type { FileFlags, RolloutFlags, WaitFlags } from '../flags.js';
-import { pointingAtFiles } from '../locate.js';
 import { isChange, planLines } from '../output/plan.js';
 import type { Results } from '../output/results.js';
 import { print, say, warn } from '../output/terminal.js';
@@ -65,16 +64,6 @@ export async function apply(flags: ApplyFlags): Promise<void> {
 
 async function carryOut(session: Session, request: InputOf<'applyCluster'>, flags: ApplyFlags): Promise<void> {
   await runIn(session, [await withRollout(session, { workflow: 'applyCluster', request }, flags)], flags);
-}
-
-export async function scale(
-  flags: FileFlags & RolloutFlags & { replicas: number },
-  [name = '']: string[],
-): Promise<void> {
-  const request = { cluster: (await loadFiles(flags)).cluster(), name, replicas: flags.replicas };
-  await withSession(async (session) =>
-    runIn(session, [await withRollout(session, { workflow: 'scalePool', request }, flags)], flags),
-  );
 }
 
 async function loadWanted(flags: PlanFlags): Promise<LoadedManifests> {

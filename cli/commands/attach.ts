@@ -5,10 +5,9 @@ import { loadFiles } from '../files.js';
 import type { FileFlags, OutputFlags, RolloutFlags } from '../flags.js';
 import { asArguments, type Ending, follow, idsOf, untilDetached } from '../follow.js';
 import { serveAdapter, serveCommands } from '../hooks.js';
-import { report } from '../output/data.js';
 import { consoleLines } from '../output/diagnosis.js';
-import { printResults, tableOf } from '../output/results.js';
-import { say } from '../output/terminal.js';
+import { printResults, report } from '../output/results.js';
+import { say, tableOf } from '../output/terminal.js';
 import { printWorkflows, resultsOf } from '../run.js';
 import { type Session, withSession } from '../session.js';
 

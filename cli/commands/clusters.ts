@@ -2,9 +2,8 @@ import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
 import { RECORD_MEMO, type RecordState, type StateElsewhere } from '../../model/record.js';
 import type { OutputFlags } from '../flags.js';
 import { lenient } from '../listings.js';
-import { report } from '../output/data.js';
-import { tableOf } from '../output/results.js';
-import { byName } from '../output/terminal.js';
+import { report } from '../output/results.js';
+import { byName, tableOf } from '../output/terminal.js';
 import { withSession } from '../session.js';
 
 interface ClusterSummary {

@@ -3,15 +3,16 @@ import type { Change, Cluster, InputOf } from '../../client/index.js';
 import { MAX_MACHINES_IN_REQUEST } from '../../contract/limits.js';
 import { parseMemberName } from '../../contract/pools.js';
 import { confirm, placeOf, planForPrompt, requireTerminal } from '../confirm.js';
+import { CommandError } from '../exit.js';
 import { loadFiles } from '../files.js';
-import type { DeleteFlags } from '../flags.js';
+import type { DeleteFlags, FileFlags, WaitFlags } from '../flags.js';
 import { planLines } from '../output/plan.js';
 import { printResults, type Results } from '../output/results.js';
 import { say, warn } from '../output/terminal.js';
 import { type RolloutStart, withRollout } from '../rollout.js';
-import { execute, runIn, type Start } from '../run.js';
+import { execute, run, runIn, type Start } from '../run.js';
 import { type Session, withSession } from '../session.js';
-import { describeAbsent } from '../suggest.js';
+import { describeAbsent } from './list.js';
 
 type DeleteOptions = Pick<InputOf<'deleteCluster'>, 'force' | 'timeouts'>;
 
@@ -171,4 +172,37 @@ function deleteOptions({ force, drain, cleanupTimeout }: DeleteFlags, inFile: De
     force: force ?? inFile.force,
     timeouts: { drain: drain ?? inFile.timeouts?.drain, cleanup: cleanupTimeout ?? inFile.timeouts?.cleanup },
   };
+}
+
+export async function release(flags: FileFlags & WaitFlags & { yes?: boolean }): Promise<void> {
+  const cluster = (await loadFiles({ ...flags, name: undefined })).cluster();
+  if (!flags.name && !flags.yes) {
+    requireTerminal('release of a whole cluster');
+    await confirm(
+      `Stop managing every machine and pool of ${placeOf(cluster)}? They keep running.`,
+      'Nothing was released.',
+    );
+  }
+  await run([{ workflow: 'releaseMachines', request: { cluster, names: flags.name } }], flags);
+}
+
+export async function completeBootstrap(flags: FileFlags & WaitFlags): Promise<void> {
+  const manifests = await loadFiles(flags);
+  const [cluster, names] = [manifests.cluster(), manifests.deleteRequests().map(({ name }) => name)];
+  if (names.length === 0)
+    throw new CommandError('InvalidRequest', "This command takes machines, not pools. A pool's data goes at its ttl.");
+  const starts: Start[] = [];
+  while (names.length > 0) {
+    const batch = names.splice(0, MAX_MACHINES_IN_REQUEST);
+    const request = batch.length > 1 ? { cluster, names: batch } : { cluster, name: batch[0] };
+    starts.push({ workflow: 'completeBootstrap', request });
+  }
+  await run(starts, flags);
+}
+
+export async function deleteBootstrapBucket(flags: DeleteFlags): Promise<void> {
+  const { dryRun } = flags;
+  const request = { cluster: (await loadFiles(flags)).cluster(), dryRun };
+  await run([{ workflow: 'deleteBootstrapBucket', request }], dryRun ? { ...flags, wait: true } : flags);
+  if (dryRun) say('This was a dry run: nothing was changed.');
 }

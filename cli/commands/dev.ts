@@ -1,14 +1,12 @@
 import { rmSync } from 'node:fs';
 import { mkdtemp, writeFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { webUiLinks } from '../../client/index.js';
-import type { Stack } from '../../testing/index.js';
-import { CommandError } from '../exit.js';
-import { interruption } from '../interruption.js';
-import { withLocalStack } from '../local-stack.js';
+import { type Stack, type StackOptions, startStack } from '../../testing/index.js';
+import { CommandError, interruption } from '../exit.js';
 import { print, say, shellWord, table } from '../output/terminal.js';
-import { COMMAND, EXAMPLES } from '../package.js';
 
 /** In the user's shell, these would outrank or spoil the settings that are printed. */
 const IN_THE_WAY = /^(AWS_\w+|TEMPORAL_\w+|MILLWRIGHT_(DATA_CONVERTER|CLUSTER))$/;
@@ -97,3 +95,23 @@ function guide({ region, network }: Stack, networkFile: string): string[] {
 function comments(lines: string[]): string[] {
   return lines.map((line) => line && `# ${line}`);
 }
+
+/** Runs `work` on the test kit's stack, and stops that afterwards. */
+export async function withLocalStack(options: StackOptions, work: (stack: Stack) => Promise<void>): Promise<void> {
+  // The SDK's notice about Node versions is for whoever deploys a worker, and the worker gives it.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
+  const stack = await startStack({ ...options, log: say });
+  try {
+    await work(stack);
+  } finally {
+    await stack.stop();
+  }
+}
+
+const require = createRequire(import.meta.url);
+const MANIFEST = require.resolve('millwright-aws/package.json');
+
+export const EXAMPLES = join(dirname(MANIFEST), 'examples');
+
+/** How a shell runs this very command, which need not be on its PATH. */
+export const COMMAND = [process.execPath, join(dirname(MANIFEST), 'dist', 'cli', 'main.js')].map(shellWord).join(' ');

@@ -1,11 +1,12 @@
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { EXIT } from '../exit.js';
-import { loadFiles } from '../files.js';
+import { loadFiles, pointingAtFiles } from '../files.js';
 import type { FileFlags, RolloutFlags, WaitFlags } from '../flags.js';
-import { pointingAtFiles } from '../locate.js';
+import { report } from '../output/results.js';
 import { warn } from '../output/terminal.js';
 import { execute, run, runIn, type Start } from '../run.js';
 import { withSession } from '../session.js';
+import { hasSeenWorker, noWorker } from '../workers.js';
 import { namesMeant } from './list.js';
 
 export async function describe(flags: FileFlags & WaitFlags & { console?: boolean }): Promise<void> {
@@ -54,4 +55,32 @@ export async function doctor(flags: FileFlags & WaitFlags & { launch?: boolean; 
   });
   const { checks = [] } = await pointingAtFiles(manifests, checking);
   if (checks.some(({ outcome }) => outcome === 'failed')) process.exitCode = EXIT.failed;
+}
+
+interface AuditFlags extends FileFlags, WaitFlags {
+  fix?: boolean;
+  every?: string;
+  unschedule?: boolean;
+  exitCode?: boolean;
+}
+
+export async function audit(flags: AuditFlags): Promise<void> {
+  const { fix, every, unschedule, exitCode } = flags;
+  const cluster = (await loadFiles(flags)).cluster();
+
+  if (unschedule) {
+    const result = await withSession(({ millwright }) => millwright.unscheduleAudit({ cluster }));
+    const has = result.removed ? 'no longer has an' : 'has no';
+    report(result, flags, () => [`Cluster ${cluster.name} ${has} audit schedule.`]);
+  } else if (every === undefined) {
+    const { findings = [] } = await run([{ workflow: 'auditCluster', request: { cluster, fix } }], flags);
+    if (exitCode && findings.some(({ fixed }) => !fixed)) process.exitCode = EXIT.differences;
+  } else {
+    await withSession(async (session) => {
+      const result = await session.millwright.scheduleAudit({ cluster, fix }, { every });
+      if (!(await hasSeenWorker(session, 0))) warn([`${noWorker(session)} Audits wait until one does.`]);
+      const does = fix ? 'audits and fixes' : 'audits';
+      report(result, flags, () => [`Schedule ${result.scheduleId} ${does} the cluster every ${every}.`]);
+    });
+  }
 }

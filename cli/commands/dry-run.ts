@@ -9,9 +9,8 @@ import { inBatch } from '../../contract/validation/index.js';
 import { generateKey } from '../../sealing/keys.js';
 import { dryRun as planMachine } from '../../worker/index.js';
 import type { OutputFlags } from '../flags.js';
-import { report } from '../output/data.js';
-import { tableOf } from '../output/results.js';
-import { say, warn } from '../output/terminal.js';
+import { report } from '../output/results.js';
+import { say, tableOf, warn } from '../output/terminal.js';
 
 type Plan = Awaited<ReturnType<typeof planMachine>>;
 

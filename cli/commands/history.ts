@@ -11,9 +11,8 @@ import { clusterOf } from '../../model/display.js';
 import { loadFiles } from '../files.js';
 import type { FileFlags, OutputFlags } from '../flags.js';
 import { requestsOf, type Sent, sentTo } from '../listings.js';
-import { report } from '../output/data.js';
-import { tableOf } from '../output/results.js';
-import { say } from '../output/terminal.js';
+import { report } from '../output/results.js';
+import { say, tableOf } from '../output/terminal.js';
 import { withSession } from '../session.js';
 
 /** One request that wrote, or is writing, to a cluster. */

@@ -9,10 +9,9 @@ import { attributeKey, clusterOf } from '../../model/display.js';
 import { messageOf } from '../exit.js';
 import type { OutputFlags } from '../flags.js';
 import { requestsOf, sentTo } from '../listings.js';
-import { report } from '../output/data.js';
 import { mostTelling, poolProgress, progressLine } from '../output/progress.js';
-import { tableOf } from '../output/results.js';
-import { age, say, shellWord } from '../output/terminal.js';
+import { report } from '../output/results.js';
+import { age, say, shellWord, tableOf } from '../output/terminal.js';
 import { type Session, withSession } from '../session.js';
 
 interface OperationsFlags extends OutputFlags {

@@ -1,13 +1,14 @@
 import { checkBootstrapData, checkRequestSize } from '../../client/manifests/data-checks.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { capped } from '../../client/manifests/problems.js';
+import { prepareRequest } from '../../client/prepare.js';
+import { translating } from '../../client/translate.js';
 import type { Pool } from '../../contract/schemas/requests.js';
-import { loadFiles, requireFiles } from '../files.js';
+import { loadFiles, pointingAtFiles, requireFiles } from '../files.js';
 import type { FileFlags, OutputFlags } from '../flags.js';
-import { printData } from '../output/data.js';
 import { problemLine } from '../output/failure.js';
-import { tableOf } from '../output/results.js';
-import { count, print, say, warn } from '../output/terminal.js';
+import { printData } from '../output/results.js';
+import { count, print, printJson, say, tableOf, warn } from '../output/terminal.js';
 
 /** A machine or a pool, as the files were understood. */
 interface Summary {
@@ -62,4 +63,20 @@ function rowOf({ name, role, replicas, zone, zoneIndex, kubernetesVersion }: Sum
     zone ?? (zoneIndex === undefined ? undefined : `spread (${zoneIndex})`),
     kubernetesVersion,
   ];
+}
+
+/** A file with one machine's request keeps its shape. Any other becomes a request for many. */
+export async function seal(flags: FileFlags): Promise<void> {
+  requireFiles(flags);
+  const manifests = await loadFiles(flags);
+  const wanted = manifests.desiredRequest();
+  warn([...manifests.warnings, ...(await checkBootstrapData(manifests))]);
+  const sealing = translating(() => prepareRequest('applyCluster', wanted, process.env.MILLWRIGHT_SEAL_KEYS));
+  const { machines = [], pools = [], ...shared } = await pointingAtFiles(manifests, sealing);
+  const [machine] = machines;
+  printJson(
+    machine && manifests.isOneRequest
+      ? { ...shared, ...machine, bootstrap: machine.bootstrap ?? shared.bootstrap }
+      : { ...shared, machines, pools: pools.length > 0 ? pools : undefined, onFailure: manifests.onFailure() },
+  );
 }

@@ -1,10 +1,10 @@
 import { MillwrightError } from '../../client/errors.js';
-import { describeProblem, type ManifestProblem, type OptionName } from '../../client/manifests/problems.js';
+import type { OptionName } from '../../client/manifests/options.js';
+import { describeProblem, type ManifestProblem } from '../../client/manifests/problems.js';
 import { CommandError, exitCodeFor, messageOf } from '../exit.js';
 import type { OutputFlags } from '../flags.js';
-import { printData } from './data.js';
-import { cleanupTable, tableOf } from './results.js';
-import { count, say, warn } from './terminal.js';
+import { cleanupTable, printData } from './results.js';
+import { count, say, tableOf, warn } from './terminal.js';
 
 const FLAG_FOR_OPTION: Record<OptionName, string> = {
   'cluster.name': '--cluster',

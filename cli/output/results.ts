@@ -1,3 +1,4 @@
+import { Document, visit } from 'yaml';
 import type {
   Change,
   Check,
@@ -10,10 +11,9 @@ import type {
 } from '../../client/index.js';
 import { uniqueBy } from '../../contract/lists.js';
 import type { OutputFlags } from '../flags.js';
-import { report } from './data.js';
 import { checkLines, descriptionLines } from './diagnosis.js';
 import { planLines } from './plan.js';
-import { age, byName, table, warn } from './terminal.js';
+import { age, byName, print, printable, printJson, say, tableOf, warn } from './terminal.js';
 
 /** What a command prints: the results of its workflows, joined. One machine is a list too, so scripts see one shape. */
 export interface Results {
@@ -162,10 +162,30 @@ function findingTable(findings: Finding[]): string[] {
   );
 }
 
-/** Leaves out the columns that no row fills; with no rows, there are no lines. */
-export function tableOf(header: string[], rows: (string | undefined)[][]): string[] {
-  const filled = header.map((_, column) => rows.some((row) => row[column]));
-  const keep = (row: (string | undefined)[]): string[] =>
-    filled.flatMap((isFilled, column) => (isFilled ? [row[column] || '-'] : []));
-  return rows.length > 0 ? table([header, ...rows].map(keep)) : [];
+/** How a command prints its result: as data if a program asked, and otherwise as lines for a person. */
+export function report(data: object, flags: OutputFlags, lines: () => string[], whenEmpty?: string): void {
+  if (flags.json) {
+    printData(data, flags);
+    return;
+  }
+  const shown = lines();
+  print(shown);
+  if (shown.length === 0 && whenEmpty) say(whenEmpty);
+}
+
+export function printData(data: object, { output }: OutputFlags): void {
+  if (output === 'yaml') print(asYaml(data).trimEnd().split('\n'));
+  else printJson(data);
+}
+
+function asYaml(data: object): string {
+  // Many readers still take YAML 1.1, where a bare `no` or `1:30` is not text.
+  const document = new Document(data, { aliasDuplicateObjects: false, compat: 'yaml-1.1' });
+  visit(document, {
+    Scalar(_, node) {
+      // Printing escapes such characters, and only in double quotes does an escape mean the same.
+      if (typeof node.value === 'string' && printable(node.value) !== node.value) node.type = 'QUOTE_DOUBLE';
+    },
+  });
+  return document.toString({ lineWidth: 0, doubleQuotedAsJSON: true });
 }

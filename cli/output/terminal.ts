@@ -89,3 +89,11 @@ function write(stream: NodeJS.WriteStream, lines: string | string[], color: Colo
   const painted = [lines].flat().map((line) => `${paint(stream, color, printable(line))}\n`);
   stream.write(painted.join(''));
 }
+
+/** Leaves out the columns that no row fills; with no rows, there are no lines. */
+export function tableOf(header: string[], rows: (string | undefined)[][]): string[] {
+  const filled = header.map((_, column) => rows.some((row) => row[column]));
+  const keep = (row: (string | undefined)[]): string[] =>
+    filled.flatMap((isFilled, column) => (isFilled ? [row[column] || '-'] : []));
+  return rows.length > 0 ? table([header, ...rows].map(keep)) : [];
+}

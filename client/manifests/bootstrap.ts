@@ -1,6 +1,5 @@
 import { DATA_SOURCES } from '../../contract/data-fields.js';
-import { type Draft, isSet, open, ORIGIN, textOf } from './draft.js';
-import { type EntryDraft, nameOfDraft } from './entries.js';
+import { type Draft, type EntryDraft, isSet, nameOfDraft, open, ORIGIN, textOf } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { nameOf, repeats } from './objects.js';

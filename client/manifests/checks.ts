@@ -1,14 +1,13 @@
 import { type Problem, RequestError } from '../../contract/failures.js';
 import { requestSchemas, type WorkflowName } from '../../contract/schemas/requests.js';
-import { checkInput } from '../check.js';
-import type { InputOf } from '../inputs.js';
+import { checkInput, type InputOf } from '../inputs.js';
 import { plannedSubnetProblem } from './aws-cluster.js';
 import { BootstrapFinder, dataIn, describeLack } from './bootstrap.js';
 import type { Contents } from './contents.js';
-import { type Draft, isSet, isTrue, open, Resolved, withinEntry } from './draft.js';
-import type { EntryDraft } from './entries.js';
+import { type Draft, type EntryDraft, isSet, isTrue, open, Resolved, withinEntry } from './draft.js';
+import type { OptionName } from './options.js';
 import { placement, placementProblems } from './placement.js';
-import type { ManifestProblem, OptionName } from './problems.js';
+import type { ManifestProblem } from './problems.js';
 
 export interface Checked<W extends WorkflowName> {
   /** Only if the engine would accept it. */

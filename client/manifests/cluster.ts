@@ -1,7 +1,5 @@
-import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
 import { awsClusterProblems, fromAwsCluster, type Subnet, subnetsOf, unhonouredIdentity } from './aws-cluster.js';
-import { type Draft, isSet, open, ORIGIN, Resolved } from './draft.js';
+import { type Draft, isSame, isSet, open, ORIGIN } from './draft.js';
 import { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { labelOf, nameOf } from './objects.js';
@@ -90,9 +88,4 @@ function merge(a: unknown, b: unknown, conflicts?: ManifestProblem[]): unknown {
 /** Unlike `isSet`, this counts `""`, which as a key name or a tag's value says something. */
 function isGiven(value: unknown): boolean {
   return isSet(value) || (value instanceof Field && value.scalar === '');
-}
-
-export function isSame(a: unknown, b: Field): boolean {
-  if (a instanceof Field && a.source !== undefined) return a.source === b.source;
-  return isDeepStrictEqual(new Resolved(a, z.unknown()).value, new Resolved(b, z.unknown()).value);
 }

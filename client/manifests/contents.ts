@@ -1,13 +1,11 @@
 import { type ClusterDraft, draftCluster } from './cluster.js';
-import { type EntryDraft, isTemplate } from './entries.js';
+import { type EntryDraft, isTemplate, nameOfDraft } from './draft.js';
 import type { Inventory } from './inventory.js';
 import { draftMachines } from './machines.js';
 import type { ManifestOptions } from './options.js';
 import { draftOwned } from './owners.js';
 import type { ManifestProblem } from './problems.js';
 import { draftRequests, type Settings } from './requests.js';
-import { select } from './selection.js';
-import { topologyProblems } from './unread.js';
 
 /** All that the files and options say, before any of it is checked. */
 export interface Contents {
@@ -49,4 +47,53 @@ export function contentsOf(inventory: Inventory, options: ManifestOptions): Cont
     doubts,
     topology: topologyProblems(inventory),
   };
+}
+
+/** The machines and pools to act on: those that the files define, or those that the options name. */
+export function select(
+  defined: EntryDraft[],
+  templates: EntryDraft[],
+  { names, template }: ManifestOptions,
+): EntryDraft[] {
+  if (!names) return defined;
+  // Asking for a template outranks a name that an owner happens to have taken.
+  const candidates = template === undefined ? defined : defined.filter(({ owner }) => !owner);
+  const byName = new Map(candidates.map((entry) => [nameOfDraft(entry), entry]));
+  const patterns = patternsIn(defined, templates, template);
+  const [pattern] = patterns;
+
+  return [...new Set(names)].map((name) => {
+    const entry = byName.get(name);
+    if (entry) return entry;
+    if (pattern && patterns.length === 1) return { ...pattern, fields: { ...pattern.fields, name } };
+    const message = `"${name}" is not a machine in the files, and ${whyNoPattern(templates, template)}`;
+    return { fields: { name }, missing: { path: 'name', message, option: templates[0] && 'template' } };
+  });
+}
+
+/** With no template, a lone machine serves as one. */
+function patternsIn(defined: EntryDraft[], templates: EntryDraft[], wanted: string | undefined): EntryDraft[] {
+  if (wanted !== undefined) return templates.filter(({ templateName }) => templateName === wanted);
+  return templates.length > 0 ? templates : defined.filter(({ isPool, owner }) => !isPool && !owner);
+}
+
+function whyNoPattern(templates: EntryDraft[], wanted: string | undefined): string {
+  if (templates.length === 0) return 'they hold no template to make it from';
+  const choices = templates.map(({ templateName }) => templateName ?? 'a request with no name').join(', ');
+  return `${wanted === undefined ? 'they hold several templates' : `"${wanted}" is not a template`}: pick from ${choices}`;
+}
+
+/** A ClusterClass makes the owners, and patches their templates, only in a management cluster. */
+export function topologyProblems(inventory: Inventory): ManifestProblem[] {
+  if (inventory.all('ControlPlane', 'AWSManagedControlPlane', 'Machine').length > 0) return [];
+  const message =
+    'a ClusterClass is not expanded, and its patches are not applied. Give the objects that it makes: ' +
+    'the control plane, the MachineDeployments and their AWSMachineTemplates';
+  return [
+    ...inventory.all('Cluster').map((object) => object.at('spec', 'topology')),
+    ...inventory.all('ClusterClass').map((object) => object.at('kind')),
+  ]
+    .filter(({ isSet }) => isSet)
+    .slice(0, 1)
+    .map((field) => field.problem(message));
 }

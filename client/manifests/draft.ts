@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Problem } from '../../contract/failures.js';
 import { formatPath, isObject } from '../../contract/validation/parse.js';
@@ -130,4 +131,44 @@ function scalarFor(wanted: z.core.$ZodType | undefined, { scalar, text }: Field)
   if (wanted instanceof z.ZodString || wanted instanceof z.ZodEnum) return text;
   if (wanted instanceof z.ZodBoolean && (YES.test(text) || NO.test(text))) return YES.test(text);
   return scalar;
+}
+
+/** A machine or a pool as the files have it, or a template, whose `fields` have no name. */
+export interface EntryDraft {
+  /** An entry of a request's `machines` or `pools`; or, from a request to delete, just that. */
+  fields: Draft;
+  isPool?: boolean;
+  templateName?: string;
+  /** The control plane or MachineDeployment that it comes from, or whose template it is. */
+  owner?: Field;
+  /** Its place among the machines of its control plane. */
+  ordinal?: number;
+  /** Where its bootstrap Secret is named. */
+  secretName?: Field;
+  /** A Machine's failure domain. */
+  zone?: Field;
+  /** The `bootstrap` at the top of its request. */
+  sharedBootstrap?: Field;
+  /** A reference to the object that has the spec, if the files do not hold it. */
+  missing?: ManifestProblem;
+}
+
+export interface EntryDrafts {
+  /** Machines, pools and templates. */
+  entries: EntryDraft[];
+  problems: ManifestProblem[];
+}
+
+export function nameOfDraft({ fields }: EntryDraft): string | undefined {
+  return textOf(fields.name);
+}
+
+/** A request may leave its name to the options. One of several in a list may not. */
+export function isTemplate({ fields }: EntryDraft): boolean {
+  return !('name' in fields);
+}
+
+export function isSame(a: unknown, b: Field): boolean {
+  if (a instanceof Field && a.source !== undefined) return a.source === b.source;
+  return isDeepStrictEqual(new Resolved(a, z.unknown()).value, new Resolved(b, z.unknown()).value);
 }

@@ -1,11 +1,10 @@
-import { fileText } from './decode.js';
 import { Inventory } from './inventory.js';
 import { BUDGET } from './limits.js';
 import { LoadedManifests, type Manifests } from './manifests.js';
 import type { ManifestOptions } from './options.js';
 import { parseDocuments } from './parse.js';
 import { ManifestError, type ManifestProblem } from './problems.js';
-import { type ManifestSource, nameOfSource, readSources } from './sources.js';
+import { fileText, type ManifestSource, nameOfSource, readSources } from './sources.js';
 
 /**
  * Reads requests in the engine's own form, and the manifests of Cluster API and CAPA. See docs/manifests.md.

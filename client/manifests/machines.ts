@@ -1,5 +1,4 @@
-import { open, ORIGIN } from './draft.js';
-import type { EntryDraft, EntryDrafts } from './entries.js';
+import { type EntryDraft, type EntryDrafts, open, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { envelopeProblems, labelOf, misspeltMembers, nameOf, repeats, unknownMembers } from './objects.js';

@@ -6,15 +6,13 @@ import type { BootstrapInput, InputOf, MachineInput, PoolInput } from '../inputs
 import { BootstrapFinder, dataIn } from './bootstrap.js';
 import { check, type Checked, checkEntries } from './checks.js';
 import { type Contents, contentsOf } from './contents.js';
-import { isSet, isTrue, ORIGIN, Resolved } from './draft.js';
-import { type EntryDraft, nameOfDraft } from './entries.js';
+import { type EntryDraft, isSet, isTrue, nameOfDraft, ORIGIN, Resolved } from './draft.js';
 import type { Inventory } from './inventory.js';
 import type { ManifestOptions } from './options.js';
 import { firstZoneOf, zoneOfSubnet } from './placement.js';
 import { ManifestError, type ManifestProblem, tidy } from './problems.js';
 import { hasList } from './requests.js';
-import { unreadIn } from './unread.js';
-import { warningsFor } from './warnings.js';
+import { unreadIn, warningsFor } from './warnings.js';
 
 /** What a set of files says. Each method checks only what it returns, and throws a `ManifestError`. */
 export interface Manifests {

@@ -21,3 +21,13 @@ export interface ManifestOptions {
   /** By the name of a machine, a pool, a control plane, or a Secret that the files refer to. */
   bootstrapFor?: Record<string, Partial<BootstrapInput>>;
 }
+
+export type OptionName =
+  | `cluster.${'name' | 'region' | 's3Bucket' | 'subnets'}`
+  | 'names'
+  | 'template'
+  | 'role'
+  | 'kubernetesVersion'
+  | 'adopt'
+  | 'bootstrap'
+  | 'bootstrapFor';

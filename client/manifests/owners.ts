@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { MAX_MACHINES_IN_REQUEST } from '../../contract/limits.js';
 import { schemaProblems } from '../../contract/validation/parse.js';
-import { type Draft, isSet, ORIGIN, Resolved } from './draft.js';
-import type { EntryDraft, EntryDrafts } from './entries.js';
+import { type Draft, type EntryDraft, type EntryDrafts, isSet, ORIGIN, Resolved } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { isControlPlane, MACHINE_FIELDS, secretNameIn, specFields } from './machines.js';

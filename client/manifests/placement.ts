@@ -1,8 +1,7 @@
 import { uniqueBy } from '../../contract/lists.js';
 import { type Subnet, subnetsFor } from './aws-cluster.js';
 import type { ClusterDraft } from './cluster.js';
-import { type Draft, isSet, isTrue, itemsOf, open, textOf } from './draft.js';
-import type { EntryDraft } from './entries.js';
+import { type Draft, type EntryDraft, isSet, isTrue, itemsOf, open, textOf } from './draft.js';
 import { Field } from './field.js';
 import type { ManifestProblem } from './problems.js';
 

@@ -1,5 +1,6 @@
 import type { Problem } from '../../contract/failures.js';
 import { MillwrightError } from '../errors.js';
+import type { OptionName } from './options.js';
 
 /** `path` is the field as the file spells it. A problem with an option, or with no one file, has no `file`. */
 export interface ManifestProblem extends Problem {
@@ -8,16 +9,6 @@ export interface ManifestProblem extends Problem {
   /** The option of `loadManifests` that can put it right. */
   option?: OptionName;
 }
-
-export type OptionName =
-  | `cluster.${'name' | 'region' | 's3Bucket' | 'subnets'}`
-  | 'names'
-  | 'template'
-  | 'role'
-  | 'kubernetesVersion'
-  | 'adopt'
-  | 'bootstrap'
-  | 'bootstrapFor';
 
 const PROBLEMS_IN_MESSAGE = 10;
 const MOST_PROBLEMS = 100;

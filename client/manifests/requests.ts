@@ -1,6 +1,4 @@
-import { isSame } from './cluster.js';
-import { open, ORIGIN } from './draft.js';
-import type { EntryDraft, EntryDrafts } from './entries.js';
+import { type EntryDraft, type EntryDrafts, isSame, open, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
 import { unknownMembers } from './objects.js';
 import type { ManifestProblem } from './problems.js';

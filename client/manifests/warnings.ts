@@ -2,8 +2,8 @@ import { someOf } from '../../contract/lists.js';
 import { plannedSubnetProblem } from './aws-cluster.js';
 import { BootstrapFinder, dataIn, secretNamesFor } from './bootstrap.js';
 import type { Contents } from './contents.js';
-import { ORIGIN } from './draft.js';
-import { type EntryDraft, nameOfDraft } from './entries.js';
+import { type EntryDraft, nameOfDraft, ORIGIN, textOf } from './draft.js';
+import { isHosted } from './inventory.js';
 import { nameOf } from './objects.js';
 import { failureDomainOf, isPinned } from './placement.js';
 import { capped, describeProblem, type ManifestProblem, tidy } from './problems.js';
@@ -59,4 +59,18 @@ function unusedObjects({ inventory, defined, templates, selected }: Contents): s
       .filter((template) => selected.length > 0 && !used.has(placeOf(template)) && !used.has(template.templateName))
       .map((template) => `the template at ${placeOf(template)}`),
   ];
+}
+
+/** Why what the files define may not be all that they mean to keep. */
+export function unreadIn({ inventory, defined, topology }: Contents): string[] {
+  const hasMasters =
+    inventory.all('ControlPlane').length > 0 || defined.some(({ fields }) => textOf(fields.role) === 'control-plane');
+  const absent = inventory
+    .all('Cluster')
+    .map((object) => object.at('spec', 'controlPlaneRef', 'kind'))
+    .filter(({ text }) => text && !hasMasters && !isHosted(text))
+    .map((kind) => kind.problem(`the files do not hold this ${kind.text ?? ''}, so its machines are not made`));
+  return capped(tidy([...inventory.notMade, ...topology, ...absent, ...inventory.outdated.values()])).map(
+    describeProblem,
+  );
 }

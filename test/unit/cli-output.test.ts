@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parse } from 'yaml';
-import { printData } from '../../cli/output/data.js';
 import { planLines } from '../../cli/output/plan.js';
+import { printData } from '../../cli/output/results.js';
 import { age } from '../../cli/output/terminal.js';
 
 test.each([

@@ -1,11 +1,13 @@
 import { MillwrightError } from '../../client/errors.js';
 import type { MachineInput } from '../../client/inputs.js';
-import { LoadedManifests } from '../../client/manifests/manifests.js';
+import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { pathsOf } from '../../model/fields.js';
-import { loadFiles } from '../files.js';
-import type { FileFlags, RolloutFlags } from '../flags.js';
-import { pointingAtFiles } from '../locate.js';
-import { warn } from '../output/terminal.js';
+import { CommandError, interruption } from '../exit.js';
+import { loadFiles, pointingAtFiles } from '../files.js';
+import type { FileFlags, HookFlags, OutputFlags, RolloutFlags } from '../flags.js';
+import { serveAdapter, serveCommands, servesHooks } from '../hooks.js';
+import { report } from '../output/results.js';
+import { say, warn } from '../output/terminal.js';
 import { type RolloutStart, withRollout } from '../rollout.js';
 import { execute, runIn } from '../run.js';
 import { type Session, withSession } from '../session.js';
@@ -47,4 +49,36 @@ async function poolStart(
 
   const message = `nothing was changed: the files differ from pool ${name} in ${pathsOf(edited)}. Change it with millwright apply`;
   throw new MillwrightError('Conflict', message);
+}
+
+export async function scale(
+  flags: FileFlags & RolloutFlags & { replicas: number },
+  [name = '']: string[],
+): Promise<void> {
+  const request = { cluster: (await loadFiles(flags)).cluster(), name, replicas: flags.replicas };
+  await withSession(async (session) =>
+    runIn(session, [await withRollout(session, { workflow: 'scalePool', request }, flags)], flags),
+  );
+}
+
+export async function hooks(flags: FileFlags & HookFlags & OutputFlags & { forget?: boolean }): Promise<void> {
+  const cluster = (await loadFiles(flags)).cluster();
+  if (!flags.forget && !servesHooks(flags))
+    throw new CommandError('InvalidRequest', 'Give --kubeconfig, or a hook such as --before-delete, or --forget.');
+
+  await withSession(async (session) => {
+    const subject = [session.millwright.taskQueue, cluster.identity?.roleArn, cluster.region, cluster.name].join('/');
+    const served = flags.kubeconfig
+      ? await serveAdapter(session, cluster, flags.kubeconfig)
+      : serveCommands(session, subject, flags);
+    const request = { cluster, hooks: served ? { ...served, timeout: flags.hookTimeout } : (false as const) };
+    const result = await execute(session, [{ workflow: 'setHooks', request }], flags);
+    const outcome = served ? `remembers the hooks on task queue ${served.taskQueue}` : 'remembers no hooks';
+    report(result, flags, () => [`Cluster ${cluster.name} ${outcome}.`]);
+    if (!served) return;
+    const stopped = interruption();
+    say('Serving them until this is stopped.');
+    await stopped;
+    say('Stopped. The cluster still waits for these hooks: serve them again, or run `millwright hooks --forget`.');
+  });
 }

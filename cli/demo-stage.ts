@@ -1,8 +1,8 @@
-import type { InputOf, Machine, ResultOf, WorkflowName } from '../../client/index.js';
-import type { Holding, Stack } from '../../testing/index.js';
-import { CommandError } from '../exit.js';
-import { follow } from '../follow.js';
-import { count, print } from '../output/terminal.js';
+import type { InputOf, Machine, ResultOf, WorkflowName } from '../client/index.js';
+import type { Holding, Stack } from '../testing/index.js';
+import { CommandError } from './exit.js';
+import { follow } from './follow.js';
+import { count, print } from './output/terminal.js';
 
 export function step(title: string): void {
   print(['', title], 'bold');
@@ -12,7 +12,7 @@ export function show(lines: string[]): void {
   print(lines.map((line) => line && `  ${line}`));
 }
 
-export function confirm(isSo: boolean, claim: string): void {
+export function verify(isSo: boolean, claim: string): void {
   if (!isSo) throw new CommandError('Failed', `This check failed: ${claim}.`);
   print(`  ok: ${claim}`, 'green');
 }
@@ -44,7 +44,7 @@ export class Stage {
     const ids = machines.map(({ instanceId }) => instanceId);
     const targets = this.stack.network.controlPlaneTargetGroups.flatMap(({ arn }) => ids.map((id) => `${arn} ${id}`));
     const counts = (['instance', 'target', 'bucket', 'object'] as const).map((kind) => count(held(kind).length, kind));
-    confirm(
+    verify(
       isSameList(held('instance'), ids) &&
         isSameList(held('target'), targets) &&
         held('bucket').length === stored.buckets &&

@@ -1,32 +1,41 @@
-import { Option } from 'commander';
-import { HOOK_NAMES } from '../contract/workflows.js';
-import { duration, wholeNumber } from './flag-values.js';
+import type { Command } from 'commander';
+import { generateKey } from '../sealing/keys.js';
+import { duration, port, wholeNumber } from './flag-values.js';
 import {
-  choice,
+  authorFlags,
   clusterFlags,
-  type CommandDefinition,
   deleteFlags,
   deleteHookFlags,
   dryRunFlag,
   flag,
+  type FlagList,
   followFlags,
   hookFlags,
   hookTimeoutFlag,
   machineFlags,
-  nameFlag,
+  namedFlags,
   outputFlags,
   paceFlags,
   rolloutFlags,
+  SERVING_FLAG_NAMES,
   servingFlags,
   specFlags,
-  authorFlags,
   waitFlags,
   writeFlags,
   yesFlag,
 } from './flags.js';
-import { LOCAL_COMMANDS } from './local-commands.js';
+import { print } from './output/terminal.js';
 
-const namedFlags = [clusterFlags, nameFlag];
+interface CommandDefinition {
+  usage: string;
+  summary: string;
+  flags?: FlagList;
+  examples: string[];
+  /** A command's code is imported only when it runs, so that `--help` answers at once. */
+  load: () => Promise<(flags: never, args: string[], program: Command) => Promise<void> | void>;
+}
+
+const limitFlag = flag('--limit <count>', 'how many to show', wholeNumber).default(50);
 const pruneFlag = flag('--prune', 'delete the machines and pools that the files do not name');
 
 /** Every command, under its heading in `--help`. */
@@ -36,7 +45,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       usage: 'create [name...]',
       summary: 'Create machines and pools, and wait until they run',
       flags: [
-        choice('--on-failure <action>', 'for the other machines, if one fails', ['keep', 'rollback']),
+        flag('--on-failure <action>', 'for the other machines, if one fails').choices(['keep', 'rollback']),
         flag('--dry-run', 'show what would be launched, with your own AWS credentials; change nothing'),
         specFlags,
         writeFlags,
@@ -58,7 +67,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         specFlags,
         rolloutFlags,
         paceFlags,
-        hookFlags(),
+        hookFlags,
         followFlags,
       ],
       examples: ['plan -f cluster-api/', 'plan -f cluster-api/ --prune --exit-code --out plan.json'],
@@ -75,7 +84,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         specFlags,
         rolloutFlags,
         paceFlags,
-        hookFlags(),
+        hookFlags,
         writeFlags,
       ],
       examples: [
@@ -88,7 +97,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     {
       usage: 'replace <name>',
       summary: "Swap a machine's instance, or a pool's members, for new ones",
-      flags: [clusterFlags, machineFlags, rolloutFlags, paceFlags, hookFlags(), writeFlags],
+      flags: [clusterFlags, machineFlags, rolloutFlags, paceFlags, hookFlags, writeFlags],
       examples: [
         'replace prod-master-1 -f cluster-api/ --kubeconfig admin.conf',
         'replace workers --bootstrap join.yaml',
@@ -99,10 +108,10 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       usage: 'scale <pool>',
       summary: "Set the number of a pool's members",
       flags: [
-        (command) => command.requiredOption('--replicas <count>', 'how many members it is to have', wholeNumber),
+        flag('--replicas <count>', 'how many members it is to have', wholeNumber).makeOptionMandatory(),
         clusterFlags,
         rolloutFlags,
-        hookFlags(),
+        hookFlags,
         writeFlags,
       ],
       examples: ['scale workers --replicas 50', 'scale workers --replicas 3 --before-delete ./drain.sh'],
@@ -112,13 +121,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       usage: 'hooks',
       summary: 'Have a cluster remember hooks, and serve them',
       flags: [
-        (command) =>
-          command.addOption(
-            new Option('--forget', "forget the cluster's hooks, and serve none").conflicts([
-              'kubeconfig',
-              ...HOOK_NAMES,
-            ]),
-          ),
+        flag('--forget', "forget the cluster's hooks, and serve none").conflicts(SERVING_FLAG_NAMES),
         servingFlags(),
         hookTimeoutFlag,
         clusterFlags,
@@ -176,12 +179,8 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       flags: [
         flag('--fix', 'remove leftovers; never terminates an instance'),
         flag('--every <duration>', 'make it a Temporal Schedule'),
-        (command) =>
-          command
-            .addOption(new Option('--unschedule', 'remove that schedule').conflicts(['every', 'fix']))
-            .addOption(
-              new Option('--exit-code', 'exit 4 if any finding remains').conflicts(['every', 'unschedule', 'wait']),
-            ),
+        flag('--unschedule', 'remove that schedule').conflicts(['every', 'fix']),
+        flag('--exit-code', 'exit 4 if any finding remains').conflicts(['every', 'unschedule', 'wait']),
         clusterFlags,
         writeFlags,
       ],
@@ -208,10 +207,8 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       summary: 'Show what is running or has lately failed, and why',
       flags: [
         flag('--cluster <name>', "only this cluster's"),
-        (command) =>
-          command
-            .option('--since <duration>', 'how far back to look for failures', duration, '24h')
-            .option('--limit <count>', 'how many to show', wholeNumber, 50),
+        flag('--since <duration>', 'how far back to look for failures', duration).default('24h'),
+        limitFlag,
         outputFlags,
       ],
       examples: ['operations', 'operations --cluster prod --since 1h'],
@@ -220,11 +217,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     {
       usage: 'history',
       summary: 'Show who changed a cluster, when and why',
-      flags: [
-        (command) => command.option('--limit <count>', 'how many to show', wholeNumber, 50),
-        clusterFlags,
-        outputFlags,
-      ],
+      flags: [limitFlag, clusterFlags, outputFlags],
       examples: ['history --cluster prod --region us-west-2'],
       load: async () => (await import('./commands/history.js')).history,
     },
@@ -300,5 +293,70 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     },
   ],
 
-  ...LOCAL_COMMANDS,
+  'Prepare, without a server:': [
+    {
+      usage: 'validate [name...]',
+      summary: 'Check requests and manifests',
+      flags: [specFlags, outputFlags],
+      examples: ['validate -f cluster-api/', 'validate -f - < template.yaml'],
+      load: async () => (await import('./commands/validate.js')).validate,
+    },
+    {
+      usage: 'seal [name...]',
+      summary: 'Print a request with its bootstrap data sealed',
+      flags: [specFlags],
+      examples: ['seal -f request.json > sealed.json'],
+      load: async () => (await import('./commands/validate.js')).seal,
+    },
+    {
+      usage: 'iam-policy [name...]',
+      summary: 'Print IAM policies for the worker, masters and nodes',
+      flags: [
+        flag('--feature <name...>', 'features to allow, besides those that the files use'),
+        flag('--pass-role <role...>', "the roles in the machines' instance profiles, by name or ARN"),
+        flag('--for <who>', 'print only that policy').choices(['worker', 'controlPlane', 'node', 'assumeRole']),
+        specFlags,
+      ],
+      examples: ['iam-policy', 'iam-policy -f cluster-api/ --for worker > policy.json'],
+      load: async () => (await import('./commands/iam-policy.js')).iamPolicy,
+    },
+    {
+      usage: 'keygen',
+      summary: 'Print a new key for MILLWRIGHT_SEAL_KEYS',
+      examples: ['keygen'],
+      load: () => Promise.resolve(() => print(generateKey())),
+    },
+    {
+      usage: 'completion <shell>',
+      summary: 'Print a completion script for bash or zsh',
+      examples: ['completion bash > ~/.local/share/bash-completion/completions/millwright'],
+      load: async () => (await import('./commands/completion.js')).completion,
+    },
+  ],
+
+  'Run the engine:': [
+    {
+      usage: 'worker',
+      summary: 'Run a worker; its settings come from the environment',
+      examples: ['worker'],
+      load: async () => (await import('./commands/worker.js')).worker,
+    },
+    {
+      usage: 'dev',
+      summary: 'Run Temporal, an AWS emulator and a worker locally',
+      flags: [
+        flag('--port <port>', "Temporal's port (default: a free one)", port),
+        flag('--ui-port <port>', "the web UI's port (default: a free one)", port),
+        flag('--aws-port <port>', "the emulator's port (default: a free one)", port),
+      ],
+      examples: ['dev', 'dev --ui-port 8233'],
+      load: async () => (await import('./commands/dev.js')).dev,
+    },
+    {
+      usage: 'demo',
+      summary: 'Install, change and remove a cluster on an emulator',
+      examples: ['demo'],
+      load: async () => (await import('./commands/demo.js')).demo,
+    },
+  ],
 };

@@ -1,26 +1,12 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { type Cluster, type InputOf, MillwrightError } from '../client/index.js';
+import type { Cluster } from '../client/index.js';
 import { assumedAccount } from '../contract/identity.js';
-import { CommandError } from './exit.js';
-import type { WaitFlags } from './flags.js';
-import type { Results } from './output/results.js';
-import { warn } from './output/terminal.js';
-import { execute } from './run.js';
-import type { Session } from './session.js';
+import { CommandError, usageError } from './exit.js';
 
 export function requireTerminal(command: string): void {
   if (process.stdin.isTTY) return;
-  throw new CommandError('InvalidRequest', `${command} asks first, and there is no terminal to ask on. Add --yes.`);
-}
-
-/** Only a worker knows the account and what is in it. If the plan fails, the question must still be put. */
-export function planForPrompt(session: Session, request: InputOf<'planCluster'>, flags: WaitFlags): Promise<Results> {
-  return execute(session, [{ workflow: 'planCluster', request }], flags).catch((error: unknown) => {
-    if (!(error instanceof MillwrightError)) throw error;
-    warn([`The cluster could not be read first: ${error.message}`]);
-    return {};
-  });
+  throw usageError(`${command} asks first, and there is no terminal to ask on. Add --yes.`);
 }
 
 /** Such as `cluster prod in us-west-2 of account 123456789012`. */

@@ -32,11 +32,11 @@ export class Stage {
   async execute<W extends WorkflowName>(workflow: W, request: InputOf<W>): Promise<ResultOf<W>> {
     const { millwright, temporal: client } = this.stack;
     const operation = await millwright.start(workflow, request);
-    await follow({ client, millwright }, [operation], this.signal);
+    await follow({ client, millwright, keysTaken: 0 }, [operation], this.signal);
     return operation.result();
   }
 
-  /** Exactly these machines exist, each in every target group. */
+  /** Verifies that the emulator holds exactly these machines, each in every target group, and this much data. */
   async expectHoldings(machines: Machine[], stored: { buckets: number; objects: number }): Promise<void> {
     const holdings = await this.stack.holdings();
     const held = (wanted: Holding['kind']): string[] =>

@@ -1,11 +1,11 @@
-/** docs/cli.md promises these. */
+/** The exit codes that docs/cli.md promises. */
 export const EXIT = {
   success: 0,
   failed: 1,
   invalid: 2,
   unreachable: 3,
   differences: 4,
-  /** As timeout(1) has it. */
+  /** The code that timeout(1) uses. */
   stillRunning: 124,
   interrupted: 130,
 } as const;
@@ -35,6 +35,10 @@ export class CommandError extends Error {
   }
 }
 
+export function usageError(message: string): CommandError {
+  return new CommandError('InvalidRequest', message);
+}
+
 /** For the type of a `CommandError` or of a `MillwrightError`. */
 export function exitCodeFor(type: string): number {
   return (EXIT_BY_TYPE as Record<string, number | undefined>)[type] ?? EXIT.failed;
@@ -47,10 +51,10 @@ export function messageOf(error: unknown): string {
 /** Ctrl-C, the cancel of a job in CI, and a terminal that closes. */
 export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 
-/** Resolves when a command that runs until it is stopped is told to stop. */
-export function interruption(): Promise<undefined> {
+/** Resolves at the first stop signal. */
+export function untilStopped(): Promise<undefined> {
   return new Promise((resolve) => {
-    // They stay in place, so that a signal repeated by npm or a shell does not cut the shutdown short.
+    // The handlers stay in place, so that a signal repeated by npm or a shell does not cut the shutdown short.
     for (const signal of STOP_SIGNALS) process.on(signal, () => resolve(undefined));
   });
 }

@@ -1,22 +1,28 @@
-import { type BootstrapInput, ManifestError, type ManifestOptions, MillwrightError } from '../client/index.js';
-import { takeInventory } from '../client/manifests/load.js';
-import { LoadedManifests } from '../client/manifests/manifests.js';
+import {
+  type BootstrapInput,
+  type Cluster,
+  ManifestError,
+  type ManifestOptions,
+  MillwrightError,
+} from '../client/index.js';
+import { loadFromSources } from '../client/manifests/load.js';
+import type { LoadedManifests } from '../client/manifests/manifests.js';
 import { readAtMost } from '../client/manifests/sources.js';
 import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
 import { machineEntrySchema } from '../contract/schemas/requests.js';
 import { inBatch } from '../contract/validation/index.js';
-import { CommandError } from './exit.js';
-import type { FileFlags } from './flags.js';
+import { usageError } from './exit.js';
+import type { Flags } from './flags.js';
 
 /** The files that `-f` names, with the other flags laid over them. */
-export async function loadFiles(flags: FileFlags): Promise<LoadedManifests> {
+export async function loadFiles(flags: Flags): Promise<LoadedManifests> {
   const { file: files = [], name: names, template, role, kubernetesVersion, adopt } = flags;
   const defaults = {
     name: setting('MILLWRIGHT_CLUSTER'),
     region: setting('AWS_REGION') ?? setting('AWS_DEFAULT_REGION'),
   };
   if (files.length === 0 && !flags.cluster && !defaults.name) {
-    throw new CommandError('InvalidRequest', 'Say which cluster: give -f with a file, or --cluster and --region.');
+    throw usageError('Say which cluster: give -f with a file, or --cluster and --region.');
   }
   const cluster = {
     name: flags.cluster,
@@ -27,30 +33,24 @@ export async function loadFiles(flags: FileFlags): Promise<LoadedManifests> {
     securityGroups: flags.securityGroup,
     controlPlaneTargetGroups: flags.targetGroup,
   };
-  const options = {
-    cluster,
-    defaults,
-    names,
-    template,
-    role,
-    kubernetesVersion,
-    adopt,
-    ...(await bootstrapOptions(flags)),
-  };
-  return new LoadedManifests(await takeInventory(files), options);
+  const options = { cluster, defaults, names, template, role, kubernetesVersion, adopt };
+  return loadFromSources(files, { ...options, ...(await bootstrapOptions(flags)) });
 }
 
-export function requireFiles({ file }: FileFlags): void {
-  if (!file) throw new CommandError('InvalidRequest', 'Give -f with a file, a folder, or - for standard input.');
+export async function loadCluster(flags: Flags): Promise<Cluster> {
+  return (await loadFiles(flags)).cluster();
+}
+
+export function requireFiles({ file }: Flags): void {
+  if (!file) throw usageError('Give -f with a file, a folder, or - for standard input.');
 }
 
 /** A variable that is set to nothing counts as unset. */
 function setting(name: string): string | undefined {
-  const value = process.env[name]?.trim();
-  return value === '' ? undefined : value;
+  return process.env[name]?.trim() || undefined;
 }
 
-async function bootstrapOptions(flags: FileFlags): Promise<Pick<ManifestOptions, 'bootstrap' | 'bootstrapFor'>> {
+async function bootstrapOptions(flags: Flags): Promise<Pick<ManifestOptions, 'bootstrap' | 'bootstrapFor'>> {
   const { file = [], bootstrap = [], bootstrapFormat: format } = flags;
   const byName = new Map<string, Partial<BootstrapInput>>();
   let isInputTaken = file.includes('-');
@@ -58,16 +58,16 @@ async function bootstrapOptions(flags: FileFlags): Promise<Pick<ManifestOptions,
   for (const value of bootstrap) {
     const [, name = '', source = value] = /^([a-z0-9.-]+)=(.*)$/s.exec(value) ?? [];
     if (byName.has(name)) {
-      throw new CommandError('InvalidRequest', `--bootstrap is given twice for ${name || 'all machines'}.`);
+      throw usageError(`--bootstrap is given twice for ${name || 'all machines'}.`);
     }
-    if (source === '-' && isInputTaken) throw new CommandError('InvalidRequest', 'Standard input can be read once.');
+    if (source === '-' && isInputTaken) throw usageError('Standard input can be read once.');
     isInputTaken ||= source === '-';
     const data = source.startsWith('s3://')
       ? { s3Uri: source }
       : { text: await readAtMost(source, MAX_BOOTSTRAP_BYTES) };
     byName.set(name, { format, ...data });
   }
-  if (format && byName.size === 0) throw new CommandError('InvalidRequest', '--bootstrap-format needs --bootstrap.');
+  if (format && byName.size === 0) throw usageError('--bootstrap-format needs --bootstrap.');
 
   const { '': forAll, ...bootstrapFor } = Object.fromEntries(byName);
   return { bootstrap: forAll, bootstrapFor };
@@ -75,8 +75,8 @@ async function bootstrapOptions(flags: FileFlags): Promise<Pick<ManifestOptions,
 
 const MACHINE_FIELD = new RegExp(`^(${Object.keys(machineEntrySchema.shape).join('|')})\\b`);
 
-/** The engine knows a field by its path in the request, and the user knows it by its line in a file. */
-export async function pointingAtFiles<T>(manifests: LoadedManifests, work: Promise<T>): Promise<T> {
+/** Waits for `work`, and gives each problem of an `InvalidRequest` its line in the files. */
+export async function withFileLines<T>(manifests: LoadedManifests, work: Promise<T>): Promise<T> {
   try {
     return await work;
   } catch (error) {

@@ -1,6 +1,9 @@
 import { InvalidArgumentError } from 'commander';
 import { parseDuration } from '../contract/duration.js';
-import type { FileFlags } from './flags.js';
+import type { Cluster } from '../client/index.js';
+
+type TargetGroups = Cluster['controlPlaneTargetGroups'];
+type SecurityGroups = Cluster['securityGroups'];
 
 export function port(text: string): number {
   const number = /^\d{1,5}$/.test(text) ? Number(text) : 0;
@@ -13,6 +16,10 @@ export function wholeNumber(text: string): number {
   return Number(text);
 }
 
+export function countOrPercentage(text: string): number | string {
+  return /^(100|\d{1,2})%$/.test(text) ? text : wholeNumber(text);
+}
+
 /** A Node timer that is set for more than 596 hours fires at once. */
 const LONGEST_MS = 500 * 3600e3;
 
@@ -21,16 +28,16 @@ export function duration(text: string): string {
   throw new InvalidArgumentError('Write it as 90s, 10m or 1h30m, up to 500h.');
 }
 
-export function add(value: string, earlier: string[] = []): string[] {
+export function append(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-export function addTargetGroup(value: string, earlier: FileFlags['targetGroup'] = []): FileFlags['targetGroup'] {
+export function addTargetGroup(value: string, earlier: TargetGroups = []): TargetGroups {
   const [arn, portText] = splitPair(value);
   return [...earlier, portText === undefined ? { arn } : { arn, port: port(portText) }];
 }
 
-export function addSecurityGroup(value: string, earlier: FileFlags['securityGroup']): FileFlags['securityGroup'] {
+export function addSecurityGroup(value: string, earlier: SecurityGroups): SecurityGroups {
   const [role, id] = splitPair(value);
   if (!id) throw new InvalidArgumentError('Write it as controlplane=sg-..., node=sg-... or lb=sg-...');
   return { ...earlier, [role]: id };

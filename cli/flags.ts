@@ -1,27 +1,12 @@
-import { type Command, Option } from 'commander';
-import type { Cluster, Role } from '../client/index.js';
+import { Option } from 'commander';
+import type { Cluster, InputOf, Role } from '../client/index.js';
 import type { Pace } from '../contract/schemas/requests.js';
 import { HOOK_NAMES, type HookName } from '../contract/workflows.js';
-import { add, addSecurityGroup, addTargetGroup, duration, wholeNumber } from './flag-values.js';
+import { addSecurityGroup, addTargetGroup, append, countOrPercentage, duration } from './flag-values.js';
 
-export interface OutputFlags {
-  /** Set by `--json`, and by `-o json` and `-o yaml` too: standard output is for a program. */
-  json?: boolean;
-  output?: 'json' | 'yaml' | 'wide';
-  /** Set by commands that list: a pool's members get rows beside its summary. */
-  showsMembers?: boolean;
-}
-
-export interface WaitFlags extends OutputFlags {
-  wait?: boolean;
-  timeout?: string;
-  key?: string;
-  by?: string;
-  reason?: string;
-}
-
-/** What says which cluster and machines are meant. Each command takes some of these. */
-export interface FileFlags {
+/** The flags of all commands, as Commander parses them. The command table says which command takes which. */
+export interface Flags extends Partial<Record<HookName, string>>, Pace {
+  // Which cluster and machines are meant.
   file?: string[];
   cluster?: string;
   region?: string;
@@ -37,83 +22,81 @@ export interface FileFlags {
   subnet?: string[];
   securityGroup?: Cluster['securityGroups'];
   adopt?: boolean;
-}
 
-export interface DeleteFlags extends FileFlags, RolloutFlags {
+  // What to do.
+  yes?: boolean;
+  dryRun?: boolean;
+  onFailure?: InputOf<'createMachines'>['onFailure'];
+  prune?: boolean;
+  out?: string;
+  plan?: string;
+  allowReplace?: boolean;
   force?: boolean;
   cleanupTimeout?: string;
   shrink?: boolean;
-  dryRun?: boolean;
-  yes?: boolean;
-}
-
-export interface HookFlags extends Partial<Record<HookName, string>> {
+  healthyTimeout?: string;
+  drain?: string;
   kubeconfig?: string;
   skipHooks?: boolean;
   hookTimeout?: string;
+  key?: string;
+  by?: string;
+  reason?: string;
+
+  // How to wait, and what to print.
+  wait?: boolean;
+  timeout?: string;
+  exitCode?: boolean;
+  console?: boolean;
+  /** Standard output is for a program. Set by `--json`, `-o json` and `-o yaml`. */
+  json?: boolean;
+  output?: 'json' | 'yaml' | 'wide';
+  /** Not a flag: commands that list set it, so that a pool's members get rows beside its summary. */
+  showsMembers?: boolean;
 }
 
-export interface RolloutFlags extends WaitFlags, HookFlags, Pace {
-  healthyTimeout?: string;
-  drain?: string;
-}
+/** Flags in the order of `--help`. A string is the heading of the flags after it. */
+export type FlagList = (Option | string | FlagList)[];
 
-/** Adds some flags to a command. */
-export type Flags = (command: Command) => unknown;
-
-export interface CommandDefinition {
-  usage: string;
-  summary: string;
-  flags?: (Flags | Flags[])[];
-  examples: string[];
-  /** Nothing of a command is imported until it runs, so that `--help` answers at once. */
-  load: () => Promise<(flags: never, args: string[]) => Promise<void> | void>;
-}
-
-export function flag(usage: string, description: string, parse?: (text: string) => unknown): Flags {
+export function flag<T>(usage: string, description: string, parse?: (text: string, earlier: T) => T): Option {
   const option = new Option(usage, description);
-  return (command) => command.addOption(parse ? option.argParser(parse) : option);
+  return parse ? option.argParser(parse) : option;
 }
 
-export function choice(usage: string, description: string, choices: string[]): Flags {
-  return (command) => command.addOption(new Option(usage, description).choices(choices));
-}
+export const clusterFlags = [
+  'Which cluster:',
+  flag('-f, --file <path...>', 'requests or manifests: files, folders, or - for standard input'),
+  flag('--cluster <name>', "the cluster's name (default: the files', then MILLWRIGHT_CLUSTER)"),
+  flag('--region <region>', "its AWS region (default: the files', then AWS_REGION)"),
+  flag('--role-arn <arn>', 'the IAM role that the worker assumes for it'),
+  flag('--bucket <name>', 'its bucket for bootstrap data'),
+  flag('--target-group <arn[=port]>', 'a target group for its control plane; repeatable', addTargetGroup),
+];
 
-export const clusterFlags: Flags = (command) =>
-  command
-    .optionsGroup('Which cluster:')
-    .option('-f, --file <path...>', 'requests or manifests: files, folders, or - for standard input')
-    .option('--cluster <name>', "the cluster's name (default: the files', then MILLWRIGHT_CLUSTER)")
-    .option('--region <region>', "its AWS region (default: the files', then AWS_REGION)")
-    .option('--role-arn <arn>', 'the IAM role that the worker assumes for it')
-    .option('--bucket <name>', 'its bucket for bootstrap data')
-    .option('--target-group <arn[=port]>', 'a target group for its control plane; repeatable', addTargetGroup);
+export const namedFlags = [
+  clusterFlags,
+  flag('--name <name...>', 'the same as names in the arguments (default: all in the files)'),
+];
 
-export const nameFlag = flag('--name <name...>', 'the same as names in the arguments (default: all in the files)');
+const FORMATS = ['ignition', 'cloud-init', 'raw'];
 
-export const machineFlags: Flags = (command) =>
-  command
-    .optionsGroup('What the files lack:')
-    .option('--template <name>', 'the AWSMachineTemplate for the names, if the files hold several')
-    .addOption(new Option('--role <role>', "the machines' role").choices(['control-plane', 'node']))
-    .option(
-      '--bootstrap <[name=]file>',
-      'bootstrap data: for a machine, control plane, pool or Secret by name, or for the rest; repeatable',
-      add,
-    )
-    .addOption(
-      new Option('--bootstrap-format <format>', "the data's format, if it is not to be detected").choices([
-        'ignition',
-        'cloud-init',
-        'raw',
-      ]),
-    )
-    .option('--kubernetes-version <version>', 'for looking up an image')
-    .option('--subnet <id...>', 'subnets for machines that name none')
-    .option('--security-group <role=id>', 'the group for controlplane, node or lb; repeatable', addSecurityGroup)
-    .option('--adopt', 'take over the instances that providerID or instanceID name');
+export const machineFlags = [
+  'What the files lack:',
+  flag('--template <name>', 'the AWSMachineTemplate for the names, if the files hold several'),
+  flag('--role <role>', "the machines' role").choices(['control-plane', 'node']),
+  flag(
+    '--bootstrap <[name=]file>',
+    'bootstrap data: for a machine, control plane, pool or Secret by name, or for the rest; repeatable',
+    append,
+  ),
+  flag('--bootstrap-format <format>', "the data's format, if it is not to be detected").choices(FORMATS),
+  flag('--kubernetes-version <version>', 'for looking up an image'),
+  flag('--subnet <id...>', 'subnets for machines that name none'),
+  flag('--security-group <role=id>', 'the group for controlplane, node or lb; repeatable', addSecurityGroup),
+  flag('--adopt', 'take over the instances that providerID or instanceID name'),
+];
 
-export const specFlags = [clusterFlags, nameFlag, machineFlags];
+export const specFlags = [namedFlags, machineFlags];
 
 const drainFlag = flag('--drain <duration>', 'the pause between deregistering and terminating (default: 0s)');
 
@@ -121,7 +104,7 @@ export const yesFlag = flag('-y, --yes', 'do not ask first');
 
 export const dryRunFlag = flag('--dry-run', 'show what would be deleted; change nothing');
 
-export const deleteFlags: Flags[] = [
+export const deleteFlags = [
   dryRunFlag,
   yesFlag,
   flag('--force', 'lift termination protection'),
@@ -129,7 +112,7 @@ export const deleteFlags: Flags[] = [
   flag('--cleanup-timeout <duration>', 'how long to keep trying for each resource (default: 10m)'),
 ];
 
-/** The flag that gives each hook as a shell command, and when that runs. */
+/** For each hook, the flag that gives it as a shell command, and when the command runs. */
 export const HOOK_FLAGS: Record<HookName, [flag: string, when: string]> = {
   beforeLaunch: ['--before-launch', 'before a launch into a running cluster'],
   afterCreate: ['--after-create', 'when new instances are healthy'],
@@ -137,39 +120,30 @@ export const HOOK_FLAGS: Record<HookName, [flag: string, when: string]> = {
   afterDelete: ['--after-delete', 'when instances have ended'],
 };
 
-/** Hooks that the command serves for as long as it runs. */
-export function servingFlags(names: readonly HookName[] = HOOK_NAMES): Flags {
-  return (command) => {
-    const adapter = new Option(
-      '--kubeconfig <file>',
-      'look after Kubernetes: join tokens, drains, Nodes and etcd members',
+export const SERVING_FLAG_NAMES = ['kubeconfig', ...HOOK_NAMES];
+
+/** The flags for hooks that the command serves for as long as it runs. */
+export function servingFlags(names: readonly HookName[] = HOOK_NAMES): FlagList {
+  const adapter = flag('--kubeconfig <file>', 'look after Kubernetes: join tokens, drains, Nodes and etcd members');
+  const commands = names
+    .map((hook) => HOOK_FLAGS[hook])
+    .map(([name, when]) =>
+      flag(`${name} <command>`, `a shell command to run ${when}, with JSON on its standard input`),
     );
-    command.optionsGroup('Hooks:').addOption(adapter.conflicts(['wait', ...HOOK_NAMES]));
-    for (const [name, when] of names.map((hook) => HOOK_FLAGS[hook]))
-      command.addOption(
-        new Option(`${name} <command>`, `a shell command to run ${when}, with JSON on its standard input`).conflicts(
-          'wait',
-        ),
-      );
-  };
+  return ['Hooks:', adapter.conflicts(['wait', ...HOOK_NAMES]), commands.map((option) => option.conflicts('wait'))];
 }
 
 export const hookTimeoutFlag = flag('--hook-timeout <duration>', 'how long a hook is retried (default: 15m)', duration);
 
-export function hookFlags(names?: HookName[]): Flags[] {
-  const skip = (): Option => new Option('--skip-hooks', 'run no hooks, not even those that the cluster remembers');
-  return [
-    servingFlags(names),
-    hookTimeoutFlag,
-    (command) => command.addOption(skip().conflicts(['kubeconfig', ...HOOK_NAMES])),
-  ];
-}
+const skipHooksFlag = flag('--skip-hooks', 'run no hooks, not even those that the cluster remembers').conflicts(
+  SERVING_FLAG_NAMES,
+);
 
-export const deleteHookFlags = hookFlags(['beforeDelete', 'afterDelete']);
+export const hookFlags = [servingFlags(), hookTimeoutFlag, skipHooksFlag];
 
-const countOrPercentage = (text: string): number | string => (/^(100|\d{1,2})%$/.test(text) ? text : wholeNumber(text));
+export const deleteHookFlags = [servingFlags(['beforeDelete', 'afterDelete']), hookTimeoutFlag, skipHooksFlag];
 
-export const paceFlags: Flags[] = [
+export const paceFlags = [
   flag(
     '--max-surge <count|percent>',
     'how many extra members a pool may have while it rolls (default: 25%)',
@@ -182,34 +156,34 @@ export const paceFlags: Flags[] = [
   ),
 ];
 
-export const rolloutFlags: Flags[] = [
-  (command) => command.optionsGroup('Rollout:'),
+export const rolloutFlags = [
+  'Rollout:',
   flag('--healthy-timeout <duration>', 'how long a successor has to pass its gate (default: 15m)', duration),
   drainFlag,
 ];
 
-export const outputFlags: Flags = (command) =>
-  command
-    .optionsGroup('Output:')
-    .addOption(new Option('-o, --output <format>', 'how to print the result').choices(['json', 'yaml', 'wide']))
-    .addOption(new Option('--json', 'the same as -o json').conflicts('output'));
+export const outputFlags = [
+  'Output:',
+  flag('-o, --output <format>', 'how to print the result').choices(['json', 'yaml', 'wide']),
+  flag('--json', 'the same as -o json').conflicts('output'),
+];
 
-export const followFlags: Flags[] = [
+export const followFlags = [
   outputFlags,
   flag('--timeout <duration>', 'stop waiting after this long, and exit 124; the work goes on', duration),
 ];
 
-export const waitFlags: Flags[] = [...followFlags, flag('--no-wait', 'print the workflow ID and return')];
+export const waitFlags = [followFlags, flag('--no-wait', 'print the workflow ID and return')];
 
-export const authorFlags: Flags[] = [
-  (command) => command.optionsGroup('The request:'),
+export const authorFlags = [
+  'The request:',
   flag('--by <who>', "who asks, for the history (default: MILLWRIGHT_ACTOR, then the user's name)"),
   flag('--reason <text>', 'why, for the history'),
 ];
 
 /** For a command that changes something. */
-export const writeFlags: Flags[] = [
-  ...authorFlags,
+export const writeFlags = [
+  authorFlags,
   flag('--key <key>', 'run it once: the same key joins the run, or prints its result'),
-  ...waitFlags,
+  waitFlags,
 ];

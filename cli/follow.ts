@@ -5,10 +5,10 @@ import { MillwrightError, type Operation, type Progress, type ResultOf, type Wor
 import { askProgress, QUERY_TIMEOUT_MS, REFRESH_MS } from '../client/waits.js';
 import { milliseconds } from '../contract/duration.js';
 import { CommandError, STOP_SIGNALS } from './exit.js';
-import type { WaitFlags } from './flags.js';
+import type { Flags } from './flags.js';
 import { progressDisplay, type ProgressDisplay } from './output/progress.js';
 import { shellWord } from './output/terminal.js';
-import { serverTrouble, type Session } from './session.js';
+import { asServerError, type Session } from './session.js';
 import { START_A_WORKER } from './workers.js';
 
 /** How an operation ended. */
@@ -18,7 +18,7 @@ export type Ending = ResultOf<WorkflowName> | MillwrightError;
 export async function follow(session: Session, operations: Operation[], signal: AbortSignal): Promise<Ending[]> {
   signal.throwIfAborted();
   const done = new AbortController();
-  // Each operation's wait listens to it.
+  // Every operation adds a listener to this signal.
   setMaxListeners(0, done.signal);
   const display = progressDisplay(session.hookWords !== undefined);
   const watch = new ProgressWatch(operations, display, done.signal);
@@ -30,7 +30,7 @@ export async function follow(session: Session, operations: Operation[], signal: 
       return result;
     } catch (error) {
       if (error instanceof MillwrightError) return error;
-      throw serverTrouble(error, howToResume(session, operations)) ?? error;
+      throw asServerError(error, howToResume(session, operations)) ?? error;
     } finally {
       watch.forget(operation);
     }
@@ -46,11 +46,11 @@ export async function follow(session: Session, operations: Operation[], signal: 
   }
 }
 
-/** A signal and `--timeout` end the wait and not the work, and say how to get back to `operations`. */
+/** Runs `work` until a stop signal or `--timeout`. The workflows go on, and the error says how to get back to them. */
 export async function untilDetached<T>(
   session: Session,
   operations: Operation[],
-  flags: WaitFlags,
+  flags: Flags,
   work: (stop: AbortController) => Promise<T>,
 ): Promise<T> {
   const stop = new AbortController();
@@ -116,7 +116,7 @@ export class ProgressWatch {
     }
   }
 
-  /** A log that has said "launching" should go on to say "ready". */
+  /** Shows the final phase, so that a log that has said "launching" goes on to say "ready". */
   async showLastPhase(operation: Operation): Promise<void> {
     this.forget(operation);
     const { machines = [], pools = [] } = this.latest.get(operation) ?? {};
@@ -132,7 +132,7 @@ export class ProgressWatch {
 
   private async refresh(operation: Operation): Promise<void> {
     const progress = await askProgress(operation, this.done);
-    // An answer that was overtaken by the end would show a step backwards.
+    // An answer that arrives after the operation's end would show a step backwards.
     if (progress && this.open.has(operation)) this.record(operation, progress);
   }
 

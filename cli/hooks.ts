@@ -8,19 +8,19 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Hooks } from '../contract/schemas/requests.js';
 import { HOOK_NAMES, type HookName } from '../contract/workflows.js';
 import { messageOf } from './exit.js';
-import { HOOK_FLAGS, type HookFlags } from './flags.js';
+import { type Flags, HOOK_FLAGS } from './flags.js';
 import { say, shellWord, warn } from './output/terminal.js';
 import type { Session } from './session.js';
 import { requireWorker } from './workers.js';
 
-/** How a shell says that it cannot run, or cannot find, a command. Another try would not help. */
+/** The exit codes of a shell that cannot run, or cannot find, a command. Another try would not help. */
 const FINAL_CODES = [126, 127];
 
-export function servesHooks(flags: HookFlags): boolean {
+export function servesHooks(flags: Flags): boolean {
   return hooksServed(flags).length > 0;
 }
 
-export function hooksServed(flags: HookFlags): HookName[] {
+export function hooksServed(flags: Flags): HookName[] {
   return HOOK_NAMES.filter((name) => flags.kubeconfig || flags[name]);
 }
 
@@ -28,7 +28,17 @@ function onError(error: unknown): void {
   warn([`Hooks cannot be served just now: ${messageOf(error)}`]);
 }
 
-/** One adapter serves all the workflows of a session. Its code is loaded only now. */
+/** Serves the hooks that the flags give, if any, until the session ends. */
+export async function serveHooks(
+  session: Session,
+  cluster: Cluster,
+  subject: string,
+  flags: Flags,
+): Promise<Hooks | undefined> {
+  return flags.kubeconfig ? serveAdapter(session, cluster, flags.kubeconfig) : serveCommands(session, subject, flags);
+}
+
+/** Serves the Kubernetes adapter, once for all the workflows of a session. The import is lazy because it is slow. */
 export async function serveAdapter(session: Session, cluster: Cluster, kubeconfig: string): Promise<Hooks> {
   if (session.adapterHooks) return session.adapterHooks;
   await requireWorker(session);
@@ -41,8 +51,11 @@ export async function serveAdapter(session: Session, cluster: Cluster, kubeconfi
   return (session.adapterHooks = hooks);
 }
 
-/** The queue follows from `subject`, a workflow's ID, so that `attach` can take over from a command that has gone. */
-export function serveCommands(session: Session, subject: string, flags: HookFlags): Hooks | undefined {
+/**
+ * Serves the shell commands of the flags. The task queue is derived from `subject`, such as a workflow's ID, so that
+ * `attach` can take over from a command that has ended.
+ */
+export function serveCommands(session: Session, subject: string, flags: Flags): Hooks | undefined {
   const given = HOOK_NAMES.flatMap((name) =>
     flags[name] ? [{ name, flag: HOOK_FLAGS[name][0], command: flags[name] }] : [],
   );
@@ -58,7 +71,8 @@ export function serveCommands(session: Session, subject: string, flags: HookFlag
 function commandHook(flag: string, command: string): Hook {
   return async (input, { signal }) => {
     say(`Running ${flag} for ${input.launch?.name ?? input.machines.map(({ name }) => name).join(', ')}`);
-    // Our standard output is kept for the result. A group of its own lets one signal reach all that the shell starts.
+    // The command's output goes to standard error, since standard output is for the result. In a process group of its
+    // own, one signal reaches all that the shell starts.
     const child = spawn(command, {
       shell: true,
       stdio: ['pipe', input.launch ? 'pipe' : process.stderr, process.stderr],
@@ -73,20 +87,18 @@ function commandHook(flag: string, command: string): Hook {
     child.stdin?.on('error', () => undefined).end(`${JSON.stringify(input)}\n`);
     const exit = once(child, 'exit').finally(() => signal.removeEventListener('abort', stop));
     const [code, killedBy] = (await exit) as [number | null, string | null];
-    if (code === 0) return resultOf(flag, (await printed)?.trim());
+    if (code === 0) return parseHookOutput(flag, (await printed)?.trim());
     const message = `the ${flag} command ${code === null ? `was ended by ${killedBy ?? ''}` : `exited with ${code}`}`;
     throw FINAL_CODES.includes(code ?? 0) ? new MillwrightError('HookFailed', message) : new Error(message);
   };
 }
 
 /** The parser's own message would quote the output, which may hold a token. */
-function resultOf(flag: string, printed: string | undefined): unknown {
+function parseHookOutput(flag: string, printed: string | undefined): unknown {
   try {
     return printed && JSON.parse(printed);
   } catch {
-    throw new MillwrightError(
-      'HookFailed',
-      `the ${flag} command must print nothing, or JSON with the launch's bootstrap`,
-    );
+    const message = `the ${flag} command must print nothing, or JSON with the launch's bootstrap`;
+    throw new MillwrightError('HookFailed', message);
   }
 }

@@ -4,11 +4,11 @@ import { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-w
 import type { Subject } from '../client/labels.js';
 import { firstArgument } from '../sealing/first-argument.js';
 
-/** Each row has whatever memo its caller gave it, and gRPC takes no reply over 4 MiB. */
+/** Pages are small because a row can carry a large memo, and gRPC takes no reply over 4 MiB. */
 const REQUESTS_IN_A_PAGE = 100;
 
-/** A client that reads what it cannot decode as absent. A namespace may also hold an engine that has another codec. */
-export function lenient({ connection, options: { namespace, loadedDataConverter: own } }: Client): Client {
+/** A client that reads an undecodable payload as absent. The namespace may hold an engine with another codec. */
+export function lenientClient({ connection, options: { namespace, loadedDataConverter: own } }: Client): Client {
   async function decode(payload: Payload): Promise<Payload> {
     const value = await decodeFromPayloadsAtIndex<unknown>(own, 0, [payload]).catch(() => undefined);
     return own.payloadConverter.toPayload(value);
@@ -20,20 +20,22 @@ export function lenient({ connection, options: { namespace, loadedDataConverter:
   return new Client({ connection, namespace, dataConverter: { ...own, payloadCodecs: [codec] } });
 }
 
-/** The runs of these workflows that callers have started. The query names no search attribute of ours, so it works in any namespace. */
-export async function* requestsOf(
+/** Lists the runs of these workflows that callers have started. The query needs no custom search attribute. */
+export async function* listRuns(
   client: Client,
   workflows: string[],
   filter?: string,
 ): AsyncGenerator<WorkflowExecutionInfo> {
   const query = [`WorkflowType IN ('${workflows.join("', '")}')`, filter].filter(Boolean).join(' AND ');
-  for await (const run of lenient(client).workflow.list({ query, pageSize: REQUESTS_IN_A_PAGE }))
+  for await (const run of lenientClient(client).workflow.list({ query, pageSize: REQUESTS_IN_A_PAGE }))
     if (!run.workflowId.startsWith('millwright/')) yield run;
 }
 
-/** A caller in another language may have sent anything. */
-export type Sent = Partial<Subject & { by: unknown; reason: unknown; fix: boolean; launch: boolean; dryRun: boolean }>;
+/** A request as it was sent, unchecked: a caller in another language may have sent anything. */
+export type SentRequest = Partial<
+  Subject & { by: unknown; reason: unknown; fix: boolean; launch: boolean; dryRun: boolean }
+>;
 
-export async function sentTo(client: Client, run: WorkflowExecutionInfo): Promise<Sent> {
-  return (await firstArgument(lenient(client), run)) ?? {};
+export async function readRequest(client: Client, run: WorkflowExecutionInfo): Promise<SentRequest> {
+  return (await firstArgument(lenientClient(client), run)) ?? {};
 }

@@ -2,10 +2,10 @@
 import { parseArgs } from 'node:util';
 import { CommanderError } from 'commander';
 import { EXIT } from './exit.js';
-import type { OutputFlags } from './flags.js';
+import type { Flags } from './flags.js';
 import { buildProgram } from './program.js';
 
-// A reader that has seen enough, as `head` does, is not a failure.
+// A reader may close the pipe early, as `head` does. That is no failure.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error: NodeJS.ErrnoException) => {
     if (error.code !== 'EPIPE') throw error;
@@ -29,8 +29,8 @@ try {
   }
 }
 
-/** Read apart from the other arguments, as it must hold when those are wrong. */
-function outputAskedFor(): OutputFlags {
+/** Parses the output flags by themselves, so that a mistake in another argument is reported in that format. */
+function outputAskedFor(): Flags {
   const { json, output } = parseArgs({ options: { output: { type: 'string', short: 'o' } }, strict: false }).values;
   return output === 'json' || output === 'yaml' ? { json: true, output } : { json: json === true };
 }

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { COMMANDS } from './command-table.js';
-import type { FileFlags, OutputFlags } from './flags.js';
+import type { FlagList, Flags } from './flags.js';
 import { printable } from './output/terminal.js';
 
 const EPILOGUE = `
@@ -32,18 +32,26 @@ export function buildProgram(): Command {
     program.commandsGroup(heading);
     for (const { usage, summary, flags = [], examples, load } of definitions) {
       const command = program.command(usage).description(summary);
-      for (const addTo of flags.flat()) addTo(command);
+      addFlags(command, flags);
       command
         .addHelpText('after', ['\nExamples:', ...examples.map((example) => `  millwright ${example}`)].join('\n'))
-        .action(async () => (await load())(flagsOf(command) as never, command.args));
+        .action(async () => (await load())(flagsOf(command) as never, command.args, program));
     }
   }
   return program.commandsGroup('Help:').helpCommand('help [command]', 'Show help for a command');
 }
 
-/** Where there are two ways to say a thing, commands see one. */
-function flagsOf(command: Command): FileFlags & OutputFlags {
-  const flags = command.opts<FileFlags & OutputFlags>();
+function addFlags(command: Command, flags: FlagList): void {
+  for (const item of flags) {
+    if (Array.isArray(item)) addFlags(command, item);
+    else if (typeof item === 'string') command.optionsGroup(item);
+    else command.addOption(item);
+  }
+}
+
+/** Joins names in the arguments to `--name`, and sets `json` for `-o json` and `-o yaml`. */
+function flagsOf(command: Command): Flags {
+  const flags = command.opts<Flags>();
   const hasNames = command.registeredArguments[0]?.name() === 'name' && command.args.length > 0;
   return {
     ...flags,

@@ -1,37 +1,39 @@
 import { workflowIdFor } from '../client/labels.js';
 import { workflowIdOfKey } from '../client/request-keys.js';
 import type { Rollout } from '../contract/schemas/requests.js';
-import { CommandError } from './exit.js';
-import type { RolloutFlags } from './flags.js';
-import { hooksServed, serveAdapter, serveCommands, servesHooks } from './hooks.js';
-import { nextKey, type Start } from './run.js';
+import { usageError } from './exit.js';
+import type { Flags } from './flags.js';
+import { hooksServed, serveHooks, servesHooks } from './hooks.js';
+import { type Amend, runAndPrint, type Start, takeNextKey } from './run.js';
 import type { Session } from './session.js';
 
-export type RolloutStart = Extract<
-  Start,
-  {
-    workflow:
-      | 'applyCluster'
-      | 'replaceMachine'
-      | 'scalePool'
-      | 'replacePool'
-      | 'deletePool'
-      | 'deleteMachine'
-      | 'deleteMachines';
-  }
->;
+type MachineRollout = 'replaceMachine' | 'deleteMachine' | 'deleteMachines';
+type PoolRollout = 'scalePool' | 'replacePool' | 'deletePool';
 
-/** A plan calls no hook, and needs to know only which ones its apply will have. */
-export function rolloutForPlan(inFiles: Rollout | undefined, flags: RolloutFlags): Rollout {
-  const given = laidOver(inFiles, flags);
+export type RolloutStart = Extract<Start, { workflow: 'applyCluster' | MachineRollout | PoolRollout }>;
 
-  if (!servesHooks(flags)) return given;
-  const names = hooksServed(flags);
-  return { ...given, hooks: { taskQueue: 'unused', ...Object.fromEntries(names.map((name) => [name, name])) } };
+/** `runAndPrint` for workflows that take a rollout. Serves the hooks that the flags give. */
+export async function runRollouts(
+  session: Session,
+  starts: RolloutStart[],
+  flags: Flags,
+  amend?: Amend,
+): Promise<void> {
+  const prepared: Start[] = [];
+  for (const start of starts) prepared.push(await withRollout(session, start, flags));
+  await runAndPrint(session, prepared, flags, amend);
 }
 
-/** All but the hooks that the command serves. */
-export function laidOver(given: Rollout | undefined, flags: RolloutFlags): Rollout {
+/** A plan calls no hook, and needs only the names of the hooks that its apply will have. */
+export function rolloutForPlan(inFiles: Rollout | undefined, flags: Flags): Rollout {
+  const rollout = mergeRollout(inFiles, flags);
+  if (!servesHooks(flags)) return rollout;
+  const names = Object.fromEntries(hooksServed(flags).map((name) => [name, name]));
+  return { ...rollout, hooks: { taskQueue: 'unused', ...names } };
+}
+
+/** The files' rollout with the flags laid over it, except for the hooks that the command serves. */
+export function mergeRollout(given: Rollout | undefined, flags: Flags): Rollout {
   return {
     healthy: flags.healthyTimeout ?? given?.healthy,
     drain: flags.drain ?? given?.drain,
@@ -41,25 +43,13 @@ export function laidOver(given: Rollout | undefined, flags: RolloutFlags): Rollo
   };
 }
 
-/** Lays the flags over the request's rollout, and serves the hooks that they give until the session ends. */
-export async function withRollout(session: Session, start: RolloutStart, flags: RolloutFlags): Promise<Start> {
-  const { workflow, request } = start;
-  const given = request.rollout ?? {};
-  if (given.hooks && servesHooks(flags)) {
-    throw new CommandError(
-      'InvalidRequest',
-      'The files name hooks of their own, which those of the flags would displace.',
-    );
-  }
-  const key = nextKey(session, flags);
+async function withRollout(session: Session, { workflow, request }: RolloutStart, flags: Flags): Promise<Start> {
+  if (request.rollout?.hooks && servesHooks(flags))
+    throw usageError('The files name hooks of their own, which those of the flags would displace.');
+  const key = takeNextKey(session, flags);
   const workflowId = key ? workflowIdOfKey(key) : workflowIdFor(workflow, request);
-  const served = flags.kubeconfig
-    ? await serveAdapter(session, request.cluster, flags.kubeconfig)
-    : serveCommands(session, workflowId, flags);
-  const hooks = served ?? laidOver(given, flags).hooks;
-  const rollout: Rollout = {
-    ...laidOver(given, flags),
-    hooks: hooks && { ...hooks, timeout: flags.hookTimeout ?? hooks.timeout },
-  };
+  const merged = mergeRollout(request.rollout, flags);
+  const hooks = (await serveHooks(session, request.cluster, workflowId, flags)) ?? merged.hooks;
+  const rollout = { ...merged, hooks: hooks && { ...hooks, timeout: flags.hookTimeout ?? hooks.timeout } };
   return { workflow, ...(key ? { key } : { workflowId }), request: { ...request, rollout } } as Start;
 }

@@ -8,32 +8,38 @@ import {
 } from '../client/index.js';
 import { LASTING_WORKFLOWS, WRITING_WORKFLOWS } from '../client/labels.js';
 import { workflowIdOfKey } from '../client/request-keys.js';
-import type { WaitFlags } from './flags.js';
+import type { Flags } from './flags.js';
 import { type Ending, follow, idsOf, untilDetached } from './follow.js';
 import { joinResults, printResults, report, type Results } from './output/results.js';
 import { say, warn } from './output/terminal.js';
 import { type Session, withSession } from './session.js';
-import { hasSeenWorker, isNeverPickedUp, nobodyServes, noWorker, requireWorker, withdraw } from './workers.js';
+import {
+  hasSeenWorker,
+  isNeverPickedUp,
+  noWorker,
+  noWorkerError,
+  requireWorker,
+  terminateUnstarted,
+} from './workers.js';
 
 /** A workflow to start. */
 export type Start = {
   [W in WorkflowName]: { workflow: W; request: InputOf<W>; workflowId?: string; key?: string };
 }[WorkflowName];
 
-/** Starts the workflows, and prints their results, or with `--no-wait` their IDs. */
-export async function run(starts: Start[], flags: WaitFlags): Promise<Results> {
-  return withSession((session) => runIn(session, starts, flags));
+/** Changes the results before they are printed. */
+export type Amend = (results: Results) => Results | Promise<Results>;
+
+/** `runAndPrint` in a session of its own. */
+export function run(starts: Start[], flags: Flags, amend?: Amend): Promise<Results> {
+  return withSession((session) => runAndPrint(session, starts, flags, amend));
 }
 
-/** `amend` may change the results before they are printed. */
-export async function runIn(
-  session: Session,
-  starts: Start[],
-  flags: WaitFlags,
-  amend = (results: Results): Results | Promise<Results> => results,
-): Promise<Results> {
+/** Starts the workflows, and prints their results, or with `--no-wait` their IDs. */
+export async function runAndPrint(session: Session, starts: Start[], flags: Flags, amend?: Amend): Promise<Results> {
   if (flags.wait !== false) {
-    const results = await amend(await execute(session, starts, flags));
+    const joined = await runAll(session, starts, flags);
+    const results = amend ? await amend(joined) : joined;
     printResults(results, flags);
     return results;
   }
@@ -44,10 +50,20 @@ export async function runIn(
   return {};
 }
 
-/** Starts the workflows and follows them, unless there is no worker to run them. */
-export async function execute(session: Session, starts: Start[], flags: WaitFlags): Promise<Results> {
+/** Runs one workflow to its end, and prints only its progress. */
+export function runOne<W extends WorkflowName>(
+  session: Session,
+  workflow: W,
+  request: InputOf<W>,
+  flags: Flags,
+): Promise<Results> {
+  return runAll(session, [{ workflow, request } as Start], flags);
+}
+
+/** Starts the workflows and follows them to their end. Fails if there is no worker to run them. */
+async function runAll(session: Session, starts: Start[], flags: Flags): Promise<Results> {
   await requireWorker(session);
-  const unserved = nobodyServes(session);
+  const unserved = noWorkerError(session);
 
   const operations: Operation[] = [];
   try {
@@ -62,45 +78,47 @@ export async function execute(session: Session, starts: Start[], flags: WaitFlag
       const unstarted = starts.length - operations.length;
       if (unstarted > 0) warn([`${unstarted} of ${starts.length} were not started.`]);
       const [first] = operations;
-      // A run that has a key may be another's, and terminating it would use the key up.
+      // A run that has a key may be another caller's, and terminating it would use the key up.
       const unanswered = !first || flags.key ? undefined : isNeverPickedUp(session, first, stop.signal);
       unanswered?.then((isSo) => isSo && stop.abort(unserved)).catch(() => undefined);
       return resultsOf(await follow(session, operations, stop.signal));
     });
   } catch (error) {
-    // Left in the queue, they would surprise whoever starts a worker next.
-    if (error === unserved) await withdraw(session, operations);
+    // Workflows left in the queue would surprise whoever starts a worker next.
+    if (error === unserved) await terminateUnstarted(session, operations);
     throw error;
   }
 }
 
-function start(session: Session, { workflow, request, workflowId, key }: Start, flags: WaitFlags): Promise<Operation> {
+function start(session: Session, { workflow, request, workflowId, key }: Start, flags: Flags): Promise<Operation> {
   if (!WRITING_WORKFLOWS.includes(workflow)) return session.millwright.start(workflow, request);
   const { by, reason } = flags;
   const signed = { ...request, ...(by && { by }), ...(reason && { reason }) };
-  return session.millwright.start(workflow, signed, { workflowId, key: key ?? nextKey(session, flags) });
+  return session.millwright.start(workflow, signed, { workflowId, key: key ?? takeNextKey(session, flags) });
 }
 
 /** A command may start several workflows, always in the same order, and each needs a key of its own. */
-export function nextKey(session: Session, { key }: WaitFlags): string | undefined {
-  session.keysTaken = (session.keysTaken ?? 0) + 1;
-  return key && session.keysTaken > 1 ? `${key}/${session.keysTaken}` : key;
+export function keyAt(index: number, key: string | undefined): string | undefined {
+  return key && index > 0 ? `${key}/${index + 1}` : key;
 }
 
-/** Whether the command has run before under its `--key`. It then asks nothing, and joins that run. */
-export async function isResumed({ client }: Session, { key }: WaitFlags): Promise<boolean> {
+export function takeNextKey(session: Session, { key }: Flags): string | undefined {
+  return keyAt(session.keysTaken++, key);
+}
+
+/** Whether a workflow has run under this key. The command then asks nothing, and joins that run. */
+export async function isKeyUsed({ client }: Session, key: string | undefined): Promise<boolean> {
   if (key === undefined) return false;
-
-  return client.workflow
-    .getHandle(workflowIdOfKey(key))
-    .describe()
-    .then(
-      () => true,
-      (error: unknown) => (error instanceof WorkflowNotFoundError ? false : Promise.reject(error as Error)),
-    );
+  try {
+    await client.workflow.getHandle(workflowIdOfKey(key)).describe();
+    return true;
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return false;
+    throw error;
+  }
 }
 
-export function printWorkflows(operations: Operation[], flags: WaitFlags): void {
+export function printWorkflows(operations: Operation[], flags: Flags): void {
   report({ workflows: operations.map(idsOf) }, flags, () => operations.map(({ workflowId }) => workflowId));
 }
 

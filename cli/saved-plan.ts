@@ -9,56 +9,52 @@ import { describeProblems } from '../contract/failures.js';
 import { type Desired, requestSchemas } from '../contract/schemas/requests.js';
 import { schemaProblems } from '../contract/validation/parse.js';
 import { HOOK_NAMES } from '../contract/workflows.js';
-import { CommandError, messageOf } from './exit.js';
-import type { HookFlags } from './flags.js';
+import { messageOf, usageError } from './exit.js';
+import type { Flags } from './flags.js';
 import { hooksServed } from './hooks.js';
 
 /** A stored format: later releases must read each version that there has been. */
 const savedPlan = z.object({
   millwrightPlan: z.literal(1, 'must be 1, which is the only version that this release reads'),
-  /** The hooks that the plan was told its apply would serve. */
+  /** The hooks that the plan assumed its apply would serve. */
   servedHooks: z.array(z.enum(HOOK_NAMES)),
-  /** As `applyCluster` takes it: sealed, and with the ids of its changes as `approved`. */
+  /** Sealed, and with the ids of the plan's changes as `approved`. */
   request: requestSchemas.applyCluster.required({ approved: true }),
 });
 
 type SavedPlan = z.infer<typeof savedPlan>;
 
-export async function savePlan(file: string, request: InputOf<'applyCluster'>, flags: HookFlags): Promise<void> {
+export async function savePlan(file: string, request: InputOf<'applyCluster'>, flags: Flags): Promise<void> {
   const sealed = await translating(() => prepareRequest('applyCluster', request, process.env.MILLWRIGHT_SEAL_KEYS));
   const saved = { millwrightPlan: 1, servedHooks: hooksServed(flags), request: sealed };
   await writeFile(file, `${JSON.stringify(saved, null, 2)}\n`, { mode: 0o600 }).catch((error: unknown) => {
-    throw new CommandError('InvalidRequest', `The plan cannot be saved: ${messageOf(error)}`);
+    throw usageError(`The plan cannot be saved: ${messageOf(error)}`);
   });
 }
 
-/** The flags that change nothing of what was reviewed. */
-const BESIDE_A_PLAN = [
+/** The flags that may go with `--plan`, since they change nothing that was reviewed. */
+const ALLOWED_WITH_PLAN = [
   ...['plan', 'yes', 'allowReplace', 'key', 'by', 'reason', 'json', 'output', 'wait', 'timeout'],
   ...['kubeconfig', 'hookTimeout', ...HOOK_NAMES],
 ];
 
 /** The request that a saved plan holds. Fails if `flags` would make the apply other than what was planned. */
-export async function readPlan(file: string, flags: HookFlags): Promise<Desired> {
+export async function readPlan(file: string, flags: Flags): Promise<Desired> {
   const [extra] =
-    Object.entries(flags).find(([name, value]) => value !== undefined && !BESIDE_A_PLAN.includes(name)) ?? [];
+    Object.entries(flags).find(([name, value]) => value !== undefined && !ALLOWED_WITH_PLAN.includes(name)) ?? [];
   if (extra) {
     const flag = extra.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
-    throw new CommandError('InvalidRequest', `--plan cannot go with --${flag}: a saved plan is applied as it is.`);
+    throw usageError(`--plan cannot go with --${flag}: a saved plan is applied as it is.`);
   }
 
   const { servedHooks, request } = parsePlan(file, fileText(file, await readAtMost(file, MAX_FILE_BYTES)));
   const unserved = servedHooks.filter((name) => !hooksServed(flags).includes(name));
   if (unserved.length === 0) return request;
-  throw new CommandError(
-    'InvalidRequest',
-    `${file} was planned with ${unserved.join(', ')}. Give the same hook flags, or --kubeconfig.`,
-  );
+  throw usageError(`${file} was planned with ${unserved.join(', ')}. Give the same hook flags, or --kubeconfig.`);
 }
 
 function parsePlan(file: string, text: string): SavedPlan {
-  const refusal = (why: string): Error =>
-    new CommandError('InvalidRequest', `${file} is not a plan that plan --out saved: ${why}`);
+  const refusal = (why: string): Error => usageError(`${file} is not a plan that plan --out saved: ${why}`);
   let value: unknown;
   try {
     value = JSON.parse(text);

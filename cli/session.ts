@@ -10,12 +10,12 @@ const GRPC_NOT_FOUND = 5;
 export interface Session {
   client: Client;
   millwright: Millwright;
-  /** The flags, as shell words, whose commands this session serves as hooks. */
+  /** The flags that make this session serve hooks, as shell words, for the hint on how to resume. */
   hookWords?: string[];
   /** Set once this session serves the Kubernetes adapter. */
   adapterHooks?: Hooks;
   /** How many workflows have taken a key from `--key`. */
-  keysTaken?: number;
+  keysTaken: number;
 }
 
 /** Runs `work` over a connection to Temporal, and puts trouble with the server into plain words. */
@@ -24,9 +24,9 @@ export async function withSession<T>(work: (session: Session) => Promise<T>): Pr
   const millwright = new Millwright({ client });
   try {
     await checkNamespace(client);
-    return await work({ client, millwright });
+    return await work({ client, millwright, keysTaken: 0 });
   } catch (error) {
-    throw serverTrouble(error) ?? error;
+    throw asServerError(error) ?? error;
   } finally {
     await millwright.close();
     await client.connection.close();
@@ -47,7 +47,7 @@ async function connect(): Promise<Client> {
   }
 }
 
-/** Other calls answer a wrong namespace as they do a wrong workflow ID. Any other trouble is left for them to meet. */
+/** Other calls report a missing namespace as a missing workflow. Other errors are left for those calls to report. */
 async function checkNamespace({ workflowService, options: { namespace } }: Client): Promise<void> {
   await workflowService.describeNamespace({ namespace }).catch((error: unknown) => {
     if (!isGrpcServiceError(error) || (error.code as number) !== GRPC_NOT_FOUND) return;
@@ -55,7 +55,7 @@ async function checkNamespace({ workflowService, options: { namespace } }: Clien
   });
 }
 
-export function serverTrouble(error: unknown, advice: string[] = []): CommandError | undefined {
+export function asServerError(error: unknown, advice: string[] = []): CommandError | undefined {
   return error instanceof ServiceError || isGrpcServiceError(error)
     ? new CommandError('Unreachable', [`A call to Temporal failed: ${rootMessage(error)}`, ...advice])
     : undefined;

@@ -3,7 +3,7 @@ import type { Operation } from '../client/index.js';
 import { CommandError } from './exit.js';
 import type { Session } from './session.js';
 
-/** Long enough for a worker that is just starting, or briefly busy. */
+/** How long to wait for a worker that is just starting, or is briefly busy. */
 const PATIENCE_MS = 4000;
 const POLL_MS = 250;
 
@@ -23,7 +23,7 @@ export async function hasSeenWorker(session: Session, patienceMs = PATIENCE_MS):
   return true;
 }
 
-/** A worker that died is still remembered. It shows when a new workflow's first task waits and nobody polls. */
+/** Detects a dead worker that Temporal still remembers: the workflow's first task waits, and nobody polls. */
 export async function isNeverPickedUp(session: Session, operation: Operation, signal: AbortSignal): Promise<boolean> {
   const handle = session.client.workflow.getHandle(operation.workflowId, operation.runId);
   let lastPoll = Math.max(...(await pollTimes(session)));
@@ -48,14 +48,14 @@ async function pollTimes({ client, millwright }: Session): Promise<number[]> {
 }
 
 export async function requireWorker(session: Session): Promise<void> {
-  if (!(await hasSeenWorker(session))) throw nobodyServes(session);
+  if (!(await hasSeenWorker(session))) throw noWorkerError(session);
 }
 
-export function nobodyServes(session: Session): CommandError {
+export function noWorkerError(session: Session): CommandError {
   return new CommandError('Unreachable', [`${noWorker(session)} Nothing was done.`, START_A_WORKER]);
 }
 
-export async function withdraw({ client }: Session, operations: Operation[]): Promise<void> {
+export async function terminateUnstarted({ client }: Session, operations: Operation[]): Promise<void> {
   for (const { workflowId, runId } of operations) {
     await client.workflow.getHandle(workflowId, runId).terminate('No worker picked it up');
   }

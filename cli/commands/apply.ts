@@ -2,51 +2,37 @@ import { type InputOf, MillwrightError } from '../../client/index.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { UNUSABLE_DATA } from '../../contract/failures.js';
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
-import { CommandError, EXIT } from '../exit.js';
-import { loadFiles, pointingAtFiles, requireFiles } from '../files.js';
-import type { FileFlags, RolloutFlags, WaitFlags } from '../flags.js';
+import { EXIT, usageError } from '../exit.js';
+import { loadFiles, requireFiles, withFileLines } from '../files.js';
+import type { Flags } from '../flags.js';
 import { isChange, planLines } from '../output/plan.js';
 import type { Results } from '../output/results.js';
 import { print, say, warn } from '../output/terminal.js';
-import { laidOver, rolloutForPlan, withRollout } from '../rollout.js';
-import { execute, isResumed, runIn } from '../run.js';
+import { mergeRollout, rolloutForPlan, runRollouts } from '../rollout.js';
+import { isKeyUsed, run, runOne } from '../run.js';
 import { readPlan, savePlan } from '../saved-plan.js';
 import { type Session, withSession } from '../session.js';
 
-interface PlanFlags extends FileFlags, WaitFlags, RolloutFlags {
-  prune?: boolean;
-  exitCode?: boolean;
-  out?: string;
-}
-
-interface ApplyFlags extends PlanFlags {
-  plan?: string;
-  allowReplace?: boolean;
-  yes?: boolean;
-}
-
-export async function plan(flags: PlanFlags): Promise<void> {
+export async function plan(flags: Flags): Promise<void> {
   const manifests = await loadWanted(flags);
   const wanted = flags.out ? manifests.desiredRequest() : manifests.planRequest();
   const request = { ...wanted, prune: flags.prune ?? wanted.prune, rollout: rolloutForPlan(wanted.rollout, flags) };
-  const planned = await pointingAtFiles(
-    manifests,
-    withSession((session) =>
-      runIn(session, [{ workflow: 'planCluster', request }], flags, (result) => asAsked(result, flags)),
-    ),
+  const planning = run([{ workflow: 'planCluster', request }], flags, (result) =>
+    withoutExpectedOmissions(result, flags),
   );
+  const planned = await withFileLines(manifests, planning);
   if (flags.out) {
     // Reviewing the plan is what allows its replacements.
     const approval = { approved: request.approved ?? idsIn(planned), allowReplace: true };
-    await savePlan(flags.out, { ...request, ...approval, rollout: laidOver(wanted.rollout, flags) }, flags);
+    await savePlan(flags.out, { ...request, ...approval, rollout: mergeRollout(wanted.rollout, flags) }, flags);
   }
   if (flags.exitCode && planned.changes?.some(isChange)) process.exitCode = EXIT.differences;
 }
 
-export async function apply(flags: ApplyFlags): Promise<void> {
+export async function apply(flags: Flags): Promise<void> {
   if (flags.plan !== undefined) {
     const saved = await readPlan(flags.plan, flags);
-    return withSession((session) => carryOut(session, saved, flags));
+    return withSession((session) => runRollouts(session, [{ workflow: 'applyCluster', request: saved }], flags));
   }
 
   const manifests = await loadWanted(flags);
@@ -54,30 +40,26 @@ export async function apply(flags: ApplyFlags): Promise<void> {
   const { prune = wanted.prune, allowReplace = wanted.allowReplace } = flags;
   const request = { ...wanted, prune, allowReplace };
   const applying = withSession(async (session) => {
-    // It runs even when nothing changes: a pool keeps its new fallbacks, timeouts and healing for its next launches.
     const toPlan = { ...request, rollout: rolloutForPlan(request.rollout, flags) };
-    const approved = (await isResumed(session, flags)) ? [] : await approvePlan(session, toPlan, flags);
-    await carryOut(session, { ...request, approved }, flags);
+    const approved = (await isKeyUsed(session, flags.key)) ? [] : await approvePlan(session, toPlan, flags);
+    // The apply runs even if the plan is empty, so that pools store their new fallbacks, timeouts and healing.
+    await runRollouts(session, [{ workflow: 'applyCluster', request: { ...request, approved } }], flags);
   });
-  await pointingAtFiles(manifests, applying);
+  await withFileLines(manifests, applying);
 }
 
-async function carryOut(session: Session, request: InputOf<'applyCluster'>, flags: ApplyFlags): Promise<void> {
-  await runIn(session, [await withRollout(session, { workflow: 'applyCluster', request }, flags)], flags);
-}
-
-async function loadWanted(flags: PlanFlags): Promise<LoadedManifests> {
+async function loadWanted(flags: Flags): Promise<LoadedManifests> {
   requireFiles(flags);
   if (flags.prune && flags.name) {
-    throw new CommandError('InvalidRequest', '--prune cannot go with names: it would delete all the other machines.');
+    throw usageError('--prune cannot go with names: it would delete all the other machines.');
   }
   const manifests = await loadFiles(flags);
   warn(manifests.warnings.filter((warning) => flags.name ?? !manifests.unread.includes(warning)));
   return manifests;
 }
 
-/** Whoever names some machines means to leave the others out. */
-function asAsked(plan: Results, { name }: FileFlags): Results {
+/** With names on the command line, the other machines are left out on purpose, so the plan need not say so. */
+function withoutExpectedOmissions(plan: Results, { name }: Flags): Results {
   const { omissions = [], warnings } = plan;
   return name
     ? { ...plan, omissions: [], warnings: warnings?.filter((warning) => !omissions.includes(warning)) }
@@ -85,10 +67,10 @@ function asAsked(plan: Results, { name }: FileFlags): Results {
 }
 
 /** Shows the plan, and returns the ids of its changes once the user has agreed to them. */
-async function approvePlan(session: Session, request: InputOf<'applyCluster'>, flags: ApplyFlags): Promise<string[]> {
-  const planned = asAsked(await execute(session, [{ workflow: 'planCluster', request }], flags), flags);
+async function approvePlan(session: Session, request: InputOf<'applyCluster'>, flags: Flags): Promise<string[]> {
+  const planned = withoutExpectedOmissions(await runOne(session, 'planCluster', request, flags), flags);
   const { changes = [], omissions = [], warnings = [], refusals = [], account } = planned;
-  // Otherwise standard output is for the result alone.
+  // When a program reads standard output, the plan goes to standard error.
   (flags.json || flags.wait === false ? say : print)([...planLines(changes, omissions), '']);
   warn(warnings.filter((warning) => !omissions.includes(warning)));
 
@@ -105,7 +87,7 @@ async function approvePlan(session: Session, request: InputOf<'applyCluster'>, f
     requireTerminal('apply');
     await confirm(`Apply this to ${placeOf(request.cluster, account)}?`, 'Nothing was changed.');
   }
-  // A file's own list was approved earlier, and a yes now does not widen it.
+  // An `approved` list in the files was reviewed earlier, and a yes now does not widen it.
   return request.approved ?? idsIn(planned);
 }
 

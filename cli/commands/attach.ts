@@ -1,8 +1,8 @@
 import { MillwrightError, type Operation } from '../../client/index.js';
 import { askProgress } from '../../client/waits.js';
 import { CommandError } from '../exit.js';
-import { loadFiles } from '../files.js';
-import type { FileFlags, OutputFlags, RolloutFlags } from '../flags.js';
+import { loadCluster } from '../files.js';
+import type { Flags } from '../flags.js';
 import { asArguments, type Ending, follow, idsOf, untilDetached } from '../follow.js';
 import { serveAdapter, serveCommands } from '../hooks.js';
 import { consoleLines } from '../output/diagnosis.js';
@@ -11,12 +11,9 @@ import { say, tableOf } from '../output/terminal.js';
 import { printWorkflows, resultsOf } from '../run.js';
 import { type Session, withSession } from '../session.js';
 
-export async function attach(
-  flags: FileFlags & RolloutFlags & { console?: boolean },
-  workflowIds: string[],
-): Promise<void> {
+export async function attach(flags: Flags, workflowIds: string[]): Promise<void> {
   await withSession(async (session) => {
-    const operations = await find(session, workflowIds);
+    const operations = await attachAll(session, workflowIds);
     const endings = await waitFor(session, operations, flags);
     for (const ending of flags.console ? endings : []) {
       if (!(ending instanceof MillwrightError) || !ending.details.console) continue;
@@ -26,9 +23,9 @@ export async function attach(
   });
 }
 
-export async function cancel(flags: FileFlags & RolloutFlags, workflowIds: string[]): Promise<void> {
+export async function cancel(flags: Flags, workflowIds: string[]): Promise<void> {
   await withSession(async (session) => {
-    const operations = await find(session, workflowIds);
+    const operations = await attachAll(session, workflowIds);
     await Promise.all(operations.map((operation) => operation.cancel()));
     if (flags.wait === false) {
       printWorkflows(operations, flags);
@@ -45,7 +42,7 @@ function isCanceled(ending: Ending | undefined): boolean {
   return ending instanceof MillwrightError && ending.type === 'Canceled';
 }
 
-/** A script must not go on as if the machines were gone. */
+/** A cancel that came too late is an error, so that a script does not go on as if the machines were gone. */
 function tooLate(finished: Operation[]): CommandError {
   const lines = [
     'The work ended before it could be canceled.',
@@ -55,7 +52,7 @@ function tooLate(finished: Operation[]): CommandError {
 }
 
 /** A canceled workflow has no result, so only its progress can tell of anything that the rollback left. */
-async function printCanceled(operations: Operation[], flags: OutputFlags): Promise<void> {
+async function printCanceled(operations: Operation[], flags: Flags): Promise<void> {
   const workflows = await Promise.all(
     operations.map(async (operation) => ({ ...idsOf(operation), machines: (await askProgress(operation))?.machines })),
   );
@@ -66,12 +63,12 @@ async function printCanceled(operations: Operation[], flags: OutputFlags): Promi
   say('Canceled.');
 }
 
-function find({ millwright }: Session, workflowIds: string[]): Promise<Operation[]> {
+function attachAll({ millwright }: Session, workflowIds: string[]): Promise<Operation[]> {
   return Promise.all([...new Set(workflowIds)].map((workflowId) => millwright.attach(workflowId)));
 }
 
-async function waitFor(session: Session, operations: Operation[], flags: FileFlags & RolloutFlags): Promise<Ending[]> {
-  if (flags.kubeconfig) await serveAdapter(session, (await loadFiles(flags)).cluster(), flags.kubeconfig);
+async function waitFor(session: Session, operations: Operation[], flags: Flags): Promise<Ending[]> {
+  if (flags.kubeconfig) await serveAdapter(session, await loadCluster(flags), flags.kubeconfig);
   for (const { workflowId } of operations) serveCommands(session, workflowId, flags);
   return untilDetached(session, operations, flags, ({ signal }) => follow(session, operations, signal));
 }

@@ -2,27 +2,27 @@ import { MillwrightError } from '../../client/errors.js';
 import type { MachineInput } from '../../client/inputs.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { pathsOf } from '../../model/fields.js';
-import { CommandError, interruption } from '../exit.js';
-import { loadFiles, pointingAtFiles } from '../files.js';
-import type { FileFlags, HookFlags, OutputFlags, RolloutFlags } from '../flags.js';
-import { serveAdapter, serveCommands, servesHooks } from '../hooks.js';
+import { untilStopped, usageError } from '../exit.js';
+import { loadCluster, loadFiles, withFileLines } from '../files.js';
+import type { Flags } from '../flags.js';
+import { serveHooks, servesHooks } from '../hooks.js';
 import { report } from '../output/results.js';
 import { say, warn } from '../output/terminal.js';
-import { type RolloutStart, withRollout } from '../rollout.js';
-import { execute, runIn } from '../run.js';
+import { type RolloutStart, runRollouts } from '../rollout.js';
+import { runOne } from '../run.js';
 import { type Session, withSession } from '../session.js';
 
-export async function replace(flags: FileFlags & RolloutFlags, [name = '']: string[]): Promise<void> {
+export async function replace(flags: Flags, [name = '']: string[]): Promise<void> {
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
-  // A pool's spec is on record, so it needs no files.
+  // A pool's record holds its spec, so a pool can be replaced without files.
   const isPool = !flags.file || manifests.poolNames.includes(name);
 
   const replacing = withSession(async (session) => {
     const start = isPool ? await poolStart(session, manifests, name, flags) : machineStart(manifests);
-    await runIn(session, [await withRollout(session, start, flags)], flags);
+    await runRollouts(session, [start], flags);
   });
-  await pointingAtFiles(manifests, replacing);
+  await withFileLines(manifests, replacing);
 }
 
 function machineStart(manifests: LoadedManifests): RolloutStart {
@@ -34,13 +34,13 @@ async function poolStart(
   session: Session,
   manifests: LoadedManifests,
   name: string,
-  flags: FileFlags & RolloutFlags,
+  flags: Flags,
 ): Promise<RolloutStart> {
   const request = { cluster: manifests.cluster(), name, bootstrap: manifests.bootstrapOfPool(name) };
   if (!flags.file) return { workflow: 'replacePool', request };
 
   const { cluster, pools = [], rollout } = manifests.planRequest();
-  const { changes = [] } = await execute(session, [{ workflow: 'planCluster', request: { cluster, pools } }], flags);
+  const { changes = [] } = await runOne(session, 'planCluster', { cluster, pools }, flags);
   const edited = changes.flatMap(({ action, fields }) =>
     action === 'create' ? [] : fields.filter(({ path }) => /^(spec\.|cluster\.|kubernetesVersion)/.test(path)),
   );
@@ -51,32 +51,25 @@ async function poolStart(
   throw new MillwrightError('Conflict', message);
 }
 
-export async function scale(
-  flags: FileFlags & RolloutFlags & { replicas: number },
-  [name = '']: string[],
-): Promise<void> {
-  const request = { cluster: (await loadFiles(flags)).cluster(), name, replicas: flags.replicas };
-  await withSession(async (session) =>
-    runIn(session, [await withRollout(session, { workflow: 'scalePool', request }, flags)], flags),
-  );
+export async function scale(flags: Flags & { replicas: number }, [name = '']: string[]): Promise<void> {
+  const request = { cluster: await loadCluster(flags), name, replicas: flags.replicas };
+  await withSession((session) => runRollouts(session, [{ workflow: 'scalePool', request }], flags));
 }
 
-export async function hooks(flags: FileFlags & HookFlags & OutputFlags & { forget?: boolean }): Promise<void> {
-  const cluster = (await loadFiles(flags)).cluster();
+export async function hooks(flags: Flags & { forget?: boolean }): Promise<void> {
+  const cluster = await loadCluster(flags);
   if (!flags.forget && !servesHooks(flags))
-    throw new CommandError('InvalidRequest', 'Give --kubeconfig, or a hook such as --before-delete, or --forget.');
+    throw usageError('Give --kubeconfig, or a hook such as --before-delete, or --forget.');
 
   await withSession(async (session) => {
     const subject = [session.millwright.taskQueue, cluster.identity?.roleArn, cluster.region, cluster.name].join('/');
-    const served = flags.kubeconfig
-      ? await serveAdapter(session, cluster, flags.kubeconfig)
-      : serveCommands(session, subject, flags);
+    const served = await serveHooks(session, cluster, subject, flags);
     const request = { cluster, hooks: served ? { ...served, timeout: flags.hookTimeout } : (false as const) };
-    const result = await execute(session, [{ workflow: 'setHooks', request }], flags);
+    const result = await runOne(session, 'setHooks', request, flags);
     const outcome = served ? `remembers the hooks on task queue ${served.taskQueue}` : 'remembers no hooks';
     report(result, flags, () => [`Cluster ${cluster.name} ${outcome}.`]);
     if (!served) return;
-    const stopped = interruption();
+    const stopped = untilStopped();
     say('Serving them until this is stopped.');
     await stopped;
     say('Stopped. The cluster still waits for these hooks: serve them again, or run `millwright hooks --forget`.');

@@ -1,7 +1,7 @@
 import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
 import { RECORD_MEMO, type RecordState, type StateElsewhere } from '../../model/record.js';
-import type { OutputFlags } from '../flags.js';
-import { lenient } from '../listings.js';
+import type { Flags } from '../flags.js';
+import { lenientClient } from '../listings.js';
 import { report } from '../output/results.js';
 import { byName, tableOf } from '../output/terminal.js';
 import { withSession } from '../session.js';
@@ -12,58 +12,38 @@ interface ClusterSummary {
   account: string;
   machines: number;
   pools: string[];
-  /** Of all its pools. */
+  /** Summed over all its pools. */
   members: number;
   instances: number;
   taskQueue: string;
 }
 
+/** A cluster that 0.1.0 made has records only for its machines. */
 const RECORDS = "ExecutionStatus = 'Running' AND WorkflowType IN ('clusterRecord', 'machineRecord', 'poolRecord')";
 
-/** Reads the records' IDs and memos, which needs no worker and no search attribute. A cluster from 0.1.0 has only machines' records. */
-export async function clusters(flags: OutputFlags): Promise<void> {
+/** Reads the records' IDs and memos, which needs no worker and no search attribute. */
+export async function clusters(flags: Flags): Promise<void> {
   const found = new Map<string, ClusterSummary>();
   await withSession(async ({ client }) => {
-    const records = lenient(client).workflow.list({ query: RECORDS, pageSize: RECORDS_IN_A_PAGE });
+    const records = lenientClient(client).workflow.list({ query: RECORDS, pageSize: RECORDS_IN_A_PAGE });
     for await (const { workflowId, taskQueue, memo } of records) {
-      const [, kind, account = '', region = '', name = '', own = ''] = workflowId.split('/');
+      const [, kind, account = '', region = '', name = '', pool = ''] = workflowId.split('/');
       const key = `${region}/${account}/${name}`;
-      const cluster = found.get(key) ?? {
-        name,
-        region,
-        account,
-        machines: 0,
-        pools: [],
-        members: 0,
-        instances: 0,
-        taskQueue,
-      };
+      const empty = { name, region, account, machines: 0, pools: [], members: 0, instances: 0, taskQueue };
+      const cluster: ClusterSummary = found.get(key) ?? empty;
       if (kind === 'machine') cluster.machines++;
-      if (kind === 'pool') cluster.pools = [...cluster.pools, own].sort();
+      if (kind === 'pool') cluster.pools = [...cluster.pools, pool].sort();
       if (kind === 'pool') cluster.members += membersIn(memo);
       found.set(key, { ...cluster, instances: cluster.machines + cluster.members });
     }
   });
 
   const all = [...found.values()].sort((a, b) => byName(a, b) || a.region.localeCompare(b.region));
-  const header = [
-    'NAME',
-    'REGION',
-    'ACCOUNT',
-    'INSTANCES',
-    'MACHINES',
-    'MEMBERS',
-    'POOLS',
-    ...(flags.output === 'wide' ? ['TASK-QUEUE'] : []),
-  ];
-  const rows = all.map(({ name, region, account, instances, machines, members, pools, taskQueue }) => [
-    name,
-    region,
-    account,
-    ...[instances, machines, members].map(String),
-    pools.join(','),
-    taskQueue,
-  ]);
+  const header = ['NAME', 'REGION', 'ACCOUNT', 'INSTANCES', 'MACHINES', 'MEMBERS', 'POOLS'];
+  if (flags.output === 'wide') header.push('TASK-QUEUE');
+  const rows = all.map(({ name, region, account, instances, machines, members, pools, taskQueue }) =>
+    [name, region, account, instances, machines, members, pools.join(','), taskQueue].map(String),
+  );
   report({ clusters: all }, flags, () => tableOf(header, rows), 'No clusters.');
 }
 

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
-import { CommandError } from '../exit.js';
+import { usageError } from '../exit.js';
 import { print } from '../output/terminal.js';
-import { buildProgram } from '../program.js';
 
 const PRELUDES = new Map([
   ['bash', []],
@@ -15,11 +14,9 @@ const PRELUDES = new Map([
 ]);
 
 /** Completes commands, flags and flags' choices, and leaves the rest to the shell's file names. */
-export function completion(_: unknown, [shell = '']: string[]): void {
+export function completion(_: unknown, [shell = '']: string[], { commands }: Command): void {
   const prelude = PRELUDES.get(shell);
-  if (!prelude)
-    throw new CommandError('InvalidRequest', `There is completion for bash and zsh, and not for "${shell}".`);
-  const { commands } = buildProgram();
+  if (!prelude) throw usageError(`There is completion for bash and zsh, and not for "${shell}".`);
   const names = [...commands.map((command) => command.name()), 'help'].join(' ');
   print([
     ...prelude,

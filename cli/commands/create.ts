@@ -2,19 +2,14 @@ import { MillwrightError } from '../../client/errors.js';
 import type { InputOf } from '../../client/index.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
 import { pathsOf } from '../../model/fields.js';
-import { loadFiles, pointingAtFiles, requireFiles } from '../files.js';
-import type { FileFlags, WaitFlags } from '../flags.js';
+import { loadFiles, requireFiles, withFileLines } from '../files.js';
+import type { Flags } from '../flags.js';
 import type { Results } from '../output/results.js';
 import { warn } from '../output/terminal.js';
-import { execute, isResumed, runIn, type Start } from '../run.js';
+import { isKeyUsed, keyAt, runAndPrint, runOne, type Start } from '../run.js';
 import { type Session, withSession } from '../session.js';
 
-interface CreateFlags extends FileFlags, WaitFlags {
-  onFailure?: InputOf<'createMachines'>['onFailure'];
-  dryRun?: boolean;
-}
-
-export async function create(flags: CreateFlags): Promise<void> {
+export async function create(flags: Flags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
@@ -42,22 +37,20 @@ export async function create(flags: CreateFlags): Promise<void> {
     machines: results.machines?.filter(({ name, pool = '' }) => machineNames?.has(name) || poolNames?.has(pool)),
     pools: results.pools?.filter(({ name }) => poolNames?.has(name)),
   });
-  await pointingAtFiles(
-    manifests,
-    withSession(async (session) => {
-      if (pools.length > 0) {
-        const key = flags.key && starts.length > 0 ? `${flags.key}/2` : flags.key;
-        if (!(await isResumed(session, { key }))) await refuseChangedPools(session, { cluster, pools }, flags);
-        starts.push({ workflow: 'applyCluster', request: { cluster, pools, by, reason } });
-      }
-      await runIn(session, starts, flags, onlyAskedFor);
-    }),
-  );
+  const creating = withSession(async (session) => {
+    if (pools.length > 0) {
+      const isResumed = await isKeyUsed(session, keyAt(starts.length, flags.key));
+      if (!isResumed) await refuseChangedPools(session, { cluster, pools }, flags);
+      starts.push({ workflow: 'applyCluster', request: { cluster, pools, by, reason } });
+    }
+    await runAndPrint(session, starts, flags, onlyAskedFor);
+  });
+  await withFileLines(manifests, creating);
 }
 
-/** A create makes what is missing. Changing a pool can terminate members, and so takes a plan and a question. */
-async function refuseChangedPools(session: Session, request: InputOf<'applyCluster'>, flags: WaitFlags): Promise<void> {
-  const { changes = [] } = await execute(session, [{ workflow: 'planCluster', request }], flags);
+/** A create only adds what is missing. Changing a pool can terminate members, so that needs `apply`. */
+async function refuseChangedPools(session: Session, request: InputOf<'applyCluster'>, flags: Flags): Promise<void> {
+  const { changes = [] } = await runOne(session, 'planCluster', request, flags);
   const isShort = ({ path, from, to }: FieldChange): boolean => path === 'members' && Number(from) < Number(to);
   const differing = changes.filter(({ action, fields }) => action !== 'create' && !fields.every(isShort));
   if (differing.length === 0) return;

@@ -5,43 +5,41 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { webUiLinks } from '../../client/index.js';
 import { type Stack, type StackOptions, startStack } from '../../testing/index.js';
-import { CommandError, interruption } from '../exit.js';
+import { CommandError, untilStopped } from '../exit.js';
 import { print, say, shellWord, table } from '../output/terminal.js';
 
-/** In the user's shell, these would outrank or spoil the settings that are printed. */
+/** Variables in the user's shell that would override or break the settings that are printed. */
 const IN_THE_WAY = /^(AWS_\w+|TEMPORAL_\w+|MILLWRIGHT_(DATA_CONVERTER|CLUSTER))$/;
 
-/** Long enough to watch, and far shorter than on AWS. */
+const PACKAGE_FOLDER = dirname(createRequire(import.meta.url).resolve('millwright-aws/package.json'));
+
+export const EXAMPLES = join(PACKAGE_FOLDER, 'examples');
+
+/** How a shell runs this command line, which need not be on its PATH. */
+export const COMMAND = [process.execPath, join(PACKAGE_FOLDER, 'dist', 'cli', 'main.js')].map(shellWord).join(' ');
+
+/** The emulator's delays: long enough to watch, and far shorter than on AWS. */
 const PACE = { pendingMs: 3000, shuttingDownMs: 2000, initializingMs: 5000, targetInitialMs: 2000 };
 
 /** Standard output is a shell script that points other terminals at the stack. The worker's log is on standard error. */
-export async function dev({
-  port,
-  uiPort,
-  awsPort,
-}: {
-  port?: number;
-  uiPort?: number;
-  awsPort?: number;
-}): Promise<void> {
+export async function dev(flags: { port?: number; uiPort?: number; awsPort?: number }): Promise<void> {
+  const { port, uiPort, awsPort } = flags;
   const inTheWay = Object.keys(process.env).filter((name) => IN_THE_WAY.test(name));
   const worker = { onOutput: (text: string): void => void process.stderr.write(text) };
   say('Starting Temporal, an AWS emulator and a worker, on this computer only.');
 
-  await withLocalStack(
-    { temporal: { ui: true, port, uiPort }, awsPort, worker, productionDelays: true },
-    async (stack) => {
-      stack.proxy.configure(PACE);
-      const interrupted = interruption();
-      const networkFile = await writeNetworkFile(stack);
-      print([...comments(links(stack)), ...settingLines(stack, inTheWay), ...comments(guide(stack, networkFile))]);
-      say(`Ready, with the web UI at ${stack.uiUrl ?? ''}. Ctrl-C stops everything, and nothing is kept.`, 'green');
+  const options = { temporal: { ui: true, port, uiPort }, awsPort, worker, productionDelays: true };
+  await withLocalStack(options, async (stack) => {
+    stack.proxy.configure(PACE);
+    const interrupted = untilStopped();
+    const networkFile = await writeNetworkFile(stack);
+    print([...comments(links(stack)), ...settingLines(stack, inTheWay), ...comments(guide(stack, networkFile))]);
+    say(`Ready, with the web UI at ${stack.uiUrl ?? ''}. Ctrl-C stops everything, and nothing is kept.`, 'green');
 
-      const ended = await Promise.race([interrupted, stack.ended]);
-      if (ended) throw new CommandError('Failed', `${ended} stopped unexpectedly.`);
-      say('Stopping.');
-    },
-  );
+    const ended = await Promise.race([interrupted, stack.ended]);
+    if (ended) throw new CommandError('Failed', `${ended} stopped unexpectedly.`);
+    say('Stopping.');
+  });
 }
 
 async function writeNetworkFile({ region, network }: Stack): Promise<string> {
@@ -107,11 +105,3 @@ export async function withLocalStack(options: StackOptions, work: (stack: Stack)
     await stack.stop();
   }
 }
-
-const require = createRequire(import.meta.url);
-const MANIFEST = require.resolve('millwright-aws/package.json');
-
-export const EXAMPLES = join(dirname(MANIFEST), 'examples');
-
-/** How a shell runs this very command, which need not be on its PATH. */
-export const COMMAND = [process.execPath, join(dirname(MANIFEST), 'dist', 'cli', 'main.js')].map(shellWord).join(' ');

@@ -8,7 +8,7 @@ import { memberEntry } from '../../contract/pools.js';
 import { inBatch } from '../../contract/validation/index.js';
 import { generateKey } from '../../sealing/keys.js';
 import { dryRun as planMachine } from '../../worker/index.js';
-import type { OutputFlags } from '../flags.js';
+import type { Flags } from '../flags.js';
 import { report } from '../output/results.js';
 import { say, tableOf, warn } from '../output/terminal.js';
 
@@ -20,11 +20,11 @@ const MACHINES_AT_ONCE = 2;
 export async function dryRun(
   manifests: LoadedManifests,
   { cluster, machines = [], pools = [] }: InputOf<'applyCluster'>,
-  flags: OutputFlags,
+  flags: Flags,
 ): Promise<void> {
   // The SDK's notice about Node versions is for whoever deploys a worker, and the worker gives it.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
-  // A request carries bytes only when they are sealed, and here any key will do.
+  // A request can carry bytes only when they are sealed. This request stays in the process, so any key will do.
   process.env.MILLWRIGHT_SEAL_KEYS ||= generateKey();
   const entries = [
     ...machines.map((machine, index) => ({ machine, index, list: 'machines' })),

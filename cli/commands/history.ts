@@ -8,9 +8,9 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { WorkflowName } from '../../contract/schemas/requests.js';
 import { CHANGES_MEMO } from '../../contract/workflows.js';
 import { clusterOf } from '../../model/display.js';
-import { loadFiles } from '../files.js';
-import type { FileFlags, OutputFlags } from '../flags.js';
-import { requestsOf, type Sent, sentTo } from '../listings.js';
+import { loadCluster } from '../files.js';
+import type { Flags } from '../flags.js';
+import { listRuns, readRequest, type SentRequest } from '../listings.js';
 import { report } from '../output/results.js';
 import { say, tableOf } from '../output/terminal.js';
 import { withSession } from '../session.js';
@@ -36,8 +36,8 @@ const OUTCOMES: Record<string, string | undefined> = {
 };
 const READS_AT_ONCE = 10;
 
-export async function history(flags: FileFlags & OutputFlags & { limit: number }): Promise<void> {
-  const cluster = (await loadFiles(flags)).cluster();
+export async function history(flags: Flags & { limit: number }): Promise<void> {
+  const cluster = await loadCluster(flags);
   const entries: Entry[] = [];
   await withSession(async ({ client }) => {
     for (const some of inGroupsOf(READS_AT_ONCE, await newestFirst(client, cluster))) {
@@ -52,18 +52,14 @@ export async function history(flags: FileFlags & OutputFlags & { limit: number }
     ...[what, reason, workflowId],
   ]);
   const header = ['STARTED', 'BY', 'OUTCOME', 'WHAT', 'REASON', ...(flags.output === 'wide' ? ['WORKFLOW'] : [])];
-  report(
-    { history: shown },
-    flags,
-    () => tableOf(header, rows),
-    `Temporal has no request for cluster ${cluster.name}.`,
-  );
+  const whenEmpty = `Temporal has no request for cluster ${cluster.name}.`;
+  report({ history: shown }, flags, () => tableOf(header, rows), whenEmpty);
   if (entries.length > shown.length) say('There are older ones. See --limit.');
 }
 
 async function newestFirst(client: Client, cluster: Cluster): Promise<WorkflowExecutionInfo[]> {
   const runs: WorkflowExecutionInfo[] = [];
-  for await (const run of requestsOf(client, WRITING_WORKFLOWS))
+  for await (const run of listRuns(client, WRITING_WORKFLOWS))
     if ((clusterOf(run) ?? cluster.name) === cluster.name) runs.push(run);
   return runs.sort((a, b) => b.startTime.getTime() - a.startTime.getTime());
 }
@@ -71,7 +67,7 @@ async function newestFirst(client: Client, cluster: Cluster): Promise<WorkflowEx
 async function entryOf(client: Client, cluster: Cluster, run: WorkflowExecutionInfo): Promise<Entry[]> {
   const { workflowId, runId, startTime, closeTime, status } = run;
   const workflow = run.type as WorkflowName;
-  const sent = await sentTo(client, run);
+  const sent = await readRequest(client, run);
   const isOurs =
     sent.cluster?.name === cluster.name &&
     sent.cluster.region === cluster.region &&
@@ -92,16 +88,20 @@ async function entryOf(client: Client, cluster: Cluster, run: WorkflowExecutionI
       ...{ workflow, workflowId, runId, startedAt: startTime.toISOString(), endedAt: closeTime?.toISOString() },
       by: text(sent.by),
       reason: text(sent.reason),
-      what: whatOf(workflow, sent, text(run.memo?.[CHANGES_MEMO])),
+      what: describeRequest(workflow, sent, text(run.memo?.[CHANGES_MEMO])),
       outcome,
       failure: error instanceof MillwrightError ? { type: error.type, message: error.message } : undefined,
     },
   ];
 }
 
-function whatOf(workflow: WorkflowName, { name, names, machines, replicas }: Sent, changes?: string): string {
+function describeRequest(
+  workflow: WorkflowName,
+  { name, names, machines, replicas }: SentRequest,
+  changes?: string,
+): string {
   if (workflow === 'applyCluster') return changes === undefined ? workflow : `${workflow}: ${changes || 'no changes'}`;
-  const listed = Array.isArray(machines) ? machines.map((machine) => (machine as Sent | null)?.name) : names;
+  const listed = Array.isArray(machines) ? machines.map((machine) => (machine as SentRequest | null)?.name) : names;
   const subject = someOf([name ?? listed ?? []].flat().map(String), 20, ', ');
   return [workflow, subject, workflow === 'scalePool' && `to ${String(replicas)}`].filter(Boolean).join(' ');
 }

@@ -4,12 +4,12 @@ import { MAX_POLICY_CHARACTERS, sizeOf } from '../../iam/documents.js';
 import { featuresOf, IAM_FEATURES, type IamFeature } from '../../iam/features.js';
 import { iamPolicies } from '../../iam/policy.js';
 import type { Subject } from '../../iam/scope.js';
-import { CommandError } from '../exit.js';
+import { CommandError, usageError } from '../exit.js';
 import { loadFiles } from '../files.js';
-import type { FileFlags } from '../flags.js';
+import type { Flags } from '../flags.js';
 import { printJson, say } from '../output/terminal.js';
 
-interface PolicyFlags extends FileFlags {
+interface PolicyFlags extends Flags {
   feature?: string[];
   passRole?: string[];
   for?: 'worker' | 'controlPlane' | 'node' | 'assumeRole';
@@ -45,7 +45,7 @@ export async function iamPolicy(flags: PolicyFlags): Promise<void> {
   printJson(document);
 }
 
-async function readSubject(flags: FileFlags): Promise<Subject> {
+async function readSubject(flags: Flags): Promise<Subject> {
   const manifests = await loadFiles(flags);
   const cluster = manifests.cluster();
   if (flags.file) manifests.validate();
@@ -62,10 +62,10 @@ async function readSubject(flags: FileFlags): Promise<Subject> {
 function knownFeature(name: string): IamFeature {
   const feature = IAM_FEATURES.find((known) => known === name);
   if (feature) return feature;
-  throw new CommandError('InvalidRequest', `"${name}" is not a feature. They are: ${IAM_FEATURES.join(', ')}.`);
+  throw usageError(`"${name}" is not a feature. They are: ${IAM_FEATURES.join(', ')}.`);
 }
 
 function validRole(role: string): string {
   if (/^(arn:[a-z-]+:iam::(\d{12}|\*):role\/)?[\w+=,.@/*-]+$/.test(role)) return role;
-  throw new CommandError('InvalidRequest', `--pass-role: "${role}" is neither the name of a role nor its ARN.`);
+  throw usageError(`--pass-role: "${role}" is neither the name of a role nor its ARN.`);
 }

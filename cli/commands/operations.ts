@@ -7,15 +7,14 @@ import { askProgress } from '../../client/waits.js';
 import { milliseconds } from '../../contract/duration.js';
 import { attributeKey, clusterOf } from '../../model/display.js';
 import { messageOf } from '../exit.js';
-import type { OutputFlags } from '../flags.js';
-import { requestsOf, sentTo } from '../listings.js';
-import { mostTelling, poolProgress, progressLine } from '../output/progress.js';
+import type { Flags } from '../flags.js';
+import { listRuns, readRequest } from '../listings.js';
+import { mostImportant, poolProgress, progressLine } from '../output/progress.js';
 import { report } from '../output/results.js';
 import { age, say, shellWord, tableOf } from '../output/terminal.js';
 import { type Session, withSession } from '../session.js';
 
-interface OperationsFlags extends OutputFlags {
-  cluster?: string;
+interface OperationsFlags extends Flags {
   since: string;
   limit: number;
 }
@@ -34,32 +33,24 @@ const REASONS_AT_ONCE = 25;
 
 export async function operations(flags: OperationsFlags): Promise<void> {
   await withSession(async (session) => {
-    const found = await find(session, flags);
+    const found = await findOperations(session, flags);
     const shown = await pLimit(REASONS_AT_ONCE).map(found.slice(0, flags.limit), async (summary) => ({
       ...summary,
       reason: await reasonFor(session, summary).catch(messageOf),
     }));
-    const lines = (): string[] => operationLines(shown);
-    report(
-      { operations: shown, total: found.length },
-      flags,
-      lines,
-      `Nothing is running, or has failed in the last ${flags.since}.`,
-    );
+    const whenEmpty = `Nothing is running, or has failed in the last ${flags.since}.`;
+    report({ operations: shown, total: found.length }, flags, () => operationLines(shown), whenEmpty);
     if (found.length > shown.length) say(`These are ${shown.length} of ${found.length}. See --limit.`);
   });
 }
 
-async function find({ client }: Session, { since, cluster }: OperationsFlags): Promise<OperationSummary[]> {
+async function findOperations({ client }: Session, { since, cluster }: OperationsFlags): Promise<OperationSummary[]> {
   const from = new Date(Date.now() - milliseconds(since)).toISOString();
   const found: OperationSummary[] = [];
-  for await (const run of requestsOf(
-    client,
-    LASTING_WORKFLOWS,
-    `(ExecutionStatus = 'Running' OR CloseTime > '${from}')`,
-  )) {
+  const filter = `(ExecutionStatus = 'Running' OR CloseTime > '${from}')`;
+  for await (const run of listRuns(client, LASTING_WORKFLOWS, filter)) {
     const summary = summaryOf(run);
-    if (summary && cluster) summary.cluster ??= (await sentTo(client, run)).cluster?.name;
+    if (summary && cluster) summary.cluster ??= (await readRequest(client, run)).cluster?.name;
     if (summary && (!cluster || summary.cluster === cluster)) found.push(summary);
   }
   const rank = ({ status }: OperationSummary): number => (status === 'running' ? 0 : 1);
@@ -85,9 +76,9 @@ async function reasonFor(
   { client }: Session,
   { workflow, workflowId, runId, status }: OperationSummary,
 ): Promise<string | undefined> {
-  // By its run: a later request may have used the ID again.
+  // The run's id is needed, since a later request may have used the workflow's ID again.
   const operation = operationOf(client, { workflow, workflowId, runId }, undefined);
-  if (status === 'running') return doing(await askProgress(operation));
+  if (status === 'running') return describeProgress(await askProgress(operation));
   try {
     const result = await operation.result();
     const left = 'resources' in result ? result.resources.filter(({ outcome }) => outcome === 'left-behind') : [];
@@ -100,23 +91,15 @@ async function reasonFor(
   }
 }
 
-function doing(progress: Progress | undefined): string | undefined {
+function describeProgress(progress: Progress | undefined): string | undefined {
   if (!progress) return 'no worker is answering';
-  const [row] = mostTelling([...progress.machines, ...(progress.pools ?? []).map(poolProgress)], 1);
+  const [row] = mostImportant([...progress.machines, ...(progress.pools ?? []).map(poolProgress)], 1);
   return progress.detail ?? (row && progressLine(row));
 }
 
 function operationLines(summaries: OperationSummary[]): string[] {
-  const [header, ...rows] = tableOf(
-    ['STATUS', 'AGE', 'CLUSTER', 'OPERATION', 'REASON'],
-    summaries.map(({ status, startedAt, cluster, workflow, reason }) => [
-      status,
-      age(startedAt),
-      cluster,
-      workflow,
-      reason,
-    ]),
-  );
+  const cells = summaries.map((one) => [one.status, age(one.startedAt), one.cluster, one.workflow, one.reason]);
+  const [header, ...rows] = tableOf(['STATUS', 'AGE', 'CLUSTER', 'OPERATION', 'REASON'], cells);
   const follow = summaries.map(({ workflowId }) => `  millwright attach ${shellWord(workflowId)}`);
   return header ? [header, ...rows.flatMap((row, index) => [row, follow[index] ?? ''])] : [];
 }

@@ -4,8 +4,8 @@ import { capped } from '../../client/manifests/problems.js';
 import { prepareRequest } from '../../client/prepare.js';
 import { translating } from '../../client/translate.js';
 import type { Pool } from '../../contract/schemas/requests.js';
-import { loadFiles, pointingAtFiles, requireFiles } from '../files.js';
-import type { FileFlags, OutputFlags } from '../flags.js';
+import { loadFiles, requireFiles, withFileLines } from '../files.js';
+import type { Flags } from '../flags.js';
 import { problemLine } from '../output/failure.js';
 import { printData } from '../output/results.js';
 import { count, print, printJson, say, tableOf, warn } from '../output/terminal.js';
@@ -20,7 +20,7 @@ interface Summary {
   kubernetesVersion?: string;
 }
 
-export async function validate(flags: FileFlags & OutputFlags): Promise<void> {
+export async function validate(flags: Flags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
@@ -65,14 +65,14 @@ function rowOf({ name, role, replicas, zone, zoneIndex, kubernetesVersion }: Sum
   ];
 }
 
-/** A file with one machine's request keeps its shape. Any other becomes a request for many. */
-export async function seal(flags: FileFlags): Promise<void> {
+/** Prints the request sealed. A file with one machine's request keeps its shape, and any other becomes a batch. */
+export async function seal(flags: Flags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
   const wanted = manifests.desiredRequest();
   warn([...manifests.warnings, ...(await checkBootstrapData(manifests))]);
   const sealing = translating(() => prepareRequest('applyCluster', wanted, process.env.MILLWRIGHT_SEAL_KEYS));
-  const { machines = [], pools = [], ...shared } = await pointingAtFiles(manifests, sealing);
+  const { machines = [], pools = [], ...shared } = await withFileLines(manifests, sealing);
   const [machine] = machines;
   printJson(
     machine && manifests.isOneRequest

@@ -11,16 +11,16 @@ export function descriptionLines(machine: Description): string[] {
     Role: machine.role,
     Pool: machine.pool,
     Phase: machine.phase,
-    State: noted(state, stateReason),
+    State: withNote(state, stateReason),
     Instance: machine.instanceId,
-    Type: noted(machine.instanceType, machine.marketType),
+    Type: withNote(machine.instanceType, machine.marketType),
     Image: machine.imageId,
-    Zone: noted(machine.availabilityZone, machine.subnetId),
+    Zone: withNote(machine.availabilityZone, machine.subnetId),
     Launched: launchedAt && `${launchedAt} (${age(launchedAt)} ago)`,
-    Addresses: machine.addresses.map(({ type, address }) => noted(address, type)),
+    Addresses: machine.addresses.map(({ type, address }) => withNote(address, type)),
     'Status checks': Object.entries(statusChecks).map(([check, status]) => `${check}: ${status}`),
-    Events: events.map(({ code, description, notBefore }) => noted(`${code}: ${description}`, notBefore)),
-    Targets: targets.map(({ id, state, reason }) => `${noted(state, reason)} in ${id}`),
+    Events: events.map(({ code, description, notBefore }) => withNote(`${code}: ${description}`, notBefore)),
+    Targets: targets.map(({ id, state, reason }) => `${withNote(state, reason)} in ${id}`),
     'Bootstrap data': bootstrapLine(bootstrap),
     "Pool's losses": losses.map(({ name, at, reason }) => `${name}, ${age(at)} ago: ${reason}`),
     Hints: machine.hints,
@@ -42,7 +42,7 @@ export function checkLines(account: string, checks: Check[]): string[] {
   ];
 }
 
-function noted(text: string, note: string | undefined): string {
+function withNote(text: string, note: string | undefined): string {
   return text && note ? `${text} (${note})` : text;
 }
 

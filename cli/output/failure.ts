@@ -2,7 +2,7 @@ import { MillwrightError } from '../../client/errors.js';
 import type { OptionName } from '../../client/manifests/options.js';
 import { describeProblem, type ManifestProblem } from '../../client/manifests/problems.js';
 import { CommandError, exitCodeFor, messageOf } from '../exit.js';
-import type { OutputFlags } from '../flags.js';
+import type { Flags } from '../flags.js';
 import { cleanupTable, printData } from './results.js';
 import { count, say, tableOf, warn } from './terminal.js';
 
@@ -43,7 +43,7 @@ export function problemLine(problem: ManifestProblem): string {
 }
 
 /** Says why a command failed, and returns its exit code. */
-export function reportFailure(error: unknown, flags: OutputFlags): number {
+export function reportFailure(error: unknown, flags: Flags): number {
   const known = error instanceof MillwrightError || error instanceof CommandError;
   const { type, message, details } = known ? error : new CommandError('Failed', messageOf(error));
 
@@ -55,7 +55,7 @@ export function reportFailure(error: unknown, flags: OutputFlags): number {
   return exitCodeFor(type);
 }
 
-/** The only errors whose stack trace helps anyone. */
+/** Whether the error is a bug of ours, in which case its stack trace is worth printing. */
 function isDefect(error: unknown): error is Error {
   return error instanceof TypeError || error instanceof ReferenceError || error instanceof RangeError;
 }
@@ -66,25 +66,18 @@ function sayLines({ type, lines: [first = '', ...rest] }: CommandError): void {
   say(rest);
 }
 
-function explain({
-  type,
-  message,
-  details: { problems = [], machines = [], cleanup, console },
-}: MillwrightError): void {
+function explain({ type, message, details }: MillwrightError): void {
+  const { problems = [], machines = [], cleanup, console } = details;
   const onlyProblems = problems.length > 0 && machines.length === 0;
   say(`error: ${type}: ${onlyProblems ? count(problems.length, 'problem') : message}`, 'red');
   if (onlyProblems) say(problems.map(problemLine));
-  say(
-    tableOf(
-      ['NAME', 'OUTCOME', 'INSTANCE', 'FAILURE'],
-      machines.map(({ name, outcome, machine, failure }) => [
-        name,
-        outcome,
-        machine?.instanceId,
-        failure && `${failure.type}: ${failure.message}`,
-      ]),
-    ),
-  );
+  const rows = machines.map(({ name, outcome, machine, failure }) => [
+    name,
+    outcome,
+    machine?.instanceId,
+    failure && `${failure.type}: ${failure.message}`,
+  ]);
+  say(tableOf(['NAME', 'OUTCOME', 'INSTANCE', 'FAILURE'], rows));
   say(cleanupTable(cleanup?.resources ?? []));
   warn(cleanup?.warnings ?? []);
   if (console) say('The failure holds the end of the console, sealed. `millwright attach ID --console` shows it.');

@@ -17,7 +17,7 @@ const SETTLED: Record<string, Color | undefined> = {
   failed: 'red',
 };
 
-/** `isShared`: other programs write to the terminal too, and a redraw would erase what they said. */
+/** Set `isShared` if other programs write to the terminal too: a redraw would erase their output. */
 export function progressDisplay(isShared = false): ProgressDisplay {
   return isInteractive(process.stderr) && !isShared ? liveDisplay(process.stderr) : lineDisplay();
 }
@@ -50,7 +50,7 @@ function lineDisplay(): ProgressDisplay {
   };
 }
 
-/** A row for each machine, drawn over the last. The result takes its place. */
+/** A row for each machine, redrawn in place. The rows are erased when the result is printed. */
 function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
   const started = Date.now();
   let height = 0;
@@ -67,7 +67,7 @@ function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
       const machines = all.flatMap((progress) => progress.machines);
       const pools = all.flatMap((progress) => progress.pools ?? []).map(poolProgress);
       const details = all.flatMap(({ detail }) => (detail ? [printable(detail)] : [])).slice(0, 1);
-      const shown = mostTelling([...machines, ...pools], Math.max(1, (stream.rows || 24) - 2 - details.length));
+      const shown = mostImportant([...machines, ...pools], Math.max(1, (stream.rows || 24) - 2 - details.length));
       const rows = table(shown.map(({ name, phase, detail = '' }) => [name, phase, detail]));
       const status = [`${Math.floor((Date.now() - started) / 1000)}s`, ...phaseCounts(machines)].join(', ');
       const painted = rows.map((row, index) => paint(stream, SETTLED[shown[index]?.phase ?? ''], row));
@@ -81,8 +81,8 @@ function liveDisplay(stream: NodeJS.WriteStream): ProgressDisplay {
   };
 }
 
-/** When they do not all fit: those that failed, then those under way. */
-export function mostTelling(machines: MachineProgress[], room: number): MachineProgress[] {
+/** As many rows as there is room for: first the machines that failed, then the ones under way. */
+export function mostImportant(machines: MachineProgress[], room: number): MachineProgress[] {
   if (machines.length <= room) return machines;
   const rank = ({ phase }: MachineProgress): number => {
     if (phase === 'queued') return 2;

@@ -10,7 +10,7 @@ import type {
   WorkflowName,
 } from '../../client/index.js';
 import { uniqueBy } from '../../contract/lists.js';
-import type { OutputFlags } from '../flags.js';
+import type { Flags } from '../flags.js';
 import { checkLines, descriptionLines } from './diagnosis.js';
 import { planLines } from './plan.js';
 import { age, byName, print, printable, printJson, say, tableOf, warn } from './terminal.js';
@@ -46,7 +46,7 @@ export function joinResults(results: ResultOf<WorkflowName>[]): Results {
     : joined;
 }
 
-export function printResults(results: Results, flags: OutputFlags): void {
+export function printResults(results: Results, flags: Flags): void {
   const { machines, resources, findings, omissions = [] } = results;
   const warnings = (results.warnings ?? []).filter((warning) => flags.json === true || !omissions.includes(warning));
   warn([...warnings, ...(machines ?? []).flatMap(({ name, warnings }) => warnings.map((one) => `${name}: ${one}`))]);
@@ -54,10 +54,10 @@ export function printResults(results: Results, flags: OutputFlags): void {
   report(results, flags, () => resultLines(results, flags), whenEmpty);
 }
 
-function resultLines(results: Results, { output, showsMembers = false }: OutputFlags): string[] {
+function resultLines(results: Results, { output, showsMembers = false }: Flags): string[] {
   const isWide = output === 'wide';
   const { machines, pools = [], resources = [], findings = [], changes, refusals = [], checks, account = '' } = results;
-  // Where a pool is summed up, its members, who may be thousands, are left to `list`.
+  // A pool can have thousands of members, so only its summary is shown unless they are asked for.
   const isShown = (machine: Machine): boolean =>
     isWide || showsMembers || !pools.some(({ name }) => name === machine.pool);
   const sections = [
@@ -74,7 +74,6 @@ function resultLines(results: Results, { output, showsMembers = false }: OutputF
       ['RELEASED', 'INSTANCE'],
       (results.released ?? []).map(({ name, instanceId }) => [name, instanceId]),
     ),
-
     cleanupTable(resources),
     tableOf(
       ['WOULD DELETE', 'MACHINE', 'ID'],
@@ -132,7 +131,7 @@ export function poolTable(pools: PoolSummary[]): string[] {
   );
 }
 
-/** What `deleted` means for things that are not deleted. */
+/** The verb for each kind of resource whose removal is not a delete. */
 const REMOVED: Record<string, string | undefined> = {
   instance: 'terminated',
   target: 'deregistered',
@@ -162,8 +161,8 @@ function findingTable(findings: Finding[]): string[] {
   );
 }
 
-/** How a command prints its result: as data if a program asked, and otherwise as lines for a person. */
-export function report(data: object, flags: OutputFlags, lines: () => string[], whenEmpty?: string): void {
+/** Prints a command's result: as data if a program asked, and otherwise as lines for a person. */
+export function report(data: object, flags: Flags, lines: () => string[], whenEmpty?: string): void {
   if (flags.json) {
     printData(data, flags);
     return;
@@ -173,7 +172,7 @@ export function report(data: object, flags: OutputFlags, lines: () => string[], 
   if (shown.length === 0 && whenEmpty) say(whenEmpty);
 }
 
-export function printData(data: object, { output }: OutputFlags): void {
+export function printData(data: object, { output }: Flags): void {
   if (output === 'yaml') print(asYaml(data).trimEnd().split('\n'));
   else printJson(data);
 }
@@ -183,7 +182,7 @@ function asYaml(data: object): string {
   const document = new Document(data, { aliasDuplicateObjects: false, compat: 'yaml-1.1' });
   visit(document, {
     Scalar(_, node) {
-      // Printing escapes such characters, and only in double quotes does an escape mean the same.
+      // `print` escapes control characters, and YAML reads an escape only in double quotes.
       if (typeof node.value === 'string' && printable(node.value) !== node.value) node.type = 'QUOTE_DOUBLE';
     },
   });

@@ -1,13 +1,9 @@
 /** Control characters, and the marks that reorder or break a line. */
 const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
-function escaped(character: string): string {
-  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-}
-
-/** Files, arguments and AWS's messages are shown as text, and never get to drive the terminal. */
+/** Escapes control characters, so that text from files, arguments or AWS cannot drive the terminal. */
 export function printable(text: string): string {
-  return text.replace(UNPRINTABLE, escaped);
+  return text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }
 
 const COLORS = { red: 31, green: 32, yellow: 33, bold: 1 };
@@ -27,14 +23,14 @@ export function print(lines: string | string[], color?: Color): void {
   write(process.stdout, lines, color);
 }
 
-/** Everything else goes to standard error. */
+/** Messages other than results go to standard error. */
 export function say(lines: string | string[], color?: Color): void {
   write(process.stderr, lines, color);
 }
 
 const warned = new Set<string>();
 
-/** Each is said once, although a plan and its apply give the same ones. */
+/** Prints each warning once, although a plan and its apply give the same warnings. */
 export function warn(warnings: string[]): void {
   for (const warning of warnings) {
     if (!warned.has(warning)) say(`warning: ${warning}`, 'yellow');
@@ -43,7 +39,7 @@ export function warn(warnings: string[]): void {
 }
 
 export function printJson(value: unknown): void {
-  // Outside its strings JSON has only new lines, and inside them an escape means the same.
+  // `print` escapes control characters. JSON has them only inside strings, where an escape means the same.
   print(JSON.stringify(value, null, 2).split('\n'));
 }
 

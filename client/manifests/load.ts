@@ -10,14 +10,15 @@ import { fileText, type ManifestSource, nameOfSource, readSources } from './sour
  * Reads requests in the engine's own form, and the manifests of Cluster API and CAPA. See docs/manifests.md.
  * Throws a `ManifestError` if a file cannot be read or parsed.
  */
-export async function loadManifests(
-  sources: readonly ManifestSource[],
-  options: ManifestOptions = {},
-): Promise<Manifests> {
-  return new LoadedManifests(await takeInventory(sources), options);
+export function loadManifests(sources: readonly ManifestSource[], options: ManifestOptions = {}): Promise<Manifests> {
+  return loadFromSources(sources, options);
 }
 
-export async function takeInventory(sources: readonly ManifestSource[]): Promise<Inventory> {
+/** `loadManifests`, with the methods that only the command line uses. */
+export async function loadFromSources(
+  sources: readonly ManifestSource[],
+  options: ManifestOptions,
+): Promise<LoadedManifests> {
   const inventory = new Inventory();
   const unparsed: ManifestProblem[] = [];
   const budget = { ...BUDGET };
@@ -34,9 +35,9 @@ export async function takeInventory(sources: readonly ManifestSource[]): Promise
     }
   }
   if (unparsed.length > 0) throw new ManifestError(unparsed);
-  // Most often, the command before the pipe has failed.
+  // Empty input usually means that the command before the pipe has failed.
   if (isEmpty && sources.length > 0) throw new ManifestError(sources.map(holdsNothing));
-  return inventory;
+  return new LoadedManifests(inventory, options);
 }
 
 function holdsNothing(source: ManifestSource): ManifestProblem {

@@ -42,7 +42,7 @@ export function checkDocument(type: string, original: string, subject: Subject):
 }
 
 /** The first line decides. In a file with Unix line ends, a carriage return is there on purpose. */
-export function withUnixLineEnds(text: string, subject: Subject): string {
+function withUnixLineEnds(text: string, subject: Subject): string {
   const firstLineEnd = /[\r\n]+/.exec(text.trimStart())?.[0] ?? '';
   if (!firstLineEnd.startsWith('\r')) return text;
   const isCrlf = firstLineEnd.includes('\n');
@@ -54,7 +54,7 @@ export function withUnixLineEnds(text: string, subject: Subject): string {
  * Joining two Windows files leaves the second's byte-order mark, which YAML takes for part of the key after it.
  * An indented mark is a value's own, and stays.
  */
-export function withoutSeams(text: string, subject: Subject): string {
+function withoutSeams(text: string, subject: Subject): string {
   const mended = text.replace(/^\uFEFF+/gm, '').replace(/(?<=\S)\uFEFF(?=#cloud-config\s)/g, '\n');
   if (mended !== text) subject.warn(`${subject.name} had a byte-order mark where files were joined, which was removed`);
   return mended;

@@ -1,10 +1,10 @@
 import { writeFile } from 'node:fs/promises';
 import { z } from 'zod';
+import { translating } from '../client/calls.js';
 import type { InputOf } from '../client/inputs.js';
 import { MAX_FILE_BYTES } from '../client/manifests/limits.js';
 import { fileText, readAtMost } from '../client/manifests/sources.js';
 import { prepareRequest } from '../client/prepare.js';
-import { translating } from '../client/translate.js';
 import { describeProblems } from '../contract/failures.js';
 import { type Desired, requestSchemas } from '../contract/schemas/requests.js';
 import { schemaProblems } from '../contract/validation/parse.js';

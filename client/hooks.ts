@@ -8,10 +8,10 @@ import type { Hooks } from '../contract/schemas/requests.js';
 import type { HookInput, HookLaunch, HookResult } from '../contract/schemas/results.js';
 import { isObject } from '../contract/validation/parse.js';
 import { HOOK_NAMES } from '../contract/workflows.js';
+import { abortable } from './calls.js';
 import { MillwrightError } from './errors.js';
 import type { BootstrapInput } from './inputs.js';
 import { sealBootstrap } from './prepare.js';
-import { abortable } from './waits.js';
 
 export interface HookContext {
   /** Aborts when nobody waits for the hook any more. */

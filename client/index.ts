@@ -1,3 +1,4 @@
+export type { WaitOptions } from './calls.js';
 export { ConnectionError } from './connection.js';
 export { MillwrightError, type MillwrightErrorType, unwrapFailure } from './errors.js';
 export type { BeforeLaunchHook, Hook, HookContext, HookOptions, HookServer } from './hooks.js';
@@ -16,7 +17,6 @@ export {
 } from './millwright.js';
 export type { AnyOperation, Operation } from './operation.js';
 export { sealBootstrap } from './prepare.js';
-export type { WaitOptions } from './waits.js';
 export { type WebUiLinks, webUiLinks, type WebUiOptions } from './web-ui.js';
 
 export type { FailureType, Problem } from '../contract/failures.js';

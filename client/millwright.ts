@@ -6,6 +6,7 @@ import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
 import { parseKeys } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
 import { deleteAuditSchedule, putAuditSchedule } from './audit-schedule.js';
+import { translating, type WaitOptions } from './calls.js';
 import { connectTemporal, type TemporalSettings } from './connection.js';
 import { invalidRequest } from './errors.js';
 import { type HookOptions, type HookServer, serveHooks } from './hooks.js';
@@ -14,8 +15,6 @@ import { defaultActor, summaryFor, workflowIdFor, WRITING_WORKFLOWS } from './la
 import { type AnyOperation, type Operation, operationOf } from './operation.js';
 import { prepareRequest } from './prepare.js';
 import { runOfKey, workflowIdOfKey } from './request-keys.js';
-import { translating } from './translate.js';
-import type { WaitOptions } from './waits.js';
 
 interface EngineSettings {
   /** Default: `MILLWRIGHT_TASK_QUEUE`, then `millwright`. */

@@ -1,11 +1,13 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import type { Progress, ResultOf } from '../contract/schemas/results.js';
 import { PROGRESS_QUERY } from '../contract/workflows.js';
 import { parseKeys } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
-import { translating } from './translate.js';
-import { abortable, type WaitOptions, watchProgress } from './waits.js';
+import { abortable, linked, translating, type WaitOptions } from './calls.js';
+import { MillwrightError } from './errors.js';
 
 /** One run of a workflow. It carries on whether or not anyone waits for it. */
 export interface Operation<W extends WorkflowName = WorkflowName> {
@@ -64,5 +66,43 @@ export async function openResult<R extends ResultOf<WorkflowName>>(
   } catch {
     const warning = "the console's output is left out: it is sealed, and MILLWRIGHT_SEAL_KEYS lacks the worker's key";
     return { ...result, console: undefined, warnings: [...result.warnings, warning] };
+  }
+}
+
+export const REFRESH_MS = 500;
+export const QUERY_TIMEOUT_MS = 5000;
+
+/** Never rejects, and gives up when no worker answers: progress is a courtesy, and no result depends on it. */
+export function askProgress(operation: Operation, signal?: AbortSignal): Promise<Progress | undefined> {
+  return linked(signal, (query) => {
+    const timer = setTimeout(() => query.abort(), QUERY_TIMEOUT_MS);
+    return operation.progress({ signal: query.signal }).finally(() => clearTimeout(timer));
+  }).catch(() => undefined);
+}
+
+export async function* watchProgress(operation: Operation, signal?: AbortSignal): AsyncGenerator<Progress, void> {
+  const ended = new AbortController();
+  const end = (): void => ended.abort();
+  signal?.addEventListener('abort', end);
+  const ending = operation.result({ signal: ended.signal }).then(
+    () => undefined,
+    (error: unknown) => error,
+  );
+  void ending.then(end);
+  try {
+    let latest: Progress | undefined;
+    for (let isLast = false; !isLast;) {
+      isLast = ended.signal.aborted;
+      const progress = await askProgress(operation, signal);
+      signal?.throwIfAborted();
+      if (progress && !isDeepStrictEqual(progress, latest)) yield (latest = progress);
+      await sleep(REFRESH_MS, undefined, { signal: ended.signal }).catch(() => undefined);
+    }
+    // A failure of the operation is for `result()` to tell. A lost connection must not pass for its end.
+    const error = await ending;
+    if (error instanceof Error && !(error instanceof MillwrightError)) throw error;
+  } finally {
+    signal?.removeEventListener('abort', end);
+    end();
   }
 }

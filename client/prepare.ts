@@ -4,8 +4,8 @@ import { MAX_REQUEST_BYTES } from '../contract/limits.js';
 import type { Bootstrap, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
 import { seal } from '../sealing/seal.js';
+import { translating } from './calls.js';
 import { type BootstrapInput, checkInput, type InputOf } from './inputs.js';
-import { translating } from './translate.js';
 
 type Sealer = (bootstrap: BootstrapInput | undefined) => Promise<Bootstrap | undefined>;
 

@@ -1,5 +1,5 @@
 import { MillwrightError, type Operation } from '../../client/index.js';
-import { askProgress } from '../../client/waits.js';
+import { askProgress } from '../../client/operation.js';
 import { CommandError } from '../exit.js';
 import { loadCluster } from '../files.js';
 import type { Flags } from '../flags.js';

@@ -1,8 +1,8 @@
 import { ApplicationFailure } from '@temporalio/common';
 import pLimit from 'p-limit';
+import { translateError } from '../../client/calls.js';
 import { type Cluster, type InputOf, type MachineInput, ManifestError, sealBootstrap } from '../../client/index.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
-import { translateError } from '../../client/translate.js';
 import { type Problem, RequestError } from '../../contract/failures.js';
 import { memberEntry } from '../../contract/pools.js';
 import { inBatch } from '../../contract/validation/index.js';

@@ -1,4 +1,4 @@
-import { translating } from '../../client/translate.js';
+import { translating } from '../../client/calls.js';
 import type { MachineEntry } from '../../contract/schemas/requests.js';
 import { MAX_POLICY_CHARACTERS, sizeOf } from '../../iam/documents.js';
 import { featuresOf, IAM_FEATURES, type IamFeature } from '../../iam/features.js';

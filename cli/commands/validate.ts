@@ -1,8 +1,8 @@
+import { translating } from '../../client/calls.js';
 import { checkBootstrapData, checkRequestSize } from '../../client/manifests/data-checks.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { capped } from '../../client/manifests/problems.js';
 import { prepareRequest } from '../../client/prepare.js';
-import { translating } from '../../client/translate.js';
 import type { Pool } from '../../contract/schemas/requests.js';
 import { loadFiles, requireFiles, withFileLines } from '../files.js';
 import type { Flags } from '../flags.js';

@@ -8,8 +8,8 @@ import {
   WorkflowFailedError,
 } from '@temporalio/client';
 import { expect, test } from 'vitest';
+import { translateError } from '../../client/calls.js';
 import { Millwright, MillwrightError } from '../../client/index.js';
-import { translateError } from '../../client/translate.js';
 import { CLUSTER, REQUEST } from '../fixtures/manifests.js';
 
 const failed = (cause: Error) => new WorkflowFailedError('failed', cause, undefined);

@@ -5,7 +5,7 @@ import type { SecretStore } from '../contract/stores.js';
 export const CHUNK_LIMITS: Record<SecretStore, { bytes: number; count: number }> = {
   // Fits a secret's 65,536 bytes whether AWS counts them before base64 or after.
   'secrets-manager': { bytes: 49_152, count: 64 },
-  // 4,096 characters in base64. At three writes a second, a full set takes most of a minute.
+  // A parameter holds 4,096 characters of base64. At three writes a second, 128 chunks take most of a minute.
   'ssm-parameter-store': { bytes: 3_072, count: 128 },
 };
 

@@ -1,8 +1,8 @@
 import { isMap, isScalar, isSeq, type ParsedNode, parseDocument, type Tags } from 'yaml';
-import { refuse, type Subject } from './text.js';
+import { refusal, type Subject } from './text.js';
 import { relaxedTokens, type Token } from './yaml-tokens.js';
 
-/** As PyYAML's safe loader, to which cloud-init adds one tag. A repeated key wins there. */
+/** Matches PyYAML's safe loader, which allows repeated keys, and the one tag that cloud-init adds to it. */
 const OPTIONS = {
   version: '1.1' as const,
   uniqueKeys: false,
@@ -14,35 +14,36 @@ const OPTIONS = {
   ],
 };
 
-/** YAML allows a tab as white space, and PyYAML does not. */
+/** The only tokens in which PyYAML accepts a tab. Strict YAML also allows tabs as white space. */
 const MAY_HOLD_TABS = /comment|quoted|^block-scalar$/;
 const CONTROL_CHARACTER = /[^\t\n\r -~\x85\xa0-\ufffd]/;
 
 const SCHEMA_COMMAND = '`cloud-init schema --config-file`';
 
-/** cloud-init logs a warning for a cloud-config that it cannot load, and boots without it. */
-export function checkCloudConfig(text: string, subject: Subject, isJoined: boolean): void {
+/** Refuses a cloud-config that cloud-init cannot load, since the machine would boot without it. */
+export function validateCloudConfig(text: string, subject: Subject, isJoined: boolean): void {
   const config = parseYaml(text, subject);
   if (config === null || (isScalar(config) && config.value === null)) {
     subject.warn(`${subject.name} is a cloud-config with no settings`);
   } else if (config && !isMap(config)) {
-    throw refuse(subject, 'is a cloud-config whose top level is not a YAML mapping. Write it as "key: value" lines');
+    throw refusal(subject, 'is a cloud-config whose top level is not a YAML mapping. Write it as "key: value" lines');
   } else if (config && isJoined) {
     const keys = config.items.map(({ key }) => String(isScalar(key) && key.value));
     const repeated = config.items[keys.findIndex((key, index) => keys.indexOf(key) < index)];
     if (!repeated) return;
     const line = lineAt(text, repeated.key.range[0]);
-    throw refuse(
-      subject,
-      `was joined from files that both have the key on line ${line}, and only the last would count. Merge the two by hand`,
-    );
+    const problem = `was joined from files that both have the key on line ${line}, and only the last would count`;
+    throw refusal(subject, `${problem}. Merge the two by hand`);
   }
 }
 
-export function checkCloudConfigArchive(text: string, subject: Subject): void {
+export function validateCloudConfigArchive(text: string, subject: Subject): void {
   const archive = parseYaml(text, subject);
   if (archive !== undefined && !isSeq(archive)) {
-    throw refuse(subject, 'is a cloud-config archive whose top level is not a YAML list. Write one item for each part');
+    throw refusal(
+      subject,
+      'is a cloud-config archive whose top level is not a YAML list. Write one item for each part',
+    );
   }
 }
 
@@ -50,14 +51,11 @@ export function checkCloudConfigArchive(text: string, subject: Subject): void {
 function parseYaml(original: string, subject: Subject): ParsedNode | null | undefined {
   const control = original.search(CONTROL_CHARACTER);
   if (control >= 0) {
-    const line = lineAt(original, control);
-    throw refuse(
-      subject,
-      `has a control character on line ${line}, which YAML does not allow. Put that value in base64`,
-    );
+    const problem = `has a control character on line ${lineAt(original, control)}, which YAML does not allow`;
+    throw refusal(subject, `${problem}. Put that value in base64`);
   }
 
-  const tokens = relaxedTokens(original, subject.allowance);
+  const tokens = relaxedTokens(original, subject.budget);
   if (!tokens) {
     subject.warn(`${subject.name} holds too much YAML to be checked here. Check it with ${SCHEMA_COMMAND}`);
     return undefined;
@@ -74,16 +72,14 @@ function parseYaml(original: string, subject: Subject): ParsedNode | null | unde
   const offset = fault?.pos[0] ?? firstUnknownAlias(tokens)?.offset;
   if (offset !== undefined) {
     const where = `line ${lineAt(text, offset)}, column ${offset - text.slice(0, offset).lastIndexOf('\n')}`;
-    throw refuse(subject, `is not valid YAML (${where}). Check it with ${SCHEMA_COMMAND}`);
+    throw refusal(subject, `is not valid YAML (${where}). Check it with ${SCHEMA_COMMAND}`);
   }
 
   const stray = tokens.find(({ type, source }) => !MAY_HOLD_TABS.test(type) && source.includes('\t'));
   if (stray) {
     const line = lineAt(text, stray.offset + stray.source.indexOf('\t'));
-    throw refuse(
-      subject,
-      `has a tab on line ${line} that cloud-init's YAML parser rejects. Use spaces, or quote the value`,
-    );
+    const problem = `has a tab on line ${line} that cloud-init's YAML parser rejects`;
+    throw refusal(subject, `${problem}. Use spaces, or quote the value`);
   }
   return contents;
 }

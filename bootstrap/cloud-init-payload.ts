@@ -2,34 +2,34 @@ import { isAscii } from 'node:buffer';
 import { gzipSync } from 'node:zlib';
 import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
 import { inflate, isGzip } from '../sealing/gzip.js';
-import { checkDocument, DOCUMENT_TYPES, typeFromHeader } from './documents.js';
+import { prepareDocument, DOCUMENT_TYPES, typeFromHeader } from './documents.js';
 import { parseMime, type Part, withHeader, writeMime } from './mime.js';
-import { readText, refuse, type Subject } from './text.js';
+import { readText, refusal, type Subject } from './text.js';
 
 /** MIME types whose content cloud-init looks at to find the real type. */
 const UNTYPED = new Set(['text/plain', 'text/x-not-multipart']);
 const GZIP_TYPE = /^application\/(x-)?(gzip|gunzip|compress)/;
 const NODE_CONFIG_TYPE = 'application/node.eks.aws';
 
-/** cloud-init takes data for MIME only if it finds that header this early. */
+/** cloud-init takes data for MIME only if it finds `MIME-Version` within this many bytes. */
 const MIME_VERSION_WITHIN_BYTES = 4096;
 
 const NO_HEADER =
   'has no header that cloud-init knows, so the machine would ignore it. Start it with "#cloud-config", "#!" or ' +
   '"## template: jinja". For Talos, Bottlerocket, Windows or a bare NodeConfig, set bootstrap.format to "raw"';
 
-interface CheckedData {
+interface PreparedData {
   text: string;
   holdsNodeConfig?: boolean;
 }
 
 /** Returns `text` in a form that cloud-init will act on, or refuses it. */
-export async function checkCloudInit(text: string, subject: Subject): Promise<CheckedData> {
+export async function prepareCloudInit(text: string, subject: Subject): Promise<PreparedData> {
   const type = typeFromHeader(text);
   if (type) {
-    const document = checkDocument(type, text, subject);
+    const document = prepareDocument(type, text, subject);
     const content = Buffer.from(document);
-    // A document that only mentions the header is read as MIME too.
+    // cloud-init also reads a document that only mentions `MIME-Version` as MIME, and garbles what is not ASCII.
     if (!readsAsMime(document) || isAscii(content)) return { text: document };
     const headers = withHeader([], 'MIME-Version', '1.0');
     return { text: writeMime(inBase64({ headers, type, content, encoded: false, parts: [] }, subject)) };
@@ -39,33 +39,36 @@ export async function checkCloudInit(text: string, subject: Subject): Promise<Ch
   const message = await parseMime(source, subject);
   if (!message.headers.some(({ key }) => key === 'content-type' || key === 'mime-version')) {
     const isIgnition = source.startsWith('{') && source.includes('"ignition"');
-    throw refuse(subject, isIgnition ? 'looks like an Ignition config. Set bootstrap.format to "ignition"' : NO_HEADER);
+    throw refusal(
+      subject,
+      isIgnition ? 'looks like an Ignition config. Set bootstrap.format to "ignition"' : NO_HEADER,
+    );
   }
   if (!readsAsMime(source)) {
-    throw refuse(
+    throw refusal(
       subject,
       'is MIME with no MIME-Version header, so the machine would ignore it. Add "MIME-Version: 1.0"',
     );
   }
   if (source !== text) subject.warn(`${subject.name} began with white space, which was removed`);
-  return checkMime(message, source, subject);
+  return prepareMime(message, source, subject);
 }
 
 function readsAsMime(text: string): boolean {
   return /mime-version:/i.test(Buffer.from(text).toString('latin1', 0, MIME_VERSION_WITHIN_BYTES));
 }
 
-/** The message is written anew only if a part was repaired. */
-function checkMime(message: Part, source: string, whole: Subject): CheckedData {
+/** Checks and repairs each part. The message keeps every byte unless a part was repaired. */
+function prepareMime(message: Part, source: string, whole: Subject): PreparedData {
   const usableTypes = new Set<string>();
   let contentBytes = 0;
   let headersEnd = 0;
 
-  function checkPart(part: Part, position: number[]): Part {
+  function preparePart(part: Part, position: number[]): Part {
     const subject = position.length === 0 ? whole : { ...whole, name: `MIME part ${position.join('.')}` };
-    checkBlankLine(part, subject);
+    warnOfNoBlankLine(part, subject);
     if (part.boundary !== undefined) {
-      const parts = part.parts.map((inner, index) => checkPart(inner, [...position, index + 1]));
+      const parts = part.parts.map((inner, index) => preparePart(inner, [...position, index + 1]));
       return parts.every((inner, index) => inner === part.parts[index]) ? part : { ...part, parts };
     }
     if (part.headers.length === 0 && part.content.length === 0) return part;
@@ -79,7 +82,7 @@ function checkMime(message: Part, source: string, whole: Subject): CheckedData {
     const content = readContent(part, subject);
     contentBytes += content.length;
     if (contentBytes > MAX_BOOTSTRAP_BYTES) {
-      throw refuse(whole, `inflates past ${MAX_BOOTSTRAP_BYTES} bytes. Have the machine download its large files`);
+      throw refusal(whole, `inflates past ${MAX_BOOTSTRAP_BYTES} bytes. Have the machine download its large files`);
     }
 
     const document = readText(content, subject);
@@ -89,11 +92,11 @@ function checkMime(message: Part, source: string, whole: Subject): CheckedData {
       return part;
     }
     usableTypes.add(type);
-    return withContent(part, content, Buffer.from(checkDocument(type, document, subject)), subject);
+    return withContent(part, content, Buffer.from(prepareDocument(type, document, subject)), subject);
   }
 
-  /** cloud-init forgives the lack of one, as the parser does, so only the source shows it. */
-  function checkBlankLine({ headers, content }: Part, { name, warn }: Subject): void {
+  /** The parser hides a missing blank line after the headers, so the source is searched for it. */
+  function warnOfNoBlankLine({ headers, content }: Part, { name, warn }: Subject): void {
     for (const line of headers.flatMap((header) => header.line.split('\n'))) {
       headersEnd = source.indexOf(line, headersEnd) + line.length;
     }
@@ -102,9 +105,9 @@ function checkMime(message: Part, source: string, whole: Subject): CheckedData {
     }
   }
 
-  const checked = checkPart(message, []);
+  const checked = preparePart(message, []);
   if (usableTypes.size === 0) {
-    throw refuse(whole, "is MIME with no part that cloud-init would use. Check its boundary and each part's type");
+    throw refusal(whole, "is MIME with no part that cloud-init would use. Check its boundary and each part's type");
   }
   return {
     text: checked === message ? source : writeMime(checked),
@@ -114,7 +117,7 @@ function checkMime(message: Part, source: string, whole: Subject): CheckedData {
 
 function readContent({ type, content }: Part, subject: Subject): Buffer {
   if (!GZIP_TYPE.test(type)) return content;
-  if (!isGzip(content)) throw refuse(subject, 'has a gzip type but is not gzip. Correct its Content-Type');
+  if (!isGzip(content)) throw refusal(subject, 'has a gzip type but is not gzip. Correct its Content-Type');
   return inflate(content, 'bootstrap');
 }
 
@@ -140,7 +143,7 @@ function withContent(part: Part, original: Buffer, checked: Buffer, subject: Sub
   return checked.equals(original) ? part : { ...part, content: compressed ? gzipSync(checked) : checked };
 }
 
-/** In a plain or gzipped MIME part, cloud-init garbles what is not ASCII, and then skips a cloud-config for it. */
+/** cloud-init garbles text that is not ASCII in a plain or gzipped MIME part, and skips such a cloud-config. */
 function inBase64(part: Part, subject: Subject): Part {
   subject.warn(`${subject.name} is not ASCII, and was put in base64 so that cloud-init does not garble it`);
   return { ...part, encoded: true };

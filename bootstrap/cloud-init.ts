@@ -19,9 +19,9 @@ export interface FetcherOptions {
 const FETCHER = readFileSync(new URL('./fetcher.py', import.meta.url), 'utf8');
 
 /**
- * The Ec2Kubernetes datasource runs boothooks early, and its older version then fails without this file. It copies the
- * file to a place that all can read, so the file holds no settings: the fetcher delivers them, as on any other image.
- * The datasource also puts a "#" before a boothook's last character, which is why a blank line ends this one.
+ * The Ec2Kubernetes datasource runs boothooks early, and its older version then fails without this file. The file holds
+ * no settings, because the datasource copies it to a place that all can read. The script ends in a blank line, because
+ * the datasource puts a "#" before a boothook's last character.
  */
 const BOOTHOOK = `#!/bin/sh
 file=/etc/secret-userdata.txt
@@ -29,7 +29,7 @@ file=/etc/secret-userdata.txt
 
 `;
 
-/** Fixed, because a retried launch must send the same bytes. JSON on one line cannot contain a boundary line. */
+/** The boundary is fixed, because a retried launch must send the same bytes. One line of JSON cannot contain it. */
 const BOUNDARY = 'millwright';
 
 /** User data that has cloud-init fetch the real data from a store: the fetcher, then its settings as a part for it. */

@@ -7,7 +7,7 @@ interface Distribution {
   command: string;
   starts: RegExp;
   joins: RegExp;
-  /** The one command does both, and joins if it is told of a server. */
+  /** The same command starts and joins a cluster, and joins if it is given a server. */
   joiningWins?: boolean;
 }
 
@@ -47,8 +47,8 @@ const DISTRIBUTIONS: Distribution[] = [
   },
 ];
 
-/** Files that take effect by lying where they do. */
-const ACTS_BY_ITSELF = /^\/(var\/lib\/cloud\/scripts\/|etc\/(rancher\/|cron|rc\.local|systemd\/.*\.(d|wants)\/))/;
+/** Paths whose files take effect even if no command names them. */
+const ACTIVE_PATHS = /^\/(var\/lib\/cloud\/scripts\/|etc\/(rancher\/|cron|rc\.local|systemd\/.*\.(d|wants)\/))/;
 
 /** Whether the data starts a cluster or joins one, going by what the instance would run. */
 export async function clusterStartIn({
@@ -63,11 +63,11 @@ export async function clusterStartIn({
   return DISTRIBUTIONS.some(({ joins }) => joins.test(text)) ? { command: '', effect: 'joins' } : undefined;
 }
 
-/** The commands, and the files that they name, and so on. A file that nothing names is only written. */
+/** The text of the commands, of the files that they name, and so on. A file that nothing names never runs. */
 function whatRuns(contents: Content[]): string {
   const waiting = new Set(contents);
   const texts: string[] = [];
-  let reached = contents.filter(({ path }) => path === undefined || ACTS_BY_ITSELF.test(path));
+  let reached = contents.filter(({ path }) => path === undefined || ACTIVE_PATHS.test(path));
   while (reached.length > 0) {
     for (const content of reached) waiting.delete(content);
     const text = reached.map((content) => commandsIn(content.text)).join('\n');
@@ -80,11 +80,11 @@ function whatRuns(contents: Content[]): string {
   return texts.join('\n');
 }
 
-/** A command that prints, up to its end. It is bounded, since a line can hold megabytes. */
+/** Matches a command that prints, up to its end. The lengths are bounded, since a line can hold megabytes. */
 const PRINTING =
   /\b(?:echo|printf|logger)[ \t](?:"[^"\n]{0,2000}"|'[^'\n]{0,2000}'|[^"'\n;&|>]{1,2000}){0,50}(\|(?!\|)|>(?!&|.{0,100}log\b))?/g;
 
-/** Without comments, or what is only printed. What is piped on, or written to a file that is no log, may still run. */
+/** The script without comments and printed text. Text that is piped, or written to a file other than a log, stays. */
 function commandsIn(script: string): string {
   return script
     .replace(/\\\r?\n/g, ' ')

@@ -8,11 +8,11 @@ import { parseMime, type Part, writeMime } from './mime.js';
 import { type Subject, subjectFor } from './text.js';
 import { relaxedTokens } from './yaml-tokens.js';
 
-// What bootstrap data holds once it is unwrapped: its commands and its files, in whichever encoding.
+// Takes bootstrap data apart into its commands and files, whatever their encoding, and puts it together again.
 
 export interface Content {
   text: string;
-  /** Where it is written. Without a path, it is run. */
+  /** Where the text is written on the machine. Text with no path is run. */
   path?: string;
 }
 
@@ -26,7 +26,7 @@ export interface Unpacked {
 
 /** For data that `readPayload` has accepted. What cannot be taken apart counts as one script. */
 export async function unpack(format: BootstrapFormat, data: Buffer): Promise<Unpacked> {
-  const text = decode(data);
+  const text = inflatedText(data);
   try {
     const isIgnition = format === 'ignition' || /^\s*\{/.test(text);
     return isIgnition ? unpackIgnition(text) : await unpackCloudInit(text, subjectFor('the data'));
@@ -43,11 +43,11 @@ async function unpackCloudInit(text: string, subject: Subject): Promise<Unpacked
   if (typeFromHeader(text) || !/^mime-version:/im.test(text)) return unpackDocument(text, '', subject);
   const message = await parseMime(text, subject);
   const leavesOf = (part: Part): Part[] => (part.boundary === undefined ? [part] : part.parts.flatMap(leavesOf));
-  const leaves = leavesOf(message).map((part) => {
-    const isZipped = isGzip(part.content);
-    const document = decode(part.content);
-    return { part, isZipped, ...unpackDocument(document, part.type, subject) };
-  });
+  const leaves = leavesOf(message).map((part) => ({
+    part,
+    isZipped: isGzip(part.content),
+    ...unpackDocument(inflatedText(part.content), part.type, subject),
+  }));
   return {
     contents: leaves.flatMap(({ contents }) => contents),
     repack(edit) {
@@ -57,10 +57,10 @@ async function unpackCloudInit(text: string, subject: Subject): Promise<Unpacked
   };
 }
 
-function unpackDocument(text: string, mimeType: string, { allowance }: Subject): Unpacked {
+function unpackDocument(text: string, mimeType: string, { budget }: Subject): Unpacked {
   const type = typeFromHeader(text.replace(/^## template:.*\n/i, '')) ?? mimeType;
-  if (type !== 'text/cloud-config' || !relaxedTokens(text, allowance)) return asScript(text);
-  // A template is no YAML until it is rendered. Filler of the same length keeps every position.
+  if (type !== 'text/cloud-config' || !relaxedTokens(text, budget)) return asScript(text);
+  // A template is not valid YAML until it is rendered. Filler of the same length keeps every position.
   const yaml = text.replace(/\{\{.{0,200}?\}\}|\{%.{0,200}?%\}/g, (tag) =>
     (tag[1] === '{' ? 'x' : ' ').repeat(tag.length),
   );
@@ -78,21 +78,18 @@ function unpackDocument(text: string, mimeType: string, { allowance }: Subject):
 }
 
 interface WrittenFile extends Required<Content> {
-  /** Set if the cloud-config holds it in base64. */
+  /** Set if the cloud-config holds the file's content in base64. */
   encoded?: { range: Range; isZipped: boolean };
 }
 
 function writtenFile(file: YAMLMap, document: Document): WrittenFile {
-  const {
-    path = '',
-    encoding = '',
-    content = '',
-  } = file.toJS(document) as { path?: string; encoding?: string; content?: unknown };
+  const fields = file.toJS(document) as { path?: string; encoding?: string; content?: unknown };
+  const { path = '', encoding = '', content = '' } = fields;
   const isBinary = content instanceof Uint8Array;
   const range = file.get('content', true)?.range;
   if (!range || (!isBinary && !/b(ase)?64/i.test(encoding))) return { path, text: String(content) };
   const bytes = isBinary ? Buffer.from(content) : Buffer.from(String(content), 'base64');
-  return { path, text: decode(bytes), encoded: { range, isZipped: isGzip(bytes) } };
+  return { path, text: inflatedText(bytes), encoded: { range, isZipped: isGzip(bytes) } };
 }
 
 function reencode(whole: string, { text, encoded }: WrittenFile, edit: Edit): string {
@@ -100,7 +97,7 @@ function reencode(whole: string, { text, encoded }: WrittenFile, edit: Edit): st
   if (!encoded || edited === text) return whole;
   const [start, end] = encoded.range;
   const base64 = encode(edited, encoded.isZipped).toString('base64');
-  // A block scalar's range takes in its last line end.
+  // A block scalar's range includes its last line end.
   return `${whole.slice(0, start)}"${base64}"${whole[end - 1] === '\n' ? '\n' : ''}${whole.slice(end)}`;
 }
 
@@ -110,16 +107,16 @@ interface IgnitionResource {
   verification?: unknown;
 }
 
+interface IgnitionUnit {
+  name: string;
+  enabled?: boolean;
+  enable?: boolean;
+  contents?: string;
+  dropins?: { contents?: string }[];
+}
+
 interface IgnitionConfig {
-  systemd?: {
-    units?: {
-      name: string;
-      enabled?: boolean;
-      enable?: boolean;
-      contents?: string;
-      dropins?: { contents?: string }[];
-    }[];
-  };
+  systemd?: { units?: IgnitionUnit[] };
   storage?: { files?: { path: string; contents?: IgnitionResource; append?: IgnitionResource[] | boolean }[] };
 }
 
@@ -148,10 +145,10 @@ function unpackIgnition(text: string): Unpacked {
 
 function readDataUrl({ source = '' }: IgnitionResource): string {
   const [, parameters = '', body = ''] = /^data:([^,]*),(.*)$/s.exec(source) ?? [];
-  return parameters.endsWith(';base64') ? decode(Buffer.from(unescape(body), 'base64')) : unescape(body);
+  return parameters.endsWith(';base64') ? inflatedText(Buffer.from(unescape(body), 'base64')) : unescape(body);
 }
 
-function decode(bytes: Buffer): string {
+function inflatedText(bytes: Buffer): string {
   return (isGzip(bytes) ? inflate(bytes, 'bootstrap') : bytes).toString();
 }
 

@@ -7,7 +7,7 @@ import { splitIntoChunks } from './chunks.js';
 import { ignitionPointer } from './ignition.js';
 import type { Payload } from './payload.js';
 
-/** The way that data takes to a machine. `warnings` are about that way: the payload has its own. */
+/** How data gets to a machine. `warnings` are about the route: the payload has its own. */
 export type Route = { warnings: string[] } & (
   { store: 'inline'; userData: Buffer } | { store: SecretStore; chunkCount: number } | { store: 's3' }
 );
@@ -18,7 +18,7 @@ const RAW_STAYS =
   "bootstrap: raw data is the instance's user data, which cannot be removed, and which every process on the machine " +
   'and whoever may describe the instance can read';
 
-/** Refuses data that cannot take the way that the spec names. It needs no AWS, so `validate` runs it as a create does. */
+/** Refuses data that does not fit the spec's store. This needs no AWS, so `validate` can run it too. */
 export function checkDelivery(payload: Payload, spec: MachineSpec): Route {
   const store = storeFor(payload.format, spec);
   if (payload.holdsNodeConfig && store !== 'inline') {
@@ -35,7 +35,7 @@ export function checkDelivery(payload: Payload, spec: MachineSpec): Route {
   const warnings = payload.format === 'raw' ? [RAW_STAYS] : [];
   if (store === 'inline') return { store, userData: inlineUserData(payload, spec), warnings };
 
-  // Only the worker knows the source, which makes the real pointer a little longer.
+  // Only the worker knows the source's URL, so the real pointer is a little longer than this one.
   if (payload.format === 'ignition') {
     withinUserDataLimit(ignitionPointer({ ...spec.ignition, payload, source: '' }), FEWER_AUTHORITIES);
   }
@@ -53,11 +53,7 @@ function inlineUserData({ format, data }: Payload, spec: MachineSpec): Buffer {
 
 /** `wayOut` is the sentence that tells the caller what to change. */
 export function withinUserDataLimit(userData: Buffer, wayOut: string): Buffer {
-  if (userData.length > MAX_USER_DATA_BYTES) {
-    throw RequestError.at(
-      'bootstrap',
-      `the instance's user data would be ${userData.length} bytes, and EC2 takes ${MAX_USER_DATA_BYTES}. ${wayOut}`,
-    );
-  }
-  return userData;
+  if (userData.length <= MAX_USER_DATA_BYTES) return userData;
+  const problem = `the instance's user data would be ${userData.length} bytes, and EC2 takes ${MAX_USER_DATA_BYTES}`;
+  throw RequestError.at('bootstrap', `${problem}. ${wayOut}`);
 }

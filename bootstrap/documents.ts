@@ -1,7 +1,7 @@
-import { checkCloudConfig, checkCloudConfigArchive } from './cloud-config.js';
+import { validateCloudConfig, validateCloudConfigArchive } from './cloud-config.js';
 import type { Subject } from './text.js';
 
-/** How cloud-init tells what a document is. A header comes before any that it starts with. */
+/** The headers by which cloud-init tells a document's type. The first match counts, so longer headers come first. */
 const TYPE_BY_HEADER = [
   ['#cloud-config-archive', 'text/cloud-config-archive'],
   ['#cloud-config-jsonp', 'text/cloud-config-jsonp'],
@@ -27,11 +27,11 @@ export function typeFromHeader(text: string): string | undefined {
 }
 
 /** Checks and repairs one document for cloud-init: the whole data, or the content of a MIME part. */
-export function checkDocument(type: string, original: string, subject: Subject): string {
+export function prepareDocument(type: string, original: string, subject: Subject): string {
   const joined = withUnixLineEnds(original, subject);
-  const text = /cloud-config|jinja2/.test(type) ? withoutSeams(joined, subject) : joined;
-  if (type === 'text/cloud-config') checkCloudConfig(text, subject, text !== joined);
-  if (type === 'text/cloud-config-archive') checkCloudConfigArchive(text, subject);
+  const text = /cloud-config|jinja2/.test(type) ? withoutInnerMarks(joined, subject) : joined;
+  if (type === 'text/cloud-config') validateCloudConfig(text, subject, text !== joined);
+  if (type === 'text/cloud-config-archive') validateCloudConfigArchive(text, subject);
 
   // cloud-init looks past white space for these headers, but the kernel and the template engine do not.
   if (/^\s+(#!|## template:)/i.test(text)) {
@@ -41,7 +41,7 @@ export function checkDocument(type: string, original: string, subject: Subject):
   return text;
 }
 
-/** The first line decides. In a file with Unix line ends, a carriage return is there on purpose. */
+/** Converts the line ends if the first line ends in CR or CRLF. Otherwise a carriage return is there on purpose. */
 function withUnixLineEnds(text: string, subject: Subject): string {
   const firstLineEnd = /[\r\n]+/.exec(text.trimStart())?.[0] ?? '';
   if (!firstLineEnd.startsWith('\r')) return text;
@@ -51,10 +51,10 @@ function withUnixLineEnds(text: string, subject: Subject): string {
 }
 
 /**
- * Joining two Windows files leaves the second's byte-order mark, which YAML takes for part of the key after it.
- * An indented mark is a value's own, and stays.
+ * Removes the byte-order mark that joining two Windows files leaves, which YAML takes for part of the next key. An
+ * indented mark belongs to a value, and stays.
  */
-function withoutSeams(text: string, subject: Subject): string {
+function withoutInnerMarks(text: string, subject: Subject): string {
   const mended = text.replace(/^\uFEFF+/gm, '').replace(/(?<=\S)\uFEFF(?=#cloud-config\s)/g, '\n');
   if (mended !== text) subject.warn(`${subject.name} had a byte-order mark where files were joined, which was removed`);
   return mended;

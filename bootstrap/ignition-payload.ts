@@ -3,22 +3,18 @@ import { RequestError } from '../contract/failures.js';
 const SUPPORTED_VERSION = /^(2\.[0-3]|3\.[0-6])\.0$/;
 const SUPPORTED_VERSIONS = '2.0.0 to 2.3.0 or 3.0.0 to 3.6.0';
 
-/** Only text of this shape is repeated in a message. */
+/** A version is quoted in a message only if it has this shape, since other text may be secret. */
 const VERSION_SHAPE = /^\d{1,2}(\.\d{1,2}){1,2}(-experimental)?$/;
 
 const BUTANE = 'the data looks like Butane, which Ignition cannot read. Run `butane` on it and send the JSON it prints';
 
 /** Checks that `text` is an Ignition config, and returns its spec version. */
 export function readIgnitionVersion(text: string): string {
-  const config = parseJson(text);
-  const version = member(member(config, 'ignition'), 'version');
+  const config = parseJson(text) as { ignition?: { version?: unknown } | null; variant?: unknown } | null;
+  const version = config?.ignition?.version;
   if (version === undefined) {
-    throw RequestError.at(
-      'bootstrap',
-      member(config, 'variant') === undefined
-        ? `the data is JSON but has no ignition.version. Set it to ${SUPPORTED_VERSIONS}`
-        : BUTANE,
-    );
+    const noVersion = `the data is JSON but has no ignition.version. Set it to ${SUPPORTED_VERSIONS}`;
+    throw RequestError.at('bootstrap', config?.variant === undefined ? noVersion : BUTANE);
   }
   if (typeof version !== 'string' || !SUPPORTED_VERSION.test(version)) {
     const shown = typeof version === 'string' && VERSION_SHAPE.test(version) ? ` ${version}` : '';
@@ -47,8 +43,4 @@ function explainNotJson(text: string, error: SyntaxError): string {
   const position = / JSON at position (\d+)( \(line \d+ column \d+\))?$/.exec(error.message)?.[1];
   const where = position === undefined ? '' : ` (line ${text.slice(0, Number(position)).split('\n').length})`;
   return `the data is not valid JSON${where}, which Ignition needs. Check it with \`ignition-validate\``;
-}
-
-function member(value: unknown, key: string): unknown {
-  return typeof value === 'object' && value !== null ? (value as Record<string, unknown>)[key] : undefined;
 }

@@ -6,7 +6,7 @@ export interface IgnitionPointerOptions {
   payload: Payload;
   /** Where the machine finds the payload: a presigned URL, or `s3://bucket/key`. */
   source: string;
-  /** As the spec writes it, such as `3.4`. The payload's own version by default. */
+  /** The pointer's version as the spec writes it, such as `3.4`. Default: the payload's own version. */
   version?: string;
   proxy?: { httpProxy?: string; httpsProxy?: string; noProxy?: string[] };
   tls?: { certificateAuthorities?: string[] };
@@ -28,7 +28,7 @@ export function ignitionPointer({ payload, source, version: wanted, proxy, tls }
   };
   const ignition = {
     version,
-    // Spec 3 accepts `append` and then delivers nothing.
+    // Ignition 3 accepts `append`, but then delivers nothing.
     config: { [isAtLeast(version, FIRST_WITH_MERGE) ? 'merge' : 'append']: [reference] },
     proxy: proxySection(version, proxy),
     security: securitySection(version, tls),
@@ -70,12 +70,9 @@ function securitySection(version: string, tls: IgnitionPointerOptions['tls']): o
 }
 
 function requireVersion(version: string, first: string, path: string): void {
-  if (!isAtLeast(version, first)) {
-    throw RequestError.at(
-      path,
-      `needs Ignition spec ${first} or later, and ${version} would ignore it. Raise ${VERSION_PATH}, or remove it`,
-    );
-  }
+  if (isAtLeast(version, first)) return;
+  const problem = `needs Ignition spec ${first} or later, and ${version} would ignore it`;
+  throw RequestError.at(path, `${problem}. Raise ${VERSION_PATH}, or remove it`);
 }
 
 function isAtLeast(version: string, first: string): boolean {

@@ -1,18 +1,18 @@
 import PostalMime, { type ErrorCode, type HeaderLine, type PostalMimeError } from 'postal-mime';
-import { refuse, type Subject } from './text.js';
+import { refusal, type Subject } from './text.js';
 
 /** A message, or one part of it. It is a multipart if it has a `boundary`. */
 export interface Part {
   headers: HeaderLine[];
   type: string;
-  /** Whether it travels in base64 or quoted-printable. `content` is decoded. */
+  /** Whether the part is written in base64 or quoted-printable. `content` is always decoded. */
   encoded: boolean;
   content: Buffer;
   boundary?: string;
   parts: Part[];
 }
 
-/** postal-mime's result merges the plain parts and drops each part's headers, so its tree is read instead. */
+/** postal-mime's private tree, which is why its version is pinned. Its public result drops each part's headers. */
 interface MimeNode {
   rawHeaderLines: HeaderLine[];
   contentType: { multipart: string | false; parsed: { value: string; params: { boundary?: string } } };
@@ -36,13 +36,13 @@ export async function parseMime(text: string, subject: Subject): Promise<Part> {
   const parser = new PostalMime(OPTIONS);
   await parser.parse(text).catch((error: unknown) => {
     const problem = PAST_A_LIMIT[(error as PostalMimeError).code];
-    throw problem ? refuse(subject, problem) : error;
+    throw problem ? refusal(subject, problem) : error;
   });
 
   function toPart({ rawHeaderLines, contentType, contentTransferEncoding, content, childNodes }: MimeNode): Part {
     const boundary = contentType.multipart ? (contentType.parsed.params.boundary ?? '') : undefined;
     if (boundary && boundary.length > MAX_BOUNDARY) {
-      throw refuse(subject, `has a MIME boundary of over ${MAX_BOUNDARY} characters. Use a shorter one`);
+      throw refusal(subject, `has a MIME boundary of over ${MAX_BOUNDARY} characters. Use a shorter one`);
     }
     return {
       headers: rawHeaderLines,

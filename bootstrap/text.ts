@@ -1,28 +1,25 @@
 import { isUtf8 } from 'node:buffer';
 import { getBOMEncoding } from 'whatwg-encoding';
 import { RequestError } from '../contract/failures.js';
+import type { YamlBudget } from './yaml-tokens.js';
 
 /** What is being checked: the whole data, or one MIME part of it. */
 export interface Subject {
   /** Opens a sentence, as in `the data` or `MIME part 2`. */
   name: string;
   warn: (message: string) => void;
-  allowance: Allowance;
+  /** Shared by all the parts of one payload. */
+  budget: YamlBudget;
 }
 
-/** What is left of the work that one payload may cause, all its parts together. */
-export interface Allowance {
-  yamlTokens: number;
-}
-
-/** About a second's work, or some 20,000 lines of settings. A file's content counts for little. */
+/** About a second of parsing, or some 20,000 lines of settings. The content of a written file costs little. */
 const MAX_YAML_TOKENS = 150_000;
 
 export function subjectFor(name: string, warn: Subject['warn'] = () => undefined): Subject {
-  return { name, warn, allowance: { yamlTokens: MAX_YAML_TOKENS } };
+  return { name, warn, budget: { yamlTokens: MAX_YAML_TOKENS } };
 }
 
-export function refuse(subject: Subject, problem: string): RequestError {
+export function refusal(subject: Subject, problem: string): RequestError {
   return RequestError.at('bootstrap', `${subject.name} ${problem}`);
 }
 
@@ -47,7 +44,7 @@ export function readText(bytes: Buffer, subject: Subject): string {
   // UTF-16 with no mark is valid UTF-8, but has a zero byte in its first character.
   if (text === undefined || text.slice(0, 2).includes('\0')) {
     const advice = 'Save it as UTF-8, with any binary content in base64, or set bootstrap.format to "raw"';
-    throw refuse(subject, `is not UTF-8 text. ${advice}`);
+    throw refusal(subject, `is not UTF-8 text. ${advice}`);
   }
   if (!isUtf8(bytes)) subject.warn(`${subject.name} was converted from UTF-16 to UTF-8`);
   else if (LEADING_MARK.test(text)) subject.warn(`${subject.name} began with a byte-order mark, which was removed`);

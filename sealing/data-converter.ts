@@ -11,7 +11,7 @@ export async function readDataConverter(env: NodeJS.ProcessEnv): Promise<DataCon
   const { dataConverter } = (await import(pathToFileURL(path).href).catch((error: unknown) =>
     refuse(`cannot be loaded: ${String(error)}`),
   )) as { dataConverter?: DataConverter };
-  // Anything else, such as a bare codec, would be ignored, and payloads would go out as they are.
+  // Temporal would ignore any other export, such as a bare codec, and send payloads unencoded.
   const { payloadCodecs, payloadConverterPath, failureConverterPath } = dataConverter ?? {};
   return payloadCodecs?.length || payloadConverterPath || failureConverterPath
     ? dataConverter

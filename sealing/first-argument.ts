@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import { decodeArrayFromPayloads } from '@temporalio/common/lib/internal-non-workflow/index.js';
 
-/** What a workflow was started with, read through the client's codecs. With no run id, the latest. */
+/** The argument that a workflow was started with, decoded by the client's codecs. With no run id, the latest run's. */
 export async function firstArgument(
   temporal: Client,
   { workflowId, runId }: { workflowId: string; runId?: string },

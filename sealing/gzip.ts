@@ -11,12 +11,8 @@ export function inflate(compressed: Uint8Array, path: string): Buffer {
   try {
     return gunzipSync(compressed, { maxOutputLength: MAX_BOOTSTRAP_BYTES });
   } catch (error) {
-    if (error instanceof RangeError) {
-      throw RequestError.at(
-        path,
-        `inflates past the limit of ${MAX_BOOTSTRAP_BYTES} bytes. Have the machine download its large files instead`,
-      );
-    }
-    throw RequestError.at(path, 'holds gzip data that is damaged or cut short. Compress it again');
+    const tooLarge = `inflates past the limit of ${MAX_BOOTSTRAP_BYTES} bytes. Have the machine download its large files instead`;
+    const damaged = 'holds gzip data that is damaged or cut short. Compress it again';
+    throw RequestError.at(path, error instanceof RangeError ? tooLarge : damaged);
   }
 }

@@ -13,7 +13,7 @@ const SETTING = 'MILLWRIGHT_SEAL_KEYS';
 const KEY_BYTES = 32;
 const KEY_ID_DIGITS = 16;
 
-/** Node's decoder skips what it does not know, so the shape is checked first. Go and Python pad by default. */
+/** Node's decoder skips invalid characters, so a key's shape is checked first. Go and Python add the `=`. */
 const BASE64URL_KEY = /^[\w-]{43}=?$/;
 
 export function generateKey(): string {
@@ -27,12 +27,9 @@ export function parseKeys(text: string | undefined): KeyRing {
     .map((entry) => entry.trim())
     .filter((entry) => entry !== '');
   const [first, ...others] = entries.map(parseKey);
-  if (!first) {
-    throw new Error(
-      `${SETTING} is not set. Make a key with \`millwright keygen\`, and give the same one to workers and clients.`,
-    );
-  }
-  return [first, ...others];
+  if (first) return [first, ...others];
+  const advice = 'Make a key with `millwright keygen`, and give the same one to workers and clients.';
+  throw new Error(`${SETTING} is not set. ${advice}`);
 }
 
 function parseKey(entry: string, index: number): SealKey {

@@ -33,7 +33,7 @@ function readKeyId(sealed: string): string {
   } catch {
     throw malformed();
   }
-  // The id goes into a message, so it must be nothing but an id.
+  // The id is quoted in messages, so any other text is refused.
   if (typeof kid !== 'string' || !KEY_ID.test(kid)) {
     throw RequestError.at(
       PATH,

@@ -5,7 +5,7 @@ import { jsonBytes, uniqueBy } from '../lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
 import { dataSourceProblems, machineRuleProblems } from './machine-rules.js';
-import { isObject, schemaProblems, soundFields, under, withoutBlanks } from './parse.js';
+import { isObject, schemaProblems, validFields, under, withoutBlanks } from './parse.js';
 import { poolRuleProblems } from './pool-rules.js';
 import { brokenRules } from './spec-rules.js';
 
@@ -24,7 +24,7 @@ export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown
   return request as RequestOf<W>;
 }
 
-/** As a worker checks it. Text is in the history by now, so its sender is told of that first. */
+/** The worker's check, which also refuses unsealed text. That comes first, since the text is in the history by now. */
 export function parseSealedRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
   const lists = ['machines', 'pools'].flatMap((list) =>
     isObject(input) && Array.isArray(input[list])
@@ -60,7 +60,7 @@ function ruleProblems(workflow: WorkflowName, request: unknown): Problem[] {
     case 'replaceMachine':
       return [
         ...dataSourceProblems(request.bootstrap),
-        ...machineRuleProblems(request, soundFields(clusterSchema, request.cluster)),
+        ...machineRuleProblems(request, validFields(clusterSchema, request.cluster)),
         ...brokenRules([[workflow === 'replaceMachine' && request.adopt, 'adopt', 'cannot go with a replacement']]),
       ];
     case 'createMachines':
@@ -68,7 +68,7 @@ function ruleProblems(workflow: WorkflowName, request: unknown): Problem[] {
       return listProblems(request);
     case 'planCluster':
     case 'checkAccount':
-      // These launch nothing of the caller's, so they can be asked before the data exists.
+      // These workflows launch none of the caller's machines, so they do not need bootstrap data.
       return listProblems(request).filter(({ path, message }) => !(path.endsWith('bootstrap') && message === REQUIRED));
     case 'replacePool':
       return dataSourceProblems(request.bootstrap);
@@ -84,8 +84,8 @@ function ruleProblems(workflow: WorkflowName, request: unknown): Problem[] {
 
 function listProblems(request: Record<string, unknown>): Problem[] {
   const { cluster, bootstrap: shared } = request;
-  const soundCluster = soundFields(clusterSchema, cluster);
-  const { rollout } = soundFields(requestSchemas.applyCluster, { rollout: request.rollout });
+  const validCluster = validFields(clusterSchema, cluster);
+  const { rollout } = validFields(requestSchemas.applyCluster, { rollout: request.rollout });
   const problems = Object.entries({ machines: machineRuleProblems, pools: poolRuleProblems }).flatMap(
     ([list, rules]) => {
       const names = new Set<unknown>();
@@ -97,7 +97,7 @@ function listProblems(request: Record<string, unknown>): Problem[] {
         return [
           ...brokenRules([[isRepeated, 'name', 'is used twice']]),
           ...dataSourceProblems(entry.bootstrap),
-          ...rules({ ...entry, cluster, bootstrap }, soundCluster, rollout),
+          ...rules({ ...entry, cluster, bootstrap }, validCluster, rollout),
         ].map((problem) => inBatch(problem, index, bootstrap === entry.bootstrap, list));
       });
     },
@@ -106,12 +106,7 @@ function listProblems(request: Record<string, unknown>): Problem[] {
 }
 
 function sizeProblems(request: unknown): Problem[] {
-  const isSound = isObject(request) && clusterSchema.safeParse(request.cluster).success;
-  return brokenRules([
-    [
-      isSound && jsonBytes(request.cluster) > MAX_CLUSTER_BYTES,
-      'cluster',
-      `must be at most ${MAX_CLUSTER_BYTES} bytes of JSON`,
-    ],
-  ]);
+  const isValid = isObject(request) && clusterSchema.safeParse(request.cluster).success;
+  const isTooLarge = isValid && jsonBytes(request.cluster) > MAX_CLUSTER_BYTES;
+  return brokenRules([[isTooLarge, 'cluster', `must be at most ${MAX_CLUSTER_BYTES} bytes of JSON`]]);
 }

@@ -7,10 +7,10 @@ import { type Bootstrap, bootstrapSchema, type MachineEntry, machineEntrySchema 
 import { type MachineSpec, specSchema } from '../schemas/spec.js';
 import { storeFor } from '../stores.js';
 import { descriptiveTags, ENGINE_TAGS_ON_HOST, ENGINE_TAGS_ON_INSTANCE } from '../tags.js';
-import { isObject, soundFields, under } from './parse.js';
+import { isObject, validFields, under } from './parse.js';
 import { brokenRules, type Rule, specRuleProblems } from './spec-rules.js';
 
-/** As much of a request as is sound. `given` tells a field that is absent from one that is wrong. */
+/** The valid fields of a request. `given` tells a field that is absent from a field that is invalid. */
 interface Draft extends Partial<Omit<MachineEntry, 'bootstrap' | 'joinBootstrap'>> {
   cluster: Partial<Cluster>;
   spec: MachineSpec;
@@ -21,10 +21,10 @@ interface Draft extends Partial<Omit<MachineEntry, 'bootstrap' | 'joinBootstrap'
 /** What is wrong with a machine beyond the shape of its fields. Paths are relative to a `MachineRequest`. */
 export function machineRuleProblems(request: Record<string, unknown>, cluster: Partial<Cluster>): Problem[] {
   const draft: Draft = {
-    ...soundFields(machineEntrySchema, request),
+    ...validFields(machineEntrySchema, request),
     cluster,
-    spec: soundFields(specSchema, request.spec),
-    bootstrap: soundFields(bootstrapSchema, request.bootstrap),
+    spec: validFields(specSchema, request.spec),
+    bootstrap: validFields(bootstrapSchema, request.bootstrap),
     given: (path) =>
       path.split('.').reduce<unknown>((at, key) => (at as Record<string, unknown> | undefined)?.[key], request) !==
       undefined,
@@ -43,23 +43,20 @@ export function dataSourceProblems(bootstrap: unknown): Problem[] {
   if (!isObject(bootstrap)) return [];
   const sources = DATA_SOURCES.filter((field) => field in bootstrap);
   const filled = sources.filter((field) => bootstrap[field] !== '');
+  const isAmbiguous = sources.length === 0 || filled.length > 1;
   return brokenRules([
-    [
-      sources.length === 0 || filled.length > 1,
-      'bootstrap',
-      'needs exactly one of text, sealed, s3Uri and insecureText',
-    ],
+    [isAmbiguous, 'bootstrap', 'needs exactly one of text, sealed, s3Uri and insecureText'],
     [sources.length > 0 && filled.length === 0, `bootstrap.${sources[0] ?? ''}`, 'is empty'],
   ]);
 }
 
-/** Moves a problem with bootstrap data to the field of the data that joins. */
+/** Moves a problem from `bootstrap` to `joinBootstrap`. */
 export function inJoinBootstrap({ path, message }: Problem): Problem {
   return { path: path.replace(/^bootstrap\b/, 'joinBootstrap'), message };
 }
 
 function joinProblems(draft: Draft, joinBootstrap: unknown): Problem[] {
-  const bootstrap = soundFields(bootstrapSchema, joinBootstrap);
+  const bootstrap = validFields(bootstrapSchema, joinBootstrap);
   const rules =
     bootstrap.format && bootstrap.format !== draft.bootstrap.format ? deliveryRules({ ...draft, bootstrap }) : [];
   return [
@@ -86,20 +83,16 @@ function launchRules({ cluster, spec, kubernetesVersion, given }: Draft): Rule[]
   const format = spec.imageLookupFormat ?? cluster.imageLookupFormat;
   const lookupNeedsVersion = spec.ami?.eksLookupType ?? format?.includes('K8sVersion') ?? true;
   const hint = 'names an existing instance: set adopt: true to take it over, or remove it to launch a new one';
+  const lacksImage = !given('spec.ami.id') && lookupNeedsVersion && !kubernetesVersion && !given('kubernetesVersion');
+  const hasSubnet = ['spec.subnet.id', 'spec.subnet.filters.0', 'spec.networkInterfaces.0', 'cluster.subnets.0'].some(
+    given,
+  );
   return [
     [spec.providerID, 'spec.providerID', hint],
     [spec.instanceID, 'spec.instanceID', hint],
     [!given('spec.instanceType'), 'spec.instanceType', 'is required'],
-    [
-      !given('spec.ami.id') && lookupNeedsVersion && !kubernetesVersion && !given('kubernetesVersion'),
-      'spec.ami.id',
-      'is required, unless kubernetesVersion is set to look an image up',
-    ],
-    [
-      !['spec.subnet.id', 'spec.subnet.filters.0', 'spec.networkInterfaces.0', 'cluster.subnets.0'].some(given),
-      'spec.subnet',
-      'is required when cluster.subnets is empty',
-    ],
+    [lacksImage, 'spec.ami.id', 'is required, unless kubernetesVersion is set to look an image up'],
+    [!hasSubnet, 'spec.subnet', 'is required when cluster.subnets is empty'],
   ];
 }
 
@@ -107,16 +100,14 @@ function deliveryRules({ spec, bootstrap: { format }, given }: Draft): Rule[] {
   if (!format) return [[!given('bootstrap') && !namedInstanceId(spec), 'bootstrap', 'is required']];
   // CAPA writes the default store into every spec without `ignition`, whatever the format.
   const usesCloudInit = storeFor('cloud-init', spec) !== 'secrets-manager';
+  const mixesFormats = format === 'ignition' && !spec.ignition && usesCloudInit;
+  const needsBucket = storeFor(format, spec) === 's3' && (!given('spec.ignition') || spec.ignition);
   return [
     [format === 'cloud-init' && spec.ignition, 'spec.ignition', 'cannot go with bootstrap.format cloud-init'],
-    [
-      format === 'ignition' && !spec.ignition && usesCloudInit,
-      'spec.cloudInit',
-      'cannot go with bootstrap.format ignition',
-    ],
+    [mixesFormats, 'spec.cloudInit', 'cannot go with bootstrap.format ignition'],
     ...(format === 'raw' ? rawRules(spec) : []),
     [
-      storeFor(format, spec) === 's3' && !given('cluster.s3Bucket') && (!given('spec.ignition') || spec.ignition),
+      needsBucket && !given('cluster.s3Bucket'),
       'cluster.s3Bucket',
       "is required to store this machine's bootstrap data",
     ],
@@ -128,17 +119,14 @@ function deliveryRules({ spec, bootstrap: { format }, given }: Draft): Rule[] {
   ];
 }
 
-/** Settings that already ask for plain user data, as CAPA's users write for these systems, are welcome. */
+/** Raw data may go with settings that ask for plain user data, which CAPA's users write for such systems. */
 function rawRules(spec: MachineSpec): Rule[] {
   const message = 'cannot go with bootstrap.format raw, whose bytes are the user data as they are';
   const { storageType, proxy, tls } = spec.ignition ?? {};
+  const namesStore = !['secrets-manager', 'inline'].includes(storeFor('cloud-init', spec));
   return [
     [spec.ignition && (storageType !== 'UnencryptedUserData' || (proxy ?? tls)), 'spec.ignition', message],
-    [
-      !['secrets-manager', 'inline'].includes(storeFor('cloud-init', spec)),
-      'spec.cloudInit.secureSecretsBackend',
-      message,
-    ],
+    [namesStore, 'spec.cloudInit.secureSecretsBackend', message],
     [spec.uncompressedUserData === false, 'spec.uncompressedUserData', `false ${message}. Gzip the data yourself`],
   ];
 }

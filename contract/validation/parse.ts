@@ -16,7 +16,7 @@ const MAY_BE_EMPTY = new Set(['sshKeyName', 'text', 'insecureText', 'sealed']);
 const TAG_MAPS = new Set(['additionalTags', 'tags']);
 const MAX_DEPTH = 16;
 
-/** Go writes an unset field as `null` or `""`. Both mean absent, except where an empty string says something. */
+/** Drops `null` and `""`, which Go writes for an unset field. An empty string stays where it has a meaning. */
 export function withoutBlanks(value: unknown, depth = 0): unknown {
   if (depth > MAX_DEPTH) return value;
   if (Array.isArray(value)) return value.map((item) => withoutBlanks(item, depth + 1));
@@ -35,7 +35,7 @@ export function schemaProblems(schema: z.ZodType, value: unknown): Problem[] {
 
 function problemsIn(issues: z.core.$ZodIssue[]): Problem[] {
   return issues.flatMap((issue): Problem[] => {
-    // Of "false or an object", an object was meant if its faults lie inside it.
+    // For a union such as "false or an object", report the object's own problems if the value is an object.
     const meant =
       issue.code === 'invalid_union' && issue.errors.find((inner) => inner.some(({ path }) => path.length > 0));
     if (meant) return under(formatPath(issue.path), problemsIn(meant));
@@ -51,13 +51,13 @@ function problemsIn(issues: z.core.$ZodIssue[]): Problem[] {
   });
 }
 
-/** The fields that are sound by themselves, so that rules can be checked even when another field is not. */
-export function soundFields<Schema extends z.ZodObject>(schema: Schema, value: unknown): Partial<z.infer<Schema>> {
+/** The fields that are valid by themselves, so that rules can be checked even when another field is invalid. */
+export function validFields<Schema extends z.ZodObject>(schema: Schema, value: unknown): Partial<z.infer<Schema>> {
   const shape = new Map<string, z.ZodType>(Object.entries(schema.shape));
-  const fields = Object.entries(isObject(value) ? value : {});
-  return Object.fromEntries(fields.filter(([key, item]) => shape.get(key)?.safeParse(item).success)) as Partial<
-    z.infer<Schema>
-  >;
+  const valid = Object.entries(isObject(value) ? value : {}).filter(
+    ([key, item]) => shape.get(key)?.safeParse(item).success,
+  );
+  return Object.fromEntries(valid) as Partial<z.infer<Schema>>;
 }
 
 export function under(prefix: string, problems: Problem[]): Problem[] {

@@ -4,7 +4,7 @@ import type { Cluster } from '../schemas/cluster.js';
 import { type Pace, poolSchema } from '../schemas/requests.js';
 import { specSchema } from '../schemas/spec.js';
 import { machineRuleProblems } from './machine-rules.js';
-import { isObject, soundFields } from './parse.js';
+import { isObject, validFields } from './parse.js';
 import { brokenRules } from './spec-rules.js';
 
 export const STANDSTILL = 'has a maxSurge of 0, which needs a maxUnavailable above 0';
@@ -15,8 +15,8 @@ export function poolRuleProblems(
   cluster: Partial<Cluster>,
   ofRequest?: Pace,
 ): Problem[] {
-  const spec = soundFields(specSchema, pool.spec);
-  const { subnets: [subnet] = [], replicas, rollout } = soundFields(poolSchema, pool);
+  const spec = validFields(specSchema, pool.spec);
+  const { subnets: [subnet] = [], replicas, rollout } = validFields(poolSchema, pool);
   const forOne = {
     elasticIpPool: spec.elasticIpPool,
     dynamicHostAllocation: spec.dynamicHostAllocation,
@@ -24,13 +24,8 @@ export function poolRuleProblems(
     providerID: spec.providerID,
     instanceID: spec.instanceID,
   };
-  const refused = brokenRules(
-    Object.entries(forOne).map(([field, value]) => [
-      value,
-      `spec.${field}`,
-      'is for one machine, so a pool cannot have it',
-    ]),
-  );
+  const message = 'is for one machine, so a pool cannot have it';
+  const refused = brokenRules(Object.entries(forOne).map(([field, value]) => [value, `spec.${field}`, message]));
   const member = { ...pool, role: 'node', spec: subnet && isObject(pool.spec) ? { ...pool.spec, subnet } : pool.spec };
   return [
     ...refused,

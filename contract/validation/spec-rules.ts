@@ -43,6 +43,7 @@ function volumeRules({ rootVolume, nonRootVolumes = [] }: MachineSpec): Rule[] {
 
 function networkRules(spec: MachineSpec): Rule[] {
   const { elasticIpPool: pool, networkInterfaces: interfaces = [] } = spec;
+  const { publicIpv4Pool: poolId, publicIpv4PoolFallbackOrder: order } = pool ?? {};
   const existing = interfaces.length > 0;
   const onlyForNew = 'cannot go with networkInterfaces, which the engine attaches as they are';
   const groupRules = ({ id, filters }: ResourceReference, index: number): Rule => [
@@ -53,16 +54,8 @@ function networkRules(spec: MachineSpec): Rule[] {
   return [
     ...(spec.additionalSecurityGroups ?? []).map(groupRules),
     [pool && !spec.publicIP, 'elasticIpPool', 'needs publicIP: true'],
-    [
-      pool?.publicIpv4Pool && !pool.publicIpv4PoolFallbackOrder,
-      'elasticIpPool.publicIpv4PoolFallbackOrder',
-      'is required with publicIpv4Pool',
-    ],
-    [
-      pool?.publicIpv4PoolFallbackOrder && !pool.publicIpv4Pool,
-      'elasticIpPool.publicIpv4Pool',
-      'is required with publicIpv4PoolFallbackOrder',
-    ],
+    [poolId && !order, 'elasticIpPool.publicIpv4PoolFallbackOrder', 'is required with publicIpv4Pool'],
+    [order && !poolId, 'elasticIpPool.publicIpv4Pool', 'is required with publicIpv4PoolFallbackOrder'],
     [interfaces.length === 2 && interfaces[0] === interfaces[1], 'networkInterfaces[1]', 'is listed twice'],
     [existing && spec.publicIP && !pool, 'publicIP', `${onlyForNew}; add elasticIpPool to get an address`],
     [existing && spec.networkInterfaceType === 'efa', 'networkInterfaceType', onlyForNew],
@@ -107,19 +100,16 @@ function placementRules(spec: MachineSpec): Rule[] {
 
 function bootstrapRules({ cloudInit, ignition }: MachineSpec): Rule[] {
   const tooOld = ignition?.version === '2.3' || ignition?.version === '3.0';
+  const { insecureSkipSecretsManager: isInline, secureSecretsBackend: backend } = cloudInit ?? {};
   return [
     [ignition?.proxy && tooOld, 'ignition.proxy', 'needs ignition.version 3.1 or later'],
     [ignition?.tls && tooOld, 'ignition.tls', 'needs ignition.version 3.1 or later'],
     [
-      cloudInit?.insecureSkipSecretsManager && cloudInit.secureSecretsBackend,
+      isInline && backend,
       'cloudInit.secureSecretsBackend',
       'cannot go with insecureSkipSecretsManager: true; remove one of them',
     ],
-    [
-      ignition && (cloudInit?.insecureSkipSecretsManager === true || cloudInit?.secureSecretsBackend),
-      'cloudInit',
-      'cannot go with ignition',
-    ],
+    [ignition && (isInline === true || backend), 'cloudInit', 'cannot go with ignition'],
   ];
 }
 

@@ -6,7 +6,7 @@ import type { AuditClusterRequest } from '../contract/schemas/requests.js';
 import { schemaProblems, under } from '../contract/validation/parse.js';
 import { auditScheduleId, summaryFor } from './labels.js';
 
-/** Creates the cluster's schedule, or replaces the interval and request of the one it has. Returns its ID. */
+/** Creates the cluster's audit schedule, or replaces its interval and request. Returns the schedule's ID. */
 export async function putAuditSchedule(
   client: Client,
   taskQueue: string,
@@ -38,7 +38,7 @@ export async function putAuditSchedule(
   return scheduleId;
 }
 
-/** Returns whether there was one. */
+/** Returns whether the cluster had a schedule. */
 export async function deleteAuditSchedule(
   client: Client,
   taskQueue: string,

@@ -10,15 +10,15 @@ export interface WaitOptions {
 
 /** Makes calls to Temporal that `signal` can cut short. */
 export function abortable<T>(client: Client, signal: AbortSignal | undefined, calls: () => Promise<T>): Promise<T> {
-  // Temporal's client never takes its listeners off a signal, so it gets one of its own.
-  return linked(signal, ({ signal: own }) => {
+  // Temporal's client never removes its listeners from a signal, so it gets a short-lived signal.
+  return withLinkedAbort(signal, ({ signal: own }) => {
     const aborted = new Promise<never>((_, reject) => own.addEventListener('abort', () => reject(own.reason as Error)));
     return Promise.race([aborted, client.withAbortSignal(own, calls)]);
   });
 }
 
 /** Runs `work` with a controller that aborts when `signal` does. */
-export async function linked<T>(
+export async function withLinkedAbort<T>(
   signal: AbortSignal | undefined,
   work: (own: AbortController) => Promise<T>,
 ): Promise<T> {

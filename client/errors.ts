@@ -1,4 +1,4 @@
-// A workflow's bundle gets this file as the whole package, so it may import nothing of Node's.
+// Inside a workflow's bundle, this file is the package's main export, so it must not import Node's modules.
 import {
   ApplicationFailure,
   CancelledFailure,
@@ -31,7 +31,7 @@ export function invalidRequest(problems: Problem[]): MillwrightError {
 
 const NO_CLEANUP = 'so it cleaned nothing up. Repeat the request, or delete what it names';
 
-/** The `MillwrightError` that the failure of one of the engine's workflows stands for, as a child's too. */
+/** Turns the failure of one of the engine's workflows, or of a child that runs one, into a `MillwrightError`. */
 export function unwrapFailure(error: unknown): MillwrightError | undefined {
   const failure = error instanceof ChildWorkflowFailure ? error.cause : error;
   const options = { cause: error };

@@ -20,10 +20,10 @@ export interface HookContext {
   report: (text: string) => void;
 }
 
-/** It may run more than once. What it throws is retried, except a `MillwrightError` of type `HookFailed`. */
+/** A hook may run more than once. What it throws is retried, except a `MillwrightError` of type `HookFailed`. */
 export type Hook = (input: HookInput, context: HookContext) => unknown;
 
-/** It may return `{ bootstrap }`, which is for this launch alone. Data that it gives as `text` is sealed. */
+/** This hook may return `{ bootstrap }`, which is for this launch alone. Data given as `text` is sealed. */
 export type BeforeLaunchHook = (input: HookInput & { launch: HookLaunch }, context: HookContext) => unknown;
 
 export interface HookOptions {
@@ -35,11 +35,11 @@ export interface HookOptions {
   beforeDelete?: Hook;
   /** Runs once instances have ended, or are found lost. Its failure stops nothing. */
   afterDelete?: Hook;
-  /** Default: a new one. Name it, and an installer that restarts can serve a rollout that is under way. */
+  /** Default: a new queue. With a fixed name, an installer that restarts can serve a rollout that is under way. */
   taskQueue?: string;
   /** How long each hook is retried. Default `15m`. */
   timeout?: string;
-  /** Told of each call to Temporal that fails. Serving goes on. */
+  /** Called for each call to Temporal that fails. Serving goes on. */
   onError?: (error: unknown) => void;
 }
 
@@ -95,7 +95,7 @@ export function serveHooks(client: Client, options: HookOptions, sealKeys?: stri
   async function answer(task: Task, stop: AbortController): Promise<void> {
     const { taskToken } = task;
     let waitingFor: string | undefined;
-    // Only a heartbeat's reply tells of a cancel or a timeout.
+    // Temporal reports a cancel or a timeout only in its reply to a heartbeat.
     const heartbeats = setInterval(() => {
       client.activity.heartbeat(taskToken, waitingFor).catch((error: unknown) => {
         if (error instanceof ActivityCancelledError || error instanceof ActivityNotFoundError) stop.abort(error);
@@ -136,7 +136,7 @@ export function serveHooks(client: Client, options: HookOptions, sealKeys?: stri
       taskQueue,
       ...Object.fromEntries([...handlers.keys()].map((name) => [name, name])),
       ...(timeout && { timeout }),
-      // A hook whose program has died is then tried again, by whoever serves the queue next.
+      // With a heartbeat timeout, a hook whose program has died is retried by whoever serves the queue next.
       heartbeat: '30s',
     },
     async close() {
@@ -148,7 +148,7 @@ export function serveHooks(client: Client, options: HookOptions, sealKeys?: stri
   };
 }
 
-/** Temporal drops a failure that is too large, after which the hook would seem never to have run. */
+/** Cuts the message short, because Temporal drops a failure that is too large. */
 function asFailure(error: unknown): ApplicationFailure {
   const message = plainLine(error instanceof Error ? error.message : String(error), LONGEST_TEXT);
   if (error instanceof MillwrightError && error.type === 'HookFailed')

@@ -1,5 +1,5 @@
 import { DATA_FIELDS } from '../contract/data-fields.js';
-import { type Problem, RequestError } from '../contract/failures.js';
+import { RequestError } from '../contract/failures.js';
 import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
 import type {
   Bootstrap,
@@ -40,12 +40,17 @@ type Text = string | Uint8Array;
 /** `parseRequest` for the library's inputs: bootstrap data may be bytes, and must not be too large to open. */
 export function checkInput<W extends WorkflowName>(workflow: W, input: unknown): InputOf<W> {
   const texts = new Map<string, Text>();
-  // The schema knows only strings, so a stand-in goes through it.
+  // The schema accepts only strings, so a placeholder is checked in place of each text.
   const withStandIns = mapTexts(input, (text, path) => {
     texts.set(path, text);
     return text.length > 0 ? 'stand-in' : '';
   });
-  const oversized = [...texts].flatMap(([path, text]) => sizeProblems(path, text));
+  const advice = 'Have the machine download its large files instead';
+  const oversized = [...texts].flatMap(([path, text]) => {
+    const size = Buffer.byteLength(text);
+    const message = `is ${size} bytes, and the limit is ${MAX_BOOTSTRAP_BYTES}. ${advice}`;
+    return size > MAX_BOOTSTRAP_BYTES ? [{ path, message }] : [];
+  });
 
   let request: unknown;
   try {
@@ -57,31 +62,18 @@ export function checkInput<W extends WorkflowName>(workflow: W, input: unknown):
   return mapTexts(request, (standIn, path) => texts.get(path) ?? standIn) as InputOf<W>;
 }
 
-function sizeProblems(path: string, text: Text): Problem[] {
-  const size = Buffer.byteLength(text);
-  const advice = 'Have the machine download its large files instead';
-  return size > MAX_BOOTSTRAP_BYTES
-    ? [{ path, message: `is ${size} bytes, and the limit is ${MAX_BOOTSTRAP_BYTES}. ${advice}` }]
-    : [];
-}
-
-/** Copies a request that has not been checked yet, with each `bootstrap.text` replaced. */
-function mapTexts(request: unknown, replace: (text: Text, path: string) => Text): unknown {
-  const mapOwn = (holder: unknown, prefix: string): unknown => {
-    if (!isObject(holder)) return holder;
-    const replaced = DATA_FIELDS.flatMap((field): [string, unknown][] => {
-      const data = holder[field];
-      if (!isObject(data) || (typeof data.text !== 'string' && !(data.text instanceof Uint8Array))) return [];
-      return [[field, { ...data, text: replace(data.text, `${prefix}${field}.text`) }]];
-    });
-    return { ...holder, ...Object.fromEntries(replaced) };
-  };
-  const mapped = mapOwn(request, '');
-  if (!isObject(mapped)) return mapped;
-  const lists = ['machines', 'pools'].flatMap((list): [string, unknown][] =>
-    Array.isArray(mapped[list])
-      ? [[list, mapped[list].map((entry, index) => mapOwn(entry, `${list}[${index}].`))]]
-      : [],
-  );
-  return { ...mapped, ...Object.fromEntries(lists) };
+/** Copies a request that has not been checked yet, with the `text` of all its bootstrap data replaced. */
+function mapTexts(request: unknown, replace: (text: Text, path: string) => Text, prefix = ''): unknown {
+  if (!isObject(request)) return request;
+  const copy = { ...request };
+  for (const field of DATA_FIELDS) {
+    const data = request[field];
+    if (isObject(data) && (typeof data.text === 'string' || data.text instanceof Uint8Array))
+      copy[field] = { ...data, text: replace(data.text, `${prefix}${field}.text`) };
+  }
+  for (const list of prefix ? [] : ['machines', 'pools']) {
+    if (Array.isArray(request[list]))
+      copy[list] = request[list].map((entry, index) => mapTexts(entry, replace, `${list}[${index}].`));
+  }
+  return copy;
 }

@@ -1,5 +1,5 @@
-import { userInfo } from 'node:os';
 import { randomBytes } from 'node:crypto';
+import { userInfo } from 'node:os';
 import { assumedAccount } from '../contract/identity.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
@@ -7,12 +7,12 @@ import { escapeMarkdown } from '../contract/workflows.js';
 
 const READS: string[] = ['listMachines', 'planCluster', 'describeMachine'] satisfies WorkflowName[];
 
-/** The workflows that someone may need to find again: all but those that only look, and soon end. */
+/** The workflows that someone may need to find again: all but the short ones that only read. */
 export const LASTING_WORKFLOWS = Object.keys(requestSchemas).filter((name) => !READS.includes(name));
 
 export const WRITING_WORKFLOWS = LASTING_WORKFLOWS.filter((name) => name !== 'awaitHealthy');
 
-/** Who a request is by, unless it says. An account in a container may have no name. */
+/** The default for a request's `by`. `userInfo` throws for an account with no name, as in some containers. */
 export function defaultActor(): string | undefined {
   try {
     return (process.env.MILLWRIGHT_ACTOR || userInfo().username).slice(0, 200);
@@ -54,7 +54,7 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   checkAccount: () => 'Check the account of',
 };
 
-/** Escaping can double it, and Temporal takes 400 bytes. */
+/** Escaping can double a summary's length, and Temporal takes 400 bytes. */
 const MAX_SUMMARY_LENGTH = 200;
 
 export function summaryFor(workflow: WorkflowName, subject: Subject): string {
@@ -67,7 +67,7 @@ export function workflowIdFor(workflow: WorkflowName, { cluster, name }: Subject
   return [workflow, cluster.name, name, randomBytes(6).toString('hex')].filter(Boolean).join('/');
 }
 
-/** The account is the role's, or else whichever the queue's workers use. */
+/** The ID names the role's account, or else the task queue, which stands for its workers' account. */
 export function auditScheduleId(cluster: Cluster, taskQueue: string): string {
   return ['auditCluster', cluster.name, cluster.region, assumedAccount(cluster) ?? taskQueue].join('/');
 }

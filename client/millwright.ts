@@ -26,14 +26,17 @@ interface EngineSettings {
 export interface ConnectOptions extends EngineSettings, TemporalSettings {}
 
 export interface MillwrightOptions extends EngineSettings {
-  /** Stays yours: `close()` leaves its connection open. */
+  /** `close()` leaves this client's connection open. */
   client: Client;
 }
 
 export interface StartOptions extends WaitOptions {
   /** Any ID will do, and no guarantee depends on it. The default is readable and unique. */
   workflowId?: string;
-  /** The same key joins the run, or returns its result, for as long as the namespace keeps it. With another request it is a `Conflict`. */
+  /**
+   * Starting again with the same key joins the first run, or returns its result, for as long as the namespace keeps
+   * that run. The same key with another request is a `Conflict`.
+   */
   key?: string;
 }
 
@@ -153,7 +156,7 @@ export class Millwright {
     return this.#execute('awaitHealthy', request, options);
   }
 
-  /** Opens the `details.console` of a failure. It can hold tokens. */
+  /** Unseals the `details.console` of a failure. The text can hold tokens. */
   openConsole(sealed: string): Promise<string> {
     return translating(async () => (await unseal(sealed, parseKeys(this.#sealKeys))).toString());
   }
@@ -178,11 +181,11 @@ export class Millwright {
       const argument = { ...(by && { by }), ...(await prepareRequest(workflow, request, this.#sealKeys)) };
       const workflowId =
         key === undefined ? (options.workflowId ?? workflowIdFor(workflow, argument)) : workflowIdOfKey(key);
-      // A start is never cut short: nobody could then say whether the work had begun.
+      // The signal is checked only before the start. After an aborted start, nobody could say whether the work began.
       signal?.throwIfAborted();
 
       const runId = await this.#client.workflow
-        .start<Untyped>(workflow, {
+        .start(workflow, {
           taskQueue: this.taskQueue,
           workflowId,
           workflowIdReusePolicy: key ? 'REJECT_DUPLICATE' : undefined,
@@ -250,8 +253,6 @@ export class Millwright {
     return (await this.start(workflow, request, options)).result(options);
   }
 }
-
-type Untyped = (request: unknown) => Promise<unknown>;
 
 function checkWorkflowName(name: string, path: string): asserts name is WorkflowName {
   if (Object.hasOwn(requestSchemas, name)) return;

@@ -6,7 +6,7 @@ import type { Progress, ResultOf } from '../contract/schemas/results.js';
 import { PROGRESS_QUERY } from '../contract/workflows.js';
 import { parseKeys } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
-import { abortable, linked, translating, type WaitOptions } from './calls.js';
+import { abortable, translating, type WaitOptions, withLinkedAbort } from './calls.js';
 import { MillwrightError } from './errors.js';
 
 /** One run of a workflow. It carries on whether or not anyone waits for it. */
@@ -18,7 +18,7 @@ export interface Operation<W extends WorkflowName = WorkflowName> {
   result(options?: WaitOptions): Promise<ResultOf<W>>;
   /** Asks a worker for each machine's phase. A listing or an audit may report no machines. */
   progress(options?: WaitOptions): Promise<Progress>;
-  /** Yields progress when it has changed, looking twice a second, and ends with the operation, however that ends. */
+  /** Polls twice a second, and yields progress when it has changed. Ends when the operation ends, even by failing. */
   watch(options?: WaitOptions): AsyncIterable<Progress>;
   /** Asks the workflow to stop, unless it has ended. `result()` settles once a create has undone its work. */
   cancel(): Promise<void>;
@@ -34,7 +34,7 @@ export function operationOf<W extends WorkflowName>(
 ): Operation<W> {
   const { workflow, workflowId, runId, firstExecutionRunId = runId } = run;
   const thisRun = client.workflow.getHandle(workflowId, runId);
-  // Follows a workflow that continues as new, but not a later one that uses the ID again.
+  // This handle follows a workflow that continues as new, but not a later workflow with the same ID.
   const latestRun = client.workflow.getHandle(workflowId, undefined, { firstExecutionRunId });
   const operation: Operation<W> = {
     workflow,
@@ -42,7 +42,7 @@ export function operationOf<W extends WorkflowName>(
     runId,
     result: async ({ signal } = {}) => {
       const result = await translating(() => abortable(client, signal, () => thisRun.result() as Promise<ResultOf<W>>));
-      return openResult(result, sealKeys);
+      return withConsoleUnsealed(result, sealKeys);
     },
     progress: ({ signal } = {}) => abortable(client, signal, () => thisRun.query<Progress>(PROGRESS_QUERY)),
     watch: ({ signal } = {}) => watchProgress(operation, signal),
@@ -55,8 +55,8 @@ export function operationOf<W extends WorkflowName>(
   return operation;
 }
 
-/** Opens a machine's console output. If it cannot, the rest of the diagnosis is still worth having. */
-export async function openResult<R extends ResultOf<WorkflowName>>(
+/** Unseals a machine's console output. Without the key, the rest of the diagnosis is still returned. */
+async function withConsoleUnsealed<R extends ResultOf<WorkflowName>>(
   result: R,
   sealKeys: string | undefined,
 ): Promise<R> {
@@ -72,9 +72,9 @@ export async function openResult<R extends ResultOf<WorkflowName>>(
 export const REFRESH_MS = 500;
 export const QUERY_TIMEOUT_MS = 5000;
 
-/** Never rejects, and gives up when no worker answers: progress is a courtesy, and no result depends on it. */
+/** Returns nothing if the query fails or no worker answers, since no result depends on progress. */
 export function askProgress(operation: Operation, signal?: AbortSignal): Promise<Progress | undefined> {
-  return linked(signal, (query) => {
+  return withLinkedAbort(signal, (query) => {
     const timer = setTimeout(() => query.abort(), QUERY_TIMEOUT_MS);
     return operation.progress({ signal: query.signal }).finally(() => clearTimeout(timer));
   }).catch(() => undefined);
@@ -98,7 +98,7 @@ export async function* watchProgress(operation: Operation, signal?: AbortSignal)
       if (progress && !isDeepStrictEqual(progress, latest)) yield (latest = progress);
       await sleep(REFRESH_MS, undefined, { signal: ended.signal }).catch(() => undefined);
     }
-    // A failure of the operation is for `result()` to tell. A lost connection must not pass for its end.
+    // `result()` reports the operation's own failure. Any other error, such as a lost connection, is thrown here.
     const error = await ending;
     if (error instanceof Error && !(error instanceof MillwrightError)) throw error;
   } finally {

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { RequestError } from '../contract/failures.js';
 import { MAX_REQUEST_BYTES } from '../contract/limits.js';
+import { jsonBytes } from '../contract/lists.js';
 import type { Bootstrap, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
 import { seal } from '../sealing/seal.js';
@@ -18,8 +19,10 @@ export async function prepareRequest<W extends WorkflowName>(
   const checked: InputOf<WorkflowName> = checkInput(workflow, input);
   const keyId = workflow === 'checkAccount' && sealKeys ? keysToSealWith(sealKeys)[0].id : undefined;
   const request = { ...(keyId && { keyId }), ...(await sealRequest(checked, sealerFor(sealKeys))) };
-  checkSize(request);
-  return request as RequestOf<W>;
+  const size = jsonBytes(request);
+  if (size <= MAX_REQUEST_BYTES) return request as RequestOf<W>;
+  const advice = 'Put the bootstrap data in S3 and give bootstrap.s3Uri, or send fewer machines at a time';
+  throw RequestError.at('', `is ${size} bytes once sealed, and the limit is ${MAX_REQUEST_BYTES}. ${advice}`);
 }
 
 /** For a request that does not go through `Millwright`, such as one that your own workflow gives to a child. */
@@ -44,7 +47,7 @@ async function withJoinSealed<Entry extends object>(
   return entry.joinBootstrap ? { ...entry, joinBootstrap: await sealer(entry.joinBootstrap) } : entry;
 }
 
-/** Sends the data that would take most room when repeated only once, as the top-level `bootstrap`. */
+/** Seals a batch. The data whose repeats would take most room is sent once, as the top-level `bootstrap`. */
 async function sealBatch(batch: InputOf<'applyCluster'>, sealer: Sealer): Promise<object> {
   const given = await sealer(batch.bootstrap);
   const entries = [
@@ -56,7 +59,7 @@ async function sealBatch(batch: InputOf<'applyCluster'>, sealer: Sealer): Promis
       'adopt' in entry && entry.adopt ? undefined : ((await sealer(entry.bootstrap)) ?? given),
     ),
   );
-  // What an entry lacks must not be lent to it by the others.
+  // If an entry has no data, none is moved to the top level, where that entry would inherit it.
   const isAnyLacking = entries.some((entry, index) => !needed[index] && !('adopt' in entry && entry.adopt));
   const shared = (isAnyLacking ? undefined : mostRepeated(needed)) ?? given;
   const sealed = entries.map((entry, index) => ({
@@ -78,7 +81,7 @@ function mostRepeated(bootstraps: (Bootstrap | undefined)[]): Bootstrap | undefi
   return best?.[0];
 }
 
-/** Equal inputs get the very same object back, which is how a batch finds what it can share. */
+/** A sealer that returns the same object for equal inputs, so that a batch can find the data that it can share. */
 function sealerFor(sealKeys: string | undefined): Sealer {
   const results = new Map<string, Promise<Bootstrap>>();
   return async (bootstrap) => {
@@ -97,21 +100,11 @@ async function sealText({ text, ...rest }: BootstrapInput, sealKeys: string | un
   return text?.length ? { ...rest, sealed: await seal(Buffer.from(text), keysToSealWith(sealKeys)) } : rest;
 }
 
-/** Read only when there is something to seal: a delete must work without a key. */
+/** The keys are parsed only when there is something to seal, so that a delete works without a key. */
 function keysToSealWith(sealKeys: string | undefined): KeyRing {
   try {
     return parseKeys(sealKeys);
   } catch (error) {
     throw RequestError.at('bootstrap', `cannot be sealed. ${(error as Error).message}`);
   }
-}
-
-function checkSize(request: object): void {
-  const size = Buffer.byteLength(JSON.stringify(request));
-  if (size <= MAX_REQUEST_BYTES) return;
-  throw RequestError.at(
-    '',
-    `is ${size} bytes once sealed, and the limit is ${MAX_REQUEST_BYTES}. ` +
-      'Put the bootstrap data in S3 and give bootstrap.s3Uri, or send fewer machines at a time',
-  );
 }

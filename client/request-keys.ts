@@ -17,7 +17,7 @@ export function workflowIdOfKey(key: string): string {
   return `key/${key}`;
 }
 
-/** Returns the id of the run that has this key, and fails unless it is of the same request. */
+/** Returns the id of the run that has this key. Fails with `Conflict` if that run had another request. */
 export async function runOfKey(
   client: Client,
   key: string,
@@ -27,28 +27,26 @@ export async function runOfKey(
   const workflowId = workflowIdOfKey(key);
   const { type, runId } = await client.workflow.getHandle(workflowId).describe();
   const earlier = await firstArgument(client, { workflowId, runId });
-  const [theirs, ours] = await Promise.all([earlier, request].map((one) => essenceOf(one, sealKeys)));
+  const [theirs, ours] = await Promise.all([comparable(earlier, sealKeys), comparable(request, sealKeys)]);
   if (type === workflow && isDeepStrictEqual(theirs, ours)) return runId;
 
-  const paths = Object.keys({ ...theirs, ...ours }).filter(
-    (field) => !isDeepStrictEqual(theirs?.[field], ours?.[field]),
-  );
+  const paths = Object.keys({ ...theirs, ...ours }).filter((field) => !isDeepStrictEqual(theirs[field], ours[field]));
   const how = type === workflow ? `one that differs in ${paths.join(', ')}` : `a ${type}`;
   throw new MillwrightError('Conflict', `Key "${key}" was used for another request, ${how}. Use a new key.`);
 }
 
-/** Leaves out what may differ between two sendings of one request: who sent it, what its plan showed, and how it was sealed. */
-async function essenceOf(input: unknown, sealKeys: string | undefined): Promise<Record<string, unknown>> {
+/** The request without what may differ between two sendings of it: its author, its approvals, and its sealing. */
+async function comparable(input: unknown, sealKeys: string | undefined): Promise<Record<string, unknown>> {
   const { by, reason, approved, keyId, ...request } = isObject(input) ? input : ({} as Record<string, unknown>);
-  return (await opened(withoutBlanks(request), sealKeys)) as Record<string, unknown>;
+  return (await withSealedDigested(withoutBlanks(request), sealKeys)) as Record<string, unknown>;
 }
 
-async function opened(value: unknown, sealKeys: string | undefined, field?: string): Promise<unknown> {
+async function withSealedDigested(value: unknown, sealKeys: string | undefined, field?: string): Promise<unknown> {
   if (field === 'sealed' && typeof value === 'string') return digestOfSealed(value, sealKeys).catch(() => value);
-  if (Array.isArray(value)) return Promise.all(value.map((item) => opened(item, sealKeys)));
+  if (Array.isArray(value)) return Promise.all(value.map((item) => withSealedDigested(item, sealKeys)));
   if (!isObject(value)) return value;
   const entries: [string, unknown][] = [];
-  for (const [key, item] of Object.entries(value)) entries.push([key, await opened(item, sealKeys, key)]);
+  for (const [key, item] of Object.entries(value)) entries.push([key, await withSealedDigested(item, sealKeys, key)]);
   return Object.fromEntries(entries);
 }
 

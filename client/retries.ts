@@ -14,7 +14,10 @@ const cancelledCall = {
   halfClose: (): void => undefined,
 } as unknown as ReturnType<Interceptor>;
 
-/** The SDK's own retries. They run from a timer, where a connection that has closed meanwhile would crash the process. */
+/**
+ * The SDK's retry interceptor, made safe to close. It retries from a timer, where the error of a connection that has
+ * closed meanwhile would crash the process.
+ */
 export const retryUntilClosed: Interceptor = (options, nextCall) => {
   let calls = 0;
   return retrying(options, (next) => {

@@ -1,4 +1,4 @@
-import { type Draft, isTrue, open, ORIGIN } from './draft.js';
+import { asDraft, type Draft, isTrue, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { MAX_SUBNETS } from './limits.js';
@@ -9,7 +9,7 @@ import { ManifestError, type ManifestProblem, unexpandedVariable } from './probl
 const SHARED = ['region', 'sshKeyName', 'additionalTags', 'imageLookupFormat', 'imageLookupOrg', 'imageLookupBaseOS'];
 const TRANSLATED = ['network', 'identityRef', 's3Bucket'];
 const NOT_BUILT = ['controlPlaneLoadBalancer', 'secondaryControlPlaneLoadBalancer', 'controlPlaneEndpoint', 'bastion'];
-/** It follows from the region. */
+/** The partition follows from the region. */
 const IMPLIED = ['partition'];
 
 const CONTROLLER_IDENTITY = 'AWSClusterControllerIdentity';
@@ -21,7 +21,7 @@ export interface Subnet {
   id: Field;
   zone: Field;
   isPublic: boolean;
-  /** Whether `id` is an id. A subnet that CAPA has yet to make has a name there, or nothing. */
+  /** Whether `id` is a real subnet id. A subnet that CAPA has yet to make has a name there, or nothing. */
   exists: boolean;
 }
 
@@ -32,7 +32,7 @@ export interface Subnet {
 export function fromAwsCluster(object: Field, inventory: Inventory): Draft {
   const spec = object.at('spec');
   const ignore = (fields: Field[]): void => {
-    for (const { path } of fields.filter(saysSomething)) {
+    for (const { path } of fields.filter(hasAnyValue)) {
       inventory.ignored.add(`${kindOf(object)} ${path.slice(object.path.length).join('.')}`);
     }
   };
@@ -50,7 +50,7 @@ export function fromAwsCluster(object: Field, inventory: Inventory): Draft {
     ...Object.fromEntries(SHARED.map((key) => [key, spec.at(key)])),
     eksClusterName: spec.at('eksClusterName'),
     s3Bucket: additionalIAMRoles
-      ? { ...open(spec.at('s3Bucket')), additionalIAMRoles: undefined }
+      ? { ...asDraft(spec.at('s3Bucket')), additionalIAMRoles: undefined }
       : spec.at('s3Bucket'),
     subnets: usable.length > 0 ? usable.map(({ id }) => ({ id })) : undefined,
     securityGroups: groups?.isMap ? Object.fromEntries(GROUP_ROLES.map((role) => [role, groups.at(role)])) : groups,
@@ -70,31 +70,27 @@ export function awsClusterProblems(object: Field): ManifestProblem[] {
   ];
 }
 
-/** Without its identity, or the limits on it, the cluster's machines would be in the wrong account or have too much power. */
-export function unhonouredIdentity(object: Field, inventory: Inventory): ManifestProblem[] {
+/** Refuses an identity that the engine cannot honour. Ignoring it would use the wrong account, or too many rights. */
+export function identityProblems(object: Field, inventory: Inventory): ManifestProblem[] {
   const reference = object.at('spec', 'identityRef');
   const kind = reference.at('kind').text ?? CONTROLLER_IDENTITY;
   if (kind === CONTROLLER_IDENTITY) return [];
   const wayOut = 'Give the role for the worker to assume outright, as cluster.identity or --role-arn';
-  if (kind !== ROLE_IDENTITY)
-    return [
-      reference.problem(
-        `names an ${kind}, which the engine cannot use: it would act in the worker's own account. ${wayOut}`,
-      ),
-    ];
+  const unusable = `names an ${kind}, which the engine cannot use: it would act in the worker's own account. ${wayOut}`;
+  if (kind !== ROLE_IDENTITY) return [reference.problem(unusable)];
   const spec = roleIdentity(reference, inventory);
   if (!spec) return [reference.problem(`names an ${kind} that the files do not hold. Add it, or cluster.identity`)];
 
   const source = spec.at('sourceIdentityRef');
   const isChained = (source.at('kind').text ?? CONTROLLER_IDENTITY) !== CONTROLLER_IDENTITY;
   return [spec.at('inlinePolicy'), spec.at('policyARNs'), ...(isChained ? [source] : [])]
-    .filter(saysSomething)
+    .filter(hasAnyValue)
     .map((field) =>
       field.problem(`cannot be honoured: the worker assumes the role directly, with all of its rights. ${wayOut}`),
     );
 }
 
-/** No machine goes to an edge zone unless it names the subnet. */
+/** The cluster's subnets, without those in edge zones, which a machine must name to use. */
 export function subnetsOf(object: Field): Subnet[] {
   const list = object.at('spec', 'network', 'subnets');
   if (list.items.length > MAX_SUBNETS) throw new ManifestError([list.problem(`has more than ${MAX_SUBNETS} subnets`)]);
@@ -107,7 +103,7 @@ export function subnetsOf(object: Field): Subnet[] {
     });
 }
 
-/** The existing subnets of the sort that is wanted, or all that exist if none is of that sort. */
+/** The existing public or private subnets, as wanted. If there are none of that sort, all that exist. */
 export function subnetsFor(subnets: Subnet[], wanted: { isPublic: boolean }): Subnet[] {
   const existing = subnets.filter(({ exists }) => exists);
   const matching = existing.filter(({ isPublic }) => isPublic === wanted.isPublic);
@@ -128,7 +124,7 @@ function roleIdentity(reference: Field, inventory: Inventory): Field | undefined
   return inventory.named(ROLE_IDENTITY, reference.at('name').text)[0]?.at('spec');
 }
 
-/** Go writes some unset parts in full, as `{host: "", port: 0}`. */
-function saysSomething(field: Field): boolean {
-  return Boolean(field.scalar) || [...Object.values(field.members), ...field.items].some(saysSomething);
+/** Whether the field holds any value. Go writes some unset parts in full, as `{host: "", port: 0}`. */
+function hasAnyValue(field: Field): boolean {
+  return Boolean(field.scalar) || [...Object.values(field.members), ...field.items].some(hasAnyValue);
 }

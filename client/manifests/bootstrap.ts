@@ -1,17 +1,17 @@
 import { DATA_SOURCES } from '../../contract/data-fields.js';
-import { type Draft, type EntryDraft, isSet, nameOfDraft, open, ORIGIN, textOf } from './draft.js';
+import { asDraft, type Draft, type EntryDraft, isSet, nameOfDraft, ORIGIN, textOf } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
-import { nameOf, repeats } from './objects.js';
+import { duplicateProblems, nameOf } from './objects.js';
 import type { ManifestOptions } from './options.js';
 import { type ManifestProblem, unexpandedVariable } from './problems.js';
 
 const NAMES_SHOWN = 6;
 const NO_DATA = Object.fromEntries(DATA_SOURCES.map((key) => [key, undefined]));
 
-/** The data itself, or where it is. Entries that share it get the very same value. */
+/** A bootstrap's data, or its S3 URI. Entries that share data get the same object, so `===` compares them. */
 export function dataIn(bootstrap: unknown): unknown {
-  return DATA_SOURCES.map((key) => open(bootstrap)?.[key]).find(isSet);
+  return DATA_SOURCES.map((key) => asDraft(bootstrap)?.[key]).find(isSet);
 }
 
 /** The names that an entry's data can be given by, the most particular first. */
@@ -26,7 +26,7 @@ export function secretNamesFor(entry: EntryDraft): string[] {
 }
 
 /** Says whose data is lacking, and which names it can be given by. */
-export function describeLack(entry: EntryDraft, allLacking: EntryDraft[]): ManifestProblem | undefined {
+export function missingDataProblem(entry: EntryDraft, allLacking: EntryDraft[]): ManifestProblem | undefined {
   const { owner, ordinal, secretName, isPool } = entry;
   const name = nameOfDraft(entry) ?? '';
   const at = (field: Field, message: string): ManifestProblem => ({
@@ -45,8 +45,11 @@ export function describeLack(entry: EntryDraft, allLacking: EntryDraft[]): Manif
   return secretName && at(secretName, `names Secret ${secretName.text ?? ''}, which the files do not hold`);
 }
 
-/** Finds each entry's bootstrap data: in an option that names it, in the files, or else in the general option. */
-export class BootstrapFinder {
+/**
+ * Chooses each entry's bootstrap data: from an option that names it, from the files, or else from the general option.
+ * It notes the options that were used, and the problems of the Secrets that were read.
+ */
+export class BootstrapChooser {
   readonly problems: ManifestProblem[] = [];
   private readonly secrets = new Map<Field, Draft>();
   private readonly usedOptions = new Set<unknown>();
@@ -56,7 +59,7 @@ export class BootstrapFinder {
     private readonly options: ManifestOptions,
   ) {}
 
-  find(entry: EntryDraft): unknown {
+  choose(entry: EntryDraft): unknown {
     const { fields, sharedBootstrap } = entry;
     const { bootstrap: forRest, bootstrapFor = {} } = this.options;
     const isGiven = (name: string): boolean => Object.hasOwn(bootstrapFor, name) && Boolean(bootstrapFor[name]);
@@ -72,35 +75,32 @@ export class BootstrapFinder {
 
     this.usedOptions.add(option);
     const given = Object.entries(option ?? {}).filter(([, value]) => isSet(value));
-    const bootstrap: Draft = { ...open(inFiles), ...(option && NO_DATA), ...Object.fromEntries(given) };
-    return {
-      ...bootstrap,
-      format: isSet(bootstrap.format)
-        ? bootstrap.format
-        : guessFormat(fields.spec, bootstrap.text ?? bootstrap.insecureText),
-    };
+    const bootstrap: Draft = { ...asDraft(inFiles), ...(option && NO_DATA), ...Object.fromEntries(given) };
+    if (isSet(bootstrap.format)) return bootstrap;
+    return { ...bootstrap, format: guessFormat(fields.spec, bootstrap.text ?? bootstrap.insecureText) };
   }
 
-  /** As written, or else the owner's data, for a machine that has its own by its name. */
-  findJoin(entry: EntryDraft, defined: EntryDraft[]): unknown {
+  /** An entry's `joinBootstrap`: as written, or else its control plane's data, if the machine has data of its own. */
+  chooseJoin(entry: EntryDraft, defined: EntryDraft[]): unknown {
     if (isSet(entry.fields.joinBootstrap) || entry.isPool) return entry.fields.joinBootstrap;
     // An exported Machine has no owner of its own, and a cluster has one control plane.
     const owner =
       entry.owner ?? (entry.fields.role === 'control-plane' ? this.inventory.all('ControlPlane')[0] : undefined);
     if (!owner || !(entry.secretName ?? this.hasData(nameOfDraft(entry)))) return undefined;
-    // The data for the rest may be the nodes'. It is the owner's only if one of its machines takes it, or nothing else can.
+    // The general option may be meant for the nodes. It counts as the control plane's data only if one of its machines
+    // uses it, or if the files define nothing else.
     const isOwners = (other: EntryDraft): boolean => other.owner === owner;
     const takesRest = (): boolean =>
       defined.every(isOwners) || defined.some((other) => isOwners(other) && !this.hasData(nameOfDraft(other)));
     if (!this.hasData(nameOf(owner).text) && !(this.options.bootstrap && takesRest())) return undefined;
-    return this.find({ fields: { spec: entry.fields.spec }, owner });
+    return this.choose({ fields: { spec: entry.fields.spec }, owner });
   }
 
   private hasData(name = ''): boolean {
     return Object.hasOwn(this.options.bootstrapFor ?? {}, name) || this.inventory.named('Secret', name).length > 0;
   }
 
-  /** Data that was given and reaches no machine is a mistake, most often in a name. */
+  /** Reports data that was given and reaches no machine. The usual cause is a misspelt name. */
   unusedOptions(inFiles: EntryDraft[]): ManifestProblem[] {
     const owners = this.inventory.all('ControlPlane').map((owner) => nameOf(owner).text);
     const known = new Set([...inFiles.flatMap(namesFor), ...owners]);
@@ -113,9 +113,9 @@ export class BootstrapFinder {
         message: `was given for "${name}", which is not a machine, pool, control plane or Secret that the files name`,
       }));
     const message = 'was given for machines that have none, and each has its own';
-    // A choice of names may leave out those that take it, as when one master is replaced with the cluster's usual flags.
-    const whole = new BootstrapFinder(this.inventory, this.options);
-    if (unused(bootstrap)) for (const entry of inFiles) whole.find(entry);
+    // `names` may leave out the entries that use the general option, so every entry in the files is tried.
+    const whole = new BootstrapChooser(this.inventory, this.options);
+    if (unused(bootstrap)) for (const entry of inFiles) whole.choose(entry);
     return unused(bootstrap) && !whole.usedOptions.has(bootstrap)
       ? [{ path: 'bootstrap', message, option: 'bootstrapFor' }, ...problems]
       : problems;
@@ -126,14 +126,14 @@ export class BootstrapFinder {
     const [secret] = found;
     if (!secret) return undefined;
     if (!this.secrets.has(secret)) {
-      this.problems.push(...repeats(found));
+      this.problems.push(...duplicateProblems(found));
       this.secrets.set(secret, this.read(secret));
     }
     return this.secrets.get(secret);
   }
 
   private read(secret: Field): Draft {
-    const [format, value] = ['format', 'value'].map((key) => this.entry(secret, key));
+    const [format, value] = ['format', 'value'].map((key) => this.secretValue(secret, key));
     if (value === undefined) {
       this.problems.push(secret.at('data', 'value').problem(`is required in Secret ${nameOf(secret).text ?? ''}`));
     }
@@ -145,7 +145,7 @@ export class BootstrapFinder {
     };
   }
 
-  private entry(secret: Field, key: string): Field | Buffer | undefined {
+  private secretValue(secret: Field, key: string): Field | Buffer | undefined {
     const [plain, encoded] = [secret.at('stringData', key), secret.at('data', key)];
     if (plain.isSet) return plain;
     if (!encoded.isSet) return undefined;
@@ -158,7 +158,7 @@ export class BootstrapFinder {
   }
 }
 
-/** Stands in for data whose problem is already on the list, so that no second one says that it is absent. */
+/** A placeholder for data that could not be read, so that it is not also reported as absent. */
 const UNREADABLE = Buffer.from('?');
 
 /** As in CAPA, a spec with `ignition` means Ignition. Failing that, only Ignition is JSON. */
@@ -166,5 +166,5 @@ function guessFormat(spec: unknown, data: unknown): string {
   const start = data instanceof Uint8Array ? Buffer.from(data.subarray(0, 1024)).toString() : textOf(data);
   // What comes before the brace may be a byte-order mark, in any encoding.
   const isJson = /^[^!-~]*\{/.test(start ?? '');
-  return isSet(open(spec)?.ignition) || isJson ? 'ignition' : 'cloud-init';
+  return isSet(asDraft(spec)?.ignition) || isJson ? 'ignition' : 'cloud-init';
 }

@@ -2,20 +2,20 @@ import { type Problem, RequestError } from '../../contract/failures.js';
 import { requestSchemas, type WorkflowName } from '../../contract/schemas/requests.js';
 import { checkInput, type InputOf } from '../inputs.js';
 import { plannedSubnetProblem } from './aws-cluster.js';
-import { BootstrapFinder, dataIn, describeLack } from './bootstrap.js';
+import { BootstrapChooser, dataIn, missingDataProblem } from './bootstrap.js';
 import type { Contents } from './contents.js';
-import { type Draft, type EntryDraft, isSet, isTrue, open, Resolved, withinEntry } from './draft.js';
+import { asDraft, type Draft, type EntryDraft, isSet, isTrue, Resolved, withinEntry } from './draft.js';
 import type { OptionName } from './options.js';
 import { placement, placementProblems } from './placement.js';
 import type { ManifestProblem } from './problems.js';
 
 export interface Checked<W extends WorkflowName> {
-  /** Only if the engine would accept it. */
+  /** Set only if the engine would accept the request. */
   request?: InputOf<W>;
   resolved: Resolved;
   /** What is wrong with what the files hold. */
   problems: ManifestProblem[];
-  /** What they do not hold, and options or more files can supply. */
+  /** What the files lack, and options or more files can supply. */
   missing: ManifestProblem[];
 }
 
@@ -30,8 +30,8 @@ const SUPPLIED_BY = new Map<string, OptionName>([
   ['spec.ami.id', 'kubernetesVersion'],
 ]);
 
-/** Puts a request for the files' cluster through the engine's own checks, and places what they find. */
-export function check<W extends WorkflowName>(
+/** Runs the engine's own checks on a request for the files' cluster, and gives each problem its place in the files. */
+export function checkRequest<W extends WorkflowName>(
   workflow: W,
   fields: Draft,
   { cluster, inventory }: Contents,
@@ -65,13 +65,13 @@ function optionFor(path: string, value: unknown): OptionName | undefined {
   return isBlank(value) ? SUPPLIED_BY.get(withinEntry(path)) : undefined;
 }
 
-/** A bootstrap's `format` and `ttl` can be written ahead of its data. */
+/** Whether a value is absent or empty. A bootstrap with only a `format` or a `ttl` has no data, so it is blank too. */
 function isBlank(value: unknown): boolean {
   if (typeof value !== 'object' || value === null) return (value ?? '') === '';
   return Object.entries(value).every(([key, member]) => key === 'format' || key === 'ttl' || isBlank(member));
 }
 
-/** Checks a request for these machines and pools, which has the `settings` besides. */
+/** Builds and checks a request for these machines and pools, with `settings` at its top level. */
 export function checkEntries<W extends 'createMachines' | 'applyCluster' | 'planCluster'>(
   workflow: W,
   entries: EntryDraft[],
@@ -79,7 +79,7 @@ export function checkEntries<W extends 'createMachines' | 'applyCluster' | 'plan
   settings: Draft = {},
 ): Checked<W> {
   const { inventory, options, cluster } = contents;
-  const bootstraps = new BootstrapFinder(inventory, options);
+  const bootstraps = new BootstrapChooser(inventory, options);
   const usable = entries.filter(({ missing }) => !missing);
   const lists = { machines: usable.filter(({ isPool }) => !isPool), pools: usable.filter(({ isPool }) => isPool) };
   const byPath = new Map<string, EntryDraft>();
@@ -90,20 +90,20 @@ export function checkEntries<W extends 'createMachines' | 'applyCluster' | 'plan
     lists[list].map((entry, index) => {
       const fields = withOptions(entry, contents);
       if (isTrue(fields.adopt)) return fields;
-      const bootstrap = bootstraps.find(entry);
+      const bootstrap = bootstraps.choose(entry);
       byPath.set(`${list}[${index}].bootstrap`, entry);
       misplaced.push(...placementProblems(entry, cluster));
       if (!dataIn(bootstrap)) lacking.push(entry);
-      const isLeftOut = workflow === 'planCluster' && open(bootstrap) && !dataIn(bootstrap);
-      const joinBootstrap = bootstraps.findJoin(entry, contents.defined);
+      const isLeftOut = workflow === 'planCluster' && asDraft(bootstrap) && !dataIn(bootstrap);
+      const joinBootstrap = bootstraps.chooseJoin(entry, contents.defined);
       return { ...fields, ...placement(entry, cluster), bootstrap: isLeftOut ? undefined : bootstrap, joinBootstrap };
     });
   const request = { machines: build('machines'), pools: workflow === 'createMachines' ? undefined : build('pools') };
 
-  const checked = check(workflow, { ...request, ...settings }, contents, ({ path }) => {
+  const checked = checkRequest(workflow, { ...request, ...settings }, contents, ({ path }) => {
     if (withinEntry(path) === 'spec.subnet') return cluster.subnets.map(plannedSubnetProblem);
     const entry = byPath.get(path);
-    return [(entry && describeLack(entry, lacking)) ?? []].flat();
+    return [(entry && missingDataProblem(entry, lacking)) ?? []].flat();
   });
 
   const isWhole = usable.length > 0 && usable.length === entries.length;
@@ -118,12 +118,8 @@ export function checkEntries<W extends 'createMachines' | 'applyCluster' | 'plan
 function withOptions({ fields, isPool }: EntryDraft, { options }: Contents): Draft {
   const { role = fields.role, kubernetesVersion = fields.kubernetesVersion } = options;
   if (isPool) return { ...fields, kubernetesVersion };
-  const { providerID, instanceID } = open(fields.spec) ?? {};
+  const { providerID, instanceID } = asDraft(fields.spec) ?? {};
   const adopts = options.adopt && (isSet(providerID) || isSet(instanceID));
-  return {
-    ...fields,
-    role,
-    kubernetesVersion,
-    ...(adopts && { adopt: true, bootstrap: undefined, joinBootstrap: undefined }),
-  };
+  const adoption = adopts ? { adopt: true, bootstrap: undefined, joinBootstrap: undefined } : {};
+  return { ...fields, role, kubernetesVersion, ...adoption };
 }

@@ -1,5 +1,5 @@
-import { awsClusterProblems, fromAwsCluster, type Subnet, subnetsOf, unhonouredIdentity } from './aws-cluster.js';
-import { type Draft, isSame, isSet, open, ORIGIN } from './draft.js';
+import { awsClusterProblems, fromAwsCluster, identityProblems, type Subnet, subnetsOf } from './aws-cluster.js';
+import { asDraft, type Draft, isSame, isSet, ORIGIN } from './draft.js';
 import { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { labelOf, nameOf } from './objects.js';
@@ -13,7 +13,7 @@ export interface ClusterDraft {
   fields: Draft;
   /** Whether a document describes the cluster, rather than only naming it. */
   isDescribed: boolean;
-  /** As the AWSCluster lists them. Empty if others were given in their place. */
+  /** The AWSCluster's subnets. Empty if other subnets were given in their place. */
   subnets: Subnet[];
   problems: ManifestProblem[];
   /** References to objects that the files do not hold, or that the engine cannot honour. */
@@ -34,7 +34,7 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
   ];
 
   const described = awsCluster && fromAwsCluster(awsCluster, inventory);
-  // EKS's own subnets need not be those of its nodes.
+  // The subnets of an EKS control plane need not be the subnets of its nodes.
   const hasOtherSubnets = options.cluster?.subnets ?? (isEks && written.some((part) => part.at('subnets').isSet));
   const hasOwnIdentity = options.cluster?.identity ?? written.some((part) => part.at('identity').isSet);
   if (described && hasOtherSubnets) described.subnets = undefined;
@@ -43,17 +43,17 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
     ...written.filter(({ isMap }) => isMap),
     ...mentionsOfName(inventory).map((name) => ({ name })),
   ];
-  const inFiles = open(parts.reduce<unknown>((a, b) => merge(a, b, problems), {})) ?? {};
-  // Usually the AWSCluster has the cluster's name, but it need not. An AWSManagedControlPlane seldom has.
+  const inFiles = asDraft(parts.reduce<unknown>((a, b) => merge(a, b, problems), {})) ?? {};
+  // An AWSCluster usually has the cluster's name, so that is the default. An AWSManagedControlPlane seldom has.
   if (awsCluster && !isEks && !isSet(inFiles.name)) inFiles.name = nameOf(awsCluster);
-  const fields = open(merge(merge(options.defaults, inFiles), options.cluster)) ?? {};
+  const fields = asDraft(merge(merge(options.defaults, inFiles), options.cluster)) ?? {};
 
   return {
     fields,
     isDescribed: written.length > 0 || !isEks,
     subnets: awsCluster && !hasOtherSubnets ? subnetsOf(awsCluster) : [],
     problems,
-    missing: awsCluster && !hasOwnIdentity ? unhonouredIdentity(awsCluster, inventory) : [],
+    missing: awsCluster && !hasOwnIdentity ? identityProblems(awsCluster, inventory) : [],
   };
 }
 
@@ -71,7 +71,7 @@ function mentionsOfName(inventory: Inventory): Field[] {
 function merge(a: unknown, b: unknown, conflicts?: ManifestProblem[]): unknown {
   if (!isGiven(b)) return a ?? b;
   if (!isGiven(a)) return b;
-  const [left, right] = [open(a), open(b)];
+  const [left, right] = [asDraft(a), asDraft(b)];
   if (left && right) {
     const own = (draft: Draft, key: string): unknown => (Object.hasOwn(draft, key) ? draft[key] : undefined);
     const keys = Object.keys({ ...left, ...right });
@@ -85,7 +85,7 @@ function merge(a: unknown, b: unknown, conflicts?: ManifestProblem[]): unknown {
   return a;
 }
 
-/** Unlike `isSet`, this counts `""`, which as a key name or a tag's value says something. */
+/** Unlike `isSet`, this counts `""`, which is a real value for `sshKeyName` or a tag. */
 function isGiven(value: unknown): boolean {
   return isSet(value) || (value instanceof Field && value.scalar === '');
 }

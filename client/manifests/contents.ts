@@ -19,9 +19,9 @@ export interface Contents {
   /** The machines and pools to act on. */
   selected: EntryDraft[];
   problems: ManifestProblem[];
-  /** Those of the problems that leave it open which machines the files define. */
-  doubts: ManifestProblem[];
-  /** Says so if the files leave their machines to a ClusterClass. */
+  /** The problems that make it uncertain which machines the files define. They also stop a delete. */
+  definitionProblems: ManifestProblem[];
+  /** Holds a problem if the files leave their machines to a ClusterClass. */
   topology: ManifestProblem[];
 }
 
@@ -34,7 +34,7 @@ export function contentsOf(inventory: Inventory, options: ManifestOptions): Cont
   const entries = [...requests.entries, ...machines.entries, ...owned.entries];
   const defined = entries.filter((entry) => !isTemplate(entry));
   const templates = entries.filter(isTemplate);
-  const doubts = [...inventory.misspelt, ...owned.problems];
+  const definitionProblems = [...inventory.misspelt, ...owned.problems];
   return {
     inventory,
     options,
@@ -43,20 +43,16 @@ export function contentsOf(inventory: Inventory, options: ManifestOptions): Cont
     defined,
     templates,
     selected: select(defined, templates, options),
-    problems: [...requests.problems, ...machines.problems, ...doubts],
-    doubts,
+    problems: [...requests.problems, ...machines.problems, ...definitionProblems],
+    definitionProblems,
     topology: topologyProblems(inventory),
   };
 }
 
 /** The machines and pools to act on: those that the files define, or those that the options name. */
-export function select(
-  defined: EntryDraft[],
-  templates: EntryDraft[],
-  { names, template }: ManifestOptions,
-): EntryDraft[] {
+function select(defined: EntryDraft[], templates: EntryDraft[], { names, template }: ManifestOptions): EntryDraft[] {
   if (!names) return defined;
-  // Asking for a template outranks a name that an owner happens to have taken.
+  // With the `template` option, a name means a new machine, even if an owner has a machine of that name.
   const candidates = template === undefined ? defined : defined.filter(({ owner }) => !owner);
   const byName = new Map(candidates.map((entry) => [nameOfDraft(entry), entry]));
   const patterns = patternsIn(defined, templates, template);
@@ -71,7 +67,7 @@ export function select(
   });
 }
 
-/** With no template, a lone machine serves as one. */
+/** What a named machine can be made from. If the files hold no template, their machines serve as templates. */
 function patternsIn(defined: EntryDraft[], templates: EntryDraft[], wanted: string | undefined): EntryDraft[] {
   if (wanted !== undefined) return templates.filter(({ templateName }) => templateName === wanted);
   return templates.length > 0 ? templates : defined.filter(({ isPool, owner }) => !isPool && !owner);
@@ -83,8 +79,8 @@ function whyNoPattern(templates: EntryDraft[], wanted: string | undefined): stri
   return `${wanted === undefined ? 'they hold several templates' : `"${wanted}" is not a template`}: pick from ${choices}`;
 }
 
-/** A ClusterClass makes the owners, and patches their templates, only in a management cluster. */
-export function topologyProblems(inventory: Inventory): ManifestProblem[] {
+/** Refuses a ClusterClass, because only a management cluster can expand it into machines. */
+function topologyProblems(inventory: Inventory): ManifestProblem[] {
   if (inventory.all('ControlPlane', 'AWSManagedControlPlane', 'Machine').length > 0) return [];
   const message =
     'a ClusterClass is not expanded, and its patches are not applied. Give the objects that it makes: ' +

@@ -3,6 +3,7 @@ import { readPayload } from '../../bootstrap/payload.js';
 import { DATA_FIELDS } from '../../contract/data-fields.js';
 import { type Problem, RequestError } from '../../contract/failures.js';
 import { MAX_POOL_BYTES } from '../../contract/limits.js';
+import { jsonBytes } from '../../contract/lists.js';
 import { generateKey } from '../../sealing/keys.js';
 import type { MachineInput, PoolInput } from '../inputs.js';
 import { prepareRequest } from '../prepare.js';
@@ -10,12 +11,12 @@ import { dataIn } from './bootstrap.js';
 import type { LoadedManifests } from './manifests.js';
 import { describeProblem, ManifestError } from './problems.js';
 
-/** The checks that a worker makes once it has opened the data. Returns their warnings. */
+/** Checks the bootstrap data as a worker would after unsealing it. Returns the warnings. */
 export async function checkBootstrapData(manifests: LoadedManifests): Promise<string[]> {
   const { machines, pools } = manifests.requestSoFar();
   const problems: Problem[] = [];
   const warnings: Problem[] = [];
-  // A thousand machines often share one large text, and one spec.
+  // Many machines often share one large text and one spec, so each pair is checked once.
   const seen = new Map<unknown, Set<string>>();
 
   for (const [list, entries] of Object.entries({ machines, pools })) {
@@ -30,7 +31,7 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
       if (seen.get(text)?.has(way)) continue;
       seen.set(text, (seen.get(text) ?? new Set<string>()).add(way));
 
-      // Data from an option has no line in the files to tell it from the rest by.
+      // Data from an option has no line in the files, so the message names the machine.
       const whose = machines.length + pools.length > 1 && manifests.hasEntries ? `for ${name}, ` : '';
       const at = (message: string): Problem => ({ path: `${list}[${index}].${field}`, message: whose + message });
       try {
@@ -47,7 +48,7 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
   return manifests.locate(warnings).map(describeProblem);
 }
 
-/** What may still be missing from valid files. Any value will do to measure a request by. */
+/** Placeholders for what valid files may still lack. Any value will do to measure a request. */
 const STAND_INS = { name: 'c', region: 'us-east-1', s3Bucket: { name: 'bucket' } };
 
 /** Seals the request as a create would, with a key that is then thrown away, and refuses it if it is too large. */
@@ -64,9 +65,7 @@ export async function checkRequestSize(manifests: LoadedManifests): Promise<void
   try {
     const sealed = await prepareRequest('planCluster', request, generateKey());
     const problems = (sealed.pools ?? []).flatMap((pool, index) => {
-      const size = Buffer.byteLength(
-        JSON.stringify({ ...pool, cluster, bootstrap: pool.bootstrap ?? sealed.bootstrap }),
-      );
+      const size = jsonBytes({ ...pool, cluster, bootstrap: pool.bootstrap ?? sealed.bootstrap });
       const message =
         `makes the pool ${size} bytes once sealed, and the limit is ${MAX_POOL_BYTES}. ` +
         'Put the data in S3 and give bootstrap.s3Uri';

@@ -15,8 +15,8 @@ export interface Draft {
   [ORIGIN]?: Field;
 }
 
-/** One level of a value as a `Draft`, so that members can be replaced. Undefined if it is not an object. */
-export function open(value: unknown): Draft | undefined {
+/** The top level of a value as a `Draft`, so that members can be replaced. Undefined if the value is no object. */
+export function asDraft(value: unknown): Draft | undefined {
   if (value instanceof Field) return value.isMap ? { ...value.members, [ORIGIN]: value } : undefined;
   return isObject(value) ? { ...value } : undefined;
 }
@@ -54,7 +54,7 @@ export class Resolved {
     this.value = this.resolve(draft, schema, []);
   }
 
-  /** Places problems with `value`. An unexpanded variable is a problem too, and stands in for what it causes. */
+  /** Gives each problem its place in the files. An unexpanded variable replaces the problems that it causes. */
   explain(problems: Problem[]): ManifestProblem[] {
     const others = problems.filter(({ path }) => !this.hasVariable(path));
     return [...this.variables.values(), ...others.map((problem) => this.locate(problem))];
@@ -80,7 +80,7 @@ export class Resolved {
     if (draft === undefined || path.length > MAX_DEPTH) return undefined;
     if (draft instanceof Uint8Array) return draft;
 
-    const members = open(draft);
+    const members = asDraft(draft);
     const field = draft instanceof Field ? draft : members?.[ORIGIN];
     if (++this.size > MAX_REQUEST_VALUES) {
       const message = `The files make a request of more than ${MAX_REQUEST_VALUES} values, which is too large to send`;
@@ -107,7 +107,7 @@ export class Resolved {
 
   private noteVariable(field: Field, path: PropertyKey[]): void {
     const text = field.text ?? '';
-    // Bootstrap data is full of shell variables. Only one that stands for all of it is a mistake.
+    // Bootstrap data may hold shell variables. It is a mistake only if the whole text is one variable.
     const isData =
       /^(joinB|b)ootstrap\.(t|insecureT)ext$/.test(formatPath(path.slice(-2))) && !/^\$\{\w+\}\s*$/.test(text);
     const message = unexpandedVariable(String(field.path.at(-1))) ?? (isData ? undefined : unexpandedVariable(text));
@@ -115,7 +115,7 @@ export class Resolved {
   }
 }
 
-/** A path less the `machines[0].` or `pools[0].` at its start. */
+/** A path without its leading `machines[0].` or `pools[0].`. */
 export function withinEntry(path: string): string {
   return path.replace(/^(machines|pools)\[\d+]\./, '');
 }
@@ -135,21 +135,21 @@ function scalarFor(wanted: z.core.$ZodType | undefined, { scalar, text }: Field)
 
 /** A machine or a pool as the files have it, or a template, whose `fields` have no name. */
 export interface EntryDraft {
-  /** An entry of a request's `machines` or `pools`; or, from a request to delete, just that. */
+  /** An item of a request's `machines` or `pools`, or the fields of a request to delete. */
   fields: Draft;
   isPool?: boolean;
   templateName?: string;
-  /** The control plane or MachineDeployment that it comes from, or whose template it is. */
+  /** The control plane or MachineDeployment that this entry comes from, or that uses this template. */
   owner?: Field;
-  /** Its place among the machines of its control plane. */
+  /** The machine's index in its control plane. */
   ordinal?: number;
-  /** Where its bootstrap Secret is named. */
+  /** The field that names the entry's bootstrap Secret. */
   secretName?: Field;
   /** A Machine's failure domain. */
   zone?: Field;
-  /** The `bootstrap` at the top of its request. */
+  /** The `bootstrap` at the top of the entry's request. */
   sharedBootstrap?: Field;
-  /** A reference to the object that has the spec, if the files do not hold it. */
+  /** Set if the files do not hold the object that has the entry's spec. */
   missing?: ManifestProblem;
 }
 
@@ -163,7 +163,7 @@ export function nameOfDraft({ fields }: EntryDraft): string | undefined {
   return textOf(fields.name);
 }
 
-/** A request may leave its name to the options. One of several in a list may not. */
+/** A request with no `name` is a template. An item of a list always has that key, so it is never a template. */
 export function isTemplate({ fields }: EntryDraft): boolean {
   return !('name' in fields);
 }

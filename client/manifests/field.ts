@@ -11,7 +11,7 @@ export interface Tree {
   text?: string;
 }
 
-/** A place in a file. It may be empty: `at` never fails, and what is missing is reported at its nearest parent. */
+/** A place in a file, which may hold nothing. `at` never fails, and an absent field has its nearest parent's line. */
 export class Field {
   constructor(
     readonly file: string,
@@ -68,7 +68,7 @@ export class Field {
     return `${this.file}:${this.line ?? 1}`;
   }
 
-  /** A value that is made from this one, and whose problems belong here. */
+  /** A new text that is derived from this field, and whose problems are reported here. */
   withText(text: string): Field {
     return new Field(this.file, { line: this.line ?? 1, value: text, text }, this.path);
   }

@@ -1,5 +1,5 @@
 import type { Field } from './field.js';
-import { isSlipFor, nameOf } from './objects.js';
+import { isTypoOf, nameOf } from './objects.js';
 import type { ManifestProblem } from './problems.js';
 
 const CLUSTER_API = 'cluster.x-k8s.io';
@@ -24,13 +24,13 @@ const GROUPS = {
 /** `ControlPlane` stands for that of any provider, kubeadm's included. */
 export type Kind = Exclude<keyof typeof GROUPS, 'KubeadmControlPlane'> | 'ControlPlane';
 
-/** Their API servers run as pods elsewhere, or as a service, so they have no machines. */
+/** Hosted control planes have no machines: their API servers run as pods elsewhere, or as a service. */
 const HOSTED = /^(Kamaji|Steward|K0smotron|Nested|VCluster|Hosted)ControlPlane$/;
 
-/** With another API group, one of these still asks for machines. OpenShift makes its own. */
+/** Under a foreign API group these kinds still stand for machines, so they get a warning. OpenShift's do not. */
 const ASK_FOR_MACHINES = ['KubeadmControlPlane', 'Machine', 'MachineDeployment'];
 
-/** To pass over one of these would be to act on some other cluster, region or account. */
+/** A typo in one of these kinds stops every command, which would otherwise use another cluster, region or account. */
 const DESCRIBE_CLUSTER = ['AWSCluster', 'AWSManagedControlPlane', 'Cluster'];
 
 const REQUEST_KEYS = ['cluster', 'machines', 'pools', 'role', 'spec'];
@@ -50,9 +50,9 @@ export class Inventory {
   readonly ignored = new Set<string>();
   /** Objects that stand for machines which the engine will not make. */
   readonly notMade: ManifestProblem[] = [];
-  /** Other misspelt kinds would lose a machine, but they do not stand in the way of naming the cluster. */
+  /** Typos in other kinds. They would lose a machine, but do not stop a command that needs only the cluster. */
   readonly misspelt: ManifestProblem[] = [];
-  /** One for each file and version. They load while their fields are still those of today. */
+  /** A warning for each file and old API version. Such objects load if their fields are still valid. */
   readonly outdated = new Map<string, ManifestProblem>();
   private readonly objects = new Map<Kind, Map<string | undefined, Field[]>>();
 
@@ -95,7 +95,7 @@ export class Inventory {
     const apiVersion = object.at('apiVersion');
     const group = apiVersion.text?.replace(/\/?v\d\w*$/, '');
     if (!isKind(kind)) {
-      this.addStranger(object, kind, group);
+      this.addUnknownKind(object, kind, group);
     } else if (group !== undefined && group !== GROUPS[kind] && !kind.startsWith('AWS')) {
       if (ASK_FOR_MACHINES.includes(kind) && !group.endsWith('openshift.io'))
         this.notMade.push(apiVersion.problem(`is not of ${GROUPS[kind]}, so this ${kind}'s machines are not made`));
@@ -116,20 +116,18 @@ export class Inventory {
     if (!byName.get(name)?.push(object)) this.objects.set(kind, byName.set(name, [object]));
   }
 
-  private addStranger(object: Field, kind: string, group: string | undefined): void {
+  private addUnknownKind(object: Field, kind: string, group: string | undefined): void {
     const [meant] =
-      Object.entries(GROUPS).find(([known, its]) => isSlipFor(kind, known) && (group ?? its) === its) ?? [];
+      Object.entries(GROUPS).find(([known, its]) => isTypoOf(kind, known) && (group ?? its) === its) ?? [];
     const [, advice] = NOT_MADE.find(([pattern]) => pattern.test(kind)) ?? [];
     const isOfClusterApi = group?.endsWith(CLUSTER_API) ?? true;
-    // An export has the MachineSets of its MachineDeployments.
-    const speaksForItself =
-      isOfClusterApi && !(kind === 'MachineSet' && object.at('metadata', 'ownerReferences').isSet);
+    // A MachineSet that has an owner comes from an exported MachineDeployment, which is read in its place.
+    const isStandalone = isOfClusterApi && !(kind === 'MachineSet' && object.at('metadata', 'ownerReferences').isSet);
     const at = object.at('kind');
-    const slips = meant && DESCRIBE_CLUSTER.includes(meant) ? this.problems : this.misspelt;
+    const typos = meant && DESCRIBE_CLUSTER.includes(meant) ? this.problems : this.misspelt;
 
-    if (meant) slips.push(at.problem(`unknown kind; did you mean "${meant}"?`));
-    else if (advice && speaksForItself)
-      this.notMade.push(at.problem(`this ${kind}'s machines are not made. ${advice}`));
+    if (meant) typos.push(at.problem(`unknown kind; did you mean "${meant}"?`));
+    else if (advice && isStandalone) this.notMade.push(at.problem(`this ${kind}'s machines are not made. ${advice}`));
     else if (isOfClusterApi && kind.endsWith('ControlPlane') && !HOSTED.test(kind)) this.keep('ControlPlane', object);
     else this.ignored.add(kind);
   }

@@ -12,17 +12,17 @@ export const MAX_DEPTH = 64;
 /** The items of one list, the keys of one object, or the documents of one file. */
 export const MAX_ITEMS = 10_000;
 
-/** An AWSCluster's are looked through for each machine. */
+/** An AWSCluster's subnets are searched once for each machine. */
 export const MAX_SUBNETS = 1000;
 
-/** The values of the request that the files make. More could not fit in one. */
+/** The values in the request that the files make. More would not fit in a request. */
 export const MAX_REQUEST_VALUES = 200_000;
 
 /** What one load may still use up, over all of its files. */
 export interface Budget {
   /** Words, punctuation and line breaks. Parsing takes time and memory by these, not by bytes. */
   tokens: number;
-  /** What aliases stand for. */
+  /** The values and characters that aliases may expand to. */
   values: number;
   characters: number;
 }

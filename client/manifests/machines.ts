@@ -1,7 +1,7 @@
-import { type EntryDraft, type EntryDrafts, open, ORIGIN } from './draft.js';
+import { asDraft, type EntryDraft, type EntryDrafts, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
-import { envelopeProblems, labelOf, misspeltMembers, nameOf, repeats, unknownMembers } from './objects.js';
+import { duplicateProblems, envelopeProblems, labelOf, misspeltMembers, nameOf, unknownMembers } from './objects.js';
 import type { ManifestProblem } from './problems.js';
 
 const CONTROL_PLANE_LABEL = 'cluster.x-k8s.io/control-plane';
@@ -9,7 +9,7 @@ const CONTROL_PLANE_LABEL = 'cluster.x-k8s.io/control-plane';
 /** What is read from a Machine's spec, which a MachineDeployment has too. */
 export const MACHINE_FIELDS = ['clusterName', 'bootstrap', 'infrastructureRef', 'version', 'failureDomain'];
 
-/** Each Machine and AWSMachine, or pair of them. */
+/** An entry for each Machine, AWSMachine, or pair of the two. */
 export function draftMachines(inventory: Inventory): EntryDrafts {
   const machineOf = new Map<string | undefined, Field>();
   const withoutAwsMachine: EntryDraft[] = [];
@@ -40,12 +40,12 @@ export function draftMachines(inventory: Inventory): EntryDrafts {
   return { entries: [...awsMachines, ...withoutAwsMachine], problems: objectProblems(inventory) };
 }
 
-/** `holder` has the `spec`: an AWSMachine, or the inside of a template. CAPA's v1beta1 has a failure domain there. */
+/** Reads the `spec` of an AWSMachine or a template, and takes out the `failureDomain` that CAPA's v1beta1 has there. */
 export function specFields(holder: Field): { spec: unknown; failureDomain?: Field } {
   const spec = holder.at('spec');
   const failureDomain = spec.at('failureDomain');
   if (!failureDomain.isPresent) return { spec };
-  return { spec: { ...open(spec), failureDomain: undefined }, failureDomain };
+  return { spec: { ...asDraft(spec), failureDomain: undefined }, failureDomain };
 }
 
 /** A bootstrap provider gives the Secret the name of its own config. */
@@ -77,7 +77,7 @@ function objectProblems(inventory: Inventory): ManifestProblem[] {
   const problems = kinds.flatMap((kind) =>
     inventory.all(kind).flatMap((object) => {
       const [first = object] = inventory.named(kind, nameOf(object).text);
-      return [...envelopeProblems(object), ...(first === object ? [] : repeats([first, object]))];
+      return [...envelopeProblems(object), ...(first === object ? [] : duplicateProblems([first, object]))];
     }),
   );
   const inTemplates = inventory

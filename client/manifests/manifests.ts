@@ -3,14 +3,14 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import { bootstrapSchema, type WorkflowName } from '../../contract/schemas/requests.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
 import type { BootstrapInput, InputOf, MachineInput, PoolInput } from '../inputs.js';
-import { BootstrapFinder, dataIn } from './bootstrap.js';
-import { check, type Checked, checkEntries } from './checks.js';
+import { BootstrapChooser, dataIn } from './bootstrap.js';
+import { type Checked, checkEntries, checkRequest } from './checks.js';
 import { type Contents, contentsOf } from './contents.js';
 import { type EntryDraft, isSet, isTrue, nameOfDraft, ORIGIN, Resolved } from './draft.js';
 import type { Inventory } from './inventory.js';
 import type { ManifestOptions } from './options.js';
 import { firstZoneOf, zoneOfSubnet } from './placement.js';
-import { ManifestError, type ManifestProblem, tidy } from './problems.js';
+import { ManifestError, type ManifestProblem, sortedUnique } from './problems.js';
 import { hasList } from './requests.js';
 import { unreadIn, warningsFor } from './warnings.js';
 
@@ -21,7 +21,7 @@ export interface Manifests {
   cluster(): Cluster;
   /** For `applyCluster`: the machines and the pools. */
   desiredRequest(): InputOf<'applyCluster'>;
-  /** For `planCluster`: the same, but bootstrap data may be absent, and so may machines. */
+  /** For `planCluster`: like `desiredRequest`, but bootstrap data and machines may be absent. */
   planRequest(): InputOf<'planCluster'>;
   /** For `createMachines`. Files that hold pools are refused: use `desiredRequest()`. */
   createRequest(): InputOf<'createMachines'>;
@@ -34,17 +34,17 @@ export interface Manifests {
 }
 
 /** A request that may still lack what `validate` lists as missing. */
-export interface RequestSoFar {
+interface RequestSoFar {
   cluster: Partial<Cluster>;
   machines: MachineInput[];
   pools: PoolInput[];
 }
 
-/** Its further methods are for the command line. */
+/** The methods that `Manifests` lacks are for the command line. */
 export class LoadedManifests implements Manifests {
   readonly warnings: string[];
   readonly poolNames: string[];
-  /** Those of the warnings that a plan shows, and that refuse a prune. */
+  /** The warnings about machines that could not be read. A plan shows them, and they stop a prune. */
   readonly unread: string[];
   /** False when there are only templates, or only a cluster. */
   readonly hasEntries: boolean;
@@ -63,7 +63,7 @@ export class LoadedManifests implements Manifests {
   }
 
   cluster(): Cluster {
-    return this.accepted(check('listMachines', {}, this.contents)).cluster;
+    return this.accepted(checkRequest('listMachines', {}, this.contents)).cluster;
   }
 
   desiredRequest(): InputOf<'applyCluster'> {
@@ -88,7 +88,7 @@ export class LoadedManifests implements Manifests {
 
   onFailure(): InputOf<'createMachines'>['onFailure'] {
     const { onFailure } = this.contents.settings;
-    return this.accepted(check('createMachines', { machines: [], onFailure }, this.contents)).onFailure;
+    return this.accepted(checkRequest('createMachines', { machines: [], onFailure }, this.contents)).onFailure;
   }
 
   deleteRequests(): InputOf<'deleteMachine'>[] {
@@ -97,17 +97,20 @@ export class LoadedManifests implements Manifests {
 
   deletePoolRequests(): InputOf<'deletePool'>[] {
     const { rollout, by, reason } = this.contents.settings;
-    return this.acceptedDeletes(
-      this.pools.map(({ fields }) =>
-        check('deletePool', { [ORIGIN]: fields[ORIGIN], name: fields.name, rollout, by, reason }, this.contents),
-      ),
-    );
+    const requests = this.pools.map(({ fields }) => ({
+      [ORIGIN]: fields[ORIGIN],
+      name: fields.name,
+      rollout,
+      by,
+      reason,
+    }));
+    return this.acceptedDeletes(requests.map((request) => checkRequest('deletePool', request, this.contents)));
   }
 
   validate(): { missing: ManifestProblem[] } {
     const { inventory, defined, selected, templates, cluster, settings, topology } = this.contents;
     const all = [...new Set([...selected, ...defined.filter((entry) => !isShadowed(entry, selected))])];
-    // A class's templates hold placeholders, which are no mistake of their own.
+    // A ClusterClass is refused first, or the placeholders in its templates would be reported as mistakes.
     if (all.length === 0) this.refuse(topology);
 
     const { onFailure, ...rest } = settings;
@@ -116,24 +119,25 @@ export class LoadedManifests implements Manifests {
     const deletes = all.filter(isDeleteRequest).map((machine) => this.checkDelete(machine));
     // Options that name machines say nothing about templates.
     const options = all.length > 0 ? { role: this.contents.options.role } : this.contents.options;
-    const patterns = checkEntries('createMachines', standIns(templates), { ...this.contents, options }, { onFailure });
+    const patterns = checkEntries(
+      'createMachines',
+      asNamedEntries(templates),
+      { ...this.contents, options },
+      { onFailure },
+    );
 
     const hasCluster = cluster.isDescribed || inventory.all('AWSManagedControlPlane').length > 0;
     const isEmpty = all.length + templates.length === 0 && !hasCluster;
     const problems = [creates, patterns, ...deletes].flatMap((checked) => checked.problems);
     this.refuse(isEmpty && problems.length === 0 ? [EMPTY, ...inventory.notMade] : problems);
-    const { missing } = this.contents.options.names ? this.checkWhatThereIs() : creates;
-    return { missing: tidy(all.length > 0 ? missing : [...patterns.missing, ...this.nothingToDo()]) };
+    const { missing } = this.contents.options.names ? this.checkSoFar() : creates;
+    return { missing: sortedUnique(all.length > 0 ? missing : [...patterns.missing, ...this.nothingToDo()]) };
   }
 
-  /** As far as the files go, once `validate` has passed. With no machine or pool, the templates stand in. */
+  /** The request as far as the files give it. Call `validate` first. With no machine or pool, templates stand in. */
   requestSoFar(): RequestSoFar {
-    const { cluster, machines, pools } = this.checkWhatThereIs().resolved.value as RequestSoFar;
-    const clean = <T extends MachineInput | PoolInput>({
-      bootstrap,
-      joinBootstrap,
-      ...rest
-    }: T & Pick<MachineInput, 'joinBootstrap'>): T =>
+    const { cluster, machines, pools } = this.checkSoFar().resolved.value as RequestSoFar;
+    const clean = <T extends Partial<MachineInput>>({ bootstrap, joinBootstrap, ...rest }: T): T =>
       ({ spec: {}, ...(withoutBlanks(rest) as object), bootstrap, ...(joinBootstrap && { joinBootstrap }) }) as T;
     return {
       cluster: withoutBlanks(cluster) as Partial<Cluster>,
@@ -157,7 +161,7 @@ export class LoadedManifests implements Manifests {
     return selected.length === 1 && inventory.requests.some((request) => request.at('name').isSet);
   }
 
-  /** Known only if the AWSCluster says. */
+  /** The subnet's zone, if the AWSCluster gives it. */
   zoneOfSubnet(id: string | undefined): string | undefined {
     return zoneOfSubnet(id, this.contents.cluster);
   }
@@ -172,23 +176,23 @@ export class LoadedManifests implements Manifests {
   bootstrapOfPool(name: string): BootstrapInput | undefined {
     const { inventory, options } = this.contents;
     const entry = this.pools.find((pool) => nameOfDraft(pool) === name) ?? { fields: { name } };
-    const finder = new BootstrapFinder(inventory, options);
-    const bootstrap = finder.find(entry);
-    this.refuse([...finder.problems, ...finder.unusedOptions([entry, ...this.contents.defined])]);
+    const chooser = new BootstrapChooser(inventory, options);
+    const bootstrap = chooser.choose(entry);
+    this.refuse([...chooser.problems, ...chooser.unusedOptions([entry, ...this.contents.defined])]);
     return dataIn(bootstrap) ? (new Resolved(bootstrap, bootstrapSchema).value as BootstrapInput) : undefined;
   }
 
-  /** Places problems with a request for those machines and pools. */
+  /** Gives a place in the files to each problem with the request of `requestSoFar`. */
   locate(problems: Problem[]): ManifestProblem[] {
     if (problems.length === 0) return [];
-    const { resolved } = this.checkWhatThereIs();
-    return tidy(problems.map((problem) => resolved.locate(problem)));
+    const { resolved } = this.checkSoFar();
+    return sortedUnique(problems.map((problem) => resolved.locate(problem)));
   }
 
-  private checkWhatThereIs(): Checked<'applyCluster'> {
+  private checkSoFar(): Checked<'applyCluster'> {
     const { selected, templates } = this.contents;
     const wanted = selected.filter((entry) => !isDeleteRequest(entry));
-    return this.checkDesired('applyCluster', this.hasEntries ? wanted : standIns(templates));
+    return this.checkDesired('applyCluster', this.hasEntries ? wanted : asNamedEntries(templates));
   }
 
   private checkDesired<W extends 'applyCluster' | 'planCluster'>(
@@ -208,20 +212,23 @@ export class LoadedManifests implements Manifests {
     const { fields } = machine;
     const request = isDeleteRequest(machine) ? fields : { [ORIGIN]: fields[ORIGIN], name: fields.name };
     const { rollout, by, reason } = this.contents.settings;
-    return check('deleteMachine', { ...request, rollout, by, reason }, this.contents);
+    return checkRequest('deleteMachine', { ...request, rollout, by, reason }, this.contents);
   }
 
   private acceptedDeletes<W extends WorkflowName>(checks: Checked<W>[]): InputOf<W>[] {
-    const { options, doubts } = this.contents;
-    const found = [check('listMachines', {}, this.contents), ...checks].flatMap((one) => [one.problems, one.missing]);
-    this.refuse([...this.nothingToDo(), ...(options.names ? [] : doubts), ...found.flat()]);
+    const { options, definitionProblems } = this.contents;
+    const found = [checkRequest('listMachines', {}, this.contents), ...checks].flatMap((one) => [
+      one.problems,
+      one.missing,
+    ]);
+    this.refuse([...this.nothingToDo(), ...(options.names ? [] : definitionProblems), ...found.flat()]);
     return checks.map((checked) => this.accepted(checked));
   }
 
   private nothingToDo(): ManifestProblem[] {
-    const { inventory, templates, topology, doubts } = this.contents;
+    const { inventory, templates, topology, definitionProblems } = this.contents;
     if (this.hasEntries) return [];
-    const causes = [...topology, ...inventory.notMade, ...doubts];
+    const causes = [...topology, ...inventory.notMade, ...definitionProblems];
     if (causes.length > 0) return causes;
     const hasOwner = inventory.all('ControlPlane').length > 0;
     const template = hasOwner ? 'the control plane has no replicas' : 'the files hold only a template';
@@ -239,14 +246,14 @@ export class LoadedManifests implements Manifests {
     const files = new Set(problems.map(({ file }) => file));
     const { inventory, topology } = this.contents;
     const outdated = [...inventory.outdated.values()].filter(({ file }) => files.has(file));
-    // A ClusterClass comes first, so that no cap on the problems can hide it.
-    throw new ManifestError([...new Set([...topology, ...tidy([...outdated, ...problems])])]);
+    // A ClusterClass's problem comes first, so that the cap on the number of problems cannot hide it.
+    throw new ManifestError([...new Set([...topology, ...sortedUnique([...outdated, ...problems])])]);
   }
 }
 
 const EMPTY: ManifestProblem = { path: '', message: 'The files hold no cluster, machine or template' };
 
-function standIns(templates: EntryDraft[]): EntryDraft[] {
+function asNamedEntries(templates: EntryDraft[]): EntryDraft[] {
   return templates.map(({ fields, owner, ...rest }, index) => ({
     ...rest,
     fields: { ...fields, name: `template-${index}`, ...(rest.templateName && !fields.role && { role: 'node' }) },

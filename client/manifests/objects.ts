@@ -13,16 +13,16 @@ export function labelOf(object: Field, label: string): Field {
   return object.at('metadata', 'labels', label);
 }
 
-/** A problem for each object but the first, of several that should be one. */
-export function repeats([first, ...others]: Field[]): ManifestProblem[] {
+/** For objects that share a name: a problem for each but the first. */
+export function duplicateProblems([first, ...others]: Field[]): ManifestProblem[] {
   return others.map((object) => nameOf(object).problem(`is already defined at ${first?.place ?? ''}`));
 }
 
 /** Refuses the members of `field` that are not `known`, each with the nearest name that is. */
 export function unknownMembers(field: Field, known: readonly string[]): ManifestProblem[] {
   const schema = z.strictObject(Object.fromEntries(known.map((key) => [key, z.unknown().optional()])));
-  const strangers = Object.entries(field.members).filter(([key]) => !known.includes(key));
-  const resolved = new Resolved(Object.fromEntries(strangers), schema);
+  const unknown = Object.entries(field.members).filter(([key]) => !known.includes(key));
+  const resolved = new Resolved(Object.fromEntries(unknown), schema);
   return schemaProblems(schema, resolved.value).map((problem) => resolved.locate(problem));
 }
 
@@ -31,14 +31,14 @@ export function envelopeProblems(object: Field): ManifestProblem[] {
   return unknownMembers(object, ['apiVersion', 'kind', 'metadata', 'spec', 'status']);
 }
 
-export function isSlipFor(typed: string, meant: string): boolean {
+export function isTypoOf(typed: string, meant: string): boolean {
   return typed !== meant && distance(typed.slice(0, 100).normalize('NFKC').toLowerCase(), meant.toLowerCase()) <= 2;
 }
 
-/** For an object of which only some fields are read: any other may be sound, unless it is a slip for one of those. */
+/** For an object that is only partly read. A field that is not read is refused only if it looks like a typo. */
 export function misspeltMembers(field: Field, read: readonly string[]): ManifestProblem[] {
   return Object.entries(field.members).flatMap(([key, member]) => {
-    const meant = read.find((known) => isSlipFor(key, known));
+    const meant = read.find((known) => isTypoOf(key, known));
     return meant ? [member.problem(`unknown field; did you mean "${meant}"?`)] : [];
   });
 }

@@ -15,7 +15,7 @@ const REFERENCE_KEYS = ['infrastructureRef', 'infrastructureTemplate'];
 
 const controlPlaneReplicas = z.int().min(0).max(MAX_MACHINES_IN_REQUEST);
 
-/** A control plane or a MachineDeployment. Each provider, and each version of Cluster API, keeps these in its own place. */
+/** A control plane or a MachineDeployment. Providers and API versions keep these fields in different places. */
 interface Owner {
   object: Field;
   role: 'control-plane' | 'node';
@@ -23,13 +23,10 @@ interface Owner {
   version: Field;
 }
 
-/**
- * A control plane's machines, a MachineDeployment's pool, and each AWSMachineTemplate.
- * `problems` put in doubt which machines there are.
- */
+/** Entries for a control plane's machines, a MachineDeployment's pool, and each AWSMachineTemplate. */
 export function draftOwned(inventory: Inventory): EntryDrafts {
   const owners = ownersIn(inventory);
-  const expanded = owners.filter((owner) => isToBeExpanded(owner, inventory));
+  const expanded = owners.filter((owner) => admitOwner(owner, inventory));
   refuseTooMany(expanded);
   const drafts = expanded.map((owner) => (owner.role === 'node' ? fromDeployment : fromControlPlane)(owner, inventory));
   const templates = inventory.all('AWSMachineTemplate').map((object) => fromTemplate(object, owners));
@@ -46,14 +43,10 @@ function ownersIn(inventory: Inventory): Owner[] {
     const reference = holders
       .flatMap((holder) => REFERENCE_KEYS.map((key) => holder.at(key)))
       .find(({ isSet }) => isSet);
-    const version = [spec.at('version'), spec.at('agentConfig', 'version')].find(({ isSet }) => isSet);
+    const version =
+      [spec.at('version'), spec.at('agentConfig', 'version')].find(({ isSet }) => isSet) ?? spec.at('version');
     const usual = holders[0]?.isPresent ? holders[0] : spec.at('machineTemplate');
-    return {
-      object,
-      role: 'control-plane',
-      reference: reference ?? usual.at('infrastructureRef'),
-      version: version ?? spec.at('version'),
-    };
+    return { object, role: 'control-plane', reference: reference ?? usual.at('infrastructureRef'), version };
   });
   const deployments = inventory.all('MachineDeployment').map((object): Owner => {
     const machine = object.at('spec', 'template', 'spec');
@@ -62,8 +55,11 @@ function ownersIn(inventory: Inventory): Owner[] {
   return [...controlPlanes, ...deployments];
 }
 
-/** An export holds an owner's machines as well, and a second set must not be made beside them. */
-function isToBeExpanded({ object, role, reference }: Owner, inventory: Inventory): boolean {
+/**
+ * Returns whether to make the owner's machines, and notes in the inventory why not. An export already lists an owner's
+ * machines, and a second set must not be made.
+ */
+function admitOwner({ object, role, reference }: Owner, inventory: Inventory): boolean {
   const name = nameOf(object).text ?? '';
   const kind = reference.at('kind').text ?? 'AWSMachineTemplate';
   const isItsOwn = (machine: Field): boolean =>
@@ -81,7 +77,7 @@ function isToBeExpanded({ object, role, reference }: Owner, inventory: Inventory
   return false;
 }
 
-/** Counted before any is built. One control plane that is too large by itself has a problem of its own. */
+/** Counts machines before any is built. A control plane that is too large by itself is reported elsewhere. */
 function refuseTooMany(owners: Owner[]): void {
   let machines = 0;
   for (const { object } of owners.filter(({ role }) => role === 'control-plane')) {
@@ -181,7 +177,7 @@ function fromTemplate(object: Field, owners: Owner[]): EntryDraft {
     new Set(users.map(read)).size === 1 ? users[0] : undefined;
 
   const role = users.length > 0 ? agreed((owner) => owner.role)?.role : 'node';
-  // The version is part of what a machine is compared by. Where no lookup needs it, machines exist that have none.
+  // The version is set only if an image lookup needs it. Otherwise it would make existing machines differ.
   const needsVersion = !template.at('spec', 'ami', 'id').isSet;
   return {
     fields: {

@@ -17,7 +17,7 @@ import { screen, TOO_DEEP } from './screen.js';
 
 const INDENTATION = 'check the indentation, and quote values that hold ": "';
 
-/** The parser's own messages can quote the file, and the file can hold secrets. */
+/** These replace the parser's own messages, which can quote secrets in the file. */
 const SYNTAX_HINTS: Partial<Record<ErrorCode, string>> = {
   BAD_DQ_ESCAPE: 'a backslash in double quotes starts an escape; double it',
   BAD_INDENT: 'check the indentation, and that every bracket is closed',
@@ -29,7 +29,7 @@ const SYNTAX_HINTS: Partial<Record<ErrorCode, string>> = {
   UNEXPECTED_TOKEN: 'something is out of place; between two documents goes a line of ---',
 };
 
-/** What pasting leaves behind. */
+/** Hints for the mistakes that come from pasting. */
 const LINE_HINTS: [RegExp, string][] = [
   [/^```/, 'remove the Markdown fence'],
   [/^\s*\/[/*]/, 'comments start with #'],
@@ -78,7 +78,7 @@ interface Size {
 
 class TreeBuilder {
   private readonly anchors = new Map<string, Size & { tree: Tree }>();
-  /** Of all that has been built, with its aliases written out. */
+  /** The size of all that has been built so far, with aliases expanded. */
   private readonly built: Size = { values: 0, characters: 0 };
 
   constructor(
@@ -108,12 +108,9 @@ class TreeBuilder {
     grow(this.built, { values: 1, characters: tree.text?.length ?? 0 });
 
     if (node.anchor) {
-      const { values, characters } = this.built;
-      this.anchors.set(node.anchor, {
-        tree,
-        values: values - before.values,
-        characters: characters - before.characters,
-      });
+      const values = this.built.values - before.values;
+      const characters = this.built.characters - before.characters;
+      this.anchors.set(node.anchor, { tree, values, characters });
     }
     return tree;
   }

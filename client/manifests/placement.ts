@@ -1,7 +1,7 @@
 import { uniqueBy } from '../../contract/lists.js';
 import { type Subnet, subnetsFor } from './aws-cluster.js';
 import type { ClusterDraft } from './cluster.js';
-import { type Draft, type EntryDraft, isSet, isTrue, itemsOf, open, textOf } from './draft.js';
+import { asDraft, type Draft, type EntryDraft, isSet, isTrue, itemsOf, textOf } from './draft.js';
 import { Field } from './field.js';
 import type { ManifestProblem } from './problems.js';
 
@@ -20,15 +20,15 @@ export function firstZoneOf(entry: EntryDraft, cluster: ClusterDraft): string | 
   return zones?.[(entry.ordinal ?? 0) % zones.length]?.text;
 }
 
-/** The contradictions that the files alone show. The engine looks for the rest in EC2. */
+/** Contradictions in where an entry goes, as far as the files show. The engine checks the rest against EC2. */
 export function placementProblems(entry: EntryDraft, cluster: ClusterDraft): ManifestProblem[] {
   return [...exposureProblems(entry, cluster), ...zoneProblems(entry, cluster)];
 }
 
-/** A public subnet may give a public address to a machine that asked for none. */
+/** Refuses a public subnet for a machine that asks for no public address, since the subnet may give it one. */
 function exposureProblems({ fields }: EntryDraft, { subnets }: ClusterDraft): ManifestProblem[] {
   const [first] = subnetsFor(subnets, { isPublic: false });
-  if (!first?.isPublic || hasOwnSubnets(fields) || isTrue(open(fields.spec)?.publicIP)) return [];
+  if (!first?.isPublic || hasOwnSubnets(fields) || isTrue(asDraft(fields.spec)?.publicIP)) return [];
   return [
     first.id.problem(
       `is a public subnet, as all of the cluster's are, and ${textOf(fields.name) ?? 'a machine'} asks for no public address. ` +
@@ -38,8 +38,8 @@ function exposureProblems({ fields }: EntryDraft, { subnets }: ClusterDraft): Ma
 }
 
 function hasOwnSubnets(fields: Draft): boolean {
-  const spec = open(fields.spec);
-  return isPinned(spec) || [open(spec?.subnet)?.filters, fields.subnets].some((list) => itemsOf(list).length > 0);
+  const spec = asDraft(fields.spec);
+  return isPinned(spec) || [asDraft(spec?.subnet)?.filters, fields.subnets].some((list) => itemsOf(list).length > 0);
 }
 
 function zoneProblems(entry: EntryDraft, cluster: ClusterDraft): ManifestProblem[] {
@@ -47,7 +47,7 @@ function zoneProblems(entry: EntryDraft, cluster: ClusterDraft): ManifestProblem
   const domain = failureDomainOf(entry);
   if (!domain?.text) return [];
   const outside = `the failure domain ${domain.text}`;
-  const named = [fields.spec, ...itemsOf(fields.fallbacks)].map((holder) => open(open(holder)?.subnet)?.id);
+  const named = [fields.spec, ...itemsOf(fields.fallbacks)].map((holder) => asDraft(asDraft(holder)?.subnet)?.id);
 
   const problems = named.flatMap((id) => {
     const zone = zoneOfSubnet(textOf(id), cluster);
@@ -70,17 +70,17 @@ export function zoneOfSubnet(id: string | undefined, { subnets }: ClusterDraft):
 
 /** Whether the spec leaves no choice of subnet. */
 export function isPinned(spec: unknown): boolean {
-  const { subnet, networkInterfaces } = open(spec) ?? {};
-  return isSet(open(subnet)?.id) || itemsOf(networkInterfaces).length > 0;
+  const { subnet, networkInterfaces } = asDraft(spec) ?? {};
+  return isSet(asDraft(subnet)?.id) || itemsOf(networkInterfaces).length > 0;
 }
 
 export function failureDomainOf({ zone, fields }: EntryDraft): Field | undefined {
   return [zone, fields.failureDomain].find((field): field is Field => field instanceof Field && field.isSet);
 }
 
-/** The zones that an entry can use, in order of name, if it takes the cluster's subnets and each says its zone. */
+/** The zones that an entry can use, sorted. Known only if it uses the cluster's subnets and each gives its zone. */
 function zonesFor(fields: Draft, cluster: ClusterDraft): Field[] | undefined {
-  const spec = open(fields.spec);
+  const spec = asDraft(fields.spec);
   const isPublic = publicSubnetsFor(spec, cluster).length > 0;
   const zones = subnetsFor(cluster.subnets, { isPublic }).map(({ zone }) => zone);
   if (hasOwnSubnets(fields) || zones.length === 0 || zones.some(({ text }) => !text)) return undefined;
@@ -88,24 +88,24 @@ function zonesFor(fields: Draft, cluster: ClusterDraft): Field[] | undefined {
 }
 
 /**
- * The spec, with what CAPA would take from other objects written into its `subnet`: a public address needs one of the
- * AWSCluster's public subnets, and a Machine's failure domain narrows the choice to a zone.
- * The second says nothing that `failureDomain` does not, but it is part of the digest that such machines are tagged with.
+ * The spec with two of CAPA's rules written into `subnet` as filters: a public address needs a public subnet, and a
+ * Machine's failure domain fixes the zone. The zone filter repeats `failureDomain`, but must stay, because it is part
+ * of the digest in the tags of existing machines.
  */
 function placedSpec({ fields, zone, isPool }: EntryDraft, cluster: ClusterDraft): unknown {
-  const spec = open(fields.spec);
-  const subnet = open(spec?.subnet) ?? {};
+  const spec = asDraft(fields.spec);
+  const subnet = asDraft(spec?.subnet) ?? {};
   if (!spec || isPinned(spec) || itemsOf(fields.subnets).length > 0) return fields.spec;
 
   const inZone = zone?.isSet && !isPool ? [{ name: 'availability-zone', values: [zone] }] : [];
   const withFilters = (filters: unknown[]): unknown => ({ ...spec, subnet: { ...subnet, filters } });
   const filters = itemsOf(subnet.filters);
   if (filters.length > 0) return inZone.length > 0 ? withFilters([...filters, ...inZone]) : fields.spec;
-  // Whatever else is there is a mistake, and must stay in sight.
-  if (isSet(spec.subnet) && !open(spec.subnet)) return fields.spec;
+  // A `subnet` that is not an object is left as it is, so that validation reports it.
+  if (isSet(spec.subnet) && !asDraft(spec.subnet)) return fields.spec;
 
   const publicIds = publicSubnetsFor(spec, cluster).map(({ id }) => id);
-  const ids = publicIds.length > 0 ? publicIds : itemsOf(cluster.fields.subnets).map((entry) => open(entry)?.id);
+  const ids = publicIds.length > 0 ? publicIds : itemsOf(cluster.fields.subnets).map((entry) => asDraft(entry)?.id);
   const narrows = ids.length > 0 && (publicIds.length > 0 || inZone.length > 0);
   return narrows ? withFilters([{ name: 'subnet-id', values: ids }, ...inZone]) : fields.spec;
 }

@@ -1,4 +1,5 @@
 import type { Problem } from '../../contract/failures.js';
+import { someOf, uniqueBy } from '../../contract/lists.js';
 import { MillwrightError } from '../errors.js';
 import type { OptionName } from './options.js';
 
@@ -19,13 +20,12 @@ export class ManifestError extends MillwrightError {
   declare readonly details: { problems: ManifestProblem[] };
 
   constructor(problems: ManifestProblem[]) {
-    const lines = problems.slice(0, PROBLEMS_IN_MESSAGE).map(describeProblem);
-    if (problems.length > lines.length) lines.push(`and ${problems.length - lines.length} more`);
-    super('InvalidRequest', lines.join('\n'), { problems: capped(problems) });
+    const message = someOf(problems.map(describeProblem), PROBLEMS_IN_MESSAGE, '\n');
+    super('InvalidRequest', message, { problems: capped(problems) });
   }
 }
 
-/** The first problems, and then one that counts the rest. */
+/** The first problems, and a last entry that counts the rest. */
 export function capped(problems: ManifestProblem[]): ManifestProblem[] {
   const rest = problems.length - MOST_PROBLEMS;
   return rest > 0 ? [...problems.slice(0, MOST_PROBLEMS), { path: '', message: `and ${rest} more` }] : problems;
@@ -42,10 +42,9 @@ export function describeProblem({ file, line, path, message }: ManifestProblem):
 
 const collator = new Intl.Collator('en');
 
-/** In the order of the files, and each once: a template's mistake shows in every machine made from it. */
-export function tidy(problems: ManifestProblem[]): ManifestProblem[] {
-  const distinct = new Map(problems.map((problem) => [describeProblem(problem), problem]));
-  return [...distinct.values()].sort(
+/** Sorts by file and line, and drops repeats: a template's mistake shows in every machine made from it. */
+export function sortedUnique(problems: ManifestProblem[]): ManifestProblem[] {
+  return uniqueBy(problems, describeProblem).sort(
     (a, b) => collator.compare(a.file ?? '', b.file ?? '') || (a.line ?? 0) - (b.line ?? 0),
   );
 }

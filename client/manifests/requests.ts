@@ -1,4 +1,4 @@
-import { type EntryDraft, type EntryDrafts, isSame, open, ORIGIN } from './draft.js';
+import { asDraft, type EntryDraft, type EntryDrafts, isSame, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
 import { unknownMembers } from './objects.js';
 import type { ManifestProblem } from './problems.js';
@@ -7,10 +7,10 @@ const LISTS = ['machines', 'pools'];
 const OF_ANY_REQUEST = ['rollout', 'by', 'reason'] as const;
 const SETTINGS = ['onFailure', 'prune', 'allowReplace', 'approved', 'unread', ...OF_ANY_REQUEST] as const;
 
-/** What a request says about itself as a whole. */
+/** The top-level fields that apply to a whole request. */
 export type Settings = Partial<Record<(typeof SETTINGS)[number], Field>>;
 
-/** The documents in the engine's own form. */
+/** Reads the documents that are requests in the engine's own form. */
 export function draftRequests(requests: Field[]): EntryDrafts & { settings: Settings } {
   const problems = requests.filter(isBatch).flatMap(batchProblems);
   const settings: Settings = {};
@@ -24,7 +24,7 @@ export function draftRequests(requests: Field[]): EntryDrafts & { settings: Sett
   return { entries: requests.flatMap(entriesOf), settings, problems };
 }
 
-/** Even an empty list says what the cluster should hold. */
+/** Whether the request has `machines` or `pools`. An empty list counts: it says that the cluster should have none. */
 export function hasList(request: Field): boolean {
   return LISTS.some((list) => request.at(list).isPresent);
 }
@@ -35,10 +35,12 @@ function isBatch(request: Field): boolean {
 
 function entriesOf(request: Field): EntryDraft[] {
   if (!isBatch(request))
-    return [{ fields: { ...open(request), cluster: undefined, rollout: undefined, by: undefined, reason: undefined } }];
+    return [
+      { fields: { ...asDraft(request), cluster: undefined, rollout: undefined, by: undefined, reason: undefined } },
+    ];
   return LISTS.flatMap((list) =>
     request.at(list).items.map((entry) => ({
-      fields: { ...open(entry), [ORIGIN]: entry, name: entry.at('name') },
+      fields: { ...asDraft(entry), [ORIGIN]: entry, name: entry.at('name') },
       isPool: list === 'pools',
       sharedBootstrap: request.at('bootstrap'),
     })),

@@ -4,7 +4,7 @@ import { fileError } from './problems.js';
 
 export const TOO_DEEP = `is nested more than ${MAX_DEPTH} deep`;
 
-/** Lists that the API server writes. They are most of an export, and nothing reads them. */
+/** Lists that the Kubernetes API server writes. They make up most of an export, and the loader never reads them. */
 const SERVER_LIST = /^"?(managedFields|conditions)"?:$/;
 
 const BLANK = ['space', 'newline', 'comment'];

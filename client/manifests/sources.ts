@@ -10,7 +10,7 @@ import { fileError, ManifestError } from './problems.js';
 /** A file, a folder, `-` for standard input, or what a file would hold. */
 export type ManifestSource = string | { file: string; content: string | Uint8Array };
 
-export interface SourceFile {
+interface SourceFile {
   file: string;
   bytes: Buffer;
   /** Found in a folder, where files that are not manifests are to be expected. */
@@ -39,7 +39,7 @@ export async function readSources(sources: readonly ManifestSource[]): Promise<S
     const stats = await stat(path).catch(() => undefined);
     if (KUSTOMIZATION.test(basename(path)) && !stats?.isDirectory()) throw unbuilt(path);
     if (found && !stats?.isDirectory() && !MANIFEST_NAME.test(path)) return;
-    // Nobody may ever write to a pipe that lies in a folder.
+    // Reading a named pipe that lies in a folder could wait for ever.
     if (found && stats && !stats.isDirectory() && !stats.isFile()) throw fileError(path, 'is not a regular file');
     // A pipe, as from `<(command)`, has no real path.
     const identity = await realpath(path).catch(() => path);
@@ -89,7 +89,7 @@ export function nameOfSource(source: ManifestSource): string {
   return source === STANDARD_INPUT ? '<stdin>' : source;
 }
 
-/** Read as they are, the files would lack the kustomization's patches, names and other resources. */
+/** A kustomization is refused: unbuilt, its files would lack its patches, names and other resources. */
 function unbuilt(kustomization: string): ManifestError {
   const command = `kustomize build ${dirname(kustomization)}`;
   return fileError(kustomization, `is a kustomization, which is not built. Pipe \`${command}\` to -f - instead`);

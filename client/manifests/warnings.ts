@@ -1,12 +1,12 @@
 import { someOf } from '../../contract/lists.js';
 import { plannedSubnetProblem } from './aws-cluster.js';
-import { BootstrapFinder, dataIn, secretNamesFor } from './bootstrap.js';
+import { BootstrapChooser, dataIn, secretNamesFor } from './bootstrap.js';
 import type { Contents } from './contents.js';
 import { type EntryDraft, nameOfDraft, ORIGIN, textOf } from './draft.js';
 import { isHosted } from './inventory.js';
 import { nameOf } from './objects.js';
 import { failureDomainOf, isPinned } from './placement.js';
-import { capped, describeProblem, type ManifestProblem, tidy } from './problems.js';
+import { capped, describeProblem, type ManifestProblem, sortedUnique } from './problems.js';
 
 const MOST_IGNORED = 50;
 
@@ -17,17 +17,14 @@ export function warningsFor(contents: Contents): string[] {
   const planned = cluster.subnets.filter(({ exists }) => !exists);
   const doubtful = [
     ...inventory.outdated.values(),
-    // With nothing to act on, or no subnet at all, these are errors.
+    // These are warnings only if there is something to act on, and a subnet to use. Otherwise they are errors.
     ...(selected.length > 0 ? [...inventory.notMade, ...topology] : []),
     ...(planned.length < cluster.subnets.length ? planned.map(plannedSubnetProblem) : []),
     ...selected.filter(({ ordinal }) => ordinal === 0).flatMap((first) => controlPlaneWarnings(first, contents)),
   ];
-  return [
-    ...(ignored.length > 0
-      ? [`Ignored, as the engine has no use for them: ${someOf(ignored, MOST_IGNORED, ', ')}`]
-      : []),
-    ...capped(tidy(doubtful)).map(describeProblem),
-  ];
+  const warnings = capped(sortedUnique(doubtful)).map(describeProblem);
+  if (ignored.length === 0) return warnings;
+  return [`Ignored, as the engine has no use for them: ${someOf(ignored, MOST_IGNORED, ', ')}`, ...warnings];
 }
 
 function controlPlaneWarnings(first: EntryDraft, { inventory, options, selected }: Contents): ManifestProblem[] {
@@ -35,12 +32,12 @@ function controlPlaneWarnings(first: EntryDraft, { inventory, options, selected 
   const others = selected.filter((entry) => entry.owner === owner && entry.ordinal);
   if (!owner || others.length === 0) return [];
 
-  const finder = new BootstrapFinder(inventory, options);
-  const data = dataIn(finder.find(first));
+  const chooser = new BootstrapChooser(inventory, options);
+  const data = dataIn(chooser.choose(first));
   const name = nameOfDraft(first) ?? '';
   const messages = [
     data !== undefined &&
-      others.some((other) => dataIn(finder.find(other)) === data) &&
+      others.some((other) => dataIn(chooser.choose(other)) === data) &&
       `${name} has the same bootstrap data as the machines that should join it. Give it its own, by its name`,
     (isPinned(fields.spec) || failureDomainOf(first)) &&
       'its template fixes the subnet or the zone, so the whole control plane is in one zone',
@@ -61,7 +58,7 @@ function unusedObjects({ inventory, defined, templates, selected }: Contents): s
   ];
 }
 
-/** Why what the files define may not be all that they mean to keep. */
+/** Warnings that the files may stand for more machines than the loader could read. */
 export function unreadIn({ inventory, defined, topology }: Contents): string[] {
   const hasMasters =
     inventory.all('ControlPlane').length > 0 || defined.some(({ fields }) => textOf(fields.role) === 'control-plane');
@@ -70,7 +67,7 @@ export function unreadIn({ inventory, defined, topology }: Contents): string[] {
     .map((object) => object.at('spec', 'controlPlaneRef', 'kind'))
     .filter(({ text }) => text && !hasMasters && !isHosted(text))
     .map((kind) => kind.problem(`the files do not hold this ${kind.text ?? ''}, so its machines are not made`));
-  return capped(tidy([...inventory.notMade, ...topology, ...absent, ...inventory.outdated.values()])).map(
+  return capped(sortedUnique([...inventory.notMade, ...topology, ...absent, ...inventory.outdated.values()])).map(
     describeProblem,
   );
 }

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '@temporalio/client';
 import type { WorkflowName } from '../contract/schemas/requests.js';
+import { dataFieldsIn } from '../contract/validation/index.js';
 import { isObject, withoutBlanks } from '../contract/validation/parse.js';
 import { firstArgument } from '../sealing/first-argument.js';
 import { parseKeys } from '../sealing/keys.js';
@@ -38,16 +39,12 @@ export async function runOfKey(
 /** The request without what may differ between two sendings of it: its author, its approvals, and its sealing. */
 async function comparable(input: unknown, sealKeys: string | undefined): Promise<Record<string, unknown>> {
   const { by, reason, approved, keyId, ...request } = isObject(input) ? input : ({} as Record<string, unknown>);
-  return (await withSealedDigested(withoutBlanks(request), sealKeys)) as Record<string, unknown>;
-}
-
-async function withSealedDigested(value: unknown, sealKeys: string | undefined, field?: string): Promise<unknown> {
-  if (field === 'sealed' && typeof value === 'string') return digestOfSealed(value, sealKeys).catch(() => value);
-  if (Array.isArray(value)) return Promise.all(value.map((item) => withSealedDigested(item, sealKeys)));
-  if (!isObject(value)) return value;
-  const entries: [string, unknown][] = [];
-  for (const [key, item] of Object.entries(value)) entries.push([key, await withSealedDigested(item, sealKeys, key)]);
-  return Object.fromEntries(entries);
+  const copy = withoutBlanks(request) as Record<string, unknown>;
+  for (const { data } of dataFieldsIn(copy)) {
+    if (typeof data.sealed === 'string')
+      data.sealed = await digestOfSealed(data.sealed, sealKeys).catch(() => data.sealed);
+  }
+  return copy;
 }
 
 async function digestOfSealed(sealed: string, sealKeys: string | undefined): Promise<string> {

@@ -1,35 +1,18 @@
 import { Document, visit } from 'yaml';
-import type {
-  Change,
-  Check,
-  CleanupEntry,
-  Finding,
-  Machine,
-  PoolSummary,
-  ResultOf,
-  WorkflowName,
-} from '../../client/index.js';
+import type { CleanupEntry, Finding, Machine, PoolSummary, ResultOf, WorkflowName } from '../../client/index.js';
 import { uniqueBy } from '../../contract/lists.js';
 import type { Flags } from '../flags.js';
 import { checkLines, descriptionLines } from './diagnosis.js';
 import { planLines } from './plan.js';
 import { age, byName, print, printable, printJson, say, tableOf, warn } from './terminal.js';
 
+type Reports = ResultOf<'planCluster'> & ResultOf<'auditCluster'> & ResultOf<'checkAccount'>;
+type Removals = ResultOf<'deleteBootstrapBucket'> & ResultOf<'releaseMachines'>;
+
 /** What a command prints: the results of its workflows, joined. One machine is a list too, so scripts see one shape. */
-export interface Results {
+export interface Results extends Partial<Reports & Removals> {
   machines?: (Machine | ResultOf<'describeMachine'>)[];
   pools?: PoolSummary[];
-  resources?: CleanupEntry[];
-  findings?: Finding[];
-  changes?: Change[];
-  refusals?: string[];
-  omissions?: string[];
-  requestId?: string;
-  wouldDelete?: ResultOf<'deleteBootstrapBucket'>['wouldDelete'];
-  released?: ResultOf<'releaseMachines'>['released'];
-  checks?: Check[];
-  account?: string;
-  warnings?: string[];
 }
 
 export function joinResults(results: ResultOf<WorkflowName>[]): Results {

@@ -5,7 +5,7 @@ import { jsonBytes, uniqueBy } from '../lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
 import { dataSourceProblems, machineRuleProblems } from './machine-rules.js';
-import { isObject, schemaProblems, validFields, under, withoutBlanks } from './parse.js';
+import { isObject, schemaProblems, validFields, withoutBlanks } from './parse.js';
 import { poolRuleProblems } from './pool-rules.js';
 import { brokenRules } from './spec-rules.js';
 
@@ -26,21 +26,35 @@ export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown
 
 /** The worker's check, which also refuses unsealed text. That comes first, since the text is in the history by now. */
 export function parseSealedRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
-  const lists = ['machines', 'pools'].flatMap((list) =>
-    isObject(input) && Array.isArray(input[list])
-      ? input[list].flatMap((entry, index) => under(`${list}[${index}]`, unsealedIn(entry)))
-      : [],
-  );
-  return parseRequest(workflow, input, [...unsealedIn(input), ...lists]);
-}
-
-function unsealedIn(holder: unknown): Problem[] {
   const message =
     "is refused, because it is not sealed. What was sent is on record in Temporal's history, so rotate any secret in it. " +
     'Send the output of `millwright seal`, or s3Uri, or insecureText for data with no secrets';
-  return DATA_FIELDS.flatMap((field) =>
-    isObject(holder) && isObject(holder[field]) && holder[field].text ? { path: `${field}.text`, message } : [],
+  const unsealed = dataFieldsIn(input).flatMap(({ data, path }) =>
+    data.text ? { path: `${path}.text`, message } : [],
   );
+  return parseRequest(workflow, input, unsealed);
+}
+
+/** A `bootstrap` or a `joinBootstrap`, which is `holder[field]`. */
+interface DataField {
+  holder: Record<string, unknown>;
+  field: string;
+  data: Record<string, unknown>;
+  path: string;
+}
+
+/** All the bootstrap data of a request, which need not be valid: at its top, and in each machine and pool. */
+export function dataFieldsIn(request: unknown, prefix = ''): DataField[] {
+  if (!isObject(request)) return [];
+  const own = DATA_FIELDS.flatMap((field) =>
+    isObject(request[field]) ? { holder: request, field, data: request[field], path: prefix + field } : [],
+  );
+  const ofEntries = (prefix ? [] : ['machines', 'pools']).flatMap((list) =>
+    Array.isArray(request[list])
+      ? request[list].flatMap((entry, index) => dataFieldsIn(entry, `${list}[${index}].`))
+      : [],
+  );
+  return [...own, ...ofEntries];
 }
 
 export function distinct(problems: Problem[]): Problem[] {

@@ -18,6 +18,7 @@ export default defineConfig({
     maxWorkers: 3,
     projects: [
       project('unit', { testTimeout: 60_000 }),
+      project('limits', { testTimeout: 60_000 }),
       project('replay', { testTimeout: 60_000 }),
       project('e2e', onServers),
       project('operations', onServers),

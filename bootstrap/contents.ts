@@ -18,7 +18,7 @@ export interface Content {
 
 type Edit = (text: string) => string;
 
-export interface Unpacked {
+interface Unpacked {
   contents: Content[];
   /** The same data with `edit` applied to all its text. */
   repack: (edit: Edit) => string;

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { RequestError } from '../contract/failures.js';
 import type { Payload } from './payload.js';
 
-export interface IgnitionPointerOptions {
+interface IgnitionPointerOptions {
   payload: Payload;
   /** Where the machine finds the payload: a presigned URL, or `s3://bucket/key`. */
   source: string;

@@ -94,7 +94,7 @@ function howToResume({ hookWords = [] }: Session, operations: Operation[]): stri
 const QUERIES_AT_ONCE = 4;
 
 /** Keeps a display up to date with the progress of some operations, until `done` aborts. */
-export class ProgressWatch {
+class ProgressWatch {
   private readonly open: Set<Operation>;
   private readonly latest = new Map<Operation, Progress>();
   private readonly limit = pLimit(QUERIES_AT_ONCE);

@@ -80,7 +80,7 @@ export function askProgress(operation: Operation, signal?: AbortSignal): Promise
   }).catch(() => undefined);
 }
 
-export async function* watchProgress(operation: Operation, signal?: AbortSignal): AsyncGenerator<Progress, void> {
+async function* watchProgress(operation: Operation, signal?: AbortSignal): AsyncGenerator<Progress, void> {
   const ended = new AbortController();
   const end = (): void => ended.abort();
   signal?.addEventListener('abort', end);

@@ -31,7 +31,7 @@ const BOOTSTRAP = 'example-bootstrap';
 const CONFIG_BYTES = 300_000;
 
 /** Returns the request for the masters, which are all that stays. */
-export async function install(stage: Stage): Promise<InputOf<'createMachines'>> {
+async function install(stage: Stage): Promise<InputOf<'createMachines'>> {
   const sent = largeIgnitionConfig();
   const manifests = await loadManifests([join(EXAMPLES, 'openshift')], {
     cluster: stage.stack.network,
@@ -65,7 +65,7 @@ export async function install(stage: Stage): Promise<InputOf<'createMachines'>> 
   return { cluster, machines: request.machines.filter(isMaster) };
 }
 
-export async function destroy(stage: Stage, cluster: Cluster): Promise<void> {
+async function destroy(stage: Stage, cluster: Cluster): Promise<void> {
   step('Deleting the cluster');
   await stage.execute('deleteCluster', { cluster });
   verify((await stage.stack.holdings()).length === 0, 'nothing is left');
@@ -83,7 +83,7 @@ const NODE_TYPE = 'm6i.large';
 const NODES = 30;
 const HEALING_PATIENCE_MS = 120_000;
 
-export async function rollControlPlane(stage: Stage, { cluster, machines }: InputOf<'createMachines'>): Promise<void> {
+async function rollControlPlane(stage: Stage, { cluster, machines }: InputOf<'createMachines'>): Promise<void> {
   const { proxy } = stage.stack;
   const larger = machines.map((machine) => ({ ...machine, spec: { ...machine.spec, instanceType: LARGER_TYPE } }));
   // The emulator's instances run no etcd for a hook to look after.
@@ -106,7 +106,7 @@ export async function rollControlPlane(stage: Stage, { cluster, machines }: Inpu
   await stage.expectHoldings(rolled.machines, { buckets: 0, objects: 0 });
 }
 
-export async function runPool(stage: Stage, cluster: Cluster): Promise<void> {
+async function runPool(stage: Stage, cluster: Cluster): Promise<void> {
   const { proxy, faults, spec } = stage.stack;
   const pool = {
     name: 'nodes',

@@ -22,7 +22,7 @@ const GROUPS = {
 };
 
 /** `ControlPlane` stands for that of any provider, kubeadm's included. */
-export type Kind = Exclude<keyof typeof GROUPS, 'KubeadmControlPlane'> | 'ControlPlane';
+type Kind = Exclude<keyof typeof GROUPS, 'KubeadmControlPlane'> | 'ControlPlane';
 
 /** Hosted control planes have no machines: their API servers run as pods elsewhere, or as a service. */
 const HOSTED = /^(Kamaji|Steward|K0smotron|Nested|VCluster|Hosted)ControlPlane$/;

@@ -4,6 +4,8 @@ import { COMMANDS } from './command-table.js';
 import type { FlagList, Flags } from './flags.js';
 import { printable } from './output/terminal.js';
 
+const { version } = createRequire(import.meta.url)('millwright-aws/package.json') as { version: string };
+
 const EPILOGUE = `
 Examples:
   millwright demo
@@ -59,5 +61,3 @@ function flagsOf(command: Command): Flags {
     json: flags.json ?? (flags.output === 'json' || flags.output === 'yaml'),
   };
 }
-
-const { version } = createRequire(import.meta.url)('millwright-aws/package.json') as { version: string };

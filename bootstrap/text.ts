@@ -1,63 +1,52 @@
-import { decodeText } from '../contract/encoding.js';
+import { isUtf8 } from 'node:buffer';
+import { getBOMEncoding } from 'whatwg-encoding';
 import { RequestError } from '../contract/failures.js';
+import type { YamlBudget } from './yaml-tokens.js';
 
 /** What is being checked: the whole data, or one MIME part of it. */
 export interface Subject {
   /** Opens a sentence, as in `the data` or `MIME part 2`. */
   name: string;
   warn: (message: string) => void;
-  allowance: Allowance;
+  /** Shared by all the parts of one payload. */
+  budget: YamlBudget;
 }
 
-/** What is left of the work that one payload may cause, all its parts together. */
-export interface Allowance {
-  yamlTokens: number;
-}
-
-/** About a second's work, or some 20,000 lines of settings. A file's content counts for little. */
+/** About a second of parsing, or some 20,000 lines of settings. The content of a written file costs little. */
 const MAX_YAML_TOKENS = 150_000;
 
 export function subjectFor(name: string, warn: Subject['warn'] = () => undefined): Subject {
-  return { name, warn, allowance: { yamlTokens: MAX_YAML_TOKENS } };
+  return { name, warn, budget: { yamlTokens: MAX_YAML_TOKENS } };
 }
 
-export function refuse(subject: Subject, problem: string): RequestError {
+export function refusal(subject: Subject, problem: string): RequestError {
   return RequestError.at('bootstrap', `${subject.name} ${problem}`);
 }
 
-/** Joining files can leave a mark behind a blank line. */
-const BYTE_ORDER_MARKS = /^\s*\uFEFF/;
-
-/** The text with no byte-order mark. */
-export function readText(bytes: Buffer, subject: Subject): string {
-  const { encoding, text } = decodeText(bytes);
-  if (text === undefined) {
-    const advice = 'Save it as UTF-8, with any binary content in base64, or set bootstrap.format to "raw"';
-    throw refuse(subject, `is not UTF-8 text. ${advice}`);
-  }
-  if (encoding !== 'utf-8') {
-    subject.warn(`${subject.name} was converted from UTF-16 to UTF-8`);
-  } else if (BYTE_ORDER_MARKS.test(text)) {
-    subject.warn(`${subject.name} began with a byte-order mark, which was removed`);
-  }
-  return text.replace(BYTE_ORDER_MARKS, '');
-}
-
-/** The first line decides. In a file with Unix line ends, a carriage return is there on purpose. */
-export function withUnixLineEnds(text: string, subject: Subject): string {
-  const firstLineEnd = /[\r\n]+/.exec(text.trimStart())?.[0] ?? '';
-  if (!firstLineEnd.startsWith('\r')) return text;
-  const isCrlf = firstLineEnd.includes('\n');
-  subject.warn(`${subject.name} had ${isCrlf ? 'CRLF' : 'CR'} line ends, which were changed to LF`);
-  return text.replace(isCrlf ? /(?<!\r)\r+\n/g : /\r\n?/g, '\n');
-}
-
 /**
- * Joining two Windows files leaves the second's byte-order mark, which YAML takes for part of the key after it.
- * An indented mark is a value's own, and stays.
+ * Decodes UTF-8, or the encoding that a byte-order mark names, and keeps the mark. Returns nothing for invalid bytes,
+ * which the library's own `decode` would silently replace.
  */
-export function withoutSeams(text: string, subject: Subject): string {
-  const mended = text.replace(/^\uFEFF+/gm, '').replace(/(?<=\S)\uFEFF(?=#cloud-config\s)/g, '\n');
-  if (mended !== text) subject.warn(`${subject.name} had a byte-order mark where files were joined, which was removed`);
-  return mended;
+export function decodeText(bytes: Uint8Array): string | undefined {
+  try {
+    return new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Joining files can leave a byte-order mark behind a blank line. */
+const LEADING_MARK = /^\s*\uFEFF/;
+
+/** Returns the text without its byte-order mark, or refuses the bytes. */
+export function readText(bytes: Buffer, subject: Subject): string {
+  const text = decodeText(bytes);
+  // UTF-16 with no mark is valid UTF-8, but has a zero byte in its first character.
+  if (text === undefined || text.slice(0, 2).includes('\0')) {
+    const advice = 'Save it as UTF-8, with any binary content in base64, or set bootstrap.format to "raw"';
+    throw refusal(subject, `is not UTF-8 text. ${advice}`);
+  }
+  if (!isUtf8(bytes)) subject.warn(`${subject.name} was converted from UTF-16 to UTF-8`);
+  else if (LEADING_MARK.test(text)) subject.warn(`${subject.name} began with a byte-order mark, which was removed`);
+  return text.replace(LEADING_MARK, '');
 }

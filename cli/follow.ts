@@ -1,13 +1,15 @@
 import { once, setMaxListeners } from 'node:events';
-import { MillwrightError, type Operation, type ResultOf, type WorkflowName } from '../client/index.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { MillwrightError, type Operation, type Progress, type ResultOf, type WorkflowName } from '../client/index.js';
+import { askProgress, QUERY_TIMEOUT_MS, REFRESH_MS } from '../client/operation.js';
 import { milliseconds } from '../contract/duration.js';
-import { CommandError } from './exit.js';
-import type { WaitFlags } from './flags.js';
-import { STOP_SIGNALS } from './interruption.js';
-import { progressDisplay } from './output/progress.js';
+import { CommandError, STOP_SIGNALS } from './exit.js';
+import type { Flags } from './flags.js';
+import { progressDisplay, type ProgressDisplay } from './output/progress.js';
 import { shellWord } from './output/terminal.js';
-import { serverTrouble, type Session } from './session.js';
-import { ProgressWatch } from './watch.js';
+import { asServerError, type Session } from './session.js';
+import { START_A_WORKER } from './workers.js';
 
 /** How an operation ended. */
 export type Ending = ResultOf<WorkflowName> | MillwrightError;
@@ -16,7 +18,7 @@ export type Ending = ResultOf<WorkflowName> | MillwrightError;
 export async function follow(session: Session, operations: Operation[], signal: AbortSignal): Promise<Ending[]> {
   signal.throwIfAborted();
   const done = new AbortController();
-  // Each operation's wait listens to it.
+  // Every operation adds a listener to this signal.
   setMaxListeners(0, done.signal);
   const display = progressDisplay(session.hookWords !== undefined);
   const watch = new ProgressWatch(operations, display, done.signal);
@@ -28,7 +30,7 @@ export async function follow(session: Session, operations: Operation[], signal: 
       return result;
     } catch (error) {
       if (error instanceof MillwrightError) return error;
-      throw serverTrouble(error, howToResume(session, operations)) ?? error;
+      throw asServerError(error, howToResume(session, operations)) ?? error;
     } finally {
       watch.forget(operation);
     }
@@ -44,11 +46,11 @@ export async function follow(session: Session, operations: Operation[], signal: 
   }
 }
 
-/** A signal and `--timeout` end the wait and not the work, and say how to get back to `operations`. */
+/** Runs `work` until a stop signal or `--timeout`. The workflows go on, and the error says how to get back to them. */
 export async function untilDetached<T>(
   session: Session,
   operations: Operation[],
-  flags: WaitFlags,
+  flags: Flags,
   work: (stop: AbortController) => Promise<T>,
 ): Promise<T> {
   const stop = new AbortController();
@@ -87,4 +89,65 @@ export function asArguments(operations: Operation[]): string {
 function howToResume({ hookWords = [] }: Session, operations: Operation[]): string[] {
   const words = [asArguments(operations), ...hookWords].join(' ');
   return [`  Follow it:  millwright attach ${words}`, `  Cancel it:  millwright cancel ${words}`];
+}
+
+const QUERIES_AT_ONCE = 4;
+
+/** Keeps a display up to date with the progress of some operations, until `done` aborts. */
+class ProgressWatch {
+  private readonly open: Set<Operation>;
+  private readonly latest = new Map<Operation, Progress>();
+  private readonly limit = pLimit(QUERIES_AT_ONCE);
+  private lastAnswer = Date.now();
+  private hasWarned = false;
+
+  constructor(
+    operations: Operation[],
+    private readonly display: ProgressDisplay,
+    private readonly done: AbortSignal,
+  ) {
+    this.open = new Set(operations);
+  }
+
+  async run(): Promise<void> {
+    while (await sleep(REFRESH_MS, true, { signal: this.done }).catch(() => false)) {
+      await Promise.all([...this.open].map((operation) => this.limit(() => this.refresh(operation))));
+      this.show();
+    }
+  }
+
+  /** Shows the final phase, so that a log that has said "launching" goes on to say "ready". */
+  async showLastPhase(operation: Operation): Promise<void> {
+    this.forget(operation);
+    const { machines = [], pools = [] } = this.latest.get(operation) ?? {};
+    if (machines.length + pools.length === 0) return;
+    const progress = await this.limit(askProgress, operation, this.done);
+    if (progress) this.record(operation, progress);
+    this.show();
+  }
+
+  forget(operation: Operation): void {
+    this.open.delete(operation);
+  }
+
+  private async refresh(operation: Operation): Promise<void> {
+    const progress = await askProgress(operation, this.done);
+    // An answer that arrives after the operation's end would show a step backwards.
+    if (progress && this.open.has(operation)) this.record(operation, progress);
+  }
+
+  private record(operation: Operation, progress: Progress): void {
+    this.latest.set(operation, progress);
+    this.lastAnswer = Date.now();
+    this.hasWarned = false;
+  }
+
+  private show(): void {
+    if (this.done.aborted) return;
+    if (!this.hasWarned && Date.now() - this.lastAnswer > 2 * QUERY_TIMEOUT_MS) {
+      this.display.note(`No worker is answering. The work goes on when one does. ${START_A_WORKER}`);
+      this.hasWarned = true;
+    }
+    this.display.update([...this.latest.values()]);
+  }
 }

@@ -1,8 +1,10 @@
+import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { COMMANDS } from './command-table.js';
-import type { FileFlags, OutputFlags } from './flags.js';
+import type { FlagList, Flags } from './flags.js';
 import { printable } from './output/terminal.js';
-import { VERSION } from './package.js';
+
+const { version } = createRequire(import.meta.url)('millwright-aws/package.json') as { version: string };
 
 const EPILOGUE = `
 Examples:
@@ -21,7 +23,7 @@ Exit codes: 0 success, 1 the operation failed, 2 bad request or usage,
 export function buildProgram(): Command {
   const program = new Command('millwright')
     .description('Creates, changes and deletes EC2 machines for cluster installers, as Temporal workflows.')
-    .version(VERSION)
+    .version(version)
     .exitOverride()
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .configureOutput({ outputError: (text, write) => write(text.split('\n').map(printable).join('\n')) })
@@ -32,18 +34,26 @@ export function buildProgram(): Command {
     program.commandsGroup(heading);
     for (const { usage, summary, flags = [], examples, load } of definitions) {
       const command = program.command(usage).description(summary);
-      for (const addTo of flags.flat()) addTo(command);
+      addFlags(command, flags);
       command
         .addHelpText('after', ['\nExamples:', ...examples.map((example) => `  millwright ${example}`)].join('\n'))
-        .action(async () => (await load())(flagsOf(command) as never, command.args));
+        .action(async () => (await load())(flagsOf(command) as never, command.args, program));
     }
   }
   return program.commandsGroup('Help:').helpCommand('help [command]', 'Show help for a command');
 }
 
-/** Where there are two ways to say a thing, commands see one. */
-function flagsOf(command: Command): FileFlags & OutputFlags {
-  const flags = command.opts<FileFlags & OutputFlags>();
+function addFlags(command: Command, flags: FlagList): void {
+  for (const item of flags) {
+    if (Array.isArray(item)) addFlags(command, item);
+    else if (typeof item === 'string') command.optionsGroup(item);
+    else command.addOption(item);
+  }
+}
+
+/** Joins names in the arguments to `--name`, and sets `json` for `-o json` and `-o yaml`. */
+function flagsOf(command: Command): Flags {
+  const flags = command.opts<Flags>();
   const hasNames = command.registeredArguments[0]?.name() === 'name' && command.args.length > 0;
   return {
     ...flags,

@@ -6,17 +6,15 @@ import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
 import { parseKeys } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
 import { deleteAuditSchedule, putAuditSchedule } from './audit-schedule.js';
-import { checkInput } from './check.js';
+import { translating, type WaitOptions } from './calls.js';
 import { connectTemporal, type TemporalSettings } from './connection.js';
 import { invalidRequest } from './errors.js';
 import { type HookOptions, type HookServer, serveHooks } from './hooks.js';
-import type { InputOf } from './inputs.js';
-import { runOfKey, workflowIdOfKey } from './keys.js';
+import { checkInput, type InputOf } from './inputs.js';
 import { defaultActor, summaryFor, workflowIdFor, WRITING_WORKFLOWS } from './labels.js';
 import { type AnyOperation, type Operation, operationOf } from './operation.js';
 import { prepareRequest } from './prepare.js';
-import { translating } from './translate.js';
-import type { WaitOptions } from './waits.js';
+import { runOfKey, workflowIdOfKey } from './request-keys.js';
 
 interface EngineSettings {
   /** Default: `MILLWRIGHT_TASK_QUEUE`, then `millwright`. */
@@ -28,14 +26,17 @@ interface EngineSettings {
 export interface ConnectOptions extends EngineSettings, TemporalSettings {}
 
 export interface MillwrightOptions extends EngineSettings {
-  /** Stays yours: `close()` leaves its connection open. */
+  /** `close()` leaves this client's connection open. */
   client: Client;
 }
 
 export interface StartOptions extends WaitOptions {
   /** Any ID will do, and no guarantee depends on it. The default is readable and unique. */
   workflowId?: string;
-  /** The same key joins the run, or returns its result, for as long as the namespace keeps it. With another request it is a `Conflict`. */
+  /**
+   * Starting again with the same key joins the first run, or returns its result, for as long as the namespace keeps
+   * that run. The same key with another request is a `Conflict`.
+   */
   key?: string;
 }
 
@@ -155,7 +156,7 @@ export class Millwright {
     return this.#execute('awaitHealthy', request, options);
   }
 
-  /** Opens the `details.console` of a failure. It can hold tokens. */
+  /** Unseals the `details.console` of a failure. The text can hold tokens. */
   openConsole(sealed: string): Promise<string> {
     return translating(async () => (await unseal(sealed, parseKeys(this.#sealKeys))).toString());
   }
@@ -180,11 +181,11 @@ export class Millwright {
       const argument = { ...(by && { by }), ...(await prepareRequest(workflow, request, this.#sealKeys)) };
       const workflowId =
         key === undefined ? (options.workflowId ?? workflowIdFor(workflow, argument)) : workflowIdOfKey(key);
-      // A start is never cut short: nobody could then say whether the work had begun.
+      // The signal is checked only before the start. After an aborted start, nobody could say whether the work began.
       signal?.throwIfAborted();
 
       const runId = await this.#client.workflow
-        .start<Untyped>(workflow, {
+        .start(workflow, {
           taskQueue: this.taskQueue,
           workflowId,
           workflowIdReusePolicy: key ? 'REJECT_DUPLICATE' : undefined,
@@ -252,8 +253,6 @@ export class Millwright {
     return (await this.start(workflow, request, options)).result(options);
   }
 }
-
-type Untyped = (request: unknown) => Promise<unknown>;
 
 function checkWorkflowName(name: string, path: string): asserts name is WorkflowName {
   if (Object.hasOwn(requestSchemas, name)) return;

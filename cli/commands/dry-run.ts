@@ -1,17 +1,16 @@
 import { ApplicationFailure } from '@temporalio/common';
 import pLimit from 'p-limit';
+import { translateError } from '../../client/calls.js';
 import { type Cluster, type InputOf, type MachineInput, ManifestError, sealBootstrap } from '../../client/index.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
-import { translateError } from '../../client/translate.js';
 import { type Problem, RequestError } from '../../contract/failures.js';
 import { memberEntry } from '../../contract/pools.js';
 import { inBatch } from '../../contract/validation/index.js';
 import { generateKey } from '../../sealing/keys.js';
 import { dryRun as planMachine } from '../../worker/index.js';
-import type { OutputFlags } from '../flags.js';
-import { report } from '../output/data.js';
-import { tableOf } from '../output/results.js';
-import { say, warn } from '../output/terminal.js';
+import type { Flags } from '../flags.js';
+import { report } from '../output/results.js';
+import { say, tableOf, warn } from '../output/terminal.js';
 
 type Plan = Awaited<ReturnType<typeof planMachine>>;
 
@@ -21,11 +20,11 @@ const MACHINES_AT_ONCE = 2;
 export async function dryRun(
   manifests: LoadedManifests,
   { cluster, machines = [], pools = [] }: InputOf<'applyCluster'>,
-  flags: OutputFlags,
+  flags: Flags,
 ): Promise<void> {
   // The SDK's notice about Node versions is for whoever deploys a worker, and the worker gives it.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = 'true';
-  // A request carries bytes only when they are sealed, and here any key will do.
+  // A request can carry bytes only when they are sealed. This request stays in the process, so any key will do.
   process.env.MILLWRIGHT_SEAL_KEYS ||= generateKey();
   const entries = [
     ...machines.map((machine, index) => ({ machine, index, list: 'machines' })),

@@ -1,35 +1,18 @@
-import type {
-  Change,
-  Check,
-  CleanupEntry,
-  Finding,
-  Machine,
-  PoolSummary,
-  ResultOf,
-  WorkflowName,
-} from '../../client/index.js';
+import { Document, visit } from 'yaml';
+import type { CleanupEntry, Finding, Machine, PoolSummary, ResultOf, WorkflowName } from '../../client/index.js';
 import { uniqueBy } from '../../contract/lists.js';
-import type { OutputFlags } from '../flags.js';
-import { report } from './data.js';
+import type { Flags } from '../flags.js';
 import { checkLines, descriptionLines } from './diagnosis.js';
 import { planLines } from './plan.js';
-import { age, byName, table, warn } from './terminal.js';
+import { age, byName, print, printable, printJson, say, tableOf, warn } from './terminal.js';
+
+type Reports = ResultOf<'planCluster'> & ResultOf<'auditCluster'> & ResultOf<'checkAccount'>;
+type Removals = ResultOf<'deleteBootstrapBucket'> & ResultOf<'releaseMachines'>;
 
 /** What a command prints: the results of its workflows, joined. One machine is a list too, so scripts see one shape. */
-export interface Results {
+export interface Results extends Partial<Reports & Removals> {
   machines?: (Machine | ResultOf<'describeMachine'>)[];
   pools?: PoolSummary[];
-  resources?: CleanupEntry[];
-  findings?: Finding[];
-  changes?: Change[];
-  refusals?: string[];
-  omissions?: string[];
-  requestId?: string;
-  wouldDelete?: ResultOf<'deleteBootstrapBucket'>['wouldDelete'];
-  released?: ResultOf<'releaseMachines'>['released'];
-  checks?: Check[];
-  account?: string;
-  warnings?: string[];
 }
 
 export function joinResults(results: ResultOf<WorkflowName>[]): Results {
@@ -46,7 +29,7 @@ export function joinResults(results: ResultOf<WorkflowName>[]): Results {
     : joined;
 }
 
-export function printResults(results: Results, flags: OutputFlags): void {
+export function printResults(results: Results, flags: Flags): void {
   const { machines, resources, findings, omissions = [] } = results;
   const warnings = (results.warnings ?? []).filter((warning) => flags.json === true || !omissions.includes(warning));
   warn([...warnings, ...(machines ?? []).flatMap(({ name, warnings }) => warnings.map((one) => `${name}: ${one}`))]);
@@ -54,10 +37,10 @@ export function printResults(results: Results, flags: OutputFlags): void {
   report(results, flags, () => resultLines(results, flags), whenEmpty);
 }
 
-function resultLines(results: Results, { output, showsMembers = false }: OutputFlags): string[] {
+function resultLines(results: Results, { output, showsMembers = false }: Flags): string[] {
   const isWide = output === 'wide';
   const { machines, pools = [], resources = [], findings = [], changes, refusals = [], checks, account = '' } = results;
-  // Where a pool is summed up, its members, who may be thousands, are left to `list`.
+  // A pool can have thousands of members, so only its summary is shown unless they are asked for.
   const isShown = (machine: Machine): boolean =>
     isWide || showsMembers || !pools.some(({ name }) => name === machine.pool);
   const sections = [
@@ -74,7 +57,6 @@ function resultLines(results: Results, { output, showsMembers = false }: OutputF
       ['RELEASED', 'INSTANCE'],
       (results.released ?? []).map(({ name, instanceId }) => [name, instanceId]),
     ),
-
     cleanupTable(resources),
     tableOf(
       ['WOULD DELETE', 'MACHINE', 'ID'],
@@ -132,7 +114,7 @@ export function poolTable(pools: PoolSummary[]): string[] {
   );
 }
 
-/** What `deleted` means for things that are not deleted. */
+/** The verb for each kind of resource whose removal is not a delete. */
 const REMOVED: Record<string, string | undefined> = {
   instance: 'terminated',
   target: 'deregistered',
@@ -162,10 +144,30 @@ function findingTable(findings: Finding[]): string[] {
   );
 }
 
-/** Leaves out the columns that no row fills; with no rows, there are no lines. */
-export function tableOf(header: string[], rows: (string | undefined)[][]): string[] {
-  const filled = header.map((_, column) => rows.some((row) => row[column]));
-  const keep = (row: (string | undefined)[]): string[] =>
-    filled.flatMap((isFilled, column) => (isFilled ? [row[column] || '-'] : []));
-  return rows.length > 0 ? table([header, ...rows].map(keep)) : [];
+/** Prints a command's result: as data if a program asked, and otherwise as lines for a person. */
+export function report(data: object, flags: Flags, lines: () => string[], whenEmpty?: string): void {
+  if (flags.json) {
+    printData(data, flags);
+    return;
+  }
+  const shown = lines();
+  print(shown);
+  if (shown.length === 0 && whenEmpty) say(whenEmpty);
+}
+
+export function printData(data: object, { output }: Flags): void {
+  if (output === 'yaml') print(asYaml(data).trimEnd().split('\n'));
+  else printJson(data);
+}
+
+function asYaml(data: object): string {
+  // Many readers still take YAML 1.1, where a bare `no` or `1:30` is not text.
+  const document = new Document(data, { aliasDuplicateObjects: false, compat: 'yaml-1.1' });
+  visit(document, {
+    Scalar(_, node) {
+      // `print` escapes control characters, and YAML reads an escape only in double quotes.
+      if (typeof node.value === 'string' && printable(node.value) !== node.value) node.type = 'QUOTE_DOUBLE';
+    },
+  });
+  return document.toString({ lineWidth: 0, doubleQuotedAsJSON: true });
 }

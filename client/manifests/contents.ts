@@ -1,13 +1,11 @@
 import { type ClusterDraft, draftCluster } from './cluster.js';
-import { type EntryDraft, isTemplate } from './entries.js';
+import { type EntryDraft, isTemplate, nameOfDraft } from './draft.js';
 import type { Inventory } from './inventory.js';
 import { draftMachines } from './machines.js';
 import type { ManifestOptions } from './options.js';
 import { draftOwned } from './owners.js';
 import type { ManifestProblem } from './problems.js';
 import { draftRequests, type Settings } from './requests.js';
-import { select } from './selection.js';
-import { topologyProblems } from './unread.js';
 
 /** All that the files and options say, before any of it is checked. */
 export interface Contents {
@@ -21,9 +19,9 @@ export interface Contents {
   /** The machines and pools to act on. */
   selected: EntryDraft[];
   problems: ManifestProblem[];
-  /** Those of the problems that leave it open which machines the files define. */
-  doubts: ManifestProblem[];
-  /** Says so if the files leave their machines to a ClusterClass. */
+  /** The problems that make it uncertain which machines the files define. They also stop a delete. */
+  definitionProblems: ManifestProblem[];
+  /** Holds a problem if the files leave their machines to a ClusterClass. */
   topology: ManifestProblem[];
 }
 
@@ -36,7 +34,7 @@ export function contentsOf(inventory: Inventory, options: ManifestOptions): Cont
   const entries = [...requests.entries, ...machines.entries, ...owned.entries];
   const defined = entries.filter((entry) => !isTemplate(entry));
   const templates = entries.filter(isTemplate);
-  const doubts = [...inventory.misspelt, ...owned.problems];
+  const definitionProblems = [...inventory.misspelt, ...owned.problems];
   return {
     inventory,
     options,
@@ -45,8 +43,53 @@ export function contentsOf(inventory: Inventory, options: ManifestOptions): Cont
     defined,
     templates,
     selected: select(defined, templates, options),
-    problems: [...requests.problems, ...machines.problems, ...doubts],
-    doubts,
+    problems: [...requests.problems, ...machines.problems, ...definitionProblems],
+    definitionProblems,
     topology: topologyProblems(inventory),
   };
+}
+
+/** The machines and pools to act on: those that the files define, or those that the options name. */
+function select(defined: EntryDraft[], templates: EntryDraft[], { names, template }: ManifestOptions): EntryDraft[] {
+  if (!names) return defined;
+  // With the `template` option, a name means a new machine, even if an owner has a machine of that name.
+  const candidates = template === undefined ? defined : defined.filter(({ owner }) => !owner);
+  const byName = new Map(candidates.map((entry) => [nameOfDraft(entry), entry]));
+  const patterns = patternsIn(defined, templates, template);
+  const [pattern] = patterns;
+
+  return [...new Set(names)].map((name) => {
+    const entry = byName.get(name);
+    if (entry) return entry;
+    if (pattern && patterns.length === 1) return { ...pattern, fields: { ...pattern.fields, name } };
+    const message = `"${name}" is not a machine in the files, and ${whyNoPattern(templates, template)}`;
+    return { fields: { name }, missing: { path: 'name', message, option: templates[0] && 'template' } };
+  });
+}
+
+/** What a named machine can be made from. If the files hold no template, their machines serve as templates. */
+function patternsIn(defined: EntryDraft[], templates: EntryDraft[], wanted: string | undefined): EntryDraft[] {
+  if (wanted !== undefined) return templates.filter(({ templateName }) => templateName === wanted);
+  return templates.length > 0 ? templates : defined.filter(({ isPool, owner }) => !isPool && !owner);
+}
+
+function whyNoPattern(templates: EntryDraft[], wanted: string | undefined): string {
+  if (templates.length === 0) return 'they hold no template to make it from';
+  const choices = templates.map(({ templateName }) => templateName ?? 'a request with no name').join(', ');
+  return `${wanted === undefined ? 'they hold several templates' : `"${wanted}" is not a template`}: pick from ${choices}`;
+}
+
+/** Refuses a ClusterClass, because only a management cluster can expand it into machines. */
+function topologyProblems(inventory: Inventory): ManifestProblem[] {
+  if (inventory.all('ControlPlane', 'AWSManagedControlPlane', 'Machine').length > 0) return [];
+  const message =
+    'a ClusterClass is not expanded, and its patches are not applied. Give the objects that it makes: ' +
+    'the control plane, the MachineDeployments and their AWSMachineTemplates';
+  return [
+    ...inventory.all('Cluster').map((object) => object.at('spec', 'topology')),
+    ...inventory.all('ClusterClass').map((object) => object.at('kind')),
+  ]
+    .filter(({ isSet }) => isSet)
+    .slice(0, 1)
+    .map((field) => field.problem(message));
 }

@@ -1,35 +1,31 @@
-import { decode } from './decode.js';
 import { Inventory } from './inventory.js';
 import { BUDGET } from './limits.js';
 import { LoadedManifests, type Manifests } from './manifests.js';
 import type { ManifestOptions } from './options.js';
 import { parseDocuments } from './parse.js';
 import { ManifestError, type ManifestProblem } from './problems.js';
-import { type ManifestSource, nameOfSource, readSources } from './sources.js';
+import { fileText, type ManifestSource, nameOfSource, readSources } from './sources.js';
 
 /**
  * Reads requests in the engine's own form, and the manifests of Cluster API and CAPA. See docs/manifests.md.
  * Throws a `ManifestError` if a file cannot be read or parsed.
  */
-export async function loadManifests(
-  sources: readonly ManifestSource[],
-  options: ManifestOptions = {},
-): Promise<Manifests> {
-  const manifests = new LoadedManifests(await takeInventory(sources), options);
-  const pools = manifests.poolNames.join(', ');
-  // A program that knows only createRequest() would otherwise lose its nodes without a word.
-  if (pools) manifests.warnings.push(`Only desiredRequest() has the pools, and createRequest() has not: ${pools}`);
-  return manifests;
+export function loadManifests(sources: readonly ManifestSource[], options: ManifestOptions = {}): Promise<Manifests> {
+  return loadFromSources(sources, options);
 }
 
-export async function takeInventory(sources: readonly ManifestSource[]): Promise<Inventory> {
+/** `loadManifests`, with the methods that only the command line uses. */
+export async function loadFromSources(
+  sources: readonly ManifestSource[],
+  options: ManifestOptions,
+): Promise<LoadedManifests> {
   const inventory = new Inventory();
   const unparsed: ManifestProblem[] = [];
   const budget = { ...BUDGET };
   let isEmpty = true;
   for (const { file, bytes, found } of await readSources(sources)) {
     try {
-      const documents = parseDocuments(file, decode(file, bytes), budget);
+      const documents = parseDocuments(file, fileText(file, bytes), budget);
       for (const document of documents) inventory.add(document, found);
       isEmpty &&= documents.length === 0;
     } catch (error) {
@@ -39,9 +35,9 @@ export async function takeInventory(sources: readonly ManifestSource[]): Promise
     }
   }
   if (unparsed.length > 0) throw new ManifestError(unparsed);
-  // Most often, the command before the pipe has failed.
+  // Empty input usually means that the command before the pipe has failed.
   if (isEmpty && sources.length > 0) throw new ManifestError(sources.map(holdsNothing));
-  return inventory;
+  return new LoadedManifests(inventory, options);
 }
 
 function holdsNothing(source: ManifestSource): ManifestProblem {

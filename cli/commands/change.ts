@@ -1,0 +1,77 @@
+import { MillwrightError } from '../../client/errors.js';
+import type { MachineInput } from '../../client/inputs.js';
+import type { LoadedManifests } from '../../client/manifests/manifests.js';
+import { pathsOf } from '../../model/fields.js';
+import { untilStopped, usageError } from '../exit.js';
+import { loadCluster, loadFiles, withFileLines } from '../files.js';
+import type { Flags } from '../flags.js';
+import { serveHooks, servesHooks } from '../hooks.js';
+import { report } from '../output/results.js';
+import { say, warn } from '../output/terminal.js';
+import { type RolloutStart, runRollouts } from '../rollout.js';
+import { runOne } from '../run.js';
+import { type Session, withSession } from '../session.js';
+
+export async function replace(flags: Flags, [name = '']: string[]): Promise<void> {
+  const manifests = await loadFiles(flags);
+  warn(manifests.warnings);
+  // A pool's record holds its spec, so a pool can be replaced without files.
+  const isPool = !flags.file || manifests.poolNames.includes(name);
+
+  const replacing = withSession(async (session) => {
+    const start = isPool ? await poolStart(session, manifests, name, flags) : machineStart(manifests);
+    await runRollouts(session, [start], flags);
+  });
+  await withFileLines(manifests, replacing);
+}
+
+function machineStart(manifests: LoadedManifests): RolloutStart {
+  const { cluster, machines: [machine] = [], rollout, by, reason } = manifests.desiredRequest();
+  return { workflow: 'replaceMachine', request: { cluster, ...(machine as MachineInput), rollout, by, reason } };
+}
+
+async function poolStart(
+  session: Session,
+  manifests: LoadedManifests,
+  name: string,
+  flags: Flags,
+): Promise<RolloutStart> {
+  const request = { cluster: manifests.cluster(), name, bootstrap: manifests.bootstrapOfPool(name) };
+  if (!flags.file) return { workflow: 'replacePool', request };
+
+  const { cluster, pools = [], rollout } = manifests.planRequest();
+  const { changes = [] } = await runOne(session, 'planCluster', { cluster, pools }, flags);
+  const edited = changes.flatMap(({ action, fields }) =>
+    action === 'create' ? [] : fields.filter(({ path }) => /^(spec\.|cluster\.|kubernetesVersion)/.test(path)),
+  );
+  if (edited.length === 0)
+    return { workflow: 'replacePool', request: { ...request, rollout: { ...pools[0]?.rollout, ...rollout } } };
+
+  const message = `nothing was changed: the files differ from pool ${name} in ${pathsOf(edited)}. Change it with millwright apply`;
+  throw new MillwrightError('Conflict', message);
+}
+
+export async function scale(flags: Flags & { replicas: number }, [name = '']: string[]): Promise<void> {
+  const request = { cluster: await loadCluster(flags), name, replicas: flags.replicas };
+  await withSession((session) => runRollouts(session, [{ workflow: 'scalePool', request }], flags));
+}
+
+export async function hooks(flags: Flags & { forget?: boolean }): Promise<void> {
+  const cluster = await loadCluster(flags);
+  if (!flags.forget && !servesHooks(flags))
+    throw usageError('Give --kubeconfig, or a hook such as --before-delete, or --forget.');
+
+  await withSession(async (session) => {
+    const subject = [session.millwright.taskQueue, cluster.identity?.roleArn, cluster.region, cluster.name].join('/');
+    const served = await serveHooks(session, cluster, subject, flags);
+    const request = { cluster, hooks: served ? { ...served, timeout: flags.hookTimeout } : (false as const) };
+    const result = await runOne(session, 'setHooks', request, flags);
+    const outcome = served ? `remembers the hooks on task queue ${served.taskQueue}` : 'remembers no hooks';
+    report(result, flags, () => [`Cluster ${cluster.name} ${outcome}.`]);
+    if (!served) return;
+    const stopped = untilStopped();
+    say('Serving them until this is stopped.');
+    await stopped;
+    say('Stopped. The cluster still waits for these hooks: serve them again, or run `millwright hooks --forget`.');
+  });
+}

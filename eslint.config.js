@@ -8,12 +8,13 @@ const LAYERS = {
   sealing: ['contract'],
   bootstrap: ['contract', 'sealing'],
   model: ['contract'],
-  planning: ['contract', 'model'],
+  planning: ['contract', 'model', 'compat'],
   iam: ['contract', 'model'],
   client: ['contract', 'sealing', 'bootstrap'],
   kubernetes: ['contract', 'sealing', 'bootstrap', 'client'],
-  activities: ['contract', 'sealing', 'bootstrap', 'model', 'planning'],
-  workflows: ['contract', 'model', 'activities'],
+  activities: ['contract', 'sealing', 'bootstrap', 'model', 'planning', 'compat'],
+  workflows: ['contract', 'model', 'activities', 'compat'],
+  compat: ['contract', 'sealing', 'model', 'planning', 'activities', 'workflows'],
   worker: ['contract', 'sealing', 'model', 'activities'],
   testing: ['contract', 'sealing', 'client', 'worker'],
   cli: ['contract', 'sealing', 'bootstrap', 'model', 'iam', 'client', 'kubernetes', 'worker', 'testing'],
@@ -26,27 +27,37 @@ const ACTIVITY_LAYERS =
 const message = 'See docs/architecture.md.';
 const folders = (names) => ({ regex: `^(\\.\\./)+(${names.join('|')})/`, message });
 
-const ALSO_REFUSED = {
-  client: [{ group: ['@aws-sdk/*', '@temporalio/worker'], message }],
-  workflows: [
-    { regex: '/activities/(?!index)', message },
-    { regex: '/activities/index|^zod$|/contract/schemas/', allowTypeImports: true, message: 'Import types only.' },
-  ],
+/** Temporal replays this code from recorded histories, so it may take only types from any other. */
+const REPLAYED = ['contract/core/**', 'model/**', 'workflows/**', 'compat/*/replay', 'compat/*/workflows'];
+
+const typesOnly = {
+  regex: '^zod$|^node:|/(activities|planning)/|/contract/(?!core/)|/compat/[^/]+/(activities|stored)',
+  allowTypeImports: true,
+  message: 'Replayed code may import only types from here. See docs/architecture.md.',
 };
 
-function restrict(folder, patterns) {
+const ALSO_REFUSED = {
+  client: [{ group: ['@aws-sdk/*', '@temporalio/worker'], message }],
+};
+
+function restrict(files, patterns) {
   return {
-    files: [`${folder}/**/*.ts`],
+    files: [files.endsWith('**') ? `${files}/*.ts` : `${files}.ts`],
     rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
   };
 }
 
+const layerOf = (files) => files.split('/')[0];
 const outside = (layer) => Object.keys(LAYERS).filter((other) => other !== layer && !LAYERS[layer].includes(other));
 
 const layering = [
-  ...Object.keys(LAYERS).map((layer) => restrict(layer, [folders(outside(layer)), ...(ALSO_REFUSED[layer] ?? [])])),
+  ...Object.keys(LAYERS).map((layer) =>
+    restrict(`${layer}/**`, [folders(outside(layer)), ...(ALSO_REFUSED[layer] ?? [])]),
+  ),
+  ...REPLAYED.map((files) => restrict(files, [folders(outside(layerOf(files))), typesOnly])),
+  restrict('contract/core/**', [{ ...typesOnly, regex: '^[^.]|^\\.\\./' }]),
   ...ACTIVITY_LAYERS.split(' ').map((folder, index, all) =>
-    restrict(`activities/${folder}`, [
+    restrict(`activities/${folder}/**`, [
       folders(outside('activities')),
       {
         regex: `^\\.\\./(${[...all.slice(index + 1), 'index', ...(index === 0 ? ['engine'] : [])].join('|')})[/.]`,

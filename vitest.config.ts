@@ -17,7 +17,7 @@ export default defineConfig({
     // Much of a test's time is spent waiting, so more files run at once than two cores would suggest.
     maxWorkers: 3,
     projects: [
-      project('unit', { testTimeout: 60_000 }),
+      project('unit', { testTimeout: 60_000, isolate: false }),
       project('limits', { testTimeout: 60_000 }),
       project('replay', { testTimeout: 60_000 }),
       project('e2e', onServers),

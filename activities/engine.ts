@@ -3,8 +3,7 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import type { ClusterRef } from '../model/ledger.js';
 import type { KeyRing } from '../sealing/keys.js';
 import { Aws, type AwsSessions } from './aws/sessions.js';
-import type { EngineSettings } from './aws/settings.js';
-import type { Telemetry } from './aws/telemetry.js';
+import type { EngineSettings, Telemetry } from './aws/settings.js';
 
 /** What every activity is given as its first argument. */
 export interface Engine {

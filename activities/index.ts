@@ -19,7 +19,10 @@ import { planChanges } from './cluster/plan.js';
 import { reviewReplacement } from './cluster/preflight.js';
 import { findReleasable, letGoOfMachines } from './cluster/release.js';
 import { awaitVerdict } from './cluster/verdict.js';
-import { diagnosisActivities } from './diagnosis/index.js';
+import { diagnoseMachine } from './diagnosis/describe-machine.js';
+import { inspectAccount } from './diagnosis/inspect-account.js';
+import { probeStores } from './diagnosis/store-probes.js';
+import { terminateTwins, testRunningInstance, testTerminatedInstance } from './diagnosis/trial.js';
 import { allocateAddress, associateAddress, moveAddress } from './ec2/addresses.js';
 import { inspectForAdoption, reserveInstance, tagInstance } from './ec2/adoption.js';
 import { registerWithBalancer } from './ec2/balancers.js';
@@ -130,7 +133,12 @@ const activities = {
   letGoOfPool,
   forgetHooks,
 
-  ...diagnosisActivities,
+  inspectAccount,
+  probeStores,
+  testRunningInstance,
+  testTerminatedInstance,
+  terminateTwins,
+  diagnoseMachine,
 
   // Only for workflows that 0.1.0 began.
   inspectBucket,

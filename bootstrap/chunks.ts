@@ -1,6 +1,6 @@
 import { gzipSync } from 'node:zlib';
-import { RequestError } from '../contract/failures.js';
-import type { SecretStore } from '../contract/stores.js';
+import { RequestError } from '../contract/core/failures.js';
+import type { SecretStore } from '../contract/bootstrap.js';
 
 export const CHUNK_LIMITS: Record<SecretStore, { bytes: number; count: number }> = {
   // Fits a secret's 65,536 bytes whether AWS counts them before base64 or after.

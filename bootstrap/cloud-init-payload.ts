@@ -1,6 +1,6 @@
 import { isAscii } from 'node:buffer';
 import { gzipSync } from 'node:zlib';
-import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
+import { MAX_BOOTSTRAP_BYTES } from '../contract/core/limits.js';
 import { inflate, isGzip } from '../sealing/gzip.js';
 import { prepareDocument, DOCUMENT_TYPES, typeFromHeader } from './documents.js';
 import { parseMime, type Part, withHeader, writeMime } from './mime.js';

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import type { SecretStore } from '../contract/stores.js';
+import type { SecretStore } from '../contract/bootstrap.js';
 
 export interface FetcherOptions {
   store: SecretStore;

@@ -1,5 +1,5 @@
 import { basename } from 'node:path/posix';
-import type { ClusterStart } from '../contract/cluster-start.js';
+import type { ClusterStart } from '../contract/bootstrap.js';
 import { type Content, unpack } from './contents.js';
 import type { Payload } from './payload.js';
 

@@ -1,8 +1,8 @@
 import { gzipSync } from 'node:zlib';
-import { RequestError } from '../contract/failures.js';
-import { MAX_USER_DATA_BYTES } from '../contract/limits.js';
+import { RequestError } from '../contract/core/failures.js';
+import { MAX_USER_DATA_BYTES } from '../contract/core/limits.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
-import { type SecretStore, storeFor } from '../contract/stores.js';
+import { type SecretStore, storeFor } from '../contract/bootstrap.js';
 import { splitIntoChunks } from './chunks.js';
 import { ignitionPointer } from './ignition.js';
 import type { Payload } from './payload.js';

@@ -1,4 +1,4 @@
-import { RequestError } from '../contract/failures.js';
+import { RequestError } from '../contract/core/failures.js';
 
 const SUPPORTED_VERSION = /^(2\.[0-3]|3\.[0-6])\.0$/;
 const SUPPORTED_VERSIONS = '2.0.0 to 2.3.0 or 3.0.0 to 3.6.0';

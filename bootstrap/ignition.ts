@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { RequestError } from '../contract/failures.js';
+import { RequestError } from '../contract/core/failures.js';
 import type { Payload } from './payload.js';
 
 interface IgnitionPointerOptions {

@@ -1,5 +1,5 @@
-import { RequestError } from '../contract/failures.js';
-import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
+import { RequestError } from '../contract/core/failures.js';
+import { MAX_BOOTSTRAP_BYTES } from '../contract/core/limits.js';
 import type { BootstrapFormat } from '../contract/schemas/requests.js';
 import { inflate, isGzip } from '../sealing/gzip.js';
 import { prepareCloudInit } from './cloud-init-payload.js';
@@ -24,9 +24,13 @@ const EMPTY = 'is empty. Check that the step that writes it has run';
  * Refuses data that a machine would reject or silently skip, and repairs what an editor did to it, with a warning. Data
  * that needs no repair keeps every byte. Every failure is a `RequestError`.
  */
-export async function readPayload(format: BootstrapFormat, bytes: Buffer): Promise<Payload> {
+export async function readPayload(
+  format: BootstrapFormat,
+  bytes: Buffer,
+  restore?: Subject['restore'],
+): Promise<Payload> {
   const warnings = new Set<string>();
-  const subject = subjectFor('the data', (message) => void warnings.add(`bootstrap: ${message}`));
+  const subject = { ...subjectFor('the data', (message) => void warnings.add(`bootstrap: ${message}`)), restore };
   try {
     const checked = await prepare(format, bytes, subject);
     return { format, ...checked, data: withinLimit(checked.data, subject), warnings: [...warnings] };

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { getBOMEncoding } from 'whatwg-encoding';
-import { RequestError } from '../contract/failures.js';
+import { RequestError } from '../contract/core/failures.js';
 import type { YamlBudget } from './yaml-tokens.js';
 
 /** What is being checked: the whole data, or one MIME part of it. */
@@ -10,6 +10,8 @@ export interface Subject {
   warn: (message: string) => void;
   /** Shared by all the parts of one payload. */
   budget: YamlBudget;
+  /** Applied to the bytes of each document before they are decoded. */
+  restore?: (bytes: Buffer) => Buffer;
 }
 
 /** About a second of parsing, or some 20,000 lines of settings. The content of a written file costs little. */
@@ -39,7 +41,8 @@ export function decodeText(bytes: Uint8Array): string | undefined {
 const LEADING_MARK = /^\s*\uFEFF/;
 
 /** Returns the text without its byte-order mark, or refuses the bytes. */
-export function readText(bytes: Buffer, subject: Subject): string {
+export function readText(given: Buffer, subject: Subject): string {
+  const bytes = subject.restore?.(given) ?? given;
   const text = decodeText(bytes);
   // UTF-16 with no mark is valid UTF-8, but has a zero byte in its first character.
   if (text === undefined || text.slice(0, 2).includes('\0')) {

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Cluster } from '../client/index.js';
-import { assumedAccount } from '../contract/identity.js';
+import { assumedAccount } from '../contract/spec.js';
 import { CommandError, usageError } from './exit.js';
 
 export function requireTerminal(command: string): void {

@@ -8,7 +8,7 @@ import {
 import { loadFromSources } from '../client/manifests/load.js';
 import type { LoadedManifests } from '../client/manifests/manifests.js';
 import { readAtMost } from '../client/manifests/sources.js';
-import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
+import { MAX_BOOTSTRAP_BYTES } from '../contract/core/limits.js';
 import { machineEntrySchema } from '../contract/schemas/requests.js';
 import { inBatch } from '../contract/validation/index.js';
 import { usageError } from './exit.js';

@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import { parseDuration } from '../contract/duration.js';
+import { parseDuration } from '../contract/core/duration.js';
 import type { Cluster } from '../client/index.js';
 
 type TargetGroups = Cluster['controlPlaneTargetGroups'];

@@ -1,7 +1,7 @@
 import { Option } from 'commander';
 import type { Cluster, InputOf, Role } from '../client/index.js';
 import type { Pace } from '../contract/schemas/requests.js';
-import { HOOK_NAMES, type HookName } from '../contract/workflows.js';
+import { HOOK_NAMES, type HookName } from '../contract/core/workflows.js';
 import { addSecurityGroup, addTargetGroup, append, countOrPercentage, duration } from './flag-values.js';
 
 /** The flags of all commands, as Commander parses them. The command table says which command takes which. */

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { MillwrightError, type Operation, type Progress, type ResultOf, type WorkflowName } from '../client/index.js';
 import { askProgress, QUERY_TIMEOUT_MS, REFRESH_MS } from '../client/operation.js';
-import { milliseconds } from '../contract/duration.js';
+import { milliseconds } from '../contract/core/duration.js';
 import { CommandError, STOP_SIGNALS } from './exit.js';
 import type { Flags } from './flags.js';
 import { progressDisplay, type ProgressDisplay } from './output/progress.js';

@@ -6,7 +6,7 @@ import { MillwrightError } from '../client/errors.js';
 import type { Hook } from '../client/hooks.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Hooks } from '../contract/schemas/requests.js';
-import { HOOK_NAMES, type HookName } from '../contract/workflows.js';
+import { HOOK_NAMES, type HookName } from '../contract/core/workflows.js';
 import { messageOf } from './exit.js';
 import { type Flags, HOOK_FLAGS } from './flags.js';
 import { say, shellWord, warn } from './output/terminal.js';

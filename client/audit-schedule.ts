@@ -1,6 +1,6 @@
 import { type Client, ScheduleAlreadyRunning, ScheduleNotFoundError, type ScheduleOptions } from '@temporalio/client';
-import { milliseconds } from '../contract/duration.js';
-import { RequestError } from '../contract/failures.js';
+import { milliseconds } from '../contract/core/duration.js';
+import { RequestError } from '../contract/core/failures.js';
 import { duration } from '../contract/schemas/common.js';
 import type { AuditClusterRequest } from '../contract/schemas/requests.js';
 import { schemaProblems, under } from '../contract/validation/parse.js';

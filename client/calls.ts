@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
-import { RequestError } from '../contract/failures.js';
+import { RequestError } from '../contract/core/failures.js';
 import { invalidRequest, MillwrightError, unwrapFailure } from './errors.js';
 
 export interface WaitOptions {

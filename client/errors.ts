@@ -6,7 +6,7 @@ import {
   TerminatedFailure,
   TimeoutFailure,
 } from '@temporalio/common';
-import { describeProblems, type FailureType, isFailureType, type Problem } from '../contract/failures.js';
+import { describeProblems, type FailureType, isFailureType, type Problem } from '../contract/core/failures.js';
 import type { FailureDetails } from '../contract/schemas/results.js';
 
 export type MillwrightErrorType = FailureType | 'Canceled';

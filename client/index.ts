@@ -19,7 +19,7 @@ export type { AnyOperation, Operation } from './operation.js';
 export { sealBootstrap } from './prepare.js';
 export { type WebUiLinks, webUiLinks, type WebUiOptions } from './web-ui.js';
 
-export type { FailureType, Problem } from '../contract/failures.js';
+export type { FailureType, Problem } from '../contract/core/failures.js';
 export type { Cluster } from '../contract/schemas/cluster.js';
 export type {
   Bootstrap,

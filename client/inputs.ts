@@ -1,6 +1,6 @@
-import { DATA_FIELDS } from '../contract/data-fields.js';
-import { RequestError } from '../contract/failures.js';
-import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
+import { DATA_FIELDS } from '../contract/bootstrap.js';
+import { RequestError } from '../contract/core/failures.js';
+import { MAX_BOOTSTRAP_BYTES } from '../contract/core/limits.js';
 import type {
   Bootstrap,
   CreateMachinesRequest,

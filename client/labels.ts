@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { userInfo } from 'node:os';
-import { assumedAccount } from '../contract/identity.js';
+import { assumedAccount } from '../contract/spec.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
-import { escapeMarkdown } from '../contract/workflows.js';
+import { escapeMarkdown } from '../contract/core/workflows.js';
 
 const READS: string[] = ['listMachines', 'planCluster', 'describeMachine'] satisfies WorkflowName[];
 

@@ -1,8 +1,8 @@
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
-import { RequestError } from '../contract/failures.js';
+import { RequestError } from '../contract/core/failures.js';
 import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
 import type { AuditReport, CleanupReport, Machine, MachineList, ResultOf } from '../contract/schemas/results.js';
-import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
+import { DEFAULT_TASK_QUEUE } from '../contract/core/workflows.js';
 import { parseKeys } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
 import { deleteAuditSchedule, putAuditSchedule } from './audit-schedule.js';

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Client, WorkflowNotFoundError } from '@temporalio/client';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import type { Progress, ResultOf } from '../contract/schemas/results.js';
-import { PROGRESS_QUERY } from '../contract/workflows.js';
+import { PROGRESS_QUERY } from '../contract/core/workflows.js';
 import { parseKeys } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
 import { abortable, translating, type WaitOptions, withLinkedAbort } from './calls.js';

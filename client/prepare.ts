@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import { RequestError } from '../contract/failures.js';
-import { MAX_REQUEST_BYTES } from '../contract/limits.js';
-import { jsonBytes } from '../contract/lists.js';
+import { RequestError } from '../contract/core/failures.js';
+import { MAX_REQUEST_BYTES } from '../contract/core/limits.js';
+import { jsonBytes } from '../contract/core/lists.js';
 import type { Bootstrap, Desired, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
 import { dataFieldsIn } from '../contract/validation/index.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';

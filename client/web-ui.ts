@@ -1,4 +1,4 @@
-import { DEFAULT_TASK_QUEUE, NEEDS_ATTENTION, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
+import { DEFAULT_TASK_QUEUE, NEEDS_ATTENTION, SEARCH_ATTRIBUTES } from '../contract/core/workflows.js';
 import { LASTING_WORKFLOWS } from './labels.js';
 
 export interface WebUiOptions {

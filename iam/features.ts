@@ -1,8 +1,8 @@
-import { candidateSpecs } from '../contract/candidates.js';
+import { candidateSpecs } from '../contract/spec.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { MachineEntry } from '../contract/schemas/requests.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
-import { storeFor } from '../contract/stores.js';
+import { storeFor } from '../contract/bootstrap.js';
 
 export const IAM_FEATURES = [
   's3',

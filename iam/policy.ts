@@ -1,5 +1,5 @@
 import type { Role } from '../contract/schemas/requests.js';
-import { ROLE_TAG } from '../contract/tags.js';
+import { ROLE_TAG } from '../contract/core/ec2.js';
 import { type Grant, MAX_POLICY_CHARACTERS, type PolicyDocument, policyOf, sizeOf, splitToFit } from './documents.js';
 import { IAM_FEATURES, type IamFeature } from './features.js';
 import { FOR_READING, keyGrants } from './key-grants.js';

@@ -1,4 +1,4 @@
-import { RequestError } from '../contract/failures.js';
+import { RequestError } from '../contract/core/failures.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { MachineEntry, Role } from '../contract/schemas/requests.js';
 import { SECRET_ROOTS } from '../model/stored-names.js';

@@ -1,4 +1,4 @@
-import { namedInstanceId } from '../contract/candidates.js';
+import { namedInstanceId } from '../contract/spec.js';
 import { TAG } from '../model/tags.js';
 import type { Condition, Grant } from './documents.js';
 import { type IamFeature, launchedSpecs } from './features.js';

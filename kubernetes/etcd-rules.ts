@@ -1,5 +1,5 @@
 import type { Machine } from '../contract/schemas/results.js';
-import { compareVersions } from '../contract/versions.js';
+import { compareVersions } from '../contract/spec.js';
 import { isMaster } from './nodes.js';
 
 // Who may join etcd, and who may leave it.

@@ -1,6 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { HookLaunch, HookMachine, Machine } from '../contract/schemas/results.js';
-import { hasEnded } from '../contract/states.js';
+import { hasEnded } from '../contract/core/ec2.js';
 import { type Adapter, forAll, NotYet, persist, refusal } from './adapter.js';
 import { unlessMissing } from './api.js';
 import { uploadCertificates } from './certificates.js';

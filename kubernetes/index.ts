@@ -2,7 +2,7 @@ import { MillwrightError } from '../client/errors.js';
 import type { HookContext, HookOptions, HookServer } from '../client/hooks.js';
 import type { MillwrightClient } from '../client/millwright.js';
 import { sealBootstrap } from '../client/prepare.js';
-import { assumedAccount } from '../contract/identity.js';
+import { assumedAccount } from '../contract/spec.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Machine } from '../contract/schemas/results.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { unpack } from '../bootstrap/contents.js';
-import { milliseconds } from '../contract/duration.js';
+import { milliseconds } from '../contract/core/duration.js';
 import type { BootstrapFormat } from '../contract/schemas/requests.js';
 import type { HookLaunch } from '../contract/schemas/results.js';
 import { type Adapter, NotYet, persist } from './adapter.js';

@@ -1,7 +1,7 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import type { HookLaunch } from '../contract/schemas/results.js';
-import { hasEnded } from '../contract/states.js';
-import { compareVersions } from '../contract/versions.js';
+import { hasEnded } from '../contract/core/ec2.js';
+import { compareVersions } from '../contract/spec.js';
 import { type Adapter, NotYet, refusal } from './adapter.js';
 import {
   type EtcdMember,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1ResourceAttributes } from '@kubernetes/client-node';
 import { MillwrightError } from '../client/errors.js';
-import { namesOf } from '../contract/lists.js';
+import { namesOf } from '../contract/core/lists.js';
 import type { Machine } from '../contract/schemas/results.js';
 import { type Api, describeError, hasCode, SYSTEM } from './api.js';
 import { lostQuorum } from './etcd-rules.js';

@@ -1,5 +1,5 @@
 import { defineSearchAttributeKey, type SearchAttributePair, type TypedSearchAttributes } from '@temporalio/common';
-import { escapeMarkdown, type Phase, SEARCH_ATTRIBUTES } from '../contract/workflows.js';
+import { escapeMarkdown, type Phase, SEARCH_ATTRIBUTES } from '../contract/core/workflows.js';
 import { instanceOf } from './ledger.js';
 import { memoOf, type RecordInput, type RecordKind, type RecordState } from './record.js';
 

@@ -1,7 +1,7 @@
 import { ApplicationFailure } from '@temporalio/common';
-import { type FailureType, isFailureType } from '../contract/failures.js';
-import { MAX_LIST_BYTES } from '../contract/limits.js';
-import { firstThatFit, jsonBytes } from '../contract/lists.js';
+import { type FailureType, isFailureType } from '../contract/core/failures.js';
+import { MAX_LIST_BYTES } from '../contract/core/limits.js';
+import { firstThatFit, jsonBytes } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { CleanupEntry, CleanupReport, FailureDetails } from '../contract/schemas/results.js';
 import type { Failure } from './messages.js';

@@ -1,9 +1,9 @@
-import { someOf } from '../contract/lists.js';
+import { someOf } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { FieldChange } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
-import { descriptiveTags, type Tags } from '../contract/tags.js';
+import { descriptiveTags, type Tags } from '../contract/core/ec2.js';
 
 // The shapes in this file are stored in records. Add optional fields; change none.
 

@@ -1,7 +1,6 @@
+import { hasEnded, type Tags } from '../contract/core/ec2.js';
 import type { Change, Machine } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
-import { hasEnded } from '../contract/states.js';
-import type { Tags } from '../contract/tags.js';
 import type { Fields } from './fields.js';
 import type { Failure } from './messages.js';
 import { type MachineFacts, type MemberFacts, TAG } from './tags.js';

@@ -1,4 +1,4 @@
-import type { FailureType } from '../contract/failures.js';
+import type { FailureType } from '../contract/core/failures.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { CleanupEntry, FailureDetails } from '../contract/schemas/results.js';
 

@@ -1,12 +1,11 @@
+import type { RemovalReason } from '../contract/core/workflows.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { MachineRequest, Pace, Pool } from '../contract/schemas/requests.js';
 import type { HookInput, Loss, PoolSummary } from '../contract/schemas/results.js';
-import type { RemovalReason } from '../contract/workflows.js';
 import type { Planned } from './compare-and-set.js';
 import type { Applied } from './fields.js';
 import type { MachineRef } from './ledger.js';
 import type { Abort, Execution, Failure } from './messages.js';
-import type { Claimant } from './record.js';
 import type { AcceptedHooks, AcceptedRollout, RequestSource } from './requests.js';
 import type { FrozenLaunch, StoredData } from './resources.js';
 
@@ -225,7 +224,8 @@ export function formerSubnetsOf(settings: PoolSettings | undefined): string[] {
   return [...new Set([...(settings?.formerSubnets ?? []), ...(ofFallbacks ?? [])])];
 }
 
-export interface PoolClaim extends Planned, Pick<Claimant, 'runsHooks'> {
+export interface PoolClaim extends Planned {
+  runsHooks?: boolean;
   requestedAt: number;
   /** Set by a delete: whatever is changing the pool is told to stop. */
   abort?: Abort;

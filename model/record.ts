@@ -1,4 +1,4 @@
-import { jsonBytes } from '../contract/lists.js';
+import { jsonBytes } from '../contract/core/lists.js';
 import { amend, type Amendment, type ClusterLedger } from './cluster.js';
 import type { Ledger } from './ledger.js';
 import type { Execution } from './messages.js';

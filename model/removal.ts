@@ -1,6 +1,6 @@
-import { memberName } from '../contract/pools.js';
+import { memberName } from '../contract/core/pools.js';
 import type { CleanupEntry, HookMachine } from '../contract/schemas/results.js';
-import type { RemovalReason } from '../contract/workflows.js';
+import type { RemovalReason } from '../contract/core/workflows.js';
 import type { Planned } from './compare-and-set.js';
 import type { Gate } from './inventory.js';
 import type { FrozenLaunch, Registration, Resource } from './resources.js';

@@ -1,4 +1,4 @@
-import { firstThatFit, jsonBytes, someOf, uniqueBy } from '../contract/lists.js';
+import { firstThatFit, jsonBytes, someOf, uniqueBy } from '../contract/core/lists.js';
 import type { CleanupEntry, CleanupReport, Machine, MachineList } from '../contract/schemas/results.js';
 
 const MOST_CHUNKS_LISTED = 4;

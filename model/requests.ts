@@ -1,7 +1,7 @@
-import { DEFAULT_CLEANUP_MS } from '../contract/limits.js';
+import { DEFAULT_CLEANUP_MS } from '../contract/core/limits.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Bootstrap, MachineRequest, Pace } from '../contract/schemas/requests.js';
-import type { HookName } from '../contract/workflows.js';
+import type { HookName } from '../contract/core/workflows.js';
 import type { CleanupTerms } from './removal.js';
 import type { Fields } from './fields.js';
 import type { Execution } from './messages.js';

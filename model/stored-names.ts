@@ -1,5 +1,5 @@
 import type { Role } from '../contract/schemas/requests.js';
-import type { SecretStore } from '../contract/stores.js';
+import type { SecretStore } from '../contract/bootstrap.js';
 
 /** One life of a machine, from a create to its delete. Stored data is named after it, so names are never reused. */
 export interface DataOwner {

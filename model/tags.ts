@@ -1,6 +1,6 @@
 import type { Role } from '../contract/schemas/requests.js';
-import type { SecretStore } from '../contract/stores.js';
-import type { Tags } from '../contract/tags.js';
+import type { SecretStore } from '../contract/bootstrap.js';
+import type { Tags } from '../contract/core/ec2.js';
 import type { DataOwner } from './stored-names.js';
 
 /** These keys and their values outlive releases: add to `record`, and change nothing. */

@@ -1,4 +1,4 @@
-import { namesOf } from '../contract/lists.js';
+import { namesOf } from '../contract/core/lists.js';
 import type { Desired } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
 import { type ClusterStatus, oldestMinor } from './arrivals.js';

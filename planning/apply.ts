@@ -1,5 +1,5 @@
 import type { PlanRow, Step } from '../model/inventory.js';
-import { someOf } from '../contract/lists.js';
+import { someOf } from '../contract/core/lists.js';
 import type { Desired } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
 import { isInPlace, pathsOf } from '../model/fields.js';

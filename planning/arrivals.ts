@@ -1,7 +1,7 @@
-import type { ClusterStart } from '../contract/cluster-start.js';
-import { namesOf } from '../contract/lists.js';
+import type { ClusterStart } from '../contract/bootstrap.js';
+import { namesOf } from '../contract/core/lists.js';
 import type { Role } from '../contract/schemas/requests.js';
-import { versionNumbers } from '../contract/versions.js';
+import { versionNumbers } from '../contract/spec.js';
 
 // Which data a launch gets, and the rule that a cluster is started once.
 
@@ -90,7 +90,7 @@ export function starterOf(launches: PlannedArrival[]): PlannedArrival | undefine
 }
 
 /** Where launches would break Kubernetes' version skew policy. A machine with no version on record is not judged. */
-export function skewRefusals(launches: Launcher[], { masters }: ClusterStatus): string[] {
+function skewRefusals(launches: Launcher[], { masters }: ClusterStatus): string[] {
   const newMasters = launches.filter(({ role }) => role === 'control-plane');
   const untouched = masters.filter(({ name }) => !launches.some((launch) => launch.name === name));
   const before = oldestMinor(masters);

@@ -1,4 +1,4 @@
-import { firstThatFit, jsonBytes } from '../contract/lists.js';
+import { firstThatFit, jsonBytes } from '../contract/core/lists.js';
 import type { Change, FieldChange } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import { type Applied, fieldChanges, type InstanceSettings } from '../model/fields.js';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { affinityOf, marketOf, namedInstanceId } from '../contract/candidates.js';
+import { affinityOf, marketOf, namedInstanceId } from '../contract/spec.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import { isObject } from '../contract/validation/parse.js';

@@ -1,5 +1,5 @@
 import type { FieldChange } from '../contract/schemas/results.js';
-import type { Tags } from '../contract/tags.js';
+import type { Tags } from '../contract/core/ec2.js';
 import type { Fields, InstanceSettings } from '../model/fields.js';
 import type { InstanceView } from '../model/instance.js';
 import type { Incarnation } from '../model/ledger.js';

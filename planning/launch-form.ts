@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { DEFAULT_LOOKUP } from '../contract/candidates.js';
-import { someOf } from '../contract/lists.js';
+import { DEFAULT_LOOKUP } from '../contract/spec.js';
+import { someOf } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { FieldChange } from '../contract/schemas/results.js';
 import type { Volume } from '../contract/schemas/spec.js';
@@ -43,12 +43,12 @@ const LOOKUP = /^spec\.(imageLookup|ami\.eksLookupType)/;
 /** The fields on how bootstrap data reached an instance, which is unknown for an adopted one. */
 const DELIVERY = /^spec\.(cloudInit|ignition|uncompressedUserData)\b/;
 
-export function meaningOf(path: string, value: unknown): unknown {
+function meaningOf(path: string, value: unknown): unknown {
   return value ?? DEFAULTS.find(([pattern]) => pattern.test(path))?.[1];
 }
 
 /** The fields in a canonical form: the cluster's defaults filled in, volumes by device, sets sorted, unused fields dropped. */
-export function spelledOut({ fields, cluster }: RecordedRequest): Fields {
+function spelledOut({ fields, cluster }: RecordedRequest): Fields {
   const { 'spec.nonRootVolumes': volumes = [], ...own } = fields;
   const inherited = INHERITED.flatMap((key) => (cluster[key] === undefined ? [] : [[`spec.${key}`, cluster[key]]]));
   const ofVolumes = Array.isArray(volumes)

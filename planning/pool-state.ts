@@ -1,4 +1,4 @@
-import { memberName } from '../contract/pools.js';
+import { memberName } from '../contract/core/pools.js';
 import { describeState, diedAtLaunch, type InstanceView, isEnding, privateIpOf } from '../model/instance.js';
 import { dataOwnerOf, type PoolLaunch, type PoolLedger, type PoolSettings } from '../model/pool.js';
 import { storedData } from '../model/resources.js';

@@ -1,6 +1,6 @@
-import { groupBy } from '../contract/lists.js';
-import { atLeastOneOf, countOf, deletesFirst } from '../contract/pools.js';
-import type { RemovalReason } from '../contract/workflows.js';
+import { groupBy } from '../contract/core/lists.js';
+import { atLeastOneOf, countOf, deletesFirst } from '../contract/core/pools.js';
+import type { RemovalReason } from '../contract/core/workflows.js';
 import type { Failure } from '../model/messages.js';
 import {
   type LaunchOption,

@@ -1,4 +1,4 @@
-import { groupBy, someOf } from '../contract/lists.js';
+import { groupBy, someOf } from '../contract/core/lists.js';
 import type { PoolSummary } from '../contract/schemas/results.js';
 import { isTooUnhealthy } from './pool-steps.js';
 import type { PoolState } from './pool-state.js';

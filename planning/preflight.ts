@@ -1,4 +1,4 @@
-import { namesOf, someOf } from '../contract/lists.js';
+import { namesOf, someOf } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';

@@ -1,6 +1,6 @@
-import { ENGINE_TAG_PREFIX } from '../contract/limits.js';
+import { ENGINE_TAG_PREFIX } from '../contract/core/limits.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
-import { descriptiveTags } from '../contract/tags.js';
+import { descriptiveTags } from '../contract/core/ec2.js';
 import type { InstanceView } from '../model/instance.js';
 import type { Incarnation } from '../model/ledger.js';
 import { specDigest } from './digest.js';

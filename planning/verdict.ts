@@ -1,4 +1,4 @@
-import { namesOf, someOf } from '../contract/lists.js';
+import { namesOf, someOf } from '../contract/core/lists.js';
 import { overtakenMessage } from '../model/compare-and-set.js';
 import { lastMasterMessage } from './preflight.js';
 

@@ -1,6 +1,6 @@
 import { gunzipSync } from 'node:zlib';
-import { RequestError } from '../contract/failures.js';
-import { MAX_BOOTSTRAP_BYTES } from '../contract/limits.js';
+import { RequestError } from '../contract/core/failures.js';
+import { MAX_BOOTSTRAP_BYTES } from '../contract/core/limits.js';
 
 export function isGzip(data: Uint8Array): boolean {
   return data[0] === 0x1f && data[1] === 0x8b;

@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { CompactEncrypt, compactDecrypt, decodeProtectedHeader, errors } from 'jose';
-import { RequestError } from '../contract/failures.js';
+import { RequestError } from '../contract/core/failures.js';
 import { inflate, isGzip } from './gzip.js';
 import type { KeyRing, SealKey } from './keys.js';
 

@@ -2,7 +2,7 @@ import { randomBytes, randomInt } from 'node:crypto';
 import { Client, Connection } from '@temporalio/client';
 import { type Cluster, type MachineSpec, Millwright } from '../client/index.js';
 import { retryUntilClosed } from '../client/retries.js';
-import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
+import { DEFAULT_TASK_QUEUE } from '../contract/core/workflows.js';
 import { readDataConverter } from '../sealing/data-converter.js';
 import { generateKey } from '../sealing/keys.js';
 import { type Emulator, emulatorAt, IMAGE, REGION } from './aws.js';

@@ -6,8 +6,8 @@ import { type WorkflowExecutionInfo, WorkflowFailedError } from '@temporalio/cli
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import { Gauge, type Registry } from 'prom-client';
-import { RECORDS_IN_A_PAGE } from '../contract/limits.js';
-import { NEEDS_ATTENTION } from '../contract/workflows.js';
+import { RECORDS_IN_A_PAGE } from '../contract/core/limits.js';
+import { NEEDS_ATTENTION } from '../contract/core/workflows.js';
 import { attributeKey, clusterOf } from '../model/display.js';
 import { asFailure } from '../model/failure.js';
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConnectionLike } from '@temporalio/client';
-import { SEARCH_ATTRIBUTES } from '../contract/workflows.js';
+import { SEARCH_ATTRIBUTES } from '../contract/core/workflows.js';
 import { hasStatus } from './connection.js';
 import type { Logger } from './logging.js';
 import { SettingsError, type WorkerSettings } from './settings.js';

@@ -3,10 +3,10 @@ import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { DEFAULT_RATE_LIMITS, type RateLimitName, type RateLimits } from '../activities/aws/rate-limits.js';
 import type { EngineSettings } from '../activities/aws/settings.js';
-import { milliseconds } from '../contract/duration.js';
+import { milliseconds } from '../contract/core/duration.js';
 import { duration } from '../contract/schemas/common.js';
 import { schemaProblems } from '../contract/validation/parse.js';
-import { DEFAULT_TASK_QUEUE } from '../contract/workflows.js';
+import { DEFAULT_TASK_QUEUE } from '../contract/core/workflows.js';
 import { readDataConverter } from '../sealing/data-converter.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
 

@@ -1,5 +1,5 @@
 import { Counter, Histogram, type Registry } from 'prom-client';
-import type { AwsCall, Telemetry } from '../activities/aws/telemetry.js';
+import type { AwsCall, Telemetry } from '../activities/aws/settings.js';
 import type { Logger } from './logging.js';
 
 /** Writes the engine's events to the log and counts them in the registry. */

@@ -3,10 +3,11 @@ export { createMachines } from './batch/create.js';
 export { completeBootstrap, deleteMachines } from './batch/delete.js';
 export { applyCluster, planCluster } from './cluster/apply.js';
 export { auditCluster } from './cluster/audit.js';
+export { checkAccount } from './cluster/check-account.js';
 export { deleteCluster } from './cluster/delete.js';
-export { awaitHealthy, listMachines, releaseMachines, setHooks } from './cluster/requests.js';
+export { awaitHealthy, describeMachine, listMachines, releaseMachines, setHooks } from './cluster/requests.js';
 export { deleteBootstrapBucket } from './cluster/sweep.js';
-export * from './diagnosis/index.js';
+
 export { createMachine } from './machine/create.js';
 export { deleteMachine } from './machine/delete.js';
 export { replaceMachine } from './machine/replace.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import DataLoader from 'dataloader';
-import { inGroupsOf } from '../../contract/lists.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import { onBehalfOfAll } from './calls.js';
 
 /** EC2 takes 200 filter values in a call, and a key can need two. */
@@ -58,4 +58,14 @@ export async function isolatingFailures<Value>(
     const halves = inGroupsOf(Math.ceil(ids.length / 2), [...ids]);
     return (await Promise.all(halves.map((half) => isolatingFailures(half, call, mayBeOneIdsFault)))).flat();
   }
+}
+
+/** The items on every page that one of the SDK's paginators yields. */
+export async function collect<Page, Item>(
+  pages: AsyncIterable<Page>,
+  itemsOf: (page: Page) => Item[] | undefined,
+): Promise<Item[]> {
+  const items: Item[] = [];
+  for await (const page of pages) items.push(...(itemsOf(page) ?? []));
+  return items;
 }

@@ -5,7 +5,7 @@ import { LRUCache } from 'lru-cache';
 import { AwsError, isAws } from './errors.js';
 import type { Pacer } from './pacer.js';
 import { instanceCount, type RateLimitName, rateLimitName } from './rate-limits.js';
-import type { Telemetry } from './telemetry.js';
+import type { Telemetry } from './settings.js';
 
 /** What applies to every AWS call made inside `withCallOptions`. */
 interface CallOptions {

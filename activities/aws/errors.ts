@@ -1,4 +1,4 @@
-import type { FailureType } from '../../contract/failures.js';
+import type { FailureType } from '../../contract/core/failures.js';
 import type { Failure } from '../../model/messages.js';
 
 type ErrorClass =
@@ -131,7 +131,7 @@ export class AwsError extends Error {
   }
 
   /** Whether the error is transient, so that the same call may succeed later. */
-  get mayPass(): boolean {
+  get isTransient(): boolean {
     return ['throttled', 'credentials', 'not-now', 'unknown'].includes(this.errorClass);
   }
 }
@@ -150,8 +150,8 @@ export function isAws(error: unknown, ...classesOrCodes: string[]): error is Aws
   );
 }
 
-export function mayPass(error: unknown): boolean {
-  return error instanceof AwsError && error.mayPass;
+export function isTransient(error: unknown): boolean {
+  return error instanceof AwsError && error.isTransient;
 }
 
 /** A `catch` handler that turns these classes or codes into `undefined`. */

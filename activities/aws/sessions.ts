@@ -6,9 +6,8 @@ import type { Credentials } from './credentials.js';
 import { AwsError } from './errors.js';
 import { Pacer } from './pacer.js';
 import type { RateLimitName } from './rate-limits.js';
-import type { EngineSettings } from './settings.js';
+import type { EngineSettings, Telemetry } from './settings.js';
 import { SharedResults } from './shared-results.js';
-import type { Telemetry } from './telemetry.js';
 
 const LOOKUPS_STAY_FRESH_MS = 60_000;
 const BETWEEN_RENEWALS_MS = 60_000;

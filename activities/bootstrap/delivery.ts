@@ -2,9 +2,9 @@ import { fetcherUserData, includeOnceUserData } from '../../bootstrap/cloud-init
 import { checkDelivery, FEWER_AUTHORITIES, type Route, withinUserDataLimit } from '../../bootstrap/delivery.js';
 import { ignitionPointer } from '../../bootstrap/ignition.js';
 import type { Payload } from '../../bootstrap/payload.js';
-import { formatDuration, milliseconds } from '../../contract/duration.js';
-import { RequestError } from '../../contract/failures.js';
-import type { SecretStore } from '../../contract/stores.js';
+import { formatDuration, milliseconds } from '../../contract/core/duration.js';
+import { RequestError } from '../../contract/core/failures.js';
+import type { SecretStore } from '../../contract/bootstrap.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { StoredObject } from '../../model/resources.js';
 import { type DataOwner, objectKey, secretPrefix } from '../../model/stored-names.js';

@@ -1,7 +1,7 @@
 import { checkDelivery } from '../../bootstrap/delivery.js';
-import { formatDuration } from '../../contract/duration.js';
-import { describeProblems, RequestError } from '../../contract/failures.js';
-import { MAX_REQUEST_BYTES } from '../../contract/limits.js';
+import { formatDuration } from '../../contract/core/duration.js';
+import { describeProblems, RequestError } from '../../contract/core/failures.js';
+import { MAX_REQUEST_BYTES } from '../../contract/core/limits.js';
 import { type Bootstrap, bootstrapSchema } from '../../contract/schemas/requests.js';
 import type { HookLaunch } from '../../contract/schemas/results.js';
 import { dataSourceProblems } from '../../contract/validation/machine-rules.js';

@@ -3,9 +3,9 @@ import { GetObjectCommand } from '@aws-sdk/client-s3';
 import { clusterStartIn } from '../../bootstrap/cluster-start.js';
 import { type Payload, readPayload } from '../../bootstrap/payload.js';
 import { withByteOrderMark } from '../../compat/0.2.0/stored.js';
-import type { ClusterStart } from '../../contract/cluster-start.js';
-import { RequestError } from '../../contract/failures.js';
-import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
+import type { ClusterStart } from '../../contract/bootstrap.js';
+import { RequestError } from '../../contract/core/failures.js';
+import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Bootstrap, MachineRequest } from '../../contract/schemas/requests.js';
 import type { AcceptedCreate, RequestSource } from '../../model/requests.js';
@@ -79,7 +79,7 @@ export async function openPayload(
     : s3Uri
       ? await download(engine, cluster, s3Uri)
       : Buffer.from(plainTextOf(bootstrap));
-  const payload = await readPayload(format, isAccepted && format !== 'raw' ? withByteOrderMark(raw) : raw);
+  const payload = await readPayload(format, raw, isAccepted ? withByteOrderMark : undefined);
   return { ...payload, digest: sha256(payload.data), rawDigest: sha256(raw), start: await clusterStartIn(payload) };
 }
 

@@ -1,6 +1,6 @@
 import { Context } from '@temporalio/activity';
 import { splitIntoChunks } from '../../bootstrap/chunks.js';
-import { descriptiveTags, ROLE_TAG } from '../../contract/tags.js';
+import { descriptiveTags, ROLE_TAG } from '../../contract/core/ec2.js';
 import { asFailure } from '../../model/failure.js';
 import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';

@@ -1,6 +1,6 @@
 import { DeleteBucketCommand } from '@aws-sdk/client-s3';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
-import type { Tags } from '../../contract/tags.js';
+import type { Tags } from '../../contract/core/ec2.js';
 import type { BucketCleanup, BucketRef } from '../../model/messages.js';
 import { parseObjectKey } from '../../model/stored-names.js';
 import { AwsError, isAws } from '../aws/errors.js';

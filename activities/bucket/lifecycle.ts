@@ -1,19 +1,18 @@
 import { Context } from '@temporalio/activity';
 import { CancelledFailure } from '@temporalio/common';
+import { oldBucketMaker } from '../../compat/0.1.0/activities.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { asFailure, failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
-import { BUCKET_MEMO, type BucketCleanup, type BucketRef } from '../../model/messages.js';
-import { recordWorkflow } from '../../model/record.js';
+import type { BucketCleanup, BucketRef } from '../../model/messages.js';
 import { leftBehind } from '../../model/reports.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { amendCluster } from '../records/cluster.js';
 import { withLock, write } from '../records/lock.js';
-import { describeWorkflow } from '../runtime/executions.js';
 import { toTemporalFailure } from '../runtime/failures.js';
-import { explainWait, NotYet, pause } from '../runtime/waiting.js';
+import { explainWait, NotYet } from '../runtime/waiting.js';
 import { deleteBucket } from './delete.js';
 import { createBucket, inspectBucket, secureBucket } from './setup.js';
 
@@ -42,7 +41,7 @@ export async function ensureBucket(engine: Engine, aws: Aws, cluster: Cluster): 
   } catch (error) {
     if (error instanceof CancelledFailure && !Context.current().cancellationSignal.aborted)
       throw new NotYet('another upload was cancelled', 0);
-    if (!(error instanceof AwsError && error.mayPass)) throw error;
+    if (!(error instanceof AwsError && error.isTransient)) throw error;
     // Temporal must do the retry: `createBucket` reads the attempt number to know that an earlier try may have acted.
     await explainWait(engine, error);
     throw toTemporalFailure(error);
@@ -81,7 +80,7 @@ async function withBucketLock<T>(
     cluster: ref.cluster.name,
     name: `bucket ${ref.bucket}`,
   };
-  const inherited = await firstReleaseNote(engine, address.id);
+  const inherited = await oldBucketMaker(engine, address.id);
   return withLock(engine, address, 'clean', async (held) => {
     async function noteMaker(note: string | undefined): Promise<void> {
       held.ledger = await write(engine, address, { ...held, ledger: { revision: held.ledger.revision + 1, note } });
@@ -89,19 +88,6 @@ async function withBucketLock<T>(
     if (inherited) await noteMaker(inherited);
     return work({ engine, aws, ref: { ...ref, makingFor: held.ledger.note }, noteMaker });
   });
-}
-
-/**
- * Release 0.1.0 changed a bucket in a workflow with this id. Waits for that to end, and reads `makingFor` from its
- * memo.
- */
-async function firstReleaseNote({ temporal }: Engine, id: string): Promise<string | undefined> {
-  for (;;) {
-    const last = await describeWorkflow(temporal, id);
-    if (last?.type === recordWorkflow('lock') || last?.status.name !== 'RUNNING')
-      return last?.memo?.[BUCKET_MEMO] as string | undefined;
-    await pause(250);
-  }
 }
 
 async function setUp(locked: LockedBucket): Promise<void> {

@@ -9,9 +9,9 @@ import {
   PutBucketTaggingCommand,
   PutPublicAccessBlockCommand,
 } from '@aws-sdk/client-s3';
-import { RequestError } from '../../contract/failures.js';
+import { RequestError } from '../../contract/core/failures.js';
 import type { S3Bucket } from '../../contract/schemas/cluster.js';
-import { descriptiveTags, type Tags } from '../../contract/tags.js';
+import { descriptiveTags, type Tags } from '../../contract/core/ec2.js';
 import { toError } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { BucketRef } from '../../model/messages.js';
@@ -115,7 +115,7 @@ export async function secureBucket(engine: Engine, { cluster, bucket: name }: Bu
   } catch (error) {
     // S3 can take a moment to know a new bucket.
     if (isAws(error, 'NoSuchBucket')) throw new AwsError(error.action, 'Unavailable', error.awsMessage);
-    throw error instanceof AwsError && !error.mayPass ? toError(failureFor(error, 'cluster.s3Bucket')) : error;
+    throw error instanceof AwsError && !error.isTransient ? toError(failureFor(error, 'cluster.s3Bucket')) : error;
   }
 }
 
@@ -164,7 +164,7 @@ async function roleOf(aws: Aws, profile: string): Promise<string | undefined> {
     return (await aws.clients.iam.send(command)).InstanceProfile?.Roles?.[0]?.Arn;
   } catch (error) {
     // IAM can be out of reach for good: a private network has no route to it, and it refuses some session tokens.
-    if (error instanceof AwsError && !(error.mayPass && isFirstAttempt()) && !isAws(error, 'throttled'))
+    if (error instanceof AwsError && !(error.isTransient && isFirstAttempt()) && !isAws(error, 'throttled'))
       return undefined;
     throw error;
   }

@@ -99,7 +99,7 @@ export async function tryToRemove(
     return {
       entries: entries({ outcome: 'left-behind', reason: error.message, awsCode: refusal?.code }),
       awsCode: refusal?.code,
-      isUntouched: error instanceof Disowned || (refusal?.mayPass === false && !mayHaveActed),
+      isUntouched: error instanceof Disowned || (refusal?.isTransient === false && !mayHaveActed),
     };
   }
 }

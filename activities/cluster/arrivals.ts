@@ -1,4 +1,4 @@
-import { someOf } from '../../contract/lists.js';
+import { someOf } from '../../contract/core/lists.js';
 import { failure } from '../../model/failure.js';
 import type { RequestSource } from '../../model/requests.js';
 import {

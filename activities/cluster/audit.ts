@@ -1,5 +1,5 @@
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
-import { firstThatFit, groupBy } from '../../contract/lists.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import { firstThatFit, groupBy } from '../../contract/core/lists.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
 import type { Comparison, Discrepancy, KnownUse } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';

@@ -1,5 +1,5 @@
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
-import { firstThatFit, someOf, uniqueBy } from '../../contract/lists.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import { firstThatFit, someOf, uniqueBy } from '../../contract/core/lists.js';
 import { failure } from '../../model/failure.js';
 import { type ClusterRef, type Incarnation, incarnationsIn } from '../../model/ledger.js';
 import type { PoolLedger } from '../../model/pool.js';

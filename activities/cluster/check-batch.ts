@@ -1,8 +1,8 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { requestTimeOfOldCall } from '../../compat/0.1.0/activities.js';
-import { type Problem, RequestError } from '../../contract/failures.js';
-import { MAX_POOL_BYTES } from '../../contract/limits.js';
-import { jsonBytes } from '../../contract/lists.js';
+import { type Problem, RequestError } from '../../contract/core/failures.js';
+import { MAX_POOL_BYTES } from '../../contract/core/limits.js';
+import { jsonBytes } from '../../contract/core/lists.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import { distinct, inBatch } from '../../contract/validation/index.js';
 import type { Joiners } from '../../model/launch.js';

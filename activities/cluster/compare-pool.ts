@@ -1,5 +1,5 @@
-import { uniqueBy } from '../../contract/lists.js';
-import { replicasFor } from '../../contract/pools.js';
+import { uniqueBy } from '../../contract/core/lists.js';
+import { replicasFor } from '../../contract/core/pools.js';
 import { type Fields, settingsFor } from '../../model/fields.js';
 import { asNode, formerSubnetsOf, type PoolRequest, type PoolSettings } from '../../model/pool.js';
 import type { CurrentPool } from '../../planning/changes.js';

@@ -1,5 +1,5 @@
 import type { FieldChange } from '../../contract/schemas/results.js';
-import type { Tags } from '../../contract/tags.js';
+import type { Tags } from '../../contract/core/ec2.js';
 import { editionOf, type Observation, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { adoptedSettings, type Applied, fieldChanges, pathsOf, type SettingsChange } from '../../model/fields.js';

@@ -1,4 +1,4 @@
-import { memberName, parseMemberName } from '../../contract/pools.js';
+import { memberName, parseMemberName } from '../../contract/core/pools.js';
 import type { Loss, Machine } from '../../contract/schemas/results.js';
 import { asRemembered } from '../../model/cluster.js';
 import { type InstanceView, toMachine } from '../../model/instance.js';

@@ -1,4 +1,4 @@
-import { memberName } from '../../contract/pools.js';
+import { memberName } from '../../contract/core/pools.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
 import { type Applied, pathsOf } from '../../model/fields.js';
 import { describeState } from '../../model/instance.js';

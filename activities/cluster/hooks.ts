@@ -1,6 +1,6 @@
 import type { Payload } from '@temporalio/common';
 import { decodeArrayFromPayloads } from '@temporalio/common/lib/internal-non-workflow/index.js';
-import { plainLine } from '../../contract/encoding.js';
+import { plainLine } from '../../contract/core/workflows.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
 import { isFenced } from '../../model/cluster.js';

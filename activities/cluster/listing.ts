@@ -1,6 +1,6 @@
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
-import { jsonBytes } from '../../contract/lists.js';
-import { memberName } from '../../contract/pools.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import { jsonBytes } from '../../contract/core/lists.js';
+import { memberName } from '../../contract/core/pools.js';
 import type { HookMachine, Machine, PoolSummary, ResultOf } from '../../contract/schemas/results.js';
 import { phaseOf } from '../../model/display.js';
 import { toMachine } from '../../model/instance.js';

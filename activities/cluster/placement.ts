@@ -1,5 +1,5 @@
-import { candidateSpecs } from '../../contract/candidates.js';
-import { groupBy } from '../../contract/lists.js';
+import { candidateSpecs } from '../../contract/spec.js';
+import { groupBy } from '../../contract/core/lists.js';
 import type { Desired, MachineEntry } from '../../contract/schemas/requests.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
 import type { Incarnation } from '../../model/ledger.js';

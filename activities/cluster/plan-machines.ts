@@ -1,4 +1,4 @@
-import { RequestError } from '../../contract/failures.js';
+import { RequestError } from '../../contract/core/failures.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Change } from '../../contract/schemas/results.js';
 import { editionOf } from '../../model/compare-and-set.js';

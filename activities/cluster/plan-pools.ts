@@ -1,4 +1,4 @@
-import { deletesFirst, paceOf, replicasFor } from '../../contract/pools.js';
+import { deletesFirst, paceOf, replicasFor } from '../../contract/core/pools.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { PlanRow } from '../../model/inventory.js';
 import { asNode, type PoolRequest } from '../../model/pool.js';

@@ -1,6 +1,6 @@
-import { RequestError, UNUSABLE_DATA } from '../../contract/failures.js';
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
-import { firstThatFit, someOf } from '../../contract/lists.js';
+import { RequestError, UNUSABLE_DATA } from '../../contract/core/failures.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import { firstThatFit, someOf } from '../../contract/core/lists.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Change, Plan } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';

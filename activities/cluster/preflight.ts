@@ -1,4 +1,4 @@
-import { someOf } from '../../contract/lists.js';
+import { someOf } from '../../contract/core/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { failure } from '../../model/failure.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';

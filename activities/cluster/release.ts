@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
-import { firstThatFit, uniqueBy } from '../../contract/lists.js';
-import { memberName } from '../../contract/pools.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import { firstThatFit, uniqueBy } from '../../contract/core/lists.js';
+import { memberName } from '../../contract/core/pools.js';
 import { asRemembered } from '../../model/cluster.js';
 import { failure, reportFor } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';

@@ -1,4 +1,4 @@
-import { uniqueBy } from '../../contract/lists.js';
+import { uniqueBy } from '../../contract/core/lists.js';
 import type { Allocation, StoredData, StoredObject } from '../../model/resources.js';
 import {
   clusterSecretPrefix,

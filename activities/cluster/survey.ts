@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
 import { bucketsOfOldMachines } from '../../compat/0.1.0/activities.js';
-import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
-import { groupBy } from '../../contract/lists.js';
-import { parseMemberName } from '../../contract/pools.js';
+import { RECORDS_IN_A_PAGE } from '../../contract/core/limits.js';
+import { groupBy } from '../../contract/core/lists.js';
+import { parseMemberName } from '../../contract/core/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import { asRemembered, type ClusterLedger, isBare } from '../../model/cluster.js';

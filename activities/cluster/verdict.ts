@@ -1,7 +1,7 @@
-import { groupBy } from '../../contract/lists.js';
+import { groupBy } from '../../contract/core/lists.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { hasEnded } from '../../contract/states.js';
-import type { RemovalReason } from '../../contract/workflows.js';
+import { hasEnded } from '../../contract/core/ec2.js';
+import type { RemovalReason } from '../../contract/core/workflows.js';
 import { asRemembered } from '../../model/cluster.js';
 import { editionOf, isOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';

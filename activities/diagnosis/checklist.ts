@@ -69,7 +69,7 @@ export function explain(error: unknown): string {
     return `${error.action}: ${error.code}. The worker's AWS credentials are missing, expired or invalid: renew them.`;
   }
   if (error.errorClass === 'throttled') return `${error.message}. AWS is throttling: try again in a minute.`;
-  if (!error.mayPass) return failureFor(error).message;
+  if (!error.isTransient) return failureFor(error).message;
   return `${error.message}. AWS did not answer: check the region's name, and the worker's network and endpoint settings.`;
 }
 

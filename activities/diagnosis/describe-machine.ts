@@ -1,4 +1,4 @@
-import { RequestError } from '../../contract/failures.js';
+import { RequestError } from '../../contract/core/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
 import type { StoredData } from '../../model/resources.js';

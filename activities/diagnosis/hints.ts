@@ -47,7 +47,8 @@ const BY_CAUSE: Record<'fetcher' | 'ignition', Record<FetchFailure | 'other', st
   fetcher: {
     'no-role': NO_ROLE,
     missing: 'The data was gone when the machine asked for it. Replace the machine, with a longer bootstrap.ttl.',
-    denied: "The instance's role may not read it. Attach what `millwright iam-policy --for instance` prints.",
+    denied:
+      "The instance's role may not read it. Attach what `millwright iam-policy --for node` prints, or `--for controlPlane` for a master.",
     unreachable: `The machine could not reach the store. ${ROUTE}`,
     other: 'Its line on the console has the cause.',
   },

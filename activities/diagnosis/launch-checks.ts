@@ -8,7 +8,7 @@ import {
   type Subnet,
 } from '@aws-sdk/client-ec2';
 import { GetInstanceProfileCommand } from '@aws-sdk/client-iam';
-import { marketOf } from '../../contract/candidates.js';
+import { marketOf } from '../../contract/spec.js';
 import type { Candidate } from '../../model/launch.js';
 import { clientToken } from '../../model/tags.js';
 import { ignoring, isAws } from '../aws/errors.js';

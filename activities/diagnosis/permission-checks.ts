@@ -13,7 +13,7 @@ import {
   ModifyNetworkInterfaceAttributeCommand,
   TerminateInstancesCommand,
 } from '@aws-sdk/client-ec2';
-import { descriptiveTags } from '../../contract/tags.js';
+import { descriptiveTags } from '../../contract/core/ec2.js';
 import type { InstanceView } from '../../model/instance.js';
 import { ownerTags, TAG } from '../../model/tags.js';
 import { type AwsError, ignoring, isAws } from '../aws/errors.js';
@@ -43,7 +43,7 @@ function checkPermission(list: Checklist, name: CheckName, subject: string, perm
     if (denial)
       return judge(`${loss}, for want of ${denials.map(({ action }) => action).join(', ')}. ${explain(denial)}`);
     const [other] = errors;
-    if (other?.mayPass) throw other;
+    if (other?.isTransient) throw other;
     return other ? skipped(`EC2 did not say: ${other.message}`) : ok(`may ${permission.may}`);
   });
 }

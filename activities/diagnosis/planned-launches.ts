@@ -1,5 +1,5 @@
-import { candidateSpecs } from '../../contract/candidates.js';
-import { memberEntry, replicasFor } from '../../contract/pools.js';
+import { candidateSpecs } from '../../contract/spec.js';
+import { memberEntry, replicasFor } from '../../contract/core/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineEntry, RequestOf } from '../../contract/schemas/requests.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';

@@ -8,7 +8,7 @@ import type { MachineRequest } from '../../contract/schemas/requests.js';
 import type { Check, CleanupEntry } from '../../contract/schemas/results.js';
 import type { InstanceView } from '../../model/instance.js';
 import type { Candidate } from '../../model/launch.js';
-import { collect } from '../aws/collect.js';
+import { collect } from '../aws/batches.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { removeInBulk } from '../cleanup/remove.js';
@@ -142,7 +142,7 @@ async function testUnknownIds({ list, aws }: Inspection, id: string): Promise<vo
       const command = new TerminateInstancesCommand({ InstanceIds: [UNKNOWN_ID], DryRun: true });
       const answer = await ec2.send(command).catch((error: unknown) => error);
       if (!(answer instanceof AwsError)) return warning('the endpoint ignored DryRun');
-      if (answer.mayPass) throw answer;
+      if (answer.isTransient) throw answer;
       return ok(`a dry run of terminating an id that EC2 does not know gives ${answer.code}`);
     }),
   ]);

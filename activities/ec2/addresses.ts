@@ -7,7 +7,7 @@ import {
   type Filter,
   ReleaseAddressCommand,
 } from '@aws-sdk/client-ec2';
-import { descriptiveTags } from '../../contract/tags.js';
+import { descriptiveTags } from '../../contract/core/ec2.js';
 import { failure } from '../../model/failure.js';
 import { type InstanceView, isEnding } from '../../model/instance.js';
 import type { MachineRef } from '../../model/ledger.js';

@@ -1,9 +1,9 @@
 import { CreateTagsCommand, DeleteTagsCommand } from '@aws-sdk/client-ec2';
 import { oldAdopterOf } from '../../compat/0.1.0/activities.js';
-import { RequestError } from '../../contract/failures.js';
-import { MAX_TAGS } from '../../contract/limits.js';
+import { RequestError } from '../../contract/core/failures.js';
+import { MAX_TAGS } from '../../contract/core/limits.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
-import { descriptiveTags, type Tags } from '../../contract/tags.js';
+import { descriptiveTags, type Tags } from '../../contract/core/ec2.js';
 import { failure } from '../../model/failure.js';
 import { describeState, type InstanceView } from '../../model/instance.js';
 import { isOnRecord, type MachineRef } from '../../model/ledger.js';
@@ -128,7 +128,7 @@ export async function tagInstance(
     await aws.clients.ec2.send(new CreateTagsCommand({ Resources: [instanceId], Tags: toTagList(tags) }));
     return { outcome: 'made', value: null };
   } catch (error) {
-    if (!(error instanceof AwsError) || error.mayPass || !isFirstAttempt()) throw error;
+    if (!(error instanceof AwsError) || error.isTransient || !isFirstAttempt()) throw error;
     return { outcome: 'refused', refusal: failureFor(error, 'spec.instanceID') };
   }
 }

@@ -1,5 +1,5 @@
 import type { Filter } from '@aws-sdk/client-ec2';
-import type { Tags } from '../../contract/tags.js';
+import type { Tags } from '../../contract/core/ec2.js';
 import type { Allocation } from '../../model/resources.js';
 import { TAG } from '../../model/tags.js';
 import { isAws } from '../aws/errors.js';

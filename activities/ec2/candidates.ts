@@ -1,5 +1,5 @@
-import { candidateSpecs, marketOf } from '../../contract/candidates.js';
-import { RequestError } from '../../contract/failures.js';
+import { candidateSpecs, marketOf } from '../../contract/spec.js';
+import { RequestError } from '../../contract/core/failures.js';
 import type { ResourceReference } from '../../contract/schemas/common.js';
 import type { Fallback } from '../../contract/schemas/requests.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';

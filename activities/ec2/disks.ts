@@ -1,12 +1,11 @@
 import { type BlockDeviceMapping, paginateDescribeVolumes, type Volume as Ec2Volume } from '@aws-sdk/client-ec2';
-import { groupBy, inGroupsOf } from '../../contract/lists.js';
+import { groupBy, inGroupsOf } from '../../contract/core/lists.js';
 import type { MachineSpec, Volume } from '../../contract/schemas/spec.js';
 import { fieldChanges, type Fields } from '../../model/fields.js';
 import type { InstanceView } from '../../model/instance.js';
 import type { Placement } from '../../model/launch.js';
 import { volumeFields } from '../../planning/launch-form.js';
-import { Batcher } from '../aws/batches.js';
-import { collect } from '../aws/collect.js';
+import { Batcher, collect } from '../aws/batches.js';
 import { ignoring } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { VALUES_IN_A_FILTER } from './instances.js';

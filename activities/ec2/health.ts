@@ -1,8 +1,8 @@
 import { DescribeInstanceStatusCommand, GetConsoleOutputCommand, type InstanceStatus } from '@aws-sdk/client-ec2';
 import { DescribeInstanceHealthCommand } from '@aws-sdk/client-elastic-load-balancing';
 import { DescribeTargetHealthCommand } from '@aws-sdk/client-elastic-load-balancing-v2';
-import { RequestError } from '../../contract/failures.js';
-import { inGroupsOf } from '../../contract/lists.js';
+import { RequestError } from '../../contract/core/failures.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import type { Diagnosis } from '../../contract/schemas/results.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Registration, resourceIds } from '../../model/resources.js';
@@ -46,7 +46,7 @@ function checksIn({ SystemStatus, InstanceStatus, AttachedEbsStatus, Events = []
 
 export type TargetHealth = Diagnosis['targets'][number];
 
-export const NOT_REGISTERED = { state: 'unused', reason: 'Target.NotRegistered' };
+const NOT_REGISTERED = { state: 'unused', reason: 'Target.NotRegistered' };
 
 export function hasLeft({ state, reason }: TargetHealth): boolean {
   return reason === NOT_REGISTERED.reason || state.endsWith('draining');

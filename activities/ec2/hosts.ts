@@ -4,12 +4,12 @@ import {
   ReleaseHostsCommand,
   paginateDescribeHosts,
 } from '@aws-sdk/client-ec2';
-import { descriptiveTags } from '../../contract/tags.js';
+import { descriptiveTags } from '../../contract/core/ec2.js';
 import type { Attempt } from '../../model/launch.js';
 import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { ownerTags } from '../../model/tags.js';
-import { collect } from '../aws/collect.js';
+import { collect } from '../aws/batches.js';
 import { AwsError, failureFor } from '../aws/errors.js';
 import { fromTagList, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';

@@ -5,21 +5,20 @@ import {
   paginateDescribeInstances,
 } from '@aws-sdk/client-ec2';
 import { LRUCache } from 'lru-cache';
-import { inGroupsOf } from '../../contract/lists.js';
+import { hasEnded } from '../../contract/core/ec2.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { hasEnded } from '../../contract/states.js';
 import type { Fields } from '../../model/fields.js';
 import type { InstanceView } from '../../model/instance.js';
 import { readFacts, readMemberFacts, TAG } from '../../model/tags.js';
-import { Batcher, isolatingFailures } from '../aws/batches.js';
-import { collect } from '../aws/collect.js';
+import { Batcher, collect, isolatingFailures } from '../aws/batches.js';
 import { isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { fromTagList, tagFilter } from '../aws/tags.js';
 
 const MARKETS: Record<string, string | undefined> = { spot: 'Spot', 'capacity-block': 'CapacityBlock' };
 
-export function viewOf(instance: Instance): InstanceView {
+function viewOf(instance: Instance): InstanceView {
   const tags = fromTagList(instance.Tags);
   const { StateReason: reason, MetadataOptions: metadata = {} } = instance;
   const interfaces = (instance.NetworkInterfaces ?? []).toSorted(

@@ -4,9 +4,9 @@ import type {
   ResourceType,
   RunInstancesRequest,
 } from '@aws-sdk/client-ec2';
-import { affinityOf, marketOf } from '../../contract/candidates.js';
+import { affinityOf, marketOf } from '../../contract/spec.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
-import type { Tags } from '../../contract/tags.js';
+import type { Tags } from '../../contract/core/ec2.js';
 import type { Placement } from '../../model/launch.js';
 import { toTagList } from '../aws/tags.js';
 import { blockDevices } from './disks.js';
@@ -97,9 +97,7 @@ function networkInterfaces(spec: MachineSpec, placement: Placement): InstanceNet
   ];
 }
 
-export function metadataOptions({
-  instanceMetadataOptions: options,
-}: MachineSpec): RunInstancesRequest['MetadataOptions'] {
+function metadataOptions({ instanceMetadataOptions: options }: MachineSpec): RunInstancesRequest['MetadataOptions'] {
   return {
     HttpEndpoint: options?.httpEndpoint ?? 'enabled',
     HttpTokens: options?.httpTokens ?? 'required',

@@ -1,11 +1,11 @@
 import { DescribeNetworkInterfacesCommand, paginateDescribeSecurityGroups } from '@aws-sdk/client-ec2';
-import { RequestError } from '../../contract/failures.js';
-import { uniqueBy } from '../../contract/lists.js';
+import { RequestError } from '../../contract/core/failures.js';
+import { uniqueBy } from '../../contract/core/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { ResourceReference } from '../../contract/schemas/common.js';
 import type { Pool, Role } from '../../contract/schemas/requests.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
-import { collect } from '../aws/collect.js';
+import { collect } from '../aws/batches.js';
 import type { Aws } from '../aws/sessions.js';
 import { blaming } from '../runtime/failures.js';
 import {

@@ -1,6 +1,6 @@
-import { candidateSpecs } from '../../contract/candidates.js';
+import { candidateSpecs } from '../../contract/spec.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
-import { descriptiveTags } from '../../contract/tags.js';
+import { descriptiveTags } from '../../contract/core/ec2.js';
 import type { Attempt, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { FrozenLaunch } from '../../model/resources.js';

@@ -1,6 +1,6 @@
 import { DescribeInstanceAttributeCommand } from '@aws-sdk/client-ec2';
 import type { Machine } from '../../contract/schemas/results.js';
-import { hasEnded } from '../../contract/states.js';
+import { hasEnded } from '../../contract/core/ec2.js';
 import { disownedMessage, isDisowned } from '../../model/instance.js';
 import type { Removable } from '../../model/removal.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';

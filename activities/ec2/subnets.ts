@@ -1,9 +1,9 @@
 import { DescribeAvailabilityZonesCommand, type Filter, paginateDescribeSubnets } from '@aws-sdk/client-ec2';
-import { RequestError } from '../../contract/failures.js';
+import { RequestError } from '../../contract/core/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { ResourceReference } from '../../contract/schemas/common.js';
 import type { MachineEntry } from '../../contract/schemas/requests.js';
-import { collect } from '../aws/collect.js';
+import { collect } from '../aws/batches.js';
 import type { Aws } from '../aws/sessions.js';
 import { blaming } from '../runtime/failures.js';
 

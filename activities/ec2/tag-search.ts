@@ -1,4 +1,4 @@
-import { parseMemberName } from '../../contract/pools.js';
+import { parseMemberName } from '../../contract/core/pools.js';
 import { failure } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
 import type { TaggedMachine } from '../../model/inventory.js';

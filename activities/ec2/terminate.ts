@@ -36,7 +36,7 @@ function terminateAll(aws: Aws, ids: readonly string[]): Promise<(Termination | 
   return isolatingFailures(
     ids,
     terminate,
-    (error) => error instanceof AwsError && !error.mayPass && !error.isRefusedKey,
+    (error) => error instanceof AwsError && !error.isTransient && !error.isRefusedKey,
   );
 }
 

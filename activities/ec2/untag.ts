@@ -1,5 +1,5 @@
 import { DeleteTagsCommand } from '@aws-sdk/client-ec2';
-import { inGroupsOf } from '../../contract/lists.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import { failure } from '../../model/failure.js';
 import { type InstanceView, isEnding } from '../../model/instance.js';
 import type { MachineRef } from '../../model/ledger.js';

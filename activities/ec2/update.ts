@@ -5,7 +5,7 @@ import {
   ModifyInstanceMetadataOptionsCommand,
   ModifyNetworkInterfaceAttributeCommand,
 } from '@aws-sdk/client-ec2';
-import { inGroupsOf } from '../../contract/lists.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { failure } from '../../model/failure.js';
 import { fieldChanges, type InstanceSettings, type SettingsChange, settingsFor } from '../../model/fields.js';

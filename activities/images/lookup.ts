@@ -6,12 +6,12 @@ import {
   paginateDescribeImages,
 } from '@aws-sdk/client-ec2';
 import { GetParameterCommand } from '@aws-sdk/client-ssm';
-import { DEFAULT_LOOKUP } from '../../contract/candidates.js';
-import { RequestError } from '../../contract/failures.js';
+import { DEFAULT_LOOKUP } from '../../contract/spec.js';
+import { RequestError } from '../../contract/core/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
 import type { Placement } from '../../model/launch.js';
-import { collect } from '../aws/collect.js';
+import { collect } from '../aws/batches.js';
 import type { Aws } from '../aws/sessions.js';
 import { literal } from '../aws/tags.js';
 import { blaming } from '../runtime/failures.js';

@@ -1,4 +1,4 @@
-import { RequestError } from '../../contract/failures.js';
+import { RequestError } from '../../contract/core/failures.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
 import type { Fields } from '../../model/fields.js';
 import type { PoolSettings } from '../../model/pool.js';

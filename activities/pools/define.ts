@@ -1,8 +1,8 @@
 import { withTextSealed } from '../../compat/0.2.0/stored.js';
-import { candidateSpecs } from '../../contract/candidates.js';
-import { milliseconds } from '../../contract/duration.js';
-import { RequestError } from '../../contract/failures.js';
-import { isStandstill, paceOf } from '../../contract/pools.js';
+import { candidateSpecs } from '../../contract/spec.js';
+import { milliseconds } from '../../contract/core/duration.js';
+import { RequestError } from '../../contract/core/failures.js';
+import { isStandstill, paceOf } from '../../contract/core/pools.js';
 import type { Bootstrap, Desired, Pace, RequestOf } from '../../contract/schemas/requests.js';
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { poolRuleProblems, STANDSTILL } from '../../contract/validation/pool-rules.js';

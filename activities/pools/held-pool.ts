@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { RequestError } from '../../contract/failures.js';
+import { RequestError } from '../../contract/core/failures.js';
 import { asRemembered } from '../../model/cluster.js';
 import { isOvertaken, type Observation, overtakenMessage, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { aborted, failure } from '../../model/failure.js';

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { candidateSpecs } from '../../contract/candidates.js';
-import { RequestError } from '../../contract/failures.js';
-import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
+import { candidateSpecs } from '../../contract/spec.js';
+import { RequestError } from '../../contract/core/failures.js';
+import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
 import type { HookInput } from '../../contract/schemas/results.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
-import { descriptiveTags } from '../../contract/tags.js';
+import { descriptiveTags } from '../../contract/core/ec2.js';
 import { asFailure } from '../../model/failure.js';
 import type { Placement } from '../../model/launch.js';
 import { dataOwnerOf, type PoolLaunch, type TurnTerms } from '../../model/pool.js';

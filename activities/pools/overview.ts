@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
+import { RECORDS_IN_A_PAGE } from '../../contract/core/limits.js';
 import { recordWorkflow } from '../../model/record.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import type { Engine } from '../engine.js';

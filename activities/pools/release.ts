@@ -1,4 +1,4 @@
-import { memberName } from '../../contract/pools.js';
+import { memberName } from '../../contract/core/pools.js';
 import { reportFor } from '../../model/failure.js';
 import type { Forgotten } from '../../model/inventory.js';
 import type { MachineRef } from '../../model/ledger.js';

@@ -1,5 +1,5 @@
-import { groupBy } from '../../contract/lists.js';
-import { memberName, parseMemberName } from '../../contract/pools.js';
+import { groupBy } from '../../contract/core/lists.js';
+import { memberName, parseMemberName } from '../../contract/core/pools.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry, Machine, PoolSummary } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
-import { RequestError } from '../../contract/failures.js';
-import { MAX_MACHINES_IN_CLUSTER } from '../../contract/limits.js';
+import { RequestError } from '../../contract/core/failures.js';
+import { MAX_MACHINES_IN_CLUSTER } from '../../contract/core/limits.js';
 import { type Amendment, type ClusterLedger, isFenced } from '../../model/cluster.js';
 import { aborted, asFailure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { namedInstanceId } from '../../contract/candidates.js';
-import { milliseconds, parseDuration } from '../../contract/duration.js';
-import { DEFAULT_CLEANUP_MS } from '../../contract/limits.js';
+import { namedInstanceId } from '../../contract/spec.js';
+import { milliseconds, parseDuration } from '../../contract/core/duration.js';
+import { DEFAULT_CLEANUP_MS } from '../../contract/core/limits.js';
 import type {
   Bootstrap,
   CreateMachinesRequest,
@@ -151,7 +151,7 @@ export function withDefaults(request: MachineRequest, source: RequestSource, sea
 }
 
 /** Starts with the time, so that the incarnations of a name sort by age. */
-export function newIncarnation(): string {
+function newIncarnation(): string {
   return Date.now().toString(36).padStart(9, '0') + randomBytes(8).toString('hex');
 }
 

@@ -1,5 +1,5 @@
 import { RunInstancesCommand } from '@aws-sdk/client-ec2';
-import { storeFor } from '../../contract/stores.js';
+import { storeFor } from '../../contract/bootstrap.js';
 import { parseRequest } from '../../contract/validation/index.js';
 import { toError } from '../../model/failure.js';
 import type { Candidate } from '../../model/launch.js';
@@ -42,7 +42,7 @@ export async function rehearse(engine: Pick<Engine, 'aws' | 'keys'>, input: unkn
       token: clientToken(request.incarnation, candidate.index),
     });
     await aws.clients.ec2.send(new RunInstancesCommand({ ...parameters, DryRun: true })).catch((error: unknown) => {
-      if (!(error instanceof AwsError) || error.mayPass) throw error;
+      if (!(error instanceof AwsError) || error.isTransient) throw error;
       if (error.code !== 'DryRunOperation') throw toError(launchFailure(error));
     });
   }

@@ -1,6 +1,6 @@
 import { Context } from '@temporalio/activity';
 import { TemporalFailure } from '@temporalio/workflow';
-import { plainLine } from '../../contract/encoding.js';
+import { plainLine } from '../../contract/core/workflows.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { withCallOptions } from '../aws/calls.js';
 import { AwsError } from '../aws/errors.js';
@@ -36,7 +36,7 @@ async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown>
   try {
     return await withCallOptions(options, () => fn(engine, ...args));
   } catch (error) {
-    if (error instanceof AwsError && error.mayPass) await explainWait(engine, error);
+    if (error instanceof AwsError && error.isTransient) await explainWait(engine, error);
     const thrown = toTemporalFailure(error);
     if (!(thrown instanceof TemporalFailure)) await explainBug(engine, thrown);
     throw thrown;

@@ -1,5 +1,5 @@
 import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
-import { type Problem, RequestError } from '../../contract/failures.js';
+import { type Problem, RequestError } from '../../contract/core/failures.js';
 import { inBatch } from '../../contract/validation/index.js';
 import { inJoinBootstrap } from '../../contract/validation/machine-rules.js';
 import { failure, toError } from '../../model/failure.js';
@@ -30,7 +30,7 @@ export function toTemporalFailure(error: unknown): unknown {
     });
   }
   if (!(error instanceof AwsError)) return error;
-  if (!error.mayPass) return toError(failureFor(error));
+  if (!error.isTransient) return toError(failureFor(error));
   return ApplicationFailure.retryable(error.message, AWS_UNAVAILABLE, { awsCode: error.code });
 }
 

@@ -1,8 +1,8 @@
 import { CancelledFailure } from '@temporalio/common';
-import { formatDuration } from '../../contract/duration.js';
+import { formatDuration } from '../../contract/core/duration.js';
 import type { Failure, Sent } from '../../model/messages.js';
 import { withCallOptions } from '../aws/calls.js';
-import { AwsError, ignoring, mayPass } from '../aws/errors.js';
+import { AwsError, ignoring, isTransient } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 import { backoffMs, explainWait, isFirstAttempt, NotYet, pause } from './waiting.js';
 
@@ -64,7 +64,7 @@ export async function sendOnce<T>(engine: Engine, call: CostlyCall<T>): Promise<
           if (error.errorClass === 'unknown') doubtSince = Date.now();
           else if (TOKEN_WAS_USED.includes(error.code)) doubtSince ??= Date.now();
           if (error.errorClass === 'unknown' && --doubtsLeft === 0) refusal ??= unanswered(error);
-          if (error.mayPass) await explainWait(engine, error);
+          if (error.isTransient) await explainWait(engine, error);
           else refusal = call.refusal(error);
         } else if (error instanceof NotYet) {
           await explainWait(engine, error.message);
@@ -121,7 +121,7 @@ async function tryFind<T>(call: CostlyCall<T>): Promise<{ found?: T } | undefine
   try {
     return { found: await call.find() };
   } catch (error) {
-    if (mayPass(error)) return undefined;
+    if (isTransient(error)) return undefined;
     throw error;
   }
 }

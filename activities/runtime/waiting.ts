@@ -89,7 +89,7 @@ export async function keepTrying<T>(engine: Engine, limit: RetryLimit, step: () 
         await pause(Math.min(timeLeft, error.pauseMs ?? engine.settings.pollIntervalMs));
         continue;
       }
-      if (!(error instanceof AwsError && error.mayPass)) throw error;
+      if (!(error instanceof AwsError && error.isTransient)) throw error;
       const isExcused = limit.outlastThrottling && error.errorClass === 'throttled';
       if (!isExcused && (timeLeft <= 0 || errors + 1 === limit.maxErrors)) throw error;
       await explainWait(engine, error);
@@ -108,7 +108,7 @@ export async function untilDeadline<T>(
   try {
     return await keepTrying(engine, { deadline, outlastThrottling: true }, step);
   } catch (error) {
-    throw error instanceof NotYet || (error instanceof AwsError && error.mayPass) ? await toFailure(error) : error;
+    throw error instanceof NotYet || (error instanceof AwsError && error.isTransient) ? await toFailure(error) : error;
   }
 }
 

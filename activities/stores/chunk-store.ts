@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
-import type { SecretStore } from '../../contract/stores.js';
-import type { Tags } from '../../contract/tags.js';
+import type { SecretStore } from '../../contract/bootstrap.js';
+import type { Tags } from '../../contract/core/ec2.js';
 import type { StoredChunks } from '../../model/resources.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Remover } from '../runtime/remover.js';

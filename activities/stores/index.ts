@@ -1,4 +1,4 @@
-import type { SecretStore } from '../../contract/stores.js';
+import type { SecretStore } from '../../contract/bootstrap.js';
 import type { StoredChunks } from '../../model/resources.js';
 import type { Remover } from '../runtime/remover.js';
 import type { ChunkStore } from './chunk-store.js';

@@ -4,10 +4,10 @@ import {
   paginateDescribeParameters,
   PutParameterCommand,
 } from '@aws-sdk/client-ssm';
-import { inGroupsOf } from '../../contract/lists.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import { resourceIds } from '../../model/resources.js';
 import { endpointOf } from '../aws/clients.js';
-import { collect } from '../aws/collect.js';
+import { collect } from '../aws/batches.js';
 import { ignoring } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
 import { type ChunkStore, tryEach } from './chunk-store.js';

@@ -7,7 +7,7 @@ import {
 import { resourceIds } from '../../model/resources.js';
 import { sha256 } from '../../planning/digest.js';
 import { endpointOf } from '../aws/clients.js';
-import { collect } from '../aws/collect.js';
+import { collect } from '../aws/batches.js';
 import { ignoring } from '../aws/errors.js';
 import { toTagList } from '../aws/tags.js';
 import { type ChunkStore, tryEach } from './chunk-store.js';

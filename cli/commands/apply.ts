@@ -1,6 +1,6 @@
 import { type InputOf, MillwrightError } from '../../client/index.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
-import { UNUSABLE_DATA } from '../../contract/failures.js';
+import { UNUSABLE_DATA } from '../../contract/core/failures.js';
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { EXIT, usageError } from '../exit.js';
 import { loadFiles, requireFiles, withFileLines } from '../files.js';

@@ -1,4 +1,4 @@
-import { RECORDS_IN_A_PAGE } from '../../contract/limits.js';
+import { RECORDS_IN_A_PAGE } from '../../contract/core/limits.js';
 import { RECORD_MEMO, type RecordState, type StateElsewhere } from '../../model/record.js';
 import type { Flags } from '../flags.js';
 import { lenientClient } from '../listings.js';

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Change, type CleanupEntry, type Cluster, type InputOf, MillwrightError } from '../../client/index.js';
-import { MAX_MACHINES_IN_REQUEST } from '../../contract/limits.js';
-import { inGroupsOf } from '../../contract/lists.js';
-import { parseMemberName } from '../../contract/pools.js';
+import { MAX_MACHINES_IN_REQUEST } from '../../contract/core/limits.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
+import { parseMemberName } from '../../contract/core/pools.js';
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { usageError } from '../exit.js';
 import { loadCluster, loadFiles } from '../files.js';

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { MillwrightError, type Progress, type WorkflowName } from '../../client/index.js';
 import { LASTING_WORKFLOWS } from '../../client/labels.js';
 import { askProgress, operationOf } from '../../client/operation.js';
-import { milliseconds } from '../../contract/duration.js';
+import { milliseconds } from '../../contract/core/duration.js';
 import { attributeKey, clusterOf } from '../../model/display.js';
 import { messageOf } from '../exit.js';
 import type { Flags } from '../flags.js';

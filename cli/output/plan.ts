@@ -1,5 +1,5 @@
 import type { Change, FieldChange } from '../../client/index.js';
-import { someOf } from '../../contract/lists.js';
+import { someOf } from '../../contract/core/lists.js';
 import { byName, count, table } from './terminal.js';
 
 const SIGNS = { create: '+', adopt: '<-', recover: '=', update: '~', scale: '~', replace: '-/+', delete: '-' };

@@ -1,6 +1,6 @@
 import { Document, visit } from 'yaml';
 import type { CleanupEntry, Finding, Machine, PoolSummary, ResultOf, WorkflowName } from '../../client/index.js';
-import { uniqueBy } from '../../contract/lists.js';
+import { uniqueBy } from '../../contract/core/lists.js';
 import type { Flags } from '../flags.js';
 import { checkLines, descriptionLines } from './diagnosis.js';
 import { planLines } from './plan.js';

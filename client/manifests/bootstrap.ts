@@ -1,4 +1,4 @@
-import { DATA_SOURCES } from '../../contract/data-fields.js';
+import { DATA_SOURCES } from '../../contract/bootstrap.js';
 import { asDraft, type Draft, type EntryDraft, isSet, nameOfDraft, ORIGIN, textOf } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';

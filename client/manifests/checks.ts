@@ -1,4 +1,4 @@
-import { type Problem, RequestError } from '../../contract/failures.js';
+import { type Problem, RequestError } from '../../contract/core/failures.js';
 import { requestSchemas, type WorkflowName } from '../../contract/schemas/requests.js';
 import { checkInput, type InputOf } from '../inputs.js';
 import { plannedSubnetProblem } from './aws-cluster.js';

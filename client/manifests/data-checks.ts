@@ -1,9 +1,9 @@
 import { checkDelivery } from '../../bootstrap/delivery.js';
 import { readPayload } from '../../bootstrap/payload.js';
-import { DATA_FIELDS } from '../../contract/data-fields.js';
-import { type Problem, RequestError } from '../../contract/failures.js';
-import { MAX_POOL_BYTES } from '../../contract/limits.js';
-import { jsonBytes } from '../../contract/lists.js';
+import { DATA_FIELDS } from '../../contract/bootstrap.js';
+import { type Problem, RequestError } from '../../contract/core/failures.js';
+import { MAX_POOL_BYTES } from '../../contract/core/limits.js';
+import { jsonBytes } from '../../contract/core/lists.js';
 import { generateKey } from '../../sealing/keys.js';
 import type { MachineInput, PoolInput } from '../inputs.js';
 import { prepareRequest } from '../prepare.js';

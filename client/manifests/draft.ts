@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import type { Problem } from '../../contract/failures.js';
+import type { Problem } from '../../contract/core/failures.js';
 import { formatPath, isObject } from '../../contract/validation/parse.js';
 import { Field } from './field.js';
 import { MAX_DEPTH, MAX_REQUEST_VALUES } from './limits.js';

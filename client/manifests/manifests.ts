@@ -1,4 +1,4 @@
-import type { Problem } from '../../contract/failures.js';
+import type { Problem } from '../../contract/core/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { bootstrapSchema, type WorkflowName } from '../../contract/schemas/requests.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';

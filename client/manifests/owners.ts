@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { MAX_MACHINES_IN_REQUEST } from '../../contract/limits.js';
+import { MAX_MACHINES_IN_REQUEST } from '../../contract/core/limits.js';
 import { schemaProblems } from '../../contract/validation/parse.js';
 import { type Draft, type EntryDraft, type EntryDrafts, isSet, ORIGIN, Resolved } from './draft.js';
 import type { Field } from './field.js';

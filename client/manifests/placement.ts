@@ -1,4 +1,4 @@
-import { uniqueBy } from '../../contract/lists.js';
+import { uniqueBy } from '../../contract/core/lists.js';
 import { type Subnet, subnetsFor } from './aws-cluster.js';
 import type { ClusterDraft } from './cluster.js';
 import { asDraft, type Draft, type EntryDraft, isSet, isTrue, itemsOf, textOf } from './draft.js';

@@ -1,5 +1,5 @@
-import type { Problem } from '../../contract/failures.js';
-import { someOf, uniqueBy } from '../../contract/lists.js';
+import type { Problem } from '../../contract/core/failures.js';
+import { someOf, uniqueBy } from '../../contract/core/lists.js';
 import { MillwrightError } from '../errors.js';
 import type { OptionName } from './options.js';
 

@@ -1,4 +1,4 @@
-import { someOf } from '../../contract/lists.js';
+import { someOf } from '../../contract/core/lists.js';
 import { plannedSubnetProblem } from './aws-cluster.js';
 import { BootstrapChooser, dataIn, secretNamesFor } from './bootstrap.js';
 import type { Contents } from './contents.js';

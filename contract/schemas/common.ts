@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { DURATION_PATTERN, parseDuration } from '../duration.js';
-import { ENGINE_TAG_PREFIX } from '../limits.js';
+import { DURATION_PATTERN, parseDuration } from '../core/duration.js';
+import { ENGINE_TAG_PREFIX } from '../core/limits.js';
 
 export function objectName(maxLength: number): z.ZodString {
   return z

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { MAX_FALLBACKS, MAX_MACHINES_IN_REQUEST, MAX_POOL_REPLICAS, MAX_POOL_SUBNETS, MAX_POOLS_IN_REQUEST } from '../limits.js';
+import { MAX_FALLBACKS, MAX_MACHINES_IN_REQUEST, MAX_POOL_REPLICAS, MAX_POOL_SUBNETS, MAX_POOLS_IN_REQUEST } from '../core/limits.js';
 import { clusterSchema as cluster } from './cluster.js';
 import { awsId, duration, machineName as name, objectName, subnetReference } from './common.js';
 import { instanceType, marketType, specSchema } from './spec.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { MAX_VOLUMES } from '../limits.js';
+import { MAX_VOLUMES } from '../core/limits.js';
 import { awsId, imageLookupFields, securityGroupReference, sshKeyName, subnetReference, tags } from './common.js';
 
 const enabledOrDisabled = z.enum(['enabled', 'disabled']);

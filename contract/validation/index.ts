@@ -1,7 +1,7 @@
-import { DATA_FIELDS } from '../data-fields.js';
-import { type Problem, RequestError } from '../failures.js';
-import { MAX_CLUSTER_BYTES } from '../limits.js';
-import { jsonBytes, uniqueBy } from '../lists.js';
+import { DATA_FIELDS } from '../bootstrap.js';
+import { type Problem, RequestError } from '../core/failures.js';
+import { MAX_CLUSTER_BYTES } from '../core/limits.js';
+import { jsonBytes, uniqueBy } from '../core/lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
 import { dataSourceProblems, machineRuleProblems } from './machine-rules.js';

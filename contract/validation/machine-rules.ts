@@ -1,13 +1,12 @@
-import { candidateSpecs, namedInstanceId } from '../candidates.js';
-import { DATA_SOURCES } from '../data-fields.js';
-import type { Problem } from '../failures.js';
-import { MAX_TAGS } from '../limits.js';
+import { DATA_SOURCES, storeFor } from '../bootstrap.js';
+import { descriptiveTags, ENGINE_TAGS_ON_HOST, ENGINE_TAGS_ON_INSTANCE } from '../core/ec2.js';
+import type { Problem } from '../core/failures.js';
+import { MAX_TAGS } from '../core/limits.js';
 import type { Cluster } from '../schemas/cluster.js';
 import { type Bootstrap, bootstrapSchema, type MachineEntry, machineEntrySchema } from '../schemas/requests.js';
 import { type MachineSpec, specSchema } from '../schemas/spec.js';
-import { storeFor } from '../stores.js';
-import { descriptiveTags, ENGINE_TAGS_ON_HOST, ENGINE_TAGS_ON_INSTANCE } from '../tags.js';
-import { isObject, validFields, under } from './parse.js';
+import { candidateSpecs, namedInstanceId } from '../spec.js';
+import { isObject, under, validFields } from './parse.js';
 import { brokenRules, type Rule, specRuleProblems } from './spec-rules.js';
 
 /** The valid fields of a request. `given` tells a field that is absent from a field that is invalid. */

@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
-import type { Problem } from '../failures.js';
+import type { Problem } from '../core/failures.js';
 
 export function formatPath(segments: readonly PropertyKey[]): string {
   return segments

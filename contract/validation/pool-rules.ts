@@ -1,5 +1,5 @@
-import type { Problem } from '../failures.js';
-import { isStandstill, paceOf } from '../pools.js';
+import type { Problem } from '../core/failures.js';
+import { isStandstill, paceOf } from '../core/pools.js';
 import type { Cluster } from '../schemas/cluster.js';
 import { type Pace, poolSchema } from '../schemas/requests.js';
 import { specSchema } from '../schemas/spec.js';

@@ -1,5 +1,5 @@
-import { marketOf } from '../candidates.js';
-import type { Problem } from '../failures.js';
+import { marketOf } from '../spec.js';
+import type { Problem } from '../core/failures.js';
 import type { ResourceReference } from '../schemas/common.js';
 import type { MachineSpec, Volume } from '../schemas/spec.js';
 

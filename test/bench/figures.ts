@@ -10,7 +10,7 @@ export const SMALL_CONFIG = ignition(noise(2000));
 export const sized = (count: number) => Math.ceil(count * (Number(process.env.BENCH_SCALE) || 1));
 
 export const round = (value: number, digits = 1) => Number(value.toFixed(digits));
-export const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
+const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 
 export interface Run {
   count: number;

@@ -3,7 +3,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startMoto } from '../../testing/servers/moto.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { type Rig, startRig } from '../support/rig.js';
 
 /** An empty setting takes its default, so these undo the short delays that tests use. */
@@ -34,7 +34,7 @@ export interface Stage extends Rig {
 
 /** Runs `work` on servers of its own, so that no figure depends on what ran before. */
 export async function onFreshStage<T>({ settings = {}, command = undefined }, work: (stage: Stage) => Promise<T>) {
-  const tools = await findTools({ log: console.log });
+  const tools = await ensureTools({ log: console.log });
   const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
   const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };
   const rig = await startRig(servers, { ...AS_IN_PRODUCTION, ...settings }, { command });

@@ -9,7 +9,7 @@ import { isolatedEnvironment, localEnvironment } from '../../testing/servers/env
 import { startMoto } from '../../testing/servers/moto.js';
 import { startProcess } from '../../testing/servers/process.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { startGateway } from './gateway.js';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
@@ -28,7 +28,7 @@ export type Engine = Awaited<ReturnType<typeof startEngine>>;
 
 /** Starts Temporal, moto and the built worker. Machines and the worker reach moto through the gateway. */
 export async function startEngine() {
-  const tools = await findTools();
+  const tools = await ensureTools();
   const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
   const gateway = await startGateway(moto.endpoint, REGION);
   const sealKey = generateKey();

@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { customDatasources, STOCK } from './datasources.js';
 import { BUILD_SCRIPT, type Image, IMAGES } from './images.js';
 
@@ -42,7 +42,7 @@ if (process.platform !== 'linux' || process.getuid?.() !== 0) {
 for (const { label, name } of [STOCK, ...customDatasources()]) console.log(`Datasource ${label}: ${name}`);
 
 await installHostPackages();
-await Promise.all([findTools({ log: console.log }), ...IMAGES.map(buildImage)]);
+await Promise.all([ensureTools({ log: console.log }), ...IMAGES.map(buildImage)]);
 if (process.argv.includes('--prepare')) process.exit(0);
 
 const vitest = ['node_modules/.bin/vitest', 'run', '--config', 'test/boot/vitest.config.ts', ...process.argv.slice(2)];

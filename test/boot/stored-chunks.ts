@@ -1,6 +1,6 @@
 import { DeleteSecretCommand, paginateListSecrets, PutSecretValueCommand } from '@aws-sdk/client-secrets-manager';
 import { DeleteParameterCommand, paginateDescribeParameters, PutParameterCommand } from '@aws-sdk/client-ssm';
-import type { SecretStore } from '../../contract/stores.js';
+import type { SecretStore } from '../../contract/bootstrap.js';
 import type { Engine } from './engine.js';
 
 export interface StoredChunk {

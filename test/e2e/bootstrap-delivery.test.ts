@@ -1,7 +1,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
+import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import { Refusal } from '../../testing/proxy/reply.js';
 import { userDataOf } from '../support/account.js';
 import { launchesSent, presignedUrlIn, putSource } from '../support/bootstrap-data.js';

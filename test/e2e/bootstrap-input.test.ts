@@ -1,6 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
+import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import { parseKeys } from '../../sealing/keys.js';
 import { seal } from '../../sealing/seal.js';
 import { putSource } from '../support/bootstrap-data.js';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { gunzipSync } from 'node:zlib';
-import { FAILURE_TYPES } from '../../contract/failures.js';
+import { FAILURE_TYPES } from '../../contract/core/failures.js';
 import { liveOf } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
 import type { Rig } from '../support/rig.js';

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { inject, onTestFinished, test } from 'vitest';
 import { Refusal } from '../../testing/proxy/reply.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { bare, pool } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
 import { machine, request } from '../support/requests.js';
@@ -166,7 +166,7 @@ test.runIf(isChosen('cluster-interleavings')).for(['stalled', 'working'])(
   { timeout: 3_600_000 },
   async (listing) => {
     const isStalled = listing === 'stalled';
-    const server = isStalled && (await startTemporal(await findTools(), { dynamicConfig: STALLED_LISTING }));
+    const server = isStalled && (await startTemporal(await ensureTools(), { dynamicConfig: STALLED_LISTING }));
     const lanes = new Lanes({ ...inject('servers'), ...(server && { temporalAddress: server.address }) });
     onTestFinished(() => lanes.close().then(() => server && server.kill()));
 

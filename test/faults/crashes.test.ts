@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { launchesOf } from '../support/outcomes.js';
 import { machine, request } from '../support/requests.js';
 import { startRig } from '../support/rig.js';
@@ -66,7 +66,7 @@ crashTest('with two workers and the busy one killed, work resumes within 20 seco
 
 crashTest('the Temporal server is killed and restarted on its database, mid-create and mid-delete', async () => {
   const folder = mkdtempSync(join(tmpdir(), 'millwright-'));
-  const tools = await findTools();
+  const tools = await ensureTools();
   const dbFile = join(folder, 'temporal.db');
   let server = await startTemporal(tools, { dbFile });
   onTestFinished(() => server.kill().then(() => rmSync(folder, { recursive: true })));

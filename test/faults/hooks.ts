@@ -1,4 +1,4 @@
-import { HOOK_NAMES } from '../../contract/workflows.js';
+import { HOOK_NAMES } from '../../contract/core/workflows.js';
 import { emulatorAt } from '../../testing/aws.js';
 import { refuse } from '../support/hooks.js';
 import type { Rig } from '../support/rig.js';

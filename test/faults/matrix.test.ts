@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { afterAll, beforeAll, describe, test } from 'vitest';
-import { inGroupsOf } from '../../contract/lists.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import { startServers } from '../../testing/servers/index.js';
 import { STALLED_LISTING } from '../support/rig.js';
 import { casesOf, runCase } from './case.js';

@@ -43,7 +43,7 @@ const HOLD_MS = 400;
 const start = ({ millwright }: Rig, [workflow, input]: Request) =>
   typeof input === 'function' ? input() : millwright.start(workflow, input);
 
-export const send = async (rig: Rig, request: Request) => endingOf(await start(rig, request));
+const send = async (rig: Rig, request: Request) => endingOf(await start(rig, request));
 
 export async function sendCleanly(rig: Rig, request: Request): Promise<Ending> {
   const ending = await send(rig, request);

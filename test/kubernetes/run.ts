@@ -1,7 +1,7 @@
 /** Gets everything that needs the network, then runs the tests in a namespace with no way out. `--prepare` stops between. */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { BRIDGE, GATEWAY } from './hosts.js';
 import { installPrograms } from './programs.js';
 
@@ -11,7 +11,7 @@ if (process.platform !== 'linux' || process.getuid?.() !== 0) {
 }
 
 installPrograms();
-await findTools({ log: console.log });
+await ensureTools({ log: console.log });
 if (process.argv.includes('--prepare')) process.exit(0);
 
 const network = `ip link set lo up

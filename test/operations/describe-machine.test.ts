@@ -53,10 +53,10 @@ test("the console gives a hint, and reaches Temporal's history only sealed", asy
 
   const handle = await rig.startRaw('describeMachine', { cluster, name: 'm0', console: true });
   const { hints, console: sealed } = await handle.result();
-  expect(hints).toEqual([expect.stringContaining('--for instance')]);
+  expect(hints).toEqual([expect.stringContaining('--for node')]);
   expect(String(await unseal(sealed, parseKeys(rig.sealKey)))).toBe(output);
   const history = await handle.fetchHistory();
-  expect(discloses(history, '--for instance')).toBe(true);
+  expect(discloses(history, '--for node')).toBe(true);
   expect(discloses([history, rig.worker.log()], '5ecre7')).toBe(false);
   expect((await describe({ console: true })).console).toBe(output);
 });

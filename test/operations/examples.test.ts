@@ -1,6 +1,6 @@
 import { delimiter, dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { describeInstance, tagsOf } from '../support/account.js';
 import { folderWith, runCommand, startCommand, startProgram } from '../support/command.js';
 import { useRig } from '../support/use-rig.js';
@@ -56,7 +56,7 @@ test('the kubeadm node goes through its fallbacks, from spot to on-demand', asyn
 
 test("temporal-cli.sh creates and deletes the machine of request.json with Temporal's own command", async () => {
   const installed = folderWith({ millwright: `#!/bin/sh\nexec '${process.execPath}' '${CLI}' "$@"\n` });
-  const PATH = [installed, dirname((await findTools()).temporal), process.env.PATH].join(delimiter);
+  const PATH = [installed, dirname((await ensureTools()).temporal), process.env.PATH].join(delimiter);
   const { code, stdout, stderr } = await startProgram(['sh', 'temporal-cli.sh'], { ...rig.settings, PATH }).ended;
   expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
 

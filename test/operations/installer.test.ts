@@ -6,7 +6,7 @@ import { z } from 'zod';
 import { ConnectionError, Millwright, MillwrightError, sealBootstrap } from '../../client/index.js';
 import { freePort } from '../../testing/servers/ports.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { dataConverter } from '../../examples/own-worker/codec.js';
 import { EXAMPLES, runCommand, startProgram } from '../support/command.js';
 import { machine, request, unsealed } from '../support/requests.js';
@@ -119,7 +119,7 @@ test('a server that does not answer is a ConnectionError', async () => {
 });
 
 test('a program that closes its client while Temporal is down ends cleanly', async () => {
-  const server = await startTemporal(await findTools());
+  const server = await startTemporal(await ensureTools());
   onTestFinished(() => server.kill());
   const program = `
     import { once } from 'node:events';

@@ -2,7 +2,7 @@ import { Client, Connection } from '@temporalio/client';
 import { expect, inject, onTestFinished, test } from 'vitest';
 import { Millwright } from '../../client/index.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { startRig } from '../support/rig.js';
 import { runCommand } from '../support/command.js';
 import { actionsOf, balancedCluster, bare, idsOf, liveOf, masters, peakOf, pool } from '../support/fleets.js';
@@ -13,7 +13,7 @@ const LARGER = { spec: { instanceType: 'm5.xlarge' } };
 
 /** A rig whose Temporal keeps its database in memory, so that killing it drops all that it knew. */
 async function newRig() {
-  const tools = await findTools();
+  const tools = await ensureTools();
   const servers = [await startTemporal(tools)];
   const rig = await startRig({ ...inject('servers'), temporalAddress: servers[0].address });
   onTestFinished(async () => {

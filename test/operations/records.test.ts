@@ -3,7 +3,7 @@ import { MockActivityEnvironment } from '@temporalio/testing';
 import pLimit from 'p-limit';
 import { expect, onTestFinished, test } from 'vitest';
 import { changeRecord } from '../../activities/records/store.js';
-import { jsonBytes } from '../../contract/lists.js';
+import { jsonBytes } from '../../contract/core/lists.js';
 import { runCommand } from '../support/command.js';
 import { actionsOf, bare, idsOf, pool } from '../support/fleets.js';
 import { machine, noise } from '../support/requests.js';

@@ -7,7 +7,7 @@ import { generateKey } from '../../sealing/keys.js';
 import { localEnvironment } from '../../testing/servers/environment.js';
 import { freePort } from '../../testing/servers/ports.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { registerSearchAttributes } from '../../worker/search-attributes.js';
 import { until } from '../support/waiting.js';
 import { spawnWorker } from '../support/worker.js';
@@ -47,7 +47,7 @@ test('a worker waits for Temporal and then for its namespace, and is ready only 
   });
   expect([await status('/healthz'), await status('/readyz')]).toEqual([200, 503]);
 
-  const temporal = await startTemporal(await findTools(), { port });
+  const temporal = await startTemporal(await ensureTools(), { port });
   onTestFinished(() => temporal.kill());
   await untilSaid(worker, /no namespace "late".*TEMPORAL_NAMESPACE/);
 
@@ -67,7 +67,7 @@ test('on a server that caches them, as production servers do, new search attribu
   const folder = mkdtempSync(join(tmpdir(), 'millwright-caching-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
   const caching = '--dynamic-config-value=system.forceSearchAttributesCacheRefreshOnRead=false';
-  const script = `#!/bin/sh\nexec "${(await findTools()).temporal}" "$@" ${caching}\n`;
+  const script = `#!/bin/sh\nexec "${(await ensureTools()).temporal}" "$@" ${caching}\n`;
   writeFileSync(join(folder, 'temporal'), script, { mode: 0o755 });
   const temporal = await startTemporal({ temporal: join(folder, 'temporal') });
   onTestFinished(() => temporal.kill());

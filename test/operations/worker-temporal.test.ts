@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs'
 import { Client } from '@temporalio/client';
 import { expect, onTestFinished, test } from 'vitest';
 import { Millwright } from '../../client/index.js';
-import { SEARCH_ATTRIBUTES } from '../../contract/workflows.js';
+import { SEARCH_ATTRIBUTES } from '../../contract/core/workflows.js';
 import { connectToTemporal, readTemporalSettings } from '../../worker/connection.js';
 import { createLogger } from '../../worker/logging.js';
 import { chooseSearchAttributes } from '../../worker/search-attributes.js';

@@ -4,7 +4,7 @@ import { gzipSync } from 'node:zlib';
 import proto from '@temporalio/proto';
 import { startMoto } from '../../testing/servers/moto.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { startRig } from '../support/rig.js';
 import { HISTORIES } from './histories.js';
 import { playStories } from './stories.js';
@@ -14,7 +14,7 @@ if (!version) throw new Error('Name the new folder, as in: npm run record-histor
 const folder = new URL(`${version}/`, HISTORIES);
 mkdirSync(folder);
 
-const tools = await findTools({ log: console.log });
+const tools = await ensureTools({ log: console.log });
 const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
 const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };
 const rig = await startRig(servers, { MILLWRIGHT_LAG_WINDOW: '1s' });

@@ -1,4 +1,4 @@
-import { HOOK_NAMES } from '../../contract/workflows.js';
+import { HOOK_NAMES } from '../../contract/core/workflows.js';
 import { launchForeign } from '../support/account.js';
 import { masters, pool } from '../support/fleets.js';
 import { machine, request } from '../support/requests.js';

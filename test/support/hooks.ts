@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { MillwrightError } from '../../client/index.js';
-import { HOOK_NAMES } from '../../contract/workflows.js';
+import { HOOK_NAMES } from '../../contract/core/workflows.js';
 import type { Rig } from './rig.js';
 
 export const refuse = () => Promise.reject(new MillwrightError('HookFailed', 'not today'));

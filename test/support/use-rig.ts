@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, beforeEach, inject } from 'vitest';
 import { startTemporal, type TemporalOptions, type TemporalServer } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { type Rig, startRig } from './rig.js';
 
 /**
@@ -11,7 +11,7 @@ export function useRig(settings: Record<string, string> = {}, temporal?: Tempora
   let rig: Rig;
   let server: TemporalServer | undefined;
   beforeAll(async () => {
-    server = temporal && (await startTemporal(await findTools(), temporal));
+    server = temporal && (await startTemporal(await ensureTools(), temporal));
     rig = await startRig(
       { ...inject('servers'), ...(server && { temporalAddress: server.address, metricsUrl: server.metricsUrl }) },
       settings,

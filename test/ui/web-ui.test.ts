@@ -3,7 +3,7 @@ import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
 import { loadManifests, webUiLinks } from '../../client/index.js';
 import { startMoto } from '../../testing/servers/moto.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { EXAMPLES } from '../support/command.js';
 import { pool } from '../support/fleets.js';
 import { request } from '../support/requests.js';
@@ -19,7 +19,7 @@ let rig: Rig;
 let ui: Awaited<ReturnType<typeof openWebUi>>;
 
 beforeAll(async () => {
-  const tools = await findTools({ log: console.log });
+  const tools = await ensureTools({ log: console.log });
   [temporal, moto] = await Promise.all([startTemporal(tools, { ui: true }), startMoto(tools)]);
   rig = await startRig({ temporalAddress: temporal.address, motoEndpoint: moto.endpoint });
   ui = await openWebUi(temporal.uiUrl, COLUMNS);

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { summaryFor, workflowIdFor } from '../../client/labels.js';
 import { prepareRequest } from '../../client/prepare.js';
-import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
+import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import { parseRequest } from '../../contract/validation/index.js';
 import { generateKey, parseKeys } from '../../sealing/keys.js';
 import { unseal } from '../../sealing/seal.js';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatDuration, milliseconds, parseDuration } from '../../contract/duration.js';
+import { formatDuration, milliseconds, parseDuration } from '../../contract/core/duration.js';
 
 const UNIT_NS = {
   ns: 1n,

@@ -35,7 +35,7 @@ test.each([
   [
     'a fetcher that is denied',
     { console: `${FETCHER} GetSecretValue of x failed with AccessDeniedException` },
-    [/--for instance/],
+    [/--for node/],
   ],
   [
     'a fetcher that is too late',

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { loadManifests } from '../../client/manifests/load.js';
-import { descriptiveTags } from '../../contract/tags.js';
+import { descriptiveTags } from '../../contract/core/ec2.js';
 import { unreadRefusals } from '../../planning/advice.js';
 import {
   awsCluster,

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { literal, portableTags, tagFilter } from '../../activities/aws/tags.js';
 import { policyStatements } from '../../activities/bucket/policy.js';
-import { descriptiveTags, ENGINE_TAGS_ON_INSTANCE } from '../../contract/tags.js';
+import { descriptiveTags, ENGINE_TAGS_ON_INSTANCE } from '../../contract/core/ec2.js';
 import { chunkNames, objectKey, parseChunkName, parseObjectKey, secretPrefix } from '../../model/stored-names.js';
 import { factTags, readFacts } from '../../model/tags.js';
 import { splitFilters } from '../../testing/proxy/ec2/filters.js';

@@ -2,7 +2,7 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { readPayload } from '../../bootstrap/payload.js';
-import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
+import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import {
   base64,
   base64Part,

@@ -1,7 +1,7 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { readPayload } from '../../bootstrap/payload.js';
-import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
+import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import { BOM, CLOUD_CONFIG, crlf, IGNITION, refusal, SCRIPT, SECRET } from '../fixtures/bootstrap-data.js';
 
 describe.each([

@@ -3,7 +3,7 @@ import MarkdownIt from 'markdown-it';
 import { expect, test } from 'vitest';
 import { recordOf } from '../../activities/records/store.js';
 import { clusterSchema } from '../../contract/schemas/cluster.js';
-import { escapeMarkdown } from '../../contract/workflows.js';
+import { escapeMarkdown } from '../../contract/core/workflows.js';
 
 const madeOf = (...pieces) => fc.array(fc.constantFrom(...pieces), { maxLength: 12 }).map((parts) => parts.join(''));
 

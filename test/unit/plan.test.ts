@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { oldRevisionOf } from '../../compat/0.2.0/stored.js';
-import { descriptiveTags } from '../../contract/tags.js';
+import { descriptiveTags } from '../../contract/core/ec2.js';
 import { fitFailure } from '../../model/failure.js';
 import { settingsFor } from '../../model/fields.js';
 import { fitMachines } from '../../model/reports.js';

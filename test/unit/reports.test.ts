@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { MAX_REQUEST_BYTES } from '../../contract/limits.js';
+import { MAX_REQUEST_BYTES } from '../../contract/core/limits.js';
 import { abridge } from '../../model/reports.js';
 
 const reason = `ssm:DeleteParameters: AccessDeniedException (${'x'.repeat(400)})`;

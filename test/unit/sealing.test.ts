@@ -4,8 +4,8 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { CompactEncrypt } from 'jose';
 import { describe, expect, test, vi } from 'vitest';
-import { RequestError } from '../../contract/failures.js';
-import { MAX_BOOTSTRAP_BYTES } from '../../contract/limits.js';
+import { RequestError } from '../../contract/core/failures.js';
+import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import { generateKey, parseKeys } from '../../sealing/keys.js';
 import { seal, unseal } from '../../sealing/seal.js';
 

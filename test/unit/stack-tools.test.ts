@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { startTemporal } from '../../testing/servers/temporal.js';
-import { findTools } from '../../testing/servers/tools.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 
 vi.mock('@temporalio/testing', () => ({
   TestWorkflowEnvironment: { createLocal: () => Promise.reject(new Error('offline')) },
@@ -34,7 +34,7 @@ afterEach(() => {
 test('tools on PATH are used as they are', async () => {
   putOnPath('temporal');
   putOnPath('moto_server');
-  expect(await findTools()).toEqual({ temporal: join(root, 'temporal'), moto: join(root, 'moto_server') });
+  expect(await ensureTools()).toEqual({ temporal: join(root, 'temporal'), moto: join(root, 'moto_server') });
   expect(existsSync(join(root, 'cache'))).toBe(false);
 });
 
@@ -43,7 +43,7 @@ test('a tool that does not run is installed from conda-forge, once however many 
   putOnPath('moto_server', 'exit 127');
   putOnPath('mamba', fakeConda());
   const expected = { temporal: join(root, 'temporal'), moto: join(root, 'cache/bin/moto_server') };
-  expect(await Promise.all([findTools(), findTools()])).toEqual([expected, expected]);
+  expect(await Promise.all([ensureTools(), ensureTools()])).toEqual([expected, expected]);
   expect(installs()).toEqual([
     expect.stringMatching(/--override-channels --channel conda-forge moto\S* flask flask-cors$/),
   ]);
@@ -55,14 +55,16 @@ test('a half-finished install is thrown away, and a failing installer gives way 
   putOnPath('temporal');
   putOnPath('micromamba', 'exit 1');
   putOnPath('conda', fakeConda());
-  await findTools();
+  await ensureTools();
   expect(installs()).toHaveLength(1);
   expect(existsSync(debris)).toBe(false);
 });
 
 test('when nothing can install them, the error says what to install', async () => {
   const log = vi.fn();
-  await expect(findTools({ log })).rejects.toThrow(/^.*Install the Temporal CLI.*\n.*pipx install "moto\[server\]".*$/);
+  await expect(ensureTools({ log })).rejects.toThrow(
+    /^.*Install the Temporal CLI.*\n.*pipx install "moto\[server\]".*$/,
+  );
   expect(log).toHaveBeenCalledWith("Could not install temporal with the Temporal SDK's download: offline");
 });
 

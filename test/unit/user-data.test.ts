@@ -10,7 +10,7 @@ import { type FetcherOptions, fetcherUserData, includeOnceUserData } from '../..
 import { checkDelivery } from '../../bootstrap/delivery.js';
 import { ignitionPointer } from '../../bootstrap/ignition.js';
 import { type Payload, readPayload } from '../../bootstrap/payload.js';
-import { MAX_USER_DATA_BYTES } from '../../contract/limits.js';
+import { MAX_USER_DATA_BYTES } from '../../contract/core/limits.js';
 
 vi.setConfig({ testTimeout: 30_000 });
 

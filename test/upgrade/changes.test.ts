@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, inject, test } from 'vitest';
-import { HOOK_NAMES } from '../../contract/workflows.js';
+import { HOOK_NAMES } from '../../contract/core/workflows.js';
 import { actionsOf, balancedCluster, idsOf, liveOf, masters, peakOf, pool } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
 import { type Rig, startRig } from '../support/rig.js';

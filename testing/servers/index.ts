@@ -1,6 +1,6 @@
 import { startMoto } from './moto.js';
 import { startTemporal, type TemporalOptions } from './temporal.js';
-import { findTools } from './tools.js';
+import { ensureTools } from './tools.js';
 
 export interface ServerOptions {
   temporal?: TemporalOptions;
@@ -26,7 +26,7 @@ export interface Servers {
 
 /** Starts Temporal's development server and the AWS emulator, which many stacks can share. */
 export async function startServers({ temporal: options, log = console.error }: ServerOptions = {}): Promise<Servers> {
-  const tools = await findTools({ log });
+  const tools = await ensureTools({ log });
   const starting = [startTemporal(tools, options), startMoto(tools)] as const;
   async function stop(): Promise<void> {
     // An orderly shutdown can take seconds, and matters only if there is a database file.

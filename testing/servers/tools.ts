@@ -42,7 +42,7 @@ const MOTO: Tool = {
 };
 
 /** Finds each tool on PATH or in the cache folder, and installs it there if it is in neither. */
-export async function findTools({ log = () => undefined }: { log?: Log } = {}): Promise<Tools> {
+export async function ensureTools({ log = () => undefined }: { log?: Log } = {}): Promise<Tools> {
   const [temporal, moto] = await Promise.allSettled([findOrInstall(TEMPORAL, log), findOrInstall(MOTO, log)]);
   if (temporal.status === 'fulfilled' && moto.status === 'fulfilled') {
     return { temporal: temporal.value, moto: moto.value };

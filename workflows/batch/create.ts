@@ -1,6 +1,6 @@
 import { CancellationScope, CancelledFailure, condition, setHandler } from '@temporalio/workflow';
 import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import type { CreateMachinesRequest } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, MachineList, MachineOutcome } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';

@@ -1,5 +1,5 @@
 import { markRelease } from '../../compat/0.2.0/replay.js';
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import type { CompleteBootstrapRequest, RequestOf } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
 import { cleanupIncomplete } from '../../model/failure.js';

@@ -1,7 +1,7 @@
 import { isCancellation } from '@temporalio/workflow';
-import { inGroupsOf } from '../../contract/lists.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import type { MachineProgress } from '../../contract/schemas/results.js';
-import type { Phase } from '../../contract/workflows.js';
+import type { Phase } from '../../contract/core/workflows.js';
 import type { Attributes } from '../../model/display.js';
 import { fitFailure } from '../../model/failure.js';
 import type { Failure } from '../../model/messages.js';

@@ -1,6 +1,6 @@
 import { CancellationScope, condition, sleep } from '@temporalio/workflow';
 import type { MachineProgress } from '../../contract/schemas/results.js';
-import type { Phase } from '../../contract/workflows.js';
+import type { Phase } from '../../contract/core/workflows.js';
 import type { Attributes } from '../../model/display.js';
 import { type Child, childId, type ChildOptions, machineProgressSignal, signalParent } from '../support/children.js';
 import { throwIfCancelled } from '../support/failures.js';

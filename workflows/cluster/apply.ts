@@ -1,10 +1,10 @@
 import { upsertMemo } from '@temporalio/workflow';
 import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
-import { firstThatFit, inGroupsOf, jsonBytes, namesOf, someOf } from '../../contract/lists.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import { firstThatFit, inGroupsOf, jsonBytes, namesOf, someOf } from '../../contract/core/lists.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Change, Plan, ResultOf } from '../../contract/schemas/results.js';
-import { CHANGES_MEMO } from '../../contract/workflows.js';
+import { CHANGES_MEMO } from '../../contract/core/workflows.js';
 import { toError } from '../../model/failure.js';
 import { launchingIn, type Step } from '../../model/inventory.js';
 import type { Joiners } from '../../model/launch.js';

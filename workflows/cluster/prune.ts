@@ -1,6 +1,6 @@
 import { release020 } from '../../compat/0.2.0/replay.js';
-import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
-import { inGroupsOf } from '../../contract/lists.js';
+import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import { reportFor } from '../../model/failure.js';
 import type { Step } from '../../model/inventory.js';

@@ -1,12 +1,13 @@
 import { asMachineList } from '../../compat/0.1.0/replay.js';
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
-import { firstThatFit, inGroupsOf, uniqueBy } from '../../contract/lists.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import { firstThatFit, inGroupsOf, uniqueBy } from '../../contract/core/lists.js';
 import type { ListMachinesRequest, RequestOf } from '../../contract/schemas/requests.js';
 import type { MachineList, ResultOf } from '../../contract/schemas/results.js';
 import type { Forgotten } from '../../model/inventory.js';
 import { GROUP_SIZE } from '../batch/groups.js';
 import {
   describeMachines,
+  diagnoseMachine,
   findReleasable,
   forgetHooks,
   letGoOfMachines,
@@ -58,4 +59,11 @@ export function releaseMachines(input: RequestOf<'releaseMachines'>): Promise<Re
       warnings: [...warnings, ...outcomes.flatMap((outcome) => outcome.warnings), ...cleanup.reportOrFail().warnings],
     };
   });
+}
+
+/** Reports one machine's health as AWS sees it, with hints at the cause of any trouble. */
+export function describeMachine(input: RequestOf<'describeMachine'>): Promise<ResultOf<'describeMachine'>> {
+  return runRequest('describeMachine', input, ({ cluster, name }) =>
+    diagnoseMachine({ cluster, name }, input.console === true),
+  );
 }

@@ -1,4 +1,4 @@
-import { inGroupsOf } from '../../contract/lists.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { DeleteBootstrapBucketRequest } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport, ResultOf } from '../../contract/schemas/results.js';

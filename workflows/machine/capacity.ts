@@ -1,6 +1,6 @@
 import { sleep } from '@temporalio/workflow';
 import { release010 } from '../../compat/0.1.0/replay.js';
-import { formatDuration } from '../../contract/duration.js';
+import { formatDuration } from '../../contract/core/duration.js';
 import { failure, toError } from '../../model/failure.js';
 import type { Candidate } from '../../model/launch.js';
 import type { Failure, Sent } from '../../model/messages.js';

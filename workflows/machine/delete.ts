@@ -3,7 +3,7 @@ import { release010 } from '../../compat/0.1.0/replay.js';
 import { markRelease } from '../../compat/0.2.0/replay.js';
 import type { DeleteMachineRequest } from '../../contract/schemas/requests.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
-import type { Phase } from '../../contract/workflows.js';
+import type { Phase } from '../../contract/core/workflows.js';
 import { editionOf, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { cleanupIncomplete } from '../../model/failure.js';
 import type { TaggedMachine } from '../../model/inventory.js';

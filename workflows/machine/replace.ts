@@ -1,8 +1,8 @@
 import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
-import { someOf } from '../../contract/lists.js';
+import { someOf } from '../../contract/core/lists.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { hasEnded } from '../../contract/states.js';
+import { hasEnded } from '../../contract/core/ec2.js';
 import { editionOf, isOvertaken, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { isInPlace } from '../../model/fields.js';

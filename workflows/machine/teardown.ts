@@ -1,5 +1,5 @@
 import { ApplicationFailure, CancellationScope, sleep } from '@temporalio/workflow';
-import { formatDuration } from '../../contract/duration.js';
+import { formatDuration } from '../../contract/core/duration.js';
 import type { CleanupOutcome, CleanupTerms, Removable } from '../../model/removal.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { NOT_FOUND } from '../../model/messages.js';

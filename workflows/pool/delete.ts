@@ -1,7 +1,7 @@
 import { CancellationScope } from '@temporalio/workflow';
 import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
-import { formatDuration } from '../../contract/duration.js';
-import { MAX_LIST_BYTES } from '../../contract/limits.js';
+import { formatDuration } from '../../contract/core/duration.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
 import type { Planned } from '../../model/compare-and-set.js';

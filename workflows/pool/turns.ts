@@ -1,9 +1,9 @@
 import { CancellationScope, isCancellation, sleep } from '@temporalio/workflow';
 import { release020 } from '../../compat/0.2.0/replay.js';
-import { namesOf } from '../../contract/lists.js';
-import { memberName } from '../../contract/pools.js';
+import { namesOf } from '../../contract/core/lists.js';
+import { memberName } from '../../contract/core/pools.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
-import type { RemovalReason } from '../../contract/workflows.js';
+import type { RemovalReason } from '../../contract/core/workflows.js';
 import { reportFor, toError } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';

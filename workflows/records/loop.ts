@@ -9,7 +9,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import { noteRelease, release010 } from '../../compat/0.1.0/replay.js';
-import { escapeMarkdown } from '../../contract/workflows.js';
+import { escapeMarkdown } from '../../contract/core/workflows.js';
 import { attributesOf } from '../../model/display.js';
 import { RELEASE } from '../../model/messages.js';
 import {

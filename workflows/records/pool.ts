@@ -1,8 +1,8 @@
 import { sleep } from '@temporalio/workflow';
-import { formatDuration } from '../../contract/duration.js';
+import { formatDuration } from '../../contract/core/duration.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
-import { escapeMarkdown } from '../../contract/workflows.js';
+import { escapeMarkdown } from '../../contract/core/workflows.js';
 import { reportFor } from '../../model/failure.js';
 import { RELEASE } from '../../model/messages.js';
 import { halfRolledMessage, isEmptyPool, type PoolLedger, type PoolRef } from '../../model/pool.js';

@@ -1,5 +1,5 @@
 import { startChild } from '@temporalio/workflow';
-import { escapeMarkdown } from '../../contract/workflows.js';
+import { escapeMarkdown } from '../../contract/core/workflows.js';
 import { displayOf, phaseOf } from '../../model/display.js';
 import { hasNothingLeft, incarnationsIn, type Ledger } from '../../model/ledger.js';
 import { RELEASE } from '../../model/messages.js';

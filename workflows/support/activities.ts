@@ -1,6 +1,6 @@
 import { type ActivityOptions, proxyActivities, proxyLocalActivities, type RetryPolicy } from '@temporalio/workflow';
 import type { Activities } from '../../activities/index.js';
-import { FAILURE_TYPES } from '../../contract/failures.js';
+import { FAILURE_TYPES } from '../../contract/core/failures.js';
 import { summary } from '../../model/display.js';
 import { NOT_FOUND } from '../../model/messages.js';
 import { balancerName, type Resource, resourceIds } from '../../model/resources.js';
@@ -148,6 +148,7 @@ export const ownBuckets = activity('ownBuckets', reads, "See which buckets are t
 export const findClusterMachines = activity('findClusterMachines', reads, "Find the cluster's machines");
 export const findBootstrapObjects = activity('findBootstrapObjects', reads, "Find the cluster's objects");
 export const describeMachines = activity('describeMachines', reads, "Describe the cluster's machines");
+export const diagnoseMachine = activity('diagnoseMachine', reads, ({ name }) => `Ask AWS how ${name} is`);
 export const compareWithRecords = activity('compareWithRecords', reads, 'Compare AWS with the records');
 export const waitForHealth = activity('waitForHealth', reads, 'Wait until the machines are healthy');
 

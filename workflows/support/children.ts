@@ -10,7 +10,7 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 import type { MachineProgress, PoolSummary, Progress } from '../../contract/schemas/results.js';
-import { PROGRESS_QUERY } from '../../contract/workflows.js';
+import { PROGRESS_QUERY } from '../../contract/core/workflows.js';
 import { type Attributes, searchAttributes, summary } from '../../model/display.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Abort, ABORT_SIGNAL, WAITING_SIGNAL } from '../../model/messages.js';

@@ -1,8 +1,8 @@
 import { upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
 import { release010 } from '../../compat/0.1.0/replay.js';
-import { groupBy } from '../../contract/lists.js';
+import { groupBy } from '../../contract/core/lists.js';
 import type { CleanupEntry, Loss, Progress } from '../../contract/schemas/results.js';
-import { escapeMarkdown, SEARCH_ATTRIBUTES } from '../../contract/workflows.js';
+import { escapeMarkdown, SEARCH_ATTRIBUTES } from '../../contract/core/workflows.js';
 import { attributeKey, type Attributes } from '../../model/display.js';
 
 // What the web UI shows of a workflow: its details in Markdown, and its search attributes.

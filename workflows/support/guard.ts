@@ -1,10 +1,10 @@
 import { CancellationScope, isCancellation } from '@temporalio/workflow';
 import { release020 } from '../../compat/0.2.0/replay.js';
 import { removeUnguarded } from '../../compat/0.2.0/workflows.js';
-import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
-import { inGroupsOf } from '../../contract/lists.js';
+import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import type { CleanupReport, HookMachine } from '../../contract/schemas/results.js';
-import type { RemovalReason } from '../../contract/workflows.js';
+import type { RemovalReason } from '../../contract/core/workflows.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Clearance, Removal } from '../../model/removal.js';
 import { leftBehind } from '../../model/reports.js';

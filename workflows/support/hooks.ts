@@ -1,10 +1,9 @@
 import { ActivityFailure, CancellationScope, scheduleActivity, TimeoutFailure } from '@temporalio/workflow';
-import { formatDuration } from '../../contract/duration.js';
-import { plainLine } from '../../contract/encoding.js';
-import { MACHINES_IN_A_HOOK } from '../../contract/limits.js';
-import { inGroupsOf } from '../../contract/lists.js';
+import { formatDuration } from '../../contract/core/duration.js';
+import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
+import { type HookName, plainLine } from '../../contract/core/workflows.js';
 import type { HookInput } from '../../contract/schemas/results.js';
-import type { HookName } from '../../contract/workflows.js';
 import { summary } from '../../model/display.js';
 import { failure } from '../../model/failure.js';
 import type { ClusterRef, MachineRef } from '../../model/ledger.js';

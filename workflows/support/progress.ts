@@ -15,7 +15,7 @@ import type {
   PoolSummary,
   Progress,
 } from '../../contract/schemas/results.js';
-import type { Phase } from '../../contract/workflows.js';
+import type { Phase } from '../../contract/core/workflows.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { leftBehind } from '../../model/reports.js';
 import { machineProgressSignal, poolProgressSignal, progressQuery, signalParent, waitingSignal } from './children.js';

@@ -1,4 +1,4 @@
-import { groupBy } from '../../../contract/lists.js';
+import { groupBy } from '../../../contract/core/lists.js';
 import type { Params } from '../call.js';
 import { listOf } from '../params.js';
 import { Refusal } from '../reply.js';

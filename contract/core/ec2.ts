@@ -1,5 +1,5 @@
-import type { Cluster } from './schemas/cluster.js';
-import type { Role } from './schemas/requests.js';
+import type { Cluster } from '../schemas/cluster.js';
+import type { Role } from '../schemas/requests.js';
 
 export type Tags = Record<string, string>;
 
@@ -22,3 +22,8 @@ export function descriptiveTags(
 export const ENGINE_TAGS_ON_INSTANCE = 6;
 
 export const ENGINE_TAGS_ON_HOST = 3;
+
+/** For an instance's state, as EC2 names it. */
+export function hasEnded(state: string): boolean {
+  return state === 'shutting-down' || state === 'terminated';
+}

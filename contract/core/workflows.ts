@@ -50,3 +50,11 @@ export const NEEDS_ATTENTION =
 
 /** Under this key, an apply's memo says what its plan set out to change. */
 export const CHANGES_MEMO = 'changes';
+
+/** Makes another program's text safe for a message: cut short, on one line, and with no escape codes. */
+export function plainLine(text: string, longest: number): string {
+  return text
+    .slice(0, longest)
+    .replace(/\p{Cc}\[[\d;]*[a-z]/giu, '')
+    .replace(/\p{Cc}+/gu, ' ');
+}

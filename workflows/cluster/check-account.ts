@@ -4,9 +4,10 @@ import type { Check, Machine, ResultOf } from '../../contract/schemas/results.js
 import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import { createMachine } from '../machine/create.js';
 import { deleteMachine } from '../machine/delete.js';
-import { acceptRequest, activity, reads, writes } from '../support/activities.js';
+import { activity, reads, writes } from '../support/activities.js';
 import { isCancelled, publicFailure, throwIfCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
+import { runRequest } from '../support/request.js';
 
 const inspectAccount = activity('inspectAccount', reads, 'Look at the account');
 const probeStores = activity('probeStores', writes, 'Write a probe to each store, and remove it');
@@ -20,10 +21,7 @@ const terminateTwins = activity('terminateTwins', writes, 'Terminate any instanc
 
 /** Reports what would stop this request in this account. A failed check does not fail the workflow. */
 export function checkAccount(input: RequestOf<'checkAccount'>): Promise<ResultOf<'checkAccount'>> {
-  const progress = new ProgressTracker();
-  return progress.track(async () => {
-    const request = await acceptRequest('checkAccount', input);
-    progress.identify(request);
+  return runRequest('checkAccount', input, async (request, progress) => {
     const throwaway = { cluster: request.cluster, name: `millwright-doctor-${uuid4().slice(0, 8)}` };
 
     progress.announce('looking at the account');

@@ -1,4 +1,4 @@
-import type { MachineEntry, Pace, Pool } from './schemas/requests.js';
+import type { MachineEntry, Pace, Pool } from '../schemas/requests.js';
 
 export function memberName(pool: string, instanceId: string): string {
   return `${pool}-${instanceId.replace(/^i-/, '')}`;

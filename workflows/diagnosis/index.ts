@@ -1,2 +1,0 @@
-export { checkAccount } from './check-account.js';
-export { describeMachine } from './describe-machine.js';

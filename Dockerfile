@@ -21,5 +21,7 @@ COPY --from=build /app/examples examples
 # The image's own user, by number so that Kubernetes can see that it is not root.
 USER 1000:1000
 ENV NODE_ENV=production
+# glibc otherwise keeps freed memory in an arena for each of the worker's threads.
+ENV MALLOC_ARENA_MAX=2
 ENTRYPOINT ["node", "dist/cli/main.js"]
 CMD ["worker"]

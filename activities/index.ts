@@ -10,14 +10,14 @@ import { findBootstrapObjects } from './cluster/bucket-contents.js';
 import { checkBootstrapData } from './cluster/check-batch.js';
 import { holdsInterfaces, isReworded, prepareUpdate, updateInstance } from './cluster/compare.js';
 import { checkControlPlane } from './cluster/control-plane.js';
-import { findClusterMachines } from './cluster/delete.js';
+import { closeRecords, findClusterMachines, finishTerminations } from './cluster/delete.js';
 import { findBootedData } from './cluster/find-machine.js';
 import { forgetHooks, rememberedHooks, rememberHooks, watchHook } from './cluster/hooks.js';
 import { describeMachines } from './cluster/listing.js';
 import { planLaunch } from './cluster/plan-launch.js';
 import { planChanges } from './cluster/plan.js';
 import { reviewReplacement } from './cluster/preflight.js';
-import { findReleasable, letGoOfMachines } from './cluster/release.js';
+import { findReleasable, forgetMachines } from './cluster/release.js';
 import { awaitVerdict } from './cluster/verdict.js';
 import { diagnoseMachine } from './diagnosis/describe-machine.js';
 import { inspectAccount } from './diagnosis/inspect-account.js';
@@ -32,20 +32,20 @@ import { allocateHost } from './ec2/hosts.js';
 import { launchInstance, settleLaunch } from './ec2/launch.js';
 import { freezeLaunch } from './ec2/prepare-launch.js';
 import { waitUntilRunning } from './ec2/readiness.js';
-import { findMachineByTags } from './ec2/tag-search.js';
+import { claimAndSearch, findMachineByTags } from './ec2/tag-search.js';
 import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
 import { advancePool } from './pools/advance.js';
 import { removeExpiredCopies } from './pools/copies.js';
 import { definePool } from './pools/define.js';
 import { checkPool, pauseHealing, reopenPool } from './pools/heal.js';
-import { claimPool, releasePool } from './pools/held-pool.js';
-import { letGoOfPool } from './pools/release.js';
+import { claimPool, releasePool, underLease } from './pools/held-pool.js';
+import { forgetPool } from './pools/release.js';
 import { closePool, describeMembers, endPool, findMembers, removeMembers, shrinkPools } from './pools/remove.js';
 import { admitSuccessors, noteChecked, noteUnfinishedRoll, withdrawSuccessors } from './pools/successors.js';
 import { claimTurn, notePruned, stopCreates } from './records/cluster.js';
 import { releaseLock } from './records/lock.js';
-import { claimMachine, releaseMachine, saveRecord, savingFirst } from './records/machine.js';
+import { releaseMachine, saveRecord, savingFirst } from './records/machine.js';
 import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 
@@ -57,7 +57,7 @@ const activities = {
   acceptRequest,
   checkBootstrapData,
 
-  claimMachine,
+  claimMachine: claimAndSearch,
   saveRecord,
   releaseMachine,
   claimTurn,
@@ -98,25 +98,27 @@ const activities = {
 
   claimPool,
   releasePool,
-  definePool,
-  advancePool,
-  admitSuccessors,
-  withdrawSuccessors,
-  noteUnfinishedRoll,
-  noteChecked,
-  pauseHealing,
+  definePool: underLease(definePool),
+  advancePool: underLease(advancePool),
+  admitSuccessors: underLease(admitSuccessors),
+  withdrawSuccessors: underLease(withdrawSuccessors),
+  noteUnfinishedRoll: underLease(noteUnfinishedRoll),
+  noteChecked: underLease(noteChecked),
+  pauseHealing: underLease(pauseHealing),
   describeMembers,
-  findMembers,
-  removeMembers,
+  findMembers: underLease(findMembers),
+  removeMembers: underLease(removeMembers),
   shrinkPools,
-  endPool,
-  closePool,
+  endPool: underLease(endPool),
+  closePool: underLease(closePool),
   checkPool,
   reopenPool,
   removeExpiredCopies,
 
   settleLaunch,
   beginTerminations,
+  finishTerminations,
+  closeRecords,
   terminateInstance: removeResource,
   deleteBootstrapData: removeResource,
   removeResource,
@@ -129,8 +131,8 @@ const activities = {
   compareWithRecords,
   waitForHealth,
   findReleasable,
-  letGoOfMachines,
-  letGoOfPool,
+  forgetMachines,
+  forgetPool,
   forgetHooks,
 
   inspectAccount,

@@ -69,11 +69,12 @@ export function connect(kubeconfig: string): Api {
 
 /** The library's own promise resolves on connecting, so this waits for the command's status. */
 function exec(config: KubeConfig, { metadata, spec }: V1Pod, command: string[]): Promise<CommandResult> {
-  const output = { stdout: '', stderr: '' };
+  const output = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+  const text = (stream: keyof typeof output): string => Buffer.concat(output[stream]).toString();
   const sink = (stream: keyof typeof output): Writable =>
     new Writable({
       write(chunk: Buffer, _encoding, done): void {
-        output[stream] += chunk.toString();
+        output[stream].push(chunk);
         done();
       },
     });
@@ -82,7 +83,8 @@ function exec(config: KubeConfig, { metadata, spec }: V1Pod, command: string[]):
   return new Promise((resolve, reject) => {
     const timeout = AbortSignal.timeout(2 * CALL_TIMEOUT_MS);
     timeout.addEventListener('abort', () => reject(new Error(`pod ${name} did not answer`)));
-    const onStatus = ({ status }: V1Status): void => resolve({ succeeded: status === 'Success', ...output });
+    const onStatus = ({ status }: V1Status): void =>
+      resolve({ succeeded: status === 'Success', stdout: text('stdout'), stderr: text('stderr') });
     new Exec(config)
       .exec(SYSTEM, name, container, command, sink('stdout'), sink('stderr'), null, false, onStatus)
       .then((socket: { terminate: () => void; on: (event: 'close', listener: () => void) => unknown }) => {

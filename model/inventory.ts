@@ -29,6 +29,16 @@ export interface ClusterMachine {
   isOnRecord: boolean;
   /** The id of its instance, if that may be terminated ahead of its delete. */
   terminable?: string;
+  /** It has nothing but that instance and stored data, so it can be deleted with no workflow of its own. */
+  isPlain?: boolean;
+}
+
+/** What became of a plain machine's resources. */
+export interface Finished {
+  name: string;
+  entries: CleanupEntry[];
+  /** The revision of the ledger that listed them. Absent unless they are all gone. */
+  revision?: number;
 }
 
 export interface ClusterContents extends KnownUse {

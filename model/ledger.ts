@@ -84,6 +84,8 @@ export interface Leftover {
 export interface Ledger {
   /** Rises with each write, so that a write that arrives late cannot undo a newer one. */
   revision: number;
+  /** Tells a writer that holds no lock whether its write was the one that the record took. */
+  writeId?: string;
   machine?: Incarnation;
   /** While `machine` is being replaced. It is `established` once it has passed its gate. */
   successor?: Incarnation;

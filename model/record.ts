@@ -48,7 +48,7 @@ export interface RecordInput<Kind extends RecordKind = RecordKind> {
   request?: PoolRequest;
 }
 
-/** The one update that a record takes. It answers with its state afterwards. */
+/** The one update that a record takes. It answers with its state afterwards, or for a write with a `Receipt`. */
 export interface RecordChange<Kind extends RecordKind = RecordKind> {
   join?: Claimant;
   /** The run id of a claimant that is done or has vanished. */
@@ -58,6 +58,16 @@ export interface RecordChange<Kind extends RecordKind = RecordKind> {
   amendments?: Amendment[];
   /** For a pool's record, which begins a new run with it. */
   request?: PoolRequest;
+}
+
+/** A write's reply. Replies are stored in the history too, so it leaves out the ledger, which the writer has. */
+export interface Receipt {
+  queue: Claimant[];
+  ledger: { revision: number; writeId?: string };
+}
+
+export function receiptOf({ queue, ledger }: Receipt): Receipt {
+  return { queue, ledger: { revision: ledger.revision, writeId: ledger.writeId } };
 }
 
 /** Proof of holding a record's lock. */

@@ -111,6 +111,7 @@ async function createWorker(
     activities: activitiesFor(engine),
     dataConverter,
     shutdownGraceTime: settings.shutdownGraceMs,
-    maxCachedWorkflows: 600,
+    // Each costs about 200 KB. Most open workflows are idle records, which replay in a moment when they are next needed.
+    maxCachedWorkflows: 300,
   });
 }

@@ -59,7 +59,7 @@ function liveInstancesOf({ name, instances }: SurveyedMachine): Released {
   return instances.filter((instance) => !isEnding(instance)).map(({ id }) => ({ name, instanceId: id }));
 }
 
-export async function letGoOfMachines(engine: Engine, { cluster }: ClusterRef, names: string[]): Promise<Forgotten[]> {
+export async function forgetMachines(engine: Engine, { cluster }: ClusterRef, names: string[]): Promise<Forgotten[]> {
   const limit = pLimit(CONCURRENT_RELEASES);
   const all = names.map((name) => limit(() => forgetMachine(engine, { cluster, name })));
   // The locks are this activity's, so it must not end while any is held.

@@ -1,4 +1,5 @@
 import { type BlockDeviceMapping, paginateDescribeVolumes, type Volume as Ec2Volume } from '@aws-sdk/client-ec2';
+import pLimit from 'p-limit';
 import { groupBy, inGroupsOf } from '../../contract/core/lists.js';
 import type { MachineSpec, Volume } from '../../contract/schemas/spec.js';
 import { fieldChanges, type Fields } from '../../model/fields.js';
@@ -50,12 +51,14 @@ function blockDevice(volume: Partial<Volume>, isKept: boolean): BlockDeviceMappi
   };
 }
 
+const CONCURRENT_CALLS = 2;
+
 async function volumesOf(aws: Aws, instanceIds: readonly string[]): Promise<Map<string, Ec2Volume[]>> {
-  const found = inGroupsOf(VALUES_IN_A_FILTER, instanceIds).map((Values) => {
+  const found = pLimit(CONCURRENT_CALLS).map(inGroupsOf(VALUES_IN_A_FILTER, instanceIds), (Values) => {
     const Filters = [{ Name: 'attachment.instance-id', Values }];
     return collect(paginateDescribeVolumes({ client: aws.clients.ec2 }, { Filters }), ({ Volumes }) => Volumes);
   });
-  return groupBy((await Promise.all(found)).flat(), ({ Attachments }) => Attachments?.[0]?.InstanceId);
+  return groupBy((await found).flat(), ({ Attachments }) => Attachments?.[0]?.InstanceId);
 }
 
 /** The ids of the instances that have a disk which is not encrypted. */

@@ -6,8 +6,9 @@ import { forget, type Incarnation, type MachineRef } from '../../model/ledger.js
 import { ofKind } from '../../model/resources.js';
 import { taggedMachines } from '../../planning/machine-state.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
+import { claimMachine } from '../records/machine.js';
 import { readRecord, recordOf } from '../records/store.js';
-import { untilDeadline } from '../runtime/waiting.js';
+import { unlessCancelled, untilDeadline } from '../runtime/waiting.js';
 import { addresses } from './addresses.js';
 import { findByToken } from './allocations.js';
 import { describeInstance, instancesOfMachine } from './instances.js';
@@ -26,6 +27,20 @@ export async function findMachineByTags(engine: Engine, ref: MachineRef, timeout
   return untilDeadline(engine, Date.now() + (timeoutMs ?? Infinity), search, (error) =>
     failure('Timeout', `Could not search EC2 for machine ${ref.name}: ${error.message}. Try again.`),
   );
+}
+
+/**
+ * `claimMachine`, and for a create that finds no machine on record, the search that it needs next. That saves an activity.
+ * If the search fails, the lock is held all the same, and the workflow searches with `findMachineByTags`.
+ */
+export async function claimAndSearch(
+  ...args: Parameters<typeof claimMachine>
+): Promise<Awaited<ReturnType<typeof claimMachine>> & { tagged?: TaggedMachine[] }> {
+  const [engine, ref, intent] = args;
+  const held = await claimMachine(...args);
+  if (intent !== 'create' || held.ledger.machine) return held;
+  const search = openCluster(engine, ref).then((session) => searchByTags(session, ref.name));
+  return { ...held, tagged: await unlessCancelled(search).catch(() => undefined) };
 }
 
 async function searchByTags({ aws, cluster }: ClusterSession, name: string): Promise<TaggedMachine[]> {

@@ -1,15 +1,12 @@
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
-import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
 import type { PoolGoal, PoolTurn, TurnTerms } from '../../model/pool.js';
-import type { Lease } from '../../model/record.js';
 import { DEFAULT_ROLLOUT } from '../../model/requests.js';
-import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
 import type { PoolState } from '../../planning/pool-state.js';
+import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
 import { summaryOf, warningsOf } from '../../planning/pool-summary.js';
 import { asLostMachine } from '../cluster/listing.js';
-import type { Engine } from '../engine.js';
 import { imagesOf } from '../images/pools.js';
 import { explainWait, keepTrying, pause } from '../runtime/waiting.js';
 import { HeldPool } from './held-pool.js';
@@ -22,14 +19,12 @@ const WITHOUT_HOOKS: TurnTerms = { rollout: DEFAULT_ROLLOUT, joins: false };
 
 /** Launches members and waits for them. Returns when the workflow has something to do, or the summary differs from `shown`. */
 export async function advancePool(
-  engine: Engine,
-  ref: MachineRef,
-  lease: Lease,
+  pool: HeldPool,
   goal: PoolGoal,
   shown?: PoolSummary,
   terms = WITHOUT_HOOKS,
 ): Promise<PoolTurn> {
-  const pool = await HeldPool.open(engine, ref, lease);
+  const { engine, ref } = pool;
   const { hooks } = terms.rollout;
   const callsBeforeLaunch = terms.joins && hooks?.beforeLaunch && !terms.hasTimedOut && !terms.prepared;
   await settleLaunches(pool);

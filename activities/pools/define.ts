@@ -1,16 +1,15 @@
 import { withTextSealed } from '../../compat/0.2.0/stored.js';
-import { candidateSpecs } from '../../contract/spec.js';
 import { milliseconds } from '../../contract/core/duration.js';
 import { RequestError } from '../../contract/core/failures.js';
 import { isStandstill, paceOf } from '../../contract/core/pools.js';
 import type { Bootstrap, Desired, Pace, RequestOf } from '../../contract/schemas/requests.js';
 import type { PoolSummary } from '../../contract/schemas/results.js';
+import { candidateSpecs } from '../../contract/spec.js';
 import { poolRuleProblems, STANDSTILL } from '../../contract/validation/pool-rules.js';
 import { refuseIfOvertaken } from '../../model/compare-and-set.js';
-import type { MachineRef } from '../../model/ledger.js';
 import type { Execution } from '../../model/messages.js';
 import { asNode, type PoolChange, type PoolGoal, type PoolRequest, type PoolSettings } from '../../model/pool.js';
-import type { Lease, RecordInput } from '../../model/record.js';
+import type { RecordInput } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
 import { refusalsOf } from '../../planning/arrivals.js';
 import { planPool, repairsIn } from '../../planning/changes.js';
@@ -27,7 +26,6 @@ import { checkPoolSize } from '../cluster/check-batch.js';
 import { comparePool, type WantedPool } from '../cluster/compare-pool.js';
 import { refuseAny } from '../cluster/preflight.js';
 import { impairedInstances } from '../ec2/gate.js';
-import type { Engine } from '../engine.js';
 import { resolveImage } from '../images/lookup.js';
 import { pinImage, withFreshLookups } from '../images/pools.js';
 import { withDefaults } from '../requests/accept.js';
@@ -39,17 +37,10 @@ import { settleLaunches } from './launch.js';
 import { markSuccessorsPassed, updateMembers, withdraw } from './successors.js';
 
 /** Writes the request into the pool's record, and updates the members in place where it can. It launches nothing. */
-export async function definePool(
-  engine: Engine,
-  ref: MachineRef,
-  lease: Lease,
-  goal: PoolGoal,
-  change: PoolChange,
-): Promise<PoolSummary> {
+export async function definePool(pool: HeldPool, goal: PoolGoal, change: PoolChange): Promise<PoolSummary> {
   const { source, renewal, replicas = 0, maxSurge } = change;
-  const pool = await HeldPool.open(engine, ref, lease);
   await withdraw(pool);
-  if (goal === 'heal') return summaryOf(ref.name, await pool.syncWithEc2(new Set(change.impaired)), Date.now());
+  if (goal === 'heal') return summaryOf(pool.ref.name, await pool.syncWithEc2(new Set(change.impaired)), Date.now());
   if (source) await redefine(pool, source, change, goal);
   else if (renewal) await renew(pool, renewal, change);
   else await rescale(pool, replicas, maxSurge);
@@ -58,7 +49,7 @@ export async function definePool(
     pool.ledger.members.length > pool.settings.replicas
       ? await impairedInstances(pool.aws).catch(ignoring('denied'))
       : undefined;
-  return summaryOf(ref.name, await pool.syncWithEc2(impaired), Date.now());
+  return summaryOf(pool.ref.name, await pool.syncWithEc2(impaired), Date.now());
 }
 
 async function rescale(pool: HeldPool, replicas: number, maxSurge = pool.settings.maxSurge): Promise<void> {

@@ -5,7 +5,6 @@ import { failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
 import { isEmptyPool, type PoolCheck } from '../../model/pool.js';
-import type { Lease } from '../../model/record.js';
 import { backOff } from '../../planning/pool-launches.js';
 import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
 import { summaryOf } from '../../planning/pool-summary.js';
@@ -76,15 +75,9 @@ async function findHealingWork(engine: Engine, ref: MachineRef): Promise<PoolChe
 }
 
 /** Backs off after a healing pass has failed, for longer each time. */
-export async function pauseHealing(
-  engine: Engine,
-  ref: MachineRef,
-  lease: Lease,
-  cause: Failure,
-): Promise<PoolSummary> {
-  const pool = await HeldPool.open(engine, ref, lease);
+export async function pauseHealing(pool: HeldPool, cause: Failure): Promise<PoolSummary> {
   if (pool.ledger.settings) backOff(pool.ledger, cause, Date.now());
-  return summaryOf(ref.name, await pool.syncWithEc2(), Date.now());
+  return summaryOf(pool.ref.name, await pool.syncWithEc2(), Date.now());
 }
 
 interface Impairments {

@@ -82,6 +82,13 @@ export class HeldPool {
   }
 }
 
+/** Makes an activity of work on a pool whose lock the calling workflow holds. */
+export function underLease<Rest extends unknown[], Result>(
+  work: (pool: HeldPool, ...rest: Rest) => Promise<Result>,
+): (engine: Engine, ref: MachineRef, lease: Lease, ...rest: Rest) => Promise<Result> {
+  return async (engine, ref, lease, ...rest) => work(await HeldPool.open(engine, ref, lease), ...rest);
+}
+
 /** Reads the pool's members from EC2. That is one describe, and one more if members that are too old to lag are missing. */
 export async function readPoolState(
   engine: Engine,
@@ -112,7 +119,7 @@ export async function claimPool(engine: Engine, ref: MachineRef, claim: PoolClai
   // A late prune must not even stop the newer request that holds the lock.
   if (planned) refuseIfOvertaken(`Pool ${ref.name}`, claim, lookAt((await readRecord(engine, address)).ledger));
   const role = abort ? { intent: 'delete' as const, runsHooks } : { intent: 'create' as const, spansRuns: true };
-  const { lease, ledger } = await acquire(engine, address, role, abort);
+  const { lease, ledger } = await acquire(engine, address, role, { abort });
   if (isOvertaken(claim, lookAt(ledger))) {
     await releaseLock(engine, ref, lease);
     throw failure('Conflict', overtakenMessage(`Pool ${ref.name}`));

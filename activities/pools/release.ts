@@ -13,7 +13,7 @@ import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 
 /** Forgets a pool, or `only` some of its members, and leaves the instances running. */
-export function letGoOfPool(engine: Engine, ref: MachineRef, only?: string[]): Promise<Forgotten> {
+export function forgetPool(engine: Engine, ref: MachineRef, only?: string[]): Promise<Forgotten> {
   return HeldPool.hold(engine, ref, 'clean', async (pool) => {
     if (!only) await stopHealing(pool);
     const members = (await pool.syncWithEc2()).members.filter(({ id }) => only?.includes(id) ?? true);

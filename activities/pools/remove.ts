@@ -5,7 +5,6 @@ import type { CleanupEntry, Machine, PoolSummary } from '../../contract/schemas/
 import { failure } from '../../model/failure.js';
 import type { ClusterRef, MachineRef } from '../../model/ledger.js';
 import { isEmptyPool } from '../../model/pool.js';
-import type { Lease } from '../../model/record.js';
 import type { CleanupTerms } from '../../model/removal.js';
 import { abridge } from '../../model/reports.js';
 import { entriesFor, type InstanceResource, isBestEffort, keptVolumeEntries } from '../../model/resources.js';
@@ -28,14 +27,11 @@ import { settleLaunches } from './launch.js';
  * With `owesAfterDelete` they are noted as lost, so that the hook hears of them once it is served again.
  */
 export async function removeMembers(
-  engine: Engine,
-  ref: MachineRef,
-  lease: Lease,
+  pool: HeldPool,
   ids: string[],
   terms: CleanupTerms,
   owesAfterDelete = false,
 ): Promise<CleanupEntry[]> {
-  const pool = await HeldPool.open(engine, ref, lease);
   const { ledger } = pool;
   const owed = ledger.members
     .filter((id) => owesAfterDelete && ids.includes(id))
@@ -91,12 +87,10 @@ const SEARCH_TIMEOUT_WITH_A_RECORD_MS = 3000;
 
 /** The instances that a pool's delete has to terminate. It also writes: it adds members that only tags show to the ledger. */
 export async function findMembers(
-  engine: Engine,
-  ref: MachineRef,
-  lease: Lease,
+  pool: HeldPool,
   cleanupMs: number,
 ): Promise<{ ids: string[]; warnings: string[]; summary?: PoolSummary }> {
-  const pool = await HeldPool.open(engine, ref, lease);
+  const { engine, ref } = pool;
   const warnings: string[] = [];
   const isRecorded = !isEmptyPool(pool.ledger);
   const deadline = Date.now() + (isRecorded ? Math.min(cleanupMs, SEARCH_TIMEOUT_WITH_A_RECORD_MS) : cleanupMs);
@@ -119,8 +113,7 @@ export async function findMembers(
 }
 
 /** Ends the pool, so that it heals no more whatever becomes of its members. Returns the cluster as it was remembered. */
-export async function endPool(engine: Engine, ref: MachineRef, lease: Lease, requestedAt: number): Promise<Cluster> {
-  const pool = await HeldPool.open(engine, ref, lease);
+export async function endPool(pool: HeldPool, requestedAt: number): Promise<Cluster> {
   const { ledger } = pool;
   ledger.lastProven = undefined;
   ledger.deletedAt = Math.max(ledger.deletedAt ?? 0, requestedAt);
@@ -130,13 +123,7 @@ export async function endPool(engine: Engine, ref: MachineRef, lease: Lease, req
 }
 
 /** Removes the pool's stored data, and forgets the pool unless something of it may still be running. */
-export async function closePool(
-  engine: Engine,
-  ref: MachineRef,
-  lease: Lease,
-  terms: CleanupTerms,
-): Promise<CleanupEntry[]> {
-  const pool = await HeldPool.open(engine, ref, lease);
+export async function closePool(pool: HeldPool, terms: CleanupTerms): Promise<CleanupEntry[]> {
   const stragglers = await removeStragglers(pool, terms);
   const { ledger } = pool;
   const entries = await removeCopies(pool, ledger.copies, terms);
@@ -147,7 +134,7 @@ export async function closePool(
   if (ledger.members.length + doubts.length === 0)
     Object.assign(ledger, { settings: undefined, setback: undefined, losses: [], lost: [], addresses: {} });
   await pool.save();
-  return [...stragglers, ...[...entries, ...doubts].map((entry) => ({ ...entry, machine: ref.name }))];
+  return [...stragglers, ...[...entries, ...doubts].map((entry) => ({ ...entry, machine: pool.ref.name }))];
 }
 
 /** Terminates what launches with lost replies have made. That can take the whole lag window, so it comes after the members. */

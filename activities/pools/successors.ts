@@ -1,15 +1,13 @@
 import { wasUpdatedBeforeGate } from '../../compat/0.2.0/stored.js';
 import { type Applied, bothOf, fieldChanges, isInPlace } from '../../model/fields.js';
-import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
 import { halfRolledMessage } from '../../model/pool.js';
-import type { Lease, RecordInput } from '../../model/record.js';
+import type { RecordInput } from '../../model/record.js';
 import { TAG } from '../../model/tags.js';
 import { backOff } from '../../planning/pool-launches.js';
 import { excessOf } from '../../planning/pool-steps.js';
 import { AwsError } from '../aws/errors.js';
 import { applySettings, whileReadsLag } from '../ec2/update.js';
-import type { Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { NotYet } from '../runtime/waiting.js';
@@ -17,8 +15,7 @@ import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 
 /** Notes that successors have passed their gate, and returns the members whose places they take. */
-export async function admitSuccessors(engine: Engine, ref: MachineRef, lease: Lease): Promise<string[]> {
-  const pool = await HeldPool.open(engine, ref, lease);
+export async function admitSuccessors(pool: HeldPool): Promise<string[]> {
   await markSuccessorsPassed(pool);
   return excessOf(await pool.syncWithEc2(), pool.settings, 'roll', Date.now());
 }
@@ -38,15 +35,7 @@ export async function markSuccessorsPassed(pool: HeldPool): Promise<void> {
 }
 
 /** Records which new members have passed `afterCreate`. Those that failed are to be removed, and launches back off. */
-export async function noteChecked(
-  engine: Engine,
-  ref: MachineRef,
-  lease: Lease,
-  checked: string[],
-  failed: string[],
-  cause?: Failure,
-): Promise<void> {
-  const pool = await HeldPool.open(engine, ref, lease);
+export async function noteChecked(pool: HeldPool, checked: string[], failed: string[], cause?: Failure): Promise<void> {
   const { ledger } = pool;
   ledger.withdrawn.push(...ledger.unchecked.filter((id) => failed.includes(id)));
   ledger.unchecked = ledger.unchecked.filter((id) => !checked.includes(id));
@@ -55,13 +44,7 @@ export async function noteChecked(
 }
 
 /** After a request has failed, gives up on successors and settings that have not passed a gate. Returns the members to remove. */
-export async function withdrawSuccessors(
-  engine: Engine,
-  ref: MachineRef,
-  lease: Lease,
-  isCanceled = false,
-): Promise<string[] | undefined> {
-  const pool = await HeldPool.open(engine, ref, lease);
+export async function withdrawSuccessors(pool: HeldPool, isCanceled = false): Promise<string[] | undefined> {
   await withdraw(pool);
   if (isCanceled) await stopResizing(pool);
   return pool.ledger.withdrawn;
@@ -105,13 +88,12 @@ async function restorePreviousSettings(pool: HeldPool): Promise<void> {
 }
 
 /** After a roll has failed or been canceled, syncs the ledger and returns a message if the pool is half rolled. */
-export async function noteUnfinishedRoll(engine: Engine, ref: MachineRef, lease: Lease): Promise<string | undefined> {
-  const pool = await HeldPool.open(engine, ref, lease);
+export async function noteUnfinishedRoll(pool: HeldPool): Promise<string | undefined> {
   const state = await pool.syncWithEc2().catch((error: unknown) => {
     if (!(error instanceof AwsError)) throw error;
   });
   const { outdated, members } = pool.ledger;
-  return state && outdated ? halfRolledMessage(ref.name, outdated, members.length) : undefined;
+  return state && outdated ? halfRolledMessage(pool.ref.name, outdated, members.length) : undefined;
 }
 
 /** Gives every member the pool's tags, groups and metadata options. `before` is what they may have had until now. */

@@ -2,11 +2,11 @@ import { Context } from '@temporalio/activity';
 import { failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Abort, Execution } from '../../model/messages.js';
-import type { Claimant, Lease, Ledgers, RecordChange, RecordKind } from '../../model/record.js';
+import type { Claimant, Lease, Ledgers, Receipt, RecordChange, RecordKind } from '../../model/record.js';
 import type { Engine } from '../engine.js';
 import { type AnyRun, describeOrTerminateOrphan, signalAbort } from '../runtime/executions.js';
 import { backoffMs, currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
-import { changeRecord, leasedRecord, readRecord, type RecordAddress } from './store.js';
+import { changeRecord, leasedRecord, readRecord, type RecordAddress, writeRecord } from './store.js';
 
 // The lock protocol of every record. A claimant joins the record's queue, and watches the claimant just ahead of it.
 
@@ -30,13 +30,13 @@ export async function acquire<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,
   claim: Omit<Claimant, keyof Execution>,
-  abort?: Abort,
+  { abort, isNew }: { abort?: Abort; isNew?: boolean } = {},
 ): Promise<Held<Kind>> {
   const claimant = { ...currentWorkflow(), ...claim };
   const lease = { recordId: address.id, claimant, kind: address.kind };
   const aborted = new Set<string>();
   try {
-    let { queue, ledger } = await changeRecord(engine, address, { join: claimant });
+    let { queue, ledger } = await changeRecord(engine, address, { join: claimant }, { isNew });
     for (let looks = 0, lastPlace: number | undefined; ; looks++) {
       const place = queue.findIndex(({ runId }) => runId === claimant.runId);
       if (place === 0) return { lease, ledger };
@@ -92,14 +92,14 @@ export async function withLock<Kind extends RecordKind, T>(
   }
 }
 
-/** Saves a ledger, and fails unless the lock is still held. Returns the ledger as the record now has it. */
+/** Saves a ledger, and fails unless the lock is still held.  */
 export async function write<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,
   { lease, ledger }: Held<Kind>,
   also: RecordChange<Kind> = {},
-): Promise<Ledgers[Kind]> {
-  const state = await changeRecord(engine, address, { ...also, write: { by: lease.claimant, ledger } });
+): Promise<Receipt['ledger']> {
+  const state = await writeRecord(engine, address, { ...also, write: { by: lease.claimant, ledger } });
   if (state.queue[0]?.runId === lease.claimant.runId) return state.ledger;
   throw failure('Conflict', `Another workflow has taken over ${address.kind} ${address.name}. Send the request again.`);
 }

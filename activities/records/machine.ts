@@ -9,7 +9,7 @@ import { type Engine, openCluster } from '../engine.js';
 import { unlessCancelled } from '../runtime/waiting.js';
 import { addToClusterOrUnlock, amendCluster, readCluster } from './cluster.js';
 import { acquire, type Held, write } from './lock.js';
-import { changeRecord, leasedRecord, readRecord, recordOf } from './store.js';
+import { leasedRecord, readRecord, recordOf, writeRecord } from './store.js';
 
 /** Waits for a machine's lock. A create is added to the cluster's record, and other claims get the cluster as it is remembered. */
 export async function claimMachine(
@@ -22,10 +22,10 @@ export async function claimMachine(
   const { cluster, name } = ref;
   const session = await unlessCancelled(openCluster(engine, ref));
   const address = recordOf('machine', session.aws, cluster.name, name);
-  if (intent === 'create' && !(await readRecord(engine, address)).ledger.machine) {
+  const before = intent === 'create' ? await readRecord(engine, address) : undefined;
+  if (before && !before.ledger.machine)
     await engine.aws.admitMachine(session.aws, Context.current().cancellationSignal);
-  }
-  const held = await acquire(engine, address, { intent }, abort);
+  const held = await acquire(engine, address, { intent }, { abort, isNew: before && !before.run });
   const { machine, deletedAt = 0 } = held.ledger;
   if (intent === 'create') {
     // A later delete has overtaken this create, which is about to stop. Adding its name would undo that delete's removal.
@@ -70,7 +70,7 @@ export async function releaseMachine(
   if (hasNothingLeft(ledger))
     await removeFromClusterRecord(engine, ref, lease, claimant.intent === 'delete' && ledger.retired.length > 0);
   else if (isOldLease(lease) || claimant.intent === 'clean') await keepInClusterRecord(engine, ref, ledger);
-  await changeRecord(engine, leasedRecord<'machine'>(ref, lease), {
+  await writeRecord(engine, leasedRecord<'machine'>(ref, lease), {
     write: { by: claimant, ledger },
     leave: claimant.runId,
   });

@@ -9,6 +9,7 @@ import {
   emptyRecord,
   type Lease,
   type Opening,
+  type Receipt,
   RECORD_MEMO,
   RECORD_UPDATE,
   type RecordChange,
@@ -94,16 +95,32 @@ async function largeState<Kind extends RecordKind>(
   return engine.temporal.workflow.getHandle(workflowId, runId).getUpdateHandle<RecordState<Kind>>(updateId).result();
 }
 
-/** Applies a change, opening the record if need be. It inherits its state from the last run, however that ended. */
+/**
+ * Applies a change, opening the record if need be. A new run inherits its state from the last one, however that ended.
+ * `isNew` says that the caller has just found no run, which saves two calls.
+ */
 export async function changeRecord<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,
   change: RecordChange<Kind>,
+  { isNew = false } = {},
 ): Promise<RecordState<Kind>> {
-  for (;;) {
-    const state = (await update(engine, address, change)) ?? (await open(engine, address, change));
-    if (state) return state;
+  let state = isNew ? await open(engine, address, change, { ...emptyRecord(address.kind), isOpen: false }) : undefined;
+  while (!state) {
+    state =
+      (await update(engine, address, change)) ??
+      (await open(engine, address, change, await readRecord(engine, address)));
   }
+  return state;
+}
+
+/** Stores a ledger, unless someone else holds the lock or the record has a later revision. */
+export function writeRecord<Kind extends RecordKind>(
+  engine: Engine,
+  address: RecordAddress<Kind>,
+  change: RecordChange<Kind> & Required<Pick<RecordChange<Kind>, 'write'>>,
+): Promise<Receipt> {
+  return changeRecord(engine, address, change);
 }
 
 async function update<Kind extends RecordKind>(
@@ -139,9 +156,9 @@ async function open<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,
   change: RecordChange<Kind>,
+  { isOpen, run, ...state }: StoredRecord<Kind>,
 ): Promise<RecordState<Kind> | undefined> {
   const { kind, id, cluster, name } = address;
-  const { isOpen, run, ...state } = await readRecord(engine, address);
   if (isOpen) return undefined;
   applyChange(state, change);
   const hasRequest = run && 'settings' in state.ledger;

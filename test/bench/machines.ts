@@ -49,7 +49,7 @@ export function oneByOne({ millwright, cluster: newCluster }: Stage, count: numb
 }
 
 export async function paced(stepsFor, { isRelease = false } = {}) {
-  const run = await onFreshStage(isRelease ? await buildRelease(RELEASES['0.1.0']) : {}, (stage) => {
+  const run = await onFreshStage(isRelease ? await buildRelease(RELEASES['0.2.0']) : {}, (stage) => {
     stage.proxy.configure(PACED);
     return createThenDelete(stage, PACED_COUNT, stepsFor(stage, PACED_COUNT, SMALL_CONFIG));
   });
@@ -60,7 +60,7 @@ export async function paced(stepsFor, { isRelease = false } = {}) {
     'delete, x floor': [run.delete.seconds / FLOORS.delete, 1.8],
     'calls a machine, create': [run.create.calls / run.count, 4],
     'throttled calls, create': [run.create.throttled, 3],
-    ...(stepsFor === asBatch && { 'Temporal actions a machine': [actionsEach(run), 42] }),
+    ...(stepsFor === asBatch && { 'Temporal actions a machine': [actionsEach(run), 30] }),
   });
 }
 
@@ -113,12 +113,12 @@ export function resume() {
 
 export async function unpaced(size: number, { isRelease = false } = {}): Promise<Run> {
   const count = sized(size);
-  const { command } = isRelease ? await buildRelease(RELEASES['0.1.0']) : {};
+  const { command } = isRelease ? await buildRelease(RELEASES['0.2.0']) : {};
   return onFreshStage({ settings: UNPACED, command }, async (stage) => {
     const steps = asBatch(stage, count, LARGE_CONFIG);
-    const between = isRelease ? undefined : () => planUnchanged(stage, count, steps.plan);
+    const between = () => planUnchanged(stage, count, steps.plan);
     const run = await createThenDelete(stage, count, { ...steps, between });
-    printRun(`${count} machines, ${isRelease ? 'release 0.1.0' : 'this checkout'}`, run);
+    printRun(`${count} machines, ${isRelease ? 'release 0.2.0' : 'this checkout'}`, run);
     console.log(`Temporal actions a machine: ${round(actionsEach(run))}`);
     await checkHistories(stage);
     return run;
@@ -145,8 +145,8 @@ async function checkHistories({ temporal }: Stage) {
 }
 
 export async function besideRelease() {
-  const [hundred, thousand] = [await unpaced(100), await unpaced(1000)];
-  const [oldHundred, oldThousand] = [await unpaced(100, { isRelease: true }), await unpaced(1000, { isRelease: true })];
+  const [hundred, oldHundred] = [await unpaced(100), await unpaced(100, { isRelease: true })];
+  const [thousand, oldThousand] = [await unpaced(1000), await unpaced(1000, { isRelease: true })];
   const ratios = (title: string, run: Run, other: Run, most: number) => ({
     [`${title}: create`]: [run.create.seconds / other.create.seconds, most],
     [`${title}: delete`]: [run.delete.seconds / other.delete.seconds, most],
@@ -156,9 +156,9 @@ export async function besideRelease() {
     ],
   });
   printTargets({
-    ...ratios('1,000 against 0.1.0', thousand, oldThousand, 0.7),
-    ...ratios('100 against 0.1.0', hundred, oldHundred, 1),
-    ...ratios('1,000 against 100', thousand, hundred, 12),
-    'peak memory at 1,000, MB': [thousand.megabytes, 600],
+    ...ratios('1,000 against 0.2.0', thousand, oldThousand, 0.7),
+    ...ratios('100 against 0.2.0', hundred, oldHundred, 1),
+    ...ratios('1,000 against 100', thousand, hundred, 11),
+    'peak memory at 1,000, MB': [thousand.megabytes, 500],
   });
 }

@@ -1,3 +1,4 @@
+import { buildRelease, RELEASES } from '../upgrade/release.js';
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pool } from '../support/fleets.js';
@@ -19,9 +20,12 @@ import { onFreshStage, type Stage } from './stage.js';
 
 const EVERY_SECONDS = 10;
 
-async function runPool(size: number, { withLoss = false } = {}): Promise<Run & { healSeconds?: number }> {
+async function runPool(
+  size: number,
+  { withLoss = false, command = undefined } = {},
+): Promise<Run & { healSeconds?: number }> {
   const replicas = sized(size);
-  return onFreshStage({}, async (stage) => {
+  return onFreshStage({ command }, async (stage) => {
     const { millwright, proxy } = stage;
     const cluster = stage.cluster();
     const heal = { every: `${EVERY_SECONDS}s` };
@@ -53,8 +57,9 @@ async function loseMember({ proxy }: Stage): Promise<number> {
   return (launchedAt - lostAt) / 1000;
 }
 
-export async function pools() {
-  const [hundred, thousand] = [await runPool(100), await runPool(1000, { withLoss: true })];
+export async function pools({ isRelease = false } = {}) {
+  const { command } = isRelease ? await buildRelease(RELEASES['0.2.0']) : {};
+  const [hundred, thousand] = [await runPool(100, { command }), await runPool(1000, { withLoss: true, command })];
   const { create } = thousand;
   const workerSeconds = (run: Run) => run.create.cpuSeconds.worker + run.delete.cpuSeconds.worker;
   printActions(thousand);

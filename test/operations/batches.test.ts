@@ -177,7 +177,7 @@ test('an empty batch succeeds', async () => {
 test('a group asks Temporal to start only a few machines at a time', async () => {
   const cluster = rig.cluster();
   await rig.millwright.createMachines({ cluster, machines: named(...'abcdefgh') });
-  await rig.millwright.deleteCluster({ cluster });
+  await rig.millwright.deleteMachines({ cluster, names: [...'abcdefgh'] });
 
   const mostAtOnce = {};
   const query = `WorkflowType IN ('createGroup', 'deleteGroup') AND TaskQueue = '${rig.taskQueue}'`;

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { firstArgument } from '../../sealing/first-argument.js';
 import { outcomesOf } from '../support/outcomes.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { failureOf } from '../support/waiting.js';
+import { failureOf, FOR_EVER, until } from '../support/waiting.js';
 
 const rig = useRig();
 
@@ -68,4 +69,39 @@ test('a cancel during that call leaves no terminated machine half deleted', asyn
   expect(await failureOf((await operation).result())).toMatchObject({ type: 'Canceled' });
   expect(await rig.kinds()).toEqual([]);
   expect(await rig.millwright.listMachines({ cluster })).toEqual({ machines: [] });
+});
+
+async function deletedOneByOne(cluster) {
+  const query = `WorkflowType = 'deleteMember' AND TaskQueue = '${rig.taskQueue}'`;
+  const names = [];
+  for await (const { workflowId, runId } of rig.temporal.workflow.list({ query })) {
+    const input = await firstArgument(rig.temporal, { workflowId, runId });
+    if (input.cluster.name === cluster.name) names.push(input.name);
+  }
+  return names;
+}
+
+test('plain machines go in bulk, and one whose record changes meanwhile gets a delete of its own', async () => {
+  const { cluster } = await createCluster();
+  rig.proxy.configure({ shuttingDownMs: FOR_EVER });
+  const operation = await rig.millwright.start('deleteCluster', { cluster });
+  await until(() => rig.proxy.count('DeleteSecret') >= 2);
+  await rig.millwright.completeBootstrap({ cluster, name: 'b' });
+  rig.proxy.configure({ shuttingDownMs: 0 });
+
+  expect(instancesIn(await operation.result())).toEqual(['instance deleted', 'instance deleted']);
+  await expect.poll(() => deletedOneByOne(cluster), { timeout: 10_000 }).toEqual(['b']);
+  expect(await rig.kinds()).toEqual([]);
+  expect(await rig.millwright.listMachines({ cluster })).toEqual({ machines: [] });
+});
+
+test('data that the bulk removal cannot delete fails the delete, and stays on record for the next', async () => {
+  const { cluster } = await createCluster();
+  rig.proxy.inject({ action: 'DeleteSecret', times: Infinity, fault: 'denied' });
+  expect(await failureOf(rig.millwright.deleteCluster({ cluster }))).toMatchObject({ type: 'CleanupIncomplete' });
+  expect(await rig.kinds()).toEqual(['secret', 'secret']);
+
+  await rig.proxy.reset();
+  await rig.millwright.deleteMachines({ cluster, names: ['a', 'b'] });
+  expect(await rig.kinds()).toEqual([]);
 });

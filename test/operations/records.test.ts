@@ -78,3 +78,18 @@ test.for([0, 1])("whoever opens a record late does not lose a delete's fence, af
   const { ledger } = await amend(slow, { enrol: { machines: { late: 'node' }, requestedAt: 0 } });
   expect([ledger.deletes.slice(runs).map(({ runId }) => runId), ledger.machines]).toEqual([['first', 'second'], {}]);
 });
+
+test("a record's replies to writes do not store its ledger again", async () => {
+  const cluster = rig.cluster();
+  const { instanceId } = await rig.millwright.createMachine({ cluster, ...machine(INLINE) });
+  const record = rig.temporal.workflow.getHandle(
+    `millwright/machine/${rig.account}/${cluster.region}/${cluster.name}/m0`,
+  );
+
+  const replies = (await record.fetchHistory()).events.flatMap(
+    (event) => event.workflowExecutionUpdateCompletedEventAttributes?.outcome.success.payloads ?? [],
+  );
+  expect(replies.length).toBeGreaterThan(0);
+  for (const { data } of replies) expect(Buffer.from(data).toString()).not.toContain(instanceId);
+  expect(JSON.stringify((await record.describe()).memo)).toContain(instanceId);
+});

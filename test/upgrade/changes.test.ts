@@ -1,5 +1,7 @@
 import { afterAll, beforeAll, expect, inject, test } from 'vitest';
+import { seal } from '../../cli/commands/validate.js';
 import { HOOK_NAMES } from '../../contract/core/workflows.js';
+import { parseKeys } from '../../sealing/keys.js';
 import { actionsOf, balancedCluster, idsOf, liveOf, masters, peakOf, pool } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
 import { type Rig, startRig } from '../support/rig.js';
@@ -11,9 +13,10 @@ import { buildRelease, RELEASES } from './release.js';
 
 const LARGER = { spec: { instanceType: 'm5.xlarge' } };
 const LOOKUP = { ami: {}, imageLookupOrg: '111111111111', imageLookupFormat: 'upgrade-*' };
+const ACCENTED = '#cloud-config\nhostname: café\n';
 const HEALING = pool({ heal: { every: '1s' } });
 
-let rig: Rig, old, work, healing, withText, atRest;
+let rig: Rig, old, work, healing, withText, atRest, unmarked;
 let isHeld = true;
 const drained = [];
 
@@ -74,6 +77,11 @@ beforeAll(async () => {
   publishImage(1);
   await old.applyCluster(atRest);
   healing = rig.cluster();
+
+  const sealed = await seal(Buffer.from(ACCENTED, 'utf16le'), parseKeys(rig.sealKey));
+  const bootstrap = { format: 'cloud-init', sealed };
+  unmarked = { cluster: rig.cluster(), pools: [{ ...pool({ replicas: 1, store: 'cloud-init-inline' }), bootstrap }] };
+  await (await rig.startRaw('applyCluster', unmarked)).result();
 
   const [lost] = (await old.applyCluster({ cluster: healing, pools: [HEALING] })).machines;
 
@@ -167,6 +175,20 @@ test('a cluster at rest plans as none, in other words too, and its pool keeps it
     ]);
   const { machines } = await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 2 });
   expect(machines.map(({ imageId }) => imageId)).toEqual(['ami-00000001', 'ami-00000001']);
+});
+
+test('a pool whose data is UTF-16 with no byte-order mark still launches it, though no new request may send that', async () => {
+  const { cluster } = unmarked;
+  await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 2 });
+  const userData = idsOf(rig, cluster).map(async (InstanceId) => {
+    const { UserData } = await rig.aws.ec2.describeInstanceAttribute({ InstanceId, Attribute: 'userData' });
+    return Buffer.from(UserData.Value, 'base64').toString();
+  });
+  expect(await Promise.all(userData)).toEqual([ACCENTED, ACCENTED]);
+
+  const again = await rig.startRaw('applyCluster', { ...unmarked, cluster: rig.cluster() });
+  const cause = { type: 'InvalidRequest', message: expect.stringContaining('is not UTF-8 text') };
+  await expect(again.result()).rejects.toMatchObject({ cause });
 });
 
 test("today's worker could replay every history", () => {

@@ -1,16 +1,25 @@
 import { CancellationScope } from '@temporalio/workflow';
 import { release010 } from '../../compat/0.1.0/replay.js';
+import { inGroupsOf } from '../../contract/core/lists.js';
 import type { DeleteClusterRequest } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
 import type { ClusterMachine, Comparison, KnownUse } from '../../model/inventory.js';
 import { leftBehindEntry } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { entriesOf, removeMachines } from '../batch/delete.js';
+import { GROUP_SIZE } from '../batch/groups.js';
 import { removePool } from '../pool/delete.js';
-import { beginTerminations, compareWithRecords, findClusterMachines, stopCreates } from '../support/activities.js';
+import {
+  beginTerminations,
+  closeRecords,
+  compareWithRecords,
+  findClusterMachines,
+  finishTerminations,
+  stopCreates,
+} from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
-import { runRequest } from '../support/request.js';
+import { runRequest, startTime } from '../support/request.js';
 import { ClusterCleanup } from './sweep.js';
 
 /** Removes all that the engine made for a cluster: its machines and pools, whatever has outlived one, and its buckets. */
@@ -93,8 +102,8 @@ function unrecordedInstancesIn(discrepancies: Comparison['discrepancies']): Clea
 }
 
 /**
- * Deletes machines side by side. Instances that need nothing done first are told to terminate at once, so that they
- * shut down while their deletes take their locks. Each delete still does, and answers for, all the rest of its work.
+ * Deletes machines side by side. Instances that need nothing done first are told to terminate at once. The plain ones among
+ * those machines are then finished in bulk, and every other machine gets a delete of its own.
  */
 async function removeTerminatingEarly(
   progress: ProgressTracker,
@@ -104,28 +113,52 @@ async function removeTerminatingEarly(
   const early = machines.filter(({ terminable }) => terminable);
   const others = machines.filter(({ terminable }) => !terminable);
   const ids = early.flatMap(({ terminable }) => terminable ?? []);
+  let agreed = new Set<string>();
+
+  async function removeEach(some: ClusterMachine[]): Promise<CleanupEntry[]> {
+    const toRemove = some.map(({ name, isOnRecord, terminable = '' }) => ({
+      name,
+      isOnRecord,
+      terminating: agreed.has(terminable) ? [terminable] : [],
+    }));
+    return (await removeMachines(progress, request, toRemove)).flatMap((result) => entriesOf(result));
+  }
+
+  async function removeEarly(): Promise<CleanupEntry[]> {
+    if (ids.length > 0) agreed = new Set(await beginTerminations({ cluster: request.cluster }, ids));
+    const plain = new Set(early.filter(({ isPlain, terminable = '' }) => isPlain && agreed.has(terminable)));
+    const inBulk = inGroupsOf(GROUP_SIZE, [...plain]).map(async (some) => {
+      const { entries, unfinished } = await removeInOneGo(progress, request, some);
+      return [...entries, ...(await removeEach(unfinished))];
+    });
+    return (await Promise.all([removeEach(early.filter((machine) => !plain.has(machine))), ...inBulk])).flat();
+  }
 
   throwIfCancelled();
-  const results = await Promise.all([
-    // A cancel must not leave a terminated instance with half a delete.
-    CancellationScope.nonCancellable(async () => {
-      const agreed = new Set(ids.length > 0 ? await beginTerminations({ cluster: request.cluster }, ids) : []);
-      return removeMachines(
-        progress,
-        request,
-        early.map(({ terminable = '', ...machine }) => ({
-          ...machine,
-          terminating: agreed.has(terminable) ? [terminable] : [],
-        })),
-      );
-    }),
-    removeMachines(progress, request, others),
-  ]);
+  // A cancel must not leave a terminated instance with half a delete.
+  const entries = await Promise.all([CancellationScope.nonCancellable(removeEarly), removeEach(others)]);
+  // An instance that a machine's own delete found terminated was terminated by this workflow.
   const told = new Set(ids);
-  return results
+  return entries
     .flat()
-    .flatMap((result) => entriesOf(result))
     .map((entry) =>
       entry.outcome === 'already-gone' && told.has(entry.id) ? { ...entry, outcome: 'deleted' } : entry,
     );
+}
+
+/** Two activities for up to a hundred machines, where a workflow for each would cost eight more billed actions a machine. */
+async function removeInOneGo(
+  progress: ProgressTracker,
+  { cluster, removal }: AcceptedRequest,
+  machines: ClusterMachine[],
+): Promise<{ entries: CleanupEntry[]; unfinished: ClusterMachine[] }> {
+  progress.set(machines.map(({ name }) => ({ name, phase: 'deleting' })));
+  const finished = await finishTerminations({ cluster }, machines, removal.cleanupMs);
+  const gone = finished.flatMap(({ name, revision }) => (revision === undefined ? [] : [{ name, revision }]));
+  const closed = await closeRecords({ cluster }, gone, startTime());
+  progress.set(closed.map((name) => ({ name, phase: 'deleted' })));
+  return {
+    entries: finished.flatMap(({ entries }) => entries),
+    unfinished: machines.filter(({ name }) => !closed.includes(name)),
+  };
 }

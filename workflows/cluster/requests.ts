@@ -10,8 +10,8 @@ import {
   diagnoseMachine,
   findReleasable,
   forgetHooks,
-  letGoOfMachines,
-  letGoOfPool,
+  forgetMachines,
+  forgetPool,
   rememberHooks,
   waitForHealth,
 } from '../support/activities.js';
@@ -46,8 +46,8 @@ export function releaseMachines(input: RequestOf<'releaseMachines'>): Promise<Re
     const { machines, pools, instances, buckets, warnings } = await findReleasable({ cluster }, names);
 
     const outcomes: Forgotten[] = [];
-    for (const { name, only } of pools) outcomes.push(await letGoOfPool({ cluster, name }, only));
-    for (const some of inGroupsOf(GROUP_SIZE, machines)) outcomes.push(...(await letGoOfMachines({ cluster }, some)));
+    for (const { name, only } of pools) outcomes.push(await forgetPool({ cluster, name }, only));
+    for (const some of inGroupsOf(GROUP_SIZE, machines)) outcomes.push(...(await forgetMachines({ cluster }, some)));
     if (!names) await forgetHooks({ cluster }, startTime());
     const cleanup = new ClusterCleanup(request);
     await cleanup.removeBuckets(buckets);

@@ -48,10 +48,10 @@ async function resumeOrClearExisting({ lock, request, progress }: Creation): Pro
 }
 
 /** Returns the machine on record. With none, it searches EC2 by tags and enters what it finds in the ledger. */
-export async function loadFromRecordOrTags({ ledger, ref }: MachineLock): Promise<Incarnation | undefined> {
+export async function loadFromRecordOrTags({ ledger, ref, tagged }: MachineLock): Promise<Incarnation | undefined> {
   if (ledger.machine) return ledger.machine;
 
-  const { machine, successor } = liveIncarnations(await findMachineByTags(ref), ledger);
+  const { machine, successor } = liveIncarnations(tagged ?? (await findMachineByTags(ref)), ledger);
   ledger.machine = machine;
   if (successor) ledger.successor = { ...successor, stage: 'making', isFromTags: true };
   return ledger.machine;

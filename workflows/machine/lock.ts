@@ -3,6 +3,7 @@ import { release010 } from '../../compat/0.1.0/replay.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import { aborted, toError } from '../../model/failure.js';
 import type { InstanceSettings } from '../../model/fields.js';
+import type { TaggedMachine } from '../../model/inventory.js';
 import { forget, forgetData, type Incarnation, type Ledger, type MachineRef } from '../../model/ledger.js';
 import type { Abort, Sent } from '../../model/messages.js';
 import type { Lease, WriteAhead } from '../../model/record.js';
@@ -30,6 +31,8 @@ export class MachineLock {
     readonly ref: MachineRef,
     private readonly lease: Lease,
     readonly ledger: Ledger,
+    /** What a search by tags showed just after the claim, if that found no machine on record. */
+    readonly tagged?: TaggedMachine[],
   ) {}
 
   static async hold<T>(
@@ -44,8 +47,8 @@ export class MachineLock {
       'abort' in claim ? claim.abort : undefined,
       create,
     );
-    const { lease, ledger } = held;
-    const lock = new MachineLock({ cluster: held.cluster ?? cluster, name }, lease, ledger);
+    const { lease, ledger, tagged } = held;
+    const lock = new MachineLock({ cluster: held.cluster ?? cluster, name }, lease, ledger, tagged);
     setHandler(dataRemovedSignal, (ids) => forgetData(ledger, ids));
     try {
       throwIfCancelled();

@@ -16,6 +16,8 @@ import {
   applyChange,
   type Ledgers,
   memoOf,
+  type Receipt,
+  receiptOf,
   RECORD_MEMO,
   RECORD_UPDATE,
   type RecordChange,
@@ -59,14 +61,16 @@ export async function keepRecord<Kind extends RecordKind>(
     setCurrentDetails([...(details?.(state) ?? []), ...lock].filter(Boolean).join('\n\n'));
   }
 
-  setHandler(defineUpdate<RecordState, [RecordChange]>(RECORD_UPDATE), (change) => {
+  setHandler(defineUpdate<RecordState | Receipt, [RecordChange]>(RECORD_UPDATE), (change) => {
     applyChange(state, change);
     if (change.request && state.ledger === change.write?.ledger)
       [input.request, hasNewRequest] = [change.request, true];
-    upsertMemo({ [RECORD_MEMO]: stateForMemo(state, currentUpdateInfo()?.id) });
+    const memo = stateForMemo(state, currentUpdateInfo()?.id);
+    upsertMemo({ [RECORD_MEMO]: memo });
     if (!wakesOnEveryChange) show();
     changes++;
-    return state;
+    // A state that is too large for the memo is read from this reply.
+    return change.write && memo === state ? receiptOf(state) : state;
   });
 
   const isOver = (): boolean => state.queue.length === 0 && hasNothingLeft(state.ledger);

@@ -137,6 +137,16 @@ export const beginTerminations = activity(
   writes,
   (_, ids) => `Tell ${ids.length === 1 ? 'one instance' : `${ids.length} instances`} to terminate`,
 );
+export const finishTerminations = activity(
+  'finishTerminations',
+  writes,
+  (_, machines) => `Wait for ${machines.length} instances to end, and delete their bootstrap data`,
+);
+export const closeRecords = activity(
+  'closeRecords',
+  writes,
+  (_, machines) => `Close the records of ${machines.length} machines`,
+);
 export const terminateInstance = activity('terminateInstance', writes, (_, instance) => `Terminate ${named(instance)}`);
 export const deleteBootstrapData = activity('deleteBootstrapData', writes, (_, data) => `Delete ${named(data)}`);
 export const removeResource = activity('removeResource', writes, (_, resource) => `Remove ${named(resource)}`);
@@ -153,6 +163,6 @@ export const compareWithRecords = activity('compareWithRecords', reads, 'Compare
 export const waitForHealth = activity('waitForHealth', reads, 'Wait until the machines are healthy');
 
 export const findReleasable = activity('findReleasable', reads, 'Find what is to be released');
-export const letGoOfMachines = activity('letGoOfMachines', writes, (_, names) => `Release ${names.length} machines`);
-export const letGoOfPool = activity('letGoOfPool', writes, ({ name }) => `Release pool ${name}`);
+export const forgetMachines = activity('forgetMachines', writes, (_, names) => `Release ${names.length} machines`);
+export const forgetPool = activity('forgetPool', writes, ({ name }) => `Release pool ${name}`);
 export const forgetHooks = activity('forgetHooks', writes, "Forget the cluster's hooks");

@@ -195,14 +195,14 @@ test('a pool that is made, rolled, scaled and deleted', async () => {
   expectCovered(cluster, entry, ['secrets-manager', 'instance-profile']);
 });
 
-test('what 0.1.0 could do needs no action that its policy lacked', async () => {
-  const added = [
-    ...['DescribeAvailabilityZones', 'DescribeInstanceStatus', 'DescribeInstanceTypeOfferings', 'DescribeKeyPairs'],
+test('a create and a delete need none of the actions that only checks and updates use', async () => {
+  const denied = [
+    ...['DescribeInstanceStatus', 'DescribeInstanceTypeOfferings', 'DescribeKeyPairs'],
     ...['DescribeInstanceHealth', 'DescribeTargetGroups', 'DescribeTargetHealth', 'GetConsoleOutput'],
     ...['CreateTags', 'DeleteTags', 'DisassociateAddress', 'GetInstanceProfile'],
     ...['ModifyInstanceMetadataOptions', 'ModifyNetworkInterfaceAttribute'],
   ];
-  rig.proxy.inject({ match: ({ action }) => added.includes(action), times: Infinity, fault: 'denied' });
+  rig.proxy.inject({ match: ({ action }) => denied.includes(action), times: Infinity, fault: 'denied' });
   const s3Bucket = { presignedURLDuration: undefined, controlPlaneIAMInstanceProfile: 'nodes' };
   const cluster = newCluster({ s3Bucket, ...rig.network });
   const machines = [machine({ role: 'control-plane', spec: { publicIP: true, elasticIpPool: {} } })];

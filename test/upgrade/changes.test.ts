@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, inject, test } from 'vitest';
-import { seal } from '../../cli/commands/validate.js';
 import { HOOK_NAMES } from '../../contract/core/workflows.js';
 import { parseKeys } from '../../sealing/keys.js';
+import { seal } from '../../sealing/seal.js';
 import { actionsOf, balancedCluster, idsOf, liveOf, masters, peakOf, pool } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
 import { type Rig, startRig } from '../support/rig.js';

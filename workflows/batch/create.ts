@@ -35,35 +35,36 @@ export function createMachines(input: CreateMachinesRequest): Promise<MachineLis
     const machines = results.flatMap(({ value }) => value?.machine ?? []);
     if (machines.length === results.length) return fitMachines(machines, MAX_LIST_BYTES);
     if (onFailure === 'keep') throw batchFailure(results, names);
-    throw await CancellationScope.nonCancellable(() => rollBackAll(progress, request, results, mustStop()));
+    const removed = await CancellationScope.nonCancellable(() => rollBackAll(progress, request, results, mustStop()));
+    throw batchFailure(results, names, removed);
   }
   return runRequest('createMachines', input, createAll, progress);
 }
 
-/** Removes the machines that the batch has made, and returns the batch's failure. */
+/** Removes the machines that the batch has made, and corrects the results of those that it stopped. Returns what it removed. */
 async function rollBackAll(
   progress: ProgressTracker,
   request: AcceptedRequest,
   results: MachineResult<Changed>[],
   hasStoppedOthers: boolean,
-): Promise<Error> {
-  const { cluster, names = [] } = request;
+): Promise<CleanupEntry[]> {
+  const { cluster } = request;
   const made = results.flatMap(({ name, value }) => (value?.made ? [{ name, only: { incarnation: value.made } }] : []));
   const entries = (await removeMachines(progress, request, made)).flatMap((result) => entriesOf(result));
 
   // A machine that the batch itself stopped did not fail. It has undone its own work, or it existed before.
   const hasOwnFault = results.some(({ refusal }) => refusal && refusal.type !== 'Aborted');
   const stopped = hasStoppedOthers && hasOwnFault ? results.filter(({ refusal }) => refusal?.type === 'Aborted') : [];
-  if (stopped.length === 0) return batchFailure(results, names, entries);
+  if (stopped.length === 0) return entries;
   const stoppedNames = stopped.map(({ name }) => name);
   progress.set(stoppedNames.map((name) => ({ name, phase: 'canceled' })));
   const listed = await describeMachines({ cluster }, stoppedNames).catch(() => undefined);
-  if (!listed) return batchFailure(results, names, entries);
+  if (!listed) return entries;
   for (const result of stopped) {
     entries.push(...(result.refusal?.details.cleanup?.resources ?? []));
     result.value = { machine: listed.machines.find(({ name, instanceId }) => name === result.name && instanceId) };
   }
-  return batchFailure(results, names, entries);
+  return entries;
 }
 
 export interface BatchOptions {

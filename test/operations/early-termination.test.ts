@@ -105,3 +105,17 @@ test('data that the bulk removal cannot delete fails the delete, and stays on re
   await rig.millwright.deleteMachines({ cluster, names: ['a', 'b'] });
   expect(await rig.kinds()).toEqual([]);
 });
+
+test('a worker that is killed during the bulk removal loses nothing of the report', async () => {
+  const { cluster } = await createCluster();
+  rig.proxy.configure({ shuttingDownMs: FOR_EVER });
+  const operation = await rig.millwright.start('deleteCluster', { cluster });
+  await until(() => rig.proxy.count('DeleteSecret') >= 2);
+  await rig.replaceWorker();
+  rig.proxy.configure({ shuttingDownMs: 0 });
+
+  const { resources } = await operation.result();
+  expect(resources.map(({ kind }) => kind).sort()).toEqual(['instance', 'instance', 'secret', 'secret']);
+  expect(await rig.kinds()).toEqual([]);
+  expect(await rig.millwright.listMachines({ cluster })).toEqual({ machines: [] });
+});

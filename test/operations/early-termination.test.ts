@@ -115,7 +115,8 @@ test('a worker that is killed during the bulk removal loses nothing of the repor
   rig.proxy.configure({ shuttingDownMs: 0 });
 
   const { resources } = await operation.result();
-  expect(resources.map(({ kind }) => kind).sort()).toEqual(['instance', 'instance', 'secret', 'secret']);
+  const ofMachines = resources.flatMap(({ kind, machine }) => (machine ? `${machine} ${kind}` : []));
+  expect(ofMachines.sort()).toEqual(['a instance', 'a secret', 'b instance', 'b secret']);
   expect(await rig.kinds()).toEqual([]);
   expect(await rig.millwright.listMachines({ cluster })).toEqual({ machines: [] });
 });

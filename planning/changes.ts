@@ -27,7 +27,7 @@ export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted'> {
   isGone: boolean;
   isStopped?: boolean;
   hasSuccessor?: boolean;
-  /** It has no open record. */
+  /** The machine has no open record. */
   isUnrecorded?: boolean;
   /** The ids of what earlier instances of the name have left, and best effort does not excuse. */
   leftovers?: string[];

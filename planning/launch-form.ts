@@ -109,7 +109,7 @@ export interface Differences {
 /** What is known of the instance besides its record. */
 export interface Observed {
   shown?: Fields;
-  /** It is tagged with the new request's launch digest. */
+  /** The instance is tagged with the new request's launch digest. */
   isSameLaunch?: boolean;
   isAdopted?: boolean;
 }

@@ -4,7 +4,7 @@ export interface SpreadMachine {
   zoneIndex: number;
   /** Where it is, if it exists. */
   zone?: string;
-  /** It was placed under a request that allowed other subnets. */
+  /** The machine was placed under a request that allowed other subnets. */
   mayMove: boolean;
 }
 

@@ -7,7 +7,7 @@ export interface Health {
   name: string;
   /** Such as `stopped`, or `unhealthy in api`. Absent if it passes the gate's checks. */
   problem?: string;
-  /** It is not running, so waiting would not help. */
+  /** The instance is not running, so waiting would not help. */
   isDown?: boolean;
 }
 

@@ -19,7 +19,7 @@ import { recordedRequest } from '../runtime/recorded-input.js';
 
 export interface LoadedPayload extends Payload {
   digest: string;
-  /** Of the bytes before any repair, so that it is the same in every release. */
+  /** A digest of the bytes before any repair, which is therefore the same in every release. */
   rawDigest: string;
   start?: ClusterStart;
 }

@@ -46,7 +46,7 @@ export async function removeResource(
   return outcome;
 }
 
-/** For sweeps, where an activity for each resource would flood the history. One list of entries for each resource. */
+/** Removes many resources in one activity, to spare the history. Returns one list of entries for each resource. */
 export function removeInBulk(
   engine: Engine,
   { cluster }: { cluster: Cluster },

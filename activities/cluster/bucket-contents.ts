@@ -7,7 +7,7 @@ import { ofKind, type Resource, type StoredObject } from '../../model/resources.
 import { parseObjectKey } from '../../model/stored-names.js';
 import { AwsError } from '../aws/errors.js';
 import { type Engine, openCluster } from '../engine.js';
-import { hasVanished } from '../records/lock.js';
+import { reapIfAbandoned } from '../records/lock.js';
 import { retryLimitFor } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
 import { listObjects } from './search.js';
@@ -74,7 +74,7 @@ async function refuseWhileLaunching(engine: Engine, { machines, pools }: Survey,
   ];
   for (const { name, record } of mayBeLaunching) {
     const [holder] = record.queue;
-    if (holder && !(await hasVanished(engine, holder))) names.push(name);
+    if (holder && !(await reapIfAbandoned(engine, holder))) names.push(name);
   }
   if (names.length === 0) return;
   throw failure(

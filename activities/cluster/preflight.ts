@@ -41,8 +41,8 @@ export function refuseAny(refusals: string[]): void {
 }
 
 /**
- * Runs a plan's checks for a replacement by name, which has no plan. Replacing a master that was deleted on purpose
- * creates it again, and `remake` then says whether it joins a running cluster.
+ * Runs a plan's checks for a replacement by name, which has no plan. It may also record which machine starts the cluster.
+ * Replacing a master that was deleted on purpose creates it again, and `remake` then says whether it joins a running cluster.
  */
 export async function reviewReplacement(
   engine: Engine,

@@ -86,7 +86,7 @@ async function forgetMachine(engine: Engine, ref: MachineRef): Promise<Forgotten
     const after = { ...ledger, revision: ledger.revision + 1, machine: undefined, deletedAt: Date.now() };
     const retired = instances.map(({ id }) => ({ id, incarnation }));
     retire(after, surveyed.current, retired);
-    // It counts as deleted on purpose, so that an apply of the old files does not make a second master of this name.
+    // A released machine counts as deleted on purpose, so that the old files cannot make a second master of this name.
     if (hasNothingLeft(after)) await amendCluster(session, { strike: { machines: [name], isOnPurpose: true } });
     await write(engine, address, { lease, ledger: after });
     const released = instances.filter(({ id }) => !surveyed.instances.some((one) => one.id === id && isEnding(one)));

@@ -24,7 +24,7 @@ import { clockOf } from '../runtime/waiting.js';
 
 export interface SurveyedMachine extends SeenMachine, MachineState {
   name: string;
-  /** Of every incarnation that the record or a tag still shows, retired ones included. */
+  /** The resources of every incarnation that the record or a tag still shows, retired ones included. */
   resources: Resource[];
 }
 

@@ -14,7 +14,7 @@ import { Aws, perSession } from '../aws/sessions.js';
 import { rememberedHooks } from '../cluster/hooks.js';
 import { impairedInstances } from '../ec2/gate.js';
 import type { Engine } from '../engine.js';
-import { hasVanished } from '../records/lock.js';
+import { reapIfAbandoned } from '../records/lock.js';
 import { changeRecord, readRecord, recordOf } from '../records/store.js';
 import { isServed } from '../runtime/executions.js';
 import { currentWorkflow } from '../runtime/waiting.js';
@@ -49,7 +49,7 @@ async function findHealingWork(engine: Engine, ref: MachineRef): Promise<PoolChe
   const { settings } = ledger;
   if (!settings?.heal) return { heals: false };
   const [holder] = queue;
-  if (holder && holder.runId !== currentWorkflow().runId && !(await hasVanished(engine, holder)))
+  if (holder && holder.runId !== currentWorkflow().runId && !(await reapIfAbandoned(engine, holder)))
     return { heals: true };
 
   const { impaired, problem } = await sharedImpairments(aws, settings.heal.afterMs);

@@ -37,7 +37,7 @@ export class HeldPool {
     return new HeldPool(engine, await engine.aws.open(cluster), ref, lease, ledger);
   }
 
-  /** For work that one activity does from start to end. */
+  /** Takes the pool's lock for the length of `work`, within one activity. */
   static async hold<T>(
     engine: Engine,
     ref: MachineRef,

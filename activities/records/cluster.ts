@@ -52,7 +52,7 @@ export async function addToClusterRecord(session: ClusterSession, names: NewName
     const problem = `would have more than ${MAX_MACHINES_IN_CLUSTER} named machines. Use a pool for its nodes`;
     throw RequestError.at('cluster', problem);
   }
-  const ended = await endedDeletes(session.engine, ledger);
+  const ended = await reapEndedDeletes(session.engine, ledger);
   const isKnown =
     !isNew &&
     pools.every((pool) => ledger.pools.includes(pool)) &&
@@ -79,7 +79,7 @@ export async function addToClusterOrUnlock(
 }
 
 /** The deletes of the cluster whose workflows have closed. A fence ends with its workflow, so a crash cannot leave one up. */
-async function endedDeletes(engine: Engine, { deletes }: ClusterLedger): Promise<NonNullable<Amendment['ended']>> {
+async function reapEndedDeletes(engine: Engine, { deletes }: ClusterLedger): Promise<NonNullable<Amendment['ended']>> {
   const ended = deletes.map(async ({ workflowId, runId }) => {
     const description = await describeOrTerminateOrphan(engine, { workflowId, runId });
     return description?.status.name === 'RUNNING' ? [] : [{ runId, at: description?.closeTime?.getTime() ?? 0 }];
@@ -89,7 +89,10 @@ async function endedDeletes(engine: Engine, { deletes }: ClusterLedger): Promise
 
 /** Like `amendCluster`, but first takes down the fences of deletes that have ended. */
 export async function amendPastEndedDeletes(session: ClusterSession, amendment: Amendment): Promise<ClusterLedger> {
-  return amendCluster(session, { ...amendment, ended: await endedDeletes(session.engine, await readCluster(session)) });
+  return amendCluster(session, {
+    ...amendment,
+    ended: await reapEndedDeletes(session.engine, await readCluster(session)),
+  });
 }
 
 /** Raises the fence and tells running batches to stop. It does not wait: each machine's delete waits for that machine's lock. */

@@ -52,7 +52,7 @@ export async function acquire<Kind extends RecordKind>(
       const yielding = givingWay(ahead, claimant).filter(({ runId }) => !aborted.has(runId));
       for (const { runId } of yielding) aborted.add(runId);
       if (abort) await Promise.all(yielding.map((other) => signalAbort(engine, runOf(other), abort)));
-      const isWaiting = next && !(await hasVanished(engine, next));
+      const isWaiting = next && !(await reapIfAbandoned(engine, next));
       if (isWaiting) await pause(backoffMs(looks / 4, 2000));
       ({ queue, ledger } = await (isWaiting
         ? readRecord(engine, address)
@@ -108,8 +108,11 @@ export async function releaseLock(engine: Engine, ref: MachineRef, lease: Lease)
   await changeRecord(engine, leasedRecord(ref, lease), { leave: lease.claimant.runId });
 }
 
-/** Whether a claimant has ended without leaving the queue. It waits until the claimant can no longer be calling AWS. */
-export async function hasVanished(engine: Engine, claimant: Claimant): Promise<boolean> {
+/**
+ * Returns whether a claimant has ended without leaving the queue, once it can no longer be calling AWS.
+ * A claimant on a task queue that nobody serves would never end, so this terminates it.
+ */
+export async function reapIfAbandoned(engine: Engine, claimant: Claimant): Promise<boolean> {
   const { activityId } = claimant;
   const description = await describeOrTerminateOrphan(engine, runOf(claimant));
   const status = description?.status.name;

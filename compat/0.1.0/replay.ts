@@ -18,11 +18,11 @@ export const release010 = {
   skipsFallbacksOnQuota: began,
   ignoresHistorySize: began,
   stopsCreatesEachRound: began,
-  /** It set search attributes at every phase of a machine, also in a batch, and never for a wait. */
+  /** 0.1.0 set search attributes at every phase of a machine, also in a batch, and never for a wait. */
   indexesPhasesOnly: began,
-  /** It started a record together with its first change, and set the ttl timer again at every change. */
+  /** 0.1.0 started a record together with its first change, and set the ttl timer again at every change. */
   wakesRecordOnEveryChange: began,
-  /** Its searches by tag recorded no token, so their results are matched by incarnation alone. */
+  /** 0.1.0's searches by tag recorded no token, so their results are matched by incarnation alone. */
   isUnrecorded: ({ machine, retired }: Ledger, id: string): boolean => id !== machine?.id && !retired.includes(id),
 };
 

@@ -17,7 +17,7 @@ export const release020 = {
   lacksGuard: began,
   lacksRememberedHooks: began,
   lacksChangesMemo: began,
-  /** It said nothing of a failed roll's console or of what the roll left, and a pool's delete sent no progress. */
+  /** 0.2.0 said nothing of a failed roll's console or of what the roll left, and a pool's delete sent no progress. */
   lacksPoolReports: began,
   finishesFailingBatch: began,
   keepsLeftoversOnUpdate: began,

@@ -11,7 +11,7 @@ export function parseDuration(text: string): number | undefined {
   return Math.round(terms.reduce((sum, [, amount, unit = '']) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0));
 }
 
-/** For text that a schema has already accepted. */
+/** Converts a duration that a schema has already accepted. */
 export function milliseconds(text: string): number {
   const ms = parseDuration(text);
   if (ms === undefined) throw new RangeError(`"${text}" is not a duration such as 90s or 1h30m`);

@@ -23,7 +23,7 @@ export const ENGINE_TAGS_ON_INSTANCE = 6;
 
 export const ENGINE_TAGS_ON_HOST = 3;
 
-/** For an instance's state, as EC2 names it. */
+/** Whether an instance's state, as EC2 names it, is past any return to running. */
 export function hasEnded(state: string): boolean {
   return state === 'shutting-down' || state === 'terminated';
 }

@@ -68,7 +68,7 @@ async function rollBackAll(
 }
 
 export interface BatchOptions {
-  /** For the web UI. */
+  /** The first word of each group's summary in the web UI. */
   verb?: string;
   joiners?: Joiners;
   isSerial?: boolean;

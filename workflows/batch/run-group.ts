@@ -20,7 +20,7 @@ interface Pace {
   /** How many machines, over all groups, may be in their first phases at once. */
   atOnce: number;
   groups: number;
-  /** One by one, and none after the first that fails. */
+  /** Runs the machines one by one, and stops at the first that fails. */
   isSerial?: boolean;
   first: Phase;
   last: Phase;

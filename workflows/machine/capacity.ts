@@ -15,7 +15,7 @@ const UNQUEUED_ATTEMPT_MS = 2000;
 type TryCandidate<T> = (candidate: Candidate, replacesSince?: number) => Promise<Sent<T>>;
 
 /** Tries each candidate in turn, and goes round again until one has capacity or `timeouts.capacity` is over. */
-export async function findCapacity<T>(
+export async function tryCandidates<T>(
   { request, progress }: Creation,
   all: Candidate[],
   tryCandidate: TryCandidate<T>,

@@ -25,7 +25,7 @@ import {
 import { failureIn } from '../support/failures.js';
 import { runHook } from '../support/hooks.js';
 import { awaitRunning, type Running } from './attach.js';
-import { findCapacity } from './capacity.js';
+import { tryCandidates } from './capacity.js';
 import { beginIncarnation, type Creation } from './lock.js';
 import { launchedInstance, remains, tearDown } from './teardown.js';
 
@@ -73,7 +73,7 @@ export async function launch(
   progress.enter('launching');
   if (request.spec.elasticIpPool && !awaitsAddress) await allocateElasticIp(launching, candidates[0]?.availabilityZone);
   let attempts = 0;
-  return findCapacity(creation, candidates, (candidate, replacesSince) => {
+  return tryCandidates(creation, candidates, (candidate, replacesSince) => {
     const token = clientToken(incarnation.id, attempts++);
     return tryCandidate(launching, { candidate, token, replacesSince, awaitsAddress });
   });

@@ -48,7 +48,7 @@ export async function takeTurn(
   try {
     if (next === 'prepare') return { prepared: { hookResult: await runHook('beforeLaunch', ref, rollout, call) } };
     if (next === 'report') await runHook('afterDelete', ref, rollout, call);
-    if (next === 'check') await checkNewMembers(pass, ids);
+    if (next === 'check') await gateNewMembers(pass, ids);
     if (next === 'remove') await removeThroughGuard(pass, ids, reason, successors);
     if (next === 'gate') {
       await passGate(pass, ids);
@@ -83,7 +83,7 @@ async function gateMembers(
 }
 
 /** Gates the members of a scale-out or of healing. A failed call does not say for whom, so each is then checked alone. */
-async function checkNewMembers(pass: PoolPass, ids: string[]): Promise<void> {
+async function gateNewMembers(pass: PoolPass, ids: string[]): Promise<void> {
   const { ref, lease, rollout } = pass;
   const startedAt = Date.now();
   const failureOf = (work: Promise<void>): Promise<Failure | undefined> =>

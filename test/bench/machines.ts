@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignition, machine, noise, request } from '../support/requests.js';
 import { FOR_EVER, until } from '../support/waiting.js';
-import { buildRelease, RELEASES } from '../upgrade/release.js';
 import {
   actionsEach,
   createThenDelete,
@@ -49,7 +48,7 @@ export function oneByOne({ millwright, cluster: newCluster }: Stage, count: numb
 }
 
 export async function paced(stepsFor, { isRelease = false } = {}) {
-  const run = await onFreshStage(isRelease ? await buildRelease(RELEASES['0.2.0']) : {}, (stage) => {
+  const run = await onFreshStage({ isRelease }, (stage) => {
     stage.proxy.configure(PACED);
     return createThenDelete(stage, PACED_COUNT, stepsFor(stage, PACED_COUNT, SMALL_CONFIG));
   });
@@ -113,8 +112,8 @@ export function resume() {
 
 export async function unpaced(size: number, { isRelease = false } = {}): Promise<Run> {
   const count = sized(size);
-  const { command } = isRelease ? await buildRelease(RELEASES['0.2.0']) : {};
-  return onFreshStage({ settings: UNPACED, command }, async (stage) => {
+
+  return onFreshStage({ settings: UNPACED, isRelease }, async (stage) => {
     const steps = asBatch(stage, count, LARGE_CONFIG);
     const between = () => planUnchanged(stage, count, steps.plan);
     const run = await createThenDelete(stage, count, { ...steps, between });

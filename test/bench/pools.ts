@@ -1,4 +1,3 @@
-import { buildRelease, RELEASES } from '../upgrade/release.js';
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pool } from '../support/fleets.js';
@@ -22,10 +21,10 @@ const EVERY_SECONDS = 10;
 
 async function runPool(
   size: number,
-  { withLoss = false, command = undefined } = {},
+  { withLoss = false, isRelease = false } = {},
 ): Promise<Run & { healSeconds?: number }> {
   const replicas = sized(size);
-  return onFreshStage({ command }, async (stage) => {
+  return onFreshStage({ isRelease }, async (stage) => {
     const { millwright, proxy } = stage;
     const cluster = stage.cluster();
     const heal = { every: `${EVERY_SECONDS}s` };
@@ -58,8 +57,7 @@ async function loseMember({ proxy }: Stage): Promise<number> {
 }
 
 export async function pools({ isRelease = false } = {}) {
-  const { command } = isRelease ? await buildRelease(RELEASES['0.2.0']) : {};
-  const [hundred, thousand] = [await runPool(100, { command }), await runPool(1000, { withLoss: true, command })];
+  const [hundred, thousand] = [await runPool(100, { isRelease }), await runPool(1000, { withLoss: true, isRelease })];
   const { create } = thousand;
   const workerSeconds = (run: Run) => run.create.cpuSeconds.worker + run.delete.cpuSeconds.worker;
   printActions(thousand);

@@ -5,6 +5,7 @@ import { startMoto } from '../../testing/servers/moto.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
 import { ensureTools } from '../../testing/servers/tools.js';
 import { type Rig, startRig } from '../support/rig.js';
+import { buildRelease, RELEASES } from '../upgrade/release.js';
 
 /** An empty setting takes its default, so these undo the short delays that tests use. */
 const AS_IN_PRODUCTION = Object.fromEntries(
@@ -32,12 +33,14 @@ export interface Stage extends Rig {
   workerMegabytes(): number;
 }
 
-/** Runs `work` on servers of its own, so that no figure depends on what ran before. */
-export async function onFreshStage<T>({ settings = {}, command = undefined }, work: (stage: Stage) => Promise<T>) {
+/** Runs `work` on servers of its own, so that no figure depends on what ran before. `isRelease` runs 0.2.0. */
+export async function onFreshStage<T>({ settings = {}, isRelease = false }, work: (stage: Stage) => Promise<T>) {
+  const release = isRelease ? await buildRelease(RELEASES['0.2.0']) : undefined;
   const tools = await ensureTools({ log: console.log });
   const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
   const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };
-  const rig = await startRig(servers, { ...AS_IN_PRODUCTION, ...settings }, { command });
+  const rig = await startRig(servers, { ...AS_IN_PRODUCTION, ...settings }, { command: release?.command });
+  const millwright = release ? await clientOf(release, rig) : rig.millwright;
   const pids = { worker: rig.worker.pid, temporal: temporal.pid, moto: moto.pid, proxy: process.pid };
 
   async function measure(measured: () => Promise<unknown>): Promise<Measurement> {
@@ -62,11 +65,18 @@ export async function onFreshStage<T>({ settings = {}, command = undefined }, wo
 
   const workerMegabytes = () => Number(/VmHWM:\s+(\d+)/.exec(procFile(pids.worker, 'status'))?.[1]) / 1024;
   try {
-    return await work(Object.assign(rig, { measure, workerMegabytes }));
+    return await work(Object.assign(rig, { millwright, measure, workerMegabytes }));
   } finally {
+    if (release) await millwright.close();
     await rig.stop();
     await Promise.all([temporal.kill(), moto.stop()]);
   }
+}
+
+/** A release's worker refuses the fields that today's client adds. */
+async function clientOf({ library }, { settings, taskQueue, sealKey }: Rig) {
+  const { Millwright } = await import(library);
+  return Millwright.connect({ connection: { address: settings.TEMPORAL_ADDRESS }, taskQueue, sealKeys: sealKey });
 }
 
 /** The server publishes its counters once a second. */

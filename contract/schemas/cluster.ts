@@ -32,8 +32,12 @@ export const clusterSchema = z.strictObject({
       externalId: z.string().optional(),
     })
     .optional(),
-  eksClusterName: z.string().regex(/^[0-9A-Za-z][\w.-]{0,99}$/, 'must be the name of an EKS cluster').optional().describe('In place of name, in the tag kubernetes.io/cluster/<name>'),
-additionalTags: tags.optional(),
+  eksClusterName: z
+    .string()
+    .regex(/^[0-9A-Za-z][\w.-]{0,99}$/, 'must be the name of an EKS cluster')
+    .optional()
+    .describe('In place of name, in the tag kubernetes.io/cluster/<name>'),
+  additionalTags: tags.optional(),
   sshKeyName: sshKeyName.optional(),
   ...imageLookupFields,
   subnets: z.array(z.strictObject({ id: awsId('subnet') })).optional(),

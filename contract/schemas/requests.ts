@@ -1,5 +1,11 @@
 import { z } from 'zod';
-import { MAX_FALLBACKS, MAX_MACHINES_IN_REQUEST, MAX_POOL_REPLICAS, MAX_POOL_SUBNETS, MAX_POOLS_IN_REQUEST } from '../core/limits.js';
+import {
+  MAX_FALLBACKS,
+  MAX_MACHINES_IN_REQUEST,
+  MAX_POOL_REPLICAS,
+  MAX_POOL_SUBNETS,
+  MAX_POOLS_IN_REQUEST,
+} from '../core/limits.js';
 import { clusterSchema as cluster } from './cluster.js';
 import { awsId, duration, machineName as name, objectName, subnetReference } from './common.js';
 import { instanceType, marketType, specSchema } from './spec.js';
@@ -35,7 +41,8 @@ export const machineEntrySchema = z.strictObject({
     .optional()
     .describe('In place of bootstrap for every launch into a running cluster, such as that of a successor'),
   kubernetesVersion: z
-.string().max(64)
+    .string()
+    .max(64)
     .regex(/^v?\d+\.\d+(\.\d+)?([-+][\w.+-]+)?$/, 'must be a version such as v1.31.2')
     .optional(),
   failureDomain: z
@@ -63,16 +70,21 @@ const countOrPercentage = z.union([z.int().nonnegative(), z.string().regex(/^(10
 });
 
 const pace = z.strictObject({
-maxSurge: countOrPercentage.optional().describe('How many extra members a pool may have while it rolls. Default 25%'),
-maxUnavailable: countOrPercentage.optional().describe('With maxSurge 0: how many members go before their successors launch'),
+  maxSurge: countOrPercentage.optional().describe('How many extra members a pool may have while it rolls. Default 25%'),
+  maxUnavailable: countOrPercentage
+    .optional()
+    .describe('With maxSurge 0: how many members go before their successors launch'),
 });
 
 export const poolSchema = z.strictObject({
-name: poolName,
-replicas: z.union([replicas, z.strictObject({ min: replicas, max: replicas })], {
-error: ({ input }) => (input === undefined ? undefined : `must be a whole number from 0 to ${MAX_POOL_REPLICAS}, or { min, max }`),
-}).describe('With bounds, the pool keeps its present size within them'),
-rollout: pace.optional().describe("The request's own rollout outranks this"),
+  name: poolName,
+  replicas: z
+    .union([replicas, z.strictObject({ min: replicas, max: replicas })], {
+      error: ({ input }) =>
+        input === undefined ? undefined : `must be a whole number from 0 to ${MAX_POOL_REPLICAS}, or { min, max }`,
+    })
+    .describe('With bounds, the pool keeps its present size within them'),
+  rollout: pace.optional().describe("The request's own rollout outranks this"),
   ...machineEntrySchema.pick({
     spec: true,
     bootstrap: true,
@@ -142,7 +154,10 @@ const desired = z.strictObject({
   ...wanted,
   prune: z.boolean().optional().describe('Delete the machines and pools that the request does not name'),
   allowReplace: z.boolean().optional(),
-unread: z.array(z.string()).optional().describe('What the files ask for, and this request leaves out. A plan shows it, and it refuses a prune'),
+  unread: z
+    .array(z.string())
+    .optional()
+    .describe('What the files ask for, and this request leaves out. A plan shows it, and it refuses a prune'),
   rollout,
   approved: z
     .array(z.string().max(64))
@@ -163,28 +178,53 @@ export const requestSchemas = {
   createMachine: z.strictObject({ cluster, ...machineEntrySchema.shape, ...author }),
   deleteMachine: z.strictObject({ cluster, name, ...deleteOptions, rollout, shrink }),
   completeBootstrap: z.strictObject({
- cluster, name: name.optional(), names: names.optional().describe('In place of name, for many machines'), ...author }),
+    cluster,
+    name: name.optional(),
+    names: names.optional().describe('In place of name, for many machines'),
+    ...author,
+  }),
   createMachines: z.strictObject({
     cluster,
     machines,
     bootstrap: bootstrapSchema.optional().describe('For machines that have none'),
     onFailure: z.enum(['keep', 'rollback']).optional(),
-...author,
+    ...author,
   }),
-  deleteBootstrapBucket: z.strictObject({ cluster, dryRun: z.boolean().optional().describe('Only list what would go'), ...author }),
+  deleteBootstrapBucket: z.strictObject({
+    cluster,
+    dryRun: z.boolean().optional().describe('Only list what would go'),
+    ...author,
+  }),
   deleteCluster: z.strictObject({ cluster, ...deleteOptions }),
   auditCluster: z.strictObject({ cluster, fix: z.boolean().optional(), ...author }),
-  listMachines: z.strictObject({ cluster, names: z.array(name).optional().describe('Of machines, pools or members, or instance ids') }),
+  listMachines: z.strictObject({
+    cluster,
+    names: z.array(name).optional().describe('Of machines, pools or members, or instance ids'),
+  }),
   planCluster: desired,
   applyCluster: desired,
   replaceMachine: z.strictObject({ cluster, ...machineEntrySchema.shape, rollout, ...author }),
   deleteMachines: z.strictObject({ cluster, names, ...deleteOptions, rollout, shrink }),
   scalePool: z.strictObject({ cluster, name: poolName, replicas, rollout, ...author }),
-  replacePool: z.strictObject({ cluster, name: poolName, bootstrap: bootstrapSchema.optional().describe("Default: the pool's"), rollout, ...author }),
-deletePool: z.strictObject({ cluster, name: poolName, ...deleteOptions, rollout }),
+  replacePool: z.strictObject({
+    cluster,
+    name: poolName,
+    bootstrap: bootstrapSchema.optional().describe("Default: the pool's"),
+    rollout,
+    ...author,
+  }),
+  deletePool: z.strictObject({ cluster, name: poolName, ...deleteOptions, rollout }),
   setHooks: z.strictObject({ cluster, hooks: hooksOrNone, ...author }),
-releaseMachines: z.strictObject({ cluster, names: names.optional().describe('Of machines, pools or members. Default: the whole cluster'), ...author }),
-awaitHealthy: z.strictObject({ cluster, names: names.optional().describe('Of machines, pools or members. Default: all'), timeout: duration().optional().describe('Default 15m') }),
+  releaseMachines: z.strictObject({
+    cluster,
+    names: names.optional().describe('Of machines, pools or members. Default: the whole cluster'),
+    ...author,
+  }),
+  awaitHealthy: z.strictObject({
+    cluster,
+    names: names.optional().describe('Of machines, pools or members. Default: all'),
+    timeout: duration().optional().describe('Default 15m'),
+  }),
   describeMachine: z.strictObject({ cluster, name, console: z.boolean().optional() }),
   checkAccount: z.strictObject({
     ...wanted,

@@ -51,21 +51,33 @@ const change = z.object({
   kind: z.enum(['machine', 'pool']),
   name: z.string(),
   action: z.enum(['none', 'create', 'update', 'scale', 'replace', 'delete', 'adopt', 'recover']),
-instanceId: z.string().optional().describe('The instance that is adopted'),
-replaces: z.int().optional().describe("How many of a pool's members are replaced"),
+  instanceId: z.string().optional().describe('The instance that is adopted'),
+  replaces: z.int().optional().describe("How many of a pool's members are replaced"),
   fields: z.array(z.object({ path: z.string(), from: z.unknown().optional(), to: z.unknown().optional() })),
   id: z.string().optional().describe('For `approved`. Absent when nothing changes'),
-  deletesFirst: z.boolean().optional().describe("The old instance goes first: the new one needs its interfaces, or the pool's maxSurge is 0"),
-destroys: z.array(z.object({ volumeId: z.string(), deviceName: z.string() })).optional().describe('The data volumes that go with the old instances'),
+  deletesFirst: z
+    .boolean()
+    .optional()
+    .describe("The old instance goes first: the new one needs its interfaces, or the pool's maxSurge is 0"),
+  destroys: z
+    .array(z.object({ volumeId: z.string(), deviceName: z.string() }))
+    .optional()
+    .describe('The data volumes that go with the old instances'),
 });
 
 const plan = z.object({
   changes: z.array(change),
   warnings,
   refusals: z.array(z.string()).optional().describe('Why an apply of this request would be refused'),
-  omissions: z.array(z.string()).optional().describe('Those of the warnings that say what is left over, or is not made'),
-requestId: z.string().optional().describe('In `approved`, it lets a refusal tell what has changed when no change has an id'),
-account: z.string().optional(),
+  omissions: z
+    .array(z.string())
+    .optional()
+    .describe('Those of the warnings that say what is left over, or is not made'),
+  requestId: z
+    .string()
+    .optional()
+    .describe('In `approved`, it lets a refusal tell what has changed when no change has an id'),
+  account: z.string().optional(),
 });
 
 /** A member that a pool has lost, with EC2's reason. */
@@ -76,7 +88,9 @@ const poolSummary = z.object({
   replicas: z.int(),
   running: z.int(),
   outdated: z.int(),
-  makeup: z.array(z.object({ instanceType: z.string(), marketType: z.string(), availabilityZone: z.string(), count: z.int() })),
+  makeup: z.array(
+    z.object({ instanceType: z.string(), marketType: z.string(), availabilityZone: z.string(), count: z.int() }),
+  ),
   losses: z.array(loss),
   detail: z.string().optional().describe('What the pool is waiting for'),
 });
@@ -84,7 +98,11 @@ const poolSummary = z.object({
 const pools = z.array(poolSummary).optional();
 
 const diagnosis = z.object({
-  statusChecks: z.object({ system: z.string().optional(), instance: z.string().optional(), ebs: z.string().optional() }),
+  statusChecks: z.object({
+    system: z.string().optional(),
+    instance: z.string().optional(),
+    ebs: z.string().optional(),
+  }),
   events: z.array(z.object({ code: z.string(), description: z.string(), notBefore: z.string().optional() })),
   targets: z.array(z.object({ id: z.string(), state: z.string(), reason: z.string().optional() })),
   bootstrap: z.object({ stored: z.boolean(), store: z.string().optional(), expiresAt: z.string().optional() }),
@@ -94,7 +112,11 @@ const diagnosis = z.object({
   losses: z.array(loss).optional().describe("For a pool's member: the pool's latest"),
 });
 
-const check = z.object({ name: z.string(), outcome: z.enum(['ok', 'warning', 'failed', 'skipped']), detail: z.string() });
+const check = z.object({
+  name: z.string(),
+  outcome: z.enum(['ok', 'warning', 'failed', 'skipped']),
+  detail: z.string(),
+});
 
 const poolResult = z.object({ machines: z.array(machine), warnings, pools });
 
@@ -104,7 +126,12 @@ export const resultSchemas = {
   deleteMachine: cleanupReport,
   completeBootstrap: cleanupReport,
   createMachines: machineList,
-  deleteBootstrapBucket: cleanupReport.extend({ wouldDelete: z.array(cleanupEntry.pick({ kind: true, id: true, machine: true })).optional().describe('With dryRun') }),
+  deleteBootstrapBucket: cleanupReport.extend({
+    wouldDelete: z
+      .array(cleanupEntry.pick({ kind: true, id: true, machine: true }))
+      .optional()
+      .describe('With dryRun'),
+  }),
   deleteCluster: cleanupReport,
   auditCluster: auditReport,
   listMachines: machineList.extend({ pools }),
@@ -113,11 +140,11 @@ export const resultSchemas = {
   replaceMachine: machine,
   deleteMachines: cleanupReport,
   scalePool: poolResult,
-replacePool: poolResult,
+  replacePool: poolResult,
   deletePool: cleanupReport,
   setHooks: z.object({ hooks: hooksOrNone }),
-releaseMachines: z.object({ released: z.array(machine.pick({ name: true, instanceId: true })), warnings }),
-awaitHealthy: machineList,
+  releaseMachines: z.object({ released: z.array(machine.pick({ name: true, instanceId: true })), warnings }),
+  awaitHealthy: machineList,
   describeMachine: z.object({ ...machine.shape, ...diagnosis.shape }),
   checkAccount: z.object({ account: z.string(), checks: z.array(check) }),
 } satisfies Record<WorkflowName, z.ZodType>;
@@ -166,7 +193,10 @@ export const failureDetailsSchema = z.object({
   problems: z.array(z.object({ path: z.string(), message: z.string() })).optional(),
   cleanup: cleanupReport.optional(),
   machines: z.array(machineOutcome).optional(),
-console: z.string().optional().describe('The end of the console of an instance that did not come up, sealed like bootstrap data'),
+  console: z
+    .string()
+    .optional()
+    .describe('The end of the console of an instance that did not come up, sealed like bootstrap data'),
   hook: z.object({ name: z.string(), timedOut: z.boolean() }).optional().describe('The hook that failed'),
 });
 

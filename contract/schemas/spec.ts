@@ -72,7 +72,13 @@ export const specSchema = z.strictObject({
     })
     .optional(),
   additionalTags: tags.optional(),
-  iamInstanceProfile: z.string().regex(/^(arn:[a-z-]+:iam::\d{12}:instance-profile\/)?[\w+=,.@/-]+$/, 'must be the name or ARN of an instance profile, with no wildcard').optional(),
+  iamInstanceProfile: z
+    .string()
+    .regex(
+      /^(arn:[a-z-]+:iam::\d{12}:instance-profile\/)?[\w+=,.@/-]+$/,
+      'must be the name or ARN of an instance profile, with no wildcard',
+    )
+    .optional(),
   sshKeyName: sshKeyName.optional(),
   instanceMetadataOptions: z
     .strictObject({

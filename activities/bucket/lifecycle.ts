@@ -83,7 +83,8 @@ async function withBucketLock<T>(
   const inherited = await oldBucketMaker(engine, address.id);
   return withLock(engine, address, 'clean', async (held) => {
     async function noteMaker(note: string | undefined): Promise<void> {
-      held.ledger = await write(engine, address, { ...held, ledger: { revision: held.ledger.revision + 1, note } });
+      held.ledger = { revision: held.ledger.revision + 1, note };
+      await write(engine, address, held);
     }
     if (inherited) await noteMaker(inherited);
     return work({ engine, aws, ref: { ...ref, makingFor: held.ledger.note }, noteMaker });

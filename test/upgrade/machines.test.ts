@@ -3,6 +3,7 @@ import { iamPolicies } from '../../iam/policy.js';
 import { startProgram } from '../support/command.js';
 import { allows } from '../support/iam.js';
 import { launchesOf } from '../support/outcomes.js';
+import { request } from '../support/requests.js';
 import { type Rig, startRig } from '../support/rig.js';
 import { failureOf, until } from '../support/waiting.js';
 import { finishedCluster, PATIENCE_MS, workInFlight } from './old-work.js';
@@ -24,6 +25,11 @@ describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
 
     await rig.worker.kill();
     await inFlight.toCancel.operation.cancel();
+    const { cluster, operation } = inFlight.abandoningBucket;
+    await rig.temporal.workflow.getHandle(operation.workflowId).terminate();
+    // The bucket's workflow closes between its tries.
+    const ofBucket = rig.temporal.workflow.getHandle(`millwright/bucket/${rig.account}/${cluster.s3Bucket.name}`);
+    if ((await ofBucket.describe()).status.name === 'RUNNING') await ofBucket.terminate();
     await rig.addWorker();
     overtaking = await rig.millwright.start('deleteCluster', { cluster: inFlight.toOvertake.cluster });
     // Its instances are still held at pending, so the batch cannot end by itself.
@@ -64,6 +70,13 @@ describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
       expect(idsOf(launchesOf(rig, cluster))).toEqual(idsOf(machines));
     },
   );
+
+  test('a bucket that was left with no tags, by work that was then terminated, is finished by the next create', async () => {
+    const { cluster } = inFlight.abandoningBucket;
+    await rig.millwright.createMachine(request(cluster));
+    const { TagSet } = await rig.aws.s3.getBucketTagging({ Bucket: cluster.s3Bucket.name });
+    expect(TagSet).toContainEqual({ Key: 'millwright/cluster', Value: cluster.name });
+  });
 
   test('a create that was cancelled between the workers rolls back', async () => {
     const { cluster, operation } = inFlight.toCancel;

@@ -71,6 +71,7 @@ export async function workInFlight(rig: Rig, old) {
 
   const holds = {
     makingBucket: createStruckAt('CreateBucket'),
+    abandoningBucket: holdAt('PutBucketTagging', '500', 'createMachine', request(rig.cluster())),
     uploading: createStruckAt('PutObject'),
     launching: createStruckAt('RunInstances'),
     waitingForCapacity: hold(

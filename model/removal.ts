@@ -55,7 +55,7 @@ export interface CleanupTerms {
   force?: boolean;
   /** The ids of instances that EC2 has already agreed to terminate, and that only need watching. */
   terminating?: string[];
-  /** Gives up after a few tries, for what must not hold up the rest. Best effort implies it. */
+  /** A first attempt that must not hold up the rest. It gives up after a few tries, and a full attempt follows. */
   briefly?: boolean;
   /** Bare metal can take an hour to shut down. A rollout leaves it to that, or waits if it needs what the instance holds. */
   slowShutdown?: 'leave' | 'wait';

@@ -94,7 +94,7 @@ export async function tryToRemove(
   } catch (error) {
     if (isAws(error, 'not-found')) return { entries: entries({ outcome: 'already-gone' }), isMissing: true };
     if (!(error instanceof AwsError || error instanceof NotYet || error instanceof CannotRemove)) throw error;
-    engine.telemetry.leftBehind(resource.kind);
+    if (!terms.briefly) engine.telemetry.leftBehind(resource.kind);
     const refusal = error instanceof CannotRemove ? error.refusal : error instanceof AwsError ? error : undefined;
     return {
       entries: entries({ outcome: 'left-behind', reason: error.message, awsCode: refusal?.code }),

@@ -71,14 +71,14 @@ test('a cancel during that call leaves no terminated machine half deleted', asyn
   expect(await rig.millwright.listMachines({ cluster })).toEqual({ machines: [] });
 });
 
-async function deletedOneByOne(cluster) {
-  const query = `WorkflowType = 'deleteMember' AND TaskQueue = '${rig.taskQueue}'`;
-  const names = [];
+async function inputsOf(type, cluster) {
+  const query = `WorkflowType = '${type}' AND TaskQueue = '${rig.taskQueue}'`;
+  const inputs = [];
   for await (const { workflowId, runId } of rig.temporal.workflow.list({ query })) {
     const input = await firstArgument(rig.temporal, { workflowId, runId });
-    if (input.cluster.name === cluster.name) names.push(input.name);
+    if (input.cluster.name === cluster.name) inputs.push(input);
   }
-  return names;
+  return inputs;
 }
 
 test('plain machines go in bulk, and one whose record changes meanwhile gets a delete of its own', async () => {
@@ -90,7 +90,7 @@ test('plain machines go in bulk, and one whose record changes meanwhile gets a d
   rig.proxy.configure({ shuttingDownMs: 0 });
 
   expect(instancesIn(await operation.result())).toEqual(['instance deleted', 'instance deleted']);
-  await expect.poll(() => deletedOneByOne(cluster), { timeout: 10_000 }).toEqual(['b']);
+  await expect.poll(() => inputsOf('deleteMember', cluster), { timeout: 10_000 }).toMatchObject([{ name: 'b' }]);
   expect(await rig.kinds()).toEqual([]);
   expect(await rig.millwright.listMachines({ cluster })).toEqual({ machines: [] });
 });
@@ -105,6 +105,18 @@ test('data that the bulk removal cannot delete fails the delete, and stays on re
   await rig.millwright.deleteMachines({ cluster, names: ['a', 'b'] });
   expect(await rig.kinds()).toEqual([]);
 });
+
+test('what several bulk removals leave goes to groups that share their limits, with the time that is left', async () => {
+  const cluster = rig.cluster();
+  const machines = Array.from({ length: 101 }, (_, index) => machine({ name: `m${index}` }));
+  await rig.millwright.createMachines({ cluster, machines });
+  rig.proxy.inject({ action: 'DeleteObject', times: machines.length, fault: 'denied' });
+  await rig.millwright.deleteCluster({ cluster, timeouts: { cleanup: '5m' } });
+
+  expect(await rig.kinds()).toEqual([]);
+  const group = { groups: 2, removal: { cleanupMs: expect.toSatisfy((ms) => ms < 5 * 60_000) } };
+  await expect.poll(() => inputsOf('deleteGroup', cluster), { timeout: 10_000 }).toMatchObject([group, group]);
+}, 180_000);
 
 test('a worker that is killed during the bulk removal loses nothing of the report', async () => {
   const { cluster } = await createCluster();

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { freePort } from '../../testing/servers/ports.js';
-import { request } from '../support/requests.js';
+import { machine, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { FOR_EVER, until, untilProgress } from '../support/waiting.js';
 
@@ -77,6 +77,18 @@ describe('after a throttled create, and a delete that leaves an object behind', 
     expectOnlyJson(rig.worker);
     expect(rig.worker.log()).toContain('Multiple credential sources');
   });
+});
+
+test('what a delete removes at its second attempt is not counted as left behind', async () => {
+  const cluster = rig.cluster({ controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups });
+  const machines = [machine({ store: 'secrets-manager' }), machine({ name: 'master', role: 'control-plane' })];
+  await rig.millwright.createMachines({ cluster, machines });
+  const faults = ['DeleteSecret', 'DeregisterTargets'].map((action) =>
+    rig.proxy.inject({ action, fault: '500', times: 3 }),
+  );
+  await rig.millwright.deleteCluster({ cluster });
+  expect(faults.map(({ hits }) => hits)).toEqual([3, 3]);
+  expect(await (await get('/metrics')).text()).not.toMatch(/left_behind_total\{kind="(secret|target)"/);
 });
 
 test('a mistyped setting is pointed out', () => {

@@ -115,23 +115,32 @@ async function removeTerminatingEarly(
   const ids = early.flatMap(({ terminable }) => terminable ?? []);
   let agreed = new Set<string>();
 
-  async function removeEach(some: ClusterMachine[]): Promise<CleanupEntry[]> {
+  async function removeEach(some: ClusterMachine[], removal = request.removal): Promise<CleanupEntry[]> {
     const toRemove = some.map(({ name, isOnRecord, terminable = '' }) => ({
       name,
       isOnRecord,
       terminating: agreed.has(terminable) ? [terminable] : [],
     }));
-    return (await removeMachines(progress, request, toRemove)).flatMap((result) => entriesOf(result));
+    return (await removeMachines(progress, { ...request, removal }, toRemove)).flatMap((result) => entriesOf(result));
+  }
+
+  /** What the bulk leaves goes to one set of groups, which share their limits, and gets the time that is left. */
+  async function removePlain(plain: ClusterMachine[]): Promise<CleanupEntry[]> {
+    const deadline = Date.now() + request.removal.cleanupMs;
+    const parts = await Promise.all(
+      inGroupsOf(GROUP_SIZE, plain).map((some) => removeInOneGo(progress, request, some)),
+    );
+    const rest = parts.flatMap(({ unfinished }) => unfinished);
+    const removal = { ...request.removal, cleanupMs: Math.max(0, deadline - Date.now()) };
+    return [...parts.flatMap(({ entries }) => entries), ...(await removeEach(rest, removal))];
   }
 
   async function removeEarly(): Promise<CleanupEntry[]> {
     if (ids.length > 0) agreed = new Set(await beginTerminations({ cluster: request.cluster }, ids));
     const plain = new Set(early.filter(({ isPlain, terminable = '' }) => isPlain && agreed.has(terminable)));
-    const inBulk = inGroupsOf(GROUP_SIZE, [...plain]).map(async (some) => {
-      const { entries, unfinished } = await removeInOneGo(progress, request, some);
-      return [...entries, ...(await removeEach(unfinished))];
-    });
-    return (await Promise.all([removeEach(early.filter((machine) => !plain.has(machine))), ...inBulk])).flat();
+    return (
+      await Promise.all([removeEach(early.filter((machine) => !plain.has(machine))), removePlain([...plain])])
+    ).flat();
   }
 
   throwIfCancelled();

@@ -1,4 +1,9 @@
-import { type BlockDeviceMapping, paginateDescribeVolumes, type Volume as Ec2Volume } from '@aws-sdk/client-ec2';
+import {
+  type BlockDeviceMapping,
+  type Filter,
+  paginateDescribeVolumes,
+  type Volume as Ec2Volume,
+} from '@aws-sdk/client-ec2';
 import pLimit from 'p-limit';
 import { groupBy, inGroupsOf } from '../../contract/core/lists.js';
 import type { MachineSpec, Volume } from '../../contract/schemas/spec.js';
@@ -53,9 +58,14 @@ function blockDevice(volume: Partial<Volume>, isKept: boolean): BlockDeviceMappi
 
 const CONCURRENT_CALLS = 2;
 
-async function volumesOf(aws: Aws, instanceIds: readonly string[]): Promise<Map<string, Ec2Volume[]>> {
-  const found = pLimit(CONCURRENT_CALLS).map(inGroupsOf(VALUES_IN_A_FILTER, instanceIds), (Values) => {
-    const Filters = [{ Name: 'attachment.instance-id', Values }];
+/** `only` are filters of one value each. EC2's limit on values is for the whole call. */
+async function volumesOf(
+  aws: Aws,
+  instanceIds: readonly string[],
+  ...only: Filter[]
+): Promise<Map<string, Ec2Volume[]>> {
+  const found = pLimit(CONCURRENT_CALLS).map(inGroupsOf(VALUES_IN_A_FILTER - only.length, instanceIds), (Values) => {
+    const Filters = [...only, { Name: 'attachment.instance-id', Values }];
     return collect(paginateDescribeVolumes({ client: aws.clients.ec2 }, { Filters }), ({ Volumes }) => Volumes);
   });
   return groupBy((await found).flat(), ({ Attachments }) => Attachments?.[0]?.InstanceId);
@@ -63,8 +73,8 @@ async function volumesOf(aws: Aws, instanceIds: readonly string[]): Promise<Map<
 
 /** The ids of the instances that have a disk which is not encrypted. */
 export async function withUnencryptedDisks(aws: Aws, instanceIds: string[]): Promise<Set<string>> {
-  const volumes = await volumesOf(aws, instanceIds);
-  return new Set(instanceIds.filter((id) => volumes.get(id)?.some(({ Encrypted }) => !Encrypted)));
+  const volumes = await volumesOf(aws, instanceIds, { Name: 'encrypted', Values: ['false'] });
+  return new Set(volumes.keys());
 }
 
 const byInstance = perSession(

@@ -41,6 +41,18 @@ test("every disk is encrypted, the image's too, unless its spec says false, and 
   });
 });
 
+test("a plan finds the unencrypted disks of more instances than one of EC2's filters takes", async () => {
+  const spec = { rootVolume: { size: 20, encrypted: false } };
+  const desired = {
+    cluster: rig.cluster(),
+    pools: [pool({ name: 'large', replicas: 200 }), pool({ name: 'plain', spec, replicas: 1 })],
+  };
+  await rig.millwright.applyCluster(desired);
+  expect((await rig.millwright.planCluster(desired)).warnings).toEqual([
+    expect.stringMatching(/not encrypted: pool plain\./),
+  ]);
+});
+
 test('a data volume that the image says to keep outlives its instance, and is reported', async () => {
   const cluster = rig.cluster();
   const spec = { ami: imageWithData() };

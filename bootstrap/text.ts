@@ -44,8 +44,8 @@ const LEADING_MARK = /^\s*\uFEFF/;
 export function readText(given: Buffer, subject: Subject): string {
   const bytes = subject.restore?.(given) ?? given;
   const text = decodeText(bytes);
-  // UTF-16 with no mark is valid UTF-8, but has a zero byte in its first character.
-  if (text === undefined || text.slice(0, 2).includes('\0')) {
+  // UTF-16 with no mark can be valid UTF-8, but one byte of its first character is zero.
+  if (text === undefined || text.startsWith('\0') !== text.startsWith('\0', 1)) {
     const advice = 'Save it as UTF-8, with any binary content in base64, or set bootstrap.format to "raw"';
     throw refusal(subject, `is not UTF-8 text. ${advice}`);
   }

@@ -62,6 +62,8 @@ export interface RequestSource extends Execution {
   joins?: boolean;
   /** What `beforeLaunch` returned, in place of the request's data. */
   fromHook?: Bootstrap;
+  /** Its data is being judged for the first time, so it gets none of the allowances for an earlier release's. */
+  isNew?: boolean;
   /** What a pool's `s3Uri` object must still be. */
   objectDigest?: string;
 }

@@ -38,16 +38,16 @@ export function dataFor(
 export async function loadPayload(
   engine: Engine,
   source: RequestSource,
-  { expectedDigest, isAccepted = true }: { expectedDigest?: string; isAccepted?: boolean } = {},
+  expectedDigest?: string,
 ): Promise<LoadedPayload> {
   const request = await recordedRequest(engine, source);
   const bootstrap = dataFor(request, source);
   if (!bootstrap) throw RequestError.at('bootstrap', 'is required');
   const { format, s3Uri, sealed } = bootstrap;
   // A sealed value ends with its authentication tag, which tells it from any other.
-  const key = [source.runId, isAccepted, format, s3Uri, sealed?.slice(-64), sha256(plainTextOf(bootstrap))];
+  const key = [source.runId, source.isNew, format, s3Uri, sealed?.slice(-64), sha256(plainTextOf(bootstrap))];
   const payload = await payloads
-    .get(key, () => openPayload(engine, request.cluster, bootstrap, isAccepted))
+    .get(key, () => openPayload(engine, request.cluster, bootstrap, !source.isNew))
     .catch(bootstrap === request.joinBootstrap ? blamingJoinData : undefined);
   if (expectedDigest !== undefined && payload.digest !== expectedDigest) {
     throw RequestError.at('bootstrap.s3Uri', 'the object changed while the machine was being made');

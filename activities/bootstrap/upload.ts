@@ -26,7 +26,7 @@ export async function uploadBootstrapData(
   dataDigest: string,
 ): Promise<Sent<null>> {
   const aws = await engine.aws.open(request.cluster);
-  const { data } = await loadPayload(engine, request.source, { expectedDigest: dataDigest });
+  const { data } = await loadPayload(engine, request.source, dataDigest);
   const writes = new WriteLog();
   try {
     await keepTrying(engine, { deadline: Infinity }, () =>

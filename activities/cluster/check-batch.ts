@@ -106,7 +106,7 @@ export async function checkDeliveries(
     if (!recorded.bootstrap || (!own && !joinBootstrap && sharedChecked.has(settings))) continue;
     if (!own) sharedChecked.add(settings);
     const check = async (joins: boolean): Promise<void> => {
-      const payload = await loadPayload(engine, { ...source, joins }, { isAccepted: false });
+      const payload = await loadPayload(engine, { ...source, joins, isNew: true });
       await prepareDelivery(aws, withDefaults(recorded, source, false), payload);
     };
     try {

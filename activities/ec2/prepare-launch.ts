@@ -40,7 +40,7 @@ export async function freezeLaunch(
   attempt: Attempt,
 ): Promise<FrozenLaunch> {
   const aws = await engine.aws.open(request.cluster);
-  const payload = await loadPayload(engine, request.source, { expectedDigest: dataDigest });
+  const payload = await loadPayload(engine, request.source, dataDigest);
   return freeze(engine, request, await prepareDelivery(aws, request, payload), attempt);
 }
 

@@ -52,7 +52,7 @@ async function acceptMachine(engine: Engine, request: MachineRequest): Promise<A
   const { cluster, bootstrap, joinBootstrap } = request;
   if (bootstrap && !bootstrap.s3Uri) await openPayload(engine, cluster, bootstrap);
   if (joinBootstrap && !joinBootstrap.s3Uri) await openPayload(engine, cluster, joinBootstrap).catch(blamingJoinData);
-  return withDefaults(request, currentWorkflow(), engine.searchable);
+  return withDefaults(request, { ...currentWorkflow(), isNew: true }, engine.searchable);
 }
 
 export async function acceptBatchMember(engine: Engine, source: RequestSource): Promise<AcceptedCreate> {

@@ -99,6 +99,12 @@ describe('bad data is refused before any AWS write, with its cause and without b
       () => inS3(cloudConfig(SECRET + noise(4_200_000))),
       /takes 3145728 \(64 chunks\)/,
     ],
+    [
+      'an object in UTF-16 with no byte-order mark',
+      'cloud-init-s3',
+      () => inS3(Buffer.from(cloudConfig(SECRET), 'utf16le')),
+      /is not UTF-8 text/,
+    ],
     ['a seal that inflates past 8 MiB', 'cloud-init-s3', () => sealed(overLimit), /^bootstrap.sealed: inflates past/],
     ['an object over 8 MiB', 'cloud-init-s3', () => inS3(overLimit), /^bootstrap.s3Uri: the object is 8388609 bytes/],
     ['an object that inflates past 8 MiB', 'cloud-init-s3', () => inS3(gzipSync(overLimit)), /inflates past/],

@@ -47,6 +47,14 @@ describe('cloud-init data in a MIME part', () => {
     expect((await cloudInit(after)).warnings).toEqual([]);
   });
 
+  test('that starts with two zero bytes is not taken for UTF-16', async () => {
+    const data = mime(untouched, base64Part('text/plain', Buffer.of(0, 0, 65, 66)));
+    expect(await cloudInit(data)).toMatchObject({
+      data: Buffer.from(data),
+      warnings: [expect.stringMatching(/MIME part 2.*ignored/)],
+    });
+  });
+
   test('that is gzipped is repaired', async () => {
     const repaired = (await cloudInit(mime(base64Part('application/gzip', gzipSync(saved))))).data.toString();
     expect(gunzipSync(Buffer.from(/base64\n\n([^-]+)/.exec(repaired)?.[1] ?? '', 'base64')).toString()).toBe(SCRIPT);

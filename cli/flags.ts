@@ -4,7 +4,7 @@ import type { Pace } from '../contract/schemas/requests.js';
 import { HOOK_NAMES, type HookName } from '../contract/core/workflows.js';
 import { addSecurityGroup, addTargetGroup, append, countOrPercentage, duration } from './flag-values.js';
 
-/** The flags of all commands, as Commander parses them. The command table says which command takes which. */
+/** The flags that commands share, as Commander parses them. The command table says which command takes which. */
 export interface Flags extends Partial<Record<HookName, string>>, Pace {
   // Which cluster and machines are meant.
   file?: string[];

@@ -68,7 +68,7 @@ function resolved(image: Image): ResolvedImage {
 }
 
 function imageById(aws: Catalog, id: string, path: string): Promise<ResolvedImage> {
-  return aws.lookups.get(['image', id], async () => {
+  return aws.lookups.get(['image', id, path], async () => {
     const command = new DescribeImagesCommand({ ImageIds: [id] });
     const { Images: [image] = [] } = await aws.clients.ec2.send(command).catch(blaming(path));
     if (!image || image.State === 'deregistered' || image.State === 'disabled')

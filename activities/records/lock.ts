@@ -25,7 +25,7 @@ const LOCKED: Record<RecordKind, string> = {
   lock: 'what both use',
 };
 
-/** Returns once the lock is held. With `abort`, the creates ahead in the queue are told to stop. */
+/** Returns once the lock is held. With `abort`, the claimants ahead that give way to a delete are told to stop. */
 export async function acquire<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,
@@ -92,7 +92,7 @@ export async function withLock<Kind extends RecordKind, T>(
   }
 }
 
-/** Saves a ledger, and fails unless the lock is still held.  */
+/** Saves a ledger, and fails unless the lock is still held. */
 export async function write<Kind extends RecordKind>(
   engine: Engine,
   address: RecordAddress<Kind>,

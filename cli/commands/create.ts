@@ -13,7 +13,7 @@ export async function create(flags: Flags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
-  const request = manifests.poolNames.length > 0 ? manifests.desiredRequest() : manifests.createRequest();
+  const request = manifests.hasPools ? manifests.desiredRequest() : manifests.createRequest();
   const { cluster, machines = [], pools = [], by, reason }: InputOf<'applyCluster'> = request;
   if (flags.dryRun) {
     const { dryRun } = await import('./dry-run.js');

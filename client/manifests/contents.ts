@@ -67,7 +67,7 @@ function select(defined: EntryDraft[], templates: EntryDraft[], { names, templat
   });
 }
 
-/** What a named machine can be made from. If the files hold no template, their machines serve as templates. */
+/** What a named machine can be made from. If the files hold no template, a lone machine serves as one. */
 function patternsIn(defined: EntryDraft[], templates: EntryDraft[], wanted: string | undefined): EntryDraft[] {
   if (wanted !== undefined) return templates.filter(({ templateName }) => templateName === wanted);
   return templates.length > 0 ? templates : defined.filter(({ isPool, owner }) => !isPool && !owner);

@@ -43,6 +43,7 @@ interface RequestSoFar {
 /** The methods that `Manifests` lacks are for the command line. */
 export class LoadedManifests implements Manifests {
   readonly warnings: string[];
+  readonly hasPools: boolean;
   readonly poolNames: string[];
   /** The warnings about machines that could not be read. A plan shows them, and they stop a prune. */
   readonly unread: string[];
@@ -56,6 +57,7 @@ export class LoadedManifests implements Manifests {
     this.contents = contentsOf(inventory, options);
     this.machines = this.contents.selected.filter(({ isPool }) => !isPool);
     this.pools = this.contents.selected.filter(({ isPool }) => isPool);
+    this.hasPools = this.pools.length > 0;
     this.poolNames = this.pools.flatMap((pool) => nameOfDraft(pool) ?? []);
     this.hasEntries = this.contents.selected.length > 0;
     this.warnings = warningsFor(this.contents);
@@ -78,7 +80,7 @@ export class LoadedManifests implements Manifests {
 
   createRequest(): InputOf<'createMachines'> {
     const { onFailure, by, reason } = this.contents.settings;
-    if (this.pools.length > 0) {
+    if (this.hasPools) {
       const message = `The files hold pools, which need desiredRequest(): ${this.poolNames.join(', ')}`;
       this.refuse([{ path: '', message }]);
     }

@@ -85,6 +85,14 @@ test('validate exits 2 with the file, line and field of each problem', async () 
   ]);
 });
 
+test('create names the line of a pool that has no name', async () => {
+  const cluster = { name: 'demo', region: 'us-east-1', subnets: [{ id: 'subnet-0123456789abcdef0' }] };
+  const spec = { instanceType: 'm6i.large', ami: { id: 'ami-0123456789abcdef0' } };
+  const pools = [{ replicas: 1, spec, bootstrap: { format: 'cloud-init', text: '#!/bin/sh\n' } }];
+  const { code, stderr } = await run('create -f -', JSON.stringify({ cluster, pools }));
+  expect([code, stderr]).toEqual([2, expect.stringContaining('<stdin>:1: pools[0].name: is required')]);
+});
+
 test('validate checks the bootstrap data that a flag supplies', async () => {
   const { code, stderr } = await run(
     'validate -f openshift --bootstrap example-master=-',

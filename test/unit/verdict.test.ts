@@ -3,15 +3,15 @@ import { verdictOn } from '../../planning/verdict.js';
 
 const master = { name: 'm0', isControlPlane: true, isWorking: true, hasEnded: false };
 const well = { name: 'other' };
-const unhealthyOnes = { name: 'other', problem: 'unhealthy in api' };
+const unhealthy = { name: 'other', problem: 'unhealthy in api' };
 const down = { name: 'other', problem: 'stopped', isDown: true };
 
 test.each([
   ['all is well', {}, [well], [well], 'go'],
   ['its successor is down', {}, [down], [well], 'refuse'],
-  ['its successor is unhealthyOnes', {}, [unhealthyOnes], [well], 'wait'],
-  ['a master that stays is down', {}, [well], [unhealthyOnes, down], 'refuse'],
-  ['a master that stays is unhealthyOnes', {}, [], [well, unhealthyOnes], 'wait'],
+  ['its successor is unhealthy', {}, [unhealthy], [well], 'wait'],
+  ['a master that stays is down', {}, [well], [unhealthy, down], 'refuse'],
+  ['a master that stays is unhealthy', {}, [], [well, unhealthy], 'wait'],
   ['it does not work, and neither does another', { isWorking: false }, [well], [down], 'go'],
   ['it is stopped, and its successor is down', { isWorking: false }, [down], [], 'refuse'],
   ['it has ended', { isWorking: false, hasEnded: true }, [down], [down], 'go'],

@@ -171,7 +171,7 @@ async function launchSuccessor(
   );
 }
 
-/** Tags do not sendSignal whether a successor had passed its gate, so it goes through it again. */
+/** Tags do not tell whether a successor had passed its gate, so it goes through it again. */
 async function gateAgain(
   request: AcceptedCreate,
   succession: Succession,

@@ -15,7 +15,7 @@ const LAYERS = {
   activities: ['contract', 'sealing', 'bootstrap', 'model', 'planning', 'compat'],
   workflows: ['contract', 'model', 'activities', 'compat'],
   compat: ['contract', 'sealing', 'model', 'planning', 'activities', 'workflows'],
-  worker: ['contract', 'sealing', 'model', 'activities'],
+  worker: ['contract', 'sealing', 'model', 'client', 'activities'],
   testing: ['contract', 'sealing', 'client', 'worker'],
   cli: ['contract', 'sealing', 'bootstrap', 'model', 'iam', 'client', 'kubernetes', 'worker', 'testing'],
 };

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Connection, isGrpcServiceError } from '@temporalio/client';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import { NativeConnection } from '@temporalio/worker';
+import { retryUntilClosed } from '../client/retries.js';
 import type { Logger } from './logging.js';
 import { SettingsError, withoutEmpty } from './settings.js';
 
@@ -49,7 +50,8 @@ export async function connectToTemporal(
     const probe = Connection.lazy({ ...options, interceptors: [] });
     try {
       await describeNamespace(probe, namespace);
-      return { namespace, native: await NativeConnection.connect(options), client: Connection.lazy(options) };
+      const native = await NativeConnection.connect(options);
+      return { namespace, native, client: Connection.lazy({ ...options, interceptors: [retryUntilClosed] }) };
     } catch (error) {
       const message = `Waiting for Temporal at ${probe.options.address}. ${adviceFor(error, namespace)}`;
       if (message !== said.message || Date.now() - said.at >= REMIND_MS) {

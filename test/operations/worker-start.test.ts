@@ -63,6 +63,22 @@ test('a worker waits for Temporal and then for its namespace, and is ready only 
   expect(await worker.stop()).toEqual({ code: 0, signal: null });
 });
 
+test('a worker that is stopped while it retries a call to Temporal exits 0', async () => {
+  const [port, httpPort] = await Promise.all([freePort(), freePort()]);
+  const temporal = await startTemporal(await ensureTools(), { port });
+  onTestFinished(() => temporal.kill());
+  const worker = start(port, { MILLWRIGHT_HTTP_ADDRESS: `127.0.0.1:${httpPort}` });
+  await worker.ready();
+  await temporal.kill();
+
+  // A readiness probe calls Temporal, and these go on for as long as the worker answers.
+  const probe = () => void fetch(`http://127.0.0.1:${httpPort}/readyz`).catch(() => undefined);
+  const probes = setInterval(probe, 20);
+  onTestFinished(() => clearInterval(probes));
+  expect((await fetch(`http://127.0.0.1:${httpPort}/readyz`)).status).toBe(503);
+  expect(await worker.stop()).toEqual({ code: 0, signal: null });
+});
+
 test('on a server that caches them, as production servers do, new search attributes are waited for', async () => {
   const folder = mkdtempSync(join(tmpdir(), 'millwright-caching-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));

@@ -21,9 +21,18 @@ export function editionOf({ id, edition = id }: Incarnation): string {
   return edition;
 }
 
+/** The digest alone would not show a repair, or a change that has since been changed back. */
+export function newEdition(requestDigest: string, runId: string): string {
+  return `${requestDigest}/${runId}`;
+}
+
+export function isSameRequest(edition?: string, other?: string): boolean {
+  return edition?.split('/')[0] === other?.split('/')[0];
+}
+
 /** Whether something has changed since the plan. `own` is the edition that the step would set, since a retry undoes nothing. */
 export function isOvertaken({ planned, repairs }: Planned, now: Observation, own?: string): boolean {
-  if (planned && now.edition && ![planned].flat().includes(now.edition)) return now.edition !== own;
+  if (planned && now.edition && ![planned].flat().includes(now.edition)) return !isSameRequest(now.edition, own);
   return repairs !== undefined && (now.repairs ?? []).some((repair) => !repairs.includes(repair));
 }
 

@@ -39,7 +39,7 @@ export interface PoolSettings {
   alike?: string[];
   /** What its lookup found for each architecture when the revision began. Absent while only 0.2.0 has applied it. */
   images?: Record<string, string>;
-  /** Set by each request that changes the pool, to a digest of what it asks for. Absent while only 0.2.0 has. */
+  /** Set anew by each request that changes the pool. Absent while only 0.2.0 has. */
   edition?: string;
   applied: Applied;
   options: LaunchOption[];
@@ -204,6 +204,8 @@ export interface PoolChange extends Planned, Pace {
   /** The `replacePool` that asks for a new revision of the pool as it is. */
   renewal?: Execution;
   replicas?: number;
+  /** The plan found nothing to do, so the pool keeps its edition, and other plans still stand. */
+  isPlannedAsNone?: boolean;
 
   /** The cluster is running, so launches go through the hooks. Default: true. */
   joins?: boolean;

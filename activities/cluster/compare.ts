@@ -1,6 +1,12 @@
 import type { FieldChange } from '../../contract/schemas/results.js';
 import type { Tags } from '../../contract/core/ec2.js';
-import { editionOf, type Observation, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import {
+  editionOf,
+  newEdition,
+  type Observation,
+  type Planned,
+  refuseIfOvertaken,
+} from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { adoptedSettings, type Applied, fieldChanges, pathsOf, type SettingsChange } from '../../model/fields.js';
 import { describeState, type InstanceView, isEnding, toMachine } from '../../model/instance.js';
@@ -21,7 +27,7 @@ import { hasLeft, targetHealthOf } from '../ec2/health.js';
 import { describeInstance } from '../ec2/instances.js';
 import { applySettings, wantedSettings, whileReadsLag } from '../ec2/update.js';
 import type { Engine } from '../engine.js';
-import { clockOf, keepTrying, NotYet } from '../runtime/waiting.js';
+import { clockOf, currentWorkflow, keepTrying, NotYet } from '../runtime/waiting.js';
 import { moveOf } from './placement.js';
 
 /** A machine as it is, beside what the engine would make of it for a request. */
@@ -138,7 +144,7 @@ export async function prepareUpdate(
       `Machine ${name} has changed since it was planned, and now differs in ${pathsOf(change.fields)}. Plan again.`,
     );
   }
-  const edition = digestOf([incarnation.id, fieldChanges({}, fields)]);
+  const edition = newEdition(digestOf([incarnation.id, fieldChanges({}, fields)]), currentWorkflow().runId);
   refuseIfOvertaken(`Machine ${name}`, step, { edition: editionOf(incarnation), repairs: repairsIn(change) }, edition);
   return {
     edition,

@@ -6,7 +6,7 @@ import type { Bootstrap, Desired, Pace, RequestOf } from '../../contract/schemas
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { candidateSpecs } from '../../contract/spec.js';
 import { poolRuleProblems, STANDSTILL } from '../../contract/validation/pool-rules.js';
-import { refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { isSameRequest, newEdition, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import type { Execution } from '../../model/messages.js';
 import { asNode, type PoolChange, type PoolGoal, type PoolRequest, type PoolSettings } from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
@@ -73,9 +73,11 @@ async function redefine(pool: HeldPool, source: RequestSource, change: PoolChang
 
   const { rawDigest } = await loadPayload(engine, source);
   // `deletedAt` is in the digest because the same request makes a different pool after a delete.
-  const edition = digestOf([described, rawDigest, bootstrap?.ttl, pool.ledger.deletedAt]);
+  const digest = digestOf([described, rawDigest, bootstrap?.ttl, pool.ledger.deletedAt]);
+  const own = newEdition(digest, currentWorkflow().runId);
   const repairs = repairsIn(planPool(request.name, wanted.replicas, current));
-  refuseIfOvertaken(`Pool ${request.name}`, change, { edition: settings?.edition, repairs }, edition);
+  refuseIfOvertaken(`Pool ${request.name}`, change, { edition: settings?.edition, repairs }, own);
+  const edition = change.isPlannedAsNone && isSameRequest(settings?.edition, own) ? settings?.edition : own;
 
   // Tags do not tell whether the last wave of a roll had passed its gate.
   if (!settings && current.outdated > 0) pool.ledger.successors = surplusOf(state, wanted);

@@ -28,15 +28,16 @@ async function applied(first) {
   const plan = async (wanted) => actionsOf(await rig.millwright.planCluster({ cluster, ...wanted }));
   await apply(first);
 
-  /** Holds an apply at the launch of one more machine while `meanwhile` runs, and returns the apply's failure. */
-  async function overtake(late, meanwhile) {
+  /** Holds an apply at the launch of one more machine while `meanwhile` runs. */
+  async function holdUp(late, meanwhile) {
     const match = ({ params }) => Object.values(params).includes('slow');
     let interlude;
     rig.proxy.inject({ action: 'RunInstances', match, fault: { before: () => (interlude = meanwhile()) } });
     const machines = [...(late.machines ?? []), machine({ ...INLINE, name: 'slow' })];
-    return failureOf(apply({ ...late, machines })).finally(() => interlude);
+    return apply({ ...late, machines }).finally(() => interlude);
   }
-  return { cluster, apply, start, plan, overtake, ids: idsOf(rig, cluster) };
+  const overtake = (late, meanwhile) => failureOf(holdUp(late, meanwhile));
+  return { cluster, apply, start, plan, holdUp, overtake, ids: idsOf(rig, cluster) };
 }
 
 describe('an apply that is held up', () => {
@@ -76,6 +77,32 @@ describe('an apply that is held up', () => {
     const takeAway = () => rig.aws.ec2.modifyNetworkInterfaceAttribute({ NetworkInterfaceId, Groups: [node] });
     expect(await overtake(withTags({ team: 'a' }), takeAway)).toMatchObject(OVERTAKEN);
     expect(await groupsOf(rig, ids[0])).toEqual([node]);
+  });
+
+  test.for(['machines', 'pools'])('does not undo a change that took one of its %s back to how it was', async (list) => {
+    const entry = list === 'pools' ? workers : (options) => machine({ ...INLINE, ...options });
+    const ofTeam = (team) => ({ [list]: [entry({ spec: { additionalTags: { team } } })] });
+    const { cluster, apply, overtake } = await applied(ofTeam('first'));
+    await apply(ofTeam('right'));
+    const thereAndBack = () => apply(ofTeam('wrong')).then(() => apply(ofTeam('right')));
+    expect(await overtake(ofTeam('wrong'), thereAndBack)).toMatchObject(OVERTAKEN);
+    expect(liveOf(rig, cluster)[0].tags.team).toBe('right');
+  });
+
+  test('does not change a pool that a newer apply has repaired', async () => {
+    const withToken = (token) => ({ pools: [workers({ heal: false, bootstrap: inline(token) })] });
+    const { cluster, apply, overtake, ids } = await applied(withToken('right'));
+    const repair = () => rig.proxy.interrupt(ids[0]).then(() => apply(withToken('right')));
+    expect(await overtake(withToken('wrong'), repair)).toMatchObject(OVERTAKEN);
+    await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 3 });
+    expect(commandsLaunched(rig).at(-1)).toBe('right');
+  });
+
+  const HARMLESS = { 'found nothing to do': 2, 'made the same change': 3 };
+  test.for(Object.keys(HARMLESS))('goes on after a newer apply that %s', async (newer) => {
+    const ofSize = (replicas) => ({ pools: [workers({ replicas })] });
+    const { apply, holdUp } = await applied(ofSize(2));
+    expect((await holdUp(ofSize(3), () => apply(ofSize(HARMLESS[newer])))).pools).toMatchObject([{ running: 3 }]);
   });
 
   test('does not prune a pool that has been deleted and made anew', async () => {

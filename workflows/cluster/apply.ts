@@ -135,6 +135,7 @@ async function convergeAll(
       source: { ...thisRun(), index, list: 'pools' },
       planned,
       repairs,
+      isPlannedAsNone: action === 'none',
       joins: action === 'replace' || joiners?.pools.includes(name) === true,
     }),
   );

@@ -56,4 +56,6 @@ export interface BucketCleanup {
   warnings: string[];
   /** The bucket stays on purpose, so that is no failure. */
   isSpared?: boolean;
+  /** S3 found objects in it, which may be the cluster's. */
+  isNotEmpty?: boolean;
 }

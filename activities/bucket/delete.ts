@@ -19,7 +19,7 @@ export async function deleteBucket(engine: Engine, ref: BucketRef): Promise<Buck
     if (isAws(error, 'not-found')) return reported(ref, 'already-gone');
     if (!(error instanceof AwsError)) throw error;
     engine.telemetry.leftBehind('bucket');
-    return reported(ref, 'left-behind', error.message, error.code);
+    return { ...reported(ref, 'left-behind', error.message, error.code), isNotEmpty: isAws(error, 'BucketNotEmpty') };
   }
 }
 

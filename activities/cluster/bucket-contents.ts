@@ -51,7 +51,7 @@ export async function findBootstrapObjects(
     cluster: rememberedCluster(cluster, survey),
     buckets,
     warnings,
-    // Objects that do not fit keep the bucket from being deleted. This run then fails, and the next removes them.
+    // Objects that do not fit keep the bucket from being deleted, so the next search finds them.
     objects: firstThatFit(
       objects.map((resource) => ({ machine: parseObjectKey(resource.key)?.machine, resource })),
       MAX_LIST_BYTES,

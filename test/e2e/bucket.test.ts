@@ -3,7 +3,7 @@ import { tagsOf } from '../support/account.js';
 import { outcomesOf } from '../support/outcomes.js';
 import { request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { failureOf } from '../support/waiting.js';
+import { failureOf, untilProgress } from '../support/waiting.js';
 
 const rig = useRig();
 
@@ -195,6 +195,34 @@ describe('deleteBootstrapBucket', () => {
 
     await createAll(cluster, 'c');
     expect(await rig.kinds()).toEqual(['bucket', 'instance', 'instance', 'instance', 'object']);
+  });
+
+  test('also removes the data of a machine that was made after its search', async () => {
+    const cluster = rig.cluster();
+    await createAll(cluster, 'a');
+    rig.proxy.inject({ action: 'DeleteBucket', fault: { before: () => createAll(cluster, 'b') } });
+
+    const report = await rig.millwright.deleteBootstrapBucket({ cluster });
+    expect(outcomesOf(report).sort()).toEqual(['bucket deleted', 'object deleted', 'object deleted']);
+    expect(await rig.kinds()).toEqual(['instance', 'instance']);
+  });
+
+  test('is a Conflict if a launch that began after its search still needs the bucket', async () => {
+    const cluster = rig.cluster();
+    await createAll(cluster, 'a');
+    rig.faults.noCapacity();
+    let create;
+    async function startLaunch() {
+      create = await rig.millwright.start('createMachine', request(cluster, { name: 'late' }));
+      await untilProgress(create, /no capacity/);
+    }
+    rig.proxy.inject({ action: 'DeleteBucket', fault: { before: startLaunch } });
+
+    const error = await failureOf(rig.millwright.deleteBootstrapBucket({ cluster }));
+    rig.proxy.configure({ capacity: [] });
+    await create.result();
+    expect(error).toMatchObject({ type: 'Conflict', message: expect.stringContaining('late must still boot') });
+    expect(await rig.kinds()).toEqual(['bucket', 'instance', 'instance', 'object']);
   });
 
   test('takes no data from another cluster that shares the bucket', async () => {

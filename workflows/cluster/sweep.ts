@@ -3,33 +3,40 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { DeleteBootstrapBucketRequest } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport, ResultOf } from '../../contract/schemas/results.js';
 import { reportFor } from '../../model/failure.js';
+import type { BucketCleanup } from '../../model/messages.js';
 import type { Removable } from '../../model/removal.js';
+import { leftBehind } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { resourceIds } from '../../model/resources.js';
 import { findBootstrapObjects, ownBuckets, removeBucket, removeInBulk } from '../support/activities.js';
 import { runRequest } from '../support/request.js';
 
+const MOST_SEARCHES = 5;
+
 /** Removes the cluster's objects, and then the bucket if the engine made it. Machines stay. */
 export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Promise<ResultOf<'deleteBootstrapBucket'>> {
   return runRequest('deleteBootstrapBucket', input, async (request) => {
-    const cleanup = new ClusterCleanup(request);
-
-    const { cluster, buckets, objects, warnings } = await findBootstrapObjects(
-      { cluster: request.cluster },
-      request.removal.cleanupMs,
-    );
+    const ref = { cluster: request.cluster };
     if (request.dryRun) {
+      const { buckets, objects, warnings } = await findBootstrapObjects(ref, request.removal.cleanupMs);
       const wouldDelete = [
         ...objects.map(({ machine, resource }) => ({ kind: 'object', id: resourceIds(resource).join(), machine })),
-        ...(await ownBuckets({ cluster: request.cluster }, buckets)).map((id) => ({ kind: 'bucket', id })),
+        ...(await ownBuckets(ref, buckets)).map((id) => ({ kind: 'bucket', id })),
       ];
       return { resources: [], warnings, wouldDelete };
     }
 
-    cleanup.remembered = cluster;
-    cleanup.warnings.push(...warnings);
-    await cleanup.remove(objects);
-    await cleanup.removeBuckets(buckets);
+    const cleanup = new ClusterCleanup(request);
+    // A create can store an object after the search. The next search finds it, or refuses while it is needed.
+    for (let searches = 0; searches < MOST_SEARCHES; searches++) {
+      const { cluster, buckets, objects, warnings } = await findBootstrapObjects(ref, request.removal.cleanupMs);
+      cleanup.remembered = cluster;
+      cleanup.warnings.push(...warnings);
+      await cleanup.remove(objects);
+      const isObjectStuck = leftBehind(cleanup.entries).some(({ kind }) => kind === 'object');
+      const outcomes = await cleanup.removeBuckets(buckets);
+      if (isObjectStuck || !outcomes.some(({ isNotEmpty }) => isNotEmpty)) break;
+    }
     return cleanup.reportOrFail();
   });
 }
@@ -68,14 +75,16 @@ export class ClusterCleanup {
     this.entries.push(...(await removeFound({ ...this.request, cluster: this.cluster }, remaining)).flat());
   }
 
-  async removeBuckets(buckets: string[]): Promise<void> {
-    const { cleanupMs } = this.request.removal;
+  async removeBuckets(buckets: string[]): Promise<BucketCleanup[]> {
+    const outcomes: BucketCleanup[] = [];
     for (const bucket of buckets) {
-      const { entries, warnings, isSpared } = await removeBucket({ cluster: this.cluster }, bucket, cleanupMs);
-      this.entries.push(...entries);
-      this.warnings.push(...warnings);
-      if (isSpared) this.sparedBuckets.push(bucket);
+      const outcome = await removeBucket({ cluster: this.cluster }, bucket, this.request.removal.cleanupMs);
+      this.entries.push(...outcome.entries);
+      this.warnings.push(...outcome.warnings);
+      if (outcome.isSpared) this.sparedBuckets.push(bucket);
+      outcomes.push(outcome);
     }
+    return outcomes;
   }
 
   reportOrFail(): CleanupReport {

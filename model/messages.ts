@@ -56,6 +56,6 @@ export interface BucketCleanup {
   warnings: string[];
   /** The bucket stays on purpose, so that is no failure. */
   isSpared?: boolean;
-  /** S3 found objects in it, which may be the cluster's. */
+  /** S3 found objects in it. Old histories have that `awsCode` too, so only this field may cause another search. */
   isNotEmpty?: boolean;
 }

@@ -204,7 +204,7 @@ export interface PoolChange extends Planned, Pace {
   /** The `replacePool` that asks for a new revision of the pool as it is. */
   renewal?: Execution;
   replicas?: number;
-  /** The plan found nothing to do, so the pool keeps its edition, and other plans still stand. */
+  /** The plan found nothing to do. If the request is also the same, the pool keeps its edition, and other plans stand. */
   isPlannedAsNone?: boolean;
 
   /** The cluster is running, so launches go through the hooks. Default: true. */

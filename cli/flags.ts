@@ -118,6 +118,7 @@ export const HOOK_FLAGS: Record<HookName, [flag: string, when: string]> = {
   afterCreate: ['--after-create', 'when new instances are healthy'],
   beforeDelete: ['--before-delete', 'before instances go'],
   afterDelete: ['--after-delete', 'when instances have ended'],
+  afterKeep: ['--after-keep', 'when a removal or a launch is called off'],
 };
 
 export const SERVING_FLAG_NAMES = ['kubeconfig', ...HOOK_NAMES];

@@ -34,6 +34,8 @@ export interface HookOptions {
   beforeDelete?: Hook;
   /** Runs once instances have ended, or are found lost. Its failure stops nothing. */
   afterDelete?: Hook;
+  /** Runs when a removal or a launch is called off, to undo what was done for it. It may return `{ unfit }`. */
+  afterKeep?: Hook;
   /** Default: a new queue. With a fixed name, an installer that restarts can serve a rollout that is under way. */
   taskQueue?: string;
   /** How long each hook is retried. Default `15m`. */
@@ -125,7 +127,9 @@ export function serveHooks(client: Client, options: HookOptions, sealKeys?: stri
       await decodeFromPayloadsAtIndex<HookInput>(loadedDataConverter, 0, input?.payloads),
       context,
     );
-    if (name !== 'beforeLaunch' || !isObject(returned) || !isObject(returned.bootstrap)) return undefined;
+    if (!isObject(returned)) return undefined;
+    if (name === 'afterKeep' && Array.isArray(returned.unfit)) return { unfit: returned.unfit.map(String) };
+    if (name !== 'beforeLaunch' || !isObject(returned.bootstrap)) return undefined;
     return { bootstrap: await sealBootstrap(returned.bootstrap as BootstrapInput, sealKeys) };
   }
 

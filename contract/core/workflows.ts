@@ -36,7 +36,7 @@ export function escapeMarkdown(text: string): string {
   return text.replace(/\s+/g, ' ').replace(/[\\`*_[\]<>&|~#!$]|:(?=\/\/)|(?<=mailto):|(?<=www)\.|-(?=-)/gi, '\\$&');
 }
 
-export const HOOK_NAMES = ['beforeLaunch', 'afterCreate', 'beforeDelete', 'afterDelete'] as const;
+export const HOOK_NAMES = ['beforeLaunch', 'afterCreate', 'beforeDelete', 'afterDelete', 'afterKeep'] as const;
 
 export type HookName = (typeof HOOK_NAMES)[number];
 

@@ -31,6 +31,12 @@ const fallback = z.strictObject({
   marketType: marketType.optional(),
 });
 
+/** How long a `beforeDelete` that drains is to wait, before it lets the machine go all the same. */
+export const drainTimeoutsSchema = z.object({
+  nodeDrain: duration().optional().describe('For its pods to go. Default: until the hook fails'),
+  volumeDetach: duration().optional().describe('For its volumes to detach. Default: until the hook fails'),
+});
+
 /** A `MachineRequest` less its cluster, as `createMachines` lists them. */
 export const machineEntrySchema = z.strictObject({
   name,
@@ -57,7 +63,13 @@ export const machineEntrySchema = z.strictObject({
     .describe('With no failureDomain: which of the zones that it could use to take, counting round them by name'),
   fallbacks: z.array(fallback).max(MAX_FALLBACKS).optional(),
   adopt: z.boolean().optional(),
-  timeouts: z.strictObject({ capacity: duration('0s').optional(), ready: duration().optional() }).optional(),
+  timeouts: z
+    .strictObject({
+      capacity: duration('0s').optional(),
+      ready: duration().optional(),
+      ...drainTimeoutsSchema.shape,
+    })
+    .optional(),
 });
 
 /** A pool's name leaves room for its members': `<pool>-<instance id less "i-">`. */
@@ -118,6 +130,7 @@ const hooks = z.strictObject({
   afterCreate: activityName.optional(),
   beforeDelete: activityName.optional(),
   afterDelete: activityName.optional(),
+  afterKeep: activityName.optional(),
   timeout: duration().optional().describe('How long each hook is retried. Default 15m'),
   heartbeat: duration('1s').optional().describe('For hooks that heartbeat: one that is silent this long is retried'),
 });
@@ -127,7 +140,9 @@ export const hooksOrNone = z.union([z.literal(false), hooks]);
 const rollout = z
   .strictObject({
     healthy: duration().optional().describe('How long a successor has to pass its gate. Default 15m'),
-    drain: duration('0s').optional().describe('The pause between deregistering and terminating. Default 0s'),
+    drain: duration('0s')
+      .optional()
+      .describe('The pause for connections to end. Default 20s for a master, and otherwise 0s'),
     ...pace.shape,
     hooks: hooksOrNone.optional().describe('Default: those that the cluster remembers. false runs none'),
   })
@@ -256,3 +271,4 @@ export type Role = MachineEntry['role'];
 export type Bootstrap = z.infer<typeof bootstrapSchema>;
 export type BootstrapFormat = Bootstrap['format'];
 export type Fallback = z.infer<typeof fallback>;
+export type DrainTimeouts = z.infer<typeof drainTimeoutsSchema>;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { bootstrapSchema, hooksOrNone, type WorkflowName } from './requests.js';
+import { bootstrapSchema, drainTimeoutsSchema, hooksOrNone, type WorkflowName } from './requests.js';
 
 // Kinds, phases and states are plain strings: later releases add to them, and callers ignore what they do not know.
 
@@ -170,14 +170,31 @@ const hookLaunch = z.object({
 export const hookInputSchema = z.object({
   cluster: z.object({ name: z.string(), region: z.string() }),
   machines: z.array(
-    machine.extend({ reason: z.string().optional().describe('For beforeDelete and afterDelete: why it goes') }),
+    machine.extend({
+      reason: z.string().optional().describe('For beforeDelete, afterDelete and afterKeep: why it goes, or was to go'),
+      timeouts: drainTimeoutsSchema.optional().describe('For beforeDelete'),
+    }),
   ),
   launch: hookLaunch.optional().describe('For beforeLaunch, whose machines are those that the launch replaces'),
+  outdated: z
+    .array(z.string())
+    .optional()
+    .describe(
+      'The names of nodes that a roll removes later. beforeDelete is told once, and afterKeep if the roll stops',
+    ),
+  abandoned: hookLaunch
+    .pick({ kind: true, name: true, role: true })
+    .optional()
+    .describe('For afterKeep: a launch that beforeLaunch was called for, and that has been given up'),
 });
 
-/** What `beforeLaunch` may return. */
+/** What a hook may return. */
 export const hookResultSchema = z.object({
-  bootstrap: bootstrapSchema.optional().describe('Sealed data for this launch alone'),
+  bootstrap: bootstrapSchema.optional().describe('From beforeLaunch: sealed data for this launch alone'),
+  unfit: z
+    .array(z.string())
+    .optional()
+    .describe('From afterKeep: the ids of instances that can no longer serve, such as a master that has left etcd'),
 });
 
 const machineOutcome = z.object({

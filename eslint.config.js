@@ -13,8 +13,8 @@ const LAYERS = {
   client: ['contract', 'sealing', 'bootstrap'],
   kubernetes: ['contract', 'sealing', 'bootstrap', 'client'],
   activities: ['contract', 'sealing', 'bootstrap', 'model', 'planning', 'compat'],
-  workflows: ['contract', 'model', 'activities', 'compat'],
-  compat: ['contract', 'sealing', 'model', 'planning', 'activities', 'workflows'],
+  workflows: ['contract', 'model', 'activities'],
+  compat: ['contract', 'sealing', 'model', 'planning', 'activities'],
   worker: ['contract', 'sealing', 'model', 'client', 'activities'],
   testing: ['contract', 'sealing', 'client', 'worker'],
   cli: ['contract', 'sealing', 'bootstrap', 'model', 'iam', 'client', 'kubernetes', 'worker', 'testing'],
@@ -28,10 +28,10 @@ const message = 'See docs/architecture.md.';
 const folders = (names) => ({ regex: `^(\\.\\./)+(${names.join('|')})/`, message });
 
 /** Temporal replays this code from recorded histories, so it may take only types from any other. */
-const REPLAYED = ['contract/core/**', 'model/**', 'workflows/**', 'compat/*/replay', 'compat/*/workflows'];
+const REPLAYED = ['contract/core/**', 'model/**', 'workflows/**'];
 
 const typesOnly = {
-  regex: '^zod$|^node:|/(activities|planning)/|/contract/(?!core/)|/compat/[^/]+/(activities|stored)',
+  regex: '^zod$|^node:|/(activities|planning)/|/contract/(?!core/)',
   allowTypeImports: true,
   message: 'Replayed code may import only types from here. See docs/architecture.md.',
 };

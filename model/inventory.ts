@@ -10,8 +10,7 @@ import type { Allocation, Registration, StoredData } from './resources.js';
 export interface TaggedMachine {
   incarnation: Incarnation;
   instanceId: string;
-  /** Absent if 0.1.0 did the search. */
-  token?: string;
+  token: string;
   isEnding: boolean;
   /** An older incarnation is live too, so this one was on its way to replace that. */
   isSuccessor?: boolean;

@@ -9,9 +9,6 @@ export interface Execution {
   runId: string;
 }
 
-/** The release stamp near the start of each history, which 0.1.0's lack. It stays at 2: later releases use `patched()`. */
-export const RELEASE = 2;
-
 /** An activity tells its workflow why it is waiting. */
 export const WAITING_SIGNAL = 'waiting';
 

@@ -218,7 +218,6 @@ export interface PoolChange extends Planned, Pace {
 /** The input of a workflow that the engine starts for one pool. */
 export interface PoolRef extends MachineRef {
   searchable: boolean;
-  release?: number;
 }
 
 export function formerSubnetsOf(settings: PoolSettings | undefined): string[] {

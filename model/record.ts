@@ -44,7 +44,6 @@ export interface RecordInput<Kind extends RecordKind = RecordKind> {
   name: string;
   searchable: boolean;
   state: RecordState<Kind>;
-  release?: number;
   request?: PoolRequest;
 }
 

@@ -26,7 +26,6 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
   readyMs: number;
   warnings: string[];
   searchable: boolean;
-  release?: number;
 }
 
 export interface CleanupOptions extends Pick<CleanupTerms, 'slowShutdown'> {
@@ -49,7 +48,6 @@ export interface AcceptedRequest {
   removal: CleanupOptions;
   rollout: AcceptedRollout;
   searchable: boolean;
-  release?: number;
 }
 
 /** Where a machine's request is recorded. Passing this on, and not the request, keeps bootstrap data from being copied. */

@@ -15,7 +15,6 @@ export { replacePool, scalePool } from './pool/change.js';
 export { deletePool } from './pool/delete.js';
 
 // Only the engine starts these. A worker must have them too, and histories record the names that they have here.
-export { adoptionLock, bucketKeeper } from '../compat/0.1.0/workflows.js';
 export { createGroup } from './batch/create-group.js';
 export { deleteGroup } from './batch/delete.js';
 export { createInBatch as createMember } from './machine/create.js';

@@ -3,7 +3,7 @@ import { Context } from '@temporalio/activity';
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { displayOf, summary } from '../../model/display.js';
 import type { MachineRef } from '../../model/ledger.js';
-import { type Execution, RELEASE } from '../../model/messages.js';
+import type { Execution } from '../../model/messages.js';
 import {
   applyChange,
   emptyRecord,
@@ -164,7 +164,7 @@ async function open<Kind extends RecordKind>(
   const hasRequest = run && 'settings' in state.ledger;
   const request =
     change.request ?? (hasRequest ? ((await recordedInput(engine, run)) as RecordInput).request : undefined);
-  const input: RecordInput<Kind> = { cluster, name, searchable: engine.searchable, state, release: RELEASE, request };
+  const input: RecordInput<Kind> = { cluster, name, searchable: engine.searchable, state, request };
   const opening = { kind, id, input, title: TITLES[kind](address) };
   try {
     await (run ? startAfter(engine, run, opening) : startFirst(engine, opening));

@@ -13,7 +13,6 @@ import type {
   WorkflowName,
 } from '../../contract/schemas/requests.js';
 import { parseSealedRequest } from '../../contract/validation/index.js';
-import { RELEASE } from '../../model/messages.js';
 import {
   type AcceptedCreate,
   type AcceptedHooks,
@@ -109,7 +108,6 @@ export function acceptRequest(
       cleanupMs: timeouts.cleanup ? milliseconds(timeouts.cleanup) : DEFAULT_CLEANUP_MS,
     },
     searchable: engine.searchable,
-    release: RELEASE,
   };
 }
 
@@ -146,7 +144,6 @@ export function withDefaults(request: MachineRequest, source: RequestSource, sea
     readyMs: milliseconds(timeouts?.ready ?? '10m'),
     warnings: requestWarnings(request),
     searchable,
-    release: RELEASE,
   };
 }
 

@@ -1,5 +1,4 @@
 import { CancellationScope, CancelledFailure, condition, setHandler } from '@temporalio/workflow';
-import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import type { CreateMachinesRequest } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, MachineList, MachineOutcome } from '../../contract/schemas/results.js';
@@ -20,7 +19,6 @@ import { type MachineResult, startGroups } from './groups.js';
 
 /** Checks every request, then creates the machines side by side. */
 export function createMachines(input: CreateMachinesRequest): Promise<MachineList> {
-  markRelease();
   let hasFailure = false;
   const progress = new ProgressTracker({ onChange: ({ phase }) => (hasFailure ||= phase === 'failed') });
 
@@ -28,7 +26,7 @@ export function createMachines(input: CreateMachinesRequest): Promise<MachineLis
     const { cluster, names = [], onFailure } = request;
     progress.set(names.map((name) => ({ name, phase: 'queued' })));
     const joiners = await checkBootstrapData({ cluster }, { requestedAt: startTime() });
-    const mustStop = (): boolean => hasFailure && onFailure === 'rollback' && !release020.finishesFailingBatch();
+    const mustStop = (): boolean => hasFailure && onFailure === 'rollback';
     const toMake = names.map((name, index) => ({ name, index }));
     const results = await makeAll(progress, request, toMake, { joiners, mustStop });
 

@@ -1,9 +1,7 @@
-import { markRelease } from '../../compat/0.2.0/replay.js';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import type { CompleteBootstrapRequest, RequestOf } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
 import { cleanupIncomplete } from '../../model/failure.js';
-import { RELEASE } from '../../model/messages.js';
 import { abridge, fitReport, leftBehind, leftBehindEntry } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { removeBootedData } from '../machine/data.js';
@@ -23,7 +21,6 @@ import { childOptionsFor, runGroup } from './run-group.js';
 
 /** Deletes machines side by side, each as `deleteMachine` would. */
 export function deleteMachines(input: RequestOf<'deleteMachines'>): Promise<CleanupReport> {
-  markRelease();
   return runRequest('deleteMachines', input, (request, progress) => {
     const { names = [] } = request;
     const machines = names.map((name) => ({ name }));
@@ -35,7 +32,6 @@ export function deleteMachines(input: RequestOf<'deleteMachines'>): Promise<Clea
 
 /** Removes the stored bootstrap data of one machine, or of many. The machines stay. */
 export function completeBootstrap(input: CompleteBootstrapRequest): Promise<CleanupReport> {
-  markRelease();
   const isForMany = Array.isArray((input as Partial<CompleteBootstrapRequest> | undefined)?.names);
   const progress = new ProgressTracker(isForMany ? {} : { of: input });
   async function removeData(request: AcceptedRequest): Promise<CleanupReport> {
@@ -57,7 +53,7 @@ export function deleteGroup({
   return runGroup(machines, { atOnce: DELETING_AT_ONCE, groups, ...phasesOf(machines[0]) }, (machine) =>
     startOwnChild<typeof deleteInBatch>(
       'deleteMember',
-      { ...shared, ...machine, release: RELEASE },
+      { ...shared, ...machine },
       childOptionsFor('delete', machine.name, attributesFor(shared)),
     ),
   );

@@ -1,5 +1,4 @@
 import { upsertMemo } from '@temporalio/workflow';
-import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import { firstThatFit, inGroupsOf, jsonBytes, namesOf, someOf } from '../../contract/core/lists.js';
 import type { Desired } from '../../contract/schemas/requests.js';
@@ -29,12 +28,11 @@ export function planCluster(input: Desired): Promise<Plan> {
 
 /** Plans, and then changes the machines, changes the pools and prunes. It stops at the first stage that fails. */
 export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> {
-  markRelease();
   return runRequest('applyCluster', input, async (accepted, progress) => {
     const request = await withRememberedHooks(accepted);
     const { cluster, rollout } = request;
     const { changes, steps, warnings } = await planChanges({ cluster }, true);
-    if (!release020.lacksChangesMemo()) upsertMemo({ [CHANGES_MEMO]: changesInBrief(changes) });
+    upsertMemo({ [CHANGES_MEMO]: changesInBrief(changes) });
     const machineSteps = steps.filter(({ kind }) => kind === 'machine');
     progress.set(machineSteps.map(({ name }) => ({ name, phase: 'queued' })));
     const batch = { ...launchingIn(steps), requestedAt: startTime(), hasHooks: rollout.hooks !== undefined };

@@ -1,5 +1,4 @@
 import { CancellationScope } from '@temporalio/workflow';
-import { release010 } from '../../compat/0.1.0/replay.js';
 import { inGroupsOf } from '../../contract/core/lists.js';
 import type { DeleteClusterRequest } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
@@ -54,9 +53,8 @@ async function deleteAllMachines(
   const { cluster, removal } = request;
   const tried = { machines: new Set<string>(), pools: new Set<string>() };
   let used: KnownUse = { kinds: [], buckets: [] };
+  await stopCreates({ cluster }, { cleanupMs: removal.cleanupMs });
   for (let round = 0; round < MOST_ROUNDS; round++) {
-    if (round === 0 || release010.stopsCreatesEachRound())
-      await stopCreates({ cluster }, { cleanupMs: removal.cleanupMs });
     const found = await findClusterMachines({ cluster }, round > 0);
     cleanup.remembered ??= found.cluster;
     used = {

@@ -1,4 +1,3 @@
-import { release020 } from '../../compat/0.2.0/replay.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
 import { inGroupsOf } from '../../contract/core/lists.js';
 import type { Role } from '../../contract/schemas/requests.js';
@@ -38,14 +37,9 @@ export async function prune(progress: ProgressTracker, request: AcceptedRequest,
     warnings.push(...report.warnings);
   }
 
-  const nodeGroups = inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node'));
-  if (release020.lacksGuard()) {
-    for (const some of [...nodeGroups, ...inGroupsOf(1, masters)]) await remove(some);
-    return warnings;
-  }
   // Abortable, so that a delete of the cluster need not wait for a hook.
   await new Abortable('the prune').run(async () => {
-    for (const nodes of nodeGroups) await remove(nodes);
+    for (const nodes of inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node'))) await remove(nodes);
     for (const master of masters) {
       await withControlPlaneTurn({ cluster }, () => remove([master]));
       await notePruned({ cluster }, master.name);

@@ -1,4 +1,3 @@
-import { asMachineList } from '../../compat/0.1.0/replay.js';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import { firstThatFit, inGroupsOf, uniqueBy } from '../../contract/core/lists.js';
 import type { ListMachinesRequest, RequestOf } from '../../contract/schemas/requests.js';
@@ -22,9 +21,7 @@ import { ClusterCleanup } from './sweep.js';
 
 /** The cluster's machines, by name, as EC2 has them now. */
 export function listMachines(input: ListMachinesRequest): Promise<ResultOf<'listMachines'>> {
-  return runRequest('listMachines', input, async ({ cluster, names }) =>
-    asMachineList(await describeMachines({ cluster }, names)),
-  );
+  return runRequest('listMachines', input, ({ cluster, names }) => describeMachines({ cluster }, names));
 }
 
 /** Returns once the machines run, pass their status checks, and are healthy in their balancers. */

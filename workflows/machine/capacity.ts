@@ -1,5 +1,4 @@
 import { sleep } from '@temporalio/workflow';
-import { release010 } from '../../compat/0.1.0/replay.js';
 import { formatDuration } from '../../contract/core/duration.js';
 import { failure, toError } from '../../model/failure.js';
 import type { Candidate } from '../../model/launch.js';
@@ -34,10 +33,7 @@ export async function tryCandidates<T>(
       const sent = await untilSent(tryCandidate, candidate);
       if (sent.outcome === 'made') return sent.value;
       // Quotas go by market and family, so a fallback may have room. Waiting does not raise one.
-      const isQuota =
-        sent.refusal.type === 'QuotaExceeded' &&
-        !release010.skipsFallbacksOnQuota() &&
-        overQuota.add(candidate.index).size < kinds;
+      const isQuota = sent.refusal.type === 'QuotaExceeded' && overQuota.add(candidate.index).size < kinds;
       if (!isQuota && sent.refusal.type !== 'NoCapacity') throw toError(sent.refusal);
       if (!isQuota) refusal = sent.refusal;
       // Time spent queueing for a turn to launch is not time spent waiting for capacity.

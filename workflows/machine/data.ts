@@ -1,4 +1,3 @@
-import { release020 } from '../../compat/0.2.0/replay.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
 import { forgetData, type Incarnation, incarnationsIn, type MachineRef } from '../../model/ledger.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
@@ -12,9 +11,7 @@ import { MachineLock } from './lock.js';
 import { remains, tearDown } from './teardown.js';
 
 /** Started by a machine's record when the data's ttl is over. */
-export function expireBootstrapData(
-  input: MachineRef & { searchable: boolean; release?: number },
-): Promise<CleanupReport> {
+export function expireBootstrapData(input: MachineRef & { searchable: boolean }): Promise<CleanupReport> {
   const progress = new ProgressTracker({ of: input });
   progress.identify(input);
   return progress.track(() => removeExpiredData(input, progress));
@@ -28,9 +25,7 @@ interface DataToRemove {
 }
 
 export async function removeBootedData(machine: MachineRef, progress: ProgressTracker): Promise<CleanupReport> {
-  const booted = release020.waitsForLockToRemoveData()
-    ? undefined
-    : await findBootedData({ cluster: machine.cluster, name: machine.name });
+  const booted = await findBootedData({ cluster: machine.cluster, name: machine.name });
   const chosen = booted
     ? {
         ref: { cluster: booted.cluster, name: machine.name },

@@ -1,6 +1,4 @@
 import { CancellationScope } from '@temporalio/workflow';
-import { release010 } from '../../compat/0.1.0/replay.js';
-import { markRelease } from '../../compat/0.2.0/replay.js';
 import type { DeleteMachineRequest } from '../../contract/schemas/requests.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
 import type { Phase } from '../../contract/core/workflows.js';
@@ -23,7 +21,6 @@ import { MachineLock } from './lock.js';
 
 /** Returns once the machine's instance is terminated and all else that was made for it has been tried. */
 export function deleteMachine(input: DeleteMachineRequest): Promise<CleanupReport> {
-  markRelease();
   const progress = new ProgressTracker({ of: input });
   async function remove(request: AcceptedRequest): Promise<CleanupReport> {
     const report = await deleteByName(request, [request.name], progress, async (guarded) =>
@@ -54,8 +51,6 @@ export async function deleteByName(
 
 /** Deletes one machine of a batch, or the part of it that `only` names. */
 export function deleteInBatch(request: MachineToRemove & SharedCleanup): Promise<CleanupReport> {
-  // The marker is a billed action, which a plain delete does not need.
-  if (request.only === 'data') markRelease();
   const progress = new ProgressTracker({ of: request, isChild: true });
   progress.identify(request);
   return progress.track(async () => {
@@ -79,7 +74,7 @@ export interface MachineToRemove extends Planned {
   only?: { incarnation: string } | 'leftovers' | 'data';
 }
 
-export type SharedCleanup = Pick<AcceptedRequest, 'cluster' | 'removal' | 'searchable' | 'release'>;
+export type SharedCleanup = Pick<AcceptedRequest, 'cluster' | 'removal' | 'searchable'>;
 
 /** Removing data or leftovers has phases of its own, so that a live machine never shows as deleted. */
 export function phasesOf({ only }: Partial<MachineToRemove> = {}): { first: Phase; last: Phase } {
@@ -154,11 +149,11 @@ async function addUnrecordedInstances({ ledger, ref }: MachineLock, cleanupMs: n
     const unknown = leftBehindEntry('instance', ref.name, cause.message, ref.name);
     throw cleanupIncomplete([unknown], { resources: [unknown], warnings: [] });
   }
-  for (const { incarnation, instanceId, token } of unrecorded(ledger, tagged)) {
+  for (const { incarnation, instanceId } of unrecorded(ledger, tagged)) {
     const resources = [...incarnation.resources, ...registrationsFor(ref.cluster, incarnation.role, instanceId)];
     ledger.machine ??= { ...incarnation, resources: [] };
     // A copy's tags name the data and address of the instance that it was copied from.
-    const isCopy = token && incarnation.id === ledger.machine.id && ledger.machine.resources.length > 0;
+    const isCopy = incarnation.id === ledger.machine.id && ledger.machine.resources.length > 0;
     ledger.machine.resources.push(...(isCopy ? ofKind(resources, 'instance') : resources));
   }
   return [];
@@ -170,12 +165,11 @@ async function addUnrecordedInstances({ ledger, ref }: MachineLock, cleanupMs: n
  */
 function unrecorded(ledger: Ledger, tagged: TaggedMachine[]): TaggedMachine[] {
   const { machine, retired } = ledger;
-  const unknown = tagged.filter(({ incarnation: { id }, instanceId, token }) =>
-    token
-      ? !isOnRecord(ledger, instanceId, token) &&
-        !isRetired(ledger, instanceId, id) &&
-        instanceId !== machine?.adoption?.instanceId
-      : release010.isUnrecorded(ledger, id),
+  const unknown = tagged.filter(
+    ({ incarnation: { id }, instanceId, token }) =>
+      !isOnRecord(ledger, instanceId, token) &&
+      !isRetired(ledger, instanceId, id) &&
+      instanceId !== machine?.adoption?.instanceId,
   );
   const live = unknown.filter(({ isEnding }) => !isEnding);
   return live.length > 0 || machine || retired.length > 0 ? live : unknown.slice(0, 1);

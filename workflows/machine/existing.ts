@@ -1,4 +1,3 @@
-import { release020 } from '../../compat/0.2.0/replay.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import { adoptedSettings, fieldChanges, pathsOf } from '../../model/fields.js';
@@ -32,7 +31,7 @@ async function resumeOrClearExisting({ lock, request, progress }: Creation): Pro
   if (ledger.machine?.stage === 'making') await settleInheritedLaunch(lock, ledger.machine);
   if (ledger.machine && !canBeResumed(ledger.machine)) await removeUnfinished(lock, ledger.machine, progress);
   const machine = await loadFromRecordOrTags(lock);
-  const mayBeReworded = machine?.stage === 'established' && !release020.accepted(request);
+  const mayBeReworded = machine?.stage === 'established';
   if (machine && machine.digest !== request.digest && !(mayBeReworded && (await isReworded(request, machine)))) {
     const changes = changesTo(machine, request).filter(({ path }) => !path.startsWith('cluster.'));
     const differs =

@@ -1,4 +1,3 @@
-import { release020 } from '../../compat/0.2.0/replay.js';
 import type { CleanupReport, Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
@@ -66,7 +65,7 @@ export async function settleSuccessor(succession: Succession, { isNamed }: { isN
   const { lock, progress, abortable } = succession;
   const { machine: old, successor } = lock.ledger;
   if (!successor) return;
-  if (!release020.lacksGuard()) requireBeforeDelete(succession, successor, isNamed);
+  requireBeforeDelete(succession, successor, isNamed);
   progress.explain(`settling an earlier replacement of ${lock.ref.name}`);
   if (successor.stage === 'established' && (await isStillHealthy(succession, successor))) {
     await abortable.despiteCancel(() => handOver(succession));
@@ -128,7 +127,7 @@ async function passAddress(lock: MachineLock, from: Incarnation, to: Incarnation
     const publicIp = await moveAddress(lock.ref, address, { instanceId: instance.id, token }, deadline);
     forget(from, address);
     to.resources.push({ ...address, token });
-    const machine = await waitUntilRunning({ ...lock.ref, ...(await lock.writeAhead()) }, instance, {
+    const machine = await waitUntilRunning({ ...lock.ref, ...lock.writeAhead() }, instance, {
       deadline,
       isEstablished: true,
       publicIp,

@@ -142,7 +142,7 @@ async function tryLaunch(launching: Launching, attempt: Attempt): Promise<Sent<R
   if (sent.outcome !== 'made') return sent;
   recordLaunch(incarnation, launch, sent.value);
   try {
-    return { outcome: 'made', value: await awaitRunning(launching, incarnation, await lock.writeAhead()) };
+    return { outcome: 'made', value: await awaitRunning(launching, incarnation, lock.writeAhead()) };
   } catch (error) {
     // EC2 can take a launch, and only then find that it has no room.
     const [refusal, instance] = [failureIn(error), instanceOf(incarnation)];

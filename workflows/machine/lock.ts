@@ -1,5 +1,4 @@
 import { CancellationScope, setHandler } from '@temporalio/workflow';
-import { release010 } from '../../compat/0.1.0/replay.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import { aborted, toError } from '../../model/failure.js';
 import type { InstanceSettings } from '../../model/fields.js';
@@ -68,8 +67,7 @@ export class MachineLock {
   }
 
   /** Returns what makes the next activity save the ledger before it acts. That spares the save an activity of its own. */
-  async writeAhead(): Promise<WriteAhead> {
-    if (release010.savesLedgerInOwnActivity()) return this.save().then(() => ({}));
+  writeAhead(): WriteAhead {
     this.ledger.revision++;
     return { ahead: { lease: this.lease, ledger: this.ledger } };
   }
@@ -82,7 +80,7 @@ export class MachineLock {
     throwIfCancelled();
     throwIfHistoryIsFull('asking AWS');
     incarnation.resources.push(resource);
-    const ahead = await this.writeAhead();
+    const ahead = this.writeAhead();
     const sent: Sent<T> = isCancelled() ? { outcome: 'not-sent' } : await make(ahead);
     if (sent.outcome !== 'made') forget(incarnation, resource);
     return sent;

@@ -1,4 +1,3 @@
-import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
 import { someOf } from '../../contract/core/lists.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
@@ -33,14 +32,13 @@ import { applyUpdate, update } from './update.js';
 
 /** Gives a machine a new instance, even if nothing in its request differs. */
 export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Machine> {
-  markRelease();
   const progress = new ProgressTracker({ of: input });
   return progress.track(async () => {
     const accepted = await acceptReplacement(input);
     progress.identify(accepted);
     const { rollout, ...request } = await withRememberedHooks(accepted);
     const requestedAt = startTime();
-    const { remake } = release020.lacksGuard() ? {} : await reviewReplacement(request, rollout);
+    const { remake } = await reviewReplacement(request, rollout);
     if (remake) return (await create(request, { requestedAt, rollout, ...remake }, progress)).machine;
     return replace({ request, rollout, requestedAt, progress });
   });
@@ -53,7 +51,6 @@ export interface Changed extends Partial<Created> {
 
 /** Updates or replaces one machine of an apply. */
 export function changeMachine(entry: BatchEntry & { step: Step; rollout: AcceptedRollout }): Promise<Changed> {
-  markRelease();
   const { source, requestedAt, step, rollout } = entry;
   const progress = new ProgressTracker({ of: entry, isChild: true });
   return progress.track(async () => {
@@ -210,7 +207,7 @@ async function throughGate(
 async function runHooksIfDead(succession: Succession, { name, instanceId, role, state }: Machine): Promise<void> {
   const isLost = hasEnded(state);
   const isDead = isLost || (role === 'control-plane' && state.startsWith('stop'));
-  if (!isDead || !succession.rollout.hooks || release020.lacksGuard()) return;
+  if (!isDead || !succession.rollout.hooks) return;
   const machines = await drainAndClear(succession, {
     reason: isLost ? 'lost' : 'unhealthy',
     leaving: [{ name, instanceId }],

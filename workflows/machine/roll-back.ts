@@ -1,5 +1,4 @@
 import { CancelledFailure, isCancellation, TemporalFailure } from '@temporalio/workflow';
-import { release020 } from '../../compat/0.2.0/replay.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import { type Incarnation, instanceOf } from '../../model/ledger.js';
@@ -28,7 +27,7 @@ export async function rollBack(
   if (incarnation?.stage !== 'making' || incarnation.digest !== request.digest || !(error instanceof TemporalFailure))
     return error;
 
-  if (!release020.accepted(request)) error = await withConsole(error, lock.ref, instanceOf(incarnation)?.id);
+  error = await withConsole(error, lock.ref, instanceOf(incarnation)?.id);
   progress.enter('rolling-back');
   const advice = incarnation === lock.ledger.successor ? 'Send the request again' : 'Delete the machine';
   const terminate = async (): Promise<CleanupReport> =>
@@ -68,7 +67,7 @@ export async function withdraw(
   terminate: () => Promise<CleanupReport>,
 ): Promise<CleanupReport> {
   const instanceId = instanceOf(incarnation)?.id;
-  if (!instanceId || !context.rollout.hooks || release020.lacksGuard()) return terminate();
+  if (!instanceId || !context.rollout.hooks) return terminate();
   await lock.save();
   const removal: Removal = { reason: 'withdrawn', leaving: [{ name: lock.ref.name, instanceId }] };
   return removeGuarded({ ...context, rollout: { ...context.rollout, drainMs: 0 } }, removal, terminate);

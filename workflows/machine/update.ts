@@ -1,4 +1,3 @@
-import { release020 } from '../../compat/0.2.0/replay.js';
 import type { Planned } from '../../model/compare-and-set.js';
 import { aborted } from '../../model/failure.js';
 import { bothOf } from '../../model/fields.js';
@@ -36,8 +35,7 @@ export function update(
       if (incarnation?.stage !== 'established') throw aborted(`the update of machine ${request.name}`);
       await applyUpdate({ lock, request, progress }, incarnation, step);
       // What a replacement could not remove is tried again, and holds up no later stage of the apply.
-      const hasLeftovers =
-        !release020.keepsLeftoversOnUpdate() && lock.ledger.leftovers.some(({ forgiven }) => !forgiven);
+      const hasLeftovers = lock.ledger.leftovers.some(({ forgiven }) => !forgiven);
       const stuck = hasLeftovers ? (await cleanUp(lock, { leftovers: true }, DEFAULT_CLEANUP, progress)).stuck : [];
       progress.enter('ready');
       return stuck.length > 0 ? [`left behind ${describeLeftBehind(stuck)}`] : [];
@@ -58,7 +56,7 @@ export async function applyUpdate(creation: Creation, incarnation: Incarnation, 
 
   Object.assign(incarnation, { edition, isHalfUpdated: true });
   incarnation.applied = { fields: change.fields, settings: bothOf(change.before, change.after) };
-  await updateInstance({ ...lock.ref, ...(await lock.writeAhead()) }, incarnation, change);
+  await updateInstance({ ...lock.ref, ...lock.writeAhead() }, incarnation, change);
   await changeBalancers(creation, incarnation);
   Object.assign(incarnation, { digest, cluster, applied: { fields, settings: change.after }, isShared: true });
   delete incarnation.isHalfUpdated;

@@ -1,7 +1,5 @@
-import { markRelease } from '../../compat/0.2.0/replay.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
-import { RELEASE } from '../../model/messages.js';
 import type { PoolChange, PoolGoal } from '../../model/pool.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { describeMachines } from '../support/activities.js';
@@ -12,7 +10,6 @@ import type { Converged, convergePool } from './converge.js';
 
 /** Returns once the pool has that many members, and they run. */
 export function scalePool(input: RequestOf<'scalePool'>): Promise<ResultOf<'scalePool'>> {
-  markRelease();
   return runRequest('scalePool', input, (request, progress) =>
     changePool(progress, request, 'scale', { replicas: request.replicas }),
   );
@@ -20,7 +17,6 @@ export function scalePool(input: RequestOf<'scalePool'>): Promise<ResultOf<'scal
 
 /** Rolls a pool even if nothing differs: onto new bootstrap data, and the newest image of its lookup. */
 export function replacePool(input: RequestOf<'replacePool'>): Promise<ResultOf<'replacePool'>> {
-  markRelease();
   return runRequest('replacePool', input, (request, progress) =>
     changePool(progress, request, 'roll', { renewal: thisRun() }),
   );
@@ -41,7 +37,6 @@ export async function converge(
     cluster,
     name,
     searchable,
-    release: RELEASE,
     rollout,
     goal,
     change: { ...change, maxSurge: rollout.maxSurge, maxUnavailable: rollout.maxUnavailable },

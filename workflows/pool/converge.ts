@@ -1,5 +1,4 @@
 import { CancellationScope, continueAsNew, ContinueAsNew, workflowInfo } from '@temporalio/workflow';
-import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { PoolChange, PoolGoal, PoolRef, PoolTurn, TurnTerms } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
@@ -25,14 +24,13 @@ export type Converged = Pick<PoolTurn, 'summary' | 'warnings'>;
 
 /** Launches, gates and removes a pool's members, turn by turn, until the pool is as its record says. */
 export async function convergePool(input: Convergence): Promise<Converged> {
-  markRelease();
   const { cluster, name, goal, rollout, requestedAt, change, held } = input;
   const ref = { cluster, name };
   const progress = new ProgressTracker({ isChild: true });
   const abortable = new Abortable(`the change to pool ${name}`);
   progress.identify(input);
 
-  async function convergeUnderLock(lease: Lease): Promise<Converged | undefined> {
+  async function convergeUnderLock(lease: Lease): Promise<Converged> {
     const terms = { rollout, joins: change.joins ?? true, isUnserved: change.isUnserved };
     const warnings = held?.warnings ?? [];
     const pass: PoolPass = { cluster, ref, lease, goal, rollout, terms, progress, abortable, warnings };
@@ -40,7 +38,7 @@ export async function convergePool(input: Convergence): Promise<Converged> {
       if (!held) progress.setPool(await definePool(ref, lease, goal, change));
       const converged = await takeTurns(pass);
       if (converged) return converged;
-      if (!release020.queuesAgainOnContinueAsNew()) throwIfCancelled();
+      throwIfCancelled();
     } catch (error) {
       // The delete that aborted this work removes every member itself.
       if (abortable.abort) throw error;
@@ -48,24 +46,22 @@ export async function convergePool(input: Convergence): Promise<Converged> {
       if (goal === 'heal' && cause) return { summary: await pauseHealing(ref, lease, cause), warnings: [] };
       throw await withdrawWave(pass, error);
     }
-    if (release020.queuesAgainOnContinueAsNew()) return undefined;
     return continueAsNew<typeof convergePool>({
       ...input,
       held: { lease, warnings: warnings.slice(0, MOST_WARNINGS) },
     });
   }
 
-  const converged = await progress.track(() =>
+  return progress.track(() =>
     abortable.run(async () => holding(ref, held?.lease ?? (await claimPool(ref, { requestedAt })), convergeUnderLock)),
   );
-  return converged ?? continueAsNew<typeof convergePool>(input);
 }
 
 /** Returns nothing if the workflow is to continue as new first. */
 async function takeTurns(pass: PoolPass): Promise<Converged | undefined> {
   const { ref, lease, goal, progress } = pass;
   // The next turn needs what these turns have learned, which a new run would not know.
-  const unfinished = release020.queuesAgainOnContinueAsNew() ? ['wait', 'prepare'] : ['wait', 'prepare', 'report'];
+  const unfinished = ['wait', 'prepare', 'report'];
   let learned: Partial<TurnTerms> = {};
   let turn: PoolTurn | undefined;
   while (unfinished.includes(turn?.next ?? '') || !workflowInfo().continueAsNewSuggested) {

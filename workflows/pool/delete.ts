@@ -1,5 +1,4 @@
 import { CancellationScope } from '@temporalio/workflow';
-import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
 import { formatDuration } from '../../contract/core/duration.js';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
@@ -23,9 +22,8 @@ import { drainMembers } from './turns.js';
 
 /** Returns once the pool's members are terminated and its stored data has been tried. Only the engine gives `fromParent`. */
 export function deletePool(input: RequestOf<'deletePool'>, fromParent?: Partial<Pruning>): Promise<CleanupReport> {
-  markRelease();
   const { rollout: ofPrune, planned, newcomers } = fromParent ?? {};
-  const progress = new ProgressTracker({ isChild: fromParent !== undefined && !release020.lacksPoolReports() });
+  const progress = new ProgressTracker({ isChild: fromParent !== undefined });
 
   async function removeUnderLock(request: AcceptedRequest, lease: Lease): Promise<CleanupReport> {
     const { name, removal } = request;

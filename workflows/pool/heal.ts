@@ -1,5 +1,4 @@
 import { CancellationScope, continueAsNew, isCancellation, sleep, workflowInfo } from '@temporalio/workflow';
-import { markRelease, release020 } from '../../compat/0.2.0/replay.js';
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import type { PoolCheck, PoolRef } from '../../model/pool.js';
 import { DEFAULT_ROLLOUT } from '../../model/requests.js';
@@ -13,7 +12,6 @@ const LONGEST_HISTORY = 2000;
 
 /** Checks a pool at each interval. It is a child of the pool's record, and ends with that record's run. */
 export async function healPool(input: PoolRef & { everyMs: number }): Promise<void> {
-  markRelease();
   const { cluster, name, everyMs } = input;
   const progress = new ProgressTracker();
   progress.identify(input);
@@ -21,9 +19,7 @@ export async function healPool(input: PoolRef & { everyMs: number }): Promise<vo
 
   /** Returns whether the pool still heals. */
   async function checkAndHeal(abortable: Abortable): Promise<boolean> {
-    const check = await (release020.checksPoolOnTimer()
-      ? abortable.despiteCancel(() => checkPool({ cluster, name }))
-      : checkPool({ cluster, name, everyMs }, shown));
+    const check = await checkPool({ cluster, name, everyMs }, shown);
     shown = await abortable.despiteCancel(() => heal(progress, input, check));
     if (shown) progress.setPool(shown);
     if (shown?.detail) progress.explain(shown.detail);
@@ -35,7 +31,7 @@ export async function healPool(input: PoolRef & { everyMs: number }): Promise<vo
       try {
         if (!(await checkAndHeal(new Abortable('the healing')))) return;
       } catch (error) {
-        if (isCancellation(error) && !release020.checksPoolOnTimer()) throwIfCancelled();
+        if (isCancellation(error)) throwIfCancelled();
         shown = undefined;
         progress.explain((publicFailure(error) as Error).message);
       }

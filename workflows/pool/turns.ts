@@ -1,5 +1,4 @@
 import { CancellationScope, isCancellation, sleep } from '@temporalio/workflow';
-import { release020 } from '../../compat/0.2.0/replay.js';
 import { namesOf } from '../../contract/core/lists.js';
 import { memberName } from '../../contract/core/pools.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
@@ -134,7 +133,7 @@ async function removeThroughGuard(
 
 /** Undoes the unfinished wave of a roll or scale that failed or was canceled. Returns the error to end with. */
 export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unknown> {
-  if (pass.goal === 'heal' || (pass.goal === 'scale' && release020.lacksGuard())) return error;
+  if (pass.goal === 'heal') return error;
 
   const ids = await CancellationScope.nonCancellable(() =>
     withdrawSuccessors(pass.ref, pass.lease, isCancellation(error)),
@@ -142,7 +141,6 @@ export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unkn
   const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
   if (pass.goal === 'scale') return error;
   const ending = hasJustFailed ? error : await withdrawMembers(pass, ids ?? [], error);
-  if (release020.lacksPoolReports()) return ending;
 
   const left = await CancellationScope.nonCancellable(() => noteUnfinishedRoll(pass.ref, pass.lease));
   const cause = failureIn(ending);
@@ -150,7 +148,7 @@ export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unkn
 }
 
 async function withdrawMembers(pass: PoolPass, ids: string[], thrown: unknown): Promise<unknown> {
-  const error = release020.lacksPoolReports() ? thrown : await withConsole(thrown, pass.ref, ids[0]);
+  const error = await withConsole(thrown, pass.ref, ids[0]);
 
   try {
     await pass.abortable.despiteCancel(() => removeThroughGuard(pass, ids, 'withdrawn'));

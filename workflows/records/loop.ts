@@ -8,10 +8,8 @@ import {
   upsertMemo,
   workflowInfo,
 } from '@temporalio/workflow';
-import { noteRelease, release010 } from '../../compat/0.1.0/replay.js';
 import { escapeMarkdown } from '../../contract/core/workflows.js';
 import { attributesOf } from '../../model/display.js';
-import { RELEASE } from '../../model/messages.js';
 import {
   applyChange,
   type Ledgers,
@@ -47,11 +45,9 @@ export async function keepRecord<Kind extends RecordKind>(
   input: RecordInput<Kind>,
   { hasNothingLeft, details, expiry }: RecordBehaviour<Kind>,
 ): Promise<void> {
-  noteRelease(input);
   const { state } = input;
-  const wakesOnEveryChange = release010.wakesRecordOnEveryChange();
   const index = new SearchIndex(input.searchable);
-  let [changes, expiredAt, hasNewRequest] = [0, 0, false];
+  let [expiredAt, hasNewRequest] = [0, false];
 
   function show(): void {
     index.show(attributesOf(kind, input));
@@ -67,8 +63,7 @@ export async function keepRecord<Kind extends RecordKind>(
       [input.request, hasNewRequest] = [change.request, true];
     const memo = stateForMemo(state, currentUpdateInfo()?.id);
     upsertMemo({ [RECORD_MEMO]: memo });
-    if (!wakesOnEveryChange) show();
-    changes++;
+    show();
     // A state that is too large for the memo is read from this reply.
     return change.write && memo === state ? receiptOf(state) : state;
   });
@@ -78,23 +73,20 @@ export async function keepRecord<Kind extends RecordKind>(
     hasNewRequest || workflowInfo().historyLength > LONGEST_HISTORY || workflowInfo().continueAsNewSuggested;
   const nextExpiry = (): number => withRetries(expiry?.dueAt(state.ledger) ?? Infinity, expiredAt);
 
-  if (wakesOnEveryChange)
-    await condition(() => changes > 0 || workflowInfo().continuedFromExecutionRunId !== undefined);
   for (;;) {
     show();
     if (isOver()) return;
-    if (needsNewRun()) await makeContinueAsNewFunc({ memo: memoOf(input.name, state) })({ ...input, release: RELEASE });
+    if (needsNewRun()) await makeContinueAsNewFunc({ memo: memoOf(input.name, state) })(input);
 
-    const [seen, dueAt] = [changes, nextExpiry()];
-    const mustWake = (): boolean =>
-      wakesOnEveryChange ? changes !== seen : isOver() || needsNewRun() || nextExpiry() < dueAt;
+    const dueAt = nextExpiry();
+    const mustWake = (): boolean => isOver() || needsNewRun() || nextExpiry() < dueAt;
     if (dueAt === Infinity) {
       await condition(mustWake);
       continue;
     }
     const hasWoken = await condition(mustWake, Math.max(1, dueAt - Date.now()), { summary: 'Bootstrap data ttl' });
     // A ttl that has moved later does not reset the timer, so the data may not be due yet.
-    if (hasWoken || (!wakesOnEveryChange && nextExpiry() > dueAt)) continue;
+    if (hasWoken || nextExpiry() > dueAt) continue;
     expiredAt = Math.max(dueAt, Date.now());
     await expiry?.start();
   }

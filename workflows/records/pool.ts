@@ -4,7 +4,6 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
 import { escapeMarkdown } from '../../contract/core/workflows.js';
 import { reportFor } from '../../model/failure.js';
-import { RELEASE } from '../../model/messages.js';
 import { halfRolledMessage, isEmptyPool, type PoolLedger, type PoolRef } from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
 import type { healPool } from '../pool/heal.js';
@@ -17,7 +16,7 @@ import { keepRecord } from './loop.js';
 /** One pool's lock and memory. A new request begins a new run, and with it a new `healPool`. */
 export function poolRecord(input: RecordInput<'pool'>): Promise<void> {
   const { name, searchable, state, request } = input;
-  const poolRef = (cluster: Cluster): PoolRef => ({ cluster, name, searchable, release: RELEASE });
+  const poolRef = (cluster: Cluster): PoolRef => ({ cluster, name, searchable });
   const pool = request && poolRef(state.ledger.settings?.cluster ?? request.cluster);
   const attributes = pool && attributesFor(pool, name);
 

@@ -2,7 +2,6 @@ import { startChild } from '@temporalio/workflow';
 import { escapeMarkdown } from '../../contract/core/workflows.js';
 import { displayOf, phaseOf } from '../../model/display.js';
 import { hasNothingLeft, incarnationsIn, type Ledger } from '../../model/ledger.js';
-import { RELEASE } from '../../model/messages.js';
 import { type Opening, type RecordInput, type RecordState, recordWorkflow } from '../../model/record.js';
 import { DATA_KINDS, ofKind, type Resource, resourceIds } from '../../model/resources.js';
 import type { expireBootstrapData } from '../machine/data.js';
@@ -17,7 +16,7 @@ export function machineRecord(input: RecordInput<'machine'>): Promise<void> {
   async function startExpiry(): Promise<void> {
     const cluster = state.ledger.machine?.cluster;
     if (!cluster) return;
-    const ref = { cluster, name, searchable, release: RELEASE };
+    const ref = { cluster, name, searchable };
     await startOwnChild<typeof expireBootstrapData>('expireBootstrapData', ref, {
       workflowId: childId('expiry'),
       words: `Remove the expired bootstrap data of ${name}`,

@@ -1,5 +1,4 @@
 import { upsertSearchAttributes, workflowInfo } from '@temporalio/workflow';
-import { release010 } from '../../compat/0.1.0/replay.js';
 import { groupBy } from '../../contract/core/lists.js';
 import type { CleanupEntry, Loss, Progress } from '../../contract/schemas/results.js';
 import { escapeMarkdown, SEARCH_ATTRIBUTES } from '../../contract/core/workflows.js';
@@ -67,7 +66,6 @@ export class SearchIndex {
   readonly shown: Attributes = {};
 
   constructor(private readonly isEnabled: boolean) {
-    if (release010.indexesPhasesOnly()) return;
     const names = Object.keys(SEARCH_ATTRIBUTES) as (keyof Attributes)[];
     for (const name of names) this.shown[name] = workflowInfo().typedSearchAttributes.get(attributeKey(name));
   }

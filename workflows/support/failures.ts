@@ -7,7 +7,6 @@ import {
   TemporalFailure,
   workflowInfo,
 } from '@temporalio/workflow';
-import { release010 } from '../../compat/0.1.0/replay.js';
 import { asFailure, failure, toError } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
@@ -47,11 +46,7 @@ const LONGEST_HISTORY = { events: 20_000, bytes: 20e6 };
 /** Bounds a loop that AWS could keep going for ever. */
 export function throwIfHistoryIsFull(doing: string): void {
   const { historyLength, historySize } = workflowInfo();
-  if (
-    release010.ignoresHistorySize() ||
-    (historyLength < LONGEST_HISTORY.events && historySize < LONGEST_HISTORY.bytes)
-  )
-    return;
+  if (historyLength < LONGEST_HISTORY.events && historySize < LONGEST_HISTORY.bytes) return;
   throw failure(
     'Timeout',
     `It has been ${doing} for longer than one workflow's history can hold. Send the request again.`,

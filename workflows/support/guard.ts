@@ -1,6 +1,4 @@
 import { CancellationScope, isCancellation } from '@temporalio/workflow';
-import { release020 } from '../../compat/0.2.0/replay.js';
-import { removeUnguarded } from '../../compat/0.2.0/workflows.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
 import { inGroupsOf } from '../../contract/core/lists.js';
 import type { CleanupReport, HookMachine } from '../../contract/schemas/results.js';
@@ -34,7 +32,6 @@ export async function removeGuarded(
   terminate: (drainMs: number) => Promise<CleanupReport>,
 ): Promise<CleanupReport> {
   const { hooks, drainMs } = context.rollout;
-  if (release020.lacksGuard()) return removeUnguarded(context, removal, terminate);
   if (!hooks?.beforeDelete && !hooks?.afterDelete && !REASONS_THAT_NEED_A_VERDICT.includes(removal.reason))
     return terminate(drainMs);
 

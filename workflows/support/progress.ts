@@ -6,8 +6,6 @@ import {
   setHandler,
   sleep,
 } from '@temporalio/workflow';
-import { noteRelease, release010 } from '../../compat/0.1.0/replay.js';
-import { release020 } from '../../compat/0.2.0/replay.js';
 import type {
   CleanupEntry,
   CleanupReport,
@@ -75,8 +73,7 @@ export class ProgressTracker {
     });
   }
 
-  identify(request: ClusterRef & { searchable: boolean; release?: number }): void {
-    noteRelease(request);
+  identify(request: ClusterRef & { searchable: boolean }): void {
     this.index = new SearchIndex(request.searchable);
     const { name: machine, phase } = this.own ?? {};
     this.index.show({
@@ -100,7 +97,7 @@ export class ProgressTracker {
   explain(reason: string): void {
     if (!this.own) this.announce(reason, 'waiting');
     else if (reason !== this.own.detail) {
-      this.flag('waiting');
+      this.index.show({ phase: 'waiting' });
       this.setOwn({ ...this.own, detail: reason }, true);
     }
   }
@@ -108,7 +105,7 @@ export class ProgressTracker {
   /** Says what a workflow on many machines, or on a pool, is doing. */
   announce(note: string | undefined, trouble?: string): void {
     this.note = note;
-    this.flag(trouble);
+    this.index.show({ phase: trouble });
     if (this.isChild && note) for (const pool of this.pools.values()) this.reportPool({ ...pool, detail: note });
     if (this.isChild && note && this.pools.size === 0) signalParent(waitingSignal, note);
     this.show();
@@ -153,13 +150,7 @@ export class ProgressTracker {
   }
 
   private indexes(phase: string): boolean {
-    return (
-      !this.isChild || release010.indexesPhasesOnly() || TROUBLE.includes(phase) || this.index.shown.phase !== undefined
-    );
-  }
-
-  private flag(phase: string | undefined): void {
-    if (!release010.indexesPhasesOnly()) this.index.show({ phase });
+    return !this.isChild || TROUBLE.includes(phase) || this.index.shown.phase !== undefined;
   }
 
   private setOwn(progress: MachineProgress, isWorthReporting: boolean): void {
@@ -180,7 +171,7 @@ export class ProgressTracker {
     const { late } = this;
     late.send = isDue ? undefined : send;
     if (isDue) send();
-    if (isDue || late.isPausing || release020.dropsLateReports()) return;
+    if (isDue || late.isPausing) return;
     late.isPausing = true;
     void CancellationScope.nonCancellable(() => sleep(late.pauseMs, { summary: 'Report progress' })).then(() => {
       late.isPausing = false;

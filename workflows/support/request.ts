@@ -1,5 +1,4 @@
 import { workflowInfo } from '@temporalio/workflow';
-import { release020 } from '../../compat/0.2.0/replay.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Execution } from '../../model/messages.js';
 import type { AcceptedRequest, AcceptedRollout } from '../../model/requests.js';
@@ -27,7 +26,7 @@ export async function withRememberedHooks<Request extends ClusterRef & { rollout
   request: Request,
 ): Promise<Request> {
   const { cluster, rollout } = request;
-  if (release020.lacksRememberedHooks() || rollout.hooks || rollout.skipsHooks) return request;
+  if (rollout.hooks || rollout.skipsHooks) return request;
   return { ...request, rollout: { ...rollout, hooks: await rememberedHooks({ cluster }) } };
 }
 

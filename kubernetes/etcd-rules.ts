@@ -1,6 +1,5 @@
 import type { Machine } from '../contract/schemas/results.js';
-import { compareVersions } from '../contract/spec.js';
-import { isMaster } from './nodes.js';
+import { isMaster, isUp } from './nodes.js';
 
 // Who may join etcd, and who may leave it.
 
@@ -17,6 +16,14 @@ export interface EtcdMember {
   isLeader: boolean;
   version?: string;
   alarms: string[];
+}
+
+export interface Membership {
+  members: EtcdMember[];
+  /** Learners that never start. The adapter adds them, at a leaving master's address, to keep that master out. */
+  placeholders: EtcdMember[];
+  /** etcd's `--max-learners`. */
+  mostLearners: number;
 }
 
 /** Finds a member by its peer URL, since a member that has not started has no name. */
@@ -61,30 +68,10 @@ export function nextLeader(members: EtcdMember[], leaving: EtcdMember[]): EtcdMe
   return members.find((member) => !leaving.includes(member) && member.isHealthy && !member.isLearner);
 }
 
-/** From a version below this, an upgrade to etcd 3.6 can bring back removed members, or turn voters into learners. */
-const SAFE_BEFORE_3_6 = '3.5.26';
-
-/** Why a master of this Kubernetes version must not join. kubeadm installs etcd 3.6 from 1.34 on, unless a tag is pinned. */
-export function obstacleToVersion(
-  members: EtcdMember[],
-  kubernetesVersion: string,
-  pinnedTag?: string,
-): string | undefined {
-  const isBringing36 = pinnedTag
-    ? compareVersions(pinnedTag, '3.6.0') >= 0
-    : compareVersions(kubernetesVersion, '1.34.0') >= 0;
-  const old = members.find(({ version }) => version && compareVersions(version, SAFE_BEFORE_3_6) < 0);
-  if (!isBringing36 || !old) return undefined;
-  return (
-    `a master of ${kubernetesVersion} would run etcd 3.6, and ${describeMember(old)} runs ${old.version ?? ''}. etcd must be at ${SAFE_BEFORE_3_6} or later first: ` +
-    `set etcd.local.imageTag to ${SAFE_BEFORE_3_6}-0 in the kubeadm-config ConfigMap, roll the masters, and then take that out`
-  );
-}
-
 /** Explains a silent API by a lost quorum, if at least half of the masters are down. */
 export function lostQuorum(machines: Machine[]): string | undefined {
   const masters = machines.filter((machine) => isMaster(machine) && machine.instanceId);
-  const dead = masters.filter(({ state }) => state !== 'running' && state !== 'pending');
+  const dead = masters.filter((master) => !isUp(master));
   if (dead.length === 0 || dead.length < masters.length / 2) return undefined;
   return (
     `the API does not answer, and ${dead.length} of ${masters.length} masters are down (${dead.map(({ name, state }) => `${name} is ${state}`).join(', ')}), ` +

@@ -1,16 +1,10 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
-import type { HookLaunch } from '../contract/schemas/results.js';
-import { hasEnded } from '../contract/core/ec2.js';
+import type { HookLaunch, Machine } from '../contract/schemas/results.js';
 import { compareVersions } from '../contract/spec.js';
-import { type Adapter, NotYet, refusal } from './adapter.js';
-import {
-  type EtcdMember,
-  inLeavingOrder,
-  memberAt,
-  obstacleToJoining,
-  obstacleToLeaving,
-  obstacleToVersion,
-} from './etcd-rules.js';
+import { type Adapter, NotYet, persist, refusal } from './adapter.js';
+import { memberAt } from './etcd-rules.js';
+import { type EtcdStep, membersOf, stepToBar, stepToLeave, stepToMakeRoom } from './etcd-steps.js';
+import { obstacleToVersion } from './etcd-versions.js';
 import { type Etcd, readEtcd } from './etcd.js';
 import {
   type ClusterConfiguration,
@@ -20,22 +14,21 @@ import {
   setProxyVersion,
   versionOf,
 } from './kubeadm.js';
-import { type Host, isMaster, isReady, nameOf, privateAddressesOf } from './nodes.js';
+import { addressesOf, type Host, hostOf, isMaster, isReady, isUp, nameOf } from './nodes.js';
 
 // What the hooks do for a control-plane machine besides what they do for any node.
-
-/** etcd's members can look dead for a moment while one is added or removed. */
-const ETCD_PATIENCE_MS = 60_000;
 
 /** The cluster as it was read at one moment. `hosts` are the machines that the hook was called for. */
 export interface View {
   nodes: V1Node[];
   hosts: Host[];
+  /** The masters that the engine lists, if the hook has to do with any. */
+  masters: Machine[];
   kubeadm?: ClusterConfiguration;
 }
 
 /** `stacked`: kubeadm runs a member on each master. `elsewhere`: the masters hold no data. */
-export function etcdKindOf({ kubeadm, nodes }: Omit<View, 'hosts'>): 'stacked' | 'elsewhere' | 'unknown' {
+export function etcdKindOf({ kubeadm, nodes }: Pick<View, 'kubeadm' | 'nodes'>): 'stacked' | 'elsewhere' | 'unknown' {
   if (kubeadm) return kubeadm.etcd?.external ? 'elsewhere' : 'stacked';
   // k3s and RKE2 label the nodes that run their embedded etcd. Without that, k3s may keep its data in SQLite on one server.
   const labelled = (role: string): V1Node[] =>
@@ -64,39 +57,77 @@ function othersFirst(pods: V1Pod[], { hosts }: View): V1Pod[] {
   return pods.toSorted((a, b) => rank(a) - rank(b));
 }
 
-function membersOf({ members }: Etcd, hosts: Host[]): EtcdMember[] {
-  return hosts
-    .filter(({ machine }) => isMaster(machine))
-    .flatMap(({ addresses }) => memberAt(members, addresses) ?? []);
+function mastersIn({ hosts }: View): Host[] {
+  return hosts.filter(({ machine }) => isMaster(machine));
 }
 
-/**
- * Throws unless etcd can take a new member, and may first remove a dead member that is in the way. The view's hosts are
- * the masters that the new one replaces.
- */
-export async function makeRoomInEtcd(
+/** Takes the steps that `decide` gives, each on a fresh reading, until it gives none. */
+async function changeEtcd(
   adapter: Adapter,
-  view: View,
+  readView: () => Promise<View>,
+  decide: (etcd: Etcd, view: View) => EtcdStep | undefined,
+): Promise<void> {
+  for (let isDone = false; !isDone;) {
+    isDone = await persist(adapter, async () => {
+      const view = await readView();
+      const etcd = await etcdOf(adapter, view);
+      const step = etcd && decide(etcd, view);
+      if (!etcd || !step) return true;
+      if (step.kind === 'wait') throw new NotYet(step.reason, step.patienceMs);
+      try {
+        await (step.kind === 'bar' ? etcd.addPlaceholder(step.address) : etcd.remove(step.member, step.leaving));
+        return false;
+      } catch (error) {
+        if (step.kind === 'bar' && step.mayBeRefused && error instanceof NotYet) return true;
+        throw error;
+      }
+    });
+  }
+}
+
+/** Returns once etcd can take a new member. The view's hosts are the masters that the new one replaces. */
+export function makeRoomInEtcd(
+  adapter: Adapter,
+  readView: () => Promise<View>,
   { name, kubernetesVersion }: HookLaunch,
 ): Promise<void> {
-  const etcd = await etcdOf(adapter, view);
-  if (!etcd) return;
-  const { members } = etcd;
-  const version = kubernetesVersion ?? view.kubeadm?.kubernetesVersion ?? '';
-  const tooOld = obstacleToVersion(members, version, view.kubeadm?.etcd?.local?.imageTag);
-  if (tooOld) throw refusal(`${name}: ${tooOld}`);
-  const obstacle = obstacleToJoining(members);
-  if (!obstacle) return;
+  return changeEtcd(adapter, readView, (etcd, view) => {
+    const version = kubernetesVersion ?? view.kubeadm?.kubernetesVersion ?? '';
+    const unsafe = obstacleToVersion(etcd.members, version, view.kubeadm?.etcd?.local?.imageTag);
+    if (unsafe) throw refusal(`${name}: ${unsafe}`);
+    const step = stepToMakeRoom(etcd, mastersIn(view), view.masters, view.nodes.filter(isReady).flatMap(addressesOf));
+    return step?.kind === 'wait' ? { ...step, reason: `${name}: ${step.reason}` } : step;
+  });
+}
 
-  // A dead member blocks every join. Two kinds are safe to remove: the replaced master's, and a learner with no
-  // instance.
-  const live = (await adapter.machines()).filter(({ state }) => !hasEnded(state)).flatMap(privateAddressesOf);
-  const isAbandoned = (member: EtcdMember): boolean => member.isLearner && !memberAt([member], live);
-  const dead = members.find(
-    (member) => !member.isHealthy && (membersOf(etcd, view.hosts).includes(member) || isAbandoned(member)),
-  );
-  if (dead && !obstacleToLeaving(members, [dead])) await etcd.remove(dead, [dead]);
-  throw new NotYet(`${name}: ${obstacle}`, members.some(({ isLearner }) => isLearner) ? Infinity : ETCD_PATIENCE_MS);
+/** Returns once etcd could spare the members of the view's masters. */
+export function checkEtcdCanSpare(adapter: Adapter, readView: () => Promise<View>): Promise<void> {
+  return changeEtcd(adapter, readView, (etcd, view) => {
+    const step = stepToLeave(etcd, mastersIn(view), view.masters);
+    return step?.kind === 'wait' ? step : undefined;
+  });
+}
+
+/** Returns once the view's masters have no etcd member, and cannot get one before they end. */
+export function leaveEtcd(adapter: Adapter, readView: () => Promise<View>): Promise<void> {
+  // kubeadm adds a master's member once, so a master whose member has voted needs no bar.
+  const haveVoted = new Set<string>();
+  return changeEtcd(adapter, readView, (etcd, view) => {
+    const hosts = mastersIn(view);
+    const voters = etcd.members.filter(({ name, isLearner }) => name && !isLearner);
+    for (const { machine, addresses } of hosts) if (memberAt(voters, addresses)) haveVoted.add(machine.instanceId);
+    const joiners = hosts.filter(({ machine }) => !haveVoted.has(machine.instanceId));
+    return stepToLeave(etcd, hosts, view.masters) ?? stepToBar(etcd, joiners, view.masters);
+  });
+}
+
+/** Removes the placeholders of the view's masters. Returns those of the masters that have no etcd member. */
+export async function removePlaceholders(adapter: Adapter, view: View): Promise<Host[]> {
+  const hosts = mastersIn(view);
+  const etcd = hosts.length > 0 && etcdKindOf(view) === 'stacked' && (await etcdOf(adapter, view));
+  if (!etcd) return [];
+  for (const placeholder of membersOf(etcd.placeholders, hosts)) await etcd.remove(placeholder);
+  return hosts.filter(({ addresses }) => !memberAt(etcd.members, addresses));
 }
 
 /** The API server's pod on each master that is up. */
@@ -127,30 +158,34 @@ export async function checkMasterJoined(
   if (unready) throw new NotYet(`${machine.name}: static pod ${unready} is not Ready`);
 }
 
-/**
- * Throws unless etcd can spare the members of the view's masters. Returns a function that removes the next of those
- * members, or `undefined` if none is left.
- */
-export async function nextRemoval(adapter: Adapter, view: View): Promise<(() => Promise<void>) | undefined> {
-  const etcd = await etcdOf(adapter, view);
-  const leaving = etcd ? membersOf(etcd, view.hosts) : [];
-  const [next] = inLeavingOrder(leaving);
-  if (!etcd || !next) return undefined;
-  const obstacle = obstacleToLeaving(etcd.members, leaving);
-  if (obstacle) throw new NotYet(obstacle, ETCD_PATIENCE_MS);
-  return () => etcd.remove(next, leaving);
+/** The API servers' pods, less those that linger on the Node of a master that has gone. */
+async function runningApiServers({ api }: Adapter, { nodes, hosts, masters }: View): Promise<V1Pod[]> {
+  const gone = hosts.filter(({ machine }) => !isUp(machine)).map(({ node }) => node);
+  const up = masters.filter(isUp).map((master) => hostOf(master, nodes).node);
+  const running = nodes.filter((node) => !gone.includes(node) && (isReady(node) || up.includes(node)));
+  return ofComponent(await controlPlanePods(api, running), 'kube-apiserver');
+}
+
+/** After the launch of the master `name` is given up: sets kubeadm's version back to the newest API server's. */
+export async function restoreVersion(adapter: Adapter, view: View, name: string): Promise<void> {
+  const pods = await runningApiServers(adapter, view);
+  const serves = ({ node }: Host): boolean => pods.some(({ spec }) => node && spec?.nodeName === nameOf(node));
+  // Another master that is about to join has set the version for itself.
+  const isJoining = (master: Machine): boolean =>
+    master.name !== name &&
+    master.phase !== 'deleting' &&
+    (master.state === 'waiting' || (isUp(master) && !serves(hostOf(master, view.nodes))));
+  const newest = pods.map(versionOf).sort(compareVersions).at(-1);
+  if (newest && !view.masters.some(isJoining)) await setControlPlaneVersion(adapter, newest);
 }
 
 /** After masters have gone: brings kubeadm's version and kube-proxy's into line with the API servers that are left. */
-export async function alignVersions(adapter: Adapter, { nodes, hosts }: View): Promise<void> {
-  const staying = nodes.filter((node) => !hosts.some((host) => host.node === node));
-  const pods = ofComponent(await controlPlanePods(adapter.api, staying), 'kube-apiserver');
-  const versions = [...new Set(pods.map(versionOf))].sort(compareVersions);
-  const newest = versions.at(-1);
-  if (!newest) return;
-  if (hosts.some(({ machine }) => machine.reason === 'withdrawn')) return setControlPlaneVersion(adapter, newest);
-  if (versions.length > 1) return;
-  const wasOlder = hosts.some(({ node }) => (node?.status?.nodeInfo?.kubeletVersion ?? newest) !== newest);
-  if ((await setProxyVersion(adapter, newest)) || wasOlder)
-    adapter.log(`Every master runs ${newest}. CoreDNS and the rest of the ClusterConfiguration are left as they are.`);
+export async function alignVersions(adapter: Adapter, view: View): Promise<void> {
+  const withdrawn = mastersIn(view).find(({ machine }) => machine.reason === 'withdrawn');
+  if (withdrawn) return restoreVersion(adapter, view, withdrawn.machine.name);
+  const [version, another] = new Set((await runningApiServers(adapter, view)).map(versionOf));
+  if (!version || another) return;
+  const wasOlder = view.hosts.some(({ node }) => (node?.status?.nodeInfo?.kubeletVersion ?? version) !== version);
+  if ((await setProxyVersion(adapter, version)) || wasOlder)
+    adapter.log(`Every master runs ${version}. CoreDNS and the rest of the ClusterConfiguration are left as they are.`);
 }

@@ -8,12 +8,16 @@ import { hasEnded } from '../contract/core/ec2.js';
 export interface Host {
   machine: HookMachine;
   node?: V1Node;
-  /** The private addresses that no other live instance has since taken. */
+  /** Where its etcd member would be: the private addresses that no other live master has since taken. */
   addresses: string[];
 }
 
 export function isMaster({ role }: Machine): boolean {
   return role === 'control-plane';
+}
+
+export function isUp({ state }: Machine): boolean {
+  return state === 'running' || state === 'pending';
 }
 
 export function privateAddressesOf({ addresses }: Pick<Machine, 'addresses'>): string[] {
@@ -22,11 +26,10 @@ export function privateAddressesOf({ addresses }: Pick<Machine, 'addresses'>): s
 
 /** Finds a machine's Node. `live` are the cluster's instances, which may have taken an ended machine's address. */
 export function hostOf(machine: HookMachine, nodes: V1Node[], live: Machine[] = []): Host {
-  const taken = live
-    .filter(({ instanceId, state }) => instanceId !== machine.instanceId && !hasEnded(state))
-    .flatMap(privateAddressesOf);
-  const free = (addresses: string[]): string[] => addresses.filter((address) => !taken.includes(address));
-  const own = free(privateAddressesOf(machine));
+  const others = live.filter(({ instanceId, state }) => instanceId !== machine.instanceId && !hasEnded(state));
+  const notTakenBy = (machines: Machine[], addresses: string[]): string[] =>
+    addresses.filter((address) => !machines.some((other) => privateAddressesOf(other).includes(address)));
+  const own = notTakenBy(others, privateAddressesOf(machine));
   const launchedAt = machine.launchedAt ? Date.parse(machine.launchedAt) : 0;
   const node =
     nodes.find((one) => instanceIdOf(one) === machine.instanceId) ??
@@ -36,14 +39,15 @@ export function hostOf(machine: HookMachine, nodes: V1Node[], live: Machine[] = 
         addressesOf(one).some((address) => own.includes(address)) &&
         lastHeardAt(one) >= launchedAt,
     );
-  return { machine, node, addresses: own.length > 0 || !node ? own : free(addressesOf(node)) };
+  const known = privateAddressesOf(machine).length > 0 || !node ? privateAddressesOf(machine) : addressesOf(node);
+  return { machine, node, addresses: notTakenBy(others.filter(isMaster), known) };
 }
 
 function instanceIdOf({ spec }: V1Node): string | undefined {
   return /^aws:\/\/.*\/(i-\w+)$/.exec(spec?.providerID ?? '')?.[1];
 }
 
-function addressesOf({ status }: V1Node): string[] {
+export function addressesOf({ status }: V1Node): string[] {
   return privateAddressesOf({ addresses: status?.addresses ?? [] });
 }
 

@@ -5,8 +5,8 @@ import {
   memberAt,
   obstacleToJoining,
   obstacleToLeaving,
-  obstacleToVersion,
 } from '../../kubernetes/etcd-rules.js';
+import { obstacleToVersion } from '../../kubernetes/etcd-versions.js';
 import { etcdKindOf } from '../../kubernetes/masters.js';
 import { hostOf } from '../../kubernetes/nodes.js';
 
@@ -65,6 +65,14 @@ describe('etcd', () => {
     ['3.5.16', 'v1.33.9', undefined, true],
     ['3.5.16', 'v1.34.3', '3.5.26-0', true],
     ['3.5.16', 'v1.33.4', '3.6.4-0', false],
+    ['3.6.8', 'v1.37.0', undefined, false],
+    ['3.6.11', 'v1.37.0', undefined, true],
+    ['3.6.8', 'v1.37.0', '3.6.11-0', true],
+    ['3.5.26', 'v1.37.0', undefined, false],
+    ['3.6.4', 'v1.34.3', '3.5.26-0', false],
+    ['3.6.4', 'v1.33.4', undefined, false],
+    ['3.8.1', 'v1.41.0', undefined, true],
+    ['3.7.1', 'v1.41.0', '3.9.0-0', false],
   ])('%s may be joined by a master of %s, with the tag %s pinned: %s', (version, kubernetes, pinned, may) => {
     expect(obstacleToVersion(membersOf('LVV', { version }), kubernetes, pinned) === undefined).toBe(may);
   });
@@ -119,10 +127,18 @@ describe("a machine's Node", () => {
   });
 
   test("a lost machine has neither the Node nor the etcd member of its address's next owner", () => {
-    const next = { ...machine, instanceId: 'i-2' };
+    const next = { ...machine, instanceId: 'i-2', role: 'control-plane' };
     expect(hostOf({ ...machine, state: 'terminated' }, [node(undefined, '2030-01-03')], [next])).toMatchObject({
       node: undefined,
       addresses: [],
+    });
+  });
+
+  test('a lost master keeps its etcd member when a worker, which runs no etcd, takes its address', () => {
+    const worker = { ...machine, instanceId: 'i-2', role: 'node' };
+    expect(hostOf({ ...machine, state: 'terminated' }, [node(undefined, '2030-01-03')], [worker])).toMatchObject({
+      node: undefined,
+      addresses: ['10.0.0.5'],
     });
   });
 });

@@ -13,6 +13,7 @@ import { checkControlPlane } from './cluster/control-plane.js';
 import { closeRecords, findClusterMachines, finishTerminations } from './cluster/delete.js';
 import { findBootedData } from './cluster/find-machine.js';
 import { forgetHooks, rememberedHooks, rememberHooks, watchHook } from './cluster/hooks.js';
+import { findLive, findUnrestored, noteKept } from './cluster/kept.js';
 import { describeMachines } from './cluster/listing.js';
 import { planLaunch } from './cluster/plan-launch.js';
 import { planChanges } from './cluster/plan.js';
@@ -42,7 +43,13 @@ import { checkPool, pauseHealing, reopenPool } from './pools/heal.js';
 import { claimPool, releasePool, underLease } from './pools/held-pool.js';
 import { forgetPool } from './pools/release.js';
 import { closePool, describeMembers, endPool, findMembers, removeMembers, shrinkPools } from './pools/remove.js';
-import { admitSuccessors, noteChecked, noteUnfinishedRoll, withdrawSuccessors } from './pools/successors.js';
+import {
+  admitSuccessors,
+  findOutdated,
+  noteChecked,
+  noteUnfinishedRoll,
+  withdrawSuccessors,
+} from './pools/successors.js';
 import { claimTurn, notePruned, stopCreates } from './records/cluster.js';
 import { releaseLock } from './records/lock.js';
 import { releaseMachine, saveRecord, savingFirst } from './records/machine.js';
@@ -68,6 +75,9 @@ const activities = {
   reviewReplacement,
   notePruned,
   awaitVerdict,
+  findLive,
+  noteKept,
+  findUnrestored,
 
   findMachineByTags,
   findBootedData,
@@ -103,6 +113,7 @@ const activities = {
   admitSuccessors: underLease(admitSuccessors),
   withdrawSuccessors: underLease(withdrawSuccessors),
   noteUnfinishedRoll: underLease(noteUnfinishedRoll),
+  findOutdated: underLease(findOutdated),
   noteChecked: underLease(noteChecked),
   pauseHealing: underLease(pauseHealing),
   describeMembers,

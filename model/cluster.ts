@@ -1,5 +1,6 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Hooks, Role } from '../contract/schemas/requests.js';
+import type { HookInput } from '../contract/schemas/results.js';
 import type { Execution } from './messages.js';
 import { isBestEffort } from './resources.js';
 
@@ -30,6 +31,14 @@ export interface ClusterLedger {
   hooks?: Hooks;
   /** The one machine that may be given data that starts the cluster, until an instance of it has run. */
   starter?: { name: string; hasRun?: boolean };
+  /** The latest instances that were kept, and that `afterKeep` said can no longer serve. */
+  unfit?: string[];
+  unrestored?: Unrestored;
+}
+
+/** What `afterKeep` is still to be told of, because it did not answer. */
+export interface Unrestored extends Pick<HookInput, 'abandoned'> {
+  names: string[];
 }
 
 interface Names {
@@ -48,6 +57,7 @@ export interface Amendment {
   ran?: string;
   /** This machine's delete was a prune, and so not on purpose. */
   pruned?: string;
+  kept?: Pick<ClusterLedger, 'unfit' | 'unrestored'> & { restored?: Unrestored };
   /** Adds names. */
   enrol?: Names & { cluster?: Cluster; operation?: Execution; requestedAt: number };
   /** Removes names. */
@@ -56,18 +66,21 @@ export interface Amendment {
 
 const DELETED_TO_REMEMBER = 200;
 const OPERATIONS_TO_REMEMBER = 20;
+const UNFIT_TO_REMEMBER = 200;
 
 export function isFenced({ deletes, deletedAt }: ClusterLedger, requestedAt: number): boolean {
   return deletes.length > 0 || requestedAt < deletedAt;
 }
 
 export function amend(ledger: ClusterLedger, amendment: Amendment): void {
-  const { ended = [], fence, hooks, start, ran, pruned, enrol, strike } = amendment;
+  const { ended = [], fence, hooks, start, ran, pruned, kept, enrol, strike } = amendment;
   ledger.deleted = ledger.deleted.filter((name) => name !== pruned);
   ledger.deletes = ledger.deletes.filter(({ runId }) => ![fence, ...ended].some((other) => other?.runId === runId));
   ledger.deletedAt = Math.max(ledger.deletedAt, ...ended.map(({ at }) => at));
   if (fence)
     Object.assign(ledger, { deletes: [...ledger.deletes, fence], deleted: [], hooks: undefined, starter: undefined });
+  if (fence) Object.assign(ledger, { unfit: undefined, unrestored: undefined });
+  if (kept && ledger.deletes.length === 0) amendKept(ledger, kept);
   if (hooks && !isFenced(ledger, hooks.requestedAt) && hooks.requestedAt >= (ledger.hooksSetAt ?? 0))
     Object.assign(ledger, { hooks: hooks.value || undefined, hooksSetAt: hooks.requestedAt });
   const { starter } = ledger;
@@ -98,6 +111,15 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
     ledger.buckets = ledger.buckets.filter((name) => !buckets.includes(name));
     if (isOnPurpose) ledger.deleted = union(ledger.deleted, machines).slice(-DELETED_TO_REMEMBER);
   }
+}
+
+function amendKept(ledger: ClusterLedger, { unfit = [], unrestored, restored }: NonNullable<Amendment['kept']>): void {
+  ledger.unfit = union(ledger.unfit ?? [], unfit).slice(-UNFIT_TO_REMEMBER);
+  const earlier = ledger.unrestored;
+  const done = new Set(restored?.names);
+  const names = union(earlier?.names.filter((name) => !done.has(name)) ?? [], unrestored?.names ?? []);
+  const abandoned = unrestored?.abandoned ?? (restored?.abandoned ? undefined : earlier?.abandoned);
+  ledger.unrestored = names.length > 0 || abandoned ? { names, abandoned } : undefined;
 }
 
 function union(some: string[], others: string[]): string[] {

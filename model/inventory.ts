@@ -74,6 +74,10 @@ export interface Step extends Pick<Change, 'kind' | 'name'>, Planned {
   isRevocable?: boolean;
   /** A node is made after an upgrade of the masters, since a kubelet must not be newer than its API server. */
   awaitsMasters?: boolean;
+  /** It replaces an unhealthy master, which must come before any other change to the control plane. */
+  isMending?: boolean;
+  /** On the first replacement of a node: the nodes that are replaced after it. */
+  outdated?: string[];
 }
 
 /** The indexes, in their request, of the machines that these steps launch. */
@@ -87,7 +91,7 @@ export interface ControlPlane {
   /** Machines whose replacement was cut short. */
   unfinished: string[];
   /** Why each machine that is unhealthy is so. */
-  unhealthy: { name: string; reason: string }[];
+  unhealthy: { name: string; reason: string; lostInstanceId?: string }[];
 }
 
 export interface Gate {

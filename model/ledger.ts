@@ -1,5 +1,5 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
-import type { Role } from '../contract/schemas/requests.js';
+import type { DrainTimeouts, Role } from '../contract/schemas/requests.js';
 import type { Machine } from '../contract/schemas/results.js';
 import type { Applied } from './fields.js';
 import {
@@ -65,6 +65,7 @@ export interface Incarnation {
   resources: Resource[];
   /** All that a rollback removes, for an instance that the engine did not launch. */
   adoption?: AdoptionTags;
+  drainTimeouts?: DrainTimeouts;
   ttlMs: number;
   dataExpiresAt?: number;
   /** When its data was removed for being past its ttl. */

@@ -1,6 +1,6 @@
 import type { RemovalReason } from '../contract/core/workflows.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
-import type { MachineRequest, Pace, Pool } from '../contract/schemas/requests.js';
+import type { DrainTimeouts, MachineRequest, Pace, Pool } from '../contract/schemas/requests.js';
 import type { HookInput, Loss, PoolSummary } from '../contract/schemas/results.js';
 import type { Planned } from './compare-and-set.js';
 import type { Applied } from './fields.js';
@@ -47,6 +47,7 @@ export interface PoolSettings {
   formerSubnets: string[];
   capacityMs: number;
   readyMs: number;
+  drainTimeouts?: DrainTimeouts;
   /** A digest of its `s3Uri` object at the apply. Without it, whoever can rewrite the object would be root on the next member. */
   objectDigest?: string;
   heal?: { everyMs: number; afterMs: number; maxUnhealthy: number | string };

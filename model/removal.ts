@@ -1,6 +1,7 @@
 import { memberName } from '../contract/core/pools.js';
-import type { CleanupEntry, HookMachine } from '../contract/schemas/results.js';
+import type { CleanupEntry, HookInput, HookMachine } from '../contract/schemas/results.js';
 import type { RemovalReason } from '../contract/core/workflows.js';
+import type { Unrestored } from './cluster.js';
 import type { Planned } from './compare-and-set.js';
 import type { Gate } from './inventory.js';
 import type { FrozenLaunch, Registration, Resource } from './resources.js';
@@ -17,6 +18,8 @@ export interface Removal {
   newcomers?: { machines: string[]; pools: string[] };
   /** Control-plane machines that the same request removes later, and that therefore do not stay. */
   leavingLater?: string[];
+  /** The nodes that the same roll removes later, if `beforeDelete` has yet to be told of them. */
+  outdated?: string[];
   /** Termination protection is to be lifted. */
   force?: boolean;
 }
@@ -42,6 +45,12 @@ export interface Clearance {
   registrations: Registration[];
   /** The ids of the instances that run and are healthy. */
   working: string[];
+}
+
+/** What `afterKeep` is told. */
+export interface Kept extends Partial<Pick<HookInput, 'machines' | 'outdated' | 'abandoned'>> {
+  /** Set if an earlier request should have made this call. */
+  owed?: Unrestored;
 }
 
 export function membersLeaving(pool: string, ids: string[], reason: RemovalReason): Removal {

@@ -1,6 +1,6 @@
 import { DEFAULT_CLEANUP_MS } from '../contract/core/limits.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
-import type { Bootstrap, MachineRequest, Pace } from '../contract/schemas/requests.js';
+import type { Bootstrap, DrainTimeouts, MachineRequest, Pace } from '../contract/schemas/requests.js';
 import type { HookName } from '../contract/core/workflows.js';
 import type { CleanupTerms } from './removal.js';
 import type { Fields } from './fields.js';
@@ -24,6 +24,7 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
   ttlMs: number;
   capacityMs: number;
   readyMs: number;
+  drainTimeouts?: DrainTimeouts;
   warnings: string[];
   searchable: boolean;
 }
@@ -69,6 +70,8 @@ export interface RequestSource extends Execution {
 export interface AcceptedRollout extends Pace {
   healthyMs: number;
   drainMs: number;
+  /** How long a balancer may go on sending to a working master that has left it. */
+  masterDrainMs: number;
   hooks?: AcceptedHooks;
   /** The request said `hooks: false`, so those that the cluster remembers do not run either. */
   skipsHooks?: boolean;
@@ -80,7 +83,11 @@ export interface AcceptedHooks extends Partial<Record<HookName, string>> {
   heartbeatMs?: number;
 }
 
-export const DEFAULT_ROLLOUT: AcceptedRollout = { healthyMs: 15 * 60_000, drainMs: 0 };
+export function drainTimeoutsOf({ nodeDrain, volumeDetach }: DrainTimeouts = {}): DrainTimeouts | undefined {
+  return (nodeDrain ?? volumeDetach) ? { nodeDrain, volumeDetach } : undefined;
+}
+
+export const DEFAULT_ROLLOUT: AcceptedRollout = { healthyMs: 15 * 60_000, drainMs: 0, masterDrainMs: 0 };
 
 export const DEFAULT_CLEANUP: CleanupOptions = { force: false, drainMs: 0, cleanupMs: DEFAULT_CLEANUP_MS };
 

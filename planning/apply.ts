@@ -1,4 +1,4 @@
-import type { PlanRow, Step } from '../model/inventory.js';
+import type { ControlPlane, PlanRow, Step } from '../model/inventory.js';
 import { someOf } from '../contract/core/lists.js';
 import type { Desired } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
@@ -6,14 +6,20 @@ import { isInPlace, pathsOf } from '../model/fields.js';
 import { asPairs, digestOf } from './digest.js';
 
 /** What an apply does for a plan's rows, in the order in which replacements must go. */
-export function stepsOf(rows: PlanRow[], halfReplaced: { name: string }[], unhealthy: { name: string }[]): Step[] {
+export function stepsOf(
+  rows: PlanRow[],
+  halfReplaced: { name: string }[],
+  unhealthy: ControlPlane['unhealthy'],
+): Step[] {
   const isUpgrading = rows.some(
     ({ change: { action, fields }, step }) =>
       action === 'replace' && step.role === 'control-plane' && fields.some(({ path }) => path === 'kubernetesVersion'),
   );
+  const isIn = (some: { name: string }[], name: string): boolean => some.some((machine) => machine.name === name);
+  const lost = unhealthy.filter(({ lostInstanceId }) => lostInstanceId);
   const rank = ({ name, role }: Step): number => {
-    const isIn = (some: { name: string }[]): boolean => some.some((machine) => machine.name === name);
-    return role !== 'control-plane' ? 3 : isIn(halfReplaced) ? 0 : isIn(unhealthy) ? 1 : 2;
+    const inOrder = [lost, unhealthy, halfReplaced, [{ name }]];
+    return role === 'control-plane' ? inOrder.findIndex((some) => isIn(some, name)) : inOrder.length;
   };
 
   return rows
@@ -24,6 +30,7 @@ export function stepsOf(rows: PlanRow[], halfReplaced: { name: string }[], unhea
       action: action === 'adopt' ? 'create' : action === 'recover' ? 'update' : action,
       ...step,
       ...(isUpgrading && action === 'create' && step.role === 'node' && { awaitsMasters: true }),
+      ...(action === 'replace' && kind === 'machine' && isIn(unhealthy, name) && { isMending: true }),
     }))
     .sort((a, b) => rank(a) - rank(b));
 }

@@ -1,4 +1,5 @@
 import { firstThatFit, jsonBytes } from '../contract/core/lists.js';
+import type { DrainTimeouts } from '../contract/schemas/requests.js';
 import type { Change, FieldChange } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import { type Applied, fieldChanges, type InstanceSettings } from '../model/fields.js';
@@ -14,6 +15,7 @@ export interface WantedMachine extends RecordedRequest {
   spec: MachineSpec;
   launchDigest?: string;
   failureDomain?: string;
+  drainTimeouts?: DrainTimeouts;
 }
 
 /** What the record and EC2 show of one machine. */
@@ -26,6 +28,8 @@ export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted'> {
   instance?: InstanceView;
   isGone: boolean;
   isStopped?: boolean;
+  /** A removal that was called off has left its instance unable to serve. */
+  isUnfit?: boolean;
   hasSuccessor?: boolean;
   /** The machine has no open record. */
   isUnrecorded?: boolean;
@@ -42,7 +46,7 @@ export function isToBeMade(current: CurrentMachine | undefined): boolean {
 
 /** The change that a request makes to a machine that exists. */
 export function planMachine(wanted: WantedMachine, current: CurrentMachine): Change {
-  const { incarnation, instance, isGone, hasSuccessor, isUnrecorded, drift, move } = current;
+  const { incarnation, instance, isGone, hasSuccessor, isUnfit, isUnrecorded, drift, move } = current;
   const row = (action: Change['action'], fields: FieldChange[]): Change =>
     changeOf('machine', wanted.name, action, fields, incarnation.id);
 
@@ -56,6 +60,7 @@ export function planMachine(wanted: WantedMachine, current: CurrentMachine): Cha
     ...(move ? [move] : []),
     ...(isGone ? [{ path: 'instance', from: `${from} is ${describeState(instance)}` }] : []),
     ...(hasSuccessor ? [{ path: 'instance', from: `${from} is half replaced` }] : []),
+    ...(isUnfit && !isGone && !hasSuccessor ? [{ path: 'instance', from: `${from} can no longer serve` }] : []),
   ];
   if (reasons.length + replacing.length > 0) {
     const unsaid = requested.filter(({ path }) => !reasons.some((reason) => reason.path === path));
@@ -67,6 +72,8 @@ export function planMachine(wanted: WantedMachine, current: CurrentMachine): Cha
   }
 
   const fields = [...requested, ...unexplained(drift, requested)];
+  for (const timeout of fieldChanges(incarnation.drainTimeouts ?? {}, wanted.drainTimeouts ?? {}))
+    if (!isUnrecorded) fields.push({ ...timeout, path: `timeouts.${timeout.path}` });
   if (incarnation.isHalfUpdated) fields.push({ path: 'instance', from: `${from} is half updated` });
   if (current.leftovers?.length) fields.push({ path: 'leftovers', from: current.leftovers });
   return row(fields.length > 0 ? 'update' : isUnrecorded ? 'recover' : 'none', fields);

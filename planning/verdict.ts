@@ -55,8 +55,10 @@ export function verdictOn({ leaving, successors, controlPlane, isPrune }: Eviden
     );
   const down = reliedOn.filter(({ isDown }) => isDown);
   const names = namesOf(leaving);
-  if (down.length > 0)
-    return refuse(`The instance of ${names} is kept, because ${list(down)}. Mend that, and send the request again.`);
+  const advice = down.some((one) => controlPlane.includes(one))
+    ? 'Start or replace that first, and send the request again. An apply with allowReplace replaces a lost master first.'
+    : 'Send the request again.';
+  if (down.length > 0) return refuse(`The instance of ${names} is kept, because ${list(down)}. ${advice}`);
   const unhealthy = reliedOn.filter(({ problem }) => problem);
   return unhealthy.length > 0
     ? { outcome: 'wait', reason: `keeping ${names} while ${list(unhealthy)}` }

@@ -5,6 +5,8 @@ export interface EngineSettings {
   lagWindowMs: number;
   /** How long a new instance profile or role may take to become usable. */
   iamWaitMs: number;
+  /** How long a balancer may go on sending to a master that has been deregistered. */
+  masterDrainMs: number;
   /** The pause between two polls of an instance that is changing state. */
   pollIntervalMs: number;
   /** How long an AWS call may stay silent. */

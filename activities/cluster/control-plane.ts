@@ -7,15 +7,17 @@ import type { Health } from '../../planning/verdict.js';
 import { healthOf, whyUnhealthy } from '../ec2/gate.js';
 import { statusChecksOf, targetHealthOf } from '../ec2/health.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
-import { type SurveyedMachine, surveyMasters } from './survey.js';
+import { type Survey, type SurveyedMachine, surveyMasters } from './survey.js';
 
 /** What stands in the way of replacing one of the control plane's machines. */
 export async function checkControlPlane(engine: Engine, ref: ClusterRef): Promise<ControlPlane> {
   const session = await openCluster(engine, ref);
-  const { machines } = await surveyMasters(session);
-  const unfinished = machines.filter(({ record }) => record.ledger.successor).map(({ name }) => name);
-  return { unfinished, unhealthy: await unhealthyMasters(session, machines) };
+  const survey = await surveyMasters(session);
+  const unfinished = survey.machines.filter(({ record }) => record.ledger.successor).map(({ name }) => name);
+  return { unfinished, unhealthy: await unhealthyMasters(session, survey) };
 }
+
+const UNFIT = 'no longer able to serve';
 
 type Master = SurveyedMachine & { registrations: Registration[] };
 
@@ -29,7 +31,7 @@ function mastersIn(cluster: Cluster, machines: SurveyedMachine[]): Master[] {
 
 /** The health of the masters that stay once those in `going` have gone. */
 export async function controlPlaneHealth(session: ClusterSession, going: string[]): Promise<Health[]> {
-  const { machines } = await surveyMasters(session);
+  const { machines, ledger } = await surveyMasters(session);
   const staying = mastersIn(session.cluster, machines).filter(({ name }) => !going.includes(name));
   const subjects = staying.map(({ name, current, instanceState }) => ({
     name,
@@ -37,23 +39,25 @@ export async function controlPlaneHealth(session: ClusterSession, going: string[
     isGone: instanceState === 'gone',
   }));
   const registrations = staying.flatMap((master) => master.registrations);
-  return healthOf(session.aws, subjects, registrations);
+  const health = await healthOf(session.aws, subjects, registrations);
+  return health.map((master, index) =>
+    ledger.unfit?.includes(subjects[index]?.instanceId ?? '') ? { ...master, problem: UNFIT, isDown: true } : master,
+  );
 }
 
 export async function unhealthyMasters(
   { aws, cluster }: ClusterSession,
-  machines: SurveyedMachine[],
+  { machines, ledger }: Survey,
 ): Promise<ControlPlane['unhealthy']> {
   const masters = mastersIn(cluster, machines);
   const ids = masters.flatMap(({ instance }) => instance?.id ?? []);
   const registrations = masters.flatMap((master) => master.registrations);
   const [checks, health] = await Promise.all([statusChecksOf(aws, ids), targetHealthOf(aws, registrations)]);
-  return masters.flatMap(({ name, instance, instanceState }) => {
-    const targets = health.filter((_, index) => registrations[index]?.instanceId === instance?.id);
-    const reason =
-      instanceState === 'gone'
-        ? describeState(instance)
-        : whyUnhealthy(instance, checks.get(instance?.id ?? ''), targets);
+  return masters.flatMap(({ name, current, instance, instanceState }) => {
+    const id = instanceOf(current)?.id;
+    if (instanceState === 'gone') return [{ name, reason: describeState(instance), lostInstanceId: id }];
+    const targets = health.filter((_, index) => registrations[index]?.instanceId === id);
+    const reason = ledger.unfit?.includes(id ?? '') ? UNFIT : whyUnhealthy(instance, checks.get(id ?? ''), targets);
     return reason ? [{ name, reason }] : [];
   });
 }

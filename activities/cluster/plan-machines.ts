@@ -58,6 +58,7 @@ export async function machineRows(
   return Promise.all(
     compared.map(async ({ request, current, registrations }, index): Promise<PlanRow> => {
       const { name, role, spec } = request;
+      if (current) current.isUnfit = ledger.unfit?.includes(current.instance?.id ?? '');
       current?.drift.push(...balancerDrift(registrations.filter((registration) => missing?.includes(registration))));
       const { change, warnings } =
         current && !isToBeMade(current)

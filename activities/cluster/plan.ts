@@ -35,6 +35,8 @@ export interface ClusterPlan extends Plan {
 /** Half of a result's room. The other half is for the machines. */
 const PLAN_BYTES = MAX_LIST_BYTES / 2;
 
+const UNRESTORED = 'the hooks of a request that was called off have not been undone, and an apply with hooks does that';
+
 /** Compares the calling workflow's request with the records and AWS. For an apply, it fails if that must not go ahead. */
 export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: boolean): Promise<ClusterPlan> {
   const desired = (await recordedInput(engine, currentWorkflow())) as Desired;
@@ -58,12 +60,13 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     if (isToApply) refuseAny(refusals);
 
     const isRolling = rows.some(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
-    const unhealthy = isRolling ? await unhealthyMasters(session, survey.machines) : [];
+    const unhealthy = isRolling ? await unhealthyMasters(session, survey) : [];
     const halfReplaced = survey.machines.filter(({ life }) => life === 'replacing');
     const steps = stepsOf(rows, halfReplaced, unhealthy);
     const warnings = [
       ...rows.flatMap((row) => row.warnings),
       ...(await unencryptedIn(session.aws, survey)),
+      ...(survey.ledger.unrestored && !isToApply ? [UNRESTORED] : []),
       ...unhealthy.map(
         ({ name, reason }) => `${name} is ${reason}, and no healthy control-plane machine is replaced while it is`,
       ),

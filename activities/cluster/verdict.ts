@@ -1,28 +1,30 @@
 import { groupBy } from '../../contract/core/lists.js';
-import type { Machine } from '../../contract/schemas/results.js';
+import type { HookMachine, Machine } from '../../contract/schemas/results.js';
 import { hasEnded } from '../../contract/core/ec2.js';
 import type { RemovalReason } from '../../contract/core/workflows.js';
 import { asRemembered } from '../../model/cluster.js';
 import { editionOf, isOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { disownedMessage, isDisowned } from '../../model/instance.js';
-import { type ClusterRef, incarnationsIn, registrationsOf } from '../../model/ledger.js';
+import { type ClusterRef, incarnationsIn, registrationsOf, resourcesOf } from '../../model/ledger.js';
 import type { Clearance, Removal, VerdictTerms } from '../../model/removal.js';
 import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
+import { instanceState } from '../../planning/machine-state.js';
 import { type Evidence, type LeavingInstance, verdictOn } from '../../planning/verdict.js';
 import { Aws } from '../aws/sessions.js';
 import { healthOf } from '../ec2/gate.js';
 import { protectionOf } from '../ec2/protection.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
-import { explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
+import { clockOf, explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
 import { controlPlaneHealth } from './control-plane.js';
 import { asLostMachine, machinesOf, machinesWithAddresses, membersOf } from './listing.js';
-import { type Scope, scopeOf, surveyCluster } from './survey.js';
+import { type Scope, scopeOf, surveyCluster, type SurveyedMachine } from './survey.js';
 
 /** An instance that a removal names, with what its record says of it. */
 interface Target {
-  machine: Machine;
+  machine: HookMachine;
   registrations: Registration[];
+  isUnfit: boolean;
   isOvertaken?: boolean;
   disowned?: string;
 }
@@ -47,10 +49,11 @@ export async function awaitVerdict(
     }
     const machines = targets.map(({ machine }) => ({ ...machine, reason: reasonFor(machine, removal) }));
     const running = targets.filter(({ machine }) => machine.state === 'running');
+    const registrations = running.flatMap((target) => target.registrations);
     return {
       working,
-      machines: terms.hasHooks ? machines : [],
-      registrations: running.flatMap(({ registrations }) => registrations),
+      machines: terms.hasHooks || registrations.length > 0 ? machines : [],
+      registrations,
     };
   }
 
@@ -72,6 +75,7 @@ async function targetsOf(session: ClusterSession, { pool, leaving, reason }: Rem
     state.ledger.lost.map((member) => asLostMachine(name, member)),
   );
   const members = groupBy([...survey.pools.flatMap(membersOf), ...lost], ({ name }) => name);
+  const poolTimeouts = new Map(survey.pools.map(({ name, state }) => [name, state.ledger.settings?.drainTimeouts]));
   const disowned = [
     ...survey.machines.flatMap(({ instances }) => instances),
     ...survey.pools.flatMap(({ state }) => state.members.flatMap(({ instance }) => instance ?? [])),
@@ -86,15 +90,18 @@ async function targetsOf(session: ClusterSession, { pool, leaving, reason }: Rem
       ...ofKind(successor?.resources ?? [], ...REGISTRATION_KINDS),
     ];
     const newest = incarnations.at(-1);
-    // An instance that is withdrawn while still pending cannot have joined the cluster, so the hooks are not told of it.
-    const hasRun = (machine: Machine): boolean =>
+    if (surveyed && newest?.role === 'control-plane') requireShown(session.engine, surveyed, instanceId);
+    // A node that is withdrawn while still pending has nothing to drain. A master could join etcd before it has ended.
+    const concernsHooks = (machine: Machine): boolean =>
       machine.state !== 'pending' ||
+      machine.role === 'control-plane' ||
       reason !== 'withdrawn' ||
       incarnations.some(({ ready }) => ready?.machine.instanceId === machine.instanceId);
     return [...(surveyed ? machinesWithAddresses(surveyed) : []), ...(members.get(name) ?? [])]
-      .filter((machine) => machine.instanceId === (instanceId ?? machine.instanceId) && hasRun(machine))
+      .filter((machine) => machine.instanceId === (instanceId ?? machine.instanceId) && concernsHooks(machine))
       .map((machine) => ({
-        machine,
+        machine: { ...machine, timeouts: machine.pool ? poolTimeouts.get(machine.pool) : current?.drainTimeouts },
+        isUnfit: survey.ledger.unfit?.includes(machine.instanceId) === true,
         registrations: registrations.filter((registration) => registration.instanceId === machine.instanceId),
         disowned: disowned.includes(machine.instanceId) ? disownedMessage(machine.instanceId, cluster.name) : undefined,
         isOvertaken: isOvertaken({ planned }, { edition: newest && editionOf(newest) }),
@@ -102,8 +109,21 @@ async function targetsOf(session: ClusterSession, { pool, leaving, reason }: Rem
   });
 }
 
+/** A master that is too new for reads to show may be joining etcd, and the hooks need its address. */
+function requireShown(engine: Engine, { name, record, instances }: SurveyedMachine, instanceId?: string): void {
+  const unshown = resourcesOf(incarnationsIn(record.ledger), 'instance').find(
+    ({ id, launchedAt }) =>
+      id === (instanceId ?? id) &&
+      !instances.some((instance) => instance.id === id) &&
+      instanceState(undefined, launchedAt, clockOf(engine)) === 'starting',
+  );
+  if (unshown) throw new NotYet(`EC2 does not show instance ${unshown.id} of ${name} yet`);
+}
+
 async function workingMasters(aws: Aws, targets: Target[]): Promise<string[]> {
-  const masters = targets.filter(({ machine }) => machine.role === 'control-plane' && machine.state === 'running');
+  const masters = targets.filter(
+    ({ machine, isUnfit }) => machine.role === 'control-plane' && machine.state === 'running' && !isUnfit,
+  );
   const machines = masters.map(({ machine }) => machine);
   const registrations = masters.flatMap((master) => master.registrations);
   const health = await healthOf(aws, machines, registrations);

@@ -165,12 +165,13 @@ function useSettings({ ledger, lease }: HeldPool, settings: PoolSettings): void 
 
 function settingsOf(request: PoolRequest, pace: Pace): Omit<PoolSettings, keyof WantedPool> {
   const { cluster, rollout, heal = {} } = request;
-  const { capacityMs, readyMs } = withDefaults(asNode(request), currentWorkflow(), false);
+  const { capacityMs, readyMs, drainTimeouts } = withDefaults(asNode(request), currentWorkflow(), false);
   const { every = '1m', after = '10m', maxUnhealthy = '40%' } = heal || {};
   return {
     cluster,
     capacityMs,
     readyMs,
+    drainTimeouts,
     ...paceOf(pace, rollout),
     heal: heal ? { everyMs: milliseconds(every), afterMs: milliseconds(after), maxUnhealthy } : undefined,
   };

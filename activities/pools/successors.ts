@@ -1,4 +1,7 @@
 import { wasUpdatedBeforeGate } from '../../compat/0.2.0/stored.js';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import { firstThatFit } from '../../contract/core/lists.js';
+import { memberName } from '../../contract/core/pools.js';
 import { type Applied, bothOf, fieldChanges, isInPlace } from '../../model/fields.js';
 import type { Failure } from '../../model/messages.js';
 import { halfRolledMessage } from '../../model/pool.js';
@@ -11,13 +14,20 @@ import { applySettings, whileReadsLag } from '../ec2/update.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { NotYet } from '../runtime/waiting.js';
-import { HeldPool } from './held-pool.js';
+import { HeldPool, readPoolState } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 
 /** Notes that successors have passed their gate, and returns the members whose places they take. */
 export async function admitSuccessors(pool: HeldPool): Promise<string[]> {
   await markSuccessorsPassed(pool);
   return excessOf(await pool.syncWithEc2(), pool.settings, 'roll', Date.now());
+}
+
+/** The names of the members that a roll is to remove, as far as they fit into a hook's argument. */
+export async function findOutdated({ engine, aws, ref, ledger }: HeldPool): Promise<string[]> {
+  const { members } = await readPoolState(engine, aws, ref, ledger);
+  const names = members.flatMap(({ id, isOutdated }) => (isOutdated ? memberName(ref.name, id) : []));
+  return firstThatFit(names, MAX_LIST_BYTES / 4);
 }
 
 /** Makes the pool's new settings final: the members are updated in place, and the previous settings are forgotten. */

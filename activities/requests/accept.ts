@@ -20,6 +20,7 @@ import {
   type AcceptedRollout,
   DEFAULT_ROLLOUT,
   DEFAULT_TTL_MS,
+  drainTimeoutsOf,
   type RequestSource,
 } from '../../model/requests.js';
 import { specDigest } from '../../planning/digest.js';
@@ -43,7 +44,7 @@ export async function acceptReplacement(
   input: unknown,
 ): Promise<AcceptedCreate & { rollout: AcceptedRollout }> {
   const { rollout, ...request } = parseSealedRequest('replaceMachine', input);
-  return { ...(await acceptMachine(engine, request)), rollout: acceptedRollout(rollout) };
+  return { ...(await acceptMachine(engine, request)), rollout: acceptedRollout(engine, rollout) };
 }
 
 async function acceptMachine(engine: Engine, request: MachineRequest): Promise<AcceptedCreate> {
@@ -91,7 +92,11 @@ export function acceptRequest(
     force = false,
     timeouts = {},
   } = request;
-  const rollout = acceptedRollout(request.rollout ?? { healthy: request.timeout });
+  const rollout = acceptedRollout(engine, {
+    healthy: request.timeout,
+    ...request.rollout,
+    drain: timeouts.drain ?? request.rollout?.drain,
+  });
   return {
     cluster,
     name,
@@ -104,17 +109,21 @@ export function acceptRequest(
     names: names ? [...new Set(names)] : machines?.map((machine) => machine.name),
     removal: {
       force,
-      drainMs: timeouts.drain ? milliseconds(timeouts.drain) : rollout.drainMs,
+      drainMs: rollout.drainMs,
       cleanupMs: timeouts.cleanup ? milliseconds(timeouts.cleanup) : DEFAULT_CLEANUP_MS,
     },
     searchable: engine.searchable,
   };
 }
 
-function acceptedRollout({ healthy, drain, maxSurge, maxUnavailable, hooks }: Rollout = {}): AcceptedRollout {
+function acceptedRollout(
+  { settings }: Engine,
+  { healthy, drain, maxSurge, maxUnavailable, hooks }: Rollout = {},
+): AcceptedRollout {
   return {
     healthyMs: healthy ? milliseconds(healthy) : DEFAULT_ROLLOUT.healthyMs,
     drainMs: drain ? milliseconds(drain) : DEFAULT_ROLLOUT.drainMs,
+    masterDrainMs: drain ? milliseconds(drain) : settings.masterDrainMs,
     maxSurge,
     maxUnavailable,
     ...(hooks === false ? { skipsHooks: true } : { hooks: hooks && acceptedHooks(hooks) }),
@@ -142,6 +151,7 @@ export function withDefaults(request: MachineRequest, source: RequestSource, sea
     ttlMs: ttlOf(bootstrap),
     capacityMs: milliseconds(timeouts?.capacity ?? '5m'),
     readyMs: milliseconds(timeouts?.ready ?? '10m'),
+    drainTimeouts: drainTimeoutsOf(timeouts),
     warnings: requestWarnings(request),
     searchable,
   };

@@ -8,14 +8,22 @@ const PORT = 6443;
 
 export const ENDPOINT = `${GATEWAY}:${PORT}`;
 
-/** Stands in for a network load balancer with a TCP health check, and tells the emulator how each target fares. */
-export async function runBalancer({ proxy, aws }: Rig, TargetGroupArn: string, liveHosts: () => Host[]) {
+/**
+ * Stands in for a network load balancer with a TCP health check, and tells the emulator how each target fares.
+ * As AWS's does, it goes on sending to a deregistered target for a while: `lingerMs`.
+ */
+export async function runBalancer({ proxy, aws }: Rig, TargetGroupArn: string, liveHosts: () => Host[], lingerMs = 0) {
   const connections = new Map<Socket, Host>();
   let targets: Host[] = [];
+  const lastHealthyAt = new Map<string, number>();
   let [turn, isStopping] = [0, false];
   const balancer = {
     /** Picks targets that are to fail their health checks, though they answer. */
     isFailing: (_host: Host) => false,
+    /** While this is set, it passes nothing. */
+    isCut: false,
+    /** The hosts that are registered, healthy or not. */
+    registered: [] as Host[],
     async stop() {
       isStopping = true;
       await checking;
@@ -26,7 +34,7 @@ export async function runBalancer({ proxy, aws }: Rig, TargetGroupArn: string, l
 
   const server = createServer((client) => {
     const target = targets[turn++ % targets.length];
-    if (!target) return client.destroy();
+    if (!target || balancer.isCut) return client.destroy();
     const upstream = connect(PORT, target.address);
     connections.set(client, target);
     client.on('error', () => undefined).on('close', () => connections.delete(client) && upstream.destroy());
@@ -46,8 +54,13 @@ export async function runBalancer({ proxy, aws }: Rig, TargetGroupArn: string, l
       const healthy = TargetHealthDescriptions.filter(({ TargetHealth }) => TargetHealth.State === 'healthy').map(
         ({ Target }) => Target.Id,
       );
-      targets = masters.filter(({ instanceId }) => healthy.includes(instanceId));
-      for (const [socket, host] of connections) if (!host.isUp) socket.destroy();
+      const isListed = ({ instanceId }: Host) =>
+        TargetHealthDescriptions.some(({ Target }) => Target.Id === instanceId);
+      const lingers = (host: Host) => !isListed(host) && Date.now() - lastHealthyAt.get(host.instanceId) < lingerMs;
+      for (const id of healthy) lastHealthyAt.set(id, Date.now());
+      balancer.registered = masters.filter(isListed);
+      targets = masters.filter((host) => healthy.includes(host.instanceId) || lingers(host));
+      for (const [socket, host] of connections) if (!host.isUp || balancer.isCut) socket.destroy();
     }
   }
 

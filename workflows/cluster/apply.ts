@@ -4,7 +4,6 @@ import { firstThatFit, inGroupsOf, jsonBytes, namesOf, someOf } from '../../cont
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Change, Plan, ResultOf } from '../../contract/schemas/results.js';
 import { CHANGES_MEMO } from '../../contract/core/workflows.js';
-import { toError } from '../../model/failure.js';
 import { launchingIn, type Step } from '../../model/inventory.js';
 import type { Joiners } from '../../model/launch.js';
 import type { AcceptedRequest } from '../../model/requests.js';
@@ -13,7 +12,8 @@ import { GROUP_SIZE } from '../batch/groups.js';
 import { converge } from '../pool/change.js';
 import type { Converged } from '../pool/converge.js';
 import { checkBootstrapData, describeMachines, planChanges } from '../support/activities.js';
-import { failureIn, throwIfCancelled } from '../support/failures.js';
+import { failureIn, throwIfCancelled, withNote } from '../support/failures.js';
+import { putBack, putBackEarlier } from '../support/keep.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest, startTime, thisRun, withRememberedHooks } from '../support/request.js';
 import { prune } from './prune.js';
@@ -31,7 +31,9 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
   return runRequest('applyCluster', input, async (accepted, progress) => {
     const request = await withRememberedHooks(accepted);
     const { cluster, rollout } = request;
+    const unrestored = await putBackEarlier({ cluster, rollout, progress });
     const { changes, steps, warnings } = await planChanges({ cluster }, true);
+    warnings.push(...unrestored);
     upsertMemo({ [CHANGES_MEMO]: changesInBrief(changes) });
     const machineSteps = steps.filter(({ kind }) => kind === 'machine');
     progress.set(machineSteps.map(({ name }) => ({ name, phase: 'queued' })));
@@ -69,12 +71,19 @@ async function changeMachines(
   const others = toDo('create').filter((step) => !addedMasters.includes(step) && !step.awaitsMasters);
 
   await takeSteps(progress, request, [...others, ...toDo('none')], { joiners });
+  // etcd takes none while it has a dead one, so a repair comes before the masters that are added.
+  const repairs = toDo('replace').filter(({ isMending }) => isMending && addedMasters.length > 0);
+  const ofRepairs = await replaceAll(progress, request, repairs);
   for (const some of inGroupsOf(GROUP_SIZE, addedMasters))
     await takeSteps(progress, request, some, { verb: 'Add', joiners, isSerial: true });
   const ofUpdates = await takeSteps(progress, request, toDo('update'), { verb: 'Update' });
-  const ofReplacements = await replaceAll(progress, request, toDo('replace'));
+  const ofReplacements = await replaceAll(
+    progress,
+    request,
+    toDo('replace').filter((step) => !repairs.includes(step)),
+  );
   if (lateNodes.length > 0) await takeSteps(progress, request, lateNodes, { verb: 'Join', joiners });
-  return [...ofUpdates, ...ofReplacements];
+  return [...ofRepairs, ...ofUpdates, ...ofReplacements];
 }
 
 function changesInBrief(changes: Change[]): string {
@@ -84,18 +93,25 @@ function changesInBrief(changes: Change[]): string {
 
 /** Replaces machines one at a time. A failure says how far the roll has come. */
 async function replaceAll(progress: ProgressTracker, request: AcceptedRequest, steps: Step[]): Promise<string[]> {
+  const { cluster, rollout } = request;
+  const [firstNode, ...laterNodes] = steps.filter(({ role }) => role === 'node');
+  const outdated = laterNodes.map(({ name }) => name);
+  if (firstNode && outdated.length > 0 && rollout.hooks) firstNode.outdated = outdated;
   const warnings: string[] = [];
   try {
     for (const some of inGroupsOf(GROUP_SIZE, steps))
       warnings.push(...(await takeSteps(progress, request, some, { verb: 'Replace' })));
     return warnings;
-  } catch (error) {
-    const cause = failureIn(error);
+  } catch (thrown) {
     const done = steps.filter(({ name }) => progress.phaseOf(name) === 'ready');
+    const left = steps.slice(done.length);
+    const cause = failureIn(thrown);
+    const hasBegunNodes = firstNode && steps.indexOf(firstNode) <= done.length && cause?.type !== 'Aborted';
+    const stillOutdated = outdated.filter((name) => hasBegunNodes && left.some((step) => step.name === name));
+    const error = await putBack({ cluster, rollout, progress }, { outdated: stillOutdated }, thrown);
     if (!cause || done.length === 0) throw error;
-    const left = `Replaced so far: ${namesOf(done)}. Not replaced: ${namesOf(steps.slice(done.length))}.`;
     const advice = 'To finish, send the same request again. To go back, apply the earlier one.';
-    throw toError({ ...cause, message: `${cause.message} ${left} ${advice}` });
+    throw withNote(error, `Replaced so far: ${namesOf(done)}. Not replaced: ${namesOf(left)}. ${advice}`);
   }
 }
 

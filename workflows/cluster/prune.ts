@@ -28,17 +28,18 @@ export async function prune(progress: ProgressTracker, request: AcceptedRequest,
 
   const ofRole = (role: Role): Step[] => deletes.filter((step) => step.kind === 'machine' && step.role === role);
   const masters = ofRole('control-plane');
+  // A delete of the cluster must not have to wait for a hook.
+  const abortable = new Abortable('the prune');
   async function remove(some: Step[]): Promise<void> {
     const leaving = some.map(({ name, planned }) => ({ name, planned }));
     const removal: Removal = { reason: 'pruned', leaving, newcomers, leavingLater: masters.map(({ name }) => name) };
-    const report = await removeGuarded({ cluster, rollout, progress }, removal, async (drainMs) =>
+    const report = await removeGuarded({ cluster, rollout, progress, abortable }, removal, async (drainMs) =>
       joinReports(await removeMachines(progress, { ...request, removal: { ...request.removal, drainMs } }, leaving)),
     );
     warnings.push(...report.warnings);
   }
 
-  // Abortable, so that a delete of the cluster need not wait for a hook.
-  await new Abortable('the prune').run(async () => {
+  await abortable.run(async () => {
     for (const nodes of inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node'))) await remove(nodes);
     for (const master of masters) {
       await withControlPlaneTurn({ cluster }, () => remove([master]));

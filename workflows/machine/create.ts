@@ -46,9 +46,9 @@ export function create(request: AcceptedCreate, arrival: Arrival, progress: Prog
   progress.identify(request);
   const { cluster, name, role } = request;
   const { requestedAt, joins, rollout } = arrival;
-  // Only a machine that joins a running cluster has a gate, and hooks that must see it withdrawn.
-  const context = joins && rollout?.hooks ? { cluster, rollout, progress } : undefined;
   const abortable = new Abortable(`the create of machine ${name}`);
+  // Only a machine that joins a running cluster has a gate, and hooks that must see it withdrawn.
+  const context = joins && rollout ? { cluster, rollout, progress, abortable } : undefined;
 
   return abortable.run(() =>
     MachineLock.hold(request, { intent: 'create', role, requestedAt }, async (lock) => {

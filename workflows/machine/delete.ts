@@ -12,12 +12,13 @@ import type { AcceptedRequest } from '../../model/requests.js';
 import { ofKind, registrationsFor } from '../../model/resources.js';
 import { findMachineByTags, shrinkPools } from '../support/activities.js';
 import { failureIn, throwIfCancelled } from '../support/failures.js';
-import { contextOfDelete, removeGuarded } from '../support/guard.js';
+import { removeGuarded } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest, startTime, withRememberedHooks } from '../support/request.js';
 import { type Cleanup, cleanUp, reportOrFail } from './cleanup.js';
 import { removeBootedData } from './data.js';
 import { MachineLock } from './lock.js';
+import { contextOfJoinedMaster, withdraw } from './roll-back.js';
 
 /** Returns once the machine's instance is terminated and all else that was made for it has been tried. */
 export function deleteMachine(input: DeleteMachineRequest): Promise<CleanupReport> {
@@ -40,9 +41,9 @@ export async function deleteByName(
   remove: (request: AcceptedRequest) => Promise<CleanupReport>,
 ): Promise<CleanupReport> {
   const request = await withRememberedHooks(accepted);
-  const { cluster, shrink, removal } = request;
+  const { cluster, shrink, removal, rollout } = request;
   const leaving: Removal = { reason: 'deleted', leaving: names.map((name) => ({ name })), force: removal.force };
-  return removeGuarded(contextOfDelete(request, progress), leaving, async (drainMs) => {
+  return removeGuarded({ cluster, rollout, progress }, leaving, async (drainMs) => {
     const members = shrink && (await shrinkPools({ cluster }, names, removal));
     const report = await remove({ ...request, removal: { ...removal, drainMs } });
     return members ? { ...report, resources: latestOutcomes([...members, ...report.resources]) } : report;
@@ -124,12 +125,15 @@ function removePart(
   { only, ...request }: MachineToRemove & SharedCleanup,
   progress: ProgressTracker,
 ): Promise<Cleanup> {
-  return MachineLock.hold(request, { intent: 'clean' }, (lock) => {
+  return MachineLock.hold(request, { intent: 'clean' }, async (lock) => {
     progress.enter(phasesOf({ only }).first);
     const { machine, successor } = lock.ledger;
     const isOurs = typeof only === 'object' && only.incarnation === machine?.id && !machine.isShared && !successor;
     const scope = { incarnation: isOurs ? machine : undefined, isRollback: true, leftovers: only === 'leftovers' };
-    return cleanUp(lock, scope, request.removal, progress);
+    const remove = (): Promise<Cleanup> => cleanUp(lock, scope, request.removal, progress);
+    const context = isOurs && (await contextOfJoinedMaster(lock, machine, progress));
+    if (!context) return remove();
+    return { report: await withdraw(context, lock, machine, async () => reportOrFail(await remove())), stuck: [] };
   });
 }
 

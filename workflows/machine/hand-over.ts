@@ -21,6 +21,8 @@ export interface Succession extends RolloutContext {
   abortable: Abortable;
   /** Set once the hooks have run for an old instance that was lost. It holds the failure of `afterDelete`, if any. */
   lostWarnings?: string[];
+  /** The nodes that the same apply replaces later, if the hooks have yet to be told. */
+  outdated?: string[];
 }
 
 /** Removes the old instance once its successor has passed its gate. If that fails both stay, for the next request to finish. */
@@ -49,25 +51,38 @@ function removeOld(
   successors: Removal['successors'],
   terminate: (drainMs: number) => Promise<CleanupReport>,
 ): Promise<CleanupReport> {
+  const { lock, outdated } = succession;
   const instanceId = instanceOf(old)?.id;
   // An instance that is lost, or half removed, has already been through the guard.
   if (!instanceId || old.stage !== 'established' || succession.lostWarnings)
     return terminate(succession.rollout.drainMs);
   return removeGuarded(
     succession,
-    { reason: 'replaced', leaving: [{ name: succession.lock.ref.name, instanceId }], successors },
+    { reason: 'replaced', leaving: [{ name: lock.ref.name, instanceId }], successors, outdated },
     terminate,
   );
 }
 
-/** Finishes, or else undoes, a replacement that was cut short. `isNamed`: the request is for this machine. */
-export async function settleSuccessor(succession: Succession, { isNamed }: { isNamed: boolean }): Promise<void> {
+interface Settling {
+  /** The request is for this machine. */
+  isNamed?: boolean;
+  /** Another master is to be mended first, so a healthy successor stays beside its predecessor. */
+  defersHandOver?: boolean;
+}
+
+/** Finishes, or else undoes, a replacement that was cut short. */
+export async function settleSuccessor(
+  succession: Succession,
+  { isNamed = false, defersHandOver }: Settling,
+): Promise<void> {
   const { lock, progress, abortable } = succession;
   const { machine: old, successor } = lock.ledger;
   if (!successor) return;
-  requireBeforeDelete(succession, successor, isNamed);
   progress.explain(`settling an earlier replacement of ${lock.ref.name}`);
-  if (successor.stage === 'established' && (await isStillHealthy(succession, successor))) {
+  const hasPassed = successor.stage === 'established' && (await isStillHealthy(succession, successor));
+  if (hasPassed && defersHandOver) return;
+  requireBeforeDelete(succession, successor, isNamed);
+  if (hasPassed) {
     await abortable.despiteCancel(() => handOver(succession));
     return;
   }

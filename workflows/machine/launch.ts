@@ -46,10 +46,9 @@ export async function prepareLaunch(
   const { predecessor, hookLaunch: launch } = prepared;
   if (predecessor) await beforeHook?.(predecessor);
   if (launch && arrival.rollout) {
-    const hookResult = await runHook('beforeLaunch', lock.ref, arrival.rollout, {
-      machines: predecessor ? [predecessor] : [],
-      launch,
-    });
+    const machines = predecessor ? [predecessor] : [];
+    creation.ifAbandoned = { machines, abandoned: { kind: launch.kind, name: launch.name, role: launch.role } };
+    const hookResult = await runHook('beforeLaunch', lock.ref, arrival.rollout, { machines, launch });
     // A presigned URL has aged while the hook ran, so the launch is planned again whatever the hook returned.
     prepared = await planLaunch(request, { ...arrival, joins: true, hookResult: hookResult ?? null });
   }

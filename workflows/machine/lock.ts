@@ -6,6 +6,7 @@ import type { TaggedMachine } from '../../model/inventory.js';
 import { forget, forgetData, type Incarnation, type Ledger, type MachineRef } from '../../model/ledger.js';
 import type { Abort, Sent } from '../../model/messages.js';
 import type { Lease, WriteAhead } from '../../model/record.js';
+import type { Kept } from '../../model/removal.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { Resource } from '../../model/resources.js';
 import { claimMachine, releaseMachine, saveRecord } from '../support/activities.js';
@@ -101,6 +102,8 @@ export interface Creation {
   lock: MachineLock;
   request: AcceptedCreate;
   progress: ProgressTracker;
+  /** Set once `beforeLaunch` has been called: what `afterKeep` is told if the launch is given up. */
+  ifAbandoned?: Kept;
 }
 
 /** Enters a new incarnation in the ledger: as the machine, or as the successor of the one that is there. */
@@ -109,7 +112,7 @@ export function beginIncarnation(
   settings: InstanceSettings,
   warnings: string[] = [],
 ): Incarnation {
-  const { incarnation: id, role, digest, fields, cluster, ttlMs } = request;
+  const { incarnation: id, role, digest, fields, cluster, ttlMs, drainTimeouts } = request;
   const applied = fields && { fields, settings };
   const incarnation: Incarnation = {
     id,
@@ -117,6 +120,7 @@ export function beginIncarnation(
     digest,
     cluster,
     applied,
+    drainTimeouts,
     ttlMs,
     stage: 'making',
     resources: [],

@@ -2,7 +2,7 @@ import { someOf } from '../../contract/core/lists.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { hasEnded } from '../../contract/core/ec2.js';
-import { editionOf, isOvertaken, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { editionOf, isOvertaken, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { isInPlace } from '../../model/fields.js';
 import type { Step } from '../../model/inventory.js';
@@ -56,12 +56,13 @@ export function changeMachine(entry: BatchEntry & { step: Step; rollout: Accepte
   return progress.track(async () => {
     const request = await acceptBatchMember(source);
     progress.identify(request);
+    const { planned, outdated } = step;
     if (step.action !== 'replace') return { warnings: await update(request, step, requestedAt, progress) };
-    return { machine: await replace({ request, rollout, requestedAt, progress, planned: step.planned }) };
+    return { machine: await replace({ request, rollout, requestedAt, progress, planned, outdated }) };
   });
 }
 
-interface Replacement extends Planned {
+interface Replacement extends Pick<Step, 'planned' | 'outdated'> {
   request: AcceptedCreate;
   rollout: AcceptedRollout;
   requestedAt: number;
@@ -70,12 +71,12 @@ interface Replacement extends Planned {
 
 /** Takes the locks. A master also waits for the control plane's turn, and first settles other masters' replacements. */
 function replace(replacement: Replacement): Promise<Machine> {
-  const { request, rollout, requestedAt, progress } = replacement;
+  const { request, rollout, requestedAt, progress, outdated } = replacement;
   const { cluster, name, role } = request;
   const abortable = new Abortable(`the replacement of machine ${name}`);
   const withLock = <T>(machine: string, work: (succession: Succession) => Promise<T>): Promise<T> =>
     MachineLock.hold({ cluster, name: machine }, { intent: 'create', role, requestedAt }, (lock) =>
-      work({ cluster, lock, rollout, progress, abortable }),
+      work({ cluster, lock, rollout, progress, abortable, outdated }),
     );
 
   return abortable.run(async () => {
@@ -86,9 +87,17 @@ function replace(replacement: Replacement): Promise<Machine> {
       return withLock(name, (succession) => replaceUnderLock(replacement, succession));
 
     return withControlPlaneTurn({ cluster }, async () => {
-      const { unfinished } = await checkControlPlane({ cluster });
+      const { unfinished, unhealthy } = await checkControlPlane({ cluster });
+      // No working master may go while this one is unhealthy, so this one is mended first.
+      const defersHandOver = unhealthy.some((master) => master.name === name);
       for (const other of unfinished)
-        if (other !== name) await withLock(other, (succession) => settleSuccessor(succession, { isNamed: false }));
+        if (other !== name) await withLock(other, (succession) => settleSuccessor(succession, { defersHandOver }));
+      // etcd takes no new member while it has a dead one, whichever master that was.
+      const lost = unhealthy.flatMap(({ name: other, lostInstanceId: instanceId }) =>
+        instanceId && other !== name ? [{ name: other, instanceId }] : [],
+      );
+      if (defersHandOver && lost.length > 0 && rollout.hooks)
+        await drainAndClear({ cluster, rollout, progress, abortable }, { reason: 'lost', leaving: lost });
       return withLock(name, (succession) => replaceUnderLock(replacement, succession));
     });
   });
@@ -128,13 +137,23 @@ async function finishEarlierReplacement(
   found?: Incarnation,
 ): Promise<Incarnation> {
   const { ledger } = succession.lock;
-  if (found) assumeRegistered(found, request.cluster);
+  if (found) {
+    assumeRegistered(found, request.cluster);
+    await useDrainTimeouts(succession.lock, found, request);
+  }
   if (found && ledger.successor?.isFromTags && ledger.successor.stage === 'making')
     await gateAgain(request, succession, found, ledger.successor);
   await settleSuccessor(succession, { isNamed: true });
   if (ledger.machine?.stage === 'established') return ledger.machine;
   const state = ledger.machine ? 'is half made or half removed' : 'does not exist';
   throw failure('Conflict', `Machine ${request.name} ${state}, so it cannot be replaced. Create it.`);
+}
+
+/** Whoever raises a drain's timeout to get a replacement through means the old instance's drain. */
+async function useDrainTimeouts(lock: MachineLock, old: Incarnation, { drainTimeouts }: AcceptedCreate): Promise<void> {
+  if (JSON.stringify(old.drainTimeouts) === JSON.stringify(drainTimeouts)) return;
+  old.drainTimeouts = drainTimeouts;
+  await lock.save();
 }
 
 async function refuseWhileOthersUnhealthy({ cluster, name }: MachineRef): Promise<void> {
@@ -155,17 +174,17 @@ async function launchSuccessor(
   const { lock, rollout, progress } = succession;
   const request = { ...given, readyMs: Math.min(given.readyMs, rollout.healthyMs) };
   const creation = { lock, request, progress };
-  const ready = await prepareLaunch(creation, { requestedAt, rollout, isSuccessor: true }, (predecessor) =>
-    runHooksIfDead(succession, predecessor),
-  );
-  if (request.spec.networkInterfaces?.length && (await holdsInterfaces(request, old)))
-    await removeOldInstanceFirst(succession, old);
-  const isSamePool = !changesTo(old, request).some(({ path }) => path.startsWith('spec.elasticIpPool'));
-  const awaitsAddress =
-    request.spec.elasticIpPool !== undefined && isSamePool && ofKind(old.resources, 'address').length > 0;
-  await throughGate(creation, succession, old, () =>
-    launch(ready, { awaitsAddress, hasBeforeDelete: rollout.hooks?.beforeDelete !== undefined }),
-  );
+  await throughGate(creation, succession, old, async () => {
+    const ready = await prepareLaunch(creation, { requestedAt, rollout, isSuccessor: true }, (predecessor) =>
+      runHooksIfDead(succession, predecessor),
+    );
+    if (request.spec.networkInterfaces?.length && (await holdsInterfaces(request, old)))
+      await removeOldInstanceFirst(succession, old);
+    const isSamePool = !changesTo(old, request).some(({ path }) => path.startsWith('spec.elasticIpPool'));
+    const awaitsAddress =
+      request.spec.elasticIpPool !== undefined && isSamePool && ofKind(old.resources, 'address').length > 0;
+    return launch(ready, { awaitsAddress, hasBeforeDelete: rollout.hooks?.beforeDelete !== undefined });
+  });
 }
 
 /** Tags do not tell whether a successor had passed its gate, so it goes through it again. */
@@ -208,7 +227,7 @@ async function runHooksIfDead(succession: Succession, { name, instanceId, role, 
   const isLost = hasEnded(state);
   const isDead = isLost || (role === 'control-plane' && state.startsWith('stop'));
   if (!isDead || !succession.rollout.hooks) return;
-  const machines = await drainAndClear(succession, {
+  const { machines } = await drainAndClear(succession, {
     reason: isLost ? 'lost' : 'unhealthy',
     leaving: [{ name, instanceId }],
   });

@@ -47,7 +47,7 @@ export function update(
 export async function applyUpdate(creation: Creation, incarnation: Incarnation, step: Planned = {}): Promise<void> {
   const { lock, request } = creation;
   const { edition, ready, ...change } = await prepareUpdate(request, incarnation, step);
-  const { fields = {}, digest, cluster } = request;
+  const { fields = {}, digest, cluster, drainTimeouts } = request;
   if (ready) {
     incarnation.ready = ready;
     for (const instance of ofKind(incarnation.resources, 'instance'))
@@ -58,7 +58,13 @@ export async function applyUpdate(creation: Creation, incarnation: Incarnation, 
   incarnation.applied = { fields: change.fields, settings: bothOf(change.before, change.after) };
   await updateInstance({ ...lock.ref, ...lock.writeAhead() }, incarnation, change);
   await changeBalancers(creation, incarnation);
-  Object.assign(incarnation, { digest, cluster, applied: { fields, settings: change.after }, isShared: true });
+  Object.assign(incarnation, {
+    digest,
+    cluster,
+    drainTimeouts,
+    applied: { fields, settings: change.after },
+    isShared: true,
+  });
   delete incarnation.isHalfUpdated;
 }
 

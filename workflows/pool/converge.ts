@@ -15,7 +15,7 @@ export interface Convergence extends PoolRef {
   requestedAt: number;
   change: PoolChange;
   /** Passed on by the previous run, so that this one keeps the lock. */
-  held?: { lease: Lease; warnings: string[] };
+  held?: { lease: Lease; warnings: string[]; outdated?: string[] };
 }
 
 const MOST_WARNINGS = 100;
@@ -33,7 +33,18 @@ export async function convergePool(input: Convergence): Promise<Converged> {
   async function convergeUnderLock(lease: Lease): Promise<Converged> {
     const terms = { rollout, joins: change.joins ?? true, isUnserved: change.isUnserved };
     const warnings = held?.warnings ?? [];
-    const pass: PoolPass = { cluster, ref, lease, goal, rollout, terms, progress, abortable, warnings };
+    const pass: PoolPass = {
+      cluster,
+      ref,
+      lease,
+      goal,
+      rollout,
+      terms,
+      progress,
+      abortable,
+      warnings,
+      outdated: held?.outdated,
+    };
     try {
       if (!held) progress.setPool(await definePool(ref, lease, goal, change));
       const converged = await takeTurns(pass);
@@ -48,7 +59,7 @@ export async function convergePool(input: Convergence): Promise<Converged> {
     }
     return continueAsNew<typeof convergePool>({
       ...input,
-      held: { lease, warnings: warnings.slice(0, MOST_WARNINGS) },
+      held: { lease, warnings: warnings.slice(0, MOST_WARNINGS), outdated: pass.outdated },
     });
   }
 

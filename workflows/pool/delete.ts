@@ -14,7 +14,7 @@ import { Abortable } from '../support/abort.js';
 import { claimPool, closePool, endPool, findMembers, removeMembers } from '../support/activities.js';
 import { attributesFor, childId, startOwnChild } from '../support/children.js';
 import { failureIn, throwIfCancelled } from '../support/failures.js';
-import { contextOfDelete, removeGuarded } from '../support/guard.js';
+import { removeGuarded } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest, startTime, withRememberedHooks } from '../support/request.js';
 import { holding } from './converge.js';
@@ -25,15 +25,15 @@ export function deletePool(input: RequestOf<'deletePool'>, fromParent?: Partial<
   const { rollout: ofPrune, planned, newcomers } = fromParent ?? {};
   const progress = new ProgressTracker({ isChild: fromParent !== undefined });
 
-  async function removeUnderLock(request: AcceptedRequest, lease: Lease): Promise<CleanupReport> {
-    const { name, removal } = request;
+  async function removeUnderLock(request: AcceptedRequest, lease: Lease, abortable: Abortable): Promise<CleanupReport> {
+    const { name, removal, rollout } = request;
     const ref = { cluster: request.cluster, name };
     const { ids, warnings, summary } = await findMembers(ref, lease, removal.cleanupMs);
     const detail = `removing ${ids.length} members`;
     if (summary) progress.setPool({ ...summary, detail });
     progress.announce(detail);
     const leaving = { ...membersLeaving(name, ids, ofPrune ? 'pruned' : 'deleted'), force: removal.force, newcomers };
-    return removeGuarded(contextOfDelete(request, progress), leaving, async (drainMs) => {
+    return removeGuarded({ cluster: request.cluster, rollout, progress, abortable }, leaving, async (drainMs) => {
       await drainMembers(ids, drainMs);
       // Half a delete helps nobody, so a cancel no longer stops it from here on.
       return CancellationScope.nonCancellable(async () => {
@@ -50,9 +50,10 @@ export function deletePool(input: RequestOf<'deletePool'>, fromParent?: Partial<
     const { cluster, name, removal, rollout } = request;
     const abort = { cleanupMs: removal.cleanupMs };
     const claim = { requestedAt: startTime(), abort, planned, runsHooks: rollout.hooks !== undefined };
-    const report = await new Abortable(`an earlier delete of pool ${name}`).run(async () => {
+    const abortable = new Abortable(`an earlier delete of pool ${name}`);
+    const report = await abortable.run(async () => {
       const lease = await claimPool({ cluster, name }, claim);
-      return holding({ cluster, name }, lease, () => removeUnderLock(request, lease));
+      return holding({ cluster, name }, lease, () => removeUnderLock(request, lease, abortable));
     });
     throwIfCancelled();
     return report;

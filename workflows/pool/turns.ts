@@ -13,15 +13,17 @@ import { type AcceptedRollout, DEFAULT_CLEANUP } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
 import {
   admitSuccessors,
+  findOutdated,
   noteChecked,
   noteUnfinishedRoll,
   removeMembers,
   waitUntilHealthy,
   withdrawSuccessors,
 } from '../support/activities.js';
-import { failureIn, withConsole } from '../support/failures.js';
+import { failureIn, withConsole, withNote } from '../support/failures.js';
 import { removeGuarded } from '../support/guard.js';
 import { type RolloutContext, runHook, runHookOnMembers } from '../support/hooks.js';
+import { putBack } from '../support/keep.js';
 
 // What a pool's workflow does between the activities that launch: the hooks, the gate and the guard.
 
@@ -33,6 +35,8 @@ export interface PoolPass extends RolloutContext {
   terms: TurnTerms;
   abortable: Abortable;
   warnings: string[];
+  /** The outdated members, once `beforeDelete` has been told of them. */
+  outdated?: string[];
 }
 
 /** How long each member gets when it is checked alone. A healthy one answers well within this. */
@@ -121,7 +125,13 @@ async function removeThroughGuard(
   const { ref, lease, progress } = pass;
   if (ids.length === 0) return;
   progress.announce(`removing ${ids.length} members`);
-  const removal = { ...membersLeaving(ref.name, ids, reason), successors: { ids: successors, registrations: [] } };
+  const isFirstOfRoll = reason === 'replaced' && !pass.outdated && pass.rollout.hooks?.beforeDelete;
+  const outdated = isFirstOfRoll ? (pass.outdated = await findOutdated(ref, lease)) : undefined;
+  const removal = {
+    ...membersLeaving(ref.name, ids, reason),
+    successors: { ids: successors, registrations: [] },
+    outdated,
+  };
   const { warnings } = await removeGuarded(pass, removal, async (drainMs) => {
     await drainMembers(ids, drainMs);
     const terms = { ...DEFAULT_CLEANUP, slowShutdown: 'leave' as const };
@@ -140,11 +150,11 @@ export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unkn
   );
   const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
   if (pass.goal === 'scale') return error;
-  const ending = hasJustFailed ? error : await withdrawMembers(pass, ids ?? [], error);
+  const withdrawn = hasJustFailed ? error : await withdrawMembers(pass, ids ?? [], error);
+  const ending = await putBack(pass, { outdated: pass.outdated }, withdrawn);
 
   const left = await CancellationScope.nonCancellable(() => noteUnfinishedRoll(pass.ref, pass.lease));
-  const cause = failureIn(ending);
-  return cause && left ? toError({ ...cause, message: `${cause.message} ${left}` }) : ending;
+  return withNote(ending, left ?? '');
 }
 
 async function withdrawMembers(pass: PoolPass, ids: string[], thrown: unknown): Promise<unknown> {

@@ -74,6 +74,13 @@ export const rememberedHooks = activity('rememberedHooks', reads, "Look up the c
 export const reviewReplacement = activity('reviewReplacement', writes, 'Check that it is safe to replace');
 export const notePruned = activity('notePruned', writes, "Note the prune in the cluster's record");
 export const awaitVerdict = activity('awaitVerdict', reads, 'Check that it is safe to terminate');
+export const findLive = activity('findLive', reads, 'See which instances have not ended');
+export const noteKept = activity('noteKept', writes, "Note what stays in the cluster's record");
+export const findUnrestored = activity(
+  'findUnrestored',
+  reads,
+  'See whether an earlier request left something to undo',
+);
 export const stopCreates = activity('stopCreates', reads, 'Stop creates in flight');
 
 export const findMachineByTags = activity('findMachineByTags', reads, 'Search EC2 for the machine');
@@ -119,6 +126,7 @@ export const advancePool = activity('advancePool', writes, 'Launch members, and 
 export const admitSuccessors = activity('admitSuccessors', writes, 'Note that the successors have passed');
 export const withdrawSuccessors = activity('withdrawSuccessors', writes, 'Give up on successors that have not passed');
 export const noteUnfinishedRoll = activity('noteUnfinishedRoll', writes, 'Note what the roll has left');
+export const findOutdated = activity('findOutdated', reads, 'List the outdated members');
 export const noteChecked = activity('noteChecked', writes, 'Note which new members have passed');
 export const pauseHealing = activity('pauseHealing', writes, 'Pause healing');
 export const describeMembers = activity('describeMembers', reads, 'Describe members for a hook');

@@ -32,6 +32,15 @@ export function publicFailure(error: unknown): unknown {
   return failure('Aborted', `A part of this work was ended from outside: ${message}. Send the request again.`);
 }
 
+/** Adds a sentence to a failure's message, or to a cancellation's. */
+export function withNote(error: unknown, note: string): unknown {
+  if (!note) return error;
+  const cause = failureIn(error);
+  if (cause) return toError({ ...cause, message: `${cause.message} ${note}` });
+  const notes = [...(error instanceof CancelledFailure ? error.details : []), note];
+  return isCancellation(error) ? new CancelledFailure(`Canceled. ${notes.join(' ')}`, notes) : error;
+}
+
 export function isCancelled(): boolean {
   return CancellationScope.current().consideredCancelled;
 }

@@ -1,18 +1,19 @@
 import { CancellationScope, isCancellation } from '@temporalio/workflow';
+import { hasEnded } from '../../contract/core/ec2.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
-import { inGroupsOf } from '../../contract/core/lists.js';
+import { inGroupsOf, namesOf } from '../../contract/core/lists.js';
 import type { CleanupReport, HookMachine } from '../../contract/schemas/results.js';
 import type { RemovalReason } from '../../contract/core/workflows.js';
+import { failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Clearance, Removal } from '../../model/removal.js';
 import { leftBehind } from '../../model/reports.js';
-import { type AcceptedRequest, DEFAULT_CLEANUP } from '../../model/requests.js';
-import type { Registration } from '../../model/resources.js';
+import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { drainConnections, tearDown } from '../machine/teardown.js';
-import { awaitVerdict, claimTurn, registerWithBalancer, releaseLock } from './activities.js';
+import { awaitVerdict, claimTurn, findLive, releaseLock } from './activities.js';
 import { failureIn, throwIfCancelled } from './failures.js';
 import { type RolloutContext, runHook } from './hooks.js';
-import { ProgressTracker } from './progress.js';
+import { type CalledOff, putBack } from './keep.js';
 
 // The guard: every replacement, prune, scale-in, healing pass and delete removes its instances through this file.
 
@@ -23,8 +24,8 @@ const REASONS_THAT_NEED_A_VERDICT: RemovalReason[] = ['replaced', 'pruned', 'unh
 const DEREGISTER_TIMEOUT_MS = 10_000;
 
 /**
- * Waits for a verdict, takes masters out of their balancers, runs `beforeDelete`, drains, asks for the verdict again,
- * terminates, and runs `afterDelete`. `terminate` is told how much of the drain is still to come.
+ * Waits for a verdict, takes masters out of their balancers, runs `beforeDelete`, asks for the verdict again, terminates,
+ * and runs `afterDelete`. Whatever stays after all is put back. `terminate` is told how much of the drain is still to come.
  */
 export async function removeGuarded(
   context: RolloutContext,
@@ -35,46 +36,71 @@ export async function removeGuarded(
   if (!hooks?.beforeDelete && !hooks?.afterDelete && !REASONS_THAT_NEED_A_VERDICT.includes(removal.reason))
     return terminate(drainMs);
 
-  const machines = await drainAndClear(context, removal);
-  let report: CleanupReport | undefined;
-  try {
-    return (report = await terminate(0));
-  } catch (error) {
-    report = failureIn(error)?.details.cleanup;
-    throw error;
-  } finally {
-    if (report) report.warnings.push(...(await runAfterDelete(context, endedOf(machines, report))));
-  }
+  const drain = await drainAndClear(context, removal);
+  const outcome = await terminate(0).then(
+    (report) => ({ report, error: undefined }),
+    (error: unknown) => ({ report: failureIn(error)?.details.cleanup, error }),
+  );
+  const { report = { resources: [], warnings: [] }, error } = outcome;
+  const staying = await stayingOf(context, drain.machines, report);
+  const ended = drain.machines.filter((machine) => !staying.includes(machine));
+  report.warnings.push(...(await runAfterDelete(context, ended)));
+
+  // A rollback reports an instance that it could not terminate, and does not fail.
+  const left = leftBehind(report.resources).map(({ id }) => id);
+  const released = staying.filter(({ instanceId }) => !left.includes(instanceId));
+  if (!error && released.length === 0) return report;
+  const message = `Machine ${namesOf(released)} was released while it was being removed, so its instance still runs.`;
+  const registrations = drain.registrations.filter((one) =>
+    staying.some(({ instanceId }) => instanceId === one.instanceId),
+  );
+  throw await putBack(
+    context,
+    { ...drain, machines: staying, registrations },
+    error ?? failure('Conflict', message, { cleanup: report }),
+  );
 }
 
-/** Runs every step before the termination. Returns the machines for which `beforeDelete` has returned. */
-export async function drainAndClear(context: RolloutContext, removal: Removal): Promise<HookMachine[]> {
+/** What has been done so far to the instances of a removal. */
+type Drain = Required<Pick<CalledOff, 'machines' | 'registrations' | 'drained'>>;
+
+/** Runs every step before the termination. If one of them fails, the instances are put back. */
+export async function drainAndClear(context: RolloutContext, removal: Removal): Promise<Drain> {
   const { cluster, rollout, progress } = context;
-  const released = new Map<string, HookMachine>();
-  const deregistered: Registration[] = [];
+  const hook = rollout.hooks?.beforeDelete;
+  const drain: Drain = { machines: [], registrations: [], drained: [] };
+  let { outdated } = removal;
   let clearance = await awaitClearance(context, removal);
   try {
-    // An instance that appears meanwhile, such as a successor of the same name, gets its own turn.
+    // An instance that appears meanwhile, such as a successor of the same name, gets a round of its own.
     for (let isFirst = true; ; isFirst = false) {
-      const machines = clearance.machines.filter(({ instanceId }) => !released.has(instanceId));
-      if (!isFirst && machines.length === 0) return [...released.values()];
       const { registrations, working } = clearance;
-      const drains = rollout.drainMs > 0 && (removal.pool !== undefined || registrations.length > 0);
-      for (const machine of machines) released.set(machine.instanceId, machine);
-      if (!rollout.hooks?.beforeDelete && !drains) return [...released.values()];
+      const machines = clearance.machines.filter(({ instanceId }) => !drain.drained.includes(instanceId));
+      if (!isFirst && machines.length === 0) return drain;
+      const masterDrainMs =
+        registrations.length === 0 ? 0 : working.length > 0 ? rollout.masterDrainMs : rollout.drainMs;
+      const memberDrainMs = removal.pool ? rollout.drainMs : 0;
+      if (!hook && masterDrainMs + memberDrainMs === 0) return { ...drain, machines };
 
-      progress.enter('draining', rollout.hooks?.beforeDelete && `waiting for hook ${rollout.hooks.beforeDelete}`);
-      deregistered.push(...registrations);
+      // An API server fails as soon as its etcd member goes, and a balancer goes on sending for a while.
+      drain.registrations.push(...registrations);
       const options = { ...DEFAULT_CLEANUP, cleanupMs: DEREGISTER_TIMEOUT_MS };
       await tearDown({ cluster, name: removal.leaving[0]?.name ?? '' }, registrations, options, progress);
-      for (const some of inGroupsOf(MACHINES_IN_A_HOOK, machines))
-        await runHook('beforeDelete', context, rollout, { machines: some });
-      if (drains) await drainConnections(progress, rollout.drainMs);
+      if (masterDrainMs > 0) await drainConnections(progress, masterDrainMs);
+      if (masterDrainMs > 0 && hook) await awaitClearance(context, removal, working);
+
+      progress.enter('draining', hook && `waiting for hook ${hook}`);
+      for (const some of inGroupsOf(MACHINES_IN_A_HOOK, machines)) {
+        drain.machines.push(...some);
+        await runHook('beforeDelete', context, rollout, { machines: some, outdated });
+        drain.drained.push(...some.map(({ instanceId }) => instanceId));
+        outdated = undefined;
+      }
+      if (memberDrainMs > 0) await drainConnections(progress, memberDrainMs);
       clearance = await awaitClearance(context, removal, working);
     }
   } catch (error) {
-    await CancellationScope.nonCancellable(() => registerAgain(context, deregistered));
-    throw error;
+    throw await putBack(context, drain, error);
   }
 }
 
@@ -95,29 +121,27 @@ async function awaitClearance(
   };
 }
 
-/** Ignores errors: the removal's own failure matters more, and the next plan shows a missing registration as drift. */
-async function registerAgain({ cluster }: RolloutContext, registrations: Registration[]): Promise<void> {
-  const deadline = Date.now() + DEFAULT_CLEANUP.cleanupMs;
-  await Promise.allSettled(
-    registrations.map((one) => registerWithBalancer({ cluster, name: one.instanceId }, one, deadline)),
+/** The machines whose instances have not ended. EC2 is asked about those that the report does not show as gone. */
+async function stayingOf(
+  { cluster }: ClusterRef,
+  machines: HookMachine[],
+  { resources }: CleanupReport,
+): Promise<HookMachine[]> {
+  const gone = new Set(
+    resources.flatMap(({ kind, id, outcome }) => (kind === 'instance' && outcome !== 'left-behind' ? id : [])),
   );
-}
-
-function endedOf(machines: HookMachine[], { resources }: CleanupReport): HookMachine[] {
-  const staying = new Set(
-    leftBehind(resources)
-      .filter(({ kind }) => kind === 'instance' || kind === 'machine')
-      .map(({ id }) => id),
-  );
-  return machines
-    .filter(({ name, instanceId }) => !staying.has(instanceId) && !staying.has(name))
-    .map((machine) => ({ ...machine, state: 'terminated' }));
+  const unsure = machines.filter(({ instanceId, state }) => !gone.has(instanceId) && !hasEnded(state));
+  if (unsure.length === 0) return [];
+  const ids = unsure.map(({ instanceId }) => instanceId);
+  const live = await CancellationScope.nonCancellable(() => findLive({ cluster }, ids)).catch(() => ids);
+  return unsure.filter(({ instanceId }) => live.includes(instanceId));
 }
 
 /** A failure of `afterDelete` stops nothing, and is returned as a warning. */
 export async function runAfterDelete(context: RolloutContext, machines: HookMachine[]): Promise<string[]> {
+  const ended = machines.map((machine) => ({ ...machine, state: 'terminated' }));
   try {
-    for (const some of inGroupsOf(MACHINES_IN_A_HOOK, machines))
+    for (const some of inGroupsOf(MACHINES_IN_A_HOOK, ended))
       await runHook('afterDelete', context, context.rollout, { machines: some });
     return [];
   } catch (error) {
@@ -125,14 +149,6 @@ export async function runAfterDelete(context: RolloutContext, machines: HookMach
     if (!cause && !isCancellation(error)) throw error;
     return [cause?.message ?? 'Hook afterDelete was canceled.'];
   }
-}
-
-/** In a delete, `timeouts.drain` takes the place of the rollout's drain. */
-export function contextOfDelete(
-  { cluster, rollout, removal }: AcceptedRequest,
-  progress: ProgressTracker,
-): RolloutContext {
-  return { cluster, progress, rollout: { ...rollout, drainMs: removal.drainMs } };
 }
 
 /** Runs `work` under the cluster's lock, so that control-plane machines are replaced or pruned one at a time. */

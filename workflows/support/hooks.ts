@@ -1,13 +1,14 @@
 import { ActivityFailure, CancellationScope, scheduleActivity, TimeoutFailure } from '@temporalio/workflow';
-import { formatDuration } from '../../contract/core/duration.js';
+import { formatDuration, milliseconds } from '../../contract/core/duration.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
 import { inGroupsOf } from '../../contract/core/lists.js';
 import { type HookName, plainLine } from '../../contract/core/workflows.js';
-import type { HookInput } from '../../contract/schemas/results.js';
+import type { HookInput, HookMachine } from '../../contract/schemas/results.js';
 import { summary } from '../../model/display.js';
 import { failure } from '../../model/failure.js';
 import type { ClusterRef, MachineRef } from '../../model/ledger.js';
 import type { AcceptedRollout } from '../../model/requests.js';
+import type { Abortable } from './abort.js';
 import { describeMembers, watchHook } from './activities.js';
 import { throwIfCancelled } from './failures.js';
 import { ProgressTracker } from './progress.js';
@@ -18,6 +19,8 @@ const LONGEST_REASON = 1000;
 export interface RolloutContext extends ClusterRef {
   rollout: AcceptedRollout;
   progress: ProgressTracker;
+  /** Set if a delete may stop the request. */
+  abortable?: Abortable;
 }
 
 export interface HookCall extends Omit<HookInput, 'cluster'> {
@@ -35,9 +38,10 @@ export async function runHook(
   { gateDeadline = Infinity, isQuiet, ...call }: HookCall,
 ): Promise<unknown> {
   const name = hooks?.[hook];
-  if (!name || (call.machines.length === 0 && !call.launch)) return undefined;
+  if (!name || !(call.machines.length > 0 || call.launch || call.abandoned || call.outdated?.length)) return undefined;
 
-  const { taskQueue, timeoutMs } = hooks;
+  const { taskQueue } = hooks;
+  const timeoutMs = hooks.timeoutMs + (hook === 'beforeDelete' ? longestDrainMs(call.machines) : 0);
   const input: HookInput = { cluster: { name: cluster.name, region: cluster.region }, ...call };
   const timeLeftMs = Math.max(1, gateDeadline - Date.now());
   const watching = new CancellationScope();
@@ -69,6 +73,13 @@ export async function runHook(
   } finally {
     watching.cancel();
   }
+}
+
+/** A hook must not time out before the drain timeouts that it is to honour. */
+function longestDrainMs(machines: HookMachine[]): number {
+  const drainMs = ({ timeouts: { nodeDrain = '0s', volumeDetach = '0s' } = {} }: HookMachine): number =>
+    milliseconds(nodeDrain) + milliseconds(volumeDetach);
+  return Math.max(0, ...machines.map(drainMs));
 }
 
 /** The hook's error message or, after a timeout, the text of its last heartbeat. */

@@ -1,0 +1,35 @@
+import type { Amendment } from '../../model/cluster.js';
+import { isEnding } from '../../model/instance.js';
+import type { ClusterRef } from '../../model/ledger.js';
+import type { Kept } from '../../model/removal.js';
+import { describeInstance } from '../ec2/instances.js';
+import { type Engine, openCluster } from '../engine.js';
+import { amendCluster, readCluster } from '../records/cluster.js';
+import { readPromptly } from '../runtime/waiting.js';
+import { machinesIn } from './listing.js';
+import { scopeOf, surveyCluster } from './survey.js';
+
+// The activities for machines that were to be removed, and stay.
+
+/** Those of the instances that have not begun to terminate. */
+export function findLive(engine: Engine, ref: ClusterRef, ids: string[]): Promise<string[]> {
+  return readPromptly(engine, ref, async ({ aws }) => {
+    const instances = await Promise.all(ids.map((id) => describeInstance(aws, id)));
+    return instances.flatMap((instance) => (instance && !isEnding(instance) ? instance.id : []));
+  });
+}
+
+export async function noteKept(engine: Engine, ref: ClusterRef, kept: Amendment['kept']): Promise<void> {
+  await amendCluster(await openCluster(engine, ref), { kept });
+}
+
+/** The call of `afterKeep` that the cluster is owed, if any. */
+export function findUnrestored(engine: Engine, ref: ClusterRef): Promise<Kept | undefined> {
+  return readPromptly(engine, ref, async (session) => {
+    const { unrestored } = await readCluster(session);
+    if (!unrestored) return undefined;
+    const { names, abandoned } = unrestored;
+    const machines = machinesIn(await surveyCluster(session, { only: scopeOf(names) }), names);
+    return { machines: machines.filter(({ instanceId }) => instanceId), abandoned, owed: unrestored };
+  });
+}

@@ -24,6 +24,8 @@ export async function runBalancer({ proxy, aws }: Rig, TargetGroupArn: string, l
     isCut: false,
     /** The hosts that are registered, healthy or not. */
     registered: [] as Host[],
+    /** Whether new connections may go to the host. */
+    isTarget: (host: Host) => targets.includes(host),
     async stop() {
       isStopping = true;
       await checking;

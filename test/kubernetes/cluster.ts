@@ -7,9 +7,10 @@ import { promisify } from 'node:util';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, inject, vi } from 'vitest';
 import { parse } from 'yaml';
 import { isolatedEnvironment } from '../../testing/servers/environment.js';
-import { EXAMPLES, startCommand } from '../support/command.js';
+import { EXAMPLES, startProgram } from '../support/command.js';
 import { startRig } from '../support/rig.js';
 import { CLI } from '../support/worker.js';
+import { buildRelease, RELEASES } from '../upgrade/release.js';
 import { ENDPOINT, runBalancer } from './balancer.js';
 import { type Host, IMAGES, runHosts } from './hosts.js';
 import { ETCD_TAG, ETCDCTL, KUBECTL, NEW_VERSION } from './programs.js';
@@ -21,7 +22,12 @@ export interface Shape {
   certificateFiles?: boolean;
   /** The kubelets are given none, so Nodes are found by their addresses. */
   withoutProviderIds?: boolean;
+  /** The balancer lingers as long as AWS's, and the worker pauses as it does by default. Otherwise both are short. */
+  hasSlowBalancer?: boolean;
 }
+
+/** `KUBERNETES_RELEASE=0.3.0` runs the tests on that release, whose faults show that they can find such. */
+const RELEASE = process.env.KUBERNETES_RELEASE;
 
 export type Cluster = Awaited<ReturnType<typeof openCluster>>;
 
@@ -44,7 +50,10 @@ export function useCluster(shape: Shape): Cluster {
 }
 
 async function openCluster(shape: Shape) {
-  const rig = await startRig(inject('servers'), { MILLWRIGHT_POLL_INTERVAL: '500ms' });
+  const cli = RELEASE ? (await buildRelease(RELEASES[RELEASE])).command : CLI;
+  const [lingerMs, MILLWRIGHT_MASTER_DRAIN] = shape.hasSlowBalancer ? [20_000, ''] : [2000, '3s'];
+  const settings = { MILLWRIGHT_POLL_INTERVAL: '500ms', MILLWRIGHT_MASTER_DRAIN };
+  const rig = await startRig(inject('servers'), settings, { command: cli });
   const [targetGroup] = rig.network.controlPlaneTargetGroups;
   rig.proxy.publish({ images: [{ imageId: IMAGES[NEW_VERSION] }] });
   const folder = mkdtempSync(join(tmpdir(), 'millwright-kubeadm-'));
@@ -74,17 +83,34 @@ async function openCluster(shape: Shape) {
   const podsOn = async ({ nodeName }: Host) =>
     (await list('pods', '--field-selector', `spec.nodeName=${nodeName}`)).map(({ metadata }) => metadata.name);
   const hosts = runHosts(rig, 'example', (host) => casualties.push(podsOn(host).catch((error) => [String(error)])));
-  const balancer = await runBalancer(rig, targetGroup.arn, hosts.live);
+  const balancer = await runBalancer(rig, targetGroup.arn, hosts.live, lingerMs);
 
   /** Starts `millwright` on the cluster's files. */
-  function start(words: string) {
-    const command = startCommand([...words.split(' '), '-f', folder], rig.settings);
+  function start(words: string, { withFiles = true } = {}) {
+    const files = withFiles ? ['-f', folder] : ['--cluster', 'example', '--region', rig.region];
+    const command = startProgram([process.execPath, cli, ...words.split(' '), ...files], rig.settings);
+    command.child.stdin.end();
     if (process.env.VERBOSE) command.child.stderr.on('data', (text) => process.stderr.write(text));
     return command;
   }
 
-  async function etcdMembers() {
-    const { address, folder: hostFolder } = hosts.live().find(({ isMaster }) => isMaster);
+  /** Asks every master, since one may not have joined yet, or may have left. An answer proves that there is a quorum. */
+  const etcdMembers = (): Promise<string[]> =>
+    vi.waitFor(
+      () =>
+        Promise.any(
+          hosts
+            .live()
+            .filter(({ isMaster }) => isMaster)
+            .map(etcdMembersAt),
+        ),
+      {
+        timeout: 30_000,
+        interval: 500,
+      },
+    );
+
+  async function etcdMembersAt({ address, folder: hostFolder }: Host) {
     const pki = join(hostFolder, 'etc/kubernetes/pki/etcd');
     const flags = [
       `--endpoints=https://${address}:2379`,
@@ -93,7 +119,9 @@ async function openCluster(shape: Shape) {
       `--key=${pki}/peer.key`,
     ];
     const { members } = JSON.parse(await output(ETCDCTL, [...flags, 'member', 'list', '--write-out=json']));
-    return members.map(({ name, isLearner }) => (isLearner ? `learner ${name}` : name)).sort();
+    return members
+      .map(({ name, isLearner }) => (isLearner ? `learner ${name ?? 'that has not started'}` : name))
+      .sort();
   }
 
   async function writeFiles() {
@@ -126,7 +154,7 @@ async function openCluster(shape: Shape) {
   }
 
   const millwright = (...args: string[]) =>
-    output(process.execPath, [CLI, ...args, '-f', folder], isolatedEnvironment(rig.settings));
+    output(process.execPath, [cli, ...args, '-f', folder], isolatedEnvironment(rig.settings));
 
   return {
     ...{ rig, folder, admin, kubeconfig, hosts, balancer, edit, kubectl, list, start, etcdMembers },

@@ -1,15 +1,28 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { useCluster } from './cluster.js';
 import { NEW_VERSION } from './programs.js';
 
-const cluster = useCluster({ masters: 3, nodes: 2 });
+const cluster = useCluster({ masters: 3, nodes: 2, hasSlowBalancer: true });
 
 const apply = () => cluster.run(`apply --yes --allow-replace --kubeconfig ${cluster.kubeconfig}`);
 const masters = () => cluster.hosts.live().filter(({ isMaster }) => isMaster);
 
-test('three masters and a pool go to the next minor version in one apply', async () => {
+test('three masters and a pool go to the next minor version in one apply, and no master that has left etcd gets traffic', async () => {
   cluster.versionInFiles(NEW_VERSION);
-  expect(await apply()).toMatchObject({ code: 0 });
+  const old = masters();
+  const servedWithoutMember = new Set<string>();
+  let isRolling = true;
+  const watching = (async () => {
+    for (; isRolling; await sleep(500)) {
+      const members = await cluster.etcdMembers();
+      for (const { nodeName } of old.filter(cluster.balancer.isTarget))
+        if (!members.includes(nodeName)) servedWithoutMember.add(nodeName);
+    }
+  })();
+  expect(await apply().finally(() => (isRolling = false))).toMatchObject({ code: 0 });
+  await watching;
+  expect([...servedWithoutMember]).toEqual([]);
   expect(await cluster.casualties()).toEqual([]);
   await cluster.expectWhole();
   await cluster.expectVersion(NEW_VERSION);

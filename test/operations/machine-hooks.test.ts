@@ -97,7 +97,7 @@ test('a failed successor goes through beforeDelete. If that fails it stays, and 
   const { cluster, behaviours, take, replace, ids } = await controlPlane(['m0']);
   behaviours.afterCreate = refuse;
   await failureOf(replace());
-  expect(take().slice(2)).toEqual(['beforeDelete m0 withdrawn', 'afterDelete m0 withdrawn']);
+  expect(take().slice(2)).toEqual(['beforeDelete m0 withdrawn', 'afterDelete m0 withdrawn', 'afterKeep m0']);
   expect(idsOf(rig, cluster)).toEqual(ids);
 
   behaviours.beforeDelete = refuse;

@@ -12,7 +12,7 @@ export function serve({ millwright }: Rig, hooks) {
   return server.hooks;
 }
 
-/** Serves all four hooks, and notes each call as `hook subject [reason]`. `behaviours` can be changed at any time. */
+/** Serves every hook, and notes each call as `hook subject [reason]`. `behaviours` can be changed at any time. */
 export function serveAndNote(rig: Rig, behaviours = {}, options = {}) {
   const calls: string[] = [];
   const noting = (name) => (input, context) => {

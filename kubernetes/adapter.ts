@@ -13,6 +13,8 @@ export interface Adapter extends HookContext {
   machines: () => Promise<Machine[]>;
   /** Tells the user what the adapter has done, or leaves undone. */
   log: (line: string) => void;
+  /** When a step of this hook last failed to get an answer. */
+  outageAt?: number;
 }
 
 /** Thrown by a step that must wait. If the same message lasts for `patienceMs`, the hook fails for good. */
@@ -55,6 +57,7 @@ export async function persist<T>(adapter: Adapter, step: () => Promise<T>): Prom
         if (waitedMs >= error.patienceMs) throw refusal(reason);
         adapter.report(reason);
       } else {
+        adapter.outageAt = Date.now();
         adapter.report(`waiting for the Kubernetes API: ${describeError(error)}`);
         if (waitedMs >= OUTAGE_MS) {
           const lost = lostQuorum(await adapter.machines().catch(() => []));
@@ -67,11 +70,15 @@ export async function persist<T>(adapter: Adapter, step: () => Promise<T>): Prom
   }
 }
 
-/** Runs a step for all items concurrently. Once all have ended, throws a refusal if any, or else the first error. */
-export async function forAll<T>(items: T[], step: (item: T) => Promise<unknown>): Promise<void> {
+/** Runs a step for all items concurrently. If any fails, throws once all have ended, so that no call is left in flight. */
+export async function forAll<T, R>({ signal }: Adapter, items: T[], step: (item: T) => Promise<R>): Promise<R[]> {
   const limit = pLimit(CALLS_AT_ONCE);
-  const results = await Promise.allSettled(items.map((item) => limit(step, item)));
-  const errors = results.flatMap((result) => (result.status === 'rejected' ? [result.reason as Error] : []));
-  const error = errors.find((one) => one instanceof MillwrightError) ?? errors[0];
-  if (error) throw error;
+  const steps = items.map((item) =>
+    limit(() => {
+      signal.throwIfAborted();
+      return step(item);
+    }),
+  );
+  await Promise.allSettled(steps);
+  return Promise.all(steps);
 }

@@ -1,4 +1,7 @@
+import { readFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { STATUS_CODES } from 'node:http';
+import { dirname, resolve as resolvePath } from 'node:path';
 import { Writable } from 'node:stream';
 import {
   ApiException,
@@ -11,9 +14,12 @@ import {
   KubeConfig,
   RbacAuthorizationV1Api,
   ServerConfiguration,
+  type V1Node,
   type V1Pod,
   type V1Status,
 } from '@kubernetes/client-node';
+import { parse } from 'yaml';
+import { nodeLister } from './node-list.js';
 
 export const SYSTEM = 'kube-system';
 
@@ -26,6 +32,7 @@ export interface Api {
   apps: AppsV1Api;
   rbac: RbacAuthorizationV1Api;
   authorization: AuthorizationV1Api;
+  listNodes: () => Promise<V1Node[]>;
   /** Runs a command in the pod's first container. A command that fails does not throw. */
   exec: (pod: V1Pod, command: string[]) => Promise<CommandResult>;
 }
@@ -42,6 +49,7 @@ export function connect(kubeconfig: string): Api {
   config.loadFromFile(kubeconfig);
   const server = config.getCurrentCluster()?.server;
   if (!server) throw new Error('it has no current context with a cluster');
+  followTokenFile(config, kubeconfig);
   const configuration = createConfiguration({
     baseServer: new ServerConfiguration(server, {}),
     authMethods: { default: config },
@@ -57,14 +65,35 @@ export function connect(kubeconfig: string): Api {
       },
     ],
   });
+  const core = new CoreV1Api(configuration);
   return {
     server,
-    core: new CoreV1Api(configuration),
+    core,
+    listNodes: nodeLister(core),
     apps: new AppsV1Api(configuration),
     rbac: new RbacAuthorizationV1Api(configuration),
     authorization: new AuthorizationV1Api(configuration),
     exec: (pod, command) => exec(config, pod, command),
   };
+}
+
+/** The library ignores a user's `tokenFile`. The file is read for each call, since a pod's token is renewed in place. */
+function followTokenFile(config: KubeConfig, kubeconfig: string): void {
+  const { users } = parse(readFileSync(kubeconfig, 'utf8'), { uniqueKeys: false, logLevel: 'error' }) as {
+    users?: { name: string; user?: { tokenFile?: string } }[];
+  };
+  const tokenFile = users?.find(({ name }) => name === config.getCurrentUser()?.name)?.user?.tokenFile;
+  if (!tokenFile) return;
+  const path = resolvePath(dirname(kubeconfig), tokenFile);
+  // As for kubectl, the file outranks a `token` beside it.
+  config.users = config.users.map((user) => ({ ...user, token: undefined }));
+  config.addAuthenticator({
+    isAuthProvider: () => true,
+    async applyAuthentication(_user, options) {
+      const token = (await readFile(path, 'utf8')).trim();
+      Object.assign((options.headers ??= {}), { Authorization: `Bearer ${token}` });
+    },
+  });
 }
 
 /** The library's own promise resolves on connecting, so this waits for the command's status. */

@@ -6,7 +6,7 @@ import { type ClusterConfiguration, imageOf, versionOf } from './kubeadm.js';
 
 // The kubeadm-certs Secret behind a certificateKey expires after two hours. Only a master has the files to renew it.
 
-const UPLOAD = { name: 'millwright-upload-certs', namespace: SYSTEM };
+export const UPLOAD = { name: 'millwright-upload-certs', namespace: SYSTEM };
 const UPLOAD_COMMAND = 'kubeadm init phase upload-certs --upload-certs --skip-certificate-key-print';
 const UPLOAD_SECONDS = 90;
 const MOST_TRIES = 3;

@@ -1,81 +1,150 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
-import type { Machine } from '../contract/schemas/results.js';
-import { NotYet } from './adapter.js';
-import { type Api, describeError, hasCode, statusOf, unlessMissing } from './api.js';
-import { nameOf, readinessOf } from './nodes.js';
+import { milliseconds } from '../contract/core/duration.js';
+import type { HookMachine } from '../contract/schemas/results.js';
+import { type Adapter, forAll, NotYet, persist } from './adapter.js';
+import { describeError, hasCode, statusOf, unlessMissing } from './api.js';
+import { controllerOf, fateOf, hasComeBack, healthOf, lossesOf, type NodeHealth, type PodFate } from './drain-rules.js';
+import { BEGAN, changeNode, markDetaching, markLeaving } from './node-marks.js';
+import { isReady, isUp, nameOf, readinessOf } from './nodes.js';
+import { readView } from './view.js';
+import { findDetachingVolume } from './volumes.js';
 
-/** Marks a cordon as the adapter's own, which it may lift again. */
-const CORDONED = 'millwright/cordoned';
+/** How often the engine is asked whether the instance of a Node that is not Ready still runs. */
+const ASK_ENGINE_EVERY_MS = 15_000;
 
-export async function cordon({ core }: Api, node: V1Node): Promise<void> {
-  if (node.spec?.unschedulable) return;
-  const body = { metadata: { annotations: { [CORDONED]: 'true' } }, spec: { unschedulable: true } };
-  await core.patchNode({ name: nameOf(node), body }).catch(unlessMissing);
-}
+type IsDaemon = (pod: V1Pod) => Promise<boolean>;
 
-/** Lifts the adapter's own cordon from a node that stays after all. Anyone else's cordon is left. */
-export async function uncordon({ core }: Api, name: string): Promise<void> {
-  if (!(await core.readNode({ name })).metadata?.annotations?.[CORDONED]) return;
-  await core.patchNode({
-    name,
-    body: { metadata: { annotations: { [CORDONED]: null } }, spec: { unschedulable: null } },
+/** Cordons the machines' Nodes, and returns once their pods and volumes have gone. */
+export async function drain(adapter: Adapter, machines: HookMachine[]): Promise<void> {
+  const isDaemon = daemonFinder(adapter);
+  const drains = new Map(machines.map(({ instanceId }) => [instanceId, new NodeDrain(adapter, isDaemon)]));
+  let [askedAt, hasSickNode] = [0, false];
+  await persist(adapter, async () => {
+    const asksEngine = hasSickNode && Date.now() - askedAt > ASK_ENGINE_EVERY_MS;
+    if (asksEngine) askedAt = Date.now();
+    const left = machines.filter(({ instanceId }) => drains.has(instanceId));
+    const { hosts } = await readView(adapter, left, { asksEngine });
+    const joined = hosts.flatMap(({ machine, node }) => (node ? [{ machine, node }] : []));
+    hasSickNode = joined.some(({ node }) => !isReady(node));
+
+    // Every node is cordoned before any is drained, or a pod could move to a node that is about to go.
+    await forAll(adapter, joined, async (host) => (host.node = await changeNode(adapter.api, host.node, markLeaving)));
+    const obstacles = await forAll(adapter, joined, async ({ machine, node }) => {
+      const obstacle = await drains.get(machine.instanceId)?.advance(machine, node);
+      if (!obstacle) drains.delete(machine.instanceId);
+      return obstacle && `${machine.name}: ${obstacle}`;
+    });
+    const obstacle = obstacles.find(Boolean);
+    if (obstacle) throw new NotYet(obstacle);
   });
 }
 
-/** One round of evictions. Throws `NotYet` while pods or their volumes are left. */
-export async function drain(api: Api, machine: Machine, node: V1Node): Promise<void> {
-  const { items: pods } = await api.core.listPodForAllNamespaces({ fieldSelector: `spec.nodeName=${nameOf(node)}` });
-  const stays = await Promise.all(pods.map((pod) => belongsToNode(api, pod)));
-  const going = pods.filter((_, index) => !stays[index]);
-  const refusals = await Promise.all(going.map((pod) => evict(api, pod)));
-  // A dead node has no kubelet to confirm that pods have stopped or volumes are unmounted, so neither is awaited.
-  if (machine.state !== 'running' || readinessOf(node) === 'Unknown') return;
-
-  const [first] = going;
-  const obstacle =
-    refusals.find(Boolean) ??
-    (first ? `waiting for pod ${fullNameOf(first)} to stop` : await attachedVolume(api, node, pods));
-  if (obstacle) throw new NotYet(`${machine.name}: ${obstacle}`);
-}
-
-/** Whether the pod stays. A mirror pod cannot be evicted, and a live DaemonSet would put its pod straight back. */
-async function belongsToNode({ apps }: Api, { metadata = {} }: V1Pod): Promise<boolean> {
-  if (metadata.annotations?.['kubernetes.io/config.mirror']) return true;
-  const owner = metadata.ownerReferences?.find(({ controller, kind }) => controller && kind === 'DaemonSet');
-  if (!owner) return false;
-  const daemonSet = { name: owner.name, namespace: metadata.namespace ?? '' };
-  return (await apps.readNamespacedDaemonSet(daemonSet).catch(unlessMissing)) !== undefined;
-}
-
-/** Evicts the pod. Returns the reason if a disruption budget forbids that for now. */
-async function evict({ core }: Api, pod: V1Pod): Promise<string | undefined> {
-  const { name = '', namespace = '', uid, deletionTimestamp } = pod.metadata ?? {};
-  if (deletionTimestamp) return undefined;
-  try {
-    // The uid protects a StatefulSet's next pod, which has the same name and may already run elsewhere.
-    const body = { metadata: { name, namespace }, deleteOptions: { preconditions: { uid } } };
-    await core.createNamespacedPodEviction({ name, namespace, body });
-  } catch (error) {
-    if (hasCode(error, 404, 409)) return undefined;
-    if (!hasCode(error, 429, 500)) throw error;
-    return `pod ${fullNameOf(pod)} cannot be evicted: ${statusOf(error).details?.causes?.[0]?.message ?? describeError(error)}`;
-  }
-  return undefined;
-}
-
-/** The volumes of the pods that stay never detach, so they are not waited for. */
-async function attachedVolume({ core }: Api, { status }: V1Node, staying: V1Pod[]): Promise<string | undefined> {
-  let attached = (status?.volumesAttached ?? []).map(({ name }) => name);
-  if (attached.length === 0) return undefined;
-  for (const { metadata: { namespace = '' } = {}, spec } of staying) {
-    const claims = spec?.volumes?.flatMap((volume) => volume.persistentVolumeClaim?.claimName ?? []) ?? [];
-    for (const name of claims) {
-      const volumeName = (await core.readNamespacedPersistentVolumeClaim({ name, namespace })).spec?.volumeName;
-      const handle = volumeName && (await core.readPersistentVolume({ name: volumeName })).spec?.csi?.volumeHandle;
-      if (handle) attached = attached.filter((volume) => !volume.endsWith(`^${handle}`));
+/** A live DaemonSet would put its pod straight back. Each DaemonSet is read once in a hook. */
+function daemonFinder({ api }: Adapter): IsDaemon {
+  const known = new Map<string, Promise<unknown>>();
+  return async (pod) => {
+    const { kind, name = '' } = controllerOf(pod) ?? {};
+    if (kind !== 'DaemonSet') return false;
+    const namespace = pod.metadata?.namespace ?? '';
+    const key = `${namespace}/${name}`;
+    if (!known.has(key)) known.set(key, api.apps.readNamespacedDaemonSet({ name, namespace }).catch(unlessMissing));
+    try {
+      return (await known.get(key)) !== undefined;
+    } catch (error) {
+      known.delete(key);
+      throw error;
     }
+  };
+}
+
+/** The drain of one Node, and what it remembers from round to round. */
+class NodeDrain {
+  /** The pods that this drain has set out to remove. */
+  private followed?: V1Pod[];
+  private unknownSince?: number;
+  private readonly said = new Set<string>();
+
+  constructor(
+    private readonly adapter: Adapter,
+    private readonly isDaemon: IsDaemon,
+  ) {}
+
+  /** One round of evictions. Returns what the drain is waiting for, if anything. */
+  async advance(machine: HookMachine, node: V1Node): Promise<string | undefined> {
+    const { api } = this.adapter;
+    const health = isUp(machine) ? this.noteHealth(node) : 'silent';
+    const fates = await this.sortPods(node, health);
+    const podsThat = (...wanted: PodFate[]): V1Pod[] =>
+      [...fates].filter(([, fate]) => wanted.includes(fate)).map(([pod]) => pod);
+
+    await forAll(this.adapter, podsThat('finished'), (pod) => this.evict(pod));
+    const refusals = await forAll(this.adapter, podsThat('evict'), (pod) => this.evict(pod, lossesOf(pod)));
+    // A budget protects nothing on an instance that has stopped.
+    if (!isUp(machine)) return undefined;
+
+    const going = podsThat('evict', 'await');
+    const doubt = health === 'doubtful' ? ", or for the Node's status to settle" : '';
+    const obstacle = refusals.find(Boolean) ?? (going[0] && `waiting for pod ${fullNameOf(going[0])} to stop${doubt}`);
+    if (obstacle && !this.hasTimedOut(machine, node, 'nodeDrain')) return obstacle;
+    for (const pod of going) this.say(`Pod ${fullNameOf(pod)} ends with ${machine.name}`, lossesOf(pod));
+
+    const volume =
+      health !== 'silent' && (await findDetachingVolume(api, node, podsThat('stay', 'stuck').concat(going)));
+    if (!volume || this.hasTimedOut(machine, await changeNode(api, node, markDetaching), 'volumeDetach'))
+      return undefined;
+    return `waiting for volume ${volume} to detach`;
   }
-  return attached[0] && `waiting for volume ${attached[0]} to detach`;
+
+  private noteHealth(node: V1Node): NodeHealth {
+    const now = Date.now();
+    this.unknownSince = readinessOf(node) === 'Unknown' ? (this.unknownSince ?? now) : undefined;
+    return healthOf(node, now, { unknownSince: this.unknownSince, outageAt: this.adapter.outageAt });
+  }
+
+  private async sortPods(node: V1Node, health: NodeHealth): Promise<Map<V1Pod, PodFate>> {
+    const fieldSelector = `spec.nodeName=${nameOf(node)}`;
+    const { items: pods } = await this.adapter.api.core.listPodForAllNamespaces({ fieldSelector });
+    const followed = (this.followed ??= pods);
+    const fates = new Map<V1Pod, PodFate>();
+    for (const pod of pods) {
+      const fate = (await this.isDaemon(pod)) ? 'stay' : fateOf(pod, health, Date.now());
+      const isBack = fate !== 'stay' && hasComeBack(pod, followed);
+      if (isBack) this.say(`Pod ${fullNameOf(pod)} came to ${nameOf(node)} in spite of the cordon, and ends with it`);
+      else if (!followed.some(({ metadata }) => metadata?.uid === pod.metadata?.uid)) followed.push(pod);
+      fates.set(pod, isBack ? 'stay' : fate);
+    }
+    return fates;
+  }
+
+  /** Evicts the pod. Returns the reason if a disruption budget or a webhook forbids that for now. */
+  private async evict(pod: V1Pod, losses: string[] = []): Promise<string | undefined> {
+    const { name = '', namespace = '', uid, deletionTimestamp } = pod.metadata ?? {};
+    if (deletionTimestamp) return undefined;
+    try {
+      // The uid protects a StatefulSet's next pod, which has the same name and may already run elsewhere.
+      const body = { metadata: { name, namespace }, deleteOptions: { preconditions: { uid } } };
+      await this.adapter.api.core.createNamespacedPodEviction({ name, namespace, body });
+    } catch (error) {
+      if (hasCode(error, 404, 409)) return undefined;
+      if (!hasCode(error, 400, 403, 422, 429, 500)) throw error;
+      return `pod ${fullNameOf(pod)} cannot be evicted: ${statusOf(error).details?.causes?.[0]?.message ?? describeError(error)}`;
+    }
+    if (losses.length > 0) this.say(`Evicted pod ${fullNameOf(pod)}`, losses);
+    return undefined;
+  }
+
+  private hasTimedOut({ name, timeouts }: HookMachine, { metadata }: V1Node, wait: keyof typeof BEGAN): boolean {
+    const timeout = timeouts?.[wait];
+    const began = Date.parse(metadata?.annotations?.[BEGAN[wait]] ?? '');
+    const isOver = timeout !== undefined && Date.now() - began >= milliseconds(timeout);
+    if (isOver) this.say(`${name} is waited for no longer, since its ${wait} timeout of ${timeout} has passed`);
+    return isOver;
+  }
+
+  private say(event: string, losses: string[] = []): void {
+    if (!this.said.has(event)) this.adapter.log(`${event}${losses.length > 0 ? `: ${losses.join(', and ')}` : ''}.`);
+    this.said.add(event);
+  }
 }
 
 function fullNameOf({ metadata }: V1Pod): string {

@@ -1,10 +1,12 @@
-import type { V1Pod } from '@kubernetes/client-node';
+import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import type { HookInput, HookLaunch, HookMachine, HookResult, Machine } from '../contract/schemas/results.js';
 import { hasEnded } from '../contract/core/ec2.js';
+import { uniqueBy } from '../contract/core/lists.js';
 import { type Adapter, forAll, NotYet, persist, refusal } from './adapter.js';
 import { unlessMissing } from './api.js';
 import { uploadCertificates } from './certificates.js';
-import { cordon, drain, uncordon } from './drain.js';
+import { drain } from './drain.js';
+import { obstacleToServing, unexpectedKubelet } from './gate.js';
 import { makeJoinToken, readJoinData } from './join-token.js';
 import {
   type ClusterConfiguration,
@@ -21,33 +23,12 @@ import {
   readyApiServers,
   removePlaceholders,
   restoreVersion,
-  type View,
 } from './masters.js';
-import { hostOf, isMaster, isReady, nameOf } from './nodes.js';
+import { changeNode, markInitialized, markOutdated, unmarkLeaving, unmarkOutdated } from './node-marks.js';
+import { type Host, isMaster } from './nodes.js';
+import { readView } from './view.js';
 
 // The five hooks. Each step looks at the cluster afresh, so a hook can be run again from any point.
-
-async function readView(
-  adapter: Adapter,
-  machines: HookMachine[],
-  needsMasters = machines.some(isMaster),
-): Promise<View> {
-  const listed = needsMasters || machines.some(({ state }) => hasEnded(state)) ? await adapter.machines() : [];
-  const { items: nodes } = await adapter.api.core.listNode();
-  return {
-    nodes,
-    hosts: machines.map((machine) => hostOf(asListed(machine, listed), nodes, listed)),
-    masters: listed.filter(isMaster),
-    kubeadm: await readKubeadmConfig(adapter.api),
-  };
-}
-
-/** A hook's input does not change, though its instance may since have got an address, or ended. */
-function asListed(machine: HookMachine, listed: Machine[]): HookMachine {
-  const now = listed.find(({ instanceId }) => instanceId === machine.instanceId);
-  if (!now || hasEnded(machine.state)) return machine;
-  return { ...machine, state: now.state, addresses: now.addresses.length > 0 ? now.addresses : machine.addresses };
-}
 
 /** Returns the launch's data with a fresh join token, if it has one. `data` is absent if it was too large to pass on. */
 export async function beforeLaunch(
@@ -60,7 +41,7 @@ export async function beforeLaunch(
   const kubeadm = await persist(adapter, () => readKubeadmConfig(adapter.api));
   if (launch.role === 'control-plane') {
     if (kubeadm) await persist(adapter, () => ensureKubeletAccess(adapter.api));
-    await makeRoomInEtcd(adapter, () => readView(adapter, replaced, true), launch);
+    await makeRoomInEtcd(adapter, () => readView(adapter, replaced, { asksEngine: true }), launch);
     const apiServers = async (): Promise<V1Pod[]> => readyApiServers(adapter, await readView(adapter, replaced));
     const version = kubeadm && controlPlaneVersion(launch, kubeadm);
     if (kubeadm && join?.certificateKey) await uploadCertificates(adapter, kubeadm, join.certificateKey, apiServers);
@@ -80,30 +61,53 @@ function controlPlaneVersion({ name, kubernetesVersion }: HookLaunch, kubeadm: C
   throw refusal(`${name}: kubeadm needs a kubernetesVersion with its patch number, and ${version} has none`);
 }
 
-export function afterCreate(adapter: Adapter, machines: HookMachine[]): Promise<void> {
-  return persist(adapter, async () => {
-    const view = await readView(adapter, machines, false);
+/** `askedVersions` has the Kubernetes version of each machine's or pool's launch, if this process saw that launch. */
+export async function afterCreate(
+  adapter: Adapter,
+  machines: HookMachine[],
+  askedVersions: Map<string, string | undefined>,
+): Promise<void> {
+  const hosts = await persist(adapter, async () => {
+    const view = await readView(adapter, machines, { asksEngine: false });
+    await forAll(adapter, nodesOf(view.hosts), (node) => changeNode(adapter.api, node, markInitialized));
     for (const { machine, node, addresses } of view.hosts) {
       if (!node) throw new NotYet(`${machine.name}: has not joined as a Node yet`);
       if (isMaster(machine)) await checkMasterJoined(adapter, view, { machine, node, addresses });
-      if (!isReady(node)) throw new NotYet(`${machine.name}: Node ${nameOf(node)} is not Ready`);
+      const obstacle = obstacleToServing(node);
+      if (obstacle) throw new NotYet(`${machine.name}: ${obstacle}`);
     }
+    return view.hosts;
   });
+  const surprises = hosts.flatMap(({ machine: { name, pool = name }, node }) => {
+    const asked = askedVersions.get(pool);
+    const actual = node && asked && unexpectedKubelet(node, asked);
+    return actual ? `${pool} asks for Kubernetes ${asked}, but its image has the kubelet ${actual}.` : [];
+  });
+  for (const line of new Set(surprises)) adapter.log(line);
 }
 
-export async function beforeDelete(adapter: Adapter, machines: HookMachine[]): Promise<void> {
+function nodesOf(hosts: Host[]): V1Node[] {
+  return hosts.flatMap(({ node }) => node ?? []);
+}
+
+export async function beforeDelete(adapter: Adapter, { machines, outdated = [] }: HookInput): Promise<void> {
   const hasMasters = machines.some(isMaster);
   if (hasMasters && (await isWholeControlPlane(adapter, machines))) return;
   // Checks first that etcd can spare these members, so that no pod is evicted in vain.
   if (hasMasters) await checkEtcdCanSpare(adapter, () => readView(adapter, machines));
   await persist(adapter, async () => {
-    const { hosts } = await readView(adapter, machines, false);
-    const joined = hosts.flatMap(({ machine, node }) => (node ? [{ machine, node }] : []));
-    // Every node is cordoned before any is drained, or a pod could move to a node that is about to go.
-    await forAll(joined, ({ node }) => cordon(adapter.api, node));
-    await forAll(joined, ({ machine, node }) => drain(adapter.api, machine, node));
+    // A name's first instance in the listing is its current one, and any other is a successor.
+    const current = uniqueBy((await machinesNamed(adapter, outdated)).toReversed(), ({ name }) => name);
+    const nodes = current.length > 0 ? nodesOf((await readView(adapter, current, { asksEngine: false })).hosts) : [];
+    await forAll(adapter, nodes, (node) => changeNode(adapter.api, node, markOutdated));
   });
+  await drain(adapter, machines);
   if (hasMasters) await leaveEtcd(adapter, () => readView(adapter, machines));
+}
+
+async function machinesNamed(adapter: Adapter, names: string[]): Promise<Machine[]> {
+  const wanted = new Set(names);
+  return wanted.size > 0 ? (await adapter.machines()).filter(({ name }) => wanted.has(name)) : [];
 }
 
 /** Whether every master is being deleted. That ends the cluster and its API, so the hooks then have nothing to do. */
@@ -124,8 +128,7 @@ export async function afterDelete(adapter: Adapter, machines: HookMachine[]): Pr
     const view = await readView(adapter, machines);
     await removePlaceholders(adapter, view);
     if (hasMasters && view.kubeadm) await alignVersions(adapter, view);
-    const nodes = view.hosts.flatMap(({ node }) => node ?? []);
-    await forAll(nodes, async ({ metadata: { name = '', uid } = {} }) => {
+    await forAll(adapter, nodesOf(view.hosts), async ({ metadata: { name = '', uid } = {} }) => {
       await adapter.api.core.deleteNode({ name, body: { preconditions: { uid } } }).catch(unlessMissing);
       adapter.log(`Deleted Node ${name}.`);
     });
@@ -133,13 +136,19 @@ export async function afterDelete(adapter: Adapter, machines: HookMachine[]): Pr
 }
 
 /** Undoes what beforeLaunch and beforeDelete did. A master that has left etcd cannot serve, and stays cordoned. */
-export function afterKeep(adapter: Adapter, { machines, abandoned }: HookInput): Promise<HookResult> {
+export async function afterKeep(adapter: Adapter, input: HookInput): Promise<HookResult> {
+  const { machines, outdated = [], abandoned } = input;
+  await persist(adapter, async () => {
+    const named = [...machines, ...(await machinesNamed(adapter, outdated))];
+    const { hosts } = await readView(adapter, named, { asksEngine: false });
+    await forAll(adapter, nodesOf(hosts), (node) => changeNode(adapter.api, node, unmarkOutdated));
+  });
   const master = abandoned?.role === 'control-plane' ? abandoned.name : undefined;
   return persist(adapter, async () => {
-    const view = await readView(adapter, machines, master !== undefined || machines.some(isMaster));
+    const view = await readView(adapter, machines, { asksEngine: master !== undefined || machines.some(isMaster) });
     const unfit = await removePlaceholders(adapter, view);
-    const nodes = view.hosts.filter((host) => !unfit.includes(host)).flatMap(({ node }) => node ?? []);
-    await forAll(nodes, (node) => uncordon(adapter.api, nameOf(node)).catch(unlessMissing));
+    const fit = view.hosts.filter((host) => !unfit.includes(host));
+    await forAll(adapter, nodesOf(fit), (node) => changeNode(adapter.api, node, unmarkLeaving));
     if (master && view.kubeadm) await restoreVersion(adapter, view, master);
     return { unfit: unfit.map(({ machine }) => machine.instanceId) };
   });

@@ -43,6 +43,7 @@ export async function serveKubernetesHooks(
 
   const adapterFor = (context: HookContext): Adapter => ({ ...context, api, machines, log });
   const running = new RunningHooks();
+  const askedVersions = new Map<string, string | undefined>();
   const account = assumedAccount(cluster) ?? millwright.taskQueue;
   return millwright.serveHooks({
     taskQueue: `millwright-kubernetes/${account}/${cluster.region}/${cluster.name}`,
@@ -50,14 +51,15 @@ export async function serveKubernetesHooks(
     onError,
     beforeLaunch: ({ launch, machines: replaced }, context) =>
       running.run([launch.name], context, async (stoppable) => {
+        askedVersions.set(launch.name, launch.kubernetesVersion);
         const { format, ttl, sealed } = launch.bootstrap;
         const data = sealed ? await open(sealed, keys) : undefined;
         const text = await beforeLaunch(adapterFor(stoppable), launch, replaced, data);
         return text && { bootstrap: await sealBootstrap({ format, ttl, text }, sealKeys) };
       }),
-    afterCreate: (input, context) => afterCreate(adapterFor(context), input.machines),
+    afterCreate: (input, context) => afterCreate(adapterFor(context), input.machines, askedVersions),
     beforeDelete: (input, context) =>
-      running.run(subjectsOf(input), context, (stoppable) => beforeDelete(adapterFor(stoppable), input.machines)),
+      running.run(subjectsOf(input), context, (stoppable) => beforeDelete(adapterFor(stoppable), input)),
     afterDelete: (input, context) => afterDelete(adapterFor(context), input.machines),
     async afterKeep(input, context) {
       await running.stop(subjectsOf(input));

@@ -6,26 +6,11 @@ import { memberAt } from './etcd-rules.js';
 import { type EtcdStep, membersOf, stepToBar, stepToLeave, stepToMakeRoom } from './etcd-steps.js';
 import { obstacleToVersion } from './etcd-versions.js';
 import { type Etcd, readEtcd } from './etcd.js';
-import {
-  type ClusterConfiguration,
-  controlPlanePods,
-  ofComponent,
-  setControlPlaneVersion,
-  setProxyVersion,
-  versionOf,
-} from './kubeadm.js';
+import { controlPlanePods, ofComponent, setControlPlaneVersion, setProxyVersion, versionOf } from './kubeadm.js';
 import { addressesOf, type Host, hostOf, isMaster, isReady, isUp, nameOf } from './nodes.js';
+import type { View } from './view.js';
 
 // What the hooks do for a control-plane machine besides what they do for any node.
-
-/** The cluster as it was read at one moment. `hosts` are the machines that the hook was called for. */
-export interface View {
-  nodes: V1Node[];
-  hosts: Host[];
-  /** The masters that the engine lists, if the hook has to do with any. */
-  masters: Machine[];
-  kubeadm?: ClusterConfiguration;
-}
 
 /** `stacked`: kubeadm runs a member on each master. `elsewhere`: the masters hold no data. */
 export function etcdKindOf({ kubeadm, nodes }: Pick<View, 'kubeadm' | 'nodes'>): 'stacked' | 'elsewhere' | 'unknown' {

@@ -3,26 +3,14 @@ import type { V1ResourceAttributes } from '@kubernetes/client-node';
 import { MillwrightError } from '../client/errors.js';
 import { namesOf } from '../contract/core/lists.js';
 import type { Machine } from '../contract/schemas/results.js';
-import { type Api, describeError, hasCode, SYSTEM } from './api.js';
+import { type Api, describeError, hasCode } from './api.js';
 import { lostQuorum } from './etcd-rules.js';
 import { readKubeadmConfig } from './kubeadm.js';
 import { hostOf, isMaster } from './nodes.js';
+import { describeRight, IN_ANY_CLUSTER, WITH_KUBEADM, WITH_STACKED_ETCD } from './rights.js';
 
 /** Long enough for a control plane in mid-roll, and short enough for someone who has named the wrong file. */
 const PATIENCE_MS = 15_000;
-
-const IN_ANY_CLUSTER: V1ResourceAttributes[] = [
-  { verb: 'patch', resource: 'nodes' },
-  { verb: 'delete', resource: 'nodes' },
-  { verb: 'list', resource: 'pods' },
-  { verb: 'create', resource: 'pods', subresource: 'eviction' },
-];
-
-const WITH_KUBEADM: V1ResourceAttributes[] = [
-  { verb: 'create', resource: 'secrets', namespace: SYSTEM },
-  { verb: 'get', resource: 'pods', subresource: 'exec', namespace: SYSTEM },
-  { verb: 'update', resource: 'configmaps', name: 'kubeadm-config', namespace: SYSTEM },
-];
 
 const COVERAGE = {
   stacked: 'join tokens, certificates, versions, etcd members, drains and Nodes',
@@ -54,7 +42,7 @@ export function kubeconfigError(kubeconfig: string, problem: string): Millwright
 }
 
 async function checkOnce(api: Api, kubeconfig: string, machines: Machine[]): Promise<string> {
-  const { items: nodes } = await api.core.listNode();
+  const nodes = await api.listNodes();
   const running = machines.filter(({ state }) => state === 'running');
   const expected = running.some(isMaster) ? running.filter(isMaster) : running;
   if (expected.length > 0 && !expected.some((machine) => hostOf(machine, nodes).node)) {
@@ -63,12 +51,15 @@ async function checkOnce(api: Api, kubeconfig: string, machines: Machine[]): Pro
   }
 
   const kubeadm = await readKubeadmConfig(api);
-  for (const resourceAttributes of [...IN_ANY_CLUSTER, ...(kubeadm ? WITH_KUBEADM : [])]) {
-    const { status } = await api.authorization.createSelfSubjectAccessReview({
-      body: { spec: { resourceAttributes } },
-    });
-    const { verb = '', resource, subresource } = resourceAttributes;
-    if (!status?.allowed) throw new Error(`it may not ${verb} ${[resource, subresource].filter(Boolean).join('/')}`);
-  }
-  return COVERAGE[kubeadm ? (kubeadm.etcd?.external ? 'elsewhere' : 'stacked') : 'other'];
+  const kind = kubeadm ? (kubeadm.etcd?.external ? 'elsewhere' : 'stacked') : 'other';
+  const needed = [IN_ANY_CLUSTER, kubeadm ? WITH_KUBEADM : [], kind === 'stacked' ? WITH_STACKED_ETCD : []].flat();
+  const allowed = await Promise.all(needed.map((right) => isAllowed(api, right)));
+  const lacking = needed.filter((_, index) => !allowed[index]);
+  if (lacking.length > 0) throw new Error(`it may not ${lacking.map(describeRight).join(', or ')}`);
+  return COVERAGE[kind];
+}
+
+async function isAllowed({ authorization }: Api, resourceAttributes: V1ResourceAttributes): Promise<boolean> {
+  const { status } = await authorization.createSelfSubjectAccessReview({ body: { spec: { resourceAttributes } } });
+  return status?.allowed === true;
 }

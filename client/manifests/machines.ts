@@ -3,6 +3,7 @@ import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { duplicateProblems, envelopeProblems, labelOf, misspeltMembers, nameOf, unknownMembers } from './objects.js';
 import type { ManifestProblem } from './problems.js';
+import { timeoutsIn } from './timeouts.js';
 
 const CONTROL_PLANE_LABEL = 'cluster.x-k8s.io/control-plane';
 
@@ -66,6 +67,7 @@ function fromSpec(holder: Field, name: Field, machine: Field | undefined): Entry
       role: [holder, machine].some(isControlPlane) ? 'control-plane' : 'node',
       ...specFields(holder),
       kubernetesVersion: machine?.at('spec', 'version'),
+      timeouts: machine && timeoutsIn(machine.at('spec')),
     },
     secretName: machine && secretNameIn(machine.at('spec')),
     zone: machine?.at('spec', 'failureDomain'),

@@ -7,6 +7,7 @@ import type { Inventory } from './inventory.js';
 import { isControlPlane, MACHINE_FIELDS, secretNameIn, specFields } from './machines.js';
 import { labelOf, misspeltMembers, nameOf } from './objects.js';
 import { ManifestError } from './problems.js';
+import { timeoutsIn } from './timeouts.js';
 
 const DEPLOYMENT_LABEL = 'cluster.x-k8s.io/deployment-name';
 const AUTOSCALER = 'cluster.x-k8s.io/cluster-api-autoscaler-node-group';
@@ -21,6 +22,7 @@ interface Owner {
   role: 'control-plane' | 'node';
   reference: Field;
   version: Field;
+  timeouts?: Draft;
 }
 
 /** Entries for a control plane's machines, a MachineDeployment's pool, and each AWSMachineTemplate. */
@@ -46,11 +48,23 @@ function ownersIn(inventory: Inventory): Owner[] {
     const version =
       [spec.at('version'), spec.at('agentConfig', 'version')].find(({ isSet }) => isSet) ?? spec.at('version');
     const usual = holders[0]?.isPresent ? holders[0] : spec.at('machineTemplate');
-    return { object, role: 'control-plane', reference: reference ?? usual.at('infrastructureRef'), version };
+    return {
+      object,
+      role: 'control-plane',
+      reference: reference ?? usual.at('infrastructureRef'),
+      version,
+      timeouts: timeoutsIn(...holders),
+    };
   });
   const deployments = inventory.all('MachineDeployment').map((object): Owner => {
     const machine = object.at('spec', 'template', 'spec');
-    return { object, role: 'node', reference: machine.at('infrastructureRef'), version: machine.at('version') };
+    return {
+      object,
+      role: 'node',
+      reference: machine.at('infrastructureRef'),
+      version: machine.at('version'),
+      timeouts: timeoutsIn(machine),
+    };
   });
   return [...controlPlanes, ...deployments];
 }
@@ -154,8 +168,8 @@ function rolloutOf(spec: Field, inventory: Inventory): Draft | undefined {
   return { [ORIGIN]: strategy.at('rollingUpdate'), maxSurge: isSet(maxSurge) ? maxSurge : 1, maxUnavailable };
 }
 
-function commonTo({ object, reference, version }: Owner, inventory: Inventory): EntryDraft {
-  const fields: Draft = { [ORIGIN]: object, kubernetesVersion: version };
+function commonTo({ object, reference, version, timeouts }: Owner, inventory: Inventory): EntryDraft {
+  const fields: Draft = { [ORIGIN]: object, kubernetesVersion: version, timeouts };
   const [template] = inventory.named('AWSMachineTemplate', reference.at('name').text);
   if (!template) {
     const message = reference.isSet ? 'names an AWSMachineTemplate that the files do not hold' : 'is required';

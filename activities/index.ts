@@ -33,7 +33,7 @@ import { allocateHost } from './ec2/hosts.js';
 import { launchInstance, settleLaunch } from './ec2/launch.js';
 import { freezeLaunch } from './ec2/prepare-launch.js';
 import { waitUntilRunning } from './ec2/readiness.js';
-import { claimAndSearch, findMachineByTags } from './ec2/tag-search.js';
+import { claimAndSearch, findDeletableByTags, findMachineByTags } from './ec2/tag-search.js';
 import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
 import { advancePool } from './pools/advance.js';
@@ -80,6 +80,7 @@ const activities = {
   findUnrestored,
 
   findMachineByTags,
+  findDeletableByTags,
   findBootedData,
   planLaunch,
   uploadBootstrapData: savingFirst(uploadBootstrapData),

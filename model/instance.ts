@@ -30,10 +30,13 @@ export interface InstanceView {
   metadataOptions: NonNullable<MachineSpec['instanceMetadataOptions']>;
   addresses: Machine['addresses'];
   tags: Tags;
+  clientToken?: string;
   /** What its tags say, if it is a machine's. */
   facts?: MachineFacts;
   /** What its tags say, if it is a pool's. */
   member?: MemberFacts;
+  /** Set in place of `facts` and `member` if its tags were written for another instance. */
+  copyOf?: { kind: 'machine' | 'pool'; name: string };
 }
 
 export function isEnding({ state }: InstanceView): boolean {

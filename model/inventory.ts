@@ -16,6 +16,13 @@ export interface TaggedMachine {
   isSuccessor?: boolean;
 }
 
+/** What a delete's search by tags has found. */
+export interface Deletable {
+  tagged: TaggedMachine[];
+  /** They name the copies, which stay. */
+  warnings: string[];
+}
+
 /** The kinds of resource, and the buckets, that a cluster is known to have used. */
 export interface KnownUse {
   kinds: string[];

@@ -68,6 +68,8 @@ export interface CleanupTerms {
   briefly?: boolean;
   /** Bare metal can take an hour to shut down. A rollout leaves it to that, or waits if it needs what the instance holds. */
   slowShutdown?: 'leave' | 'wait';
+  /** A rollback of what this very request launched, which goes ahead even if EC2 cannot be read. */
+  isOwnLaunch?: boolean;
 }
 
 export interface CleanupOutcome {
@@ -75,4 +77,6 @@ export interface CleanupOutcome {
   awsCode?: string;
   /** AWS refused outright, so the resource is as it was. */
   isUntouched?: boolean;
+  /** The disks that outlive an instance, if it was seen just before its termination. They outrank those on record. */
+  keptVolumeIds?: string[];
 }

@@ -29,7 +29,7 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
   searchable: boolean;
 }
 
-export interface CleanupOptions extends Pick<CleanupTerms, 'slowShutdown'> {
+export interface CleanupOptions extends Pick<CleanupTerms, 'slowShutdown' | 'isOwnLaunch'> {
   force: boolean;
   drainMs: number;
   cleanupMs: number;

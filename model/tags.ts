@@ -37,6 +37,8 @@ export interface MachineFacts extends DataOwner {
   kubernetesVersion?: string;
   /** As it was launched, so that a change by hand shows. */
   instanceType?: string;
+  /** The one instance that these tags are for. Set where its client token does not show that, as for an adopted one. */
+  instanceId?: string;
 }
 
 /** Stands for the attempt in the token of an instance that the engine did not launch. */
@@ -44,6 +46,10 @@ export const ADOPTED = 'adopted';
 
 export function clientToken(incarnation: string, attempt: number | string): string {
   return `${incarnation}-${attempt}`;
+}
+
+export function isAdoptionToken(token: string): boolean {
+  return token.endsWith(`-${ADOPTED}`);
 }
 
 export function incarnationOf(token: string): string {
@@ -71,6 +77,7 @@ export function factTags(facts: MachineFacts): Tags {
     type: instanceType,
     launch: launchDigest,
     k8s: kubernetesVersion,
+    instance: facts.instanceId,
   };
   return {
     ...ownerTags(cluster, machine, token),
@@ -97,6 +104,7 @@ export function readFacts(tags: Tags): MachineFacts | undefined {
     launchDigest: record.get('launch'),
     kubernetesVersion: record.get('k8s'),
     instanceType: record.get('type'),
+    instanceId: record.get('instance'),
   };
 }
 

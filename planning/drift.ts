@@ -5,6 +5,7 @@ import type { InstanceView } from '../model/instance.js';
 import type { Incarnation } from '../model/ledger.js';
 import { DATA_KINDS, locationOf, ofKind } from '../model/resources.js';
 import { ADOPTED, clientToken, factTags, ownerTags, readFacts } from '../model/tags.js';
+import { isLaunchOf } from './ownership.js';
 
 /**
  * How an instance differs from the wanted settings. Tags and groups that others added are no drift. Those in `own`, which
@@ -33,7 +34,8 @@ export function driftOf(wanted: InstanceSettings, instance: InstanceView, own = 
 }
 
 /** The engine's own tags, for an instance that has lost those that name its machine. */
-export function lostTags(name: string, incarnation: Incarnation, { facts, tags }: InstanceView): Tags {
+export function lostTags(name: string, incarnation: Incarnation, instance: InstanceView): Tags {
+  const { facts, tags } = instance;
   const { id, cluster, role, digest, ttlMs, resources, adoption } = incarnation;
   if (facts?.cluster === cluster.name && facts.machine === name && facts.incarnation === id) return {};
   const [data] = ofKind(resources, ...DATA_KINDS);
@@ -48,6 +50,7 @@ export function lostTags(name: string, incarnation: Incarnation, { facts, tags }
     digest,
     ttlMs,
     token: ofKind(resources, 'host')[0]?.token ?? clientToken(id, adoption ? ADOPTED : 0),
+    instanceId: isLaunchOf(instance, id) ? undefined : instance.id,
     data: data && locationOf(data),
     extras: ofKind(resources, 'address', 'host').map(({ kind }) => kind),
   });

@@ -25,6 +25,8 @@ export interface PoolState {
   members: Member[];
   /** Instances that are no longer members, and not yet terminated. */
   ending: number;
+  /** Instances that have the pool's tags, and that the pool did not launch. */
+  copiedInstances: InstanceView[];
 }
 
 export interface PoolObservation extends Clock {
@@ -46,6 +48,7 @@ const REFUSAL_HOLDS_MS = 5 * 60_000;
 export function poolState(before: PoolLedger, observation: PoolObservation): PoolState {
   const { instances, impaired = new Set(before.impaired), now, lagWindowMs } = observation;
   const ledger = structuredClone(before);
+  dropMembers(ledger, copiesOnRecord(ledger, instances), now);
   addUnrecordedMembers(ledger, observation);
   const shown = new Map(instances.map((instance) => [instance.id, instance]));
   const launchOf = new Map(ledger.launches.flatMap((launch) => launch.ids.map((id) => [id, launch])));
@@ -78,7 +81,8 @@ export function poolState(before: PoolLedger, observation: PoolObservation): Poo
   ledger.launches = ledger.launches.filter(({ unsettled, at }) => unsettled ?? now - at < keptMs);
   // Bare metal can go on shutting down for an hour, in which it is not billed and takes no member's place.
   const ending = instances.filter(({ id, state }) => state === 'shutting-down' && id in ledger.gone).length;
-  return { ledger, members, ending };
+  const copiedInstances = instances.filter(({ id, copyOf }) => copyOf && !ledger.members.includes(id));
+  return { ledger, members, ending, copiedInstances };
 }
 
 /** Copies into the ledger what the engine will need after EC2 has stopped showing it. */
@@ -92,7 +96,9 @@ function rememberMembers(ledger: PoolLedger, members: Member[]): void {
     members.slice(0, ADDRESSES_TO_REMEMBER),
     ({ id, instance }) => privateIpOf(instance) ?? ledger.addresses[id],
   );
-  ledger.keptVolumes = byId(members, ({ id, instance }) => instance?.keptVolumeIds ?? ledger.keptVolumes?.[id]);
+  ledger.keptVolumes = byId(members, ({ id, instance }) =>
+    instance ? instance.keptVolumeIds : ledger.keptVolumes?.[id],
+  );
   const ofOldSpec = members.filter(
     ({ id, revision, subnetId }) =>
       ledger.settings && !ledger.withdrawn.includes(id) && isOutdated(ledger.settings, { revision, subnetId }),
@@ -140,6 +146,15 @@ function noteDeath(
   if (!launch || launch.at < (ledger.setback?.until ?? 0)) return;
   // A member that no read ever showed counts however old it is, since its loss is known only after the lag window.
   if (!instance || now - launch.at < YOUNG_MEMBER_MS) refuse(ledger, launch, diedAtLaunch(id, instance), now);
+}
+
+/**
+ * Up to 0.3.0 a pool took a copy of a member for one of its own. If no member is shown to be genuine, none is dropped:
+ * on an endpoint that shows no client tokens, the pool would launch without end.
+ */
+function copiesOnRecord({ members }: PoolLedger, instances: InstanceView[]): string[] {
+  if (!instances.some(({ member }) => member)) return [];
+  return instances.filter(({ id, copyOf }) => copyOf && members.includes(id)).map(({ id }) => id);
 }
 
 /** Adds members that only their tags show. Once Temporal's database is lost, that is all of them. */

@@ -2,21 +2,22 @@ import { Context } from '@temporalio/activity';
 import pLimit from 'p-limit';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry } from '../../contract/schemas/results.js';
+import { isEnding } from '../../model/instance.js';
 import type { CleanupOutcome, CleanupTerms, Removable } from '../../model/removal.js';
 import { condenseChunks } from '../../model/reports.js';
-import { resourceIds } from '../../model/resources.js';
+import { ofKind, REGISTRATION_KINDS, resourceIds } from '../../model/resources.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import { addresses } from '../ec2/addresses.js';
 import { adoptionTagsRemover } from '../ec2/adoption.js';
 import { allocationRemover } from '../ec2/allocations.js';
 import { registrationRemover } from '../ec2/balancers.js';
 import { hosts } from '../ec2/hosts.js';
-import { Disowned, refuseIfDisowned } from '../ec2/protection.js';
+import { checkStillOurs } from '../ec2/protection.js';
 import { instanceRemover } from '../ec2/terminate.js';
 import type { Engine } from '../engine.js';
 import { alreadyGone } from '../runtime/failures.js';
 import { CannotRemove, retryLimitFor, type Remover, type RemoverContext, SlowShutdown } from '../runtime/remover.js';
-import { explainWait, keepTrying, NotYet } from '../runtime/waiting.js';
+import { explainWait, isFirstAttempt, keepTrying, NotYet } from '../runtime/waiting.js';
 import { chunksRemover } from '../stores/index.js';
 import { objectRemover } from '../stores/s3.js';
 
@@ -73,12 +74,18 @@ export async function tryToRemove(
   const remover = REMOVERS[resource.kind] as Remover<Removable>;
   let tryOnce: ReturnType<typeof remover> | undefined;
   let mayHaveActed = false;
+  const limit = retryLimitFor(cluster, resource.kind, terms);
+  const [guarded] = ofKind([resource], 'instance', ...REGISTRATION_KINDS);
+  const isAgreed = resource.kind === 'instance' && terms.terminating?.includes(resource.id);
 
   try {
-    const outcome = await keepTrying(engine, retryLimitFor(cluster, resource.kind, terms), async () => {
+    // The look has the whole time even in a brief attempt, or an instance could be terminated before it is deregistered.
+    const seen =
+      guarded && !isAgreed
+        ? await checkStillOurs(engine, cluster, guarded, { ...terms, deadline: limit.deadline })
+        : undefined;
+    const outcome = await keepTrying(engine, limit, async () => {
       const aws = await engine.aws.open(cluster);
-      const isAgreed = resource.kind === 'instance' && terms.terminating?.includes(resource.id);
-      if (!tryOnce && !isAgreed) await refuseIfDisowned(engine, aws, cluster.name, resource);
       tryOnce ??= remover(
         { aws, settings: engine.settings, force: terms.force ?? false, terminating: terms.terminating ?? [], parts },
         resource,
@@ -90,7 +97,8 @@ export async function tryToRemove(
         throw error;
       });
     });
-    return { entries: entries({ outcome }) };
+    const showsDisks = resource.kind === 'instance' && seen && !isEnding(seen);
+    return { entries: entries({ outcome }), ...(showsDisks && { keptVolumeIds: seen.keptVolumeIds ?? [] }) };
   } catch (error) {
     if (isAws(error, 'not-found')) return { entries: entries({ outcome: 'already-gone' }), isMissing: true };
     if (!(error instanceof AwsError || error instanceof NotYet || error instanceof CannotRemove)) throw error;
@@ -99,7 +107,9 @@ export async function tryToRemove(
     return {
       entries: entries({ outcome: 'left-behind', reason: error.message, awsCode: refusal?.code }),
       awsCode: refusal?.code,
-      isUntouched: error instanceof Disowned || (refusal?.isTransient === false && !mayHaveActed),
+      isUntouched:
+        (!tryOnce && (isFirstAttempt() || error instanceof CannotRemove)) ||
+        (refusal?.isTransient === false && !mayHaveActed),
     };
   }
 }

@@ -6,6 +6,7 @@ import type { ClusterRef } from '../../model/ledger.js';
 import { dataOwnerOf } from '../../model/pool.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import { TAG } from '../../model/tags.js';
+import { copyWarnings } from '../../planning/ownership.js';
 import { AwsError } from '../aws/errors.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
@@ -59,13 +60,13 @@ async function compare(session: ClusterSession, cleanupMs: number, earlier?: Kno
   const look = (): Promise<Survey> =>
     surveyCluster(session, { alsoNamed: [...found.keys()], liveOnly: earlier !== undefined });
   const survey = await (earlier ? attempt('instance', `tag:${TAG.cluster}=${cluster.name}`, true, look) : look());
-  const { machines: surveyed = [], pools = [] } = survey ?? {};
+  const { machines: surveyed = [], pools = [], copies = [] } = survey ?? {};
   const machines = await Promise.all(surveyed.map((machine) => withoutVanishedHolders(engine, machine)));
 
   const registrations = machines.flatMap(({ record }) =>
     ofKind(record.ledger.machine?.resources ?? [], ...REGISTRATION_KINDS),
   );
-  const missing = (earlier ? [] : await missingRegistrations(aws, registrations)) ?? [];
+  const missing = earlier ? [] : await missingRegistrations(aws, registrations);
 
   const ofResources = (owner: SurveyedMachine | SurveyedPool, name: string): Discrepancy[] =>
     (found.get(name) ?? []).flatMap((item) => resourceFindings(item, owner));
@@ -80,7 +81,7 @@ async function compare(session: ClusterSession, cleanupMs: number, earlier?: Kno
   const untidy = machines
     .filter(({ record }) => record.isOpen && record.ledger.leftovers.length > 0)
     .map(({ name }) => name);
-  return { discrepancies, unsearched, untidy, warnings };
+  return { discrepancies, unsearched, untidy, warnings: [...warnings, ...copyWarnings(copies)] };
 }
 
 /** A terminated workflow stays in a machine's queue, and must not make its unfinished work look busy. */

@@ -20,7 +20,6 @@ import { driftOf, forAdopted, lostTags } from '../../planning/drift.js';
 import { fieldsOf, versionOf } from '../../planning/fields.js';
 import { type Clock, instanceStateOf } from '../../planning/machine-state.js';
 import { recoverSpec } from '../../planning/recover.js';
-import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { shownOf } from '../ec2/disks.js';
 import { hasLeft, targetHealthOf } from '../ec2/health.js';
@@ -94,13 +93,10 @@ async function recoverApplied(
   };
 }
 
-/** The registrations that their balancers do not have, or `undefined` if the worker may not read the balancers. */
-export async function missingRegistrations(
-  aws: Aws,
-  registrations: Registration[],
-): Promise<Registration[] | undefined> {
-  const health = await targetHealthOf(aws, registrations).catch(ignoring('denied'));
-  return health && registrations.filter((_, index) => health[index] && hasLeft(health[index]));
+/** The registrations that their balancers do not have. */
+export async function missingRegistrations(aws: Aws, registrations: Registration[]): Promise<Registration[]> {
+  const health = await targetHealthOf(aws, registrations);
+  return registrations.filter((_, index) => health[index] && hasLeft(health[index]));
 }
 
 export function balancerDrift(missing: Registration[]): FieldChange[] {
@@ -157,14 +153,26 @@ export async function prepareUpdate(
 }
 
 /** The engine's tags that record what was applied, for a plan to go by if the record is lost. */
-function engineTagsFor(request: AcceptedCreate, { incarnation, lostTags }: Compared, instance: InstanceView): Tags {
+function engineTagsFor(
+  request: AcceptedCreate,
+  { incarnation, lostTags, isAdopted }: Compared,
+  instance: InstanceView,
+): Tags {
   const { digest, launchDigest, spec } = request;
   const facts = readFacts({ ...instance.tags, ...lostTags });
   if (!facts) return {};
 
   const launchedAs = facts.instanceType ?? incarnation.ready?.machine.instanceType;
   const instanceType = instance.instanceType === spec.instanceType ? spec.instanceType : launchedAs;
-  const tags = factTags({ ...facts, digest, launchDigest, instanceType, kubernetesVersion: versionOf(request) });
+  const instanceId = isAdopted ? instance.id : facts.instanceId;
+  const tags = factTags({
+    ...facts,
+    digest,
+    launchDigest,
+    instanceType,
+    instanceId,
+    kubernetesVersion: versionOf(request),
+  });
   // Reads may lag an update that has just been made, or was cut short.
   const isTagged = digest === incarnation.digest && !incarnation.isHalfUpdated;
   return Object.fromEntries(Object.entries(tags).filter(([key, value]) => !isTagged || instance.tags[key] !== value));

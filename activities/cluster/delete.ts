@@ -65,7 +65,10 @@ function terminableInstance({ record, lockedFor, instance }: SurveyedMachine): s
     return undefined;
   // Without `ready`, a master may be in balancers that its ledger does not list.
   if (machine.role === 'control-plane' && !machine.ready) return undefined;
-  return instance && !isEnding(instance) && !isDisowned(instance, machine.cluster.name) ? instance.id : undefined;
+  if (!instance || isEnding(instance) || isDisowned(instance, machine.cluster.name)) return undefined;
+  // A record may list a storage driver's volume as the instance's own. The machine's own delete looks before it reports.
+  const { keptVolumeIds = [] } = instanceOf(machine) ?? {};
+  return keptVolumeIds.every((id) => instance.keptVolumeIds?.includes(id)) ? instance.id : undefined;
 }
 
 function isPlain({ machine, successor, leftovers }: Ledger): boolean {

@@ -7,6 +7,7 @@ import { toMachine } from '../../model/instance.js';
 import { type ClusterRef, incarnationsIn, instanceOf } from '../../model/ledger.js';
 import type { LostMember } from '../../model/pool.js';
 import { fitMachines } from '../../model/reports.js';
+import { copyWarnings } from '../../planning/ownership.js';
 import type { Member } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import type { ClusterSession, Engine } from '../engine.js';
@@ -24,7 +25,10 @@ export async function describeMachines(
     pool ? surveyCluster(session, { only: { machines: [], pools: [pool] } }) : surveyNamed(session, names),
   );
   const pools = poolsIn(survey, names);
-  return { ...fitMachines(machinesIn(survey, names), bytes - jsonBytes(pools)), ...(pools.length > 0 && { pools }) };
+  const ofCopies = copyWarnings(survey.copies);
+  const listed = fitMachines(machinesIn(survey, names), bytes - jsonBytes([pools, ofCopies]));
+  const warnings = [...(listed.warnings ?? []), ...ofCopies];
+  return { ...listed, ...(warnings.length > 0 && { warnings }), ...(pools.length > 0 && { pools }) };
 }
 
 /** Surveys only the named machines and members. If a name is neither, it may be a pool or an instance id, and all are surveyed. */
@@ -57,7 +61,15 @@ export function poolsIn({ pools }: Survey, names?: string[]): PoolSummary[] {
 }
 
 /** One entry for each instance of the name, the current one first. A machine that has no instance yet is shown by its phase. */
-export function machinesOf({ name, record, instances, current, isReadLagging, lockedFor }: SurveyedMachine): Machine[] {
+export function machinesOf({
+  name,
+  record,
+  instances,
+  current,
+  instanceState,
+  isReadLagging,
+  lockedFor,
+}: SurveyedMachine): Machine[] {
   const { machine } = record.ledger;
   const { ready, role, warnings = [] } = machine ?? {};
   const phase = machine || lockedFor === 'create' ? phaseOf(record) : undefined;
@@ -73,7 +85,8 @@ export function machinesOf({ name, record, instances, current, isReadLagging, lo
     if (own) return own;
     if (ready) return { ...ready.machine, state: 'terminated', addresses: [] };
     const isComing = phase && phase !== 'deleting' && others.length === 0;
-    return isComing ? { ...notShown(name, ownId), role } : undefined;
+    const hasEnded = ownId !== undefined && instanceState === 'gone';
+    return isComing ? { ...notShown(name, ownId), role, ...(hasEnded && { state: 'terminated' }) } : undefined;
   }
   return [ownAsKnown() ?? [], others].flat().map((each) => (phase && phase !== 'ready' ? { ...each, phase } : each));
 }

@@ -12,6 +12,7 @@ import type { ZoneChoice } from '../ec2/subnets.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { ttlOf } from '../requests/accept.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
+import { readPromptly } from '../runtime/waiting.js';
 import { admitArrivals, clusterStatusIn, dependsOnClusterStatus, reviewArrivals } from './arrivals.js';
 import { machinesWithAddresses } from './listing.js';
 import { isSpread, zonesOfMasters } from './placement.js';
@@ -78,7 +79,7 @@ async function admit(
 
   const own = isSuccessor ? survey.machines.find((machine) => machine.name === name) : undefined;
   const [predecessor] = own ? machinesWithAddresses(own) : [];
-  const protection = predecessor && (await protectionOf(aws, predecessor));
+  const protection = predecessor && (await readPromptly(engine, request, () => protectionOf(aws, predecessor)));
   if (protection) throw failure('Conflict', protectedMessage(name, protection));
   return { joins: review.arrivals.some((arrival) => arrival.joins), predecessor };
 }

@@ -23,6 +23,7 @@ import { mismatchesOf } from '../ec2/adoption.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { describeInstance } from '../ec2/instances.js';
 import type { ClusterSession } from '../engine.js';
+import { sameImageWarnings } from '../images/upgrades.js';
 import { withDefaults } from '../requests/accept.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { machineAt } from '../runtime/recorded-input.js';
@@ -59,7 +60,7 @@ export async function machineRows(
     compared.map(async ({ request, current, registrations }, index): Promise<PlanRow> => {
       const { name, role, spec } = request;
       if (current) current.isUnfit = ledger.unfit?.includes(current.instance?.id ?? '');
-      current?.drift.push(...balancerDrift(registrations.filter((registration) => missing?.includes(registration))));
+      current?.drift.push(...balancerDrift(registrations.filter((registration) => missing.includes(registration))));
       const { change, warnings } =
         current && !isToBeMade(current)
           ? await planExisting(aws, request, current)
@@ -75,7 +76,8 @@ export async function machineRows(
           `machine ${name} is deleted before its successor launches, because the two cannot share its interfaces`,
         );
       if (current?.isStopped) warnings.push(`machine ${name} is stopped`);
-      if (!missing) warnings.push('the worker may not read the balancers, so a machine that has left one is not seen');
+      const imageId = (current?.instance ?? current?.incarnation.ready?.machine)?.imageId;
+      warnings.push(...(await sameImageWarnings(aws, request, change, [imageId])));
       const hasNoVersion = current && !current.incarnation.applied && !current.instance?.facts?.launchDigest;
       if (hasNoVersion && !spec.ami?.id && !request.adopts)
         warnings.push('some machines have no Kubernetes version on record, so only replaceMachine can change theirs');

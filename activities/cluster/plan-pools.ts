@@ -12,6 +12,7 @@ import { launchOptions } from '../ec2/candidates.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { type Catalog, resolveImage } from '../images/lookup.js';
 import { imageWarnings, withFreshLookups } from '../images/pools.js';
+import { sameImageWarnings } from '../images/upgrades.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { poolAt, recordedRequest } from '../runtime/recorded-input.js';
 import { comparePool } from './compare-pool.js';
@@ -86,6 +87,7 @@ async function planExisting(
       : [];
   const going = state.members.filter((member) => leaving.includes(member.id) || outdatedMembers.includes(member));
 
+  const images = [settings?.applied.fields['spec.ami.id'], ...outdatedMembers.map(({ instance }) => instance?.imageId)];
   const isStuck = setback && current.members < wanted.replicas && change.action !== 'replace';
   return {
     change: {
@@ -95,6 +97,7 @@ async function planExisting(
     },
     warnings: [
       ...((await imageWarnings(catalog, asNode(request), wanted.images).catch(ignoring('denied'))) ?? []),
+      ...(await sameImageWarnings(catalog, asNode(request), change, images)),
       ...(isStuck ? [`pool ${name} is short, and its last launch failed: ${setback.failure.message}`] : []),
     ],
   };

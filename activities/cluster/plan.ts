@@ -10,8 +10,9 @@ import type { ClusterRef } from '../../model/ledger.js';
 import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/advice.js';
 import { objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning/apply.js';
 import { fitChanges } from '../../planning/changes.js';
+import { copyWarnings, disputeMessage } from '../../planning/ownership.js';
 import type { Intent } from '../../planning/preflight.js';
-import { ignoring, isAws } from '../aws/errors.js';
+import { isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
 import { withUnencryptedDisks } from '../ec2/disks.js';
@@ -56,7 +57,11 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
 
     const objection = isToApply && objectionTo(changes, desired, requestId);
     if (objection) throw failure('Conflict', objection);
-    const refusals = [...unreadRefusals(desired), ...preflightPlan(desired, survey, changes)];
+    const refusals = [
+      ...unreadRefusals(desired),
+      ...disputesIn(survey, changes),
+      ...preflightPlan(desired, survey, changes),
+    ];
     if (isToApply) refuseAny(refusals);
 
     const isRolling = rows.some(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
@@ -78,6 +83,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     const leftOver = unnamed.map(({ change }) => change);
     const omissions = fitting(omissionsOf(desired, leftOver));
     const advice = [
+      ...copyWarnings(survey.copies.filter(({ id }) => !changes.some(({ instanceId }) => instanceId === id))),
       ...(await runningApplies(engine, survey)),
       ...controlPlaneAdvice(desired, changes, clusterStatusIn(survey)),
     ];
@@ -90,6 +96,12 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
       steps: [],
     };
   });
+}
+
+function disputesIn({ machines }: Survey, changes: Change[]): string[] {
+  return machines
+    .filter(({ name, disputed }) => disputed.length > 0 && changes.some((change) => change.name === name))
+    .map(({ name, disputed }) => disputeMessage(name, disputed));
 }
 
 async function runningApplies({ temporal }: Engine, { ledger }: Survey): Promise<string[]> {
@@ -107,14 +119,16 @@ async function unencryptedIn(aws: Aws, { machines, pools }: Survey): Promise<str
   const owners = [
     ...machines.map(({ name, instances }) => ({
       name: `machine ${name}`,
-      ids: instances.filter((one) => !isEnding(one)).map(({ id }) => id),
+      instances: instances.filter((one) => !isEnding(one)),
     })),
-    ...pools.map(({ name, state }) => ({ name: `pool ${name}`, ids: state.members.map(({ id }) => id) })),
+    ...pools.map(({ name, state }) => ({
+      name: `pool ${name}`,
+      instances: state.members.flatMap(({ instance }) => instance ?? []),
+    })),
   ];
-  const instanceIds = owners.flatMap(({ ids }) => ids);
-  const found = await withUnencryptedDisks(aws, instanceIds).catch(ignoring('denied'));
-  if (!found) return ['the worker may not call ec2:DescribeVolumes, so disks that are not encrypted are not seen'];
-  const names = owners.filter(({ ids }) => ids.some((id) => found.has(id))).map(({ name }) => name);
+  const all = owners.flatMap(({ instances }) => instances);
+  const found = await withUnencryptedDisks(aws, all);
+  const names = owners.filter(({ instances }) => instances.some(({ id }) => found.has(id))).map(({ name }) => name);
   const advice = 'A new instance has encrypted disks, unless its spec says false';
   return names.length > 0 ? [`these have disks that are not encrypted: ${someOf(names, 50, ', ')}. ${advice}`] : [];
 }

@@ -13,6 +13,7 @@ import { poolOwning } from '../../model/pool.js';
 import { recordWorkflow } from '../../model/record.js';
 import { ofKind, type Resource } from '../../model/resources.js';
 import { type MachineState, machineState, type SeenMachine, taggedMachines } from '../../planning/machine-state.js';
+import { type Claims, judgeClaims } from '../../planning/ownership.js';
 import { type PoolState, poolState } from '../../planning/pool-state.js';
 import { AwsError } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
@@ -22,7 +23,7 @@ import { readCluster } from '../records/cluster.js';
 import { readRecord, recordOf, type StoredRecord } from '../records/store.js';
 import { clockOf } from '../runtime/waiting.js';
 
-export interface SurveyedMachine extends SeenMachine, MachineState {
+export interface SurveyedMachine extends SeenMachine, MachineState, Omit<Claims, 'own'> {
   name: string;
   /** The resources of every incarnation that the record or a tag still shows, retired ones included. */
   resources: Resource[];
@@ -38,7 +39,9 @@ export interface Survey {
   ledger: ClusterLedger;
   machines: SurveyedMachine[];
   pools: SurveyedPool[];
-  /** Whether the search showed any live instance, of whichever role. */
+  /** Instances that have the cluster's tags and are not the engine's. No machine or pool lists them. */
+  copies: InstanceView[];
+  /** Whether the search showed any live instance of the engine's, of whichever role. */
   hasInstances: boolean;
 }
 
@@ -89,7 +92,7 @@ export async function surveyCluster(session: ClusterSession, options: SurveyOpti
   ];
 
   async function surveyMachine([name, record]: [string, StoredRecord<'machine'>]): Promise<SurveyedMachine> {
-    const found = ofMachine.get(name) ?? [];
+    const { own: found, ...claims } = judgeClaims(ofMachine.get(name) ?? [], record.ledger);
     const incarnations = incarnationsIn(record.ledger);
     const ids = resourcesOf(incarnations, 'instance').map(({ id }) => id);
     const shown = (await withMissing(aws, found, ids).catch(tolerate)) ?? found;
@@ -100,7 +103,14 @@ export async function surveyCluster(session: ClusterSession, options: SurveyOpti
       ...record.ledger.leftovers.map(({ resource }) => resource),
       ...taggedMachines(cluster, found).flatMap(({ incarnation }) => incarnation.resources),
     ];
-    return { name, record, instances, resources, ...machineState(cluster, { record, instances }, clockOf(engine)) };
+    return {
+      name,
+      record,
+      instances,
+      resources,
+      ...claims,
+      ...machineState(cluster, { record, instances }, clockOf(engine)),
+    };
   }
 
   async function surveyPool([name, record]: [string, StoredRecord<'pool'>]): Promise<SurveyedPool> {
@@ -115,7 +125,22 @@ export async function surveyCluster(session: ClusterSession, options: SurveyOpti
     Promise.all(machineRecords.map(surveyMachine)),
     Promise.all(poolRecords.map(surveyPool)),
   ]);
-  return { ledger, machines, pools, hasInstances: !tagged.every(isEnding) };
+  const listed = new Set(
+    [...machines.flatMap(({ instances }) => instances), ...pools.flatMap(({ state }) => state.members)].map(
+      ({ id }) => id,
+    ),
+  );
+  const copies = [
+    ...tagged.filter(({ id, copyOf }) => copyOf && !listed.has(id)),
+    ...machines.flatMap((machine) => machine.copies),
+  ];
+  return {
+    ledger,
+    machines,
+    pools,
+    copies,
+    hasInstances: tagged.some((one) => !isEnding(one) && !copies.includes(one)),
+  };
 }
 
 export async function surveyMachines(session: ClusterSession, names: string[]): Promise<SurveyedMachine[]> {

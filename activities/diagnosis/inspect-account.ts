@@ -11,6 +11,7 @@ import { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { openPayload, plainTextOf } from '../bootstrap/payload.js';
 import { planAdoption } from '../ec2/adoption.js';
+import { isAdoptionToken } from '../../model/tags.js';
 import { instancesOfCluster } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
 import { withDefaults } from '../requests/accept.js';
@@ -108,7 +109,7 @@ async function checkLaunches(
   const vpcId = subnets.get(controlPlane?.subnetId ?? cluster.subnets?.[0]?.id ?? launches[0]?.subnetId)?.VpcId;
   const { controlPlaneIAMInstanceProfile = [], nodesIAMInstanceProfiles = [] } = cluster.s3Bucket ?? {};
   // An adopted instance is no use for the dry runs, because its disks and interfaces lack the cluster's tag.
-  const sample = existing.find((one) => !isEnding(one) && !one.facts?.token.endsWith('-adopted'));
+  const sample = existing.find((one) => !isEnding(one) && !one.copyOf && !isAdoptionToken(one.facts?.token ?? ''));
 
   if (launches.length === 0) list.skip('launch-permission', 'the request launches no machine or pool');
   const [allowed] = await Promise.all([

@@ -71,6 +71,8 @@ export async function testRunningInstance(engine: Engine, trial: MachineRequest,
       if (tagged) return tagged;
       throw new NotYet(`a search by tags does not find ${id} within MILLWRIGHT_LAG_WINDOW. Raise that setting.`);
     });
+    if (instance.copyOf)
+      return failed(`EC2 does not show the client token of ${id}, which tells it from a copy. ${REPORT}`);
     const seconds = Math.max(0, Math.round((Date.now() - instance.launchedAt) / 1000));
     const launch = await launchOf(aws, trial, instance);
     return ok(`a search by tags found the instance, ${seconds} s after its launch`, { aws, instance, launch });
@@ -194,7 +196,7 @@ export async function terminateTwins(
     if (error instanceof AwsError) return [];
     throw error;
   });
-  const ids = new Set([...known, ...tagged.map(({ id }) => id).filter((id) => id !== original)]);
+  const ids = new Set([...known, ...tagged.filter(({ id, facts }) => facts && id !== original).map(({ id }) => id)]);
   const twins = [...ids].map((id) => ({ kind: 'instance' as const, id, incarnation: '', launchedAt: Date.now() }));
   return (await removeInBulk(engine, { cluster }, twins, { cleanupMs: CLEANUP_MS })).flat();
 }

@@ -15,7 +15,7 @@ import type { Sent } from '../../model/messages.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { Allocation } from '../../model/resources.js';
 import { ownerTags, TAG } from '../../model/tags.js';
-import { failureFor, ignoring, isAws } from '../aws/errors.js';
+import { failureFor, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { fromTagList, tagFilter, toTagList } from '../aws/tags.js';
 import type { Engine } from '../engine.js';
@@ -54,7 +54,9 @@ export const addresses: AllocationKind = {
   search,
   async release(aws, id) {
     // EC2 finds a Local Zone's address only when it is told the border group.
-    const [address] = (await search(aws, [withId(id)]).catch(ignoring('denied'))) ?? [];
+    const [address] = await search(aws, [withId(id)]);
+    // In a default VPC, EC2 would take the address from its instance without a word.
+    await waitWhileHeld(aws, address);
     try {
       await aws.clients.ec2.send(
         new ReleaseAddressCommand({ AllocationId: id, NetworkBorderGroup: address?.borderGroup }),
@@ -68,12 +70,16 @@ export const addresses: AllocationKind = {
   },
 };
 
-/** Detaches an address from an interface that has outlived its instance. It never takes one from a live instance. */
-async function detach(aws: Aws, { associationId, instanceId }: Address): Promise<void> {
-  if (!associationId) return;
-  const holder = instanceId ? await describeInstance(aws, instanceId) : undefined;
+/** An address is never taken from a live instance. */
+async function waitWhileHeld(aws: Aws, address: Address | undefined): Promise<void> {
+  const holder = address?.instanceId ? await describeInstance(aws, address.instanceId) : undefined;
   if (holder && !isEnding(holder))
     throw new NotYet(`it is attached to instance ${holder.id}, which is ${holder.state}`);
+}
+
+/** Detaches an address from an interface that has outlived its instance. */
+async function detach(aws: Aws, { associationId }: Address): Promise<void> {
+  if (!associationId) return;
   try {
     await aws.clients.ec2.send(new DisassociateAddressCommand({ AssociationId: associationId }));
   } catch (error) {

@@ -14,6 +14,7 @@ import type { DataOwner } from '../../model/stored-names.js';
 import { ADOPTED, clientToken, factTags } from '../../model/tags.js';
 import { factsOf } from '../../planning/fields.js';
 import { describeMismatches, mismatches } from '../../planning/launch-form.js';
+import { hadOtherInstance } from '../../planning/ownership.js';
 import { AwsError, failureFor } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { toTagList } from '../aws/tags.js';
@@ -27,7 +28,7 @@ import { describeInstance } from './instances.js';
 
 export interface AdoptionPlan {
   launchedAt: number;
-  /** Only keys that the instance lacks, so that removing them restores it exactly. */
+  /** The engine's own, and other keys that the instance lacks, so that removing them takes nothing of the user's. */
   tags: Tags;
   /** Absent if a release before 0.3.0 planned it. */
   warnings?: string[];
@@ -59,7 +60,14 @@ export async function planAdoption(
   const token = clientToken(incarnation, ADOPTED);
   const tags = {
     ...lacking(instance.tags, descriptiveTags(cluster, request)),
-    ...factTags({ ...factsOf(request), token, ttlMs: 0, extras: [], instanceType: instance.instanceType }),
+    ...factTags({
+      ...factsOf(request),
+      token,
+      ttlMs: 0,
+      extras: [],
+      instanceType: instance.instanceType,
+      instanceId: id,
+    }),
   };
   const total = Object.keys({ ...instance.tags, ...tags }).filter((key) => !key.startsWith('aws:')).length;
   if (total > MAX_TAGS)
@@ -93,7 +101,7 @@ export async function inspectForAdoption(engine: Engine, request: AcceptedCreate
   // A lagging read may still show the tags of an adoption that was rolled back.
   return planAdoption(engine, request, async ({ cluster, machine, incarnation }) => {
     const { ledger } = await readRecord(engine, recordOf('machine', aws, cluster, machine));
-    return ledger.retired.includes(incarnation);
+    return ledger.retired.includes(incarnation) || hadOtherInstance(ledger, incarnation, request.adopts ?? '');
   });
 }
 

@@ -12,7 +12,6 @@ import type { InstanceView } from '../../model/instance.js';
 import type { Placement } from '../../model/launch.js';
 import { volumeFields } from '../../planning/launch-form.js';
 import { Batcher, collect } from '../aws/batches.js';
-import { ignoring } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { VALUES_IN_A_FILTER } from './instances.js';
 
@@ -57,6 +56,7 @@ function blockDevice(volume: Partial<Volume>, isKept: boolean): BlockDeviceMappi
 }
 
 const CONCURRENT_CALLS = 2;
+const VOLUMES_IN_A_PAGE = 500;
 
 /** `only` are filters of one value each. EC2's limit on values is for the whole call. */
 async function volumesOf(
@@ -66,15 +66,21 @@ async function volumesOf(
 ): Promise<Map<string, Ec2Volume[]>> {
   const found = pLimit(CONCURRENT_CALLS).map(inGroupsOf(VALUES_IN_A_FILTER - only.length, instanceIds), (Values) => {
     const Filters = [...only, { Name: 'attachment.instance-id', Values }];
-    return collect(paginateDescribeVolumes({ client: aws.clients.ec2 }, { Filters }), ({ Volumes }) => Volumes);
+    return collect(
+      paginateDescribeVolumes({ client: aws.clients.ec2, pageSize: VOLUMES_IN_A_PAGE }, { Filters }),
+      ({ Volumes }) => Volumes,
+    );
   });
   return groupBy((await found).flat(), ({ Attachments }) => Attachments?.[0]?.InstanceId);
 }
 
-/** The ids of the instances that have a disk which is not encrypted. */
-export async function withUnencryptedDisks(aws: Aws, instanceIds: string[]): Promise<Set<string>> {
-  const volumes = await volumesOf(aws, instanceIds, { Name: 'encrypted', Values: ['false'] });
-  return new Set(volumes.keys());
+/** The ids of the instances with a disk of their own that is not encrypted. A storage driver's volumes do not count. */
+export async function withUnencryptedDisks(aws: Aws, instances: InstanceView[]): Promise<Set<string>> {
+  const ids = instances.map(({ id }) => id);
+  const unencrypted = await volumesOf(aws, ids, { Name: 'encrypted', Values: ['false'] });
+  const hasOne = ({ id, volumeIds, keptVolumeIds = [] }: InstanceView): boolean =>
+    (unencrypted.get(id) ?? []).some(({ VolumeId = '' }) => [...volumeIds, ...keptVolumeIds].includes(VolumeId));
+  return new Set(instances.filter(hasOne).map(({ id }) => id));
 }
 
 const byInstance = perSession(
@@ -90,8 +96,8 @@ export async function shownOf(aws: Aws, instance: InstanceView, wanted: Fields, 
   const isAboutDisks = fieldChanges(earlier, wanted).some(({ path }) =>
     /^spec\.(rootVolume|nonRootVolumes)/.test(path),
   );
-  const volumes = isAboutDisks ? await byInstance(aws).load(instance.id).catch(ignoring('denied')) : [];
-  const disks = (volumes ?? [])
+  const volumes = isAboutDisks ? await byInstance(aws).load(instance.id) : [];
+  const disks = volumes
     .filter(({ VolumeId = '' }) => instance.volumeIds.includes(VolumeId))
     .map(({ VolumeId, Size, VolumeType, Iops, Throughput, Encrypted, KmsKeyId }) =>
       volumeFields(instance.dataVolumes.find(({ volumeId }) => volumeId === VolumeId)?.deviceName, {

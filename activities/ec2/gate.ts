@@ -8,7 +8,7 @@ import type { Health } from '../../planning/verdict.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
-import { hasLeft, type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } from './health.js';
+import { type StatusChecks, statusChecksOf, type TargetHealth, targetHealthOf } from './health.js';
 import { describeInstance } from './instances.js';
 
 /** The check that has not passed, and its status. Only Nitro instances have one for EBS. */
@@ -77,11 +77,11 @@ export async function healthOf(
     return {
       name,
       problem: check ? `${check} in a status check` : target && describeTarget(target),
-      // An instance that an earlier removal took out of its balancers may still be working.
+      // Only a failed check counts. An instance that a balancer has dropped, or cannot check, may still be working.
       isWorking: !whyUnhealthy(
         instance,
         checks.get(instanceId),
-        own.filter((one) => !hasLeft(one)),
+        own.filter(({ state }) => state === 'unhealthy'),
       ),
     };
   });

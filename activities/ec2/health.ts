@@ -7,7 +7,8 @@ import type { Diagnosis } from '../../contract/schemas/results.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Registration, resourceIds } from '../../model/resources.js';
 import { seal } from '../../sealing/seal.js';
-import { AwsError, ignoring } from '../aws/errors.js';
+import { isolatingFailures } from '../aws/batches.js';
+import { AwsError, ignoring, isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { targetAddress } from './balancers.js';
@@ -17,17 +18,21 @@ export type StatusChecks = Pick<Diagnosis, 'statusChecks' | 'events'>;
 /** EC2 takes this many ids in a call. */
 const IDS_IN_A_CALL = 100;
 
-/** The status checks of the instances that EC2 shows, by id. */
+/** The status checks of the instances that EC2 shows, by id. One that it does not know hides no other's. */
 export async function statusChecksOf(aws: Aws, ids: string[]): Promise<Map<string, StatusChecks>> {
+  async function read(some: readonly string[]): Promise<InstanceStatus[]> {
+    const command = new DescribeInstanceStatusCommand({ InstanceIds: [...some], IncludeAllInstances: true });
+    return (await aws.clients.ec2.send(command)).InstanceStatuses ?? [];
+  }
   const replies = await Promise.all(
-    inGroupsOf(IDS_IN_A_CALL, ids).map((InstanceIds) =>
-      aws.clients.ec2
-        .send(new DescribeInstanceStatusCommand({ InstanceIds, IncludeAllInstances: true }))
-        .catch(ignoring('not-found')),
-    ),
+    inGroupsOf(IDS_IN_A_CALL, ids).map((some) => isolatingFailures(some, read, (error) => isAws(error, 'not-found'))),
   );
-  const statuses = replies.flatMap((reply) => reply?.InstanceStatuses ?? []);
-  return new Map(statuses.map((status) => [status.InstanceId ?? '', checksIn(status)]));
+  const checks = new Map<string, StatusChecks>();
+  for (const reply of replies.flat()) {
+    if (!(reply instanceof Error)) checks.set(reply.InstanceId ?? '', checksIn(reply));
+    else if (!isAws(reply, 'not-found')) throw reply;
+  }
+  return checks;
 }
 
 function checksIn({ SystemStatus, InstanceStatus, AttachedEbsStatus, Events = [] }: InstanceStatus): StatusChecks {

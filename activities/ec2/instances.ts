@@ -10,7 +10,8 @@ import { inGroupsOf } from '../../contract/core/lists.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import type { Fields } from '../../model/fields.js';
 import type { InstanceView } from '../../model/instance.js';
-import { readFacts, readMemberFacts, TAG } from '../../model/tags.js';
+import { TAG } from '../../model/tags.js';
+import { ownershipOf } from '../../planning/ownership.js';
 import { Batcher, collect, isolatingFailures } from '../aws/batches.js';
 import { isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
@@ -20,17 +21,25 @@ const MARKETS: Record<string, string | undefined> = { spot: 'Spot', 'capacity-bl
 
 function viewOf(instance: Instance): InstanceView {
   const tags = fromTagList(instance.Tags);
-  const { StateReason: reason, MetadataOptions: metadata = {} } = instance;
+  const {
+    InstanceId: id = '',
+    ClientToken: clientToken,
+    StateReason: reason,
+    MetadataOptions: metadata = {},
+  } = instance;
   const interfaces = (instance.NetworkInterfaces ?? []).toSorted(
     (a, b) => (a.Attachment?.DeviceIndex ?? 0) - (b.Attachment?.DeviceIndex ?? 0),
   );
+  const launchedAt = instance.LaunchTime?.getTime() ?? Date.now();
+  // `LaunchTime` moves with each start, and the primary interface's attachment does not.
+  const firstLaunchedAt = interfaces[0]?.Attachment?.AttachTime?.getTime() ?? launchedAt;
   return {
-    id: instance.InstanceId ?? '',
+    id,
     state: instance.State?.Name ?? 'pending',
     stateReason: reason?.Code ? { code: reason.Code, message: reason.Message ?? '' } : undefined,
     zone: instance.Placement?.AvailabilityZone ?? '',
     instanceType: instance.InstanceType ?? '',
-    launchedAt: instance.LaunchTime?.getTime() ?? Date.now(),
+    launchedAt,
     imageId: instance.ImageId ?? '',
     subnetId: instance.SubnetId ?? '',
     vpcId: instance.VpcId ?? '',
@@ -49,7 +58,7 @@ function viewOf(instance: Instance): InstanceView {
         : [],
     ),
     shown: shownBy(instance),
-    keptVolumeIds: keptVolumesOf(instance),
+    keptVolumeIds: keptVolumesOf(instance, firstLaunchedAt),
     securityGroupIds: (interfaces[0]?.Groups ?? instance.SecurityGroups ?? []).map(({ GroupId = '' }) => GroupId),
     metadataOptions: {
       httpEndpoint: metadata.HttpEndpoint,
@@ -59,8 +68,8 @@ function viewOf(instance: Instance): InstanceView {
     },
     addresses: addressesOf(instance),
     tags,
-    facts: readFacts(tags),
-    member: readMemberFacts(tags),
+    clientToken,
+    ...ownershipOf({ id, clientToken, firstLaunchedAt, tags }),
   };
 }
 
@@ -86,13 +95,15 @@ function shownBy(instance: Instance): Fields {
   };
 }
 
-/** A volume that was attached this soon after the launch came with it: no storage driver is that quick. */
+/** A volume that was attached this close to the first launch came with it: no storage driver is that quick. */
 const ATTACHED_AT_LAUNCH_MS = 20_000;
 
-function keptVolumesOf({ BlockDeviceMappings = [], LaunchTime }: Instance): string[] | undefined {
+function keptVolumesOf({ BlockDeviceMappings = [] }: Instance, firstLaunchedAt: number): string[] | undefined {
   const ids = BlockDeviceMappings.flatMap(
-    ({ Ebs: { DeleteOnTermination, AttachTime = LaunchTime, VolumeId = '' } = {} }) =>
-      DeleteOnTermination === false && Number(AttachTime) - Number(LaunchTime) < ATTACHED_AT_LAUNCH_MS ? VolumeId : [],
+    ({ Ebs: { DeleteOnTermination, AttachTime = firstLaunchedAt, VolumeId = '' } = {} }) =>
+      DeleteOnTermination === false && Math.abs(Number(AttachTime) - firstLaunchedAt) < ATTACHED_AT_LAUNCH_MS
+        ? VolumeId
+        : [],
   );
   return ids.length > 0 ? ids : undefined;
 }
@@ -192,7 +203,7 @@ const byName = perSession(
         tagFilter(TAG.machine, ...names),
       ]);
       return machines.map(({ cluster, name }) =>
-        found.filter(({ facts }) => facts?.cluster === cluster && facts.machine === name),
+        found.filter(({ tags }) => tags[TAG.cluster] === cluster && tags[TAG.machine] === name),
       );
     }, BUSY_GAP_MS),
 );
@@ -202,7 +213,7 @@ export function describeInstance(aws: Aws, id: string): Promise<InstanceView | u
   return byId(aws).load(id);
 }
 
-/** Includes instances that were terminated within about the last hour. */
+/** Like every search by tags, it includes copies. It also includes instances that were terminated within about the last hour. */
 export function instancesOfMachine(aws: Aws, cluster: string, name: string): Promise<InstanceView[]> {
   return byName(aws).load({ cluster, name });
 }
@@ -214,6 +225,8 @@ export function instancesOfCluster(aws: Aws, cluster: string, liveOnly: boolean)
 }
 
 /** Includes members that were terminated within about the last hour. */
-export function instancesOfPool(aws: Aws, cluster: string, pool: string): Promise<InstanceView[]> {
-  return describeInstances(aws, [tagFilter(TAG.cluster, cluster), tagFilter(TAG.pool, pool)]);
+export async function instancesOfPool(aws: Aws, cluster: string, pool: string): Promise<InstanceView[]> {
+  const tagged = await describeInstances(aws, [tagFilter(TAG.cluster, cluster), tagFilter(TAG.pool, pool)]);
+  // A copy of a member keeps the pool's tag when a machine adopts it.
+  return tagged.filter(({ facts }) => !facts);
 }

@@ -1,12 +1,12 @@
 import { DescribeInstanceAttributeCommand } from '@aws-sdk/client-ec2';
+import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { hasEnded } from '../../contract/core/ec2.js';
-import { disownedMessage, isDisowned } from '../../model/instance.js';
-import type { Removable } from '../../model/removal.js';
-import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
+import { disownedMessage, type InstanceView, isDisowned } from '../../model/instance.js';
+import type { InstanceResource, Registration } from '../../model/resources.js';
 import { startOf } from '../../model/tags.js';
 import type { Protection } from '../../planning/verdict.js';
-import { AwsError, ignoring } from '../aws/errors.js';
+import { AwsError, isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { CannotRemove } from '../runtime/remover.js';
@@ -18,7 +18,7 @@ const ATTRIBUTES = [
   ['stop', 'disableApiStop', 'DisableApiStop'],
 ] as const;
 
-/** What would make EC2 refuse to terminate the instance, as far as the worker may see. `force` lifts the first kind. */
+/** What would make EC2 refuse to terminate the instance. `force` lifts the first kind. It fails if that cannot be read. */
 export async function protectionOf(
   aws: Aws,
   { instanceId: InstanceId, state }: Machine,
@@ -27,35 +27,54 @@ export async function protectionOf(
   if (hasEnded(state)) return undefined;
   for (const [protection, Attribute, field] of ATTRIBUTES.slice(force ? 1 : 0)) {
     const command = new DescribeInstanceAttributeCommand({ InstanceId, Attribute });
-    const reply = await aws.clients.ec2.send(command).catch(ignoring('denied', 'not-found'));
-    if (reply?.[field]?.Value) return protection;
+    const reply = await aws.clients.ec2.send(command).catch(async (error: unknown) => {
+      // A policy that goes by tags also denies the call for an instance that EC2 does not show yet.
+      const isUnseen =
+        isAws(error, 'not-found') || (isAws(error, 'denied') && !(await describeInstance(aws, InstanceId)));
+      throw isUnseen ? new NotYet(`EC2 does not show whether instance ${InstanceId} is protected`) : error;
+    });
+    if (reply[field]?.Value) return protection;
   }
   return undefined;
 }
 
-export class Disowned extends CannotRemove {}
+/** After this long without an answer, a rollback goes ahead. */
+const ROLLBACK_READ_MS = 3000;
 
-/** If EC2 cannot be read for this long, the termination goes ahead. The worker's IAM policy checks the same tag. */
-const READ_TIMEOUT_MS = 3000;
-
-/** Fails if the instance, or the one that a registration is of, no longer carries the cluster's tag. */
-export async function refuseIfDisowned(engine: Engine, aws: Aws, cluster: string, resource: Removable): Promise<void> {
-  const [own] = ofKind([resource], 'instance');
-  const id = own?.id ?? ofKind([resource], ...REGISTRATION_KINDS)[0]?.instanceId;
-  if (!id) return;
-
-  const instance = await keepTrying(engine, { deadline: Date.now() + READ_TIMEOUT_MS }, () =>
-    describeInstance(aws, id),
-  ).catch((error: unknown) => {
-    if (!(error instanceof AwsError)) throw error;
-    return undefined;
-  });
-  if (!instance || !isDisowned(instance, cluster)) return;
-
-  // Reads may lag the tags of an adoption, and show a new instance with none.
+/**
+ * Looks at an instance before it is terminated or deregistered, and returns it unless EC2 has forgotten it. Fails if it no
+ * longer carries the cluster's tag, or if EC2 has not answered by the deadline.
+ */
+export async function checkStillOurs(
+  engine: Engine,
+  cluster: Cluster,
+  resource: InstanceResource | Registration,
+  { deadline, isOwnLaunch }: { deadline: number; isOwnLaunch?: boolean },
+): Promise<InstanceView | undefined> {
+  const own = resource.kind === 'instance' ? resource : undefined;
+  const id = resource.kind === 'instance' ? resource.id : resource.instanceId;
   const isNew = (since = 0): boolean => Date.now() - since < engine.settings.lagWindowMs;
-  const adoptedAt = own && own.launchedAt < startOf(own.incarnation) ? startOf(own.incarnation) : undefined;
-  if (isNew(adoptedAt) || (isNew(own?.launchedAt) && Object.keys(instance.tags).length === 0))
-    throw new NotYet(disownedMessage(id, cluster));
-  throw new Disowned(disownedMessage(id, cluster));
+
+  async function read(): Promise<InstanceView | undefined> {
+    const describe = async (): Promise<InstanceView | undefined> =>
+      describeInstance(await engine.aws.open(cluster), id);
+    if (!isOwnLaunch) return describe();
+    // The launch call itself tagged the instance and no caller has been given it, so the worse outcome is a leak.
+    return keepTrying(engine, { deadline: Date.now() + ROLLBACK_READ_MS }, describe).catch((error: unknown) => {
+      if (!(error instanceof AwsError)) throw error;
+      return undefined;
+    });
+  }
+
+  return keepTrying(engine, { deadline }, async () => {
+    const instance = await read();
+    if (!instance && !isOwnLaunch && isNew(own?.launchedAt))
+      throw new NotYet(`EC2 does not show the new instance ${id} yet`);
+    if (!instance || !isDisowned(instance, cluster.name)) return instance;
+
+    // Reads may lag the tags of an adoption, and show a new instance with none.
+    const adoptedAt = own && own.launchedAt < startOf(own.incarnation) ? startOf(own.incarnation) : undefined;
+    const mayLag = isNew(adoptedAt) || (isNew(own?.launchedAt) && Object.keys(instance.tags).length === 0);
+    throw new (mayLag ? NotYet : CannotRemove)(disownedMessage(id, cluster.name));
+  });
 }

@@ -1,30 +1,36 @@
 import { parseMemberName } from '../../contract/core/pools.js';
 import { failure } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
-import type { TaggedMachine } from '../../model/inventory.js';
+import type { Deletable, TaggedMachine } from '../../model/inventory.js';
 import { forget, type Incarnation, type MachineRef } from '../../model/ledger.js';
 import { ofKind } from '../../model/resources.js';
 import { taggedMachines } from '../../planning/machine-state.js';
+import { type Claims, copyWarnings, disputeMessage, isPresumed, judgeClaims } from '../../planning/ownership.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { claimMachine } from '../records/machine.js';
 import { readRecord, recordOf } from '../records/store.js';
-import { unlessCancelled, untilDeadline } from '../runtime/waiting.js';
+import { keepTrying, unlessCancelled, untilDeadline } from '../runtime/waiting.js';
 import { addresses } from './addresses.js';
 import { findByToken } from './allocations.js';
 import { describeInstance, instancesOfMachine } from './instances.js';
 
-/** The incarnations that EC2's tags show for a name, newest first. A delete gives `timeoutMs`, and may name a pool's member. */
-export async function findMachineByTags(engine: Engine, ref: MachineRef, timeoutMs?: number): Promise<TaggedMachine[]> {
+/** The incarnations that EC2's tags show for a name, newest first. */
+export async function findMachineByTags(engine: Engine, ref: MachineRef): Promise<TaggedMachine[]> {
   const session = await openCluster(engine, ref);
-  const search = async (): Promise<TaggedMachine[]> => {
-    if (timeoutMs === undefined) return searchByTags(session, ref.name);
-    const [instances, members] = await Promise.all([
-      instancesOfMachine(session.aws, ref.cluster.name, ref.name),
-      memberNamed(session, ref.name),
-    ]);
-    return [...taggedMachines(ref.cluster, instances), ...members];
+  return keepTrying(engine, { deadline: Infinity }, () => searchByTags(session, ref.name));
+}
+
+/** What EC2's tags show for the name in a delete, which may be that of a pool's member. */
+export async function findDeletableByTags(engine: Engine, ref: MachineRef, timeoutMs: number): Promise<Deletable> {
+  const session = await openCluster(engine, ref);
+  const search = async (): Promise<Deletable> => {
+    const [{ own, copies }, member] = await Promise.all([claimsOn(session, ref.name), memberNamed(session, ref.name)]);
+    return {
+      tagged: [...taggedMachines(ref.cluster, own), ...member.tagged],
+      warnings: [...copyWarnings(copies), ...member.warnings],
+    };
   };
-  return untilDeadline(engine, Date.now() + (timeoutMs ?? Infinity), search, (error) =>
+  return untilDeadline(engine, Date.now() + timeoutMs, search, (error) =>
     failure('Timeout', `Could not search EC2 for machine ${ref.name}: ${error.message}. Try again.`),
   );
 }
@@ -43,9 +49,17 @@ export async function claimAndSearch(
   return { ...held, tagged: await unlessCancelled(search).catch(() => undefined) };
 }
 
-async function searchByTags({ aws, cluster }: ClusterSession, name: string): Promise<TaggedMachine[]> {
+async function claimsOn({ engine, aws, cluster }: ClusterSession, name: string): Promise<Claims> {
   const instances = await instancesOfMachine(aws, cluster.name, name);
-  const tagged = taggedMachines(cluster, instances);
+  if (!instances.some((one) => one.copyOf ?? isPresumed(one))) return { own: instances, copies: [], disputed: [] };
+  return judgeClaims(instances, (await readRecord(engine, recordOf('machine', aws, cluster.name, name))).ledger);
+}
+
+async function searchByTags(session: ClusterSession, name: string): Promise<TaggedMachine[]> {
+  const { aws, cluster } = session;
+  const { own, disputed } = await claimsOn(session, name);
+  if (disputed.length > 0) throw failure('Conflict', disputeMessage(name, disputed));
+  const tagged = taggedMachines(cluster, own);
   const [successor] = tagged.filter(({ isSuccessor }) => isSuccessor);
   const [address] = ofKind(successor?.incarnation.resources ?? [], 'address');
   // A successor whose own address does not exist was waiting for its predecessor's.
@@ -57,18 +71,20 @@ async function searchByTags({ aws, cluster }: ClusterSession, name: string): Pro
 }
 
 /** A member is deleted as a machine that has nothing but its instance. Its pool then finds it gone. */
-async function memberNamed({ engine, aws, cluster }: ClusterSession, name: string): Promise<TaggedMachine[]> {
+async function memberNamed({ engine, aws, cluster }: ClusterSession, name: string): Promise<Deletable> {
   const { pool, instanceId: id } = parseMemberName(name) ?? {};
-  if (!pool || !id) return [];
+  if (!pool || !id) return { tagged: [], warnings: [] };
   const [{ ledger }, instance] = await Promise.all([
     readRecord(engine, recordOf('pool', aws, cluster.name, pool)),
     describeInstance(aws, id),
   ]);
   const isTagged = instance?.member?.cluster === cluster.name && instance.member.pool === pool;
-  if (!isTagged && !ledger.members.includes(id)) return [];
+  if (!isTagged && !ledger.members.includes(id))
+    return { tagged: [], warnings: copyWarnings(instance?.copyOf ? [instance] : []) };
   const launchedAt = instance?.launchedAt ?? ledger.launches.find(({ ids }) => ids.includes(id))?.at ?? 0;
   const resources = [{ kind: 'instance' as const, id, incarnation: id, launchedAt }];
   const blank = { digest: '', ttlMs: 0, warnings: [] };
   const incarnation: Incarnation = { ...blank, id, role: 'node', cluster, stage: 'established', resources };
-  return [{ incarnation, instanceId: id, token: id, isEnding: instance !== undefined && isEnding(instance) }];
+  const tagged = [{ incarnation, instanceId: id, token: id, isEnding: instance !== undefined && isEnding(instance) }];
+  return { tagged, warnings: [] };
 }

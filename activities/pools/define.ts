@@ -18,7 +18,6 @@ import { clearRefusals } from '../../planning/pool-launches.js';
 import { isOutdated, type PoolState } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { renewedRevision } from '../../planning/revisions.js';
-import { ignoring } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { loadPayload, openPayload } from '../bootstrap/payload.js';
@@ -45,10 +44,7 @@ export async function definePool(pool: HeldPool, goal: PoolGoal, change: PoolCha
   else if (renewal) await renew(pool, renewal, change);
   else await rescale(pool, replicas, maxSurge);
   // A scale-in removes impaired members first, and a pool that does not heal has never read its status checks.
-  const impaired =
-    pool.ledger.members.length > pool.settings.replicas
-      ? await impairedInstances(pool.aws).catch(ignoring('denied'))
-      : undefined;
+  const impaired = pool.ledger.members.length > pool.settings.replicas ? await impairedInstances(pool.aws) : undefined;
   return summaryOf(pool.ref.name, await pool.syncWithEc2(impaired), Date.now());
 }
 

@@ -81,11 +81,12 @@ export async function pauseHealing(pool: HeldPool, cause: Failure): Promise<Pool
 }
 
 interface Impairments {
-  impaired?: Set<string>;
+  /** Empty if the checks could not be read, so that no member is replaced for what an earlier read showed. */
+  impaired: Set<string>;
   problem?: string;
 }
 
-const impairments = perSession(() => ({ at: -Infinity, look: Promise.resolve<Impairments>({}) }));
+const impairments = perSession(() => ({ at: -Infinity, look: Promise.resolve<Impairments>({ impaired: new Set() }) }));
 
 /** Status checks cost calls of their own, so all pools share one read, no more often than `heal.after` needs. */
 function sharedImpairments(aws: Aws, afterMs: number): Promise<Impairments> {
@@ -97,7 +98,10 @@ function sharedImpairments(aws: Aws, afterMs: number): Promise<Impairments> {
     (error: unknown) => {
       last.at = -Infinity;
       if (!(error instanceof AwsError)) throw error;
-      return { problem: `impaired members are not seen, because ${error.action} gave ${error.code}` };
+      return {
+        impaired: new Set<string>(),
+        problem: `impaired members are not seen, because ${error.action} gave ${error.code}`,
+      };
     },
   ));
 }

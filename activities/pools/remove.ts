@@ -9,6 +9,7 @@ import type { CleanupTerms } from '../../model/removal.js';
 import { abridge } from '../../model/reports.js';
 import { entriesFor, type InstanceResource, isBestEffort, keptVolumeEntries } from '../../model/resources.js';
 import { digestOf } from '../../planning/digest.js';
+import { copyWarnings } from '../../planning/ownership.js';
 import { dropMembers } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { AwsError } from '../aws/errors.js';
@@ -61,8 +62,9 @@ async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTer
     .flatMap((outcome) => outcome.entries)
     .map((entry) => ({ ...entry, machine: memberName(ref.name, entry.id) }));
   const ended = entries.filter(({ outcome }) => outcome !== 'left-behind');
+  const seenKept = new Map(ids.map((id, index) => [id, outcomes[index]?.keptVolumeIds]));
   const volumes = ended.flatMap(({ id, machine }) =>
-    keptVolumeEntries(ledger.keptVolumes?.[id]).map((entry) => ({ ...entry, machine })),
+    keptVolumeEntries(seenKept.get(id) ?? ledger.keptVolumes?.[id]).map((entry) => ({ ...entry, machine })),
   );
   const endedIds = ended.map(({ id }) => id);
   dropMembers(ledger, endedIds, Date.now());
@@ -105,9 +107,10 @@ export async function findMembers(
       warnings.push(`only what is on record was removed: ${error.message}`);
     },
   );
+  const copied = state?.copiedInstances ?? [];
   return {
-    ids: [...new Set([...recorded, ...pool.ledger.members])],
-    warnings,
+    ids: [...new Set([...recorded, ...pool.ledger.members])].filter((id) => !copied.some((copy) => copy.id === id)),
+    warnings: [...warnings, ...copyWarnings(copied)],
     summary: state ? summaryOf(ref.name, state, Date.now()) : undefined,
   };
 }

@@ -1,6 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { subnetsOfPool } from '../../activities/ec2/network.js';
 import { rehearse } from '../../activities/requests/dry-run.js';
+import { toTagList } from '../../activities/aws/tags.js';
+import { statusChecksOf } from '../../activities/ec2/health.js';
 import { ownerTags } from '../../model/tags.js';
 import { launchForeign, REGION } from '../support/account.js';
 import { useDirectEngine } from '../support/direct-engine.js';
@@ -234,6 +236,12 @@ test.each([
   expect(problems).toEqual([{ path, message: expect.stringContaining(words) }]);
 });
 
+test("an id that EC2 does not know hides no other instance's status checks", async () => {
+  const id = await launchForeign(direct.aws);
+  const aws = await direct.engine.aws.open({ name: 'prod', region: REGION });
+  expect([...(await statusChecksOf(aws, ['i-0123456789abcdef0', id])).keys()]).toEqual([id]);
+});
+
 describe('a dry run', () => {
   test('changes nothing, whatever a create would make', async () => {
     const spec = { publicIP: true, elasticIpPool: {}, tenancy: 'host', dynamicHostAllocation: {} };
@@ -248,7 +256,9 @@ describe('a dry run', () => {
   });
 
   test('of an adoption passes for the machine that already has the instance, and for no other', async () => {
-    const instanceID = await launchForeign(direct.aws, ownerTags('prod', 'm0', 'a1-adopted'));
+    const instanceID = await launchForeign(direct.aws);
+    const tags = { ...ownerTags('prod', 'm0', 'a1-adopted'), 'millwright/record': `v=1 instance=${instanceID}` };
+    await direct.aws.ec2.createTags({ Resources: [instanceID], Tags: toTagList(tags) });
     const cluster = { name: 'prod', region: REGION };
     const adopt = (name) => rehearse(direct.engine, { cluster, name, role: 'node', adopt: true, spec: { instanceID } });
     expect((await adopt('m0')).adopts).toBe(instanceID);

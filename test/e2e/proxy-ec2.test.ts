@@ -77,6 +77,17 @@ test('launches with every option that the engine sends', async () => {
   expect(await interfaces()).toEqual([]);
 });
 
+test("a start moves an instance's launch time, and not its interface's attachment", async () => {
+  const InstanceIds = [await launch()];
+  const look = async () => (await find(filter('instance-id', InstanceIds[0])))[0];
+  const before = await look();
+  await ec2.stopInstances({ InstanceIds });
+  await ec2.startInstances({ InstanceIds });
+  const { LaunchTime, NetworkInterfaces } = await look();
+  expect(LaunchTime - before.LaunchTime).toBeGreaterThan(0);
+  expect(NetworkInterfaces[0].Attachment.AttachTime).toEqual(before.NetworkInterfaces[0].Attachment.AttachTime);
+});
+
 test('refuses the launches that AWS refuses', async () => {
   const manyTags = Object.fromEntries(Array.from({ length: 51 }, (_, index) => [`k${index}`, '']));
   const { SubnetId } = subnets[0];

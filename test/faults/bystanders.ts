@@ -23,8 +23,9 @@ export async function makeBystanders({ aws }: Rig) {
     ];
     const facts = { token: `${incarnation}-0`, role: 'node', digest: '', ttlMs: 0, extras: [] };
     const tags = [
-      ...owners.map((owner) => factTags({ ...owner, ...facts })),
-      { [`kubernetes.io/cluster/${cluster}`]: 'owned' },
+      ...owners.map((owner, index) => factTags({ ...owner, ...facts, instanceId: InstanceIds[index] })),
+      // A copy, which has the machine's own tags.
+      { [`kubernetes.io/cluster/${cluster}`]: 'owned', ...factTags({ cluster, machine, incarnation, ...facts }) },
     ];
     for (const [index, id] of InstanceIds.entries()) {
       await aws.ec2.createTags({ Resources: [id], Tags: toTagList({ Name: machine, ...tags[index] }) });

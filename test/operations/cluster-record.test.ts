@@ -90,7 +90,7 @@ describe('deleteCluster', () => {
     expect(await rig.kinds()).toEqual([]);
   });
 
-  test("removes a second instance that has a machine's tags, whether or not that machine is still there", async () => {
+  test("leaves a second instance that has a machine's tags, whether or not that machine is still there", async () => {
     const cluster = rig.cluster();
     const { machines } = await rig.millwright.createMachines({
       cluster,
@@ -102,16 +102,16 @@ describe('deleteCluster', () => {
     await rig.millwright.deleteMachine({ cluster, name: 'b' });
     const copies = await Promise.all(tags.map((each) => launchForeign(rig.aws, each)));
 
-    const { findings } = await rig.millwright.auditCluster({ cluster });
-    expect(findings).toMatchObject(copies.map((id) => ({ kind: 'unrecorded-instance', id })));
+    const { findings, warnings } = await rig.millwright.auditCluster({ cluster });
+    expect([findings, copies.filter((id) => warnings.join().includes(id))]).toEqual([[], copies]);
     const { resources } = await rig.millwright.deleteCluster({ cluster });
     expect(
       resources
         .filter(({ kind }) => kind === 'instance')
         .map(({ id }) => id)
         .sort(),
-    ).toEqual([machines[0].instanceId, ...copies].sort());
-    expect(await rig.kinds()).toEqual([]);
+    ).toEqual([machines[0].instanceId]);
+    expect((await rig.holdings()).map(({ id }) => id).sort()).toEqual(copies.sort());
   });
 });
 

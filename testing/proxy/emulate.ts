@@ -23,6 +23,7 @@ const HANDLERS: Record<string, Handler> = {
   'ec2:ModifyInstanceAttribute': attributes.modifyInstanceAttribute,
   'ec2:DescribeInstanceAttribute': attributes.describeInstanceAttribute,
   'ec2:ModifyInstanceMetadataOptions': attributes.modifyInstanceMetadataOptions,
+  'ec2:StartInstances': attributes.startInstances,
   'ec2:StopInstances': attributes.stopInstances,
   'ec2:DescribeInstanceStatus': describeInstanceStatus,
   'ec2:GetConsoleOutput': getConsoleOutput,

@@ -101,10 +101,10 @@ export function summarize(
   const entriesOf = (results: Removed[]): CleanupEntry[] =>
     results.flatMap(({ entries }) => entries.map((entry) => ({ ...entry, machine: name })));
   const remaining = removed.filter(remains);
-  const ended = removed.filter((result) => !remains(result)).map(({ resource }) => resource);
-  const volumes = keptVolumeEntries(ofKind(ended, 'instance').flatMap(({ keptVolumeIds = [] }) => keptVolumeIds)).map(
-    (entry) => ({ ...entry, machine: name }),
-  );
+  const keptIds = removed
+    .filter((result) => !remains(result))
+    .flatMap(({ resource, keptVolumeIds }) => keptVolumeIds ?? ofKind([resource], 'instance')[0]?.keptVolumeIds ?? []);
+  const volumes = keptVolumeEntries(keptIds).map((entry) => ({ ...entry, machine: name }));
   const excused = [...leftBehind(entriesOf(remaining.filter(({ resource }) => isExcused(resource)))), ...volumes];
   const stuck = remaining.filter(({ resource }) => !isExcused(resource));
   return {

@@ -4,13 +4,13 @@ import type { CleanupReport } from '../../contract/schemas/results.js';
 import type { Phase } from '../../contract/core/workflows.js';
 import { editionOf, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { cleanupIncomplete } from '../../model/failure.js';
-import type { TaggedMachine } from '../../model/inventory.js';
+import type { Deletable, TaggedMachine } from '../../model/inventory.js';
 import { incarnationsIn, instanceOf, isOnRecord, isRetired, type Ledger } from '../../model/ledger.js';
 import type { Removal } from '../../model/removal.js';
 import { condenseChunks, latestOutcomes, leftBehind, leftBehindEntry } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { ofKind, registrationsFor } from '../../model/resources.js';
-import { findMachineByTags, shrinkPools } from '../support/activities.js';
+import { findDeletableByTags, shrinkPools } from '../support/activities.js';
 import { failureIn, throwIfCancelled } from '../support/failures.js';
 import { removeGuarded } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -130,7 +130,7 @@ function removePart(
     const { machine, successor } = lock.ledger;
     const isOurs = typeof only === 'object' && only.incarnation === machine?.id && !machine.isShared && !successor;
     const scope = { incarnation: isOurs ? machine : undefined, isRollback: true, leftovers: only === 'leftovers' };
-    const remove = (): Promise<Cleanup> => cleanUp(lock, scope, request.removal, progress);
+    const remove = (): Promise<Cleanup> => cleanUp(lock, scope, { ...request.removal, isOwnLaunch: isOurs }, progress);
     const context = isOurs && (await contextOfJoinedMaster(lock, machine, progress));
     if (!context) return remove();
     return { report: await withdraw(context, lock, machine, async () => reportOrFail(await remove())), stuck: [] };
@@ -142,10 +142,10 @@ const SEARCH_TIMEOUT_WITH_A_RECORD_MS = 3000;
 
 /** Searches EC2 by tags, and adds to the ledger any instance that it lacks. Returns warnings. */
 async function addUnrecordedInstances({ ledger, ref }: MachineLock, cleanupMs: number): Promise<string[]> {
-  let tagged: TaggedMachine[];
+  let found: Deletable;
   try {
     const timeoutMs = ledger.machine ? Math.min(cleanupMs, SEARCH_TIMEOUT_WITH_A_RECORD_MS) : cleanupMs;
-    tagged = await findMachineByTags(ref, timeoutMs);
+    found = await findDeletableByTags(ref, timeoutMs);
   } catch (error) {
     const cause = failureIn(error);
     if (cause && ledger.machine) return [`only what is on record was removed: ${cause.message}`];
@@ -153,14 +153,14 @@ async function addUnrecordedInstances({ ledger, ref }: MachineLock, cleanupMs: n
     const unknown = leftBehindEntry('instance', ref.name, cause.message, ref.name);
     throw cleanupIncomplete([unknown], { resources: [unknown], warnings: [] });
   }
-  for (const { incarnation, instanceId } of unrecorded(ledger, tagged)) {
+  for (const { incarnation, instanceId } of unrecorded(ledger, found.tagged)) {
     const resources = [...incarnation.resources, ...registrationsFor(ref.cluster, incarnation.role, instanceId)];
     ledger.machine ??= { ...incarnation, resources: [] };
-    // A copy's tags name the data and address of the instance that it was copied from.
-    const isCopy = incarnation.id === ledger.machine.id && ledger.machine.resources.length > 0;
-    ledger.machine.resources.push(...(isCopy ? ofKind(resources, 'instance') : resources));
+    // A second instance of one launch has the same data and address as the first.
+    const isTwin = incarnation.id === ledger.machine.id && ledger.machine.resources.length > 0;
+    ledger.machine.resources.push(...(isTwin ? ofKind(resources, 'instance') : resources));
   }
-  return [];
+  return found.warnings;
 }
 
 /**

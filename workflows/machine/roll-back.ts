@@ -46,9 +46,9 @@ async function removeIncarnation(
   const error = await withConsole(thrown, lock.ref, instanceOf(incarnation)?.id);
   progress.enter('rolling-back');
   const advice = incarnation === lock.ledger.successor ? 'Send the request again' : 'Delete the machine';
+  const options = { ...DEFAULT_CLEANUP, ...abortable.abort, isOwnLaunch: incarnation.id === request.incarnation };
   const terminate = async (): Promise<CleanupReport> =>
-    (await cleanUp(lock, { incarnation, isRollback: true }, { ...DEFAULT_CLEANUP, ...abortable.abort }, progress))
-      .report;
+    (await cleanUp(lock, { incarnation, isRollback: true }, options, progress)).report;
   const hasChosenHooks = given?.rollout.hooks ?? given?.rollout.skipsHooks;
   const context = hasChosenHooks ? given : await contextOfJoinedMaster(lock, incarnation, progress);
   // A delete that has stopped this work has run its own hooks, or was told to run none.

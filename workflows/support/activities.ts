@@ -84,6 +84,7 @@ export const findUnrestored = activity(
 export const stopCreates = activity('stopCreates', reads, 'Stop creates in flight');
 
 export const findMachineByTags = activity('findMachineByTags', reads, 'Search EC2 for the machine');
+export const findDeletableByTags = activity('findDeletableByTags', reads, 'Search EC2 for the machine');
 export const findBootedData = activity('findBootedData', reads, 'See whether the machine has started');
 export const checkBootstrapData = activity('checkBootstrapData', reads, "Check every machine's bootstrap data");
 export const planLaunch = activity('planLaunch', reads, 'Look up the image, subnet and security groups');

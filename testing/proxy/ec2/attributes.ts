@@ -58,6 +58,15 @@ export const stopInstances: Handler = (exchange) => {
   throw new Refusal('OperationNotPermitted', `The instance '${guarded}' may not be stopped. ${advice}`);
 };
 
+/** `LaunchTime` is that of the latest start. In moto it never moves. */
+export const startInstances: Handler = async (exchange) => {
+  const named = listOf(exchange.params, 'InstanceId').map((id) => findInstance(exchange, id));
+  const stopped = named.filter((instance) => stateOf(instance) === 'stopped');
+  const reply = await forwardAndRefresh(exchange);
+  if (reply.status < 400) for (const { corrections } of stopped) corrections.launchTime = new Date().toISOString();
+  return reply;
+};
+
 /** An option that is not given keeps its value. moto resets it. */
 export const modifyInstanceMetadataOptions: Handler = (exchange) => {
   const { params } = exchange;

@@ -28,6 +28,7 @@ export interface InstanceXml extends Tagged {
   stateReason?: StateReason;
   reason?: string;
   clientToken?: string;
+  launchTime?: string;
   placement: { availabilityZone: string; hostId?: string };
   vpcId?: string;
   subnetId?: string;

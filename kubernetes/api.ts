@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { STATUS_CODES } from 'node:http';
+import { type RequestOptions, STATUS_CODES } from 'node:http';
 import { dirname, resolve as resolvePath } from 'node:path';
 import { Writable } from 'node:stream';
 import {
@@ -89,7 +89,7 @@ function followTokenFile(config: KubeConfig, kubeconfig: string): void {
   config.users = config.users.map((user) => ({ ...user, token: undefined }));
   config.addAuthenticator({
     isAuthProvider: () => true,
-    async applyAuthentication(_user, options) {
+    async applyAuthentication(_user, options: RequestOptions) {
       const token = (await readFile(path, 'utf8')).trim();
       Object.assign((options.headers ??= {}), { Authorization: `Bearer ${token}` });
     },

@@ -4,7 +4,7 @@ import { UPLOAD } from './certificates.js';
 
 // Every right that a hook uses. examples/adapter-rbac.yaml grants these and no others.
 
-function rights(verbs: string[], resource: string, where: V1ResourceAttributes = {}): V1ResourceAttributes[] {
+function rights(verbs: string[], resource: string, where: Record<string, string> = {}): V1ResourceAttributes[] {
   return verbs.map((verb) => ({ verb, resource, ...where }));
 }
 

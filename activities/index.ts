@@ -1,8 +1,7 @@
 import { hasOtherData } from './bootstrap/payload.js';
 import { uploadBootstrapData } from './bootstrap/upload.js';
-import { deleteBucket } from './bucket/delete.js';
 import { removeBucket } from './bucket/lifecycle.js';
-import { createBucket, inspectBucket, ownBuckets, secureBucket } from './bucket/setup.js';
+import { ownBuckets } from './bucket/setup.js';
 import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { compareWithRecords } from './cluster/audit.js';
 import { waitForHealth } from './cluster/await-healthy.js';
@@ -38,10 +37,10 @@ import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
 import { advancePool } from './pools/advance.js';
 import { removeExpiredCopies } from './pools/copies.js';
-import { definePool } from './pools/define.js';
 import { checkPool, pauseHealing, reopenPool } from './pools/heal.js';
 import { claimPool, releasePool, underLease } from './pools/held-pool.js';
 import { forgetPool } from './pools/release.js';
+import { defineOrResumePool } from './pools/resume.js';
 import { closePool, describeMembers, endPool, findMembers, removeMembers, shrinkPools } from './pools/remove.js';
 import {
   admitSuccessors,
@@ -54,15 +53,21 @@ import { claimTurn, notePruned, stopCreates } from './records/cluster.js';
 import { releaseLock } from './records/lock.js';
 import { releaseMachine, saveRecord, savingFirst } from './records/machine.js';
 import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
+import { keepingJoiners, keepingPlan, keepingReview } from './requests/as-before.js';
+import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
+import { resetRequest } from './runtime/old-runs.js';
 
-/** These names are recorded in workflow histories: add to them, and change none. */
+/** Histories record these names, and `requests/earlier-run.ts` reads those of earlier releases. */
 const activities = {
+  beginRequest,
+  resetRequest,
+  takeOverRequest,
   acceptMachineRequest,
   acceptReplacement,
   acceptBatchMember,
   acceptRequest,
-  checkBootstrapData,
+  checkBootstrapData: keepingJoiners(checkBootstrapData),
 
   claimMachine: claimAndSearch,
   saveRecord,
@@ -72,7 +77,7 @@ const activities = {
   stopCreates,
   rememberHooks,
   rememberedHooks,
-  reviewReplacement,
+  reviewReplacement: keepingReview(reviewReplacement),
   notePruned,
   awaitVerdict,
   findLive,
@@ -95,7 +100,7 @@ const activities = {
   reserveInstance,
   tagInstance: savingFirst(tagInstance),
 
-  planChanges,
+  planChanges: keepingPlan(planChanges),
   isReworded,
   hasOtherData,
   consoleTail,
@@ -109,7 +114,7 @@ const activities = {
 
   claimPool,
   releasePool,
-  definePool: underLease(definePool),
+  definePool: underLease(defineOrResumePool),
   advancePool: underLease(advancePool),
   admitSuccessors: underLease(admitSuccessors),
   withdrawSuccessors: underLease(withdrawSuccessors),
@@ -153,12 +158,6 @@ const activities = {
   testTerminatedInstance,
   terminateTwins,
   diagnoseMachine,
-
-  // Only for workflows that 0.1.0 began.
-  inspectBucket,
-  createBucket,
-  secureBucket,
-  deleteBucket,
 };
 
 export type Activities = Bound<typeof activities>;

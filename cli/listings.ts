@@ -2,6 +2,7 @@ import { Client, type WorkflowExecutionInfo } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-workflow/index.js';
 import type { Subject } from '../client/labels.js';
+import { isCarriedOn } from '../client/resets.js';
 import { firstArgument } from '../sealing/first-argument.js';
 
 /** Pages are small because a row can carry a large memo, and gRPC takes no reply over 4 MiB. */
@@ -28,7 +29,7 @@ export async function* listRuns(
 ): AsyncGenerator<WorkflowExecutionInfo> {
   const query = [`WorkflowType IN ('${workflows.join("', '")}')`, filter].filter(Boolean).join(' AND ');
   for await (const run of lenientClient(client).workflow.list({ query, pageSize: REQUESTS_IN_A_PAGE }))
-    if (!run.workflowId.startsWith('millwright/')) yield run;
+    if (!run.workflowId.startsWith('millwright/') && !(await isCarriedOn(lenientClient(client), run))) yield run;
 }
 
 /** A request as it was sent, unchecked: a caller in another language may have sent anything. */

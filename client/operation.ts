@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { type Client, WorkflowNotFoundError } from '@temporalio/client';
+import { type Client, type WorkflowHandle, WorkflowNotFoundError } from '@temporalio/client';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import type { Progress, ResultOf } from '../contract/schemas/results.js';
 import { PROGRESS_QUERY } from '../contract/core/workflows.js';
@@ -8,11 +8,13 @@ import { parseKeys } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
 import { abortable, translating, type WaitOptions, withLinkedAbort } from './calls.js';
 import { MillwrightError } from './errors.js';
+import { heirIdOf } from './resets.js';
 
-/** One run of a workflow. It carries on whether or not anyone waits for it. */
+/** One request to a workflow. It carries on whether or not anyone waits for it. */
 export interface Operation<W extends WorkflowName = WorkflowName> {
   readonly workflow: W;
   readonly workflowId: string;
+  /** The run that was started or found. An upgrade of the workers starts another, which the methods follow. */
   readonly runId: string;
   /** Waits for the end. A failure is thrown as a `MillwrightError`. */
   result(options?: WaitOptions): Promise<ResultOf<W>>;
@@ -33,7 +35,25 @@ export function operationOf<W extends WorkflowName>(
   sealKeys: string | undefined,
 ): Operation<W> {
   const { workflow, workflowId, runId, firstExecutionRunId = runId } = run;
-  const thisRun = client.workflow.getHandle(workflowId, runId);
+  let thisRun = client.workflow.getHandle(workflowId, runId);
+
+  /** Asks the run, and if that fails asks the run that carries it on after a reset. `ifClosed` answers for any other. */
+  async function ask<T>(question: (handle: WorkflowHandle) => Promise<T>, ifClosed?: T): Promise<T> {
+    const asked = thisRun;
+    try {
+      return await question(asked);
+    } catch (error) {
+      const description = await asked.describe().catch(() => undefined);
+      const heirId = description && heirIdOf(description);
+      if (heirId) {
+        thisRun = client.workflow.getHandle(workflowId, heirId);
+        return ask(question, ifClosed);
+      }
+      if (ifClosed && description && description.status.name !== 'RUNNING') return ifClosed;
+      throw error;
+    }
+  }
+
   // This handle follows a workflow that continues as new, but not a later workflow with the same ID.
   const latestRun = client.workflow.getHandle(workflowId, undefined, { firstExecutionRunId });
   const operation: Operation<W> = {
@@ -41,10 +61,14 @@ export function operationOf<W extends WorkflowName>(
     workflowId,
     runId,
     result: async ({ signal } = {}) => {
-      const result = await translating(() => abortable(client, signal, () => thisRun.result() as Promise<ResultOf<W>>));
+      const result = await translating(() =>
+        abortable(client, signal, () => ask((handle) => handle.result() as Promise<ResultOf<W>>)),
+      );
       return withConsoleUnsealed(result, sealKeys);
     },
-    progress: ({ signal } = {}) => abortable(client, signal, () => thisRun.query<Progress>(PROGRESS_QUERY)),
+    // A query replays the history, which no worker can do for a run that ended under an earlier release.
+    progress: ({ signal } = {}) =>
+      abortable(client, signal, () => ask((handle) => handle.query<Progress>(PROGRESS_QUERY), { machines: [] })),
     watch: ({ signal } = {}) => watchProgress(operation, signal),
     cancel: async () => {
       await latestRun.cancel().catch((error: unknown) => {

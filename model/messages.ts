@@ -37,9 +37,6 @@ export interface Failure {
 export type Sent<T> =
   { outcome: 'made'; value: T } | { outcome: 'not-sent' } | { outcome: 'refused'; refusal: Failure };
 
-/** Where 0.1.0 noted `makingFor`. */
-export const BUCKET_MEMO = 'makingFor';
-
 export interface BucketRef {
   cluster: Cluster;
   bucket: string;

@@ -2,6 +2,7 @@ import { jsonBytes } from '../contract/core/lists.js';
 import { amend, type Amendment, type ClusterLedger } from './cluster.js';
 import type { Ledger } from './ledger.js';
 import type { Execution } from './messages.js';
+import { STAMP } from './migration.js';
 import type { PoolLedger, PoolRequest } from './pool.js';
 
 // A record is a workflow that is both a lock and a memory. The shapes in this file are stored in its history and memo.
@@ -22,6 +23,8 @@ export interface Ledgers {
 
 export type RecordKind = keyof Ledgers;
 
+export const RECORD_KINDS: RecordKind[] = ['machine', 'pool', 'cluster', 'lock'];
+
 export interface Claimant extends Execution {
   intent: 'create' | 'delete' | 'clean';
   /** Set when the lock is held by one activity, and not by its workflow. */
@@ -30,6 +33,8 @@ export interface Claimant extends Execution {
   spansRuns?: boolean;
   /** A delete that may wait for hooks, and so gives way to one that runs none. */
   runsHooks?: boolean;
+  /** The revision of its workflow. Default: 0. */
+  workflowRevision?: number;
 }
 
 /** A record's whole state. It is mirrored in the memo, from where the next run inherits it however this one ends. */
@@ -50,6 +55,8 @@ export interface RecordInput<Kind extends RecordKind = RecordKind> {
 /** The one update that a record takes. It answers with its state afterwards, or for a write with a `Receipt`. */
 export interface RecordChange<Kind extends RecordKind = RecordKind> {
   join?: Claimant;
+  /** The run id of a claimant that has been moved, and whose place in the queue `join` takes. */
+  inPlaceOf?: string;
   /** The run id of a claimant that is done or has vanished. */
   leave?: string;
   write?: { by: Claimant; ledger: Ledgers[Kind] };
@@ -102,7 +109,7 @@ export function stateForMemo(state: RecordState, updateId?: string): RecordState
 
 /** The memo with which a run starts. */
 export function memoOf(name: string, state: RecordState): Record<string, unknown> {
-  return { [RECORD_MEMO]: stateForMemo(state), machine: name };
+  return { [RECORD_MEMO]: stateForMemo(state), machine: name, ...STAMP };
 }
 
 /** What starts a record's run. */
@@ -152,7 +159,8 @@ export function emptyRecord<Kind extends RecordKind>(kind: Kind): RecordState<Ki
   return { queue: [], ledger: ledgers[kind] };
 }
 
-export function applyChange(state: RecordState, { join, leave, write, amendments = [] }: RecordChange): void {
+export function applyChange(state: RecordState, change: RecordChange): void {
+  const { join, inPlaceOf, leave, write, amendments = [] } = change;
   // An empty queue means that the record was lost while its holder worked, so the writer becomes the holder again.
   const mayWrite = write && (state.queue[0] ?? write.by).runId === write.by.runId;
   if (mayWrite && write.ledger.revision > state.ledger.revision) {
@@ -161,5 +169,9 @@ export function applyChange(state: RecordState, { join, leave, write, amendments
   }
   for (const amendment of amendments) amend(state.ledger as ClusterLedger, amendment);
   state.queue = state.queue.filter(({ runId }) => runId !== leave);
+  if (join && state.queue.some(({ runId }) => runId === inPlaceOf))
+    state.queue = state.queue
+      .filter(({ runId }) => runId !== join.runId)
+      .map((claimant) => (claimant.runId === inPlaceOf ? join : claimant));
   if (join && !state.queue.some(({ runId }) => runId === join.runId)) state.queue.push(join);
 }

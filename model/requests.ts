@@ -11,6 +11,8 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
   source: RequestSource;
   /** The id that the machine gets, if this request is the one to make it. */
   incarnation: string;
+  /** The ids that it had before it was moved to a newer release. An incarnation with one of them is its own. */
+  earlierIncarnations?: string[];
   digest: string;
   /** Absent if 0.1.0 accepted it. */
   fields?: Fields;

@@ -1,5 +1,6 @@
 import type { Engine } from '../activities/engine.js';
 import { fileURLToPath } from 'node:url';
+import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { Registry } from 'prom-client';
 import { AwsSessions } from '../activities/aws/sessions.js';
@@ -9,12 +10,15 @@ import { toTemporalFailure } from '../activities/runtime/failures.js';
 import type { MachineRequest } from '../contract/schemas/requests.js';
 import { generateKey, parseKeys } from '../sealing/keys.js';
 import { createLogger, type Logger } from './logging.js';
+import { migrate, whenPolledHere } from './migration.js';
 import { readKeys, readSettings } from './settings.js';
 import { createTelemetry } from './telemetry.js';
 
 export interface ActivityOptions {
   /** A client for the worker's own namespace, with the worker's data converter. */
   client: Client;
+  /** The worker's task queue. Default: `MILLWRIGHT_TASK_QUEUE` if this process polls that, or else its first activity's. */
+  taskQueue?: string;
   /** Whether the namespace has the engine's search attributes. See `registerSearchAttributes`. */
   searchAttributes?: boolean;
   /** Where the `MILLWRIGHT_*` settings are read from. */
@@ -25,9 +29,28 @@ export interface ActivityOptions {
   stopping?: AbortSignal;
 }
 
-/** The engine's activities, for a worker of your own. */
+/** The engine's activities, for a worker of your own. It also moves an earlier release's open work onto that worker. */
 export function createActivities(options: ActivityOptions): Activities {
-  return activitiesFor(createEngine(options));
+  const engine = createEngine(options);
+  const settings = readSettings(options.env ?? process.env);
+  const { taskQueue, logger = createLogger(settings.logLevel) } = options;
+  const served = new Set<string>();
+  function noteServed(queue: string): void {
+    if (!served.has(queue)) void migrate(engine, queue, logger);
+    served.add(queue);
+  }
+
+  // The queue in the settings may be another deployment's, so it counts only once this process is seen to poll it.
+  if (taskQueue) noteServed(taskQueue);
+  else void whenPolledHere(engine, settings.taskQueue, noteServed);
+  const noting = Object.entries<(...args: never[]) => unknown>(activitiesFor(engine)).map(([name, activity]) => [
+    name,
+    (...args: never[]) => {
+      noteServed(Context.current().info.taskQueue);
+      return activity(...args);
+    },
+  ]);
+  return Object.fromEntries(noting) as Activities;
 }
 
 export function createEngine({

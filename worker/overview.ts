@@ -6,6 +6,7 @@ import { type WorkflowExecutionInfo, WorkflowFailedError } from '@temporalio/cli
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import { Gauge, type Registry } from 'prom-client';
+import { isCarriedOn } from '../client/resets.js';
 import { RECORDS_IN_A_PAGE } from '../contract/core/limits.js';
 import { NEEDS_ATTENTION } from '../contract/core/workflows.js';
 import { attributeKey, clusterOf } from '../model/display.js';
@@ -113,7 +114,7 @@ async function troublesOn(engine: Engine, taskQueue: string): Promise<Trouble[]>
         status: typedSearchAttributes.get(attributeKey('phase')) === 'waiting' ? 'waiting' : 'left-behind',
       });
     // A request stands for the failures of its children.
-    else if (!workflowId.startsWith('millwright/'))
+    else if (!workflowId.startsWith('millwright/') && !(await isCarriedOn(engine.temporal, run)))
       troubles.push({ ...known, status: 'failed', type: await failureTypeOf(engine, run) });
   }
   return troubles;

@@ -3,11 +3,13 @@ import { Client } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
 import { collectDefaultMetrics, Registry } from 'prom-client';
+import type { Engine } from '../activities/engine.js';
 import { activitiesFor } from '../activities/index.js';
 import { type Connections, connectToTemporal, isAnswering, readTemporalSettings } from './connection.js';
 import { type ActivityOptions, createEngine, workflowBundlePath } from './engine.js';
 import { serveHealthAndMetrics } from './http.js';
 import { captureNotices, createLogger, forTemporal, logAccount, type Logger } from './logging.js';
+import { migrate } from './migration.js';
 import { registerOverview } from './overview.js';
 import { chooseSearchAttributes } from './search-attributes.js';
 import { readCodecs, readKeys, readSettings, SettingsError, unknownSettings, type WorkerSettings } from './settings.js';
@@ -65,11 +67,19 @@ async function serve(settings: WorkerSettings, logger: Logger): Promise<void> {
   try {
     if (!connections) return;
     const logged = logAccount(logger);
-    const worker = await createWorker(connections, settings, { logger, metrics, stopping: stop }, dataConverter);
+    const { worker, engine } = await createWorker(
+      connections,
+      settings,
+      { logger, metrics, stopping: stop },
+      dataConverter,
+    );
     await logged;
     isReady = async () => worker.getState() === 'RUNNING' && (await isAnswering(connections));
     const fields = { namespace: temporal.namespace, taskQueue: settings.taskQueue };
-    await runUntil(worker, stop, () => logger.info(fields, 'Worker is ready'));
+    await runUntil(worker, stop, () => {
+      logger.info(fields, 'Worker is ready');
+      void migrate(engine, settings.taskQueue, logger);
+    });
     logger.info('Worker has drained');
   } finally {
     http?.close();
@@ -96,13 +106,13 @@ async function createWorker(
   settings: WorkerSettings,
   options: Required<Pick<ActivityOptions, 'logger' | 'metrics' | 'stopping'>>,
   dataConverter?: DataConverter,
-): Promise<Worker> {
+): Promise<{ worker: Worker; engine: Engine }> {
   const { namespace } = connections;
   const searchAttributes = await chooseSearchAttributes(settings.searchAttributes, connections, options.logger);
   const client = new Client({ connection: connections.client, namespace, dataConverter });
   const engine = createEngine({ client, searchAttributes, ...options });
   registerOverview(options.metrics, engine, settings.taskQueue, options.logger);
-  return Worker.create({
+  const worker = await Worker.create({
     ...recommendedWorkerOptions,
     connection: connections.native,
     namespace,
@@ -114,4 +124,5 @@ async function createWorker(
     // Each costs about 200 KB. Most open workflows are idle records, which replay in a moment when they are next needed.
     maxCachedWorkflows: 300,
   });
+  return { worker, engine };
 }

@@ -1,27 +1,18 @@
+import type { Workflow } from '@temporalio/workflow';
+import type { WorkflowName } from '../contract/schemas/requests.js';
+import type { OWN_WORKFLOWS } from '../model/migration.js';
+import { stamped } from './migration/stamp.js';
+import * as all from './unstamped.js';
+
+const workflows = stamped({ ...all } satisfies Record<WorkflowName | (typeof OWN_WORKFLOWS)[number], Workflow>);
+
 // The public workflows.
-export { createMachines } from './batch/create.js';
-export { completeBootstrap, deleteMachines } from './batch/delete.js';
-export { applyCluster, planCluster } from './cluster/apply.js';
-export { auditCluster } from './cluster/audit.js';
-export { checkAccount } from './cluster/check-account.js';
-export { deleteCluster } from './cluster/delete.js';
-export { awaitHealthy, describeMachine, listMachines, releaseMachines, setHooks } from './cluster/requests.js';
-export { deleteBootstrapBucket } from './cluster/sweep.js';
+export const { applyCluster, auditCluster, awaitHealthy, checkAccount, completeBootstrap } = workflows;
+export const { createMachine, createMachines, deleteBootstrapBucket, deleteCluster, deleteMachine } = workflows;
+export const { deleteMachines, deletePool, describeMachine, listMachines, planCluster } = workflows;
+export const { releaseMachines, replaceMachine, replacePool, scalePool, setHooks } = workflows;
 
-export { createMachine } from './machine/create.js';
-export { deleteMachine } from './machine/delete.js';
-export { replaceMachine } from './machine/replace.js';
-export { replacePool, scalePool } from './pool/change.js';
-export { deletePool } from './pool/delete.js';
-
-// Only the engine starts these. A worker must have them too, and histories record the names that they have here.
-export { createGroup } from './batch/create-group.js';
-export { deleteGroup } from './batch/delete.js';
-export { createInBatch as createMember } from './machine/create.js';
-export { expireBootstrapData } from './machine/data.js';
-export { deleteInBatch as deleteMember } from './machine/delete.js';
-export { changeMachine } from './machine/replace.js';
-export { convergePool } from './pool/converge.js';
-export { healPool } from './pool/heal.js';
-export { expirePoolData, poolRecord } from './records/pool.js';
-export { clusterRecord, lockRecord, machineRecord, reopenRecord } from './records/records.js';
+// Only the engine starts these. A worker must have them too.
+export const { changeMachine, createGroup, createMember, deleteGroup, deleteMember } = workflows;
+export const { convergePool, healPool, expireBootstrapData, expirePoolData, moveRequest } = workflows;
+export const { clusterRecord, lockRecord, machineRecord, poolRecord, reopenRecord } = workflows;

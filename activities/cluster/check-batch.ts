@@ -1,5 +1,4 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
-import { requestTimeOfOldCall } from '../../compat/0.1.0/activities.js';
 import { type Problem, RequestError } from '../../contract/core/failures.js';
 import { MAX_POOL_BYTES } from '../../contract/core/limits.js';
 import { jsonBytes } from '../../contract/core/lists.js';
@@ -41,18 +40,14 @@ export interface Batch {
  * Checks the bootstrap data of the calling workflow's request, and returns which launches join a running cluster.
  * It also writes: it adds every name to the cluster's record, and claims the right to start the cluster.
  */
-export async function checkBootstrapData(
-  engine: Engine,
-  ref: ClusterRef,
-  batch: Partial<Batch> = {},
-): Promise<Joiners | undefined> {
+export async function checkBootstrapData(engine: Engine, ref: ClusterRef, batch: Batch): Promise<Joiners | undefined> {
   const session = await openCluster(engine, ref);
   const operation = currentWorkflow();
-  const requestedAt = batch.requestedAt ?? (await requestTimeOfOldCall(engine));
+  const { requestedAt } = batch;
   const request = (await recordedInput(engine, operation)) as Desired;
   const launches = launchesOf(request, batch);
   await checkDeliveries(session, request, launches);
-  const review = await reviewBatch(session, launches, { ...batch, requestedAt });
+  const review = await reviewBatch(session, launches, batch);
   if (review.refusals.length === 0) {
     const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
     await addToClusterRecord(session, { cluster: ref.cluster, machines, operation, requestedAt });

@@ -10,7 +10,7 @@ import type { Lease } from '../../model/record.js';
 import { Batcher } from '../aws/batches.js';
 import { perSession } from '../aws/sessions.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
-import { describeOrTerminateOrphan, signalAbort } from '../runtime/executions.js';
+import { describeOrTerminateOrphan, followingResets, signalAbort } from '../runtime/executions.js';
 import { currentWorkflow, unlessCancelled } from '../runtime/waiting.js';
 import { acquire, releaseLock } from './lock.js';
 import { changeRecord, readRecord, type RecordAddress } from './store.js';
@@ -81,7 +81,9 @@ export async function addToClusterOrUnlock(
 /** The deletes of the cluster whose workflows have closed. A fence ends with its workflow, so a crash cannot leave one up. */
 async function reapEndedDeletes(engine: Engine, { deletes }: ClusterLedger): Promise<NonNullable<Amendment['ended']>> {
   const ended = deletes.map(async ({ workflowId, runId }) => {
-    const description = await describeOrTerminateOrphan(engine, { workflowId, runId });
+    // A delete that has been moved to a newer release keeps its fence.
+    const raiser = await describeOrTerminateOrphan(engine, { workflowId, runId });
+    const description = await followingResets(engine.temporal, raiser);
     return description?.status.name === 'RUNNING' ? [] : [{ runId, at: description?.closeTime?.getTime() ?? 0 }];
   });
   return (await Promise.all(ended)).flat();

@@ -1,10 +1,13 @@
 import { Context } from '@temporalio/activity';
+import type { WorkflowExecutionDescription } from '@temporalio/client';
 import { failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Abort, Execution } from '../../model/messages.js';
+import { REVISION, STAMP } from '../../model/migration.js';
 import type { Claimant, Lease, Ledgers, Receipt, RecordChange, RecordKind } from '../../model/record.js';
 import type { Engine } from '../engine.js';
 import { type AnyRun, describeOrTerminateOrphan, signalAbort } from '../runtime/executions.js';
+import { heirOf, moveWithRequest, requestOf } from '../runtime/old-runs.js';
 import { backoffMs, currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
 import { changeRecord, leasedRecord, readRecord, type RecordAddress, writeRecord } from './store.js';
 
@@ -32,7 +35,7 @@ export async function acquire<Kind extends RecordKind>(
   claim: Omit<Claimant, keyof Execution>,
   { abort, isNew }: { abort?: Abort; isNew?: boolean } = {},
 ): Promise<Held<Kind>> {
-  const claimant = { ...currentWorkflow(), ...claim };
+  const claimant = { ...currentWorkflow(), ...claim, ...STAMP };
   const lease = { recordId: address.id, claimant, kind: address.kind };
   const aborted = new Set<string>();
   try {
@@ -41,6 +44,11 @@ export async function acquire<Kind extends RecordKind>(
       const place = queue.findIndex(({ runId }) => runId === claimant.runId);
       if (place === 0) return { lease, ledger };
       const ahead = queue.slice(0, Math.max(0, place));
+      const inPlaceOf = await ownEarlierPlace(engine, ahead);
+      if (inPlaceOf) {
+        ({ queue, ledger } = await changeRecord(engine, address, { join: claimant, inPlaceOf }));
+        continue;
+      }
       const [holder, next] = [ahead[0], ahead.at(-1)];
       if (holder && lastPlace === undefined)
         await explainWait(
@@ -63,6 +71,25 @@ export async function acquire<Kind extends RecordKind>(
       await changeRecord(engine, address, { leave: claimant.runId });
     throw error;
   }
+}
+
+/** How long a moved request has to come back for its place in a queue. */
+const PLACE_KEPT_MS = 60_000;
+
+function isOld({ workflowRevision = 0 }: Claimant): boolean {
+  return workflowRevision < REVISION;
+}
+
+/** The run id of the claimant that stood in the queue for this request before it was moved, so that none overtakes it. */
+async function ownEarlierPlace(engine: Engine, ahead: Claimant[]): Promise<string | undefined> {
+  const { temporal } = engine;
+  for (const claimant of ahead.filter(isOld)) {
+    const heir = await heirOf(temporal, runOf(claimant));
+    if (!heir || heir.runId !== (await requestOf(temporal, currentWorkflow()))?.runId) continue;
+    await awaitSilence(engine, await describeClaimant(engine, claimant));
+    return claimant.runId;
+  }
+  return undefined;
 }
 
 /** The claimants that a delete tells to stop. Claimants in front of an earlier delete are left for that delete to stop. */
@@ -114,14 +141,29 @@ export async function releaseLock(engine: Engine, ref: MachineRef, lease: Lease)
  */
 export async function reapIfAbandoned(engine: Engine, claimant: Claimant): Promise<boolean> {
   const { activityId } = claimant;
-  const description = await describeOrTerminateOrphan(engine, runOf(claimant));
+  const description = await describeClaimant(engine, claimant);
   const status = description?.status.name;
-  if (status === 'TERMINATED' || status === 'TIMED_OUT') {
-    const silentAfterMs = engine.settings.heartbeatMs + LAST_CALL_MS;
-    const closedMsAgo = Date.now() - (description?.closeTime?.getTime() ?? 0);
-    await pause(Math.min(silentAfterMs, Math.max(0, silentAfterMs - closedMsAgo)));
-  }
+  const mayComeBack =
+    isOld(claimant) && !activityId && status === 'TERMINATED' && closedMsAgo(description) < PLACE_KEPT_MS;
+  if (mayComeBack && (await heirOf(engine.temporal, runOf(claimant)))) return false;
+  await awaitSilence(engine, description);
   const isActive =
     !activityId || description?.raw.pendingActivities?.some((activity) => activity.activityId === activityId);
   return status !== 'RUNNING' || !isActive;
+}
+
+/** A claimant of an earlier release would never end either, so this moves it. */
+async function describeClaimant(engine: Engine, claimant: Claimant): Promise<WorkflowExecutionDescription | undefined> {
+  if (isOld(claimant)) await moveWithRequest(engine.temporal, runOf(claimant), Context.current().info.taskQueue);
+  return describeOrTerminateOrphan(engine, runOf(claimant));
+}
+
+async function awaitSilence({ settings }: Engine, run: WorkflowExecutionDescription | undefined): Promise<void> {
+  if (run?.status.name !== 'TERMINATED' && run?.status.name !== 'TIMED_OUT') return;
+  const silentAfterMs = settings.heartbeatMs + LAST_CALL_MS;
+  await pause(Math.min(silentAfterMs, Math.max(0, silentAfterMs - closedMsAgo(run))));
+}
+
+function closedMsAgo(run: WorkflowExecutionDescription | undefined): number {
+  return Date.now() - (run?.closeTime?.getTime() ?? 0);
 }

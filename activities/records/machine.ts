@@ -1,5 +1,4 @@
 import { Context } from '@temporalio/activity';
-import { isOldLease, requestTimeOfOldCall } from '../../compat/0.1.0/activities.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import { asRemembered, isBare } from '../../model/cluster.js';
 import { assumeRegistered, type ClusterRef, hasNothingLeft, type Ledger, type MachineRef } from '../../model/ledger.js';
@@ -27,11 +26,11 @@ export async function claimMachine(
     await engine.aws.admitMachine(session.aws, Context.current().cancellationSignal);
   const held = await acquire(engine, address, { intent }, { abort, isNew: before && !before.run });
   const { machine, deletedAt = 0 } = held.ledger;
-  if (intent === 'create') {
+  if (create) {
+    const { role, requestedAt } = create;
     // A later delete has overtaken this create, which is about to stop. Adding its name would undo that delete's removal.
-    if (create && create.requestedAt < deletedAt) return held;
-    const requestedAt = create?.requestedAt ?? (await requestTimeOfOldCall(engine));
-    const machines = { [name]: machine?.role ?? create?.role ?? 'node' };
+    if (requestedAt < deletedAt) return held;
+    const machines = { [name]: machine?.role ?? role };
     await addToClusterOrUnlock(session, name, held.lease, { cluster, machines, requestedAt });
     return held;
   }
@@ -43,7 +42,6 @@ export async function claimMachine(
 
 export async function saveRecord(engine: Engine, ref: MachineRef, lease: Lease, ledger: Ledger): Promise<void> {
   await write(engine, leasedRecord<'machine'>(ref, lease), { lease, ledger });
-  if (isOldLease(lease)) await keepInClusterRecord(engine, ref, ledger);
 }
 
 /** Makes an activity save the ledger that comes with its first argument before it acts. */
@@ -69,7 +67,7 @@ export async function releaseMachine(
   if (masterHasRun) await noteStarterRan(engine, ref);
   if (hasNothingLeft(ledger))
     await removeFromClusterRecord(engine, ref, lease, claimant.intent === 'delete' && ledger.retired.length > 0);
-  else if (isOldLease(lease) || claimant.intent === 'clean') await keepInClusterRecord(engine, ref, ledger);
+  else if (claimant.intent === 'clean') await keepInClusterRecord(engine, ref, ledger);
   await writeRecord(engine, leasedRecord<'machine'>(ref, lease), {
     write: { by: claimant, ledger },
     leave: claimant.runId,

@@ -4,6 +4,7 @@ import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
 import { displayOf, summary } from '../../model/display.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Execution } from '../../model/messages.js';
+import { REVISION, revisionIn, STAMP } from '../../model/migration.js';
 import {
   applyChange,
   emptyRecord,
@@ -24,6 +25,7 @@ import { firstArgument } from '../../sealing/first-argument.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow, isOnOtherQueue, terminateWorkflow, unlessMissing } from '../runtime/executions.js';
+import { moveIfOld } from '../runtime/old-runs.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 
 export interface RecordAddress<Kind extends RecordKind = RecordKind> {
@@ -42,7 +44,7 @@ export interface StoredRecord<Kind extends RecordKind> extends RecordState<Kind>
 /** Temporal's SQL stores hold no longer id. */
 const MAX_ID_LENGTH = 255;
 
-/** A record that is on another task queue gets this long to answer, before it is moved to this one. */
+/** A record gets this long to answer, before it is moved if it is on another task queue or of an earlier release. */
 const MOVE_AFTER_MS = 3000;
 
 /** About how long another worker takes to open a record. */
@@ -128,11 +130,16 @@ async function update<Kind extends RecordKind>(
   { id }: RecordAddress,
   change: RecordChange<Kind>,
 ): Promise<RecordState<Kind> | undefined> {
-  const mover = setInterval(() => void closeIfElsewhere(engine, id).catch(() => undefined), MOVE_AFTER_MS);
+  const mover = setInterval(() => void closeIfStranded(engine, id).catch(() => undefined), MOVE_AFTER_MS);
   const args: [RecordChange<Kind>] = [change];
   const handle = engine.temporal.workflow.getHandle(id);
   return untilStopping(engine, () => handle.executeUpdate<RecordState<Kind>, typeof args>(RECORD_UPDATE, { args }))
     .catch(unlessMissing)
+    .catch(async (error: unknown) => {
+      // Temporal refuses an update at once if the workflow's tasks keep failing, as an earlier release's do.
+      if (!(await closeIfStranded(engine, id).catch(() => false))) throw error;
+      return undefined;
+    })
     .finally(() => clearInterval(mover));
 }
 
@@ -144,11 +151,25 @@ async function untilStopping<T>({ temporal, stopping }: Engine, call: () => Prom
   return temporal.withAbortSignal(answered.signal, call).finally(() => answered.abort());
 }
 
-/** Terminates a record that is on another task queue, as after a rename. It then reopens on this queue, with its state. */
-async function closeIfElsewhere(engine: Engine, id: string): Promise<void> {
+/**
+ * Terminates a record that is of an earlier release, or on another task queue as after a rename, and returns whether it was.
+ * It then reopens here, with its state.
+ */
+async function closeIfStranded(engine: Engine, id: string): Promise<boolean> {
+  const { taskQueue } = Context.current().info;
   const description = await describeWorkflow(engine.temporal, id);
-  if (isOnOtherQueue(description))
-    await terminateWorkflow(engine, description, `Moved to task queue ${Context.current().info.taskQueue}`);
+  if (!isOnOtherQueue(description)) return moveIfOld(engine.temporal, description, taskQueue);
+  if (revisionIn(description.memo) > REVISION) return false;
+  await terminateWorkflow(engine, description, `Moved to task queue ${taskQueue}`);
+  return true;
+}
+
+/** Opens a closed record again as it was. It is no activity. */
+export async function reopenClosed(engine: Engine, kind: RecordKind, id: string, taskQueue: string): Promise<void> {
+  const record = await readRecord(engine, { kind, id });
+  if (!record.run) return;
+  const { cluster, name } = (await firstArgument(engine.temporal, record.run)) as RecordInput;
+  await open(engine, { kind, id, cluster, name }, {}, record, taskQueue);
 }
 
 /** Starts the record with the change applied. Returns `undefined` if someone else has opened it meanwhile. */
@@ -157,6 +178,7 @@ async function open<Kind extends RecordKind>(
   address: RecordAddress<Kind>,
   change: RecordChange<Kind>,
   { isOpen, run, ...state }: StoredRecord<Kind>,
+  taskQueue = Context.current().info.taskQueue,
 ): Promise<RecordState<Kind> | undefined> {
   const { kind, id, cluster, name } = address;
   if (isOpen) return undefined;
@@ -167,7 +189,7 @@ async function open<Kind extends RecordKind>(
   const input: RecordInput<Kind> = { cluster, name, searchable: engine.searchable, state, request };
   const opening = { kind, id, input, title: TITLES[kind](address) };
   try {
-    await (run ? startAfter(engine, run, opening) : startFirst(engine, opening));
+    await (run ? startAfter(engine, run, opening, taskQueue) : startFirst(engine, opening, taskQueue));
     return state;
   } catch (error) {
     if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
@@ -176,25 +198,26 @@ async function open<Kind extends RecordKind>(
   }
 }
 
-function startFirst({ temporal }: Engine, { kind, id, input, title }: Opening): Promise<unknown> {
+function startFirst({ temporal }: Engine, { kind, id, input, title }: Opening, taskQueue: string): Promise<unknown> {
   return temporal.workflow.start(recordWorkflow(kind), {
     workflowId: id,
     workflowIdReusePolicy: 'REJECT_DUPLICATE',
-    taskQueue: Context.current().info.taskQueue,
+    taskQueue,
     args: [input],
     ...displayOf(kind, input, title),
   });
 }
 
-function startAfter(engine: Engine, { runId }: Execution, opening: Opening): Promise<unknown> {
+function startAfter(engine: Engine, { runId }: Execution, opening: Opening, taskQueue: string): Promise<unknown> {
   return untilStopping(engine, () =>
     engine.temporal.workflow.execute('reopenRecord', {
       workflowId: `millwright/reopen/${runId}`,
       // A `reopenRecord` that timed out or was terminated must not keep the record closed for ever.
       workflowIdReusePolicy: 'ALLOW_DUPLICATE_FAILED_ONLY',
       workflowExecutionTimeout: '1 minute',
-      taskQueue: Context.current().info.taskQueue,
+      taskQueue,
       args: [opening],
+      memo: STAMP,
       staticSummary: summary(`Open again: ${opening.title}`),
     }),
   );

@@ -13,6 +13,8 @@ import type {
   WorkflowName,
 } from '../../contract/schemas/requests.js';
 import { parseSealedRequest } from '../../contract/validation/index.js';
+import { withoutBlanks } from '../../contract/validation/parse.js';
+import { toError } from '../../model/failure.js';
 import {
   type AcceptedCreate,
   type AcceptedHooks,
@@ -29,25 +31,40 @@ import { launchDigestOf } from '../../planning/launch-form.js';
 import { openPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
 import { blamingJoinData } from '../runtime/failures.js';
+import type { Past } from '../runtime/history.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
+import { earlierRunOf, failureOfMaker, incarnationsOf, MAKERS, pastOfParts } from './earlier-run.js';
 
 // These run as local activities. Their input is not recorded, so bootstrap data gets no second copy in the history.
 // Their result is, so a change to validation or to a default cannot break the replay of a running workflow.
 
-export function acceptMachineRequest(engine: Engine, input: unknown): Promise<AcceptedCreate> {
-  return acceptMachine(engine, parseSealedRequest('createMachine', input));
+export async function acceptMachineRequest(engine: Engine, input: unknown): Promise<AcceptedCreate> {
+  return acceptMachine(engine, await parseUnlessMoved(engine, 'createMachine', input));
 }
 
 export async function acceptReplacement(
   engine: Engine,
   input: unknown,
 ): Promise<AcceptedCreate & { rollout: AcceptedRollout }> {
-  const { rollout, ...request } = parseSealedRequest('replaceMachine', input);
+  const { rollout, ...request } = await parseUnlessMoved(engine, 'replaceMachine', input);
   return { ...(await acceptMachine(engine, request)), rollout: acceptedRollout(engine, rollout) };
 }
 
+/** A request that an earlier release has accepted is not held to today's rules. */
+async function parseUnlessMoved<W extends WorkflowName>(
+  engine: Engine,
+  workflow: W,
+  input: unknown,
+): Promise<RequestOf<W>> {
+  const earlier = await earlierRunOf(engine, currentWorkflow());
+  return earlier ? (withoutBlanks(input) as RequestOf<W>) : parseSealedRequest(workflow, input);
+}
+
 async function acceptMachine(engine: Engine, request: MachineRequest): Promise<AcceptedCreate> {
+  const earlier = await earlierRunOf(engine, currentWorkflow());
+  if (earlier) return carryingOn(withDefaults(request, currentWorkflow(), engine.searchable), earlier);
+
   // Data that came with the request can be judged without AWS, and so at once.
   const { cluster, bootstrap, joinBootstrap } = request;
   if (bootstrap && !bootstrap.s3Uri) await openPayload(engine, cluster, bootstrap);
@@ -57,10 +74,19 @@ async function acceptMachine(engine: Engine, request: MachineRequest): Promise<A
 
 export async function acceptBatchMember(engine: Engine, source: RequestSource): Promise<AcceptedCreate> {
   const { onFailure } = (await recordedInput(engine, source)) as CreateMachinesRequest;
-  return {
+  const accepted = {
     ...withDefaults(await recordedRequest(engine, source), source, engine.searchable),
     isRevocable: onFailure === 'rollback',
   };
+  const earlier = await earlierRunOf(engine, source);
+  return earlier ? carryingOn(accepted, await pastOfParts(engine, earlier, MAKERS, accepted.name)) : accepted;
+}
+
+/** Tells a moved create or replacement what it has already made. One that was rolling back fails as it would have. */
+function carryingOn(accepted: AcceptedCreate, past: Past): AcceptedCreate {
+  const failure = failureOfMaker(past, accepted.name);
+  if (failure) throw toError(failure);
+  return { ...accepted, earlierIncarnations: incarnationsOf(past) };
 }
 
 /** The fields of all requests together. Each request has only some of them. */
@@ -75,12 +101,8 @@ type AnyRequest = Pick<Desired, 'cluster'> &
       RequestOf<'deleteBootstrapBucket'>
   >;
 
-export function acceptRequest(
-  engine: Engine,
-  workflow: Exclude<WorkflowName, 'createMachine'>,
-  input: unknown,
-): AcceptedRequest {
-  const request = parseSealedRequest(workflow, input) as AnyRequest;
+export async function acceptRequest(engine: Engine, workflow: WorkflowName, input: unknown): Promise<AcceptedRequest> {
+  const request = (await parseUnlessMoved(engine, workflow, input)) as AnyRequest;
   const {
     cluster,
     name = '',
@@ -97,6 +119,9 @@ export function acceptRequest(
     ...request.rollout,
     drain: timeouts.drain ?? request.rollout?.drain,
   });
+  // A name that a moved delete has finished with may be a newer request's by now.
+  const { parts = [] } = (await earlierRunOf(engine, currentWorkflow())) ?? {};
+  const finished = new Set(parts.flatMap(({ subject, hasSucceeded }) => (hasSucceeded ? subject : [])));
   return {
     cluster,
     name,
@@ -106,7 +131,7 @@ export function acceptRequest(
     dryRun: request.dryRun,
     onFailure,
     rollout,
-    names: names ? [...new Set(names)] : machines?.map((machine) => machine.name),
+    names: names ? [...new Set(names)].filter((one) => !finished.has(one)) : machines?.map((machine) => machine.name),
     removal: {
       force,
       drainMs: rollout.drainMs,

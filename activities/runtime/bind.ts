@@ -1,12 +1,15 @@
 import { Context } from '@temporalio/activity';
+import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
 import { TemporalFailure } from '@temporalio/workflow';
 import { plainLine } from '../../contract/core/workflows.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { withCallOptions } from '../aws/calls.js';
 import { AwsError } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
+import { describeWorkflow } from './executions.js';
 import { toTemporalFailure } from './failures.js';
-import { explainWait } from './waiting.js';
+import { moveWithRequest } from './old-runs.js';
+import { currentWorkflow, explainWait } from './waiting.js';
 
 type Unbound = (engine: Engine, ...args: never[]) => unknown;
 
@@ -34,6 +37,7 @@ async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown>
     ? undefined
     : setInterval(() => context.heartbeat(), engine.settings.heartbeatMs);
   try {
+    await refuseIfOld(engine);
     return await withCallOptions(options, () => fn(engine, ...args));
   } catch (error) {
     if (error instanceof AwsError && error.isTransient) await explainWait(engine, error);
@@ -43,6 +47,19 @@ async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown>
   } finally {
     clearInterval(heartbeats);
   }
+}
+
+/** Clocks differ a little. */
+const OLD_ACTIVITIES_UNTIL = Date.now() + 1000;
+
+/** An earlier release's activity has arguments of its own. Only one that is older than this worker can be such. */
+async function refuseIfOld({ temporal }: Engine): Promise<void> {
+  const { isLocal, scheduledTimestampMs, taskQueue } = Context.current().info;
+  if (isLocal || scheduledTimestampMs > OLD_ACTIVITIES_UNTIL) return;
+  const run = currentWorkflow();
+  await moveWithRequest(temporal, run, taskQueue);
+  if ((await describeWorkflow(temporal, run.workflowId, run.runId))?.status.name !== 'RUNNING')
+    throw ApplicationFailure.create({ message: 'Its run has ended', category: ApplicationFailureCategory.BENIGN });
 }
 
 const LONGEST_REASON = 200;

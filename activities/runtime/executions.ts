@@ -1,10 +1,18 @@
 import { Context } from '@temporalio/activity';
-import { type Client, type WorkflowExecutionDescription, WorkflowNotFoundError } from '@temporalio/client';
+import {
+  type Client,
+  isGrpcServiceError,
+  type WorkflowExecutionDescription,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
 import { type Abort, ABORT_SIGNAL, type Execution } from '../../model/messages.js';
 import type { Engine } from '../engine.js';
 
 /** A run of a workflow. With no run id, it is the latest. */
 export type AnyRun = Pick<Execution, 'workflowId'> & Partial<Execution>;
+
+/** gRPC's status, which the service's own calls fail with. */
+const NOT_FOUND = 5;
 
 export async function describeWorkflow(
   temporal: Client,
@@ -14,8 +22,18 @@ export async function describeWorkflow(
   return temporal.workflow.getHandle(workflowId, runId).describe().catch(unlessMissing);
 }
 
+/** The run that carries on a run that has been reset. Any other run is returned as it is. */
+export async function followingResets(
+  temporal: Client,
+  run: WorkflowExecutionDescription | undefined,
+): Promise<WorkflowExecutionDescription | undefined> {
+  const runId = run?.status.name === 'TERMINATED' && run.raw.workflowExtendedInfo?.resetRunId;
+  return runId ? followingResets(temporal, await describeWorkflow(temporal, run.workflowId, runId)) : run;
+}
+
 export function unlessMissing(error: unknown): undefined {
-  if (error instanceof WorkflowNotFoundError) return undefined;
+  if (error instanceof WorkflowNotFoundError || (isGrpcServiceError(error) && error.code.valueOf() === NOT_FOUND))
+    return undefined;
   throw error;
 }
 
@@ -35,7 +53,12 @@ const LONGEST_POLL_MS = 75_000;
 /** Temporal's `TaskQueueType`. */
 const QUEUE_TYPES = { workflows: 1, activities: 2 };
 
-export async function isServed({ temporal }: Engine, name: string, work: keyof typeof QUEUE_TYPES): Promise<boolean> {
+export async function isServed(engine: Engine, name: string, work: keyof typeof QUEUE_TYPES): Promise<boolean> {
+  return (await pollersOf(engine, name, work)).length > 0;
+}
+
+/** The identities of the workers that serve a task queue. */
+export async function pollersOf({ temporal }: Engine, name: string, work: keyof typeof QUEUE_TYPES): Promise<string[]> {
   const { namespace } = temporal.options;
   const { pollers } = await temporal.workflowService.describeTaskQueue({
     namespace,
@@ -43,9 +66,10 @@ export async function isServed({ temporal }: Engine, name: string, work: keyof t
     // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- the client does not export the enum
     taskQueueType: QUEUE_TYPES[work],
   });
-  return pollers.some(
+  const live = pollers.filter(
     ({ lastAccessTime }) => Date.now() - Number(lastAccessTime?.seconds ?? 0) * 1000 < LONGEST_POLL_MS,
   );
+  return live.map(({ identity }) => identity ?? '');
 }
 
 export async function terminateWorkflow(

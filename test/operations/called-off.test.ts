@@ -98,7 +98,8 @@ test('a kept master that can no longer serve stays out of its balancers, and the
   behaviours.beforeDelete = undefined;
   expect(await plan()).toEqual(['replace m0', 'none m1', 'none m2']);
   await rig.millwright.applyCluster(desired);
-  expect(idsOf(rig, cluster)).toEqual([...ids.slice(1), expect.any(String)]);
+  expect(ids.map((id) => idsOf(rig, cluster).includes(id))).toEqual([false, true, true]);
+  expect(await plan()).toEqual(['none m0', 'none m1', 'none m2']);
 });
 
 test('a master that is withdrawn goes through the hooks while it is pending, or if its launch got no reply', async () => {
@@ -126,7 +127,7 @@ test('a master that is withdrawn goes through the hooks while it is pending, or 
 test("the rollback of a create takes a master that has joined through the cluster's hooks", async () => {
   const { cluster, hooks, ids, take } = await controlPlane(['m0']);
   await rig.millwright.setHooks({ cluster, hooks });
-  rig.faults.deny('elasticloadbalancing:RegisterTargets');
+  rig.faults.deny('elbv2:RegisterTargets');
   await failureOf(rig.millwright.createMachine({ cluster, ...masters(INLINE, ['m1'])[0] }));
   expect([take(), idsOf(rig, cluster)]).toEqual([['beforeDelete m1 withdrawn', 'afterDelete m1 withdrawn'], ids]);
 });

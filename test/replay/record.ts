@@ -1,24 +1,21 @@
-/** Adds a folder of histories, as today's workflows write them. Earlier folders stay: they must replay for ever. */
-import { mkdirSync, writeFileSync } from 'node:fs';
+/** Replaces the recorded histories with those that today's workflows write. */
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import proto from '@temporalio/proto';
 import { startMoto } from '../../testing/servers/moto.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
 import { ensureTools } from '../../testing/servers/tools.js';
 import { startRig } from '../support/rig.js';
-import { HISTORIES } from './histories.js';
+import { ALL_HISTORIES, HISTORIES } from './histories.js';
 import { playStories } from './stories.js';
-
-const [version, ...stories] = process.argv.slice(2);
-if (!version) throw new Error('Name the new folder, as in: npm run record-histories -- 0.2.0');
-const folder = new URL(`${version}/`, HISTORIES);
-mkdirSync(folder);
 
 const tools = await ensureTools({ log: console.log });
 const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
 const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };
 const rig = await startRig(servers, { MILLWRIGHT_LAG_WINDOW: '1s' });
-await playStories(rig, stories);
+await playStories(rig);
+rmSync(ALL_HISTORIES, { recursive: true, force: true });
+mkdirSync(HISTORIES, { recursive: true });
 
 // One history for each course that a workflow took.
 const courses = new Set<string>();
@@ -35,7 +32,7 @@ for await (const { workflowId, runId, type, status } of rig.temporal.workflow.li
     if (part.taskQueue?.normalName) part.taskQueue.name = 'sticky';
   }
   const bytes = proto.temporal.api.history.v1.History.encode(history).finish();
-  writeFileSync(new URL(`${type}.${status.name.toLowerCase()}.${courses.size}.pb.gz`, folder), gzipSync(bytes));
+  writeFileSync(new URL(`${type}.${status.name.toLowerCase()}.${courses.size}.pb.gz`, HISTORIES), gzipSync(bytes));
 }
 console.log(`Recorded ${courses.size} histories.`);
 

@@ -1,6 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { expect, test } from 'vitest';
+import { REVISION } from '../../model/migration.js';
 import * as workflows from '../../workflows/index.js';
 import { readHistories } from './histories.js';
 
@@ -26,15 +27,26 @@ test('every workflow has a recorded history, and creates and changes have one fo
     ),
     ...['machineRecord', 'clusterRecord', 'poolRecord', 'healPool'].map((workflow) => `${workflow}.running`),
   ];
-  expect(wanted.filter((start) => !names.some((name) => name.includes(`/${start}`)))).toEqual([]);
+  expect(wanted.filter((start) => !names.some((name) => name.startsWith(start)))).toEqual([]);
 });
 
 test("every recorded history replays on today's workflows", async () => {
-  expect(await failuresOf(readHistories())).toEqual([]);
+  const advice =
+    'If this revision has been released, raise REVISION in model/migration.ts. Then run: npm run record-histories';
+  expect(await failuresOf(readHistories()), advice).toEqual([]);
+});
+
+test.each(['machineRecord', 'createMachine'])('a %s of another revision fails its first task', async (workflow) => {
+  const altered = readHistories().find(({ name }) => name.startsWith(`${workflow}.completed`));
+  const [{ workflowExecutionStartedEventAttributes: start }] = altered.history.events;
+  const marker = altered.history.events.map((event) => event.markerRecordedEventAttributes).find(Boolean);
+  if (marker) marker.details.result.payloads[0].data = Buffer.from(JSON.stringify({ revision: REVISION + 1 }));
+  else start.memo.fields.workflowRevision.data = Buffer.from(String(REVISION + 1));
+  expect(await failuresOf([altered])).toEqual([expect.stringContaining(`has revision ${REVISION + 1}`)]);
 });
 
 test('a history that today would take another course does not', async () => {
-  const altered = readHistories().find(({ name }) => name.includes('/deleteMachine.completed'));
+  const altered = readHistories().find(({ name }) => name.startsWith('deleteMachine.completed'));
   const { activityType } = altered.history.events
     .map((event) => event.activityTaskScheduledEventAttributes)
     .find(Boolean);

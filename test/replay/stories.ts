@@ -1,4 +1,5 @@
 import { HOOK_NAMES } from '../../contract/core/workflows.js';
+import { STAMP } from '../../model/migration.js';
 import { launchForeign } from '../support/account.js';
 import { masters, pool } from '../support/fleets.js';
 import { machine, request } from '../support/requests.js';
@@ -18,14 +19,15 @@ const STORIES = {
   pools,
   throughHooks,
   heldUp,
+  moved,
   operating,
   ...failedChanges,
   leftOpen,
 };
 
 /** Takes every workflow through success, rollback and cancel, and leaves some of them open. */
-export async function playStories(rig: Rig, names: string[]): Promise<void> {
-  for (const story of names.length > 0 ? names.map((name) => STORIES[name]) : Object.values(STORIES)) {
+export async function playStories(rig: Rig): Promise<void> {
+  for (const story of Object.values(STORIES)) {
     await rig.proxy.reset();
     await story(rig, rig.cluster({ controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups }));
   }
@@ -206,6 +208,23 @@ async function heldUp({ millwright, faults, proxy }: Rig, cluster) {
   const stuck = await millwright.start('deletePool', { cluster, name: 'workers', rollout });
   await until(async () => (await stuck.progress()).detail?.includes('no worker'));
   await millwright.deleteCluster({ cluster });
+}
+
+/** A request is moved in the same way whatever its revision. */
+async function moved(rig: Rig, cluster) {
+  const { millwright, proxy, temporal, taskQueue } = rig;
+  proxy.configure({ pendingMs: FOR_EVER });
+  const create = await millwright.start('createMachine', request(cluster));
+  await untilProgress(create, /^starting/);
+  const { workflowId, runId } = create;
+  await temporal.workflow.execute('moveRequest', {
+    workflowId: runId,
+    taskQueue,
+    args: [{ workflowId, runId }],
+    memo: STAMP,
+  });
+  await create.cancel();
+  await failureOf(create.result());
 }
 
 async function operating({ millwright, proxy }: Rig, cluster) {

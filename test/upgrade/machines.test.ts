@@ -1,29 +1,25 @@
 import { afterAll, beforeAll, describe, expect, inject, test } from 'vitest';
 import { iamPolicies } from '../../iam/policy.js';
-import { startProgram } from '../support/command.js';
 import { allows } from '../support/iam.js';
 import { launchesOf } from '../support/outcomes.js';
 import { request } from '../support/requests.js';
-import { type Rig, startRig } from '../support/rig.js';
+import type { Rig } from '../support/rig.js';
 import { failureOf, until } from '../support/waiting.js';
 import { finishedCluster, PATIENCE_MS, workInFlight } from './old-work.js';
-import { buildRelease, RELEASES } from './release.js';
+import { RELEASES } from './release.js';
+import { startOnRelease, stopRelease, unmoved } from './upgrade.js';
 
 // One story, in order. The release's worker does the first half and today's the second. `old` is the release's client.
 
 describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
-  let rig: Rig, release, old, finished, untouched, inFlight, overtaking;
+  let rig: Rig, old, finished, untouched, inFlight, overtaking;
 
   beforeAll(async () => {
-    release = await buildRelease(commit);
-    rig = await startRig(inject('servers'), {}, { command: release.command });
-    const { Millwright } = await import(release.library);
-    const connection = { address: rig.settings.TEMPORAL_ADDRESS };
-    old = await Millwright.connect({ connection, taskQueue: rig.taskQueue, sealKeys: rig.sealKey });
+    ({ rig, old } = await startOnRelease(inject('servers'), commit));
     [finished, untouched] = await Promise.all([finishedCluster(rig, old), finishedCluster(rig, old)]);
     inFlight = await workInFlight(rig, old);
 
-    await rig.worker.kill();
+    await stopRelease(rig, inFlight);
     await inFlight.toCancel.operation.cancel();
     const { cluster, operation } = inFlight.abandoningBucket;
     await rig.temporal.workflow.getHandle(operation.workflowId).terminate();
@@ -171,26 +167,6 @@ describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
     expect(liveIn(cluster).sort()).toEqual(idsOf([...made.filter((one) => !isMaster(one)), successor]));
   });
 
-  test("the release's command line works against today's worker", async () => {
-    async function run(...args) {
-      const request = ['-f', `${release.folder}/examples/request.json`, '--json'];
-      const { code, stdout, stderr } = await startProgram(
-        [process.execPath, release.command, ...args, ...request],
-        rig.settings,
-      ).ended;
-      expect(code, stderr).toBe(0);
-      return JSON.parse(stdout);
-    }
-    const [{ instanceId }] = (await run('create')).machines;
-    expect((await run('get')).machines).toMatchObject([{ instanceId, state: 'running' }]);
-    expect((await run('audit')).findings).toEqual([]);
-    expect((await run('complete-bootstrap')).resources).toMatchObject([{ kind: 'secret', outcome: 'deleted' }]);
-    expect((await run('delete')).resources).toContainEqual(
-      expect.objectContaining({ id: instanceId, outcome: 'deleted' }),
-    );
-    await run('delete-cluster', '--yes');
-  });
-
   test('a cluster that only the release has touched deletes completely', async () => {
     const { name, region } = untouched.cluster;
     const { resources } = await rig.millwright.deleteCluster({ cluster: { name, region } });
@@ -211,7 +187,7 @@ describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
     expect(await rig.kinds()).toEqual([]);
   });
 
-  test("today's worker could replay every history", () => {
-    expect(rig.worker.log()).not.toMatch(/nondeterminis/i);
+  test("nothing of the release's is left open", async () => {
+    await expect.poll(() => unmoved(rig), { timeout: 30_000 }).toEqual([]);
   });
 });

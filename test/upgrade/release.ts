@@ -8,7 +8,7 @@ import { lock } from 'proper-lockfile';
 import { cacheFolder } from '../../testing/servers/tools.js';
 
 /** The commit of each release. */
-export const RELEASES = { '0.1.0': 'f84b976', '0.2.0': '9dc03e9' };
+export const RELEASES = { '0.1.0': 'f84b976', '0.2.0': '9dc03e9', '0.3.0': 'dfcf4ff' };
 
 const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url));
 

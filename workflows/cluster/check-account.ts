@@ -1,6 +1,7 @@
 import { CancellationScope, executeChild, isCancellation, uuid4, workflowInfo } from '@temporalio/workflow';
 import type { MachineRequest, RequestOf } from '../../contract/schemas/requests.js';
 import type { Check, Machine, ResultOf } from '../../contract/schemas/results.js';
+import { STAMP } from '../../model/migration.js';
 import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import { createMachine } from '../machine/create.js';
 import { deleteMachine } from '../machine/delete.js';
@@ -72,6 +73,7 @@ async function launch(trial: MachineRequest): Promise<{ check: Check; machine?: 
       executeChild<typeof createMachine>('createMachine', {
         workflowId: `millwright/doctor/${workflowInfo().runId}/create`,
         args: [trial],
+        memo: STAMP,
         parentClosePolicy: 'REQUEST_CANCEL',
       }),
     );
@@ -98,6 +100,7 @@ async function testAndDelete(
   const problem = await executeChild<typeof deleteMachine>('deleteMachine', {
     workflowId: `millwright/doctor/${workflowInfo().runId}/delete`,
     args: [{ ...ref, rollout: { hooks: false } }],
+    memo: STAMP,
     parentClosePolicy: 'ABANDON',
   }).then(() => undefined, messageOf);
 

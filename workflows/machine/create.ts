@@ -63,7 +63,8 @@ export function create(request: AcceptedCreate, arrival: Arrival, progress: Prog
         const isNew = running.incarnation.stage === 'making';
         if (isNew && context?.rollout.hooks?.afterCreate) await passGate(context, running, machine);
         progress.enter('ready');
-        return isNew ? markEstablished(creation, running, machine) : await returnExisting(request, running, machine);
+        const isOwn = isNew || request.earlierIncarnations?.includes(running.incarnation.id);
+        return isOwn ? markEstablished(creation, running, machine) : await returnExisting(request, running, machine);
       } catch (error) {
         throw await rollBack(creation, lock.ledger.machine, error, abortable, context);
       }

@@ -56,7 +56,7 @@ export async function loadFromRecordOrTags({ ledger, ref, tagged }: MachineLock)
   return ledger.machine;
 }
 
-async function settleInheritedLaunch(lock: MachineLock, machine: Incarnation): Promise<void> {
+export async function settleInheritedLaunch(lock: MachineLock, machine: Incarnation): Promise<void> {
   for (const launch of ofKind(machine.resources, 'launch')) {
     const sent = await launchInstance(lock.ref, launch, {});
     if (sent.outcome === 'made') recordLaunch(machine, launch, sent.value);

@@ -6,7 +6,7 @@ import { editionOf, isOvertaken, refuseIfOvertaken } from '../../model/compare-a
 import { failure } from '../../model/failure.js';
 import { isInPlace } from '../../model/fields.js';
 import type { Step } from '../../model/inventory.js';
-import { assumeRegistered, type Incarnation, type MachineRef } from '../../model/ledger.js';
+import { assumeRegistered, type Incarnation, instanceOf, type MachineRef } from '../../model/ledger.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
 import { ofKind } from '../../model/resources.js';
 import { Abortable } from '../support/abort.js';
@@ -23,7 +23,7 @@ import { ProgressTracker } from '../support/progress.js';
 import { startTime, withRememberedHooks } from '../support/request.js';
 import { attachAddressAndBalancers, awaitRunning, passGate, type Running } from './attach.js';
 import { type BatchEntry, create, type Created } from './create.js';
-import { changesTo, loadFromRecordOrTags } from './existing.js';
+import { changesTo, loadFromRecordOrTags, settleInheritedLaunch } from './existing.js';
 import { handOver, removeOldInstanceFirst, settleSuccessor, type Succession } from './hand-over.js';
 import { launch, prepareLaunch } from './launch.js';
 import { type Creation, MachineLock } from './lock.js';
@@ -116,7 +116,7 @@ async function replaceUnderLock(
 
   const isAsAsked = old.digest === request.digest && changesTo(old, request).every(isInPlace);
   const isReplacedMeanwhile = old !== found || (isOvertaken({ planned }, observed) && old.edition === undefined);
-  let machine = isReplacedMeanwhile && isAsAsked ? old.ready?.machine : undefined;
+  let machine = (isReplacedMeanwhile && isAsAsked) || isOwn(request, old) ? old.ready?.machine : undefined;
   if (!machine) {
     refuseIfOvertaken(`Machine ${request.name}`, { planned }, observed);
     if (old.role === 'control-plane') await refuseWhileOthersUnhealthy(lock.ref);
@@ -130,6 +130,11 @@ async function replaceUnderLock(
   return machine;
 }
 
+/** Whether this request launched the incarnation, before it was moved to a newer release. */
+function isOwn({ earlierIncarnations = [] }: AcceptedCreate, { id }: Incarnation): boolean {
+  return earlierIncarnations.includes(id);
+}
+
 /** Finishes or undoes a replacement that was cut short. Returns the incarnation that then has the name. */
 async function finishEarlierReplacement(
   request: AcceptedCreate,
@@ -141,8 +146,11 @@ async function finishEarlierReplacement(
     assumeRegistered(found, request.cluster);
     await useDrainTimeouts(succession.lock, found, request);
   }
-  if (found && ledger.successor?.isFromTags && ledger.successor.stage === 'making')
-    await gateAgain(request, succession, found, ledger.successor);
+  const { successor } = ledger;
+  if (found && successor?.stage === 'making' && (successor.isFromTags || isOwn(request, successor))) {
+    await settleInheritedLaunch(succession.lock, successor);
+    if (instanceOf(successor)) await gateAgain(request, succession, found, successor);
+  }
   await settleSuccessor(succession, { isNamed: true });
   if (ledger.machine?.stage === 'established') return ledger.machine;
   const state = ledger.machine ? 'is half made or half removed' : 'does not exist';
@@ -187,7 +195,7 @@ async function launchSuccessor(
   });
 }
 
-/** Tags do not tell whether a successor had passed its gate, so it goes through it again. */
+/** Takes a successor that another run launched through its gate. Tags do not tell whether it had passed. */
 async function gateAgain(
   request: AcceptedCreate,
   succession: Succession,

@@ -64,6 +64,14 @@ export const { acceptMachineRequest, acceptReplacement, acceptBatchMember, accep
     summary: 'Check the request',
   });
 
+export const { beginRequest } = proxyLocalActivities<Activities>({
+  startToCloseTimeout: '1 minute',
+  retry,
+  summary: "Note the workflows' revision",
+});
+export const resetRequest = activity('resetRequest', writes, 'Reset the request');
+export const takeOverRequest = activity('takeOverRequest', reads, 'See what the run before the upgrade had done');
+
 export const claimMachine = activity('claimMachine', writes, "Take the machine's lock");
 export const saveRecord = activity('saveRecord', writes, "Update the machine's record");
 export const releaseMachine = activity('releaseMachine', writes, "Release the machine's lock");

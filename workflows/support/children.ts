@@ -14,6 +14,7 @@ import { PROGRESS_QUERY } from '../../contract/core/workflows.js';
 import { type Attributes, searchAttributes, summary } from '../../model/display.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Abort, ABORT_SIGNAL, WAITING_SIGNAL } from '../../model/messages.js';
+import { STAMP } from '../../model/migration.js';
 
 export interface Child<Result> {
   result(): Promise<Result>;
@@ -49,6 +50,7 @@ export async function startOwnChild<Run extends (input: never) => Promise<unknow
   return startChild<Workflow>(type, {
     workflowId,
     args: secondArgument ? [input, secondArgument] : [input],
+    memo: STAMP,
     staticSummary: summary(words),
     typedSearchAttributes: searchAttributes(attributes),
     parentClosePolicy: outlivesParent ? 'ABANDON' : 'REQUEST_CANCEL',

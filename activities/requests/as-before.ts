@@ -1,0 +1,67 @@
+import type { Desired } from '../../contract/schemas/requests.js';
+import type { Step } from '../../model/inventory.js';
+import type { Joiners } from '../../model/launch.js';
+import type { ClusterRef } from '../../model/ledger.js';
+import { type Engine, openCluster } from '../engine.js';
+import { addToClusterRecord } from '../records/cluster.js';
+import { recordedInput } from '../runtime/recorded-input.js';
+import { currentWorkflow } from '../runtime/waiting.js';
+import { earlierRunOf, lastResultOf } from './earlier-run.js';
+
+// A moved request is not judged a second time. Half of its work is done, and today's rules may be stricter.
+
+type Activity<Args extends unknown[], Result> = (engine: Engine, ...args: Args) => Promise<Result>;
+
+/**
+ * Gives a moved apply the plan that it had, less the changes that it has finished. A new plan would not be the one that
+ * was approved, and would undo whatever a newer request has changed since.
+ */
+export function keepingPlan<Args extends unknown[], Plan extends { steps: Step[] }>(
+  plan: Activity<Args, Plan>,
+): Activity<Args, Plan> {
+  return async (engine, ...args) => {
+    const earlier = await earlierRunOf(engine, currentWorkflow());
+    const kept = earlier && (lastResultOf(earlier, 'planChanges')?.result as Plan | undefined);
+    if (!kept) return plan(engine, ...args);
+    const finished = new Set(
+      earlier.parts.flatMap(({ name, subject, hasSucceeded }) =>
+        hasSucceeded ? `${name.endsWith('Pool') ? 'pool' : 'machine'} ${subject}` : [],
+      ),
+    );
+    // A prune waits for what the apply has created, so those steps stay. Taken again, they change nothing.
+    const steps = kept.steps.filter(
+      ({ kind, name, action }) => action === 'create' || !finished.has(`${kind} ${name}`),
+    );
+    return { ...kept, steps };
+  };
+}
+
+/** Lets a moved batch launch with the data that it had chosen. The cluster's record still has to learn of the new run. */
+export function keepingJoiners<Batch extends { requestedAt: number }>(
+  check: Activity<[ClusterRef, Batch], Joiners | undefined>,
+): Activity<[ClusterRef, Batch], Joiners | undefined> {
+  return async (engine, ref, batch) => {
+    const operation = currentWorkflow();
+    const earlier = await earlierRunOf(engine, operation);
+    const checked = earlier && lastResultOf(earlier, 'checkBootstrapData');
+    if (!checked) return check(engine, ref, batch);
+    const request = (await recordedInput(engine, operation)) as Desired;
+    const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
+    const names = { cluster: ref.cluster, machines, operation, requestedAt: batch.requestedAt };
+    await addToClusterRecord(await openCluster(engine, ref), names);
+    // Before 0.3.0, no launch joined a cluster.
+    return (checked.result as Joiners | undefined) ?? { machines: [], pools: [] };
+  };
+}
+
+/** Lets a moved replacement that had begun go on. Before 0.3.0, one began with no review. */
+export function keepingReview<Args extends unknown[], Review extends object>(
+  review: Activity<Args, Review>,
+): Activity<Args, Partial<Review>> {
+  return async (engine, ...args) => {
+    const earlier = await earlierRunOf(engine, currentWorkflow());
+    const reviewed = earlier && lastResultOf(earlier, 'reviewReplacement');
+    if (reviewed) return reviewed.result as Review;
+    return earlier?.calls.some(({ name }) => name === 'describeMachines') ? {} : review(engine, ...args);
+  };
+}

@@ -1,0 +1,41 @@
+import { expect, test } from 'vitest';
+import { STAMP } from '../../model/migration.js';
+import { launchesOf } from '../support/outcomes.js';
+import { request } from '../support/requests.js';
+import { useRig } from '../support/use-rig.js';
+import { failureOf, FOR_EVER, untilProgress } from '../support/waiting.js';
+
+// The next release will move today's requests, some of which have been moved before. test/upgrade/ has the earlier ones.
+
+const rig = useRig();
+
+async function move(workflowId: string) {
+  const { runId } = await rig.millwright.attach(workflowId);
+  const options = { workflowId: runId, taskQueue: rig.taskQueue, args: [{ workflowId, runId }], memo: STAMP };
+  await rig.temporal.workflow.execute('moveRequest', options);
+}
+
+async function movedTwice() {
+  rig.proxy.configure({ pendingMs: FOR_EVER });
+  const input = request(rig.cluster(), { store: 'secrets-manager' });
+  const operation = await rig.millwright.start('createMachine', input);
+  for (let moves = 0; moves < 2; moves++) {
+    await untilProgress(await rig.millwright.attach(operation.workflowId), /^starting/);
+    await move(operation.workflowId);
+  }
+  return { operation, cluster: input.cluster };
+}
+
+test('a create that is moved twice makes one instance', async () => {
+  const { operation, cluster } = await movedTwice();
+  rig.proxy.configure({ pendingMs: 0 });
+  const { instanceId } = await operation.result();
+  expect(launchesOf(rig, cluster)).toMatchObject([{ instanceId }]);
+});
+
+test('a create that is canceled before it has its lock again undoes what its earlier runs made', async () => {
+  const { operation } = await movedTwice();
+  await operation.cancel();
+  expect(await failureOf(operation.result())).toMatchObject({ type: 'Canceled' });
+  expect(await rig.kinds()).toEqual([]);
+});

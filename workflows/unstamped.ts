@@ -1,0 +1,28 @@
+// The public workflows.
+export { createMachines } from './batch/create.js';
+export { completeBootstrap, deleteMachines } from './batch/delete.js';
+export { applyCluster, planCluster } from './cluster/apply.js';
+export { auditCluster } from './cluster/audit.js';
+export { checkAccount } from './cluster/check-account.js';
+export { deleteCluster } from './cluster/delete.js';
+export { awaitHealthy, describeMachine, listMachines, releaseMachines, setHooks } from './cluster/requests.js';
+export { deleteBootstrapBucket } from './cluster/sweep.js';
+
+export { createMachine } from './machine/create.js';
+export { deleteMachine } from './machine/delete.js';
+export { replaceMachine } from './machine/replace.js';
+export { replacePool, scalePool } from './pool/change.js';
+export { deletePool } from './pool/delete.js';
+
+// Only the engine starts these. Histories record the names that they have here.
+export { createGroup } from './batch/create-group.js';
+export { deleteGroup } from './batch/delete.js';
+export { createInBatch as createMember } from './machine/create.js';
+export { expireBootstrapData } from './machine/data.js';
+export { deleteInBatch as deleteMember } from './machine/delete.js';
+export { changeMachine } from './machine/replace.js';
+export { moveRequest } from './migration/move-request.js';
+export { convergePool } from './pool/converge.js';
+export { healPool } from './pool/heal.js';
+export { expirePoolData, poolRecord } from './records/pool.js';
+export { clusterRecord, lockRecord, machineRecord, reopenRecord } from './records/records.js';

@@ -98,7 +98,10 @@ export const machineFlags = [
 
 export const specFlags = [namedFlags, machineFlags];
 
-const drainFlag = flag('--drain <duration>', 'the pause between deregistering and terminating (default: 0s)');
+const drainFlag = flag(
+  '--drain <duration>',
+  'the pause for connections to end; for a master, between leaving the balancers and the hook (default: 20s for a master, otherwise 0s)',
+);
 
 export const yesFlag = flag('-y, --yes', 'do not ask first');
 
@@ -142,7 +145,11 @@ const skipHooksFlag = flag('--skip-hooks', 'run no hooks, not even those that th
 
 export const hookFlags = [servingFlags(), hookTimeoutFlag, skipHooksFlag];
 
-export const deleteHookFlags = [servingFlags(['beforeDelete', 'afterDelete']), hookTimeoutFlag, skipHooksFlag];
+export const deleteHookFlags = [
+  servingFlags(['beforeDelete', 'afterDelete', 'afterKeep']),
+  hookTimeoutFlag,
+  skipHooksFlag,
+];
 
 export const paceFlags = [
   flag(

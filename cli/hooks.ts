@@ -6,6 +6,8 @@ import { MillwrightError } from '../client/errors.js';
 import type { Hook } from '../client/hooks.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Hooks } from '../contract/schemas/requests.js';
+import type { HookInput, HookResult } from '../contract/schemas/results.js';
+import { someOf } from '../contract/core/lists.js';
 import { HOOK_NAMES, type HookName } from '../contract/core/workflows.js';
 import { messageOf } from './exit.js';
 import { type Flags, HOOK_FLAGS } from './flags.js';
@@ -63,22 +65,26 @@ export function serveCommands(session: Session, subject: string, flags: Flags): 
   session.hookWords = given.flatMap(({ flag, command }) => [flag, shellWord(command)]);
   return session.millwright.serveHooks({
     taskQueue: `millwright-hooks-${createHash('sha256').update(subject).digest('hex').slice(0, 32)}`,
-    ...Object.fromEntries(given.map(({ name, flag, command }) => [name, commandHook(flag, command)])),
+    ...Object.fromEntries(given.map(({ name, command }) => [name, commandHook(name, command)])),
     onError,
   }).hooks;
 }
 
-function commandHook(flag: string, command: string): Hook {
+function commandHook(hook: HookName, command: string): Hook {
+  const [flag] = HOOK_FLAGS[hook];
+  const parseOutput = OUTPUT_PARSERS[hook];
   return async (input, { signal }) => {
-    say(`Running ${flag} for ${input.launch?.name ?? input.machines.map(({ name }) => name).join(', ')}`);
+    say(`Running ${flag} for ${subjectOf(input)}`);
     // The command's output goes to standard error, since standard output is for the result. In a process group of its
     // own, one signal reaches all that the shell starts.
     const child = spawn(command, {
       shell: true,
-      stdio: ['pipe', input.launch ? 'pipe' : process.stderr, process.stderr],
+      stdio: ['pipe', parseOutput ? 'pipe' : process.stderr, process.stderr],
       detached: true,
     });
     const printed = child.stdout && text(child.stdout);
+    // What --before-launch prints may hold a token, so it is never shown.
+    if (hook !== 'beforeLaunch') child.stdout?.on('data', (chunk: Buffer) => process.stderr.write(chunk));
     const stop = (): void => {
       if (child.pid) process.kill(-child.pid);
     };
@@ -87,18 +93,44 @@ function commandHook(flag: string, command: string): Hook {
     child.stdin?.on('error', () => undefined).end(`${JSON.stringify(input)}\n`);
     const exit = once(child, 'exit').finally(() => signal.removeEventListener('abort', stop));
     const [code, killedBy] = (await exit) as [number | null, string | null];
-    if (code === 0) return parseHookOutput(flag, (await printed)?.trim());
+    if (code === 0) return parseOutput?.((await printed)?.trim() ?? '');
     const message = `the ${flag} command ${code === null ? `was ended by ${killedBy ?? ''}` : `exited with ${code}`}`;
     throw FINAL_CODES.includes(code ?? 0) ? new MillwrightError('HookFailed', message) : new Error(message);
   };
 }
 
+function subjectOf({ launch, machines, abandoned, outdated = [] }: HookInput): string {
+  if (launch) return launch.name;
+  if (machines.length > 0) return machines.map(({ name }) => name).join(', ');
+  const subjects = [
+    abandoned && `the abandoned launch of ${abandoned.name}`,
+    outdated.length > 0 && `outdated ${someOf(outdated, 10, ', ')}`,
+  ];
+  return subjects.filter(Boolean).join(', and ');
+}
+
+/** For the hooks that have a result. */
+const OUTPUT_PARSERS: Partial<Record<HookName, (printed: string) => unknown>> = {
+  beforeLaunch: parseLaunchResult,
+  afterKeep: findUnfit,
+};
+
 /** The parser's own message would quote the output, which may hold a token. */
-function parseHookOutput(flag: string, printed: string | undefined): unknown {
+function parseLaunchResult(printed: string): unknown {
   try {
     return printed && JSON.parse(printed);
   } catch {
-    const message = `the ${flag} command must print nothing, or JSON with the launch's bootstrap`;
+    const message = "the --before-launch command must print nothing, or JSON with the launch's bootstrap";
     throw new MillwrightError('HookFailed', message);
+  }
+}
+
+/** Finds each `"unfit": [...]` among whatever else the command prints, as `kubectl uncordon` does. */
+function findUnfit(printed: string): HookResult {
+  const lists = [...printed.matchAll(/"unfit"\s*:\s*(\[[^\]]*\]?)/g)].map(([, list = '']) => list);
+  try {
+    return { unfit: lists.flatMap((list) => JSON.parse(list) as string[]) };
+  } catch {
+    throw new MillwrightError('HookFailed', 'the --after-keep command printed an "unfit" that is not a JSON list');
   }
 }

@@ -253,7 +253,11 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         namedFlags,
         writeFlags,
       ],
-      examples: ['delete prod-bootstrap --cluster prod --region us-west-2', 'delete -f cluster-api/ --dry-run'],
+      examples: [
+        'delete prod-bootstrap --cluster prod --region us-west-2',
+        'delete -f cluster-api/ --dry-run',
+        'delete -f cluster-api/ --yes',
+      ],
       load: async () => (await import('./commands/delete.js')).deleteMachines,
     },
     {

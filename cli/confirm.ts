@@ -4,9 +4,17 @@ import type { Cluster } from '../client/index.js';
 import { assumedAccount } from '../contract/spec.js';
 import { CommandError, usageError } from './exit.js';
 
+/** Whether a question would be seen, and could be answered. `-f -` uses standard input up. */
+export function hasTerminal(): boolean {
+  return process.stdin.isTTY && process.stderr.isTTY && !process.stdin.readableEnded;
+}
+
 export function requireTerminal(command: string): void {
-  if (process.stdin.isTTY) return;
-  throw usageError(`${command} asks first, and there is no terminal to ask on. Add --yes.`);
+  if (!process.stdin.isTTY || process.stdin.readableEnded) throw noTerminalError(command);
+}
+
+export function noTerminalError(command: string): CommandError {
+  return usageError(`${command} asks first, and there is no terminal to ask on. Add --yes.`);
 }
 
 /** Such as `cluster prod in us-west-2 of account 123456789012`. */

@@ -1,6 +1,7 @@
 import { type InputOf, MillwrightError } from '../../client/index.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { UNUSABLE_DATA } from '../../contract/core/failures.js';
+import { ClusterReader } from '../cluster-reader.js';
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { EXIT, usageError } from '../exit.js';
 import { loadFiles, requireFiles, withFileLines } from '../files.js';
@@ -12,6 +13,7 @@ import { mergeRollout, rolloutForPlan, runRollouts } from '../rollout.js';
 import { isKeyUsed, run, runOne } from '../run.js';
 import { readPlan, savePlan } from '../saved-plan.js';
 import { type Session, withSession } from '../session.js';
+import { removalIn, warnIfUnhooked } from '../unhooked.js';
 
 export async function plan(flags: Flags): Promise<void> {
   const manifests = await loadWanted(flags);
@@ -30,10 +32,7 @@ export async function plan(flags: Flags): Promise<void> {
 }
 
 export async function apply(flags: Flags): Promise<void> {
-  if (flags.plan !== undefined) {
-    const saved = await readPlan(flags.plan, flags);
-    return withSession((session) => runRollouts(session, [{ workflow: 'applyCluster', request: saved }], flags));
-  }
+  if (flags.plan !== undefined) return applySaved(await readPlan(flags.plan, flags), flags);
 
   const manifests = await loadWanted(flags);
   const wanted = manifests.desiredRequest();
@@ -46,6 +45,20 @@ export async function apply(flags: Flags): Promise<void> {
     await runRollouts(session, [{ workflow: 'applyCluster', request: { ...request, approved } }], flags);
   });
   await withFileLines(manifests, applying);
+}
+
+function applySaved(request: InputOf<'applyCluster'>, flags: Flags): Promise<void> {
+  const { cluster, prune, pools = [], approved = [], rollout } = request;
+  return withSession(async (session) => {
+    // A saved plan holds only the ids of its changes, so what it removes takes another plan to tell.
+    if (prune || pools.length > 0) {
+      const reader = new ClusterReader(session, cluster, flags);
+      const { changes = [] } = (await reader.plan(request)) ?? {};
+      const isCurrent = changes.every(({ id }) => !id || approved.includes(id));
+      if (isCurrent) await warnIfUnhooked(reader, { ...removalIn(changes), rollout }, flags);
+    }
+    await runRollouts(session, [{ workflow: 'applyCluster', request }], flags);
+  });
 }
 
 async function loadWanted(flags: Flags): Promise<LoadedManifests> {
@@ -83,6 +96,8 @@ async function approvePlan(session: Session, request: InputOf<'applyCluster'>, f
     const message = `the plan replaces ${replaced.join(', ')}, so nothing was changed. Add --allow-replace`;
     throw new MillwrightError('Conflict', message);
   }
+  const reader = new ClusterReader(session, request.cluster, flags);
+  await warnIfUnhooked(reader, { ...removalIn(changes), rollout: request.rollout }, flags);
   if (!flags.yes && changes.some(isChange)) {
     requireTerminal('apply');
     await confirm(`Apply this to ${placeOf(request.cluster, account)}?`, 'Nothing was changed.');

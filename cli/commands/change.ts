@@ -2,6 +2,7 @@ import { MillwrightError } from '../../client/errors.js';
 import type { MachineInput } from '../../client/inputs.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { pathsOf } from '../../model/fields.js';
+import { ClusterReader } from '../cluster-reader.js';
 import { untilStopped, usageError } from '../exit.js';
 import { loadCluster, loadFiles, withFileLines } from '../files.js';
 import type { Flags } from '../flags.js';
@@ -11,6 +12,7 @@ import { say, warn } from '../output/terminal.js';
 import { type RolloutStart, runRollouts } from '../rollout.js';
 import { runOne } from '../run.js';
 import { type Session, withSession } from '../session.js';
+import { warnIfUnhooked } from '../unhooked.js';
 
 export async function replace(flags: Flags, [name = '']: string[]): Promise<void> {
   const manifests = await loadFiles(flags);
@@ -53,7 +55,10 @@ async function poolStart(
 
 export async function scale(flags: Flags & { replicas: number }, [name = '']: string[]): Promise<void> {
   const request = { cluster: await loadCluster(flags), name, replicas: flags.replicas };
-  await withSession((session) => runRollouts(session, [{ workflow: 'scalePool', request }], flags));
+  await withSession(async (session) => {
+    await warnIfUnhooked(new ClusterReader(session, request.cluster, flags), { machines: [], pools: [request] }, flags);
+    await runRollouts(session, [{ workflow: 'scalePool', request }], flags);
+  });
 }
 
 export async function hooks(flags: Flags & { forget?: boolean }): Promise<void> {

@@ -1,24 +1,35 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Change, type CleanupEntry, type Cluster, type InputOf, MillwrightError } from '../../client/index.js';
+import { type Change, type CleanupEntry, type Cluster, type InputOf } from '../../client/index.js';
 import { MAX_MACHINES_IN_REQUEST } from '../../contract/core/limits.js';
 import { inGroupsOf } from '../../contract/core/lists.js';
 import { parseMemberName } from '../../contract/core/pools.js';
-import { confirm, placeOf, requireTerminal } from '../confirm.js';
+import { ClusterReader } from '../cluster-reader.js';
+import { confirm, hasTerminal, noTerminalError, placeOf, requireTerminal } from '../confirm.js';
 import { usageError } from '../exit.js';
 import { loadCluster, loadFiles } from '../files.js';
 import type { Flags } from '../flags.js';
 import { planLines } from '../output/plan.js';
 import { printResults, type Results } from '../output/results.js';
 import { say, warn } from '../output/terminal.js';
+import { isMaster, threatToControlPlane } from '../quorum.js';
 import { type RolloutStart, runRollouts } from '../rollout.js';
-import { type Amend, run, runAndPrint, runOne, type Start } from '../run.js';
+import { type Amend, isKeyUsed, keyAt, run, runAndPrint, runOne, type Start } from '../run.js';
 import { type Session, withSession } from '../session.js';
+import { warnIfUnhooked } from '../unhooked.js';
 import { describeAbsent } from './list.js';
 
 type DeleteOptions = Pick<InputOf<'deleteCluster'>, 'force' | 'timeouts'>;
 
 /** The names of what a command deletes. */
 type Targets = Record<Change['kind'], string[]>;
+
+interface Deletion {
+  cluster: Cluster;
+  targets: Targets;
+  starts: RolloutStart[];
+  /** Nothing was named, so the targets are all that the files hold. */
+  isOfAll?: boolean;
+}
 
 export async function deleteMachines(flags: Flags): Promise<void> {
   const manifests = await loadFiles(flags);
@@ -33,15 +44,16 @@ export async function deleteMachines(flags: Flags): Promise<void> {
   const starts = inBatches(withFlags);
   for (const request of pools)
     starts.push({ workflow: 'deletePool', request: { ...request, ...deleteOptions(flags, request) } });
-  // Machines that are named on the command line are deleted without a question.
-  const yes = flags.yes ?? (flags.name !== undefined && pools.length === 0);
-  await remove(manifests.cluster(), targets, starts, { ...flags, yes });
+  await remove({ cluster: manifests.cluster(), targets, starts, isOfAll: !flags.name }, flags);
 }
 
 export async function deletePool(flags: Flags, [name = '']: string[]): Promise<void> {
   const cluster = await loadCluster(flags);
   const request = { cluster, name, ...deleteOptions(flags) };
-  await remove(cluster, { machine: [], pool: [name] }, [{ workflow: 'deletePool', request }], flags);
+  await remove(
+    { cluster, targets: { machine: [], pool: [name] }, starts: [{ workflow: 'deletePool', request }] },
+    flags,
+  );
 }
 
 export async function deleteCluster(flags: Flags): Promise<void> {
@@ -61,7 +73,7 @@ export async function deleteCluster(flags: Flags): Promise<void> {
   if (!flags.yes) requireTerminal('delete-cluster');
   await withSession(async (session) => {
     if (!flags.yes) {
-      const { changes, account } = await planForPrompt(session, cluster, flags);
+      const { changes, account } = (await new ClusterReader(session, cluster, flags).planOfDelete()) ?? {};
       if (changes?.length) say(planLines(changes));
       const question = `Terminate every machine of ${placeOf(cluster, account)}, and remove all else made for it?`;
       await confirm(question, 'Nothing was deleted.');
@@ -71,26 +83,48 @@ export async function deleteCluster(flags: Flags): Promise<void> {
 }
 
 /** Shows a dry run, or asks and then deletes. Warns of each target that does not exist. */
-function remove(cluster: Cluster, targets: Targets, starts: RolloutStart[], flags: Flags): Promise<void> {
+function remove(deletion: Deletion, flags: Flags): Promise<void> {
+  const { cluster, targets, starts } = deletion;
   return withSession(async (session) => {
     if (flags.dryRun) {
       const plan = await runOne(session, 'planCluster', { cluster, prune: true }, flags);
-      const changes = await changesTo(targets, plan, session, cluster, flags);
+      const changes = await changesTo(targets, plan, new ClusterReader(session, cluster, flags));
       printResults(await withAbsenceWarnings({ changes, account: plan.account }, targets, session, cluster), flags);
       say('This was a dry run: nothing was changed.');
       return;
     }
-    // A script that has no terminal, or that redirects standard error, is not asked.
-    if (!flags.yes && process.stdin.isTTY && process.stderr.isTTY) {
-      const plan = await planForPrompt(session, cluster, flags);
-      const shown = await changesTo(targets, plan, session, cluster, flags);
-      if (shown.length > 0) say(planLines(shown));
-      const names = [...targets.machine, ...targets.pool].join(', ');
-      const what = shown.length > 0 ? 'these' : `whatever is left of ${names}`;
-      await confirm(`Delete ${what} from ${placeOf(cluster, plan.account)}?`, 'Nothing was deleted.');
-    }
+    const resumed = await Promise.all(starts.map((_, index) => isKeyUsed(session, keyAt(index, flags.key))));
+    if (resumed.includes(false)) await review(deletion, new ClusterReader(session, cluster, flags), flags);
     await runRollouts(session, starts, flags, (results) => withAbsenceWarnings(results, targets, session, cluster));
   });
+}
+
+/** Says what the delete leaves behind, and returns once it has whatever consent it needs. */
+async function review(deletion: Deletion, reader: ClusterReader, flags: Flags): Promise<void> {
+  const { cluster, targets, starts, isOfAll } = deletion;
+  if (isOfAll && !flags.yes && !hasTerminal()) throw noTerminalError('A delete of all that the files hold');
+  const threat = flags.yes ? undefined : await findThreat(targets.machine, reader);
+  if (threat && !hasTerminal()) throw noTerminalError(`${threat} So this delete`);
+
+  const removal = { machines: targets.machine, pools: targets.pool.map((name) => ({ name, replicas: 0 })) };
+  await warnIfUnhooked(reader, { ...removal, rollout: starts[0]?.request.rollout }, flags);
+  if (flags.yes || !hasTerminal() || !(isOfAll || threat || targets.pool.length > 0)) return;
+
+  const plan = (await reader.planOfDelete()) ?? {};
+  const shown = await changesTo(targets, plan, reader);
+  if (shown.length > 0) say(planLines(shown));
+  if (threat) say(threat, 'red');
+  const what = shown.length > 0 ? 'these' : `whatever is left of ${[...targets.machine, ...targets.pool].join(', ')}`;
+  await confirm(`Delete ${what} from ${placeOf(cluster, plan.account)}?`, 'Nothing was deleted.');
+}
+
+/** How deleting these machines could cost the cluster its control plane, if it could. */
+async function findThreat(names: string[], reader: ClusterReader): Promise<string | undefined> {
+  if (names.length === 0) return undefined;
+  const { machines } = (await reader.listing(names)) ?? {};
+  if (!machines) return 'The cluster could not be read, and its quorum may be at stake.';
+  if (!machines.some((machine) => isMaster(machine) && names.includes(machine.name))) return undefined;
+  return threatToControlPlane(machines, names, await reader.namesBeingDeleted());
 }
 
 async function withAbsenceWarnings(
@@ -115,18 +149,13 @@ function mentions({ changes = [], resources = [] }: Results, kind: Change['kind'
 }
 
 /** Narrows a plan that deletes everything to the targets. A plan has no rows for a pool's members, so they are looked up. */
-async function changesTo(
-  targets: Targets,
-  plan: Results,
-  session: Session,
-  cluster: Cluster,
-  flags: Flags,
-): Promise<Change[]> {
+async function changesTo(targets: Targets, plan: Results, reader: ClusterReader): Promise<Change[]> {
   const changes = (plan.changes ?? []).filter(({ kind, name }) => targets[kind].includes(name));
   const names = targets.machine.filter((name) => parseMemberName(name) && !changes.some((one) => one.name === name));
   if (names.length === 0) return changes;
-  const { machines = [] } = await runOne(session, 'listMachines', { cluster, names }, flags);
-  return [...changes, ...machines.map(({ name }): Change => ({ kind: 'machine', name, action: 'delete', fields: [] }))];
+  const { machines = [] } = (await reader.listing(targets.machine)) ?? {};
+  const members = machines.filter(({ name }) => names.includes(name));
+  return [...changes, ...members.map(({ name }): Change => ({ kind: 'machine', name, action: 'delete', fields: [] }))];
 }
 
 /** Machines with the same options go in one request. */
@@ -179,13 +208,4 @@ export async function deleteBootstrapBucket(flags: Flags): Promise<void> {
   const request = { cluster: await loadCluster(flags), dryRun };
   await run([{ workflow: 'deleteBootstrapBucket', request }], dryRun ? { ...flags, wait: true } : flags);
   if (dryRun) say('This was a dry run: nothing was changed.');
-}
-
-/** Plans a prune of the whole cluster, to show before a question. If the plan fails, the question is still asked. */
-function planForPrompt(session: Session, cluster: Cluster, flags: Flags): Promise<Results> {
-  return runOne(session, 'planCluster', { cluster, prune: true }, flags).catch((error: unknown) => {
-    if (!(error instanceof MillwrightError)) throw error;
-    warn([`The cluster could not be read first: ${error.message}`]);
-    return {};
-  });
 }

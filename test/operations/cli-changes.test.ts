@@ -146,7 +146,7 @@ test("create, scale and delete cover the files' pools, and a delete asks first o
   expect((await asked.answer('')).code).toBe(130);
   expect(await instanceIds()).toHaveLength(6);
 
-  const deleted = await run(`delete -f ${file}`);
+  const deleted = await run(`delete -f ${file} --yes`);
   expect(deleted.code).toBe(0);
   expect(deleted.stderr).not.toContain('has no');
   expect(await instanceIds()).toEqual([bystander.instanceId]);

@@ -46,7 +46,7 @@ test('a batch shows plain lines up to "ready", and can then be listed, got and d
   expect(completed.stdout).toMatch(/^deleted +object +a /m);
   expect(await rig.kinds()).toEqual(['bucket', 'instance', 'instance', 'object']);
 
-  const deleted = await run('delete -f - --json', batch);
+  const deleted = await run('delete -f - --yes --json', batch);
   const outcomes = JSON.parse(deleted.stdout).resources.map(
     ({ machine, kind, outcome }) => `${machine} ${kind} ${outcome}`,
   );
@@ -74,7 +74,7 @@ test('names are arguments, the cluster can come from settings, and m2 comes befo
   expect(mistyped).toMatchObject({ code: 0, stdout: '' });
   expect(mistyped.stderr).toContain('has no machine named m1o. Did you mean m10?');
 
-  const deleted = await here('delete m2');
+  const deleted = await here('delete m2 --yes');
   expect(deleted.stdout).toMatch(/^terminated +instance +m2 /m);
   expect(deleted.stdout).toMatch(/^deregistered +target +m2 /m);
   expect(deleted.stderr).not.toContain('has no machine');

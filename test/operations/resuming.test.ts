@@ -75,7 +75,7 @@ test('--key resumes a create, an apply and a delete, and asks nothing the second
   const run = (words, input = files) =>
     runCommand(`${words} -f - --json --key ${cluster.name}-${words.split(' ')[0]}`, rig.settings, input);
   const grown = { ...files, pools: [pool({ replicas: 2 })] };
-  const firsts = [await run('create'), await run('apply --yes', grown), await run('delete')];
+  const firsts = [await run('create'), await run('apply --yes', grown), await run('delete --yes')];
   const seconds = [await run('create'), await run('apply', grown), await run('delete')];
   expect(seconds.map(({ code, stdout }) => [code, stdout])).toEqual(firsts.map(({ stdout }) => [0, stdout]));
   expect([launchesOf(rig, cluster).length, liveOf(rig, cluster)]).toEqual([3, []]);

@@ -173,7 +173,7 @@ async function play(cluster: Cluster, [accident, step]: Case, choice: number) {
   await until(async () => !cluster.balancer.isCut && !(await runningReplacement(cluster)), STEP_MS);
   await expectNoHarm(roll, step === 'the master has left etcd', stderr);
 
-  const hasLostMaster = before.some((host) => host !== old && !host.isUp) || (!old.isUp && !successor.isUp);
+  const hasLostMaster = before.some((host) => host !== old && !host.isUp) || (!old.isUp && !roll.successor()?.isUp);
   if (hasLostMaster || (code !== 0 && !roll.isCanceled)) {
     const isToRepeat = !hasLostMaster && /request again/.test(stderr) && !/allowReplace/.test(stderr);
     const advised = isToRepeat ? replace : `apply --yes --allow-replace --kubeconfig ${cluster.kubeconfig}`;

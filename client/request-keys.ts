@@ -40,6 +40,8 @@ export async function runOfKey(
 async function comparable(input: unknown, sealKeys: string | undefined): Promise<Record<string, unknown>> {
   const { by, reason, approved, keyId, ...request } = isObject(input) ? input : ({} as Record<string, unknown>);
   const copy = withoutBlanks(request) as Record<string, unknown>;
+  // The adapter names this hook since 0.4.0, so a key of 0.3.0 would otherwise have another request.
+  if (isObject(copy.rollout) && isObject(copy.rollout.hooks)) delete copy.rollout.hooks.afterKeep;
   for (const { data } of dataFieldsIn(copy)) {
     if (typeof data.sealed === 'string')
       data.sealed = await digestOfSealed(data.sealed, sealKeys).catch(() => data.sealed);

@@ -5,7 +5,7 @@ import { folderWith, runCommand } from '../support/command.js';
 import { request } from '../support/requests.js';
 import { until } from '../support/waiting.js';
 import { useCluster } from './cluster.js';
-import { NEW_VERSION } from './programs.js';
+import { NEW_VERSION, OLD_VERSION } from './programs.js';
 
 const cluster = useCluster({ masters: 1, nodes: 1, certificateFiles: true, withoutProviderIds: true });
 
@@ -76,6 +76,25 @@ test('a successor that joins and then fails its gate is withdrawn, and the one m
   expect(await replace.ended).toMatchObject({ code: 1, stderr: expect.stringContaining('Target.FailedHealthChecks') });
   expect(cluster.instanceIds()).toEqual(before);
   await cluster.kubectl('create', 'configmap', 'written-afterwards');
+  await cluster.expectWhole();
+});
+
+test("an upgrade whose launch EC2 refuses leaves kubeadm's configuration as it was", async () => {
+  const { proxy } = cluster.rig;
+  const configuration = () => cluster.kubectl('get', 'configmap', 'kubeadm-config', '-n', 'kube-system', '-o', 'yaml');
+  editForNow('cluster.yaml', (text) => text);
+  cluster.versionInFiles(NEW_VERSION);
+  let atLaunch;
+  const fault = { before: async () => (atLaunch ??= await configuration()) };
+  onTestFinished(proxy.inject({ action: 'CreateSecret', fault }).remove);
+  onTestFinished(
+    proxy.inject({ action: 'RunInstances', times: Infinity, fault: { error: 'VcpuLimitExceeded' } }).remove,
+  );
+
+  const apply = `apply --yes --allow-replace --kubeconfig ${cluster.kubeconfig}`;
+  expect(await cluster.run(apply)).toMatchObject({ code: 1, stderr: expect.stringContaining('QuotaExceeded') });
+  expect(atLaunch).toContain(`kubernetesVersion: ${NEW_VERSION}`);
+  expect(await configuration()).toContain(`kubernetesVersion: ${OLD_VERSION}`);
   await cluster.expectWhole();
 });
 

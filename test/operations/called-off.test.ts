@@ -229,3 +229,16 @@ test('drain timeouts reach beforeDelete, which may take that much longer, and a 
   await rig.millwright.deletePool({ cluster, name: 'workers', rollout });
   expect(seen).toEqual([{ volumeDetach: '30s' }, timeouts]);
 });
+
+test('a key that was used before its hooks had afterKeep still stands for the same request', async () => {
+  const { cluster, hooks } = await running({ pools: [pool({ ...INLINE, replicas: 1 })] });
+  const { afterKeep, ...four } = hooks;
+  const scale = (some) =>
+    rig.millwright.scalePool(
+      { cluster, name: 'workers', replicas: 2, rollout: { hooks: some } },
+      { key: cluster.name },
+    );
+  const first = await scale(four);
+  expect(await scale(hooks)).toEqual(first);
+  expect(await failureOf(scale(false))).toMatchObject({ type: 'Conflict' });
+});

@@ -11,7 +11,7 @@ import { startOnRelease, stopRelease, unmoved } from './upgrade.js';
 
 // One story, in order. The release's worker does the first half and today's the second. `old` is the release's client.
 
-describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
+describe.each(Object.entries(RELEASES))('from %s', (version, commit) => {
   let rig: Rig, old, finished, untouched, inFlight, overtaking;
 
   beforeAll(async () => {
@@ -143,7 +143,9 @@ describe.each(Object.entries(RELEASES))('from %s', (_, commit) => {
     const access = { action: 'secretsmanager:GetSecretValue', resource, context };
     expect([allows(node, access), allows(controlPlane, access)]).toEqual([true, false]);
     const { warnings } = await rig.millwright.planCluster({ cluster, machines });
-    expect(warnings).toContainEqual(expect.stringMatching(/not encrypted: .*machine master/));
+    // Since 0.3.0, only the adopted instance has plain disks.
+    const plain = version < '0.3.0' ? /not encrypted: .*machine master/ : /not encrypted: machine adopted\./;
+    expect(warnings).toContainEqual(expect.stringMatching(plain));
   });
 
   test("repeated requests return the release's machines, and an audit finds nothing", async () => {

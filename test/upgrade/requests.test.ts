@@ -186,7 +186,12 @@ beforeAll(async () => {
 
   await stopRelease(rig, work);
   await work.canceledBatch.operation.cancel();
-  rig.proxy.inject({ action: 'RunInstances', match: launchOf(work.failingLater.cluster, 'b'), fault: QUOTA });
+  rig.proxy.inject({
+    action: 'RunInstances',
+    match: launchOf(work.failingLater.cluster, 'b'),
+    times: Infinity,
+    fault: QUOTA,
+  });
   for (const fault of faults) fault.remove();
   isHeld = false;
 });

@@ -1,4 +1,4 @@
-import type { CleanupReport } from '../contract/schemas/results.js';
+import type { CleanupReport, HookMachine } from '../contract/schemas/results.js';
 import type { Failure } from './messages.js';
 import type { PoolGoal } from './pool.js';
 import type { Clearance } from './removal.js';
@@ -58,6 +58,8 @@ export interface EarlierWork {
   pools: UnfinishedPool[];
   /** The instances that a canceled request was draining. */
   drained?: Clearance;
+  /** The instances that it had begun to terminate, and that `afterDelete` has not been told of. */
+  unreported?: HookMachine[];
 }
 
 export interface UnfinishedMachine {

@@ -28,10 +28,9 @@ export function keepingPlan<Args extends unknown[], Plan extends { steps: Step[]
         hasSucceeded ? `${name.endsWith('Pool') ? 'pool' : 'machine'} ${subject}` : [],
       ),
     );
-    // A prune waits for what the apply has created, so those steps stay. Taken again, they change nothing.
-    const steps = kept.steps.filter(
-      ({ kind, name, action }) => action === 'create' || !finished.has(`${kind} ${name}`),
-    );
+    // A prune waits for what the apply has created, and the result lists each pool. Those steps can be taken again.
+    const isNeeded = ({ kind, action }: Step): boolean => (kind === 'pool' ? action !== 'delete' : action === 'create');
+    const steps = kept.steps.filter((step) => isNeeded(step) || !finished.has(`${step.kind} ${step.name}`));
     return { ...kept, steps };
   };
 }

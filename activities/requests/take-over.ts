@@ -1,6 +1,9 @@
 import { Context } from '@temporalio/activity';
 import pLimit from 'p-limit';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import { firstThatFit, uniqueBy } from '../../contract/core/lists.js';
 import type { WorkflowName } from '../../contract/schemas/requests.js';
+import type { HookInput, HookMachine } from '../../contract/schemas/results.js';
 import { aborted, asFailure } from '../../model/failure.js';
 import type { ClusterContents } from '../../model/inventory.js';
 import { hasNothingLeft, incarnationsIn, type Ledger } from '../../model/ledger.js';
@@ -55,6 +58,7 @@ export async function takeOverRequest(engine: Engine): Promise<EarlierWork> {
     machines: [...made.map(({ machine }) => machine), ...(await unfinishedDeletes(engine, earlier, request))],
     pools: await unfinishedPools(engine, earlier, workflow, request),
     drained: earlier.isCanceled ? unfinishedDrain(earlier) : undefined,
+    unreported: await unreportedEndings(engine, earlier),
   };
 }
 
@@ -160,9 +164,34 @@ async function unfinishedPools(
   return [...changed, ...(earlier.isCanceled ? ended : []).map(({ name }) => ({ name, goal: 'delete' as const }))];
 }
 
+/** The calls with which a termination begins, once the guard has let it. */
+const TERMINATIONS = ['claimMachine', 'saveRecord', 'deleteGroup', 'endPool', 'removeMembers'];
+
 /** The machines that a delete or a prune had begun to drain, and not yet to terminate. */
 function unfinishedDrain({ calls }: EarlierRun): Clearance | undefined {
-  const terminating = calls.findLastIndex(({ name }) => ['claimMachine', 'deleteGroup', 'endPool'].includes(name));
+  const terminating = calls.findLastIndex(({ name }) => TERMINATIONS.includes(name));
   const verdict = calls.slice(terminating + 1).find(({ name }) => name === 'awaitVerdict');
   return verdict?.result as Clearance | undefined;
+}
+
+/** An instance that is already ending does not go through the guard again, so no new run would call `afterDelete` for it. */
+async function unreportedEndings(engine: Engine, earlier: EarlierRun): Promise<HookMachine[]> {
+  const ofChildren = await pastsOf(engine, earlier, [...MAKERS, 'convergePool', 'deletePool']);
+  const machines = [earlier, ...ofChildren.map(({ past }) => past)].flatMap(({ calls }) => {
+    // A hook's activity has the installer's own name, so `afterDelete` is known by what it is told.
+    const reported = calls
+      .flatMap(
+        ({ args, hasSucceeded }) => (hasSucceeded && (args[0] as Partial<HookInput> | undefined)?.machines) || [],
+      )
+      .flatMap(({ state, instanceId }) => (state === 'terminated' ? instanceId : []));
+    const terminating = calls.findLastIndex(({ name }) => TERMINATIONS.includes(name));
+    return calls
+      .slice(0, Math.max(0, terminating))
+      .flatMap(({ name, result }) => (name === 'awaitVerdict' && (result as Clearance | undefined)?.machines) || [])
+      .filter(({ instanceId }) => !reported.includes(instanceId));
+  });
+  return firstThatFit(
+    uniqueBy(machines, ({ instanceId }) => instanceId),
+    MAX_LIST_BYTES / 2,
+  );
 }

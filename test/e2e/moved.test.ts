@@ -39,3 +39,19 @@ test('a create that is canceled before it has its lock again undoes what its ear
   expect(await failureOf(operation.result())).toMatchObject({ type: 'Canceled' });
   expect(await rig.kinds()).toEqual([]);
 });
+
+test('a replacement that is moved while the old instance ends happens once, and afterDelete is told', async () => {
+  const input = request(rig.cluster(), { store: 'ignition-inline' });
+  const { instanceId } = await rig.millwright.createMachine(input);
+  const told = [];
+  const { hooks } = rig.millwright.serveHooks({ afterDelete: ({ machines }) => void told.push(...machines) });
+  const held = rig.proxy.inject({ action: 'TerminateInstances', times: Infinity, fault: '500' });
+  const operation = await rig.millwright.start('replaceMachine', { ...input, rollout: { hooks } });
+  await held.hit;
+  await move(operation.workflowId);
+  held.remove();
+
+  await operation.result();
+  expect(launchesOf(rig, input.cluster)).toHaveLength(2);
+  expect(told).toMatchObject([{ instanceId, state: 'terminated' }]);
+});

@@ -5,7 +5,7 @@ import { idsOf, liveOf, pool } from '../support/fleets.js';
 import { launchesOf, recordOf } from '../support/outcomes.js';
 import { machine, noise, request } from '../support/requests.js';
 import type { Rig } from '../support/rig.js';
-import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
+import { failureOf, until, untilProgress } from '../support/waiting.js';
 import { PATIENCE_MS } from './old-work.js';
 import { RELEASES } from './release.js';
 import { runsOn, startOnRelease, stopRelease } from './upgrade.js';
@@ -32,11 +32,14 @@ function hold(action, match, fault = '500') {
   return faults.at(-1).hit;
 }
 
-/** Serves a hook whose calls, from the `nth` on, wait until the workers have been swapped. */
+/** Serves a hook whose calls, from the `nth` on, never return until the workers have been swapped. */
 function holdHook(hook, nth = 1, others = {}) {
   let calls = 0;
-  const { hooks } = old.serveHooks({ ...others, [hook]: () => ++calls < nth || until(() => !isHeld, FOR_EVER) });
-  return { rollout: { hooks }, reached: () => until(() => calls >= nth, PATIENCE_MS) };
+  const { hooks } = old.serveHooks({
+    ...others,
+    [hook]: () => ++calls < nth || !isHeld || new Promise(() => undefined),
+  });
+  return { rollout: { hooks }, reached: () => until(() => calls >= nth, PATIENCE_MS), calls: () => calls };
 }
 
 const untilQueued = (record, length) =>
@@ -90,10 +93,10 @@ const HOLDS = {
   },
   async replaced(cluster) {
     await old.createMachine({ cluster, ...nodes()[0] });
-    const { rollout, reached } = holdHook('afterDelete');
+    const { rollout, reached, calls } = holdHook('afterDelete');
     const operation = await old.start('replaceMachine', { cluster, ...nodes()[0], rollout });
     await reached();
-    return { operation };
+    return { operation, calls };
   },
   async renewed(cluster) {
     await old.applyCluster({ cluster, pools: [pool({ replicas: 2 })] });
@@ -285,6 +288,11 @@ test.each([
   const launched = launchesOf(rig, cluster).map(({ instanceId }) => instanceId);
   await expect.poll(() => idsOf(rig, cluster), { timeout: PATIENCE_MS }).toEqual(launched.slice(size));
   expect(launched).toHaveLength(2 * size);
+});
+
+test('an afterDelete that had not returned is called again', async () => {
+  await work.replaced.operation.result();
+  expect(work.replaced.calls()).toBe(2);
 });
 
 test('a successor that was being withdrawn goes, and the roll fails for its own reason', async () => {

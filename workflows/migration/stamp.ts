@@ -23,10 +23,10 @@ async function runStamped(workflow: () => Promise<unknown>, input: unknown): Pro
 
   // The query of progress must answer before the workflow has a tracker of its own.
   const newTracker = (): ProgressTracker => new ProgressTracker(workflowType.endsWith('Machine') ? { of: input } : {});
-  newTracker();
+  const progress = newTracker();
   const { revision, isMoved } = await CancellationScope.nonCancellable(beginRequest);
   requireRevision(revision);
-  return isMoved ? carryOn(workflow, newTracker) : workflow();
+  return isMoved ? carryOn(workflow, progress, newTracker) : workflow();
 }
 
 /** An error that is no Temporal failure fails only the workflow task, so the run stays as it is until it is moved. */

@@ -209,7 +209,10 @@ test('a create and a delete need none of the actions that only checks and update
   await rig.millwright.createMachines({ cluster, machines });
   await rig.millwright.createMachines({ cluster, machines });
   expect((await rig.millwright.listMachines({ cluster })).machines).toHaveLength(1);
-  expect((await rig.millwright.auditCluster({ cluster })).findings).toEqual([]);
+  await expect(rig.millwright.auditCluster({ cluster })).rejects.toMatchObject({
+    type: 'AccessDenied',
+    message: expect.stringContaining('DescribeTargetHealth'),
+  });
   await rig.millwright.completeBootstrap({ cluster, name: 'm0' });
   await rig.millwright.deleteCluster({ cluster });
   expect(await rig.holdings()).toEqual([]);

@@ -10,7 +10,9 @@ const workflowBundle = { codePath: fileURLToPath(new URL('../../dist/workflow-bu
 Runtime.install({ logger: new DefaultLogger('ERROR'), telemetryOptions: { logging: { filter: 'ERROR' } } });
 
 async function failuresOf(histories) {
-  const runs = histories.map(({ name, history }) => ({ workflowId: name, history }));
+  // A workflow tells by the start of its ID whether the engine started it.
+  const idOf = ({ events }) => events[0].workflowExecutionStartedEventAttributes.workflowId;
+  const runs = histories.map(({ name, history }) => ({ workflowId: `${idOf(history)} in ${name}`, history }));
   const failures = [];
   for await (const { workflowId, error } of Worker.runReplayHistories({ workflowBundle }, runs)) {
     if (error) failures.push(`${workflowId}: ${error.message}`);

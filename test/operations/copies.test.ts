@@ -165,6 +165,9 @@ describe('a machine that an earlier release adopted, whose tags name no instance
 
   test('is told by its age when the record is lost, even after a restart, and the recovery adds its id', async () => {
     const { files, id } = await adoptedEarlier();
+    // EC2's times are in whole seconds, so a copy from the adoption's own second would look as old as the original.
+    const adoptedAt = Date.now();
+    await until(() => Date.now() > adoptedAt + 1000);
     const copy = await copyOf(id);
     await rig.aws.ec2.stopInstances({ InstanceIds: [id] });
     await rig.aws.ec2.startInstances({ InstanceIds: [id] });

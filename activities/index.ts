@@ -54,6 +54,7 @@ import { releaseLock } from './records/lock.js';
 import { releaseMachine, saveRecord, savingFirst } from './records/machine.js';
 import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
 import { keepingJoiners, keepingPlan, keepingReview } from './requests/as-before.js';
+import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
@@ -63,6 +64,7 @@ const activities = {
   beginRequest,
   resetRequest,
   takeOverRequest,
+  relayParentCancel,
   acceptMachineRequest,
   acceptReplacement,
   acceptBatchMember,

@@ -1,9 +1,12 @@
+import { Client } from '@temporalio/client';
 import { expect, test } from 'vitest';
+import { dataConverter } from '../../examples/own-worker/codec.js';
 import { STAMP } from '../../model/migration.js';
+import { startProgram } from '../support/command.js';
 import { launchesOf } from '../support/outcomes.js';
-import { request } from '../support/requests.js';
+import { request, unsealed } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { failureOf, FOR_EVER, untilProgress } from '../support/waiting.js';
+import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
 
 // The next release will move today's requests, some of which have been moved before. test/upgrade/ has the earlier ones.
 
@@ -54,4 +57,21 @@ test('a replacement that is moved while the old instance ends happens once, and 
   await operation.result();
   expect(launchesOf(rig, input.cluster)).toHaveLength(2);
   expect(told).toMatchObject([{ instanceId, state: 'terminated' }]);
+});
+
+test("a parent's cancel reaches a child that has been moved", async () => {
+  const taskQueue = `${rig.taskQueue}-own`;
+  const settings = { ...rig.settings, MILLWRIGHT_TASK_QUEUE: taskQueue };
+  await startProgram([process.execPath, 'own-worker/worker.js'], settings).untilPrinted(/The worker is starting/);
+  const { workflow } = new Client({ connection: rig.temporal.connection, dataConverter });
+  rig.proxy.configure({ pendingMs: FOR_EVER });
+  const input = unsealed(request(rig.cluster(), { store: 'secrets-manager' }));
+  const parent = await workflow.start('addNode', { taskQueue, workflowId: taskQueue, args: [input] });
+  await until(() => launchesOf(rig, input.cluster).length > 0);
+  const [{ workflowId, runId }] = (await parent.describe()).raw.pendingChildren;
+  await workflow.execute('moveRequest', { workflowId: runId, taskQueue, args: [{ workflowId, runId }], memo: STAMP });
+
+  await parent.cancel();
+  await failureOf(parent.result());
+  expect(await rig.kinds()).toEqual([]);
 });

@@ -2,7 +2,7 @@ import { CancellationScope, isCancellation, TemporalFailure, workflowInfo } from
 import { toError } from '../../model/failure.js';
 import type { EarlierWork } from '../../model/migration.js';
 import { describeLeftBehind, leftBehind } from '../../model/reports.js';
-import { findLive, takeOverRequest } from '../support/activities.js';
+import { findLive, relayParentCancel, takeOverRequest } from '../support/activities.js';
 import { failureIn, throwIfCancelled, withNote } from '../support/failures.js';
 import { runAfterDelete } from '../support/guard.js';
 import type { ProgressTracker } from '../support/progress.js';
@@ -18,6 +18,8 @@ export async function carryOn(
   progress: ProgressTracker,
   newTracker: () => ProgressTracker,
 ): Promise<unknown> {
+  const { parent } = workflowInfo();
+  if (parent) relayParentCancel(parent).catch(() => undefined);
   const earlier = await CancellationScope.nonCancellable(() => takeOverRequest());
   const { ending } = earlier;
   try {

@@ -70,6 +70,7 @@ export const { beginRequest } = proxyLocalActivities<Activities>({
   summary: "Note the workflows' revision",
 });
 export const resetRequest = activity('resetRequest', writes, 'Reset the request');
+export const relayParentCancel = activity('relayParentCancel', reads, "Listen for the parent's cancel");
 export const takeOverRequest = activity('takeOverRequest', reads, 'See what the run before the upgrade had done');
 
 export const claimMachine = activity('claimMachine', writes, "Take the machine's lock");

@@ -15,12 +15,13 @@ const LOOK_EVERY_MS = 2000;
 export async function relayParentCancel({ temporal }: Engine, parent: Execution): Promise<void> {
   const run = currentWorkflow();
   const earlierIds = (await earlierRunsOf(temporal, run)).map(({ runId }) => runId);
-  for (let eventsSeen = 0; ; await pause(LOOK_EVERY_MS)) {
+  for (let eventsSeen = 0; ;) {
     const description = await describeWorkflow(temporal, parent.workflowId, parent.runId);
     if (!description) return;
     if (description.historyLength > eventsSeen && (await hasCanceled(temporal, parent, earlierIds))) break;
     if (description.status.name !== 'RUNNING') return;
     eventsSeen = description.historyLength;
+    await pause(LOOK_EVERY_MS);
   }
   await temporal.workflow.getHandle(run.workflowId, run.runId).cancel();
 }

@@ -33,6 +33,8 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
 
 export interface CleanupOptions extends Pick<CleanupTerms, 'slowShutdown' | 'isOwnLaunch'> {
   force: boolean;
+  /** No hook has touched the instance, so it returns to its balancers if EC2 refuses to terminate it. */
+  rejoinsIfRefused?: boolean;
   drainMs: number;
   cleanupMs: number;
   terminating?: string[];

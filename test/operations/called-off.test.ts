@@ -190,6 +190,14 @@ test('a master that EC2 refuses to terminate is put back', async () => {
   expect([take(), await registered(ids)]).toEqual([['beforeDelete m0 deleted', 'afterKeep m0 deleted'], ids]);
 });
 
+test('a protected master that is deleted with no hooks returns to its balancers', async () => {
+  const { cluster, ids, plan } = await controlPlane(['m0', 'm1']);
+  await rig.aws.ec2.modifyInstanceAttribute({ InstanceId: ids[0], DisableApiTermination: { Value: true } });
+  const { type, details } = await failureOf(rig.millwright.deleteMachine({ cluster, name: 'm0' }));
+  expect([type, details.cleanup.resources.map(({ kind }) => kind)]).toEqual(['CleanupIncomplete', ['instance']]);
+  expect([await registered(ids), await plan()]).toEqual([ids, ['none m0', 'none m1']]);
+});
+
 test.for(['machines', 'pools'])('a roll of %s names the outdated nodes once, and again if it stops', async (list) => {
   const contents = (options) => ({
     [list]: list === 'pools' ? [pool(options)] : ['a', 'b', 'c'].map((name) => machine({ name, ...options })),

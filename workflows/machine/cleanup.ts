@@ -1,9 +1,10 @@
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
 import { cleanupIncomplete } from '../../model/failure.js';
-import { forget, type Incarnation, type Leftover, type MachineRef, retire } from '../../model/ledger.js';
+import { forget, type Incarnation, instanceOf, type Leftover, type MachineRef, retire } from '../../model/ledger.js';
 import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import type { CleanupOptions } from '../../model/requests.js';
-import { isBestEffort, keptVolumeEntries, ofKind, type Resource } from '../../model/resources.js';
+import { isBestEffort, keptVolumeEntries, ofKind, REGISTRATION_KINDS, type Resource } from '../../model/resources.js';
+import { registerAgain } from '../support/keep.js';
 import { ProgressTracker } from '../support/progress.js';
 import type { MachineLock } from './lock.js';
 import { remains, type Removed, tearDown } from './teardown.js';
@@ -50,13 +51,15 @@ export async function cleanUp(
   const isExcused = (resource: Resource): boolean =>
     isBestEffort(ref.cluster, resource.kind) || earlierOf(resource)?.forgiven === true;
   const resources = [...(incarnation?.resources ?? []), ...earlier.map(({ resource }) => resource)];
-  const removed = await tearDown(ref, resources, options, progress);
+  let removed = await tearDown(ref, resources, options, progress);
 
   const remaining = removed.filter(remains);
   const survivors = remaining.filter(({ resource }) => resource.kind === 'instance' || resource.kind === 'launch');
   const kept = survivors.length > 0 ? remaining.filter(({ resource }) => !earlierOf(resource)) : [];
   if (incarnation && survivors.length > 0) {
-    keepMachine(incarnation, kept, wasEstablished && survivors.every(({ isUntouched }) => isUntouched));
+    const isUntouched = wasEstablished && survivors.every((survivor) => survivor.isUntouched);
+    keepMachine(incarnation, kept, isUntouched);
+    if (isUntouched && options.rejoinsIfRefused) removed = await rejoinBalancers(ref, incarnation, removed);
   } else if (incarnation) {
     const tried = removed.map(({ resource }) => resource);
     retire(ledger, incarnation, ofKind(tried, 'instance'));
@@ -74,6 +77,15 @@ function keepMachine(machine: Incarnation, remaining: Removed[], isUntouched: bo
   machine.resources = remaining.map(({ resource }) => resource);
   machine.ready = undefined;
   if (isUntouched) machine.stage = 'established';
+}
+
+/** Registers a master again with the balancers that it has just left. Returns what is still removed. */
+async function rejoinBalancers(ref: MachineRef, machine: Incarnation, removed: Removed[]): Promise<Removed[]> {
+  const gone = removed.filter((result) => !remains(result)).map(({ resource }) => resource);
+  const left = ofKind(gone, ...REGISTRATION_KINDS).filter(({ instanceId }) => instanceId === instanceOf(machine)?.id);
+  machine.resources.push(...left);
+  await registerAgain(ref, left);
+  return removed.filter(({ resource }) => !left.some((registration) => registration === resource));
 }
 
 function withLeftovers(

@@ -45,7 +45,8 @@ export async function deleteByName(
   const leaving: Removal = { reason: 'deleted', leaving: names.map((name) => ({ name })), force: removal.force };
   return removeGuarded({ cluster, rollout, progress }, leaving, async (drainMs) => {
     const members = shrink && (await shrinkPools({ cluster }, names, removal));
-    const report = await remove({ ...request, removal: { ...removal, drainMs } });
+    const rejoinsIfRefused = !rollout.hooks?.beforeDelete;
+    const report = await remove({ ...request, removal: { ...removal, drainMs, rejoinsIfRefused } });
     return members ? { ...report, resources: latestOutcomes([...members, ...report.resources]) } : report;
   });
 }

@@ -80,7 +80,7 @@ export async function drainAndClear(context: RolloutContext, removal: Removal): 
       const masterDrainMs =
         registrations.length === 0 ? 0 : working.length > 0 ? rollout.masterDrainMs : rollout.drainMs;
       const memberDrainMs = removal.pool ? rollout.drainMs : 0;
-      if (!hook && masterDrainMs + memberDrainMs === 0) return { ...drain, machines };
+      if (!hook && masterDrainMs + memberDrainMs === 0) return { ...drain, machines, registrations };
 
       // An API server fails as soon as its etcd member goes, and a balancer goes on sending for a while.
       drain.registrations.push(...registrations);

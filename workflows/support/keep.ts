@@ -2,6 +2,7 @@ import { CancellationScope } from '@temporalio/workflow';
 import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
 import { inGroupsOf, namesOf } from '../../contract/core/lists.js';
 import type { HookResult } from '../../contract/schemas/results.js';
+import type { ClusterRef } from '../../model/ledger.js';
 import type { Kept } from '../../model/removal.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import type { Registration } from '../../model/resources.js';
@@ -81,7 +82,7 @@ async function runAfterKeep(
 }
 
 /** Ignores errors: the removal's own failure matters more, and the next plan shows a missing registration as drift. */
-async function registerAgain({ cluster }: RolloutContext, registrations: Registration[]): Promise<void> {
+export async function registerAgain({ cluster }: ClusterRef, registrations: Registration[]): Promise<void> {
   const deadline = Date.now() + DEFAULT_CLEANUP.cleanupMs;
   await Promise.allSettled(
     registrations.map((one) => registerWithBalancer({ cluster, name: one.instanceId }, one, deadline)),

@@ -39,7 +39,11 @@ test("every recorded history replays on today's workflows", async () => {
 });
 
 test.each(['machineRecord', 'createMachine'])('a %s of another revision fails its first task', async (workflow) => {
-  const altered = readHistories().find(({ name }) => name.startsWith(`${workflow}.completed`));
+  // The doctor's trial is a child, which is stamped in another way than a caller's request.
+  const isChild = ({ events }) => events[0].workflowExecutionStartedEventAttributes.workflowId.includes('/doctor/');
+  const altered = readHistories().find(
+    ({ name, history }) => name.startsWith(`${workflow}.completed`) && !isChild(history),
+  );
   const [{ workflowExecutionStartedEventAttributes: start }] = altered.history.events;
   const marker = altered.history.events.map((event) => event.markerRecordedEventAttributes).find(Boolean);
   if (marker) marker.details.result.payloads[0].data = Buffer.from(JSON.stringify({ revision: REVISION + 1 }));

@@ -15,6 +15,7 @@ test('settings that are unset or empty take their defaults', () => {
     engine: {
       rateLimits: DEFAULT_RATE_LIMITS,
       lagWindowMs: 300_000,
+      masterDrainMs: 20_000,
       heartbeatMs: 6000,
       iamWaitMs: 120_000,
       pollIntervalMs: 1000,

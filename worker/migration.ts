@@ -1,5 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Client, WorkflowFailedError, type WorkflowExecutionDescription, type WorkflowExecutionInfo } from '@temporalio/client';
+import {
+  type Client,
+  WorkflowFailedError,
+  type WorkflowExecutionDescription,
+  type WorkflowExecutionInfo,
+} from '@temporalio/client';
 import pLimit from 'p-limit';
 import type { Engine } from '../activities/engine.js';
 import { reopenClosed } from '../activities/records/store.js';
@@ -104,7 +109,10 @@ async function list(
 }
 
 /** A record that an operator has terminated stays closed. */
-async function wasMoved(temporal: Client, { workflowId, runId, status }: WorkflowExecutionDescription): Promise<boolean> {
+async function wasMoved(
+  temporal: Client,
+  { workflowId, runId, status }: WorkflowExecutionDescription,
+): Promise<boolean> {
   if (status.name !== 'TERMINATED') return false;
   const error: unknown = await temporal.workflow
     .getHandle(workflowId, runId)

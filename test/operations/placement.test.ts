@@ -208,5 +208,6 @@ test('a plan warns of an even control plane, the roll of a single master, and a 
   expect(await warningsOf(wanting('v1.33.0', ['m0']))).toEqual([
     expect.stringContaining('older minor'),
     expect.stringContaining('snapshot'),
+    expect.stringContaining('on the same image'),
   ]);
 });

@@ -16,7 +16,7 @@ export interface Change {
   secondCaller?: Request;
   /** A request that began later and asks for a tag besides, on the machine or pool that it names first. */
   newer?: Request;
-  /** The cluster remembers all four hooks. */
+  /** The cluster remembers every hook. */
   hasHooks?: boolean;
   /** Deletes what the request is about. */
   competingDelete: Request;

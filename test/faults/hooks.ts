@@ -7,7 +7,7 @@ const PREFIX = 'hook ';
 const CALL_TIMEOUT_MS = 3000;
 
 /**
- * Serves all four hooks. Each does its work as a write to AWS, so that the matrix strikes it as it does any other
+ * Serves every hook. Each does its work as a write to AWS, so that the matrix strikes it as it does any other
  * call, and the checker finds it in the emulator's log. A hook that is denied refuses for good.
  */
 export function serveStrikableHooks({ millwright, proxy, network }: Rig) {

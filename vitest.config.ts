@@ -1,8 +1,14 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { defineConfig } from 'vitest/config';
 
 const project = (name: string, options = {}) => ({
   test: { name, include: [`test/${name}/*.test.ts`], setupFiles: 'test/support/isolate.ts', ...options },
 });
+
+/** `vi.mock` misses a module that an earlier file has loaded, and leaks into later files, unless its file is isolated. */
+const mocking = readdirSync('test/unit')
+  .map((name) => `test/unit/${name}`)
+  .filter((path) => readFileSync(path, 'utf8').includes('vi.mock('));
 
 const onServers = {
   globalSetup: 'test/support/global-setup.ts',
@@ -17,7 +23,8 @@ export default defineConfig({
     // Much of a test's time is spent waiting, so more files run at once than two cores would suggest.
     maxWorkers: 3,
     projects: [
-      project('unit', { testTimeout: 60_000, isolate: false }),
+      project('unit', { testTimeout: 60_000, isolate: false, exclude: mocking }),
+      project('unit-mocked', { testTimeout: 60_000, include: mocking }),
       project('limits', { testTimeout: 60_000 }),
       project('replay', { testTimeout: 60_000 }),
       project('e2e', onServers),

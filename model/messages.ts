@@ -50,6 +50,6 @@ export interface BucketCleanup {
   warnings: string[];
   /** The bucket stays on purpose, so that is no failure. */
   isSpared?: boolean;
-  /** S3 found objects in it. Old histories have that `awsCode` too, so only this field may cause another search. */
+  /** S3 found objects in it, which calls for another search. */
   isNotEmpty?: boolean;
 }

@@ -20,10 +20,9 @@ import { surveyCluster, surveyMasters } from './survey.js';
 
 /**
  * Chooses a launch's data and looks up all that the launch needs. It writes nothing to AWS, and claims the right to
- * start the cluster. `arrival` is absent if a release before 0.3.0 asked.
+ * start the cluster.
  */
-export async function planLaunch(engine: Engine, request: AcceptedCreate, arrival?: Arrival): Promise<PreparedLaunch> {
-  if (!arrival) return resolveLaunch(engine, request);
+export async function planLaunch(engine: Engine, request: AcceptedCreate, arrival: Arrival): Promise<PreparedLaunch> {
   const { rollout, hookResult } = arrival;
   const session = await openCluster(engine, request);
   const { joins, predecessor } = await admit(session, request, arrival);

@@ -42,7 +42,7 @@ export async function removeGuarded(
     (error: unknown) => ({ report: failureIn(error)?.details.cleanup, error }),
   );
   const { report = { resources: [], warnings: [] }, error } = outcome;
-  const staying = await stayingOf(context, drain.machines, report);
+  const { staying, unread } = await stayingOf(context, drain.machines, report);
   const ended = drain.machines.filter((machine) => !staying.includes(machine));
   report.warnings.push(...(await runAfterDelete(context, ended)));
 
@@ -57,7 +57,7 @@ export async function removeGuarded(
   throw await putBack(
     context,
     { ...drain, machines: staying, registrations },
-    error ?? failure('Conflict', message, { cleanup: report }),
+    error ?? unread ?? failure('Conflict', message, { cleanup: report }),
   );
 }
 
@@ -121,20 +121,25 @@ async function awaitClearance(
   };
 }
 
-/** The machines whose instances have not ended. EC2 is asked about those that the report does not show as gone. */
+/**
+ * The machines whose instances have not ended. EC2 is asked about those that the report does not show as gone.
+ * If it does not answer, they count as staying, and `unread` is its error.
+ */
 async function stayingOf(
   { cluster }: ClusterRef,
   machines: HookMachine[],
   { resources }: CleanupReport,
-): Promise<HookMachine[]> {
+): Promise<{ staying: HookMachine[]; unread?: unknown }> {
   const gone = new Set(
     resources.flatMap(({ kind, id, outcome }) => (kind === 'instance' && outcome !== 'left-behind' ? id : [])),
   );
   const unsure = machines.filter(({ instanceId, state }) => !gone.has(instanceId) && !hasEnded(state));
-  if (unsure.length === 0) return [];
+  if (unsure.length === 0) return { staying: [] };
   const ids = unsure.map(({ instanceId }) => instanceId);
-  const live = await CancellationScope.nonCancellable(() => findLive({ cluster }, ids)).catch(() => ids);
-  return unsure.filter(({ instanceId }) => live.includes(instanceId));
+  return CancellationScope.nonCancellable(() => findLive({ cluster }, ids)).then(
+    (live) => ({ staying: unsure.filter(({ instanceId }) => live.includes(instanceId)) }),
+    (unread: unknown) => ({ staying: unsure, unread }),
+  );
 }
 
 /** A failure of `afterDelete` stops nothing, and is returned as a warning. */

@@ -1,24 +1,14 @@
+import { checkBootstrapData } from './admission/batch.js';
+import { planLaunch } from './admission/launch.js';
+import { compareWithRecords } from './audits/audit.js';
 import { hasOtherData } from './bootstrap/payload.js';
 import { uploadBootstrapData } from './bootstrap/upload.js';
 import { removeBucket } from './bucket/lifecycle.js';
 import { ownBuckets } from './bucket/setup.js';
 import { removeInBulk, removeResource } from './cleanup/remove.js';
-import { compareWithRecords } from './cluster/audit.js';
-import { waitForHealth } from './cluster/await-healthy.js';
-import { findBootstrapObjects } from './cluster/bucket-contents.js';
-import { checkBootstrapData } from './cluster/check-batch.js';
-import { holdsInterfaces, isReworded, prepareUpdate, updateInstance } from './cluster/compare.js';
-import { checkControlPlane } from './cluster/control-plane.js';
-import { closeRecords, findClusterMachines, finishTerminations } from './cluster/delete.js';
-import { findBootedData } from './cluster/find-machine.js';
-import { forgetHooks, rememberedHooks, rememberHooks, watchHook } from './cluster/hooks.js';
-import { findLive, findUnrestored, noteKept } from './cluster/kept.js';
-import { describeMachines } from './cluster/listing.js';
-import { planLaunch } from './cluster/plan-launch.js';
-import { planChanges } from './cluster/plan.js';
-import { reviewReplacement } from './cluster/preflight.js';
-import { findReleasable, forgetMachines } from './cluster/release.js';
-import { awaitVerdict } from './cluster/verdict.js';
+import { findBootstrapObjects } from './deletes/bucket-contents.js';
+import { closeRecords, findClusterMachines, finishTerminations } from './deletes/cluster.js';
+import { findReleasable, forgetMachines } from './deletes/release.js';
 import { diagnoseMachine } from './diagnosis/describe-machine.js';
 import { inspectAccount } from './diagnosis/inspect-account.js';
 import { probeStores } from './diagnosis/store-probes.js';
@@ -35,13 +25,19 @@ import { waitUntilRunning } from './ec2/readiness.js';
 import { claimAndSearch, findDeletableByTags, findMachineByTags } from './ec2/tag-search.js';
 import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
+import { forgetHooks, rememberedHooks, rememberHooks, watchHook } from './guard/hooks.js';
+import { findLive, findUnrestored, noteKept } from './guard/kept.js';
+import { awaitVerdict } from './guard/preflight.js';
+import { holdsInterfaces, isReworded } from './plans/compare-machine.js';
+import { planChanges } from './plans/plan.js';
+import { reviewReplacement } from './plans/preflight.js';
 import { advancePool } from './pools/advance.js';
 import { removeExpiredCopies } from './pools/copies.js';
 import { checkPool, pauseHealing, reopenPool } from './pools/heal.js';
 import { claimPool, releasePool, underLease } from './pools/held-pool.js';
 import { forgetPool } from './pools/release.js';
-import { defineOrResumePool } from './pools/resume.js';
 import { closePool, describeMembers, endPool, findMembers, removeMembers, shrinkPools } from './pools/remove.js';
+import { defineOrResumePool } from './pools/resume.js';
 import {
   admitSuccessors,
   findOutdated,
@@ -58,6 +54,11 @@ import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
+import { waitForHealth } from './surveys/await-healthy.js';
+import { checkControlPlane } from './surveys/control-plane.js';
+import { findBootedData } from './surveys/find-machine.js';
+import { describeMachines } from './surveys/listing.js';
+import { prepareUpdate, updateInstance } from './updates/machine.js';
 
 /** Histories record these names, and `requests/earlier-run.ts` reads those of earlier releases. */
 const activities = {

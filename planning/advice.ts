@@ -1,7 +1,7 @@
 import { namesOf } from '../contract/core/lists.js';
 import type { Desired } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
-import { type ClusterStatus, oldestMinor } from './arrivals.js';
+import { type ClusterStatus, oldestMinor } from './joins.js';
 
 // What a plan says besides its changes.
 

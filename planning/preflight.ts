@@ -2,7 +2,7 @@ import { namesOf, someOf } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
-import type { ClusterStatus } from './arrivals.js';
+import type { ClusterStatus } from './joins.js';
 
 // Preflight checks: the changes that would cost a cluster its control plane, or cut its machines off.
 

@@ -4,7 +4,7 @@ import { describeState, diedAtLaunch, type InstanceView } from '../../model/inst
 import type { Gate } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { balancerName, type Registration } from '../../model/resources.js';
-import type { Health } from '../../planning/verdict.js';
+import type { Health } from '../../planning/removal-preflight.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';

@@ -1,11 +1,11 @@
 import { DescribeInstanceAttributeCommand } from '@aws-sdk/client-ec2';
+import { hasEnded } from '../../contract/core/ec2.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { hasEnded } from '../../contract/core/ec2.js';
 import { disownedMessage, type InstanceView, isDisowned } from '../../model/instance.js';
 import type { InstanceResource, Registration } from '../../model/resources.js';
 import { startOf } from '../../model/tags.js';
-import type { Protection } from '../../planning/verdict.js';
+import type { Protection } from '../../planning/removal-preflight.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';

@@ -9,13 +9,13 @@ import type { Claimant, Lease } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
 import { type PoolState, poolState } from '../../planning/pool-state.js';
 import type { Aws } from '../aws/sessions.js';
-import { withMissing } from '../cluster/survey.js';
 import { instancesOfPool } from '../ec2/instances.js';
 import { type Engine, openCluster } from '../engine.js';
 import { addToClusterOrUnlock, amendCluster } from '../records/cluster.js';
 import { acquire, releaseLock, withLock, write } from '../records/lock.js';
 import { leasedRecord, readRecord, recordOf } from '../records/store.js';
 import { clockOf, unlessCancelled } from '../runtime/waiting.js';
+import { withMissing } from '../surveys/survey.js';
 
 /** A pool whose lock is held. Its ledger can be large, so activities read and write it themselves, and no history carries it. */
 export class HeldPool {

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { candidateSpecs } from '../../contract/spec.js';
+import { descriptiveTags } from '../../contract/core/ec2.js';
 import { RequestError } from '../../contract/core/failures.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
 import type { HookInput } from '../../contract/schemas/results.js';
 import type { MachineSpec } from '../../contract/schemas/spec.js';
-import { descriptiveTags } from '../../contract/core/ec2.js';
+import { candidateSpecs } from '../../contract/spec.js';
 import { asFailure } from '../../model/failure.js';
 import type { Placement } from '../../model/launch.js';
 import { dataOwnerOf, type PoolLaunch, type TurnTerms } from '../../model/pool.js';
@@ -17,7 +17,6 @@ import { seal } from '../../sealing/seal.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
 import { loadPayload } from '../bootstrap/payload.js';
-import { asMachine } from '../cluster/listing.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { instancesOfPool } from '../ec2/instances.js';
 import { launchParameters } from '../ec2/launch-parameters.js';
@@ -27,6 +26,7 @@ import { withDefaults } from '../requests/accept.js';
 import { toTemporalFailure } from '../runtime/failures.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
 import { Unsettled } from '../runtime/send-once.js';
+import { asMachine } from '../surveys/listing.js';
 import { storeCopy } from './copies.js';
 import { HeldPool } from './held-pool.js';
 

@@ -12,7 +12,7 @@ import { MachineLock } from '../machine/lock.js';
 import { contextOfJoinedMaster, withdraw } from '../machine/roll-back.js';
 import { holding } from '../pool/converge.js';
 import { removePool } from '../pool/delete.js';
-import { type PoolPass, takeTurn, withdrawWave } from '../pool/turns.js';
+import { type PoolPass, takeTurn, withdrawWave } from '../pool/steps.js';
 import { Abortable } from '../support/abort.js';
 import { admitSuccessors, claimPool, definePool } from '../support/activities.js';
 import { failureIn, publicFailure } from '../support/failures.js';

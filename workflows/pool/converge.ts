@@ -7,7 +7,7 @@ import { Abortable } from '../support/abort.js';
 import { advancePool, claimPool, definePool, pauseHealing, releasePool } from '../support/activities.js';
 import { failureIn, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
-import { type PoolPass, takeTurn, withdrawWave } from './turns.js';
+import { type PoolPass, takeTurn, withdrawWave } from './steps.js';
 
 export interface Convergence extends PoolRef {
   goal: PoolGoal;

@@ -18,7 +18,7 @@ import { removeGuarded } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest, startTime, withRememberedHooks } from '../support/request.js';
 import { holding } from './converge.js';
-import { drainMembers } from './turns.js';
+import { drainMembers } from './steps.js';
 
 /** Returns once the pool's members are terminated and its stored data has been tried. Only the engine gives `fromParent`. */
 export function deletePool(input: RequestOf<'deletePool'>, fromParent?: Partial<Pruning>): Promise<CleanupReport> {

@@ -9,13 +9,13 @@ import { TAG } from '../../model/tags.js';
 import { copyWarnings } from '../../planning/ownership.js';
 import { AwsError } from '../aws/errors.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
+import { missingRegistrations } from '../plans/compare-machine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { retryLimitFor } from '../runtime/remover.js';
 import { keepTrying, readPromptly } from '../runtime/waiting.js';
-import { missingRegistrations } from './compare.js';
+import { knownUse, type Survey, surveyCluster, type SurveyedMachine, type SurveyedPool } from '../surveys/survey.js';
 import { machineFindings, poolFindings, resourceFindings } from './findings.js';
 import { searchesFor } from './search.js';
-import { knownUse, type Survey, surveyCluster, type SurveyedMachine, type SurveyedPool } from './survey.js';
 
 /** Searches every store, and compares what AWS holds with the records. A delete gives what it knew before it began. */
 export async function compareWithRecords(

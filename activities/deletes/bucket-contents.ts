@@ -5,13 +5,13 @@ import { type ClusterRef, type Incarnation, incarnationsIn } from '../../model/l
 import type { PoolLedger } from '../../model/pool.js';
 import { ofKind, type Resource, type StoredObject } from '../../model/resources.js';
 import { parseObjectKey } from '../../model/stored-names.js';
+import { listObjects } from '../audits/search.js';
 import { AwsError } from '../aws/errors.js';
 import { type Engine, openCluster } from '../engine.js';
 import { reapIfAbandoned } from '../records/lock.js';
 import { retryLimitFor } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
-import { listObjects } from './search.js';
-import { knownUse, rememberedCluster, resourcesIn, type Survey, surveyCluster } from './survey.js';
+import { knownUse, rememberedCluster, resourcesIn, type Survey, surveyCluster } from '../surveys/survey.js';
 
 export interface BucketContents extends Partial<ClusterRef> {
   buckets: string[];

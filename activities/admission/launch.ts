@@ -3,7 +3,7 @@ import type { Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import type { Arrival, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
-import { protectedMessage } from '../../planning/verdict.js';
+import { protectedMessage } from '../../planning/removal-preflight.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
 import { dataDigestOf, dataFor } from '../bootstrap/payload.js';
 import { resolveLaunch } from '../ec2/prepare-launch.js';
@@ -13,10 +13,10 @@ import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { ttlOf } from '../requests/accept.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { readPromptly } from '../runtime/waiting.js';
-import { admitArrivals, clusterStatusIn, dependsOnClusterStatus, reviewArrivals } from './arrivals.js';
-import { machinesWithAddresses } from './listing.js';
+import { machinesWithAddresses } from '../surveys/listing.js';
+import { surveyCluster, surveyMasters } from '../surveys/survey.js';
+import { admitArrivals, clusterStatusIn, dependsOnClusterStatus, reviewArrivals } from './joins.js';
 import { isSpread, zonesOfMasters } from './placement.js';
-import { surveyCluster, surveyMasters } from './survey.js';
 
 /**
  * Chooses a launch's data and looks up all that the launch needs. It writes nothing to AWS, and claims the right to

@@ -9,9 +9,9 @@ import { differencesOf, launchDigestOf } from '../../planning/launch-form.js';
 import { isOutdated, type Member, type PoolState } from '../../planning/pool-state.js';
 import { launchDigestIn, revisionFor } from '../../planning/revisions.js';
 import { Aws } from '../aws/sessions.js';
+import { launchOptions } from '../ec2/candidates.js';
 import { shownOf } from '../ec2/disks.js';
 import { resolveNetwork } from '../ec2/network.js';
-import { launchOptions } from '../ec2/candidates.js';
 import { imagesOf } from '../images/pools.js';
 
 /** The settings that follow from a request and from the pool as it is. */

@@ -8,13 +8,13 @@ import {
   type PlannedArrival,
   refusalsOf,
   starterOf,
-} from '../../planning/arrivals.js';
+} from '../../planning/joins.js';
 import { dataFor, loadPayload } from '../bootstrap/payload.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { amendCluster } from '../records/cluster.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
-import { machinesOf } from './listing.js';
-import type { Survey } from './survey.js';
+import { machinesOf } from '../surveys/listing.js';
+import type { Survey } from '../surveys/survey.js';
 
 /** A machine or pool of a recorded request, which is about to launch. */
 export interface Launching extends Omit<Launcher, 'version'> {

@@ -1,7 +1,7 @@
-import { candidateSpecs } from '../../contract/spec.js';
 import { groupBy } from '../../contract/core/lists.js';
 import type { Desired, MachineEntry } from '../../contract/schemas/requests.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
+import { candidateSpecs } from '../../contract/spec.js';
 import type { Incarnation } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { CurrentMachine } from '../../planning/changes.js';
@@ -11,7 +11,7 @@ import { spreadOver } from '../../planning/spread.js';
 import { Aws } from '../aws/sessions.js';
 import { resolveNetwork } from '../ec2/network.js';
 import { inVpcOfFirst, subnetsFor, withExistingSubnets, zonesOf } from '../ec2/subnets.js';
-import type { SurveyedMachine } from './survey.js';
+import type { SurveyedMachine } from '../surveys/survey.js';
 
 /** Whether a request allows other subnets than the one that the machine has on record. */
 function hasNewPlaces(request: Described, { applied, cluster }: Incarnation): boolean {

@@ -1,33 +1,24 @@
-import type { FieldChange } from '../../contract/schemas/results.js';
 import type { Tags } from '../../contract/core/ec2.js';
-import {
-  editionOf,
-  newEdition,
-  type Observation,
-  type Planned,
-  refuseIfOvertaken,
-} from '../../model/compare-and-set.js';
-import { failure } from '../../model/failure.js';
-import { adoptedSettings, type Applied, fieldChanges, pathsOf, type SettingsChange } from '../../model/fields.js';
-import { describeState, type InstanceView, isEnding, toMachine } from '../../model/instance.js';
-import { type Incarnation, instanceOf, type MachineRef } from '../../model/ledger.js';
+import type { FieldChange } from '../../contract/schemas/results.js';
+import { adoptedSettings, type Applied, fieldChanges } from '../../model/fields.js';
+import { type InstanceView, isEnding } from '../../model/instance.js';
+import { type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
-import { balancerName, ofKind, type Registration, registrationsFor, resourceIds } from '../../model/resources.js';
-import { ADOPTED, clientToken, factTags, readFacts } from '../../model/tags.js';
-import { type CurrentMachine, planMachine, repairsIn, sharesInterfaces } from '../../planning/changes.js';
-import { digestOf } from '../../planning/digest.js';
+import { balancerName, type Registration, resourceIds } from '../../model/resources.js';
+import { ADOPTED, clientToken } from '../../model/tags.js';
+import { type CurrentMachine, planMachine, sharesInterfaces } from '../../planning/changes.js';
 import { driftOf, forAdopted, lostTags } from '../../planning/drift.js';
-import { fieldsOf, versionOf } from '../../planning/fields.js';
+import { fieldsOf } from '../../planning/fields.js';
 import { type Clock, instanceStateOf } from '../../planning/machine-state.js';
 import { recoverSpec } from '../../planning/recover.js';
+import { moveOf } from '../admission/placement.js';
 import type { Aws } from '../aws/sessions.js';
 import { shownOf } from '../ec2/disks.js';
 import { hasLeft, targetHealthOf } from '../ec2/health.js';
 import { describeInstance } from '../ec2/instances.js';
-import { applySettings, wantedSettings, whileReadsLag } from '../ec2/update.js';
+import { wantedSettings } from '../ec2/update.js';
 import type { Engine } from '../engine.js';
-import { clockOf, currentWorkflow, keepTrying, NotYet } from '../runtime/waiting.js';
-import { moveOf } from './placement.js';
+import { clockOf, keepTrying, NotYet } from '../runtime/waiting.js';
 
 /** A machine as it is, beside what the engine would make of it for a request. */
 export interface Compared extends CurrentMachine {
@@ -120,91 +111,11 @@ export async function isReworded(engine: Engine, request: AcceptedCreate, incarn
   return change.action !== 'replace' && change.fields.every(({ path }) => path.startsWith('cluster.'));
 }
 
-/** Says what an update of a machine is to do, or fails if that is more than its plan showed. */
-export async function prepareUpdate(
+export function awaitInstanceShown(
   engine: Engine,
-  request: AcceptedCreate,
+  aws: Aws,
   incarnation: Incarnation,
-  step: Planned = {},
-): Promise<SettingsChange & Pick<Applied, 'fields'> & Observation & Pick<Incarnation, 'ready'>> {
-  const { cluster, name, role, fields = {} } = request;
-  const aws = await engine.aws.open(cluster);
-  const instance = await awaitInstanceShown(engine, aws, incarnation);
-  const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
-  const missing = instance && (await missingRegistrations(aws, registrationsFor(cluster, role, instance.id)));
-  compared.drift.push(...balancerDrift(missing ?? []));
-  const change = planMachine({ ...request, fields }, compared);
-  if (!compared.applied || (change.action !== 'update' && change.action !== 'none')) {
-    throw failure(
-      'Conflict',
-      `Machine ${name} has changed since it was planned, and now differs in ${pathsOf(change.fields)}. Plan again.`,
-    );
-  }
-  const edition = newEdition(digestOf([incarnation.id, fieldChanges({}, fields)]), currentWorkflow().runId);
-  refuseIfOvertaken(`Machine ${name}`, step, { edition: editionOf(incarnation), repairs: repairsIn(change) }, edition);
-  return {
-    edition,
-    fields: compared.applied.fields,
-    before: compared.applied.settings,
-    after: compared.wanted,
-    engineTags: instance && engineTagsFor(request, compared, instance),
-    ready: instance && readyFromTags(name, incarnation, instance),
-  };
-}
-
-/** The engine's tags that record what was applied, for a plan to go by if the record is lost. */
-function engineTagsFor(
-  request: AcceptedCreate,
-  { incarnation, lostTags, isAdopted }: Compared,
-  instance: InstanceView,
-): Tags {
-  const { digest, launchDigest, spec } = request;
-  const facts = readFacts({ ...instance.tags, ...lostTags });
-  if (!facts) return {};
-
-  const launchedAs = facts.instanceType ?? incarnation.ready?.machine.instanceType;
-  const instanceType = instance.instanceType === spec.instanceType ? spec.instanceType : launchedAs;
-  const instanceId = isAdopted ? instance.id : facts.instanceId;
-  const tags = factTags({
-    ...facts,
-    digest,
-    launchDigest,
-    instanceType,
-    instanceId,
-    kubernetesVersion: versionOf(request),
-  });
-  // Reads may lag an update that has just been made, or was cut short.
-  const isTagged = digest === incarnation.digest && !incarnation.isHalfUpdated;
-  return Object.fromEntries(Object.entries(tags).filter(([key, value]) => !isTagged || instance.tags[key] !== value));
-}
-
-/** Rebuilds `ready` for a machine whose record was lost, unless its Elastic IP is still to be attached. */
-function readyFromTags(
-  name: string,
-  { applied, ready, resources }: Incarnation,
-  instance: InstanceView,
-): Incarnation['ready'] {
-  const lacksAddress = ofKind(resources, 'address').length > 0 && !instance.shown['spec.publicIP'];
-  if (applied || ready || lacksAddress || instance.state === 'pending') return undefined;
-  return { machine: toMachine(name, instance, []), at: instance.launchedAt };
-}
-
-export async function updateInstance(
-  engine: Engine,
-  { cluster }: MachineRef,
-  incarnation: Incarnation,
-  change: SettingsChange,
-): Promise<void> {
-  const aws = await engine.aws.open(cluster);
-  await whileReadsLag(engine, async () => {
-    const instance = await awaitInstanceShown(engine, aws, incarnation);
-    if (!instance || isEnding(instance))
-      throw failure('Conflict', `The instance is ${describeState(instance)}. Plan again.`);
-    await applySettings(aws, cluster, [instance], change);
-  });
-}
-
-function awaitInstanceShown(engine: Engine, aws: Aws, incarnation: Incarnation): Promise<InstanceView | undefined> {
+): Promise<InstanceView | undefined> {
   return keepTrying(engine, { deadline: Infinity }, async () => {
     const instance = await describeInstance(aws, instanceOf(incarnation)?.id ?? '');
     if (!instance && instanceStateOf(incarnation, instance, clockOf(engine)) !== 'gone')

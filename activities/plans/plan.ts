@@ -12,6 +12,8 @@ import { objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning
 import { fitChanges } from '../../planning/changes.js';
 import { copyWarnings, disputeMessage } from '../../planning/ownership.js';
 import type { Intent } from '../../planning/preflight.js';
+import { checkDeliveries, launchesOf } from '../admission/batch.js';
+import { clusterStatusIn, reviewArrivals } from '../admission/joins.js';
 import { isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
@@ -20,13 +22,11 @@ import type { ClusterSession, Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
-import { clusterStatusIn, reviewArrivals } from './arrivals.js';
-import { checkDeliveries, launchesOf } from './check-batch.js';
-import { unhealthyMasters } from './control-plane.js';
-import { machineRows, unnamedMachineRows } from './plan-machines.js';
-import { poolRows, unnamedPoolRows } from './plan-pools.js';
+import { unhealthyMasters } from '../surveys/control-plane.js';
+import { type Survey, surveyCluster } from '../surveys/survey.js';
+import { machineRows, unnamedMachineRows } from './machine-rows.js';
+import { poolRows, unnamedPoolRows } from './pool-rows.js';
 import { preflight, refuseAny } from './preflight.js';
-import { type Survey, surveyCluster } from './survey.js';
 
 export interface ClusterPlan extends Plan {
   /** In the order in which replacements must go. Every pool of the request has one, to keep its latest values. */

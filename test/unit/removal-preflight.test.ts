@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { verdictOn } from '../../planning/verdict.js';
+import { verdictOn } from '../../planning/removal-preflight.js';
 
 const master = { name: 'm0', isControlPlane: true, isWorking: true, hasEnded: false };
 const well = { name: 'other' };

@@ -17,7 +17,7 @@ import { amendCluster } from '../records/cluster.js';
 import { withLock, write } from '../records/lock.js';
 import { recordOf } from '../records/store.js';
 import { readPromptly } from '../runtime/waiting.js';
-import { knownUse, surveyCluster, type SurveyedMachine, surveyMachines } from './survey.js';
+import { knownUse, surveyCluster, type SurveyedMachine, surveyMachines } from '../surveys/survey.js';
 
 const CONCURRENT_RELEASES = 16;
 

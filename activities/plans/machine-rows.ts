@@ -16,6 +16,7 @@ import {
   repairsIn,
 } from '../../planning/changes.js';
 import { describeMismatches } from '../../planning/launch-form.js';
+import { moveOf, zonesOfMasters } from '../admission/placement.js';
 import { isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { hasOtherData } from '../bootstrap/payload.js';
@@ -28,9 +29,8 @@ import { withDefaults } from '../requests/accept.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { machineAt } from '../runtime/recorded-input.js';
 import { clockOf, currentWorkflow } from '../runtime/waiting.js';
-import { balancerDrift, compareMachine, missingRegistrations } from './compare.js';
-import { moveOf, zonesOfMasters } from './placement.js';
-import type { Survey, SurveyedMachine } from './survey.js';
+import type { Survey, SurveyedMachine } from '../surveys/survey.js';
+import { balancerDrift, compareMachine, missingRegistrations } from './compare-machine.js';
 
 export async function machineRows(
   session: ClusterSession,

@@ -1,8 +1,8 @@
 import { CancellationScope, isCancellation, sleep } from '@temporalio/workflow';
 import { namesOf } from '../../contract/core/lists.js';
 import { memberName } from '../../contract/core/pools.js';
-import type { CleanupEntry } from '../../contract/schemas/results.js';
 import type { RemovalReason } from '../../contract/core/workflows.js';
+import type { CleanupEntry } from '../../contract/schemas/results.js';
 import { reportFor, toError } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';

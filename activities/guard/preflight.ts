@@ -1,7 +1,7 @@
-import { groupBy } from '../../contract/core/lists.js';
-import type { HookMachine, Machine } from '../../contract/schemas/results.js';
 import { hasEnded } from '../../contract/core/ec2.js';
+import { groupBy } from '../../contract/core/lists.js';
 import type { RemovalReason } from '../../contract/core/workflows.js';
+import type { HookMachine, Machine } from '../../contract/schemas/results.js';
 import { asRemembered } from '../../model/cluster.js';
 import { editionOf, isOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
@@ -10,15 +10,15 @@ import { type ClusterRef, incarnationsIn, registrationsOf, resourcesOf } from '.
 import type { Clearance, Removal, VerdictTerms } from '../../model/removal.js';
 import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
 import { instanceState } from '../../planning/machine-state.js';
-import { type Evidence, type LeavingInstance, verdictOn } from '../../planning/verdict.js';
+import { type Evidence, type LeavingInstance, verdictOn } from '../../planning/removal-preflight.js';
 import { Aws } from '../aws/sessions.js';
 import { healthOf } from '../ec2/gate.js';
 import { protectionOf } from '../ec2/protection.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { clockOf, explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
-import { controlPlaneHealth } from './control-plane.js';
-import { asLostMachine, machinesOf, machinesWithAddresses, membersOf } from './listing.js';
-import { type Scope, scopeOf, surveyCluster, type SurveyedMachine } from './survey.js';
+import { controlPlaneHealth } from '../surveys/control-plane.js';
+import { asLostMachine, machinesOf, machinesWithAddresses, membersOf } from '../surveys/listing.js';
+import { type Scope, scopeOf, surveyCluster, type SurveyedMachine } from '../surveys/survey.js';
 
 /** An instance that a removal names, with what its record says of it. */
 interface Target {

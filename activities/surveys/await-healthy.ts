@@ -1,9 +1,9 @@
+import { hasEnded } from '../../contract/core/ec2.js';
 import { RequestError } from '../../contract/core/failures.js';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import { someOf } from '../../contract/core/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Machine, MachineList, PoolSummary } from '../../contract/schemas/results.js';
-import { hasEnded } from '../../contract/core/ec2.js';
 import { asRemembered } from '../../model/cluster.js';
 import { failure } from '../../model/failure.js';
 import { type ClusterRef, incarnationsIn, registrationsOf } from '../../model/ledger.js';

@@ -6,8 +6,8 @@ import { describeInstance } from '../ec2/instances.js';
 import { type Engine, openCluster } from '../engine.js';
 import { amendCluster, readCluster } from '../records/cluster.js';
 import { readPromptly } from '../runtime/waiting.js';
-import { machinesIn } from './listing.js';
-import { scopeOf, surveyCluster } from './survey.js';
+import { machinesIn } from '../surveys/listing.js';
+import { scopeOf, surveyCluster } from '../surveys/survey.js';
 
 // The activities for machines that were to be removed, and stay.
 

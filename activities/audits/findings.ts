@@ -8,9 +8,9 @@ import { halfRolledMessage } from '../../model/pool.js';
 import { DATA_KINDS, ofKind, type Registration, resourceIds } from '../../model/resources.js';
 import { driftOf, lostTags, typeDrift } from '../../planning/drift.js';
 import type { Member } from '../../planning/pool-state.js';
-import { balancerDrift } from './compare.js';
+import { balancerDrift } from '../plans/compare-machine.js';
+import type { SurveyedMachine, SurveyedPool } from '../surveys/survey.js';
 import type { Found } from './search.js';
-import type { SurveyedMachine, SurveyedPool } from './survey.js';
 
 function finding(kind: string, id: string, machine: string, detail: string): Discrepancy {
   return { finding: { kind, id, detail, machine } };

@@ -5,9 +5,9 @@ import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
 import { sharesInterfaces } from '../../planning/changes.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { type Intent, preflightRefusals } from '../../planning/preflight.js';
+import { admitArrivals, clusterStatusIn, reviewArrivals } from '../admission/joins.js';
 import { type Engine, openCluster } from '../engine.js';
-import { admitArrivals, clusterStatusIn, reviewArrivals } from './arrivals.js';
-import { type Survey, surveyMasters } from './survey.js';
+import { type Survey, surveyMasters } from '../surveys/survey.js';
 
 /** Why a request must not begin: the changes that would cost the cluster its control plane, or cut its machines off. */
 export function preflight(cluster: Cluster, survey: Survey, intents: Intent[], isEtcdLookedAfter: boolean): string[] {

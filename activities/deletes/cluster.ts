@@ -13,7 +13,7 @@ import { type Engine, openCluster } from '../engine.js';
 import { amendCluster, readCluster } from '../records/cluster.js';
 import { readRecord, recordOf, writeRecord } from '../records/store.js';
 import { currentWorkflow } from '../runtime/waiting.js';
-import { knownUse, rememberedCluster, surveyCluster, type SurveyedMachine } from './survey.js';
+import { knownUse, rememberedCluster, surveyCluster, type SurveyedMachine } from '../surveys/survey.js';
 
 /**
  * Returns the machines and pools that a cluster's delete has to visit. It also writes: it removes the other names from the

@@ -15,9 +15,9 @@ import { imageWarnings, withFreshLookups } from '../images/pools.js';
 import { sameImageWarnings } from '../images/upgrades.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { poolAt, recordedRequest } from '../runtime/recorded-input.js';
+import type { Survey, SurveyedPool } from '../surveys/survey.js';
 import { comparePool } from './compare-pool.js';
-import { createRow, type Row } from './plan-machines.js';
-import type { Survey, SurveyedPool } from './survey.js';
+import { createRow, type Row } from './machine-rows.js';
 
 /** Stands for the edition of a pool that has none, or does not exist. */
 const NO_EDITION = 'none';

@@ -8,7 +8,7 @@ import type { Joiners } from '../../model/launch.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { PoolRequest } from '../../model/pool.js';
 import type { RequestSource } from '../../model/requests.js';
-import type { Launcher } from '../../planning/arrivals.js';
+import type { Launcher } from '../../planning/joins.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { loadPayload } from '../bootstrap/payload.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
@@ -17,6 +17,7 @@ import { withDefaults } from '../requests/accept.js';
 import { blamingJoinData } from '../runtime/failures.js';
 import { poolAt, recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
+import { surveyMachines, surveyMasters } from '../surveys/survey.js';
 import {
   admitArrivals,
   clusterStatusIn,
@@ -24,8 +25,7 @@ import {
   type Launching,
   type Review,
   reviewArrivals,
-} from './arrivals.js';
-import { surveyMachines, surveyMasters } from './survey.js';
+} from './joins.js';
 
 export interface Batch {
   requestedAt: number;

@@ -3,7 +3,7 @@ import { describeState } from '../../model/instance.js';
 import type { ControlPlane } from '../../model/inventory.js';
 import { type ClusterRef, instanceOf, registrationsOf } from '../../model/ledger.js';
 import type { Registration } from '../../model/resources.js';
-import type { Health } from '../../planning/verdict.js';
+import type { Health } from '../../planning/removal-preflight.js';
 import { healthOf, whyUnhealthy } from '../ec2/gate.js';
 import { statusChecksOf, targetHealthOf } from '../ec2/health.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';

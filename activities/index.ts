@@ -1,5 +1,5 @@
-import { checkBootstrapData } from './admission/batch.js';
-import { planLaunch } from './admission/launch.js';
+import { admitBatch } from './admission/batch.js';
+import { admitLaunch } from './admission/launch.js';
 import { compareWithRecords } from './audits/audit.js';
 import { hasOtherData } from './bootstrap/payload.js';
 import { uploadBootstrapData } from './bootstrap/upload.js';
@@ -7,7 +7,7 @@ import { removeBucket } from './bucket/lifecycle.js';
 import { ownBuckets } from './bucket/setup.js';
 import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { findBootstrapObjects } from './deletes/bucket-contents.js';
-import { closeRecords, findClusterMachines, finishTerminations } from './deletes/cluster.js';
+import { closeRecords, fenceAndListMachines, finishTerminations } from './deletes/cluster.js';
 import { findReleasable, forgetMachines } from './deletes/release.js';
 import { diagnoseMachine } from './diagnosis/describe-machine.js';
 import { inspectAccount } from './diagnosis/inspect-account.js';
@@ -16,8 +16,8 @@ import { terminateTwins, testRunningInstance, testTerminatedInstance } from './d
 import { allocateAddress, associateAddress, moveAddress } from './ec2/addresses.js';
 import { inspectForAdoption, reserveInstance, tagInstance } from './ec2/adoption.js';
 import { registerWithBalancer } from './ec2/balancers.js';
+import { consoleTail } from './ec2/console.js';
 import { waitUntilHealthy } from './ec2/gate.js';
-import { consoleTail } from './ec2/health.js';
 import { allocateHost } from './ec2/hosts.js';
 import { launchInstance, settleLaunch } from './ec2/launch.js';
 import { freezeLaunch } from './ec2/prepare-launch.js';
@@ -27,16 +27,16 @@ import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
 import { forgetHooks, rememberedHooks, rememberHooks, watchHook } from './guard/hooks.js';
 import { findLive, findUnrestored, noteKept } from './guard/kept.js';
-import { awaitVerdict } from './guard/preflight.js';
+import { awaitPreflight } from './guard/preflight.js';
 import { holdsInterfaces, isReworded } from './plans/compare-machine.js';
 import { planChanges } from './plans/plan.js';
-import { reviewReplacement } from './plans/preflight.js';
+import { planReplacement } from './plans/preflight.js';
 import { advancePool } from './pools/advance.js';
 import { removeExpiredCopies } from './pools/copies.js';
-import { checkPool, pauseHealing, reopenPool } from './pools/heal.js';
+import { pauseHealing, reopenPool, watchPool } from './pools/heal.js';
 import { claimPool, releasePool, underLease } from './pools/held-pool.js';
 import { forgetPool } from './pools/release.js';
-import { closePool, describeMembers, endPool, findMembers, removeMembers, shrinkPools } from './pools/remove.js';
+import { closePool, describeMembers, endPool, removeMembers, shrinkPools, syncMembers } from './pools/remove.js';
 import { defineOrResumePool } from './pools/resume.js';
 import {
   admitSuccessors,
@@ -45,7 +45,7 @@ import {
   noteUnfinishedRoll,
   withdrawSuccessors,
 } from './pools/successors.js';
-import { claimTurn, notePruned, stopCreates } from './records/cluster.js';
+import { claimControlPlane, notePruned, stopCreates } from './records/cluster.js';
 import { releaseLock } from './records/lock.js';
 import { releaseMachine, saveRecord, savingFirst } from './records/machine.js';
 import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
@@ -55,12 +55,12 @@ import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
 import { waitForHealth } from './surveys/await-healthy.js';
-import { checkControlPlane } from './surveys/control-plane.js';
+import { inspectControlPlane } from './surveys/control-plane.js';
 import { findBootedData } from './surveys/find-machine.js';
 import { describeMachines } from './surveys/listing.js';
 import { prepareUpdate, updateInstance } from './updates/machine.js';
 
-/** Histories record these names, and `requests/earlier-run.ts` reads those of earlier releases. */
+/** Histories record these names. `compat/` keeps the former name of any that the migration looks for. */
 const activities = {
   beginRequest,
   resetRequest,
@@ -70,19 +70,19 @@ const activities = {
   acceptReplacement,
   acceptBatchMember,
   acceptRequest,
-  checkBootstrapData: keepingJoiners(checkBootstrapData),
+  admitBatch: keepingJoiners(admitBatch),
 
   claimMachine: claimAndSearch,
   saveRecord,
   releaseMachine,
-  claimTurn,
+  claimControlPlane,
   releaseLock,
   stopCreates,
   rememberHooks,
   rememberedHooks,
-  reviewReplacement: keepingReview(reviewReplacement),
+  planReplacement: keepingReview(planReplacement),
   notePruned,
-  awaitVerdict,
+  awaitPreflight,
   findLive,
   noteKept,
   findUnrestored,
@@ -90,7 +90,7 @@ const activities = {
   findMachineByTags,
   findDeletableByTags,
   findBootedData,
-  planLaunch,
+  admitLaunch,
   uploadBootstrapData: savingFirst(uploadBootstrapData),
   allocateAddress: savingFirst(allocateAddress),
   allocateHost: savingFirst(allocateHost),
@@ -109,7 +109,7 @@ const activities = {
   consoleTail,
   prepareUpdate,
   updateInstance: savingFirst(updateInstance),
-  checkControlPlane,
+  inspectControlPlane,
   holdsInterfaces,
   waitUntilHealthy,
   watchHook,
@@ -126,12 +126,12 @@ const activities = {
   noteChecked: underLease(noteChecked),
   pauseHealing: underLease(pauseHealing),
   describeMembers,
-  findMembers: underLease(findMembers),
+  syncMembers: underLease(syncMembers),
   removeMembers: underLease(removeMembers),
   shrinkPools,
   endPool: underLease(endPool),
   closePool: underLease(closePool),
-  checkPool,
+  watchPool,
   reopenPool,
   removeExpiredCopies,
 
@@ -145,7 +145,7 @@ const activities = {
   removeInBulk,
   removeBucket,
   ownBuckets,
-  findClusterMachines,
+  fenceAndListMachines,
   findBootstrapObjects,
   describeMachines,
   compareWithRecords,

@@ -1,7 +1,7 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
-import type { HookInput, HookLaunch, HookMachine, HookResult, Machine } from '../contract/schemas/results.js';
 import { hasEnded } from '../contract/core/ec2.js';
 import { uniqueBy } from '../contract/core/lists.js';
+import type { HookInput, HookLaunch, HookMachine, HookResult, Machine } from '../contract/schemas/results.js';
 import { type Adapter, forAll, NotYet, persist, refusal } from './adapter.js';
 import { unlessMissing } from './api.js';
 import { uploadCertificates } from './certificates.js';
@@ -16,7 +16,7 @@ import {
 } from './kubeadm.js';
 import {
   alignVersions,
-  checkEtcdCanSpare,
+  awaitEtcdCanSpare,
   checkMasterJoined,
   leaveEtcd,
   makeRoomInEtcd,
@@ -94,7 +94,7 @@ export async function beforeDelete(adapter: Adapter, { machines, outdated = [] }
   const hasMasters = machines.some(isMaster);
   if (hasMasters && (await isWholeControlPlane(adapter, machines))) return;
   // Checks first that etcd can spare these members, so that no pod is evicted in vain.
-  if (hasMasters) await checkEtcdCanSpare(adapter, () => readView(adapter, machines));
+  if (hasMasters) await awaitEtcdCanSpare(adapter, () => readView(adapter, machines));
   await persist(adapter, async () => {
     // A name's first instance in the listing is its current one, and any other is a successor.
     const current = uniqueBy((await machinesNamed(adapter, outdated)).toReversed(), ({ name }) => name);

@@ -86,7 +86,7 @@ export function makeRoomInEtcd(
 }
 
 /** Returns once etcd could spare the members of the view's masters. */
-export function checkEtcdCanSpare(adapter: Adapter, readView: () => Promise<View>): Promise<void> {
+export function awaitEtcdCanSpare(adapter: Adapter, readView: () => Promise<View>): Promise<void> {
   return changeEtcd(adapter, readView, (etcd, view) => {
     const step = stepToLeave(etcd, mastersIn(view), view.masters);
     return step?.kind === 'wait' ? step : undefined;

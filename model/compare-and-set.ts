@@ -1,38 +1,39 @@
 import { failure } from './failure.js';
 import type { Incarnation } from './ledger.js';
 
-// Keeps a late request from undoing a newer one. Each change gives a machine or pool a new edition, and a plan's step
-// carries the edition that it saw.
+// Keeps a late request from undoing a newer one. Each change gives a machine or pool a new generation, and a plan's step
+// carries the generation that it saw.
 
 /** What a plan saw of a machine or a pool, or what its step sees once it holds the lock. */
 export interface Observation {
-  edition?: string;
+  generation?: string;
   /** The kinds of work, such as `tags` or `replace`, that it needs besides what the request changes. */
   repairs?: string[];
 }
 
 /** What a step carries of its plan's observation. A request by name has neither field. */
 export interface Planned extends Pick<Observation, 'repairs'> {
-  /** The edition that it saw and, if that was a change under way, the one that a failure would go back to. */
+  /** The generation that the plan saw, and the one that a failed roll restores. */
   planned?: string | string[];
 }
 
-export function editionOf({ id, edition = id }: Incarnation): string {
-  return edition;
+export function generationOf({ id, generation = id }: Incarnation): string {
+  return generation;
 }
 
 /** The digest alone would not show a repair, or a change that has since been changed back. */
-export function newEdition(requestDigest: string, runId: string): string {
+export function newGeneration(requestDigest: string, runId: string): string {
   return `${requestDigest}/${runId}`;
 }
 
-export function isSameRequest(edition?: string, other?: string): boolean {
-  return edition?.split('/')[0] === other?.split('/')[0];
+export function isSameRequest(generation?: string, other?: string): boolean {
+  return generation?.split('/')[0] === other?.split('/')[0];
 }
 
-/** Whether something has changed since the plan. `own` is the edition that the step would set, since a retry undoes nothing. */
+/** Whether something has changed since the plan. `own` is the generation that the step would set, since a retry undoes nothing. */
 export function isOvertaken({ planned, repairs }: Planned, now: Observation, own?: string): boolean {
-  if (planned && now.edition && ![planned].flat().includes(now.edition)) return !isSameRequest(now.edition, own);
+  if (planned && now.generation && ![planned].flat().includes(now.generation))
+    return !isSameRequest(now.generation, own);
   return repairs !== undefined && (now.repairs ?? []).some((repair) => !repairs.includes(repair));
 }
 

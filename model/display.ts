@@ -1,6 +1,7 @@
 import { defineSearchAttributeKey, type SearchAttributePair, type TypedSearchAttributes } from '@temporalio/common';
 import { escapeMarkdown, type Phase, SEARCH_ATTRIBUTES } from '../contract/core/workflows.js';
 import { instanceOf } from './ledger.js';
+import { memberIds, membersAt } from './pool.js';
 import { memoOf, type RecordInput, type RecordKind, type RecordState } from './record.js';
 
 const MAX_SUMMARY_LENGTH = 160;
@@ -52,14 +53,13 @@ export function phaseOf({ queue, ledger: { machine, successor, leftovers } }: Re
   return instanceOf(machine) ? 'starting' : 'launching';
 }
 
-function phaseOfPool({
-  queue,
-  ledger: { settings, members, successors, setback, outdated },
-}: RecordState<'pool'>): string {
-  if (!settings) return members.length > 0 ? 'preparing' : 'deleted';
+function phaseOfPool({ queue, ledger }: RecordState<'pool'>): string {
+  const { settings, backoff, outdated } = ledger;
+  const { length: size } = memberIds(ledger);
+  if (!settings) return size > 0 ? 'preparing' : 'deleted';
   if (outdated && queue.length === 0) return 'waiting';
-  if (members.length < settings.replicas) return setback ? 'waiting' : 'launching';
-  return successors.length > 0 ? 'replacing' : 'ready';
+  if (size < settings.replicas) return backoff ? 'waiting' : 'launching';
+  return membersAt(ledger, 'successor').length > 0 ? 'replacing' : 'ready';
 }
 
 /** The cluster of a listed workflow, from its search attribute, or else from an ID that the library made. */

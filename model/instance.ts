@@ -43,7 +43,7 @@ export function isEnding({ state }: InstanceView): boolean {
   return hasEnded(state);
 }
 
-export function describeState(instance: InstanceView | undefined): string {
+export function describeState(instance: Pick<InstanceView, 'state' | 'stateReason'> | undefined): string {
   if (!instance) return 'gone';
   const reason = instance.stateReason;
   return reason

@@ -49,9 +49,9 @@ export interface Finished {
 
 export interface ClusterContents extends KnownUse {
   machines: ClusterMachine[];
-  pools?: string[];
+  pools: string[];
   /** With what the records remember, if the request gave only names. */
-  cluster?: Cluster;
+  cluster: Cluster;
 }
 
 /** A finding, with the resource that `fix` may remove. An instance is never one. */

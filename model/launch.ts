@@ -30,19 +30,19 @@ export interface PreparedLaunch {
   /** Of the request's own data, whatever a hook gave in its place. */
   bootstrapDigest?: string;
   candidates: Candidate[];
-  /** The first attempt's, where nothing that comes later can change it. */
+  /** The first RunInstances call, built early unless it needs an address or a host. */
   firstLaunch?: FrozenLaunch;
   warnings: string[];
-  /** The data that the launch is to have. Absent if a release before 0.3.0 planned it. */
-  chosen?: Pick<AcceptedCreate, 'source' | 'ttlMs'>;
+  /** The data that the launch is to have. */
+  chosen: Pick<AcceptedCreate, 'source' | 'ttlMs'>;
   /** The instance that this launch replaces. */
   predecessor?: Machine;
   /** Set if `beforeLaunch` has yet to run. */
   hookLaunch?: HookLaunch;
 }
 
-/** How a launch comes to its cluster. */
-export interface Arrival {
+/** What decides whether a launch joins a running cluster, and with which data. */
+export interface JoinTerms {
   requestedAt: number;
   /** Whether the cluster is running, if the request has already found that out. */
   joins?: boolean;

@@ -38,7 +38,7 @@ export interface Incarnation {
   /** A digest of the bootstrap data in the request that launched it. Absent before 0.3.0, and if it is known only from tags. */
   bootstrapDigest?: string;
   /** Set anew by each update. Default: `id`. */
-  edition?: string;
+  generation?: string;
   /** An update has begun and not ended, so the instance may have some of it. */
   isHalfUpdated?: boolean;
   /**

@@ -1,7 +1,7 @@
 import type { CleanupReport, HookMachine } from '../contract/schemas/results.js';
 import type { Failure } from './messages.js';
 import type { PoolGoal } from './pool.js';
-import type { Clearance } from './removal.js';
+import type { PassedPreflight } from './removal.js';
 import type { AcceptedRequest } from './requests.js';
 
 // A worker replays only the histories of its own revision. It moves the open runs of earlier ones onto its own code.
@@ -22,9 +22,9 @@ export const OWN_WORKFLOWS = [
   'clusterRecord',
   'convergePool',
   'createGroup',
-  'createMember',
+  'createInBatch',
   'deleteGroup',
-  'deleteMember',
+  'deleteInBatch',
   'expireBootstrapData',
   'expirePoolData',
   'healPool',
@@ -35,10 +35,13 @@ export const OWN_WORKFLOWS = [
   'reopenRecord',
 ] as const;
 
-/** Whether the engine started a run, and not a caller. It also starts three public workflows, and once had others. */
+/** Workflows that only earlier releases have. */
+export const FORMER_WORKFLOWS = ['adoptionLock', 'bucketKeeper', 'createMember', 'deleteMember'];
+
+/** Whether the engine started a run, and not a caller. It also starts three public workflows. */
 export function isOwnRun(type: string, workflowId: string): boolean {
   return (
-    OWN_WORKFLOWS.some((own) => own === type) || /^millwright\/(delete-pool|doctor|bucket|adoption)\//.test(workflowId)
+    [...OWN_WORKFLOWS, ...FORMER_WORKFLOWS].includes(type) || /^millwright\/(delete-pool|doctor)\//.test(workflowId)
   );
 }
 
@@ -57,7 +60,7 @@ export interface EarlierWork {
   machines: UnfinishedMachine[];
   pools: UnfinishedPool[];
   /** The instances that a canceled request was draining. */
-  drained?: Clearance;
+  drained?: PassedPreflight;
   /** The instances that it had begun to terminate, and that `afterDelete` has not been told of. */
   unreported?: HookMachine[];
 }

@@ -36,11 +36,11 @@ export interface PoolSettings {
   /** A digest of all that only a replacement can change. A member that is tagged with another is outdated. */
   revision: string;
   /** Earlier revisions whose members were found to match this one, and so are not outdated. */
-  alike?: string[];
+  equivalentRevisions?: string[];
   /** What its lookup found for each architecture when the revision began. Absent while only 0.2.0 has applied it. */
   images?: Record<string, string>;
   /** Set anew by each request that changes the pool. Absent while only 0.2.0 has. */
-  edition?: string;
+  generation?: string;
   applied: Applied;
   options: LaunchOption[];
   /** The subnets of fallbacks that it once had. A change of fallbacks outdates no member. */
@@ -62,8 +62,8 @@ export interface PoolLaunch extends LaunchOption {
   ids: string[];
   /** Its instances replace others, and have a gate to pass. */
   isSuccessor?: boolean;
-  /** Its instances replace none, and have `afterCreate` to pass. */
-  isUnchecked?: boolean;
+  /** Its instances are no successors, and have only `afterCreate` to pass. */
+  awaitsAfterCreate?: boolean;
   /** A quota refused it whole, so the next launches ask for fewer. */
   isOverQuota?: boolean;
   /** Until the call's outcome is known. Meanwhile it counts as `count` members. */
@@ -79,6 +79,25 @@ export interface StoredCopy {
   ttlMs?: number;
   /** A digest of the data and its place. Absent once the copy may be incomplete, so that no more members launch on it. */
   digest?: string;
+}
+
+export interface MemberEntry {
+  /**
+   * Absent once the member has been admitted.
+   * `successor`: it is to replace another member, and has not passed its gate.
+   * `joining`: it comes from a scale-out or from healing, and has not passed `afterCreate`.
+   * `withdrawn`: it has failed its gate, and stays until `beforeDelete` lets it go.
+   */
+  stage?: 'successor' | 'joining' | 'withdrawn';
+  /** It is about to be terminated, or has been told to. */
+  isLeaving?: boolean;
+  /** A delete has already lowered the pool's `replicas` for it. */
+  isCountedOut?: boolean;
+  stoppedSince?: number;
+  /** Its private address, for `afterDelete`: EC2 forgets that when an instance ends. */
+  address?: string;
+  /** The data volumes that it will leave. */
+  keptVolumeIds?: string[];
 }
 
 export interface LostMember {
@@ -104,40 +123,23 @@ export interface PoolLedger {
   writeId?: string;
   settings?: PoolSettings;
   /** What the pool goes back to if an apply fails before it has updated the members, or a roll before its first gate. */
-  lastProven?: { settings: PoolSettings; source: RequestSource };
+  rollbackTo?: { settings: PoolSettings; source: RequestSource };
   /** The replicas before the latest request, and that request's workflow, for its cancel. */
   resized?: { from: number; by: string };
-  /** The members for which a delete has already lowered `replicas`. */
-  shrunk?: string[];
   /** How many members were of an earlier spec at the latest look. With no roll under way, the pool needs attention. */
   outdated?: number;
-  /** Instance ids. */
-  members: string[];
-  /** Members that have not passed their gate. */
-  successors: string[];
-  /** Members of a scale-out, or of healing, that have not passed `afterCreate`. */
-  unchecked: string[];
-  /** Members that have failed their gate, and stay until `beforeDelete` lets them go. */
-  withdrawn: string[];
-  /** Lost members that `afterDelete` has not been told of. */
-  lost: LostMember[];
-  /** Private addresses by instance id, for `afterDelete`: EC2 forgets them when an instance ends. */
-  addresses: Record<string, string>;
-  /** The data volumes that each member will leave, by instance id. */
-  keptVolumes?: Record<string, string[]>;
-  /** Members that are about to be terminated, or have been told to. */
-  leaving: string[];
+  /** By instance id, oldest first. */
+  members: Record<string, MemberEntry>;
   /** When each recent member ended. A lagging read may still show it. */
   gone: Record<string, number>;
-  unhealthySince: Record<string, number>;
-  /** The impaired members, as of the latest read of status checks. */
-  impaired: string[];
+  /** Lost members that `afterDelete` has not been told of. */
+  lost: LostMember[];
   launches: PoolLaunch[];
   /** When EC2 refused each option since the last pause. `refusal` is its latest reason. */
   refused: Record<string, number>;
   refusal?: Failure;
   /** Set once launches have had to back off. */
-  setback?: LaunchBackoff;
+  backoff?: LaunchBackoff;
   copies: StoredCopy[];
   losses: Loss[];
   deletedAt?: number;
@@ -147,7 +149,7 @@ export interface PoolLedger {
 export type PoolGoal = 'scale' | 'roll' | 'heal';
 
 /** What a pool needs from its workflow, which alone can call hooks. */
-export interface PoolTurn {
+export interface PoolTask {
   next: 'report' | 'prepare' | 'gate' | 'check' | 'remove' | 'wait' | 'done';
   ids: string[];
   /** For `remove`, with the members that take their place. */
@@ -160,7 +162,7 @@ export interface PoolTurn {
 }
 
 /** What a pool's workflow tells `advancePool` about its hooks. */
-export interface TurnTerms {
+export interface HookTerms {
   rollout: AcceptedRollout;
   /** The cluster is running, so launches go through the hooks. */
   joins: boolean;
@@ -178,8 +180,22 @@ export function optionKey({ candidate, subnetId }: LaunchOption): string {
   return `${candidate}/${subnetId}`;
 }
 
+/** The ids of a pool's members, or of those whose entries pass the test. */
+export function memberIds({ members }: PoolLedger, test: (entry: MemberEntry) => unknown = () => true): string[] {
+  return Object.entries(members).flatMap(([id, entry]) => (test(entry) ? id : []));
+}
+
+export function membersAt(ledger: PoolLedger, stage: MemberEntry['stage']): string[] {
+  return memberIds(ledger, (entry) => entry.stage === stage);
+}
+
+/** Ignores the ids that are no longer members. */
+export function markMembers({ members }: PoolLedger, ids: string[], marks: MemberEntry): void {
+  for (const id of ids) Object.assign(members[id] ?? {}, marks);
+}
+
 export function isEmptyPool({ settings, members, launches, copies }: PoolLedger): boolean {
-  return !settings && members.length + copies.length === 0 && !launches.some(({ unsettled }) => unsettled);
+  return !settings && Object.keys(members).length + copies.length === 0 && !launches.some(({ unsettled }) => unsettled);
 }
 
 const DATA_OWNER_PREFIX = 'pool_';
@@ -205,13 +221,10 @@ export interface PoolChange extends Planned, Pace {
   /** The `replacePool` that asks for a new revision of the pool as it is. */
   renewal?: Execution;
   replicas?: number;
-  /** The plan found nothing to do. If the request is also the same, the pool keeps its edition, and other plans stand. */
+  /** The plan found nothing to do. If the request is also the same, the pool keeps its generation, and other plans stand. */
   isPlannedAsNone?: boolean;
-
   /** The cluster is running, so launches go through the hooks. Default: true. */
   joins?: boolean;
-  /** For healing: the members that its check found impaired. */
-  impaired?: string[];
   /** For healing: its check saw nobody serving the hooks. */
   isUnserved?: boolean;
 }
@@ -237,7 +250,7 @@ export interface PoolCheck {
   heals: boolean;
   summary?: PoolSummary;
   /** Set if there is work for a healing pass. */
-  pass?: { impaired?: string[]; hooks?: AcceptedHooks; isUnserved?: boolean };
+  pass?: { hooks?: AcceptedHooks; isUnserved?: boolean };
 }
 
 export function halfRolledMessage(name: string, outdated: number, members: number): string {

@@ -1,6 +1,7 @@
 import { jsonBytes } from '../contract/core/lists.js';
 import { amend, type Amendment, type ClusterLedger } from './cluster.js';
-import type { Ledger } from './ledger.js';
+import { changeDisruptions, type Disruption, type DisruptionChange } from './disruptions.js';
+import { incarnationsIn, type Ledger, resourcesOf } from './ledger.js';
 import type { Execution } from './messages.js';
 import { STAMP } from './migration.js';
 import type { PoolLedger, PoolRequest } from './pool.js';
@@ -42,6 +43,8 @@ export interface RecordState<Kind extends RecordKind = RecordKind> {
   /** First come, first served. The head holds the lock. */
   queue: Claimant[];
   ledger: Ledgers[Kind];
+  /** Of a machine's or a pool's instances. They are outside the ledger, so that they need no lock. */
+  disruptions?: Disruption[];
 }
 
 export interface RecordInput<Kind extends RecordKind = RecordKind> {
@@ -60,6 +63,7 @@ export interface RecordChange<Kind extends RecordKind = RecordKind> {
   /** The run id of a claimant that is done or has vanished. */
   leave?: string;
   write?: { by: Claimant; ledger: Ledgers[Kind] };
+  disruptions?: DisruptionChange;
   /** For a cluster's record. */
   amendments?: Amendment[];
   /** For a pool's record, which begins a new run with it. */
@@ -80,8 +84,7 @@ export function receiptOf({ queue, ledger }: Receipt): Receipt {
 export interface Lease {
   recordId: string;
   claimant: Claimant;
-  /** Default: `machine`. */
-  kind?: RecordKind;
+  kind: RecordKind;
 }
 
 /** On an activity's first argument: a ledger to save before it acts. */
@@ -104,7 +107,7 @@ const LARGEST_MEMO_BYTES = 32_000;
 
 export function stateForMemo(state: RecordState, updateId?: string): RecordState | StateElsewhere {
   if (jsonBytes(state) <= LARGEST_MEMO_BYTES) return state;
-  return { elsewhere: { updateId }, members: (state.ledger as Partial<PoolLedger>).members?.length };
+  return { elsewhere: { updateId }, members: instancesOnRecord(state.ledger).length };
 }
 
 /** The memo with which a run starts. */
@@ -127,23 +130,7 @@ export function recordWorkflow(kind: RecordKind): string {
 export function emptyRecord<Kind extends RecordKind>(kind: Kind): RecordState<Kind> {
   const ledgers: Ledgers = {
     machine: { revision: 0, leftovers: [], retired: [] },
-    pool: {
-      revision: 0,
-      members: [],
-      successors: [],
-      unchecked: [],
-      withdrawn: [],
-      lost: [],
-      addresses: {},
-      leaving: [],
-      gone: {},
-      unhealthySince: {},
-      launches: [],
-      refused: {},
-      impaired: [],
-      copies: [],
-      losses: [],
-    },
+    pool: { revision: 0, members: {}, gone: {}, lost: [], launches: [], refused: {}, copies: [], losses: [] },
     cluster: {
       revision: 0,
       machines: {},
@@ -159,8 +146,14 @@ export function emptyRecord<Kind extends RecordKind>(kind: Kind): RecordState<Ki
   return { queue: [], ledger: ledgers[kind] };
 }
 
+export function instancesOnRecord(ledger: Ledgers[RecordKind]): string[] {
+  if ('members' in ledger) return Object.keys(ledger.members);
+  return 'leftovers' in ledger ? resourcesOf(incarnationsIn(ledger), 'instance').map(({ id }) => id) : [];
+}
+
+/** The lock: all that a record does with a change. */
 export function applyChange(state: RecordState, change: RecordChange): void {
-  const { join, inPlaceOf, leave, write, amendments = [] } = change;
+  const { join, inPlaceOf, leave, write, disruptions, amendments = [] } = change;
   // An empty queue means that the record was lost while its holder worked, so the writer becomes the holder again.
   const mayWrite = write && (state.queue[0] ?? write.by).runId === write.by.runId;
   if (mayWrite && write.ledger.revision > state.ledger.revision) {
@@ -168,6 +161,12 @@ export function applyChange(state: RecordState, change: RecordChange): void {
     if (state.queue.length === 0) state.queue.push(write.by);
   }
   for (const amendment of amendments) amend(state.ledger as ClusterLedger, amendment);
+  if (disruptions ?? state.disruptions) {
+    const own = new Set(instancesOnRecord(state.ledger));
+    const listed = changeDisruptions(state.disruptions ?? [], disruptions ?? {});
+    state.disruptions = listed.filter(({ instanceId }) => own.has(instanceId));
+  }
+
   state.queue = state.queue.filter(({ runId }) => runId !== leave);
   if (join && state.queue.some(({ runId }) => runId === inPlaceOf))
     state.queue = state.queue

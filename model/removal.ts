@@ -1,6 +1,6 @@
 import { memberName } from '../contract/core/pools.js';
-import type { CleanupEntry, HookInput, HookMachine } from '../contract/schemas/results.js';
 import type { RemovalReason } from '../contract/core/workflows.js';
+import type { CleanupEntry, HookInput, HookMachine } from '../contract/schemas/results.js';
 import type { Unrestored } from './cluster.js';
 import type { Planned } from './compare-and-set.js';
 import type { Gate } from './inventory.js';
@@ -30,16 +30,16 @@ export interface LeavingMachine extends Planned {
   instanceId?: string;
 }
 
-export interface VerdictTerms {
+export interface PreflightTerms {
   deadline: number;
   /** Set if hooks are to be called, which need the machines described. */
   hasHooks: boolean;
-  /** The `working` of an earlier verdict. Once a master has left its balancers, they no longer show whether it worked. */
+  /** The `working` of an earlier preflight. Once a master has left its balancers, they no longer show whether it worked. */
   working?: string[];
 }
 
-/** A verdict of "go". */
-export interface Clearance {
+/** What a preflight knows of the instances that it lets go. */
+export interface PassedPreflight {
   machines: HookMachine[];
   /** The registrations of the instances that are running. */
   registrations: Registration[];

@@ -1,10 +1,10 @@
 import { DEFAULT_CLEANUP_MS } from '../contract/core/limits.js';
+import type { HookName } from '../contract/core/workflows.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Bootstrap, DrainTimeouts, MachineRequest, Pace } from '../contract/schemas/requests.js';
-import type { HookName } from '../contract/core/workflows.js';
-import type { CleanupTerms } from './removal.js';
 import type { Fields } from './fields.js';
 import type { Execution } from './messages.js';
+import type { CleanupTerms } from './removal.js';
 
 /** A valid `MachineRequest`, with its defaults and without its bootstrap data. */
 export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'joinBootstrap' | 'timeouts' | 'adopt'> {
@@ -14,10 +14,8 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
   /** The ids that it had before it was moved to a newer release. An incarnation with one of them is its own. */
   earlierIncarnations?: string[];
   digest: string;
-  /** Absent if 0.1.0 accepted it. */
-  fields?: Fields;
-  /** Absent if a release before 0.3.0 accepted it. */
-  launchDigest?: string;
+  fields: Fields;
+  launchDigest: string;
   adopts?: string;
   /** It is one of a batch that rolls back on failure. */
   isRevocable?: boolean;
@@ -50,7 +48,7 @@ export interface AcceptedRequest {
   dryRun?: boolean;
   onFailure: 'keep' | 'rollback';
   replicas: number;
-  removal: CleanupOptions;
+  cleanupOptions: CleanupOptions;
   rollout: AcceptedRollout;
   searchable: boolean;
 }

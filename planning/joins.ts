@@ -23,7 +23,7 @@ export interface Launcher {
 }
 
 /** A launch, with what its data would do. */
-export interface PlannedArrival extends Launcher {
+export interface PlannedJoin extends Launcher {
   joins: boolean;
   /** Its request has a `joinBootstrap`. */
   hasJoinData: boolean;
@@ -43,7 +43,7 @@ export function joinsCluster(
 }
 
 /** Why these launches must not be made. */
-export function refusalsOf(launches: PlannedArrival[], status: ClusterStatus): string[] {
+export function joinRefusals(launches: PlannedJoin[], status: ClusterStatus): string[] {
   const starters = launches.filter(
     ({ kind, joins, start }) => kind === 'machine' && !joins && start?.effect === 'starts',
   );
@@ -57,7 +57,7 @@ export function refusalsOf(launches: PlannedArrival[], status: ClusterStatus): s
   ];
 }
 
-function startsAgain({ kind, name, role, joins, hasJoinData, start }: PlannedArrival): string | undefined {
+function startsAgain({ kind, name, role, joins, hasJoinData, start }: PlannedJoin): string | undefined {
   const mayStart =
     start?.effect === 'starts' || (start?.effect === 'chooses' && role === 'control-plane' && !hasJoinData);
   if (!mayStart || (kind === 'machine' && !joins)) return undefined;
@@ -69,7 +69,7 @@ function startsAgain({ kind, name, role, joins, hasJoinData, start }: PlannedArr
   return `Machine ${name} would be launched into a running cluster with data that ${start.effect === 'starts' ? 'starts' : 'may start'} a new one (\`${start.command}\`). ${wayOut}`;
 }
 
-function nothingToJoin({ name, role, joins }: PlannedArrival, { masters }: ClusterStatus): string | undefined {
+function nothingToJoin({ name, role, joins }: PlannedJoin, { masters }: ClusterStatus): string | undefined {
   if (role !== 'control-plane' || !joins || masters.length === 0 || masters.some(({ isRunning }) => isRunning))
     return undefined;
   return (
@@ -79,7 +79,7 @@ function nothingToJoin({ name, role, joins }: PlannedArrival, { masters }: Clust
 }
 
 /** The machine that starts a new cluster. Its launch must get its own `bootstrap`, even on a second try. */
-export function starterOf(launches: PlannedArrival[]): PlannedArrival | undefined {
+export function starterOf(launches: PlannedJoin[]): PlannedJoin | undefined {
   const founders = launches.filter(({ kind, joins }) => kind === 'machine' && !joins);
   return (
     founders.find(({ start }) => start?.effect === 'starts') ??

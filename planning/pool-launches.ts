@@ -7,8 +7,9 @@ import { DEFAULT_TTL_MS } from '../model/requests.js';
 // How the outcome of a launch changes a pool's ledger.
 
 export function addMembers(ledger: PoolLedger, launch: PoolLaunch, ids: string[]): void {
-  const gated = launch.isSuccessor ? [ledger.successors] : launch.isUnchecked ? [ledger.unchecked] : [];
-  for (const list of [launch.ids, ledger.members, ...gated]) list.push(...ids);
+  const stage = launch.isSuccessor ? 'successor' : launch.awaitsAfterCreate ? 'joining' : undefined;
+  launch.ids.push(...ids);
+  for (const id of ids) ledger.members[id] = { stage };
 }
 
 /** Records the outcome of a launch. Fewer instances than were asked for mean that EC2 has no more of that kind. */
@@ -20,10 +21,10 @@ export function settle(ledger: PoolLedger, launch: PoolLaunch, sent: Sent<string
   // The ttl runs from the launch, however long a crash has put that off.
   if (copy && sent.outcome === 'made') copy.expiresAt = now + (copy.ttlMs ?? DEFAULT_TTL_MS);
   if (launch.ids.length === launch.count) {
-    const { setback } = ledger;
+    const { backoff } = ledger;
     // A launch that is met in full restarts the wait for capacity, unless EC2 has been ending instances for lack of it.
-    const isOver = setback?.failure.type === 'NoCapacity' && setback.failure.details.awsCode !== LATE_CAPACITY_REFUSAL;
-    if (isOver) setback.since = now;
+    const isOver = backoff?.failure.type === 'NoCapacity' && backoff.failure.details.awsCode !== LATE_CAPACITY_REFUSAL;
+    if (isOver) backoff.since = now;
     return;
   }
   if (sent.outcome === 'not-sent') {
@@ -73,13 +74,13 @@ const LONGEST_PAUSE_FOR_CAPACITY_MS = 30_000;
 
 /** Pauses launches, for twice as long as last time. Another failure during the pause does not lengthen it. */
 export function backOff(ledger: PoolLedger, failure: Failure, now: number): void {
-  const inARowMs = ledger.setback?.failure.type === 'NoCapacity' ? LONGEST_PAUSE_MS : IN_A_ROW_MS;
-  const last = ledger.setback && now - ledger.setback.until < inARowMs ? ledger.setback : undefined;
+  const inARowMs = ledger.backoff?.failure.type === 'NoCapacity' ? LONGEST_PAUSE_MS : IN_A_ROW_MS;
+  const last = ledger.backoff && now - ledger.backoff.until < inARowMs ? ledger.backoff : undefined;
   clearRefusals(ledger);
   if (last && now < last.until) return;
   const count = (last?.count ?? 0) + 1;
   const longestMs = failure.type === 'NoCapacity' ? LONGEST_PAUSE_FOR_CAPACITY_MS : LONGEST_PAUSE_MS;
-  ledger.setback = {
+  ledger.backoff = {
     failure,
     count,
     since: last?.since ?? now,

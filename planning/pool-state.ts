@@ -1,9 +1,12 @@
+import { groupBy } from '../contract/core/lists.js';
 import { memberName } from '../contract/core/pools.js';
+import type { Disruption } from '../model/disruptions.js';
 import { describeState, diedAtLaunch, type InstanceView, isEnding, privateIpOf } from '../model/instance.js';
-import { dataOwnerOf, type PoolLaunch, type PoolLedger, type PoolSettings } from '../model/pool.js';
+import { dataOwnerOf, memberIds, type PoolLaunch, type PoolLedger, type PoolSettings } from '../model/pool.js';
 import { storedData } from '../model/resources.js';
 import { incarnationOf } from '../model/tags.js';
 import { typeDrift } from './drift.js';
+import { judgeHealth, mayBeWorking } from './health.js';
 import { type Clock, type InstanceState, instanceState } from './machine-state.js';
 import { addMembers, refuse } from './pool-launches.js';
 
@@ -15,7 +18,7 @@ export interface Member {
   revision?: string;
   isOutdated: boolean;
   state: Exclude<InstanceState, 'gone'>;
-  /** Stopped or impaired. */
+  /** Set if it is stopped or has a disruption. */
   unhealthySince?: number;
   instance?: InstanceView;
 }
@@ -32,7 +35,7 @@ export interface PoolState {
 export interface PoolObservation extends Clock {
   pool: string;
   instances: InstanceView[];
-  impaired?: Set<string>;
+  disruptions?: Disruption[];
 }
 
 const LOSSES_TO_REMEMBER = 10;
@@ -46,79 +49,78 @@ const REFUSAL_HOLDS_MS = 5 * 60_000;
 
 /** A pool's members as EC2 shows them, with a copy of its ledger that is brought up to date. */
 export function poolState(before: PoolLedger, observation: PoolObservation): PoolState {
-  const { instances, impaired = new Set(before.impaired), now, lagWindowMs } = observation;
+  const { instances, disruptions = [], now, lagWindowMs } = observation;
   const ledger = structuredClone(before);
   dropMembers(ledger, copiesOnRecord(ledger, instances), now);
   addUnrecordedMembers(ledger, observation);
   const shown = new Map(instances.map((instance) => [instance.id, instance]));
   const launchOf = new Map(ledger.launches.flatMap((launch) => launch.ids.map((id) => [id, launch])));
-  const leaving = new Set(ledger.leaving);
+  const disruptionsOf = groupBy(disruptions, ({ instanceId }) => instanceId);
 
-  const members = ledger.members.flatMap((id): Member[] => {
+  const members = Object.entries(ledger.members).flatMap(([id, entry]): Member[] => {
     const [instance, launch] = [shown.get(id), launchOf.get(id)];
     const state = instanceState(instance, launch?.at, observation);
     const place = instance ?? (launch && { ...launch, launchedAt: launch.at });
     if (!place || state === 'gone') {
-      ledger.gone[id] = now;
-      if (!leaving.has(id)) noteLoss(ledger, observation, id, instance, launch);
+      if (!entry.isLeaving) noteLoss(ledger, observation, id, instance, launch);
+      dropMembers(ledger, [id], now);
       return [];
     }
     const { subnetId, zone, launchedAt } = place;
     const revision = instance?.member?.revision ?? launch?.revision;
-    if (state === 'stopped' && !(id in ledger.unhealthySince)) noteDeath(ledger, id, instance, launch, now);
-    const unhealthySince = state === 'stopped' || impaired.has(id) ? (ledger.unhealthySince[id] ?? now) : undefined;
+    if (state === 'stopped' && entry.stoppedSince === undefined) noteDeath(ledger, id, instance, launch, now);
+    entry.stoppedSince = state === 'stopped' ? (entry.stoppedSince ?? now) : undefined;
+    const own = disruptionsOf.get(id) ?? [];
+    const unhealthySince = mayBeWorking(judgeHealth({ instance, disruptions: own }))
+      ? undefined
+      : Math.min(entry.stoppedSince ?? now, ...own.map(({ since }) => since));
     const isOld = isOutdated(ledger.settings, { revision, subnetId, instance });
     return [{ id, subnetId, zone, launchedAt, instance, revision, state, isOutdated: isOld, unhealthySince }];
   });
-  const ended = ledger.members.filter((id) => id in ledger.gone);
-  dropMembers(ledger, ended, now);
   rememberMembers(ledger, members);
 
-  ledger.impaired = ledger.members.filter((id) => impaired.has(id));
   ledger.refused = Object.fromEntries(Object.entries(ledger.refused).filter(([, at]) => now - at < REFUSAL_HOLDS_MS));
   ledger.gone = Object.fromEntries(Object.entries(ledger.gone).filter(([, at]) => now - at <= lagWindowMs));
   const keptMs = Math.max(lagWindowMs, YOUNG_MEMBER_MS);
   ledger.launches = ledger.launches.filter(({ unsettled, at }) => unsettled ?? now - at < keptMs);
   // Bare metal can go on shutting down for an hour, in which it is not billed and takes no member's place.
   const ending = instances.filter(({ id, state }) => state === 'shutting-down' && id in ledger.gone).length;
-  const copiedInstances = instances.filter(({ id, copyOf }) => copyOf && !ledger.members.includes(id));
+  const copiedInstances = instances.filter(({ id, copyOf }) => copyOf && !(id in ledger.members));
   return { ledger, members, ending, copiedInstances };
 }
 
 /** Copies into the ledger what the engine will need after EC2 has stopped showing it. */
 function rememberMembers(ledger: PoolLedger, members: Member[]): void {
-  const byId = <T>(some: Member[], valueOf: (member: Member) => T | undefined): Record<string, T> =>
-    Object.fromEntries(
-      some.map((member) => [member.id, valueOf(member)]).filter(([, value]) => value !== undefined),
-    ) as Record<string, T>;
-  ledger.unhealthySince = byId(members, ({ unhealthySince }) => unhealthySince);
-  ledger.addresses = byId(
-    members.slice(0, ADDRESSES_TO_REMEMBER),
-    ({ id, instance }) => privateIpOf(instance) ?? ledger.addresses[id],
-  );
-  ledger.keptVolumes = byId(members, ({ id, instance }) =>
-    instance ? instance.keptVolumeIds : ledger.keptVolumes?.[id],
-  );
+  for (const [index, { id, instance }] of members.entries()) {
+    const entry = ledger.members[id];
+    if (!entry || !instance) continue;
+    entry.address = index < ADDRESSES_TO_REMEMBER ? (privateIpOf(instance) ?? entry.address) : undefined;
+    entry.keptVolumeIds = instance.keptVolumeIds;
+  }
   const ofOldSpec = members.filter(
     ({ id, revision, subnetId }) =>
-      ledger.settings && !ledger.withdrawn.includes(id) && isOutdated(ledger.settings, { revision, subnetId }),
+      ledger.settings &&
+      ledger.members[id]?.stage !== 'withdrawn' &&
+      isOutdated(ledger.settings, { revision, subnetId }),
   );
   ledger.outdated = ofOldSpec.length || undefined;
 }
 
 export function isOutdated(
-  settings: Pick<PoolSettings, 'revision' | 'alike' | 'options' | 'formerSubnets' | 'applied'> | undefined,
+  settings:
+    Pick<PoolSettings, 'revision' | 'equivalentRevisions' | 'options' | 'formerSubnets' | 'applied'> | undefined,
   { revision = '', subnetId, instance }: Pick<Member, 'revision' | 'subnetId' | 'instance'>,
 ): boolean {
-  if (!settings || (revision !== settings.revision && !settings.alike?.includes(revision))) return true;
+  if (!settings || (revision !== settings.revision && !settings.equivalentRevisions?.includes(revision))) return true;
   if (instance && typeDrift(settings.applied.fields, instance).length > 0) return true;
   return !settings.options.some((option) => option.subnetId === subnetId) && !settings.formerSubnets.includes(subnetId);
 }
 
 export function dropMembers(ledger: PoolLedger, ids: string[], now: number): void {
-  for (const id of ids) ledger.gone[id] = now;
-  for (const list of ['members', 'successors', 'unchecked', 'withdrawn', 'leaving'] as const)
-    ledger[list] = ledger[list].filter((id) => !(id in ledger.gone));
+  for (const id of ids) {
+    ledger.gone[id] = now;
+    Reflect.deleteProperty(ledger.members, id);
+  }
 }
 
 function noteLoss(
@@ -130,7 +132,7 @@ function noteLoss(
 ): void {
   const loss = { name: memberName(pool, id), at: new Date(now).toISOString(), reason: describeState(instance) };
   ledger.losses = [...ledger.losses, loss].slice(-LOSSES_TO_REMEMBER);
-  const lost = { id, zone: instance?.zone, address: ledger.addresses[id], launchedAt: instance?.launchedAt };
+  const lost = { id, zone: instance?.zone, address: ledger.members[id]?.address, launchedAt: instance?.launchedAt };
   ledger.lost = [...ledger.lost, lost].slice(-LOST_TO_REPORT);
   noteDeath(ledger, id, instance, launch, now);
 }
@@ -143,7 +145,7 @@ function noteDeath(
   launch: PoolLaunch | undefined,
   now: number,
 ): void {
-  if (!launch || launch.at < (ledger.setback?.until ?? 0)) return;
+  if (!launch || launch.at < (ledger.backoff?.until ?? 0)) return;
   // A member that no read ever showed counts however old it is, since its loss is known only after the lag window.
   if (!instance || now - launch.at < YOUNG_MEMBER_MS) refuse(ledger, launch, diedAtLaunch(id, instance), now);
 }
@@ -154,12 +156,12 @@ function noteDeath(
  */
 function copiesOnRecord({ members }: PoolLedger, instances: InstanceView[]): string[] {
   if (!instances.some(({ member }) => member)) return [];
-  return instances.filter(({ id, copyOf }) => copyOf && members.includes(id)).map(({ id }) => id);
+  return instances.filter(({ id, copyOf }) => copyOf && id in members).map(({ id }) => id);
 }
 
 /** Adds members that only their tags show. Once Temporal's database is lost, that is all of them. */
 function addUnrecordedMembers(ledger: PoolLedger, { pool, instances }: PoolObservation): void {
-  const known = new Set([...ledger.members, ...Object.keys(ledger.gone)]);
+  const known = new Set([...memberIds(ledger), ...Object.keys(ledger.gone)]);
   for (const { id, member, subnetId, zone, launchedAt } of instances.filter((instance) => !isEnding(instance))) {
     if (!member || known.has(id)) continue;
     const { token, revision, cluster, data, ttlMs } = member;

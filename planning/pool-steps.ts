@@ -3,12 +3,16 @@ import { atLeastOneOf, countOf, deletesFirst } from '../contract/core/pools.js';
 import type { RemovalReason } from '../contract/core/workflows.js';
 import type { Failure } from '../model/messages.js';
 import {
+  type LaunchBackoff,
   type LaunchOption,
+  markMembers,
+  type MemberEntry,
+  memberIds,
+  membersAt,
   optionKey,
   type PoolGoal,
   type PoolLedger,
   type PoolSettings,
-  type LaunchBackoff,
 } from '../model/pool.js';
 import type { AcceptedHooks } from '../model/requests.js';
 import { mostWithinQuota } from './pool-launches.js';
@@ -42,7 +46,7 @@ export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoa
   // A lost member's Node would be in the way of a new member that gets its address.
   if (ledger.lost.length > 0) return { next: 'report', ids: ledger.lost.map(({ id }) => id) };
 
-  const staying = without(members, [...ledger.leaving, ...ledger.withdrawn]);
+  const staying = membersWhere(state, ({ stage, isLeaving }) => stage !== 'withdrawn' && !isLeaving);
   const stale = staleMembers(staying, settings, goal, now);
   const kept = without(
     staying,
@@ -54,7 +58,7 @@ export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoa
   const surge = deletesFirst(settings) ? 0 : Math.max(1, countOf(maxSurge, replicas));
   const room = replicas + surge - members.length - ending - unsettled;
   const open = options.filter((option) => !(optionKey(option) in ledger.refused));
-  if (lacking > 0 && room > 0 && open.length > 0 && now >= (ledger.setback?.until ?? 0)) {
+  if (lacking > 0 && room > 0 && open.length > 0 && now >= (ledger.backoff?.until ?? 0)) {
     // With no surge, the last old members have gone before their successors launch.
     const isSuccessor = goal === 'roll' && (stale.length > 0 || surge === 0);
     return {
@@ -66,19 +70,20 @@ export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoa
     };
   }
 
+  const successors = membersAt(ledger, 'successor');
+  const joining = membersAt(ledger, 'joining');
+  const withdrawn = membersAt(ledger, 'withdrawn');
   const ids = excessOf(state, settings, goal, now);
   if (ids.length > 0 && stale.length === 0) return { next: 'remove', ids, reason: 'scaled-in' };
   if (ids.length > 0) {
-    const newest = without(kept, [...ids, ...ledger.successors, ...ledger.unchecked]).sort(
-      (a, b) => b.launchedAt - a.launchedAt,
-    );
-    const successors = newest.slice(0, ids.length).map(({ id }) => id);
-    return { next: 'remove', ids, reason: goal === 'heal' ? 'unhealthy' : 'replaced', successors };
+    const newest = without(kept, [...ids, ...successors, ...joining]).sort((a, b) => b.launchedAt - a.launchedAt);
+    const takingOver = newest.slice(0, ids.length).map(({ id }) => id);
+    return { next: 'remove', ids, reason: goal === 'heal' ? 'unhealthy' : 'replaced', successors: takingOver };
   }
-  if (ledger.successors.length > 0) return { next: 'gate', ids: ledger.successors };
-  if (ledger.unchecked.length > 0) return { next: 'check', ids: ledger.unchecked.slice(0, INSTANCES_IN_A_CALL) };
-  if (ledger.withdrawn.length > 0) return { next: 'remove', ids: ledger.withdrawn, reason: 'withdrawn' };
-  if (lacking > 0 && room > 0 && ledger.setback) return waitOut(ledger.setback, settings, now);
+  if (successors.length > 0) return { next: 'gate', ids: successors };
+  if (joining.length > 0) return { next: 'check', ids: joining.slice(0, INSTANCES_IN_A_CALL) };
+  if (withdrawn.length > 0) return { next: 'remove', ids: withdrawn, reason: 'withdrawn' };
+  if (lacking > 0 && room > 0 && ledger.backoff) return waitOut(ledger.backoff, settings, now);
 
   const starting = kept.filter(({ state }) => state === 'starting');
   const late = starting.find(({ launchedAt }) => now - launchedAt > settings.readyMs);
@@ -97,12 +102,14 @@ export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoa
 /** Forgets calls that are owed to hooks which do not exist, and the losses that `afterDelete` has just been told of. */
 export function dropNeedlessCalls(ledger: PoolLedger, hooks: AcceptedHooks | undefined, reported: string[] = []): void {
   ledger.lost = hooks?.afterDelete ? ledger.lost.filter(({ id }) => !reported.includes(id)) : [];
-  if (!hooks?.afterCreate) ledger.unchecked = [];
+  if (!hooks?.afterCreate) markMembers(ledger, membersAt(ledger, 'joining'), { stage: undefined });
 }
 
 /** Healing's next step while no worker serves the hooks. Calls to hooks wait, and only stopped members are removed. */
 export function nextStepUnserved(state: PoolState, settings: PoolSettings, now: number): PoolStep {
-  const step = nextStep({ ...state, ledger: { ...state.ledger, lost: [], unchecked: [] } }, settings, 'heal', now);
+  const ledger = structuredClone(state.ledger);
+  dropNeedlessCalls(ledger, undefined);
+  const step = nextStep({ ...state, ledger }, settings, 'heal', now);
   if (step.next !== 'remove') return step;
   const isStopped = (id: string): boolean =>
     state.members.some((member) => member.id === id && member.instance?.state === 'stopped');
@@ -111,13 +118,8 @@ export function nextStepUnserved(state: PoolState, settings: PoolSettings, now: 
 }
 
 /** The members to terminate. One that is to be replaced stays until another runs in its place, unless `maxSurge` is 0. */
-export function excessOf(
-  { ledger, members }: PoolState,
-  settings: PoolSettings,
-  goal: PoolGoal,
-  now: number,
-): string[] {
-  const proven = without(members, [...ledger.leaving, ...ledger.successors, ...ledger.unchecked, ...ledger.withdrawn]);
+export function excessOf(state: PoolState, settings: PoolSettings, goal: PoolGoal, now: number): string[] {
+  const proven = membersWhere(state, ({ stage, isLeaving }) => !stage && !isLeaving);
   const stale = new Set(staleMembers(proven, settings, goal, now));
   const counted = proven.filter((member) => stale.size === 0 || stale.has(member) || member.state !== 'starting');
   // Healing removes only unhealthy members.
@@ -149,7 +151,7 @@ export function excessOf(
       taken.add(newest);
     }
   }
-  return [...ledger.leaving, ...[...taken].map(({ id }) => id)];
+  return [...memberIds(state.ledger, ({ isLeaving }) => isLeaving), ...[...taken].map(({ id }) => id)];
 }
 
 const TAKEN_FIRST: ((member: Member) => boolean)[] = [
@@ -188,11 +190,11 @@ function spread(count: number, open: LaunchOption[], members: Member[]): (Launch
     emptiest.gets++;
     inZone.set(emptiest.option.zone, loadOf(emptiest.option) + 1);
   }
-  // The subnets take turns, so that the first calls to go are spread too.
-  return Array.from({ length: Math.ceil(count / INSTANCES_IN_A_CALL) }, (_, turn) =>
+  // The subnets alternate, so that the first calls to go are spread too.
+  return Array.from({ length: Math.ceil(count / INSTANCES_IN_A_CALL) }, (_, round) =>
     shares.map(({ option, gets }) => ({
       ...option,
-      count: Math.min(INSTANCES_IN_A_CALL, gets - turn * INSTANCES_IN_A_CALL),
+      count: Math.min(INSTANCES_IN_A_CALL, gets - round * INSTANCES_IN_A_CALL),
     })),
   )
     .flat()
@@ -210,6 +212,10 @@ function waitOut(
     (failure.type === 'LaunchFailed' && now - since < readyMs && count < DEATHS_IN_A_ROW);
   const reason = `waiting to launch again after ${failure.details.awsCode ?? failure.type}`;
   return { next: 'wait', reason, isHeldUp: true, failure: isWorthWaiting ? undefined : failure };
+}
+
+function membersWhere({ ledger, members }: PoolState, test: (entry: MemberEntry) => boolean): Member[] {
+  return members.filter(({ id }) => test(ledger.members[id] ?? {}));
 }
 
 function without(members: Member[], ids: string[]): Member[] {

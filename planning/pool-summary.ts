@@ -1,10 +1,10 @@
 import { groupBy, someOf } from '../contract/core/lists.js';
 import type { PoolSummary } from '../contract/schemas/results.js';
-import { isTooUnhealthy } from './pool-steps.js';
 import type { PoolState } from './pool-state.js';
+import { isTooUnhealthy } from './pool-steps.js';
 
 export function summaryOf(name: string, { ledger, members }: PoolState, now: number): PoolSummary {
-  const { settings, setback, losses } = ledger;
+  const { settings, backoff, losses } = ledger;
   const running = members.flatMap(({ instance }) => (instance?.state === 'running' ? [instance] : []));
   const kinds = groupBy(running, ({ zone, instanceType, marketType }) => [zone, instanceType, marketType].join());
   const makeup = [...kinds.keys()].sort().flatMap((kind) => {
@@ -19,8 +19,8 @@ export function summaryOf(name: string, { ledger, members }: PoolState, now: num
   const detail =
     settings?.heal && isTooUnhealthy(members, settings)
       ? 'more members are stopped or impaired than heal.maxUnhealthy allows, so none is replaced'
-      : setback && now < setback.until
-        ? setback.failure.message
+      : backoff && now < backoff.until
+        ? backoff.failure.message
         : undefined;
   const outdated = members.filter(({ isOutdated }) => isOutdated).length;
   return { name, replicas: settings?.replicas ?? 0, running: running.length, outdated, makeup, losses, detail };

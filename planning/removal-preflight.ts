@@ -1,15 +1,7 @@
 import { namesOf, someOf } from '../contract/core/lists.js';
 import { overtakenMessage } from '../model/compare-and-set.js';
+import { isDown, type NamedHealth } from './health.js';
 import { lastMasterMessage } from './preflight.js';
-
-/** The health of a successor, or of a machine that stays. */
-export interface Health {
-  name: string;
-  /** Such as `stopped`, or `unhealthy in api`. Absent if it passes the gate's checks. */
-  problem?: string;
-  /** The instance is not running, so waiting would not help. */
-  isDown?: boolean;
-}
 
 export interface LeavingInstance {
   name: string;
@@ -27,16 +19,16 @@ export type Protection = 'termination' | 'stop';
 
 export interface Evidence {
   leaving: LeavingInstance[];
-  successors: Health[];
+  successors: NamedHealth[];
   /** The control-plane machines that stay. */
-  controlPlane: Health[];
+  controlPlane: NamedHealth[];
   isPrune?: boolean;
 }
 
-export type Verdict = { outcome: 'go' } | { outcome: 'wait' | 'refuse'; reason: string };
+export type PreflightResult = { outcome: 'go' } | { outcome: 'wait' | 'refuse'; reason: string };
 
 /** Whether instances may be terminated at this moment. */
-export function verdictOn({ leaving, successors, controlPlane, isPrune }: Evidence): Verdict {
+export function preflightRemoval({ leaving, successors, controlPlane, isPrune }: Evidence): PreflightResult {
   const overtaken = leaving.find(({ isOvertaken }) => isOvertaken);
   if (overtaken) return refuse(overtakenMessage(`Machine ${overtaken.name}`));
   for (const { name, disowned } of leaving) if (disowned) return refuse(`Machine ${name}: ${disowned}.`);
@@ -48,12 +40,12 @@ export function verdictOn({ leaving, successors, controlPlane, isPrune }: Eviden
     ...(leaving.some(({ hasEnded }) => !hasEnded) ? successors : []),
     ...(leaving.some(({ isControlPlane, isWorking }) => isControlPlane && isWorking) ? controlPlane : []),
   ];
-  const list = (some: Health[]): string =>
+  const list = (some: NamedHealth[]): string =>
     someOf(
       some.map(({ name, problem = '' }) => `${name} is ${problem}`),
       5,
     );
-  const down = reliedOn.filter(({ isDown }) => isDown);
+  const down = reliedOn.filter(isDown);
   const names = namesOf(leaving);
   const advice = down.some((one) => controlPlane.includes(one))
     ? 'Start or replace that first, and send the request again. An apply with allowReplace replaces a lost master first.'
@@ -70,6 +62,6 @@ export function protectedMessage(name: string, protection: Protection): string {
   return `Machine ${name} has ${protection} protection, so it is left as it is. If it is to go, lift that with \`aws ec2 modify-instance-attribute ${flag}\`.`;
 }
 
-function refuse(reason: string): Verdict {
+function refuse(reason: string): PreflightResult {
   return { outcome: 'refuse', reason };
 }

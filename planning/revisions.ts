@@ -5,7 +5,7 @@ import { type Described, fieldsOf } from './fields.js';
 import { type Differences, launchDigestOf } from './launch-form.js';
 import type { Member } from './pool-state.js';
 
-type Revision = Pick<PoolSettings, 'revision' | 'alike'>;
+type Revision = Pick<PoolSettings, 'revision' | 'equivalentRevisions'>;
 
 /** A revision is a launch digest, with a suffix if its roll changed no field. */
 export function launchDigestIn(revision: string): string {
@@ -25,10 +25,10 @@ export function revisionFor(
 ): Revision {
   const [digest, fields] = [launchDigestOf(request), fieldsOf(request)];
   if (settings && replacing.length === 0) {
-    const { revision, alike = [] } = settings;
+    const { revision, equivalentRevisions = [] } = settings;
     return caughtUp.length > 0
-      ? { revision: digest, alike: [...alike, revision] }
-      : { revision, alike: settings.alike };
+      ? { revision: digest, equivalentRevisions: [...equivalentRevisions, revision] }
+      : { revision, equivalentRevisions: settings.equivalentRevisions };
   }
 
   const fits = (revision: string): boolean =>

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type Client,
-  WorkflowFailedError,
   type WorkflowExecutionDescription,
   type WorkflowExecutionInfo,
+  WorkflowFailedError,
 } from '@temporalio/client';
 import pLimit from 'p-limit';
 import type { Engine } from '../activities/engine.js';
@@ -12,7 +12,7 @@ import { describeWorkflow, pollersOf } from '../activities/runtime/executions.js
 import { MOVED, moveIfOld } from '../activities/runtime/old-runs.js';
 import { RECORDS_IN_A_PAGE } from '../contract/core/limits.js';
 import { requestSchemas } from '../contract/schemas/requests.js';
-import { isOwnRun, OWN_WORKFLOWS, REVISION, revisionIn } from '../model/migration.js';
+import { FORMER_WORKFLOWS, isOwnRun, OWN_WORKFLOWS, REVISION, revisionIn } from '../model/migration.js';
 import { RECORD_KINDS, recordWorkflow } from '../model/record.js';
 import type { Logger } from './logging.js';
 
@@ -23,8 +23,7 @@ const MOVES_AT_ONCE = 8;
 
 const RECORDS = RECORD_KINDS.map(recordWorkflow);
 
-/** Only 0.1.0 had the last two. */
-const WORKFLOWS = [...Object.keys(requestSchemas), ...OWN_WORKFLOWS, 'bucketKeeper', 'adoptionLock'];
+const WORKFLOWS = [...Object.keys(requestSchemas), ...OWN_WORKFLOWS, ...FORMER_WORKFLOWS];
 
 /** Moves whatever an earlier release left open on this task queue onto this worker's workflows. It never fails. */
 export async function migrate(engine: Engine, taskQueue: string, logger: Logger): Promise<void> {

@@ -13,6 +13,6 @@ export const { deleteMachines, deletePool, describeMachine, listMachines, planCl
 export const { releaseMachines, replaceMachine, replacePool, scalePool, setHooks } = workflows;
 
 // Only the engine starts these. A worker must have them too.
-export const { changeMachine, createGroup, createMember, deleteGroup, deleteMember } = workflows;
+export const { changeMachine, createGroup, createInBatch, deleteGroup, deleteInBatch } = workflows;
 export const { convergePool, healPool, expireBootstrapData, expirePoolData, moveRequest } = workflows;
 export const { clusterRecord, lockRecord, machineRecord, poolRecord, reopenRecord } = workflows;

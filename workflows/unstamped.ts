@@ -14,12 +14,12 @@ export { replaceMachine } from './machine/replace.js';
 export { replacePool, scalePool } from './pool/change.js';
 export { deletePool } from './pool/delete.js';
 
-// Only the engine starts these. Histories record the names that they have here.
+// Only the engine starts these.
 export { createGroup } from './batch/create-group.js';
 export { deleteGroup } from './batch/delete.js';
-export { createInBatch as createMember } from './machine/create.js';
+export { createInBatch } from './machine/create.js';
 export { expireBootstrapData } from './machine/data.js';
-export { deleteInBatch as deleteMember } from './machine/delete.js';
+export { deleteInBatch } from './machine/delete.js';
 export { changeMachine } from './machine/replace.js';
 export { moveRequest } from './migration/move-request.js';
 export { convergePool } from './pool/converge.js';

@@ -19,12 +19,12 @@ import { poolAt, recordedInput, recordedRequest } from '../runtime/recorded-inpu
 import { currentWorkflow } from '../runtime/waiting.js';
 import { surveyMachines, surveyMasters } from '../surveys/survey.js';
 import {
-  admitArrivals,
+  admitJoins,
   clusterStatusIn,
   dependsOnClusterStatus,
+  type JoinReview,
   type Launching,
-  type Review,
-  reviewArrivals,
+  reviewJoins,
 } from './joins.js';
 
 export interface Batch {
@@ -37,10 +37,10 @@ export interface Batch {
 }
 
 /**
- * Checks the bootstrap data of the calling workflow's request, and returns which launches join a running cluster.
- * It also writes: it adds every name to the cluster's record, and claims the right to start the cluster.
+ * Checks the bootstrap data of the calling workflow's request, adds every name to the cluster's record, and claims the right
+ * to start the cluster. Returns which launches join a running one.
  */
-export async function checkBootstrapData(engine: Engine, ref: ClusterRef, batch: Batch): Promise<Joiners | undefined> {
+export async function admitBatch(engine: Engine, ref: ClusterRef, batch: Batch): Promise<Joiners> {
   const session = await openCluster(engine, ref);
   const operation = currentWorkflow();
   const { requestedAt } = batch;
@@ -52,9 +52,9 @@ export async function checkBootstrapData(engine: Engine, ref: ClusterRef, batch:
     const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
     await addToClusterRecord(session, { cluster: ref.cluster, machines, operation, requestedAt });
   }
-  await admitArrivals(session, review);
+  await admitJoins(session, review);
   const joiners = (kind: Launcher['kind']): string[] =>
-    review.arrivals.filter((one) => one.kind === kind && one.joins).map(({ name }) => name);
+    review.launches.filter((one) => one.kind === kind && one.joins).map(({ name }) => name);
   return { machines: joiners('machine'), pools: joiners('pool') };
 }
 
@@ -121,20 +121,20 @@ async function reviewBatch(
   session: ClusterSession,
   launches: Launching[],
   { requestedAt, launching, hasHooks }: Batch,
-): Promise<Review> {
+): Promise<JoinReview> {
   const { engine } = session;
   let matters = hasHooks === true;
   for (const { source } of launches) matters ||= await dependsOnClusterStatus(engine, source);
-  if (!matters) return { arrivals: [], refusals: [] };
+  if (!matters) return { launches: [], refusals: [] };
   const status = clusterStatusIn(await surveyMasters(session), requestedAt);
-  if (launching) return reviewArrivals(engine, launches, status);
+  if (launching) return reviewJoins(engine, launches, status);
 
   // A create returns the machines that exist, and launches nothing for them.
   const names = launches.map(({ name }) => name);
   const machines = await surveyMachines(session, names);
   const existing = new Set(machines.filter(({ current }) => current?.stage === 'established').map(({ name }) => name));
   const toLaunch = launches.filter(({ name }) => !existing.has(name));
-  return reviewArrivals(engine, toLaunch, status);
+  return reviewJoins(engine, toLaunch, status);
 }
 
 export function checkPoolSize(pool: PoolRequest): void {

@@ -3,10 +3,10 @@ import { failure } from '../../model/failure.js';
 import type { RequestSource } from '../../model/requests.js';
 import {
   type ClusterStatus,
+  joinRefusals,
   joinsCluster,
   type Launcher,
-  type PlannedArrival,
-  refusalsOf,
+  type PlannedJoin,
   starterOf,
 } from '../../planning/joins.js';
 import { dataFor, loadPayload } from '../bootstrap/payload.js';
@@ -21,8 +21,8 @@ export interface Launching extends Omit<Launcher, 'version'> {
   source: RequestSource;
 }
 
-export interface Review {
-  arrivals: PlannedArrival[];
+export interface JoinReview {
+  launches: PlannedJoin[];
   refusals: string[];
 }
 
@@ -41,28 +41,28 @@ export function clusterStatusIn({ ledger, machines, hasInstances }: Survey, requ
 }
 
 /** Chooses each launch's data, and says which launches must not be made. A plan's request may lack its data. */
-export async function reviewArrivals(engine: Engine, launches: Launching[], status: ClusterStatus): Promise<Review> {
+export async function reviewJoins(engine: Engine, launches: Launching[], status: ClusterStatus): Promise<JoinReview> {
   const hasMasters = launches.some(({ role }) => role === 'control-plane');
-  const arrivals: PlannedArrival[] = [];
+  const planned: PlannedJoin[] = [];
   for (const { source, ...launcher } of launches) {
     const joins = joinsCluster(status, launcher, hasMasters);
     const request = await recordedRequest(engine, source);
     const { start } = dataFor(request, { ...source, joins }) ? await loadPayload(engine, { ...source, joins }) : {};
     const hasJoinData = request.joinBootstrap !== undefined;
-    arrivals.push({ ...launcher, version: request.kubernetesVersion, joins, start, hasJoinData });
+    planned.push({ ...launcher, version: request.kubernetesVersion, joins, start, hasJoinData });
   }
-  return { arrivals, refusals: refusalsOf(arrivals, status) };
+  return { launches: planned, refusals: joinRefusals(planned, status) };
 }
 
 /**
  * Fails unless the launches may be made, and records which machine starts the cluster. Of two requests that would each
  * start it, the second fails here.
  */
-export async function admitArrivals(session: ClusterSession, { arrivals, refusals }: Review): Promise<void> {
+export async function admitJoins(session: ClusterSession, { launches, refusals }: JoinReview): Promise<void> {
   // With no running cluster to join, the fault lies in the request alone.
-  const type = arrivals.some(({ joins }) => joins) ? 'Conflict' : 'InvalidRequest';
+  const type = launches.some(({ joins }) => joins) ? 'Conflict' : 'InvalidRequest';
   if (refusals.length > 0) throw failure(type, someOf(refusals, 3, ' '));
-  const starter = starterOf(arrivals);
+  const starter = starterOf(launches);
   if (!starter) return;
   const holder = (await amendCluster(session, { start: starter.name })).starter?.name ?? starter.name;
   if (holder === starter.name || starter.start?.effect !== 'starts') return;

@@ -1,7 +1,7 @@
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
-import type { Arrival, PreparedLaunch } from '../../model/launch.js';
+import type { JoinTerms, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { protectedMessage } from '../../planning/removal-preflight.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
@@ -15,17 +15,17 @@ import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { readPromptly } from '../runtime/waiting.js';
 import { machinesWithAddresses } from '../surveys/listing.js';
 import { surveyCluster, surveyMasters } from '../surveys/survey.js';
-import { admitArrivals, clusterStatusIn, dependsOnClusterStatus, reviewArrivals } from './joins.js';
+import { admitJoins, clusterStatusIn, dependsOnClusterStatus, reviewJoins } from './joins.js';
 import { isSpread, zonesOfMasters } from './placement.js';
 
 /**
  * Chooses a launch's data and looks up all that the launch needs. It writes nothing to AWS, and claims the right to
  * start the cluster.
  */
-export async function planLaunch(engine: Engine, request: AcceptedCreate, arrival: Arrival): Promise<PreparedLaunch> {
-  const { rollout, hookResult } = arrival;
+export async function admitLaunch(engine: Engine, request: AcceptedCreate, terms: JoinTerms): Promise<PreparedLaunch> {
+  const { rollout, hookResult } = terms;
   const session = await openCluster(engine, request);
-  const { joins, predecessor } = await admit(session, request, arrival);
+  const { joins, predecessor } = await admit(session, request, terms);
   const joining = { ...request, source: { ...request.source, joins } };
   const source = { ...joining.source, fromHook: await dataFromHook(engine, joining, hookResult) };
   const chosen = { source, ttlMs: ttlOf(dataFor(await recordedRequest(engine, source), source)) };
@@ -61,7 +61,7 @@ async function preferredPlace(
 async function admit(
   session: ClusterSession,
   request: AcceptedCreate,
-  { requestedAt, joins, isSuccessor }: Arrival,
+  { requestedAt, joins, isSuccessor }: JoinTerms,
 ): Promise<{ joins: boolean; predecessor?: Machine }> {
   const { engine, aws } = session;
   const { name, role, source } = request;
@@ -73,12 +73,12 @@ async function admit(
     ? surveyCluster(session, { only: { machines: [name], pools: [] } })
     : surveyMasters(session, [name]));
   const status = clusterStatusIn(survey, isSuccessor ? Infinity : requestedAt);
-  const review = await reviewArrivals(engine, [{ kind: 'machine', name, role, isSuccessor, source }], status);
-  await admitArrivals(session, review);
+  const review = await reviewJoins(engine, [{ kind: 'machine', name, role, isSuccessor, source }], status);
+  await admitJoins(session, review);
 
   const own = isSuccessor ? survey.machines.find((machine) => machine.name === name) : undefined;
   const [predecessor] = own ? machinesWithAddresses(own) : [];
   const protection = predecessor && (await readPromptly(engine, request, () => protectionOf(aws, predecessor)));
   if (protection) throw failure('Conflict', protectedMessage(name, protection));
-  return { joins: review.arrivals.some((arrival) => arrival.joins), predecessor };
+  return { joins: review.launches.some((launch) => launch.joins), predecessor };
 }

@@ -4,7 +4,7 @@ import { type Applied, pathsOf } from '../../model/fields.js';
 import { describeState } from '../../model/instance.js';
 import type { Discrepancy } from '../../model/inventory.js';
 import { type Incarnation, incarnationsIn, instanceOf } from '../../model/ledger.js';
-import { halfRolledMessage } from '../../model/pool.js';
+import { halfRolledMessage, memberIds } from '../../model/pool.js';
 import { DATA_KINDS, ofKind, type Registration, resourceIds } from '../../model/resources.js';
 import { driftOf, lostTags, typeDrift } from '../../planning/drift.js';
 import type { Member } from '../../planning/pool-state.js';
@@ -52,12 +52,12 @@ export function machineFindings(surveyed: SurveyedMachine, missing: Registration
 
 export function poolFindings({ name: pool, record, state }: SurveyedPool): Discrepancy[] {
   if (isBusy(record)) return [];
-  const { outdated, members, gone } = state.ledger;
+  const { outdated, gone } = state.ledger;
   const settings = record.isOpen ? record.ledger.settings : undefined;
-  const lost = record.ledger.members.filter((id) => id in gone);
+  const lost = memberIds(record.ledger).filter((id) => id in gone);
   const lostDetail = `Pool ${pool} has lost this member, and not made it again yet.`;
   return [
-    ...(outdated ? [finding('unfinished', pool, pool, halfRolledMessage(pool, outdated, members.length))] : []),
+    ...(outdated ? [finding('unfinished', pool, pool, halfRolledMessage(pool, outdated, state.members.length))] : []),
     ...lost.map((id) => finding('instance-gone', id, memberName(pool, id), lostDetail)),
     ...state.members.flatMap((member) => memberFindings(pool, member, settings?.applied)),
   ];

@@ -9,13 +9,13 @@ import type { Telemetry } from './settings.js';
 
 /** What applies to every AWS call made inside `withCallOptions`. */
 interface CallOptions {
-  /** Ends a wait for the call's turn. A call that has been sent always runs to its end. */
+  /** Ends a wait for the call's tokens. A call that has been sent always runs to its end. */
   signal?: AbortSignal;
   /** Puts the call at the head of the queue. */
   urgent?: boolean;
-  /** Runs when the call's turn has come, and may throw to withdraw it. */
+  /** Runs when the call has its tokens, and may throw to withdraw it. */
   beforeSend?: () => void;
-  /** Turns are shared evenly between clusters. */
+  /** Tokens are shared evenly between clusters. */
   cluster?: string;
   machine?: string;
 }
@@ -72,7 +72,7 @@ async function countingInstances<Result extends Reply>(
   count: number,
   send: () => Promise<Result>,
 ): Promise<Result> {
-  await pacer.takeTurn({ ...currentCallOptions(), cost: count });
+  await pacer.takeTokens({ ...currentCallOptions(), cost: count });
   try {
     const reply = await send();
     pacer.giveBack(count - (reply.output.Instances?.length ?? count));
@@ -86,7 +86,7 @@ async function countingInstances<Result extends Reply>(
 async function paced<Result>(pacer: Pacer | undefined, send: () => Promise<Result>): Promise<Result> {
   const { signal, urgent, beforeSend, cluster } = currentCallOptions();
   for (let throttles = 0; ; throttles++) {
-    await pacer?.takeTurn({ signal, cluster, urgent: urgent === true || throttles > 0 });
+    await pacer?.takeTokens({ signal, cluster, urgent: urgent === true || throttles > 0 });
     signal?.throwIfAborted();
     beforeSend?.();
     try {

@@ -7,18 +7,18 @@ const ONE_THROTTLE_EPISODE_MS = 1000;
 /** Calls do not reach AWS evenly spaced, so a little of the burst is kept back. */
 const JITTER_ALLOWANCE = 0.5;
 
-interface TurnOptions {
+interface TokenOptions {
   signal?: AbortSignal;
   urgent?: boolean;
   cluster?: string;
-  /** The tokens that the turn takes. */
+  /** How many tokens to take. */
   cost?: number;
 }
 
 interface Waiter {
   lane: string;
   cost: number;
-  /** The total of tokens that the waiter's lane will have used after this turn. The lowest total goes first. */
+  /** The total of tokens that the waiter's lane will have used after this call. The lowest total goes first. */
   place: number;
   leave: () => void;
 }
@@ -41,7 +41,7 @@ export class Pacer {
     this.tokens = this.capacity = Math.max(1, limit.burst - JITTER_ALLOWANCE);
   }
 
-  async takeTurn({ signal, urgent, cluster, cost = 1 }: TurnOptions = {}): Promise<void> {
+  async takeTokens({ signal, urgent, cluster, cost = 1 }: TokenOptions = {}): Promise<void> {
     signal?.throwIfAborted();
     // A pool's large calls get their own lane, or single machines of the same cluster would wait behind them all.
     const lane = [cluster, cost > 1].join();
@@ -96,7 +96,7 @@ export class Pacer {
     clearTimeout(this.timer);
     this.refill();
     for (let next = this.queue[0]; next; next = this.queue[0]) {
-      // A turn that costs more than the bucket holds waits for a full bucket, and leaves the count negative.
+      // A call that costs more than the bucket holds waits for a full bucket, and leaves the count negative.
       const lacking = Math.min(next.cost, this.capacity) - this.tokens;
       if (lacking > 0) {
         this.timer = setTimeout(() => this.admit(), lacking / this.tokensPerMs + 1);

@@ -98,7 +98,10 @@ export class AwsSessions {
 
   /** Lets new machines begin only as fast as EC2 launches them. Preparing all at once would delay the first launch. */
   async admitMachine(aws: Aws, signal: AbortSignal): Promise<void> {
-    await this.pacerFor(aws, 'RunInstances', 'admission')?.takeTurn({ signal, cluster: currentCallOptions().cluster });
+    await this.pacerFor(aws, 'RunInstances', 'admission')?.takeTokens({
+      signal,
+      cluster: currentCallOptions().cluster,
+    });
   }
 
   private pacerFor({ account, region }: Aws, name: RateLimitName | undefined, queue: string): Pacer | undefined {

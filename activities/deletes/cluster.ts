@@ -19,7 +19,7 @@ import { knownUse, rememberedCluster, surveyCluster, type SurveyedMachine } from
  * Returns the machines and pools that a cluster's delete has to visit. It also writes: it removes the other names from the
  * cluster's record, which needs no lock behind the fence. If EC2 cannot be searched, the delete's last search reports that.
  */
-export async function findClusterMachines(
+export async function fenceAndListMachines(
   engine: Engine,
   ref: ClusterRef,
   liveOnly: boolean,

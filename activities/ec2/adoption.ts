@@ -1,9 +1,9 @@
 import { CreateTagsCommand, DeleteTagsCommand } from '@aws-sdk/client-ec2';
 import { oldAdopterOf } from '../../compat/0.1.0/activities.js';
+import { descriptiveTags, type Tags } from '../../contract/core/ec2.js';
 import { RequestError } from '../../contract/core/failures.js';
 import { MAX_TAGS } from '../../contract/core/limits.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
-import { descriptiveTags, type Tags } from '../../contract/core/ec2.js';
 import { failure } from '../../model/failure.js';
 import { describeState, type InstanceView } from '../../model/instance.js';
 import { isOnRecord, type MachineRef } from '../../model/ledger.js';
@@ -78,7 +78,7 @@ export async function planAdoption(
 
 /** The fields in which an adopted instance differs from its request. */
 export async function mismatchesOf(aws: Aws, request: AcceptedCreate, instance: InstanceView): Promise<FieldChange[]> {
-  const { cluster, fields = {}, spec, failureDomain } = request;
+  const { cluster, fields, spec, failureDomain } = request;
   const place = [
     { path: 'spec.subnet.id', from: instance.subnetId, to: spec.subnet?.id },
     { path: 'failureDomain', from: instance.zone, to: failureDomain },

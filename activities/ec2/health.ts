@@ -1,17 +1,50 @@
-import { DescribeInstanceStatusCommand, GetConsoleOutputCommand, type InstanceStatus } from '@aws-sdk/client-ec2';
+import {
+  DescribeInstanceStatusCommand,
+  type InstanceStatus,
+  paginateDescribeInstanceStatus,
+} from '@aws-sdk/client-ec2';
 import { DescribeInstanceHealthCommand } from '@aws-sdk/client-elastic-load-balancing';
 import { DescribeTargetHealthCommand } from '@aws-sdk/client-elastic-load-balancing-v2';
-import { RequestError } from '../../contract/core/failures.js';
 import { inGroupsOf } from '../../contract/core/lists.js';
 import type { Diagnosis } from '../../contract/schemas/results.js';
-import type { ClusterRef } from '../../model/ledger.js';
+import type { InstanceView } from '../../model/instance.js';
 import { type Registration, resourceIds } from '../../model/resources.js';
-import { seal } from '../../sealing/seal.js';
+import { judgeHealth, type NamedHealth, type Signs } from '../../planning/health.js';
 import { isolatingFailures } from '../aws/batches.js';
-import { AwsError, ignoring, isAws } from '../aws/errors.js';
+import { ignoring, isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
-import type { Engine } from '../engine.js';
 import { targetAddress } from './balancers.js';
+import { describeInstance } from './instances.js';
+
+interface Subject extends Signs {
+  name: string;
+  /** Empty if the machine has no instance. */
+  instanceId: string;
+  /** Given if the caller has just read it. */
+  instance?: InstanceView;
+}
+
+export type Examined = Subject & NamedHealth;
+
+/** Reads what AWS shows of each instance, and judges its health. Only one that runs has checks worth reading. */
+export async function readHealth(aws: Aws, subjects: Subject[], registrations: Registration[]): Promise<Examined[]> {
+  const shown = await Promise.all(
+    subjects.map(async (subject) =>
+      subject.instance || !subject.instanceId
+        ? subject
+        : { ...subject, instance: await describeInstance(aws, subject.instanceId) },
+    ),
+  );
+  const running = new Set(shown.filter(({ instance }) => instance?.state === 'running').map((one) => one.instanceId));
+  const ofRunning = registrations.filter(({ instanceId }) => running.has(instanceId));
+  const [checks, targets] = await Promise.all([statusChecksOf(aws, [...running]), targetHealthOf(aws, ofRunning)]);
+  return shown.map((subject) => {
+    const { instanceId: id } = subject;
+    const statusChecks = running.has(id) ? (checks.get(id)?.statusChecks ?? {}) : undefined;
+    const own = targets.filter((_, index) => ofRunning[index]?.instanceId === id);
+    return { ...subject, ...judgeHealth({ ...subject, statusChecks, targets: own }) };
+  });
+}
 
 export type StatusChecks = Pick<Diagnosis, 'statusChecks' | 'events'>;
 
@@ -47,6 +80,20 @@ function checksIn({ SystemStatus, InstanceStatus, AttachedEbsStatus, Events = []
       }),
     ),
   };
+}
+
+/** The impaired instances of the whole account, since EC2 cannot search status checks by tag. */
+export async function impairedInstances({ clients }: Aws): Promise<Set<string>> {
+  const ids = new Set<string>();
+  for (const Name of ['instance-status.status', 'system-status.status', 'attached-ebs-status.status']) {
+    const pages = paginateDescribeInstanceStatus(
+      { client: clients.ec2, pageSize: 1000 },
+      { Filters: [{ Name, Values: ['impaired'] }] },
+    );
+    for await (const { InstanceStatuses = [] } of pages)
+      for (const { InstanceId = '' } of InstanceStatuses) ids.add(InstanceId);
+  }
+  return ids;
 }
 
 export type TargetHealth = Diagnosis['targets'][number];
@@ -99,31 +146,4 @@ async function targetsIn({ clients }: Aws, registration: Registration): Promise<
     const isInitial = State === 'Unknown' || Description.includes('registration is still in progress');
     return { id, state: isInitial ? 'initial' : 'unhealthy', reason: Description };
   });
-}
-
-/** Only Nitro instances have live output. The others have what EC2 posted at the last change of state. */
-export async function readConsole({ clients: { ec2 } }: Aws, InstanceId: string): Promise<Buffer> {
-  const live = await ec2
-    .send(new GetConsoleOutputCommand({ InstanceId, Latest: true }))
-    .catch(ignoring('invalid', 'Unsupported'));
-  const { Output = '' } = live?.Output ? live : await ec2.send(new GetConsoleOutputCommand({ InstanceId }));
-  return Buffer.from(Output, 'base64');
-}
-
-/** Small enough that a hundred failures fit in their group's result. */
-const TAIL_BYTES = 4096;
-
-/** The end of an instance's console output, sealed. It is tried only once, since a rollback is waiting. */
-export async function consoleTail(
-  engine: Engine,
-  { cluster }: ClusterRef,
-  instanceId: string,
-): Promise<string | undefined> {
-  try {
-    const output = await readConsole(await engine.aws.open(cluster), instanceId);
-    return output.length > 0 ? await seal(output.subarray(-TAIL_BYTES), engine.keys) : undefined;
-  } catch (error) {
-    if (error instanceof AwsError || error instanceof RequestError) return undefined;
-    throw error;
-  }
 }

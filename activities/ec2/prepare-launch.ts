@@ -1,6 +1,6 @@
-import { candidateSpecs } from '../../contract/spec.js';
-import type { MachineSpec } from '../../contract/schemas/spec.js';
 import { descriptiveTags } from '../../contract/core/ec2.js';
+import type { MachineSpec } from '../../contract/schemas/spec.js';
+import { candidateSpecs } from '../../contract/spec.js';
 import type { Attempt, PreparedLaunch } from '../../model/launch.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { FrozenLaunch } from '../../model/resources.js';
@@ -15,7 +15,10 @@ import { launchParameters } from './launch-parameters.js';
 import type { ZoneChoice } from './subnets.js';
 
 /** Checks the bootstrap data and looks up all that a launch needs. It writes nothing. */
-export async function resolveLaunch(engine: Engine, request: AcceptedCreate & ZoneChoice): Promise<PreparedLaunch> {
+export async function resolveLaunch(
+  engine: Engine,
+  request: AcceptedCreate & ZoneChoice,
+): Promise<Omit<PreparedLaunch, 'chosen'>> {
   const aws = await engine.aws.open(request.cluster);
   const payload = await loadPayload(engine, request.source);
   const delivery = await prepareDelivery(aws, request, payload);

@@ -79,7 +79,7 @@ async function memberNamed({ engine, aws, cluster }: ClusterSession, name: strin
     describeInstance(aws, id),
   ]);
   const isTagged = instance?.member?.cluster === cluster.name && instance.member.pool === pool;
-  if (!isTagged && !ledger.members.includes(id))
+  if (!isTagged && !(id in ledger.members))
     return { tagged: [], warnings: copyWarnings(instance?.copyOf ? [instance] : []) };
   const launchedAt = instance?.launchedAt ?? ledger.launches.find(({ ids }) => ids.includes(id))?.at ?? 0;
   const resources = [{ kind: 'instance' as const, id, incarnation: id, launchedAt }];

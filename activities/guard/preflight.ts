@@ -3,22 +3,23 @@ import { groupBy } from '../../contract/core/lists.js';
 import type { RemovalReason } from '../../contract/core/workflows.js';
 import type { HookMachine, Machine } from '../../contract/schemas/results.js';
 import { asRemembered } from '../../model/cluster.js';
-import { editionOf, isOvertaken } from '../../model/compare-and-set.js';
+import { generationOf, isOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { disownedMessage, isDisowned } from '../../model/instance.js';
 import { type ClusterRef, incarnationsIn, registrationsOf, resourcesOf } from '../../model/ledger.js';
-import type { Clearance, Removal, VerdictTerms } from '../../model/removal.js';
+import type { PassedPreflight, PreflightTerms, Removal } from '../../model/removal.js';
 import { ofKind, type Registration, REGISTRATION_KINDS } from '../../model/resources.js';
+import { mayBeWorking, type NamedHealth } from '../../planning/health.js';
 import { instanceState } from '../../planning/machine-state.js';
-import { type Evidence, type LeavingInstance, verdictOn } from '../../planning/removal-preflight.js';
+import { type Evidence, type LeavingInstance, preflightRemoval } from '../../planning/removal-preflight.js';
 import { Aws } from '../aws/sessions.js';
-import { healthOf } from '../ec2/gate.js';
+import { readHealth } from '../ec2/health.js';
 import { protectionOf } from '../ec2/protection.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { clockOf, explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
-import { controlPlaneHealth } from '../surveys/control-plane.js';
+import { healthOfMasters } from '../surveys/control-plane.js';
 import { asLostMachine, machinesOf, machinesWithAddresses, membersOf } from '../surveys/listing.js';
-import { type Scope, scopeOf, surveyCluster, type SurveyedMachine } from '../surveys/survey.js';
+import { type Scope, scopeOf, surveyCluster, type SurveyedMachine, surveyMasters } from '../surveys/survey.js';
 
 /** An instance that a removal names, with what its record says of it. */
 interface Target {
@@ -30,22 +31,22 @@ interface Target {
 }
 
 /** Returns once the instances may be terminated. Fails if they must not be, or still may not be at the deadline. */
-export async function awaitVerdict(
+export async function awaitPreflight(
   engine: Engine,
   { cluster }: ClusterRef,
   removal: Removal,
-  terms: VerdictTerms,
-): Promise<Clearance> {
+  terms: PreflightTerms,
+): Promise<PassedPreflight> {
   const session = await openCluster(engine, { cluster });
 
-  async function judge(): Promise<Clearance> {
+  async function judge(): Promise<PassedPreflight> {
     const targets = await targetsOf(session, removal);
     const working = terms.working ?? (await workingMasters(session.aws, targets));
-    const verdict = verdictOn(await evidenceOn(session, removal, targets, { ...terms, working }));
-    if (verdict.outcome === 'refuse') throw failure('Conflict', verdict.reason);
-    if (verdict.outcome === 'wait') {
-      await explainWait(engine, verdict.reason);
-      throw new NotYet(verdict.reason);
+    const preflight = preflightRemoval(await evidenceOn(session, removal, targets, { ...terms, working }));
+    if (preflight.outcome === 'refuse') throw failure('Conflict', preflight.reason);
+    if (preflight.outcome === 'wait') {
+      await explainWait(engine, preflight.reason);
+      throw new NotYet(preflight.reason);
     }
     const machines = targets.map(({ machine }) => ({ ...machine, reason: reasonFor(machine, removal) }));
     const running = targets.filter(({ machine }) => machine.state === 'running');
@@ -104,7 +105,7 @@ async function targetsOf(session: ClusterSession, { pool, leaving, reason }: Rem
         isUnfit: survey.ledger.unfit?.includes(machine.instanceId) === true,
         registrations: registrations.filter((registration) => registration.instanceId === machine.instanceId),
         disowned: disowned.includes(machine.instanceId) ? disownedMessage(machine.instanceId, cluster.name) : undefined,
-        isOvertaken: isOvertaken({ planned }, { edition: newest && editionOf(newest) }),
+        isOvertaken: isOvertaken({ planned }, { generation: newest && generationOf(newest) }),
       }));
   });
 }
@@ -126,15 +127,14 @@ async function workingMasters(aws: Aws, targets: Target[]): Promise<string[]> {
   );
   const machines = masters.map(({ machine }) => machine);
   const registrations = masters.flatMap((master) => master.registrations);
-  const health = await healthOf(aws, machines, registrations);
-  return machines.filter((_, index) => health[index]?.isWorking).map(({ instanceId }) => instanceId);
+  return (await readHealth(aws, machines, registrations)).filter(mayBeWorking).map(({ instanceId }) => instanceId);
 }
 
 async function evidenceOn(
   session: ClusterSession,
   { reason, pool, force, successors, newcomers, leavingLater = [] }: Removal,
   targets: Target[],
-  { hasHooks, working }: VerdictTerms & { working: string[] },
+  { hasHooks, working }: PreflightTerms & { working: string[] },
 ): Promise<Evidence> {
   const { aws } = session;
   const leaving = await Promise.all(
@@ -165,9 +165,14 @@ async function evidenceOn(
   return {
     leaving,
     isPrune,
-    successors: await healthOf(aws, takingOver, successors?.registrations ?? []),
-    controlPlane: needsControlPlane ? await controlPlaneHealth(session, going) : [],
+    successors: await readHealth(aws, takingOver, successors?.registrations ?? []),
+    controlPlane: needsControlPlane ? await healthOfOtherMasters(session, going) : [],
   };
+}
+
+async function healthOfOtherMasters(session: ClusterSession, going: string[]): Promise<NamedHealth[]> {
+  const survey = await surveyMasters(session);
+  return healthOfMasters(session, { ...survey, machines: survey.machines.filter(({ name }) => !going.includes(name)) });
 }
 
 async function instancesOf(session: ClusterSession, only: Scope): Promise<Machine[]> {

@@ -33,7 +33,7 @@ export async function compareMachine(
   instance: InstanceView | undefined,
   clock: Clock,
 ): Promise<Compared> {
-  const { fields = {} } = request;
+  const { fields } = request;
   const state = instanceStateOf(incarnation, instance, clock);
   const live = instance && !isEnding(instance) ? instance : undefined;
   const isAdopted = incarnation.adoption !== undefined || live?.facts?.token === clientToken(incarnation.id, ADOPTED);
@@ -100,14 +100,10 @@ export function balancerDrift(missing: Registration[]): FieldChange[] {
 
 /** Whether a create's request would launch the same machine as the one that exists, and is only worded differently. */
 export async function isReworded(engine: Engine, request: AcceptedCreate, incarnation: Incarnation): Promise<boolean> {
-  const { cluster, fields = {} } = request;
-  const aws = await engine.aws.open(cluster);
+  const aws = await engine.aws.open(request.cluster);
   const instance = await awaitInstanceShown(engine, aws, incarnation);
   const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
-  const change = planMachine(
-    { ...request, fields },
-    { ...compared, drift: [], move: await moveOf(aws, request, compared) },
-  );
+  const change = planMachine(request, { ...compared, drift: [], move: await moveOf(aws, request, compared) });
   return change.action !== 'replace' && change.fields.every(({ path }) => path.startsWith('cluster.'));
 }
 

@@ -17,7 +17,7 @@ import { imagesOf } from '../images/pools.js';
 /** The settings that follow from a request and from the pool as it is. */
 export type WantedPool = Pick<
   PoolSettings,
-  'replicas' | 'revision' | 'alike' | 'options' | 'formerSubnets' | 'applied'
+  'replicas' | 'revision' | 'equivalentRevisions' | 'options' | 'formerSubnets' | 'applied'
 > &
   Required<Pick<PoolSettings, 'images'>>;
 
@@ -37,7 +37,9 @@ export async function comparePool(aws: Aws, request: PoolRequest, state?: PoolSt
 
   const earlier = settings?.applied ?? applied;
   // Members that a roll has yet to replace say nothing of the spec on record.
-  const isRolled = members.every(({ revision }) => [settings?.revision, ...(settings?.alike ?? [])].includes(revision));
+  const isRolled = members.every(({ revision }) =>
+    [settings?.revision, ...(settings?.equivalentRevisions ?? [])].includes(revision),
+  );
   const requested = differencesOf(
     { fields: earlier.fields, cluster: settings?.cluster ?? cluster },
     { fields, cluster },

@@ -1,7 +1,7 @@
 import { RequestError } from '../../contract/core/failures.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Change } from '../../contract/schemas/results.js';
-import { editionOf } from '../../model/compare-and-set.js';
+import { generationOf } from '../../model/compare-and-set.js';
 import { fieldChanges, type Fields } from '../../model/fields.js';
 import type { PlanRow } from '../../model/inventory.js';
 import { instanceOf, otherDataMessage } from '../../model/ledger.js';
@@ -85,7 +85,7 @@ export async function machineRows(
       const step = {
         index,
         role: current?.incarnation.role === 'control-plane' ? 'control-plane' : role,
-        planned: current && editionOf(current.incarnation),
+        planned: current && generationOf(current.incarnation),
         repairs: change.action === 'update' || change.action === 'recover' ? repairsIn(change) : undefined,
         isRevocable: isRevocable(request, current),
       };
@@ -120,7 +120,7 @@ export type Row = Omit<PlanRow, 'step'>;
 
 async function planExisting(aws: Aws, request: AcceptedCreate, current: CurrentMachine): Promise<Row> {
   const { instance, isAdopted, isGone } = current;
-  const change = planMachine({ fields: {}, ...request }, current);
+  const change = planMachine(request, current);
   const stays = instance && isAdopted && !isGone && change.action !== 'replace';
   return {
     change,
@@ -141,7 +141,7 @@ async function planAdopted(aws: Aws, request: AcceptedCreate): Promise<Row> {
 }
 
 function planNew(aws: Aws, request: AcceptedCreate, zone?: string): Promise<Row> {
-  return createRow('machine', request.name, request.fields ?? {}, async () => {
+  return createRow('machine', request.name, request.fields, async () => {
     const { candidates } = await resolveCandidates(aws, { ...request, preferred: zone ? { zone } : undefined });
     const { availabilityZone, subnetId, imageId } = candidates[0] ?? {};
     return { availabilityZone, subnetId, imageId };
@@ -172,7 +172,7 @@ export function unnamedMachineRows({ machines: named = [] }: Desired, { machines
     const fields = fieldChanges({ instance: instanceOf(incarnation)?.id }, {});
     return {
       change: { ...changeOf('machine', name, 'delete', fields, incarnation.id), ...destroyedWith(instances) },
-      step: { index: -1, role: incarnation.role, planned: editionOf(successor ?? incarnation) },
+      step: { index: -1, role: incarnation.role, planned: generationOf(successor ?? incarnation) },
       warnings: [],
     };
   });

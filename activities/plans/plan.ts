@@ -13,7 +13,7 @@ import { fitChanges } from '../../planning/changes.js';
 import { copyWarnings, disputeMessage } from '../../planning/ownership.js';
 import type { Intent } from '../../planning/preflight.js';
 import { checkDeliveries, launchesOf } from '../admission/batch.js';
-import { clusterStatusIn, reviewArrivals } from '../admission/joins.js';
+import { clusterStatusIn, reviewJoins } from '../admission/joins.js';
 import { isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
@@ -91,7 +91,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
       ...plan,
       omissions,
       warnings: fitting([...omissions, ...advice, ...warnings]),
-      // An apply makes the same checks of its launches later, in `checkBootstrapData`.
+      // An apply makes the same checks of its launches later, in `admitBatch`.
       refusals: fitting([...refusals, ...(await launchRefusals(session, desired, survey, steps))]),
       steps: [],
     };
@@ -153,7 +153,7 @@ async function launchRefusals(
   const launches = launchesOf(desired, launchingIn(steps));
   try {
     await checkDeliveries(session, desired, launches);
-    return (await reviewArrivals(session.engine, launches, clusterStatusIn(survey, Date.now()))).refusals;
+    return (await reviewJoins(session.engine, launches, clusterStatusIn(survey, Date.now()))).refusals;
   } catch (error) {
     // A plan does not need the data, so it succeeds with data that cannot be read.
     if (error instanceof RequestError || isAws(error, 'denied')) return [`${UNUSABLE_DATA}: ${error.message}`];

@@ -19,8 +19,8 @@ import type { Survey, SurveyedPool } from '../surveys/survey.js';
 import { comparePool } from './compare-pool.js';
 import { createRow, type Row } from './machine-rows.js';
 
-/** Stands for the edition of a pool that has none, or does not exist. */
-const NO_EDITION = 'none';
+/** Stands for the generation of a pool that has none, or does not exist. */
+const NO_GENERATION = 'none';
 
 /** `dataDigests` has the digest of each pool's bootstrap data, where the request gives the data. */
 export function poolRows(
@@ -40,8 +40,8 @@ export function poolRows(
           ? planExisting(session, catalog, paced, pool, dataDigests[index])
           : planNew(session.aws, catalog, request);
       const { change, warnings } = await row.catch(blamingEntry('pools', index));
-      const { settings, lastProven } = pool?.state.ledger ?? {};
-      const planned = [settings, lastProven?.settings ?? settings].map((seen) => seen?.edition ?? NO_EDITION);
+      const { settings, rollbackTo } = pool?.state.ledger ?? {};
+      const planned = [settings, rollbackTo?.settings ?? settings].map((seen) => seen?.generation ?? NO_GENERATION);
       return { change, step: { index, planned, repairs: repairsIn(change) }, warnings };
     }),
   );
@@ -69,13 +69,18 @@ async function planExisting(
   dataDigest?: string,
 ): Promise<Row> {
   const { name, record, state } = pool;
-  const { settings, setback } = state.ledger;
+  const { settings, backoff } = state.ledger;
   const { wanted, outdatedMembers, ...current } = await comparePool(aws, request, state);
 
   const hasNewData = settings && dataDigest && dataDigest !== (await storedDataDigest(engine, pool));
   if (hasNewData) current.requested.inPlace.push({ path: 'bootstrap' });
   // Another request is rolling the pool, and will have replaced every member before this one runs.
-  if (record.queue[0]?.intent === 'create' && settings && settings.revision !== wanted.revision && !wanted.alike)
+  if (
+    record.queue[0]?.intent === 'create' &&
+    settings &&
+    settings.revision !== wanted.revision &&
+    !wanted.equivalentRevisions
+  )
     current.outdated = current.members;
 
   const isFirst = current.outdated > 0 && deletesFirst(request.rollout ?? {});
@@ -88,7 +93,7 @@ async function planExisting(
   const going = state.members.filter((member) => leaving.includes(member.id) || outdatedMembers.includes(member));
 
   const images = [settings?.applied.fields['spec.ami.id'], ...outdatedMembers.map(({ instance }) => instance?.imageId)];
-  const isStuck = setback && current.members < wanted.replicas && change.action !== 'replace';
+  const isStuck = backoff && current.members < wanted.replicas && change.action !== 'replace';
   return {
     change: {
       ...change,
@@ -98,7 +103,7 @@ async function planExisting(
     warnings: [
       ...((await imageWarnings(catalog, asNode(request), wanted.images).catch(ignoring('denied'))) ?? []),
       ...(await sameImageWarnings(catalog, asNode(request), change, images)),
-      ...(isStuck ? [`pool ${name} is short, and its last launch failed: ${setback.failure.message}`] : []),
+      ...(isStuck ? [`pool ${name} is short, and its last launch failed: ${backoff.failure.message}`] : []),
     ],
   };
 }
@@ -122,7 +127,7 @@ export function unnamedPoolRows({ pools: named = [] }: Desired, { pools }: Surve
         ...changeOf('pool', name, 'delete', [{ path: 'replicas', from: ledger.settings?.replicas ?? members.length }]),
         ...destroyedWith(members.map(({ instance }) => instance)),
       },
-      step: { index: -1, planned: ledger.settings?.edition ?? NO_EDITION },
+      step: { index: -1, planned: ledger.settings?.generation ?? NO_GENERATION },
       warnings: [],
     }));
 }

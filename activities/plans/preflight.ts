@@ -5,7 +5,7 @@ import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
 import { sharesInterfaces } from '../../planning/changes.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { type Intent, preflightRefusals } from '../../planning/preflight.js';
-import { admitArrivals, clusterStatusIn, reviewArrivals } from '../admission/joins.js';
+import { admitJoins, clusterStatusIn, reviewJoins } from '../admission/joins.js';
 import { type Engine, openCluster } from '../engine.js';
 import { type Survey, surveyMasters } from '../surveys/survey.js';
 
@@ -44,7 +44,7 @@ export function refuseAny(refusals: string[]): void {
  * Runs a plan's checks for a replacement by name, which has no plan. It may also record which machine starts the cluster.
  * Replacing a master that was deleted on purpose creates it again, and `remake` then says whether it joins a running cluster.
  */
-export async function reviewReplacement(
+export async function planReplacement(
   engine: Engine,
   { cluster, name, role, spec, source }: AcceptedCreate,
   { hooks, skipsHooks = false }: AcceptedRollout,
@@ -56,16 +56,12 @@ export async function reviewReplacement(
   if (!current && !isRemade) return {};
 
   const machine = { kind: 'machine' as const, name, role };
-  const review = await reviewArrivals(
-    engine,
-    [{ ...machine, isSuccessor: !isRemade, source }],
-    clusterStatusIn(survey),
-  );
+  const review = await reviewJoins(engine, [{ ...machine, isSuccessor: !isRemade, source }], clusterStatusIn(survey));
   const intent: Intent = { ...machine, action: 'replace', deletesFirst: sharesInterfaces(spec, instance) };
   refuseAny([
     ...review.refusals,
     ...preflight(cluster, survey, [intent], skipsHooks || hooks?.beforeDelete !== undefined),
   ]);
-  await admitArrivals(session, review);
-  return isRemade ? { remake: { joins: review.arrivals.some(({ joins }) => joins) } } : {};
+  await admitJoins(session, review);
+  return isRemade ? { remake: { joins: review.launches.some(({ joins }) => joins) } } : {};
 }

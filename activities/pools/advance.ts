@@ -1,8 +1,7 @@
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import type { Failure } from '../../model/messages.js';
-import type { PoolGoal, PoolTurn, TurnTerms } from '../../model/pool.js';
-import { DEFAULT_ROLLOUT } from '../../model/requests.js';
+import type { HookTerms, PoolGoal, PoolTask } from '../../model/pool.js';
 import type { PoolState } from '../../planning/pool-state.js';
 import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
 import { summaryOf, warningsOf } from '../../planning/pool-summary.js';
@@ -15,15 +14,13 @@ import { markSuccessorsPassed } from './successors.js';
 
 const LONGEST_PAUSE_MS = 5000;
 
-const WITHOUT_HOOKS: TurnTerms = { rollout: DEFAULT_ROLLOUT, joins: false };
-
 /** Launches members and waits for them. Returns when the workflow has something to do, or the summary differs from `shown`. */
 export async function advancePool(
   pool: HeldPool,
   goal: PoolGoal,
+  terms: HookTerms,
   shown?: PoolSummary,
-  terms = WITHOUT_HOOKS,
-): Promise<PoolTurn> {
+): Promise<PoolTask> {
   const { engine, ref } = pool;
   const { hooks } = terms.rollout;
   const callsBeforeLaunch = terms.joins && hooks?.beforeLaunch && !terms.hasTimedOut && !terms.prepared;
@@ -38,9 +35,9 @@ export async function advancePool(
       ? nextStepUnserved(state, pool.settings, Date.now())
       : nextStep(state, pool.settings, goal, Date.now());
     const summary = summaryOf(ref.name, state, Date.now());
-    const turn = { ids: [], summary, warnings: [] };
+    const task = { ids: [], summary, warnings: [] };
     if (step.next === 'launch') {
-      if (callsBeforeLaunch) return { ...turn, next: 'prepare', call: await launchCall(pool, step, terms.rollout) };
+      if (callsBeforeLaunch) return { ...task, next: 'prepare', call: await launchCall(pool, step, terms.rollout) };
       pool.settings.images ??= await imagesOf(
         pool.aws,
         pool.settings.applied.fields,
@@ -50,18 +47,18 @@ export async function advancePool(
       continue;
     }
     if (step.next === 'report')
-      return { ...turn, ...step, call: { machines: state.ledger.lost.map((lost) => asLostMachine(ref.name, lost)) } };
+      return { ...task, ...step, call: { machines: state.ledger.lost.map((lost) => asLostMachine(ref.name, lost)) } };
     if (step.next === 'done') await markSuccessorsPassed(pool);
     if (step.next !== 'wait')
-      return { ...turn, ...step, warnings: warningsOf(summary, pool.settings.applied.fields['spec.instanceType']) };
-    const { setback } = pool.ledger;
+      return { ...task, ...step, warnings: warningsOf(summary, pool.settings.applied.fields['spec.instanceType']) };
+    const { backoff } = pool.ledger;
     // A single early loss is not a crash loop, so its short backoff is waited out here and not left to the next check.
-    if (goal === 'heal' && setback?.count === 1 && setback.until > lookedAt && step.isHeldUp) {
-      await pause(Math.max(0, setback.until - Date.now()));
+    if (goal === 'heal' && backoff?.count === 1 && backoff.until > lookedAt && step.isHeldUp) {
+      await pause(Math.max(0, backoff.until - Date.now()));
       continue;
     }
     // The next check of the pool sees what has come of the wait.
-    if (goal === 'heal') return { ...turn, next: 'done' };
+    if (goal === 'heal') return { ...task, next: 'done' };
 
     if (step.failure) throw fellShort(pool, state, step.failure);
     if (step.isHeldUp && lookedAt > giveUpAt)
@@ -71,7 +68,7 @@ export async function advancePool(
     const pauseMs = Math.max(
       engine.settings.pollIntervalMs,
       2 * (Date.now() - lookedAt),
-      (pool.ledger.setback?.until ?? 0) - Date.now(),
+      (pool.ledger.backoff?.until ?? 0) - Date.now(),
     );
     await pause(Math.min(pauseMs, LONGEST_PAUSE_MS));
     if (summary.running !== shown?.running)

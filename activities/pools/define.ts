@@ -6,14 +6,22 @@ import type { Bootstrap, Desired, Pace, RequestOf } from '../../contract/schemas
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { candidateSpecs } from '../../contract/spec.js';
 import { poolRuleProblems, STANDSTILL } from '../../contract/validation/pool-rules.js';
-import { isSameRequest, newEdition, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { isSameRequest, newGeneration, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import type { Execution } from '../../model/messages.js';
-import { asNode, type PoolChange, type PoolGoal, type PoolRequest, type PoolSettings } from '../../model/pool.js';
+import {
+  asNode,
+  markMembers,
+  memberIds,
+  type PoolChange,
+  type PoolGoal,
+  type PoolRequest,
+  type PoolSettings,
+} from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
 import { planPool, repairsIn } from '../../planning/changes.js';
 import { digestOf } from '../../planning/digest.js';
-import { refusalsOf } from '../../planning/joins.js';
+import { joinRefusals } from '../../planning/joins.js';
 import { clearRefusals } from '../../planning/pool-launches.js';
 import { isOutdated, type PoolState } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
@@ -22,7 +30,7 @@ import { checkPoolSize } from '../admission/batch.js';
 import type { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { loadPayload, openPayload } from '../bootstrap/payload.js';
-import { impairedInstances } from '../ec2/gate.js';
+import { impairedInstances } from '../ec2/health.js';
 import { resolveImage } from '../images/lookup.js';
 import { pinImage, withFreshLookups } from '../images/pools.js';
 import { comparePool, type WantedPool } from '../plans/compare-pool.js';
@@ -39,19 +47,20 @@ import { markSuccessorsPassed, updateMembers, withdraw } from './successors.js';
 export async function definePool(pool: HeldPool, goal: PoolGoal, change: PoolChange): Promise<PoolSummary> {
   const { source, renewal, replicas = 0, maxSurge } = change;
   await withdraw(pool);
-  if (goal === 'heal') return summaryOf(pool.ref.name, await pool.syncWithEc2(new Set(change.impaired)), Date.now());
+  if (goal === 'heal') return summaryOf(pool.ref.name, await pool.syncWithEc2(), Date.now());
   if (source) await redefine(pool, source, change, goal);
   else if (renewal) await renew(pool, renewal, change);
   else await rescale(pool, replicas, maxSurge);
   // A scale-in removes impaired members first, and a pool that does not heal has never read its status checks.
-  const impaired = pool.ledger.members.length > pool.settings.replicas ? await impairedInstances(pool.aws) : undefined;
-  return summaryOf(pool.ref.name, await pool.syncWithEc2(impaired), Date.now());
+  if (memberIds(pool.ledger).length > pool.settings.replicas)
+    await pool.report({ reason: 'impaired', instanceIds: await impairedInstances(pool.aws) });
+  return summaryOf(pool.ref.name, await pool.syncWithEc2(), Date.now());
 }
 
 async function rescale(pool: HeldPool, replicas: number, maxSurge = pool.settings.maxSurge): Promise<void> {
   const { settings } = pool;
-  const edition = replicas === settings.replicas ? settings.edition : digestOf([settings.edition, replicas]);
-  useSettings(pool, { ...settings, replicas, maxSurge, edition });
+  const generation = replicas === settings.replicas ? settings.generation : digestOf([settings.generation, replicas]);
+  useSettings(pool, { ...settings, replicas, maxSurge, generation });
   await pool.save();
 }
 
@@ -70,17 +79,17 @@ async function redefine(pool: HeldPool, source: RequestSource, change: PoolChang
   const { rawDigest } = await loadPayload(engine, source);
   // `deletedAt` is in the digest because the same request makes a different pool after a delete.
   const digest = digestOf([described, rawDigest, bootstrap?.ttl, pool.ledger.deletedAt]);
-  const own = newEdition(digest, currentWorkflow().runId);
+  const own = newGeneration(digest, currentWorkflow().runId);
   const repairs = repairsIn(planPool(request.name, wanted.replicas, current));
-  refuseIfOvertaken(`Pool ${request.name}`, change, { edition: settings?.edition, repairs }, own);
-  const edition = change.isPlannedAsNone && isSameRequest(settings?.edition, own) ? settings?.edition : own;
+  refuseIfOvertaken(`Pool ${request.name}`, change, { generation: settings?.generation, repairs }, own);
+  const generation = change.isPlannedAsNone && isSameRequest(settings?.generation, own) ? settings?.generation : own;
 
   // Tags do not tell whether the last wave of a roll had passed its gate.
-  if (!settings && current.outdated > 0) pool.ledger.successors = surplusOf(state, wanted);
+  if (!settings && current.outdated > 0) markMembers(pool.ledger, surplusOf(state, wanted), { stage: 'successor' });
   await saveRequest(pool, request, {
     ...settingsOf(request, change),
     ...wanted,
-    edition,
+    generation,
     objectDigest: bootstrap?.s3Uri && rawDigest,
   });
   if (!settings) await updateMembers(pool, wanted.applied);
@@ -108,8 +117,16 @@ async function renew(pool: HeldPool, renewal: Execution, change: PoolChange): Pr
 
   const objectDigest = bootstrap ? await checkNewData(pool, request, bootstrap) : settings.objectDigest;
   const revision = renewedRevision(asNode(request), renewal.runId);
-  const edition = digestOf(revision);
-  const renewed = { ...settings, ...pace, revision, edition, objectDigest, alike: undefined, images: {} };
+  const generation = digestOf(revision);
+  const renewed = {
+    ...settings,
+    ...pace,
+    revision,
+    generation,
+    objectDigest,
+    equivalentRevisions: undefined,
+    images: {},
+  };
   await pinImages(aws, request, renewed);
   await saveRequest(pool, request, renewed);
 }
@@ -127,8 +144,8 @@ async function checkNewData(
 
   const payload = await openPayload(engine, cluster, bootstrap);
   await prepareDelivery(aws, withDefaults(asNode(request), currentWorkflow(), false), payload);
-  const arrival = { kind: 'pool', name, role: 'node', joins: true, hasJoinData: false, start: payload.start } as const;
-  refuseAny(refusalsOf([arrival], { masters: [], hasInstances: true }));
+  const launch = { kind: 'pool', name, role: 'node', joins: true, hasJoinData: false, start: payload.start } as const;
+  refuseAny(joinRefusals([launch], { masters: [], hasInstances: true }));
   return bootstrap.s3Uri && payload.rawDigest;
 }
 
@@ -145,7 +162,7 @@ async function saveRequest(
   wanted: PoolSettings,
 ): Promise<void> {
   const { settings } = pool.ledger;
-  if (settings) pool.ledger.lastProven = { settings, source: await pool.source() };
+  if (settings) pool.ledger.rollbackTo = { settings, source: await pool.source() };
   useSettings(pool, wanted);
   await pool.save({ ...request, bootstrap: bootstrap && (await withTextSealed(bootstrap, pool.engine.keys)) });
   await settleLaunches(pool);
@@ -155,7 +172,8 @@ async function saveRequest(
 function useSettings({ ledger, lease }: HeldPool, settings: PoolSettings): void {
   const by = lease.claimant.workflowId;
   if (ledger.resized?.by !== by) ledger.resized = { by, from: ledger.settings?.replicas ?? 0 };
-  Object.assign(ledger, { settings, setback: undefined, shrunk: undefined });
+  Object.assign(ledger, { settings, backoff: undefined });
+  markMembers(ledger, memberIds(ledger), { isCountedOut: undefined });
   clearRefusals(ledger);
 }
 

@@ -11,9 +11,10 @@ import { summaryOf } from '../../planning/pool-summary.js';
 import { onBehalfOfAll } from '../aws/calls.js';
 import { AwsError } from '../aws/errors.js';
 import { Aws, perSession } from '../aws/sessions.js';
-import { impairedInstances } from '../ec2/gate.js';
+import { impairedInstances } from '../ec2/health.js';
 import type { Engine } from '../engine.js';
 import { rememberedHooks } from '../guard/hooks.js';
+import { reportDisruptions } from '../records/disruptions.js';
 import { reapIfAbandoned } from '../records/lock.js';
 import { changeRecord, readRecord, recordOf } from '../records/store.js';
 import { isServed } from '../runtime/executions.js';
@@ -24,12 +25,12 @@ import { HeldPool, readPoolState } from './held-pool.js';
  * Reads the pool, and returns if there is work for a healing pass or the summary differs from `shown`. Otherwise it fails,
  * so that Temporal retries it after `everyMs`. A retry is one billed action, where a timer and an activity would be two.
  */
-export async function checkPool(
+export async function watchPool(
   engine: Engine,
   ref: MachineRef & { everyMs?: number },
   shown?: PoolSummary,
 ): Promise<PoolCheck> {
-  const check = await findHealingWork(engine, ref).catch((error: unknown) => {
+  const check = await lookAtPool(engine, ref).catch((error: unknown) => {
     Context.current().cancellationSignal.throwIfAborted();
     throw failure('Timeout', `Pool ${ref.name} could not be checked: ${String(error)}`);
   });
@@ -42,10 +43,15 @@ export async function checkPool(
   });
 }
 
-/** Costs one describe when all is well. A pool whose lock someone else holds is left alone. */
-async function findHealingWork(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
+/**
+ * Reports the pool's disruptions, and looks for work. That costs one describe when all is well.
+ * A pool whose lock someone else holds is left alone.
+ */
+async function lookAtPool(engine: Engine, ref: MachineRef): Promise<PoolCheck> {
   const aws = await engine.aws.open(ref.cluster);
-  const { queue, ledger } = await readRecord(engine, recordOf('pool', aws, ref.cluster.name, ref.name));
+  const address = recordOf('pool', aws, ref.cluster.name, ref.name);
+  const record = await readRecord(engine, address);
+  const { queue, ledger } = record;
   const { settings } = ledger;
   if (!settings?.heal) return { heals: false };
   const [holder] = queue;
@@ -53,25 +59,26 @@ async function findHealingWork(engine: Engine, ref: MachineRef): Promise<PoolChe
     return { heals: true };
 
   const { impaired, problem } = await sharedImpairments(aws, settings.heal.afterMs);
-  const state = await readPoolState(engine, aws, ref, ledger, impaired);
+  record.disruptions = await reportDisruptions(engine, address, record, { reason: 'impaired', instanceIds: impaired });
+  const state = await readPoolState(engine, aws, ref, record);
   const hooks = await rememberedHooks(engine, ref);
   const isUnserved = hooks && !(await isServed(engine, hooks.taskQueue, 'activities'));
   dropNeedlessCalls(state.ledger, hooks);
   const step = isUnserved
     ? nextStepUnserved(state, settings, Date.now())
     : nextStep(state, settings, 'heal', Date.now());
-  const isPaused = Date.now() < (ledger.setback?.until ?? 0);
+  const isPaused = Date.now() < (ledger.backoff?.until ?? 0);
   const hasWork =
     holder !== undefined ||
     JSON.stringify(state.ledger) !== JSON.stringify(ledger) ||
-    ledger.lastProven !== undefined ||
+    ledger.rollbackTo !== undefined ||
     ledger.launches.some(({ unsettled }) => unsettled) ||
     (!isPaused && step.next !== 'done' && step.next !== 'wait');
 
   const summary = summaryOf(ref.name, state, Date.now());
   if (isUnserved) summary.detail ??= `no worker is serving the cluster's hooks on task queue ${hooks.taskQueue}`;
   summary.detail ??= problem;
-  return { heals: true, summary, pass: hasWork ? { impaired: state.ledger.impaired, hooks, isUnserved } : undefined };
+  return { heals: true, summary, pass: hasWork ? { hooks, isUnserved } : undefined };
 }
 
 /** Backs off after a healing pass has failed, for longer each time. */

@@ -2,16 +2,25 @@ import { randomUUID } from 'node:crypto';
 import { RequestError } from '../../contract/core/failures.js';
 import { asRemembered } from '../../model/cluster.js';
 import { isOvertaken, type Observation, overtakenMessage, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import type { Disruption } from '../../model/disruptions.js';
 import { aborted, failure } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
-import { isEmptyPool, type PoolClaim, type PoolLedger, type PoolRequest, type PoolSettings } from '../../model/pool.js';
-import type { Claimant, Lease } from '../../model/record.js';
+import {
+  isEmptyPool,
+  memberIds,
+  type PoolClaim,
+  type PoolLedger,
+  type PoolRequest,
+  type PoolSettings,
+} from '../../model/pool.js';
+import type { Claimant, Lease, RecordState } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
 import { type PoolState, poolState } from '../../planning/pool-state.js';
 import type { Aws } from '../aws/sessions.js';
 import { instancesOfPool } from '../ec2/instances.js';
 import { type Engine, openCluster } from '../engine.js';
 import { addToClusterOrUnlock, amendCluster } from '../records/cluster.js';
+import { reportDisruptions, type Sighting } from '../records/disruptions.js';
 import { acquire, releaseLock, withLock, write } from '../records/lock.js';
 import { leasedRecord, readRecord, recordOf } from '../records/store.js';
 import { clockOf, unlessCancelled } from '../runtime/waiting.js';
@@ -27,14 +36,15 @@ export class HeldPool {
     readonly ref: MachineRef,
     readonly lease: Lease,
     public ledger: PoolLedger,
+    public disruptions?: Disruption[],
   ) {
     this.saved = JSON.stringify(ledger);
   }
 
   static async open(engine: Engine, { cluster, name }: MachineRef, lease: Lease): Promise<HeldPool> {
-    const { ledger } = await readRecord(engine, leasedRecord<'pool'>({ cluster, name }, lease));
+    const { ledger, disruptions } = await readRecord(engine, leasedRecord<'pool'>({ cluster, name }, lease));
     const ref = { cluster: asRemembered(cluster, [ledger.settings?.cluster]), name };
-    return new HeldPool(engine, await engine.aws.open(cluster), ref, lease, ledger);
+    return new HeldPool(engine, await engine.aws.open(cluster), ref, lease, ledger, disruptions);
   }
 
   /** Takes the pool's lock for the length of `work`, within one activity. */
@@ -73,9 +83,13 @@ export class HeldPool {
     return run;
   }
 
+  async report(sighting: Sighting): Promise<void> {
+    this.disruptions = await reportDisruptions(this.engine, leasedRecord(this.ref, this.lease), this, sighting);
+  }
+
   /** Brings the ledger into line with what EC2 shows, and saves it. */
-  async syncWithEc2(impaired?: Set<string>): Promise<PoolState> {
-    const state = await readPoolState(this.engine, this.aws, this.ref, this.ledger, impaired);
+  async syncWithEc2(): Promise<PoolState> {
+    const state = await readPoolState(this.engine, this.aws, this.ref, this);
     this.ledger = state.ledger;
     await this.save();
     return state;
@@ -94,8 +108,7 @@ export async function readPoolState(
   engine: Engine,
   aws: Aws,
   { cluster, name }: MachineRef,
-  ledger: PoolLedger,
-  impaired?: Set<string>,
+  { ledger, disruptions }: Omit<RecordState<'pool'>, 'queue'>,
 ): Promise<PoolState> {
   // A member that is too new to show at this moment is not lost, however long the read takes.
   const clock = clockOf(engine);
@@ -105,9 +118,9 @@ export async function readPoolState(
   const instances = await withMissing(
     aws,
     await instancesOfPool(aws, cluster.name, name),
-    ledger.members.filter((id) => !young.has(id)),
+    memberIds(ledger).filter((id) => !young.has(id)),
   );
-  return poolState(ledger, { pool: name, instances, impaired, ...clock });
+  return poolState(ledger, { pool: name, instances, disruptions, ...clock });
 }
 
 /** Waits for a pool's lock. Unless it is a delete's claim, the pool is then added to the cluster's record. */
@@ -115,7 +128,7 @@ export async function claimPool(engine: Engine, ref: MachineRef, claim: PoolClai
   const { requestedAt, abort, planned, runsHooks } = claim;
   const session = await unlessCancelled(openCluster(engine, ref));
   const address = recordOf('pool', session.aws, ref.cluster.name, ref.name);
-  const lookAt = ({ settings }: PoolLedger): Observation => ({ edition: settings?.edition });
+  const lookAt = ({ settings }: PoolLedger): Observation => ({ generation: settings?.generation });
   // A late prune must not even stop the newer request that holds the lock.
   if (planned) refuseIfOvertaken(`Pool ${ref.name}`, claim, lookAt((await readRecord(engine, address)).ledger));
   const role = abort ? { intent: 'delete' as const, runsHooks } : { intent: 'create' as const, spansRuns: true };

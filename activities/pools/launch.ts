@@ -7,7 +7,7 @@ import type { MachineSpec } from '../../contract/schemas/spec.js';
 import { candidateSpecs } from '../../contract/spec.js';
 import { asFailure } from '../../model/failure.js';
 import type { Placement } from '../../model/launch.js';
-import { dataOwnerOf, type PoolLaunch, type TurnTerms } from '../../model/pool.js';
+import { dataOwnerOf, type HookTerms, type PoolLaunch } from '../../model/pool.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
 import type { FrozenLaunch } from '../../model/resources.js';
 import { clientToken, memberTags } from '../../model/tags.js';
@@ -59,7 +59,7 @@ export async function launchCall(
 export async function launchMembers(
   pool: HeldPool,
   planned: PlannedLaunch[],
-  { rollout, joins, prepared }: TurnTerms,
+  { rollout, joins, prepared }: HookTerms,
 ): Promise<void> {
   const { engine, aws, ref, ledger, settings } = pool;
   const node = await memberRequest(pool);
@@ -77,7 +77,7 @@ export async function launchMembers(
 
   const { revision } = settings;
   const facts = { cluster: ref.cluster.name, pool: ref.name, revision, data: location, ttlMs: node.ttlMs };
-  const isUnchecked = joins && rollout.hooks?.afterCreate !== undefined;
+  const awaitsAfterCreate = joins && rollout.hooks?.afterCreate !== undefined;
   const launches = placed.map(({ launch, spec, placement }): PoolLaunch => {
     const token = clientToken(incarnation, randomBytes(8).toString('hex'));
     const tags = {
@@ -87,7 +87,7 @@ export async function launchMembers(
     const input = { spec, placement, token, tags, clusterKeyName: node.cluster.sshKeyName, count: launch.count };
     const parameters = JSON.stringify(launchParameters(input));
     const unsettled: FrozenLaunch = { kind: 'launch', token, parameters, sealedUserData, usableUntil };
-    return { ...launch, token, revision, isUnchecked, at: Date.now(), ids: [], unsettled };
+    return { ...launch, token, revision, awaitsAfterCreate, at: Date.now(), ids: [], unsettled };
   });
   ledger.launches.push(...launches);
   await pool.save();

@@ -33,7 +33,7 @@ export async function poolSizes(engine: Engine, taskQueue: string): Promise<Pool
       .open(cluster)
       .then(
         async (aws) =>
-          summaryOf(pool, await readPoolState(engine, aws, { cluster, name: pool }, ledger), Date.now()).running,
+          summaryOf(pool, await readPoolState(engine, aws, { cluster, name: pool }, { ledger }), Date.now()).running,
       )
       .catch(() => undefined);
     return [{ cluster: cluster.name, region: cluster.region, account: id.split('/')[2] ?? '', pool, wanted, running }];

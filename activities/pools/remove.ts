@@ -4,7 +4,7 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupEntry, Machine, PoolSummary } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import type { ClusterRef, MachineRef } from '../../model/ledger.js';
-import { isEmptyPool } from '../../model/pool.js';
+import { isEmptyPool, markMembers, memberIds } from '../../model/pool.js';
 import type { CleanupTerms } from '../../model/removal.js';
 import { abridge } from '../../model/reports.js';
 import { entriesFor, type InstanceResource, isBestEffort, keptVolumeEntries } from '../../model/resources.js';
@@ -34,9 +34,9 @@ export async function removeMembers(
   owesAfterDelete = false,
 ): Promise<CleanupEntry[]> {
   const { ledger } = pool;
-  const owed = ledger.members
-    .filter((id) => owesAfterDelete && ids.includes(id))
-    .map((id) => ({ id, address: ledger.addresses[id] }));
+  const owed = ids
+    .filter((id) => owesAfterDelete && id in ledger.members)
+    .map((id) => ({ id, address: ledger.members[id]?.address }));
   const entries = await terminateMembers(pool, ids, terms);
   ledger.lost.push(...owed.filter(({ id }) => id in ledger.gone));
   await pool.save();
@@ -47,7 +47,7 @@ async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTer
   if (ids.length === 0) return [];
   const { engine, ref, ledger } = pool;
   // Written ahead. Otherwise, after a crash, a lagging read would make the planner pick more members to remove.
-  ledger.leaving = [...new Set([...ledger.leaving, ...ids])];
+  markMembers(ledger, ids, { isLeaving: true });
   await pool.save();
 
   const launchedAt = new Map(ledger.launches.flatMap(({ ids: launched, at }) => launched.map((id) => [id, at])));
@@ -64,12 +64,12 @@ async function terminateMembers(pool: HeldPool, ids: string[], terms: CleanupTer
   const ended = entries.filter(({ outcome }) => outcome !== 'left-behind');
   const seenKept = new Map(ids.map((id, index) => [id, outcomes[index]?.keptVolumeIds]));
   const volumes = ended.flatMap(({ id, machine }) =>
-    keptVolumeEntries(seenKept.get(id) ?? ledger.keptVolumes?.[id]).map((entry) => ({ ...entry, machine })),
+    keptVolumeEntries(seenKept.get(id) ?? ledger.members[id]?.keptVolumeIds).map((entry) => ({ ...entry, machine })),
   );
   const endedIds = ended.map(({ id }) => id);
   dropMembers(ledger, endedIds, Date.now());
-  const untouched = new Set(ids.filter((_, index) => outcomes[index]?.isUntouched));
-  ledger.leaving = ledger.leaving.filter((id) => !untouched.has(id));
+  const untouched = ids.filter((_, index) => outcomes[index]?.isUntouched);
+  markMembers(ledger, untouched, { isLeaving: undefined });
   await pool.save();
   return [...entries, ...volumes];
 }
@@ -87,8 +87,8 @@ export async function describeMembers(engine: Engine, ref: MachineRef, ids: stri
 /** A search that fails must not hold up the termination of the members on record. */
 const SEARCH_TIMEOUT_WITH_A_RECORD_MS = 3000;
 
-/** The instances that a pool's delete has to terminate. It also writes: it adds members that only tags show to the ledger. */
-export async function findMembers(
+/** Adds the members that only tags show to the ledger, and returns the instances that the pool's delete has to terminate. */
+export async function syncMembers(
   pool: HeldPool,
   cleanupMs: number,
 ): Promise<{ ids: string[]; warnings: string[]; summary?: PoolSummary }> {
@@ -96,7 +96,7 @@ export async function findMembers(
   const warnings: string[] = [];
   const isRecorded = !isEmptyPool(pool.ledger);
   const deadline = Date.now() + (isRecorded ? Math.min(cleanupMs, SEARCH_TIMEOUT_WITH_A_RECORD_MS) : cleanupMs);
-  const recorded = pool.ledger.members;
+  const recorded = memberIds(pool.ledger);
   const state = await keepTrying(engine, { deadline, outlastThrottling: true }, () => pool.syncWithEc2()).catch(
     (error: unknown) => {
       if (!(error instanceof AwsError)) throw error;
@@ -109,7 +109,7 @@ export async function findMembers(
   );
   const copied = state?.copiedInstances ?? [];
   return {
-    ids: [...new Set([...recorded, ...pool.ledger.members])].filter((id) => !copied.some((copy) => copy.id === id)),
+    ids: [...new Set([...recorded, ...memberIds(pool.ledger)])].filter((id) => !copied.some((copy) => copy.id === id)),
     warnings: [...warnings, ...copyWarnings(copied)],
     summary: state ? summaryOf(ref.name, state, Date.now()) : undefined,
   };
@@ -118,7 +118,7 @@ export async function findMembers(
 /** Ends the pool, so that it heals no more whatever becomes of its members. Returns the cluster as it was remembered. */
 export async function endPool(pool: HeldPool, requestedAt: number): Promise<Cluster> {
   const { ledger } = pool;
-  ledger.lastProven = undefined;
+  ledger.rollbackTo = undefined;
   ledger.deletedAt = Math.max(ledger.deletedAt ?? 0, requestedAt);
   if (ledger.settings) Object.assign(ledger.settings, { replicas: 0, heal: undefined });
   await pool.save();
@@ -134,8 +134,8 @@ export async function closePool(pool: HeldPool, terms: CleanupTerms): Promise<Cl
   const doubts = ledger.launches.flatMap(({ unsettled }) =>
     unsettled ? entriesFor(unsettled, 'left-behind', 'its reply was lost, so instances may yet appear') : [],
   );
-  if (ledger.members.length + doubts.length === 0)
-    Object.assign(ledger, { settings: undefined, setback: undefined, losses: [], lost: [], addresses: {} });
+  if (memberIds(ledger).length + doubts.length === 0)
+    Object.assign(ledger, { settings: undefined, backoff: undefined, losses: [], lost: [] });
   await pool.save();
   return [...stragglers, ...[...entries, ...doubts].map((entry) => ({ ...entry, machine: pool.ref.name }))];
 }
@@ -144,7 +144,7 @@ export async function closePool(pool: HeldPool, terms: CleanupTerms): Promise<Cl
 async function removeStragglers(pool: HeldPool, terms: CleanupTerms): Promise<CleanupEntry[]> {
   const unsettled = pool.ledger.launches.flatMap((launch) => launch.unsettled ?? []);
   if (unsettled.length === 0) return [];
-  const tried = new Set(pool.ledger.members);
+  const tried = new Set(memberIds(pool.ledger));
   // An instance that a replay makes is terminated at once, so its user data need not work.
   for (const launch of unsettled) launch.usableUntil = undefined;
   try {
@@ -153,7 +153,7 @@ async function removeStragglers(pool: HeldPool, terms: CleanupTerms): Promise<Cl
   } catch (error) {
     if (!(error instanceof AwsError || error instanceof Unsettled)) throw error;
   }
-  const stragglers = pool.ledger.members.filter((id) => !tried.has(id));
+  const stragglers = memberIds(pool.ledger).filter((id) => !tried.has(id));
   return terminateMembers(pool, stragglers, terms);
 }
 
@@ -175,13 +175,13 @@ export async function shrinkPools(
 
 async function shrink(pool: HeldPool, named: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
   const { ledger } = pool;
-  const { settings, members, shrunk = [] } = ledger;
-  const ids = named.filter((id) => members.includes(id));
-  const uncounted = ids.filter((id) => !shrunk.includes(id));
+  const { settings, members } = ledger;
+  const ids = named.filter((id) => id in members);
+  const uncounted = ids.filter((id) => !members[id]?.isCountedOut);
   if (settings && uncounted.length > 0) {
     const replicas = Math.max(0, settings.replicas - uncounted.length);
-    Object.assign(settings, { replicas, edition: digestOf([settings.edition, replicas]) });
-    ledger.shrunk = [...shrunk.filter((id) => members.includes(id)), ...uncounted];
+    Object.assign(settings, { replicas, generation: digestOf([settings.generation, replicas]) });
+    markMembers(ledger, uncounted, { isCountedOut: true });
   }
   return terminateMembers(pool, ids, terms);
 }

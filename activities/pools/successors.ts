@@ -4,7 +4,7 @@ import { firstThatFit } from '../../contract/core/lists.js';
 import { memberName } from '../../contract/core/pools.js';
 import { type Applied, bothOf, fieldChanges, isInPlace } from '../../model/fields.js';
 import type { Failure } from '../../model/messages.js';
-import { halfRolledMessage } from '../../model/pool.js';
+import { halfRolledMessage, markMembers, memberIds, membersAt } from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
 import { TAG } from '../../model/tags.js';
 import { backOff } from '../../planning/pool-launches.js';
@@ -25,14 +25,14 @@ export async function admitSuccessors(pool: HeldPool): Promise<string[]> {
 
 /** The names of the members that a roll is to remove, as far as they fit into a hook's argument. */
 export async function findOutdated({ engine, aws, ref, ledger }: HeldPool): Promise<string[]> {
-  const { members } = await readPoolState(engine, aws, ref, ledger);
+  const { members } = await readPoolState(engine, aws, ref, { ledger });
   const names = members.flatMap(({ id, isOutdated }) => (isOutdated ? memberName(ref.name, id) : []));
   return firstThatFit(names, MAX_LIST_BYTES / 4);
 }
 
 /** Makes the pool's new settings final: the members are updated in place, and the previous settings are forgotten. */
 export async function markSuccessorsPassed(pool: HeldPool): Promise<void> {
-  const former = pool.ledger.lastProven?.settings;
+  const former = pool.ledger.rollbackTo?.settings;
   if (former) {
     const before = former.applied;
     // Written ahead: should this fail and the pool go back, its next plan knows what may have been set.
@@ -40,24 +40,25 @@ export async function markSuccessorsPassed(pool: HeldPool): Promise<void> {
     await pool.save();
     await updateMembers(pool, before);
   }
-  Object.assign(pool.ledger, { successors: [], lastProven: undefined });
+  markMembers(pool.ledger, membersAt(pool.ledger, 'successor'), { stage: undefined });
+  pool.ledger.rollbackTo = undefined;
   await pool.save();
 }
 
 /** Records which new members have passed `afterCreate`. Those that failed are to be removed, and launches back off. */
 export async function noteChecked(pool: HeldPool, checked: string[], failed: string[], cause?: Failure): Promise<void> {
   const { ledger } = pool;
-  ledger.withdrawn.push(...ledger.unchecked.filter((id) => failed.includes(id)));
-  ledger.unchecked = ledger.unchecked.filter((id) => !checked.includes(id));
+  for (const id of membersAt(ledger, 'joining').filter((joining) => checked.includes(joining)))
+    markMembers(ledger, [id], { stage: failed.includes(id) ? 'withdrawn' : undefined });
   if (cause) backOff(ledger, cause, Date.now());
   await pool.save();
 }
 
 /** After a request has failed, gives up on successors and settings that have not passed a gate. Returns the members to remove. */
-export async function withdrawSuccessors(pool: HeldPool, isCanceled = false): Promise<string[] | undefined> {
+export async function withdrawSuccessors(pool: HeldPool, isCanceled: boolean): Promise<string[]> {
   await withdraw(pool);
   if (isCanceled) await stopResizing(pool);
-  return pool.ledger.withdrawn;
+  return membersAt(pool.ledger, 'withdrawn');
 }
 
 /** Sets the pool's size to what a canceled request has reached. Otherwise healing would finish that request. */
@@ -65,8 +66,7 @@ async function stopResizing(pool: HeldPool): Promise<void> {
   const { resized, settings } = pool.ledger;
   if (!settings || resized?.by !== pool.lease.claimant.workflowId) return;
   await settleLaunches(pool);
-  const { members, withdrawn, leaving } = pool.ledger;
-  const reached = members.length - new Set([...withdrawn, ...leaving]).size;
+  const reached = memberIds(pool.ledger, ({ stage, isLeaving }) => stage !== 'withdrawn' && !isLeaving).length;
   const [least, most] = [Math.min(resized.from, settings.replicas), Math.max(resized.from, settings.replicas)];
   pool.settings.replicas = Math.min(most, Math.max(least, reached));
   await pool.save();
@@ -77,7 +77,7 @@ export async function withdraw(pool: HeldPool): Promise<void> {
     await settleLaunches(pool);
     await pool.syncWithEc2();
   }
-  pool.ledger.withdrawn.push(...pool.ledger.successors.splice(0));
+  markMembers(pool.ledger, membersAt(pool.ledger, 'successor'), { stage: 'withdrawn' });
   await restorePreviousSettings(pool);
   await pool.save();
 }
@@ -85,15 +85,15 @@ export async function withdraw(pool: HeldPool): Promise<void> {
 /** Goes back to the last settings that worked, so that healing does not launch a spec that has just failed. */
 async function restorePreviousSettings(pool: HeldPool): Promise<void> {
   const { engine, ledger } = pool;
-  if (!ledger.lastProven) return;
-  const { settings, source } = ledger.lastProven;
-  ledger.lastProven = undefined;
+  if (!ledger.rollbackTo) return;
+  const { settings, source } = ledger.rollbackTo;
+  ledger.rollbackTo = undefined;
   if (!(await describeWorkflow(engine.temporal, source.workflowId, source.runId))) return pool.save();
   const failed = pool.settings;
   ledger.settings = { ...settings, replicas: failed.replicas };
   if (wasUpdatedBeforeGate(failed))
     ledger.settings.applied.settings = bothOf(settings.applied.settings, failed.applied.settings);
-  Object.assign(ledger, { setback: undefined, refused: {} });
+  Object.assign(ledger, { backoff: undefined, refused: {} });
   await pool.save(((await recordedInput(engine, source)) as RecordInput).request);
 }
 
@@ -102,8 +102,8 @@ export async function noteUnfinishedRoll(pool: HeldPool): Promise<string | undef
   const state = await pool.syncWithEc2().catch((error: unknown) => {
     if (!(error instanceof AwsError)) throw error;
   });
-  const { outdated, members } = pool.ledger;
-  return state && outdated ? halfRolledMessage(pool.ref.name, outdated, members.length) : undefined;
+  const { outdated } = pool.ledger;
+  return state && outdated ? halfRolledMessage(pool.ref.name, outdated, state.members.length) : undefined;
 }
 
 /** Gives every member the pool's tags, groups and metadata options. `before` is what they may have had until now. */
@@ -118,7 +118,7 @@ export async function updateMembers(pool: HeldPool, before: Applied): Promise<vo
     const instances = members.flatMap(({ instance }) => instance ?? []);
     await applySettings(aws, cluster, instances, change);
 
-    const alike = instances.filter(({ member }) => settings.alike?.includes(member?.revision ?? ''));
-    await applySettings(aws, cluster, alike, { ...change, engineTags: { [TAG.revision]: settings.revision } });
+    const toRetag = instances.filter(({ member }) => settings.equivalentRevisions?.includes(member?.revision ?? ''));
+    await applySettings(aws, cluster, toRetag, { ...change, engineTags: { [TAG.revision]: settings.revision } });
   });
 }

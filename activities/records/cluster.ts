@@ -104,7 +104,7 @@ export async function stopCreates(engine: Engine, ref: ClusterRef, { cleanupMs }
 }
 
 /** Takes the lock of the cluster's record, which a master must hold to be replaced or pruned. */
-export async function claimTurn(engine: Engine, ref: ClusterRef): Promise<Lease> {
+export async function claimControlPlane(engine: Engine, ref: ClusterRef): Promise<Lease> {
   const session = await unlessCancelled(openCluster(engine, ref));
   return (await acquire(engine, clusterRecordOf(session), { intent: 'create' })).lease;
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { WorkflowExecutionAlreadyStartedError } from '@temporalio/client';
+import { inTodaysShapes } from '../../compat/0.3.0/records.js';
 import { displayOf, summary } from '../../model/display.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Execution } from '../../model/messages.js';
@@ -63,7 +64,7 @@ export function recordOf<Kind extends 'machine' | 'pool'>(
 
 export function leasedRecord<Kind extends RecordKind>(
   { cluster, name }: MachineRef,
-  { kind = 'machine', recordId }: Lease,
+  { kind, recordId }: Lease,
 ): RecordAddress<Kind> {
   return { kind: kind as Kind, id: recordId, cluster: cluster.name, name };
 }
@@ -77,11 +78,12 @@ export async function readRecord<Kind extends RecordKind>(
   const run = description && { workflowId: id, runId: description.runId };
   const empty = emptyRecord(kind);
   const memo = (description?.memo?.[RECORD_MEMO] as RecordState<Kind> | StateElsewhere | undefined) ?? empty;
-  const { queue, ledger } = 'elsewhere' in memo ? await largeState<Kind>(engine, id, run?.runId ?? '', memo) : memo;
+  const stored = 'elsewhere' in memo ? await largeState<Kind>(engine, id, run?.runId ?? '', memo) : memo;
+  const state = inTodaysShapes(kind, stored);
   return {
-    queue,
+    ...state,
     // A ledger that an earlier release wrote lacks the lists that have been added since.
-    ledger: { ...empty.ledger, ...ledger },
+    ledger: { ...empty.ledger, ...state.ledger },
     isOpen: description?.status.name === 'RUNNING',
     run,
   };

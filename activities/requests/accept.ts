@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { namedInstanceId } from '../../contract/spec.js';
 import { milliseconds, parseDuration } from '../../contract/core/duration.js';
 import { DEFAULT_CLEANUP_MS } from '../../contract/core/limits.js';
 import type {
@@ -12,6 +11,7 @@ import type {
   Rollout,
   WorkflowName,
 } from '../../contract/schemas/requests.js';
+import { namedInstanceId } from '../../contract/spec.js';
 import { parseSealedRequest } from '../../contract/validation/index.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
 import { toError } from '../../model/failure.js';
@@ -132,7 +132,7 @@ export async function acceptRequest(engine: Engine, workflow: WorkflowName, inpu
     onFailure,
     rollout,
     names: names ? [...new Set(names)].filter((one) => !finished.has(one)) : machines?.map((machine) => machine.name),
-    removal: {
+    cleanupOptions: {
       force,
       drainMs: rollout.drainMs,
       cleanupMs: timeouts.cleanup ? milliseconds(timeouts.cleanup) : DEFAULT_CLEANUP_MS,

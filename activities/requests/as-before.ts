@@ -37,13 +37,13 @@ export function keepingPlan<Args extends unknown[], Plan extends { steps: Step[]
 
 /** Lets a moved batch launch with the data that it had chosen. The cluster's record still has to learn of the new run. */
 export function keepingJoiners<Batch extends { requestedAt: number }>(
-  check: Activity<[ClusterRef, Batch], Joiners | undefined>,
-): Activity<[ClusterRef, Batch], Joiners | undefined> {
+  admit: Activity<[ClusterRef, Batch], Joiners>,
+): Activity<[ClusterRef, Batch], Joiners> {
   return async (engine, ref, batch) => {
     const operation = currentWorkflow();
     const earlier = await earlierRunOf(engine, operation);
-    const checked = earlier && lastResultOf(earlier, 'checkBootstrapData');
-    if (!checked) return check(engine, ref, batch);
+    const checked = earlier && lastResultOf(earlier, 'admitBatch');
+    if (!checked) return admit(engine, ref, batch);
     const request = (await recordedInput(engine, operation)) as Desired;
     const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
     const names = { cluster: ref.cluster, machines, operation, requestedAt: batch.requestedAt };
@@ -54,13 +54,13 @@ export function keepingJoiners<Batch extends { requestedAt: number }>(
 }
 
 /** Lets a moved replacement that had begun go on. Before 0.3.0, one began with no review. */
-export function keepingReview<Args extends unknown[], Review extends object>(
-  review: Activity<Args, Review>,
-): Activity<Args, Partial<Review>> {
+export function keepingReview<Args extends unknown[], JoinReview extends object>(
+  review: Activity<Args, JoinReview>,
+): Activity<Args, Partial<JoinReview>> {
   return async (engine, ...args) => {
     const earlier = await earlierRunOf(engine, currentWorkflow());
-    const reviewed = earlier && lastResultOf(earlier, 'reviewReplacement');
-    if (reviewed) return reviewed.result as Review;
+    const reviewed = earlier && lastResultOf(earlier, 'planReplacement');
+    if (reviewed) return reviewed.result as JoinReview;
     return earlier?.calls.some(({ name }) => name === 'describeMachines') ? {} : review(engine, ...args);
   };
 }

@@ -10,8 +10,8 @@ import { unlessMissing } from '../runtime/executions.js';
 import { type Call, type Past, readPast } from '../runtime/history.js';
 import { earlierRunsOf } from '../runtime/old-runs.js';
 
-// Reads what a moved request had done under an earlier revision. The histories are of every release, so the names and
-// arguments that this file looks for must stay readable.
+// Reads what a moved request had done under an earlier revision. The histories are of every release, so the
+// arguments and results that this file looks for must stay readable.
 
 export interface EarlierRun extends Past {
   /** Its children that each work on one machine or pool, with those of its groups. */
@@ -58,7 +58,7 @@ export function lastResultOf({ calls }: Past, activity: string): Call | undefine
 }
 
 /** The children that create, update or replace one machine. */
-export const MAKERS = ['createMember', 'changeMachine', 'createMachine'];
+export const MAKERS = ['createInBatch', 'changeMachine', 'createMachine'];
 
 /** The ids that a create or a replacement had for the incarnation that it makes. */
 export function incarnationsOf({ calls }: Past): string[] {
@@ -75,7 +75,7 @@ export function failureOfMaker(past: Past, machine: string): Failure | undefined
   let stage: string | undefined;
   const rollback = past.calls.findIndex(({ name, args }) => {
     if (name === 'saveRecord') stage = incarnationsIn(args[2] as Ledger).find(({ id }) => ids.includes(id))?.stage;
-    const isWithdrawal = name === 'awaitVerdict' && (args[1] as Removal).reason === 'withdrawn';
+    const isWithdrawal = name === 'awaitPreflight' && (args[1] as Removal).reason === 'withdrawn';
     return name === 'consoleTail' || stage === 'removing' || (stage === 'making' && isWithdrawal);
   });
   return rollback < 0 ? undefined : lastFailureIn(past.calls.slice(0, rollback));

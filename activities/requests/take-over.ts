@@ -16,7 +16,7 @@ import {
   type UnfinishedPool,
 } from '../../model/migration.js';
 import type { PoolGoal } from '../../model/pool.js';
-import type { Clearance } from '../../model/removal.js';
+import type { PassedPreflight } from '../../model/removal.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import type { Engine } from '../engine.js';
 import type { Past } from '../runtime/history.js';
@@ -121,7 +121,7 @@ async function unfinishedDeletes(
   earlier: EarlierRun,
   request: AcceptedRequest,
 ): Promise<UnfinishedMachine[]> {
-  const deletes = [{ name: request.name, past: earlier }, ...(await pastsOf(engine, earlier, ['deleteMember']))];
+  const deletes = [{ name: request.name, past: earlier }, ...(await pastsOf(engine, earlier, ['deleteInBatch']))];
   const locked = deletes.flatMap(({ name, past }): UnfinishedMachine[] => {
     const claim = lastResultOf(past, 'claimMachine');
     if (claim?.args[1] !== 'delete') return [];
@@ -131,7 +131,7 @@ async function unfinishedDeletes(
 
   const told = new Set(earlier.calls.flatMap(({ name, args }) => (name === 'beginTerminations' ? args[1] : [])));
   const found = earlier.calls.flatMap(({ name, result }) =>
-    name === 'findClusterMachines' ? ((result as ClusterContents | undefined)?.machines ?? []) : [],
+    name === 'fenceAndListMachines' ? ((result as ClusterContents | undefined)?.machines ?? []) : [],
   );
   const terminated = found.flatMap(({ name, terminable = '' }): UnfinishedMachine[] =>
     told.has(terminable) ? [{ name, ids: [terminable], removes: 'any' }] : [],
@@ -168,10 +168,10 @@ async function unfinishedPools(
 const TERMINATIONS = ['claimMachine', 'saveRecord', 'deleteGroup', 'endPool', 'removeMembers'];
 
 /** The machines that a delete or a prune had begun to drain, and not yet to terminate. */
-function unfinishedDrain({ calls }: EarlierRun): Clearance | undefined {
+function unfinishedDrain({ calls }: EarlierRun): PassedPreflight | undefined {
   const terminating = calls.findLastIndex(({ name }) => TERMINATIONS.includes(name));
-  const verdict = calls.slice(terminating + 1).find(({ name }) => name === 'awaitVerdict');
-  return verdict?.result as Clearance | undefined;
+  const preflight = calls.slice(terminating + 1).find(({ name }) => name === 'awaitPreflight');
+  return preflight?.result as PassedPreflight | undefined;
 }
 
 /** An instance that is already ending does not go through the guard again, so no new run would call `afterDelete` for it. */
@@ -187,7 +187,9 @@ async function unreportedEndings(engine: Engine, earlier: EarlierRun): Promise<H
     const terminating = calls.findLastIndex(({ name }) => TERMINATIONS.includes(name));
     return calls
       .slice(0, Math.max(0, terminating))
-      .flatMap(({ name, result }) => (name === 'awaitVerdict' && (result as Clearance | undefined)?.machines) || [])
+      .flatMap(
+        ({ name, result }) => (name === 'awaitPreflight' && (result as PassedPreflight | undefined)?.machines) || [],
+      )
       .filter(({ instanceId }) => !reported.includes(instanceId));
   });
   return firstThatFit(

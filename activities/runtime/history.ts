@@ -4,6 +4,7 @@ import {
   decodeArrayFromPayloads,
   decodeOptionalFailureToOptionalError,
 } from '@temporalio/common/lib/internal-non-workflow/index.js';
+import { todaysNameOf } from '../../compat/0.3.0/histories.js';
 import { ABORT_SIGNAL, type Execution } from '../../model/messages.js';
 
 type Page = Awaited<ReturnType<Client['workflowService']['getWorkflowExecutionHistory']>>;
@@ -53,7 +54,10 @@ export async function readPast(temporal: Client, runs: Execution[]): Promise<Pas
       ];
       const name = activity?.activityType?.name ?? child?.workflowType?.name;
       const call = name
-        ? { name, args: await decodeArrayFromPayloads(converter, (activity ?? child)?.input?.payloads) }
+        ? {
+            name: todaysNameOf(name),
+            args: await decodeArrayFromPayloads(converter, (activity ?? child)?.input?.payloads),
+          }
         : await localActivityIn(temporal, event);
       if (call) calls.set(String(event.eventId), call);
       await noteOutcome(temporal, calls, event);

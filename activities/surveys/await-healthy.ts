@@ -9,8 +9,9 @@ import { failure } from '../../model/failure.js';
 import { type ClusterRef, incarnationsIn, registrationsOf } from '../../model/ledger.js';
 import { fitMachines } from '../../model/reports.js';
 import type { Registration } from '../../model/resources.js';
-import { healthOf } from '../ec2/gate.js';
-import { consoleTail } from '../ec2/health.js';
+import { isDown } from '../../planning/health.js';
+import { consoleTail } from '../ec2/console.js';
+import { readHealth } from '../ec2/health.js';
 import { type Engine, openCluster } from '../engine.js';
 import { explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
 import { machinesIn, poolsIn, surveyNamed } from './listing.js';
@@ -31,9 +32,9 @@ export async function waitForHealth(
     const [machines, pools] = [machinesIn(survey, names), poolsIn(survey, names)];
     refuseUnknown(cluster, names, machines, pools);
     const subjects = machines.map((one) => ({ ...one, isGone: hasEnded(one.state) }));
-    const health = await healthOf(session.aws, subjects, registrationsIn(cluster, survey, machines));
+    const health = await readHealth(session.aws, subjects, registrationsIn(cluster, survey, machines));
     // A pool replaces a lost member, and a machine that has a phase is being worked on.
-    const lost = health.find(({ isDown }, index) => isDown && !(machines[index]?.pool ?? machines[index]?.phase));
+    const lost = health.find((one, index) => isDown(one) && !(machines[index]?.pool ?? machines[index]?.phase));
     if (lost) throw failure('Conflict', `Machine ${lost.name} is ${lost.problem ?? ''}, so waiting would not help.`);
     firstUnhealthy = machines.find((_, index) => health[index]?.problem);
     const problems = [

@@ -1,63 +1,42 @@
-import type { Cluster } from '../../contract/schemas/cluster.js';
-import { describeState } from '../../model/instance.js';
 import type { ControlPlane } from '../../model/inventory.js';
 import { type ClusterRef, instanceOf, registrationsOf } from '../../model/ledger.js';
-import type { Registration } from '../../model/resources.js';
-import type { Health } from '../../planning/removal-preflight.js';
-import { healthOf, whyUnhealthy } from '../ec2/gate.js';
-import { statusChecksOf, targetHealthOf } from '../ec2/health.js';
+import { needsMending } from '../../planning/health.js';
+import { type Examined, readHealth } from '../ec2/health.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
-import { type Survey, type SurveyedMachine, surveyMasters } from './survey.js';
+import { type Survey, surveyMasters } from './survey.js';
 
 /** What stands in the way of replacing one of the control plane's machines. */
-export async function checkControlPlane(engine: Engine, ref: ClusterRef): Promise<ControlPlane> {
+export async function inspectControlPlane(engine: Engine, ref: ClusterRef): Promise<ControlPlane> {
   const session = await openCluster(engine, ref);
   const survey = await surveyMasters(session);
   const unfinished = survey.machines.filter(({ record }) => record.ledger.successor).map(({ name }) => name);
   return { unfinished, unhealthy: await unhealthyMasters(session, survey) };
 }
 
-const UNFIT = 'no longer able to serve';
-
-type Master = SurveyedMachine & { registrations: Registration[] };
-
-function mastersIn(cluster: Cluster, machines: SurveyedMachine[]): Master[] {
-  return machines.flatMap((machine) => {
-    const { current } = machine;
-    const isMaster = current?.role === 'control-plane' && current.stage === 'established';
-    return isMaster ? [{ ...machine, registrations: registrationsOf(current, cluster) }] : [];
-  });
-}
-
-/** The health of the masters that stay once those in `going` have gone. */
-export async function controlPlaneHealth(session: ClusterSession, going: string[]): Promise<Health[]> {
-  const { machines, ledger } = await surveyMasters(session);
-  const staying = mastersIn(session.cluster, machines).filter(({ name }) => !going.includes(name));
-  const subjects = staying.map(({ name, current, instanceState }) => ({
+export async function unhealthyMasters(session: ClusterSession, survey: Survey): Promise<ControlPlane['unhealthy']> {
+  const unhealthy = (await healthOfMasters(session, survey)).filter(needsMending);
+  return unhealthy.map(({ name, instanceId, condition, problem = '' }) => ({
     name,
-    instanceId: instanceOf(current)?.id ?? '',
-    isGone: instanceState === 'gone',
+    reason: problem,
+    lostInstanceId: condition === 'gone' && instanceId ? instanceId : undefined,
   }));
-  const registrations = staying.flatMap((master) => master.registrations);
-  const health = await healthOf(session.aws, subjects, registrations);
-  return health.map((master, index) =>
-    ledger.unfit?.includes(subjects[index]?.instanceId ?? '') ? { ...master, problem: UNFIT, isDown: true } : master,
-  );
 }
 
-export async function unhealthyMasters(
-  { aws, cluster }: ClusterSession,
-  { machines, ledger }: Survey,
-): Promise<ControlPlane['unhealthy']> {
-  const masters = mastersIn(cluster, machines);
-  const ids = masters.flatMap(({ instance }) => instance?.id ?? []);
-  const registrations = masters.flatMap((master) => master.registrations);
-  const [checks, health] = await Promise.all([statusChecksOf(aws, ids), targetHealthOf(aws, registrations)]);
-  return masters.flatMap(({ name, current, instance, instanceState }) => {
-    const id = instanceOf(current)?.id;
-    if (instanceState === 'gone') return [{ name, reason: describeState(instance), lostInstanceId: id }];
-    const targets = health.filter((_, index) => registrations[index]?.instanceId === id);
-    const reason = ledger.unfit?.includes(id ?? '') ? UNFIT : whyUnhealthy(instance, checks.get(id ?? ''), targets);
-    return reason ? [{ name, reason }] : [];
+/** The health of each master that has passed its gate. */
+export function healthOfMasters({ aws, cluster }: ClusterSession, { machines, ledger }: Survey): Promise<Examined[]> {
+  const masters = machines.flatMap(({ name, record, current, instance, instanceState }) => {
+    if (current?.role !== 'control-plane' || current.stage !== 'established') return [];
+    const instanceId = instanceOf(current)?.id ?? '';
+    return {
+      name,
+      instanceId,
+      instance,
+      isGone: instanceState === 'gone',
+      isUnfit: ledger.unfit?.includes(instanceId),
+      disruptions: record.disruptions?.filter((disruption) => disruption.instanceId === instanceId),
+      registrations: registrationsOf(current, cluster),
+    };
   });
+  const registrations = masters.flatMap((master) => master.registrations);
+  return readHealth(aws, masters, registrations);
 }

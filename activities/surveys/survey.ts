@@ -9,7 +9,7 @@ import { asRemembered, type ClusterLedger, isBare } from '../../model/cluster.js
 import { type InstanceView, isEnding } from '../../model/instance.js';
 import type { KnownUse } from '../../model/inventory.js';
 import { incarnationsIn, isRetired, resourcesOf } from '../../model/ledger.js';
-import { poolOwning } from '../../model/pool.js';
+import { memberIds, poolOwning } from '../../model/pool.js';
 import { recordWorkflow } from '../../model/record.js';
 import { ofKind, type Resource } from '../../model/resources.js';
 import { type MachineState, machineState, type SeenMachine, taggedMachines } from '../../planning/machine-state.js';
@@ -114,9 +114,10 @@ export async function surveyCluster(session: ClusterSession, options: SurveyOpti
   }
 
   async function surveyPool([name, record]: [string, StoredRecord<'pool'>]): Promise<SurveyedPool> {
+    const { ledger, disruptions } = record;
     const found = ofPool.get(name) ?? [];
-    const instances = (await withMissing(aws, found, record.ledger.members).catch(tolerate)) ?? found;
-    return { name, record, state: poolState(record.ledger, { pool: name, instances, ...clockOf(engine) }) };
+    const instances = (await withMissing(aws, found, memberIds(ledger)).catch(tolerate)) ?? found;
+    return { name, record, state: poolState(ledger, { pool: name, instances, disruptions, ...clockOf(engine) }) };
   }
 
   const machineRecords = await readRecords(session, 'machine', machineNames);

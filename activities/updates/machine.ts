@@ -1,7 +1,7 @@
 import type { Tags } from '../../contract/core/ec2.js';
 import {
-  editionOf,
-  newEdition,
+  generationOf,
+  newGeneration,
   type Observation,
   type Planned,
   refuseIfOvertaken,
@@ -35,23 +35,28 @@ export async function prepareUpdate(
   incarnation: Incarnation,
   step: Planned = {},
 ): Promise<SettingsChange & Pick<Applied, 'fields'> & Observation & Pick<Incarnation, 'ready'>> {
-  const { cluster, name, role, fields = {} } = request;
+  const { cluster, name, role, fields } = request;
   const aws = await engine.aws.open(cluster);
   const instance = await awaitInstanceShown(engine, aws, incarnation);
   const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
   const missing = instance && (await missingRegistrations(aws, registrationsFor(cluster, role, instance.id)));
   compared.drift.push(...balancerDrift(missing ?? []));
-  const change = planMachine({ ...request, fields }, compared);
+  const change = planMachine(request, compared);
   if (!compared.applied || (change.action !== 'update' && change.action !== 'none')) {
     throw failure(
       'Conflict',
       `Machine ${name} has changed since it was planned, and now differs in ${pathsOf(change.fields)}. Plan again.`,
     );
   }
-  const edition = newEdition(digestOf([incarnation.id, fieldChanges({}, fields)]), currentWorkflow().runId);
-  refuseIfOvertaken(`Machine ${name}`, step, { edition: editionOf(incarnation), repairs: repairsIn(change) }, edition);
+  const generation = newGeneration(digestOf([incarnation.id, fieldChanges({}, fields)]), currentWorkflow().runId);
+  refuseIfOvertaken(
+    `Machine ${name}`,
+    step,
+    { generation: generationOf(incarnation), repairs: repairsIn(change) },
+    generation,
+  );
   return {
-    edition,
+    generation,
     fields: compared.applied.fields,
     before: compared.applied.settings,
     after: compared.wanted,

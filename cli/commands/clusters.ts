@@ -49,5 +49,5 @@ export async function clusters(flags: Flags): Promise<void> {
 
 function membersIn(memo: Record<string, unknown> | undefined): number {
   const state = memo?.[RECORD_MEMO] as RecordState<'pool'> | StateElsewhere | undefined;
-  return (state && ('ledger' in state ? state.ledger.members.length : state.members)) ?? 0;
+  return (state && ('ledger' in state ? Object.keys(state.ledger.members).length : state.members)) ?? 0;
 }

@@ -12,9 +12,9 @@ export function oldRevisionOf(fields: Fields): string {
   return `v1:${digestOf(fieldChanges({}, fields).filter((field) => !isInPlace(field)))}`;
 }
 
-/** 0.2.0 gave pools no edition, and updated their members before the gate and not after it. */
-export function wasUpdatedBeforeGate({ edition }: PoolSettings): boolean {
-  return edition === undefined;
+/** 0.2.0 gave pools no generation, and updated their members before the gate and not after it. */
+export function wasUpdatedBeforeGate({ generation }: PoolSettings): boolean {
+  return generation === undefined;
 }
 
 /** 0.2.0 accepted `text`, which a pool's record would keep readable for as long as the pool lives. */

@@ -46,7 +46,7 @@ export type RemovalReason = 'replaced' | 'withdrawn' | 'scaled-in' | 'pruned' | 
 /** What is held up, has failed or has left something. A request tells of what its children and closed records have left. */
 export const NEEDS_ATTENTION =
   `(${SEARCH_ATTRIBUTES.phase}="waiting" OR ExecutionStatus IN ("Failed","Terminated","TimedOut") OR ` +
-  `(${SEARCH_ATTRIBUTES.phase}="left-behind" AND (ExecutionStatus="Running" OR WorkflowType NOT IN ("machineRecord","deleteMember"))))`;
+  `(${SEARCH_ATTRIBUTES.phase}="left-behind" AND (ExecutionStatus="Running" OR WorkflowType NOT IN ("machineRecord","deleteInBatch","deleteMember"))))`;
 
 /** Under this key, an apply's memo says what its plan set out to change. */
 export const CHANGES_MEMO = 'changes';

@@ -90,7 +90,13 @@ test('sealed data, s3Uri data and URL signatures are in no history, memo, log, r
 
   // The search reached every kind of place, and the marker did reach AWS.
   expect(workflowTypes).toEqual(
-    expect.arrayContaining(['createMachine', 'createMachines', 'createMember', 'machineRecord', 'expireBootstrapData']),
+    expect.arrayContaining([
+      'createMachine',
+      'createMachines',
+      'createInBatch',
+      'machineRecord',
+      'expireBootstrapData',
+    ]),
   );
   expect(placesOf(planted)).toEqual(expect.arrayContaining(['createMachine event 1', 'AWS parameters']));
   expect(placesOf('over-quota')).toContain('machineRecord description');

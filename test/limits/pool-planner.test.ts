@@ -1,9 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
+import { markMembers } from '../../model/pool.js';
 import { emptyRecord } from '../../model/record.js';
 import { settle } from '../../planning/pool-launches.js';
-import { dropNeedlessCalls, nextStep } from '../../planning/pool-steps.js';
 import { dropMembers, poolState } from '../../planning/pool-state.js';
+import { dropNeedlessCalls, nextStep } from '../../planning/pool-steps.js';
 
 // The simulation is all computing, and shares its core with other tests.
 vi.setConfig({ testTimeout: 240_000 });
@@ -85,7 +86,8 @@ class Simulation {
     dropNeedlessCalls(this.ledger, undefined);
     const step = nextStep(state, this.ledger.settings, goal, this.now);
     if (step.next === 'launch') for (const planned of step.launches) this.launch(planned, share, isLost, diesAtBirth);
-    if (step.next === 'gate' && this.seen(0).every(({ state }) => state !== 'pending')) this.ledger.successors = [];
+    if (step.next === 'gate' && this.seen(0).every(({ state }) => state !== 'pending'))
+      markMembers(this.ledger, step.ids, { stage: undefined });
     if (step.next === 'remove') {
       for (const victim of this.instances.filter(({ id }) => step.ids.includes(id)))
         this.end(victim, 'Client.UserInitiatedShutdown');
@@ -159,7 +161,7 @@ describe('through lost replies, lag, partial launches and deaths', () => {
       expect(pool.live.map(({ member }) => member.revision)).toEqual(
         Array(settings.replicas).fill(pool.ledger.settings.revision),
       );
-      expect(pool.ledger.members.toSorted()).toEqual(pool.live.map(({ id }) => id).sort());
+      expect(Object.keys(pool.ledger.members).sort()).toEqual(pool.live.map(({ id }) => id).sort());
     });
     fc.assert(property, { numRuns: 150 });
   });

@@ -200,7 +200,7 @@ test('while AWS is failing, a batch starts no more machines than it prepares at 
 
   const waiting = async () => (await create.progress()).machines.filter(({ detail }) => detail?.includes('AWS')).length;
   await until(async () => (await waiting()) >= 12);
-  const query = `WorkflowType = 'createMember' AND TaskQueue = '${rig.taskQueue}' AND ExecutionStatus = 'Running'`;
+  const query = `WorkflowType = 'createInBatch' AND TaskQueue = '${rig.taskQueue}' AND ExecutionStatus = 'Running'`;
   expect((await rig.temporal.workflow.count(query)).count).toBe(12);
 
   outage.remove();

@@ -90,7 +90,7 @@ test('plain machines go in bulk, and one whose record changes meanwhile gets a d
   rig.proxy.configure({ shuttingDownMs: 0 });
 
   expect(instancesIn(await operation.result())).toEqual(['instance deleted', 'instance deleted']);
-  await expect.poll(() => inputsOf('deleteMember', cluster), { timeout: 10_000 }).toMatchObject([{ name: 'b' }]);
+  await expect.poll(() => inputsOf('deleteInBatch', cluster), { timeout: 10_000 }).toMatchObject([{ name: 'b' }]);
   expect(await rig.kinds()).toEqual([]);
   expect(await rig.millwright.listMachines({ cluster })).toEqual({ machines: [] });
 });
@@ -114,7 +114,7 @@ test('what several bulk removals leave goes to groups that share their limits, w
   await rig.millwright.deleteCluster({ cluster, timeouts: { cleanup: '5m' } });
 
   expect(await rig.kinds()).toEqual([]);
-  const group = { groups: 2, removal: { cleanupMs: expect.toSatisfy((ms) => ms < 5 * 60_000) } };
+  const group = { groups: 2, cleanupOptions: { cleanupMs: expect.toSatisfy((ms) => ms < 5 * 60_000) } };
   await expect.poll(() => inputsOf('deleteGroup', cluster), { timeout: 10_000 }).toMatchObject([group, group]);
 }, 180_000);
 

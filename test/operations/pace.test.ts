@@ -38,7 +38,7 @@ test('a delete does not wait behind a queue of launches', async () => {
   const cluster = rig.cluster();
   await rig.millwright.createMachine(request(cluster, { store }));
   const queued = await rig.millwright.start('createMachines', { cluster, machines: machinesNamed('q', 4) });
-  const members = `TaskQueue = '${rig.taskQueue}' AND WorkflowType = 'createMember' AND ExecutionStatus = 'Running'`;
+  const members = `TaskQueue = '${rig.taskQueue}' AND WorkflowType = 'createInBatch' AND ExecutionStatus = 'Running'`;
   await until(async () => (await rig.temporal.workflow.count(members)).count === 4);
 
   await rig.millwright.deleteMachine({ cluster, name: 'm0' });

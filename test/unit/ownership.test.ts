@@ -75,10 +75,11 @@ test.for([
   ['keeps its members if no client token is shown', '', ['i-1', 'i-2']],
 ])('a pool %s, and counts no loss', ([, token, members]) => {
   const instances = [view('i-1', MEMBER_TAGS, token), view('i-2', MEMBER_TAGS, '')];
-  expect(poolOf({ members: ['i-1', 'i-2'] }, instances)).toMatchObject({ members, lost: [] });
+  const ledger = poolOf({ members: { 'i-1': {}, 'i-2': {} } }, instances);
+  expect([Object.keys(ledger.members), ledger.lost]).toEqual([members, []]);
 });
 
 test("a pool forgets a volume that an earlier release took for a member's own", () => {
-  const ledger = { members: ['i-1'], keptVolumes: { 'i-1': ['vol-1'] } };
-  expect(poolOf(ledger, [view('i-1', MEMBER_TAGS, `${LIFE}-a1`)]).keptVolumes).toEqual({});
+  const ledger = { members: { 'i-1': { keptVolumeIds: ['vol-1'] } } };
+  expect(poolOf(ledger, [view('i-1', MEMBER_TAGS, `${LIFE}-a1`)]).members).toEqual({ 'i-1': {} });
 });

@@ -26,7 +26,7 @@ function awsBucket() {
 
 async function callForEver(pacer, aws) {
   for (;;) {
-    await pacer.takeTurn();
+    await pacer.takeTokens();
     pacer[aws.call() ? 'succeeded' : 'throttled']();
   }
 }
@@ -53,7 +53,7 @@ test('an urgent call goes first, and one that is withdrawn takes no turn', async
   const served = [];
   const withdrawn = new AbortController();
   const ask = (name, options) =>
-    pacer.takeTurn(options).then(
+    pacer.takeTokens(options).then(
       () => served.push(name),
       () => undefined,
     );
@@ -72,7 +72,8 @@ test('an urgent call goes first, and one that is withdrawn takes no turn', async
 test('clusters take turns, however many one of them has queued', async () => {
   const pacer = new Pacer({ burst: 1, perSecond: 1 });
   let served = '';
-  const ask = (clusters) => [...clusters].map((cluster) => pacer.takeTurn({ cluster }).then(() => (served += cluster)));
+  const ask = (clusters) =>
+    [...clusters].map((cluster) => pacer.takeTokens({ cluster }).then(() => (served += cluster)));
   ask('aaaaaaaa');
   await vi.advanceTimersByTimeAsync(2500);
   ask('bbc');
@@ -82,9 +83,9 @@ test('clusters take turns, however many one of them has queued', async () => {
 
 test('a turn that costs more than the bucket holds is served, and paid for by the next', async () => {
   const pacer = new Pacer({ burst: 10, perSecond: 1 });
-  await pacer.takeTurn({ cost: 30 });
+  await pacer.takeTokens({ cost: 30 });
   const next = vi.fn();
-  void pacer.takeTurn().then(next);
+  void pacer.takeTokens().then(next);
   await vi.advanceTimersByTimeAsync(21_000);
   expect(next).not.toHaveBeenCalled();
   await vi.advanceTimersByTimeAsync(1000);

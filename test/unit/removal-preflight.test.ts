@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { verdictOn } from '../../planning/removal-preflight.js';
+import { preflightRemoval } from '../../planning/removal-preflight.js';
 
 const master = { name: 'm0', isControlPlane: true, isWorking: true, hasEnded: false };
-const well = { name: 'other' };
-const unhealthy = { name: 'other', problem: 'unhealthy in api' };
-const down = { name: 'other', problem: 'stopped', isDown: true };
+const well = { name: 'other', condition: 'healthy' };
+const unhealthy = { name: 'other', condition: 'failing', problem: 'unhealthy in api' };
+const down = { name: 'other', condition: 'down', problem: 'stopped' };
 
 test.each([
   ['all is well', {}, [well], [well], 'go'],
@@ -19,11 +19,11 @@ test.each([
   ['it is protected', { protection: 'stop' }, [well], [well], 'refuse'],
   ['it has been made again since the plan', { isOvertaken: true }, [], [well], 'refuse'],
 ])('when %s', (_, changes, successors, controlPlane, outcome) => {
-  expect(verdictOn({ leaving: [{ ...master, ...changes }], successors, controlPlane }).outcome).toBe(outcome);
+  expect(preflightRemoval({ leaving: [{ ...master, ...changes }], successors, controlPlane }).outcome).toBe(outcome);
 });
 
 test('a prune never takes the last master, as two at once could', () => {
   const outcomeWith = (controlPlane) =>
-    verdictOn({ leaving: [master], successors: [], controlPlane, isPrune: true }).outcome;
+    preflightRemoval({ leaving: [master], successors: [], controlPlane, isPrune: true }).outcome;
   expect([outcomeWith([]), outcomeWith([well])]).toEqual(['refuse', 'go']);
 });

@@ -43,7 +43,7 @@ const MOTO: Tool = {
 
 /** Finds each tool on PATH or in the cache folder, and installs it there if it is in neither. */
 export async function ensureTools({ log = () => undefined }: { log?: Log } = {}): Promise<Tools> {
-  const [temporal, moto] = await Promise.allSettled([findOrInstall(TEMPORAL, log), findOrInstall(MOTO, log)]);
+  const [temporal, moto] = await Promise.allSettled([ensureInstalled(TEMPORAL, log), ensureInstalled(MOTO, log)]);
   if (temporal.status === 'fulfilled' && moto.status === 'fulfilled') {
     return { temporal: temporal.value, moto: moto.value };
   }
@@ -51,7 +51,7 @@ export async function ensureTools({ log = () => undefined }: { log?: Log } = {})
   throw new Error(failures.map(({ reason }) => (reason as Error).message).join('\n'));
 }
 
-async function findOrInstall(tool: Tool, log: Log): Promise<string> {
+async function ensureInstalled(tool: Tool, log: Log): Promise<string> {
   const cached = join(cacheFolder(), 'bin', tool.command);
   for (const candidate of [...onPath(tool.command), cached]) {
     if (await works(tool, candidate)) return candidate;

@@ -34,7 +34,7 @@ export interface MachineToMake extends Named {
 
 /** Creates or updates up to a hundred machines side by side, or replaces them one by one. */
 export function createGroup(group: Group<MachineToMake> & GroupCreation): Promise<MachineResult<Changed>[]> {
-  const { members: machines, groups, batch, requestedAt, rollout } = group;
+  const { machines, groups, batch, requestedAt, rollout } = group;
   const running = new Set<string>();
   let abort: Abort | undefined;
   setHandler(abortSignal, (given) => {
@@ -52,7 +52,7 @@ export function createGroup(group: Group<MachineToMake> & GroupCreation): Promis
       const about = childOptionsFor(step?.action ?? 'create', name, group.attributes);
       const child = await (step && rollout
         ? startOwnChild<typeof changeMachine>('changeMachine', { ...entry, step, rollout }, about)
-        : startOwnChild<typeof createInBatch>('createMember', entry, about));
+        : startOwnChild<typeof createInBatch>('createInBatch', entry, about));
       running.add(about.workflowId);
       passOnAbort(about.workflowId, abort);
       return { result: () => child.result().finally(() => running.delete(about.workflowId)) };

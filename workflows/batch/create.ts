@@ -8,7 +8,7 @@ import type { Abort, Failure } from '../../model/messages.js';
 import { abridge, describeLeftBehind, fitMachines, leftBehind } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import type { Changed } from '../machine/replace.js';
-import { checkBootstrapData, describeMachines } from '../support/activities.js';
+import { admitBatch, describeMachines } from '../support/activities.js';
 import { abortSignal, attributesFor, passOnAbort } from '../support/children.js';
 import { isCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -25,7 +25,7 @@ export function createMachines(input: CreateMachinesRequest): Promise<MachineLis
   async function createAll(request: AcceptedRequest): Promise<MachineList> {
     const { cluster, names = [], onFailure } = request;
     progress.set(names.map((name) => ({ name, phase: 'queued' })));
-    const joiners = await checkBootstrapData({ cluster }, { requestedAt: startTime() });
+    const joiners = await admitBatch({ cluster }, { requestedAt: startTime() });
     const mustStop = (): boolean => hasFailure && onFailure === 'rollback';
     const toMake = names.map((name, index) => ({ name, index }));
     const results = await makeAll(progress, request, toMake, { joiners, mustStop });
@@ -51,15 +51,15 @@ async function rollBackAll(
   const entries = (await removeMachines(progress, request, made)).flatMap((result) => entriesOf(result));
 
   // A machine that the batch itself stopped did not fail. It has undone its own work, or it existed before.
-  const hasOwnFault = results.some(({ refusal }) => refusal && refusal.type !== 'Aborted');
-  const stopped = hasStoppedOthers && hasOwnFault ? results.filter(({ refusal }) => refusal?.type === 'Aborted') : [];
+  const hasOwnFault = results.some(({ cause }) => cause && cause.type !== 'Aborted');
+  const stopped = hasStoppedOthers && hasOwnFault ? results.filter(({ cause }) => cause?.type === 'Aborted') : [];
   if (stopped.length === 0) return entries;
   const stoppedNames = stopped.map(({ name }) => name);
   progress.set(stoppedNames.map((name) => ({ name, phase: 'canceled' })));
   const listed = await describeMachines({ cluster }, stoppedNames).catch(() => undefined);
   if (!listed) return entries;
   for (const result of stopped) {
-    entries.push(...(result.refusal?.details.cleanup?.resources ?? []));
+    entries.push(...(result.cause?.details.cleanup?.resources ?? []));
     result.value = { machine: listed.machines.find(({ name, instanceId }) => name === result.name && instanceId) };
   }
   return entries;
@@ -93,7 +93,7 @@ export async function makeAll(
   };
   // Temporal holds any abort that came earlier until this handler is set.
   setHandler(abortSignal, stopAll);
-  const { cleanupMs } = request.removal;
+  const { cleanupMs } = request.cleanupOptions;
   void CancellationScope.nonCancellable(() => condition(mustStop)).then(() => stopAll({ cleanupMs }));
   return results;
 }
@@ -108,18 +108,18 @@ export function batchFailure(
   rolledBack: CleanupEntry[] = [],
 ): Error {
   const failed = results.filter(({ value }) => !value);
-  const cleaned = [...failed.flatMap(({ refusal }) => refusal?.details.cleanup?.resources ?? []), ...rolledBack];
+  const cleaned = [...failed.flatMap(({ cause }) => cause?.details.cleanup?.resources ?? []), ...rolledBack];
   const left = leftBehind(cleaned);
   const note = left.length > 0 ? ` Left behind: ${describeLeftBehind(left)}.` : '';
   if (isCancelled()) return new CancelledFailure(`Canceled.${note}`);
 
   const canceled: Failure = { type: 'Aborted', message: 'Its create was canceled.', details: {} };
-  const machines = results.map(({ name, value, refusal = canceled }): MachineOutcome => {
+  const machines = results.map(({ name, value, cause = canceled }): MachineOutcome => {
     if (!value)
       return {
         name,
         outcome: 'failed',
-        failure: { type: refusal.type, message: refusal.message.slice(0, LONGEST_MESSAGE) },
+        failure: { type: cause.type, message: cause.message.slice(0, LONGEST_MESSAGE) },
       };
     const own = rolledBack.filter(({ machine }) => machine === name);
     const isUndone =
@@ -128,7 +128,7 @@ export function batchFailure(
     const isOurs = value.made !== undefined || own.length > 0;
     return { name, outcome: isUndone ? 'rolled-back' : isOurs ? 'created' : 'existing', machine: value.machine };
   });
-  const { type, message, details } = failed[0]?.refusal ?? canceled;
+  const { type, message, details } = failed[0]?.cause ?? canceled;
   const inBatch = `machines[${names.indexOf(failed[0]?.name ?? '')}]`;
   const problems = details.problems?.map(({ path, message }) => ({
     path: path.startsWith('cluster') ? path : `${inBatch}.${path}`,

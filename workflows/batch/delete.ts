@@ -46,13 +46,13 @@ const DELETING_AT_ONCE = 300;
 
 /** Deletes up to a hundred machines side by side. */
 export function deleteGroup({
-  members: machines,
+  machines,
   groups,
   ...shared
 }: Group<MachineToRemove> & SharedCleanup): Promise<MachineResult<CleanupReport>[]> {
   return runGroup(machines, { atOnce: DELETING_AT_ONCE, groups, ...phasesOf(machines[0]) }, (machine) =>
     startOwnChild<typeof deleteInBatch>(
-      'deleteMember',
+      'deleteInBatch',
       { ...shared, ...machine },
       childOptionsFor('delete', machine.name, attributesFor(shared)),
     ),
@@ -65,10 +65,10 @@ export async function removeMachines(
   request: AcceptedRequest,
   machines: MachineToRemove[],
 ): Promise<MachineResult<CleanupReport>[]> {
-  const { cluster, removal, searchable } = request;
+  const { cluster, cleanupOptions, searchable } = request;
   const work = {
     machines,
-    shared: { cluster, removal, searchable },
+    shared: { cluster, cleanupOptions, searchable },
     verb: 'Delete',
     success: phasesOf(machines[0]).last,
     attributes: attributesFor(request),
@@ -77,9 +77,9 @@ export async function removeMachines(
 }
 
 /** A child's report, or an entry that stands for it if it ended without one. */
-export function entriesOf({ name, value, refusal }: MachineResult<CleanupReport>, kind = 'machine'): CleanupEntry[] {
-  const reason = refusal?.message ?? 'its delete was canceled';
-  return (value ?? refusal?.details.cleanup)?.resources ?? [leftBehindEntry(kind, name, reason, name)];
+export function entriesOf({ name, value, cause }: MachineResult<CleanupReport>, kind = 'machine'): CleanupEntry[] {
+  const reason = cause?.message ?? 'its delete was canceled';
+  return (value ?? cause?.details.cleanup)?.resources ?? [leftBehindEntry(kind, name, reason, name)];
 }
 
 /** Joins the machines' reports. It fails if any machine's delete failed, and not for what best effort has left. */

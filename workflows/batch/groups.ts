@@ -1,7 +1,7 @@
 import { isCancellation } from '@temporalio/workflow';
 import { inGroupsOf } from '../../contract/core/lists.js';
-import type { MachineProgress } from '../../contract/schemas/results.js';
 import type { Phase } from '../../contract/core/workflows.js';
+import type { MachineProgress } from '../../contract/schemas/results.js';
 import type { Attributes } from '../../model/display.js';
 import { fitFailure } from '../../model/failure.js';
 import type { Failure } from '../../model/messages.js';
@@ -25,17 +25,16 @@ export interface Named {
 }
 
 export interface Group<M extends Named> {
-  /** The group's machines. Histories hold this name. */
-  members: M[];
+  machines: M[];
   /** How many groups run side by side, and so share what may be in flight. */
   groups: number;
 }
 
-/** With neither a value nor a failure, the machine's work was cancelled. */
+/** With neither a value nor a cause of failure, the machine's work was cancelled. */
 export interface MachineResult<T> {
   name: string;
   value?: T;
-  refusal?: Failure;
+  cause?: Failure;
 }
 
 export function failedResult(name: string, error: unknown, bytes = failureBytes()): MachineResult<never> {
@@ -44,14 +43,14 @@ export function failedResult(name: string, error: unknown, bytes = failureBytes(
   if (!cause) throw error;
   const { cleanup } = cause.details;
   if (cleanup) cleanup.resources = condenseChunks(cleanup.resources);
-  return { name, refusal: fitFailure(cause, bytes) };
+  return { name, cause: fitFailure(cause, bytes) };
 }
 
-export function finalProgress({ name, value, refusal }: MachineResult<unknown>, success: Phase): MachineProgress {
+export function finalProgress({ name, value, cause }: MachineResult<unknown>, success: Phase): MachineProgress {
   return {
     name,
-    phase: value ? success : refusal ? 'failed' : 'canceled',
-    detail: refusal?.message.slice(0, LONGEST_DETAIL),
+    phase: value ? success : cause ? 'failed' : 'canceled',
+    detail: cause?.message.slice(0, LONGEST_DETAIL),
   };
 }
 
@@ -80,7 +79,7 @@ export async function startGroups<M extends Named, Shared, T>(
     const workflowId = childId('group');
     const started = startOwnChild<(group: Group<M> & Shared) => Promise<MachineResult<T>[]>>(
       type,
-      { ...shared, members: part, groups: parts.length },
+      { ...shared, machines: part, groups: parts.length },
       { workflowId, words: `${verb} ${part.length} of ${machines.length} machines`, attributes },
     );
     const results = started

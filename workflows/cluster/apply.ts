@@ -1,9 +1,9 @@
 import { upsertMemo } from '@temporalio/workflow';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import { firstThatFit, inGroupsOf, jsonBytes, namesOf, someOf } from '../../contract/core/lists.js';
+import { CHANGES_MEMO } from '../../contract/core/workflows.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Change, Plan, ResultOf } from '../../contract/schemas/results.js';
-import { CHANGES_MEMO } from '../../contract/core/workflows.js';
 import { launchingIn, type Step } from '../../model/inventory.js';
 import type { Joiners } from '../../model/launch.js';
 import type { AcceptedRequest } from '../../model/requests.js';
@@ -11,7 +11,7 @@ import { batchFailure, type BatchOptions, makeAll } from '../batch/create.js';
 import { GROUP_SIZE } from '../batch/groups.js';
 import { converge } from '../pool/change.js';
 import type { Converged } from '../pool/converge.js';
-import { checkBootstrapData, describeMachines, planChanges } from '../support/activities.js';
+import { admitBatch, describeMachines, planChanges } from '../support/activities.js';
 import { failureIn, throwIfCancelled, withNote } from '../support/failures.js';
 import { putBack, putBackEarlier } from '../support/keep.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -38,7 +38,7 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
     const machineSteps = steps.filter(({ kind }) => kind === 'machine');
     progress.set(machineSteps.map(({ name }) => ({ name, phase: 'queued' })));
     const batch = { ...launchingIn(steps), requestedAt: startTime(), hasHooks: rollout.hooks !== undefined };
-    const joiners = await checkBootstrapData({ cluster }, batch);
+    const joiners = await admitBatch({ cluster }, batch);
 
     warnings.push(...(await changeMachines(progress, request, machineSteps, joiners)));
     const poolSteps = steps.filter(({ kind, action }) => kind === 'pool' && action !== 'delete');
@@ -60,12 +60,12 @@ async function changeMachines(
   progress: ProgressTracker,
   request: AcceptedRequest,
   steps: Step[],
-  joiners?: Joiners,
+  joiners: Joiners,
 ): Promise<string[]> {
   const toDo = (action: Step['action']): Step[] => steps.filter((step) => step.action === action);
   // etcd takes one new member at a time.
   const addedMasters = toDo('create').filter(
-    ({ name, role }) => request.rollout.hooks && role === 'control-plane' && joiners?.machines.includes(name),
+    ({ name, role }) => request.rollout.hooks && role === 'control-plane' && joiners.machines.includes(name),
   );
   const lateNodes = toDo('create').filter(({ awaitsMasters }) => awaitsMasters);
   const others = toDo('create').filter((step) => !addedMasters.includes(step) && !step.awaitsMasters);
@@ -140,7 +140,7 @@ async function convergeAll(
   progress: ProgressTracker,
   request: AcceptedRequest,
   steps: Step[],
-  joiners?: Joiners,
+  joiners: Joiners,
 ): Promise<Converged[]> {
   throwIfCancelled();
 
@@ -150,7 +150,7 @@ async function convergeAll(
       planned,
       repairs,
       isPlannedAsNone: action === 'none',
-      joins: action === 'replace' || joiners?.pools.includes(name) === true,
+      joins: action === 'replace' || joiners.pools.includes(name),
     }),
   );
   await Promise.allSettled(all);

@@ -14,7 +14,7 @@ const TIMEOUT_MS = 20_000;
 /** Compares AWS with the records. With `fix` it removes leftovers, and never an instance. */
 export function auditCluster(input: AuditClusterRequest): Promise<AuditReport> {
   return runRequest('auditCluster', input, async (accepted, progress) => {
-    const request = { ...accepted, removal: { ...accepted.removal, cleanupMs: TIMEOUT_MS } };
+    const request = { ...accepted, cleanupOptions: { ...accepted.cleanupOptions, cleanupMs: TIMEOUT_MS } };
     const { cluster } = request;
     const { discrepancies, unsearched, untidy, warnings } = await compareWithRecords({ cluster }, TIMEOUT_MS);
     const findings = request.fix ? await fix(request, discrepancies) : discrepancies.map(({ finding }) => finding);

@@ -12,7 +12,7 @@ import {
   beginTerminations,
   closeRecords,
   compareWithRecords,
-  findClusterMachines,
+  fenceAndListMachines,
   finishTerminations,
   stopCreates,
 } from '../support/activities.js';
@@ -50,19 +50,19 @@ async function deleteAllMachines(
   request: AcceptedRequest,
   cleanup: ClusterCleanup,
 ): Promise<KnownUse> {
-  const { cluster, removal } = request;
+  const { cluster, cleanupOptions } = request;
   const tried = { machines: new Set<string>(), pools: new Set<string>() };
   let used: KnownUse = { kinds: [], buckets: [] };
-  await stopCreates({ cluster }, { cleanupMs: removal.cleanupMs });
+  await stopCreates({ cluster }, { cleanupMs: cleanupOptions.cleanupMs });
   for (let round = 0; round < MOST_ROUNDS; round++) {
-    const found = await findClusterMachines({ cluster }, round > 0);
+    const found = await fenceAndListMachines({ cluster }, round > 0);
     cleanup.remembered ??= found.cluster;
     used = {
       kinds: [...new Set([...used.kinds, ...found.kinds])],
       buckets: [...new Set([...used.buckets, ...found.buckets])],
     };
     const machines = found.machines.filter(({ name }) => !tried.machines.has(name) && tried.machines.add(name));
-    const pools = (found.pools ?? []).filter((name) => !tried.pools.has(name) && tried.pools.add(name));
+    const pools = found.pools.filter((name) => !tried.pools.has(name) && tried.pools.add(name));
     if (machines.length + pools.length === 0) break;
     const removed = await Promise.all([
       removeTerminatingEarly(progress, request, machines),
@@ -82,7 +82,7 @@ async function searchForRemains(
   used: KnownUse,
 ): Promise<Comparison> {
   const search = (): Promise<Comparison> =>
-    compareWithRecords({ cluster: cleanup.cluster }, request.removal.cleanupMs, used);
+    compareWithRecords({ cluster: cleanup.cluster }, request.cleanupOptions.cleanupMs, used);
   progress.announce('Searching for what has outlived its machine');
   const comparison = await search();
   const names = new Set(unrecordedInstancesIn(comparison.discrepancies).flatMap(({ machine }) => machine ?? []));
@@ -113,24 +113,26 @@ async function removeTerminatingEarly(
   const ids = early.flatMap(({ terminable }) => terminable ?? []);
   let agreed = new Set<string>();
 
-  async function removeEach(some: ClusterMachine[], removal = request.removal): Promise<CleanupEntry[]> {
+  async function removeEach(some: ClusterMachine[], cleanupOptions = request.cleanupOptions): Promise<CleanupEntry[]> {
     const toRemove = some.map(({ name, isOnRecord, terminable = '' }) => ({
       name,
       isOnRecord,
       terminating: agreed.has(terminable) ? [terminable] : [],
     }));
-    return (await removeMachines(progress, { ...request, removal }, toRemove)).flatMap((result) => entriesOf(result));
+    return (await removeMachines(progress, { ...request, cleanupOptions }, toRemove)).flatMap((result) =>
+      entriesOf(result),
+    );
   }
 
   /** What the bulk leaves goes to one set of groups, which share their limits, and gets the time that is left. */
   async function removePlain(plain: ClusterMachine[]): Promise<CleanupEntry[]> {
-    const deadline = Date.now() + request.removal.cleanupMs;
+    const deadline = Date.now() + request.cleanupOptions.cleanupMs;
     const parts = await Promise.all(
       inGroupsOf(GROUP_SIZE, plain).map((some) => removeInOneGo(progress, request, some)),
     );
     const rest = parts.flatMap(({ unfinished }) => unfinished);
-    const removal = { ...request.removal, cleanupMs: Math.max(0, deadline - Date.now()) };
-    return [...parts.flatMap(({ entries }) => entries), ...(await removeEach(rest, removal))];
+    const cleanupOptions = { ...request.cleanupOptions, cleanupMs: Math.max(0, deadline - Date.now()) };
+    return [...parts.flatMap(({ entries }) => entries), ...(await removeEach(rest, cleanupOptions))];
   }
 
   async function removeEarly(): Promise<CleanupEntry[]> {
@@ -156,11 +158,11 @@ async function removeTerminatingEarly(
 /** Two activities for up to a hundred machines, where a workflow for each would cost eight more billed actions a machine. */
 async function removeInOneGo(
   progress: ProgressTracker,
-  { cluster, removal }: AcceptedRequest,
+  { cluster, cleanupOptions }: AcceptedRequest,
   machines: ClusterMachine[],
 ): Promise<{ entries: CleanupEntry[]; unfinished: ClusterMachine[] }> {
   progress.set(machines.map(({ name }) => ({ name, phase: 'deleting' })));
-  const finished = await finishTerminations({ cluster }, machines, removal.cleanupMs);
+  const finished = await finishTerminations({ cluster }, machines, cleanupOptions.cleanupMs);
   const gone = finished.flatMap(({ name, revision }) => (revision === undefined ? [] : [{ name, revision }]));
   const closed = await closeRecords({ cluster }, gone, startTime());
   progress.set(closed.map((name) => ({ name, phase: 'deleted' })));

@@ -10,7 +10,7 @@ import { removePool } from '../pool/delete.js';
 import { Abortable } from '../support/abort.js';
 import { notePruned } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
-import { removeGuarded, withControlPlaneTurn } from '../support/guard.js';
+import { removeGuarded, withControlPlaneLock } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
 
 /** Deletes what an apply's request does not name. Nodes go together, and the control plane's machines one by one. */
@@ -34,7 +34,9 @@ export async function prune(progress: ProgressTracker, request: AcceptedRequest,
     const leaving = some.map(({ name, planned }) => ({ name, planned }));
     const removal: Removal = { reason: 'pruned', leaving, newcomers, leavingLater: masters.map(({ name }) => name) };
     const report = await removeGuarded({ cluster, rollout, progress, abortable }, removal, async (drainMs) =>
-      joinReports(await removeMachines(progress, { ...request, removal: { ...request.removal, drainMs } }, leaving)),
+      joinReports(
+        await removeMachines(progress, { ...request, cleanupOptions: { ...request.cleanupOptions, drainMs } }, leaving),
+      ),
     );
     warnings.push(...report.warnings);
   }
@@ -42,7 +44,7 @@ export async function prune(progress: ProgressTracker, request: AcceptedRequest,
   await abortable.run(async () => {
     for (const nodes of inGroupsOf(MACHINES_IN_A_HOOK, ofRole('node'))) await remove(nodes);
     for (const master of masters) {
-      await withControlPlaneTurn({ cluster }, () => remove([master]));
+      await withControlPlaneLock({ cluster }, () => remove([master]));
       await notePruned({ cluster }, master.name);
     }
   });

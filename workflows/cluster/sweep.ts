@@ -18,7 +18,7 @@ export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Prom
   return runRequest('deleteBootstrapBucket', input, async (request) => {
     const ref = { cluster: request.cluster };
     if (request.dryRun) {
-      const { buckets, objects, warnings } = await findBootstrapObjects(ref, request.removal.cleanupMs);
+      const { buckets, objects, warnings } = await findBootstrapObjects(ref, request.cleanupOptions.cleanupMs);
       const wouldDelete = [
         ...objects.map(({ machine, resource }) => ({ kind: 'object', id: resourceIds(resource).join(), machine })),
         ...(await ownBuckets(ref, buckets)).map((id) => ({ kind: 'bucket', id })),
@@ -29,7 +29,7 @@ export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Prom
     const cleanup = new ClusterCleanup(request);
     // A create can store an object after the search. The next search finds it, or refuses while it is needed.
     for (let searches = 0; searches < MOST_SEARCHES; searches++) {
-      const { cluster, buckets, objects, warnings } = await findBootstrapObjects(ref, request.removal.cleanupMs);
+      const { cluster, buckets, objects, warnings } = await findBootstrapObjects(ref, request.cleanupOptions.cleanupMs);
       cleanup.remembered = cluster;
       cleanup.warnings.push(...warnings);
       await cleanup.remove(objects);
@@ -45,12 +45,12 @@ const RESOURCES_IN_ONE_ACTIVITY = 200;
 
 /** Removes what a search has found. Returns one list of entries for each resource. */
 export async function removeFound(
-  { cluster, removal }: Pick<AcceptedRequest, 'cluster' | 'removal'>,
+  { cluster, cleanupOptions }: Pick<AcceptedRequest, 'cluster' | 'cleanupOptions'>,
   found: { machine?: string; resource: Removable }[],
 ): Promise<CleanupEntry[][]> {
   const all = found.map(({ resource }) => resource);
   const parts = inGroupsOf(RESOURCES_IN_ONE_ACTIVITY, all);
-  const removed = await Promise.all(parts.map((resources) => removeInBulk({ cluster }, resources, removal)));
+  const removed = await Promise.all(parts.map((resources) => removeInBulk({ cluster }, resources, cleanupOptions)));
   return removed.flat().map((entries, index) => entries.map((entry) => ({ ...entry, machine: found[index]?.machine })));
 }
 
@@ -78,7 +78,7 @@ export class ClusterCleanup {
   async removeBuckets(buckets: string[]): Promise<BucketCleanup[]> {
     const outcomes: BucketCleanup[] = [];
     for (const bucket of buckets) {
-      const outcome = await removeBucket({ cluster: this.cluster }, bucket, this.request.removal.cleanupMs);
+      const outcome = await removeBucket({ cluster: this.cluster }, bucket, this.request.cleanupOptions.cleanupMs);
       this.entries.push(...outcome.entries);
       this.warnings.push(...outcome.warnings);
       if (outcome.isSpared) this.sparedBuckets.push(bucket);

@@ -36,7 +36,7 @@ export async function tryCandidates<T>(
       const isQuota = sent.refusal.type === 'QuotaExceeded' && overQuota.add(candidate.index).size < kinds;
       if (!isQuota && sent.refusal.type !== 'NoCapacity') throw toError(sent.refusal);
       if (!isQuota) refusal = sent.refusal;
-      // Time spent queueing for a turn to launch is not time spent waiting for capacity.
+      // Time spent queueing under EC2's rate limit is not time spent waiting for capacity.
       const queuedMs = Math.max(0, Date.now() - startedAt - UNQUEUED_ATTEMPT_MS);
       deadline = deadline === undefined ? Date.now() + request.capacityMs : deadline + queuedMs;
       const next = candidates.slice(index + 1).find((other) => !overQuota.has(other.index));

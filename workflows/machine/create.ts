@@ -1,7 +1,7 @@
 import type { MachineRequest } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { pathsOf } from '../../model/fields.js';
-import type { Arrival } from '../../model/launch.js';
+import type { JoinTerms } from '../../model/launch.js';
 import { otherDataMessage } from '../../model/ledger.js';
 import type { AcceptedCreate, RequestSource } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
@@ -24,15 +24,15 @@ export function createMachine(input: MachineRequest): Promise<Machine> {
 }
 
 /** One machine of a batch. The child reads its request from the batch's history, at `source`. */
-export interface BatchEntry extends Arrival {
+export interface BatchEntry extends JoinTerms {
   name: string;
   source: RequestSource;
 }
 
 export function createInBatch(entry: BatchEntry): Promise<Created> {
   const progress = new ProgressTracker({ of: entry, isChild: true });
-  const { name, source, ...arrival } = entry;
-  return progress.track(async () => create(await acceptBatchMember(source), arrival, progress));
+  const { name, source, ...terms } = entry;
+  return progress.track(async () => create(await acceptBatchMember(source), terms, progress));
 }
 
 export interface Created {
@@ -42,10 +42,10 @@ export interface Created {
 }
 
 /** The steps of every create. */
-export function create(request: AcceptedCreate, arrival: Arrival, progress: ProgressTracker): Promise<Created> {
+export function create(request: AcceptedCreate, terms: JoinTerms, progress: ProgressTracker): Promise<Created> {
   progress.identify(request);
   const { cluster, name, role } = request;
-  const { requestedAt, joins, rollout } = arrival;
+  const { requestedAt, joins, rollout } = terms;
   const abortable = new Abortable(`the create of machine ${name}`);
   // Only a machine that joins a running cluster has a gate, and hooks that must see it withdrawn.
   const context = joins && rollout ? { cluster, rollout, progress, abortable } : undefined;
@@ -58,7 +58,7 @@ export function create(request: AcceptedCreate, arrival: Arrival, progress: Prog
         const existing = await resumeOrAdopt(creation);
         const running = existing
           ? await awaitRunning(creation, existing)
-          : await launch(await prepareLaunch(creation, arrival));
+          : await launch(await prepareLaunch(creation, terms));
         const machine = await attachAddressAndBalancers(creation, running);
         const isNew = running.incarnation.stage === 'making';
         if (isNew && context?.rollout.hooks?.afterCreate) await passGate(context, running, machine);

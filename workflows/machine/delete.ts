@@ -1,8 +1,8 @@
 import { CancellationScope } from '@temporalio/workflow';
+import type { Phase } from '../../contract/core/workflows.js';
 import type { DeleteMachineRequest } from '../../contract/schemas/requests.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
-import type { Phase } from '../../contract/core/workflows.js';
-import { editionOf, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { generationOf, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { cleanupIncomplete } from '../../model/failure.js';
 import type { Deletable, TaggedMachine } from '../../model/inventory.js';
 import { incarnationsIn, instanceOf, isOnRecord, isRetired, type Ledger } from '../../model/ledger.js';
@@ -41,12 +41,12 @@ export async function deleteByName(
   remove: (request: AcceptedRequest) => Promise<CleanupReport>,
 ): Promise<CleanupReport> {
   const request = await withRememberedHooks(accepted);
-  const { cluster, shrink, removal, rollout } = request;
-  const leaving: Removal = { reason: 'deleted', leaving: names.map((name) => ({ name })), force: removal.force };
-  return removeGuarded({ cluster, rollout, progress }, leaving, async (drainMs) => {
-    const members = shrink && (await shrinkPools({ cluster }, names, removal));
+  const { cluster, shrink, cleanupOptions, rollout } = request;
+  const removal: Removal = { reason: 'deleted', leaving: names.map((name) => ({ name })), force: cleanupOptions.force };
+  return removeGuarded({ cluster, rollout, progress }, removal, async (drainMs) => {
+    const members = shrink && (await shrinkPools({ cluster }, names, cleanupOptions));
     const rejoinsIfRefused = !rollout.hooks?.beforeDelete;
-    const report = await remove({ ...request, removal: { ...removal, drainMs, rejoinsIfRefused } });
+    const report = await remove({ ...request, cleanupOptions: { ...cleanupOptions, drainMs, rejoinsIfRefused } });
     return members ? { ...report, resources: latestOutcomes([...members, ...report.resources]) } : report;
   });
 }
@@ -76,7 +76,7 @@ export interface MachineToRemove extends Planned {
   only?: { incarnation: string } | 'leftovers' | 'data';
 }
 
-export type SharedCleanup = Pick<AcceptedRequest, 'cluster' | 'removal' | 'searchable'>;
+export type SharedCleanup = Pick<AcceptedRequest, 'cluster' | 'cleanupOptions' | 'searchable'>;
 
 /** Removing data or leftovers has phases of its own, so that a live machine never shows as deleted. */
 export function phasesOf({ only }: Partial<MachineToRemove> = {}): { first: Phase; last: Phase } {
@@ -87,32 +87,32 @@ export function phasesOf({ only }: Partial<MachineToRemove> = {}): { first: Phas
 
 /** The steps of every delete. */
 async function removeMachine(request: MachineToRemove & SharedCleanup, progress: ProgressTracker): Promise<Cleanup> {
-  const { name, removal, terminating, planned } = request;
+  const { name, cleanupOptions, terminating, planned } = request;
 
   async function removeUnderLock(lock: MachineLock): Promise<Cleanup> {
     const { ledger } = lock;
-    const editions = incarnationsIn(ledger).map(editionOf);
+    const generations = incarnationsIn(ledger).map(generationOf);
     refuseIfOvertaken(
       `Machine ${name}`,
       { planned },
-      { edition: editions.find((one) => one === planned) ?? editions[0] },
+      { generation: generations.find((one) => one === planned) ?? generations[0] },
     );
     ledger.deletedAt = Math.max(ledger.deletedAt ?? 0, startTime());
-    const warnings = request.isOnRecord ? [] : await addUnrecordedInstances(lock, removal.cleanupMs);
+    const warnings = request.isOnRecord ? [] : await addUnrecordedInstances(lock, cleanupOptions.cleanupMs);
     if (ledger.successor) ledger.machine?.resources.push(...ledger.successor.resources);
     ledger.successor = undefined;
 
     const instance = instanceOf(ledger.machine);
     progress.enter('deleting', instance && `waiting for instance ${instance.id} to terminate`, instance?.id);
     const scope = { incarnation: ledger.machine, leftovers: true };
-    const cleanup = await cleanUp(lock, scope, { ...removal, terminating }, progress);
+    const cleanup = await cleanUp(lock, scope, { ...cleanupOptions, terminating }, progress);
     cleanup.report.warnings.push(...warnings);
     return cleanup;
   }
 
   const cleanup = await MachineLock.hold(
     request,
-    { intent: 'delete', abort: { cleanupMs: removal.cleanupMs } },
+    { intent: 'delete', abort: { cleanupMs: cleanupOptions.cleanupMs } },
     (lock) =>
       // Half a delete helps nobody, so a cancel no longer stops it once it has the lock.
       CancellationScope.nonCancellable(() => removeUnderLock(lock)),
@@ -131,7 +131,8 @@ function removePart(
     const { machine, successor } = lock.ledger;
     const isOurs = typeof only === 'object' && only.incarnation === machine?.id && !machine.isShared && !successor;
     const scope = { incarnation: isOurs ? machine : undefined, isRollback: true, leftovers: only === 'leftovers' };
-    const remove = (): Promise<Cleanup> => cleanUp(lock, scope, { ...request.removal, isOwnLaunch: isOurs }, progress);
+    const remove = (): Promise<Cleanup> =>
+      cleanUp(lock, scope, { ...request.cleanupOptions, isOwnLaunch: isOurs }, progress);
     const context = isOurs && (await contextOfJoinedMaster(lock, machine, progress));
     if (!context) return remove();
     return { report: await withdraw(context, lock, machine, async () => reportOrFail(await remove())), stuck: [] };

@@ -83,7 +83,7 @@ async function removeUnfinished(lock: MachineLock, incarnation: Incarnation, pro
 }
 
 export function changesTo({ applied }: Incarnation, { fields }: AcceptedCreate): FieldChange[] {
-  return applied && fields ? fieldChanges(applied.fields, fields) : [];
+  return applied ? fieldChanges(applied.fields, fields) : [];
 }
 
 /** Takes over a running instance, by adding the tags that it lacks. */

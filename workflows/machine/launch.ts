@@ -1,7 +1,7 @@
 import type { Machine } from '../../contract/schemas/results.js';
 import { failure, toError } from '../../model/failure.js';
 import { settingsFor } from '../../model/fields.js';
-import type { Arrival, Attempt, PreparedLaunch } from '../../model/launch.js';
+import type { Attempt, JoinTerms, PreparedLaunch } from '../../model/launch.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { Failure, Sent } from '../../model/messages.js';
 import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
@@ -15,11 +15,11 @@ import {
 } from '../../model/resources.js';
 import { clientToken, type StoreLocation } from '../../model/tags.js';
 import {
+  admitLaunch,
   allocateAddress,
   allocateHost,
   freezeLaunch,
   launchInstance,
-  planLaunch,
   uploadBootstrapData,
 } from '../support/activities.js';
 import { failureIn } from '../support/failures.js';
@@ -38,19 +38,19 @@ interface ReadyToLaunch {
 /** Plans a launch and calls `beforeLaunch`. For a replacement, `beforeHook` first gets the instance that is to go. */
 export async function prepareLaunch(
   creation: Creation,
-  arrival: Arrival,
+  terms: JoinTerms,
   beforeHook?: (predecessor: Machine) => Promise<void>,
 ): Promise<ReadyToLaunch> {
   const { lock, request } = creation;
-  let prepared = await planLaunch(request, arrival);
+  let prepared = await admitLaunch(request, terms);
   const { predecessor, hookLaunch: launch } = prepared;
   if (predecessor) await beforeHook?.(predecessor);
-  if (launch && arrival.rollout) {
+  if (launch && terms.rollout) {
     const machines = predecessor ? [predecessor] : [];
     creation.ifAbandoned = { machines, abandoned: { kind: launch.kind, name: launch.name, role: launch.role } };
-    const hookResult = await runHook('beforeLaunch', lock.ref, arrival.rollout, { machines, launch });
+    const hookResult = await runHook('beforeLaunch', lock.ref, terms.rollout, { machines, launch });
     // A presigned URL has aged while the hook ran, so the launch is planned again whatever the hook returned.
-    prepared = await planLaunch(request, { ...arrival, joins: true, hookResult: hookResult ?? null });
+    prepared = await admitLaunch(request, { ...terms, joins: true, hookResult: hookResult ?? null });
   }
   return { creation: { ...creation, request: { ...request, ...prepared.chosen } }, prepared };
 }
@@ -85,9 +85,9 @@ interface Launching extends Creation {
 }
 
 /** Drops the filters, which the candidates have resolved. They can be long, and each attempt adds the request to the history. */
-function withoutLookups({ spec, fallbacks, fields, ...request }: AcceptedCreate): AcceptedCreate {
+function withoutLookups({ spec, fallbacks, ...request }: AcceptedCreate): AcceptedCreate {
   const { subnet, additionalSecurityGroups, ...rest } = spec;
-  return { ...request, spec: rest, fallbacks: fallbacks?.map(({ subnet, ...fallback }) => fallback) };
+  return { ...request, fields: {}, spec: rest, fallbacks: fallbacks?.map(({ subnet, ...fallback }) => fallback) };
 }
 
 async function storeData(

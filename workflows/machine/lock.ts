@@ -113,13 +113,12 @@ export function beginIncarnation(
   warnings: string[] = [],
 ): Incarnation {
   const { incarnation: id, role, digest, fields, cluster, ttlMs, drainTimeouts } = request;
-  const applied = fields && { fields, settings };
   const incarnation: Incarnation = {
     id,
     role,
     digest,
     cluster,
-    applied,
+    applied: { fields, settings },
     drainTimeouts,
     ttlMs,
     stage: 'making',

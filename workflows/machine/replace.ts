@@ -1,8 +1,8 @@
+import { hasEnded } from '../../contract/core/ec2.js';
 import { someOf } from '../../contract/core/lists.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { hasEnded } from '../../contract/core/ec2.js';
-import { editionOf, isOvertaken, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { generationOf, isOvertaken, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import { isInPlace } from '../../model/fields.js';
 import type { Step } from '../../model/inventory.js';
@@ -13,12 +13,12 @@ import { Abortable } from '../support/abort.js';
 import {
   acceptBatchMember,
   acceptReplacement,
-  checkControlPlane,
   describeMachines,
   holdsInterfaces,
-  reviewReplacement,
+  inspectControlPlane,
+  planReplacement,
 } from '../support/activities.js';
-import { drainAndClear, runAfterDelete, withControlPlaneTurn } from '../support/guard.js';
+import { prepareRemoval, runAfterDelete, withControlPlaneLock } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
 import { startTime, withRememberedHooks } from '../support/request.js';
 import { attachAddressAndBalancers, awaitRunning, passGate, type Running } from './attach.js';
@@ -38,7 +38,7 @@ export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Mach
     progress.identify(accepted);
     const { rollout, ...request } = await withRememberedHooks(accepted);
     const requestedAt = startTime();
-    const { remake } = await reviewReplacement(request, rollout);
+    const { remake } = await planReplacement(request, rollout);
     if (remake) return (await create(request, { requestedAt, rollout, ...remake }, progress)).machine;
     return replace({ request, rollout, requestedAt, progress });
   });
@@ -86,8 +86,8 @@ function replace(replacement: Replacement): Promise<Machine> {
     if (![request, ...machines].some((machine) => machine.role === 'control-plane'))
       return withLock(name, (succession) => replaceUnderLock(replacement, succession));
 
-    return withControlPlaneTurn({ cluster }, async () => {
-      const { unfinished, unhealthy } = await checkControlPlane({ cluster });
+    return withControlPlaneLock({ cluster }, async () => {
+      const { unfinished, unhealthy } = await inspectControlPlane({ cluster });
       // No working master may go while this one is unhealthy, so this one is mended first.
       const defersHandOver = unhealthy.some((master) => master.name === name);
       for (const other of unfinished)
@@ -97,7 +97,7 @@ function replace(replacement: Replacement): Promise<Machine> {
         instanceId && other !== name ? [{ name: other, instanceId }] : [],
       );
       if (defersHandOver && lost.length > 0 && rollout.hooks)
-        await drainAndClear({ cluster, rollout, progress, abortable }, { reason: 'lost', leaving: lost });
+        await prepareRemoval({ cluster, rollout, progress, abortable }, { reason: 'lost', leaving: lost });
       return withLock(name, (succession) => replaceUnderLock(replacement, succession));
     });
   });
@@ -111,11 +111,11 @@ async function replaceUnderLock(
   const { lock, progress, abortable } = succession;
   progress.enter('preparing');
   const found = await loadFromRecordOrTags(lock);
-  const observed = { edition: found && editionOf(found) };
+  const observed = { generation: found && generationOf(found) };
   const old = await finishEarlierReplacement(request, succession, found);
 
   const isAsAsked = old.digest === request.digest && changesTo(old, request).every(isInPlace);
-  const isReplacedMeanwhile = old !== found || (isOvertaken({ planned }, observed) && old.edition === undefined);
+  const isReplacedMeanwhile = old !== found || (isOvertaken({ planned }, observed) && old.generation === undefined);
   let machine = (isReplacedMeanwhile && isAsAsked) || isOwn(request, old) ? old.ready?.machine : undefined;
   if (!machine) {
     refuseIfOvertaken(`Machine ${request.name}`, { planned }, observed);
@@ -165,7 +165,7 @@ async function useDrainTimeouts(lock: MachineLock, old: Incarnation, { drainTime
 }
 
 async function refuseWhileOthersUnhealthy({ cluster, name }: MachineRef): Promise<void> {
-  const { unhealthy } = await checkControlPlane({ cluster });
+  const { unhealthy } = await inspectControlPlane({ cluster });
   if (unhealthy.length === 0 || unhealthy.some((machine) => machine.name === name)) return;
   const reasons = unhealthy.map((machine) => `${machine.name} is ${machine.reason}`);
   const message = `Machine ${name} is healthy, and is not replaced while ${someOf(reasons, 5)}. Mend or replace that first.`;
@@ -235,7 +235,7 @@ async function runHooksIfDead(succession: Succession, { name, instanceId, role, 
   const isLost = hasEnded(state);
   const isDead = isLost || (role === 'control-plane' && state.startsWith('stop'));
   if (!isDead || !succession.rollout.hooks) return;
-  const { machines } = await drainAndClear(succession, {
+  const { machines } = await prepareRemoval(succession, {
     reason: isLost ? 'lost' : 'unhealthy',
     leaving: [{ name, instanceId }],
   });

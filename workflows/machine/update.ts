@@ -46,15 +46,15 @@ export function update(
 /** Updates the instance. For a machine whose record was lost, it also records what the tags could not tell. */
 export async function applyUpdate(creation: Creation, incarnation: Incarnation, step: Planned = {}): Promise<void> {
   const { lock, request } = creation;
-  const { edition, ready, ...change } = await prepareUpdate(request, incarnation, step);
-  const { fields = {}, digest, cluster, drainTimeouts } = request;
+  const { generation, ready, ...change } = await prepareUpdate(request, incarnation, step);
+  const { fields, digest, cluster, drainTimeouts } = request;
   if (ready) {
     incarnation.ready = ready;
     for (const instance of ofKind(incarnation.resources, 'instance'))
       instance.keptVolumeIds = ready.machine.keptVolumeIds;
   }
 
-  Object.assign(incarnation, { edition, isHalfUpdated: true });
+  Object.assign(incarnation, { generation, isHalfUpdated: true });
   incarnation.applied = { fields: change.fields, settings: bothOf(change.before, change.after) };
   await updateInstance({ ...lock.ref, ...lock.writeAhead() }, incarnation, change);
   await changeBalancers(creation, incarnation);

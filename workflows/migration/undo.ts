@@ -12,11 +12,11 @@ import { MachineLock } from '../machine/lock.js';
 import { contextOfJoinedMaster, withdraw } from '../machine/roll-back.js';
 import { holding } from '../pool/converge.js';
 import { removePool } from '../pool/delete.js';
-import { type PoolPass, takeTurn, withdrawWave } from '../pool/steps.js';
+import { type PoolPass, runStep, withdrawWave } from '../pool/steps.js';
 import { Abortable } from '../support/abort.js';
 import { admitSuccessors, claimPool, definePool } from '../support/activities.js';
 import { failureIn, publicFailure } from '../support/failures.js';
-import { withControlPlaneTurn } from '../support/guard.js';
+import { withControlPlaneLock } from '../support/guard.js';
 import type { RolloutContext } from '../support/hooks.js';
 import { putBack } from '../support/keep.js';
 import type { ProgressTracker } from '../support/progress.js';
@@ -73,7 +73,7 @@ async function undoMachine(undoing: Undoing, { name, ids, removes }: UnfinishedM
   async function remove(lock: MachineLock, machine: Incarnation): Promise<CleanupEntry[]> {
     const scope = { incarnation: machine, isRollback: removes !== 'any' };
     const terminate = async (): Promise<CleanupReport> =>
-      (await cleanUp(lock, scope, { ...request.removal, drainMs: 0 }, progress)).report;
+      (await cleanUp(lock, scope, { ...request.cleanupOptions, drainMs: 0 }, progress)).report;
     if (machine.stage === 'removing' || removes === 'any' || undoing.rollout.skipsHooks)
       return (await terminate()).resources;
     const hasJoined = !machine.isFounder && workflowInfo().workflowType === 'applyCluster';
@@ -94,7 +94,7 @@ async function undoMachine(undoing: Undoing, { name, ids, removes }: UnfinishedM
     withLock(async (lock) => {
       if (isOurs(lock.ledger.successor)) await settleSuccessor({ ...undoing, lock }, { isNamed: true });
     });
-  await abortable.run(() => (successor.role === 'node' ? settle() : withControlPlaneTurn({ cluster }, settle)));
+  await abortable.run(() => (successor.role === 'node' ? settle() : withControlPlaneLock({ cluster }, settle)));
   return [];
 }
 
@@ -108,7 +108,7 @@ async function undoPool(undoing: Undoing, { name, goal, hasPassedGate }: Unfinis
     // For a moved request this only takes the change over, and fails if the earlier run was failing.
     const summary = await definePool(ref, lease, goal, {}).catch(() => undefined);
     if (summary && hasPassedGate)
-      await takeTurn(pass, { next: 'remove', ids: await admitSuccessors(ref, lease), summary, warnings: [] });
+      await runStep(pass, { next: 'remove', ids: await admitSuccessors(ref, lease), summary, warnings: [] });
     await withdrawWave(pass, error);
   });
   return [];

@@ -1,13 +1,13 @@
 import { CancellationScope, continueAsNew, ContinueAsNew, workflowInfo } from '@temporalio/workflow';
 import type { MachineRef } from '../../model/ledger.js';
-import type { PoolChange, PoolGoal, PoolRef, PoolTurn, TurnTerms } from '../../model/pool.js';
+import type { HookTerms, PoolChange, PoolGoal, PoolRef, PoolTask } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
 import type { AcceptedRollout } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
 import { advancePool, claimPool, definePool, pauseHealing, releasePool } from '../support/activities.js';
 import { failureIn, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
-import { type PoolPass, takeTurn, withdrawWave } from './steps.js';
+import { type PoolPass, runStep, withdrawWave } from './steps.js';
 
 export interface Convergence extends PoolRef {
   goal: PoolGoal;
@@ -20,9 +20,9 @@ export interface Convergence extends PoolRef {
 
 const MOST_WARNINGS = 100;
 
-export type Converged = Pick<PoolTurn, 'summary' | 'warnings'>;
+export type Converged = Pick<PoolTask, 'summary' | 'warnings'>;
 
-/** Launches, gates and removes a pool's members, turn by turn, until the pool is as its record says. */
+/** Launches, gates and removes a pool's members, step by step, until the pool is as its record says. */
 export async function convergePool(input: Convergence): Promise<Converged> {
   const { cluster, name, goal, rollout, requestedAt, change, held } = input;
   const ref = { cluster, name };
@@ -47,7 +47,7 @@ export async function convergePool(input: Convergence): Promise<Converged> {
     };
     try {
       if (!held) progress.setPool(await definePool(ref, lease, goal, change));
-      const converged = await takeTurns(pass);
+      const converged = await runSteps(pass);
       if (converged) return converged;
       throwIfCancelled();
     } catch (error) {
@@ -69,18 +69,18 @@ export async function convergePool(input: Convergence): Promise<Converged> {
 }
 
 /** Returns nothing if the workflow is to continue as new first. */
-async function takeTurns(pass: PoolPass): Promise<Converged | undefined> {
+async function runSteps(pass: PoolPass): Promise<Converged | undefined> {
   const { ref, lease, goal, progress } = pass;
-  // The next turn needs what these turns have learned, which a new run would not know.
+  // The step after one of these needs what it has learned, which a new run would not know.
   const unfinished = ['wait', 'prepare', 'report'];
-  let learned: Partial<TurnTerms> = {};
-  let turn: PoolTurn | undefined;
-  while (unfinished.includes(turn?.next ?? '') || !workflowInfo().continueAsNewSuggested) {
+  let learned: Partial<HookTerms> = {};
+  let task: PoolTask | undefined;
+  while (unfinished.includes(task?.next ?? '') || !workflowInfo().continueAsNewSuggested) {
     throwIfHistoryIsFull('waiting for members');
-    turn = await advancePool(ref, lease, goal, turn?.summary, { ...pass.terms, ...learned });
-    progress.setPool(turn.summary);
-    if (turn.next === 'done') return { summary: turn.summary, warnings: [...turn.warnings, ...pass.warnings] };
-    learned = await takeTurn(pass, turn);
+    task = await advancePool(ref, lease, goal, { ...pass.terms, ...learned }, task?.summary);
+    progress.setPool(task.summary);
+    if (task.next === 'done') return { summary: task.summary, warnings: [...task.warnings, ...pass.warnings] };
+    learned = await runStep(pass, task);
   }
   return undefined;
 }

@@ -11,7 +11,7 @@ import type { AcceptedRequest, AcceptedRollout } from '../../model/requests.js';
 import { entriesOf } from '../batch/delete.js';
 import { failedResult } from '../batch/groups.js';
 import { Abortable } from '../support/abort.js';
-import { claimPool, closePool, endPool, findMembers, removeMembers } from '../support/activities.js';
+import { claimPool, closePool, endPool, removeMembers, syncMembers } from '../support/activities.js';
 import { attributesFor, childId, startOwnChild } from '../support/children.js';
 import { failureIn, throwIfCancelled } from '../support/failures.js';
 import { removeGuarded } from '../support/guard.js';
@@ -26,29 +26,33 @@ export function deletePool(input: RequestOf<'deletePool'>, fromParent?: Partial<
   const progress = new ProgressTracker({ isChild: fromParent !== undefined });
 
   async function removeUnderLock(request: AcceptedRequest, lease: Lease, abortable: Abortable): Promise<CleanupReport> {
-    const { name, removal, rollout } = request;
+    const { name, cleanupOptions, rollout } = request;
     const ref = { cluster: request.cluster, name };
-    const { ids, warnings, summary } = await findMembers(ref, lease, removal.cleanupMs);
+    const { ids, warnings, summary } = await syncMembers(ref, lease, cleanupOptions.cleanupMs);
     const detail = `removing ${ids.length} members`;
     if (summary) progress.setPool({ ...summary, detail });
     progress.announce(detail);
-    const leaving = { ...membersLeaving(name, ids, ofPrune ? 'pruned' : 'deleted'), force: removal.force, newcomers };
-    return removeGuarded({ cluster: request.cluster, rollout, progress, abortable }, leaving, async (drainMs) => {
+    const removal = {
+      ...membersLeaving(name, ids, ofPrune ? 'pruned' : 'deleted'),
+      force: cleanupOptions.force,
+      newcomers,
+    };
+    return removeGuarded({ cluster: request.cluster, rollout, progress, abortable }, removal, async (drainMs) => {
       await drainMembers(ids, drainMs);
       // Half a delete helps nobody, so a cancel no longer stops it from here on.
       return CancellationScope.nonCancellable(async () => {
         const cluster = await endPool(ref, lease, startTime());
-        const members = await removeMembers(ref, lease, ids, removal);
+        const members = await removeMembers(ref, lease, ids, cleanupOptions);
         if (summary) progress.setPool({ ...summary, replicas: 0, running: 0, outdated: 0, makeup: [] });
-        return reportFor(cluster, [...members, ...(await closePool(ref, lease, removal))], warnings);
+        return reportFor(cluster, [...members, ...(await closePool(ref, lease, cleanupOptions))], warnings);
       });
     });
   }
 
   async function remove(accepted: AcceptedRequest): Promise<CleanupReport> {
     const request = ofPrune ? { ...accepted, rollout: ofPrune } : await withRememberedHooks(accepted);
-    const { cluster, name, removal, rollout } = request;
-    const abort = { cleanupMs: removal.cleanupMs };
+    const { cluster, name, cleanupOptions, rollout } = request;
+    const abort = { cleanupMs: cleanupOptions.cleanupMs };
     const claim = { requestedAt: startTime(), abort, planned, runsHooks: rollout.hooks !== undefined };
     const abortable = new Abortable(`an earlier delete of pool ${name}`);
     const report = await abortable.run(async () => {
@@ -70,7 +74,7 @@ export interface Pruning extends Planned, Pick<Removal, 'newcomers'> {
 
 /** Deletes a pool for a prune or a cluster's delete. What stays is returned as entries, for the caller to judge. */
 export async function removePool(request: AcceptedRequest, name: string, pruning?: Pruning): Promise<CleanupEntry[]> {
-  const { force, cleanupMs } = request.removal;
+  const { force, cleanupMs } = request.cleanupOptions;
   const timeouts = { cleanup: formatDuration(cleanupMs), drain: formatDuration(pruning?.rollout.drainMs ?? 0) };
   const input = { cluster: request.cluster, name, force, timeouts, rollout: { hooks: false as const } };
   const about = {

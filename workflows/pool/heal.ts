@@ -3,7 +3,7 @@ import type { PoolSummary } from '../../contract/schemas/results.js';
 import type { PoolCheck, PoolRef } from '../../model/pool.js';
 import { DEFAULT_ROLLOUT } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
-import { checkPool, reopenPool } from '../support/activities.js';
+import { reopenPool, watchPool } from '../support/activities.js';
 import { publicFailure, throwIfCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
 import { converge } from './change.js';
@@ -18,8 +18,8 @@ export async function healPool(input: PoolRef & { everyMs: number }): Promise<vo
   let shown: PoolSummary | undefined;
 
   /** Returns whether the pool still heals. */
-  async function checkAndHeal(abortable: Abortable): Promise<boolean> {
-    const check = await checkPool({ cluster, name, everyMs }, shown);
+  async function watchAndHeal(abortable: Abortable): Promise<boolean> {
+    const check = await watchPool({ cluster, name, everyMs }, shown);
     shown = await abortable.despiteCancel(() => heal(progress, input, check));
     if (shown) progress.setPool(shown);
     if (shown?.detail) progress.explain(shown.detail);
@@ -29,7 +29,7 @@ export async function healPool(input: PoolRef & { everyMs: number }): Promise<vo
   try {
     while (workflowInfo().historyLength < LONGEST_HISTORY) {
       try {
-        if (!(await checkAndHeal(new Abortable('the healing')))) return;
+        if (!(await watchAndHeal(new Abortable('the healing')))) return;
       } catch (error) {
         if (isCancellation(error)) throwIfCancelled();
         shown = undefined;

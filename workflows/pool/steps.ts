@@ -6,7 +6,7 @@ import type { CleanupEntry } from '../../contract/schemas/results.js';
 import { reportFor, toError } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
-import type { PoolGoal, PoolTurn, TurnTerms } from '../../model/pool.js';
+import type { HookTerms, PoolGoal, PoolTask } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
 import { membersLeaving } from '../../model/removal.js';
 import { type AcceptedRollout, DEFAULT_CLEANUP } from '../../model/requests.js';
@@ -32,7 +32,7 @@ export interface PoolPass extends RolloutContext {
   ref: MachineRef;
   lease: Lease;
   goal: PoolGoal;
-  terms: TurnTerms;
+  terms: HookTerms;
   abortable: Abortable;
   warnings: string[];
   /** The outdated members, once `beforeDelete` has been told of them. */
@@ -43,10 +43,10 @@ export interface PoolPass extends RolloutContext {
 const SECOND_CHECK_MS = 30_000;
 
 /** Does what `advancePool` has asked for, and returns what its next call needs to know. */
-export async function takeTurn(
+export async function runStep(
   pass: PoolPass,
-  { next, ids, reason = 'replaced', successors, call = { machines: [] } }: PoolTurn,
-): Promise<Partial<TurnTerms>> {
+  { next, ids, reason = 'replaced', successors, call = { machines: [] } }: PoolTask,
+): Promise<Partial<HookTerms>> {
   const { ref, lease, rollout, abortable } = pass;
   try {
     if (next === 'prepare') return { prepared: { hookResult: await runHook('beforeLaunch', ref, rollout, call) } };
@@ -150,7 +150,7 @@ export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unkn
   );
   const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
   if (pass.goal === 'scale') return error;
-  const withdrawn = hasJustFailed ? error : await withdrawMembers(pass, ids ?? [], error);
+  const withdrawn = hasJustFailed ? error : await withdrawMembers(pass, ids, error);
   const ending = await putBack(pass, { outdated: pass.outdated }, withdrawn);
 
   const left = await CancellationScope.nonCancellable(() => noteUnfinishedRoll(pass.ref, pass.lease));

@@ -1,10 +1,17 @@
 import { sleep } from '@temporalio/workflow';
 import { formatDuration } from '../../contract/core/duration.js';
+import { escapeMarkdown } from '../../contract/core/workflows.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
-import { escapeMarkdown } from '../../contract/core/workflows.js';
 import { reportFor } from '../../model/failure.js';
-import { halfRolledMessage, isEmptyPool, type PoolLedger, type PoolRef } from '../../model/pool.js';
+import {
+  halfRolledMessage,
+  isEmptyPool,
+  memberIds,
+  membersAt,
+  type PoolLedger,
+  type PoolRef,
+} from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
 import type { healPool } from '../pool/heal.js';
 import { removeExpiredCopies } from '../support/activities.js';
@@ -47,7 +54,9 @@ export function poolRecord(input: RecordInput<'pool'>): Promise<void> {
   });
 }
 
-function detailsOf(name: string, { settings, members, successors, setback, losses, outdated }: PoolLedger): string[] {
+function detailsOf(name: string, ledger: PoolLedger): string[] {
+  const { settings, backoff, losses, outdated } = ledger;
+  const [members, successors] = [memberIds(ledger), membersAt(ledger, 'successor')];
   const heals = settings?.heal ? `every ${formatDuration(settings.heal.everyMs)}` : 'no';
   const isShort = members.length < (settings?.replicas ?? 0);
   return [
@@ -55,7 +64,7 @@ function detailsOf(name: string, { settings, members, successors, setback, losse
       ['Pool', 'Members', 'Replicas', 'Successors', 'Heals'],
       [[name, members.length, settings?.replicas, successors.length, heals]],
     ),
-    escapeMarkdown((isShort && setback?.failure.message) || ''),
+    escapeMarkdown((isShort && backoff?.failure.message) || ''),
     outdated ? escapeMarkdown(halfRolledMessage(name, outdated, members.length)) : '',
     lossTable(losses),
   ];

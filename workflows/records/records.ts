@@ -50,7 +50,7 @@ function detailsOf(name: string, state: RecordState<'machine'>): string[] {
   return [`**${escapeMarkdown(name)}**: ${phaseOf(state)}`, held.join('\n')];
 }
 
-/** Lists a cluster's machines and pools, and holds the fence that its delete raises. Its lock is the control plane's turn. */
+/** Lists a cluster's machines and pools, and holds the fence that its delete raises. Its lock is the control plane's. */
 export function clusterRecord(input: RecordInput<'cluster'>): Promise<void> {
   return keepRecord('cluster', input, {
     hasNothingLeft: ({ machines, pools, buckets, hooks }) =>

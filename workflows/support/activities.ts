@@ -76,13 +76,13 @@ export const takeOverRequest = activity('takeOverRequest', reads, 'See what the 
 export const claimMachine = activity('claimMachine', writes, "Take the machine's lock");
 export const saveRecord = activity('saveRecord', writes, "Update the machine's record");
 export const releaseMachine = activity('releaseMachine', writes, "Release the machine's lock");
-export const claimTurn = activity('claimTurn', writes, "Wait for the control plane's turn");
+export const claimControlPlane = activity('claimControlPlane', writes, "Take the control plane's lock");
 export const releaseLock = activity('releaseLock', writes, 'Release the lock');
 export const rememberHooks = activity('rememberHooks', writes, "Store the hooks in the cluster's record");
 export const rememberedHooks = activity('rememberedHooks', reads, "Look up the cluster's hooks");
-export const reviewReplacement = activity('reviewReplacement', writes, 'Check that it is safe to replace');
+export const planReplacement = activity('planReplacement', writes, 'Check that it is safe to replace');
 export const notePruned = activity('notePruned', writes, "Note the prune in the cluster's record");
-export const awaitVerdict = activity('awaitVerdict', reads, 'Check that it is safe to terminate');
+export const awaitPreflight = activity('awaitPreflight', reads, 'Check that it is safe to terminate');
 export const findLive = activity('findLive', reads, 'See which instances have not ended');
 export const noteKept = activity('noteKept', writes, "Note what stays in the cluster's record");
 export const findUnrestored = activity(
@@ -95,8 +95,8 @@ export const stopCreates = activity('stopCreates', reads, 'Stop creates in fligh
 export const findMachineByTags = activity('findMachineByTags', reads, 'Search EC2 for the machine');
 export const findDeletableByTags = activity('findDeletableByTags', reads, 'Search EC2 for the machine');
 export const findBootedData = activity('findBootedData', reads, 'See whether the machine has started');
-export const checkBootstrapData = activity('checkBootstrapData', reads, "Check every machine's bootstrap data");
-export const planLaunch = activity('planLaunch', reads, 'Look up the image, subnet and security groups');
+export const admitBatch = activity('admitBatch', reads, "Check every machine's bootstrap data");
+export const admitLaunch = activity('admitLaunch', reads, 'Look up the image, subnet and security groups');
 export const uploadBootstrapData = activity('uploadBootstrapData', writes, (_, target) => `Store ${named(target)}`);
 export const allocateAddress = activity('allocateAddress', writes, 'Allocate an Elastic IP');
 export const allocateHost = activity('allocateHost', writes, 'Allocate a dedicated host');
@@ -123,7 +123,7 @@ export const hasOtherData = activity('hasOtherData', reads, "Compare the request
 export const consoleTail = activity('consoleTail', reads, (_, id) => `Read the console of ${id}`);
 export const prepareUpdate = activity('prepareUpdate', reads, 'Compare the request with the instance');
 export const updateInstance = activity('updateInstance', writes, 'Change tags, groups and metadata options');
-export const checkControlPlane = activity('checkControlPlane', reads, "Check the control plane's health");
+export const inspectControlPlane = activity('inspectControlPlane', reads, "Check the control plane's health");
 export const holdsInterfaces = activity('holdsInterfaces', reads, 'See whether the old instance must go first');
 export const waitUntilHealthy = activity('waitUntilHealthy', reads, 'Wait until the successor is healthy');
 export const watchHook = activity('watchHook', reads, 'Watch the hook');
@@ -140,12 +140,12 @@ export const findOutdated = activity('findOutdated', reads, 'List the outdated m
 export const noteChecked = activity('noteChecked', writes, 'Note which new members have passed');
 export const pauseHealing = activity('pauseHealing', writes, 'Pause healing');
 export const describeMembers = activity('describeMembers', reads, 'Describe members for a hook');
-export const findMembers = activity('findMembers', writes, "Find the pool's members");
+export const syncMembers = activity('syncMembers', writes, "Find the pool's members");
 export const removeMembers = activity('removeMembers', writes, (_, __, ids) => `Terminate ${ids.length} members`);
 export const shrinkPools = activity('shrinkPools', writes, 'Make the pool smaller');
 export const endPool = activity('endPool', writes, 'Stop healing');
 export const closePool = activity('closePool', writes, "Delete the pool's bootstrap data");
-export const checkPool = activity('checkPool', writes, "Check the pool's members");
+export const watchPool = activity('watchPool', writes, "Check the pool's members");
 export const reopenPool = activity('reopenPool', writes, "Open the pool's record again");
 export const removeExpiredCopies = activity('removeExpiredCopies', writes, "Delete the pool's expired bootstrap data");
 
@@ -173,7 +173,7 @@ export const removeInBulk = activity('removeInBulk', writes, (_, resources) => `
 export const removeBucket = activity('removeBucket', reads, (_, bucket) => `Remove bucket ${bucket}`);
 
 export const ownBuckets = activity('ownBuckets', reads, "See which buckets are the engine's");
-export const findClusterMachines = activity('findClusterMachines', reads, "Find the cluster's machines");
+export const fenceAndListMachines = activity('fenceAndListMachines', reads, "Find the cluster's machines");
 export const findBootstrapObjects = activity('findBootstrapObjects', reads, "Find the cluster's objects");
 export const describeMachines = activity('describeMachines', reads, "Describe the cluster's machines");
 export const diagnoseMachine = activity('diagnoseMachine', reads, ({ name }) => `Ask AWS how ${name} is`);

@@ -2,29 +2,29 @@ import { CancellationScope, isCancellation } from '@temporalio/workflow';
 import { hasEnded } from '../../contract/core/ec2.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
 import { inGroupsOf, namesOf } from '../../contract/core/lists.js';
-import type { CleanupReport, HookMachine } from '../../contract/schemas/results.js';
 import type { RemovalReason } from '../../contract/core/workflows.js';
+import type { CleanupReport, HookMachine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
-import type { Clearance, Removal } from '../../model/removal.js';
+import type { PassedPreflight, Removal } from '../../model/removal.js';
 import { leftBehind } from '../../model/reports.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { drainConnections, tearDown } from '../machine/teardown.js';
-import { awaitVerdict, claimTurn, findLive, releaseLock } from './activities.js';
+import { awaitPreflight, claimControlPlane, findLive, releaseLock } from './activities.js';
 import { failureIn, throwIfCancelled } from './failures.js';
 import { type RolloutContext, runHook } from './hooks.js';
 import { type CalledOff, putBack } from './keep.js';
 
 // The guard: every replacement, prune, scale-in, healing pass and delete removes its instances through this file.
 
-/** For any other reason the caller chose the instance, or it never served, so a verdict is needed only to call hooks. */
-const REASONS_THAT_NEED_A_VERDICT: RemovalReason[] = ['replaced', 'pruned', 'unhealthy'];
+/** For any other reason the caller chose the instance, or it never served, so a preflight is needed only to call hooks. */
+const REASONS_THAT_NEED_A_PREFLIGHT: RemovalReason[] = ['replaced', 'pruned', 'unhealthy'];
 
 /** A deregistration that fails must not hold up the removal. The teardown tries it again, and reports it. */
 const DEREGISTER_TIMEOUT_MS = 10_000;
 
 /**
- * Waits for a verdict, takes masters out of their balancers, runs `beforeDelete`, asks for the verdict again, terminates,
+ * Passes the preflight, takes masters out of their balancers, runs `beforeDelete`, passes the preflight again, terminates,
  * and runs `afterDelete`. Whatever stays after all is put back. `terminate` is told how much of the drain is still to come.
  */
 export async function removeGuarded(
@@ -33,10 +33,10 @@ export async function removeGuarded(
   terminate: (drainMs: number) => Promise<CleanupReport>,
 ): Promise<CleanupReport> {
   const { hooks, drainMs } = context.rollout;
-  if (!hooks?.beforeDelete && !hooks?.afterDelete && !REASONS_THAT_NEED_A_VERDICT.includes(removal.reason))
+  if (!hooks?.beforeDelete && !hooks?.afterDelete && !REASONS_THAT_NEED_A_PREFLIGHT.includes(removal.reason))
     return terminate(drainMs);
 
-  const drain = await drainAndClear(context, removal);
+  const drain = await prepareRemoval(context, removal);
   const outcome = await terminate(0).then(
     (report) => ({ report, error: undefined }),
     (error: unknown) => ({ report: failureIn(error)?.details.cleanup, error }),
@@ -65,17 +65,17 @@ export async function removeGuarded(
 type Drain = Required<Pick<CalledOff, 'machines' | 'registrations' | 'drained'>>;
 
 /** Runs every step before the termination. If one of them fails, the instances are put back. */
-export async function drainAndClear(context: RolloutContext, removal: Removal): Promise<Drain> {
+export async function prepareRemoval(context: RolloutContext, removal: Removal): Promise<Drain> {
   const { cluster, rollout, progress } = context;
   const hook = rollout.hooks?.beforeDelete;
   const drain: Drain = { machines: [], registrations: [], drained: [] };
   let { outdated } = removal;
-  let clearance = await awaitClearance(context, removal);
+  let passed = await passPreflight(context, removal);
   try {
     // An instance that appears meanwhile, such as a successor of the same name, gets a round of its own.
     for (let isFirst = true; ; isFirst = false) {
-      const { registrations, working } = clearance;
-      const machines = clearance.machines.filter(({ instanceId }) => !drain.drained.includes(instanceId));
+      const { registrations, working } = passed;
+      const machines = passed.machines.filter(({ instanceId }) => !drain.drained.includes(instanceId));
       if (!isFirst && machines.length === 0) return drain;
       const masterDrainMs =
         registrations.length === 0 ? 0 : working.length > 0 ? rollout.masterDrainMs : rollout.drainMs;
@@ -87,7 +87,7 @@ export async function drainAndClear(context: RolloutContext, removal: Removal): 
       const options = { ...DEFAULT_CLEANUP, cleanupMs: DEREGISTER_TIMEOUT_MS };
       await tearDown({ cluster, name: removal.leaving[0]?.name ?? '' }, registrations, options, progress);
       if (masterDrainMs > 0) await drainConnections(progress, masterDrainMs);
-      if (masterDrainMs > 0 && hook) await awaitClearance(context, removal, working);
+      if (masterDrainMs > 0 && hook) await passPreflight(context, removal, working);
 
       progress.enter('draining', hook && `waiting for hook ${hook}`);
       for (const some of inGroupsOf(MACHINES_IN_A_HOOK, machines)) {
@@ -97,23 +97,23 @@ export async function drainAndClear(context: RolloutContext, removal: Removal): 
         outdated = undefined;
       }
       if (memberDrainMs > 0) await drainConnections(progress, memberDrainMs);
-      clearance = await awaitClearance(context, removal, working);
+      passed = await passPreflight(context, removal, working);
     }
   } catch (error) {
     throw await putBack(context, drain, error);
   }
 }
 
-async function awaitClearance(
+async function passPreflight(
   { cluster, rollout }: RolloutContext,
   removal: Removal,
   working?: string[],
-): Promise<Clearance> {
+): Promise<PassedPreflight> {
   const hasHooks = Boolean(rollout.hooks?.beforeDelete ?? rollout.hooks?.afterDelete);
   const terms = { deadline: Date.now() + rollout.healthyMs, hasHooks, working };
-  const parts: Clearance[] = [];
+  const parts: PassedPreflight[] = [];
   for (const leaving of inGroupsOf(MACHINES_IN_A_HOOK, removal.leaving))
-    parts.push(await awaitVerdict({ cluster }, { ...removal, leaving }, terms));
+    parts.push(await awaitPreflight({ cluster }, { ...removal, leaving }, terms));
   return {
     machines: parts.flatMap((part) => part.machines),
     registrations: parts.flatMap((part) => part.registrations),
@@ -157,8 +157,8 @@ export async function runAfterDelete(context: RolloutContext, machines: HookMach
 }
 
 /** Runs `work` under the cluster's lock, so that control-plane machines are replaced or pruned one at a time. */
-export async function withControlPlaneTurn<T>({ cluster }: ClusterRef, work: () => Promise<T>): Promise<T> {
-  const turn = await claimTurn({ cluster });
+export async function withControlPlaneLock<T>({ cluster }: ClusterRef, work: () => Promise<T>): Promise<T> {
+  const turn = await claimControlPlane({ cluster });
   try {
     throwIfCancelled();
     return await work();

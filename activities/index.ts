@@ -7,7 +7,8 @@ import { removeBucket } from './bucket/lifecycle.js';
 import { ownBuckets } from './bucket/setup.js';
 import { removeInBulk, removeResource } from './cleanup/remove.js';
 import { findBootstrapObjects } from './deletes/bucket-contents.js';
-import { closeRecords, fenceAndListMachines, finishTerminations } from './deletes/cluster.js';
+import { closeRecords, finishTerminations } from './deletes/bulk.js';
+import { fenceAndListMachines } from './deletes/cluster.js';
 import { findReleasable, forgetMachines } from './deletes/release.js';
 import { diagnoseMachine } from './diagnosis/describe-machine.js';
 import { inspectAccount } from './diagnosis/inspect-account.js';
@@ -30,7 +31,7 @@ import { findLive, findUnrestored, noteKept } from './guard/kept.js';
 import { awaitPreflight } from './guard/preflight.js';
 import { holdsInterfaces, isReworded } from './plans/compare-machine.js';
 import { planChanges } from './plans/plan.js';
-import { planReplacement } from './plans/preflight.js';
+import { planReplacement } from './plans/replacement.js';
 import { advancePool } from './pools/advance.js';
 import { removeExpiredCopies } from './pools/copies.js';
 import { pauseHealing, reopenPool, watchPool } from './pools/heal.js';
@@ -49,7 +50,7 @@ import { claimControlPlane, notePruned, stopCreates } from './records/cluster.js
 import { releaseLock } from './records/lock.js';
 import { releaseMachine, saveRecord, savingFirst } from './records/machine.js';
 import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
-import { keepingJoiners, keepingPlan, keepingReview } from './requests/as-before.js';
+import { keepingJoiners, keepingPlan } from './requests/as-before.js';
 import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
@@ -80,7 +81,7 @@ const activities = {
   stopCreates,
   rememberHooks,
   rememberedHooks,
-  planReplacement: keepingReview(planReplacement),
+  planReplacement,
   notePruned,
   awaitPreflight,
   findLive,

@@ -33,10 +33,8 @@ export interface ClusterMachine {
   name: string;
   /** EC2 shows no instance of this name that its record lacks, so its delete need not search again. */
   isOnRecord: boolean;
-  /** The id of its instance, if that may be terminated ahead of its delete. */
+  /** The id of its instance, if it has only that and stored data, and so can be deleted in bulk. */
   terminable?: string;
-  /** It has nothing but that instance and stored data, so it can be deleted with no workflow of its own. */
-  isPlain?: boolean;
 }
 
 /** What became of a plain machine's resources. */

@@ -1,4 +1,6 @@
+import type { Role } from '../contract/schemas/requests.js';
 import type { HookLaunch, Machine } from '../contract/schemas/results.js';
+import type { Removal } from './removal.js';
 import type { AcceptedCreate, AcceptedRollout } from './requests.js';
 import type { FrozenLaunch } from './resources.js';
 import type { StoreLocation } from './tags.js';
@@ -37,6 +39,8 @@ export interface PreparedLaunch {
   chosen: Pick<AcceptedCreate, 'source' | 'ttlMs'>;
   /** The instance that this launch replaces. */
   predecessor?: Machine;
+  /** Set if that instance is dead, and must leave the cluster before its successor can join. */
+  dead?: Removal;
   /** Set if `beforeLaunch` has yet to run. */
   hookLaunch?: HookLaunch;
 }
@@ -46,7 +50,8 @@ export interface JoinTerms {
   requestedAt: number;
   /** Whether the cluster is running, if the request has already found that out. */
   joins?: boolean;
-  isSuccessor?: boolean;
+  /** For a successor: the role of the instance that it replaces. */
+  replaces?: Role;
   rollout?: AcceptedRollout;
   /** What `beforeLaunch` returned, not yet checked. */
   hookResult?: unknown;

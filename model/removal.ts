@@ -62,8 +62,6 @@ export type Removable = Exclude<Resource, FrozenLaunch>;
 export interface CleanupTerms {
   cleanupMs: number;
   force?: boolean;
-  /** The ids of instances that EC2 has already agreed to terminate, and that only need watching. */
-  terminating?: string[];
   /** A first attempt that must not hold up the rest. It gives up after a few tries, and a full attempt follows. */
   briefly?: boolean;
   /** Bare metal can take an hour to shut down. A rollout leaves it to that, or waits if it needs what the instance holds. */

@@ -35,7 +35,6 @@ export interface CleanupOptions extends Pick<CleanupTerms, 'slowShutdown' | 'isO
   rejoinsIfRefused?: boolean;
   drainMs: number;
   cleanupMs: number;
-  terminating?: string[];
 }
 
 /** A valid request of any other workflow, with its defaults. Each workflow reads only the fields that its own request has. */

@@ -2,6 +2,7 @@ import { namesOf, someOf } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
+import type { ControlPlane } from '../model/inventory.js';
 import type { ClusterStatus } from './joins.js';
 
 // Preflight checks: the changes that would cost a cluster its control plane, or cut its machines off.
@@ -26,6 +27,13 @@ export function preflightRefusals(proposal: Proposal): string[] {
   return [unattendedEtcd, lastMaster, lostQuorum, broughtBack, leftOutBalancers, leftOutGroups].flatMap(
     (rule) => rule(proposal) ?? [],
   );
+}
+
+/** Why the master `name` must not get a successor now. Health changes during a roll, so this is asked before each launch. */
+export function unhealthyOthers(name: string, unhealthy: ControlPlane['unhealthy']): string | undefined {
+  if (unhealthy.length === 0 || unhealthy.some((master) => master.name === name)) return undefined;
+  const reasons = unhealthy.map((master) => `${master.name} is ${master.reason}`);
+  return `Machine ${name} is healthy, and is not replaced while ${someOf(reasons, 5)}. Mend or replace that first.`;
 }
 
 function leaving({ masters, intents }: Proposal): Intent[] {

@@ -2,7 +2,10 @@ import type { Desired } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import type { JoinTerms, PreparedLaunch } from '../../model/launch.js';
+import type { Removal } from '../../model/removal.js';
 import type { AcceptedCreate } from '../../model/requests.js';
+import { judgeHealth } from '../../planning/health.js';
+import { unhealthyOthers } from '../../planning/preflight.js';
 import { protectedMessage } from '../../planning/removal-preflight.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
 import { dataDigestOf, dataFor } from '../bootstrap/payload.js';
@@ -13,13 +16,14 @@ import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { ttlOf } from '../requests/accept.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { readPromptly } from '../runtime/waiting.js';
+import { unhealthyMasters } from '../surveys/control-plane.js';
 import { machinesWithAddresses } from '../surveys/listing.js';
 import { surveyCluster, surveyMasters } from '../surveys/survey.js';
 import { admitJoins, clusterStatusIn, dependsOnClusterStatus, reviewJoins } from './joins.js';
 import { isSpread, zonesOfMasters } from './placement.js';
 
 /**
- * Chooses a launch's data and looks up all that the launch needs. It writes nothing to AWS, and claims the right to
+ * Chooses a launch's data and looks up all that the launch needs. It writes nothing to AWS, but may claim the right to
  * start the cluster.
  */
 export async function admitLaunch(engine: Engine, request: AcceptedCreate, terms: JoinTerms): Promise<PreparedLaunch> {
@@ -36,8 +40,17 @@ export async function admitLaunch(engine: Engine, request: AcceptedCreate, terms
     chosen,
     bootstrapDigest: await dataDigestOf(engine, joining.source),
     predecessor,
+    dead: predecessor && removalIfDead(predecessor),
     hookLaunch: callsHook ? await describeLaunch(engine, joining, { kind: 'machine', count: 1 }, rollout) : undefined,
   };
+}
+
+/** A stopped node is in nobody's way, so it keeps its place until its successor has passed the gate. */
+function removalIfDead(predecessor: Machine): Removal | undefined {
+  const { name, instanceId, role } = predecessor;
+  const { condition } = judgeHealth({ instance: predecessor });
+  if (condition !== 'gone' && (condition !== 'down' || role !== 'control-plane')) return undefined;
+  return { reason: condition === 'gone' ? 'lost' : 'unhealthy', leaving: [{ name, instanceId }] };
 }
 
 /** A successor stays where its machine is, and a master of a running cluster goes where the spread has room for it. */
@@ -61,17 +74,20 @@ async function preferredPlace(
 async function admit(
   session: ClusterSession,
   request: AcceptedCreate,
-  { requestedAt, joins, isSuccessor }: JoinTerms,
+  { requestedAt, joins, replaces }: JoinTerms,
 ): Promise<{ joins: boolean; predecessor?: Machine }> {
   const { engine, aws } = session;
   const { name, role, source } = request;
+  const isSuccessor = replaces !== undefined;
   // A batch has reviewed its creates together, and a plain node's launch is the same in any cluster.
   if (joins !== undefined) return { joins };
   if (!isSuccessor && !(await dependsOnClusterStatus(engine, source))) return { joins: false };
 
-  const survey = await (role === 'node' && isSuccessor
+  const survey = await (role === 'node' && replaces === 'node'
     ? surveyCluster(session, { only: { machines: [name], pools: [] } })
     : surveyMasters(session, [name]));
+  const refusal = replaces === 'control-plane' && unhealthyOthers(name, await unhealthyMasters(session, survey));
+  if (refusal) throw failure('Conflict', refusal);
   const status = clusterStatusIn(survey, isSuccessor ? Infinity : requestedAt);
   const review = await reviewJoins(engine, [{ kind: 'machine', name, role, isSuccessor, source }], status);
   await admitJoins(session, review);

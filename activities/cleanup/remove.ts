@@ -16,7 +16,7 @@ import { checkStillOurs } from '../ec2/protection.js';
 import { instanceRemover } from '../ec2/terminate.js';
 import type { Engine } from '../engine.js';
 import { alreadyGone } from '../runtime/failures.js';
-import { CannotRemove, retryLimitFor, type Remover, type RemoverContext, SlowShutdown } from '../runtime/remover.js';
+import { CannotRemove, type Remover, type RemoverContext, retryLimitFor, SlowShutdown } from '../runtime/remover.js';
 import { explainWait, isFirstAttempt, keepTrying, NotYet } from '../runtime/waiting.js';
 import { chunksRemover } from '../stores/index.js';
 import { objectRemover } from '../stores/s3.js';
@@ -76,20 +76,13 @@ export async function tryToRemove(
   let mayHaveActed = false;
   const limit = retryLimitFor(cluster, resource.kind, terms);
   const [guarded] = ofKind([resource], 'instance', ...REGISTRATION_KINDS);
-  const isAgreed = resource.kind === 'instance' && terms.terminating?.includes(resource.id);
 
   try {
     // The look has the whole time even in a brief attempt, or an instance could be terminated before it is deregistered.
-    const seen =
-      guarded && !isAgreed
-        ? await checkStillOurs(engine, cluster, guarded, { ...terms, deadline: limit.deadline })
-        : undefined;
+    const seen = guarded && (await checkStillOurs(engine, cluster, guarded, { ...terms, deadline: limit.deadline }));
     const outcome = await keepTrying(engine, limit, async () => {
       const aws = await engine.aws.open(cluster);
-      tryOnce ??= remover(
-        { aws, settings: engine.settings, force: terms.force ?? false, terminating: terms.terminating ?? [], parts },
-        resource,
-      );
+      tryOnce ??= remover({ aws, settings: engine.settings, force: terms.force ?? false, parts }, resource);
       return tryOnce().catch(async (error: unknown) => {
         if (error instanceof SlowShutdown && terms.slowShutdown === 'leave') return 'deleted' as const;
         if (error instanceof SlowShutdown && terms.slowShutdown === 'wait') await explainWait(engine, error.message);

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { Context } from '@temporalio/activity';
 import { CHUNK_LIMITS } from '../../bootstrap/chunks.js';
+import { type SecretStore, type Store, storeFor } from '../../contract/bootstrap.js';
+import { descriptiveTags } from '../../contract/core/ec2.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineEntry, Role } from '../../contract/schemas/requests.js';
 import type { Check } from '../../contract/schemas/results.js';
-import { type SecretStore, type Store, storeFor } from '../../contract/bootstrap.js';
-import { descriptiveTags } from '../../contract/core/ec2.js';
 import { isBestEffort, resourceIds, type StoredData, type StoredObject } from '../../model/resources.js';
 import { type DataOwner, objectKey, secretPrefix } from '../../model/stored-names.js';
 import { clientToken, ownerTags } from '../../model/tags.js';
@@ -174,9 +174,7 @@ async function writeAndRemove<Data extends StoredData>(
   write: () => Promise<CheckResult>,
 ): Promise<CheckResult> {
   const remove = (what: Data): Promise<unknown> =>
-    remover({ aws, settings: engine.settings, force: false, terminating: [], parts: new Map() }, what)().catch(
-      ignoring('not-found'),
-    );
+    remover({ aws, settings: engine.settings, force: false, parts: new Map() }, what)().catch(ignoring('not-found'));
 
   // The delete is tested first, because a probe that cannot be deleted would stay.
   const judge = isBestEffort(cluster, data.kind) ? skipped : failed;

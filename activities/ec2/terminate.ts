@@ -6,7 +6,7 @@ import { AwsError, isAws } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { CannotRemove, type Remover, SlowShutdown } from '../runtime/remover.js';
-import { backoffMs, isFirstAttempt, NotYet } from '../runtime/waiting.js';
+import { backoffMs, isFirstAttempt, keepTrying, NotYet, type RetryLimit } from '../runtime/waiting.js';
 import { describeInstance, hasShown } from './instances.js';
 
 const BUSY_GAP_MS = 200;
@@ -51,12 +51,20 @@ export async function beginTerminations(
   return ids.filter((_, index) => results[index]?.status === 'fulfilled');
 }
 
-export const instanceRemover: Remover<InstanceResource> = (
-  { aws, settings, force, terminating },
-  { id, launchedAt },
-) => {
+/** Waits for an instance that EC2 has agreed to terminate, and returns whether it was seen to end within the limit. */
+export function awaitTerminated(engine: Engine, aws: Aws, id: string, limit: RetryLimit): Promise<boolean> {
+  return keepTrying(engine, limit, async () => {
+    if ((await describeInstance(aws, id))?.state === 'terminated') return true;
+    throw new NotYet(`instance ${id} has not ended`, aws.pollIntervalMs / 2);
+  }).catch((error: unknown) => {
+    if (error instanceof NotYet || error instanceof AwsError) return false;
+    throw error;
+  });
+}
+
+export const instanceRemover: Remover<InstanceResource> = ({ aws, settings, force }, { id, launchedAt }) => {
   const mayLag = (): boolean => Date.now() - launchedAt < settings.lagWindowMs;
-  let isAccepted = terminating.includes(id);
+  let isAccepted = false;
   let mayHaveTerminated = !isFirstAttempt();
   let lifts = 0;
   let shuttingDownSince: number | undefined;

@@ -2,7 +2,7 @@ import { RequestError, UNUSABLE_DATA } from '../../contract/core/failures.js';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import { firstThatFit, someOf } from '../../contract/core/lists.js';
 import type { Desired } from '../../contract/schemas/requests.js';
-import type { Change, Plan } from '../../contract/schemas/results.js';
+import type { Plan } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
 import { launchingIn, type Step } from '../../model/inventory.js';
@@ -10,8 +10,7 @@ import type { ClusterRef } from '../../model/ledger.js';
 import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/advice.js';
 import { objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning/apply.js';
 import { fitChanges } from '../../planning/changes.js';
-import { copyWarnings, disputeMessage } from '../../planning/ownership.js';
-import type { Intent } from '../../planning/preflight.js';
+import { copyWarnings } from '../../planning/ownership.js';
 import { checkDeliveries, launchesOf } from '../admission/batch.js';
 import { clusterStatusIn, reviewJoins } from '../admission/joins.js';
 import { isAws } from '../aws/errors.js';
@@ -57,11 +56,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
 
     const objection = isToApply && objectionTo(changes, desired, requestId);
     if (objection) throw failure('Conflict', objection);
-    const refusals = [
-      ...unreadRefusals(desired),
-      ...disputesIn(survey, changes),
-      ...preflightPlan(desired, survey, changes),
-    ];
+    const refusals = [...unreadRefusals(desired), ...preflight(desired, survey, changes)];
     if (isToApply) refuseAny(refusals);
 
     const isRolling = rows.some(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
@@ -98,12 +93,6 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
   });
 }
 
-function disputesIn({ machines }: Survey, changes: Change[]): string[] {
-  return machines
-    .filter(({ name, disputed }) => disputed.length > 0 && changes.some((change) => change.name === name))
-    .map(({ name, disputed }) => disputeMessage(name, disputed));
-}
-
 async function runningApplies({ temporal }: Engine, { ledger }: Survey): Promise<string[]> {
   const found = await Promise.all(
     ledger.operations.map(({ workflowId, runId }) => describeWorkflow(temporal, workflowId, runId)),
@@ -131,17 +120,6 @@ async function unencryptedIn(aws: Aws, { machines, pools }: Survey): Promise<str
   const names = owners.filter(({ instances }) => instances.some(({ id }) => found.has(id))).map(({ name }) => name);
   const advice = 'A new instance has encrypted disks, unless its spec says false';
   return names.length > 0 ? [`these have disks that are not encrypted: ${someOf(names, 50, ', ')}. ${advice}`] : [];
-}
-
-function preflightPlan(desired: Desired, survey: Survey, changes: Change[]): string[] {
-  const { cluster, machines = [], rollout } = desired;
-  const roles = new Map(machines.map(({ name, role }) => [name, role]));
-  const intents = changes.map((change): Intent => {
-    const role = change.kind === 'pool' ? 'node' : roles.get(change.name);
-    return { ...change, role: change.action === 'delete' ? undefined : role };
-  });
-  const hooks = rollout?.hooks ?? survey.ledger.hooks;
-  return preflight(cluster, survey, intents, hooks === false || hooks?.beforeDelete !== undefined);
 }
 
 async function launchRefusals(

@@ -1,18 +1,38 @@
 import { someOf } from '../../contract/core/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { Desired } from '../../contract/schemas/requests.js';
 import { failure } from '../../model/failure.js';
-import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
-import { sharesInterfaces } from '../../planning/changes.js';
 import { fieldsOf } from '../../planning/fields.js';
+import { disputeMessage } from '../../planning/ownership.js';
 import { type Intent, preflightRefusals } from '../../planning/preflight.js';
-import { admitJoins, clusterStatusIn, reviewJoins } from '../admission/joins.js';
-import { type Engine, openCluster } from '../engine.js';
-import { type Survey, surveyMasters } from '../surveys/survey.js';
+import { clusterStatusIn } from '../admission/joins.js';
+import type { Survey } from '../surveys/survey.js';
 
 /** Why a request must not begin: the changes that would cost the cluster its control plane, or cut its machines off. */
-export function preflight(cluster: Cluster, survey: Survey, intents: Intent[], isEtcdLookedAfter: boolean): string[] {
-  const { ledger, machines, pools } = survey;
-  const { masters } = clusterStatusIn(survey);
+export function preflight({ cluster, machines = [], rollout }: Desired, survey: Survey, changes: Intent[]): string[] {
+  const roles = new Map(machines.map(({ name, role }) => [name, role]));
+  const intents = changes.map((change): Intent => {
+    const role = change.kind === 'pool' ? 'node' : roles.get(change.name);
+    return { ...change, role: change.action === 'delete' ? undefined : role };
+  });
+  const hooks = rollout?.hooks ?? survey.ledger.hooks;
+  const disputes = survey.machines
+    .filter(({ name, disputed }) => disputed.length > 0 && changes.some((change) => change.name === name))
+    .map(({ name, disputed }) => disputeMessage(name, disputed));
+  return [
+    ...disputes,
+    ...preflightRefusals({
+      cluster,
+      intents,
+      isEtcdLookedAfter: hooks === false || hooks?.beforeDelete !== undefined,
+      masters: clusterStatusIn(survey).masters,
+      deletedOnPurpose: survey.ledger.deleted,
+      formerFields: formerFieldsOf(survey, intents),
+    }),
+  ];
+}
+
+function formerFieldsOf({ ledger, machines, pools }: Survey, intents: Intent[]): string[] {
   const named = new Set(intents.filter(({ role }) => role).map(({ name }) => name));
   const fieldsIn = (described?: Cluster): object =>
     described ? fieldsOf({ cluster: described, role: 'control-plane', spec: {} }) : {};
@@ -25,43 +45,9 @@ export function preflight(cluster: Cluster, survey: Survey, intents: Intent[], i
       .map(({ current }) => current?.applied?.fields ?? fieldsIn(current?.cluster)),
     ...pools.filter(({ name }) => named.has(name)).map(({ record }) => record.ledger.settings?.applied.fields ?? {}),
   ];
-  const formerFields = former.flatMap((fields) => Object.keys(fields));
-  return preflightRefusals({
-    cluster,
-    intents,
-    isEtcdLookedAfter,
-    masters,
-    deletedOnPurpose: ledger.deleted,
-    formerFields,
-  });
+  return former.flatMap((fields) => Object.keys(fields));
 }
 
 export function refuseAny(refusals: string[]): void {
   if (refusals.length > 0) throw failure('Conflict', someOf(refusals, 3, ' '));
-}
-
-/**
- * Runs a plan's checks for a replacement by name, which has no plan. It may also record which machine starts the cluster.
- * Replacing a master that was deleted on purpose creates it again, and `remake` then says whether it joins a running cluster.
- */
-export async function planReplacement(
-  engine: Engine,
-  { cluster, name, role, spec, source }: AcceptedCreate,
-  { hooks, skipsHooks = false }: AcceptedRollout,
-): Promise<{ remake?: { joins: boolean } }> {
-  const session = await openCluster(engine, { cluster });
-  const survey = await surveyMasters(session, [name]);
-  const { current, instance } = survey.machines.find((machine) => machine.name === name) ?? {};
-  const isRemade = !current && role === 'control-plane' && survey.ledger.deleted.includes(name);
-  if (!current && !isRemade) return {};
-
-  const machine = { kind: 'machine' as const, name, role };
-  const review = await reviewJoins(engine, [{ ...machine, isSuccessor: !isRemade, source }], clusterStatusIn(survey));
-  const intent: Intent = { ...machine, action: 'replace', deletesFirst: sharesInterfaces(spec, instance) };
-  refuseAny([
-    ...review.refusals,
-    ...preflight(cluster, survey, [intent], skipsHooks || hooks?.beforeDelete !== undefined),
-  ]);
-  await admitJoins(session, review);
-  return isRemade ? { remake: { joins: review.launches.some(({ joins }) => joins) } } : {};
 }

@@ -53,14 +53,10 @@ export function keepingJoiners<Batch extends { requestedAt: number }>(
   };
 }
 
-/** Lets a moved replacement that had begun go on. Before 0.3.0, one began with no review. */
-export function keepingReview<Args extends unknown[], JoinReview extends object>(
-  review: Activity<Args, JoinReview>,
-): Activity<Args, Partial<JoinReview>> {
-  return async (engine, ...args) => {
-    const earlier = await earlierRunOf(engine, currentWorkflow());
-    const reviewed = earlier && lastResultOf(earlier, 'planReplacement');
-    if (reviewed) return reviewed.result as JoinReview;
-    return earlier?.calls.some(({ name }) => name === 'describeMachines') ? {} : review(engine, ...args);
-  };
+/** What a moved replacement had planned, if it had begun. Before 0.3.0, one began with a listing and no plan. */
+export async function earlierPlanOfReplacement(engine: Engine): Promise<object | undefined> {
+  const earlier = await earlierRunOf(engine, currentWorkflow());
+  const planned = earlier && lastResultOf(earlier, 'planReplacement');
+  if (planned) return planned.result as object;
+  return earlier?.calls.some(({ name }) => name === 'describeMachines') ? {} : undefined;
 }

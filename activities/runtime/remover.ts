@@ -13,8 +13,6 @@ export interface RemoverContext {
   aws: Aws;
   settings: EngineSettings;
   force: boolean;
-  /** The ids of instances that EC2 has already agreed to terminate. */
-  terminating: string[];
   /** A resource of many parts notes each one here as it goes, by id. */
   parts: Map<string, Pick<CleanupEntry, 'outcome' | 'reason'>>;
 }

@@ -63,7 +63,9 @@ test('of a scale-out, only the member that fails afterCreate is removed', async 
 test('a failed wave stays while beforeDelete refuses, and the next request removes it', async () => {
   const { cluster, behaviours, ids, scale, roll } = await runningPool();
   Object.assign(behaviours, { afterCreate: refuse, beforeDelete: refuse });
-  expect((await failureOf(roll())).message).toMatch(/afterCreate.*did not pass their gate stay/);
+  expect((await failureOf(roll())).message).toMatch(
+    /afterCreate.*it stays, because it may have joined.*The next request/,
+  );
   expect(idsOf(rig, cluster)).toHaveLength(3);
   behaviours.beforeDelete = undefined;
   await scale(2);

@@ -1,9 +1,9 @@
-import { CancellationScope, condition, sleep } from '@temporalio/workflow';
-import type { MachineProgress } from '../../contract/schemas/results.js';
+import { CancellationScope, condition } from '@temporalio/workflow';
 import type { Phase } from '../../contract/core/workflows.js';
 import type { Attributes } from '../../model/display.js';
-import { type Child, childId, type ChildOptions, machineProgressSignal, signalParent } from '../support/children.js';
+import { type Child, childId, type ChildOptions, machineProgressSignal } from '../support/children.js';
 import { throwIfCancelled } from '../support/failures.js';
+import { ParentReporter } from '../support/parent-reporter.js';
 import { ProgressTracker } from '../support/progress.js';
 import { failedResult, failureBytes, finalProgress, type MachineResult, type Named } from './groups.js';
 
@@ -42,7 +42,11 @@ export async function runGroup<M extends Named, T>(
 ): Promise<MachineResult<T>[]> {
   const starting = new Set<string>();
   let unconfirmed = 0;
-  const reporter = new Reporter(pace.groups * 1000);
+  const reporter = new ParentReporter(machineProgressSignal, {
+    atOnce: 0,
+    firstPauseMs: pace.groups * 1000,
+    growth: 1.02,
+  });
   const progress = new ProgressTracker({
     onChange(report) {
       if (!FIRST_PHASES.includes(report.phase)) starting.delete(report.name);
@@ -76,23 +80,4 @@ export async function runGroup<M extends Named, T>(
     if (pace.isSerial && !(await results.at(-1))?.value) break;
   }
   return Promise.all(results);
-}
-
-/** Sends the parent what has changed, ever less often, so that a long wait cannot fill its history. */
-class Reporter {
-  private readonly unsent = new Map<string, MachineProgress>();
-
-  constructor(private intervalMs: number) {}
-
-  add(progress: MachineProgress): void {
-    if (this.unsent.size === 0) void CancellationScope.nonCancellable(() => this.sendSoon());
-    this.unsent.set(progress.name, progress);
-  }
-
-  private async sendSoon(): Promise<void> {
-    await sleep(Math.round(this.intervalMs), { summary: 'Report progress' });
-    this.intervalMs *= 1.02;
-    signalParent(machineProgressSignal, [...this.unsent.values()]);
-    this.unsent.clear();
-  }
 }

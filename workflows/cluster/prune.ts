@@ -10,7 +10,8 @@ import { removePool } from '../pool/delete.js';
 import { Abortable } from '../support/abort.js';
 import { notePruned } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
-import { removeGuarded, withControlPlaneLock } from '../support/guard.js';
+import { removeGuarded } from '../support/guard.js';
+import { withControlPlaneLock } from '../support/locks.js';
 import { ProgressTracker } from '../support/progress.js';
 
 /** Deletes what an apply's request does not name. Nodes go together, and the control plane's machines one by one. */

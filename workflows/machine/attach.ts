@@ -4,6 +4,7 @@ import { privateIpOf } from '../../model/instance.js';
 import type { Gate } from '../../model/inventory.js';
 import { type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { WriteAhead } from '../../model/record.js';
+import type { AcceptedRollout } from '../../model/requests.js';
 import {
   type InstanceResource,
   ofKind,
@@ -12,9 +13,9 @@ import {
   registrationKey,
   registrationsFor,
 } from '../../model/resources.js';
-import { associateAddress, registerWithBalancer, waitUntilHealthy, waitUntilRunning } from '../support/activities.js';
+import { associateAddress, registerWithBalancer, waitUntilRunning } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
-import { type RolloutContext, runHook } from '../support/hooks.js';
+import type { Newcomers } from '../support/gate.js';
 import type { Creation } from './lock.js';
 
 /** An incarnation whose instance runs, and the time by which it is to be ready. */
@@ -82,16 +83,9 @@ export async function register(
   for (const registration of registrations) await registerWithBalancer(lock.ref, registration, deadline);
 }
 
-/** Waits until a new instance is healthy, and `afterCreate` has returned. */
-export async function passGate(
-  context: RolloutContext,
-  { incarnation, instance }: Running,
-  machine: Machine,
-): Promise<void> {
-  const deadline = instance.launchedAt + context.rollout.healthyMs;
-  context.progress.enter('verifying', 'waiting for the new instance to be healthy');
-  await waitUntilHealthy({ cluster: context.cluster }, { ...gateOf(incarnation), deadline });
-  await runHook('afterCreate', context, context.rollout, { machines: [machine], gateDeadline: deadline });
+/** The gate's time runs from the launch. */
+export function gateFor({ incarnation, instance }: Running, machine: Machine, rollout: AcceptedRollout): Newcomers {
+  return { ...gateOf(incarnation), machine, deadline: instance.launchedAt + rollout.healthyMs };
 }
 
 export function gateOf({ resources }: Incarnation): Omit<Gate, 'deadline'> {

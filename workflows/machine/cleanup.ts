@@ -41,8 +41,7 @@ export async function cleanUp(
       incarnation.resources = adoption.keys.length > 0 ? [adoption] : [];
     incarnation.wasInUse ||= stage === 'established';
     incarnation.stage = 'removing';
-    // An instance that is already terminating cannot be mistaken for a live one, so the save can be skipped.
-    if (!options.terminating?.length) await lock.save();
+    await lock.save();
   }
 
   const earlier = scope.leftovers ? ledger.leftovers.splice(0) : [];

@@ -5,12 +5,13 @@ import type { JoinTerms } from '../../model/launch.js';
 import { otherDataMessage } from '../../model/ledger.js';
 import type { AcceptedCreate, RequestSource } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
-import { acceptBatchMember, acceptMachineRequest, hasOtherData } from '../support/activities.js';
+import { acceptBatchMember, acceptMachineRequest, admitLaunch, hasOtherData } from '../support/activities.js';
+import { passGate } from '../support/gate.js';
 import { ProgressTracker } from '../support/progress.js';
 import { startTime } from '../support/request.js';
-import { attachAddressAndBalancers, awaitRunning, passGate, type Running } from './attach.js';
+import { attachAddressAndBalancers, awaitRunning, gateFor, type Running } from './attach.js';
 import { changesTo, resumeOrAdopt } from './existing.js';
-import { launch, prepareLaunch } from './launch.js';
+import { launch, runBeforeLaunch } from './launch.js';
 import { type Creation, MachineLock } from './lock.js';
 import { rollBack } from './roll-back.js';
 
@@ -58,10 +59,11 @@ export function create(request: AcceptedCreate, terms: JoinTerms, progress: Prog
         const existing = await resumeOrAdopt(creation);
         const running = existing
           ? await awaitRunning(creation, existing)
-          : await launch(await prepareLaunch(creation, terms));
+          : await launch(creation, await runBeforeLaunch(creation, terms, await admitLaunch(request, terms)));
         const machine = await attachAddressAndBalancers(creation, running);
         const isNew = running.incarnation.stage === 'making';
-        if (isNew && context?.rollout.hooks?.afterCreate) await passGate(context, running, machine);
+        if (isNew && context?.rollout.hooks?.afterCreate)
+          await passGate(context, gateFor(running, machine, context.rollout));
         progress.enter('ready');
         const isOwn = isNew || request.earlierIncarnations?.includes(running.incarnation.id);
         return isOwn ? markEstablished(creation, running, machine) : await returnExisting(request, running, machine);

@@ -18,7 +18,7 @@ import { runRequest, startTime, withRememberedHooks } from '../support/request.j
 import { type Cleanup, cleanUp, reportOrFail } from './cleanup.js';
 import { removeBootedData } from './data.js';
 import { MachineLock } from './lock.js';
-import { contextOfJoinedMaster, withdraw } from './roll-back.js';
+import { contextOfJoinedMaster, guardWithdrawal } from './roll-back.js';
 
 /** Returns once the machine's instance is terminated and all else that was made for it has been tried. */
 export function deleteMachine(input: DeleteMachineRequest): Promise<CleanupReport> {
@@ -70,8 +70,6 @@ function condensed({ resources, warnings }: CleanupReport): CleanupReport {
 export interface MachineToRemove extends Planned {
   name: string;
   isOnRecord?: boolean;
-  /** The id of its instance, if EC2 has already agreed to terminate that. */
-  terminating?: string[];
   /** Removes less than the whole machine: one incarnation, as a rollback, what earlier ones left, or its stored data. */
   only?: { incarnation: string } | 'leftovers' | 'data';
 }
@@ -87,7 +85,7 @@ export function phasesOf({ only }: Partial<MachineToRemove> = {}): { first: Phas
 
 /** The steps of every delete. */
 async function removeMachine(request: MachineToRemove & SharedCleanup, progress: ProgressTracker): Promise<Cleanup> {
-  const { name, cleanupOptions, terminating, planned } = request;
+  const { name, cleanupOptions, planned } = request;
 
   async function removeUnderLock(lock: MachineLock): Promise<Cleanup> {
     const { ledger } = lock;
@@ -105,7 +103,7 @@ async function removeMachine(request: MachineToRemove & SharedCleanup, progress:
     const instance = instanceOf(ledger.machine);
     progress.enter('deleting', instance && `waiting for instance ${instance.id} to terminate`, instance?.id);
     const scope = { incarnation: ledger.machine, leftovers: true };
-    const cleanup = await cleanUp(lock, scope, { ...cleanupOptions, terminating }, progress);
+    const cleanup = await cleanUp(lock, scope, cleanupOptions, progress);
     cleanup.report.warnings.push(...warnings);
     return cleanup;
   }
@@ -135,7 +133,10 @@ function removePart(
       cleanUp(lock, scope, { ...request.cleanupOptions, isOwnLaunch: isOurs }, progress);
     const context = isOurs && (await contextOfJoinedMaster(lock, machine, progress));
     if (!context) return remove();
-    return { report: await withdraw(context, lock, machine, async () => reportOrFail(await remove())), stuck: [] };
+    return {
+      report: await guardWithdrawal(context, lock, machine, async () => reportOrFail(await remove())),
+      stuck: [],
+    };
   });
 }
 

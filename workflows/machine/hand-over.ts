@@ -6,14 +6,13 @@ import { type CleanupOptions, DEFAULT_CLEANUP } from '../../model/requests.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import { clientToken } from '../../model/tags.js';
 import { Abortable } from '../support/abort.js';
-import { moveAddress, waitUntilHealthy, waitUntilRunning } from '../support/activities.js';
+import { moveAddress, waitUntilRunning } from '../support/activities.js';
 import { failureIn } from '../support/failures.js';
-import { removeGuarded } from '../support/guard.js';
+import { prepareRemoval, removeGuarded, runAfterDelete } from '../support/guard.js';
 import type { RolloutContext } from '../support/hooks.js';
 import { gateOf } from './attach.js';
 import { cleanUp, removeSome, reportOrFail } from './cleanup.js';
 import { MachineLock } from './lock.js';
-import { withdraw } from './roll-back.js';
 
 /** What the steps that pass a name from one incarnation to the next share. */
 export interface Succession extends RolloutContext {
@@ -23,6 +22,22 @@ export interface Succession extends RolloutContext {
   lostWarnings?: string[];
   /** The nodes that the same apply replaces later, if the hooks have yet to be told. */
   outdated?: string[];
+}
+
+/**
+ * Runs the delete hooks for a dead instance before its successor launches. etcd takes no new member while it has a dead
+ * one, and a lost machine's Node would clash with the next instance that gets its address.
+ */
+export async function runHooksForDead(succession: Succession, removal: Removal): Promise<void> {
+  const { machines } = await prepareRemoval(succession, removal);
+  if (removal.reason === 'lost') succession.lostWarnings = await runAfterDelete(succession, machines);
+}
+
+/** Notes that a successor has passed its gate. From here on, no rollback removes either instance. */
+export async function markPassed(lock: MachineLock, old: Incarnation, successor: Incarnation): Promise<void> {
+  Object.assign(successor, { stage: 'established', isShared: true });
+  old.isShared = true;
+  await lock.save();
 }
 
 /** Removes the old instance once its successor has passed its gate. If that fails both stay, for the next request to finish. */
@@ -41,7 +56,7 @@ export async function handOver(succession: Succession): Promise<Machine> {
 }
 
 /** A dedicated host is released only once its instance has gone. */
-function rolloutCleanup({ resources }: Incarnation): CleanupOptions {
+export function rolloutCleanup({ resources }: Incarnation): CleanupOptions {
   return { ...DEFAULT_CLEANUP, slowShutdown: ofKind(resources, 'host').length > 0 ? 'wait' : 'leave' };
 }
 
@@ -61,65 +76,6 @@ function removeOld(
     { reason: 'replaced', leaving: [{ name: lock.ref.name, instanceId }], successors, outdated },
     terminate,
   );
-}
-
-interface Settling {
-  /** The request is for this machine. */
-  isNamed?: boolean;
-  /** Another master is to be mended first, so a healthy successor stays beside its predecessor. */
-  defersHandOver?: boolean;
-}
-
-/** Finishes, or else undoes, a replacement that was cut short. */
-export async function settleSuccessor(
-  succession: Succession,
-  { isNamed = false, defersHandOver }: Settling,
-): Promise<void> {
-  const { lock, progress, abortable } = succession;
-  const { machine: old, successor } = lock.ledger;
-  if (!successor) return;
-  progress.explain(`settling an earlier replacement of ${lock.ref.name}`);
-  const hasPassed = successor.stage === 'established' && (await isStillHealthy(succession, successor));
-  if (hasPassed && defersHandOver) return;
-  requireBeforeDelete(succession, successor, isNamed);
-  if (hasPassed) {
-    await abortable.despiteCancel(() => handOver(succession));
-    return;
-  }
-
-  await withdraw(succession, lock, successor, async () => {
-    // An address that was already moved stays the machine's, for its next successor.
-    for (const address of successor.awaitsAddress ? ofKind(successor.resources, 'address') : []) {
-      forget(successor, address);
-      old?.resources.push(address);
-    }
-    return reportOrFail(
-      await cleanUp(lock, { incarnation: successor, isRollback: true }, rolloutCleanup(successor), progress),
-    );
-  });
-}
-
-/** Refuses to skip a `beforeDelete` that is still owed, unless the request names this machine and turns hooks off. */
-function requireBeforeDelete({ lock, rollout }: Succession, successor: Incarnation, isNamed: boolean): void {
-  const { hasBeforeDelete = !isNamed } = successor;
-  if (!hasBeforeDelete || rollout.hooks?.beforeDelete || (isNamed && rollout.skipsHooks)) return;
-  throw failure(
-    'Conflict',
-    `Machine ${lock.ref.name} is half replaced, and no beforeDelete has let its other instance go. ` +
-      'Replace it first, with its hooks or with rollout.hooks: false (--skip-hooks).',
-  );
-}
-
-/** A successor may have died since it passed its gate. That matters only while the old instance can still be kept. */
-async function isStillHealthy({ lock, rollout }: Succession, successor: Incarnation): Promise<boolean> {
-  if (lock.ledger.machine?.stage !== 'established') return true;
-  try {
-    await waitUntilHealthy(lock.ref, { ...gateOf(successor), deadline: Date.now() + rollout.healthyMs });
-    return true;
-  } catch (error) {
-    if (['LaunchFailed', 'NoCapacity', 'Timeout'].includes(failureIn(error)?.type ?? '')) return false;
-    throw error;
-  }
 }
 
 /** Frees interfaces that the successor needs. The machine stays on record, with its address, as one that has lost its instance. */

@@ -1,4 +1,3 @@
-import type { Machine } from '../../contract/schemas/results.js';
 import { failure, toError } from '../../model/failure.js';
 import { settingsFor } from '../../model/fields.js';
 import type { Attempt, JoinTerms, PreparedLaunch } from '../../model/launch.js';
@@ -29,38 +28,29 @@ import { tryCandidates } from './capacity.js';
 import { beginIncarnation, type Creation } from './lock.js';
 import { launchedInstance, remains, tearDown } from './teardown.js';
 
-/** A launch whose data is chosen and whose lookups are done. Nothing has been written to AWS yet. */
-interface ReadyToLaunch {
-  creation: Creation;
-  prepared: PreparedLaunch;
-}
-
-/** Plans a launch and calls `beforeLaunch`. For a replacement, `beforeHook` first gets the instance that is to go. */
-export async function prepareLaunch(
+/** Calls `beforeLaunch` if the launch needs that, and returns the launch as it then is. Nothing is written to AWS yet. */
+export async function runBeforeLaunch(
   creation: Creation,
   terms: JoinTerms,
-  beforeHook?: (predecessor: Machine) => Promise<void>,
-): Promise<ReadyToLaunch> {
-  const { lock, request } = creation;
-  let prepared = await admitLaunch(request, terms);
-  const { predecessor, hookLaunch: launch } = prepared;
-  if (predecessor) await beforeHook?.(predecessor);
-  if (launch && terms.rollout) {
-    const machines = predecessor ? [predecessor] : [];
-    creation.ifAbandoned = { machines, abandoned: { kind: launch.kind, name: launch.name, role: launch.role } };
-    const hookResult = await runHook('beforeLaunch', lock.ref, terms.rollout, { machines, launch });
-    // A presigned URL has aged while the hook ran, so the launch is planned again whatever the hook returned.
-    prepared = await admitLaunch(request, { ...terms, joins: true, hookResult: hookResult ?? null });
-  }
-  return { creation: { ...creation, request: { ...request, ...prepared.chosen } }, prepared };
+  admitted: PreparedLaunch,
+): Promise<PreparedLaunch> {
+  const { predecessor, hookLaunch: launch } = admitted;
+  if (!launch || !terms.rollout) return admitted;
+  const machines = predecessor ? [predecessor] : [];
+  creation.ifAbandoned = { machines, abandoned: { kind: launch.kind, name: launch.name, role: launch.role } };
+  const hookResult = await runHook('beforeLaunch', creation.lock.ref, terms.rollout, { machines, launch });
+  // A presigned URL has aged while the hook ran, so the launch is prepared again whatever the hook returned.
+  return admitLaunch(creation.request, { ...terms, joins: true, hookResult: hookResult ?? null });
 }
 
 /** Stores the bootstrap data, allocates the address, launches an instance and waits until it runs. */
 export async function launch(
-  { creation, prepared }: ReadyToLaunch,
+  { lock, request: accepted, progress }: Creation,
+  prepared: PreparedLaunch,
   ofSuccessor: Pick<Incarnation, 'awaitsAddress' | 'hasBeforeDelete'> = {},
 ): Promise<Running> {
-  const { request, progress } = creation;
+  const request = { ...accepted, ...prepared.chosen };
+  const creation = { lock, request, progress };
   const { candidates, data: location, dataDigest, bootstrapDigest, firstLaunch, warnings } = prepared;
   const { awaitsAddress } = ofSuccessor;
   const incarnation = beginIncarnation(creation, settingsFor(request, candidates[0]?.securityGroupIds ?? []), warnings);

@@ -12,9 +12,10 @@ import type { Resource } from '../../model/resources.js';
 import { claimMachine, releaseMachine, saveRecord } from '../support/activities.js';
 import { dataRemovedSignal } from '../support/children.js';
 import { isCancelled, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
+import { holdLock } from '../support/locks.js';
 import { ProgressTracker } from '../support/progress.js';
 
-type Claim =
+export type Claim =
   { intent: 'create'; role: Role; requestedAt: number } | { intent: 'delete'; abort: Abort } | { intent: 'clean' };
 
 /** Calls the activity that makes a resource. It must pass `ahead` on, so that the activity saves the ledger first. */
@@ -50,16 +51,14 @@ export class MachineLock {
     const { lease, ledger, tagged } = held;
     const lock = new MachineLock({ cluster: held.cluster ?? cluster, name }, lease, ledger, tagged);
     setHandler(dataRemovedSignal, (ids) => forgetData(ledger, ids));
-    try {
-      throwIfCancelled();
-      if (create && create.requestedAt < (ledger.deletedAt ?? 0)) throw aborted(`the create of machine ${name}`);
-      return await work(lock);
-    } finally {
+    const release = (): Promise<void> => {
       ledger.revision++;
-      await CancellationScope.nonCancellable(() =>
-        releaseMachine(lock.ref, lease, ledger, lock.readyAfterMs, lock.masterHasRun),
-      );
-    }
+      return releaseMachine(lock.ref, lease, ledger, lock.readyAfterMs, lock.masterHasRun);
+    };
+    return holdLock(release, () => {
+      if (create && create.requestedAt < (ledger.deletedAt ?? 0)) throw aborted(`the create of machine ${name}`);
+      return work(lock);
+    });
   }
 
   async save(): Promise<void> {

@@ -1,14 +1,13 @@
-import { CancellationScope, CancelledFailure, isCancellation, TemporalFailure } from '@temporalio/workflow';
+import { CancellationScope, TemporalFailure } from '@temporalio/workflow';
 import type { CleanupReport } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { Removal } from '../../model/removal.js';
-import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import { DEFAULT_CLEANUP, DEFAULT_ROLLOUT } from '../../model/requests.js';
 import { ofKind } from '../../model/resources.js';
 import { Abortable } from '../support/abort.js';
 import { rememberedHooks, settleLaunch } from '../support/activities.js';
-import { failureIn, publicFailure, withConsole, withNote } from '../support/failures.js';
+import { withdraw } from '../support/gate.js';
 import { removeGuarded } from '../support/guard.js';
 import type { RolloutContext } from '../support/hooks.js';
 import { putBack } from '../support/keep.js';
@@ -32,49 +31,35 @@ export async function rollBack(
   const error = abortable.explain(thrown);
   if (!(error instanceof TemporalFailure)) return error;
   const isOurs = incarnation?.stage === 'making' && incarnation.digest === request.digest;
-  const ending = isOurs ? await removeIncarnation(creation, incarnation, error, abortable, context) : error;
+  const ending = isOurs ? await withdrawIncarnation(creation, incarnation, error, abortable, context) : error;
   return context && ifAbandoned ? putBack(context, ifAbandoned, ending) : ending;
 }
 
-async function removeIncarnation(
+function withdrawIncarnation(
   { lock, request, progress }: Creation,
   incarnation: Incarnation,
-  thrown: unknown,
+  error: unknown,
   abortable: Abortable,
   given?: RolloutContext,
 ): Promise<unknown> {
-  const error = await withConsole(thrown, lock.ref, instanceOf(incarnation)?.id);
-  progress.enter('rolling-back');
-  const advice = incarnation === lock.ledger.successor ? 'Send the request again' : 'Delete the machine';
-  const options = { ...DEFAULT_CLEANUP, ...abortable.abort, isOwnLaunch: incarnation.id === request.incarnation };
-  const terminate = async (): Promise<CleanupReport> =>
-    (await cleanUp(lock, { incarnation, isRollback: true }, options, progress)).report;
-  const hasChosenHooks = given?.rollout.hooks ?? given?.rollout.skipsHooks;
-  const context = hasChosenHooks ? given : await contextOfJoinedMaster(lock, incarnation, progress);
-  // A delete that has stopped this work has run its own hooks, or was told to run none.
-  const report = await (context && !abortable.abort
-    ? abortable
-        .despiteCancel(() => withdraw({ ...context, abortable }, lock, incarnation, terminate))
-        .catch((refusal: unknown) => reportKept(request.name, incarnation, refusal))
-    : terminate());
+  async function terminate(): Promise<CleanupReport> {
+    const options = { ...DEFAULT_CLEANUP, ...abortable.abort, isOwnLaunch: incarnation.id === request.incarnation };
+    return (await cleanUp(lock, { incarnation, isRollback: true }, options, progress)).report;
+  }
 
-  const left = leftBehind(report.resources);
-  const note = left.length > 0 ? ` The rollback left ${describeLeftBehind(left)}. ${advice} to try again.` : '';
-  const cause = isCancellation(error) ? undefined : failureIn(publicFailure(error));
-  // Temporal records no message for a canceled workflow, so a batch would never hear of what its child left.
-  if (!cause && progress.isChild && note) return failure('Aborted', `Canceled.${note}`, { cleanup: report });
-  if (!cause) return withNote(new CancelledFailure('Canceled.'), note.trim());
-  const resources = [...(cause.details.cleanup?.resources ?? []), ...report.resources];
-  return failure(cause.type, cause.message + note, { ...cause.details, cleanup: { ...report, resources } });
-}
+  async function remove(): Promise<CleanupReport> {
+    const hasChosenHooks = given?.rollout.hooks ?? given?.rollout.skipsHooks;
+    const context = hasChosenHooks ? given : await contextOfJoinedMaster(lock, incarnation, progress);
+    // A delete that has stopped this work has run its own hooks, or was told to run none.
+    if (!context || abortable.abort) return terminate();
+    return guardWithdrawal({ ...context, abortable }, lock, incarnation, terminate);
+  }
 
-/** The instance stays if `beforeDelete` failed, because terminating it could cost etcd its quorum. */
-function reportKept(machine: string, incarnation: Incarnation, refusal: unknown): CleanupReport {
-  const cause = failureIn(refusal);
-  if (!cause) throw refusal;
-  const id = instanceOf(incarnation)?.id ?? incarnation.id;
-  const reason = `it stays, because it may have joined the cluster. ${cause.message.replace(/\.$/, '')}`;
-  return { resources: [{ kind: 'instance', id, machine, outcome: 'left-behind', reason }], warnings: [] };
+  return withdraw({ cluster: lock.ref.cluster, progress, abortable }, error, {
+    instances: () => [{ name: request.name, instanceId: instanceOf(incarnation)?.id }],
+    remove,
+    advice: `${incarnation === lock.ledger.successor ? 'Send the request again' : 'Delete the machine'} to try again.`,
+  });
 }
 
 /** A create runs no hooks, but to end a master that has joined etcd takes those that the cluster remembers. */
@@ -89,7 +74,7 @@ export async function contextOfJoinedMaster(
 }
 
 /** Removes an incarnation that has not passed its gate. It may have joined the cluster, so the hooks see it go. */
-export async function withdraw(
+export async function guardWithdrawal(
   context: RolloutContext,
   lock: MachineLock,
   incarnation: Incarnation,

@@ -7,18 +7,17 @@ import { leftBehindEntry } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { GROUP_SIZE } from '../batch/groups.js';
 import { cleanUp } from '../machine/cleanup.js';
-import { settleSuccessor } from '../machine/hand-over.js';
 import { MachineLock } from '../machine/lock.js';
-import { contextOfJoinedMaster, withdraw } from '../machine/roll-back.js';
-import { holding } from '../pool/converge.js';
+import { contextOfJoinedMaster, guardWithdrawal } from '../machine/roll-back.js';
+import { settleSuccessor } from '../machine/unfinished.js';
 import { removePool } from '../pool/delete.js';
 import { type PoolPass, runStep, withdrawWave } from '../pool/steps.js';
 import { Abortable } from '../support/abort.js';
 import { admitSuccessors, claimPool, definePool } from '../support/activities.js';
 import { failureIn, publicFailure } from '../support/failures.js';
-import { withControlPlaneLock } from '../support/guard.js';
 import type { RolloutContext } from '../support/hooks.js';
 import { putBack } from '../support/keep.js';
+import { withControlPlaneLock, withPoolLock } from '../support/locks.js';
 import type { ProgressTracker } from '../support/progress.js';
 import { startTime, withRememberedHooks } from '../support/request.js';
 
@@ -78,7 +77,7 @@ async function undoMachine(undoing: Undoing, { name, ids, removes }: UnfinishedM
       return (await terminate()).resources;
     const hasJoined = !machine.isFounder && workflowInfo().workflowType === 'applyCluster';
     const context = hasJoined ? undoing : await contextOfJoinedMaster(lock, machine, progress);
-    return (await (context ? withdraw(context, lock, machine, terminate) : terminate())).resources;
+    return (await (context ? guardWithdrawal(context, lock, machine, terminate) : terminate())).resources;
   }
 
   const { entries, successor } = await withLock(async (lock) => {
@@ -103,7 +102,7 @@ async function undoPool(undoing: Undoing, { name, goal, hasPassedGate }: Unfinis
   if (goal === 'delete') return removePool(request, name);
 
   const ref = { cluster, name };
-  await holding(ref, await abortable.run(() => claimPool(ref, { requestedAt: startTime() })), async (lease) => {
+  await withPoolLock(ref, await abortable.run(() => claimPool(ref, { requestedAt: startTime() })), async (lease) => {
     const pass: PoolPass = { ...undoing, ref, lease, goal, terms: { rollout, joins: true }, warnings: [] };
     // For a moved request this only takes the change over, and fails if the earlier run was failing.
     const summary = await definePool(ref, lease, goal, {}).catch(() => undefined);

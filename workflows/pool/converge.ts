@@ -1,11 +1,11 @@
-import { CancellationScope, continueAsNew, ContinueAsNew, workflowInfo } from '@temporalio/workflow';
-import type { MachineRef } from '../../model/ledger.js';
+import { continueAsNew, workflowInfo } from '@temporalio/workflow';
 import type { HookTerms, PoolChange, PoolGoal, PoolRef, PoolTask } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
 import type { AcceptedRollout } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
-import { advancePool, claimPool, definePool, pauseHealing, releasePool } from '../support/activities.js';
+import { advancePool, claimPool, definePool, pauseHealing } from '../support/activities.js';
 import { failureIn, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
+import { withPoolLock } from '../support/locks.js';
 import { ProgressTracker } from '../support/progress.js';
 import { type PoolPass, runStep, withdrawWave } from './steps.js';
 
@@ -64,7 +64,9 @@ export async function convergePool(input: Convergence): Promise<Converged> {
   }
 
   return progress.track(() =>
-    abortable.run(async () => holding(ref, held?.lease ?? (await claimPool(ref, { requestedAt })), convergeUnderLock)),
+    abortable.run(async () =>
+      withPoolLock(ref, held?.lease ?? (await claimPool(ref, { requestedAt })), convergeUnderLock),
+    ),
   );
 }
 
@@ -83,18 +85,4 @@ async function runSteps(pass: PoolPass): Promise<Converged | undefined> {
     learned = await runStep(pass, task);
   }
   return undefined;
-}
-
-/** Runs `work`, and then releases the pool's lock unless the workflow continues as new. */
-export async function holding<T>(ref: MachineRef, lease: Lease, work: (lease: Lease) => Promise<T>): Promise<T> {
-  let goesOn = false;
-  try {
-    throwIfCancelled();
-    return await work(lease);
-  } catch (error) {
-    goesOn = error instanceof ContinueAsNew;
-    throw error;
-  } finally {
-    if (!goesOn) await CancellationScope.nonCancellable(() => releasePool(ref, lease));
-  }
 }

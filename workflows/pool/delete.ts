@@ -15,9 +15,9 @@ import { claimPool, closePool, endPool, removeMembers, syncMembers } from '../su
 import { attributesFor, childId, startOwnChild } from '../support/children.js';
 import { failureIn, throwIfCancelled } from '../support/failures.js';
 import { removeGuarded } from '../support/guard.js';
+import { withPoolLock } from '../support/locks.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest, startTime, withRememberedHooks } from '../support/request.js';
-import { holding } from './converge.js';
 import { drainMembers } from './steps.js';
 
 /** Returns once the pool's members are terminated and its stored data has been tried. Only the engine gives `fromParent`. */
@@ -57,7 +57,7 @@ export function deletePool(input: RequestOf<'deletePool'>, fromParent?: Partial<
     const abortable = new Abortable(`an earlier delete of pool ${name}`);
     const report = await abortable.run(async () => {
       const lease = await claimPool({ cluster, name }, claim);
-      return holding({ cluster, name }, lease, () => removeUnderLock(request, lease, abortable));
+      return withPoolLock({ cluster, name }, lease, () => removeUnderLock(request, lease, abortable));
     });
     throwIfCancelled();
     return report;

@@ -2,14 +2,14 @@ import { CancellationScope, isCancellation, sleep } from '@temporalio/workflow';
 import { namesOf } from '../../contract/core/lists.js';
 import { memberName } from '../../contract/core/pools.js';
 import type { RemovalReason } from '../../contract/core/workflows.js';
-import type { CleanupEntry } from '../../contract/schemas/results.js';
+import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
 import { reportFor, toError } from '../../model/failure.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { Failure } from '../../model/messages.js';
 import type { HookTerms, PoolGoal, PoolTask } from '../../model/pool.js';
 import type { Lease } from '../../model/record.js';
 import { membersLeaving } from '../../model/removal.js';
-import { type AcceptedRollout, DEFAULT_CLEANUP } from '../../model/requests.js';
+import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
 import {
   admitSuccessors,
@@ -17,12 +17,12 @@ import {
   noteChecked,
   noteUnfinishedRoll,
   removeMembers,
-  waitUntilHealthy,
   withdrawSuccessors,
 } from '../support/activities.js';
-import { failureIn, withConsole, withNote } from '../support/failures.js';
+import { failureIn, withNote } from '../support/failures.js';
+import { passGate, withdraw } from '../support/gate.js';
 import { removeGuarded } from '../support/guard.js';
-import { type RolloutContext, runHook, runHookOnMembers } from '../support/hooks.js';
+import { type RolloutContext, runHook } from '../support/hooks.js';
 import { putBack } from '../support/keep.js';
 
 // What a pool's workflow does between the activities that launch: the hooks, the gate and the guard.
@@ -54,7 +54,7 @@ export async function runStep(
     if (next === 'check') await gateNewMembers(pass, ids);
     if (next === 'remove') await removeThroughGuard(pass, ids, reason, successors);
     if (next === 'gate') {
-      await passGate(pass, ids);
+      await gateMembers(pass, ids);
       await abortable.despiteCancel(async () =>
         removeThroughGuard(pass, await admitSuccessors(ref, lease), 'replaced', ids),
       );
@@ -70,19 +70,13 @@ export async function runStep(
   return next === 'report' ? { reported: ids } : {};
 }
 
-async function passGate({ ref, rollout, progress }: PoolPass, ids: string[]): Promise<void> {
-  progress.announce(`waiting for ${ids.length} new members to pass their gate`);
-  await gateMembers(ref, rollout, ids, { gateDeadline: Date.now() + rollout.healthyMs });
-}
-
-async function gateMembers(
-  ref: MachineRef,
-  rollout: AcceptedRollout,
+function gateMembers(
+  pass: PoolPass,
   ids: string[],
-  terms: { gateDeadline: number; isQuiet?: boolean },
+  terms: { deadline?: number; isQuiet?: boolean } = {},
 ): Promise<void> {
-  await waitUntilHealthy(ref, { ids, registrations: [], deadline: terms.gateDeadline });
-  await runHookOnMembers('afterCreate', ref, rollout, ids, terms);
+  const deadline = Date.now() + pass.rollout.healthyMs;
+  return passGate(pass, { pool: pass.ref.name, ids, registrations: [], deadline, ...terms });
 }
 
 /** Gates the members of a scale-out or of healing. A failed call does not say for whom, so each is then checked alone. */
@@ -94,18 +88,18 @@ async function gateNewMembers(pass: PoolPass, ids: string[]): Promise<void> {
       () => undefined,
       (error: unknown) => failureIn(error) ?? Promise.reject(error as Error),
     );
-  const cause = await failureOf(passGate(pass, ids));
+  const cause = await failureOf(gateMembers(pass, ids));
   const gateDeadline = Math.max(
     startedAt + rollout.healthyMs,
     Date.now() + Math.min(SECOND_CHECK_MS, rollout.healthyMs),
   );
   const isLate = cause?.details.hook?.timedOut;
   const terms = {
-    gateDeadline: isLate ? Math.min(gateDeadline, Date.now() + SECOND_CHECK_MS) : gateDeadline,
+    deadline: isLate ? Math.min(gateDeadline, Date.now() + SECOND_CHECK_MS) : gateDeadline,
     isQuiet: true,
   };
   const causes = await Promise.all(
-    ids.map(async (id) => cause && (ids.length > 1 ? failureOf(gateMembers(ref, rollout, [id], terms)) : cause)),
+    ids.map(async (id) => cause && (ids.length > 1 ? failureOf(gateMembers(pass, [id], terms)) : cause)),
   );
   const failed = ids.filter((_, index) => causes[index]);
   const first = causes.find(Boolean);
@@ -121,9 +115,9 @@ async function removeThroughGuard(
   ids: string[],
   reason: RemovalReason,
   successors: string[] = [],
-): Promise<void> {
+): Promise<CleanupReport> {
   const { ref, lease, progress } = pass;
-  if (ids.length === 0) return;
+  if (ids.length === 0) return { resources: [], warnings: [] };
   progress.announce(`removing ${ids.length} members`);
   const isFirstOfRoll = reason === 'replaced' && !pass.outdated && pass.rollout.hooks?.beforeDelete;
   const outdated = isFirstOfRoll ? (pass.outdated = await findOutdated(ref, lease)) : undefined;
@@ -132,13 +126,14 @@ async function removeThroughGuard(
     successors: { ids: successors, registrations: [] },
     outdated,
   };
-  const { warnings } = await removeGuarded(pass, removal, async (drainMs) => {
+  const report = await removeGuarded(pass, removal, async (drainMs) => {
     await drainMembers(ids, drainMs);
     const terms = { ...DEFAULT_CLEANUP, slowShutdown: 'leave' as const };
     const remove = (): Promise<CleanupEntry[]> => removeMembers(ref, lease, ids, terms, pass.terms.hasTimedOut);
     return reportFor(ref.cluster, await CancellationScope.nonCancellable(remove));
   });
-  pass.warnings.push(...warnings);
+  pass.warnings.push(...report.warnings);
+  return report;
 }
 
 /** Undoes the unfinished wave of a roll or scale that failed or was canceled. Returns the error to end with. */
@@ -150,27 +145,19 @@ export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unkn
   );
   const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
   if (pass.goal === 'scale') return error;
-  const withdrawn = hasJustFailed ? error : await withdrawMembers(pass, ids, error);
+  const withdrawn = hasJustFailed || ids.length === 0 ? error : await withdrawMembers(pass, ids, error);
   const ending = await putBack(pass, { outdated: pass.outdated }, withdrawn);
 
   const left = await CancellationScope.nonCancellable(() => noteUnfinishedRoll(pass.ref, pass.lease));
   return withNote(ending, left ?? '');
 }
 
-async function withdrawMembers(pass: PoolPass, ids: string[], thrown: unknown): Promise<unknown> {
-  const error = await withConsole(thrown, pass.ref, ids[0]);
-
-  try {
-    await pass.abortable.despiteCancel(() => removeThroughGuard(pass, ids, 'withdrawn'));
-    return error;
-  } catch (refusal) {
-    const [cause, why] = [failureIn(error), failureIn(refusal)];
-    if (!why) throw refusal;
-    const note = `${ids.length} members that did not pass their gate stay, until the next request or healing removes them. ${why.message}`;
-    return cause
-      ? toError({ ...cause, message: `${cause.message} ${note}` })
-      : toError({ ...why, message: `Canceled. ${note}` });
-  }
+function withdrawMembers(pass: PoolPass, ids: string[], error: unknown): Promise<unknown> {
+  return withdraw(pass, error, {
+    instances: () => membersLeaving(pass.ref.name, ids, 'withdrawn').leaving,
+    remove: () => removeThroughGuard(pass, ids, 'withdrawn'),
+    advice: 'The next request, or healing, tries again.',
+  });
 }
 
 /** Members are in none of the engine's balancers, so their drain is only a pause. */

@@ -9,8 +9,8 @@ import {
   type Workflow,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { MachineProgress, PoolSummary, Progress } from '../../contract/schemas/results.js';
 import { PROGRESS_QUERY } from '../../contract/core/workflows.js';
+import type { MachineProgress, PoolSummary, Progress } from '../../contract/schemas/results.js';
 import { type Attributes, searchAttributes, summary } from '../../model/display.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Abort, ABORT_SIGNAL, WAITING_SIGNAL } from '../../model/messages.js';
@@ -61,8 +61,8 @@ export async function startOwnChild<Run extends (input: never) => Promise<unknow
 export const progressQuery = defineQuery<Progress>(PROGRESS_QUERY);
 export const waitingSignal = defineSignal<[string]>(WAITING_SIGNAL);
 export const abortSignal = defineSignal<[Abort]>(ABORT_SIGNAL);
-export const machineProgressSignal = defineSignal<[MachineProgress[]]>('memberProgress');
-export const poolProgressSignal = defineSignal<[PoolSummary]>('poolProgress');
+export const machineProgressSignal = defineSignal<[MachineProgress[]]>('machineProgress');
+export const poolProgressSignal = defineSignal<[PoolSummary[]]>('poolProgress');
 
 /** Tells the holder of a machine's lock which stored data another workflow has removed. */
 export const dataRemovedSignal = defineSignal<[string[]]>('dataRemoved');

@@ -10,8 +10,8 @@ import type { PassedPreflight, Removal } from '../../model/removal.js';
 import { leftBehind } from '../../model/reports.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { drainConnections, tearDown } from '../machine/teardown.js';
-import { awaitPreflight, claimControlPlane, findLive, releaseLock } from './activities.js';
-import { failureIn, throwIfCancelled } from './failures.js';
+import { awaitPreflight, findLive } from './activities.js';
+import { failureIn } from './failures.js';
 import { type RolloutContext, runHook } from './hooks.js';
 import { type CalledOff, putBack } from './keep.js';
 
@@ -153,16 +153,5 @@ export async function runAfterDelete(context: RolloutContext, machines: HookMach
     const cause = failureIn(error);
     if (!cause && !isCancellation(error)) throw error;
     return [cause?.message ?? 'Hook afterDelete was canceled.'];
-  }
-}
-
-/** Runs `work` under the cluster's lock, so that control-plane machines are replaced or pruned one at a time. */
-export async function withControlPlaneLock<T>({ cluster }: ClusterRef, work: () => Promise<T>): Promise<T> {
-  const turn = await claimControlPlane({ cluster });
-  try {
-    throwIfCancelled();
-    return await work();
-  } finally {
-    await CancellationScope.nonCancellable(() => releaseLock({ cluster, name: cluster.name }, turn));
   }
 }

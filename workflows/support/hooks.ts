@@ -1,15 +1,13 @@
 import { ActivityFailure, CancellationScope, scheduleActivity, TimeoutFailure } from '@temporalio/workflow';
 import { formatDuration, milliseconds } from '../../contract/core/duration.js';
-import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
-import { inGroupsOf } from '../../contract/core/lists.js';
 import { type HookName, plainLine } from '../../contract/core/workflows.js';
 import type { HookInput, HookMachine } from '../../contract/schemas/results.js';
 import { summary } from '../../model/display.js';
 import { failure } from '../../model/failure.js';
-import type { ClusterRef, MachineRef } from '../../model/ledger.js';
+import type { ClusterRef } from '../../model/ledger.js';
 import type { AcceptedRollout } from '../../model/requests.js';
 import type { Abortable } from './abort.js';
-import { describeMembers, watchHook } from './activities.js';
+import { watchHook } from './activities.js';
 import { throwIfCancelled } from './failures.js';
 import { ProgressTracker } from './progress.js';
 
@@ -87,16 +85,4 @@ function lastMessageOf(cause: Error | undefined): string | undefined {
   if (!(cause instanceof TimeoutFailure)) return cause?.message;
   const detail: unknown = cause.lastHeartbeatDetails;
   return typeof detail === 'string' ? detail : cause.cause?.message;
-}
-
-/** Calls a hook for a pool's members, in as many calls as their number needs. */
-export async function runHookOnMembers(
-  hook: HookName,
-  ref: MachineRef,
-  rollout: AcceptedRollout,
-  ids: string[],
-  terms: Omit<HookCall, 'machines'> = {},
-): Promise<void> {
-  for (const some of rollout.hooks?.[hook] ? inGroupsOf(MACHINES_IN_A_HOOK, ids) : [])
-    await runHook(hook, ref, rollout, { ...terms, machines: await describeMembers(ref, some) });
 }

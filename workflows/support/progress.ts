@@ -1,11 +1,5 @@
-import {
-  CancellationScope,
-  ContinueAsNew,
-  isCancellation,
-  setCurrentDetails,
-  setHandler,
-  sleep,
-} from '@temporalio/workflow';
+import { ContinueAsNew, isCancellation, setCurrentDetails, setHandler } from '@temporalio/workflow';
+import type { Phase } from '../../contract/core/workflows.js';
 import type {
   CleanupEntry,
   CleanupReport,
@@ -13,12 +7,12 @@ import type {
   PoolSummary,
   Progress,
 } from '../../contract/schemas/results.js';
-import type { Phase } from '../../contract/core/workflows.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { leftBehind } from '../../model/reports.js';
 import { machineProgressSignal, poolProgressSignal, progressQuery, signalParent, waitingSignal } from './children.js';
 import { detailsOf, SearchIndex } from './display.js';
 import { failureIn, publicFailure } from './failures.js';
+import { ParentReporter } from './parent-reporter.js';
 
 const FINAL_PHASES = ['ready', 'deleted', 'data-removed', 'left-behind', 'failed', 'canceled'];
 
@@ -28,11 +22,7 @@ const REPORTED_PHASES: Phase[] = ['starting', 'verifying', 'rolling-back', 'drai
 /** A batch's child sets its phase attribute only after one of these phases. The machine's record shows the others. */
 const TROUBLE = ['waiting', 'rolling-back', 'left-behind', 'failed', 'canceled'];
 
-/** Limits on signals, so that a long wait or rollout cannot fill the parent's history. */
-const MOST_MACHINE_REPORTS = 15;
-const POOL_REPORTS = { first: 100, thenEvery: 25 };
-/** Past those limits the latest report is still sent, after a pause, so that the parent learns what a long wait is for. */
-const LATE_REPORTS = { firstMs: 5000, growth: 1.1, longestMs: 120_000 };
+const LATE_REPORTS = { firstPauseMs: 5000, growth: 1.1, longestPauseMs: 120_000 };
 
 /** Thousands of machines' progress has to fit in one payload. */
 export const LONGEST_DETAIL = 300;
@@ -55,10 +45,8 @@ export class ProgressTracker {
   private own?: MachineProgress;
   private note?: string;
   private index = new SearchIndex(false);
-  private reports = 0;
-  private readonly late: { pauseMs: number; isPausing?: boolean; send?: () => void } = {
-    pauseMs: LATE_REPORTS.firstMs,
-  };
+  private readonly machineReports = new ParentReporter(machineProgressSignal, { ...LATE_REPORTS, atOnce: 15 });
+  private readonly poolReports = new ParentReporter(poolProgressSignal, { ...LATE_REPORTS, atOnce: 100 });
 
   constructor(private readonly options: ProgressOptions = {}) {
     this.isChild = options.isChild ?? false;
@@ -66,7 +54,9 @@ export class ProgressTracker {
     if ('of' in options) this.own = { name: typeof name === 'string' ? name : '', phase: 'queued' };
     setHandler(progressQuery, () => this.current());
     setHandler(waitingSignal, (reason) => this.explain(reason));
-    setHandler(poolProgressSignal, (pool) => this.setPool(pool));
+    setHandler(poolProgressSignal, (pools) => {
+      for (const pool of pools) this.setPool(pool);
+    });
     setHandler(machineProgressSignal, (reports) => {
       // A report can arrive after the result that followed it.
       this.set(reports.filter(({ name }) => !FINAL_PHASES.includes(this.machines.get(name)?.phase ?? '')));
@@ -106,7 +96,7 @@ export class ProgressTracker {
   announce(note: string | undefined, trouble?: string): void {
     this.note = note;
     this.index.show({ phase: trouble });
-    if (this.isChild && note) for (const pool of this.pools.values()) this.reportPool({ ...pool, detail: note });
+    if (this.isChild && note) for (const pool of this.pools.values()) this.poolReports.add({ ...pool, detail: note });
     if (this.isChild && note && this.pools.size === 0) signalParent(waitingSignal, note);
     this.show();
   }
@@ -125,7 +115,7 @@ export class ProgressTracker {
 
   setPool(pool: PoolSummary): void {
     this.pools.set(pool.name, pool);
-    if (this.isChild) this.reportPool(pool);
+    if (this.isChild) this.poolReports.add(pool);
     this.announce(undefined);
   }
 
@@ -156,28 +146,8 @@ export class ProgressTracker {
   private setOwn(progress: MachineProgress, isWorthReporting: boolean): void {
     this.own = progress;
     this.show();
-    if (this.isChild && isWorthReporting)
-      this.report(this.reports++ < MOST_MACHINE_REPORTS, () =>
-        signalParent(machineProgressSignal, [this.own ?? progress]),
-      );
-  }
-
-  private reportPool(pool: PoolSummary): void {
-    const isDue = ++this.reports <= POOL_REPORTS.first || this.reports % POOL_REPORTS.thenEvery === 0;
-    this.report(isDue, () => signalParent(poolProgressSignal, pool));
-  }
-
-  private report(isDue: boolean, send: () => void): void {
-    const { late } = this;
-    late.send = isDue ? undefined : send;
-    if (isDue) send();
-    if (isDue || late.isPausing) return;
-    late.isPausing = true;
-    void CancellationScope.nonCancellable(() => sleep(late.pauseMs, { summary: 'Report progress' })).then(() => {
-      late.isPausing = false;
-      late.pauseMs = Math.min(LATE_REPORTS.longestMs, Math.round(late.pauseMs * LATE_REPORTS.growth));
-      late.send?.();
-    });
+    if (this.isChild && isWorthReporting) this.machineReports.add(progress);
+    else this.machineReports.correct(progress);
   }
 
   private show(left: CleanupEntry[] = []): void {

@@ -1,4 +1,4 @@
-import type { CleanupReport, HookMachine } from '../contract/schemas/results.js';
+import type { CleanupEntry, CleanupReport, HookMachine } from '../contract/schemas/results.js';
 import type { Failure } from './messages.js';
 import type { PoolGoal } from './pool.js';
 import type { PassedPreflight } from './removal.js';
@@ -61,6 +61,7 @@ export interface EarlierWork {
   pools: UnfinishedPool[];
   /** The instances that a canceled request was draining. */
   drained?: PassedPreflight;
+  removed?: CleanupEntry[];
   /** The instances that it had begun to terminate, and that `afterDelete` has not been told of. */
   unreported?: HookMachine[];
 }

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import { firstThatFit, uniqueBy } from '../../contract/core/lists.js';
 import type { WorkflowName } from '../../contract/schemas/requests.js';
-import type { HookInput, HookMachine } from '../../contract/schemas/results.js';
+import type { CleanupEntry, HookInput, HookMachine } from '../../contract/schemas/results.js';
 import { aborted, asFailure } from '../../model/failure.js';
 import type { ClusterContents } from '../../model/inventory.js';
 import { hasNothingLeft, incarnationsIn, type Ledger } from '../../model/ledger.js';
@@ -58,6 +58,7 @@ export async function takeOverRequest(engine: Engine): Promise<EarlierWork> {
     machines: [...made.map(({ machine }) => machine), ...(await unfinishedDeletes(engine, earlier, request))],
     pools: await unfinishedPools(engine, earlier, workflow, request),
     drained: earlier.isCanceled ? unfinishedDrain(earlier) : undefined,
+    removed: removedBy(earlier, request),
     unreported: await unreportedEndings(engine, earlier),
   };
 }
@@ -112,7 +113,33 @@ function finishedDelete({ calls }: EarlierRun, workflow: WorkflowName): EarlierW
   const ledger = calls.findLast(({ name }) => name === 'releaseMachine')?.args[2] as Ledger | undefined;
   const isReleased = calls.some(({ name, hasSucceeded }) => name === 'releaseMachine' && hasSucceeded);
   if (workflow !== 'deleteMachine' || !ledger || !isReleased || !hasNothingLeft(ledger)) return undefined;
-  return { result: { resources: [], warnings: ['the machine was deleted just before the workers were upgraded'] } };
+  return { result: { resources: [], warnings: [] } };
+}
+
+/** The calls that return entries, or lists or reports of them. */
+const REMOVALS = [
+  'deleteBootstrapData',
+  'deleteInBatch',
+  'deletePool',
+  'finishTerminations',
+  'removeBucket',
+  'removeInBulk',
+  'removeResource',
+  'terminateInstance',
+];
+
+type Removed = CleanupEntry | { entries: CleanupEntry[] } | { resources: CleanupEntry[] };
+
+/** What a delete had removed, which no new run would find again. */
+function removedBy({ calls, parts }: EarlierRun, { name }: AcceptedRequest): CleanupEntry[] {
+  const entries = [...calls, ...parts]
+    .flatMap((call) => (call.hasSucceeded && REMOVALS.includes(call.name) ? ([call.result].flat(2) as Removed[]) : []))
+    .flatMap((one) => ('entries' in one ? one.entries : 'resources' in one ? one.resources : one));
+  const removed = entries.filter(({ outcome }) => outcome === 'deleted');
+  return firstThatFit(
+    removed.map((entry) => ({ ...entry, machine: entry.machine ?? (name || undefined) })),
+    MAX_LIST_BYTES / 3,
+  );
 }
 
 /** The machines that a delete had begun on, which a cancel does not stop. */

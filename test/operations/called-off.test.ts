@@ -183,6 +183,18 @@ test.for(['m0', 'member'])('a release of %s during its drain fails the delete, a
   expect([rig.proxy.count('TerminateInstances'), await registered(ids)]).toEqual([0, [ids[0]]]);
 });
 
+test("a delete that cannot tell whether its instance has ended fails with EC2's own error", async () => {
+  const { behaviours, cluster, rollout, ids, take } = await controlPlane(['m0']);
+  behaviours.beforeDelete = async () => {
+    await rig.millwright.releaseMachines({ cluster, names: ['m0'] });
+    const match = ({ params }) => Object.values(params).includes(ids[0]);
+    rig.proxy.inject({ action: 'DescribeInstances', match, times: Infinity, fault: 'denied' });
+  };
+  const { message } = await failureOf(rig.millwright.deleteMachine({ cluster, name: 'm0', rollout }));
+  expect(message).toContain('DescribeInstances');
+  expect(take()).toEqual(['beforeDelete m0 deleted', 'afterKeep m0 deleted']);
+});
+
 test('a master that EC2 refuses to terminate is put back', async () => {
   const { cluster, rollout, ids, take } = await controlPlane(['m0', 'm1']);
   rig.faults.deny('ec2:TerminateInstances');

@@ -1,12 +1,11 @@
 import { expect, test } from 'vitest';
-import { iamPolicies } from '../../iam/policy.js';
 import { featuresOf } from '../../iam/features.js';
-import { accessesOf, allows } from '../support/iam.js';
+import { iamPolicies } from '../../iam/policy.js';
 import { describeInstance, launchForeign, tagsOf } from '../support/account.js';
 import { runCommand } from '../support/command.js';
 import { actionsOf, balancedCluster, bare, idsOf, masters, pool } from '../support/fleets.js';
 import { serveAndNote } from '../support/hooks.js';
-
+import { accessesOf, allows } from '../support/iam.js';
 import { machine, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
@@ -114,20 +113,20 @@ test("nothing terminates, drains or deregisters an instance that has lost the cl
 
   const { hooks, calls } = serveAndNote(rig);
   const attempts = [
-    ['deleteMachine', { name: 'm0', rollout: { hooks } }],
-    ['applyCluster', { machines: masters({}, ['m0']), prune: true, pools: desired.pools }],
-    ['scalePool', { name: 'workers', replicas: 0 }],
-    ['deleteMachine', { name: machines.at(-1).name }],
-    ['deleteMachine', { name: 'm0', force: true }],
-    ['deletePool', { name: 'workers' }],
-    ['deleteCluster', {}],
+    ['deleteMachine', { name: 'm0', rollout: { hooks } }, 'Conflict'],
+    ['applyCluster', { machines: masters({}, ['m0']), prune: true, pools: desired.pools }, 'AccessDenied'],
+    ['scalePool', { name: 'workers', replicas: 0 }, 'CleanupIncomplete'],
+    ['deleteMachine', { name: machines.at(-1).name }, 'CleanupIncomplete'],
+    ['deleteMachine', { name: 'm0', force: true }, 'CleanupIncomplete'],
+    ['deletePool', { name: 'workers' }, 'CleanupIncomplete'],
+    ['deleteCluster', {}, 'CleanupIncomplete'],
   ];
-  for (const [workflow, fields] of attempts) {
+  for (const [workflow, fields, refusal] of attempts) {
     // An apply would put the tag back.
     const denied = rig.faults.deny('ec2:CreateTags');
-    await rig.millwright[workflow]({ cluster, ...fields }).catch(() => undefined);
+    const { type } = await failureOf(rig.millwright[workflow]({ cluster, ...fields }));
     denied.remove();
-    expect([workflow, await liveIds()]).toEqual([workflow, ids]);
+    expect([workflow, type, await liveIds()]).toEqual([workflow, refusal, ids]);
   }
   expect([calls, rig.proxy.count('TerminateInstances')]).toEqual([[], 0]);
   expect(await targetsOf(cluster)).toContain(machines[0].instanceId);

@@ -1,7 +1,9 @@
 import { CancellationScope, isCancellation, TemporalFailure, workflowInfo } from '@temporalio/workflow';
+import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
+import type { CleanupReport } from '../../contract/schemas/results.js';
 import { toError } from '../../model/failure.js';
 import type { EarlierWork } from '../../model/migration.js';
-import { describeLeftBehind, leftBehind } from '../../model/reports.js';
+import { describeLeftBehind, fitReport, latestOutcomes, leftBehind } from '../../model/reports.js';
 import { findLive, relayParentCancel, takeOverRequest } from '../support/activities.js';
 import { failureIn, throwIfCancelled, withNote } from '../support/failures.js';
 import { runAfterDelete } from '../support/guard.js';
@@ -29,7 +31,7 @@ export async function carryOn(
     if (workflowInfo().workflowType === 'checkAccount') await undoEarlierWork(earlier, progress);
     const result = ending?.result ?? (await workflow());
     await reportEndings(earlier, progress);
-    return result;
+    return withEarlierRemovals(result, earlier);
   } catch (error) {
     if (!(error instanceof TemporalFailure)) throw error;
     const rollback = newTracker();
@@ -39,6 +41,12 @@ export async function carryOn(
       throw noted;
     });
   }
+}
+
+function withEarlierRemovals(result: unknown, { removed = [] }: EarlierWork): unknown {
+  const { resources, warnings = [] } = result as Partial<CleanupReport>;
+  if (!resources || removed.length === 0) return result;
+  return fitReport({ resources: latestOutcomes([...removed, ...resources]), warnings }, MAX_LIST_BYTES);
 }
 
 /** Returns the error, with the outcome of the rollback added. */

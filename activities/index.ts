@@ -6,7 +6,7 @@ import { uploadBootstrapData } from './bootstrap/upload.js';
 import { removeBucket } from './bucket/lifecycle.js';
 import { ownBuckets } from './bucket/setup.js';
 import { removeInBulk, removeResource } from './cleanup/remove.js';
-import { findBootstrapObjects } from './deletes/bucket-contents.js';
+import { gatherBootstrapObjects } from './deletes/bucket-contents.js';
 import { closeRecords, finishTerminations } from './deletes/bulk.js';
 import { fenceAndListMachines } from './deletes/cluster.js';
 import { findReleasable, forgetMachines } from './deletes/release.js';
@@ -147,7 +147,7 @@ const activities = {
   removeBucket,
   ownBuckets,
   fenceAndListMachines,
-  findBootstrapObjects,
+  gatherBootstrapObjects,
   describeMachines,
   compareWithRecords,
   waitForHealth,

@@ -4,7 +4,7 @@ import type { HookInput } from '../contract/schemas/results.js';
 import type { Execution } from './messages.js';
 import { isBestEffort } from './resources.js';
 
-// The shapes in this file are stored in records. Add optional fields; change none.
+// The shapes in this file are stored in records. If you change one, convert its old form in compat/.
 
 /** All that the engine remembers about a cluster. Many workflows amend it at once, with no lock. */
 export interface ClusterLedger {

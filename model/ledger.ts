@@ -15,7 +15,7 @@ import {
   type ResourceOf,
 } from './resources.js';
 
-// The shapes in this file are stored in workflow histories and memos. Add optional fields; change none.
+// The shapes in this file are stored in workflow histories and memos. If you change one, convert its old form in compat/.
 
 export interface ClusterRef {
   cluster: Cluster;

@@ -9,7 +9,7 @@ import type { Abort, Execution, Failure } from './messages.js';
 import type { AcceptedHooks, AcceptedRollout, RequestSource } from './requests.js';
 import type { FrozenLaunch, StoredData } from './resources.js';
 
-// The shapes in this file are stored in records. Add optional fields; change none.
+// The shapes in this file are stored in records. If you change one, convert its old form in compat/.
 
 /** What a pool launches from. It is the input of the pool's record, so that no change to the ledger copies it. */
 export interface PoolRequest extends Pool {

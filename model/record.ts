@@ -7,7 +7,7 @@ import { STAMP } from './migration.js';
 import type { PoolLedger, PoolRequest } from './pool.js';
 
 // A record is a workflow that is both a lock and a memory. The shapes in this file are stored in its history and memo.
-// Add optional fields; change none.
+// If you change one, convert its old form in compat/.
 
 /** The ledger of a lock on a bucket, or on an instance that is being adopted. */
 export interface NoteLedger {

@@ -20,7 +20,7 @@ export interface BucketContents extends Partial<ClusterRef> {
 }
 
 /** The cluster's objects: those that a listing shows or, if the bucket cannot be listed, those on record. */
-export async function findBootstrapObjects(
+export async function gatherBootstrapObjects(
   engine: Engine,
   { cluster }: ClusterRef,
   cleanupMs: number,

@@ -30,8 +30,7 @@ export interface AdoptionPlan {
   launchedAt: number;
   /** The engine's own, and other keys that the instance lacks, so that removing them takes nothing of the user's. */
   tags: Tags;
-  /** Absent if a release before 0.3.0 planned it. */
-  warnings?: string[];
+  warnings: string[];
 }
 
 const CLOUD_PROVIDER_TAG = 'kubernetes.io/cluster/';

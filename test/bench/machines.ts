@@ -117,7 +117,7 @@ export async function unpaced(size: number, { isRelease = false } = {}): Promise
     const steps = asBatch(stage, count, LARGE_CONFIG);
     const between = () => planUnchanged(stage, count, steps.plan);
     const run = await createThenDelete(stage, count, { ...steps, between });
-    printRun(`${count} machines, ${isRelease ? 'release 0.2.0' : 'this checkout'}`, run);
+    printRun(`${count} machines, ${isRelease ? 'release 0.3.0' : 'this checkout'}`, run);
     console.log(`Temporal actions a machine: ${round(actionsEach(run))}`);
     await checkHistories(stage);
     return run;
@@ -155,8 +155,8 @@ export async function besideRelease() {
     ],
   });
   printTargets({
-    ...ratios('1,000 against 0.2.0', thousand, oldThousand, 0.7),
-    ...ratios('100 against 0.2.0', hundred, oldHundred, 1),
+    ...ratios('1,000 against 0.3.0', thousand, oldThousand, 1),
+    ...ratios('100 against 0.3.0', hundred, oldHundred, 1),
     ...ratios('1,000 against 100', thousand, hundred, 11),
     'peak memory at 1,000, MB': [thousand.megabytes, 500],
   });

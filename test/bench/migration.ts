@@ -8,23 +8,20 @@ const COUNT = sized(1000);
 
 /** From the start of the new worker until every machine's record has been opened again. */
 export function migration() {
-  return onFreshStage(
-    { settings: { MILLWRIGHT_RATE_LIMITS: 'off' }, isRelease: true, version: '0.3.0' },
-    async (stage) => {
-      const count = async (status: string) =>
-        (await stage.temporal.workflow.count(`WorkflowType = 'machineRecord' AND ExecutionStatus = '${status}'`)).count;
-      await asBatch(stage, COUNT, SMALL_CONFIG).create();
-      await stage.worker.kill();
+  return onFreshStage({ settings: { MILLWRIGHT_RATE_LIMITS: 'off' }, isRelease: true }, async (stage) => {
+    const count = async (status: string) =>
+      (await stage.temporal.workflow.count(`WorkflowType = 'machineRecord' AND ExecutionStatus = '${status}'`)).count;
+    await asBatch(stage, COUNT, SMALL_CONFIG).create();
+    await stage.worker.kill();
 
-      const { seconds, calls, actions } = await stage.measure(async () => {
-        await stage.addWorker();
-        while ((await count('Terminated')) < COUNT || (await count('Running')) < COUNT) await sleep(500);
-      });
-      assert.equal(calls, 0);
-      const billed = Object.values(actions).reduce((total, some) => total + some, 0);
-      console.table({
-        [`${COUNT} records`]: { seconds: round(seconds), 'Temporal actions each': round(billed / COUNT) },
-      });
-    },
-  );
+    const { seconds, calls, actions } = await stage.measure(async () => {
+      await stage.addWorker();
+      while ((await count('Terminated')) < COUNT || (await count('Running')) < COUNT) await sleep(500);
+    });
+    assert.equal(calls, 0);
+    const billed = Object.values(actions).reduce((total, some) => total + some, 0);
+    console.table({
+      [`${COUNT} records`]: { seconds: round(seconds), 'Temporal actions each': round(billed / COUNT) },
+    });
+  });
 }

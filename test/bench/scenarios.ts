@@ -16,10 +16,10 @@ export const USUAL = {
 /** Each of these takes minutes, or measures another program. */
 export const ON_REQUEST = {
   1000: ['1,000 machines, no limits or delays', () => unpaced(1000)],
-  scale: ['100 and 1,000 machines beside release 0.2.0, no limits or delays', besideRelease],
+  scale: ['100 and 1,000 machines beside release 0.3.0, no limits or delays', besideRelease],
   migration: ["A new worker moves 1,000 of release 0.3.0's records", migration],
-  'batch-0.2.0': ['60 machines under limits: release 0.2.0', () => paced(asBatch, { isRelease: true })],
-  'pool-0.2.0': ['Pools of 100 and 1,000 under limits: release 0.2.0', () => pools({ isRelease: true })],
+  'batch-0.3.0': ['60 machines under limits: release 0.3.0', () => paced(asBatch, { isRelease: true })],
+  'pool-0.3.0': ['Pools of 100 and 1,000 under limits: release 0.3.0', () => pools({ isRelease: true })],
   'tofu-10': ['60 machines under limits: OpenTofu, parallelism 10', () => pacedOpenTofu(10)],
   'tofu-60': ['60 machines under limits: OpenTofu, parallelism 60', () => pacedOpenTofu(60)],
   'tofu-pool': ['300 nodes under limits: a pool, and OpenTofu', poolBesideOpenTofu],

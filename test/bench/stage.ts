@@ -33,12 +33,9 @@ export interface Stage extends Rig {
   workerMegabytes(): number;
 }
 
-/** Runs `work` on servers of its own, so that no figure depends on what ran before. `isRelease` runs `version`. */
-export async function onFreshStage<T>(
-  { settings = {}, isRelease = false, version = '0.2.0' },
-  work: (stage: Stage) => Promise<T>,
-) {
-  const release = isRelease ? await buildRelease(RELEASES[version]) : undefined;
+/** Runs `work` on servers of its own, so that no figure depends on what ran before. `isRelease` runs release 0.3.0. */
+export async function onFreshStage<T>({ settings = {}, isRelease = false }, work: (stage: Stage) => Promise<T>) {
+  const release = isRelease ? await buildRelease(RELEASES['0.3.0']) : undefined;
   const tools = await ensureTools({ log: console.log });
   const [temporal, moto] = await Promise.all([startTemporal(tools), startMoto(tools)]);
   const servers = { temporalAddress: temporal.address, motoEndpoint: moto.endpoint };

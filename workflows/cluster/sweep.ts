@@ -8,7 +8,7 @@ import type { Removable } from '../../model/removal.js';
 import { leftBehind } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { resourceIds } from '../../model/resources.js';
-import { findBootstrapObjects, ownBuckets, removeBucket, removeInBulk } from '../support/activities.js';
+import { gatherBootstrapObjects, ownBuckets, removeBucket, removeInBulk } from '../support/activities.js';
 import { runRequest } from '../support/request.js';
 
 const MOST_SEARCHES = 5;
@@ -18,7 +18,7 @@ export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Prom
   return runRequest('deleteBootstrapBucket', input, async (request) => {
     const ref = { cluster: request.cluster };
     if (request.dryRun) {
-      const { buckets, objects, warnings } = await findBootstrapObjects(ref, request.cleanupOptions.cleanupMs);
+      const { buckets, objects, warnings } = await gatherBootstrapObjects(ref, request.cleanupOptions.cleanupMs);
       const wouldDelete = [
         ...objects.map(({ machine, resource }) => ({ kind: 'object', id: resourceIds(resource).join(), machine })),
         ...(await ownBuckets(ref, buckets)).map((id) => ({ kind: 'bucket', id })),
@@ -29,7 +29,10 @@ export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Prom
     const cleanup = new ClusterCleanup(request);
     // A create can store an object after the search. The next search finds it, or refuses while it is needed.
     for (let searches = 0; searches < MOST_SEARCHES; searches++) {
-      const { cluster, buckets, objects, warnings } = await findBootstrapObjects(ref, request.cleanupOptions.cleanupMs);
+      const { cluster, buckets, objects, warnings } = await gatherBootstrapObjects(
+        ref,
+        request.cleanupOptions.cleanupMs,
+      );
       cleanup.remembered = cluster;
       cleanup.warnings.push(...warnings);
       await cleanup.remove(objects);

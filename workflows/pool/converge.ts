@@ -73,7 +73,7 @@ export async function convergePool(input: Convergence): Promise<Converged> {
 /** Returns nothing if the workflow is to continue as new first. */
 async function runSteps(pass: PoolPass): Promise<Converged | undefined> {
   const { ref, lease, goal, progress } = pass;
-  // The step after one of these needs what it has learned, which a new run would not know.
+  // The step after one of these needs its outcome, which a new run would not know.
   const unfinished = ['wait', 'prepare', 'report'];
   let learned: Partial<HookTerms> = {};
   let task: PoolTask | undefined;

@@ -143,8 +143,8 @@ export async function withdrawWave(pass: PoolPass, error: unknown): Promise<unkn
   const ids = await CancellationScope.nonCancellable(() =>
     withdrawSuccessors(pass.ref, pass.lease, isCancellation(error)),
   );
-  const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
   if (pass.goal === 'scale') return error;
+  const hasJustFailed = failureIn(error)?.details.hook?.name === 'beforeDelete';
   const withdrawn = hasJustFailed || ids.length === 0 ? error : await withdrawMembers(pass, ids, error);
   const ending = await putBack(pass, { outdated: pass.outdated }, withdrawn);
 

@@ -174,7 +174,7 @@ export const removeBucket = activity('removeBucket', reads, (_, bucket) => `Remo
 
 export const ownBuckets = activity('ownBuckets', reads, "See which buckets are the engine's");
 export const fenceAndListMachines = activity('fenceAndListMachines', reads, "Find the cluster's machines");
-export const findBootstrapObjects = activity('findBootstrapObjects', reads, "Find the cluster's objects");
+export const gatherBootstrapObjects = activity('gatherBootstrapObjects', reads, "Find the cluster's objects");
 export const describeMachines = activity('describeMachines', reads, "Describe the cluster's machines");
 export const diagnoseMachine = activity('diagnoseMachine', reads, ({ name }) => `Ask AWS how ${name} is`);
 export const compareWithRecords = activity('compareWithRecords', reads, 'Compare AWS with the records');

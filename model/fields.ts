@@ -5,7 +5,7 @@ import type { FieldChange } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import { descriptiveTags, type Tags } from '../contract/core/ec2.js';
 
-// The shapes in this file are stored in records. Add optional fields; change none.
+// The shapes in this file are stored in records. If you change one, convert its old form in compat/.
 
 /** What a request says of an instance, by path. A field that has its default is left out. */
 export type Fields = Record<string, unknown>;

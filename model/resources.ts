@@ -4,7 +4,7 @@ import type { CleanupEntry } from '../contract/schemas/results.js';
 import { chunkNames, type DataOwner, objectKey, secretPrefix } from './stored-names.js';
 import type { StoreLocation } from './tags.js';
 
-// The shapes in this file are stored in workflow histories and memos. Add optional fields; change none.
+// The shapes in this file are stored in workflow histories and memos. If you change one, convert its old form in compat/.
 
 /** A `RunInstances` call, fixed before it is first sent so that every replay of its token is the same call. */
 export interface FrozenLaunch {

@@ -15,7 +15,6 @@ import { ofKind, registrationsFor } from '../../model/resources.js';
 import { factTags, readFacts } from '../../model/tags.js';
 import { planMachine, repairsIn } from '../../planning/changes.js';
 import { digestOf } from '../../planning/digest.js';
-import { lostTags } from '../../planning/drift.js';
 import { versionOf } from '../../planning/fields.js';
 import { applySettings, whileReadsLag } from '../ec2/update.js';
 import type { Engine } from '../engine.js';

@@ -1,4 +1,4 @@
-import { incarnationsIn, type Ledger } from '../../model/ledger.js';
+import { incarnationsIn } from '../../model/ledger.js';
 import type { MemberEntry, PoolLedger } from '../../model/pool.js';
 import type { RecordKind, RecordState } from '../../model/record.js';
 
@@ -21,7 +21,7 @@ interface MemberLists {
 /** Gives a record's state today's shapes. One that has them stays as it is. */
 export function inTodaysShapes<State extends RecordState>(kind: RecordKind, state: State): State {
   if (kind === 'machine')
-    for (const incarnation of incarnationsIn(state.ledger as Ledger)) rename(incarnation, { edition: 'generation' });
+    for (const incarnation of incarnationsIn(state.ledger)) rename(incarnation, { edition: 'generation' });
   if (kind !== 'pool' || !Array.isArray((state.ledger as PoolLedger).members)) return state;
 
   const { ledger, disruptions } = withMemberEntries(state.ledger as MemberLists & Omit<PoolLedger, 'members'>);

@@ -46,8 +46,15 @@ export function checkNoTwins(rig: Rig, cluster): void {
 
 /** A cluster's bucket outlives its machines, so only a step that removes it answers for it. */
 export async function checkNothingUnnamed(rig: Rig, ending: Ending, { withBucket = false } = {}): Promise<void> {
-  const named = (ending.report?.resources ?? []).filter(({ outcome }) => outcome === 'left-behind');
-  const unnamed = (await rig.holdings()).filter(
+  const reported = ending.report?.resources ?? [];
+  const named = reported.filter(({ outcome }) => outcome === 'left-behind');
+  // Guarantee 21: an instance that stays is back in its balancers, and the report must not say that it has left them.
+  const isPutBack = ({ kind, id }) =>
+    kind === 'target' &&
+    named.some((entry) => entry.kind === 'instance' && id.endsWith(` ${entry.id}`)) &&
+    !reported.some((entry) => entry.kind === kind && id.startsWith(entry.id));
+  const held = (await rig.holdings()).filter((holding) => !isPutBack(holding));
+  const unnamed = held.filter(
     ({ kind, id }) =>
       (withBucket || kind !== 'bucket') && !named.some((entry) => entry.kind === kind && id.startsWith(entry.id)),
   );

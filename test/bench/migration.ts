@@ -14,14 +14,17 @@ export function migration() {
     await asBatch(stage, COUNT, SMALL_CONFIG).create();
     await stage.worker.kill();
 
-    const { seconds, calls, actions } = await stage.measure(async () => {
+    const earlierCalls = stage.proxy.calls.length;
+    const { seconds, actions } = await stage.measure(async () => {
       await stage.addWorker();
       while ((await count('Terminated')) < COUNT || (await count('Running')) < COUNT) await sleep(500);
     });
-    assert.equal(calls, 0);
     const billed = Object.values(actions).reduce((total, some) => total + some, 0);
     console.table({
       [`${COUNT} records`]: { seconds: round(seconds), 'Temporal actions each': round(billed / COUNT) },
     });
+    // A worker asks who it is as it starts. The migration itself needs nothing of AWS.
+    const called = stage.proxy.calls.slice(earlierCalls).map(({ action }) => action);
+    assert.deepEqual(called, ['GetCallerIdentity']);
   });
 }

@@ -1,4 +1,4 @@
-import type { BootstrapFormat } from './schemas/requests.js';
+import type { BootstrapFormat, UserDataFormat } from './schemas/requests.js';
 import type { MachineSpec } from './schemas/spec.js';
 
 /** The fields of a request that hold bootstrap data. */
@@ -11,12 +11,23 @@ export type SecretStore = 'secrets-manager' | 'ssm-parameter-store';
 
 export type Store = 's3' | SecretStore;
 
+/** As in CAPA, kubeadm data becomes Ignition for a spec that has `ignition`. So does data of no known format. */
+export function userDataFormatOf(format: BootstrapFormat | undefined, { ignition }: MachineSpec): UserDataFormat {
+  return format && format !== 'kubeadm' ? format : ignition ? 'ignition' : 'cloud-init';
+}
+
 /** Where the spec sends bootstrap data. `inline` is the instance's own user data. */
-export function storeFor(format: BootstrapFormat, spec: MachineSpec): Store | 'inline' {
+export function storeFor(given: BootstrapFormat | undefined, spec: MachineSpec): Store | 'inline' {
+  const format = userDataFormatOf(given, spec);
   if (format === 'raw') return 'inline';
   if (format === 'ignition') return spec.ignition?.storageType === 'UnencryptedUserData' ? 'inline' : 's3';
   if (spec.cloudInit?.insecureSkipSecretsManager) return 'inline';
   return spec.cloudInit?.secureSecretsBackend ?? 'secrets-manager';
+}
+
+/** A master whose spec has chosen another way for its data is taken to be in an account that shuns Secrets Manager. */
+export function keepsKeysInSecretsManager(spec: MachineSpec): boolean {
+  return storeFor('cloud-init', spec) === 'secrets-manager';
 }
 
 /** What bootstrap data does about the cluster. `chooses`: it holds both commands, and picks one as it runs. */

@@ -1,14 +1,15 @@
-import { candidateSpecs } from '../contract/spec.js';
+import { keepsKeysInSecretsManager, storeFor } from '../contract/bootstrap.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { MachineEntry } from '../contract/schemas/requests.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
-import { storeFor } from '../contract/bootstrap.js';
+import { candidateSpecs } from '../contract/spec.js';
 
 export const IAM_FEATURES = [
   's3',
   's3-uri',
   'secrets-manager',
   'ssm-parameter-store',
+  'cluster-keys',
   'instance-profile',
   'image-lookup',
   'eks-image',
@@ -42,14 +43,17 @@ export function diskKeys(specs: MachineSpec[]): (string | undefined)[] {
 /** The features that the machines use. Pass a pool as one of its members. `force` must always be asked for by name. */
 export function featuresOf(cluster: Partial<Cluster> | undefined, machines: MachineEntry[]): IamFeature[] {
   const specs = launchedSpecs(machines);
-  const stores = machines
-    .filter(({ adopt }) => !adopt)
-    .map(({ bootstrap, spec }) => storeFor(bootstrap?.format ?? (spec.ignition ? 'ignition' : 'cloud-init'), spec));
+  const stores = machines.filter(({ adopt }) => !adopt).map(({ bootstrap, spec }) => storeFor(bootstrap?.format, spec));
   const used: Record<IamFeature, unknown> = {
     s3: cluster?.s3Bucket ?? stores.includes('s3'),
     's3-uri': machines.some(({ bootstrap }) => bootstrap?.s3Uri),
     'secrets-manager': stores.includes('secrets-manager'),
     'ssm-parameter-store': stores.includes('ssm-parameter-store'),
+    // Masters that avoid Secrets Manager must be given their keys.
+    'cluster-keys': machines.some(
+      ({ role, bootstrap, spec }) =>
+        role === 'control-plane' && bootstrap?.format === 'kubeadm' && keepsKeysInSecretsManager(spec),
+    ),
     'instance-profile': specs.some((spec) => spec.iamInstanceProfile),
     'image-lookup': specs.some(({ ami }) => !ami?.id),
     'eks-image': specs.some(({ ami }) => !ami?.id && ami?.eksLookupType),

@@ -1,4 +1,5 @@
 import { namedInstanceId } from '../contract/spec.js';
+import { keysSecretName } from '../model/stored-names.js';
 import { TAG } from '../model/tags.js';
 import type { Condition, Grant } from './documents.js';
 import { type IamFeature, launchedSpecs } from './features.js';
@@ -42,6 +43,17 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
       manage('DescribeInstanceAttribute TerminateInstances', 'instance'),
     ],
     ...storeGrants(scope),
+    'cluster-keys': [
+      {
+        sid: 'ClusterKeys',
+        actions: named(
+          'secretsmanager',
+          'CreateSecret DeleteSecret DescribeSecret GetSecretValue PutSecretValue RestoreSecret TagResource',
+        ),
+        // Secrets Manager ends a secret's ARN with six characters of its own.
+        on: [scope.arn('secretsmanager', `secret:${keysSecretName(scope.name)}-??????`)],
+      },
+    ],
     'instance-profile': [passRole(scope)],
     'image-lookup': [read('ec2', 'DescribeInstanceTypes')],
     'eks-image': [{ sid: 'Sources', actions: ['ssm:GetParameter'], on: [eksParameters] }],

@@ -1,5 +1,5 @@
-import type { Role } from '../contract/schemas/requests.js';
 import type { SecretStore } from '../contract/bootstrap.js';
+import type { Role } from '../contract/schemas/requests.js';
 
 /** One life of a machine, from a create to its delete. Stored data is named after it, so names are never reused. */
 export interface DataOwner {
@@ -20,6 +20,11 @@ export function clusterSecretPrefix(store: SecretStore, cluster: string): string
 
 export function secretPrefix(store: SecretStore, { cluster, machine, incarnation }: DataOwner): string {
   return `${clusterSecretPrefix(store, cluster)}${machine}/${incarnation}`;
+}
+
+/** Outside `SECRET_ROOTS`, so that no instance's policy reaches it. */
+export function keysSecretName(cluster: string): string {
+  return `millwright/keys/${cluster}`;
 }
 
 export function chunkNames(prefix: string, count: number): string[] {

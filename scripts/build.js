@@ -26,6 +26,7 @@ writeFileSync('dist/workflow-bundle.js', code);
 const { requestSchemas } = await import('../dist/contract/schemas/requests.js');
 const { failureDetailsSchema, hookInputSchema, hookResultSchema, progressSchema, resultSchemas } =
   await import('../dist/contract/schemas/results.js');
+const { addonsSchema, clusterKeysSchema } = await import('../dist/contract/schemas/kubernetes.js');
 const schemas = {
   ...Object.fromEntries(Object.entries(requestSchemas).map(([name, schema]) => [`${name}.request`, schema])),
   ...Object.fromEntries(Object.entries(resultSchemas).map(([name, schema]) => [`${name}.result`, schema])),
@@ -33,6 +34,8 @@ const schemas = {
   hookInput: hookInputSchema,
   hookResult: hookResultSchema,
   failureDetails: failureDetailsSchema,
+  addons: addonsSchema,
+  clusterKeys: clusterKeysSchema,
 };
 mkdirSync('schemas', { recursive: true });
 for (const [name, schema] of Object.entries(schemas)) {

@@ -42,11 +42,7 @@ const CLEANUP_MS = 30_000;
 /** Decides which stores the request would use, and so which to probe. */
 export async function planProbes(inspection: Inspection, cluster: Cluster, entries: MachineEntry[]): Promise<Probes> {
   const launched = entries.filter(({ adopt }) => !adopt);
-  const used = new Set(
-    launched.map(({ bootstrap, spec }) =>
-      storeFor(bootstrap?.format ?? (spec.ignition ? 'ignition' : 'cloud-init'), spec),
-    ),
-  );
+  const used = new Set(launched.map(({ bootstrap, spec }) => storeFor(bootstrap?.format, spec)));
   // A machine that has no data yet may get an Ignition config, which goes to S3.
   if (entries.length === 0 || launched.some(({ bootstrap }) => !bootstrap)) used.add('s3');
   const bucket = used.has('s3') ? cluster.s3Bucket?.name : undefined;

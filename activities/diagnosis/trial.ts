@@ -4,6 +4,7 @@ import {
   type RunInstancesRequest,
   TerminateInstancesCommand,
 } from '@aws-sdk/client-ec2';
+import { userDataFormatOf } from '../../contract/bootstrap.js';
 import type { MachineRequest } from '../../contract/schemas/requests.js';
 import type { Check, CleanupEntry } from '../../contract/schemas/results.js';
 import type { InstanceView } from '../../model/instance.js';
@@ -43,7 +44,7 @@ export function trialOf(
   { imageId, subnetId }: Candidate,
 ): MachineRequest {
   const { networkInterfaces, elasticIpPool, dynamicHostAllocation, ignition, cloudInit, ...kept } = spec;
-  const isIgnition = (entry.bootstrap?.format ?? (ignition && 'ignition')) === 'ignition';
+  const isIgnition = userDataFormatOf(entry.bootstrap?.format, entry.spec) === 'ignition';
   return {
     cluster,
     name,

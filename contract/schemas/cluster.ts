@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { awsId, duration, imageLookupFields, objectName, sshKeyName, tags } from './common.js';
+import { kubernetesSchema } from './kubernetes.js';
 
 const profileName = z.string().regex(/^[\w+=,.@/-]+$/, 'must be the name of an instance profile');
 
@@ -46,6 +47,7 @@ export const clusterSchema = z.strictObject({
     .optional(),
   controlPlaneTargetGroups: z.array(targetGroup).optional(),
   controlPlaneClassicLoadBalancers: z.array(z.string().min(1).max(32)).optional(),
+  kubernetes: kubernetesSchema.optional(),
   s3Bucket: s3Bucket.optional(),
   preserveBootstrapIgnition: z.boolean().optional(),
   bestEffortDeleteIgnition: z.boolean().optional(),

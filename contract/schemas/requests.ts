@@ -11,7 +11,9 @@ import { awsId, duration, machineName as name, objectName, subnetReference } fro
 import { instanceType, marketType, specSchema } from './spec.js';
 
 export const bootstrapSchema = z.strictObject({
-  format: z.enum(['ignition', 'cloud-init', 'raw']),
+  format: z
+    .enum(['ignition', 'cloud-init', 'raw', 'kubeadm'])
+    .describe('kubeadm: a KubeadmConfigSpec, with its Secrets filled in'),
   ttl: duration().optional().describe('How long stored data outlives the launch. Default 1h'),
   text: z.string().optional().meta({
     description: 'For files and the library, which seal it. A workflow refuses it',
@@ -63,6 +65,15 @@ export const machineEntrySchema = z.strictObject({
     .describe('With no failureDomain: which of the zones that it could use to take, counting round them by name'),
   fallbacks: z.array(fallback).max(MAX_FALLBACKS).optional(),
   adopt: z.boolean().optional(),
+  rolloutAfter: z.iso
+    .datetime({ offset: true, error: 'must be a time such as 2027-01-31T12:00:00Z' })
+    .optional()
+    .describe('Once this time has passed, a plan replaces the machine if it is older'),
+  certificatesExpiryDays: z
+    .int()
+    .min(7)
+    .optional()
+    .describe('For a master with kubeadm data: a plan replaces it this long before its certificates end. Default 30'),
   timeouts: z
     .strictObject({
       capacity: duration('0s').optional(),
@@ -270,5 +281,7 @@ export type MachineEntry = z.infer<typeof machineEntrySchema>;
 export type Role = MachineEntry['role'];
 export type Bootstrap = z.infer<typeof bootstrapSchema>;
 export type BootstrapFormat = Bootstrap['format'];
+/** The formats that a machine can be given. kubeadm data is first turned into one of them. */
+export type UserDataFormat = Exclude<BootstrapFormat, 'kubeadm'>;
 export type Fallback = z.infer<typeof fallback>;
 export type DrainTimeouts = z.infer<typeof drainTimeoutsSchema>;

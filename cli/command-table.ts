@@ -306,6 +306,24 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       load: async () => (await import('./commands/validate.js')).validate,
     },
     {
+      usage: 'render <name>',
+      summary: "Print what a machine or a pool's member would run",
+      flags: [
+        flag('--join', 'for the first master: join a running cluster, as its successor would'),
+        clusterFlags,
+        machineFlags,
+      ],
+      examples: ['render example-control-plane-0 -f cluster.yaml', 'render example-md-0 -f cluster.yaml network.json'],
+      load: async () => (await import('./commands/kubeadm.js')).render,
+    },
+    {
+      usage: 'secrets',
+      summary: "Print new keys for a cluster, as Cluster API's Secrets",
+      flags: [clusterFlags],
+      examples: ['secrets -f cluster.yaml > secrets.yaml'],
+      load: async () => (await import('./commands/kubeadm.js')).secrets,
+    },
+    {
       usage: 'seal [name...]',
       summary: 'Print a request with its bootstrap data sealed',
       flags: [specFlags],

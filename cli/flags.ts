@@ -1,7 +1,7 @@
 import { Option } from 'commander';
 import type { Cluster, InputOf, Role } from '../client/index.js';
-import type { Pace } from '../contract/schemas/requests.js';
 import { HOOK_NAMES, type HookName } from '../contract/core/workflows.js';
+import type { Pace } from '../contract/schemas/requests.js';
 import { addSecurityGroup, addTargetGroup, append, countOrPercentage, duration } from './flag-values.js';
 
 /** The flags that commands share, as Commander parses them. The command table says which command takes which. */
@@ -17,7 +17,7 @@ export interface Flags extends Partial<Record<HookName, string>>, Pace {
   template?: string;
   role?: Role;
   bootstrap?: string[];
-  bootstrapFormat?: 'ignition' | 'cloud-init' | 'raw';
+  bootstrapFormat?: 'ignition' | 'cloud-init' | 'raw' | 'kubeadm';
   kubernetesVersion?: string;
   subnet?: string[];
   securityGroup?: Cluster['securityGroups'];
@@ -78,7 +78,7 @@ export const namedFlags = [
   flag('--name <name...>', 'the same as names in the arguments (default: all in the files)'),
 ];
 
-const FORMATS = ['ignition', 'cloud-init', 'raw'];
+const FORMATS = ['ignition', 'cloud-init', 'raw', 'kubeadm'];
 
 export const machineFlags = [
   'What the files lack:',
@@ -90,7 +90,7 @@ export const machineFlags = [
     append,
   ),
   flag('--bootstrap-format <format>', "the data's format, if it is not to be detected").choices(FORMATS),
-  flag('--kubernetes-version <version>', 'for looking up an image'),
+  flag('--kubernetes-version <version>', 'for looking up an image, and for kubeadm'),
   flag('--subnet <id...>', 'subnets for machines that name none'),
   flag('--security-group <role=id>', 'the group for controlplane, node or lb; repeatable', addSecurityGroup),
   flag('--adopt', 'take over the instances that providerID or instanceID name'),

@@ -18,6 +18,7 @@ import { removalIn, warnIfUnhooked } from '../unhooked.js';
 export async function plan(flags: Flags): Promise<void> {
   const manifests = await loadWanted(flags);
   const wanted = flags.out ? manifests.desiredRequest() : manifests.planRequest();
+  warn(manifests.uncompared);
   const request = { ...wanted, prune: flags.prune ?? wanted.prune, rollout: rolloutForPlan(wanted.rollout, flags) };
   const planning = run([{ workflow: 'planCluster', request }], flags, (result) =>
     withoutExpectedOmissions(result, flags),

@@ -44,7 +44,9 @@ async function poolStart(
   const { cluster, pools = [], rollout } = manifests.planRequest();
   const { changes = [] } = await runOne(session, 'planCluster', { cluster, pools }, flags);
   const edited = changes.flatMap(({ action, fields }) =>
-    action === 'create' ? [] : fields.filter(({ path }) => /^(spec\.|cluster\.|kubernetesVersion)/.test(path)),
+    action === 'create'
+      ? []
+      : fields.filter(({ path }) => /^(spec\.|cluster\.|bootstrap\.|kubernetesVersion)/.test(path)),
   );
   if (edited.length === 0)
     return { workflow: 'replacePool', request: { ...request, rollout: { ...pools[0]?.rollout, ...rollout } } };

@@ -5,6 +5,7 @@ import { type Cluster, type InputOf, type MachineInput, ManifestError, sealBoots
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { type Problem, RequestError } from '../../contract/core/failures.js';
 import { memberEntry } from '../../contract/core/pools.js';
+import { withoutSealedParts } from '../../contract/sealed-parts.js';
 import { inBatch } from '../../contract/validation/index.js';
 import { generateKey } from '../../sealing/keys.js';
 import { dryRun as planMachine } from '../../worker/index.js';
@@ -38,7 +39,7 @@ export async function dryRun(
   const limit = pLimit(MACHINES_AT_ONCE);
 
   const outcomes = entries.map(({ machine, index, list }) =>
-    limit(plan, cluster, machine).catch((error: unknown) => {
+    limit(plan, withoutSealedParts(cluster), machine).catch((error: unknown) => {
       const found = problemsIn(error);
       if (found.length === 0) {
         limit.clearQueue();

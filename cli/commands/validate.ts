@@ -1,5 +1,5 @@
 import { translating } from '../../client/calls.js';
-import { checkBootstrapData, checkRequestSize } from '../../client/manifests/data-checks.js';
+import { addonWarnings, checkBootstrapData, checkRequestSize } from '../../client/manifests/data-checks.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { capped } from '../../client/manifests/problems.js';
 import { prepareRequest } from '../../client/prepare.js';
@@ -25,7 +25,7 @@ export async function validate(flags: Flags): Promise<void> {
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
   const { missing } = manifests.validate();
-  const dataWarnings = await checkBootstrapData(manifests);
+  const dataWarnings = [...(await checkBootstrapData(manifests)), ...addonWarnings(manifests)];
   await checkRequestSize(manifests);
   warn(dataWarnings);
 

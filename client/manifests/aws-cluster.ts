@@ -7,8 +7,8 @@ import { ManifestError, type ManifestProblem, unexpandedVariable } from './probl
 
 /** Fields that mean the same in the engine's `Cluster`. */
 const SHARED = ['region', 'sshKeyName', 'additionalTags', 'imageLookupFormat', 'imageLookupOrg', 'imageLookupBaseOS'];
-const TRANSLATED = ['network', 'identityRef', 's3Bucket'];
-const NOT_BUILT = ['controlPlaneLoadBalancer', 'secondaryControlPlaneLoadBalancer', 'controlPlaneEndpoint', 'bastion'];
+const TRANSLATED = ['network', 'identityRef', 's3Bucket', 'controlPlaneEndpoint'];
+const NOT_BUILT = ['controlPlaneLoadBalancer', 'secondaryControlPlaneLoadBalancer', 'bastion'];
 /** The partition follows from the region. */
 const IMPLIED = ['partition'];
 
@@ -125,6 +125,6 @@ function roleIdentity(reference: Field, inventory: Inventory): Field | undefined
 }
 
 /** Whether the field holds any value. Go writes some unset parts in full, as `{host: "", port: 0}`. */
-function hasAnyValue(field: Field): boolean {
+export function hasAnyValue(field: Field): boolean {
   return Boolean(field.scalar) || [...Object.values(field.members), ...field.items].some(hasAnyValue);
 }

@@ -4,7 +4,8 @@ import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { duplicateProblems, nameOf } from './objects.js';
 import type { ManifestOptions } from './options.js';
-import { type ManifestProblem, unexpandedVariable } from './problems.js';
+import type { ManifestProblem } from './problems.js';
+import { UNREADABLE, valueOf } from './secrets.js';
 
 const NAMES_SHOWN = 6;
 const NO_DATA = Object.fromEntries(DATA_SOURCES.map((key) => [key, undefined]));
@@ -46,20 +47,31 @@ export function missingDataProblem(entry: EntryDraft, allLacking: EntryDraft[]):
 }
 
 /**
- * Chooses each entry's bootstrap data: from an option that names it, from the files, or else from the general option.
+ * Chooses the bootstrap data that each entry is given: from an option that names it, from the files, or else from the general option.
  * It notes the options that were used, and the problems of the Secrets that were read.
  */
 export class BootstrapChooser {
-  readonly problems: ManifestProblem[] = [];
-  private readonly secrets = new Map<Field, Draft>();
+  private readonly chosen = new Map<EntryDraft, unknown>();
+  private readonly secrets = new Map<unknown, { data: Draft; problems: ManifestProblem[] }>();
   private readonly usedOptions = new Set<unknown>();
 
   constructor(
     private readonly inventory: Inventory,
     private readonly options: ManifestOptions,
+    private readonly defined: EntryDraft[],
   ) {}
 
   choose(entry: EntryDraft): unknown {
+    if (!this.chosen.has(entry)) this.chosen.set(entry, this.chooseAnew(entry));
+    return this.chosen.get(entry);
+  }
+
+  /** The problems of the Secret that this data was read from. */
+  problemsIn(bootstrap: unknown): ManifestProblem[] {
+    return this.secrets.get(asDraft(bootstrap)?.[ORIGIN])?.problems ?? [];
+  }
+
+  private chooseAnew(entry: EntryDraft): unknown {
     const { fields, sharedBootstrap } = entry;
     const { bootstrap: forRest, bootstrapFor = {} } = this.options;
     const isGiven = (name: string): boolean => Object.hasOwn(bootstrapFor, name) && Boolean(bootstrapFor[name]);
@@ -81,7 +93,8 @@ export class BootstrapChooser {
   }
 
   /** An entry's `joinBootstrap`: as written, or else its control plane's data, if the machine has data of its own. */
-  chooseJoin(entry: EntryDraft, defined: EntryDraft[]): unknown {
+  chooseJoin(entry: EntryDraft): unknown {
+    const { defined } = this;
     if (isSet(entry.fields.joinBootstrap) || entry.isPool) return entry.fields.joinBootstrap;
     // An exported Machine has no owner of its own, and a cluster has one control plane.
     const owner =
@@ -101,7 +114,8 @@ export class BootstrapChooser {
   }
 
   /** Reports data that was given and reaches no machine. The usual cause is a misspelt name. */
-  unusedOptions(inFiles: EntryDraft[]): ManifestProblem[] {
+  unusedOptions(...others: EntryDraft[]): ManifestProblem[] {
+    const inFiles = [...others, ...this.defined];
     const owners = this.inventory.all('ControlPlane').map((owner) => nameOf(owner).text);
     const known = new Set([...inFiles.flatMap(namesFor), ...owners]);
     const { bootstrap, bootstrapFor = {} } = this.options;
@@ -114,11 +128,8 @@ export class BootstrapChooser {
       }));
     const message = 'was given for machines that have none, and each has its own';
     // `names` may leave out the entries that use the general option, so every entry in the files is tried.
-    const whole = new BootstrapChooser(this.inventory, this.options);
-    if (unused(bootstrap)) for (const entry of inFiles) whole.choose(entry);
-    return unused(bootstrap) && !whole.usedOptions.has(bootstrap)
-      ? [{ path: 'bootstrap', message, option: 'bootstrapFor' }, ...problems]
-      : problems;
+    for (const entry of inFiles) this.choose(entry);
+    return unused(bootstrap) ? [{ path: 'bootstrap', message, option: 'bootstrapFor' }, ...problems] : problems;
   }
 
   private fromSecret(name: string | undefined): Draft | undefined {
@@ -126,40 +137,23 @@ export class BootstrapChooser {
     const [secret] = found;
     if (!secret) return undefined;
     if (!this.secrets.has(secret)) {
-      this.problems.push(...duplicateProblems(found));
-      this.secrets.set(secret, this.read(secret));
+      const problems = duplicateProblems(found);
+      this.secrets.set(secret, { data: dataOfSecret(secret, problems), problems });
     }
-    return this.secrets.get(secret);
-  }
-
-  private read(secret: Field): Draft {
-    const [format, value] = ['format', 'value'].map((key) => this.secretValue(secret, key));
-    if (value === undefined) {
-      this.problems.push(secret.at('data', 'value').problem(`is required in Secret ${nameOf(secret).text ?? ''}`));
-    }
-    const formatName = format instanceof Buffer ? format.toString().trim() : textOf(format);
-    return {
-      [ORIGIN]: secret,
-      format: formatName === 'cloud-config' ? 'cloud-init' : formatName || undefined,
-      text: value ?? UNREADABLE,
-    };
-  }
-
-  private secretValue(secret: Field, key: string): Field | Buffer | undefined {
-    const [plain, encoded] = [secret.at('stringData', key), secret.at('data', key)];
-    if (plain.isSet) return plain;
-    if (!encoded.isSet) return undefined;
-    const base64 = encoded.text?.replace(/\s/g, '');
-    // Node's decoder skips what it does not know.
-    if (base64 && /^[A-Za-z0-9+/]+={0,2}$/.test(base64)) return Buffer.from(base64, 'base64');
-    const variable = base64?.startsWith('${') ? unexpandedVariable(base64) : undefined;
-    this.problems.push(encoded.problem(variable ?? 'must be base64. Plain text goes under stringData'));
-    return key === 'value' ? UNREADABLE : undefined;
+    return this.secrets.get(secret)?.data;
   }
 }
 
-/** A placeholder for data that could not be read, so that it is not also reported as absent. */
-const UNREADABLE = Buffer.from('?');
+function dataOfSecret(secret: Field, problems: ManifestProblem[]): Draft {
+  const [format, value] = ['format', 'value'].map((key) => valueOf(secret, key, problems));
+  if (!value) problems.push(secret.at('data', 'value').problem(`is required in Secret ${nameOf(secret).text ?? ''}`));
+  const formatName = format instanceof Buffer && format !== UNREADABLE ? format.toString().trim() : textOf(format);
+  return {
+    [ORIGIN]: secret,
+    format: formatName === 'cloud-config' ? 'cloud-init' : formatName || undefined,
+    text: value ?? UNREADABLE,
+  };
+}
 
 /** As in CAPA, a spec with `ignition` means Ignition. Failing that, only Ignition is JSON. */
 function guessFormat(spec: unknown, data: unknown): string {

@@ -2,9 +2,11 @@ import { type Problem, RequestError } from '../../contract/core/failures.js';
 import { requestSchemas, type WorkflowName } from '../../contract/schemas/requests.js';
 import { checkInput, type InputOf } from '../inputs.js';
 import { plannedSubnetProblem } from './aws-cluster.js';
-import { BootstrapChooser, dataIn, missingDataProblem } from './bootstrap.js';
+import { dataIn, missingDataProblem } from './bootstrap.js';
 import type { Contents } from './contents.js';
 import { asDraft, type Draft, type EntryDraft, isSet, isTrue, Resolved, withinEntry } from './draft.js';
+import { isKubeadm, withKubeadmData } from './generated.js';
+import { NO_ENDPOINT } from './kubernetes.js';
 import type { OptionName } from './options.js';
 import { placement, placementProblems } from './placement.js';
 import type { ManifestProblem } from './problems.js';
@@ -25,6 +27,7 @@ const SUPPLIED_BY = new Map<string, OptionName>([
   ['cluster.region', 'cluster.region'],
   ['cluster.s3Bucket', 'cluster.s3Bucket'],
   ['role', 'role'],
+  ['kubernetesVersion', 'kubernetesVersion'],
   ['bootstrap', 'bootstrap'],
   ['spec.subnet', 'cluster.subnets'],
   ['spec.ami.id', 'kubernetesVersion'],
@@ -49,7 +52,9 @@ export function checkRequest<W extends WorkflowName>(
       const located = { ...resolved.locate(problem), ...(option && { option }) };
       // A document that describes the cluster, or a machine's role, is expected to be complete.
       const mayComeLater = problem.path.startsWith('cluster.') ? !cluster.isDescribed : option !== 'role';
-      if (option && option !== 'adopt' && mayComeLater) {
+      if (problem.path === NO_ENDPOINT.path && isBlank(resolved.valueAt(problem.path))) {
+        checked.missing.push(NO_ENDPOINT);
+      } else if (option && option !== 'adopt' && mayComeLater) {
         const better = describeAbsence(problem);
         checked.missing.push(...(better.length > 0 ? better : [located]));
       } else {
@@ -78,41 +83,59 @@ export function checkEntries<W extends 'createMachines' | 'applyCluster' | 'plan
   contents: Contents,
   settings: Draft = {},
 ): Checked<W> {
-  const { inventory, options, cluster } = contents;
-  const bootstraps = new BootstrapChooser(inventory, options);
+  const { cluster, kubernetes, given, generated } = contents;
+  const generates = workflow !== 'planCluster' || lackingForKubeadm(contents).length === 0;
   const usable = entries.filter(({ missing }) => !missing);
   const lists = { machines: usable.filter(({ isPool }) => !isPool), pools: usable.filter(({ isPool }) => isPool) };
   const byPath = new Map<string, EntryDraft>();
   const lacking: EntryDraft[] = [];
-  const misplaced: ManifestProblem[] = [];
+  const problems: ManifestProblem[] = [];
+  const missing = entries.flatMap((entry) => entry.missing ?? []);
 
   const build = (list: keyof typeof lists): Draft[] =>
     lists[list].map((entry, index) => {
       const fields = withOptions(entry, contents);
       if (isTrue(fields.adopt)) return fields;
-      const bootstrap = bootstraps.choose(entry);
+      const placed = { ...fields, ...placement(entry, cluster) };
+      problems.push(...placementProblems(entry, cluster));
+      const data = generates ? generated.data.get(entry) : undefined;
+      if (data) {
+        problems.push(...data.findings.problems);
+        missing.push(...data.findings.missing);
+        return withKubeadmData(placed, entry, data);
+      }
+      const [bootstrap, joinBootstrap] = [given.choose(entry), given.chooseJoin(entry)];
       byPath.set(`${list}[${index}].bootstrap`, entry);
-      misplaced.push(...placementProblems(entry, cluster));
+      problems.push(...given.problemsIn(bootstrap), ...given.problemsIn(joinBootstrap));
       if (!dataIn(bootstrap)) lacking.push(entry);
       const isLeftOut = workflow === 'planCluster' && asDraft(bootstrap) && !dataIn(bootstrap);
-      const joinBootstrap = bootstraps.chooseJoin(entry, contents.defined);
-      return { ...fields, ...placement(entry, cluster), bootstrap: isLeftOut ? undefined : bootstrap, joinBootstrap };
+      return { ...placed, bootstrap: isLeftOut ? undefined : bootstrap, joinBootstrap };
     });
   const request = { machines: build('machines'), pools: workflow === 'createMachines' ? undefined : build('pools') };
 
-  const checked = checkRequest(workflow, { ...request, ...settings }, contents, ({ path }) => {
+  const usesKubeadm = [...request.machines, ...(request.pools ?? [])].some(({ bootstrap }) => isKubeadm(bootstrap));
+  const isForKubernetes = kubernetes && (usesKubeadm || (generates && isSet(cluster.fields.kubernetes)));
+  const whole = isForKubernetes ? { ...contents, cluster: kubernetes.forLaunch().cluster } : contents;
+  const checked = checkRequest(workflow, { ...request, ...settings }, whole, ({ path }) => {
     if (withinEntry(path) === 'spec.subnet') return cluster.subnets.map(plannedSubnetProblem);
     const entry = byPath.get(path);
     return [(entry && missingDataProblem(entry, lacking)) ?? []].flat();
   });
 
   const isWhole = usable.length > 0 && usable.length === entries.length;
-  const unusedData = isWhole ? bootstraps.unusedOptions(contents.defined) : [];
+  const unusedData = isWhole ? given.unusedOptions() : [];
   return {
     ...checked,
-    problems: [...checked.problems, ...contents.problems, ...misplaced, ...bootstraps.problems, ...unusedData],
-    missing: [...checked.missing, ...entries.flatMap(({ missing }) => missing ?? [])],
+    problems: [...checked.problems, ...contents.problems, ...problems, ...unusedData],
+    missing: [...checked.missing, ...missing],
   };
+}
+
+/** What the files lack to make bootstrap data. A plan needs no data, so it then goes without. */
+export function lackingForKubeadm({ kubernetes, generated }: Contents): ManifestProblem[] {
+  if (generated.data.size === 0) return [];
+  const ofSpecs = [...new Set(generated.data.values())].flatMap(({ findings }) => findings.missing);
+  return kubernetes?.hasEndpoint ? [...ofSpecs, ...kubernetes.findings.missing] : [NO_ENDPOINT, ...ofSpecs];
 }
 
 function withOptions({ fields, isPool }: EntryDraft, { options }: Contents): Draft {

@@ -68,7 +68,7 @@ function mentionsOfName(inventory: Inventory): Field[] {
 }
 
 /** Merges objects member by member. Where both have a value, that is a conflict if `conflicts` is given; else `b` wins. */
-function merge(a: unknown, b: unknown, conflicts?: ManifestProblem[]): unknown {
+export function merge(a: unknown, b: unknown, conflicts?: ManifestProblem[]): unknown {
   if (!isGiven(b)) return a ?? b;
   if (!isGiven(a)) return b;
   const [left, right] = [asDraft(a), asDraft(b)];

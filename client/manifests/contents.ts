@@ -1,6 +1,9 @@
+import { BootstrapChooser } from './bootstrap.js';
 import { type ClusterDraft, draftCluster } from './cluster.js';
-import { type EntryDraft, isTemplate, nameOfDraft } from './draft.js';
+import { asDraft, type EntryDraft, isSet, isTemplate, nameOfDraft, textOf } from './draft.js';
+import { type Generated, generateData, isKubeadm } from './generated.js';
 import type { Inventory } from './inventory.js';
+import { KubernetesDraft } from './kubernetes.js';
 import { draftMachines } from './machines.js';
 import type { ManifestOptions } from './options.js';
 import { draftOwned } from './owners.js';
@@ -12,6 +15,10 @@ export interface Contents {
   inventory: Inventory;
   options: ManifestOptions;
   cluster: ClusterDraft;
+  /** Set if a machine or pool has kubeadm data, or if `cluster.kubernetes` is written. */
+  kubernetes?: KubernetesDraft;
+  given: BootstrapChooser;
+  generated: Generated;
   settings: Settings;
   /** The machines and pools that the files define. */
   defined: EntryDraft[];
@@ -35,18 +42,40 @@ export function contentsOf(inventory: Inventory, options: ManifestOptions): Cont
   const defined = entries.filter((entry) => !isTemplate(entry));
   const templates = entries.filter(isTemplate);
   const definitionProblems = [...inventory.misspelt, ...owned.problems];
+  const selected = select(defined, templates, options);
+  const launch = draftLaunch({ defined, selected }, cluster, inventory, options);
   return {
     inventory,
     options,
-    cluster,
+    ...launch,
     settings: requests.settings,
     defined,
     templates,
-    selected: select(defined, templates, options),
+    selected,
     problems: [...requests.problems, ...machines.problems, ...definitionProblems],
     definitionProblems,
     topology: topologyProblems(inventory),
   };
+}
+
+/** Each entry's bootstrap data, and the cluster with what that data needs. */
+function draftLaunch(
+  { defined, selected }: Pick<Contents, 'defined' | 'selected'>,
+  cluster: ClusterDraft,
+  inventory: Inventory,
+  options: ManifestOptions,
+): Pick<Contents, 'cluster' | 'kubernetes' | 'given' | 'generated'> {
+  const { name, kubernetes: written } = cluster.fields;
+  const entries = [...new Set([...defined, ...selected])];
+  const given = new BootstrapChooser(inventory, options, defined);
+  const hasKeys = isSet(asDraft(written)?.keys) || inventory.named('Secret', `${textOf(name) ?? ''}-ca`).length > 0;
+  const generated = generateData(entries, { inventory, options, given }, hasKeys);
+  const configs = [...generated.data.keys()].flatMap(({ config }) => config ?? []);
+  const isUsed = configs.length > 0 || isSet(written) || entries.some((entry) => isKubeadm(given.choose(entry)));
+  // A `kubernetes` that is not an object is left as it is, so that validation reports it.
+  if (!isUsed || (isSet(written) && !asDraft(written))) return { cluster, given, generated };
+  const kubernetes = new KubernetesDraft(cluster, configs, inventory, options);
+  return { cluster: kubernetes.cluster, kubernetes, given, generated };
 }
 
 /** The machines and pools to act on: those that the files define, or those that the options name. */

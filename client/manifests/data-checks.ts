@@ -1,19 +1,24 @@
 import { checkDelivery } from '../../bootstrap/delivery.js';
 import { readPayload } from '../../bootstrap/payload.js';
-import { DATA_FIELDS } from '../../contract/bootstrap.js';
+import { NO_NETWORK_PLUGIN } from '../../contract/addons.js';
+import { DATA_FIELDS, userDataFormatOf } from '../../contract/bootstrap.js';
 import { type Problem, RequestError } from '../../contract/core/failures.js';
 import { MAX_POOL_BYTES } from '../../contract/core/limits.js';
 import { jsonBytes } from '../../contract/core/lists.js';
+import { withoutSealedParts } from '../../contract/sealed-parts.js';
 import { generateKey } from '../../sealing/keys.js';
 import type { MachineInput, PoolInput } from '../inputs.js';
 import { prepareRequest } from '../prepare.js';
 import { dataIn } from './bootstrap.js';
 import type { LoadedManifests } from './manifests.js';
 import { describeProblem, ManifestError } from './problems.js';
+import { renderOffline, SOME_ENDPOINT } from './rendered.js';
+
+const FORMATS_DIFFER = "the spec must say format: ignition if the machine's spec has ignition, and only then";
 
 /** Checks the bootstrap data as a worker would after unsealing it. Returns the warnings. */
 export async function checkBootstrapData(manifests: LoadedManifests): Promise<string[]> {
-  const { machines, pools } = manifests.requestSoFar();
+  const { cluster, machines, pools } = manifests.requestSoFar();
   const problems: Problem[] = [];
   const warnings: Problem[] = [];
   // Many machines often share one large text and one spec, so each pair is checked once.
@@ -21,13 +26,20 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
 
   for (const [list, entries] of Object.entries({ machines, pools })) {
     const uses = entries.flatMap((entry: MachineInput | PoolInput, index) =>
-      DATA_FIELDS.map((field) => ({ ...entry, index, field, bootstrap: (entry as MachineInput)[field] })),
+      DATA_FIELDS.map((field) => ({
+        role: 'node' as const,
+        ...entry,
+        index,
+        field,
+        bootstrap: (entry as MachineInput)[field],
+      })),
     );
-    for (const { index, field, name, bootstrap, spec } of uses) {
+    for (const { index, field, name, role, kubernetesVersion, bootstrap, spec } of uses) {
       const text = bootstrap?.text?.length ? bootstrap.text : bootstrap?.insecureText;
-      if (!bootstrap || !text) continue;
+      if (!bootstrap || !text || (bootstrap.format === 'kubeadm' && !kubernetesVersion)) continue;
       const { format } = bootstrap;
-      const way = JSON.stringify([format, spec.cloudInit, spec.ignition, spec.uncompressedUserData, spec.ami]);
+      const asWhat = format === 'kubeadm' ? [role, kubernetesVersion] : format;
+      const way = JSON.stringify([asWhat, spec.cloudInit, spec.ignition, spec.uncompressedUserData, spec.ami]);
       if (seen.get(text)?.has(way)) continue;
       seen.set(text, (seen.get(text) ?? new Set<string>()).add(way));
 
@@ -35,9 +47,19 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
       const whose = machines.length + pools.length > 1 && manifests.hasEntries ? `for ${name}, ` : '';
       const at = (message: string): Problem => ({ path: `${list}[${index}].${field}`, message: whose + message });
       try {
-        const payload = await readPayload(format, Buffer.from(text));
-        const found = [...payload.warnings, ...checkDelivery(payload, spec).warnings];
-        warnings.push(...found.map((warning) => at(warning.replace(/^bootstrap: /, ''))));
+        const forms =
+          format === 'kubeadm'
+            ? (role === 'node' ? [false] : [true, false]).map((starts) =>
+                renderOffline(text, cluster, { role, kubernetesVersion }, { starts, keys: manifests.keys }),
+              )
+            : [{ format, data: Buffer.from(text) }];
+        for (const form of forms) {
+          if (format === 'kubeadm' && form.format !== userDataFormatOf(format, spec))
+            throw RequestError.at('', FORMATS_DIFFER);
+          const payload = await readPayload(form.format, form.data);
+          const found = [...payload.warnings, ...checkDelivery(payload, spec).warnings];
+          warnings.push(...found.map((warning) => at(warning.replace(/^bootstrap: /, ''))));
+        }
       } catch (error) {
         if (!(error instanceof RequestError)) throw error;
         problems.push(...error.problems.map(({ message }) => at(message)));
@@ -48,15 +70,26 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
   return manifests.locate(warnings).map(describeProblem);
 }
 
+/** The engine's plan gives this warning too, so it is not among the files' own. */
+export function addonWarnings(manifests: LoadedManifests): string[] {
+  const { machines } = manifests.requestSoFar();
+  const hasMasters = machines.some(
+    ({ role, bootstrap }) => role === 'control-plane' && bootstrap?.format === 'kubeadm',
+  );
+  return hasMasters && manifests.lacksNetworkPlugin ? [NO_NETWORK_PLUGIN] : [];
+}
+
 /** Placeholders for what valid files may still lack. Any value will do to measure a request. */
 const STAND_INS = { name: 'c', region: 'us-east-1', s3Bucket: { name: 'bucket' } };
 
 /** Seals the request as a create would, with a key that is then thrown away, and refuses it if it is too large. */
 export async function checkRequestSize(manifests: LoadedManifests): Promise<void> {
   const { cluster: given, machines, pools } = manifests.requestSoFar();
-  const cluster = { ...STAND_INS, ...given, subnets: given.subnets?.length ? given.subnets : [{ id: 'subnet-0' }] };
+  const subnets = given.subnets?.length ? given.subnets : [{ id: 'subnet-0' }];
+  const kubernetes = given.kubernetes && { endpoint: SOME_ENDPOINT, ...given.kubernetes };
+  const cluster = { ...STAND_INS, ...given, subnets, kubernetes };
   const completed = <T extends MachineInput | PoolInput>(entry: T): T => ({
-    ...(!entry.spec.ami?.id && { kubernetesVersion: 'v1.0' }),
+    ...((!entry.spec.ami?.id || entry.bootstrap?.format === 'kubeadm') && { kubernetesVersion: 'v1.0' }),
     ...entry,
     bootstrap: dataIn(entry.bootstrap) ? entry.bootstrap : undefined,
   });
@@ -65,7 +98,11 @@ export async function checkRequestSize(manifests: LoadedManifests): Promise<void
   try {
     const sealed = await prepareRequest('planCluster', request, generateKey());
     const problems = (sealed.pools ?? []).flatMap((pool, index) => {
-      const size = jsonBytes({ ...pool, cluster, bootstrap: pool.bootstrap ?? sealed.bootstrap });
+      const size = jsonBytes({
+        ...pool,
+        cluster: withoutSealedParts(cluster),
+        bootstrap: pool.bootstrap ?? sealed.bootstrap,
+      });
       const message =
         `makes the pool ${size} bytes once sealed, and the limit is ${MAX_POOL_BYTES}. ` +
         'Put the data in S3 and give bootstrap.s3Uri';

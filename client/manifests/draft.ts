@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { Problem } from '../../contract/core/failures.js';
+import type { Role } from '../../contract/schemas/requests.js';
 import { formatPath, isObject } from '../../contract/validation/parse.js';
 import { Field } from './field.js';
 import { MAX_DEPTH, MAX_REQUEST_VALUES } from './limits.js';
@@ -76,7 +77,7 @@ export class Resolved {
   }
 
   private resolve(draft: unknown, schema: z.core.$ZodType | undefined, path: PropertyKey[]): unknown {
-    const wanted = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
+    const wanted = schemaFor(draft, schema);
     if (draft === undefined || path.length > MAX_DEPTH) return undefined;
     if (draft instanceof Uint8Array) return draft;
 
@@ -107,9 +108,10 @@ export class Resolved {
 
   private noteVariable(field: Field, path: PropertyKey[]): void {
     const text = field.text ?? '';
-    // Bootstrap data may hold shell variables. It is a mistake only if the whole text is one variable.
+    // Bootstrap data and add-ons may hold shell variables. It is a mistake only if the whole text is one variable.
     const isData =
-      /^(joinB|b)ootstrap\.(t|insecureT)ext$/.test(formatPath(path.slice(-2))) && !/^\$\{\w+\}\s*$/.test(text);
+      /^((joinB|b)ootstrap\.(t|insecureT)ext|kubernetes\.addons)$/.test(formatPath(path.slice(-2))) &&
+      !/^\$\{\w+\}\s*$/.test(text);
     const message = unexpandedVariable(String(field.path.at(-1))) ?? (isData ? undefined : unexpandedVariable(text));
     if (message) this.variables.set(formatPath(path), field.problem(message));
   }
@@ -118,6 +120,13 @@ export class Resolved {
 /** A path without its leading `machines[0].` or `pools[0].`. */
 export function withinEntry(path: string): string {
   return path.replace(/^(machines|pools)\[\d+]\./, '');
+}
+
+/** Of a union that takes a list or a map, as kubeadm's arguments are, the side that the value has. */
+function schemaFor(draft: unknown, schema: z.core.$ZodType | undefined): z.core.$ZodType | undefined {
+  if (schema instanceof z.ZodOptional) return schemaFor(draft, schema.unwrap());
+  if (!(schema instanceof z.ZodUnion && draft instanceof Field)) return schema;
+  return schema.options.find((option) => option instanceof (draft.isList ? z.ZodArray : z.ZodRecord)) ?? schema;
 }
 
 function memberSchema(schema: z.core.$ZodType | undefined, key: string): z.core.$ZodType | undefined {
@@ -145,12 +154,23 @@ export interface EntryDraft {
   ordinal?: number;
   /** The field that names the entry's bootstrap Secret. */
   secretName?: Field;
+  /** What its bootstrap data is made from, unless it is given some. */
+  config?: KubeadmConfig;
   /** A Machine's failure domain. */
   zone?: Field;
   /** The `bootstrap` at the top of the entry's request. */
   sharedBootstrap?: Field;
   /** Set if the files do not hold the object that has the entry's spec. */
   missing?: ManifestProblem;
+}
+
+/** A KubeadmConfigSpec, and the control plane, template or config that holds it. */
+export interface KubeadmConfig {
+  object: Field;
+  role: Role;
+  spec: Field;
+  /** The fields of a machine or pool that go with data from this spec. */
+  fields: Draft;
 }
 
 export interface EntryDrafts {

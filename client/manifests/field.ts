@@ -73,6 +73,13 @@ export class Field {
     return new Field(this.file, { line: this.line ?? 1, value: text, text }, this.path);
   }
 
+  /** This object with its `kind`, which the items of a typed list such as a SecretList leave out. */
+  withKind(kind: string): Field {
+    if (!(this.tree?.value instanceof Map) || this.at('kind').isSet) return this;
+    const value = new Map(this.tree.value).set('kind', { line: this.tree.line, value: kind, text: kind });
+    return new Field(this.file, { ...this.tree, value }, this.path);
+  }
+
   /** `rest` continues this field's path, and starts with `.` or `[`. */
   problem(message: string, rest = ''): ManifestProblem {
     const path = (formatPath(this.path) + rest).replace(/^\./, '');

@@ -3,6 +3,7 @@ import { isTypoOf, nameOf } from './objects.js';
 import type { ManifestProblem } from './problems.js';
 
 const CLUSTER_API = 'cluster.x-k8s.io';
+const BOOTSTRAP = 'bootstrap.cluster.x-k8s.io';
 const CONTROL_PLANE = 'controlplane.cluster.x-k8s.io';
 const PROVIDER = 'infrastructure.cluster.x-k8s.io';
 
@@ -15,6 +16,10 @@ const GROUPS = {
   AWSManagedControlPlane: CONTROL_PLANE,
   Cluster: CLUSTER_API,
   ClusterClass: CLUSTER_API,
+  ClusterResourceSet: 'addons.cluster.x-k8s.io',
+  ConfigMap: '',
+  KubeadmConfig: BOOTSTRAP,
+  KubeadmConfigTemplate: BOOTSTRAP,
   KubeadmControlPlane: CONTROL_PLANE,
   Machine: CLUSTER_API,
   MachineDeployment: CLUSTER_API,
@@ -65,7 +70,7 @@ export class Inventory {
     } else if (kind?.endsWith('List') && has('items')) {
       this.addList(document.at('items'), kind.slice(0, -'List'.length));
     } else if (kind) {
-      this.addObject(document, kind);
+      this.addObject(document.withKind(kind), kind);
     } else if (has('apiVersion') || (has('metadata') && has('spec'))) {
       this.problems.push(document.at('kind').problem('is required'));
     } else if (REQUEST_KEYS.some(has)) {

@@ -1,7 +1,8 @@
 import { asDraft, type EntryDraft, type EntryDrafts, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
-import { duplicateProblems, envelopeProblems, labelOf, misspeltMembers, nameOf, unknownMembers } from './objects.js';
+import { configOfControlPlane, configOfMachine } from './kubeadm-config.js';
+import { duplicateProblems, envelopeProblems, labelOf, misspeltMembers, nameOf, templateProblems } from './objects.js';
 import type { ManifestProblem } from './problems.js';
 import { timeoutsIn } from './timeouts.js';
 
@@ -31,13 +32,13 @@ export function draftMachines(inventory: Inventory): EntryDrafts {
     } else if (kind === 'AWSMachine') {
       machineOf.set(target.text, machine);
     } else {
-      withoutAwsMachine.push(fromSpec(object.at('spec', 'template'), name, machine));
+      withoutAwsMachine.push(fromSpec(object.at('spec', 'template'), name, machine, inventory));
     }
   }
 
   const awsMachines = inventory
     .all('AWSMachine')
-    .map((object) => fromSpec(object, nameOf(object), machineOf.get(nameOf(object).text)));
+    .map((object) => fromSpec(object, nameOf(object), machineOf.get(nameOf(object).text), inventory));
   return { entries: [...awsMachines, ...withoutAwsMachine], problems: objectProblems(inventory) };
 }
 
@@ -59,17 +60,21 @@ export function isControlPlane(object: Field | undefined): boolean {
   return object !== undefined && labelOf(object, CONTROL_PLANE_LABEL).isPresent;
 }
 
-function fromSpec(holder: Field, name: Field, machine: Field | undefined): EntryDraft {
+function fromSpec(holder: Field, name: Field, machine: Field | undefined, inventory: Inventory): EntryDraft {
+  const role = [holder, machine].some(isControlPlane) ? 'control-plane' : 'node';
+  // All masters must have the same data, and the configs in an export differ: only the first starts the cluster.
+  const shared = role === 'control-plane' ? configOfControlPlane(inventory.all('ControlPlane')[0]) : undefined;
   return {
     fields: {
       [ORIGIN]: holder,
       name,
-      role: [holder, machine].some(isControlPlane) ? 'control-plane' : 'node',
+      role,
       ...specFields(holder),
       kubernetesVersion: machine?.at('spec', 'version'),
       timeouts: machine && timeoutsIn(machine.at('spec')),
     },
     secretName: machine && secretNameIn(machine.at('spec')),
+    config: shared ?? (machine && configOfMachine(machine.at('spec'), role, inventory)),
     zone: machine?.at('spec', 'failureDomain'),
   };
 }
@@ -82,12 +87,7 @@ function objectProblems(inventory: Inventory): ManifestProblem[] {
       return [...envelopeProblems(object), ...(first === object ? [] : duplicateProblems([first, object]))];
     }),
   );
-  const inTemplates = inventory
-    .all('AWSMachineTemplate')
-    .flatMap((object) => [
-      ...unknownMembers(object.at('spec'), ['template']),
-      ...unknownMembers(object.at('spec', 'template'), ['metadata', 'spec']),
-    ]);
+  const inTemplates = inventory.all('AWSMachineTemplate').flatMap(templateProblems);
   const inMachines = inventory.all('Machine').flatMap((object) => misspeltMembers(object.at('spec'), MACHINE_FIELDS));
   return [...problems, ...inTemplates, ...inMachines];
 }

@@ -1,16 +1,18 @@
+import { hasNetworkPlugin } from '../../contract/addons.js';
 import type { Problem } from '../../contract/core/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
+import type { ClusterKeys } from '../../contract/schemas/kubernetes.js';
 import { bootstrapSchema, type WorkflowName } from '../../contract/schemas/requests.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
 import type { BootstrapInput, InputOf, MachineInput, PoolInput } from '../inputs.js';
 import { BootstrapChooser, dataIn } from './bootstrap.js';
-import { type Checked, checkEntries, checkRequest } from './checks.js';
+import { type Checked, checkEntries, checkRequest, lackingForKubeadm } from './checks.js';
 import { type Contents, contentsOf } from './contents.js';
-import { type EntryDraft, isSet, isTrue, nameOfDraft, ORIGIN, Resolved } from './draft.js';
+import { type EntryDraft, isSet, isTrue, nameOfDraft, ORIGIN, Resolved, textOf } from './draft.js';
 import type { Inventory } from './inventory.js';
 import type { ManifestOptions } from './options.js';
 import { firstZoneOf, zoneOfSubnet } from './placement.js';
-import { ManifestError, type ManifestProblem, sortedUnique } from './problems.js';
+import { describeProblem, ManifestError, type ManifestProblem, sortedUnique } from './problems.js';
 import { hasList } from './requests.js';
 import { unreadIn, warningsFor } from './warnings.js';
 
@@ -121,10 +123,11 @@ export class LoadedManifests implements Manifests {
     const deletes = all.filter(isDeleteRequest).map((machine) => this.checkDelete(machine));
     // Options that name machines say nothing about templates.
     const options = all.length > 0 ? { role: this.contents.options.role } : this.contents.options;
+    const given = all.length > 0 ? new BootstrapChooser(inventory, options, defined) : this.contents.given;
     const patterns = checkEntries(
       'createMachines',
       asNamedEntries(templates),
-      { ...this.contents, options },
+      { ...this.contents, options, given },
       { onFailure },
     );
 
@@ -174,13 +177,36 @@ export class LoadedManifests implements Manifests {
     return entry && firstZoneOf(entry, this.contents.cluster);
   }
 
-  /** The data that the files or the options have for a pool, whether or not the files define it. */
+  /** The keys that the files' Secrets hold. */
+  get keys(): ClusterKeys | undefined {
+    return this.contents.kubernetes?.keys?.value;
+  }
+
+  /** The master that starts a new cluster. */
+  get firstMaster(): string | undefined {
+    const { defined, selected } = this.contents;
+    const first = [...defined, ...selected].find(({ fields }) => textOf(fields.role) === 'control-plane');
+    return first && nameOfDraft(first);
+  }
+
+  /** Whether the ClusterResourceSets hold no network plugin. Add-ons that a request writes out may be sealed. */
+  get lacksNetworkPlugin(): boolean {
+    const { kubernetes } = this.contents;
+    return kubernetes !== undefined && !kubernetes.hasWrittenAddons && !hasNetworkPlugin(kubernetes.forLaunch().addons);
+  }
+
+  /** Warnings that say why `planRequest` has no data from the files' KubeadmConfigSpecs. */
+  get uncompared(): string[] {
+    const lacking = sortedUnique(lackingForKubeadm(this.contents));
+    return lacking.map((problem) => `KubeadmConfigSpecs and add-ons are not compared. ${describeProblem(problem)}`);
+  }
+
+  /** The data that a pool is given by the files or the options, whether or not the files define it. */
   bootstrapOfPool(name: string): BootstrapInput | undefined {
-    const { inventory, options } = this.contents;
+    const { given } = this.contents;
     const entry = this.pools.find((pool) => nameOfDraft(pool) === name) ?? { fields: { name } };
-    const chooser = new BootstrapChooser(inventory, options);
-    const bootstrap = chooser.choose(entry);
-    this.refuse([...chooser.problems, ...chooser.unusedOptions([entry, ...this.contents.defined])]);
+    const bootstrap = given.choose(entry);
+    this.refuse([...given.problemsIn(bootstrap), ...given.unusedOptions(entry)]);
     return dataIn(bootstrap) ? (new Resolved(bootstrap, bootstrapSchema).value as BootstrapInput) : undefined;
   }
 

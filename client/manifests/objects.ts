@@ -31,6 +31,11 @@ export function envelopeProblems(object: Field): ManifestProblem[] {
   return unknownMembers(object, ['apiVersion', 'kind', 'metadata', 'spec', 'status']);
 }
 
+export function templateProblems(object: Field): ManifestProblem[] {
+  const spec = object.at('spec');
+  return [...unknownMembers(spec, ['template']), ...unknownMembers(spec.at('template'), ['metadata', 'spec'])];
+}
+
 export function isTypoOf(typed: string, meant: string): boolean {
   return typed !== meant && distance(typed.slice(0, 100).normalize('NFKC').toLowerCase(), meant.toLowerCase()) <= 2;
 }

@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import { MAX_MACHINES_IN_REQUEST } from '../../contract/core/limits.js';
 import { schemaProblems } from '../../contract/validation/parse.js';
-import { type Draft, type EntryDraft, type EntryDrafts, isSet, ORIGIN, Resolved } from './draft.js';
+import { type Draft, type EntryDraft, type EntryDrafts, isSet, type KubeadmConfig, ORIGIN, Resolved } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
+import { configOfControlPlane, configOfMachine, CONTROLLER_FIELDS } from './kubeadm-config.js';
 import { isControlPlane, MACHINE_FIELDS, secretNameIn, specFields } from './machines.js';
 import { labelOf, misspeltMembers, nameOf } from './objects.js';
 import { ManifestError } from './problems.js';
@@ -23,6 +24,7 @@ interface Owner {
   reference: Field;
   version: Field;
   timeouts?: Draft;
+  config?: KubeadmConfig;
 }
 
 /** Entries for a control plane's machines, a MachineDeployment's pool, and each AWSMachineTemplate. */
@@ -54,6 +56,7 @@ function ownersIn(inventory: Inventory): Owner[] {
       reference: reference ?? usual.at('infrastructureRef'),
       version,
       timeouts: timeoutsIn(...holders),
+      config: configOfControlPlane(object),
     };
   });
   const deployments = inventory.all('MachineDeployment').map((object): Owner => {
@@ -64,6 +67,7 @@ function ownersIn(inventory: Inventory): Owner[] {
       reference: machine.at('infrastructureRef'),
       version: machine.at('version'),
       timeouts: timeoutsIn(machine),
+      config: configOfMachine(machine, 'node', inventory),
     };
   });
   return [...controlPlanes, ...deployments];
@@ -110,8 +114,8 @@ function fromControlPlane(owner: Owner, inventory: Inventory): EntryDrafts {
     ...replicas.explain(schemaProblems(controlPlaneReplicas, replicas.value)),
     ...(name.text ? [] : [name.problem('is required')]),
   ];
-  if (Object.keys(spec.at('kubeadmConfigSpec').members).length > 0) {
-    inventory.ignored.add('KubeadmControlPlane spec.kubeadmConfigSpec');
+  for (const path of CONTROLLER_FIELDS) {
+    if (owner.config && spec.at(...path.split('.')).isSet) inventory.ignored.add(`KubeadmControlPlane spec.${path}`);
   }
   const { fields, ...common } = commonTo(owner, inventory);
   const entries = Array.from({ length: problems.length > 0 ? 0 : Number(replicas.value) }, (_, ordinal) => ({
@@ -168,7 +172,7 @@ function rolloutOf(spec: Field, inventory: Inventory): Draft | undefined {
   return { [ORIGIN]: strategy.at('rollingUpdate'), maxSurge: isSet(maxSurge) ? maxSurge : 1, maxUnavailable };
 }
 
-function commonTo({ object, reference, version, timeouts }: Owner, inventory: Inventory): EntryDraft {
+function commonTo({ object, reference, version, timeouts, config }: Owner, inventory: Inventory): EntryDraft {
   const fields: Draft = { [ORIGIN]: object, kubernetesVersion: version, timeouts };
   const [template] = inventory.named('AWSMachineTemplate', reference.at('name').text);
   if (!template) {
@@ -178,6 +182,7 @@ function commonTo({ object, reference, version, timeouts }: Owner, inventory: In
   return {
     fields: { ...fields, ...specFields(template.at('spec', 'template')) },
     owner: object,
+    config,
     templateName: nameOf(template).text,
   };
 }
@@ -190,8 +195,9 @@ function fromTemplate(object: Field, owners: Owner[]): EntryDraft {
   const agreed = (read: (owner: Owner) => unknown): Owner | undefined =>
     new Set(users.map(read)).size === 1 ? users[0] : undefined;
 
-  const role = users.length > 0 ? agreed((owner) => owner.role)?.role : 'node';
-  // The version is set only if an image lookup needs it. Otherwise it would make existing machines differ.
+  const owner = agreed((one) => one);
+  const role = users.length > 0 ? agreed((one) => one.role)?.role : 'node';
+  // The version is set here only if an image lookup needs it. Otherwise it would make existing machines differ.
   const needsVersion = !template.at('spec', 'ami', 'id').isSet;
   return {
     fields: {
@@ -201,6 +207,7 @@ function fromTemplate(object: Field, owners: Owner[]): EntryDraft {
       kubernetesVersion: needsVersion ? agreed(({ version }) => version.text)?.version : undefined,
     },
     templateName,
-    owner: agreed((owner) => owner)?.object,
+    owner: owner?.object,
+    config: owner?.config,
   };
 }

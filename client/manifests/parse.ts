@@ -7,13 +7,14 @@ import {
   LineCounter,
   parseAllDocuments,
   type ParsedNode,
+  type Tags,
   type YAMLError,
   type YAMLMap,
 } from 'yaml';
 import { Field, type Scalar, type Tree } from './field.js';
 import { type Budget, BUDGET, inMiB, MAX_DEPTH, MAX_ITEMS } from './limits.js';
 import { fileError, type ManifestError, unexpandedVariable } from './problems.js';
-import { screen, TOO_DEEP } from './screen.js';
+import { screen, SERVER_LIST, TOO_DEEP } from './screen.js';
 
 const INDENTATION = 'check the indentation, and quote values that hold ": "';
 
@@ -36,13 +37,33 @@ const LINE_HINTS: [RegExp, string][] = [
   [/\u00a0/, 'the line has a non-breaking space where it needs an ordinary one'],
 ];
 
-/** The documents of a YAML or JSON file, less the empty ones. */
-export function parseDocuments(file: string, whole: string, budget: Budget): Field[] {
-  const text = screen(file, whole, budget);
+/** The words and numbers that kubectl, whose YAML is 1.1, reads differently from YAML 1.2. */
+const KUBECTL_TAGS: Tags = [
+  {
+    tag: 'tag:yaml.org,2002:bool',
+    default: true,
+    test: /^([yYnN]|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF)$/,
+    resolve: (text: string) => /^(y|on)/i.test(text),
+  },
+  {
+    tag: 'tag:yaml.org,2002:int',
+    default: true,
+    test: /^[-+]?\d[\d_]*$/,
+    resolve: (text: string) => parseInt(text.replaceAll('_', ''), /^[-+]?0[0-7_]+$/.test(text) ? 8 : 10),
+  },
+];
+
+/**
+ * The documents of a YAML or JSON file, less the empty ones. An add-on is read as `kubectl` would: with every list
+ * kept, with YAML 1.1's scalars, and with the last value of a repeated key.
+ */
+export function parseDocuments(file: string, whole: string, budget: Budget, readAs?: 'kubectl'): Field[] {
+  const text = screen(file, whole, budget, readAs ? undefined : SERVER_LIST);
+  const customTags = (tags: Tags): Tags => (readAs ? [...KUBECTL_TAGS, ...tags] : tags);
   const lines = new LineCounter();
   // The parser's check for repeated keys takes quadratic time, so `TreeBuilder` makes its own.
-  const options = { lineCounter: lines, prettyErrors: false, uniqueKeys: false, resolveKnownTags: false };
-  const builder = new TreeBuilder(file, lines, budget);
+  const options = { lineCounter: lines, prettyErrors: false, uniqueKeys: false, resolveKnownTags: false, customTags };
+  const builder = new TreeBuilder(file, lines, budget, readAs !== undefined);
 
   return withoutStacks(() => parseAllDocuments(text, options)).flatMap(({ errors: [error], contents }) => {
     if (error) throw syntaxError(file, text, error, lines.linePos(error.pos[0]).line);
@@ -85,6 +106,7 @@ class TreeBuilder {
     private readonly file: string,
     private readonly lines: LineCounter,
     private readonly budget: Budget,
+    private readonly mayRepeatKeys: boolean,
   ) {}
 
   buildDocument(contents: ParsedNode | null): Tree {
@@ -122,7 +144,8 @@ class TreeBuilder {
       const { text: key, line } = this.build(pair.key, depth + 1);
       const member = { ...this.build(pair.value, depth + 1), line };
       if (key === undefined) throw fileError(this.file, 'has a list or an object as a key. Is it a template?', line);
-      if (members.has(key)) throw fileError(this.file, `repeats the key on line ${members.get(key)?.line ?? 1}`, line);
+      if (members.has(key) && !this.mayRepeatKeys)
+        throw fileError(this.file, `repeats the key on line ${members.get(key)?.line ?? 1}`, line);
       if (key === '<<') merged.push(...(Array.isArray(member.value) ? member.value : [member]));
       else members.set(key, member);
     }

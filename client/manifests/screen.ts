@@ -5,7 +5,7 @@ import { fileError } from './problems.js';
 export const TOO_DEEP = `is nested more than ${MAX_DEPTH} deep`;
 
 /** Lists that the Kubernetes API server writes. They make up most of an export, and the loader never reads them. */
-const SERVER_LIST = /^"?(managedFields|conditions)"?:$/;
+export const SERVER_LIST = /^"?(managedFields|conditions)"?:$/;
 
 const BLANK = ['space', 'newline', 'comment'];
 
@@ -13,8 +13,8 @@ interface PlacedToken extends Token {
   column: number;
 }
 
-/** Refuses a file that would cost too much to parse. Returns its text, with blank lines for the API server's lists. */
-export function screen(file: string, text: string, budget: Budget): string {
+/** Refuses a file that would cost too much to parse. Returns its text, with blank lines for the lists under `unread` keys. */
+export function screen(file: string, text: string, budget: Budget, unread?: RegExp): string {
   const kept: string[] = [];
   let [keptUpTo, documents] = [0, 0];
   let list: { start: PlacedToken; key: PlacedToken } | undefined;
@@ -33,7 +33,7 @@ export function screen(file: string, text: string, budget: Budget): string {
     if (list?.start.source === '[' && depth < list.start.depth) blankOut(list.start.offset, offset + source.length);
     else if (list?.start.source === '-' && isWord && endsBlockList(list.key, token))
       blankOut(list.start.offset, offset - column);
-    if (!list && key && (source === '-' || source === '[') && SERVER_LIST.test(key.source + (colon?.source ?? '')))
+    if (!list && key && (source === '-' || source === '[') && unread?.test(key.source + (colon?.source ?? '')))
       list = endsBlockList(key, token) && source === '-' ? undefined : { start: token, key };
     if (isWord) [key, colon] = [colon, token];
 

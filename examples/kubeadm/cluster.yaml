@@ -1,11 +1,17 @@
-# A cluster in the shape that `clusterctl generate cluster` prints. It names no subnet and holds no bootstrap data:
-# docs/kubernetes.md adds both, and takes it from an empty account to an upgrade.
+# A cluster in the shape that `clusterctl generate cluster` prints. Its network and the API's endpoint come from a second file:
+#   millwright apply -f cluster.yaml -f network.json
+# No Node becomes Ready without a network plugin. The end of this file shows how to add one.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
   name: example
   namespace: default
+  labels:
+    network: plugin
 spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks: [10.244.0.0/16]
   controlPlaneRef:
     apiGroup: controlplane.cluster.x-k8s.io
     kind: KubeadmControlPlane
@@ -29,7 +35,13 @@ metadata:
   name: example-control-plane
   namespace: default
 spec:
-  kubeadmConfigSpec: {}
+  kubeadmConfigSpec:
+    initConfiguration:
+      nodeRegistration:
+        name: '{{ ds.meta_data.local_hostname }}'
+    joinConfiguration:
+      nodeRegistration:
+        name: '{{ ds.meta_data.local_hostname }}'
   machineTemplate:
     spec:
       infrastructureRef:
@@ -37,7 +49,7 @@ spec:
         kind: AWSMachineTemplate
         name: example-control-plane
   replicas: 3
-  version: v1.33.4
+  version: v1.36.3
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: AWSMachineTemplate
@@ -47,7 +59,7 @@ metadata:
 spec:
   template:
     spec:
-      # Without this, the image is looked up by the Kubernetes version. The emulator has none to find.
+      # This id is the emulator's. On AWS, give your own image's, or remove `ami` to look one up by the version.
       ami:
         id: ami-04681a1dbd79675a5
       iamInstanceProfile: example-master-profile
@@ -69,14 +81,17 @@ spec:
   template:
     spec:
       bootstrap:
-        dataSecretName: example-join
+        configRef:
+          apiGroup: bootstrap.cluster.x-k8s.io
+          kind: KubeadmConfigTemplate
+          name: example-md-0
       clusterName: example
       failureDomain: us-east-1b
       infrastructureRef:
         apiGroup: infrastructure.cluster.x-k8s.io
         kind: AWSMachineTemplate
         name: example-md-0
-      version: v1.33.4
+      version: v1.36.3
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: AWSMachineTemplate
@@ -93,3 +108,32 @@ spec:
       rootVolume:
         size: 40
         type: gp3
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: example-md-0
+  namespace: default
+spec:
+  template:
+    spec:
+      joinConfiguration:
+        nodeRegistration:
+          name: '{{ ds.meta_data.local_hostname }}'
+
+# To add a network plugin, download its manifest as plugin.yaml, and see that its pod range is the one above. Then wrap it:
+#   kubectl create configmap network-plugin --from-file=plugin.yaml --dry-run=client -o yaml > network-plugin.yaml
+# Uncomment the lines below, and add -f network-plugin.yaml to your commands.
+# ---
+# apiVersion: addons.cluster.x-k8s.io/v1beta2
+# kind: ClusterResourceSet
+# metadata:
+#   name: network-plugin
+# spec:
+#   clusterSelector:
+#     matchLabels:
+#       network: plugin
+#   resources:
+#     - kind: ConfigMap
+#       name: network-plugin
+#   strategy: Reconcile

@@ -50,8 +50,8 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
           'secretsmanager',
           'CreateSecret DeleteSecret DescribeSecret GetSecretValue PutSecretValue RestoreSecret TagResource',
         ),
-        // Secrets Manager ends a secret's ARN with six characters of its own.
-        on: [scope.arn('secretsmanager', `secret:${keysSecretName(scope.name)}-??????`)],
+        // Secrets Manager adds a suffix to the ARN, which a secret that is not yet made may lack.
+        on: [scope.arn('secretsmanager', `secret:${keysSecretName(scope.name)}*`)],
       },
     ],
     'instance-profile': [passRole(scope)],

@@ -22,9 +22,12 @@ export function secretPrefix(store: SecretStore, { cluster, machine, incarnation
   return `${clusterSecretPrefix(store, cluster)}${machine}/${incarnation}`;
 }
 
-/** Outside `SECRET_ROOTS`, so that no instance's policy reaches it. */
+/**
+ * Outside `SECRET_ROOTS`, so that no instance's policy reaches it. The cluster's name does not come last, because Secrets
+ * Manager adds `-` and six characters to an ARN: the name for `prod-europe` would read as the ARN for `prod`.
+ */
 export function keysSecretName(cluster: string): string {
-  return `millwright/keys/${cluster}`;
+  return `millwright/keys/${cluster}/authorities`;
 }
 
 export function chunkNames(prefix: string, count: number): string[] {

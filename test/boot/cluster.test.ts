@@ -1,10 +1,10 @@
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { parse, parseAllDocuments } from 'yaml';
+import { parse } from 'yaml';
 import type { Machine } from '../../client/index.js';
 import { cloudInitGuest } from './cloud-init.js';
 import { customDatasources, STOCK } from './datasources.js';
@@ -15,6 +15,8 @@ import { jinja } from './payloads.js';
 import { storedChunks } from './stored-chunks.js';
 
 const EXAMPLE = fileURLToPath(new URL('../../examples/kubeadm', import.meta.url));
+const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+const TOKEN = 'abcdef.0123456789abcdef';
 const KUBEADM = '#!/bin/sh\necho "$1" >> /root/kubeadm-calls\ncp "$3" /root/kubeadm-config\n';
 
 let engine: Engine;
@@ -32,13 +34,25 @@ describe.for([STOCK, ...customDatasources()])('a kubeadm cluster template, on th
     context.onTestFinished(async () => void (await engine.millwright.deleteCluster({ cluster })));
     const folder = mkdtempSync(join(tmpdir(), 'millwright-kubeadm-'));
     context.onTestFinished(() => rmSync(folder, { recursive: true }));
-    cpSync(EXAMPLE, folder, { recursive: true });
-    execFileSync('sh', [join(folder, 'make-secrets.sh'), 'api.example.com:6443']);
-    const [init, joinControlPlane, joinNode] = parseAllDocuments(
-      readFileSync(join(folder, 'secrets/bootstrap.yaml'), 'utf8'),
-    ).map((secret) => parse(secret.toJS().stringData.value).write_files[0].content);
+    const network = JSON.stringify({
+      cluster: { subnets: engine.cluster.subnets, kubernetes: { endpoint: 'api.example.com:6443' } },
+    });
+    // No API server is here to make a join token, so the rendered data is given as the user's own.
+    const names = ['example-control-plane-0', 'example-control-plane-1', 'example-md-0'];
+    const configs: string[] = [];
+    for (const name of names) {
+      const data = execFileSync(process.execPath, [CLI, 'render', name, '-f', EXAMPLE, '-'], {
+        input: network,
+        encoding: 'utf8',
+      }).replace(/token: millwr\S+/, `token: ${TOKEN}`);
+      writeFileSync(join(folder, name), data);
+      configs.push(parse(data).write_files.at(-1).content);
+    }
+    const [init, joinControlPlane, joinNode] = configs;
+    const owners = [names[0], 'example-control-plane', names[2]];
+    const given = names.flatMap((name, at) => ['--bootstrap', `${owners[at]}=${join(folder, name)}`]);
 
-    await engine.cli(['create', '-f', folder, '-'], JSON.stringify({ cluster: { subnets: engine.cluster.subnets } }));
+    await engine.cli(['create', '-f', EXAMPLE, '-', ...given], network);
 
     const { machines } = await engine.millwright.listMachines({ cluster });
     machines.sort((a, b) => a.name.localeCompare(b.name));
@@ -56,7 +70,7 @@ describe.for([STOCK, ...customDatasources()])('a kubeadm cluster template, on th
         .replace('{{ v1.availability_zone }}/{{ v1.instance_id }}', `${ZONE}/${machines[index]!.instanceId}`);
       const payload = {
         files: { '/root/kubeadm-calls': `${command}\n`, '/root/kubeadm-config': rendered },
-        secret: /token: (\S+)/.exec(config)![1],
+        secret: TOKEN,
       };
       const { guest, expectToBoot } = await guestOf(context, machines[index]!, { image: TRIXIE, datasource, payload });
       guest.write('/usr/local/bin/kubeadm', KUBEADM, 0o755);

@@ -1,5 +1,8 @@
+import { X509Certificate } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { runCommand, startProgram } from '../support/command.js';
+import { parseAllDocuments } from 'yaml';
+import { EXAMPLES, folderWith, runCommand, startProgram } from '../support/command.js';
 
 const LIGHT = { NODE_OPTIONS: `--import=${new URL('../fixtures/refuse-heavy-imports.js', import.meta.url)}` };
 
@@ -111,4 +114,67 @@ test('iam-policy allows the stores that the files use, and no other', async () =
     }),
   );
   expect({ node, openshift }).toEqual({ node: ['secretsmanager:CreateSecret'], openshift: ['s3:PutObject'] });
+});
+
+const EXAMPLE = readFileSync(`${EXAMPLES}/kubeadm/cluster.yaml`, 'utf8');
+const NETWORK = JSON.stringify({ cluster: { subnets: [{ id: 'subnet-1' }], kubernetes: { endpoint: 'api:6443' } } });
+
+test('validate says that the kubeadm example needs an endpoint and a plugin, and its comments add one', async () => {
+  const { code, stderr } = await run('validate -f kubeadm');
+  expect([code, stderr]).toEqual([
+    0,
+    expect.stringMatching(/no network plugin[^]*cluster.kubernetes.endpoint: is req/),
+  ]);
+
+  const plugin = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'a' }, spec: { path: '/etc/cni/net.d' } };
+  const folder = folderWith({
+    'cluster.yaml': EXAMPLE.replace(/^# ---[^]*/m, (set) => set.replace(/^# /gm, '')),
+    'plugin.json': { kind: 'ConfigMap', metadata: { name: 'network-plugin' }, data: { a: JSON.stringify(plugin) } },
+  });
+  expect(await run(`validate -f ${folder} -`, NETWORK)).toMatchObject({ code: 0, stderr: '' });
+});
+
+test.each([
+  ['example-control-plane-0', /controlPlaneEndpoint: api:6443[^]*kubeadm init/],
+  ['example-control-plane-0 --join', /pki\/ca.key[^]*kubeadm join/],
+  ['example-control-plane-1', /pki\/ca.key[^]*kubeadm join/],
+  ['example-md-0', /^(?![^]*ca.key)[^]*apiServerEndpoint: api:6443[^]*kubeadm join/],
+])('render %s prints what it would run', async (words, data) => {
+  expect(await run(`render ${words} -f kubeadm -`, NETWORK)).toEqual({
+    code: 0,
+    stdout: expect.stringMatching(data),
+    stderr: '',
+  });
+});
+
+test('render prints data that was given as it is', async () => {
+  const data = '#!/bin/sh\n\techo a\n';
+  expect(await run('render example-md-0 -f kubeadm --bootstrap -', data)).toMatchObject({ code: 0, stdout: data });
+});
+
+test('secrets makes the keys that the spec asks for, once, and no other command shows them', async () => {
+  const settings =
+    '\n    clusterConfiguration: { encryptionAlgorithm: ECDSA-P384, caCertificateValidityPeriodDays: 400 }';
+  const { stdout } = await run('secrets -f -', EXAMPLE.replace('kubeadmConfigSpec:', `$&${settings}`));
+  const { data } = parseAllDocuments(stdout)
+    .map((document) => document.toJS())
+    .find(({ metadata }) => metadata.name === 'example-ca');
+  const { publicKey, validTo } = new X509Certificate(atob(data['tls.crt']));
+  const days = Math.round((Date.parse(validTo) - Date.now()) / 86_400_000);
+  expect([publicKey.asymmetricKeyDetails.namedCurve, days]).toEqual(['secp384r1', 400]);
+
+  expect(await run('secrets -f kubeadm -', stdout)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('already hold'),
+  });
+  for (const words of ['validate -o json', 'render example-control-plane-0']) {
+    const shown = await run(`${words} -f kubeadm -`, stdout);
+    expect([shown.code, shown.stdout + shown.stderr]).toEqual([0, expect.not.stringMatching(/BEGIN|LS0t/)]);
+  }
+});
+
+test('iam-policy lets the worker keep keys only for masters with kubeadm data', async () => {
+  expect((await run('iam-policy -f kubeadm')).stderr).toContain('cluster-keys');
+  const given = await run('iam-policy -f kubeadm --bootstrap -', '#!/bin/sh\n');
+  expect([given.code, given.stderr]).toEqual([0, expect.not.stringContaining('cluster-keys')]);
 });

@@ -1,11 +1,9 @@
-import { execFileSync } from 'node:child_process';
-import { cpSync } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { describeInstance, tagsOf, userDataOf } from '../support/account.js';
-import { EXAMPLES, folderWith, runCommand } from '../support/command.js';
+import { folderWith, runCommand } from '../support/command.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 
@@ -13,12 +11,19 @@ const rig = useRig();
 
 const CONTROL_PLANE = [0, 1, 2].map((ordinal) => `example-control-plane-${ordinal}`);
 
-/** A copy of examples/kubeadm with its secrets made, and a way to run a command on it. */
+/** A way to run a command on examples/kubeadm, with bootstrap data of the user's own. */
 function exampleCluster() {
-  const folder = folderWith({ 'network.json': { cluster: rig.network } });
-  cpSync(join(EXAMPLES, 'kubeadm'), folder, { recursive: true });
-  execFileSync('sh', [join(folder, 'make-secrets.sh'), 'api.example.com:6443']);
-  return (command: string, flags = '') => runCommand(`${command} -f ${folder} ${flags}`.trim(), rig.settings);
+  const folder = folderWith({
+    'network.json': { cluster: rig.network },
+    init: '#!/bin/sh\nkubeadm init\n',
+    join: '#!/bin/sh\nkubeadm join\n',
+  });
+  const data = `--bootstrap ${CONTROL_PLANE[0]}=${folder}/init --bootstrap ${folder}/join`;
+  return (command: string, flags = '') =>
+    runCommand(
+      `${command} -f kubeadm ${folder} ${command === 'create' ? data : ''} ${flags}`.split(/ +/).filter(Boolean),
+      rig.settings,
+    );
 }
 
 async function instances() {
@@ -58,6 +63,14 @@ test('a cluster template gives a control plane over three zones and a pool in on
   expect(await rig.kinds()).toEqual([]);
 });
 
+test('a dry run resolves the example with the data of its specs, and makes no keys', async () => {
+  const network = { cluster: { ...rig.network, kubernetes: { endpoint: 'api.example.com:6443' } } };
+  const { code, stdout, stderr } = await runCommand('create -f kubeadm - --dry-run --json', rig.settings, network);
+  expect(code, stderr).toBe(0);
+  expect(JSON.parse(stdout).machines.map(({ store }) => store)).toEqual(Array(4).fill('secrets-manager'));
+  expect(await rig.kinds()).toEqual([]);
+});
+
 test("a subnet outside a Machine's failure domain is refused at its line, with no launch", async () => {
   const cluster = rig.cluster();
   const { spec } = machine({ store: 'secrets-manager', spec: { subnet: rig.network.subnets[0] } });
@@ -66,7 +79,8 @@ test("a subnet outside a Machine's failure domain is refused at its line, with n
     { kind: 'Machine', metadata: { name: 'a' }, spec: { failureDomain: 'us-east-1b' } },
     { kind: 'AWSMachine', metadata: { name: 'a' }, spec },
   ];
-  const refused = await runCommand('create -f - --bootstrap kubeadm/bootstrap/join-node.txt', rig.settings, documents);
+  const folder = folderWith({ join: '#!/bin/sh\n' });
+  const refused = await runCommand(`create -f - --bootstrap ${folder}/join`, rig.settings, documents);
   expect(refused).toMatchObject({ code: 2, stderr: expect.stringMatching(/^<stdin>:1: .*us-east-1b/m) });
   expect(rig.proxy.calls.filter(({ action }) => action === 'RunInstances')).toEqual([]);
 });

@@ -130,8 +130,8 @@ function objectsIn(holder: Field, key: string, budget: Budget, problems: Manifes
 }
 
 function flattened(document: Field): Field[] {
-  const isList = document.at('kind').text?.endsWith('List') && document.at('items').isPresent;
-  return document.isList || isList ? (isList ? document.at('items') : document).items.flatMap(flattened) : [document];
+  const list = document.at('kind').text?.endsWith('List') ? document.at('items') : document;
+  return list.isList ? list.items.flatMap(flattened) : [document];
 }
 
 function plainValue(field: Field): unknown {

@@ -26,10 +26,9 @@ export function generateData(
   hasKeys: boolean,
 ): Generated {
   const roleOf = ({ isPool, fields }: EntryDraft): unknown => (isPool ? 'node' : (options.role ?? textOf(fields.role)));
+  const isMaster = (entry: EntryDraft): boolean => [textOf(entry.fields.role), roleOf(entry)].includes('control-plane');
   const hasData = (entry: EntryDraft): boolean => [given.choose(entry), given.chooseJoin(entry)].some(dataIn);
-  const handMade = entries.find(
-    (one) => roleOf(one) === 'control-plane' && hasData(one) && !isKubeadm(given.choose(one)),
-  );
+  const handMade = entries.find((one) => isMaster(one) && hasData(one) && !isKubeadm(given.choose(one)));
   const read = new Map<Field, KubeadmData>();
   const generated: Generated = { data: new Map(), outranked: new Map() };
 

@@ -1,3 +1,4 @@
+import { isIPv6 } from 'node:net';
 import type { Addons, ClusterKeys } from '../../contract/schemas/kubernetes.js';
 import { parseAddons, type ResourceSet, selectSets } from './addons.js';
 import { type ClusterDraft, merge } from './cluster.js';
@@ -69,14 +70,7 @@ export class KubernetesDraft {
 function settingsIn(inventory: Inventory, configs: KubeadmConfig[]): Draft[] {
   const networks = inventory.all('Cluster').map((object) => object.at('spec', 'clusterNetwork'));
   const usualPort = networks[0]?.at('apiServerPort').text ?? '6443';
-  const ofObjects = inventory.all('Cluster', 'AWSCluster').map((object) => {
-    const endpoint = object.at('spec', 'controlPlaneEndpoint');
-    const [host, port] = [endpoint.at('host').text, endpoint.at('port').text];
-    // Go writes an unset endpoint as an empty host and port 0.
-    const address =
-      host && `${/^[\da-f]*:[\da-f]*:/.test(host) ? `[${host}]` : host}:${port && port !== '0' ? port : usualPort}`;
-    return address ? endpoint.withText(address) : endpoint.isMap ? undefined : endpoint;
-  });
+  const ofObjects = inventory.all('Cluster', 'AWSCluster').map((object) => endpointOf(object, usualPort));
   const ofSpecs = configs
     .map(({ spec }) => spec.at('clusterConfiguration', 'controlPlaneEndpoint'))
     .map((field) => (field.text && !/:\d+$/.test(field.text) ? field.withText(`${field.text}:6443`) : field));
@@ -90,10 +84,20 @@ function settingsIn(inventory: Inventory, configs: KubeadmConfig[]): Draft[] {
   ];
 }
 
+function endpointOf(object: Field, usualPort: string): Field | undefined {
+  const endpoint = object.at('spec', 'controlPlaneEndpoint');
+  if (!endpoint.isMap) return endpoint;
+  // Go writes an unset endpoint as an empty host and port 0.
+  const [host, port = '0'] = [endpoint.at('host').text, endpoint.at('port').text];
+  if (!host) return undefined;
+  return endpoint.withText(`${isIPv6(host) ? `[${host}]` : host}:${port === '0' ? usualPort : port}`);
+}
+
 function networkProblems(cluster: Field): ManifestProblem[] {
   const network = cluster.at('spec', 'clusterNetwork');
   return [
     ...misspeltMembers(cluster.at('spec'), ['clusterNetwork', 'controlPlaneEndpoint']),
+    ...unknownMembers(cluster.at('spec', 'controlPlaneEndpoint'), ['host', 'port']),
     ...unknownMembers(network, ['apiServerPort', 'pods', 'services', 'serviceDomain']),
     ...['pods', 'services'].flatMap((key) => unknownMembers(network.at(key), ['cidrBlocks'])),
   ];

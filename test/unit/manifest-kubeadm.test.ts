@@ -246,6 +246,11 @@ describe("the user's own data", () => {
     expect(await missingWith({})).toEqual(containing('no bootstrap data for cp-1, cp-2', 'the pool md has no'));
     expect(await missingWith(keySecrets())).toEqual(containing('no bootstrap data for cp-1, cp-2'));
   });
+
+  test('for the masters leaves a node that is made by name none, whatever the option says of roles', async () => {
+    const options = { names: ['x'], template: 'small', role: 'node' as const, bootstrapFor: { cp: data('join') } };
+    expect(await problemsOf(load(withKubeadm(), options))).toEqual(containing('bootstrap: is required'));
+  });
 });
 
 describe('cluster.kubernetes', () => {

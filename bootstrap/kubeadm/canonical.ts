@@ -78,11 +78,12 @@ export function editFields(
   return Object.fromEntries(fields.filter(([, item]) => item !== undefined));
 }
 
-/** Drops what Go writes for an unset field. An argument's empty value, and an empty list of taints, have a meaning. */
+/** Drops what Go writes for an unset field. An argument's value, `taints` and `controlPlane` mean something even empty. */
 export function withoutEmpties(value: unknown): unknown {
   return editFields(value, (key, item, parentKey) => {
     if (isArguments(parentKey)) return item ?? '';
-    return isEmpty(item) && !(key === 'taints' && Array.isArray(item)) ? undefined : item;
+    if (item && (key === 'taints' || key === 'controlPlane')) return item;
+    return isEmpty(item) ? undefined : item;
   });
 }
 
@@ -138,6 +139,8 @@ function canonicalField(key: string, item: unknown): unknown {
   if (isArguments(key) || key === 'extraVolumes') return (item as Argument[]).sort((a, b) => compare(a.name, b.name));
   if (key === 'permissions') return String(item).replace(/^0o?/, '').padStart(4, '0');
   if (key === 'bindPort' && item === 0) return undefined;
+  // Cluster API writes this field without quotes, so that cloud-init reads "false" as no rule.
+  if (key === 'sudo' && /^false$/i.test(String(item))) return undefined;
   return UNORDERED.test(key) && Array.isArray(item) ? item.sort() : item;
 }
 

@@ -119,7 +119,8 @@ export function joinConfigurationOf(spec: KubeadmSpec, launch: KubeadmLaunch): D
     caCertHashes: [launch.keys ? caCertHashOf(launch.keys) : PLACEHOLDER_HASH],
     ...bootstrapToken,
   };
-  const document = documentOf('JoinConfiguration', minor, {
+  return documentOf('JoinConfiguration', minor, {
+    controlPlane: launch.role === 'control-plane' ? {} : undefined,
     ...given,
     ...sharedFields(given, spec, launch),
     discovery: {
@@ -128,7 +129,6 @@ export function joinConfigurationOf(spec: KubeadmSpec, launch: KubeadmLaunch): D
       timeout: minor < FIRST_WITH_V1BETA4 ? durationOf(given.timeouts?.tlsBootstrapSeconds) : undefined,
     },
   });
-  return launch.role === 'control-plane' ? { controlPlane: {}, ...document } : document;
 }
 
 /** The fields that InitConfiguration and JoinConfiguration both have. */

@@ -31,7 +31,7 @@ export const EXIT_IF_FAILED = `[ -e ${SUCCESS_FILE} ] || exit 1`;
 /** Runs the command and reports its outcome. A failure does not end the script, even under `set -e`. */
 export function reporting(command: string): string {
   return `mkdir -p ${FOLDER}
-{ ${command} && echo success > ${SUCCESS_FILE}; } 2>&1 | (umask 077; tee ${LOG}) || true
+{ ${command} 2>&1 && echo success > ${SUCCESS_FILE}; echo; } | (umask 077; tee ${LOG}) || true
 if [ -e ${SUCCESS_FILE} ]; then
   ${mark('succeeded')}
 else

@@ -55,11 +55,11 @@ export async function cloudInitGuest(
   guest.write('/sys/hypervisor/uuid', HYPERVISOR_UUID);
   if (code) guest.write(`/usr/lib/python3/dist-packages/cloudinit/sources/DataSource${name}.py`, code);
 
-  /** `status` is `done` or `error`. `log` is all that was printed, and the logs of every boot so far. */
+  /** `status` is `done` or `error`. `output` is what was printed, and `log` adds the logs of every boot so far. */
   async function boot(environment = {}) {
     const { output } = await guest.run(BOOT, { ...environment, AWS_EC2_METADATA_SERVICE_ENDPOINT: metadata.endpoint });
     const logs = ['/var/log/cloud-init.log', '/var/log/cloud-init-output.log'].map((path) => guest.read(path));
-    return { status: /^status: (.+)$/m.exec(output)?.[1], log: [output, guest.console(), ...logs].join('\n') };
+    return { status: /^status: (.+)$/m.exec(output)?.[1], output, log: [output, guest.console(), ...logs].join('\n') };
   }
 
   async function expectToBoot(files = payload.files, environment = {}) {

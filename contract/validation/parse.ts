@@ -61,7 +61,10 @@ export function validFields<Schema extends z.ZodObject>(schema: Schema, value: u
 }
 
 export function under(prefix: string, problems: Problem[]): Problem[] {
-  return problems.map(({ path, message }) => ({ path: [prefix, path].filter(Boolean).join('.'), message }));
+  return problems.map(({ path, message }) => ({
+    path: [prefix, path].filter(Boolean).join(path.startsWith('[') ? '' : '.'),
+    message,
+  }));
 }
 
 const TYPE_NAMES: Record<string, string> = {

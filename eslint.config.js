@@ -12,7 +12,7 @@ const LAYERS = {
   iam: ['contract', 'model'],
   client: ['contract', 'sealing', 'bootstrap'],
   kubernetes: ['contract', 'sealing', 'bootstrap', 'client'],
-  activities: ['contract', 'sealing', 'bootstrap', 'model', 'planning', 'compat'],
+  activities: ['contract', 'sealing', 'bootstrap', 'model', 'planning', 'compat', 'client', 'kubernetes'],
   workflows: ['contract', 'model', 'activities'],
   compat: ['contract', 'sealing', 'model', 'planning', 'activities'],
   worker: ['contract', 'sealing', 'model', 'client', 'activities'],
@@ -22,7 +22,7 @@ const LAYERS = {
 
 /** Inside activities/, a folder may import only those before it. */
 const ACTIVITY_LAYERS =
-  'aws runtime records stores bucket images bootstrap ec2 cleanup requests surveys admission plans updates guard audits deletes pools diagnosis';
+  'aws runtime records keys stores bucket images bootstrap ec2 cleanup requests surveys admission plans updates guard audits deletes kubernetes pools diagnosis';
 
 const message = 'See docs/architecture.md.';
 const folders = (names) => ({ regex: `^(\\.\\./)+(${names.join('|')})/`, message });

@@ -29,6 +29,11 @@ import type { Engine } from './engine.js';
 import { forgetHooks, rememberedHooks, rememberHooks, watchHook } from './guard/hooks.js';
 import { findLive, findUnrestored, noteKept } from './guard/kept.js';
 import { awaitPreflight } from './guard/preflight.js';
+import { mintKubeconfig } from './keys/kubeconfig.js';
+import { removeKeys } from './keys/remove.js';
+import { installAddons } from './kubernetes/addons.js';
+import { awaitClusterStart, watchKubeadm } from './kubernetes/boot.js';
+import { workersHooks } from './kubernetes/hooks.js';
 import { holdsInterfaces, isReworded } from './plans/compare-machine.js';
 import { planChanges } from './plans/plan.js';
 import { planReplacement } from './plans/replacement.js';
@@ -155,6 +160,13 @@ const activities = {
   forgetMachines,
   forgetPool,
   forgetHooks,
+
+  ...workersHooks,
+  awaitClusterStart,
+  watchKubeadm,
+  installAddons,
+  mintKubeconfig,
+  removeKeys,
 
   inspectAccount,
   probeStores,

@@ -5,6 +5,7 @@ import { inGroupsOf } from '../contract/core/lists.js';
 import type { Hooks } from '../contract/schemas/requests.js';
 import { clusterOf } from '../model/display.js';
 import { RECORD_MEMO, type RecordInput, type RecordState, type StateElsewhere } from '../model/record.js';
+import { workersHooksOn } from '../model/requests.js';
 import { firstArgument } from '../sealing/first-argument.js';
 import { CommandError } from './exit.js';
 import type { Flags } from './flags.js';
@@ -52,7 +53,7 @@ export class ClusterReader {
       const { ledger } = await this.readRecord(
         `millwright/cluster/${account}/${this.cluster.region}/${this.cluster.name}`,
       );
-      return ledger.hooks ?? false;
+      return ledger.hooks ?? (ledger.keys ? workersHooksOn('') : false);
     } catch (error) {
       if (error instanceof WorkflowNotFoundError) return false;
       throw error;

@@ -9,6 +9,7 @@ import type {
   RequestOf,
   WorkflowName,
 } from '../contract/schemas/requests.js';
+import { LAUNCHING_WORKFLOWS, withoutSealedParts } from '../contract/sealed-parts.js';
 import { parseRequest } from '../contract/validation/index.js';
 import { isObject } from '../contract/validation/parse.js';
 
@@ -52,13 +53,14 @@ export function checkInput<W extends WorkflowName>(workflow: W, input: unknown):
     return size > MAX_BOOTSTRAP_BYTES ? [{ path, message }] : [];
   });
 
-  let request: unknown;
+  let request: RequestOf<WorkflowName>;
   try {
     request = parseRequest(workflow, withStandIns);
   } catch (error) {
     throw error instanceof RequestError ? new RequestError([...error.problems, ...oversized]) : error;
   }
   if (oversized.length > 0) throw new RequestError(oversized);
+  if (!LAUNCHING_WORKFLOWS.includes(workflow)) request.cluster = withoutSealedParts(request.cluster);
   return mapTexts(request, (standIn, path) => texts.get(path) ?? standIn) as InputOf<W>;
 }
 

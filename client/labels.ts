@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { userInfo } from 'node:os';
-import { assumedAccount } from '../contract/spec.js';
+import { escapeMarkdown } from '../contract/core/workflows.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
-import { escapeMarkdown } from '../contract/core/workflows.js';
+import { assumedAccount } from '../contract/spec.js';
 
 const READS: string[] = ['listMachines', 'planCluster', 'describeMachine'] satisfies WorkflowName[];
 
@@ -51,6 +51,7 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   awaitHealthy: () => 'Wait for the health of',
   setHooks: () => 'Set the hooks of',
   describeMachine: ({ name = '' }) => `Describe machine ${name} in`,
+  getKubeconfig: () => 'Mint a kubeconfig for',
   checkAccount: () => 'Check the account of',
 };
 

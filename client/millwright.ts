@@ -1,8 +1,8 @@
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError } from '@temporalio/client';
 import { RequestError } from '../contract/core/failures.js';
+import { DEFAULT_TASK_QUEUE } from '../contract/core/workflows.js';
 import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
 import type { AuditReport, CleanupReport, Machine, MachineList, ResultOf } from '../contract/schemas/results.js';
-import { DEFAULT_TASK_QUEUE } from '../contract/core/workflows.js';
 import { parseKeys } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
 import { deleteAuditSchedule, putAuditSchedule } from './audit-schedule.js';
@@ -159,6 +159,15 @@ export class Millwright {
   /** Unseals the `details.console` of a failure. The text can hold tokens. */
   openConsole(sealed: string): Promise<string> {
     return translating(async () => (await unseal(sealed, parseKeys(this.#sealKeys))).toString());
+  }
+
+  /** Mints an administrator's kubeconfig for a cluster whose keys the engine holds. It is sealed: see `openKubeconfig`. */
+  getKubeconfig(request: InputOf<'getKubeconfig'>, options?: StartOptions): Promise<ResultOf<'getKubeconfig'>> {
+    return this.#execute('getKubeconfig', request, options);
+  }
+
+  openKubeconfig(sealed: string): Promise<string> {
+    return this.openConsole(sealed);
   }
 
   /** Says what AWS shows of a machine, and what that suggests. */

@@ -2,7 +2,9 @@ import { createHash } from 'node:crypto';
 import { RequestError } from '../contract/core/failures.js';
 import { MAX_REQUEST_BYTES } from '../contract/core/limits.js';
 import { jsonBytes } from '../contract/core/lists.js';
+import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Bootstrap, Desired, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
+import { isSealed, SEALED_PARTS } from '../contract/sealed-parts.js';
 import { dataFieldsIn } from '../contract/validation/index.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
 import { seal } from '../sealing/seal.js';
@@ -17,7 +19,7 @@ export async function prepareRequest<W extends WorkflowName>(
 ): Promise<RequestOf<W>> {
   const checked: InputOf<WorkflowName> = checkInput(workflow, input);
   const keyId = workflow === 'checkAccount' && sealKeys ? keysToSealWith(sealKeys)[0].id : undefined;
-  await sealInPlace(checked, sealKeys);
+  await Promise.all([sealInPlace(checked, sealKeys), sealParts(checked.cluster, sealKeys)]);
   if ('machines' in checked || 'pools' in checked) shareRepeatedData(checked as Desired);
 
   const request = { ...(keyId && { keyId }), ...checked };
@@ -46,6 +48,13 @@ async function sealInPlace(request: object, sealKeys: string | undefined): Promi
     holder[field] = await results.get(digest);
   });
   await Promise.all(sealing);
+}
+
+async function sealParts({ kubernetes = {} }: Cluster, sealKeys: string | undefined): Promise<void> {
+  for (const part of SEALED_PARTS) {
+    const text = kubernetes[part];
+    if (text && !isSealed(text)) kubernetes[part] = await seal(Buffer.from(text), keysToSealWith(sealKeys));
+  }
 }
 
 /** Moves the data whose repeats would take most room to the top-level `bootstrap`, so that it is sent once. */

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '@temporalio/client';
 import type { WorkflowName } from '../contract/schemas/requests.js';
+import { SEALED_PARTS } from '../contract/sealed-parts.js';
 import { dataFieldsIn } from '../contract/validation/index.js';
 import { isObject, withoutBlanks } from '../contract/validation/parse.js';
 import { firstArgument } from '../sealing/first-argument.js';
@@ -42,9 +43,14 @@ async function comparable(input: unknown, sealKeys: string | undefined): Promise
   const copy = withoutBlanks(request) as Record<string, unknown>;
   // The adapter names this hook since 0.4.0, so a key of 0.3.0 would otherwise have another request.
   if (isObject(copy.rollout) && isObject(copy.rollout.hooks)) delete copy.rollout.hooks.afterKeep;
-  for (const { data } of dataFieldsIn(copy)) {
-    if (typeof data.sealed === 'string')
-      data.sealed = await digestOfSealed(data.sealed, sealKeys).catch(() => data.sealed);
+  const kubernetes = isObject(copy.cluster) && isObject(copy.cluster.kubernetes) ? copy.cluster.kubernetes : {};
+  const places = [
+    ...dataFieldsIn(copy).map(({ data }) => ({ holder: data, field: 'sealed' })),
+    ...SEALED_PARTS.map((field) => ({ holder: kubernetes, field })),
+  ];
+  for (const { holder, field } of places) {
+    const sealed = holder[field];
+    if (typeof sealed === 'string') holder[field] = await digestOfSealed(sealed, sealKeys).catch(() => sealed);
   }
   return copy;
 }

@@ -77,6 +77,11 @@ rules:
     resources: [daemonsets]
     resourceNames: [kube-proxy]
     verbs: [patch]
+  # kubeadm: gives CoreDNS the image that a KubeadmConfigSpec names.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [coredns]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -6,13 +6,19 @@ import type { Machine } from '../contract/schemas/results.js';
 import { type Api, describeError } from './api.js';
 import { lostQuorum } from './etcd-rules.js';
 
-/** What every step of a hook works with. */
-export interface Adapter extends HookContext {
+/** How the adapter reaches one cluster. */
+export interface Access {
   api: Api;
   /** The cluster's machines, as the engine lists them now. */
   machines: () => Promise<Machine[]>;
   /** Tells the user what the adapter has done, or leaves undone. */
   log: (line: string) => void;
+  /** What to try if the API does not answer. */
+  outageAdvice?: string;
+}
+
+/** What every step of a hook works with. */
+export interface Adapter extends Access, HookContext {
   /** When a step of this hook last failed to get an answer. */
   outageAt?: number;
 }
@@ -58,7 +64,8 @@ export async function persist<T>(adapter: Adapter, step: () => Promise<T>): Prom
         adapter.report(reason);
       } else {
         adapter.outageAt = Date.now();
-        adapter.report(`waiting for the Kubernetes API: ${describeError(error)}`);
+        const advice = adapter.outageAdvice ? `. ${adapter.outageAdvice}` : '';
+        adapter.report(`waiting for the Kubernetes API: ${describeError(error)}${advice}`);
         if (waitedMs >= OUTAGE_MS) {
           const lost = lostQuorum(await adapter.machines().catch(() => []));
           if (lost) throw refusal(lost);

@@ -1,8 +1,11 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { type RequestOptions, STATUS_CODES } from 'node:http';
+import { type IncomingMessage, type RequestOptions, STATUS_CODES } from 'node:http';
+import { request as httpsRequest, type RequestOptions as HttpsOptions } from 'node:https';
 import { dirname, resolve as resolvePath } from 'node:path';
 import { Writable } from 'node:stream';
+import { text as readText } from 'node:stream/consumers';
 import {
   ApiException,
   AppsV1Api,
@@ -19,6 +22,7 @@ import {
   type V1Status,
 } from '@kubernetes/client-node';
 import { parse } from 'yaml';
+import { type KeyPair, mintAdministrator } from '../bootstrap/kubeadm/keys.js';
 import { nodeLister } from './node-list.js';
 
 export const SYSTEM = 'kube-system';
@@ -33,6 +37,8 @@ export interface Api {
   rbac: RbacAuthorizationV1Api;
   authorization: AuthorizationV1Api;
   listNodes: () => Promise<V1Node[]>;
+  /** For objects of any kind. A PATCH is a server-side apply. */
+  request: (method: 'GET' | 'PATCH', path: string, body?: object) => Promise<unknown>;
   /** Runs a command in the pod's first container. A command that fails does not throw. */
   exec: (pod: V1Pod, command: string[]) => Promise<CommandResult>;
 }
@@ -50,6 +56,31 @@ export function connect(kubeconfig: string): Api {
   const server = config.getCurrentCluster()?.server;
   if (!server) throw new Error('it has no current context with a cluster');
   followTokenFile(config, kubeconfig);
+  return clientsFor(config, server);
+}
+
+const CREDENTIAL_LIFE_MS = 60 * 60_000;
+
+/** Clients that sign in with short-lived certificates, which they mint from the cluster's own authority. */
+export function connectAsAdministrator(endpoint: string, ca: KeyPair): Api {
+  const server = `https://${endpoint}`;
+  const config = new KubeConfig();
+  const caData = Buffer.from(ca.certificate).toString('base64');
+  config.loadFromClusterAndUser({ name: 'cluster', server, caData, skipTLSVerify: false }, { name: 'worker' });
+  let latest: { credential: Promise<KeyPair>; at: number } | undefined;
+  config.addAuthenticator({
+    isAuthProvider: () => true,
+    async applyAuthentication(_user, options: HttpsOptions) {
+      if (!latest || Date.now() - latest.at > CREDENTIAL_LIFE_MS / 2)
+        latest = { credential: mintAdministrator(ca, 'millwright-worker', CREDENTIAL_LIFE_MS), at: Date.now() };
+      const { certificate, key } = await latest.credential;
+      Object.assign(options, { cert: certificate, key });
+    },
+  });
+  return clientsFor(config, server);
+}
+
+function clientsFor(config: KubeConfig, server: string): Api {
   const configuration = createConfiguration({
     baseServer: new ServerConfiguration(server, {}),
     authMethods: { default: config },
@@ -74,7 +105,18 @@ export function connect(kubeconfig: string): Api {
     rbac: new RbacAuthorizationV1Api(configuration),
     authorization: new AuthorizationV1Api(configuration),
     exec: (pod, command) => exec(config, pod, command),
+    request: (method, path, body) => request(config, method, server + path, body),
   };
+}
+
+async function request(config: KubeConfig, method: string, url: string, body?: object): Promise<unknown> {
+  const options = { method, signal: AbortSignal.timeout(CALL_TIMEOUT_MS) };
+  await config.applyToHTTPSOptions(options);
+  const sent = httpsRequest(url, options).setHeader('Content-Type', 'application/apply-patch+yaml');
+  const [response] = (await once(sent.end(body && JSON.stringify(body)), 'response')) as [IncomingMessage];
+  const [status = 0, text] = [response.statusCode, await readText(response)];
+  if (status >= 300) throw new ApiException(status, response.statusMessage ?? '', text, {});
+  return JSON.parse(text);
 }
 
 /** The library ignores a user's `tokenFile`. The file is read for each call, since a pod's token is renewed in place. */

@@ -17,11 +17,13 @@ const UNFIT_TAINTS: [RegExp, string][] = [
 
 /** Why the Node cannot take over from another yet. */
 export function obstacleToServing(node: V1Node): string | undefined {
-  if (!isReady(node)) return `Node ${nameOf(node)} is not Ready`;
+  const { message = '' } = node.status?.conditions?.find(({ type }) => type === 'Ready') ?? {};
+  const cause = message.includes('NetworkPluginNotReady') ? ', because no network plugin runs on it' : '';
+  if (!isReady(node)) return `Node ${nameOf(node)} is not Ready${cause}`;
   const keys = (node.spec?.taints ?? []).filter(({ effect }) => effect !== 'PreferNoSchedule').map(({ key }) => key);
-  for (const [pattern, cause] of UNFIT_TAINTS) {
+  for (const [pattern, why] of UNFIT_TAINTS) {
     const key = keys.find((one) => pattern.test(one));
-    if (key) return `Node ${nameOf(node)} still has the taint ${key}, because ${cause}`;
+    if (key) return `Node ${nameOf(node)} still has the taint ${key}, because ${why}`;
   }
   return undefined;
 }

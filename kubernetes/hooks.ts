@@ -5,19 +5,21 @@ import type { HookInput, HookLaunch, HookMachine, HookResult, Machine } from '..
 import { type Adapter, forAll, NotYet, persist, refusal } from './adapter.js';
 import { unlessMissing } from './api.js';
 import { uploadCertificates } from './certificates.js';
+import {
+  configureControlPlane,
+  confirmConfiguration,
+  obstacleToJoining,
+  setControlPlaneVersion,
+} from './configuration.js';
 import { drain } from './drain.js';
 import { obstacleToServing, unexpectedKubelet } from './gate.js';
 import { makeJoinToken, readJoinData } from './join-token.js';
-import {
-  type ClusterConfiguration,
-  ensureKubeletAccess,
-  readKubeadmConfig,
-  setControlPlaneVersion,
-} from './kubeadm.js';
+import { type ClusterConfiguration, ensureKubeletAccess, readKubeadmConfig } from './kubeadm.js';
 import {
   alignVersions,
   awaitEtcdCanSpare,
   checkMasterJoined,
+  type Launch,
   leaveEtcd,
   makeRoomInEtcd,
   readyApiServers,
@@ -30,22 +32,26 @@ import { readView } from './view.js';
 
 // The five hooks. Each step looks at the cluster afresh, so a hook can be run again from any point.
 
-/** Returns the launch's data with a fresh join token, if it has one. `data` is absent if it was too large to pass on. */
+/** Returns the launch's data with a fresh join token, if it has one. */
 export async function beforeLaunch(
   adapter: Adapter,
-  launch: HookLaunch,
+  launch: Launch,
   replaced: HookMachine[],
-  data?: Buffer,
 ): Promise<string | undefined> {
+  const { data, configuration } = launch;
   const join = data && (await readJoinData(launch.bootstrap.format, data));
   const kubeadm = await persist(adapter, () => readKubeadmConfig(adapter.api));
+  const stored = configuration ? undefined : kubeadm;
+  const unreadable = stored && obstacleToJoining(stored, launch.kubernetesVersion ?? stored.kubernetesVersion);
+  if (unreadable) throw refusal(`${launch.name}: ${unreadable}`);
   if (launch.role === 'control-plane') {
     if (kubeadm) await persist(adapter, () => ensureKubeletAccess(adapter.api));
     await makeRoomInEtcd(adapter, () => readView(adapter, replaced, { asksEngine: true }), launch);
     const apiServers = async (): Promise<V1Pod[]> => readyApiServers(adapter, await readView(adapter, replaced));
     const version = kubeadm && controlPlaneVersion(launch, kubeadm);
     if (kubeadm && join?.certificateKey) await uploadCertificates(adapter, kubeadm, join.certificateKey, apiServers);
-    if (version) await persist(adapter, () => setControlPlaneVersion(adapter, version));
+    if (configuration) await persist(adapter, () => configureControlPlane(adapter, configuration));
+    else if (version) await persist(adapter, () => setControlPlaneVersion(adapter, version));
   }
   if (kubeadm && join?.hasToken) return join.withToken(await makeJoinToken(adapter, launch));
   const whyNoToken = join ? 'it holds no join token' : 'it is too large to pass to a hook';
@@ -76,6 +82,7 @@ export async function afterCreate(
       const obstacle = obstacleToServing(node);
       if (obstacle) throw new NotYet(`${machine.name}: ${obstacle}`);
     }
+    if (view.kubeadm) await confirmConfiguration(adapter);
     return view.hosts;
   });
   const surprises = hosts.flatMap(({ machine: { name, pool = name }, node }) => {

@@ -1,17 +1,19 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
-import { parse, parseDocument } from 'yaml';
+import { parse } from 'yaml';
 import type { Adapter } from './adapter.js';
 import { type Api, SYSTEM, unlessMissing, unlessPresent } from './api.js';
 import { nameOf } from './nodes.js';
 
 // What kubeadm keeps in a cluster, and what a join needs there.
 
-const CONFIG = { name: 'kubeadm-config', namespace: SYSTEM };
+export const CONFIG = { name: 'kubeadm-config', namespace: SYSTEM };
 
 export interface ClusterConfiguration {
   apiVersion: string;
   kubernetesVersion: string;
   certificatesDir?: string;
+  imageRepository?: string;
+  dns?: { imageRepository?: string; imageTag?: string };
   etcd?: { local?: { imageTag?: string }; external?: object };
 }
 
@@ -19,17 +21,6 @@ export interface ClusterConfiguration {
 export async function readKubeadmConfig({ core }: Api): Promise<ClusterConfiguration | undefined> {
   const text = (await core.readNamespacedConfigMap(CONFIG).catch(unlessMissing))?.data?.ClusterConfiguration;
   return text ? (parse(text) as ClusterConfiguration) : undefined;
-}
-
-/** A joining master takes the control plane's version from the kubeadm-config ConfigMap, not from its own kubeadm. */
-export async function setControlPlaneVersion({ api, log }: Adapter, version: string): Promise<void> {
-  const body = await api.core.readNamespacedConfigMap(CONFIG);
-  const configuration = parseDocument(body.data?.ClusterConfiguration ?? '');
-  if (configuration.get('kubernetesVersion') === version) return;
-  configuration.set('kubernetesVersion', version);
-  body.data = { ...body.data, ClusterConfiguration: configuration.toString({ lineWidth: 0 }) };
-  await api.core.replaceNamespacedConfigMap({ ...CONFIG, body });
-  log(`Set kubeadm's kubernetesVersion to ${version}.`);
 }
 
 /** Recent API servers reach kubelets through this binding alone. `kubeadm init` and `upgrade` make it, and a join does not. */

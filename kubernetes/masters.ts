@@ -2,15 +2,22 @@ import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import type { HookLaunch, Machine } from '../contract/schemas/results.js';
 import { compareVersions } from '../contract/spec.js';
 import { type Adapter, NotYet, persist, refusal } from './adapter.js';
+import { restoreConfiguration, setControlPlaneVersion } from './configuration.js';
 import { memberAt } from './etcd-rules.js';
 import { type EtcdStep, membersOf, stepToBar, stepToLeave, stepToMakeRoom } from './etcd-steps.js';
 import { obstacleToVersion } from './etcd-versions.js';
 import { type Etcd, readEtcd } from './etcd.js';
-import { controlPlanePods, ofComponent, setControlPlaneVersion, setProxyVersion, versionOf } from './kubeadm.js';
+import { type ClusterConfiguration, controlPlanePods, ofComponent, setProxyVersion, versionOf } from './kubeadm.js';
 import { addressesOf, type Host, hostOf, isMaster, isReady, isUp, nameOf } from './nodes.js';
 import type { View } from './view.js';
 
 // What the hooks do for a control-plane machine besides what they do for any node.
+
+/** A launch, with its sealed parts opened. `data` is absent if it was too large to pass on. */
+export interface Launch extends HookLaunch {
+  data?: Buffer;
+  configuration?: ClusterConfiguration;
+}
 
 /** `stacked`: kubeadm runs a member on each master. `elsewhere`: the masters hold no data. */
 export function etcdKindOf({ kubeadm, nodes }: Pick<View, 'kubeadm' | 'nodes'>): 'stacked' | 'elsewhere' | 'unknown' {
@@ -74,11 +81,11 @@ async function changeEtcd(
 export function makeRoomInEtcd(
   adapter: Adapter,
   readView: () => Promise<View>,
-  { name, kubernetesVersion }: HookLaunch,
+  { name, kubernetesVersion, configuration }: Launch,
 ): Promise<void> {
   return changeEtcd(adapter, readView, (etcd, view) => {
     const version = kubernetesVersion ?? view.kubeadm?.kubernetesVersion ?? '';
-    const unsafe = obstacleToVersion(etcd.members, version, view.kubeadm?.etcd?.local?.imageTag);
+    const unsafe = obstacleToVersion(etcd.members, version, (configuration ?? view.kubeadm)?.etcd?.local?.imageTag);
     if (unsafe) throw refusal(`${name}: ${unsafe}`);
     const step = stepToMakeRoom(etcd, mastersIn(view), view.masters, view.nodes.filter(isReady).flatMap(addressesOf));
     return step?.kind === 'wait' ? { ...step, reason: `${name}: ${step.reason}` } : step;
@@ -151,7 +158,7 @@ async function runningApiServers({ api }: Adapter, { nodes, hosts, masters }: Vi
   return ofComponent(await controlPlanePods(api, running), 'kube-apiserver');
 }
 
-/** After the launch of the master `name` is given up: sets kubeadm's version back to the newest API server's. */
+/** After the launch of the master `name` is given up: puts kubeadm's configuration back, with the newest API server's version. */
 export async function restoreVersion(adapter: Adapter, view: View, name: string): Promise<void> {
   const pods = await runningApiServers(adapter, view);
   const serves = ({ node }: Host): boolean => pods.some(({ spec }) => node && spec?.nodeName === nameOf(node));
@@ -161,7 +168,9 @@ export async function restoreVersion(adapter: Adapter, view: View, name: string)
     master.phase !== 'deleting' &&
     (master.state === 'waiting' || (isUp(master) && !serves(hostOf(master, view.nodes))));
   const newest = pods.map(versionOf).sort(compareVersions).at(-1);
-  if (newest && !view.masters.some(isJoining)) await setControlPlaneVersion(adapter, newest);
+  if (!newest || view.masters.some(isJoining)) return;
+  await restoreConfiguration(adapter);
+  await setControlPlaneVersion(adapter, newest);
 }
 
 /** After masters have gone: brings kubeadm's version and kube-proxy's into line with the API servers that are left. */
@@ -172,5 +181,5 @@ export async function alignVersions(adapter: Adapter, view: View): Promise<void>
   if (!version || another) return;
   const wasOlder = view.hosts.some(({ node }) => (node?.status?.nodeInfo?.kubeletVersion ?? version) !== version);
   if ((await setProxyVersion(adapter, version)) || wasOlder)
-    adapter.log(`Every master runs ${version}. CoreDNS and the rest of the ClusterConfiguration are left as they are.`);
+    adapter.log(`Every master runs ${version}. CoreDNS keeps its image, unless a KubeadmConfigSpec names one.`);
 }

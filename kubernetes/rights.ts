@@ -28,6 +28,7 @@ export const WITH_KUBEADM = [
   ...rights(['create'], 'pods', { namespace: SYSTEM }),
   ...rights(['get', 'delete'], 'pods', UPLOAD),
   ...rights(['patch'], 'daemonsets', { group: 'apps', namespace: SYSTEM, name: 'kube-proxy' }),
+  ...rights(['get', 'patch'], 'deployments', { group: 'apps', namespace: SYSTEM, name: 'coredns' }),
   ...rights(['get'], 'clusterrolebindings', { group: RBAC, name: 'kubeadm:apiserver-kubelet-client' }),
   ...rights(['create'], 'clusterrolebindings', { group: RBAC }),
   ...rights(['bind'], 'clusterroles', { group: RBAC, name: 'system:kubelet-api-admin' }),

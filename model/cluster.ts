@@ -34,7 +34,13 @@ export interface ClusterLedger {
   /** The latest instances that were kept, and that `afterKeep` said can no longer serve. */
   unfit?: string[];
   unrestored?: Unrestored;
+  keys?: HeldKeys;
+  /** Of the add-ons that were last applied. */
+  addonsDigest?: string;
 }
+
+/** Where a cluster's keys are: sealed, if its files gave them, or else in Secrets Manager. */
+export type HeldKeys = { endpoint: string } & ({ sealed: string } | { secretVersion: string });
 
 /** What `afterKeep` is still to be told of, because it did not answer. */
 export interface Unrestored extends Pick<HookInput, 'abandoned'> {
@@ -58,6 +64,8 @@ export interface Amendment {
   /** This machine's delete was a prune, and so not on purpose. */
   pruned?: string;
   kept?: Pick<ClusterLedger, 'unfit' | 'unrestored'> & { restored?: Unrestored };
+  keys?: HeldKeys | false;
+  addonsDigest?: string;
   /** Adds names. */
   enrol?: Names & { cluster?: Cluster; operation?: Execution; requestedAt: number };
   /** Removes names. */
@@ -73,7 +81,7 @@ export function isFenced({ deletes, deletedAt }: ClusterLedger, requestedAt: num
 }
 
 export function amend(ledger: ClusterLedger, amendment: Amendment): void {
-  const { ended = [], fence, hooks, start, ran, pruned, kept, enrol, strike } = amendment;
+  const { ended = [], fence, hooks, start, ran, pruned, kept, keys, addonsDigest, enrol, strike } = amendment;
   ledger.deleted = ledger.deleted.filter((name) => name !== pruned);
   ledger.deletes = ledger.deletes.filter(({ runId }) => ![fence, ...ended].some((other) => other?.runId === runId));
   ledger.deletedAt = Math.max(ledger.deletedAt, ...ended.map(({ at }) => at));
@@ -81,6 +89,9 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
     Object.assign(ledger, { deletes: [...ledger.deletes, fence], deleted: [], hooks: undefined, starter: undefined });
   if (fence) Object.assign(ledger, { unfit: undefined, unrestored: undefined });
   if (kept && ledger.deletes.length === 0) amendKept(ledger, kept);
+  if (keys === false) Object.assign(ledger, { keys: undefined, addonsDigest: undefined });
+  if (keys) ledger.keys = keys;
+  if (addonsDigest) ledger.addonsDigest = addonsDigest;
   if (hooks && !isFenced(ledger, hooks.requestedAt) && hooks.requestedAt >= (ledger.hooksSetAt ?? 0))
     Object.assign(ledger, { hooks: hooks.value || undefined, hooksSetAt: hooks.requestedAt });
   const { starter } = ledger;

@@ -48,6 +48,7 @@ export interface Finished {
 export interface ClusterContents extends KnownUse {
   machines: ClusterMachine[];
   pools: string[];
+  holdsKeys: boolean;
   /** With what the records remember, if the request gave only names. */
   cluster: Cluster;
 }

@@ -70,6 +70,9 @@ export interface Attempt {
 export interface Joiners {
   machines: string[];
   pools: string[];
+  /** The master whose kubeadm data starts the cluster, if the request does that. All the others wait for it. */
+  founder?: string;
+  areAddonsDue?: boolean;
 }
 
 export const STALE_LAUNCH =

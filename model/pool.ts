@@ -6,7 +6,7 @@ import type { Planned } from './compare-and-set.js';
 import type { Applied } from './fields.js';
 import type { MachineRef } from './ledger.js';
 import type { Abort, Execution, Failure } from './messages.js';
-import type { AcceptedHooks, AcceptedRollout, RequestSource } from './requests.js';
+import type { AcceptedHooks, AcceptedRollout, KubeadmFacts, RequestSource } from './requests.js';
 import type { FrozenLaunch, StoredData } from './resources.js';
 
 // The shapes in this file are stored in records. If you change one, convert its old form in compat/.
@@ -14,6 +14,7 @@ import type { FrozenLaunch, StoredData } from './resources.js';
 /** What a pool launches from. It is the input of the pool's record, so that no change to the ledger copies it. */
 export interface PoolRequest extends Pool {
   cluster: Cluster;
+  kubeadm?: KubeadmFacts;
 }
 
 /** One way to launch members: the spec or one of its fallbacks, in one subnet. */

@@ -1,10 +1,18 @@
 import { DEFAULT_CLEANUP_MS } from '../contract/core/limits.js';
-import type { HookName } from '../contract/core/workflows.js';
+import { HOOK_NAMES, type HookName } from '../contract/core/workflows.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
-import type { Bootstrap, DrainTimeouts, MachineRequest, Pace } from '../contract/schemas/requests.js';
+import type { Bootstrap, DrainTimeouts, Hooks, MachineRequest, Pace } from '../contract/schemas/requests.js';
 import type { Fields } from './fields.js';
 import type { Execution } from './messages.js';
 import type { CleanupTerms } from './removal.js';
+
+/** What is known of kubeadm data with no need to open it. */
+export interface KubeadmFacts {
+  /** A digest of each part of the spec, by its path. */
+  fields: Record<string, string>;
+  /** How long a master's own certificates last. */
+  certificateDays: number;
+}
 
 /** A valid `MachineRequest`, with its defaults and without its bootstrap data. */
 export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'joinBootstrap' | 'timeouts' | 'adopt'> {
@@ -16,6 +24,7 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
   digest: string;
   fields: Fields;
   launchDigest: string;
+  kubeadm?: KubeadmFacts;
   adopts?: string;
   /** It is one of a batch that rolls back on failure. */
   isRevocable?: boolean;
@@ -82,6 +91,21 @@ export interface AcceptedHooks extends Partial<Record<HookName, string>> {
   taskQueue: string;
   timeoutMs: number;
   heartbeatMs?: number;
+  /** The worker serves them itself, with the cluster's keys. */
+  areWorkers?: boolean;
+}
+
+export function workersHookName(hook: HookName): `kubernetes.${HookName}` {
+  return `kubernetes.${hook}`;
+}
+
+/** The hooks of a cluster whose keys the engine holds, unless it is given others. */
+export function workersHooksOn(taskQueue: string): Hooks {
+  return {
+    taskQueue,
+    heartbeat: '14s',
+    ...Object.fromEntries(HOOK_NAMES.map((hook) => [hook, workersHookName(hook)])),
+  };
 }
 
 export function drainTimeoutsOf({ nodeDrain, volumeDetach }: DrainTimeouts = {}): DrainTimeouts | undefined {

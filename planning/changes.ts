@@ -38,6 +38,8 @@ export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted'> {
   drift: FieldChange[];
   /** Set if it is to leave its subnet. */
   move?: FieldChange;
+  /** Set if it is too old to stay. */
+  overdue?: FieldChange;
 }
 
 export function isToBeMade(current: CurrentMachine | undefined): boolean {
@@ -46,7 +48,7 @@ export function isToBeMade(current: CurrentMachine | undefined): boolean {
 
 /** The change that a request makes to a machine that exists. */
 export function planMachine(wanted: WantedMachine, current: CurrentMachine): Change {
-  const { incarnation, instance, isGone, hasSuccessor, isUnfit, isUnrecorded, drift, move } = current;
+  const { incarnation, instance, isGone, hasSuccessor, isUnfit, isUnrecorded, drift, move, overdue } = current;
   const row = (action: Change['action'], fields: FieldChange[]): Change =>
     changeOf('machine', wanted.name, action, fields, incarnation.id);
 
@@ -58,6 +60,7 @@ export function planMachine(wanted: WantedMachine, current: CurrentMachine): Cha
     ...(instance ? typeDrift(wanted.fields, instance, incarnation) : []),
     ...(zone ? fieldChanges({ failureDomain: zone }, { failureDomain: wanted.failureDomain ?? zone }) : []),
     ...(move ? [move] : []),
+    ...(overdue ? [overdue] : []),
     ...(isGone ? [{ path: 'instance', from: `${from} is ${describeState(instance)}` }] : []),
     ...(hasSuccessor ? [{ path: 'instance', from: `${from} is half replaced` }] : []),
     ...(isUnfit && !isGone && !hasSuccessor ? [{ path: 'instance', from: `${from} can no longer serve` }] : []),

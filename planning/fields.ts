@@ -3,7 +3,7 @@ import type { Role } from '../contract/schemas/requests.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import { isObject } from '../contract/validation/parse.js';
 import type { Fields } from '../model/fields.js';
-import type { AcceptedCreate } from '../model/requests.js';
+import type { AcceptedCreate, KubeadmFacts } from '../model/requests.js';
 import type { MachineFacts } from '../model/tags.js';
 import { digestOf, essentialSpec } from './digest.js';
 
@@ -12,13 +12,15 @@ export interface Described {
   role: Role;
   spec: MachineSpec;
   kubernetesVersion?: string;
+  kubeadm?: KubeadmFacts;
 }
 
 /** A longer value is stored as its digest, so that a ledger stays small whatever the request. */
 const LONGEST_VALUE = 2000;
 
 /** Everything in a request that affects an instance once it exists, by path. */
-export function fieldsOf({ cluster, role, spec, kubernetesVersion }: Described, longest = LONGEST_VALUE): Fields {
+export function fieldsOf(described: Described, longest = LONGEST_VALUE): Fields {
+  const { cluster, role, spec, kubernetesVersion, kubeadm } = described;
   const {
     additionalTags,
     securityGroups: groups,
@@ -37,6 +39,7 @@ export function fieldsOf({ cluster, role, spec, kubernetesVersion }: Described, 
     ...flatten(versionOf({ kubernetesVersion }), 'kubernetesVersion'),
     // An adopted machine is the same machine once its request stops naming its instance.
     ...flatten(essentialSpec({ ...spec, providerID: undefined, instanceID: undefined }), 'spec'),
+    ...Object.entries(kubeadm?.fields ?? {}),
     ...ofCluster.filter(([, value]) => typeof value !== 'object' || Object.keys(value ?? {}).length > 0),
   ];
   return Object.fromEntries(

@@ -28,6 +28,7 @@ export interface PlannedJoin extends Launcher {
   /** Its request has a `joinBootstrap`. */
   hasJoinData: boolean;
   start?: ClusterStart;
+  needsToken?: boolean;
 }
 
 /** Whether a launch joins a running cluster. `hasMasters` says whether its request names control-plane machines. */
@@ -40,6 +41,19 @@ export function joinsCluster(
   if (masters.length > 0) return kind === 'pool' || name !== awaitedStarter;
   // Nodes can have a control plane that is not the engine's, as on EKS.
   return role === 'node' && hasInstances && !hasMasters;
+}
+
+/** Of the launches that have kubeadm data, the master that is to start the cluster, if it has not been started. */
+export function founderOf(launches: Launcher[], status: ClusterStatus): Launcher | undefined {
+  const masters = launches.filter((launch) => launch.role === 'control-plane' && !joinsCluster(status, launch, true));
+  return masters.find(({ name }) => name === status.awaitedStarter) ?? masters[0];
+}
+
+export function tokenlessMessage(name: string): string {
+  return (
+    `${name} has kubeadm data, and joins only with a token from the adapter's beforeLaunch. ` +
+    'Apply it with no hooks given or remembered, so that the worker serves the adapter, or with --kubeconfig.'
+  );
 }
 
 /** Why these launches must not be made. */

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import { DEFAULT_LOOKUP } from '../contract/spec.js';
 import { someOf } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { FieldChange } from '../contract/schemas/results.js';
 import type { Volume } from '../contract/schemas/spec.js';
+import { DEFAULT_LOOKUP } from '../contract/spec.js';
 import { fieldChanges, type Fields, isInPlace } from '../model/fields.js';
 import { digestOf } from './digest.js';
 import { type Described, fieldsOf } from './fields.js';
@@ -42,6 +42,12 @@ const LOOKUP = /^spec\.(imageLookup|ami\.eksLookupType)/;
 
 /** The fields on how bootstrap data reached an instance, which is unknown for an adopted one. */
 const DELIVERY = /^spec\.(cloudInit|ignition|uncompressedUserData)\b/;
+
+const KUBEADM = /^bootstrap\./;
+
+function hasKubeadmData({ fields }: RecordedRequest): boolean {
+  return Object.keys(fields).some((path) => KUBEADM.test(path));
+}
 
 function meaningOf(path: string, value: unknown): unknown {
   return value ?? DEFAULTS.find(([pattern]) => pattern.test(path))?.[1];
@@ -129,6 +135,9 @@ export function differencesOf(earlier: RecordedRequest, wanted: RecordedRequest,
 
     if (isInPlace(change)) {
       differences.inPlace.push(change);
+    } else if (KUBEADM.test(path) && !(hasKubeadmData(earlier) && hasKubeadmData(wanted))) {
+      // Other data cannot be compared. A machine that was made with such is taken to be as its first spec says.
+      if (to !== undefined) differences.caughtUp.push(change);
     } else if (isSameLaunch === true || meaningOf(path, from) === meant || (hasImageId && LOOKUP.test(path))) {
       const isContradicted = SET_ELSEWHERE.test(path) && to !== undefined && shown[path] !== undefined && !isShownSo;
       if (isContradicted) differences.replacing.push({ path, from: shown[path], to });

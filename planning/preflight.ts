@@ -1,14 +1,17 @@
 import { namesOf, someOf } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
+import type { KubernetesSettings } from '../contract/schemas/kubernetes.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
+import { fieldChanges, pathsOf } from '../model/fields.js';
 import type { ControlPlane } from '../model/inventory.js';
 import type { ClusterStatus } from './joins.js';
 
 // Preflight checks: the changes that would cost a cluster its control plane, or cut its machines off.
 
 /** What a request would do to one machine or pool. `role` is the one that it asks for. */
-export interface Intent extends Pick<Change, 'kind' | 'name' | 'action' | 'deletesFirst'> {
+export interface Intent
+  extends Pick<Change, 'kind' | 'name' | 'action' | 'deletesFirst'>, Partial<Pick<Change, 'fields'>> {
   role?: Role;
 }
 
@@ -20,11 +23,13 @@ export interface Proposal extends Pick<ClusterStatus, 'masters'> {
   deletedOnPurpose: string[];
   /** The paths of the fields that the cluster, its masters and what the request names have had until now. */
   formerFields: string[];
+  /** As the cluster was last described. */
+  kubernetes?: KubernetesSettings;
 }
 
 /** Why a request must not begin, each with its way out. */
 export function preflightRefusals(proposal: Proposal): string[] {
-  return [unattendedEtcd, lastMaster, lostQuorum, broughtBack, leftOutBalancers, leftOutGroups].flatMap(
+  return [unattendedEtcd, lastMaster, lostQuorum, broughtBack, leftOutBalancers, leftOutGroups, changedForGood].flatMap(
     (rule) => rule(proposal) ?? [],
   );
 }
@@ -109,4 +114,17 @@ function leftOutGroups({ cluster, intents, formerFields }: Proposal): string | u
     "The request leaves out cluster.securityGroups, so its machines would not be in the cluster's groups. " +
     'Give them again (--security-group), or write out that the list is empty: securityGroups: {}.'
   );
+}
+
+const FIXED_IN_A_SPEC = /^bootstrap\.clusterConfiguration\.(certificatesDir|caCertificateValidityPeriodDays)$/;
+
+function changedForGood({ cluster, masters, intents, kubernetes = {} }: Proposal): string | undefined {
+  if (masters.length === 0) return undefined;
+  const ofCluster = fieldChanges(kubernetes, cluster.kubernetes ?? {})
+    .filter(({ from, to }) => from !== undefined && to !== undefined)
+    .map((change) => ({ ...change, path: `cluster.kubernetes.${change.path}` }));
+  const ofMasters = intents.flatMap(({ action, fields = [] }) => (action === 'replace' ? fields : []));
+  const fixed = [...ofCluster, ...ofMasters.filter(({ path }) => FIXED_IN_A_SPEC.test(path)).slice(0, 1)];
+  if (fixed.length === 0) return undefined;
+  return `${pathsOf(fixed)} cannot change once a cluster has started. Put it back as it was, or make a new cluster.`;
 }

@@ -42,6 +42,7 @@ export function createTelemetry(logger: Logger, registry: Registry): Telemetry {
       logger.info(event, 'Machine is ready');
     },
     leftBehind: (kind) => leftBehind.inc({ kind }),
+    adapterActed: (cluster, line) => logger.info({ cluster }, line),
   };
 }
 

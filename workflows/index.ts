@@ -10,7 +10,7 @@ const workflows = stamped({ ...all } satisfies Record<WorkflowName | (typeof OWN
 export const { applyCluster, auditCluster, awaitHealthy, checkAccount, completeBootstrap } = workflows;
 export const { createMachine, createMachines, deleteBootstrapBucket, deleteCluster, deleteMachine } = workflows;
 export const { deleteMachines, deletePool, describeMachine, listMachines, planCluster } = workflows;
-export const { releaseMachines, replaceMachine, replacePool, scalePool, setHooks } = workflows;
+export const { getKubeconfig, releaseMachines, replaceMachine, replacePool, scalePool, setHooks } = workflows;
 
 // Only the engine starts these. A worker must have them too.
 export const { changeMachine, createGroup, createInBatch, deleteGroup, deleteInBatch } = workflows;

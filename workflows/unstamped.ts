@@ -5,7 +5,14 @@ export { applyCluster, planCluster } from './cluster/apply.js';
 export { auditCluster } from './cluster/audit.js';
 export { checkAccount } from './cluster/check-account.js';
 export { deleteCluster } from './cluster/delete.js';
-export { awaitHealthy, describeMachine, listMachines, releaseMachines, setHooks } from './cluster/requests.js';
+export {
+  awaitHealthy,
+  describeMachine,
+  getKubeconfig,
+  listMachines,
+  releaseMachines,
+  setHooks,
+} from './cluster/requests.js';
 export { deleteBootstrapBucket } from './cluster/sweep.js';
 
 export { createMachine } from './machine/create.js';

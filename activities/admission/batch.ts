@@ -8,16 +8,17 @@ import type { Joiners } from '../../model/launch.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { PoolRequest } from '../../model/pool.js';
 import type { RequestSource } from '../../model/requests.js';
-import type { Launcher } from '../../planning/joins.js';
+import { type Launcher, tokenlessMessage } from '../../planning/joins.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
-import { loadPayload } from '../bootstrap/payload.js';
+import { previewPayload } from '../bootstrap/payload.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
-import { addToClusterRecord } from '../records/cluster.js';
+import { addToClusterRecord, amendCluster, readCluster } from '../records/cluster.js';
 import { withDefaults } from '../requests/accept.js';
 import { blamingJoinData } from '../runtime/failures.js';
 import { poolAt, recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { surveyMachines, surveyMasters } from '../surveys/survey.js';
+import { addonsOf, areAddonsDue, AWAITS_FIRST_NODE } from './addons.js';
 import {
   admitJoins,
   clusterStatusIn,
@@ -26,6 +27,7 @@ import {
   type Launching,
   reviewJoins,
 } from './joins.js';
+import { admitKeys } from './keys.js';
 
 export interface Batch {
   requestedAt: number;
@@ -34,11 +36,13 @@ export interface Batch {
   /** The indexes of the machines that are replaced. */
   replacing?: number[];
   hasHooks?: boolean;
+  /** A `beforeLaunch` will run for the machines that join. */
+  makesTokens?: boolean;
 }
 
 /**
- * Checks the bootstrap data of the calling workflow's request, adds every name to the cluster's record, and claims the right
- * to start the cluster. Returns which launches join a running one.
+ * Checks the bootstrap data of the calling workflow's request, adds every name to the cluster's record, makes its keys, and
+ * claims the right to start it. Returns which launches join a running one.
  */
 export async function admitBatch(engine: Engine, ref: ClusterRef, batch: Batch): Promise<Joiners> {
   const session = await openCluster(engine, ref);
@@ -48,14 +52,20 @@ export async function admitBatch(engine: Engine, ref: ClusterRef, batch: Batch):
   const launches = launchesOf(request, batch);
   await checkDeliveries(session, request, launches);
   const review = await reviewBatch(session, launches, batch);
+  const tokenless = review.launches.find(({ kind, needsToken }) => kind === 'machine' && needsToken);
+  if (tokenless && !batch.makesTokens) review.refusals.push(tokenlessMessage(`Machine ${tokenless.name}`));
+  const addons = await addonsOf(engine, operation);
   if (review.refusals.length === 0) {
     const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
     await addToClusterRecord(session, { cluster: ref.cluster, machines, operation, requestedAt });
+    await admitKeys(session);
   }
   await admitJoins(session, review);
   const joiners = (kind: Launcher['kind']): string[] =>
     review.launches.filter((one) => one.kind === kind && one.joins).map(({ name }) => name);
-  return { machines: joiners('machine'), pools: joiners('pool') };
+  const { founder } = review;
+  const ledger = await (founder ? amendCluster(session, { addonsDigest: AWAITS_FIRST_NODE }) : readCluster(session));
+  return { machines: joiners('machine'), pools: joiners('pool'), founder, areAddonsDue: areAddonsDue(addons, ledger) };
 }
 
 /** The machines and pools of the calling workflow's request that may launch an instance. */
@@ -101,7 +111,7 @@ export async function checkDeliveries(
     if (!recorded.bootstrap || (!own && !joinBootstrap && sharedChecked.has(settings))) continue;
     if (!own) sharedChecked.add(settings);
     const check = async (joins: boolean): Promise<void> => {
-      const payload = await loadPayload(engine, { ...source, joins, isNew: true });
+      const payload = await previewPayload(engine, { ...source, joins, isNew: true });
       await prepareDelivery(aws, withDefaults(recorded, source, false), payload);
     };
     try {

@@ -3,13 +3,14 @@ import { failure } from '../../model/failure.js';
 import type { RequestSource } from '../../model/requests.js';
 import {
   type ClusterStatus,
+  founderOf,
   joinRefusals,
   joinsCluster,
   type Launcher,
   type PlannedJoin,
   starterOf,
 } from '../../planning/joins.js';
-import { dataFor, loadPayload } from '../bootstrap/payload.js';
+import { dataFor, previewPayload } from '../bootstrap/payload.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { amendCluster } from '../records/cluster.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
@@ -24,6 +25,8 @@ export interface Launching extends Omit<Launcher, 'version'> {
 export interface JoinReview {
   launches: PlannedJoin[];
   refusals: string[];
+  /** The master whose kubeadm data starts the cluster. */
+  founder?: string;
 }
 
 /** The cluster as a request that began at `requestedAt` finds it. Masters that were founded since then do not count. */
@@ -43,15 +46,20 @@ export function clusterStatusIn({ ledger, machines, hasInstances }: Survey, requ
 /** Chooses each launch's data, and says which launches must not be made. A plan's request may lack its data. */
 export async function reviewJoins(engine: Engine, launches: Launching[], status: ClusterStatus): Promise<JoinReview> {
   const hasMasters = launches.some(({ role }) => role === 'control-plane');
+  const requests = await Promise.all(launches.map(({ source }) => recordedRequest(engine, source)));
+  const withKubeadm = launches.filter((_, index) => requests[index]?.bootstrap?.format === 'kubeadm');
+  const founder = founderOf(withKubeadm, status);
   const planned: PlannedJoin[] = [];
-  for (const { source, ...launcher } of launches) {
-    const joins = joinsCluster(status, launcher, hasMasters);
+  for (const launch of launches) {
+    const { source, ...launcher } = launch;
+    const joins = withKubeadm.includes(launch) ? launch !== founder : joinsCluster(status, launcher, hasMasters);
     const request = await recordedRequest(engine, source);
-    const { start } = dataFor(request, { ...source, joins }) ? await loadPayload(engine, { ...source, joins }) : {};
+    const hasData = dataFor(request, { ...source, joins });
+    const { start, needsToken } = hasData ? await previewPayload(engine, { ...source, joins }) : {};
     const hasJoinData = request.joinBootstrap !== undefined;
-    planned.push({ ...launcher, version: request.kubernetesVersion, joins, start, hasJoinData });
+    planned.push({ ...launcher, version: request.kubernetesVersion, joins, start, needsToken, hasJoinData });
   }
-  return { launches: planned, refusals: joinRefusals(planned, status) };
+  return { launches: planned, refusals: joinRefusals(planned, status), founder: founder?.name };
 }
 
 /**
@@ -79,6 +87,6 @@ export async function dependsOnClusterStatus(engine: Engine, source: RequestSour
   return (
     role === 'control-plane' ||
     (joinBootstrap ?? kubernetesVersion) !== undefined ||
-    (await loadPayload(engine, source)).start?.effect === 'starts'
+    (await previewPayload(engine, source)).start?.effect === 'starts'
   );
 }

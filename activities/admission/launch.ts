@@ -8,7 +8,7 @@ import { judgeHealth } from '../../planning/health.js';
 import { unhealthyOthers } from '../../planning/preflight.js';
 import { protectedMessage } from '../../planning/removal-preflight.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
-import { dataDigestOf, dataFor } from '../bootstrap/payload.js';
+import { dataDigestOf, dataFor, previewPayload, refuseTokenless } from '../bootstrap/payload.js';
 import { resolveLaunch } from '../ec2/prepare-launch.js';
 import { protectionOf } from '../ec2/protection.js';
 import type { ZoneChoice } from '../ec2/subnets.js';
@@ -20,6 +20,7 @@ import { unhealthyMasters } from '../surveys/control-plane.js';
 import { machinesWithAddresses } from '../surveys/listing.js';
 import { surveyCluster, surveyMasters } from '../surveys/survey.js';
 import { admitJoins, clusterStatusIn, dependsOnClusterStatus, reviewJoins } from './joins.js';
+import { admitKeys } from './keys.js';
 import { isSpread, zonesOfMasters } from './placement.js';
 
 /**
@@ -35,6 +36,7 @@ export async function admitLaunch(engine: Engine, request: AcceptedCreate, terms
   const chosen = { source, ttlMs: ttlOf(dataFor(await recordedRequest(engine, source), source)) };
   const preferred = await preferredPlace(session, request, joins, predecessor);
   const callsHook = joins && rollout?.hooks?.beforeLaunch && hookResult === undefined;
+  if (!callsHook) refuseTokenless(await previewPayload(engine, source), `Machine ${request.name}`);
   return {
     ...(await resolveLaunch(engine, { ...request, ...chosen, preferred })),
     chosen,
@@ -90,6 +92,7 @@ async function admit(
   if (refusal) throw failure('Conflict', refusal);
   const status = clusterStatusIn(survey, isSuccessor ? Infinity : requestedAt);
   const review = await reviewJoins(engine, [{ kind: 'machine', name, role, isSuccessor, source }], status);
+  if (!isSuccessor && review.refusals.length === 0) await admitKeys(session);
   await admitJoins(session, review);
 
   const own = isSuccessor ? survey.machines.find((machine) => machine.name === name) : undefined;

@@ -33,4 +33,6 @@ export interface Telemetry {
   awsCall(call: AwsCall): void;
   machineReady(event: { cluster: string; machine: string; instanceId: string; seconds: number }): void;
   leftBehind(kind: string): void;
+  /** The adapter that the worker serves has done something in a cluster, or leaves it undone. */
+  adapterActed(cluster: string, line: string): void;
 }

@@ -1,4 +1,5 @@
 import { checkDelivery } from '../../bootstrap/delivery.js';
+import { userDataFormatOf } from '../../contract/bootstrap.js';
 import { formatDuration } from '../../contract/core/duration.js';
 import { describeProblems, RequestError } from '../../contract/core/failures.js';
 import { MAX_REQUEST_BYTES } from '../../contract/core/limits.js';
@@ -24,7 +25,7 @@ export async function describeLaunch(
   { kind, count }: Pick<HookLaunch, 'kind' | 'count'>,
   { healthyMs }: AcceptedRollout,
 ): Promise<HookLaunch> {
-  const { format, data } = await loadPayload(engine, source);
+  const { format, data, clusterConfiguration } = await loadPayload(engine, source);
   const { ttl, s3Uri } = dataFor(await recordedRequest(engine, source), source) ?? {};
   const sealed = await seal(data, engine.keys);
   const bootstrap = s3Uri && sealed.length > LONGEST_SEALED ? { format, ttl, s3Uri } : { format, ttl, sealed };
@@ -35,6 +36,8 @@ export async function describeLaunch(
     kubernetesVersion,
     count,
     bootstrap,
+    clusterConfiguration:
+      clusterConfiguration && (await seal(Buffer.from(JSON.stringify(clusterConfiguration)), engine.keys)),
     within: formatDuration(capacityMs + readyMs + healthyMs),
   };
 }
@@ -42,9 +45,10 @@ export async function describeLaunch(
 /** The data that `beforeLaunch` returned, if any. Fails as `HookFailed` if no machine could use it. */
 export async function dataFromHook(
   engine: Engine,
-  { cluster, spec, source }: AcceptedCreate,
+  request: AcceptedCreate,
   result: unknown,
 ): Promise<Bootstrap | undefined> {
+  const { spec, source } = request;
   const returned = isObject(result) ? withoutBlanks(result.bootstrap ?? undefined) : undefined;
   if (returned === undefined) return undefined;
   const refuse = (why: string): never => {
@@ -58,10 +62,10 @@ export async function dataFromHook(
   if (bootstrap.text) refuse("it is not sealed. Its text is now in Temporal's history, so rotate any secret in it");
 
   const given = dataFor(await recordedRequest(engine, source), source);
-  if (bootstrap.format !== given?.format)
-    refuse(`its format is ${bootstrap.format}, and the request's is ${given?.format ?? ''}`);
+  const format = userDataFormatOf(given?.format, spec);
+  if (bootstrap.format !== format) refuse(`its format is ${bootstrap.format}, and the request's is ${format}`);
   try {
-    const payload = await openPayload(engine, cluster, bootstrap);
+    const payload = await openPayload(engine, request, bootstrap);
     checkDelivery(payload, spec);
     if (payload.start?.effect === 'starts') refuse(`it would start a new cluster (\`${payload.start.command}\`)`);
   } catch (error) {

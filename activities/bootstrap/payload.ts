@@ -8,16 +8,20 @@ import { RequestError } from '../../contract/core/failures.js';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Bootstrap, MachineRequest } from '../../contract/schemas/requests.js';
+import { failure } from '../../model/failure.js';
 import type { AcceptedCreate, RequestSource } from '../../model/requests.js';
 import { sha256 } from '../../planning/digest.js';
+import { tokenlessMessage } from '../../planning/joins.js';
 import { unseal } from '../../sealing/seal.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import { SharedResults } from '../aws/shared-results.js';
-import type { Engine } from '../engine.js';
+import { type Engine, openCluster } from '../engine.js';
+import { type OpenKeys, requireKeys } from '../keys/held.js';
 import { blaming, blamingJoinData } from '../runtime/failures.js';
 import { recordedRequest } from '../runtime/recorded-input.js';
+import { type DataSubject, type RenderedPayload, renderPayload, type RenderTerms } from './kubeadm.js';
 
-export interface LoadedPayload extends Payload {
+export interface LoadedPayload extends Payload, Partial<Pick<RenderedPayload, 'needsToken' | 'clusterConfiguration'>> {
   digest: string;
   /** A digest of the bytes before any repair, which is therefore the same in every release. */
   rawDigest: string;
@@ -34,24 +38,41 @@ export function dataFor(
   return fromHook ?? (joins ? joinBootstrap : undefined) ?? bootstrap;
 }
 
-/** Opens the bootstrap data of a recorded request. Machines that share their data open it once. */
+/** The data that a launch from `source` gets. */
 export async function loadPayload(
   engine: Engine,
   source: RequestSource,
   expectedDigest?: string,
 ): Promise<LoadedPayload> {
   const request = await recordedRequest(engine, source);
+  const needsKeys = dataFor(request, source)?.format === 'kubeadm';
+  const held = needsKeys ? await requireKeys(await openCluster(engine, request)) : undefined;
+  const payload = await previewPayload(engine, source, held);
+  if (expectedDigest === undefined || payload.digest === expectedDigest) return payload;
+  throw needsKeys
+    ? failure('Conflict', "The cluster's keys changed while the machine was being made. Send the request again.")
+    : RequestError.at('bootstrap.s3Uri', 'the object changed while the machine was being made');
+}
+
+/** Refuses to launch data whose join token no hook has filled in. */
+export function refuseTokenless({ needsToken }: LoadedPayload, name: string): void {
+  if (needsToken) throw failure('Conflict', tokenlessMessage(name));
+}
+
+/** Opens the data of a recorded request, once for all who share it. Without `held`, kubeadm data gets placeholders. */
+export async function previewPayload(engine: Engine, source: RequestSource, held?: OpenKeys): Promise<LoadedPayload> {
+  const request = await recordedRequest(engine, source);
   const bootstrap = dataFor(request, source);
   if (!bootstrap) throw RequestError.at('bootstrap', 'is required');
   const { format, s3Uri, sealed } = bootstrap;
+  const { joins, isNew } = source;
+  const { role, kubernetesVersion, spec } = request;
+  const ofKubeadm = format === 'kubeadm' && [held?.id, joins, role, kubernetesVersion, Boolean(spec.ignition)];
   // A sealed value ends with its authentication tag, which tells it from any other.
-  const key = [source.runId, source.isNew, format, s3Uri, sealed?.slice(-64), sha256(plainTextOf(bootstrap))];
+  const key = [source.runId, isNew, format, s3Uri, sealed?.slice(-64), sha256(plainTextOf(bootstrap)), ofKubeadm];
   const payload = await payloads
-    .get(key, () => openPayload(engine, request.cluster, bootstrap, !source.isNew))
+    .get(key, () => openPayload(engine, request, bootstrap, { isAccepted: !isNew, joins, keys: held?.keys }))
     .catch(bootstrap === request.joinBootstrap ? blamingJoinData : undefined);
-  if (expectedDigest !== undefined && payload.digest !== expectedDigest) {
-    throw RequestError.at('bootstrap.s3Uri', 'the object changed while the machine was being made');
-  }
   if (source.objectDigest && s3Uri && s3Uri === request.bootstrap?.s3Uri && payload.rawDigest !== source.objectDigest) {
     throw RequestError.at(
       'bootstrap.s3Uri',
@@ -69,15 +90,19 @@ export function plainTextOf({ text = '', insecureText = '' }: Bootstrap): string
 /** `isAccepted` is set for data that is already on record, which an earlier release may have accepted. */
 export async function openPayload(
   engine: Pick<Engine, 'aws' | 'keys'>,
-  cluster: Cluster,
+  subject: DataSubject,
   bootstrap: Bootstrap,
-  isAccepted = false,
+  { isAccepted, ...terms }: RenderTerms & { isAccepted?: boolean } = {},
 ): Promise<LoadedPayload> {
   const { format, sealed, s3Uri } = bootstrap;
+  if (format === 'kubeadm') {
+    const rendered = await renderPayload(engine, subject, bootstrap, terms);
+    return { ...rendered, digest: sha256(rendered.data) };
+  }
   const raw = sealed
     ? await unseal(sealed, engine.keys)
     : s3Uri
-      ? await download(engine, cluster, s3Uri)
+      ? await download(engine, subject.cluster, s3Uri)
       : Buffer.from(plainTextOf(bootstrap));
   const payload = await readPayload(format, raw, isAccepted ? withByteOrderMark : undefined);
   return { ...payload, digest: sha256(payload.data), rawDigest: sha256(raw), start: await clusterStartIn(payload) };
@@ -113,7 +138,7 @@ async function download(engine: Pick<Engine, 'aws'>, cluster: Cluster, uri: stri
 /** A digest of a request's bootstrap data. `undefined` if there is no data, or it cannot be read. */
 export async function dataDigestOf(engine: Engine, source: RequestSource): Promise<string | undefined> {
   try {
-    const { format, rawDigest } = await loadPayload(engine, source);
+    const { format, rawDigest } = await previewPayload(engine, source);
     return `${format} ${rawDigest}`;
   } catch (error) {
     if (error instanceof RequestError || isAws(error, 'denied')) return undefined;

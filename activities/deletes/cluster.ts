@@ -40,5 +40,12 @@ export async function fenceAndListMachines(
     pools: survey.ledger.pools.filter((name) => !pools.includes(name)),
   };
   if (strike.machines.length + strike.pools.length > 0) await amendCluster(session, { strike });
-  return { machines, pools, cluster: rememberedCluster(ref.cluster, survey), ...knownUse(ref.cluster, survey) };
+  const holdsKeys = survey.ledger.keys !== undefined;
+  return {
+    machines,
+    pools,
+    holdsKeys,
+    cluster: rememberedCluster(ref.cluster, survey),
+    ...knownUse(ref.cluster, survey),
+  };
 }

@@ -1,17 +1,17 @@
 import { GetCallerIdentityCommand } from '@aws-sdk/client-sts';
 import pLimit from 'p-limit';
+import { storeFor } from '../../contract/bootstrap.js';
+import { SEARCH_ATTRIBUTES } from '../../contract/core/workflows.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineEntry, MachineRequest } from '../../contract/schemas/requests.js';
 import type { Check } from '../../contract/schemas/results.js';
-import { storeFor } from '../../contract/bootstrap.js';
-import { SEARCH_ATTRIBUTES } from '../../contract/core/workflows.js';
 import { isEnding } from '../../model/instance.js';
+import { isAdoptionToken } from '../../model/tags.js';
 import { sha256 } from '../../planning/digest.js';
 import { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { openPayload, plainTextOf } from '../bootstrap/payload.js';
 import { planAdoption } from '../ec2/adoption.js';
-import { isAdoptionToken } from '../../model/tags.js';
 import { instancesOfCluster } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
 import { withDefaults } from '../requests/accept.js';
@@ -147,7 +147,7 @@ async function checkSource({ list, aws }: Inspection, cluster: Cluster, entry: M
   const key = [format, source, ignition, cloudInit, uncompressedUserData, ami, Boolean(iamInstanceProfile)];
   return list.runPerKey('bootstrap-data', name, key, async () => {
     try {
-      const payload = await openPayload(list.engine, cluster, bootstrap);
+      const payload = await openPayload(list.engine, request, bootstrap);
       const { warnings } = await prepareDelivery(aws, request, payload);
       if (warnings.length > 0) return warning(warnings.join('; '));
       const store = storeFor(format, spec);

@@ -1,3 +1,4 @@
+import { Context } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import { decodeArrayFromPayloads } from '@temporalio/common/lib/internal-non-workflow/index.js';
 import { plainLine } from '../../contract/core/workflows.js';
@@ -6,7 +7,7 @@ import type { ResultOf } from '../../contract/schemas/results.js';
 import { isFenced } from '../../model/cluster.js';
 import { aborted } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
-import type { AcceptedHooks } from '../../model/requests.js';
+import { type AcceptedHooks, workersHooksOn } from '../../model/requests.js';
 import { type Engine, openCluster } from '../engine.js';
 import { amendCluster, amendPastEndedDeletes, readCluster } from '../records/cluster.js';
 import { acceptedHooks } from '../requests/accept.js';
@@ -27,14 +28,16 @@ export async function rememberHooks(
 }
 
 export async function rememberedHooks(engine: Engine, ref: ClusterRef): Promise<AcceptedHooks | undefined> {
-  const { hooks } = await readCluster(await openCluster(engine, ref));
-  return hooks && acceptedHooks(hooks);
+  const { hooks, keys } = await readCluster(await openCluster(engine, ref));
+  if (hooks) return acceptedHooks(hooks);
+  return keys && { ...acceptedHooks(workersHooksOn(Context.current().info.taskQueue)), areWorkers: true };
 }
 
-/** Runs after the whole cluster has been released. */
+/** Runs after the whole cluster has been released. Keys in Secrets Manager stay there, since the cluster lives on. */
 export async function forgetHooks(engine: Engine, ref: ClusterRef, requestedAt: number): Promise<void> {
   const session = await openCluster(engine, ref);
-  if ((await readCluster(session)).hooks) await amendCluster(session, { hooks: { value: false, requestedAt } });
+  const { hooks, keys } = await readCluster(session);
+  if (hooks ?? keys) await amendCluster(session, { hooks: { value: false, requestedAt }, keys: false });
 }
 
 const LOOK_EVERY_MS = 2000;

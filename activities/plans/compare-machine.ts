@@ -75,7 +75,7 @@ async function recoverApplied(
   const spec =
     recoverSpec({ ...incarnation, name }, request.spec, instance) ?? (isSameLaunch ? request.spec : undefined);
   if (!spec) return undefined;
-  const earlier = { name, cluster, role, spec, kubernetesVersion };
+  const earlier = { name, cluster, role, spec, kubernetesVersion, kubeadm: request.kubeadm };
   return {
     fields: fieldsOf(earlier),
     settings: isAdopted

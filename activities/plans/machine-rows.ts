@@ -7,6 +7,8 @@ import type { PlanRow } from '../../model/inventory.js';
 import { instanceOf, otherDataMessage } from '../../model/ledger.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { registrationsFor, resourceIds } from '../../model/resources.js';
+import { startOf } from '../../model/tags.js';
+import { overdueChange } from '../../planning/age.js';
 import {
   changeOf,
   type CurrentMachine,
@@ -112,6 +114,8 @@ async function currentOf(
       forgiven ? [] : resourceIds(resource).slice(0, 1),
     ),
     isUnrecorded: !record.isOpen || isFromTags,
+    // A stop and a start change EC2's time of launch, and an adopted instance is older than its incarnation.
+    overdue: overdueChange(request, Math.min(startOf(incarnation.id), instance?.launchedAt ?? Infinity), Date.now()),
     move: await moveOf(aws, request, compared, zone),
   };
 }

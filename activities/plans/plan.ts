@@ -23,6 +23,7 @@ import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
 import { unhealthyMasters } from '../surveys/control-plane.js';
 import { type Survey, surveyCluster } from '../surveys/survey.js';
+import { reviewKubernetes } from './kubernetes.js';
 import { machineRows, unnamedMachineRows } from './machine-rows.js';
 import { poolRows, unnamedPoolRows } from './pool-rows.js';
 import { preflight, refuseAny } from './preflight.js';
@@ -77,7 +78,9 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
 
     const leftOver = unnamed.map(({ change }) => change);
     const omissions = fitting(omissionsOf(desired, leftOver));
+    const kubernetes = await reviewKubernetes(session, desired, survey);
     const advice = [
+      ...kubernetes.warnings,
       ...copyWarnings(survey.copies.filter(({ id }) => !changes.some(({ instanceId }) => instanceId === id))),
       ...(await runningApplies(engine, survey)),
       ...controlPlaneAdvice(desired, changes, clusterStatusIn(survey)),
@@ -87,7 +90,11 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
       omissions,
       warnings: fitting([...omissions, ...advice, ...warnings]),
       // An apply makes the same checks of its launches later, in `admitBatch`.
-      refusals: fitting([...refusals, ...(await launchRefusals(session, desired, survey, steps))]),
+      refusals: fitting([
+        ...refusals,
+        ...kubernetes.refusals,
+        ...(await launchRefusals(session, desired, survey, steps)),
+      ]),
       steps: [],
     };
   });

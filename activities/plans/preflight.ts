@@ -16,6 +16,8 @@ export function preflight({ cluster, machines = [], rollout }: Desired, survey: 
     return { ...change, role: change.action === 'delete' ? undefined : role };
   });
   const hooks = rollout?.hooks ?? survey.ledger.hooks;
+  // kubeadm data is refused unless there are keys for it, and with those the worker serves the adapter.
+  const holdsKeys = survey.ledger.keys !== undefined || machines.some((machine) => 'kubeadm' in machine);
   const disputes = survey.machines
     .filter(({ name, disputed }) => disputed.length > 0 && changes.some((change) => change.name === name))
     .map(({ name, disputed }) => disputeMessage(name, disputed));
@@ -24,7 +26,8 @@ export function preflight({ cluster, machines = [], rollout }: Desired, survey: 
     ...preflightRefusals({
       cluster,
       intents,
-      isEtcdLookedAfter: hooks === false || hooks?.beforeDelete !== undefined,
+      isEtcdLookedAfter: hooks === undefined ? holdsKeys : hooks === false || hooks.beforeDelete !== undefined,
+      kubernetes: survey.ledger.cluster?.kubernetes,
       masters: clusterStatusIn(survey).masters,
       deletedOnPurpose: survey.ledger.deleted,
       formerFields: formerFieldsOf(survey, intents),

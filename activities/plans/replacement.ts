@@ -3,6 +3,7 @@ import { failure } from '../../model/failure.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import { sharesInterfaces } from '../../planning/changes.js';
 import { admitJoins, clusterStatusIn, reviewJoins } from '../admission/joins.js';
+import { admitKeys } from '../admission/keys.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { earlierPlanOfReplacement } from '../requests/as-before.js';
 import { recordedInput } from '../runtime/recorded-input.js';
@@ -37,10 +38,8 @@ export async function planReplacement(engine: Engine, request: AcceptedCreate): 
   const change = { kind: 'machine', name, action: 'replace', deletesFirst: sharesInterfaces(spec, instance) } as const;
   const launch = { kind: 'machine', name, role, isSuccessor: !isRemade, source } as const;
   const review = await reviewJoins(engine, [launch], clusterStatusIn(survey));
-  refuseAny([
-    ...review.refusals,
-    ...preflight({ cluster, machines: [{ name, role, spec }], rollout }, survey, [change]),
-  ]);
+  refuseAny([...review.refusals, ...preflight({ cluster, machines: [request], rollout }, survey, [change])]);
+  await admitKeys(session);
   await admitJoins(session, review);
   return isRemade ? { remake: { joins: review.launches.some(({ joins }) => joins) } } : { role: current?.role };
 }

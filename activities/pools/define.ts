@@ -2,7 +2,7 @@ import { withTextSealed } from '../../compat/0.2.0/stored.js';
 import { milliseconds } from '../../contract/core/duration.js';
 import { RequestError } from '../../contract/core/failures.js';
 import { isStandstill, paceOf } from '../../contract/core/pools.js';
-import type { Bootstrap, Desired, Pace, RequestOf } from '../../contract/schemas/requests.js';
+import type { Bootstrap, Desired, Pace } from '../../contract/schemas/requests.js';
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { candidateSpecs } from '../../contract/spec.js';
 import { poolRuleProblems, STANDSTILL } from '../../contract/validation/pool-rules.js';
@@ -21,6 +21,7 @@ import type { RecordInput } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
 import { planPool, repairsIn } from '../../planning/changes.js';
 import { digestOf } from '../../planning/digest.js';
+import { fieldsOf } from '../../planning/fields.js';
 import { joinRefusals } from '../../planning/joins.js';
 import { clearRefusals } from '../../planning/pool-launches.js';
 import { isOutdated, type PoolState } from '../../planning/pool-state.js';
@@ -29,7 +30,7 @@ import { renewedRevision } from '../../planning/revisions.js';
 import { checkPoolSize } from '../admission/batch.js';
 import type { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
-import { loadPayload, openPayload } from '../bootstrap/payload.js';
+import { openPayload, previewPayload } from '../bootstrap/payload.js';
 import { impairedInstances } from '../ec2/health.js';
 import { resolveImage } from '../images/lookup.js';
 import { pinImage, withFreshLookups } from '../images/pools.js';
@@ -76,7 +77,7 @@ async function redefine(pool: HeldPool, source: RequestSource, change: PoolChang
   const mayLaunch = current.outdated > 0 || wanted.replicas > current.members || (!settings && current.members === 0);
   if (mayLaunch) await pinImages(aws, request, wanted).catch(blamingEntry('pools', index));
 
-  const { rawDigest } = await loadPayload(engine, source);
+  const { rawDigest } = await previewPayload(engine, source);
   // `deletedAt` is in the digest because the same request makes a different pool after a delete.
   const digest = digestOf([described, rawDigest, bootstrap?.ttl, pool.ledger.deletedAt]);
   const own = newGeneration(digest, currentWorkflow().runId);
@@ -109,9 +110,9 @@ function surplusOf({ members }: PoolState, wanted: WantedPool): string[] {
 /** Gives the pool a new revision of its present spec, with the newest image and any new data. */
 async function renew(pool: HeldPool, renewal: Execution, change: PoolChange): Promise<void> {
   const { engine, aws, settings } = pool;
-  const { bootstrap } = (await recordedInput(engine, renewal)) as RequestOf<'replacePool'>;
+  const { bootstrap, kubeadm } = (await recordedInput(engine, renewal)) as Partial<PoolRequest>;
   const { request: stored } = (await recordedInput(engine, await pool.source())) as Required<RecordInput>;
-  const request = { ...stored, bootstrap: bootstrap ?? stored.bootstrap };
+  const request = bootstrap ? { ...stored, bootstrap, kubeadm } : stored;
   const pace = paceOf(change, request.rollout);
   if (isStandstill(pace)) throw RequestError.at('rollout', STANDSTILL);
 
@@ -127,6 +128,7 @@ async function renew(pool: HeldPool, renewal: Execution, change: PoolChange): Pr
     equivalentRevisions: undefined,
     images: {},
   };
+  if (kubeadm) renewed.applied = { ...settings.applied, fields: fieldsOf(asNode(request)) };
   await pinImages(aws, request, renewed);
   await saveRequest(pool, request, renewed);
 }
@@ -142,7 +144,7 @@ async function checkNewData(
   if (problems.length > 0) throw new RequestError(problems);
   checkPoolSize(request);
 
-  const payload = await openPayload(engine, cluster, bootstrap);
+  const payload = await openPayload(engine, asNode(request), bootstrap);
   await prepareDelivery(aws, withDefaults(asNode(request), currentWorkflow(), false), payload);
   const launch = { kind: 'pool', name, role: 'node', joins: true, hasJoinData: false, start: payload.start } as const;
   refuseAny(joinRefusals([launch], { masters: [], hasInstances: true }));

@@ -16,7 +16,7 @@ import type { PlannedLaunch, PoolStep } from '../../planning/pool-steps.js';
 import { seal } from '../../sealing/seal.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
-import { loadPayload } from '../bootstrap/payload.js';
+import { loadPayload, refuseTokenless } from '../bootstrap/payload.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { instancesOfPool } from '../ec2/instances.js';
 import { launchParameters } from '../ec2/launch-parameters.js';
@@ -65,6 +65,7 @@ export async function launchMembers(
   const node = await memberRequest(pool);
   node.source = { ...node.source, fromHook: await dataFromHook(engine, node, prepared?.hookResult) };
   const payload = await loadPayload(engine, node.source);
+  refuseTokenless(payload, `Pool ${ref.name}`);
   const placed = await place(pool, node, planned);
   if (placed.length === 0) return pool.save();
 

@@ -11,6 +11,7 @@ import type {
   Rollout,
   WorkflowName,
 } from '../../contract/schemas/requests.js';
+import { withoutSealedParts } from '../../contract/sealed-parts.js';
 import { namedInstanceId } from '../../contract/spec.js';
 import { parseSealedRequest } from '../../contract/validation/index.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
@@ -32,7 +33,7 @@ import { openPayload } from '../bootstrap/payload.js';
 import type { Engine } from '../engine.js';
 import { blamingJoinData } from '../runtime/failures.js';
 import type { Past } from '../runtime/history.js';
-import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
+import { recordedInput, recordedRequest, withKubeadmFacts } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { earlierRunOf, failureOfMaker, incarnationsOf, MAKERS, pastOfParts } from './earlier-run.js';
 
@@ -61,14 +62,15 @@ async function parseUnlessMoved<W extends WorkflowName>(
   return earlier ? (withoutBlanks(input) as RequestOf<W>) : parseSealedRequest(workflow, input);
 }
 
-async function acceptMachine(engine: Engine, request: MachineRequest): Promise<AcceptedCreate> {
+async function acceptMachine(engine: Engine, given: MachineRequest): Promise<AcceptedCreate> {
+  const request = await withKubeadmFacts(engine, given);
   const earlier = await earlierRunOf(engine, currentWorkflow());
   if (earlier) return carryingOn(withDefaults(request, currentWorkflow(), engine.searchable), earlier);
 
   // Data that came with the request can be judged without AWS, and so at once.
-  const { cluster, bootstrap, joinBootstrap } = request;
-  if (bootstrap && !bootstrap.s3Uri) await openPayload(engine, cluster, bootstrap);
-  if (joinBootstrap && !joinBootstrap.s3Uri) await openPayload(engine, cluster, joinBootstrap).catch(blamingJoinData);
+  const { bootstrap, joinBootstrap } = request;
+  if (bootstrap && !bootstrap.s3Uri) await openPayload(engine, request, bootstrap);
+  if (joinBootstrap && !joinBootstrap.s3Uri) await openPayload(engine, request, joinBootstrap).catch(blamingJoinData);
   return withDefaults(request, { ...currentWorkflow(), isNew: true }, engine.searchable);
 }
 
@@ -123,7 +125,7 @@ export async function acceptRequest(engine: Engine, workflow: WorkflowName, inpu
   const { parts = [] } = (await earlierRunOf(engine, currentWorkflow())) ?? {};
   const finished = new Set(parts.flatMap(({ subject, hasSucceeded }) => (hasSucceeded ? subject : [])));
   return {
-    cluster,
+    cluster: withoutSealedParts(cluster),
     name,
     replicas,
     fix,

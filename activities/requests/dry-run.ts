@@ -34,7 +34,7 @@ export async function rehearse(engine: Pick<Engine, 'aws' | 'keys'>, input: unkn
   }
 
   const aws = await engine.aws.open(cluster);
-  const delivery = await prepareDelivery(aws, request, await openPayload(engine, cluster, bootstrap));
+  const delivery = await prepareDelivery(aws, request, await openPayload(engine, request, bootstrap));
   const { candidates, warnings } = await resolveCandidates(aws, request);
   for (const candidate of candidates) {
     const parameters = parametersFor(request, delivery, {

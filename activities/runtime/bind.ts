@@ -9,7 +9,7 @@ import type { Engine } from '../engine.js';
 import { describeWorkflow } from './executions.js';
 import { toTemporalFailure } from './failures.js';
 import { moveWithRequest } from './old-runs.js';
-import { currentWorkflow, explainWait } from './waiting.js';
+import { currentWorkflow, explainWait, heartbeat } from './waiting.js';
 
 type Unbound = (engine: Engine, ...args: never[]) => unknown;
 
@@ -35,7 +35,7 @@ async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown>
   // Heartbeats tell Temporal that this worker is alive, and bring back word of a cancellation.
   const heartbeats = context.info.isLocal
     ? undefined
-    : setInterval(() => context.heartbeat(), engine.settings.heartbeatMs);
+    : setInterval(() => heartbeat(context), engine.settings.heartbeatMs);
   try {
     await refuseIfOld(engine);
     return await withCallOptions(options, () => fn(engine, ...args));

@@ -60,6 +60,18 @@ export async function explainWait({ temporal }: Engine, why: string | AwsError, 
   await handle.signal(WAITING_SIGNAL, reason).catch(() => reasonsGiven.delete(key));
 }
 
+const heartbeatTexts = new WeakMap<Context, string>();
+
+/** For an activity that is a hook, whose heartbeats say what it is waiting for. */
+export function reportInHeartbeats(text: string): void {
+  heartbeatTexts.set(Context.current(), text);
+  heartbeat(Context.current());
+}
+
+export function heartbeat(context: Context): void {
+  context.heartbeat(heartbeatTexts.get(context));
+}
+
 /** Thrown by a step of `keepTrying` to be called again later, as while an instance is still pending. */
 export class NotYet extends Error {
   constructor(

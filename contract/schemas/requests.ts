@@ -252,6 +252,11 @@ export const requestSchemas = {
     timeout: duration().optional().describe('Default 15m'),
   }),
   describeMachine: z.strictObject({ cluster, name, console: z.boolean().optional() }),
+  getKubeconfig: z.strictObject({
+    cluster,
+    ttl: duration('1m', '8760h').optional().describe('How long the kubeconfig works. It cannot be revoked. Default 8h'),
+    ...author,
+  }),
   checkAccount: z.strictObject({
     ...wanted,
     launch: z.boolean().optional().describe('Make one real machine, and delete it. It costs money'),

@@ -146,6 +146,7 @@ export const resultSchemas = {
   releaseMachines: z.object({ released: z.array(machine.pick({ name: true, instanceId: true })), warnings }),
   awaitHealthy: machineList,
   describeMachine: z.object({ ...machine.shape, ...diagnosis.shape }),
+  getKubeconfig: z.object({ kubeconfig: z.string().describe('Sealed') }),
   checkAccount: z.object({ account: z.string(), checks: z.array(check) }),
 } satisfies Record<WorkflowName, z.ZodType>;
 
@@ -163,6 +164,12 @@ const hookLaunch = z.object({
   kubernetesVersion: z.string().optional(),
   count: z.int(),
   bootstrap: bootstrapSchema.describe('Sealed. Data from S3 that is too large to pass on keeps its s3Uri'),
+  clusterConfiguration: z
+    .string()
+    .optional()
+    .describe(
+      "For a master with kubeadm data: sealed JSON, which the cluster's kubeadm-config must say before it joins",
+    ),
   within: z.string().describe('A duration, after which the new instances have passed their gate or been given up'),
 });
 

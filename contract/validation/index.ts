@@ -4,12 +4,15 @@ import { MAX_CLUSTER_BYTES } from '../core/limits.js';
 import { jsonBytes, uniqueBy } from '../core/lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
+import { isSealed, SEALED_PARTS, withoutSealedParts } from '../sealed-parts.js';
 import { dataSourceProblems, machineRuleProblems } from './machine-rules.js';
 import { isObject, schemaProblems, validFields, withoutBlanks } from './parse.js';
 import { poolRuleProblems } from './pool-rules.js';
-import { brokenRules } from './spec-rules.js';
+import { brokenRules, type Rule } from './spec-rules.js';
 
 const REQUIRED = 'is required';
+const NOT_SEALED =
+  "is refused, because it is not sealed. What was sent is on record in Temporal's history, so rotate any secret in it.";
 
 /** Checks a workflow's argument, and throws one `RequestError` that lists all that is wrong with it. */
 export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown, known: Problem[] = []): RequestOf<W> {
@@ -17,7 +20,7 @@ export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown
   const problems = [
     ...known,
     ...schemaProblems(requestSchemas[workflow], request),
-    ...sizeProblems(request),
+    ...clusterProblems(request),
     ...ruleProblems(workflow, request),
   ];
   if (problems.length > 0) throw new RequestError(distinct(problems));
@@ -26,13 +29,17 @@ export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown
 
 /** The worker's check, which also refuses unsealed text. That comes first, since the text is in the history by now. */
 export function parseSealedRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
-  const message =
-    "is refused, because it is not sealed. What was sent is on record in Temporal's history, so rotate any secret in it. " +
-    'Send the output of `millwright seal`, or s3Uri, or insecureText for data with no secrets';
+  const message = `${NOT_SEALED} Send the output of \`millwright seal\`, or s3Uri, or insecureText for data with no secrets`;
   const unsealed = dataFieldsIn(input).flatMap(({ data, path }) =>
     data.text ? { path: `${path}.text`, message } : [],
   );
-  return parseRequest(workflow, input, unsealed);
+  const { kubernetes } = validFields(clusterSchema, withoutBlanks(isObject(input) ? input.cluster : undefined));
+  const rules = SEALED_PARTS.map((part): Rule => [
+    kubernetes?.[part] && !isSealed(kubernetes[part]),
+    `cluster.kubernetes.${part}`,
+    `${NOT_SEALED} Send the output of \`millwright seal\``,
+  ]);
+  return parseRequest(workflow, input, [...unsealed, ...brokenRules(rules)]);
 }
 
 /** A `bootstrap` or a `joinBootstrap`, which is `holder[field]`. */
@@ -119,8 +126,16 @@ function listProblems(request: Record<string, unknown>): Problem[] {
   return [...dataSourceProblems(shared), ...problems];
 }
 
-function sizeProblems(request: unknown): Problem[] {
-  const isValid = isObject(request) && clusterSchema.safeParse(request.cluster).success;
-  const isTooLarge = isValid && jsonBytes(request.cluster) > MAX_CLUSTER_BYTES;
-  return brokenRules([[isTooLarge, 'cluster', `must be at most ${MAX_CLUSTER_BYTES} bytes of JSON`]]);
+function clusterProblems(request: unknown): Problem[] {
+  const cluster = isObject(request) ? clusterSchema.safeParse(request.cluster).data : undefined;
+  if (!cluster) return [];
+  const { endpoint, addons, keys } = cluster.kubernetes ?? {};
+  return brokenRules([
+    [
+      jsonBytes(withoutSealedParts(cluster)) > MAX_CLUSTER_BYTES,
+      'cluster',
+      `must be at most ${MAX_CLUSTER_BYTES} bytes of JSON`,
+    ],
+    [(addons ?? keys) && !endpoint, 'cluster.kubernetes.endpoint', REQUIRED],
+  ]);
 }

@@ -32,7 +32,7 @@ export function machineRuleProblems(request: Record<string, unknown>, cluster: P
   if (draft.adopt) return brokenRules([...adoptionRules(draft), ...tagRules(draft)]);
   return [
     ...under('spec', specRuleProblems(draft.spec)),
-    ...brokenRules([...launchRules(draft), ...deliveryRules(draft), ...tagRules(draft)]),
+    ...brokenRules([...launchRules(draft), ...deliveryRules(draft), ...kubeadmRules(draft), ...tagRules(draft)]),
     ...fallbackProblems(draft),
     ...joinProblems(draft, request.joinBootstrap),
   ];
@@ -60,6 +60,9 @@ function joinProblems(draft: Draft, joinBootstrap: unknown): Problem[] {
     bootstrap.format && bootstrap.format !== draft.bootstrap.format ? deliveryRules({ ...draft, bootstrap }) : [];
   return [
     ...dataSourceProblems(joinBootstrap).map(inJoinBootstrap),
+    ...brokenRules([
+      [bootstrap.format === 'kubeadm', 'joinBootstrap.format', 'cannot be kubeadm: give that as bootstrap'],
+    ]),
     ...brokenRules(rules).map(({ path, message }) => ({
       path: 'joinBootstrap',
       message: `with this data, ${path} ${message}`,
@@ -115,6 +118,16 @@ function deliveryRules({ spec, bootstrap: { format }, given }: Draft): Rule[] {
       'spec.instanceMetadataOptions.httpEndpoint',
       'cannot be disabled: the machine reads its user data from that endpoint',
     ],
+  ];
+}
+
+function kubeadmRules({ bootstrap: { format, s3Uri }, given }: Draft): Rule[] {
+  if (format !== 'kubeadm') return [];
+  return [
+    [!given('cluster.kubernetes.endpoint'), 'cluster.kubernetes.endpoint', 'is required'],
+    [!given('kubernetesVersion'), 'kubernetesVersion', 'is required with kubeadm data'],
+    [s3Uri, 'bootstrap.s3Uri', 'cannot go with kubeadm data, which a plan must be able to compare'],
+    [given('joinBootstrap'), 'joinBootstrap', 'cannot go with kubeadm data, which both starts and joins'],
   ];
 }
 

@@ -11,8 +11,9 @@ import { batchFailure, type BatchOptions, makeAll } from '../batch/create.js';
 import { GROUP_SIZE } from '../batch/groups.js';
 import { converge } from '../pool/change.js';
 import type { Converged } from '../pool/converge.js';
-import { admitBatch, describeMachines, planChanges } from '../support/activities.js';
+import { admitBatch, describeMachines, installAddons, planChanges } from '../support/activities.js';
 import { failureIn, throwIfCancelled, withNote } from '../support/failures.js';
+import { runHook } from '../support/hooks.js';
 import { putBack, putBackEarlier } from '../support/keep.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest, startTime, thisRun, withRememberedHooks } from '../support/request.js';
@@ -29,21 +30,25 @@ export function planCluster(input: Desired): Promise<Plan> {
 /** Plans, and then changes the machines, changes the pools and prunes. It stops at the first stage that fails. */
 export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> {
   return runRequest('applyCluster', input, async (accepted, progress) => {
-    const request = await withRememberedHooks(accepted);
-    const { cluster, rollout } = request;
+    const { cluster, rollout } = await withRememberedHooks(accepted);
     const unrestored = await putBackEarlier({ cluster, rollout, progress });
     const { changes, steps, warnings } = await planChanges({ cluster }, true);
     warnings.push(...unrestored);
     upsertMemo({ [CHANGES_MEMO]: changesInBrief(changes) });
-    const machineSteps = steps.filter(({ kind }) => kind === 'machine');
-    progress.set(machineSteps.map(({ name }) => ({ name, phase: 'queued' })));
-    const batch = { ...launchingIn(steps), requestedAt: startTime(), hasHooks: rollout.hooks !== undefined };
-    const joiners = await admitBatch({ cluster }, batch);
+    progress.set(steps.filter(({ kind }) => kind === 'machine').map(({ name }) => ({ name, phase: 'queued' })));
 
-    warnings.push(...(await changeMachines(progress, request, machineSteps, joiners)));
-    const poolSteps = steps.filter(({ kind, action }) => kind === 'pool' && action !== 'delete');
-    const pools = await convergeAll(progress, request, poolSteps, joiners);
-    warnings.push(...pools.flatMap((pool) => pool.warnings), ...(await prune(progress, request, steps)));
+    const { hooks, skipsHooks } = rollout;
+    const makesTokens = hooks ? hooks.beforeLaunch !== undefined : !skipsHooks;
+    const batch = { ...launchingIn(steps), requestedAt: startTime(), hasHooks: hooks !== undefined, makesTokens };
+    const joiners = await admitBatch({ cluster }, batch);
+    // The cluster may have got its keys just now, and with them the worker's own hooks.
+    const hooked = { ...accepted, rollout };
+    const request = cluster.kubernetes ? await withRememberedHooks(hooked) : hooked;
+
+    const changed = await (joiners.founder ? foundCluster : changeCluster)(progress, request, steps, joiners);
+    const { pools } = changed;
+    warnings.push(...changed.warnings, ...pools.flatMap((pool) => pool.warnings));
+    warnings.push(...(await prune(progress, request, steps)));
 
     const result = {
       changes,
@@ -55,6 +60,73 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
   });
 }
 
+interface Changed {
+  warnings: string[];
+  pools: Converged[];
+}
+
+function changeCluster(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  steps: Step[],
+  joiners: Joiners,
+): Promise<Changed> {
+  return withAddons(request, joiners, async () => {
+    const warnings = await changeMachines(progress, request, steps, joiners);
+    return { warnings, pools: await convergeAll(progress, request, steps, joiners) };
+  });
+}
+
+/** Starts one master. The other masters then join one at a time, and all the nodes beside them. */
+async function foundCluster(
+  progress: ProgressTracker,
+  request: AcceptedRequest,
+  steps: Step[],
+  joiners: Joiners,
+): Promise<Changed> {
+  const { cluster, rollout } = request;
+  const founder = steps.filter(({ kind, name }) => kind === 'machine' && name === joiners.founder);
+  const masters = steps.filter((step) => step.role === 'control-plane' && !founder.includes(step));
+  const nodes = steps.filter(({ role }) => role === 'node');
+  const started = await takeSteps(progress, request, founder, { verb: 'Start', joiners });
+
+  async function awaitFounder(): Promise<void> {
+    const { machines } = await describeMachines({ cluster }, [joiners.founder ?? '']);
+    await runHook('afterCreate', { cluster }, rollout, { machines, gateDeadline: Date.now() + rollout.healthyMs });
+  }
+
+  return withAddons(request, joiners, async () => {
+    const [ofMasters, ofNodes, pools] = await allOrFirstFailure([
+      changeMachines(progress, request, masters, joiners),
+      changeMachines(progress, request, nodes, joiners),
+      convergeAll(progress, request, steps, joiners),
+      awaitFounder(),
+    ]);
+    return { warnings: [...started, ...ofMasters, ...ofNodes], pools };
+  });
+}
+
+/** Applies the add-ons before `work`. Those that the cluster does not take yet are tried again beside it. */
+async function withAddons<T>(
+  { cluster, rollout }: AcceptedRequest,
+  joiners: Joiners,
+  work: () => Promise<T>,
+): Promise<T> {
+  const install = (mayLeaveSome: boolean): Promise<boolean> =>
+    installAddons({ cluster }, { deadline: Date.now() + rollout.healthyMs, mayLeaveSome });
+  if (!joiners.areAddonsDue || (await install(true))) return work();
+  const [result] = await allOrFirstFailure([work(), install(false)]);
+  return result;
+}
+
+/** Like `Promise.all`, but work that fails does not stop the rest, or leave it running. */
+async function allOrFirstFailure<const All extends readonly unknown[]>(
+  all: All,
+): Promise<{ -readonly [Index in keyof All]: Awaited<All[Index]> }> {
+  await Promise.allSettled(all);
+  return Promise.all(all);
+}
+
 /** Creates, updates and replaces machines, in that order. Returns the warnings of the updates and replacements. */
 async function changeMachines(
   progress: ProgressTracker,
@@ -62,7 +134,8 @@ async function changeMachines(
   steps: Step[],
   joiners: Joiners,
 ): Promise<string[]> {
-  const toDo = (action: Step['action']): Step[] => steps.filter((step) => step.action === action);
+  const toDo = (action: Step['action']): Step[] =>
+    steps.filter((step) => step.kind === 'machine' && step.action === action);
   // etcd takes one new member at a time.
   const addedMasters = toDo('create').filter(
     ({ name, role }) => request.rollout.hooks && role === 'control-plane' && joiners.machines.includes(name),
@@ -144,7 +217,8 @@ async function convergeAll(
 ): Promise<Converged[]> {
   throwIfCancelled();
 
-  const all = steps.map(({ name, index, action, planned, repairs }) =>
+  const wanted = steps.filter(({ kind, action }) => kind === 'pool' && action !== 'delete');
+  const all = wanted.map(({ name, index, action, planned, repairs }) =>
     converge(progress, request, name, action === 'replace' ? 'roll' : 'scale', {
       source: { ...thisRun(), index, list: 'pools' },
       planned,
@@ -153,6 +227,5 @@ async function convergeAll(
       joins: action === 'replace' || joiners.pools.includes(name),
     }),
   );
-  await Promise.allSettled(all);
-  return Promise.all(all);
+  return allOrFirstFailure(all);
 }

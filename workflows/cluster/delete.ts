@@ -1,10 +1,10 @@
 import type { DeleteClusterRequest } from '../../contract/schemas/requests.js';
 import type { CleanupEntry, CleanupReport } from '../../contract/schemas/results.js';
 import type { Comparison, KnownUse } from '../../model/inventory.js';
-import { leftBehindEntry } from '../../model/reports.js';
+import { latestOutcomes, leftBehind, leftBehindEntry } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { removePool } from '../pool/delete.js';
-import { compareWithRecords, fenceAndListMachines, stopCreates } from '../support/activities.js';
+import { compareWithRecords, fenceAndListMachines, removeKeys, stopCreates } from '../support/activities.js';
 import { throwIfCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest } from '../support/request.js';
@@ -27,8 +27,18 @@ export function deleteCluster(input: DeleteClusterRequest): Promise<CleanupRepor
     cleanup.warnings.push(...warnings);
 
     await cleanup.removeBuckets(used.buckets);
+    if (cleanup.holdsKeys || cleanup.cluster.kubernetes) await removeUnneededKeys(request, cleanup);
     return cleanup.reportOrFail();
   });
+}
+
+/** An instance that has survived may still be a master, and nobody could reach its cluster without the keys. */
+async function removeUnneededKeys({ cleanupOptions }: AcceptedRequest, cleanup: ClusterCleanup): Promise<void> {
+  const left = leftBehind(latestOutcomes(cleanup.entries));
+  if (left.some(({ kind }) => ['instance', 'launch', 'machine', 'pool'].includes(kind))) return;
+  const { resources, warnings } = await removeKeys({ cluster: cleanup.cluster }, cleanupOptions.cleanupMs);
+  cleanup.entries.push(...resources);
+  cleanup.warnings.push(...warnings);
 }
 
 /** Once the fence is up, a later round can find only what a lagging search missed. */
@@ -47,6 +57,7 @@ async function deleteAllMachines(
   for (let round = 0; round < MOST_ROUNDS; round++) {
     const found = await fenceAndListMachines({ cluster }, round > 0);
     cleanup.remembered ??= found.cluster;
+    cleanup.holdsKeys = found.holdsKeys;
     used = {
       kinds: [...new Set([...used.kinds, ...found.kinds])],
       buckets: [...new Set([...used.buckets, ...found.buckets])],

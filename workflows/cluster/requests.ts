@@ -11,6 +11,7 @@ import {
   forgetHooks,
   forgetMachines,
   forgetPool,
+  mintKubeconfig,
   rememberHooks,
   waitForHealth,
 } from '../support/activities.js';
@@ -34,6 +35,11 @@ export function awaitHealthy(input: RequestOf<'awaitHealthy'>): Promise<MachineL
 /** Has the cluster remember its hooks, or with `false` forget them. */
 export function setHooks(input: RequestOf<'setHooks'>): Promise<ResultOf<'setHooks'>> {
   return runRequest('setHooks', input, ({ cluster }) => rememberHooks({ cluster }, startTime()));
+}
+
+/** An administrator's kubeconfig, sealed, for a cluster whose keys the engine holds. */
+export function getKubeconfig(input: RequestOf<'getKubeconfig'>): Promise<ResultOf<'getKubeconfig'>> {
+  return runRequest('getKubeconfig', input, ({ cluster }) => mintKubeconfig({ cluster }));
 }
 
 /** Forgets machines and pools, and removes the engine's tags and stored data. The instances keep running. */

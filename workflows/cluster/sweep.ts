@@ -63,6 +63,7 @@ export class ClusterCleanup {
   readonly warnings: string[] = [];
   /** The cluster as the records remember it, if the request gave only its name. */
   remembered?: Cluster;
+  holdsKeys = false;
   private readonly sparedBuckets: string[] = [];
 
   constructor(private readonly request: AcceptedRequest) {}

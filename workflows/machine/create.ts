@@ -3,9 +3,15 @@ import type { Machine } from '../../contract/schemas/results.js';
 import { pathsOf } from '../../model/fields.js';
 import type { JoinTerms } from '../../model/launch.js';
 import { otherDataMessage } from '../../model/ledger.js';
-import type { AcceptedCreate, RequestSource } from '../../model/requests.js';
+import { type AcceptedCreate, DEFAULT_ROLLOUT, type RequestSource } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
-import { acceptBatchMember, acceptMachineRequest, admitLaunch, hasOtherData } from '../support/activities.js';
+import {
+  acceptBatchMember,
+  acceptMachineRequest,
+  admitLaunch,
+  awaitClusterStart,
+  hasOtherData,
+} from '../support/activities.js';
 import { passGate } from '../support/gate.js';
 import { ProgressTracker } from '../support/progress.js';
 import { startTime } from '../support/request.js';
@@ -64,6 +70,11 @@ export function create(request: AcceptedCreate, terms: JoinTerms, progress: Prog
         const isNew = running.incarnation.stage === 'making';
         if (isNew && context?.rollout.hooks?.afterCreate)
           await passGate(context, gateFor(running, machine, context.rollout));
+        if (isNew && running.incarnation.isFounder && request.kubeadm) {
+          const { id, launchedAt } = running.instance;
+          progress.enter('verifying', 'waiting for kubeadm init');
+          await awaitClusterStart({ cluster }, id, launchedAt + (rollout ?? DEFAULT_ROLLOUT).healthyMs);
+        }
         progress.enter('ready');
         const isOwn = isNew || request.earlierIncarnations?.includes(running.incarnation.id);
         return isOwn ? markEstablished(creation, running, machine) : await returnExisting(request, running, machine);

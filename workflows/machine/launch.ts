@@ -75,7 +75,7 @@ interface Launching extends Creation {
 }
 
 /** Drops the filters, which the candidates have resolved. They can be long, and each attempt adds the request to the history. */
-function withoutLookups({ spec, fallbacks, ...request }: AcceptedCreate): AcceptedCreate {
+function withoutLookups({ spec, fallbacks, kubeadm, ...request }: AcceptedCreate): AcceptedCreate {
   const { subnet, additionalSecurityGroups, ...rest } = spec;
   return { ...request, fields: {}, spec: rest, fallbacks: fallbacks?.map(({ subnet, ...fallback }) => fallback) };
 }

@@ -34,9 +34,9 @@ export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Mach
   return progress.track(async () => {
     const accepted = await acceptReplacement(input);
     progress.identify(accepted);
-    const { rollout, ...request } = await withRememberedHooks(accepted);
     const requestedAt = startTime();
-    const { role, remake } = await planReplacement(request);
+    const { role, remake } = await planReplacement(accepted);
+    const { rollout, ...request } = await withRememberedHooks(accepted);
     if (remake) return (await create(request, { requestedAt, rollout, ...remake }, progress)).machine;
     return replace({ request, rollout, requestedAt, progress, step: { role } });
   });

@@ -53,8 +53,8 @@ function detailsOf(name: string, state: RecordState<'machine'>): string[] {
 /** Lists a cluster's machines and pools, and holds the fence that its delete raises. Its lock is the control plane's. */
 export function clusterRecord(input: RecordInput<'cluster'>): Promise<void> {
   return keepRecord('cluster', input, {
-    hasNothingLeft: ({ machines, pools, buckets, hooks }) =>
-      !hooks && Object.keys(machines).length + pools.length + buckets.length === 0,
+    hasNothingLeft: ({ machines, pools, buckets, hooks, keys }) =>
+      !hooks && !keys && Object.keys(machines).length + pools.length + buckets.length === 0,
     details: ({ ledger: { machines, pools, buckets, hooks } }) => [
       table(
         ['Machines', 'Pools', 'Buckets', 'Hooks'],

@@ -95,7 +95,7 @@ export const stopCreates = activity('stopCreates', reads, 'Stop creates in fligh
 export const findMachineByTags = activity('findMachineByTags', reads, 'Search EC2 for the machine');
 export const findDeletableByTags = activity('findDeletableByTags', reads, 'Search EC2 for the machine');
 export const findBootedData = activity('findBootedData', reads, 'See whether the machine has started');
-export const admitBatch = activity('admitBatch', reads, "Check every machine's bootstrap data");
+export const admitBatch = activity('admitBatch', writes, "Check every machine's bootstrap data");
 export const admitLaunch = activity('admitLaunch', reads, 'Look up the image, subnet and security groups');
 export const uploadBootstrapData = activity('uploadBootstrapData', writes, (_, target) => `Store ${named(target)}`);
 export const allocateAddress = activity('allocateAddress', writes, 'Allocate an Elastic IP');
@@ -184,3 +184,9 @@ export const findReleasable = activity('findReleasable', reads, 'Find what is to
 export const forgetMachines = activity('forgetMachines', writes, (_, names) => `Release ${names.length} machines`);
 export const forgetPool = activity('forgetPool', writes, ({ name }) => `Release pool ${name}`);
 export const forgetHooks = activity('forgetHooks', writes, "Forget the cluster's hooks");
+
+export const awaitClusterStart = activity('awaitClusterStart', reads, 'Wait until kubeadm has started the cluster');
+export const watchKubeadm = activity('watchKubeadm', reads, "Watch kubeadm on the instance's console");
+export const installAddons = activity('installAddons', writes, 'Apply the add-ons');
+export const mintKubeconfig = activity('mintKubeconfig', reads, 'Mint the kubeconfig');
+export const removeKeys = activity('removeKeys', writes, "Remove the cluster's keys");

@@ -8,17 +8,25 @@ import type { Failure } from '../../model/messages.js';
 import type { LeavingMachine } from '../../model/removal.js';
 import { describeLeftBehind, leftBehind, leftBehindEntry } from '../../model/reports.js';
 import type { Abortable } from './abort.js';
-import { describeMembers, waitUntilHealthy } from './activities.js';
+import { describeMembers, waitUntilHealthy, watchKubeadm } from './activities.js';
 import { failureIn, publicFailure, withConsole, withNote } from './failures.js';
 import { type HookCall, type RolloutContext, runHook } from './hooks.js';
+import { race } from './race.js';
 
 // The gate: what a machine or member must pass before it counts as part of a running cluster, and its way out if it does not.
 
 /** The new instance of one machine, or new members of a pool. */
 export type Newcomers = Gate & Pick<HookCall, 'isQuiet'> & ({ machine: Machine } | { pool: string });
 
-/** Waits until the instances are healthy, and `afterCreate` has returned. */
-export async function passGate(context: RolloutContext, newcomers: Newcomers): Promise<void> {
+/** Waits until the instances are healthy, and `afterCreate` has returned. If kubeadm fails on one, so does this, at once. */
+export function passGate(context: RolloutContext, newcomers: Newcomers): Promise<void> {
+  const { cluster, rollout } = context;
+  const pass = (): Promise<void> => awaitFitness(context, newcomers);
+  const mayRunKubeadm = cluster.kubernetes ?? rollout.hooks?.areWorkers;
+  return mayRunKubeadm ? race(pass, () => watchKubeadm({ cluster }, newcomers.ids)) : pass();
+}
+
+async function awaitFitness(context: RolloutContext, newcomers: Newcomers): Promise<void> {
   const { cluster, rollout, progress } = context;
   const { ids, registrations, deadline, isQuiet } = newcomers;
   const awaited =

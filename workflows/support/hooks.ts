@@ -40,7 +40,8 @@ export async function runHook(
 
   const { taskQueue } = hooks;
   const timeoutMs = hooks.timeoutMs + (hook === 'beforeDelete' ? longestDrainMs(call.machines) : 0);
-  const input: HookInput = { cluster: { name: cluster.name, region: cluster.region }, ...call };
+  const { name: clusterName, region, identity } = cluster;
+  const input = { cluster: { name: clusterName, region, ...(hooks.areWorkers && { identity }) }, ...call };
   const timeLeftMs = Math.max(1, gateDeadline - Date.now());
   const watching = new CancellationScope();
   if (!isQuiet) watching.run(() => watchHook({ cluster }, { name, taskQueue })).catch(() => undefined);
@@ -50,7 +51,8 @@ export async function runHook(
       scheduleToCloseTimeout: Math.min(timeoutMs, timeLeftMs),
       heartbeatTimeout: hooks.heartbeatMs,
       retry: { initialInterval: '1 second', maximumInterval: '30 seconds' },
-      cancellationType: 'TRY_CANCEL',
+      // Another worker may run `afterKeep`, which must not begin while this hook still writes.
+      cancellationType: hooks.areWorkers ? 'WAIT_CANCELLATION_COMPLETED' : 'TRY_CANCEL',
       summary: summary(`Hook ${hook}`),
     });
   } catch (error) {

@@ -163,6 +163,13 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       load: async () => (await import('./commands/diagnose.js')).describe,
     },
     {
+      usage: 'kubeconfig',
+      summary: "Print a short-lived administrator's kubeconfig",
+      flags: [flag('--ttl <duration>', 'how long it works (default: 8h)'), clusterFlags],
+      examples: ['kubeconfig -f cluster.yaml > admin.conf', 'kubeconfig --cluster prod --region us-west-2 --ttl 30m'],
+      load: async () => (await import('./commands/kubeconfig.js')).kubeconfig,
+    },
+    {
       usage: 'await-healthy [name...]',
       summary: 'Wait until machines pass their status and balancer checks',
       flags: [

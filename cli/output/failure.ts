@@ -32,6 +32,7 @@ const FLAG_FOR_PATH = new Map([
   ['rollout.maxUnavailable', '--max-unavailable'],
   ['replicas', '--replicas'],
   ['every', '--every'],
+  ['ttl', '--ttl'],
   ['key', '--key'],
   ['by', '--by'],
   ['reason', '--reason'],

@@ -38,7 +38,7 @@ export function readKeys(cluster: string, findings: Findings): { value: ClusterK
   const keys = Object.fromEntries(pairs) as ClusterKeys;
   const inShape = schemaProblems(clusterKeysSchema, keys);
   const found = (inShape.length > 0 ? inShape : keyProblems(keys)).map(({ path, message }): ManifestProblem => {
-    const [suffix = '', part] = path.split('.') as [string, keyof typeof SECRET_KEYS | undefined];
+    const [suffix, part] = path.split('.') as [string, keyof typeof SECRET_KEYS | undefined];
     const secret = secrets.get(suffix) ?? first;
     return part
       ? fieldOf(secret, SECRET_KEYS[part]).problem(message)
@@ -49,11 +49,11 @@ export function readKeys(cluster: string, findings: Findings): { value: ClusterK
 }
 
 export function secretsOf(cluster: string, keys: Partial<ClusterKeys>): object[] {
-  return Object.entries(keys).map(([suffix, { certificate, key = '' }]) => ({
+  return Object.entries(keys).map(([suffix, { certificate, key }]) => ({
     apiVersion: 'v1',
     kind: 'Secret',
     metadata: { name: `${cluster}-${suffix}`, labels: { 'cluster.x-k8s.io/cluster-name': cluster } },
     type: 'cluster.x-k8s.io/secret',
-    data: { [SECRET_KEYS.certificate]: btoa(certificate), [SECRET_KEYS.key]: btoa(key) },
+    data: { [SECRET_KEYS.certificate]: btoa(certificate), [SECRET_KEYS.key]: key && btoa(key) },
   }));
 }

@@ -1,11 +1,14 @@
+import { X509Certificate } from 'node:crypto';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { parse } from 'yaml';
 import { describeInstance, tagsOf, userDataOf } from '../support/account.js';
 import { folderWith, runCommand } from '../support/command.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
+import { until } from '../support/waiting.js';
 
 const rig = useRig();
 
@@ -69,6 +72,22 @@ test('a dry run resolves the example with the data of its specs, and makes no ke
   expect(code, stderr).toBe(0);
   expect(JSON.parse(stdout).machines.map(({ store }) => store)).toEqual(Array(4).fill('secrets-manager'));
   expect(await rig.kinds()).toEqual([]);
+});
+
+test('create launches the first master from its spec, and kubeconfig then needs only the file', async () => {
+  const network = { cluster: { ...rig.network, kubernetes: { endpoint: '127.0.0.1:1' } } };
+  const run = (words: string) => runCommand(`${words} -f kubeadm -`, rig.settings, network);
+  expect(await run(`create ${CONTROL_PLANE.join(' ')}`)).toMatchObject({ stderr: expect.stringContaining('Apply it') });
+  expect(await instances()).toEqual([]);
+
+  // The create waits for a kubeadm that the emulator never runs.
+  expect(await run(`create ${CONTROL_PLANE[0]} --no-wait`)).toMatchObject({ code: 0 });
+  await until(async () => (await rig.kinds()).includes('instance'));
+  const { stdout, stderr } = await runCommand('kubeconfig -f kubeadm --ttl 30m', rig.settings);
+  expect(stdout, stderr).toContain('https://127.0.0.1:1');
+  const { validTo } = new X509Certificate(atob(parse(stdout).users[0].user['client-certificate-data']));
+  expect(Math.ceil((Date.parse(validTo) - Date.now()) / 600_000)).toBe(3);
+  expect(await run('delete-cluster --yes')).toMatchObject({ code: 0 });
 });
 
 test("a subnet outside a Machine's failure domain is refused at its line, with no launch", async () => {

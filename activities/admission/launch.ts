@@ -24,7 +24,7 @@ import { admitKeys } from './keys.js';
 import { isSpread, zonesOfMasters } from './placement.js';
 
 /**
- * Chooses a launch's data and looks up all that the launch needs. It writes nothing to AWS, but may claim the right to
+ * Chooses a launch's data and looks up all that the launch needs. For a first master it may make the keys, and claim the right to
  * start the cluster.
  */
 export async function admitLaunch(engine: Engine, request: AcceptedCreate, terms: JoinTerms): Promise<PreparedLaunch> {

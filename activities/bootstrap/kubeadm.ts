@@ -43,7 +43,8 @@ export async function renderPayload(
     );
   const spec = await openKubeadmSpec(engine, bootstrap, role);
   const starts = role === 'control-plane' && !joins;
-  const described = { name: cluster.name, kubernetes: { ...cluster.kubernetes, endpoint } };
+  // kubeadm refuses a host with capitals, which a balancer's name may have.
+  const described = { name: cluster.name, kubernetes: { ...cluster.kubernetes, endpoint: endpoint.toLowerCase() } };
   const launch = { cluster: described, role, kubernetesVersion, starts, keys };
   const { format, data } = renderKubeadm(spec, launch);
   if (format !== userDataFormatOf('kubeadm', machineSpec))

@@ -1,30 +1,21 @@
 import { execFile } from 'node:child_process';
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, inject, vi } from 'vitest';
 import { parse } from 'yaml';
 import { isolatedEnvironment } from '../../testing/servers/environment.js';
 import { EXAMPLES, startProgram } from '../support/command.js';
+import { emptyNamespace } from '../support/empty-namespace.js';
 import { startRig } from '../support/rig.js';
 import { CLI } from '../support/worker.js';
 import { buildRelease, RELEASES } from '../upgrade/release.js';
-import { ENDPOINT, runBalancer } from './balancer.js';
+import { runBalancer } from './balancer.js';
+import { editFile, type Shape, writeOwnData, writeTemplate } from './files.js';
 import { type Host, IMAGES, runHosts } from './hosts.js';
-import { ETCD_TAG, ETCDCTL, KUBECTL, NEW_VERSION } from './programs.js';
-
-export interface Shape {
-  masters: number;
-  nodes: number;
-  /** The masters' join data holds the certificates, and no `certificateKey`. */
-  certificateFiles?: boolean;
-  /** The kubelets are given none, so Nodes are found by their addresses. */
-  withoutProviderIds?: boolean;
-  /** The balancer lingers as long as AWS's, and the worker pauses as it does by default. Otherwise both are short. */
-  hasSlowBalancer?: boolean;
-}
+import { ETCDCTL, KUBECTL, NEW_VERSION } from './programs.js';
 
 /** `KUBERNETES_RELEASE=0.3.0` runs the tests on that release, whose faults show that they can find such. */
 const RELEASE = process.env.KUBERNETES_RELEASE;
@@ -34,16 +25,26 @@ export type Cluster = Awaited<ReturnType<typeof openCluster>>;
 const output = async (command: string, args: string[], env?: NodeJS.ProcessEnv) =>
   (await promisify(execFile)(command, args, { env, maxBuffer: Infinity })).stdout;
 
-/** One real cluster for a test file, made as docs/kubernetes.md says. Each test finds it as on its 200th day. */
+/** One real cluster for a test file, made from the user's own data. Each test finds it as on its 200th day. */
 export function useCluster(shape: Shape): Cluster {
+  const cluster = useHosts(shape, (opened) => opened.install());
+  beforeEach(() => cluster.expireSecrets());
+  return cluster;
+}
+
+/** A Cluster API file, and hosts that wait for the tests to apply it. */
+export function useTemplate(shape: Shape): Cluster {
+  return useHosts(shape, ({ folder }) => writeTemplate(folder, shape));
+}
+
+function useHosts(shape: Shape, prepare: (cluster: Cluster) => unknown): Cluster {
   let cluster: Cluster;
   let keepsLogs = true;
   beforeAll(async () => {
     cluster = await openCluster(shape);
-    await cluster.install();
+    await prepare(cluster);
     keepsLogs = false;
   });
-  beforeEach(() => cluster.expireSecrets());
   afterEach(({ task }) => void (keepsLogs ||= task.result.state === 'fail'));
   afterAll(() => cluster?.stop(keepsLogs));
   return new Proxy({} as Cluster, { get: (_, key) => cluster[key] });
@@ -60,8 +61,11 @@ async function openCluster(shape: Shape) {
   const admin = join(folder, 'secrets/admin.conf');
   const kubeconfig = join(folder, 'secrets/millwright.conf');
 
-  const edit = (file: string, change: (text: string) => string) =>
-    writeFileSync(join(folder, file), change(readFileSync(join(folder, file), 'utf8')));
+  const network = { cluster: { ...rig.network, controlPlaneTargetGroups: [targetGroup] } };
+  writeFileSync(join(folder, 'network.json'), JSON.stringify(network));
+  const commandSettings = { ...rig.settings };
+
+  const edit = (file: string, change: (text: string) => string) => editFile(join(folder, file), change);
   /** Tried again for as long as a control plane that has lost a member may need. */
   const kubectl = (...args: string[]) =>
     vi.waitFor(
@@ -88,7 +92,7 @@ async function openCluster(shape: Shape) {
   /** Starts `millwright` on the cluster's files. */
   function start(words: string, { withFiles = true } = {}) {
     const files = withFiles ? ['-f', folder] : ['--cluster', 'example', '--region', rig.region];
-    const command = startProgram([process.execPath, cli, ...words.split(' '), ...files], rig.settings);
+    const command = startProgram([process.execPath, cli, ...words.split(' '), ...files], commandSettings);
     command.child.stdin.end();
     if (process.env.VERBOSE) command.child.stderr.on('data', (text) => process.stderr.write(text));
     return command;
@@ -124,26 +128,6 @@ async function openCluster(shape: Shape) {
       .sort();
   }
 
-  async function writeFiles() {
-    cpSync(join(EXAMPLES, 'kubeadm'), folder, { recursive: true });
-    writeFileSync(
-      join(folder, 'network.json'),
-      JSON.stringify({ cluster: { ...rig.network, controlPlaneTargetGroups: [targetGroup] } }),
-    );
-    edit('cluster.yaml', (text) =>
-      text.replace(/replicas: (\d)/g, (_, count) => `replicas: ${count === '3' ? shape.masters : shape.nodes}`),
-    );
-    // Debian has one etcd.
-    edit('bootstrap/init.txt', (text) => `${text}      etcd: { local: { imageTag: ${ETCD_TAG} } }\n`);
-    await output('sh', [
-      join(folder, 'make-secrets.sh'),
-      ENDPOINT,
-      ...(shape.certificateFiles ? ['--certificate-files'] : []),
-    ]);
-    if (shape.withoutProviderIds)
-      edit('secrets/bootstrap.yaml', (text) => text.replace(/^ +kubeletExtraArgs:\n.*\n.*\n/gm, ''));
-  }
-
   /** It has only the rights of examples/adapter-rbac.yaml, and signs in through a program. */
   async function writeAdapterKubeconfig() {
     const apiVersion = 'client.authentication.k8s.io/v1';
@@ -154,10 +138,15 @@ async function openCluster(shape: Shape) {
   }
 
   const millwright = (...args: string[]) =>
-    output(process.execPath, [cli, ...args, '-f', folder], isolatedEnvironment(rig.settings));
+    output(process.execPath, [cli, ...args, '-f', folder], isolatedEnvironment(commandSettings));
+
+  async function deployWorkload() {
+    await kubectl('apply', '-f', fileURLToPath(new URL('workload.yaml', import.meta.url)));
+    await kubectl('wait', '--for=jsonpath={.status.readyReplicas}=2', 'deployment/web');
+  }
 
   return {
-    ...{ rig, folder, admin, kubeconfig, hosts, balancer, edit, kubectl, list, start, etcdMembers },
+    ...{ rig, folder, admin, kubeconfig, hosts, balancer, edit, kubectl, list, start, etcdMembers, deployWorkload },
     run: (words: string) => start(words).ended,
     instanceIds: () => hosts.live().map(({ instanceId }) => instanceId),
     casualties: async () => (await Promise.all(casualties.splice(0))).flat(),
@@ -167,13 +156,25 @@ async function openCluster(shape: Shape) {
       ),
 
     async install() {
-      await writeFiles();
+      await writeOwnData(folder, shape);
       await millwright('create', 'example-control-plane-0');
       await kubectl('apply', '-f', join(EXAMPLES, 'adapter-rbac.yaml'));
       await writeAdapterKubeconfig();
       await millwright('apply', '--yes', '--kubeconfig', kubeconfig, '--healthy-timeout', '3m');
-      await kubectl('apply', '-f', fileURLToPath(new URL('workload.yaml', import.meta.url)));
-      await kubectl('wait', '--for=jsonpath={.status.readyReplicas}=2', 'deployment/web');
+      await deployWorkload();
+    },
+
+    /** For a cluster whose keys Millwright holds. */
+    async signIn() {
+      mkdirSync(dirname(admin), { recursive: true });
+      writeFileSync(admin, await millwright('kubeconfig'));
+    },
+
+    /** The seal key is lost with it. */
+    async loseDatabase() {
+      const empty = await emptyNamespace(rig);
+      await rig.replaceWorker(empty);
+      Object.assign(commandSettings, empty);
     },
 
     async expireSecrets() {

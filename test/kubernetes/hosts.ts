@@ -1,6 +1,6 @@
 import { type ChildProcess, execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, chownSync, copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { networkInterfaces, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -49,10 +49,13 @@ export function runHosts({ proxy, aws }: Rig, clusterName: string, onKilled: (ho
     copyFileSync(new URL('host.sh', import.meta.url), join(folder, 'host.sh'));
     const variables = {
       'ds.meta_data.local_hostname': nodeName,
+      'ds.meta_data.local_ipv4': address,
       'v1.availability_zone': zone,
       'v1.instance_id': instanceId,
     };
     writeFileSync(join(folder, 'user-data.sh'), await bootScriptOf(aws, instanceId, variables));
+    writeFileSync(join(folder, 'boot.log'), '');
+    chownSync(join(folder, 'boot.log'), HOST_USER, HOST_USER);
 
     const version = Object.keys(IMAGES).find((one) => IMAGES[one] === ImageId);
     const isMaster = tags['sigs.k8s.io/cluster-api-provider-aws/role'] === 'control-plane';
@@ -65,6 +68,7 @@ export function runHosts({ proxy, aws }: Rig, clusterName: string, onKilled: (ho
       for (const launch of proxy.launches.filter(({ tags }) => tags['millwright/cluster'] === clusterName)) {
         const host = hosts.get(launch.instanceId);
         if (!host && launch.state === 'running') hosts.set(launch.instanceId, await boot(launch));
+        if (host?.isUp) proxy.setCondition(host.instanceId, { console: fileOf(host, 'boot.log') });
         if (host?.isUp && launch.state !== 'running') {
           kill(host);
           onKilled(host);
@@ -77,6 +81,8 @@ export function runHosts({ proxy, aws }: Rig, clusterName: string, onKilled: (ho
   return {
     root,
     live: () => [...hosts.values()].filter(({ isUp }) => isUp),
+    /** How many hosts have been told to start a cluster. */
+    starts: () => [...hosts.values()].filter((host) => fileOf(host, 'user-data.sh').includes('kubeadm init')).length,
     async stop({ keepsLogs = false } = {}) {
       isStopping = true;
       await following;
@@ -86,6 +92,8 @@ export function runHosts({ proxy, aws }: Rig, clusterName: string, onKilled: (ho
     },
   };
 }
+
+const fileOf = ({ folder }: Host, name: string) => readFileSync(join(folder, name), 'utf8');
 
 /** The host waits, in its first two namespaces, until it has been given its users and its network. */
 async function powerOn(folder: string, args: string[]) {

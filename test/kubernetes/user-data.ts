@@ -1,11 +1,11 @@
 import { dirname } from 'node:path';
-import { gunzipSync } from 'node:zlib';
 import { parse } from 'yaml';
-import { type Aws, userDataOf } from '../support/account.js';
+import type { Aws } from '../support/account.js';
+import { fetchedDataOf } from '../support/kubeadm-machines.js';
 
 /** Stands in for the fetcher and for cloud-init, which the boot tests run: the instance's cloud-config, as a script. */
 export async function bootScriptOf(aws: Aws, instanceId: string, variables: Record<string, string>) {
-  const template = await fetchData(aws, (await userDataOf(aws, instanceId)).toString());
+  const template = await fetchedDataOf({ aws }, instanceId);
   const { write_files: files = [], runcmd = [] } = parse(
     template.replace(/\{\{ (\S+) \}\}/g, (_, name) => variables[name]),
   );
@@ -14,12 +14,4 @@ export async function bootScriptOf(aws: Aws, instanceId: string, variables: Reco
     return `mkdir -p ${dirname(path)}; echo ${base64} | base64 -d >${path}; chmod ${permissions} ${path}`;
   });
   return [...writes, ...runcmd].join('\n');
-}
-
-async function fetchData({ secrets }: Aws, userData: string) {
-  const { prefix, count } = JSON.parse(/^\{"store".*$/m.exec(userData)[0]);
-  const chunks = [];
-  for (let index = 0; index < count; index++)
-    chunks.push((await secrets.getSecretValue({ SecretId: `${prefix}/${index}` })).SecretBinary);
-  return gunzipSync(Buffer.concat(chunks)).toString();
 }

@@ -112,7 +112,9 @@ function clientsFor(config: KubeConfig, server: string): Api {
 async function request(config: KubeConfig, method: string, url: string, body?: object): Promise<unknown> {
   const options = { method, signal: AbortSignal.timeout(CALL_TIMEOUT_MS) };
   await config.applyToHTTPSOptions(options);
-  const sent = httpsRequest(url, options).setHeader('Content-Type', 'application/apply-patch+yaml');
+  const sent = httpsRequest(url, options);
+  // The API server answers 406 to a discovery that has this type.
+  if (body) sent.setHeader('Content-Type', 'application/apply-patch+yaml');
   const [response] = (await once(sent.end(body && JSON.stringify(body)), 'response')) as [IncomingMessage];
   const [status = 0, text] = [response.statusCode, await readText(response)];
   if (status >= 300) throw new ApiException(status, response.statusMessage ?? '', text, {});

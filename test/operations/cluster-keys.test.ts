@@ -90,7 +90,7 @@ test("with Temporal's database lost, an apply finds the keys and launches nothin
   const cluster = kubeadmCluster(rig);
   await start(cluster);
   const millwright = await inEmptyNamespace(rig);
-  expect(actionsOf(await millwright.applyCluster({ cluster, machines: [kubeadmMaster()] }))).toEqual(['none m0']);
+  expect(actionsOf(await millwright.applyCluster({ cluster, machines: [kubeadmMaster()] }))).toEqual(['recover m0']);
   expect(await millwright.getKubeconfig({ cluster })).toHaveProperty('kubeconfig');
   await expectOneSetOfKeys(cluster);
 });
@@ -115,8 +115,11 @@ test('masters that avoid Secrets Manager must be given keys, and it is never cal
   const cluster = kubeadmCluster(rig, { keys: JSON.stringify(keys) });
   await start(cluster, options);
   await rig.millwright.getKubeconfig({ cluster });
+  const calls = () => rig.proxy.calls.filter(({ service }) => service === 'secretsmanager').map(({ action }) => action);
+  expect(calls()).toEqual([]);
+  // A cluster's delete lists every store, in case a record has been lost.
   await rig.millwright.deleteCluster({ cluster });
-  expect(rig.proxy.calls.filter(({ service }) => service === 'secretsmanager')).toEqual([]);
+  expect(calls()).toEqual(['ListSecrets']);
   expect(discloses(await runsOn(rig), keys.ca.key.split('\n')[2])).toBe(false);
 });
 

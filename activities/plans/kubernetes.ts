@@ -1,4 +1,4 @@
-import { hasNetworkPlugin, NO_NETWORK_PLUGIN } from '../../contract/addons.js';
+import { warningsOfAddons } from '../../contract/addons.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import { asFailure } from '../../model/failure.js';
 import { addonsOf, areAddonsDue } from '../admission/addons.js';
@@ -16,10 +16,10 @@ export async function reviewKubernetes(
   const requested = await addonsOf(session.engine, currentWorkflow());
   const { addons } = requested;
   const hasMasters = machines.some(({ current }) => current?.role === 'control-plane');
-  const isFounding = !hasMasters && wanted.some((machine) => machine.role === 'control-plane' && 'kubeadm' in machine);
+  const founding = wanted.filter((machine) => !hasMasters && machine.role === 'control-plane' && 'kubeadm' in machine);
   const names = addons.map(({ name }) => name).join(', ');
   const warnings = [
-    ...(isFounding && !hasNetworkPlugin(addons) ? [NO_NETWORK_PLUGIN] : []),
+    ...warningsOfAddons(addons, founding.map(({ spec }) => spec)),
     ...(hasMasters && names && areAddonsDue(requested, ledger) ? [`these add-ons will be applied: ${names}`] : []),
   ];
   const refusals = await planKeys(session).then(

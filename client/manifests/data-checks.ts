@@ -1,6 +1,6 @@
 import { checkDelivery } from '../../bootstrap/delivery.js';
 import { readPayload } from '../../bootstrap/payload.js';
-import { NO_NETWORK_PLUGIN } from '../../contract/addons.js';
+import { warningsOfAddons } from '../../contract/addons.js';
 import { DATA_FIELDS, userDataFormatOf } from '../../contract/bootstrap.js';
 import { type Problem, RequestError } from '../../contract/core/failures.js';
 import { MAX_POOL_BYTES } from '../../contract/core/limits.js';
@@ -70,13 +70,11 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
   return manifests.locate(warnings).map(describeProblem);
 }
 
-/** The engine's plan gives this warning too, so it is not among the files' own. */
+/** The engine's plan gives these warnings too, so they are not among the files' own. */
 export function addonWarnings(manifests: LoadedManifests): string[] {
   const { machines } = manifests.requestSoFar();
-  const hasMasters = machines.some(
-    ({ role, bootstrap }) => role === 'control-plane' && bootstrap?.format === 'kubeadm',
-  );
-  return hasMasters && manifests.lacksNetworkPlugin ? [NO_NETWORK_PLUGIN] : [];
+  const masters = machines.filter(({ role, bootstrap }) => role === 'control-plane' && bootstrap?.format === 'kubeadm');
+  return manifests.addons ? warningsOfAddons(manifests.addons, masters.map(({ spec }) => spec)) : [];
 }
 
 /** Placeholders for what valid files may still lack. Any value will do to measure a request. */

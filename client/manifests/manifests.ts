@@ -1,4 +1,4 @@
-import { hasNetworkPlugin } from '../../contract/addons.js';
+import type { Addons } from '../../contract/schemas/kubernetes.js';
 import type { Problem } from '../../contract/core/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { ClusterKeys } from '../../contract/schemas/kubernetes.js';
@@ -189,10 +189,10 @@ export class LoadedManifests implements Manifests {
     return first && nameOfDraft(first);
   }
 
-  /** Whether the ClusterResourceSets hold no network plugin. Add-ons that a request writes out may be sealed. */
-  get lacksNetworkPlugin(): boolean {
+  /** The ClusterResourceSets. `undefined` for add-ons that a request writes out, which may be sealed. */
+  get addons(): Addons | undefined {
     const { kubernetes } = this.contents;
-    return kubernetes !== undefined && !kubernetes.hasWrittenAddons && !hasNetworkPlugin(kubernetes.forLaunch().addons);
+    return kubernetes && !kubernetes.hasWrittenAddons ? kubernetes.forLaunch().addons : undefined;
   }
 
   /** Warnings that say why `planRequest` has no data from the files' KubeadmConfigSpecs. */

@@ -1,6 +1,10 @@
+import { execSync } from 'node:child_process';
 import { asBatch, besideRelease, oneByOne, paced, pacedOpenTofu, resume, single, unpaced } from './machines.js';
 import { migration } from './migration.js';
 import { idlePool, poolBesideOpenTofu, pools } from './pools.js';
+
+/** Its hosts need root, and a network namespace of their own. */
+const onKubernetes = () => execSync('KUBERNETES_BENCH=1 npm run test:kubernetes', { stdio: 'inherit' });
 
 /** These run when none is named. */
 export const USUAL = {
@@ -18,6 +22,7 @@ export const ON_REQUEST = {
   1000: ['1,000 machines, no limits or delays', () => unpaced(1000)],
   scale: ['100 and 1,000 machines beside release 0.3.0, no limits or delays', besideRelease],
   migration: ["A new worker moves 1,000 of release 0.3.0's records", migration],
+  kubernetes: ['Three masters and two nodes on real Kubernetes, beside release 0.3.0', onKubernetes],
   'batch-0.3.0': ['60 machines under limits: release 0.3.0', () => paced(asBatch, { isRelease: true })],
   'pool-0.3.0': ['Pools of 100 and 1,000 under limits: release 0.3.0', () => pools({ isRelease: true })],
   'tofu-10': ['60 machines under limits: OpenTofu, parallelism 10', () => pacedOpenTofu(10)],

@@ -37,7 +37,7 @@ export function useTemplate(shape: Shape): Cluster {
   return useHosts(shape, ({ folder }) => writeTemplate(folder, shape));
 }
 
-function useHosts(shape: Shape, prepare: (cluster: Cluster) => unknown): Cluster {
+export function useHosts(shape: Shape, prepare: (cluster: Cluster) => unknown): Cluster {
   let cluster: Cluster;
   let keepsLogs = true;
   beforeAll(async () => {
@@ -51,9 +51,10 @@ function useHosts(shape: Shape, prepare: (cluster: Cluster) => unknown): Cluster
 }
 
 async function openCluster(shape: Shape) {
-  const cli = RELEASE ? (await buildRelease(RELEASES[RELEASE])).command : CLI;
-  const [lingerMs, MILLWRIGHT_MASTER_DRAIN] = shape.hasSlowBalancer ? [20_000, ''] : [2000, '3s'];
-  const settings = { MILLWRIGHT_POLL_INTERVAL: '500ms', MILLWRIGHT_MASTER_DRAIN };
+  const { release = RELEASE, isAsInProduction, hasSlowBalancer = isAsInProduction } = shape;
+  const cli = release ? (await buildRelease(RELEASES[release])).command : CLI;
+  const [lingerMs, MILLWRIGHT_MASTER_DRAIN] = hasSlowBalancer ? [20_000, ''] : [2000, '3s'];
+  const settings = { MILLWRIGHT_POLL_INTERVAL: isAsInProduction ? '' : '500ms', MILLWRIGHT_MASTER_DRAIN };
   const rig = await startRig(inject('servers'), settings, { command: cli });
   const [targetGroup] = rig.network.controlPlaneTargetGroups;
   rig.proxy.publish({ images: [{ imageId: IMAGES[NEW_VERSION] }] });

@@ -16,6 +16,10 @@ export interface Shape {
   withoutProviderIds?: boolean;
   /** The balancer lingers as long as AWS's, and the worker pauses as it does by default. Otherwise both are short. */
   hasSlowBalancer?: boolean;
+  /** For the benchmark: a slow balancer, and a worker that polls as seldom as it does by default. */
+  isAsInProduction?: boolean;
+  /** Runs that release in place of today's code. */
+  release?: string;
 }
 
 export const editFile = (path: string, change: (text: string) => string) =>

@@ -39,13 +39,13 @@ test('one command takes the file to five Nodes that can run pods', async () => {
 test('a successor whose kubeadm fails ends the request with its output, and kubeadm-config is taken back', async () => {
   const original = readFileSync(join(cluster.folder, 'cluster.yaml'), 'utf8');
   onTestFinished(() => cluster.edit('cluster.yaml', () => original));
-  const sabotage = 'kubeadmConfigSpec:\n    preKubeadmCommands: [rm /etc/kubernetes/pki/sa.key]';
+  const sabotage = 'kubeadmConfigSpec:\n    preKubeadmCommands: [rm /run/kubeadm/kubeadm-join-config.yaml]';
   cluster.edit('cluster.yaml', (text) => text.replace('kubeadmConfigSpec:', sabotage).replace('value: 1h', 'value: 3h'));
   const before = cluster.instanceIds();
 
   expect(await cluster.run('apply --yes --allow-replace --healthy-timeout 1h')).toMatchObject({
     code: 1,
-    stderr: expect.stringMatching(/kubeadm failed on instance[^]*service account key/),
+    stderr: expect.stringMatching(/kubeadm failed on instance[^]*no such file or directory/),
   });
   await expect.poll(cluster.instanceIds).toEqual(before);
   expect(await cluster.kubectl('get', 'configmap', 'kubeadm-config', '-n', 'kube-system', '-o', 'yaml')).not.toMatch(

@@ -27,6 +27,7 @@ export interface Host {
   address: string;
   folder: string;
   isUp: boolean;
+  poweredAt: number;
   process: ChildProcess;
 }
 
@@ -60,7 +61,7 @@ export function runHosts({ proxy, aws }: Rig, clusterName: string, onKilled: (ho
     const version = Object.keys(IMAGES).find((one) => IMAGES[one] === ImageId);
     const isMaster = tags['sigs.k8s.io/cluster-api-provider-aws/role'] === 'control-plane';
     const process = await powerOn(folder, [PROGRAMS, version, nodeName, address, GATEWAY]);
-    return { instanceId, isMaster, nodeName, address, folder, isUp: true, process };
+    return { instanceId, isMaster, nodeName, address, folder, isUp: true, poweredAt: Date.now(), process };
   }
 
   async function follow() {

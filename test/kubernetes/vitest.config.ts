@@ -2,7 +2,7 @@ import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    include: ['test/kubernetes/*.test.ts'],
+    include: [process.env.KUBERNETES_BENCH ? 'test/kubernetes/*.bench.ts' : 'test/kubernetes/*.test.ts'],
     setupFiles: 'test/support/isolate.ts',
     globalSetup: 'test/support/global-setup.ts',
     // A control plane keeps two cores busy, and there is one address for its balancer.

@@ -4,6 +4,7 @@ import { featuresOf } from '../../iam/features.js';
 import { iamPolicies } from '../../iam/policy.js';
 import { launchForeign } from '../support/account.js';
 import { accessesOf, allows } from '../support/iam.js';
+import { KUBEADM_SUCCEEDED, kubeadmCluster, kubeadmMaster } from '../support/kubeadm-machines.js';
 import { ignition, machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf } from '../support/waiting.js';
@@ -179,6 +180,19 @@ test('the replacement of a balanced machine with an Elastic IP, and its diagnosi
 
   expect([rig.proxy.count('RunInstances'), rig.proxy.count('AllocateAddress')]).toEqual([2, 1]);
   expectCovered(cluster, entry, ['s3', 'instance-profile', 'load-balancers', 'elastic-ip', 'diagnose']);
+});
+
+test('a first master with kubeadm data, whose cluster is deleted and made again', async () => {
+  rig.proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } });
+  const cluster = newCluster({ kubernetes: kubeadmCluster(rig).kubernetes });
+  const entry = kubeadmMaster();
+  for (let life = 0; life < 2; life++) {
+    await rig.millwright.createMachine({ cluster, ...entry });
+    await rig.millwright.deleteCluster({ cluster });
+  }
+
+  expect([rig.proxy.count('RestoreSecret'), rig.proxy.count('PutSecretValue')]).toEqual([1, 1]);
+  expectCovered(cluster, entry, ['secrets-manager', 'cluster-keys', 'instance-profile', 'search', 'diagnose']);
 });
 
 test('a pool that is made, rolled, scaled and deleted', async () => {

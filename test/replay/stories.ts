@@ -2,6 +2,7 @@ import { HOOK_NAMES } from '../../contract/core/workflows.js';
 import { STAMP } from '../../model/migration.js';
 import { launchForeign } from '../support/account.js';
 import { masters, pool } from '../support/fleets.js';
+import { KUBEADM_SUCCEEDED, kubeadmCluster, kubeadmMaster } from '../support/kubeadm-machines.js';
 import { machine, request } from '../support/requests.js';
 import type { Rig } from '../support/rig.js';
 import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
@@ -18,6 +19,7 @@ const STORIES = {
   changes,
   pools,
   throughHooks,
+  withKubeadm,
   heldUp,
   moved,
   operating,
@@ -187,6 +189,15 @@ async function throughHooks({ millwright, proxy }: Rig, cluster) {
   await millwright.deleteMachines({ cluster, names: ['m1'] });
   await millwright.deleteCluster({ cluster });
   await server.close();
+}
+
+async function withKubeadm(rig: Rig) {
+  const { millwright, proxy } = rig;
+  const cluster = kubeadmCluster(rig);
+  proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } });
+  await failureOf(millwright.applyCluster({ cluster, machines: [kubeadmMaster()], rollout: { healthy: '5s' } }));
+  await millwright.getKubeconfig({ cluster });
+  await millwright.deleteCluster({ cluster });
 }
 
 async function heldUp({ millwright, faults, proxy }: Rig, cluster) {

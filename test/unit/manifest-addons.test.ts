@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { addonWarnings, checkRequestSize } from '../../client/manifests/data-checks.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
-import { NO_NETWORK_PLUGIN } from '../../contract/addons.js';
+import { CSI_OFF_THE_HOST, NO_NETWORK_PLUGIN, warningsOfAddons } from '../../contract/addons.js';
 import { BOOTSTRAP, load, object, problemsOf, yaml } from '../fixtures/manifests.js';
 import { capiCluster, containing, desired, ENDPOINT, withKubeadm } from '../fixtures/whole-cluster.js';
 
@@ -121,6 +121,19 @@ test.each([
 ])('only validate warns of masters with no network plugin: %#', async (files, warnings) => {
   const manifests = (await load(files)) as LoadedManifests;
   expect([addonWarnings(manifests), manifests.warnings]).toEqual([warnings, []]);
+});
+
+test.each([
+  [{}, {}, true],
+  [{ hostNetwork: true }, {}, false],
+  [{}, { httpPutResponseHopLimit: 2 }, false],
+  [{}, { httpTokens: 'optional' }, false],
+  [{ containers: [{ image: 'other:v1' }] }, {}, false],
+])('a CSI controller with %j, on masters with %j, is warned of: %s', (pod, instanceMetadataOptions, isWarned) => {
+  const containers = [{ image: 'registry.k8s.io/provider-aws/aws-ebs-csi-driver:v1.25.0' }];
+  const objects = [{ ...thing('Deployment'), spec: { template: { spec: { containers, ...pod } } } }];
+  const warnings = warningsOfAddons([{ name: 'csi', objects }], [{ instanceMetadataOptions }]);
+  expect(warnings.includes(CSI_OFF_THE_HOST)).toBe(isWarned);
 });
 
 test('a plugin with 2 MB of definitions loads, and fits in a request', { timeout: 60_000 }, async () => {

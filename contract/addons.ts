@@ -32,6 +32,7 @@ function letsPodsUseRole({ instanceMetadataOptions: options }: MachineSpec): boo
 /** What would not work in a new cluster with these add-ons and masters. */
 export function warningsOfAddons(addons: Addons, masters: MachineSpec[]): string[] {
   if (masters.length === 0) return [];
-  const isCsiCutOff = !masters.every(letsPodsUseRole) && addons.some(({ objects }) => objects.some(isCsiControllerOffTheHost));
+  const isCsiCutOff =
+    !masters.every(letsPodsUseRole) && addons.some(({ objects }) => objects.some(isCsiControllerOffTheHost));
   return [...(hasNetworkPlugin(addons) ? [] : [NO_NETWORK_PLUGIN]), ...(isCsiCutOff ? [CSI_OFF_THE_HOST] : [])];
 }

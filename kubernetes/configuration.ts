@@ -88,11 +88,12 @@ function textIn({ data }: V1ConfigMap): string {
 }
 
 async function write({ api }: Adapter, body: V1ConfigMap, text: string, previous?: string): Promise<void> {
-  const annotations = { ...body.metadata?.annotations, [PREVIOUS]: previous } as Record<string, string>;
+  const { metadata = {} } = body;
+  const annotations = { ...metadata.annotations, [PREVIOUS]: previous } as Record<string, string>;
   const data = { ...body.data, ClusterConfiguration: text };
-  await api.core.replaceNamespacedConfigMap({ ...CONFIG, body: { data, metadata: { ...body.metadata, annotations } } });
+  await api.core.replaceNamespacedConfigMap({ ...CONFIG, body: { data, metadata: Object.assign(metadata, { annotations }) } });
 }
 
 function minorOf(version: string): number {
-  return versionNumbers(version)[1] ?? 0;
+  return versionNumbers(version)[1];
 }

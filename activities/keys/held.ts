@@ -17,7 +17,7 @@ export interface OpenKeys {
 const opened = new SharedResults({ max: 100, ttlMs: 60_000 });
 
 /** The keys that the cluster's record holds or points to, if any. */
-export async function heldKeys(session: ClusterSession): Promise<OpenKeys | undefined> {
+async function heldKeys(session: ClusterSession): Promise<OpenKeys | undefined> {
   const { keys } = await readCluster(session);
   return keys && openKeys(session, keys);
 }

@@ -16,7 +16,7 @@ async function hasKubeadmSucceeded(aws: Aws, instanceId: string): Promise<boolea
   const console = await readConsole(aws, instanceId).catch((error: unknown) => {
     if (!(error instanceof AwsError)) throw error;
   });
-  const outcome = console && kubeadmOutcomeIn(console.toString());
+  const outcome = console ? kubeadmOutcomeIn(console.toString()) : undefined;
   if (outcome?.succeeded === false)
     throw failure('LaunchFailed', `kubeadm failed on instance ${instanceId}. Its output ends:\n${outcome.output}\n`);
   return outcome !== undefined;

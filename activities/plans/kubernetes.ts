@@ -19,7 +19,10 @@ export async function reviewKubernetes(
   const founding = wanted.filter((machine) => !hasMasters && machine.role === 'control-plane' && 'kubeadm' in machine);
   const names = addons.map(({ name }) => name).join(', ');
   const warnings = [
-    ...warningsOfAddons(addons, founding.map(({ spec }) => spec)),
+    ...warningsOfAddons(
+      addons,
+      founding.map(({ spec }) => spec),
+    ),
     ...(hasMasters && names && areAddonsDue(requested, ledger) ? [`these add-ons will be applied: ${names}`] : []),
   ];
   const refusals = await planKeys(session).then(

@@ -64,7 +64,7 @@ export function isArguments(key: string): boolean {
 }
 
 /** Applies `edit` to every field, innermost first, and sorts the keys. A field that it makes undefined is left out. */
-export function editFields(
+function editFields(
   value: unknown,
   edit: (key: string, item: unknown, parentKey: string) => unknown,
   path: string[] = [],

@@ -61,6 +61,11 @@ function isDefect(error: unknown): error is Error {
   return error instanceof TypeError || error instanceof ReferenceError || error instanceof RangeError;
 }
 
+/** A message may quote a host's output. Its lines are indented, so that none can pass for one of ours. */
+function linesOf(message: string): string[] {
+  return message.trimEnd().replaceAll('\n', '\n  ').split('\n');
+}
+
 function sayLines({ type, lines: [first = '', ...rest] }: CommandError): void {
   if (type === 'Interrupted' || type === 'StillRunning') say(first);
   else say(`error: ${first}`, 'red');
@@ -70,13 +75,13 @@ function sayLines({ type, lines: [first = '', ...rest] }: CommandError): void {
 function explain({ type, message, details }: MillwrightError): void {
   const { problems = [], machines = [], cleanup, console } = details;
   const onlyProblems = problems.length > 0 && machines.length === 0;
-  say(`error: ${type}: ${onlyProblems ? count(problems.length, 'problem') : message}`, 'red');
+  say(linesOf(`error: ${type}: ${onlyProblems ? count(problems.length, 'problem') : message}`), 'red');
   if (onlyProblems) say(problems.map(problemLine));
   const rows = machines.map(({ name, outcome, machine, failure }) => [
     name,
     outcome,
     machine?.instanceId,
-    failure && `${failure.type}: ${failure.message}`,
+    failure && linesOf(`${failure.type}: ${failure.message}`)[0],
   ]);
   say(tableOf(['NAME', 'OUTCOME', 'INSTANCE', 'FAILURE'], rows));
   say(cleanupTable(cleanup?.resources ?? []));

@@ -74,7 +74,12 @@ export async function checkBootstrapData(manifests: LoadedManifests): Promise<st
 export function addonWarnings(manifests: LoadedManifests): string[] {
   const { machines } = manifests.requestSoFar();
   const masters = machines.filter(({ role, bootstrap }) => role === 'control-plane' && bootstrap?.format === 'kubeadm');
-  return manifests.addons ? warningsOfAddons(manifests.addons, masters.map(({ spec }) => spec)) : [];
+  return manifests.addons
+    ? warningsOfAddons(
+        manifests.addons,
+        masters.map(({ spec }) => spec),
+      )
+    : [];
 }
 
 /** Placeholders for what valid files may still lack. Any value will do to measure a request. */

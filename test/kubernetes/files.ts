@@ -56,7 +56,11 @@ export function writeTemplate(folder: string, shape: Shape) {
     apiServer: { extraArgs: [{ name: 'event-ttl', value: '1h' }] },
     etcd: { local: { imageTag: ETCD_TAG } },
   };
-  for (const { nodeRegistration } of [ofMasters.initConfiguration, ofMasters.joinConfiguration, ofNodes.joinConfiguration])
+  for (const { nodeRegistration } of [
+    ofMasters.initConfiguration,
+    ofMasters.joinConfiguration,
+    ofNodes.joinConfiguration,
+  ])
     nodeRegistration.kubeletExtraArgs = [
       { name: 'cloud-provider', value: 'external' },
       // A real cloud controller would give the Node its address.

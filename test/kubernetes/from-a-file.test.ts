@@ -40,7 +40,9 @@ test('a successor whose kubeadm fails ends the request with its output, and kube
   const original = readFileSync(join(cluster.folder, 'cluster.yaml'), 'utf8');
   onTestFinished(() => cluster.edit('cluster.yaml', () => original));
   const sabotage = 'kubeadmConfigSpec:\n    preKubeadmCommands: [rm /run/kubeadm/kubeadm-join-config.yaml]';
-  cluster.edit('cluster.yaml', (text) => text.replace('kubeadmConfigSpec:', sabotage).replace('value: 1h', 'value: 3h'));
+  cluster.edit('cluster.yaml', (text) =>
+    text.replace('kubeadmConfigSpec:', sabotage).replace('value: 1h', 'value: 3h'),
+  );
   const before = cluster.instanceIds();
 
   expect(await cluster.run('apply --yes --allow-replace --healthy-timeout 1h')).toMatchObject({

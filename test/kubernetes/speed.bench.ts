@@ -24,7 +24,8 @@ async function floorOf(cluster: Cluster) {
   const readyAt = ({ status }) => Date.parse(status.conditions.find(({ type }) => type === 'Ready').lastTransitionTime);
   const masters = cluster.hosts.live().filter(({ isMaster }) => isMaster);
   const times = masters.map(
-    ({ nodeName, poweredAt }) => Math.max(...pods.filter(({ spec }) => spec.nodeName === nodeName).map(readyAt)) - poweredAt,
+    ({ nodeName, poweredAt }) =>
+      Math.max(...pods.filter(({ spec }) => spec.nodeName === nodeName).map(readyAt)) - poweredAt,
   );
   return round(times.reduce((sum, time) => sum + time) / 1000);
 }

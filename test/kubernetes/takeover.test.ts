@@ -33,7 +33,12 @@ test("a cluster that 0.3.0's example made is taken over with its keys, and rolle
   writeTemplate(cluster.folder, SHAPE);
   expect(await cluster.run('apply --yes')).toMatchObject({ code: 1, stderr: expect.stringMatching(/four Secrets/) });
 
-  writeFileSync(join(cluster.folder, 'keys.yaml'), secretsOfCluster().map((one) => stringify(one)).join('---\n'));
+  writeFileSync(
+    join(cluster.folder, 'keys.yaml'),
+    secretsOfCluster()
+      .map((one) => stringify(one))
+      .join('---\n'),
+  );
   expect(await cluster.run('apply --yes')).toMatchObject({ code: 0 });
   expect(cluster.instanceIds()).toEqual(before);
 

@@ -36,12 +36,15 @@ test('a changed spec plans a replacement that names its fields and no secret, an
   expect(discloses(changed, 'correct-horse')).toBe(false);
 });
 
-test.each([{ endpoint: '127.0.0.1:2' }, { podCIDRs: ['10.32.0.0/16'] }])('a change to %j is refused', async (change) => {
-  const { cluster } = await started();
-  const changed = { ...cluster, kubernetes: { ...cluster.kubernetes, ...change } };
-  const applying = rig.millwright.applyCluster({ cluster: changed, machines: [kubeadmMaster(SPEC)] });
-  expect((await failureOf(applying)).message).toContain(`cluster.kubernetes.${Object.keys(change)[0]} cannot change`);
-});
+test.each([{ endpoint: '127.0.0.1:2' }, { podCIDRs: ['10.32.0.0/16'] }])(
+  'a change to %j is refused',
+  async (change) => {
+    const { cluster } = await started();
+    const changed = { ...cluster, kubernetes: { ...cluster.kubernetes, ...change } };
+    const applying = rig.millwright.applyCluster({ cluster: changed, machines: [kubeadmMaster(SPEC)] });
+    expect((await failureOf(applying)).message).toContain(`cluster.kubernetes.${Object.keys(change)[0]} cannot change`);
+  },
+);
 
 test('a plan honours rolloutAfter and certificatesExpiryDays', async () => {
   const { plan } = await started();

@@ -5,10 +5,10 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
 import { assumedAccount } from '../contract/spec.js';
 
-const READS: string[] = ['listMachines', 'planCluster', 'describeMachine'] satisfies WorkflowName[];
+const BRIEF: string[] = ['listMachines', 'planCluster', 'describeMachine', 'reportNodes'] satisfies WorkflowName[];
 
-/** The workflows that someone may need to find again: all but the short ones that only read. */
-export const LASTING_WORKFLOWS = Object.keys(requestSchemas).filter((name) => !READS.includes(name));
+/** The workflows that someone may need to find again: all but the short ones that only read or report. */
+export const LASTING_WORKFLOWS = Object.keys(requestSchemas).filter((name) => !BRIEF.includes(name));
 
 export const WRITING_WORKFLOWS = LASTING_WORKFLOWS.filter((name) => name !== 'awaitHealthy');
 
@@ -27,6 +27,7 @@ export interface Subject {
   names?: string[];
   machines?: unknown[];
   replicas?: number;
+  instanceId?: string;
 }
 
 const counted = ({ length }: unknown[] = []): string => `${length} machine${length === 1 ? '' : 's'}`;
@@ -52,6 +53,10 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   setHooks: () => 'Set the hooks of',
   describeMachine: ({ name = '' }) => `Describe machine ${name} in`,
   getKubeconfig: () => 'Mint a kubeconfig for',
+  pauseCluster: () => 'Pause',
+  resumeCluster: () => 'Resume',
+  reportDisruption: ({ instanceId = '' }) => `Report a disruption of ${instanceId} in`,
+  reportNodes: () => 'Report on the Nodes of',
   checkAccount: () => 'Check the account of',
 };
 

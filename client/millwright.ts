@@ -131,7 +131,7 @@ export class Millwright {
     return this.#execute('scalePool', request, options);
   }
 
-  /** Rolls the pool, even if nothing differs: onto `bootstrap` if that is given, and onto the newest image of its lookup. */
+  /** Rolls the pool, even if nothing differs: onto `bootstrap` if that is given, and onto the newest image of its lookup. With a member's name, it replaces that member alone. */
   replacePool(request: InputOf<'replacePool'>, options?: StartOptions): Promise<ResultOf<'replacePool'>> {
     return this.#execute('replacePool', request, options);
   }
@@ -178,6 +178,25 @@ export class Millwright {
   /** Reports what would stop the request, as the worker's credentials see it. */
   checkAccount(request: InputOf<'checkAccount'>, options?: StartOptions): Promise<ResultOf<'checkAccount'>> {
     return this.#execute('checkAccount', request, options);
+  }
+
+  /** Stops healing and rolls at their next step, and refuses applies, until `resumeCluster`. */
+  pauseCluster(request: InputOf<'pauseCluster'>, options?: StartOptions): Promise<ResultOf<'pauseCluster'>> {
+    return this.#execute('pauseCluster', request, options);
+  }
+
+  resumeCluster(request: InputOf<'resumeCluster'>, options?: StartOptions): Promise<ResultOf<'resumeCluster'>> {
+    return this.#execute('resumeCluster', request, options);
+  }
+
+  /** Says that an instance must go. One that is not the cluster's is ignored. */
+  reportDisruption(request: InputOf<'reportDisruption'>, options?: StartOptions): Promise<ResultOf<'reportDisruption'>> {
+    return this.#execute('reportDisruption', request, options);
+  }
+
+  /** Says which Nodes are unhealthy, for a cluster whose API the worker does not reach itself. */
+  reportNodes(request: InputOf<'reportNodes'>, options?: StartOptions): Promise<ResultOf<'reportNodes'>> {
+    return this.#execute('reportNodes', request, options);
   }
 
   /** Checks and seals the request, and returns as soon as Temporal has accepted it. */

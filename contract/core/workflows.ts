@@ -41,7 +41,7 @@ export const HOOK_NAMES = ['beforeLaunch', 'afterCreate', 'beforeDelete', 'after
 export type HookName = (typeof HOOK_NAMES)[number];
 
 /** Why an instance goes, as `beforeDelete` and `afterDelete` are told. */
-export type RemovalReason = 'replaced' | 'withdrawn' | 'scaled-in' | 'pruned' | 'unhealthy' | 'lost' | 'deleted';
+export type RemovalReason = 'replaced' | 'withdrawn' | 'scaled-in' | 'pruned' | 'unhealthy' | 'interrupted' | 'lost' | 'deleted';
 
 /** What is held up, has failed or has left something. A request tells of what its children and closed records have left. */
 export const NEEDS_ATTENTION =

@@ -48,6 +48,7 @@ export const clusterSchema = z.strictObject({
   controlPlaneTargetGroups: z.array(targetGroup).optional(),
   controlPlaneClassicLoadBalancers: z.array(z.string().min(1).max(32)).optional(),
   kubernetes: kubernetesSchema.optional(),
+  watch: z.boolean().optional().describe('In an apply. With false, nothing heals and nothing is polled'),
   s3Bucket: s3Bucket.optional(),
   preserveBootstrapIgnition: z.boolean().optional(),
   bestEffortDeleteIgnition: z.boolean().optional(),

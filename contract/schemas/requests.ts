@@ -7,7 +7,8 @@ import {
   MAX_POOLS_IN_REQUEST,
 } from '../core/limits.js';
 import { clusterSchema as cluster } from './cluster.js';
-import { awsId, duration, machineName as name, objectName, subnetReference } from './common.js';
+import { awsId, countOrPercentage, duration, machineName as name, objectName, subnetReference } from './common.js';
+import { healSchema, nodeReportSchema } from './health.js';
 import { instanceType, marketType, specSchema } from './spec.js';
 
 export const bootstrapSchema = z.strictObject({
@@ -26,6 +27,8 @@ export const bootstrapSchema = z.strictObject({
     .regex(/^s3:\/\/[a-z0-9][a-z0-9.-]+\/.+$/, 'must look like s3://bucket/key')
     .optional(),
 });
+
+const time = z.iso.datetime({ offset: true, error: 'must be a time such as 2027-01-31T12:00:00Z' });
 
 const fallback = z.strictObject({
   instanceType: instanceType.optional(),
@@ -65,8 +68,8 @@ export const machineEntrySchema = z.strictObject({
     .describe('With no failureDomain: which of the zones that it could use to take, counting round them by name'),
   fallbacks: z.array(fallback).max(MAX_FALLBACKS).optional(),
   adopt: z.boolean().optional(),
-  rolloutAfter: z.iso
-    .datetime({ offset: true, error: 'must be a time such as 2027-01-31T12:00:00Z' })
+  heal: healSchema.optional().describe('Off, unless it is given. It acts once the cluster has had an apply'),
+  rolloutAfter: time
     .optional()
     .describe('Once this time has passed, a plan replaces the machine if it is older'),
   certificatesExpiryDays: z
@@ -87,10 +90,6 @@ export const machineEntrySchema = z.strictObject({
 const poolName = objectName(235);
 
 const replicas = z.int().min(0).max(MAX_POOL_REPLICAS);
-
-const countOrPercentage = z.union([z.int().nonnegative(), z.string().regex(/^(100|\d{1,2})%$/)], {
-  error: 'must be a whole number, or a percentage such as "25%"',
-});
 
 const pace = z.strictObject({
   maxSurge: countOrPercentage.optional().describe('How many extra members a pool may have while it rolls. Default 25%'),
@@ -121,16 +120,7 @@ export const poolSchema = z.strictObject({
     .max(MAX_POOL_SUBNETS)
     .optional()
     .describe("Members are spread evenly over these. Default: the spec's, else the cluster's"),
-  heal: z
-    .union([
-      z.literal(false),
-      z.strictObject({
-        every: duration('100ms').optional().describe('Default 1m'),
-        after: duration('0s').optional().describe('How long a member may be stopped or impaired. Default 10m'),
-        maxUnhealthy: countOrPercentage.optional().describe('With more than this, none is replaced. Default 40%'),
-      }),
-    ])
-    .optional(),
+  heal: healSchema.optional().describe('On, unless it is false'),
 });
 
 const activityName = z.string().min(1).max(200);
@@ -234,7 +224,7 @@ export const requestSchemas = {
   scalePool: z.strictObject({ cluster, name: poolName, replicas, rollout, ...author }),
   replacePool: z.strictObject({
     cluster,
-    name: poolName,
+    name: name.describe('Of a pool, or of one member'),
     bootstrap: bootstrapSchema.optional().describe("Default: the pool's"),
     rollout,
     ...author,
@@ -256,6 +246,20 @@ export const requestSchemas = {
     cluster,
     ttl: duration('1m', '8760h').optional().describe('How long the kubeconfig works. It cannot be revoked. Default 8h'),
     ...author,
+  }),
+  pauseCluster: z.strictObject({ cluster, ...author }),
+  resumeCluster: z.strictObject({ cluster, ...author }),
+  reportDisruption: z.strictObject({
+    cluster,
+    instanceId: awsId('i'),
+    by: author.by,
+    reason: z.string().min(1).max(200),
+    deadline: time.optional().describe('When the instance ends, whatever anyone does. A node is then drained at once'),
+  }),
+  reportNodes: z.strictObject({
+    cluster,
+    ...nodeReportSchema.shape,
+    taskQueue: activityName.optional().describe('The report holds only while a worker serves this queue'),
   }),
   checkAccount: z.strictObject({
     ...wanted,

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { nodeConditionSchema } from './health.js';
 import { bootstrapSchema, drainTimeoutsSchema, hooksOrNone, type WorkflowName } from './requests.js';
 
 // Kinds, phases and states are plain strings: later releases add to them, and callers ignore what they do not know.
@@ -19,6 +20,10 @@ const machine = z.object({
   launchedAt: z.string().optional().describe('RFC 3339'),
   marketType: z.string().optional(),
   keptVolumeIds: z.array(z.string()).optional().describe('The data volumes that its image says to keep after it'),
+  disruptions: z
+    .array(z.object({ reason: z.string(), since: z.string(), deadline: z.string().optional() }))
+    .optional()
+    .describe('In a listing: what the watch last saw wrong with it'),
   phase: z.string().optional().describe('In a listing. A machine that is waiting to launch has an empty instanceId'),
 });
 
@@ -147,6 +152,10 @@ export const resultSchemas = {
   awaitHealthy: machineList,
   describeMachine: z.object({ ...machine.shape, ...diagnosis.shape }),
   getKubeconfig: z.object({ kubeconfig: z.string().describe('Sealed') }),
+  pauseCluster: z.object({ paused: z.boolean() }),
+  resumeCluster: z.object({ paused: z.boolean() }),
+  reportDisruption: z.object({}),
+  reportNodes: z.object({ conditions: z.array(nodeConditionSchema).describe('Those that a report is to list') }),
   checkAccount: z.object({ account: z.string(), checks: z.array(check) }),
 } satisfies Record<WorkflowName, z.ZodType>;
 
@@ -180,6 +189,7 @@ export const hookInputSchema = z.object({
     machine.extend({
       reason: z.string().optional().describe('For beforeDelete, afterDelete and afterKeep: why it goes, or was to go'),
       timeouts: drainTimeoutsSchema.optional().describe('For beforeDelete'),
+      deadline: z.string().optional().describe('For beforeDelete: when it ends, whatever anyone does. RFC 3339'),
     }),
   ),
   launch: hookLaunch.optional().describe('For beforeLaunch, whose machines are those that the launch replaces'),
@@ -221,6 +231,7 @@ export const failureDetailsSchema = z.object({
     .string()
     .optional()
     .describe('The end of the console of an instance that did not come up, sealed like bootstrap data'),
+  pool: z.string().optional().describe('The pool that fell short'),
   hook: z.object({ name: z.string(), timedOut: z.boolean() }).optional().describe('The hook that failed'),
 });
 

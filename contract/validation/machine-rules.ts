@@ -70,13 +70,14 @@ function joinProblems(draft: Draft, joinBootstrap: unknown): Problem[] {
   ];
 }
 
-function adoptionRules({ spec: { instanceID, providerID }, given }: Draft): Rule[] {
+function adoptionRules({ spec: { instanceID, providerID }, heal, given }: Draft): Rule[] {
   return [
     [instanceID && providerID?.endsWith(`/${instanceID}`) === false, 'spec.instanceID', 'differs from providerID'],
     [!given('spec.providerID') && !given('spec.instanceID'), 'adopt', 'needs spec.providerID or spec.instanceID'],
     [given('bootstrap'), 'bootstrap', 'cannot go with adopt: the instance has already booted'],
     [given('joinBootstrap'), 'joinBootstrap', 'cannot go with adopt: the instance has already booted'],
     [given('fallbacks.0'), 'fallbacks', 'cannot go with adopt'],
+    [heal, 'heal', 'cannot go with adopt, which has no bootstrap data to launch from'],
   ];
 }
 

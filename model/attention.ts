@@ -1,0 +1,32 @@
+// The shapes in this file are stored in a cluster's record.
+
+/** Something that needs a person. */
+export interface AttentionEntry {
+  kind: 'cluster' | 'machine' | 'pool';
+  name: string;
+  /** Whole sentences, as is `nextStep`. */
+  cause: string;
+  nextStep: string;
+  /** When it was first seen. */
+  since: number;
+}
+
+/** What the watch last saw. It is written only when it changes. */
+export interface Seen {
+  attention: AttentionEntry[];
+  /** The masters' Kubernetes versions, or with no masters the nodes'. */
+  versions: string[];
+  /** The pools that have all their members running. */
+  fullPools: string[];
+}
+
+export interface Pause {
+  by?: string;
+  reason?: string;
+  at: number;
+}
+
+export function describePause(cluster: string, { by, reason, at }: Pause): string {
+  const when = new Date(at).toISOString().replace(/\.\d+/, '');
+  return `Cluster ${cluster} was paused${by ? ` by ${by}` : ''} at ${when}${reason ? `: ${reason.replace(/\.$/, '')}` : ''}.`;
+}

@@ -1,6 +1,6 @@
 import type { V1Node } from '@kubernetes/client-node';
 import { versionNumbers } from '../contract/spec.js';
-import { isReady, nameOf } from './nodes.js';
+import { isReady, lacksNetworkPlugin, nameOf } from './nodes.js';
 
 // Whether a new Node is what was asked for.
 
@@ -17,8 +17,7 @@ const UNFIT_TAINTS: [RegExp, string][] = [
 
 /** Why the Node cannot take over from another yet. */
 export function obstacleToServing(node: V1Node): string | undefined {
-  const { message = '' } = node.status?.conditions?.find(({ type }) => type === 'Ready') ?? {};
-  const cause = message.includes('NetworkPluginNotReady') ? ', because no network plugin runs on it' : '';
+  const cause = lacksNetworkPlugin(node) ? ', because no network plugin runs on it' : '';
   if (!isReady(node)) return `Node ${nameOf(node)} is not Ready${cause}`;
   const keys = (node.spec?.taints ?? []).filter(({ effect }) => effect !== 'PreferNoSchedule').map(({ key }) => key);
   for (const [pattern, why] of UNFIT_TAINTS) {

@@ -30,20 +30,27 @@ export function hostOf(machine: HookMachine, nodes: V1Node[], live: Machine[] = 
   const notTakenBy = (machines: Machine[], addresses: string[]): string[] =>
     addresses.filter((address) => !machines.some((other) => privateAddressesOf(other).includes(address)));
   const own = notTakenBy(others, privateAddressesOf(machine));
-  const launchedAt = machine.launchedAt ? Date.parse(machine.launchedAt) : 0;
-  const node =
-    nodes.find((one) => instanceIdOf(one) === machine.instanceId) ??
-    nodes.find(
-      (one) =>
-        !instanceIdOf(one) &&
-        addressesOf(one).some((address) => own.includes(address)) &&
-        lastHeardAt(one) >= launchedAt,
-    );
+  const node = nodeFinder(nodes)(machine, own);
   const known = privateAddressesOf(machine).length > 0 || !node ? privateAddressesOf(machine) : addressesOf(node);
   return { machine, node, addresses: notTakenBy(others.filter(isMaster), known) };
 }
 
-function instanceIdOf({ spec }: V1Node): string | undefined {
+/** Indexes the Nodes by instance, and those that name no instance by address. Of two, the last heard of wins. */
+export function nodeFinder(nodes: V1Node[]): (machine: Machine, addresses: string[]) => V1Node | undefined {
+  const index = new Map<string, V1Node>();
+  for (const node of nodes) {
+    const instanceId = instanceIdOf(node);
+    for (const key of instanceId ? [instanceId] : addressesOf(node))
+      if (lastHeardAt(node) >= lastHeardAt(index.get(key) ?? node)) index.set(key, node);
+  }
+  return ({ instanceId, launchedAt }, addresses) =>
+    index.get(instanceId) ??
+    addresses
+      .flatMap((address) => index.get(address) ?? [])
+      .find((node) => !launchedAt || lastHeardAt(node) >= Date.parse(launchedAt));
+}
+
+export function instanceIdOf({ spec }: V1Node): string | undefined {
   return /^aws:\/\/.*\/(i-\w+)$/.exec(spec?.providerID ?? '')?.[1];
 }
 
@@ -64,6 +71,10 @@ export function nameOf({ metadata }: V1Node | V1Pod): string {
 /** `True`, `False`, or `Unknown` for a node that has stopped reporting. */
 export function readinessOf({ status }: V1Node | V1Pod): string {
   return status?.conditions?.find(({ type }) => type === 'Ready')?.status ?? 'False';
+}
+
+export function lacksNetworkPlugin({ status }: V1Node): boolean {
+  return status?.conditions?.find(({ type }) => type === 'Ready')?.message?.includes('NetworkPluginNotReady') ?? false;
 }
 
 export function isReady(object: V1Node | V1Pod): boolean {

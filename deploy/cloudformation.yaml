@@ -629,6 +629,7 @@ Resources:
               - ec2:DescribeKeyPairs
               - ec2:DescribeNetworkInterfaces
               - ec2:DescribeSecurityGroups
+              - ec2:DescribeSpotInstanceRequests
               - ec2:DescribeSubnets
               - ec2:DescribeVolumes
               - ec2:DescribeVpcs

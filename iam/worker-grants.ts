@@ -25,6 +25,7 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
     when: ifTagged('ResourceTag', scope),
   });
   const eksParameters = scope.arn('ssm', 'parameter/aws/service/eks/optimized-ami/*', '');
+  const readSpotNotices = read('ec2', 'DescribeSpotInstanceRequests');
   return {
     always: [
       read('ec2', 'DescribeAvailabilityZones DescribeImages DescribeInstances DescribeInstanceStatus'),
@@ -74,6 +75,7 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
       manage('ReleaseHosts', 'dedicated-host'),
     ],
     spot: [
+      readSpotNotices,
       {
         sid: 'Spot',
         actions: ['iam:CreateServiceLinkedRole'],
@@ -83,7 +85,8 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
     ],
     kms: namedKeyGrants(scope),
     'any-ebs-key': keyGrants(scope, FOR_DISKS, []),
-    adopt: [adopt(scope), manage('DeleteTags', 'instance')],
+    // No request shows whether an instance to adopt is a spot instance.
+    adopt: [adopt(scope), manage('DeleteTags', 'instance'), readSpotNotices],
     force: [manage('ModifyInstanceAttribute', 'instance')],
     search: [
       read('ec2', 'DescribeAddresses DescribeHosts'),

@@ -1,5 +1,6 @@
 import type { Capacity } from './proxy/behaviour.js';
 import { wildcardPattern } from './proxy/ec2/filters.js';
+import type { Interruption } from './proxy/ec2/interrupt.js';
 import { type Fault, type InjectedFault, refuseUnknownAction } from './proxy/faults.js';
 import type { Proxy } from './proxy/index.js';
 
@@ -45,9 +46,9 @@ export class Faults {
     this.#proxy.configure({ newInstances: { targetHealth: 'Target.FailedHealthChecks' } });
   }
 
-  /** EC2 takes the instance back, as it does a spot instance. */
-  interrupt(instanceId: string): Promise<void> {
-    return this.#proxy.interrupt(instanceId);
+  /** EC2 takes the instance back at once. With `noticeMs`, a spot instance has a notice and runs for that much longer. */
+  interrupt(instanceId: string, interruption?: Interruption): Promise<void> {
+    return this.#proxy.interrupt(instanceId, { noticeMs: 0, ...interruption });
   }
 
   /** AWS refuses every connection. */

@@ -86,7 +86,7 @@ test('a look that is denied gives a warning, and the rest', async () => {
 
 test("a spot interruption shows in the state's reason", async () => {
   const { instanceId, describe } = await create({ spec: { marketType: 'Spot' } });
-  await rig.proxy.interrupt(instanceId);
+  await rig.faults.interrupt(instanceId);
   expect(await describe()).toMatchObject({
     state: 'terminated',
     stateReason: expect.stringContaining('Server.SpotInstanceTermination'),

@@ -6,6 +6,17 @@ export interface StateReason {
 
 export type CheckStatus = 'ok' | 'impaired' | 'initializing' | 'insufficient-data' | 'not-applicable';
 
+export interface ScheduledEvent {
+  code: 'instance-reboot' | 'instance-retirement' | 'instance-stop' | 'system-maintenance' | 'system-reboot';
+  /** An event that is over stays listed, with `[Completed]` or `[Canceled]` in front of its description. */
+  description?: string;
+  /** By default, when it was set. */
+  notBefore?: Date;
+  notAfter?: Date;
+  /** The latest start to which it can be moved. */
+  notBeforeDeadline?: Date;
+}
+
 /** How an instance looks to AWS's health checks. A field that is left out is healthy. */
 export interface Condition {
   instanceStatus?: CheckStatus;
@@ -13,7 +24,7 @@ export interface Condition {
   ebsStatus?: CheckStatus;
   /** When an impaired check began to fail. By default, when it was set. */
   impairedSince?: Date;
-  events?: { code: string; description?: string; notBefore?: Date }[];
+  events?: ScheduledEvent[];
   /** A reason code of DescribeTargetHealth, such as `Target.Timeout`. It holds in every balancer. */
   targetHealth?: string;
   console?: string | Buffer;

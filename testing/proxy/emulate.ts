@@ -5,6 +5,7 @@ import { allocateHosts, describeHosts, releaseHosts } from './ec2/hosts.js';
 import { refuseHiddenIds } from './ec2/lag.js';
 import { runInstances } from './ec2/launch.js';
 import { forgetLookUps } from './ec2/look-ups.js';
+import { describeSpotInstanceRequests } from './ec2/spot.js';
 import { describeInstanceStatus, getConsoleOutput } from './ec2/status.js';
 import { createTags, deleteTags, readTagged } from './ec2/tags.js';
 import { terminateInstances } from './ec2/terminate.js';
@@ -26,6 +27,7 @@ const HANDLERS: Record<string, Handler> = {
   'ec2:StartInstances': attributes.startInstances,
   'ec2:StopInstances': attributes.stopInstances,
   'ec2:DescribeInstanceStatus': describeInstanceStatus,
+  'ec2:DescribeSpotInstanceRequests': describeSpotInstanceRequests,
   'ec2:GetConsoleOutput': getConsoleOutput,
   'ec2:ModifyNetworkInterfaceAttribute': attributes.modifyNetworkInterfaceAttribute,
   'ec2:DescribeNetworkInterfaces': attributes.describeNetworkInterfaces,

@@ -4,7 +4,7 @@ import pLimit from 'p-limit';
 import { type Behaviour, type Condition, WELL_BEHAVED } from './behaviour.js';
 import { type Call, CallLog, type Params, parseCall, type Selector } from './call.js';
 import { type Launch, launchesIn } from './ec2/instance.js';
-import { interrupt, type Interruption } from './ec2/terminate.js';
+import { giveNotice, type Interruption, takeBack } from './ec2/interrupt.js';
 import { emulate } from './emulate.js';
 import { FaultRules, type InjectedFault, type Injection, type Outcome } from './faults.js';
 import { listen, resetConnection, sendReply } from './listener.js';
@@ -30,7 +30,10 @@ export interface Proxy {
   configure: (changes: Partial<Behaviour>) => void;
   /** Changes how an instance looks to AWS's health checks. A field that is set to `undefined` is healthy again. */
   setCondition: (instanceId: string, condition: Condition) => void;
-  /** Ends or stops an instance as AWS would. By default it is a spot interruption. */
+  /**
+   * EC2 takes an instance back. A spot instance first has its notice, and this resolves once the notice is given. Any other
+   * instance has gone by then.
+   */
   interrupt: (instanceId: string, interruption?: Interruption) => Promise<void>;
   /** Adds to the images and parameters that other accounts have made public. They outlast `reset`. */
   publish: (additions: Publications) => void;
@@ -39,7 +42,7 @@ export interface Proxy {
   /** How many writes have come to either endpoint. */
   readonly writes: number;
   unreachable: (isUnreachable: boolean) => Promise<void>;
-  /** Ends every fault, delay and hung call, and empties the log. What exists in AWS stays, as do `launches`. */
+  /** Ends every fault, delay and hung call, and empties the log. What AWS holds stays, as do notices and `launches`. */
   reset: () => Promise<void>;
   stop: () => Promise<void>;
 }
@@ -62,6 +65,7 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
   const rateLimits = new RateLimits();
   let writes = 0;
   const hanging = new Set<ServerResponse>();
+  const notices: NodeJS.Timeout[] = [];
   // moto is not thread-safe, and taking turns also makes each check-then-write here atomic.
   const inTurn = pLimit(1);
 
@@ -103,6 +107,13 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
     return instance;
   }
 
+  async function endInstance(instance: Instance, interruption: Interruption): Promise<void> {
+    const { region } = instance;
+    const scope = { world, region, direct: false, ask: askerFor(moto, { region, upstreamMs: 0 }) };
+    writes++;
+    await inTurn(() => takeBack(scope, instance, interruption));
+  }
+
   const main = await listen((request, response) => void serve(request, response, false), port);
   const direct = await listen((request, response) => void serve(request, response, true));
 
@@ -119,13 +130,14 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
     configure: world.configure.bind(world),
     setCondition(id, condition) {
       const since = Object.values(condition).includes('impaired') && { impairedSince: new Date() };
-      Object.assign(instanceOf(id).condition, since, condition);
+      const events = condition.events && { events: condition.events.map((one) => ({ notBefore: new Date(), ...one })) };
+      Object.assign(instanceOf(id).condition, since, condition, events);
     },
     async interrupt(id, interruption = {}) {
-      const { region } = instanceOf(id);
-      const scope = { world, region, direct: false, ask: askerFor(moto, { region, upstreamMs: 0 }) };
-      writes++;
-      await inTurn(() => interrupt(scope, id, interruption));
+      const instance = instanceOf(id);
+      const noticeMs = giveNotice(instance, interruption);
+      if (noticeMs === 0) return endInstance(instance, interruption);
+      notices.push(setTimeout(() => void endInstance(instance, interruption), noticeMs).unref());
     },
     publish: (additions) => publish(world, additions),
     get launches() {
@@ -145,6 +157,7 @@ export async function startProxy(motoEndpoint: string, { account, port }: ProxyO
       await main.reopen();
     },
     async stop() {
+      notices.forEach(clearTimeout);
       await Promise.all([main.close(), direct.close()]);
     },
   };

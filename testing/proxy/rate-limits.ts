@@ -9,6 +9,10 @@ interface Limit {
   cost?: number;
 }
 
+/** These have a smaller bucket for calls that name no id, filter or page. */
+const COSTLY_IN_FULL =
+  /^Describe(Instances|InstanceStatus|NetworkInterfaces|SecurityGroups|Snapshots|SpotInstanceRequests|Volumes)$/;
+
 function limitsFor({ service, action, params, write }: Call): Limit[] {
   if (service === 'secretsmanager' && write) return [{ burst: 50, perSecond: 50 }];
   if (action === 'PutParameter') return [{ burst: 3, perSecond: 3 }];
@@ -27,6 +31,8 @@ function limitsFor({ service, action, params, write }: Call): Limit[] {
     ];
   }
   if (action === 'CreateTags') return [{ burst: 100, perSecond: 10 }];
+  const isNarrowed = Object.keys(params).some((name) => /\.1\b|MaxResults/.test(name));
+  if (COSTLY_IN_FULL.test(action) && !isNarrowed) return [{ burst: 50, perSecond: 10 }];
   return [action.startsWith('Describe') ? { burst: 100, perSecond: 20 } : { burst: 50, perSecond: 5 }];
 }
 
@@ -36,7 +42,7 @@ export class RateLimits {
 
   admit(call: Call): void {
     const afterwards = limitsFor(call).map(({ burst, perSecond, cost = 1 }, index) => {
-      const key = [call.region, call.service, call.action, index].join();
+      const key = [call.region, call.service, call.action, index, burst].join();
       const { tokens, at } = this.buckets.get(key) ?? { tokens: burst, at: call.at };
       return { key, tokens: Math.min(burst, tokens + ((call.at - at) / 1000) * perSecond) - cost };
     });

@@ -1,5 +1,6 @@
 import { type Behaviour, type Condition, type Delays, type StateReason, WELL_BEHAVED } from './behaviour.js';
 import type { Call, Params } from './call.js';
+import type { NoticeCode } from './ec2/spot.js';
 import type { InstanceXml, ReservationXml } from './ec2/xml.js';
 import type { Reply } from './reply.js';
 import type { Upstream } from './upstream.js';
@@ -100,6 +101,14 @@ export interface Instance {
   /** Set if AWS itself stopped or ended the instance. */
   reason?: StateReason;
   termination?: { shuttingDown: Delay; lag: Delay };
+  spotRequest?: SpotRequest;
+}
+
+export interface SpotRequest {
+  id: string;
+  type: string;
+  tags: Params;
+  notice?: { code: NoticeCode; at: number; endsAt: number };
 }
 
 export interface ImageDisk {

@@ -19,6 +19,7 @@ const FILTERS: Record<string, Reader<InstanceXml>> = {
   'instance-type': (xml) => [xml.instanceType],
   'network-interface.network-interface-id': (xml) => itemsOf(xml.networkInterfaceSet).map((n) => n.networkInterfaceId),
   'private-ip-address': (xml) => [xml.privateIpAddress],
+  'spot-instance-request-id': (xml) => [xml.spotInstanceRequestId],
   'subnet-id': (xml) => [xml.subnetId],
   'vpc-id': (xml) => [xml.vpcId],
 };

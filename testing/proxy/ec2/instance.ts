@@ -63,7 +63,8 @@ export function shownStateOf(instance: Instance, { direct }: Scope): string {
 }
 
 /** The instance as DescribeInstances would show it in the given state. */
-export function xmlInState({ xml, corrections, tags, token, reason }: Instance, state: string): InstanceXml {
+export function xmlInState(instance: Instance, state: string): InstanceXml {
+  const { xml, corrections, tags, token, reason, spotRequest } = instance;
   const isUp = state === 'pending' || state === 'running';
   return {
     ...xml,
@@ -72,6 +73,7 @@ export function xmlInState({ xml, corrections, tags, token, reason }: Instance, 
     stateReason: isUp ? undefined : (reason ?? BY_USER),
     reason: isUp ? '' : `${reason ? 'Service' : 'User'} initiated`,
     clientToken: token,
+    spotInstanceRequestId: spotRequest?.id,
     tagSet: { item: Object.entries(tags).map(([key, value]) => ({ key, value })) },
     groupSet: itemsOf(xml.networkInterfaceSet)[0]?.groupSet ?? xml.groupSet,
     ...(state === 'terminated' && DISMANTLED),
@@ -111,7 +113,10 @@ export async function refreshInstances(scope: Scope, instances: (Instance | unde
   for (const xml of await askForInstances(scope, toList('InstanceId', [...ids]))) {
     const instance = findInstance(scope, xml.instanceId);
     instance.xml = xml;
-    if (xml.instanceState.name === 'running') instance.reason = undefined;
+    if (xml.instanceState.name !== 'running' || !instance.reason) continue;
+    // An instance that AWS stopped has been started again.
+    instance.reason = undefined;
+    delete instance.spotRequest?.notice;
   }
 }
 

@@ -6,6 +6,7 @@ import type { Exchange, Handler, Instance } from '../world.js';
 import { findInstance, stateOf, stateXml, xmlInState } from './instance.js';
 import { hideWhileNew } from './lag.js';
 import { checkInterfaces, disksFor, ensureInstanceProfile, zoneNamedBy } from './look-ups.js';
+import { newSpotRequest } from './spot.js';
 import { NO_CAPACITY, oncePerToken } from './tokens.js';
 import { ec2Reply, type InstanceXml, itemsOf, type ReservationXml } from './xml.js';
 
@@ -85,6 +86,7 @@ function newInstance(exchange: Exchange, xml: InstanceXml, reservation: Instance
       disableApiStop: params.DisableApiStop === 'true',
     },
     condition: direct ? {} : { impairedSince: new Date(), ...world.behaviour.newInstances },
+    spotRequest: newSpotRequest(params, xml.instanceId),
   };
 }
 

@@ -1,4 +1,4 @@
-import type { CheckStatus } from '../behaviour.js';
+import type { CheckStatus, ScheduledEvent } from '../behaviour.js';
 import { Refusal } from '../reply.js';
 import { type Handler, type Instance, isOver } from '../world.js';
 import { pageOf } from './describe.js';
@@ -13,21 +13,30 @@ interface CheckXml {
   details?: List<{ name: string; status: string; impairedSince?: string }>;
 }
 
+type EventXml = Partial<Record<keyof ScheduledEvent | 'instanceEventId', string>>;
+
 interface StatusXml extends Pick<InstanceXml, 'instanceId' | 'instanceState'> {
   availabilityZone: string;
   instanceStatus: CheckXml;
   systemStatus: CheckXml;
   attachedEbsStatus: CheckXml;
-  eventsSet: List<{ instanceEventId: string; code: string; description: string; notBefore: string }>;
+  eventsSet: List<EventXml>;
 }
 
 const reachability = ({ details }: CheckXml): string[] => itemsOf(details).map(({ status }) => status);
 
+const ofEvents = (xml: StatusXml, field: keyof EventXml): (string | undefined)[] =>
+  itemsOf(xml.eventsSet).map((event) => event[field]);
+
 const FILTERS: Record<string, Reader<StatusXml>> = {
   'attached-ebs-status.status': (xml) => [xml.attachedEbsStatus.status],
   'availability-zone': (xml) => [xml.availabilityZone],
-  'event.code': (xml) => itemsOf(xml.eventsSet).map(({ code }) => code),
-  'event.description': (xml) => itemsOf(xml.eventsSet).map(({ description }) => description),
+  'event.code': (xml) => ofEvents(xml, 'code'),
+  'event.description': (xml) => ofEvents(xml, 'description'),
+  'event.instance-event-id': (xml) => ofEvents(xml, 'instanceEventId'),
+  'event.not-after': (xml) => ofEvents(xml, 'notAfter'),
+  'event.not-before': (xml) => ofEvents(xml, 'notBefore'),
+  'event.not-before-deadline': (xml) => ofEvents(xml, 'notBeforeDeadline'),
   'instance-state-code': (xml) => [String(xml.instanceState.code)],
   'instance-state-name': (xml) => [xml.instanceState.name],
   'instance-status.reachability': (xml) => reachability(xml.instanceStatus),
@@ -59,11 +68,13 @@ function statusOf({ id, zone, condition, initializing }: Instance, state: string
     const impairedSince = wanted === 'impaired' ? condition.impairedSince?.toISOString() : undefined;
     return { status: wanted, details: { item: [{ name: 'reachability', status, impairedSince }] } };
   }
-  const events = (condition.events ?? []).map(({ code, description = code, notBefore = new Date() }, index) => ({
-    instanceEventId: `instance-event-${index}`,
-    code,
-    description,
-    notBefore: notBefore.toISOString(),
+  const events = (condition.events ?? []).map((event, index) => ({
+    instanceEventId: `instance-event-${id.slice(3)}${index}`,
+    code: event.code,
+    description: event.description ?? event.code,
+    notBefore: (event.notBefore ?? new Date(initializing.startedAt)).toISOString(),
+    notAfter: event.notAfter?.toISOString(),
+    notBeforeDeadline: event.notBeforeDeadline?.toISOString(),
   }));
   return {
     instanceId: id,

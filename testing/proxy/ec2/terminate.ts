@@ -1,8 +1,7 @@
-import type { StateReason } from '../behaviour.js';
 import { listOf, toList } from '../params.js';
 import { Refusal } from '../reply.js';
 import type { Handler, Instance, Scope } from '../world.js';
-import { findInstance, refreshInstances, stateOf, stateXml } from './instance.js';
+import { findInstance, stateOf, stateXml } from './instance.js';
 import { ec2Reply } from './xml.js';
 
 /** A protected instance fails the call and spares its zone, while those in other zones are terminated. */
@@ -29,24 +28,7 @@ export const terminateInstances: Handler = async (exchange) => {
   return ec2Reply(exchange, { instancesSet: { item: changes } });
 };
 
-export interface Interruption extends Partial<StateReason> {
-  state?: 'terminated' | 'stopped';
-}
-
-/** Ends or stops an instance as AWS itself would, whatever its protection. The default is a spot interruption. */
-export async function interrupt(scope: Scope, id: string, interruption: Interruption): Promise<void> {
-  const { state = 'terminated' } = interruption;
-  const spotCode = state === 'stopped' ? 'Server.SpotInstanceShutdown' : 'Server.SpotInstanceTermination';
-  const { code = spotCode, message = `${code}: The instance was interrupted` } = interruption;
-  const instance = findInstance(scope, id);
-  if (instance.termination) return;
-  instance.reason = { code, message };
-  if (state === 'terminated') return terminate(scope, [instance]);
-  await scope.ask('StopInstances', toList('InstanceId', [id]));
-  await refreshInstances(scope, [instance]);
-}
-
-async function terminate({ world, direct, ask }: Scope, instances: Instance[]): Promise<void> {
+export async function terminate({ world, direct, ask }: Scope, instances: Instance[]): Promise<void> {
   const ids = new Set(instances.map(({ id }) => id));
   if (ids.size > 0) await ask('TerminateInstances', toList('InstanceId', [...ids]));
   for (const instance of instances) {

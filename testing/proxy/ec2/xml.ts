@@ -25,6 +25,7 @@ export interface InstanceXml extends Tagged {
   amiLaunchIndex: string;
   instanceState: { code: number; name: string };
   instanceLifecycle?: string;
+  spotInstanceRequestId?: string;
   stateReason?: StateReason;
   reason?: string;
   clientToken?: string;

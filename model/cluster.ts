@@ -1,6 +1,8 @@
+import { uniqueBy } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Hooks, Role } from '../contract/schemas/requests.js';
-import type { HookInput } from '../contract/schemas/results.js';
+import type { HookInput, HookMachine } from '../contract/schemas/results.js';
+import type { Pause, Seen } from './attention.js';
 import type { Execution } from './messages.js';
 import { isBestEffort } from './resources.js';
 
@@ -37,7 +39,24 @@ export interface ClusterLedger {
   keys?: HeldKeys;
   /** Of the add-ons that were last applied. */
   addonsDigest?: string;
+  /** As the latest apply asked. */
+  watch?: Watch | false;
+  paused?: Pause;
+  seen?: Seen;
+  repairs?: Repairs;
+  /** Of the latest `reportNodes`. */
+  nodeReport?: { taskQueue?: string; problem?: string };
+  /** The ended instances for which `afterDelete` did not return, and is to be called again. */
+  unreported?: HookMachine[];
 }
+
+export interface Watch {
+  everyMs: number;
+  hasSpot: boolean;
+}
+
+/** How many times in a row healing has set out to replace each machine, and when it last did. */
+export type Repairs = Record<string, { count: number; at: number } | undefined>;
 
 /** Where a cluster's keys are: sealed, if its files gave them, or else in Secrets Manager. */
 export type HeldKeys = { endpoint: string } & ({ sealed: string } | { secretVersion: string });
@@ -66,8 +85,14 @@ export interface Amendment {
   kept?: Pick<ClusterLedger, 'unfit' | 'unrestored'> & { restored?: Unrestored };
   keys?: HeldKeys | false;
   addonsDigest?: string;
+  /** The whole cluster has been released. */
+  unwatch?: boolean;
+  paused?: Pause | false;
+  nodeReport?: ClusterLedger['nodeReport'];
+  /** Ignored unless the cluster is watched. `reported` are instance ids. */
+  watched?: Pick<ClusterLedger, 'seen' | 'repairs' | 'unreported'> & { reported?: string[] };
   /** Adds names. */
-  enrol?: Names & { cluster?: Cluster; operation?: Execution; requestedAt: number };
+  enrol?: Names & Pick<ClusterLedger, 'cluster' | 'watch'> & { operation?: Execution; requestedAt: number };
   /** Removes names. */
   strike?: Partial<Record<keyof Names, string[]>> & { isOnPurpose?: boolean };
 }
@@ -75,9 +100,15 @@ export interface Amendment {
 const DELETED_TO_REMEMBER = 200;
 const OPERATIONS_TO_REMEMBER = 20;
 const UNFIT_TO_REMEMBER = 200;
+const UNREPORTED_TO_REMEMBER = 200;
 
 export function isFenced({ deletes, deletedAt }: ClusterLedger, requestedAt: number): boolean {
   return deletes.length > 0 || requestedAt < deletedAt;
+}
+
+/** Releases up to 0.3.0 noted no apply, but only an apply makes a pool. */
+export function isWatched({ watch, pools, deletes }: ClusterLedger): boolean {
+  return deletes.length === 0 && Boolean(watch ?? pools.length);
 }
 
 export function amend(ledger: ClusterLedger, amendment: Amendment): void {
@@ -110,6 +141,7 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
       pools: union(ledger.pools, pools),
     });
     ledger.deleted = ledger.deleted.filter((name) => !Object.hasOwn(machines, name));
+    ledger.watch = enrol.watch ?? ledger.watch;
     if (operation) ledger.operations = [...ledger.operations, operation].slice(-OPERATIONS_TO_REMEMBER);
   }
   // A create that was added before the fence went up can still make the bucket.
@@ -122,6 +154,22 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
     ledger.buckets = ledger.buckets.filter((name) => !buckets.includes(name));
     if (isOnPurpose) ledger.deleted = union(ledger.deleted, machines).slice(-DELETED_TO_REMEMBER);
   }
+  amendWatch(ledger, amendment);
+}
+
+function amendWatch(ledger: ClusterLedger, { fence, unwatch, paused, nodeReport, watched }: Amendment): void {
+  ledger.nodeReport = nodeReport ?? ledger.nodeReport;
+  if (paused) ledger.paused ??= paused;
+  if (paused === false) Object.assign(ledger, { paused: undefined, repairs: undefined });
+  if (fence ?? unwatch) Object.assign(ledger, { watch: undefined, paused: undefined, nodeReport: undefined });
+  if (!isWatched(ledger)) Object.assign(ledger, { seen: undefined, repairs: undefined, unreported: undefined });
+  if (!watched || !isWatched(ledger)) return;
+
+  const { unreported = [], reported = [], ...facts } = watched;
+  const owed = uniqueBy([...(ledger.unreported ?? []), ...unreported], ({ instanceId }) => instanceId)
+    .filter(({ instanceId }) => !reported.includes(instanceId))
+    .slice(-UNREPORTED_TO_REMEMBER);
+  Object.assign(ledger, facts, { unreported: owed.length > 0 ? owed : undefined });
 }
 
 function amendKept(ledger: ClusterLedger, { unfit = [], unrestored, restored }: NonNullable<Amendment['kept']>): void {

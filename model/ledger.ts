@@ -1,4 +1,5 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
+import type { Heal } from '../contract/schemas/health.js';
 import type { DrainTimeouts, Role } from '../contract/schemas/requests.js';
 import type { Machine } from '../contract/schemas/results.js';
 import type { Applied } from './fields.js';
@@ -66,6 +67,10 @@ export interface Incarnation {
   /** All that a rollback removes, for an instance that the engine did not launch. */
   adoption?: AdoptionTags;
   drainTimeouts?: DrainTimeouts;
+  /** With this, the record keeps the request that healing launches from. */
+  heal?: Exclude<Heal, false>;
+  /** For a master with kubeadm data: how long its certificates last. */
+  certificateDays?: number;
   ttlMs: number;
   dataExpiresAt?: number;
   /** When its data was removed for being past its ttl. */

@@ -25,14 +25,18 @@ export const OWN_WORKFLOWS = [
   'createInBatch',
   'deleteGroup',
   'deleteInBatch',
+  'drainInterrupted',
   'expireBootstrapData',
   'expirePoolData',
+  'healMachine',
   'healPool',
   'lockRecord',
   'machineRecord',
   'moveRequest',
   'poolRecord',
   'reopenRecord',
+  'runOwedHooks',
+  'watchCluster',
 ] as const;
 
 /** Workflows that only earlier releases have. */

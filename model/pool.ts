@@ -3,6 +3,7 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import type { DrainTimeouts, MachineRequest, Pace, Pool } from '../contract/schemas/requests.js';
 import type { HookInput, Loss, PoolSummary } from '../contract/schemas/results.js';
 import type { Planned } from './compare-and-set.js';
+import type { HealSettings } from './disruptions.js';
 import type { Applied } from './fields.js';
 import type { MachineRef } from './ledger.js';
 import type { Abort, Execution, Failure } from './messages.js';
@@ -32,6 +33,7 @@ export interface LaunchOption {
 export interface PoolSettings {
   cluster: Cluster;
   replicas: number;
+  /** The pace of the pass under way. Each pass sets it anew. */
   maxSurge: number | string;
   maxUnavailable?: number | string;
   /** A digest of all that only a replacement can change. A member that is tagged with another is outdated. */
@@ -51,7 +53,7 @@ export interface PoolSettings {
   drainTimeouts?: DrainTimeouts;
   /** A digest of its `s3Uri` object at the apply. Without it, whoever can rewrite the object would be root on the next member. */
   objectDigest?: string;
-  heal?: { everyMs: number; afterMs: number; maxUnhealthy: number | string };
+  heal?: HealSettings;
 }
 
 /** One `RunInstances` call. It is kept for as long as reads may miss its instances. */
@@ -65,6 +67,8 @@ export interface PoolLaunch extends LaunchOption {
   isSuccessor?: boolean;
   /** Its instances are no successors, and have only `afterCreate` to pass. */
   awaitsAfterCreate?: boolean;
+  /** Healing launched them beside members that may yet recover. */
+  isSpare?: boolean;
   /** A quota refused it whole, so the next launches ask for fewer. */
   isOverQuota?: boolean;
   /** Until the call's outcome is known. Meanwhile it counts as `count` members. */
@@ -94,6 +98,12 @@ export interface MemberEntry {
   isLeaving?: boolean;
   /** A delete has already lowered the pool's `replicas` for it. */
   isCountedOut?: boolean;
+  /** As for its launch, until the pool is back at its size. */
+  isSpare?: boolean;
+  /** The scale-in under way has found that EC2 would not terminate it. */
+  isProtected?: boolean;
+  /** The fallback that launched it. */
+  candidate?: number;
   stoppedSince?: number;
   /** Its private address, for `afterDelete`: EC2 forgets that when an instance ends. */
   address?: string;
@@ -129,6 +139,8 @@ export interface PoolLedger {
   resized?: { from: number; by: string };
   /** How many members were of an earlier spec at the latest look. With no roll under way, the pool needs attention. */
   outdated?: number;
+  /** The one member that the roll under way replaces, in place of the outdated ones. */
+  onlyMember?: string;
   /** By instance id, oldest first. */
   members: Record<string, MemberEntry>;
   /** When each recent member ended. A lagging read may still show it. */
@@ -158,6 +170,8 @@ export interface PoolTask {
   successors?: string[];
   /** For `report` and `prepare`: the argument of `afterDelete` and of `beforeLaunch`. */
   call?: Omit<HookInput, 'cluster'>;
+  /** When the pool was read for it. */
+  plannedAt?: number;
   summary: PoolSummary;
   warnings: string[];
 }
@@ -221,12 +235,14 @@ export interface PoolChange extends Planned, Pace {
   source?: RequestSource;
   /** The `replacePool` that asks for a new revision of the pool as it is. */
   renewal?: Execution;
+  /** The id of the one member that a `replacePool` names. */
+  member?: string;
   replicas?: number;
   /** The plan found nothing to do. If the request is also the same, the pool keeps its generation, and other plans stand. */
   isPlannedAsNone?: boolean;
   /** The cluster is running, so launches go through the hooks. Default: true. */
   joins?: boolean;
-  /** For healing: its check saw nobody serving the hooks. */
+  /** For healing: the watch saw nobody serving the hooks. */
   isUnserved?: boolean;
 }
 
@@ -247,11 +263,10 @@ export interface PoolClaim extends Planned {
   abort?: Abort;
 }
 
-export interface PoolCheck {
-  heals: boolean;
-  summary?: PoolSummary;
-  /** Set if there is work for a healing pass. */
-  pass?: { hooks?: AcceptedHooks; isUnserved?: boolean };
+/** Why a pass stops waiting for a step. */
+export interface PoolNews {
+  /** Set if the cluster's hooks have been changed or forgotten. */
+  changed?: { hooks?: AcceptedHooks };
 }
 
 export function halfRolledMessage(name: string, outdated: number, members: number): string {

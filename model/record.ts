@@ -5,6 +5,7 @@ import { incarnationsIn, type Ledger, resourcesOf } from './ledger.js';
 import type { Execution } from './messages.js';
 import { STAMP } from './migration.js';
 import type { PoolLedger, PoolRequest } from './pool.js';
+import type { KeptRequest } from './requests.js';
 
 // A record is a workflow that is both a lock and a memory. The shapes in this file are stored in its history and memo.
 // If you change one, convert its old form in compat/.
@@ -52,7 +53,7 @@ export interface RecordInput<Kind extends RecordKind = RecordKind> {
   name: string;
   searchable: boolean;
   state: RecordState<Kind>;
-  request?: PoolRequest;
+  request?: PoolRequest | KeptRequest;
 }
 
 /** The one update that a record takes. It answers with its state afterwards, or for a write with a `Receipt`. */
@@ -66,8 +67,8 @@ export interface RecordChange<Kind extends RecordKind = RecordKind> {
   disruptions?: DisruptionChange;
   /** For a cluster's record. */
   amendments?: Amendment[];
-  /** For a pool's record, which begins a new run with it. */
-  request?: PoolRequest;
+  /** What healing launches from. The record begins a new run with it. */
+  request?: RecordInput['request'];
 }
 
 /** A write's reply. Replies are stored in the history too, so it leaves out the ledger, which the writer has. */
@@ -149,6 +150,11 @@ export function emptyRecord<Kind extends RecordKind>(kind: Kind): RecordState<Ki
 export function instancesOnRecord(ledger: Ledgers[RecordKind]): string[] {
   if ('members' in ledger) return Object.keys(ledger.members);
   return 'leftovers' in ledger ? resourcesOf(incarnationsIn(ledger), 'instance').map(({ id }) => id) : [];
+}
+
+/** Whether the record's next run needs its request, which holds sealed data. */
+export function keepsRequest(ledger: Ledgers[RecordKind]): boolean {
+  return 'leftovers' in ledger ? incarnationsIn(ledger).some(({ heal }) => heal) : 'settings' in ledger;
 }
 
 /** The lock: all that a record does with a change. */

@@ -73,7 +73,7 @@ export interface RequestSource extends Execution {
   fromHook?: Bootstrap;
   /** Its data is being judged for the first time, so it gets none of the allowances for an earlier release's. */
   isNew?: boolean;
-  /** What a pool's `s3Uri` object must still be. */
+  /** What the `s3Uri` object of a pool, or of a machine that heals, must still be. */
   objectDigest?: string;
 }
 
@@ -85,6 +85,14 @@ export interface AcceptedRollout extends Pace {
   hooks?: AcceptedHooks;
   /** The request said `hooks: false`, so those that the cluster remembers do not run either. */
   skipsHooks?: boolean;
+  /** A pause of the cluster stops this work at its next step, unless it is older than this. Absent if none does. */
+  heedsPauseFrom?: number;
+}
+
+/** What a machine with `heal` launches from. It is the input of the machine's record. */
+export interface KeptRequest extends MachineRequest {
+  kubeadm?: KubeadmFacts;
+  kept: { at: number; objectDigest?: string };
 }
 
 export interface AcceptedHooks extends Partial<Record<HookName, string>> {

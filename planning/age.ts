@@ -11,11 +11,14 @@ export function overdueChange(limits: AgeLimits, madeAt: number, now: number): F
   const { role, kubeadm, rolloutAfter, certificatesExpiryDays } = limits;
   const after = Date.parse(rolloutAfter ?? '');
   if (madeAt < after && after <= now) return { path: 'rolloutAfter', to: rolloutAfter };
-  if (role !== 'control-plane' || !kubeadm) return undefined;
+  const end = role === 'control-plane' && kubeadm && nearEnd(kubeadm.certificateDays, madeAt, now, certificatesExpiryDays);
+  return end ? { path: 'certificates', from: `they end on ${end}` } : undefined;
+}
 
-  const endsAt = madeAt + kubeadm.certificateDays * DAY_MS;
+/** The day on which a master's certificates end, if it is time to renew them. */
+export function nearEnd(certificateDays: number, madeAt: number, now: number, renewalDays?: number): string | undefined {
+  const endsAt = madeAt + certificateDays * DAY_MS;
   // Short-lived certificates must not be due on the day that they are issued.
-  const days = certificatesExpiryDays ?? Math.min(RENEWAL_DAYS, kubeadm.certificateDays / 2);
-  if (endsAt - now > days * DAY_MS) return undefined;
-  return { path: 'certificates', from: `they end on ${new Date(endsAt).toISOString().slice(0, 10)}` };
+  const days = renewalDays ?? Math.min(RENEWAL_DAYS, certificateDays / 2);
+  return endsAt - now > days * DAY_MS ? undefined : new Date(endsAt).toISOString().slice(0, 10);
 }

@@ -40,6 +40,8 @@ export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted'> {
   move?: FieldChange;
   /** Set if it is too old to stay. */
   overdue?: FieldChange;
+  /** What differs in the request that healing launches from. */
+  standing?: FieldChange[];
 }
 
 export function isToBeMade(current: CurrentMachine | undefined): boolean {
@@ -77,6 +79,7 @@ export function planMachine(wanted: WantedMachine, current: CurrentMachine): Cha
   const fields = [...requested, ...unexplained(drift, requested)];
   for (const timeout of fieldChanges(incarnation.drainTimeouts ?? {}, wanted.drainTimeouts ?? {}))
     if (!isUnrecorded) fields.push({ ...timeout, path: `timeouts.${timeout.path}` });
+  if (!isUnrecorded) fields.push(...(current.standing ?? []));
   if (incarnation.isHalfUpdated) fields.push({ path: 'instance', from: `${from} is half updated` });
   if (current.leftovers?.length) fields.push({ path: 'leftovers', from: current.leftovers });
   return row(fields.length > 0 ? 'update' : isUnrecorded ? 'recover' : 'none', fields);

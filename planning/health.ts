@@ -14,6 +14,7 @@ export interface Signs {
   isGone?: boolean;
   /** `afterKeep` has said that it can no longer serve. */
   isUnfit?: boolean;
+  /** Only those that say that it does not work. */
   disruptions?: Disruption[];
   statusChecks?: Diagnosis['statusChecks'];
   targets?: Diagnosis['targets'];

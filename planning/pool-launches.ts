@@ -8,8 +8,9 @@ import { DEFAULT_TTL_MS } from '../model/requests.js';
 
 export function addMembers(ledger: PoolLedger, launch: PoolLaunch, ids: string[]): void {
   const stage = launch.isSuccessor ? 'successor' : launch.awaitsAfterCreate ? 'joining' : undefined;
+  const { candidate, isSpare } = launch;
   launch.ids.push(...ids);
-  for (const id of ids) ledger.members[id] = { stage };
+  for (const id of ids) ledger.members[id] = { stage, candidate: candidate || undefined, isSpare };
 }
 
 /** Records the outcome of a launch. Fewer instances than were asked for mean that EC2 has no more of that kind. */
@@ -53,6 +54,15 @@ export function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failur
   if (ledger.settings?.options.every((each) => optionKey(each) in ledger.refused)) backOff(ledger, ledger.refusal, now);
 }
 
+/** EC2 takes spot instances back for lack of capacity, so their type is passed over in that zone, if anything else is left. */
+export function noteReclaim(ledger: PoolLedger, id: string, zone: string, at: number): void {
+  const { options = [] } = ledger.settings ?? {};
+  const { candidate = 0 } = ledger.members[id] ?? {};
+  const open = options.filter((option) => !(optionKey(option) in ledger.refused));
+  const reclaimed = open.filter((option) => option.candidate === candidate && option.zone === zone);
+  if (reclaimed.length < open.length) for (const option of reclaimed) ledger.refused[optionKey(option)] = at;
+}
+
 export function clearRefusals(ledger: PoolLedger): void {
   Object.assign(ledger, { refused: {}, refusal: undefined });
   for (const launch of ledger.launches) launch.isOverQuota = undefined;
@@ -69,7 +79,7 @@ const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 10 * 60_000;
 
 /** Failures this far apart still count as in a row, because a member can take its whole gate to fail. */
-const IN_A_ROW_MS = 60 * 60_000;
+export const IN_A_ROW_MS = 60 * 60_000;
 const LONGEST_PAUSE_FOR_CAPACITY_MS = 30_000;
 
 /** Pauses launches, for twice as long as last time. Another failure during the pause does not lengthen it. */

@@ -1,14 +1,15 @@
 import { groupBy } from '../contract/core/lists.js';
 import { memberName } from '../contract/core/pools.js';
-import type { Disruption } from '../model/disruptions.js';
+import { deadlineIn, type Disruption, type Source } from '../model/disruptions.js';
 import { describeState, diedAtLaunch, type InstanceView, isEnding, privateIpOf } from '../model/instance.js';
 import { dataOwnerOf, memberIds, type PoolLaunch, type PoolLedger, type PoolSettings } from '../model/pool.js';
 import { storedData } from '../model/resources.js';
 import { incarnationOf } from '../model/tags.js';
+import { isUnseenInState } from './disruptions.js';
 import { typeDrift } from './drift.js';
 import { judgeHealth, mayBeWorking } from './health.js';
 import { type Clock, type InstanceState, instanceState } from './machine-state.js';
-import { addMembers, refuse } from './pool-launches.js';
+import { addMembers, noteReclaim, refuse } from './pool-launches.js';
 
 export interface Member {
   id: string;
@@ -18,8 +19,9 @@ export interface Member {
   revision?: string;
   isOutdated: boolean;
   state: Exclude<InstanceState, 'gone'>;
-  /** Set if it is stopped or has a disruption. */
-  unhealthySince?: number;
+  stoppedSince?: number;
+  /** Those that its state does not show. */
+  disruptions: Disruption[];
   instance?: InstanceView;
 }
 
@@ -61,21 +63,28 @@ export function poolState(before: PoolLedger, observation: PoolObservation): Poo
     const [instance, launch] = [shown.get(id), launchOf.get(id)];
     const state = instanceState(instance, launch?.at, observation);
     const place = instance ?? (launch && { ...launch, launchedAt: launch.at });
+    const own = disruptionsOf.get(id) ?? [];
+    const from = (source: Source): Disruption | undefined => own.find((one) => one.source === source);
+    const isReclaimed = from('spot') ?? instance?.stateReason?.code.startsWith('Server.SpotInstance');
+    if (isReclaimed && place) noteReclaim(ledger, id, place.zone, from('spot')?.since ?? now);
+    const isExpected = isReclaimed || deadlineIn(own) !== undefined;
     if (!place || state === 'gone') {
-      if (!entry.isLeaving) noteLoss(ledger, observation, id, instance, launch);
+      if (!entry.isLeaving && !from('delete')) {
+        noteLoss(ledger, observation, id, instance);
+        if (!isExpected) noteDeath(ledger, id, instance, launch, now);
+      }
       dropMembers(ledger, [id], now);
       return [];
     }
     const { subnetId, zone, launchedAt } = place;
     const revision = instance?.member?.revision ?? launch?.revision;
-    if (state === 'stopped' && entry.stoppedSince === undefined) noteDeath(ledger, id, instance, launch, now);
-    entry.stoppedSince = state === 'stopped' ? (entry.stoppedSince ?? now) : undefined;
-    const own = disruptionsOf.get(id) ?? [];
-    const unhealthySince = mayBeWorking(judgeHealth({ instance, disruptions: own }))
-      ? undefined
-      : Math.min(entry.stoppedSince ?? now, ...own.map(({ since }) => since));
+    if (state === 'stopped' && !entry.stoppedSince && !isExpected) noteDeath(ledger, id, instance, launch, now);
+    entry.stoppedSince = state === 'stopped' ? (entry.stoppedSince ?? from('stopped')?.since ?? now) : undefined;
+    // It could never pass its gate, and that is no fault of the launch.
+    if (isExpected && entry.stage) entry.stage = 'withdrawn';
+    const seen = { instance, state, stoppedSince: entry.stoppedSince, disruptions: own.filter(isUnseenInState) };
     const isOld = isOutdated(ledger.settings, { revision, subnetId, instance });
-    return [{ id, subnetId, zone, launchedAt, instance, revision, state, isOutdated: isOld, unhealthySince }];
+    return [{ id, subnetId, zone, launchedAt, revision, isOutdated: isOld, ...seen }];
   });
   rememberMembers(ledger, members);
 
@@ -89,13 +98,14 @@ export function poolState(before: PoolLedger, observation: PoolObservation): Poo
   return { ledger, members, ending, copiedInstances };
 }
 
-/** Copies into the ledger what the engine will need after EC2 has stopped showing it. */
+/** Copies into the ledger what the engine will need after EC2 has stopped showing it, and drops what it needs no more. */
 function rememberMembers(ledger: PoolLedger, members: Member[]): void {
   for (const [index, { id, instance }] of members.entries()) {
     const entry = ledger.members[id];
     if (!entry || !instance) continue;
     entry.address = index < ADDRESSES_TO_REMEMBER ? (privateIpOf(instance) ?? entry.address) : undefined;
     entry.keptVolumeIds = instance.keptVolumeIds;
+    if (members.length <= (ledger.settings?.replicas ?? 0)) entry.isSpare = undefined;
   }
   const ofOldSpec = members.filter(
     ({ id, revision, subnetId }) =>
@@ -123,18 +133,11 @@ export function dropMembers(ledger: PoolLedger, ids: string[], now: number): voi
   }
 }
 
-function noteLoss(
-  ledger: PoolLedger,
-  { pool, now }: PoolObservation,
-  id: string,
-  instance?: InstanceView,
-  launch?: PoolLaunch,
-): void {
+function noteLoss(ledger: PoolLedger, { pool, now }: PoolObservation, id: string, instance?: InstanceView): void {
   const loss = { name: memberName(pool, id), at: new Date(now).toISOString(), reason: describeState(instance) };
   ledger.losses = [...ledger.losses, loss].slice(-LOSSES_TO_REMEMBER);
   const lost = { id, zone: instance?.zone, address: ledger.members[id]?.address, launchedAt: instance?.launchedAt };
   ledger.lost = [...ledger.lost, lost].slice(-LOST_TO_REPORT);
-  noteDeath(ledger, id, instance, launch, now);
 }
 
 /** Backs off if a new member has ended or stopped. A member from before the last pause is no new failure. */

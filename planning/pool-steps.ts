@@ -16,11 +16,13 @@ import {
 } from '../model/pool.js';
 import type { AcceptedHooks } from '../model/requests.js';
 import { mostWithinQuota } from './pool-launches.js';
+import { excessOf, isInterrupted, membersWhere, staleOf } from './pool-members.js';
 import type { Member, PoolState } from './pool-state.js';
 
 export interface PlannedLaunch extends LaunchOption {
   count: number;
   isSuccessor: boolean;
+  isSpare?: boolean;
 }
 
 export type PoolStep =
@@ -47,7 +49,7 @@ export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoa
   if (ledger.lost.length > 0) return { next: 'report', ids: ledger.lost.map(({ id }) => id) };
 
   const staying = membersWhere(state, ({ stage, isLeaving }) => stage !== 'withdrawn' && !isLeaving);
-  const stale = staleMembers(staying, settings, goal, now);
+  const stale = staleOf(staying, state, settings, goal, now);
   const kept = without(
     staying,
     stale.map(({ id }) => id),
@@ -56,17 +58,19 @@ export function nextStep(state: PoolState, settings: PoolSettings, goal: PoolGoa
 
   const lacking = replicas - kept.length - unsettled;
   const surge = deletesFirst(settings) ? 0 : Math.max(1, countOf(maxSurge, replicas));
-  const room = replicas + surge - members.length - ending - unsettled;
+  // A member with a deadline is as good as gone, so its successor needs no room.
+  const room = replicas + surge - members.filter((member) => !isInterrupted(member)).length - ending - unsettled;
   const open = options.filter((option) => !(optionKey(option) in ledger.refused));
   if (lacking > 0 && room > 0 && open.length > 0 && now >= (ledger.backoff?.until ?? 0)) {
     // With no surge, the last old members have gone before their successors launch.
     const isSuccessor = goal === 'roll' && (stale.length > 0 || surge === 0);
+    const purpose = { isSuccessor, isSpare: (goal === 'heal' && stale.length > 0) || undefined };
     return {
       next: 'launch',
       replaces: stale.slice(0, Math.min(lacking, room)),
       launches: spread(Math.min(lacking, room), open, kept)
         .slice(0, CALLS_AT_ONCE)
-        .map((launch) => ({ ...launch, count: Math.min(launch.count, mostWithinQuota(ledger, launch)), isSuccessor })),
+        .map((launch) => ({ ...launch, count: Math.min(launch.count, mostWithinQuota(ledger, launch)), ...purpose })),
     };
   }
 
@@ -117,64 +121,6 @@ export function nextStepUnserved(state: PoolState, settings: PoolSettings, now: 
   return ids.length > 0 ? { ...step, ids } : { next: 'wait', reason: 'waiting for hook beforeDelete', isHeldUp: true };
 }
 
-/** The members to terminate. One that is to be replaced stays until another runs in its place, unless `maxSurge` is 0. */
-export function excessOf(state: PoolState, settings: PoolSettings, goal: PoolGoal, now: number): string[] {
-  const proven = membersWhere(state, ({ stage, isLeaving }) => !stage && !isLeaving);
-  const stale = new Set(staleMembers(proven, settings, goal, now));
-  const counted = proven.filter((member) => stale.size === 0 || stale.has(member) || member.state !== 'starting');
-  // Healing removes only unhealthy members.
-  const isStale = (member: Member): boolean => stale.has(member);
-  const { replicas, maxUnavailable = 0 } = settings;
-  const ranks = (goal === 'heal' ? [isStale] : TAKEN_FIRST).map((isOfRank) => ({ isOfRank, keeps: replicas }));
-  if (deletesFirst(settings)) {
-    const keeps = replicas - atLeastOneOf(maxUnavailable, replicas);
-    ranks.push(
-      ...TAKEN_FIRST.map((isFirst) => ({ isOfRank: (member: Member) => isStale(member) && isFirst(member), keeps })),
-    );
-  }
-
-  const taken = new Set<Member>();
-  const zones = groupBy(
-    proven.toSorted((a, b) => a.launchedAt - b.launchedAt),
-    ({ zone }) => zone,
-  );
-  for (const { isOfRank, keeps } of ranks) {
-    const choices = [...zones.values()].map((inZone) => {
-      const left = inZone.filter((member) => !taken.has(member));
-      return { size: left.length, oldestFirst: left.filter(isOfRank) };
-    });
-    while (taken.size < counted.length - keeps) {
-      const [fullest] = choices.filter(({ oldestFirst }) => oldestFirst.length > 0).sort((a, b) => b.size - a.size);
-      const newest = fullest?.oldestFirst.pop();
-      if (!fullest || !newest) break;
-      fullest.size--;
-      taken.add(newest);
-    }
-  }
-  return [...memberIds(state.ledger, ({ isLeaving }) => isLeaving), ...[...taken].map(({ id }) => id)];
-}
-
-const TAKEN_FIRST: ((member: Member) => boolean)[] = [
-  ({ unhealthySince }) => unhealthySince !== undefined,
-  ({ isOutdated }) => isOutdated,
-  () => true,
-];
-
-/** Many unhealthy members point to a cause that new ones would share. */
-export function isTooUnhealthy(members: Member[], { heal, replicas }: PoolSettings): boolean {
-  return (
-    members.filter(({ unhealthySince }) => unhealthySince !== undefined).length >
-    atLeastOneOf(heal?.maxUnhealthy ?? replicas, replicas)
-  );
-}
-
-function staleMembers(members: Member[], settings: PoolSettings, goal: PoolGoal, now: number): Member[] {
-  if (goal === 'roll') return members.filter(({ isOutdated }) => isOutdated);
-  if (goal === 'scale' || !settings.heal || isTooUnhealthy(members, settings)) return [];
-  const { afterMs } = settings.heal;
-  return members.filter(({ unhealthySince = Infinity }) => now - unhealthySince >= afterMs);
-}
-
 /** Assigns each new member to the emptiest zone and subnet that has an open option, and to that subnet's first option. */
 function spread(count: number, open: LaunchOption[], members: Member[]): (LaunchOption & { count: number })[] {
   const usual = open.filter(({ isLastResort }) => !isLastResort);
@@ -212,10 +158,6 @@ function waitOut(
     (failure.type === 'LaunchFailed' && now - since < readyMs && count < DEATHS_IN_A_ROW);
   const reason = `waiting to launch again after ${failure.details.awsCode ?? failure.type}`;
   return { next: 'wait', reason, isHeldUp: true, failure: isWorthWaiting ? undefined : failure };
-}
-
-function membersWhere({ ledger, members }: PoolState, test: (entry: MemberEntry) => boolean): Member[] {
-  return members.filter(({ id }) => test(ledger.members[id] ?? {}));
 }
 
 function without(members: Member[], ids: string[]): Member[] {

@@ -1,7 +1,7 @@
 import { groupBy, someOf } from '../contract/core/lists.js';
 import type { PoolSummary } from '../contract/schemas/results.js';
 import type { PoolState } from './pool-state.js';
-import { isTooUnhealthy } from './pool-steps.js';
+import { isTooUnhealthy } from './pool-members.js';
 
 export function summaryOf(name: string, { ledger, members }: PoolState, now: number): PoolSummary {
   const { settings, backoff, losses } = ledger;
@@ -18,7 +18,7 @@ export function summaryOf(name: string, { ledger, members }: PoolState, now: num
   });
   const detail =
     settings?.heal && isTooUnhealthy(members, settings)
-      ? 'more members are stopped or impaired than heal.maxUnhealthy allows, so none is replaced'
+      ? 'more members are unhealthy than heal.maxUnhealthy allows, so none is replaced'
       : backoff && now < backoff.until
         ? backoff.failure.message
         : undefined;

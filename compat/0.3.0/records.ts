@@ -62,6 +62,7 @@ function withMemberEntries({
     ledger: { ...rest, members: Object.fromEntries(members.map((id) => [id, entryOf(id)])) },
     disruptions: impaired.map((id) => ({
       instanceId: id,
+      source: 'status',
       reason: 'impaired',
       since: unhealthySince[id] ?? Date.now(),
     })),

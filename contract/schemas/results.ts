@@ -154,7 +154,7 @@ export const resultSchemas = {
   getKubeconfig: z.object({ kubeconfig: z.string().describe('Sealed') }),
   pauseCluster: z.object({ paused: z.boolean() }),
   resumeCluster: z.object({ paused: z.boolean() }),
-  reportDisruption: z.object({}),
+  reportDisruption: z.object({ warnings: warnings.optional() }),
   reportNodes: z.object({ conditions: z.array(nodeConditionSchema).describe('Those that a report is to list') }),
   checkAccount: z.object({ account: z.string(), checks: z.array(check) }),
 } satisfies Record<WorkflowName, z.ZodType>;

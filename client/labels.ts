@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { userInfo } from 'node:os';
+import { parseMemberName } from '../contract/core/pools.js';
 import { escapeMarkdown } from '../contract/core/workflows.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
@@ -46,7 +47,7 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   replaceMachine: ({ name = '' }) => `Replace machine ${name} in`,
   deleteMachines: ({ names }) => `Delete ${counted(names)} from`,
   scalePool: ({ name = '', replicas = 0 }) => `Scale pool ${name} to ${replicas} in`,
-  replacePool: ({ name = '' }) => `Replace the members of pool ${name} in`,
+  replacePool: ({ name = '' }) => `Replace ${parseMemberName(name) ? 'member' : 'the members of pool'} ${name} in`,
   deletePool: ({ name = '' }) => `Delete pool ${name} from`,
   releaseMachines: ({ names }) => (names ? `Release ${counted(names)} from` : 'Release'),
   awaitHealthy: () => 'Wait for the health of',

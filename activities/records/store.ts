@@ -229,5 +229,5 @@ const TITLES: Record<RecordKind, (address: RecordAddress) => string> = {
   machine: ({ name, cluster }) => `Machine ${name} of cluster ${cluster}`,
   pool: ({ name, cluster }) => `Pool ${name} of cluster ${cluster}`,
   cluster: ({ cluster }) => `Cluster ${cluster}`,
-  lock: ({ name }) => `Lock on ${name}`,
+  lock: ({ name, cluster }) => `Lock on ${name}, for cluster ${cluster}`,
 };

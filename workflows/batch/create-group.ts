@@ -1,12 +1,11 @@
 import { setHandler } from '@temporalio/workflow';
-import type { Attributes } from '../../model/display.js';
 import { aborted } from '../../model/failure.js';
 import type { Step } from '../../model/inventory.js';
 import type { Abort, Execution } from '../../model/messages.js';
 import type { AcceptedRollout } from '../../model/requests.js';
 import type { createInBatch } from '../machine/create.js';
 import type { Changed, changeMachine } from '../machine/replace.js';
-import { abortSignal, passOnAbort, startOwnChild } from '../support/children.js';
+import { abortSignal, type Owner, passOnAbort, startOwnChild } from '../support/children.js';
 import type { Group, MachineResult, Named } from './groups.js';
 import { childOptionsFor, runGroup } from './run-group.js';
 
@@ -16,10 +15,9 @@ import { childOptionsFor, runGroup } from './run-group.js';
  */
 const PREPARING_AT_ONCE = 12;
 
-export interface GroupCreation {
+export interface GroupCreation extends Owner {
   batch: Execution;
   requestedAt: number;
-  attributes?: Attributes;
   rollout?: AcceptedRollout;
   /** Makes the machines one by one. Replacements always go that way. */
   isSerial?: boolean;
@@ -49,7 +47,7 @@ export function createGroup(group: Group<MachineToMake> & GroupCreation): Promis
     async ({ name, index, step, joins }) => {
       if (abort) throw aborted(`the create of machine ${name}`);
       const entry = { name, source: { ...batch, index }, requestedAt, joins, rollout };
-      const about = childOptionsFor(step?.action ?? 'create', name, group.attributes);
+      const about = childOptionsFor(step?.action ?? 'create', name, group);
       const child = await (step && rollout
         ? startOwnChild<typeof changeMachine>('changeMachine', { ...entry, step, rollout }, about)
         : startOwnChild<typeof createInBatch>('createInBatch', entry, about));

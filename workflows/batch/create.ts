@@ -9,7 +9,7 @@ import { abridge, describeLeftBehind, fitMachines, leftBehind } from '../../mode
 import type { AcceptedRequest } from '../../model/requests.js';
 import type { Changed } from '../machine/replace.js';
 import { admitBatch, describeMachines } from '../support/activities.js';
-import { abortSignal, attributesFor, passOnAbort } from '../support/children.js';
+import { abortSignal, passOnAbort } from '../support/children.js';
 import { isCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest, startTime, thisRun } from '../support/request.js';
@@ -83,9 +83,10 @@ export async function makeAll(
 ): Promise<MachineResult<Changed>[]> {
   const joining = joiners && new Set(joiners.machines);
   const machines = toMake.map((machine) => ({ ...machine, joins: joining?.has(machine.name) }));
-  const attributes = attributesFor(request);
-  const shared = { batch: thisRun(), requestedAt: startTime(), attributes, rollout: request.rollout, isSerial };
-  const work = { machines, shared, verb, success: 'ready' as const, attributes };
+  const { cluster, searchable, rollout } = request;
+  const owner = { cluster: { name: cluster.name }, searchable };
+  const shared = { ...owner, batch: thisRun(), requestedAt: startTime(), rollout, isSerial };
+  const work = { machines, shared, verb, success: 'ready' as const };
   const { groupIds, results } = await startGroups<MachineToMake, GroupCreation, Changed>(progress, 'createGroup', work);
 
   const stopAll = (abort: Abort): void => {

@@ -12,7 +12,7 @@ import {
   phasesOf,
   type SharedCleanup,
 } from '../machine/delete.js';
-import { attributesFor, startOwnChild } from '../support/children.js';
+import { startOwnChild } from '../support/children.js';
 import { throwIfCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest } from '../support/request.js';
@@ -54,7 +54,7 @@ export function deleteGroup({
     startOwnChild<typeof deleteInBatch>(
       'deleteInBatch',
       { ...shared, ...machine },
-      childOptionsFor('delete', machine.name, attributesFor(shared)),
+      childOptionsFor('delete', machine.name, shared),
     ),
   );
 }
@@ -71,7 +71,6 @@ export async function removeMachines(
     shared: { cluster, cleanupOptions, searchable },
     verb: 'Delete',
     success: phasesOf(machines[0]).last,
-    attributes: attributesFor(request),
   };
   return (await startGroups<MachineToRemove, SharedCleanup, CleanupReport>(progress, 'deleteGroup', work)).results;
 }

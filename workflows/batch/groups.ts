@@ -1,12 +1,11 @@
 import { isCancellation } from '@temporalio/workflow';
-import { inGroupsOf } from '../../contract/core/lists.js';
+import { inGroupsOf, namesOf } from '../../contract/core/lists.js';
 import type { Phase } from '../../contract/core/workflows.js';
 import type { MachineProgress } from '../../contract/schemas/results.js';
-import type { Attributes } from '../../model/display.js';
 import { fitFailure } from '../../model/failure.js';
 import type { Failure } from '../../model/messages.js';
 import { condenseChunks } from '../../model/reports.js';
-import { childId, startOwnChild } from '../support/children.js';
+import { attributesFor, childId, type Owner, startOwnChild } from '../support/children.js';
 import { failureIn, publicFailure } from '../support/failures.js';
 import { LONGEST_DETAIL, ProgressTracker } from '../support/progress.js';
 
@@ -64,23 +63,24 @@ interface Work<M, Shared> {
   shared: Shared;
   verb: string;
   success: Phase;
-  attributes: Attributes;
 }
 
 /** Returns once every group has started. */
-export async function startGroups<M extends Named, Shared, T>(
+export async function startGroups<M extends Named, Shared extends Owner, T>(
   progress: ProgressTracker,
   type: string,
-  { machines, shared, verb, success, attributes }: Work<M, Shared>,
+  { machines, shared, verb, success }: Work<M, Shared>,
 ): Promise<RunningGroups<T>> {
   progress.set(machines.map(({ name }) => ({ name, phase: 'queued' })));
+  const cluster = shared.cluster.name;
   const parts = inGroupsOf(GROUP_SIZE, machines);
   const groups = parts.map((part) => {
-    const workflowId = childId('group');
+    const workflowId = childId(`group/${cluster}`);
+    const words = `${verb} ${part.length} of ${machines.length} machines of cluster ${cluster}: ${namesOf(part, 3)}`;
     const started = startOwnChild<(group: Group<M> & Shared) => Promise<MachineResult<T>[]>>(
       type,
       { ...shared, machines: part, groups: parts.length },
-      { workflowId, words: `${verb} ${part.length} of ${machines.length} machines`, attributes },
+      { workflowId, words, attributes: attributesFor(shared) },
     );
     const results = started
       .then((child) => child.result())

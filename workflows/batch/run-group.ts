@@ -1,7 +1,13 @@
 import { CancellationScope, condition } from '@temporalio/workflow';
 import type { Phase } from '../../contract/core/workflows.js';
-import type { Attributes } from '../../model/display.js';
-import { type Child, childId, type ChildOptions, machineProgressSignal } from '../support/children.js';
+import {
+  attributesFor,
+  type Child,
+  childId,
+  type ChildOptions,
+  machineProgressSignal,
+  type Owner,
+} from '../support/children.js';
 import { throwIfCancelled } from '../support/failures.js';
 import { ParentReporter } from '../support/parent-reporter.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -26,11 +32,15 @@ interface Pace {
   last: Phase;
 }
 
-export function childOptionsFor(verb: string, name: string, attributes: Attributes = {}): ChildOptions {
+/** A workflow's ID holds 255 characters. */
+const LONGEST_NAME_IN_ID = 110;
+
+export function childOptionsFor(verb: string, name: string, owner: Owner): ChildOptions {
+  const cluster = owner.cluster.name;
   return {
-    workflowId: childId(`${verb}/${name.slice(0, 150)}`),
-    words: `${verb.replace(/^./, (first) => first.toUpperCase())} machine ${name}`,
-    attributes: attributes.cluster ? { ...attributes, machine: name } : {},
+    workflowId: childId(`${verb}/${cluster}/${name.slice(0, LONGEST_NAME_IN_ID)}`),
+    words: `${verb.replace(/^./, (first) => first.toUpperCase())} machine ${name} of cluster ${cluster}`,
+    attributes: attributesFor(owner, name),
   };
 }
 

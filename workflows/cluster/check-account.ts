@@ -1,6 +1,7 @@
 import { CancellationScope, executeChild, isCancellation, uuid4, workflowInfo } from '@temporalio/workflow';
 import type { MachineRequest, RequestOf } from '../../contract/schemas/requests.js';
 import type { Check, Machine, ResultOf } from '../../contract/schemas/results.js';
+import { summary } from '../../model/display.js';
 import { STAMP } from '../../model/migration.js';
 import { describeLeftBehind, leftBehind } from '../../model/reports.js';
 import { createMachine } from '../machine/create.js';
@@ -72,6 +73,7 @@ async function launch(trial: MachineRequest): Promise<{ check: Check; machine?: 
     const machine = await CancellationScope.withTimeout(LONGEST_CREATE, () =>
       executeChild<typeof createMachine>('createMachine', {
         workflowId: `millwright/doctor/${workflowInfo().runId}/create`,
+        staticSummary: summary(`Create trial machine ${trial.name} of cluster ${trial.cluster.name}`),
         args: [trial],
         memo: STAMP,
         parentClosePolicy: 'REQUEST_CANCEL',
@@ -99,6 +101,7 @@ async function testAndDelete(
   progress.announce(`deleting ${trial.name}`);
   const problem = await executeChild<typeof deleteMachine>('deleteMachine', {
     workflowId: `millwright/doctor/${workflowInfo().runId}/delete`,
+    staticSummary: summary(`Delete trial machine ${trial.name} of cluster ${trial.cluster.name}`),
     args: [{ ...ref, rollout: { hooks: false } }],
     memo: STAMP,
     parentClosePolicy: 'ABANDON',

@@ -12,7 +12,6 @@ import {
 import { PROGRESS_QUERY } from '../../contract/core/workflows.js';
 import type { MachineProgress, PoolSummary, Progress } from '../../contract/schemas/results.js';
 import { type Attributes, searchAttributes, summary } from '../../model/display.js';
-import type { ClusterRef } from '../../model/ledger.js';
 import { type Abort, ABORT_SIGNAL, WAITING_SIGNAL } from '../../model/messages.js';
 import { STAMP } from '../../model/migration.js';
 
@@ -29,11 +28,14 @@ export interface ChildOptions {
   secondArgument?: object;
 }
 
+/** The cluster that a child works on, as far as the web UI shows it. */
+export interface Owner {
+  cluster: { name: string };
+  searchable: boolean;
+}
+
 /** The attributes that a workflow's children start with. */
-export function attributesFor(
-  { cluster, searchable }: ClusterRef & { searchable: boolean },
-  machine?: string,
-): Attributes {
+export function attributesFor({ cluster, searchable }: Owner, machine?: string): Attributes {
   return searchable ? { cluster: cluster.name, machine } : {};
 }
 

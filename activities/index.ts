@@ -56,6 +56,7 @@ import { releaseLock } from './records/lock.js';
 import { releaseMachine, saveRecord, savingFirst } from './records/machine.js';
 import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
 import { keepingJoiners, keepingPlan } from './requests/as-before.js';
+import { noteEnding } from './requests/note-ending.js';
 import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
@@ -69,6 +70,7 @@ import { prepareUpdate, updateInstance } from './updates/machine.js';
 /** Histories record these names. `compat/` keeps the former name of any that the migration looks for. */
 const activities = {
   beginRequest,
+  noteEnding,
   resetRequest,
   takeOverRequest,
   relayParentCancel,

@@ -26,7 +26,11 @@ export interface Pause {
   at: number;
 }
 
+export function timeOf(ms: number): string {
+  return new Date(ms).toISOString().replace(/\.\d+/, '');
+}
+
 export function describePause(cluster: string, { by, reason, at }: Pause): string {
-  const when = new Date(at).toISOString().replace(/\.\d+/, '');
+  const when = timeOf(at);
   return `Cluster ${cluster} was paused${by ? ` by ${by}` : ''} at ${when}${reason ? `: ${reason.replace(/\.$/, '')}` : ''}.`;
 }

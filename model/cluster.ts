@@ -3,6 +3,7 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Hooks, Role } from '../contract/schemas/requests.js';
 import type { HookInput, HookMachine } from '../contract/schemas/results.js';
 import type { Pause, Seen } from './attention.js';
+import { type Ending, type FailureNote, notesAfter, notesAfterLook } from './failure-notes.js';
 import type { Execution } from './messages.js';
 import { isBestEffort } from './resources.js';
 
@@ -43,6 +44,7 @@ export interface ClusterLedger {
   watch?: Watch | false;
   paused?: Pause;
   seen?: Seen;
+  failures?: FailureNote[];
   repairs?: Repairs;
   /** Of the latest `reportNodes`. */
   nodeReport?: { taskQueue?: string; problem?: string };
@@ -91,6 +93,7 @@ export interface Amendment {
   nodeReport?: ClusterLedger['nodeReport'];
   /** Ignored unless the cluster is watched. `reported` are instance ids. */
   watched?: Pick<ClusterLedger, 'seen' | 'repairs' | 'unreported'> & { reported?: string[] };
+  ending?: Ending;
   /** Adds names. */
   enrol?: Names & Pick<ClusterLedger, 'cluster' | 'watch'> & { operation?: Execution; requestedAt: number };
   /** Removes names. */
@@ -154,7 +157,13 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
     ledger.buckets = ledger.buckets.filter((name) => !buckets.includes(name));
     if (isOnPurpose) ledger.deleted = union(ledger.deleted, machines).slice(-DELETED_TO_REMEMBER);
   }
+  amendFailures(ledger, amendment);
   amendWatch(ledger, amendment);
+}
+
+function amendFailures(ledger: ClusterLedger, { ending, watched }: Amendment): void {
+  if (ending) ledger.failures = notesAfter(ledger.failures ?? [], ending);
+  if (watched?.seen) ledger.failures &&= notesAfterLook(ledger.failures, ledger.seen, watched.seen);
 }
 
 function amendWatch(ledger: ClusterLedger, { fence, unwatch, paused, nodeReport, watched }: Amendment): void {

@@ -1,5 +1,6 @@
 import { defineSearchAttributeKey, type SearchAttributePair, type TypedSearchAttributes } from '@temporalio/common';
 import { escapeMarkdown, type Phase, SEARCH_ATTRIBUTES } from '../contract/core/workflows.js';
+import { statusOf } from './cluster-status.js';
 import { instanceOf } from './ledger.js';
 import { memberIds, membersAt } from './pool.js';
 import { memoOf, type RecordInput, type RecordKind, type RecordState } from './record.js';
@@ -40,10 +41,21 @@ export function displayOf(
 /** What a record shows of itself in the web UI's list. */
 export function attributesOf(kind: RecordKind, { cluster, name, state }: RecordInput): Attributes {
   if (kind === 'pool') return { cluster, machine: name, phase: phaseOfPool(state as RecordState<'pool'>) };
+  if (kind === 'cluster') return { cluster, phase: phaseOfCluster(cluster, state as RecordState<'cluster'>) };
   if (kind !== 'machine') return { cluster };
-  const { queue, ledger } = state as RecordState<'machine'>;
-  const instanceId = instanceOf(ledger.machine)?.id;
-  return { cluster, machine: name, phase: phaseOf({ queue, ledger }), ...(instanceId && { instanceId }) };
+  const record = state as RecordState<'machine'>;
+  const instanceId = instanceOf(record.ledger.machine)?.id;
+  return { cluster, machine: name, phase: shownPhaseOf(record), ...(instanceId && { instanceId }) };
+}
+
+function phaseOfCluster(name: string, { ledger }: RecordState<'cluster'>): string | undefined {
+  return statusOf(name, ledger).entries.length > 0 ? 'needs-attention' : undefined;
+}
+
+/** The web UI does not call a machine ready while the watch sees something wrong with it. */
+export function shownPhaseOf(state: RecordState<'machine'>): Phase | 'unhealthy' {
+  const phase = phaseOf(state);
+  return phase === 'ready' && state.disruptions?.length ? 'unhealthy' : phase;
 }
 
 export function phaseOf({ queue, ledger: { machine, successor, leftovers } }: RecordState<'machine'>): Phase {

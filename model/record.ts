@@ -1,4 +1,5 @@
 import { jsonBytes } from '../contract/core/lists.js';
+import { STATUS_MEMO, statusOf } from './cluster-status.js';
 import { amend, type Amendment, type ClusterLedger } from './cluster.js';
 import { changeDisruptions, type Disruption, type DisruptionChange } from './disruptions.js';
 import { incarnationsIn, type Ledger, resourcesOf } from './ledger.js';
@@ -113,7 +114,12 @@ export function stateForMemo(state: RecordState, updateId?: string): RecordState
 
 /** The memo with which a run starts. */
 export function memoOf(name: string, state: RecordState): Record<string, unknown> {
-  return { [RECORD_MEMO]: stateForMemo(state), machine: name, ...STAMP };
+  return { [RECORD_MEMO]: stateForMemo(state), machine: name, ...STAMP, ...statusMemoOf(name, state) };
+}
+
+/** A cluster's status has a key of its own, so that listings have it however large the state is. */
+export function statusMemoOf(name: string, { ledger }: RecordState): Record<string, unknown> {
+  return 'buckets' in ledger ? { [STATUS_MEMO]: statusOf(name, ledger) } : {};
 }
 
 /** What starts a record's run. */

@@ -41,12 +41,16 @@ export const HOOK_NAMES = ['beforeLaunch', 'afterCreate', 'beforeDelete', 'after
 export type HookName = (typeof HOOK_NAMES)[number];
 
 /** Why an instance goes, as `beforeDelete` and `afterDelete` are told. */
-export type RemovalReason = 'replaced' | 'withdrawn' | 'scaled-in' | 'pruned' | 'unhealthy' | 'interrupted' | 'lost' | 'deleted';
+export type RemovalReason =
+  'replaced' | 'withdrawn' | 'scaled-in' | 'pruned' | 'unhealthy' | 'interrupted' | 'lost' | 'deleted';
 
-/** What is held up, has failed or has left something. A request tells of what its children and closed records have left. */
+/** A cluster's record lists what holds these up, as the watch sees it. */
+const LISTED_BY_WATCH = ['poolRecord', 'watchCluster', 'healPool', 'healMachine', 'drainInterrupted', 'runOwedHooks'];
+
+/** The web UI's filter. It matches only what is running, because a closed workflow's attributes can never be cleared. */
 export const NEEDS_ATTENTION =
-  `(${SEARCH_ATTRIBUTES.phase}="waiting" OR ExecutionStatus IN ("Failed","Terminated","TimedOut") OR ` +
-  `(${SEARCH_ATTRIBUTES.phase}="left-behind" AND (ExecutionStatus="Running" OR WorkflowType NOT IN ("machineRecord","deleteInBatch","deleteMember"))))`;
+  `ExecutionStatus="Running" AND ${SEARCH_ATTRIBUTES.phase} IN ("needs-attention","waiting","left-behind") AND ` +
+  `WorkflowType NOT IN ("${LISTED_BY_WATCH.join('","')}")`;
 
 /** Under this key, an apply's memo says what its plan set out to change. */
 export const CHANGES_MEMO = 'changes';

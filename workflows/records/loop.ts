@@ -23,6 +23,7 @@ import {
   type RecordKind,
   type RecordState,
   stateForMemo,
+  statusMemoOf,
 } from '../../model/record.js';
 import { SearchIndex } from '../support/display.js';
 
@@ -36,7 +37,7 @@ export interface RecordBehaviour<Kind extends RecordKind> {
   hasNothingLeft: (ledger: Ledgers[Kind]) => boolean;
   /** Markdown for the web UI. */
   details?: (state: RecordState<Kind>) => string[];
-  expiry?: { dueAt: (ledger: Ledgers[Kind]) => number | undefined; start: () => Promise<unknown> };
+  expiry?: { dueAt: (ledger: Ledgers[Kind]) => number | undefined; start: () => Promise<unknown>; summary?: string };
 }
 
 /** Every record's loop. It never calls AWS, runs the ttl timer, and ends when there is nothing to remember. */
@@ -48,9 +49,12 @@ export async function keepRecord<Kind extends RecordKind>(
   const { state } = input;
   const index = new SearchIndex(input.searchable);
   let [expiredAt, hasNewRequest] = [0, false];
+  let shownStatus = statusMemoOf(input.name, state);
 
   function show(): void {
     index.show(attributesOf(kind, input));
+    const status = statusMemoOf(input.name, state);
+    if (JSON.stringify(status) !== JSON.stringify(shownStatus)) upsertMemo((shownStatus = status));
     const lock = state.queue
       .slice(0, 1)
       .map(({ intent, workflowId }) => escapeMarkdown(`Locked for a ${intent} by ${workflowId}`));
@@ -84,7 +88,8 @@ export async function keepRecord<Kind extends RecordKind>(
       await condition(mustWake);
       continue;
     }
-    const hasWoken = await condition(mustWake, Math.max(1, dueAt - Date.now()), { summary: 'Bootstrap data ttl' });
+    const summary = expiry?.summary ?? 'Bootstrap data ttl';
+    const hasWoken = await condition(mustWake, Math.max(1, dueAt - Date.now()), { summary });
     // A ttl that has moved later does not reset the timer, so the data may not be due yet.
     if (hasWoken || nextExpiry() > dueAt) continue;
     expiredAt = Math.max(dueAt, Date.now());

@@ -1,12 +1,13 @@
 import { startChild } from '@temporalio/workflow';
 import { escapeMarkdown } from '../../contract/core/workflows.js';
-import { displayOf, phaseOf } from '../../model/display.js';
+import { timeOf } from '../../model/attention.js';
+import { displayOf, shownPhaseOf } from '../../model/display.js';
 import { hasNothingLeft, incarnationsIn, type Ledger } from '../../model/ledger.js';
 import { type Opening, type RecordInput, type RecordState, recordWorkflow } from '../../model/record.js';
 import { DATA_KINDS, ofKind, type Resource, resourceIds } from '../../model/resources.js';
 import type { expireBootstrapData } from '../machine/data.js';
 import { attributesFor, childId, startOwnChild } from '../support/children.js';
-import { table } from '../support/display.js';
+import { clusterDetails, expiryOfNotes } from './cluster-details.js';
 import { keepRecord } from './loop.js';
 
 /** One machine's lock and memory. */
@@ -19,7 +20,7 @@ export function machineRecord(input: RecordInput<'machine'>): Promise<void> {
     const ref = { cluster, name, searchable };
     await startOwnChild<typeof expireBootstrapData>('expireBootstrapData', ref, {
       workflowId: childId('expiry'),
-      words: `Remove the expired bootstrap data of ${name}`,
+      words: `Remove the expired bootstrap data of machine ${name} of cluster ${cluster.name}`,
       attributes: attributesFor(ref, name),
       outlivesParent: true,
     });
@@ -47,20 +48,21 @@ function detailsOf(name: string, state: RecordState<'machine'>): string[] {
     ...lines('successor: ', successor?.resources),
     ...lines('left behind: ', left),
   ];
-  return [`**${escapeMarkdown(name)}**: ${phaseOf(state)}`, held.join('\n')];
+  const seen = (state.disruptions ?? []).map(({ instanceId, reason, since, deadline }) =>
+    escapeMarkdown(
+      `Since ${timeOf(since)}, ${instanceId} is ${reason}.${deadline ? ` It ends at ${timeOf(deadline)}.` : ''}`,
+    ),
+  );
+  return [`**${escapeMarkdown(name)}**: ${shownPhaseOf(state)}`, ...seen, held.join('\n')];
 }
 
 /** Lists a cluster's machines and pools, and holds the fence that its delete raises. Its lock is the control plane's. */
 export function clusterRecord(input: RecordInput<'cluster'>): Promise<void> {
   return keepRecord('cluster', input, {
-    hasNothingLeft: ({ machines, pools, buckets, hooks, keys }) =>
-      !hooks && !keys && Object.keys(machines).length + pools.length + buckets.length === 0,
-    details: ({ ledger: { machines, pools, buckets, hooks } }) => [
-      table(
-        ['Machines', 'Pools', 'Buckets', 'Hooks'],
-        [[Object.keys(machines).length, pools.join(', '), buckets.join(', '), hooks?.taskQueue]],
-      ),
-    ],
+    hasNothingLeft: ({ machines, pools, buckets, hooks, keys, failures = [] }) =>
+      !hooks && !keys && Object.keys(machines).length + pools.length + buckets.length + failures.length === 0,
+    details: ({ ledger }) => clusterDetails(input.name, ledger),
+    expiry: expiryOfNotes(input.state),
   });
 }
 

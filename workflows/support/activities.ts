@@ -69,6 +69,11 @@ export const { beginRequest } = proxyLocalActivities<Activities>({
   retry,
   summary: "Note the workflows' revision",
 });
+export const { noteEnding } = proxyLocalActivities<Activities>({
+  startToCloseTimeout: '5 seconds',
+  retry: { maximumAttempts: 1 },
+  summary: "Note the outcome in the cluster's record",
+});
 export const resetRequest = activity('resetRequest', writes, 'Reset the request');
 export const relayParentCancel = activity('relayParentCancel', reads, "Listen for the parent's cancel");
 export const takeOverRequest = activity('takeOverRequest', reads, 'See what the run before the upgrade had done');

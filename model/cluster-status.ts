@@ -1,0 +1,79 @@
+import type { FailureType } from '../contract/core/failures.js';
+import { firstThatFit, someOf } from '../contract/core/lists.js';
+import { type AttentionEntry, describePause } from './attention.js';
+import { type ClusterLedger, isWatched } from './cluster.js';
+import { DATA_REMOVALS, type FailureNote, NOTED_WORKFLOWS } from './failure-notes.js';
+
+// The shapes in this file are stored in the memo of a cluster's record, where listings read them with no worker.
+
+export const STATUS_MEMO = 'status';
+
+export interface StatusEntry extends AttentionEntry {
+  status: 'unhealthy' | 'paused' | FailureNote['status'];
+  /** The workflow that ended badly. */
+  ended?: Pick<FailureNote, 'workflow' | 'workflowId' | 'runId' | 'startedAt' | 'type' | 'message'>;
+}
+
+export interface ClusterStatus {
+  isWatched: boolean;
+  versions: string[];
+  entries: StatusEntry[];
+}
+
+/** With the record's state, this has to fit in the 64 KB of a memo. */
+const MOST_BYTES = 20_000;
+
+export function statusOf(cluster: string, ledger: ClusterLedger): ClusterStatus {
+  const { seen, paused, failures = [] } = ledger;
+  const isOfPause = ({ kind, since }: AttentionEntry): boolean => kind === 'cluster' && since === paused?.at;
+  const ofWatch = isWatched(ledger) ? (seen?.attention.filter((entry) => !isOfPause(entry)) ?? []) : [];
+  const all: StatusEntry[] = [
+    ...pauseEntries(cluster, ledger),
+    ...ofWatch.map((entry) => ({ ...entry, status: 'unhealthy' as const })),
+    ...failures.map((note) => entryOf(cluster, note)),
+  ];
+
+  const entries = firstThatFit(all, MOST_BYTES);
+  const next = all[entries.length];
+  if (next) {
+    const cause = `${all.length - entries.length} more things need attention than this list holds.`;
+    const nextStep = 'See millwright audit and millwright history.';
+    entries.push({ status: next.status, kind: 'cluster', name: cluster, cause, nextStep, since: next.since });
+  }
+  return { isWatched: isWatched(ledger), versions: seen?.versions ?? [], entries };
+}
+
+/** A cluster that is not watched can be paused too. */
+function pauseEntries(name: string, { paused }: ClusterLedger): StatusEntry[] {
+  if (!paused) return [];
+  const nextStep = 'Nothing heals until millwright resume.';
+  return [{ status: 'paused', kind: 'cluster', name, cause: describePause(name, paused), nextStep, since: paused.at }];
+}
+
+function entryOf(cluster: string, note: FailureNote): StatusEntry {
+  const { workflow, workflowId, runId, startedAt, endedAt, status, type, message, names } = note;
+  const did = { failed: `failed as ${type ?? ''}:`, 'left-behind': 'left behind', findings: 'found:' }[status];
+  return {
+    status,
+    kind: names.length > 0 ? NOTED_WORKFLOWS[workflow] : 'cluster',
+    name: someOf(names, 3, ', ') || cluster,
+    cause: `${workflow} ${did} ${message.replace(/(?<![.…])$/, '.')}`,
+    nextStep: nextStepFor(note),
+    since: endedAt,
+    ended: { workflow, workflowId, runId, startedAt, type, message },
+  };
+}
+
+const REMEDIES: Partial<Record<FailureType, string>> = {
+  NoCapacity: 'Add fallbacks or wait for capacity',
+  QuotaExceeded: 'Free some of the quota or raise it',
+  AccessDenied: "Compare the worker's policy with millwright iam-policy",
+  HookFailed: 'Mend the hook or serve it',
+};
+
+function nextStepFor({ workflow, status, type, leftKinds }: FailureNote): string {
+  if (status === 'findings') return 'Run millwright audit to see them all, and with --fix to remove leftovers.';
+  if (DATA_REMOVALS.includes(workflow)) return 'Mend the cause, and run millwright audit --fix.';
+  if (leftKinds) return 'Mend the cause. Then send the request again, or run millwright audit --fix.';
+  return `${(type && REMEDIES[type]) ?? 'Mend the cause'}, and send the request again.`;
+}

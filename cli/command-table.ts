@@ -133,10 +133,43 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     },
   ],
 
+  'Steer healing:': [
+    {
+      usage: 'pause',
+      summary: 'Stop healing and rolls, and refuse applies',
+      flags: [clusterFlags, writeFlags],
+      examples: ['pause --cluster prod --region us-west-2 --reason "Freeze for the launch"'],
+      load: async () => (await import('./commands/healing.js')).pause,
+    },
+    {
+      usage: 'resume',
+      summary: 'End a pause',
+      flags: [clusterFlags, writeFlags],
+      examples: ['resume --cluster prod --region us-west-2'],
+      load: async () => (await import('./commands/healing.js')).resume,
+    },
+    {
+      usage: 'report-disruption <instance>',
+      summary: 'Say that an instance must go, by its id',
+      flags: [
+        flag('--reason <text>', 'what is wrong with it').makeOptionMandatory(),
+        flag(
+          '--deadline <time>',
+          'when it ends whatever anyone does, as 2027-01-31T12:00:00Z; a node is drained at once',
+        ),
+        clusterFlags,
+        flag('--by <who>', "who reports it (default: MILLWRIGHT_ACTOR, then the user's name)"),
+        waitFlags,
+      ],
+      examples: ['report-disruption i-0123456789abcdef0 --reason "Its disk is failing" -f cluster.yaml'],
+      load: async () => (await import('./commands/healing.js')).reportDisruption,
+    },
+  ],
+
   'Look and diagnose:': [
     {
       usage: 'clusters',
-      summary: 'Show the clusters that the engine has a record of',
+      summary: "Show each cluster's size, version and health",
       flags: [outputFlags],
       examples: ['clusters'],
       load: async () => (await import('./commands/clusters.js')).clusters,
@@ -211,7 +244,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
   'Follow work:': [
     {
       usage: 'operations',
-      summary: 'Show what is running or has lately failed, and why',
+      summary: 'Show what needs attention, and what is running',
       flags: [
         flag('--cluster <name>', "only this cluster's"),
         flag('--since <duration>', 'how far back to look for failures', duration).default('24h'),
@@ -223,7 +256,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
     },
     {
       usage: 'history',
-      summary: 'Show who changed a cluster, when and why',
+      summary: 'Show who changed a cluster and why, and what healing did',
       flags: [limitFlag, clusterFlags, outputFlags],
       examples: ['history --cluster prod --region us-west-2'],
       load: async () => (await import('./commands/history.js')).history,

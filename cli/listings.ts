@@ -21,7 +21,14 @@ export function lenientClient({ connection, options: { namespace, loadedDataConv
   return new Client({ connection, namespace, dataConverter: { ...own, payloadCodecs: [codec] } });
 }
 
-/** Lists the runs of these workflows that callers have started. The query needs no custom search attribute. */
+/** The workflows with which the watch changes a cluster. */
+export const HEALING_WORKFLOWS = ['healPool', 'healMachine', 'drainInterrupted'];
+
+function isPartOfRequest({ type, workflowId }: WorkflowExecutionInfo): boolean {
+  return workflowId.startsWith('millwright/') && !HEALING_WORKFLOWS.includes(type);
+}
+
+/** Lists the runs of these workflows that callers or the watch have started. The query needs no custom search attribute. */
 export async function* listRuns(
   client: Client,
   workflows: string[],
@@ -29,7 +36,7 @@ export async function* listRuns(
 ): AsyncGenerator<WorkflowExecutionInfo> {
   const query = [`WorkflowType IN ('${workflows.join("', '")}')`, filter].filter(Boolean).join(' AND ');
   for await (const run of lenientClient(client).workflow.list({ query, pageSize: REQUESTS_IN_A_PAGE }))
-    if (!run.workflowId.startsWith('millwright/') && !(await isCarriedOn(lenientClient(client), run))) yield run;
+    if (!isPartOfRequest(run) && !(await isCarriedOn(lenientClient(client), run))) yield run;
 }
 
 /** A request as it was sent, unchecked: a caller in another language may have sent anything. */

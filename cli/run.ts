@@ -61,7 +61,7 @@ export function runOne<W extends WorkflowName>(
 }
 
 /** Starts the workflows and follows them to their end. Fails if there is no worker to run them. */
-async function runAll(session: Session, starts: Start[], flags: Flags): Promise<Results> {
+export async function runAll(session: Session, starts: Start[], flags: Flags): Promise<Results> {
   await requireWorker(session);
   const unserved = noWorkerError(session);
 

@@ -11,7 +11,7 @@ export interface WebUiOptions {
 }
 
 export interface WebUiLinks {
-  /** What is held up, has failed, or left something behind. */
+  /** The record of each cluster that needs attention, work that is held up, and machines that have left something. */
   needsAttention: string;
   /** The requests that are running. */
   inProgress: string;

@@ -2,20 +2,20 @@ import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import { MillwrightError } from '../../client/errors.js';
 import { WRITING_WORKFLOWS } from '../../client/labels.js';
 import { operationOf } from '../../client/operation.js';
-import { assumedAccount } from '../../contract/spec.js';
 import { inGroupsOf, someOf } from '../../contract/core/lists.js';
+import { CHANGES_MEMO } from '../../contract/core/workflows.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { WorkflowName } from '../../contract/schemas/requests.js';
-import { CHANGES_MEMO } from '../../contract/core/workflows.js';
+import { assumedAccount } from '../../contract/spec.js';
 import { clusterOf } from '../../model/display.js';
 import { loadCluster } from '../files.js';
 import type { Flags } from '../flags.js';
-import { listRuns, readRequest, type SentRequest } from '../listings.js';
+import { HEALING_WORKFLOWS, listRuns, readRequest, type SentRequest } from '../listings.js';
 import { report } from '../output/results.js';
 import { say, tableOf } from '../output/terminal.js';
 import { withSession } from '../session.js';
 
-/** One request that wrote, or is writing, to a cluster. */
+/** One request, or one act of healing, that wrote or is writing to a cluster. */
 interface Entry {
   workflow: WorkflowName;
   workflowId: string;
@@ -59,7 +59,7 @@ export async function history(flags: Flags & { limit: number }): Promise<void> {
 
 async function newestFirst(client: Client, cluster: Cluster): Promise<WorkflowExecutionInfo[]> {
   const runs: WorkflowExecutionInfo[] = [];
-  for await (const run of listRuns(client, WRITING_WORKFLOWS))
+  for await (const run of listRuns(client, [...WRITING_WORKFLOWS, ...HEALING_WORKFLOWS]))
     if ((clusterOf(run) ?? cluster.name) === cluster.name) runs.push(run);
   return runs.sort((a, b) => b.startTime.getTime() - a.startTime.getTime());
 }
@@ -74,7 +74,9 @@ async function entryOf(client: Client, cluster: Cluster, run: WorkflowExecutionI
     assumedAccount(sent.cluster) === assumedAccount(cluster);
   const onlyLooks =
     sent.dryRun ?? (workflow === 'auditCluster' ? !sent.fix : workflow === 'checkAccount' && !sent.launch);
-  if (!isOurs || onlyLooks) return [];
+  const isHealing = HEALING_WORKFLOWS.includes(workflow);
+  // Healing that has no reason only brings a record up to date.
+  if (!isOurs || onlyLooks || (isHealing && !sent.reason)) return [];
 
   const outcome = OUTCOMES[status.name] ?? 'failed';
   const error: unknown =
@@ -86,7 +88,7 @@ async function entryOf(client: Client, cluster: Cluster, run: WorkflowExecutionI
   return [
     {
       ...{ workflow, workflowId, runId, startedAt: startTime.toISOString(), endedAt: closeTime?.toISOString() },
-      by: text(sent.by),
+      by: isHealing ? 'healing' : text(sent.by),
       reason: text(sent.reason),
       what: describeRequest(workflow, sent, text(run.memo?.[CHANGES_MEMO])),
       outcome,
@@ -97,11 +99,11 @@ async function entryOf(client: Client, cluster: Cluster, run: WorkflowExecutionI
 
 function describeRequest(
   workflow: WorkflowName,
-  { name, names, machines, replicas }: SentRequest,
+  { name, names, machines, instanceId, replicas }: SentRequest,
   changes?: string,
 ): string {
   if (workflow === 'applyCluster') return changes === undefined ? workflow : `${workflow}: ${changes || 'no changes'}`;
   const listed = Array.isArray(machines) ? machines.map((machine) => (machine as SentRequest | null)?.name) : names;
-  const subject = someOf([name ?? listed ?? []].flat().map(String), 20, ', ');
+  const subject = someOf([name ?? listed ?? instanceId ?? []].flat().map(String), 20, ', ');
   return [workflow, subject, workflow === 'scalePool' && `to ${String(replicas)}`].filter(Boolean).join(' ');
 }

@@ -1,93 +1,99 @@
-import type { WorkflowExecutionInfo } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
-import { MillwrightError, type Progress, type WorkflowName } from '../../client/index.js';
+import type { Progress, WorkflowName } from '../../client/index.js';
 import { LASTING_WORKFLOWS } from '../../client/labels.js';
 import { askProgress, operationOf } from '../../client/operation.js';
 import { milliseconds } from '../../contract/core/duration.js';
-import { attributeKey, clusterOf } from '../../model/display.js';
-import { messageOf } from '../exit.js';
+import { clusterOf } from '../../model/display.js';
+import type { Execution } from '../../model/messages.js';
+import { type Attention, findAttention } from '../../worker/attention.js';
 import type { Flags } from '../flags.js';
-import { listRuns, readRequest } from '../listings.js';
+import { lenientClient, listRuns, readRequest } from '../listings.js';
 import { mostImportant, poolProgress, progressLine } from '../output/progress.js';
 import { report } from '../output/results.js';
 import { age, say, shellWord, tableOf } from '../output/terminal.js';
-import { type Session, withSession } from '../session.js';
+import { withSession } from '../session.js';
 
 interface OperationsFlags extends Flags {
   since: string;
   limit: number;
 }
 
-interface OperationSummary {
-  workflow: WorkflowName;
-  workflowId: string;
-  runId: string;
+interface OperationSummary extends Execution {
+  workflow: string;
   cluster?: string;
-  status: 'running' | 'failed' | 'left-behind';
+  status: string;
   startedAt: string;
   reason?: string;
 }
 
-const REASONS_AT_ONCE = 25;
+type ShownEntry = Omit<Attention, 'since' | 'ended'> & { since: string };
+
+const limit = pLimit(25);
 
 export async function operations(flags: OperationsFlags): Promise<void> {
-  await withSession(async (session) => {
-    const found = await findOperations(session, flags);
-    const shown = await pLimit(REASONS_AT_ONCE).map(found.slice(0, flags.limit), async (summary) => ({
-      ...summary,
-      reason: await reasonFor(session, summary).catch(messageOf),
-    }));
-    const whenEmpty = `Nothing is running, or has failed in the last ${flags.since}.`;
-    report({ operations: shown, total: found.length }, flags, () => operationLines(shown), whenEmpty);
-    if (found.length > shown.length) say(`These are ${shown.length} of ${found.length}. See --limit.`);
+  await withSession(async ({ client }) => {
+    const [running, entries] = await Promise.all([findRunning(client, flags), findEntries(client, flags)]);
+    const found = [...running, ...entries.flatMap(failureIn).sort(newestFirst)];
+    const [shown, attention] = await Promise.all([
+      limit.map(found.slice(0, flags.limit), async (one) => ({
+        ...one,
+        reason: one.reason ?? (await askWhatItDoes(client, one)),
+      })),
+      limit.map(entries.slice(0, flags.limit), (entry) => showEntry(client, entry)),
+    ]);
+
+    const data = { operations: shown, total: found.length, attention, attentionTotal: entries.length };
+    const lines = (): string[] => {
+      const [first, second] = [attentionLines(attention), runningLines(shown.slice(0, running.length))];
+      return first.length > 0 && second.length > 0 ? [...first, '', ...second] : [...first, ...second];
+    };
+    report(data, flags, lines, 'Nothing is running, and nothing needs attention.');
+    const counts = { 'that need attention': entries.length, requests: flags.json ? found.length : running.length };
+    for (const [what, total] of Object.entries(counts))
+      if (total > flags.limit) say(`These are ${flags.limit} of ${total} ${what}. See --limit.`);
   });
 }
 
-async function findOperations({ client }: Session, { since, cluster }: OperationsFlags): Promise<OperationSummary[]> {
-  const from = new Date(Date.now() - milliseconds(since)).toISOString();
+function newestFirst(a: OperationSummary, b: OperationSummary): number {
+  return b.startedAt.localeCompare(a.startedAt);
+}
+
+async function findRunning(client: Client, flags: Flags): Promise<OperationSummary[]> {
   const found: OperationSummary[] = [];
-  const filter = `(ExecutionStatus = 'Running' OR CloseTime > '${from}')`;
-  for await (const run of listRuns(client, LASTING_WORKFLOWS, filter)) {
-    const summary = summaryOf(run);
-    if (summary && cluster) summary.cluster ??= (await readRequest(client, run)).cluster?.name;
-    if (summary && (!cluster || summary.cluster === cluster)) found.push(summary);
+  for await (const run of listRuns(client, LASTING_WORKFLOWS, "ExecutionStatus = 'Running'")) {
+    const { type: workflow, workflowId, runId, startTime } = run;
+    const cluster = clusterOf(run) ?? (flags.cluster && (await readRequest(client, run)).cluster?.name);
+    if (!flags.cluster || cluster === flags.cluster)
+      found.push({ workflow, workflowId, runId, cluster, status: 'running', startedAt: startTime.toISOString() });
   }
-  const rank = ({ status }: OperationSummary): number => (status === 'running' ? 0 : 1);
-  return found.sort((a, b) => rank(a) - rank(b) || b.startedAt.localeCompare(a.startedAt));
+  return found.sort(newestFirst);
 }
 
-function summaryOf(info: WorkflowExecutionInfo): OperationSummary | undefined {
-  const { type: workflow, workflowId, runId, startTime, typedSearchAttributes } = info;
-  const statuses: Record<string, OperationSummary['status'] | undefined> = {
-    RUNNING: 'running',
-    FAILED: 'failed',
-    TERMINATED: 'failed',
-    TIMED_OUT: 'failed',
-    COMPLETED: typedSearchAttributes.get(attributeKey('phase')) === 'left-behind' ? 'left-behind' : undefined,
-  };
-  const status = statuses[info.status.name];
-  if (!status) return undefined;
-  const cluster = clusterOf(info);
-  return { workflow: workflow as WorkflowName, workflowId, runId, cluster, status, startedAt: startTime.toISOString() };
+async function findEntries(client: Client, { cluster, since }: OperationsFlags): Promise<Attention[]> {
+  const from = Date.now() - milliseconds(since);
+  const all = await findAttention(lenientClient(client));
+  return all.filter((entry) => (!cluster || entry.cluster === cluster) && (!entry.ended || entry.since >= from));
 }
 
-async function reasonFor(
-  { client }: Session,
-  { workflow, workflowId, runId, status }: OperationSummary,
-): Promise<string | undefined> {
-  // The run's id is needed, since a later request may have used the workflow's ID again.
-  const operation = operationOf(client, { workflow, workflowId, runId }, undefined);
-  if (status === 'running') return describeProgress(await askProgress(operation));
-  try {
-    const result = await operation.result();
-    const left = 'resources' in result ? result.resources.filter(({ outcome }) => outcome === 'left-behind') : [];
-    return left
-      .map(({ kind, id, reason = '' }) => `${kind} ${id}: ${reason}`)[0]
-      ?.concat(left.length > 1 ? `; and ${left.length - 1} more` : '');
-  } catch (error) {
-    if (error instanceof MillwrightError) return `${error.type}: ${error.message}`;
-    throw error;
-  }
+function failureIn({ cluster, status, ended }: Attention): OperationSummary[] {
+  if (!ended || status === 'findings') return [];
+  const { type, message, startedAt, ...run } = ended;
+  const reason = type ? `${type}: ${message}` : message;
+  return [{ ...run, cluster, status, startedAt: new Date(startedAt).toISOString(), reason }];
+}
+
+async function showEntry(client: Client, { ended, since, ...entry }: Attention): Promise<ShownEntry> {
+  const { workflowId, runId } = ended ?? entry;
+  const cause =
+    entry.status === 'waiting' ? `${entry.cause} ${(await askWhatItDoes(client, entry)) ?? ''}` : entry.cause;
+  return { ...entry, workflowId, runId, cause: cause.trim(), since: new Date(since).toISOString() };
+}
+
+async function askWhatItDoes(client: Client, { workflowId, runId }: Execution): Promise<string | undefined> {
+  // The run's id is needed, since a later request may have used the workflow's ID again. Any type has progress.
+  const operation = operationOf(client, { workflow: '' as WorkflowName, workflowId, runId }, undefined);
+  return describeProgress(await askProgress(operation));
 }
 
 function describeProgress(progress: Progress | undefined): string | undefined {
@@ -96,9 +102,19 @@ function describeProgress(progress: Progress | undefined): string | undefined {
   return progress.detail ?? (row && progressLine(row));
 }
 
-function operationLines(summaries: OperationSummary[]): string[] {
+function attentionLines(entries: ShownEntry[]): string[] {
+  const cells = entries.map(({ status, since, cluster, name }) => [status, age(since), cluster, name]);
+  const notes = entries.map(({ cause, nextStep }) => [cause, nextStep]);
+  return withNotes(tableOf(['ATTENTION', 'AGE', 'CLUSTER', 'NAME'], cells), notes);
+}
+
+function runningLines(summaries: OperationSummary[]): string[] {
   const cells = summaries.map((one) => [one.status, age(one.startedAt), one.cluster, one.workflow, one.reason]);
-  const [header, ...rows] = tableOf(['STATUS', 'AGE', 'CLUSTER', 'OPERATION', 'REASON'], cells);
-  const follow = summaries.map(({ workflowId }) => `  millwright attach ${shellWord(workflowId)}`);
-  return header ? [header, ...rows.flatMap((row, index) => [row, follow[index] ?? ''])] : [];
+  const notes = summaries.map(({ workflowId }) => [`millwright attach ${shellWord(workflowId)}`]);
+  return withNotes(tableOf(['STATUS', 'AGE', 'CLUSTER', 'OPERATION', 'REASON'], cells), notes);
+}
+
+/** Puts each row's notes under it. */
+function withNotes(table: string[], notes: string[][]): string[] {
+  return table.flatMap((line, index) => [line, ...(notes[index - 1] ?? []).map((note) => `  ${note}`)]);
 }

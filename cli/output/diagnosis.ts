@@ -12,6 +12,7 @@ export function descriptionLines(machine: Description): string[] {
     Pool: machine.pool,
     Phase: machine.phase,
     State: withNote(state, stateReason),
+    Disruptions: machine.disruptions?.map(disruptionLine),
     Instance: machine.instanceId,
     Type: withNote(machine.instanceType, machine.marketType),
     Image: machine.imageId,
@@ -29,6 +30,10 @@ export function descriptionLines(machine: Description): string[] {
     [values].flat().flatMap((value, index) => (value ? [[index === 0 ? `${label}:` : '', value]] : [])),
   );
   return [...table(rows), ...(machine.console === undefined ? [] : ['', 'Console:', ...consoleLines(machine.console)])];
+}
+
+export function disruptionLine({ reason, since, deadline }: NonNullable<Description['disruptions']>[number]): string {
+  return `${reason}, for ${age(since)}${deadline ? `, ends at ${deadline}` : ''}`;
 }
 
 export function checkLines(account: string, checks: Check[]): string[] {

@@ -2,7 +2,7 @@ import { Document, visit } from 'yaml';
 import type { CleanupEntry, Finding, Machine, PoolSummary, ResultOf, WorkflowName } from '../../client/index.js';
 import { uniqueBy } from '../../contract/core/lists.js';
 import type { Flags } from '../flags.js';
-import { checkLines, descriptionLines } from './diagnosis.js';
+import { checkLines, descriptionLines, disruptionLine } from './diagnosis.js';
 import { planLines } from './plan.js';
 import { age, byName, print, printable, printJson, say, tableOf, warn } from './terminal.js';
 
@@ -87,13 +87,14 @@ function lossTable(pools: PoolSummary[]): string[] {
 export function machineTable(machines: Machine[], isWide = false): string[] {
   const header = ['NAME', 'STATE', 'INSTANCE', 'TYPE', 'ZONE', 'ADDRESSES', 'ROLE', 'MARKET', 'IMAGE', 'AGE'];
   return tableOf(
-    isWide ? [...header, 'POOL', 'PHASE', 'SUBNET', 'PROVIDER-ID'] : header,
+    [...header, 'DISRUPTIONS', ...(isWide ? ['POOL', 'PHASE', 'SUBNET', 'PROVIDER-ID'] : [])],
     machines.toSorted(byName).map((machine) => {
       const { name, state, phase, instanceId, instanceType, availabilityZone, addresses, launchedAt } = machine;
       const ips = addresses.filter(({ type }) => type.endsWith('IP')).map(({ address }) => address);
       return [
         ...[name, instanceId ? state : (phase ?? state), instanceId, instanceType, availabilityZone, ips.join(',')],
         ...[machine.role, machine.marketType, machine.imageId, launchedAt && age(launchedAt)],
+        machine.disruptions?.map(disruptionLine).join('; '),
         ...[machine.pool, phase, machine.subnetId, machine.providerID],
       ];
     }),

@@ -21,6 +21,10 @@ rules:
   - apiGroups: ['']
     resources: [pods/eviction]
     verbs: [create]
+  # Optional: just before an instance's deadline, a drain deletes the pods that it could not evict.
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [delete]
   # A drain leaves a DaemonSet's pods, and does not wait for their volumes.
   - apiGroups: [apps]
     resources: [daemonsets]

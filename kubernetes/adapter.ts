@@ -21,6 +21,8 @@ export interface Access {
 export interface Adapter extends Access, HookContext {
   /** When a step of this hook last failed to get an answer. */
   outageAt?: number;
+  /** Whether the hook is repeating a step, which is in no hurry for its listing of the Nodes. */
+  isWaiting?: boolean;
 }
 
 /** Thrown by a step that must wait. If the same message lasts for `patienceMs`, the hook fails for good. */
@@ -50,8 +52,9 @@ const OUTAGE_MS = 20_000;
  */
 export async function persist<T>(adapter: Adapter, step: () => Promise<T>): Promise<T> {
   let last: { reason: string; since: number } | undefined;
-  for (;;) {
+  for (let isRepeat = false; ; isRepeat = true) {
     adapter.signal.throwIfAborted();
+    adapter.isWaiting = isRepeat;
     try {
       return await step();
     } catch (error) {

@@ -17,13 +17,12 @@ import {
   KubeConfig,
   RbacAuthorizationV1Api,
   ServerConfiguration,
-  type V1Node,
   type V1Pod,
   type V1Status,
 } from '@kubernetes/client-node';
 import { parse } from 'yaml';
 import { type KeyPair, mintAdministrator } from '../bootstrap/kubeadm/keys.js';
-import { nodeLister } from './node-list.js';
+import { type ListNodes, nodeLister } from './node-list.js';
 
 export const SYSTEM = 'kube-system';
 
@@ -36,7 +35,7 @@ export interface Api {
   apps: AppsV1Api;
   rbac: RbacAuthorizationV1Api;
   authorization: AuthorizationV1Api;
-  listNodes: () => Promise<V1Node[]>;
+  listNodes: ListNodes;
   /** For objects of any kind. A PATCH is a server-side apply. */
   request: (method: 'GET' | 'PATCH', path: string, body?: object) => Promise<unknown>;
   /** Runs a command in the pod's first container. A command that fails does not throw. */

@@ -1,5 +1,6 @@
 import type { V1Node, V1OwnerReference, V1Pod } from '@kubernetes/client-node';
-import { isReady, readinessOf } from './nodes.js';
+import type { HookMachine } from '../contract/schemas/results.js';
+import { isMaster, isReady, readinessOf } from './nodes.js';
 
 // What a drain does with each pod, and when it believes that a Node is down.
 
@@ -37,6 +38,22 @@ export function fateOf(pod: V1Pod, health: NodeHealth, now: number): PodFate {
   if (label === 'waitcompleted' && health !== 'silent') return 'await';
   // An outage also marks healthy pods as not Ready, and a budget may let such a pod go.
   return health === 'doubtful' && pod.status?.phase === 'Running' && !isReady(pod) ? 'await' : 'evict';
+}
+
+/** A master must still have the time to leave etcd. */
+const LEAVING_ETCD_MS = 30_000;
+
+/** When the machine's drain must have ended. */
+export function drainDeadlineOf(machine: HookMachine): number {
+  return machine.deadline ? Date.parse(machine.deadline) - (isMaster(machine) ? LEAVING_ETCD_MS : 0) : Infinity;
+}
+
+/** Longer than one round of a drain in a large cluster. */
+const ROUND_MS = 10_000;
+
+/** Whether the pod must be told to stop now, if it is to have its grace period before the deadline. */
+export function isDue({ spec }: V1Pod, deadline: number, now: number): boolean {
+  return now >= deadline - (spec?.terminationGracePeriodSeconds ?? 30) * 1000 - ROUND_MS;
 }
 
 export function controllerOf({ metadata }: V1Pod): V1OwnerReference | undefined {

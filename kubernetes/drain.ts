@@ -1,10 +1,22 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { milliseconds } from '../contract/core/duration.js';
+import { namesOf } from '../contract/core/lists.js';
 import type { HookMachine } from '../contract/schemas/results.js';
 import { type Adapter, forAll, NotYet, persist } from './adapter.js';
 import { describeError, hasCode, statusOf, unlessMissing } from './api.js';
-import { controllerOf, fateOf, hasComeBack, healthOf, lossesOf, type NodeHealth, type PodFate } from './drain-rules.js';
-import { BEGAN, changeNode, markDetaching, markLeaving } from './node-marks.js';
+import {
+  controllerOf,
+  drainDeadlineOf,
+  fateOf,
+  hasComeBack,
+  healthOf,
+  isDue,
+  lossesOf,
+  type NodeHealth,
+  type PodFate,
+} from './drain-rules.js';
+import { BEGAN, changeNode, markDetaching, markDoomed, markLeaving } from './node-marks.js';
 import { isReady, isUp, nameOf, readinessOf } from './nodes.js';
 import { readView } from './view.js';
 import { findDetachingVolume } from './volumes.js';
@@ -12,12 +24,31 @@ import { findDetachingVolume } from './volumes.js';
 /** How often the engine is asked whether the instance of a Node that is not Ready still runs. */
 const ASK_ENGINE_EVERY_MS = 15_000;
 
+/** A drain that is called at or after its deadline still gets the time to cordon and to evict. */
+const ONE_TRY_MS = 10_000;
+/** This close to a deadline, another round would end too late. */
+const LAST_ROUND_MS = 2000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 type IsDaemon = (pod: V1Pod) => Promise<boolean>;
+
+/** Drains machines that all have a deadline. It returns at the last of those, even if the API does not answer. */
+export async function drainByDeadline(adapter: Adapter, machines: HookMachine[]): Promise<void> {
+  if (machines.length === 0) return;
+  const leftMs = Math.max(ONE_TRY_MS, ...machines.map((machine) => drainDeadlineOf(machine) - Date.now()));
+  const ended = new AbortController();
+  const signal = AbortSignal.any([adapter.signal, ended.signal]);
+  const timeUp = sleep(Math.min(leftMs, LONGEST_TIMER_MS), undefined, { signal }).then(() =>
+    adapter.log(`The drain of ${namesOf(machines)} has been cut short by its deadline.`),
+  );
+  await Promise.race([drain({ ...adapter, signal }, machines), timeUp]).finally(() => ended.abort());
+}
 
 /** Cordons the machines' Nodes, and returns once their pods and volumes have gone. */
 export async function drain(adapter: Adapter, machines: HookMachine[]): Promise<void> {
-  const isDaemon = daemonFinder(adapter);
-  const drains = new Map(machines.map(({ instanceId }) => [instanceId, new NodeDrain(adapter, isDaemon)]));
+  if (machines.length === 0) return;
+  const [isDaemon, said] = [daemonFinder(adapter), new Set<string>()];
+  const drains = new Map(machines.map(({ instanceId }) => [instanceId, new NodeDrain(adapter, isDaemon, said)]));
   let [askedAt, hasSickNode] = [0, false];
   await persist(adapter, async () => {
     const asksEngine = hasSickNode && Date.now() - askedAt > ASK_ENGINE_EVERY_MS;
@@ -28,7 +59,10 @@ export async function drain(adapter: Adapter, machines: HookMachine[]): Promise<
     hasSickNode = joined.some(({ node }) => !isReady(node));
 
     // Every node is cordoned before any is drained, or a pod could move to a node that is about to go.
-    await forAll(adapter, joined, async (host) => (host.node = await changeNode(adapter.api, host.node, markLeaving)));
+    await forAll(adapter, joined, async (host) => {
+      const { deadline } = host.machine;
+      host.node = await changeNode(adapter.api, host.node, deadline ? markDoomed(deadline) : markLeaving);
+    });
     const obstacles = await forAll(adapter, joined, async ({ machine, node }) => {
       const obstacle = await drains.get(machine.instanceId)?.advance(machine, node);
       if (!obstacle) drains.delete(machine.instanceId);
@@ -62,11 +96,12 @@ class NodeDrain {
   /** The pods that this drain has set out to remove. */
   private followed?: V1Pod[];
   private unknownSince?: number;
-  private readonly said = new Set<string>();
 
   constructor(
     private readonly adapter: Adapter,
     private readonly isDaemon: IsDaemon,
+    /** What any drain of this hook has logged. */
+    private readonly said: Set<string>,
   ) {}
 
   /** One round of evictions. Returns what the drain is waiting for, if anything. */
@@ -78,11 +113,15 @@ class NodeDrain {
       [...fates].filter(([, fate]) => wanted.includes(fate)).map(([pod]) => pod);
 
     await forAll(this.adapter, podsThat('finished'), (pod) => this.evict(pod));
-    const refusals = await forAll(this.adapter, podsThat('evict'), (pod) => this.evict(pod, lossesOf(pod)));
+    const going = podsThat('evict', 'await');
+    const refusals = await forAll(this.adapter, going, async (pod) => {
+      const mustGo = isDue(pod, drainDeadlineOf(machine), Date.now());
+      const refusal = mustGo || fates.get(pod) === 'evict' ? await this.evict(pod, lossesOf(pod)) : undefined;
+      return refusal && mustGo && (await this.deletePod(pod, machine)) ? undefined : refusal;
+    });
     // A budget protects nothing on an instance that has stopped.
     if (!isUp(machine)) return undefined;
 
-    const going = podsThat('evict', 'await');
     const doubt = health === 'doubtful' ? ", or for the Node's status to settle" : '';
     const obstacle = refusals.find(Boolean) ?? (going[0] && `waiting for pod ${fullNameOf(going[0])} to stop${doubt}`);
     if (obstacle && !this.hasTimedOut(machine, node, 'nodeDrain')) return obstacle;
@@ -133,7 +172,24 @@ class NodeDrain {
     return undefined;
   }
 
-  private hasTimedOut({ name, timeouts }: HookMachine, { metadata }: V1Node, wait: keyof typeof BEGAN): boolean {
+  /** Deletes the pod, which no budget can forbid and which leaves it its grace period. Returns whether that is allowed. */
+  private async deletePod(pod: V1Pod, machine: HookMachine): Promise<boolean> {
+    const { name = '', namespace = '', uid } = pod.metadata ?? {};
+    try {
+      await this.adapter.api.core.deleteNamespacedPod({ name, namespace, body: { preconditions: { uid } } });
+    } catch (error) {
+      if (hasCode(error, 404, 409)) return true;
+      if (!hasCode(error, 403)) throw error;
+      this.say('The adapter may not delete pods, so one that cannot be evicted by its deadline ends with its instance');
+      return false;
+    }
+    this.say(`Deleted pod ${fullNameOf(pod)}, which could not be evicted before ${machine.name} ends`, lossesOf(pod));
+    return true;
+  }
+
+  private hasTimedOut(machine: HookMachine, { metadata }: V1Node, wait: keyof typeof BEGAN): boolean {
+    if (Date.now() >= drainDeadlineOf(machine) - LAST_ROUND_MS) return true;
+    const { name, timeouts } = machine;
     const timeout = timeouts?.[wait];
     const began = Date.parse(metadata?.annotations?.[BEGAN[wait]] ?? '');
     const isOver = timeout !== undefined && Date.now() - began >= milliseconds(timeout);

@@ -4,21 +4,25 @@ import type { Machine } from '../contract/schemas/results.js';
 import { type Api, hasCode } from './api.js';
 import { instanceIdOf, isReady, lacksNetworkPlugin, nodeFinder, privateAddressesOf } from './nodes.js';
 
-/**
- * What is wrong with the Nodes of the running machines, from one listing. It never throws: no view is no verdict. A
- * `problem` quotes no error, so that it reads the same for as long as an outage lasts.
- */
+/** The cluster's Nodes, or why they could not be listed. */
+export type NodeListing = V1Node[] | { problem: string };
+
+/** What is wrong with the Nodes of the running machines, from one listing. It never throws: no view is no verdict. */
 export async function readNodeHealth(api: Api, machines: Machine[], wanted: NodeCondition[]): Promise<NodeReport> {
-  try {
-    const running = machines.filter(({ state }) => state === 'running');
-    return judge(await api.listNodes(), running, wanted);
-  } catch (error) {
-    const failure = hasCode(error, 401, 403) ? 'refuses to list Nodes' : 'cannot be reached';
-    return { problem: `the Kubernetes API at ${api.server} ${failure}` };
-  }
+  return judgeNodes(await readNodes(api), machines, wanted);
 }
 
-function judge(nodes: V1Node[], running: Machine[], wanted: NodeCondition[]): NodeReport {
+/** A `problem` quotes no error, so that it reads the same for as long as an outage lasts. */
+export function readNodes(api: Api): Promise<NodeListing> {
+  return api.listNodes().catch((error: unknown) => {
+    const failure = hasCode(error, 401, 403) ? 'refuses to list Nodes' : 'cannot be reached';
+    return { problem: `the Kubernetes API at ${api.server} ${failure}` };
+  });
+}
+
+export function judgeNodes(nodes: NodeListing, machines: Machine[], wanted: NodeCondition[]): NodeReport {
+  if ('problem' in nodes) return nodes;
+  const running = machines.filter(({ state }) => state === 'running');
   // With no Node Ready the fault is the cluster's, and a successor would fare no better.
   if (running.length > 0 && !nodes.some(isReady))
     return { problem: `no Node is Ready${nodes.some(lacksNetworkPlugin) ? ', because no network plugin runs' : ''}` };

@@ -4,8 +4,10 @@ import type { HookInput, HookResult } from '../contract/schemas/results.js';
 import type { KeyRing } from '../sealing/keys.js';
 import { seal, unseal } from '../sealing/seal.js';
 import { type Access, type Adapter, refusal } from './adapter.js';
+import { drainByDeadline } from './drain.js';
 import { afterCreate, afterDelete, afterKeep, beforeDelete, beforeLaunch } from './hooks.js';
 import type { ClusterConfiguration } from './kubeadm.js';
+import { isMaster } from './nodes.js';
 import { RunningHooks } from './running-hooks.js';
 
 export type HookSet = Record<HookName, (input: HookInput, context: HookContext) => Promise<unknown>>;
@@ -32,12 +34,23 @@ export function hookSetFor(access: Access, keys: KeyRing): HookSet {
     return text ? { bootstrap: { format, ttl, sealed: await seal(Buffer.from(text), keys) } } : {};
   }
 
+  /** The drain of a node with a deadline waits for nothing else, and no `afterKeep` stops it. A master must wait for etcd. */
+  async function prepareRemoval(input: HookInput, context: HookContext): Promise<void> {
+    const doomed = input.machines.filter((machine) => machine.deadline && !isMaster(machine));
+    const machines = input.machines.filter((machine) => !doomed.includes(machine));
+    await Promise.all([
+      drainByDeadline(adapterFor(context), doomed),
+      running.run(subjectsOf({ ...input, machines }), context, (stoppable) =>
+        beforeDelete(adapterFor(stoppable), machines, input.outdated),
+      ),
+    ]);
+  }
+
   return {
     beforeLaunch: (input, context) =>
       running.run([input.launch?.name ?? ''], context, (stoppable) => prepareLaunch(input, stoppable)),
     afterCreate: (input, context) => afterCreate(adapterFor(context), input.machines, askedVersions),
-    beforeDelete: (input, context) =>
-      running.run(subjectsOf(input), context, (stoppable) => beforeDelete(adapterFor(stoppable), input)),
+    beforeDelete: prepareRemoval,
     afterDelete: (input, context) => afterDelete(adapterFor(context), input.machines),
     async afterKeep(input, context) {
       await running.stop(subjectsOf(input));

@@ -97,7 +97,7 @@ function nodesOf(hosts: Host[]): V1Node[] {
   return hosts.flatMap(({ node }) => node ?? []);
 }
 
-export async function beforeDelete(adapter: Adapter, { machines, outdated = [] }: HookInput): Promise<void> {
+export async function beforeDelete(adapter: Adapter, machines: HookMachine[], outdated: string[] = []): Promise<void> {
   const hasMasters = machines.some(isMaster);
   if (hasMasters && (await isWholeControlPlane(adapter, machines))) return;
   // Checks first that etcd can spare these members, so that no pod is evicted in vain.

@@ -7,6 +7,7 @@ import { assumedAccount } from '../contract/spec.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
 import { type Api, connect, describeError } from './api.js';
 import { hookSetFor } from './hook-set.js';
+import { keepReportingNodes } from './node-reports.js';
 import { checkAccess, kubeconfigError } from './preflight.js';
 
 export interface KubernetesOptions {
@@ -23,8 +24,8 @@ export interface KubernetesOptions {
 }
 
 /**
- * Checks that the kubeconfig is this cluster's and may do the work, and then serves all five hooks from this process.
- * The task queue follows from the cluster, so an adapter that is started again carries on with any roll under way.
+ * Checks that the kubeconfig is this cluster's and may do the work, and then serves all five hooks from this process
+ * and reports on the Nodes' health. The task queue follows from the cluster, so an adapter that is started again carries on with any roll under way.
  */
 export async function serveKubernetesHooks(
   millwright: MillwrightClient,
@@ -38,20 +39,33 @@ export async function serveKubernetesHooks(
   log(`The Kubernetes adapter at ${api.server} looks after ${await checkAccess(api, kubeconfig, await machines())}.`);
 
   const account = assumedAccount(cluster) ?? millwright.taskQueue;
-  return millwright.serveHooks({
-    taskQueue: `millwright-kubernetes/${account}/${cluster.region}/${cluster.name}`,
-    timeout,
-    onError,
-    ...hookSetFor({ api, machines, log }, keys),
+  const taskQueue = `millwright-kubernetes/${account}/${cluster.region}/${cluster.name}`;
+  const server = millwright.serveHooks({ taskQueue, timeout, onError, ...hookSetFor({ api, machines, log }, keys) });
+
+  // Closing the client closes this very object, so it is changed and not wrapped.
+  const closed = new AbortController();
+  const closeHooks = server.close.bind(server);
+  server.close = (): Promise<void> => {
+    closed.abort();
+    return closeHooks();
+  };
+  const { signal } = closed;
+  await keepReportingNodes({
+    api,
+    log,
+    signal,
+    machines: () => listMachines(millwright, cluster, signal),
+    send: (report) => millwright.reportNodes({ cluster, taskQueue, ...report }, { signal }),
   });
+  return server;
 }
 
 /** A large cluster is listed in brief, with no roles, so the machines that could be masters are then asked for by name. */
-async function listMachines(millwright: MillwrightClient, cluster: Cluster): Promise<Machine[]> {
-  const { machines } = await millwright.listMachines({ cluster });
+async function listMachines(millwright: MillwrightClient, cluster: Cluster, signal?: AbortSignal): Promise<Machine[]> {
+  const { machines } = await millwright.listMachines({ cluster }, { signal });
   const names = [...new Set(machines.filter(({ pool }) => !pool).map(({ name }) => name))];
   if (names.length === 0 || machines.some(({ role }) => role)) return machines;
-  const named = await millwright.listMachines({ cluster, names });
+  const named = await millwright.listMachines({ cluster, names }, { signal });
   return [...named.machines, ...machines.filter(({ pool }) => pool).map((member) => ({ ...member, role: 'node' }))];
 }
 

@@ -5,6 +5,7 @@ import { nameOf } from './nodes.js';
 // What the adapter writes on Nodes. It notes which marks are its own, and lifts no others.
 
 const CORDONED = 'millwright/cordoned';
+const DEADLINE = 'millwright/deadline';
 const EXCLUDED = 'millwright/excluded-from-balancers';
 const EXCLUDE_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
 const OUTDATED: V1Taint = { key: 'millwright/outdated', effect: 'PreferNoSchedule' };
@@ -59,6 +60,15 @@ export const markLeaving: Change = ({ metadata, spec }) => {
   };
 };
 
+/** As `markLeaving`, and for good: the instance ends at `deadline` whatever anyone does. */
+export function markDoomed(deadline: string): Change {
+  return (node) => {
+    const patch = markLeaving(node);
+    if (node.metadata?.annotations?.[DEADLINE]) return patch;
+    return { ...patch, annotations: { ...patch?.annotations, [DEADLINE]: deadline } };
+  };
+}
+
 export const markDetaching: Change = ({ metadata }) =>
   metadata?.annotations?.[BEGAN.volumeDetach]
     ? undefined
@@ -66,7 +76,7 @@ export const markDetaching: Change = ({ metadata }) =>
 
 export const unmarkLeaving: Change = ({ metadata: { annotations = {} } = {} }) => {
   const notes = [CORDONED, EXCLUDED, ...Object.values(BEGAN)].filter((key) => key in annotations);
-  if (notes.length === 0) return undefined;
+  if (notes.length === 0 || DEADLINE in annotations) return undefined;
   return {
     annotations: Object.fromEntries(notes.map((key) => [key, null])),
     ...(notes.includes(EXCLUDED) && { labels: { [EXCLUDE_LABEL]: null } }),

@@ -2,7 +2,7 @@ import type { V1ResourceAttributes } from '@kubernetes/client-node';
 import { SYSTEM } from './api.js';
 import { UPLOAD } from './certificates.js';
 
-// Every right that a hook uses. examples/adapter-rbac.yaml grants these and no others.
+// Every right that a hook needs. examples/adapter-rbac.yaml grants these, and one that a drain can do without: to delete any pod.
 
 function rights(verbs: string[], resource: string, where: Record<string, string> = {}): V1ResourceAttributes[] {
   return verbs.map((verb) => ({ verb, resource, ...where }));

@@ -23,7 +23,7 @@ export async function readView(
   { asksEngine = machines.some(isMaster) } = {},
 ): Promise<View> {
   const listed = asksEngine || !machines.every(isUp) ? await adapter.machines() : [];
-  const nodes = await adapter.api.listNodes();
+  const nodes = await adapter.api.listNodes({ isUrgent: !adapter.isWaiting });
   return {
     nodes,
     hosts: machines.map((machine) => hostOf(asListed(machine, listed), nodes, listed)),

@@ -53,7 +53,7 @@ test('a hundred hooks share one listing of the Nodes, in pages, and a later hook
   expect(calls).toHaveLength(4);
 });
 
-test('the preflight asks for exactly the rights that the example grants', () => {
+test('the preflight asks for the rights that the example grants, except to delete any pod', () => {
   const documents = parseAllDocuments(
     readFileSync(new URL('../../examples/adapter-rbac.yaml', import.meta.url), 'utf8'),
   );
@@ -68,5 +68,6 @@ test('the preflight asks for exactly the rights that the example grants', () => 
   // The ClusterRole grants cluster-info in every namespace.
   const inWords = (rights) =>
     rights.map((right) => `${right.group ?? ''} ${describeRight(right).replace(' in kube-public', '')}`).sort();
-  expect(inWords([...IN_ANY_CLUSTER, ...WITH_KUBEADM, ...WITH_STACKED_ETCD])).toEqual(inWords(granted));
+  const asked = [...IN_ANY_CLUSTER, ...WITH_KUBEADM, ...WITH_STACKED_ETCD];
+  expect(inWords([...asked, { verb: 'delete', resource: 'pods' }])).toEqual(inWords(granted));
 });

@@ -1,15 +1,12 @@
 import { ApiException } from '@kubernetes/client-node';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { fateOf, hasComeBack, healthOf } from '../../kubernetes/drain-rules.js';
-import { drain } from '../../kubernetes/drain.js';
+import { hookSetFor } from '../../kubernetes/hook-set.js';
 import { changeNode, markLeaving, markOutdated, unmarkLeaving } from '../../kubernetes/node-marks.js';
 import { findDetachingVolume } from '../../kubernetes/volumes.js';
 
-// A pause between rounds moves the clock, and takes no time.
-vi.mock('node:timers/promises', () => ({
-  setTimeout: (ms) => Promise.resolve(vi.setSystemTime(Date.now() + ms)),
-}));
-beforeEach(() => void vi.useFakeTimers({ toFake: ['Date'], now: 0 }));
+vi.mock('node:timers/promises', () => import('./kubernetes-clock.js'));
+beforeEach(() => void vi.useFakeTimers({ now: 0 }));
 afterEach(() => void vi.useRealTimers());
 
 const readiness = (status) => ({ conditions: [{ type: 'Ready', status }] });
@@ -100,31 +97,48 @@ function standIn(pods, at = (_second) => ({})) {
   const now = () => ({ ready: 'True', volumesAttached: [], ...at(Date.now() / 1000) });
   const read = () =>
     structuredClone({ ...node, status: { ...readiness(now().ready), volumesAttached: now().volumesAttached } });
+  const remove = (name, isRefused, code) => {
+    if (isRefused) return Promise.reject(new ApiException(code, '', '{}', {}));
+    pods = pods.filter(({ metadata }) => metadata.name !== name);
+    stopped[name] ??= Date.now() / 1000;
+    return Promise.resolve();
+  };
+  /** The second at which each pod was told to stop. */
+  const stopped = {};
   const api = {
-    listNodes: () => (now().isCut ? Promise.reject(new Error('reset')) : Promise.resolve([read()])),
+    listNodes() {
+      if (now().hangs) return new Promise(() => undefined);
+      return now().isCut ? Promise.reject(new Error('reset')) : Promise.resolve([read()]);
+    },
     apps: { readNamespacedDaemonSet: vi.fn(() => Promise.resolve({})) },
     core: {
       patchNode: ({ body }) => Promise.resolve(merge(node, body) && read()),
       readNamespacedConfigMap: () => Promise.resolve({}),
       listPodForAllNamespaces: () => Promise.resolve({ items: [...pods] }),
-      createNamespacedPodEviction: ({ name }) =>
-        now().isRefusing
-          ? Promise.reject(new ApiException(429, '', '{}', {}))
-          : Promise.resolve((pods = pods.filter(({ metadata }) => metadata.name !== name))),
+      createNamespacedPodEviction: ({ name }) => remove(name, now().isRefusing, 429),
+      deleteNamespacedPod: ({ name }) => remove(name, now().mayNotDelete, 403),
     },
   };
   const machine = { name: 'm', instanceId: 'i-1', state: 'running', addresses: [] };
-  /** The second at which the drain ends, or `never` if it still waits at `limit`. */
-  async function endOfDrain(more = {}, limit = 600) {
+  const lines = [];
+  const machines = () => Promise.resolve([{ ...machine, state: now().state ?? 'running' }]);
+  const hooks = hookSetFor({ api, machines, log: (line) => lines.push(line) });
+
+  /** Gives the second at which the hook ends, or `never` if it still waits at `limit`. */
+  function call(hook, more = {}, { limit = 600, others = [] } = {}) {
     const stop = new AbortController();
     const report = () => Date.now() >= limit * 1000 && stop.abort('never');
-    const machines = () => Promise.resolve([{ ...machine, state: now().state ?? 'running' }]);
-    return drain({ api, machines, report, signal: stop.signal, log: () => undefined }, [{ ...machine, ...more }]).then(
+    return hooks[hook]({ machines: [{ ...machine, ...more }, ...others] }, { report, signal: stop.signal }).then(
       () => Date.now() / 1000,
-      (error) => error,
+      (error) => error.message ?? error,
     );
   }
-  return { api, node, endOfDrain };
+  async function endOfDrain(more = {}, limit = 600) {
+    const end = call('beforeDelete', more, { limit });
+    await vi.runAllTimersAsync();
+    return end;
+  }
+  return { api, node, stopped, lines, call, endOfDrain };
 }
 
 describe('a drain', () => {
@@ -163,6 +177,83 @@ describe('a drain', () => {
     const { api, endOfDrain } = standIn([...daemons, pod()], (second) => ({ isRefusing: second < 5 }));
     expect(await endOfDrain()).toBe(6);
     expect(api.apps.readNamespacedDaemonSet).toHaveBeenCalledOnce();
+  });
+});
+
+describe('a drain with a deadline', () => {
+  const doomed = { reason: 'interrupted', deadline: new Date(120_000).toISOString() };
+  const refusing = () => ({ isRefusing: true });
+  const withGrace = (name, seconds) => pod({ name, uid: name }, { terminationGracePeriodSeconds: seconds });
+
+  test('lets a budget hold each pod until its grace period is all but due', async () => {
+    const { endOfDrain, stopped } = standIn([withGrace('a', 600), withGrace('b', 60), pod()], refusing);
+    expect(await endOfDrain(doomed)).toBe(81);
+    expect(stopped).toEqual({ a: 0, b: 50, web: 80 });
+  });
+
+  test('leaves a wait-completed pod for as long, and a pod that is to stay for good', async () => {
+    const skipped = pod({ ...labelled('skip').metadata, name: 'skipped', uid: 'skipped' });
+    const { endOfDrain, stopped } = standIn([labelled('wait-completed'), skipped]);
+    await endOfDrain(doomed);
+    expect(stopped).toEqual({ web: 80 });
+  });
+
+  test('deletes no pod that it can evict', async () => {
+    const { endOfDrain, lines } = standIn([withGrace('a', 600)]);
+    expect(await endOfDrain(doomed)).toBe(1);
+    expect(lines).toEqual([expect.stringMatching(/^Evicted pod default\/a/)]);
+  });
+
+  test('goes on evicting if it may not delete, and says so once', async () => {
+    const at = (second) => ({ mayNotDelete: true, isRefusing: second < 100 });
+    const { endOfDrain, stopped, lines } = standIn([withGrace('a', 60), pod()], at);
+    expect(await endOfDrain(doomed)).toBe(101);
+    expect(stopped).toEqual({ a: 100, web: 100 });
+    expect(lines.filter((line) => line.includes('may not delete'))).toHaveLength(1);
+  });
+
+  test.each([
+    ['a pod never stops', [stoppingUntil(1)], {}, 118],
+    ['a volume never detaches', [], { volumesAttached: [{ name: EBS }] }, 118],
+    ['the API is cut off', [], { isCut: true }, 120],
+    ['the API hangs', [], { hangs: true }, 120],
+  ])('returns in time when %s', async (_, pods, shown, end) => {
+    expect(await standIn(pods, () => shown).endOfDrain(doomed)).toBe(end);
+  });
+
+  test('still cordons and stops pods when the deadline has passed', async () => {
+    const { endOfDrain, stopped, node } = standIn([pod()], refusing);
+    vi.setSystemTime(200_000);
+    expect(await endOfDrain(doomed)).toBe(200);
+    expect([stopped, node.spec.unschedulable]).toEqual([{ web: 200 }, true]);
+  });
+
+  test('outlasts the afterKeep of an earlier drain, and shares its work with a second call', async () => {
+    const { call, stopped, node } = standIn([pod()], refusing);
+    const ends = [];
+    for (const [hook, more] of [['beforeDelete'], ['beforeDelete', doomed], ['afterKeep'], ['beforeDelete', doomed]]) {
+      ends.push(call(hook, more));
+      await vi.advanceTimersByTimeAsync(0);
+      expect(node.spec.unschedulable).toBe(true);
+      await vi.advanceTimersByTimeAsync(5000);
+    }
+    await vi.runAllTimersAsync();
+    const [earlier, first, , second] = await Promise.all(ends);
+    expect([earlier, stopped]).toEqual([expect.stringContaining('called off'), { web: 80 }]);
+    expect(Math.max(first, second)).toBe(81);
+    await call('afterKeep');
+    expect(node.spec.unschedulable).toBe(true);
+  });
+
+  test('of another machine in the call neither lifts a budget nor keeps a cordon', async () => {
+    const { call, stopped, node } = standIn([pod()], refusing);
+    const other = { name: 'other', instanceId: 'i-2', state: 'running', addresses: [], ...doomed };
+    void call('beforeDelete', {}, { others: [other] });
+    await vi.advanceTimersByTimeAsync(300_000);
+    expect([stopped, node.spec.unschedulable]).toEqual([{}, true]);
+    await call('afterKeep');
+    await vi.runAllTimersAsync();
+    expect(node.spec.unschedulable).toBeUndefined();
   });
 });
 

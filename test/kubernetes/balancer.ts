@@ -48,7 +48,7 @@ export async function runBalancer({ proxy, aws }: Rig, TargetGroupArn: string, l
     for (; !isStopping; await sleep(500)) {
       const masters = liveHosts().filter(({ isMaster }) => isMaster);
       const answers = await Promise.all(
-        masters.map(async (host) => !balancer.isFailing(host) && (await isListening(host))),
+        masters.map(async (host) => !balancer.isFailing(host) && !isSeenToHang(host) && (await isListening(host))),
       );
       for (const [index, { instanceId }] of masters.entries())
         proxy.setCondition(instanceId, { targetHealth: answers[index] ? undefined : 'Target.FailedHealthChecks' });
@@ -62,7 +62,8 @@ export async function runBalancer({ proxy, aws }: Rig, TargetGroupArn: string, l
       for (const id of healthy) lastHealthyAt.set(id, Date.now());
       balancer.registered = masters.filter(isListed);
       targets = masters.filter((host) => healthy.includes(host.instanceId) || lingers(host));
-      for (const [socket, host] of connections) if (!host.isUp || balancer.isCut) socket.destroy();
+      for (const [socket, host] of connections)
+        if (!host.isUp || isSeenToHang(host) || balancer.isCut) socket.destroy();
     }
   }
 
@@ -71,6 +72,9 @@ export async function runBalancer({ proxy, aws }: Rig, TargetGroupArn: string, l
   const checking = check();
   return balancer;
 }
+
+/** The template's balancer asks for `/readyz`, so it notices a hung master after two checks, and resets its connections. */
+const isSeenToHang = ({ frozenAt }: Host) => Date.now() - frozenAt > 14_000;
 
 async function isListening({ address }: Host) {
   const socket = connect(PORT, address).on('error', () => undefined);

@@ -115,7 +115,7 @@ async function openCluster(shape: Shape) {
       },
     );
 
-  async function etcdMembersAt({ address, folder: hostFolder }: Host) {
+  async function etcdctl({ address, folder: hostFolder }: Host, ...words: string[]) {
     const pki = join(hostFolder, 'etc/kubernetes/pki/etcd');
     const flags = [
       `--endpoints=https://${address}:2379`,
@@ -123,7 +123,16 @@ async function openCluster(shape: Shape) {
       `--cert=${pki}/peer.crt`,
       `--key=${pki}/peer.key`,
     ];
-    const { members } = JSON.parse(await output(ETCDCTL, [...flags, 'member', 'list', '--write-out=json']));
+    return JSON.parse(await output(ETCDCTL, [...flags, ...words, '--write-out=json']));
+  }
+
+  async function leadsEtcd(host: Host) {
+    const [{ Status }] = await etcdctl(host, 'endpoint', 'status');
+    return Status.leader === Status.header.member_id;
+  }
+
+  async function etcdMembersAt(host: Host) {
+    const { members } = await etcdctl(host, 'member', 'list');
     return members
       .map(({ name, isLearner }) => (isLearner ? `learner ${name ?? 'that has not started'}` : name))
       .sort();
@@ -148,6 +157,7 @@ async function openCluster(shape: Shape) {
 
   return {
     ...{ rig, folder, admin, kubeconfig, hosts, balancer, edit, kubectl, list, start, etcdMembers, deployWorkload },
+    leadsEtcd,
     run: (words: string) => start(words).ended,
     instanceIds: () => hosts.live().map(({ instanceId }) => instanceId),
     casualties: async () => (await Promise.all(casualties.splice(0))).flat(),

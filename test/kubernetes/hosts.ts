@@ -6,7 +6,9 @@ import {
   copyFileSync,
   mkdirSync,
   mkdtempSync,
+  readdirSync,
   readFileSync,
+  readlinkSync,
   rmSync,
   writeFileSync,
 } from 'node:fs';
@@ -37,6 +39,7 @@ export interface Host {
   folder: string;
   isUp: boolean;
   poweredAt: number;
+  frozenAt?: number;
   process: ChildProcess;
 }
 
@@ -124,6 +127,24 @@ async function powerOn(folder: string, args: string[]) {
   execFileSync('ip', ['link', 'set', link, 'master', BRIDGE, 'up']);
   child.stdin.end();
   return child;
+}
+
+/** Stops every process of the host. Its instance goes on running, and its kernel goes on accepting connections. */
+export function freeze(host: Host) {
+  const usersOf = (pid: string | number) => readlinkSync(`/proc/${pid}/ns/user`);
+  const own = usersOf(host.process.pid);
+  if (own === usersOf('self')) throw new Error(`Host ${host.nodeName} has no namespace of its own.`);
+  // The second pass meets any process that was forked during the first.
+  for (let pass = 0; pass < 2; pass++) {
+    for (const pid of readdirSync('/proc').filter(Number)) {
+      try {
+        if (usersOf(pid) === own) process.kill(Number(pid), 'SIGSTOP');
+      } catch (error) {
+        if (!['ENOENT', 'ESRCH', 'EACCES'].includes(error.code)) throw error;
+      }
+    }
+  }
+  host.frozenAt = Date.now();
 }
 
 function kill(host: Host) {

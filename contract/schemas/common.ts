@@ -29,9 +29,12 @@ export function duration(min = '1ms', max = '8760h'): z.ZodString {
     }, `must be between ${min} and ${max}`);
 }
 
-export const countOrPercentage = z.union([z.int().nonnegative(), z.string().regex(/^(100|\d{1,2})%$/)], {
-  error: 'must be a whole number, or a percentage such as "25%"',
-});
+export const countOrPercentage = z.union(
+  [z.int().nonnegative(), z.string().regex(/^(100|\d{1,2})%$/, { abort: true })],
+  {
+    error: 'must be a whole number, or a percentage such as "25%"',
+  },
+);
 
 const tagKey = z
   .string()

@@ -14,7 +14,7 @@ import {
 import { Field, type Scalar, type Tree } from './field.js';
 import { type Budget, BUDGET, inMiB, MAX_DEPTH, MAX_ITEMS } from './limits.js';
 import { fileError, type ManifestError, unexpandedVariable } from './problems.js';
-import { screen, SERVER_LIST, TOO_DEEP } from './screen.js';
+import { screen, TOO_DEEP } from './screen.js';
 
 const INDENTATION = 'check the indentation, and quote values that hold ": "';
 
@@ -58,7 +58,7 @@ const KUBECTL_TAGS: Tags = [
  * kept, with YAML 1.1's scalars, and with the last value of a repeated key.
  */
 export function parseDocuments(file: string, whole: string, budget: Budget, readAs?: 'kubectl'): Field[] {
-  const text = screen(file, whole, budget, readAs ? undefined : SERVER_LIST);
+  const text = screen(file, whole, budget, readAs !== undefined);
   const customTags = (tags: Tags): Tags => (readAs ? [...KUBECTL_TAGS, ...tags] : tags);
   const lines = new LineCounter();
   // The parser's check for repeated keys takes quadratic time, so `TreeBuilder` makes its own.

@@ -4,21 +4,27 @@ import { fileError } from './problems.js';
 
 export const TOO_DEEP = `is nested more than ${MAX_DEPTH} deep`;
 
-/** Lists that the Kubernetes API server writes. They make up most of an export, and the loader never reads them. */
-export const SERVER_LIST = /^"?(managedFields|conditions)"?:$/;
-
 const BLANK = ['space', 'newline', 'comment'];
 
 interface PlacedToken extends Token {
   column: number;
 }
 
-/** Refuses a file that would cost too much to parse. Returns its text, with blank lines for the lists under `unread` keys. */
-export function screen(file: string, text: string, budget: Budget, unread?: RegExp): string {
+/**
+ * Refuses a file that would cost too much to parse, and returns its text. Unless `keepsAll`, the lists that the API
+ * server writes become blank lines: they make up most of an export, and the loader never reads them.
+ */
+export function screen(file: string, text: string, budget: Budget, keepsAll: boolean): string {
   const kept: string[] = [];
   let [keptUpTo, documents] = [0, 0];
   let list: { start: PlacedToken; key: PlacedToken } | undefined;
-  let [key, colon]: (PlacedToken | undefined)[] = [];
+  let [key, colon, status]: (PlacedToken | undefined)[] = [];
+
+  const isKey = (name: string): boolean =>
+    colon?.source === ':' && (key?.source === name || key?.source === `"${name}"`);
+  // Outside a status, `conditions` are those of a `heal`.
+  const isServerList = (): boolean =>
+    !keepsAll && (isKey('managedFields') || (status !== undefined && isKey('conditions')));
 
   function blankOut(start: number, end: number): void {
     kept.push(text.slice(keptUpTo, start), text.slice(start, end).replace(/[^\n]+/g, ''));
@@ -33,7 +39,11 @@ export function screen(file: string, text: string, budget: Budget, unread?: RegE
     if (list?.start.source === '[' && depth < list.start.depth) blankOut(list.start.offset, offset + source.length);
     else if (list?.start.source === '-' && isWord && endsBlockList(list.key, token))
       blankOut(list.start.offset, offset - column);
-    if (!list && key && (source === '-' || source === '[') && unread?.test(key.source + (colon?.source ?? '')))
+    if (isWord && !list) {
+      if (isKey('status')) status ??= key;
+      if (status && endsValue(status, token)) status = undefined;
+    }
+    if (!list && key && (source === '-' || source === '[') && isServerList())
       list = endsBlockList(key, token) && source === '-' ? undefined : { start: token, key };
     if (isWord) [key, colon] = [colon, token];
 
@@ -43,6 +53,11 @@ export function screen(file: string, text: string, budget: Budget, unread?: RegE
   }
   if (list?.start.source === '-') blankOut(list.start.offset, text.length);
   return kept.join('') + text.slice(keptUpTo);
+}
+
+function endsValue(key: PlacedToken, { depth, column, source }: PlacedToken): boolean {
+  if (key.depth === 0) return depth === 0 && column <= key.column;
+  return depth < key.depth || (depth === key.depth && source === ',');
 }
 
 /** A list's dashes may stand directly under its key. */

@@ -18,7 +18,7 @@ import { removalIn, warnIfUnhooked } from '../unhooked.js';
 export async function plan(flags: Flags): Promise<void> {
   const manifests = await loadWanted(flags);
   const wanted = flags.out ? manifests.desiredRequest() : manifests.planRequest();
-  warn(manifests.uncompared);
+  warn([...manifests.pauses, ...manifests.uncompared]);
   const request = { ...wanted, prune: flags.prune ?? wanted.prune, rollout: rolloutForPlan(wanted.rollout, flags) };
   const planning = run([{ workflow: 'planCluster', request }], flags, (result) =>
     withoutExpectedOmissions(result, flags),
@@ -42,7 +42,7 @@ export async function apply(flags: Flags): Promise<void> {
   const applying = withSession(async (session) => {
     const toPlan = { ...request, rollout: rolloutForPlan(request.rollout, flags) };
     const approved = (await isKeyUsed(session, flags.key)) ? [] : await approvePlan(session, toPlan, flags);
-    // The apply runs even if the plan is empty, so that pools store their new fallbacks, timeouts and healing.
+    // The apply runs even if the plan is empty, so that the watch starts and pools store their fallbacks and timeouts.
     await runRollouts(session, [{ workflow: 'applyCluster', request: { ...request, approved } }], flags);
   });
   await withFileLines(manifests, applying);

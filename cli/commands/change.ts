@@ -1,6 +1,6 @@
 import { MillwrightError } from '../../client/errors.js';
-import type { MachineInput } from '../../client/inputs.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
+import { parseMemberName } from '../../contract/core/pools.js';
 import { pathsOf } from '../../model/fields.js';
 import { ClusterReader } from '../cluster-reader.js';
 import { untilStopped, usageError } from '../exit.js';
@@ -16,20 +16,35 @@ import { warnIfUnhooked } from '../unhooked.js';
 
 export async function replace(flags: Flags, [name = '']: string[]): Promise<void> {
   const manifests = await loadFiles(flags);
-  warn(manifests.warnings);
-  // A pool's record holds its spec, so a pool can be replaced without files.
-  const isPool = !flags.file || manifests.poolNames.includes(name);
-
   const replacing = withSession(async (session) => {
-    const start = isPool ? await poolStart(session, manifests, name, flags) : machineStart(manifests);
-    await runRollouts(session, [start], flags);
+    await runRollouts(session, [await replacementOf(session, manifests, name, flags)], flags);
   });
   await withFileLines(manifests, replacing);
 }
 
-function machineStart(manifests: LoadedManifests): RolloutStart {
-  const { cluster, machines: [machine] = [], rollout, by, reason } = manifests.desiredRequest();
-  return { workflow: 'replaceMachine', request: { cluster, ...(machine as MachineInput), rollout, by, reason } };
+async function replacementOf(
+  session: Session,
+  manifests: LoadedManifests,
+  name: string,
+  flags: Flags,
+): Promise<RolloutStart> {
+  if (await isMember(session, manifests, name, flags)) {
+    if (flags.bootstrap)
+      throw usageError(`--bootstrap cannot go with ${name}: a member gets its pool's data. Name the pool.`);
+    return { workflow: 'replacePool', request: manifests.replaceMemberRequest(name) };
+  }
+  warn(manifests.warnings);
+  // A pool's record holds its spec, so a pool can be replaced without files.
+  if (!flags.file || manifests.poolNames.includes(name)) return poolStart(session, manifests, name, flags);
+  return { workflow: 'replaceMachine', request: manifests.replaceMachineRequest() };
+}
+
+/** The shape of a name does not settle it: `workers-20270131` may well be a pool or a machine. */
+async function isMember(session: Session, manifests: LoadedManifests, name: string, flags: Flags): Promise<boolean> {
+  if (!parseMemberName(name) || manifests.defines(name)) return false;
+  const request = { cluster: manifests.cluster(), names: [name] };
+  const { machines = [], pools = [] } = await runOne(session, 'listMachines', request, flags);
+  return ![...pools, ...machines.filter(({ pool }) => !pool)].some((other) => other.name === name);
 }
 
 async function poolStart(
@@ -42,6 +57,7 @@ async function poolStart(
   if (!flags.file) return { workflow: 'replacePool', request };
 
   const { cluster, pools = [], rollout } = manifests.planRequest();
+  warn(manifests.uncompared);
   const { changes = [] } = await runOne(session, 'planCluster', { cluster, pools }, flags);
   const edited = changes.flatMap(({ action, fields }) =>
     action === 'create'

@@ -23,7 +23,8 @@ interface Summary {
 export async function validate(flags: Flags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
-  warn(manifests.warnings);
+  const warnings = [...manifests.warnings, ...manifests.pauses];
+  warn(warnings);
   const { missing } = manifests.validate();
   const dataWarnings = [...(await checkBootstrapData(manifests)), ...addonWarnings(manifests)];
   await checkRequestSize(manifests);
@@ -31,7 +32,7 @@ export async function validate(flags: Flags): Promise<void> {
 
   const { machines, pools } = summarize(manifests);
   if (flags.json) {
-    printData({ warnings: [...manifests.warnings, ...dataWarnings], missing: capped(missing), machines, pools }, flags);
+    printData({ warnings: [...warnings, ...dataWarnings], missing: capped(missing), machines, pools }, flags);
     return;
   }
   print(['The files are valid.', ...tableOf(['NAME', 'ROLE', 'ZONE', 'VERSION'], [...machines, ...pools].map(rowOf))]);

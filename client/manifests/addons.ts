@@ -1,34 +1,23 @@
 import { z } from 'zod';
 import { type Addons, addonsSchema, type KubernetesObject } from '../../contract/schemas/kubernetes.js';
 import { schemaProblems } from '../../contract/validation/parse.js';
-import { Resolved } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { BUDGET, type Budget } from './limits.js';
-import { duplicateProblems, envelopeProblems, labelOf, nameOf } from './objects.js';
+import { duplicateProblems, nameOf, readSpec } from './objects.js';
 import { parseDocuments } from './parse.js';
 import { ManifestError, type ManifestProblem } from './problems.js';
 import { bytesOf, fieldOf, type Findings, keysOf, UNREADABLE } from './secrets.js';
+import { labelsOf, selectorSchema, selects } from './selectors.js';
 import { fileText } from './sources.js';
 
 const { strategy, objects } = addonsSchema.element.shape;
 
-const requirement = z.strictObject({
-  key: z.string(),
-  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
-  values: z.array(z.string()).optional(),
-});
-
 const setSchema = z.strictObject({
-  clusterSelector: z.strictObject({
-    matchLabels: z.record(z.string(), z.string()).optional(),
-    matchExpressions: z.array(requirement).optional(),
-  }),
+  clusterSelector: selectorSchema,
   resources: z.array(z.strictObject({ kind: z.enum(['ConfigMap', 'Secret']), name: z.string() })).optional(),
   strategy,
 });
-
-type SetSpec = z.infer<typeof setSchema>;
 
 /** Within one value, the kinds that other objects depend on go first, in this order. */
 const FIRST_KINDS = [
@@ -39,7 +28,7 @@ const FIRST_KINDS = [
 /** A ClusterResourceSet that selects the Cluster, with the ConfigMaps and Secrets that it names. */
 export interface ResourceSet {
   object: Field;
-  strategy: SetSpec['strategy'];
+  strategy: z.infer<typeof strategy>;
   holders: Field[];
 }
 
@@ -51,9 +40,11 @@ export function selectSets(
   const [cluster] = inventory.all('Cluster');
   const warnings: ManifestProblem[] = [];
   const sets = inventory.all('ClusterResourceSet').flatMap((object): ResourceSet[] => {
-    const spec = readSpec(object, inventory, findings);
+    findings.used.add(object);
+    findings.problems.push(...duplicateProblems(inventory.named('ClusterResourceSet', nameOf(object).text)));
+    const spec = readSpec(object, setSchema, findings.problems);
     if (!spec) return [];
-    if (!cluster || !selects(spec.clusterSelector, cluster)) {
+    if (!cluster || !selects(spec.clusterSelector, labelsOf(cluster))) {
       const why = cluster ? "does not match the Cluster's labels" : 'has no Cluster in the files to select';
       warnings.push(
         object.at('spec', 'clusterSelector').problem(`${why}, so ${nameOf(object).text ?? ''} is not applied`),
@@ -66,35 +57,6 @@ export function selectSets(
     return [{ object, strategy: spec.strategy, holders }];
   });
   return { sets, warnings };
-}
-
-function readSpec(object: Field, inventory: Inventory, findings: Findings): SetSpec | undefined {
-  const selector = object.at('spec', 'clusterSelector');
-  const resolved = new Resolved(object.at('spec'), setSchema);
-  // Go writes an unset field as null. A label's value may well be empty.
-  const spec: unknown = JSON.parse(JSON.stringify(resolved.value ?? {}), (_, value: unknown) => value ?? undefined);
-  const isEmpty =
-    Object.keys(selector.at('matchLabels').members).length + selector.at('matchExpressions').items.length === 0;
-  const problems = [
-    ...envelopeProblems(object),
-    ...duplicateProblems(inventory.named('ClusterResourceSet', nameOf(object).text)),
-    ...resolved.explain(schemaProblems(setSchema, spec)),
-  ];
-  if (problems.length === 0 && isEmpty) problems.push(selector.problem('cannot be empty'));
-  findings.used.add(object);
-  findings.problems.push(...problems);
-  return problems.length === 0 ? (spec as SetSpec) : undefined;
-}
-
-function selects({ matchLabels = {}, matchExpressions = [] }: SetSpec['clusterSelector'], cluster: Field): boolean {
-  const label = (key: string): string | undefined => labelOf(cluster, key).source;
-  return (
-    Object.entries(matchLabels).every(([key, value]) => label(key) === value) &&
-    matchExpressions.every(({ key, operator, values = [] }) => {
-      const [exists, isAmong] = [label(key) !== undefined, values.some((value) => value === label(key))];
-      return { In: isAmong, NotIn: !isAmong, Exists: exists, DoesNotExist: !exists }[operator];
-    })
-  );
 }
 
 export function parseAddons(sets: ResourceSet[], problems: ManifestProblem[]): Addons {

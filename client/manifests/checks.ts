@@ -4,7 +4,7 @@ import { checkInput, type InputOf } from '../inputs.js';
 import { plannedSubnetProblem } from './aws-cluster.js';
 import { dataIn, missingDataProblem } from './bootstrap.js';
 import type { Contents } from './contents.js';
-import { asDraft, type Draft, type EntryDraft, isSet, isTrue, Resolved, withinEntry } from './draft.js';
+import { asDraft, type Draft, type EntryDraft, isAdopted, isSet, isTrue, Resolved, withinEntry } from './draft.js';
 import { isKubeadm, withKubeadmData } from './generated.js';
 import { NO_ENDPOINT } from './kubernetes.js';
 import type { OptionName } from './options.js';
@@ -138,11 +138,10 @@ export function lackingForKubeadm({ kubernetes, generated }: Contents): Manifest
   return kubernetes?.hasEndpoint ? [...ofSpecs, ...kubernetes.findings.missing] : [NO_ENDPOINT, ...ofSpecs];
 }
 
-function withOptions({ fields, isPool }: EntryDraft, { options }: Contents): Draft {
+function withOptions(entry: EntryDraft, { options }: Contents): Draft {
+  const { fields, isPool } = entry;
   const { role = fields.role, kubernetesVersion = fields.kubernetesVersion } = options;
   if (isPool) return { ...fields, kubernetesVersion };
-  const { providerID, instanceID } = asDraft(fields.spec) ?? {};
-  const adopts = options.adopt && (isSet(providerID) || isSet(instanceID));
-  const adoption = adopts ? { adopt: true, bootstrap: undefined, joinBootstrap: undefined } : {};
+  const adoption = isAdopted(entry, options) ? { adopt: true, bootstrap: undefined, joinBootstrap: undefined } : {};
   return { ...fields, role, kubernetesVersion, ...adoption };
 }

@@ -1,16 +1,19 @@
+import { WATCH } from './annotations.js';
 import { awsClusterProblems, fromAwsCluster, identityProblems, type Subnet, subnetsOf } from './aws-cluster.js';
-import { asDraft, type Draft, isSame, isSet, ORIGIN } from './draft.js';
+import { asDraft, type Draft, isSame, isSet, ORIGIN, textOf } from './draft.js';
 import { Field } from './field.js';
 import type { Inventory } from './inventory.js';
-import { labelOf, nameOf } from './objects.js';
+import { annotationOf, labelOf, nameOf } from './objects.js';
 import type { ManifestOptions } from './options.js';
 import type { ManifestProblem } from './problems.js';
+import { CLUSTER_LABEL } from './selectors.js';
 
-const CLUSTER_LABEL = 'cluster.x-k8s.io/cluster-name';
 const ONE_CLUSTER = 'The files must describe one cluster';
 
 export interface ClusterDraft {
   fields: Draft;
+  /** The name by which the files' objects know the cluster, even if an option gives it another. */
+  ownName?: string;
   /** Whether a document describes the cluster, rather than only naming it. */
   isDescribed: boolean;
   /** The AWSCluster's subnets. Empty if other subnets were given in their place. */
@@ -42,6 +45,7 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
     described,
     ...written.filter(({ isMap }) => isMap),
     ...mentionsOfName(inventory).map((name) => ({ name })),
+    ...inventory.all('Cluster').map((object) => ({ watch: annotationOf(object, WATCH) })),
   ];
   const inFiles = asDraft(parts.reduce<unknown>((a, b) => merge(a, b, problems), {})) ?? {};
   // An AWSCluster usually has the cluster's name, so that is the default. An AWSManagedControlPlane seldom has.
@@ -50,6 +54,7 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
 
   return {
     fields,
+    ownName: textOf(inFiles.name) ?? textOf(fields.name),
     isDescribed: written.length > 0 || !isEks,
     subnets: awsCluster && !hasOtherSubnets ? subnetsOf(awsCluster) : [],
     problems,

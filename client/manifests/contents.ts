@@ -2,6 +2,7 @@ import { BootstrapChooser } from './bootstrap.js';
 import { type ClusterDraft, draftCluster } from './cluster.js';
 import { asDraft, type EntryDraft, isSet, isTemplate, nameOfDraft, textOf } from './draft.js';
 import { type Generated, generateData, isKubeadm } from './generated.js';
+import { HealingDraft } from './healing.js';
 import type { Inventory } from './inventory.js';
 import { KubernetesDraft } from './kubernetes.js';
 import { draftMachines } from './machines.js';
@@ -26,6 +27,7 @@ export interface Contents {
   /** The machines and pools to act on. */
   selected: EntryDraft[];
   problems: ManifestProblem[];
+  warnings: ManifestProblem[];
   /** The problems that make it uncertain which machines the files define. They also stop a delete. */
   definitionProblems: ManifestProblem[];
   /** Holds a problem if the files leave their machines to a ClusterClass. */
@@ -37,8 +39,9 @@ export function contentsOf(inventory: Inventory, options: ManifestOptions): Cont
   const requests = draftRequests(inventory.requests);
   const machines = draftMachines(inventory);
   const owned = draftOwned(inventory);
+  const healing = new HealingDraft([...machines.entries, ...owned.entries], cluster.ownName, inventory, options);
 
-  const entries = [...requests.entries, ...machines.entries, ...owned.entries];
+  const entries = [...requests.entries, ...healing.entries];
   const defined = entries.filter((entry) => !isTemplate(entry));
   const templates = entries.filter(isTemplate);
   const definitionProblems = [...inventory.misspelt, ...owned.problems];
@@ -52,7 +55,8 @@ export function contentsOf(inventory: Inventory, options: ManifestOptions): Cont
     defined,
     templates,
     selected,
-    problems: [...requests.problems, ...machines.problems, ...definitionProblems],
+    problems: [...requests.problems, ...machines.problems, ...healing.problems, ...definitionProblems],
+    warnings: healing.warnings,
     definitionProblems,
     topology: topologyProblems(inventory),
   };

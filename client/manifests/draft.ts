@@ -5,7 +5,9 @@ import type { Role } from '../../contract/schemas/requests.js';
 import { formatPath, isObject } from '../../contract/validation/parse.js';
 import { Field } from './field.js';
 import { MAX_DEPTH, MAX_REQUEST_VALUES } from './limits.js';
+import type { ManifestOptions } from './options.js';
 import { ManifestError, type ManifestProblem, unexpandedVariable } from './problems.js';
+import type { Labels } from './selectors.js';
 
 /** Marks the field that an object was put together from. */
 export const ORIGIN = Symbol('origin');
@@ -42,6 +44,10 @@ const NO = /^(n|no|off|false)$/i;
 
 export function isTrue(value: unknown): boolean {
   return value === true || YES.test(textOf(value) ?? '');
+}
+
+export function isFalse({ text = '' }: Field): boolean {
+  return NO.test(text);
 }
 
 /** A draft as the plain value that it stands for, with a way back from each path to its place in the files. */
@@ -122,11 +128,13 @@ export function withinEntry(path: string): string {
   return path.replace(/^(machines|pools)\[\d+]\./, '');
 }
 
-/** Of a union that takes a list or a map, as kubeadm's arguments are, the side that the value has. */
+/** Of a union that takes a list, a map or an object, as kubeadm's arguments and `heal` do, the side that the value has. */
 function schemaFor(draft: unknown, schema: z.core.$ZodType | undefined): z.core.$ZodType | undefined {
   if (schema instanceof z.ZodOptional) return schemaFor(draft, schema.unwrap());
-  if (!(schema instanceof z.ZodUnion && draft instanceof Field)) return schema;
-  return schema.options.find((option) => option instanceof (draft.isList ? z.ZodArray : z.ZodRecord)) ?? schema;
+  if (!(schema instanceof z.ZodUnion)) return schema;
+  const isList = draft instanceof Field && draft.isList;
+  const sides = isList ? [z.ZodArray] : [z.ZodRecord, z.ZodObject];
+  return schema.options.find((option) => sides.some((side) => option instanceof side)) ?? schema;
 }
 
 function memberSchema(schema: z.core.$ZodType | undefined, key: string): z.core.$ZodType | undefined {
@@ -156,6 +164,8 @@ export interface EntryDraft {
   secretName?: Field;
   /** What its bootstrap data is made from, unless it is given some. */
   config?: KubeadmConfig;
+  /** The labels that its Machines have or would have, and what holds their annotations, the most particular last. */
+  metadata?: { labels: Labels; holders: Field[] };
   /** A Machine's failure domain. */
   zone?: Field;
   /** The `bootstrap` at the top of the entry's request. */
@@ -186,6 +196,12 @@ export function nameOfDraft({ fields }: EntryDraft): string | undefined {
 /** A request with no `name` is a template. An item of a list always has that key, so it is never a template. */
 export function isTemplate({ fields }: EntryDraft): boolean {
   return !('name' in fields);
+}
+
+/** Whether the `adopt` option takes over an instance for this entry. */
+export function isAdopted({ fields, isPool }: EntryDraft, { adopt = false }: ManifestOptions): boolean {
+  const { providerID, instanceID } = asDraft(fields.spec) ?? {};
+  return adopt && !isPool && (isSet(providerID) || isSet(instanceID));
 }
 
 export function isSame(a: unknown, b: Field): boolean {

@@ -73,6 +73,11 @@ export class Field {
     return new Field(this.file, { line: this.line ?? 1, value: text, text }, this.path);
   }
 
+  /** This field with the value that its text was parsed to. Every part of that value has this field's line. */
+  withContent({ tree }: Field): Field {
+    return new Field(this.file, tree && onLine(tree, this.line ?? 1), this.path);
+  }
+
   /** This object with its `kind`, which the items of a typed list such as a SecretList leave out. */
   withKind(kind: string): Field {
     if (!(this.tree?.value instanceof Map) || this.at('kind').isSet) return this;
@@ -93,4 +98,10 @@ export class Field {
     else if (Array.isArray(value) && typeof key === 'number') tree = value[key];
     return new Field(this.file, tree, [...this.path, key], tree?.line ?? this.line);
   }
+}
+
+function onLine({ value, text }: Tree, line: number): Tree {
+  if (Array.isArray(value)) return { line, value: value.map((item) => onLine(item, line)) };
+  if (!(value instanceof Map)) return { line, value, text };
+  return { line, value: new Map([...value].map(([key, member]) => [key, onLine(member, line)])) };
 }

@@ -23,6 +23,7 @@ const GROUPS = {
   KubeadmControlPlane: CONTROL_PLANE,
   Machine: CLUSTER_API,
   MachineDeployment: CLUSTER_API,
+  MachineHealthCheck: CLUSTER_API,
   Secret: '',
 };
 

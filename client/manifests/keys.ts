@@ -5,6 +5,7 @@ import type { Field } from './field.js';
 import { nameOf } from './objects.js';
 import type { ManifestProblem } from './problems.js';
 import { bytesOf, fieldOf, type Findings } from './secrets.js';
+import { CLUSTER_LABEL } from './selectors.js';
 
 // A cluster's keys, as the Secrets in which Cluster API keeps them.
 
@@ -52,7 +53,7 @@ export function secretsOf(cluster: string, keys: Partial<ClusterKeys>): object[]
   return Object.entries(keys).map(([suffix, { certificate, key }]) => ({
     apiVersion: 'v1',
     kind: 'Secret',
-    metadata: { name: `${cluster}-${suffix}`, labels: { 'cluster.x-k8s.io/cluster-name': cluster } },
+    metadata: { name: `${cluster}-${suffix}`, labels: { [CLUSTER_LABEL]: cluster } },
     type: 'cluster.x-k8s.io/secret',
     data: { [SECRET_KEYS.certificate]: btoa(certificate), [SECRET_KEYS.key]: key && btoa(key) },
   }));

@@ -10,13 +10,16 @@ import { bytesOf, Findings, keysOf } from './secrets.js';
 
 /** A KubeadmControlPlane's fields that say how Cluster API goes about its own work. */
 export const CONTROLLER_FIELDS = [
-  ...['rolloutStrategy', 'rollout.strategy', 'remediationStrategy', 'remediation'],
-  ...['machineNamingStrategy', 'machineNaming', 'upgradeAfter'],
+  'rolloutStrategy',
+  'rollout.strategy',
+  'machineNamingStrategy',
+  'machineNaming',
+  'upgradeAfter',
 ];
 
 const CONTROL_PLANE_FIELDS = [
   ...['replicas', 'version', 'machineTemplate', 'infrastructureTemplate', 'kubeadmConfigSpec'],
-  ...['rollout', 'rolloutAfter', 'rolloutBefore', ...CONTROLLER_FIELDS],
+  ...['rollout', 'rolloutAfter', 'rolloutBefore', 'remediationStrategy', 'remediation', ...CONTROLLER_FIELDS],
 ];
 
 export function configOfControlPlane(object: Field | undefined): KubeadmConfig | undefined {

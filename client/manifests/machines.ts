@@ -1,12 +1,12 @@
+import { machineTemplateOf } from './annotations.js';
 import { asDraft, type EntryDraft, type EntryDrafts, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { configOfControlPlane, configOfMachine } from './kubeadm-config.js';
 import { duplicateProblems, envelopeProblems, labelOf, misspeltMembers, nameOf, templateProblems } from './objects.js';
 import type { ManifestProblem } from './problems.js';
+import { CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, labelsOf } from './selectors.js';
 import { timeoutsIn } from './timeouts.js';
-
-const CONTROL_PLANE_LABEL = 'cluster.x-k8s.io/control-plane';
 
 /** What is read from a Machine's spec, which a MachineDeployment has too. */
 export const MACHINE_FIELDS = ['clusterName', 'bootstrap', 'infrastructureRef', 'version', 'failureDomain'];
@@ -28,7 +28,11 @@ export function draftMachines(inventory: Inventory): EntryDrafts {
     const name = kind === 'AWSMachine' ? target : nameOf(machine);
     if (!object) {
       const missing = reference.problem(`names an ${kind} that the files do not hold`);
-      withoutAwsMachine.push({ fields: { [ORIGIN]: machine, name }, missing });
+      withoutAwsMachine.push({
+        fields: { [ORIGIN]: machine, name },
+        missing,
+        metadata: metadataOf(machine, inventory),
+      });
     } else if (kind === 'AWSMachine') {
       machineOf.set(target.text, machine);
     } else {
@@ -76,7 +80,16 @@ function fromSpec(holder: Field, name: Field, machine: Field | undefined, invent
     secretName: machine && secretNameIn(machine.at('spec')),
     config: shared ?? (machine && configOfMachine(machine.at('spec'), role, inventory)),
     zone: machine?.at('spec', 'failureDomain'),
+    metadata: machine && metadataOf(machine, inventory),
   };
+}
+
+/** An export's Machines stand in for their owner's replicas, so the owner's annotations are theirs too. */
+function metadataOf(machine: Field, inventory: Inventory): EntryDraft['metadata'] {
+  const [owner] = isControlPlane(machine)
+    ? inventory.all('ControlPlane')
+    : inventory.named('MachineDeployment', labelOf(machine, DEPLOYMENT_LABEL).text);
+  return { labels: labelsOf(machine), holders: owner ? [owner, machineTemplateOf(owner), machine] : [machine] };
 }
 
 function objectProblems(inventory: Inventory): ManifestProblem[] {

@@ -1,10 +1,10 @@
-import type { Addons } from '../../contract/schemas/kubernetes.js';
 import type { Problem } from '../../contract/core/failures.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
-import type { ClusterKeys } from '../../contract/schemas/kubernetes.js';
+import type { Addons, ClusterKeys } from '../../contract/schemas/kubernetes.js';
 import { bootstrapSchema, type WorkflowName } from '../../contract/schemas/requests.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
 import type { BootstrapInput, InputOf, MachineInput, PoolInput } from '../inputs.js';
+import { pausesIn } from './annotations.js';
 import { BootstrapChooser, dataIn } from './bootstrap.js';
 import { type Checked, checkEntries, checkRequest, lackingForKubeadm } from './checks.js';
 import { type Contents, contentsOf } from './contents.js';
@@ -21,7 +21,7 @@ export interface Manifests {
   /** What the files hold that the engine has no use for, and what is unlikely to be meant. */
   readonly warnings: string[];
   cluster(): Cluster;
-  /** For `applyCluster`: the machines and the pools. */
+  /** For `applyCluster`: the machines and the pools. Files that are paused are refused. */
   desiredRequest(): InputOf<'applyCluster'>;
   /** For `planCluster`: like `desiredRequest`, but bootstrap data and machines may be absent. */
   planRequest(): InputOf<'planCluster'>;
@@ -49,6 +49,8 @@ export class LoadedManifests implements Manifests {
   readonly poolNames: string[];
   /** The warnings about machines that could not be read. A plan shows them, and they stop a prune. */
   readonly unread: string[];
+  /** Where the files are paused. That refuses their apply, so a plan warns of it. */
+  readonly pauses: string[];
   /** False when there are only templates, or only a cluster. */
   readonly hasEntries: boolean;
   private readonly contents: Contents;
@@ -64,6 +66,7 @@ export class LoadedManifests implements Manifests {
     this.hasEntries = this.contents.selected.length > 0;
     this.warnings = warningsFor(this.contents);
     this.unread = options.names ? [] : unreadIn(this.contents);
+    this.pauses = pausesIn(inventory).map(describeProblem);
   }
 
   cluster(): Cluster {
@@ -73,7 +76,10 @@ export class LoadedManifests implements Manifests {
   desiredRequest(): InputOf<'applyCluster'> {
     const { inventory, options } = this.contents;
     const mayBeEmpty = !options.names && inventory.requests.some(hasList);
-    return this.accepted(this.checkDesired('applyCluster'), mayBeEmpty ? [] : this.nothingToDo());
+    return this.accepted(this.checkDesired('applyCluster'), [
+      ...pausesIn(inventory),
+      ...(mayBeEmpty ? [] : this.nothingToDo()),
+    ]);
   }
 
   planRequest(): InputOf<'planCluster'> {
@@ -87,7 +93,23 @@ export class LoadedManifests implements Manifests {
       this.refuse([{ path: '', message }]);
     }
     const checked = checkEntries('createMachines', this.machines, this.contents, { onFailure, by, reason });
-    return this.accepted(checked, this.nothingToDo());
+    return this.accepted(checked, [...pausesIn(this.contents.inventory), ...this.nothingToDo()]);
+  }
+
+  /** For the one machine that the options name. Paused files will do, since whoever is on call may need it. */
+  replaceMachineRequest(): InputOf<'replaceMachine'> {
+    const { cluster, machines: [machine] = [], rollout, by, reason } = this.accepted(this.checkDesired('applyCluster'));
+    return { cluster, ...(machine as MachineInput), rollout, by, reason };
+  }
+
+  /** A member's successor is made from its pool's record, so no spec or data is read. */
+  replaceMemberRequest(name: string): InputOf<'replacePool'> {
+    const { rollout, by, reason } = this.contents.settings;
+    return this.accepted(checkRequest('replacePool', { name, rollout, by, reason }, this.contents));
+  }
+
+  defines(name: string): boolean {
+    return this.contents.defined.some((entry) => nameOfDraft(entry) === name);
   }
 
   onFailure(): InputOf<'createMachines'>['onFailure'] {

@@ -13,6 +13,20 @@ export function labelOf(object: Field, label: string): Field {
   return object.at('metadata', 'labels', label);
 }
 
+export function annotationOf(object: Field, annotation: string): Field {
+  return object.at('metadata', 'annotations', annotation);
+}
+
+/** An object's whole spec as a plain value, or nothing if the object has a problem. */
+export function readSpec<T>(object: Field, schema: z.ZodType<T>, problems: ManifestProblem[]): T | undefined {
+  const resolved = new Resolved(object.at('spec'), schema);
+  // Go writes an unset field as null. A label's value may well be empty.
+  const spec: unknown = JSON.parse(JSON.stringify(resolved.value ?? {}), (_, value: unknown) => value ?? undefined);
+  const found = [...envelopeProblems(object), ...resolved.explain(schemaProblems(schema, spec))];
+  problems.push(...found);
+  return found.length === 0 ? (spec as T) : undefined;
+}
+
 /** For objects that share a name: a problem for each but the first. */
 export function duplicateProblems([first, ...others]: Field[]): ManifestProblem[] {
   return others.map((object) => nameOf(object).problem(`is already defined at ${first?.place ?? ''}`));

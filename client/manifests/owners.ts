@@ -1,16 +1,17 @@
 import { z } from 'zod';
 import { MAX_MACHINES_IN_REQUEST } from '../../contract/core/limits.js';
 import { schemaProblems } from '../../contract/validation/parse.js';
+import { machineTemplateOf } from './annotations.js';
 import { type Draft, type EntryDraft, type EntryDrafts, isSet, type KubeadmConfig, ORIGIN, Resolved } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { configOfControlPlane, configOfMachine, CONTROLLER_FIELDS } from './kubeadm-config.js';
 import { isControlPlane, MACHINE_FIELDS, secretNameIn, specFields } from './machines.js';
-import { labelOf, misspeltMembers, nameOf } from './objects.js';
+import { annotationOf, labelOf, misspeltMembers, nameOf } from './objects.js';
 import { ManifestError } from './problems.js';
+import { CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, labelsOf } from './selectors.js';
 import { timeoutsIn } from './timeouts.js';
 
-const DEPLOYMENT_LABEL = 'cluster.x-k8s.io/deployment-name';
 const AUTOSCALER = 'cluster.x-k8s.io/cluster-api-autoscaler-node-group';
 
 const REFERENCE_KEYS = ['infrastructureRef', 'infrastructureTemplate'];
@@ -155,7 +156,7 @@ function replicasOf(deployment: Field): unknown {
   if (replicas.isSet) return replicas;
 
   const [min, max] = ['min', 'max'].map((end) => {
-    const bound = deployment.at('metadata', 'annotations', `${AUTOSCALER}-${end}-size`);
+    const bound = annotationOf(deployment, `${AUTOSCALER}-${end}-size`);
     return /^\d+$/.test(bound.text ?? '') ? Number(bound.text) : bound;
   });
   return isSet(min) && isSet(max) ? { [ORIGIN]: deployment.at('metadata', 'annotations'), min, max } : 1;
@@ -172,19 +173,31 @@ function rolloutOf(spec: Field, inventory: Inventory): Draft | undefined {
   return { [ORIGIN]: strategy.at('rollingUpdate'), maxSurge: isSet(maxSurge) ? maxSurge : 1, maxUnavailable };
 }
 
-function commonTo({ object, reference, version, timeouts, config }: Owner, inventory: Inventory): EntryDraft {
+function commonTo(owner: Owner, inventory: Inventory): EntryDraft {
+  const { object, reference, version, timeouts, config } = owner;
+  const metadata = metadataOf(owner);
   const fields: Draft = { [ORIGIN]: object, kubernetesVersion: version, timeouts };
   const [template] = inventory.named('AWSMachineTemplate', reference.at('name').text);
   if (!template) {
     const message = reference.isSet ? 'names an AWSMachineTemplate that the files do not hold' : 'is required';
-    return { fields, owner: object, missing: reference.problem(message) };
+    return { fields, owner: object, metadata, missing: reference.problem(message) };
   }
   return {
     fields: { ...fields, ...specFields(template.at('spec', 'template')) },
     owner: object,
+    metadata,
     config,
     templateName: nameOf(template).text,
   };
+}
+
+function metadataOf({ object, role }: Owner): EntryDraft['metadata'] {
+  const [name, template] = [nameOf(object).text, machineTemplateOf(object)];
+  const added =
+    role === 'node'
+      ? { [DEPLOYMENT_LABEL]: name }
+      : { [CONTROL_PLANE_LABEL]: '', [`${CONTROL_PLANE_LABEL}-name`]: name };
+  return { labels: labelsOf(template, added), holders: [object, template] };
 }
 
 /** A machine that is made from a template by name is like those of the template's owners, where they agree. */

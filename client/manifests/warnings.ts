@@ -23,6 +23,8 @@ export function warningsFor(contents: Contents): string[] {
     ...(planned.length < cluster.subnets.length ? planned.map(plannedSubnetProblem) : []),
     ...selected.filter(({ ordinal }) => ordinal === 0).flatMap((first) => controlPlaneWarnings(first, contents)),
     ...outrankedSpecs(contents),
+    ...ignoredByNodes(contents),
+    ...contents.warnings,
     ...(kubernetes?.warnings ?? []),
   ];
   const warnings = capped(sortedUnique(doubtful)).map(describeProblem);
@@ -57,6 +59,18 @@ function outrankedSpecs({ generated, selected }: Contents): ManifestProblem[] {
     warnings.set(config.object, config.spec.problem(message));
   }
   return [...warnings.values()];
+}
+
+/** The parts of a node's spec that only a master reads. Its `controlPlaneEndpoint` still gives the cluster's. */
+function ignoredByNodes({ generated, selected }: Contents): ManifestProblem[] {
+  const specs = selected.flatMap((entry) =>
+    entry.config?.role === 'node' && generated.data.has(entry) ? [entry.config.spec] : [],
+  );
+  const harmless = ['apiVersion', 'kind', 'controlPlaneEndpoint'];
+  return specs
+    .flatMap((spec) => [spec.at('clusterConfiguration'), spec.at('initConfiguration')])
+    .filter(({ members }) => Object.entries(members).some(([key, one]) => !harmless.includes(key) && hasAnyValue(one)))
+    .map((part) => part.problem('is ignored: a node reads only joinConfiguration, and gets the rest from the cluster'));
 }
 
 function unusedObjects({ inventory, defined, templates, selected, kubernetes, generated }: Contents): string[] {

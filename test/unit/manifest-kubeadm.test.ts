@@ -325,3 +325,16 @@ describe("the cluster's keys", () => {
     expect(problems[0]).toMatch(/^in.yaml:\d+: (?!.*(BEGIN|hunter2))/);
   });
 });
+
+test("a node's clusterConfiguration and initConfiguration are named as ignored, unless they say nothing", async () => {
+  const warningsWith = async (spec) =>
+    (await load(withKubeadm({ ...masters(spec), config: configTemplate(spec) }))).warnings;
+  const clusterConfiguration = { imageRepository: 'registry.example.com' };
+  expect(await warningsWith({ clusterConfiguration, initConfiguration: { skipPhases: ['addon'] } })).toEqual(
+    containing(
+      'spec.template.spec.clusterConfiguration: is ignored',
+      'spec.template.spec.initConfiguration: is ignored',
+    ),
+  );
+  expect(await warningsWith({ clusterConfiguration: { apiServer: {}, controlPlaneEndpoint: ENDPOINT } })).toEqual([]);
+});

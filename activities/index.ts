@@ -26,8 +26,8 @@ import { waitUntilRunning } from './ec2/readiness.js';
 import { claimAndSearch, findDeletableByTags, findMachineByTags } from './ec2/tag-search.js';
 import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
-import { forgetHooks, rememberedHooks, rememberHooks, watchHook } from './guard/hooks.js';
-import { findLive, findUnrestored, noteKept } from './guard/kept.js';
+import { areHooksServed, forgetHooks, noteAfterDelete, rememberedHooks, rememberHooks, watchHook } from './guard/hooks.js';
+import { findInterrupted, findLive, findUnrestored, noteKept } from './guard/kept.js';
 import { awaitPreflight } from './guard/preflight.js';
 import { mintKubeconfig } from './keys/kubeconfig.js';
 import { removeKeys } from './keys/remove.js';
@@ -37,9 +37,13 @@ import { workersHooks } from './kubernetes/hooks.js';
 import { holdsInterfaces, isReworded } from './plans/compare-machine.js';
 import { planChanges } from './plans/plan.js';
 import { planReplacement } from './plans/replacement.js';
-import { advancePool } from './pools/advance.js';
+import { advancePool, backOffHealing } from './pools/advance.js';
 import { removeExpiredCopies } from './pools/copies.js';
-import { pauseHealing, reopenPool, watchPool } from './pools/heal.js';
+import { findMember, noteMemberDeletes, passOverProtected } from './pools/members.js';
+import { awaitPoolNews } from './pools/news.js';
+import { keepRequest } from './updates/keep-request.js';
+import { keepWatch } from './watch/keep-watch.js';
+import { noteDisruption, noteNodes, setPaused } from './watch/requests.js';
 import { claimPool, releasePool, underLease } from './pools/held-pool.js';
 import { forgetPool } from './pools/release.js';
 import { closePool, describeMembers, endPool, removeMembers, shrinkPools, syncMembers } from './pools/remove.js';
@@ -61,7 +65,7 @@ import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
-import { waitForHealth } from './surveys/await-healthy.js';
+import { waitForHealth } from './health/await-healthy.js';
 import { inspectControlPlane } from './surveys/control-plane.js';
 import { findBootedData } from './surveys/find-machine.js';
 import { describeMachines } from './surveys/listing.js';
@@ -132,16 +136,27 @@ const activities = {
   noteUnfinishedRoll: underLease(noteUnfinishedRoll),
   findOutdated: underLease(findOutdated),
   noteChecked: underLease(noteChecked),
-  pauseHealing: underLease(pauseHealing),
+  backOffHealing: underLease(backOffHealing),
+  passOverProtected: underLease(passOverProtected),
+  awaitPoolNews,
+  findMember,
+  noteMemberDeletes,
   describeMembers,
   syncMembers: underLease(syncMembers),
   removeMembers: underLease(removeMembers),
   shrinkPools,
   endPool: underLease(endPool),
   closePool: underLease(closePool),
-  watchPool,
-  reopenPool,
   removeExpiredCopies,
+
+  keepWatch,
+  keepRequest,
+  setPaused,
+  noteDisruption,
+  noteNodes,
+  noteAfterDelete,
+  areHooksServed,
+  findInterrupted,
 
   settleLaunch,
   beginTerminations,

@@ -2,7 +2,7 @@ import { uniqueBy } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Hooks, Role } from '../contract/schemas/requests.js';
 import type { HookInput, HookMachine } from '../contract/schemas/results.js';
-import type { Pause, Seen } from './attention.js';
+import { describePause, type Pause, type Seen } from './attention.js';
 import { type Ending, type FailureNote, notesAfter, notesAfterLook } from './failure-notes.js';
 import type { Execution } from './messages.js';
 import { isBestEffort } from './resources.js';
@@ -56,6 +56,20 @@ export interface Watch {
   everyMs: number;
   hasSpot: boolean;
 }
+
+/** The argument of `watchCluster`. */
+export interface WatchTerms {
+  /** The cluster's. */
+  name: string;
+  /** The run of the cluster's record that it works for. */
+  record: Execution;
+  everyMs: number;
+}
+
+export const LONGEST_EVERY_MS = 60_000;
+
+/** How late the watch's heartbeat may be, before another worker takes over. */
+export const WATCH_GRACE_MS = 14_000;
 
 /** How many times in a row healing has set out to replace each machine, and when it last did. */
 export type Repairs = Record<string, { count: number; at: number } | undefined>;
@@ -112,6 +126,12 @@ export function isFenced({ deletes, deletedAt }: ClusterLedger, requestedAt: num
 /** Releases up to 0.3.0 noted no apply, but only an apply makes a pool. */
 export function isWatched({ watch, pools, deletes }: ClusterLedger): boolean {
   return deletes.length === 0 && Boolean(watch ?? pools.length);
+}
+
+/** Why a request or healing must stop here, if the cluster has been paused since `heedsPauseFrom`. */
+export function pauseMessage(name: string, { paused }: ClusterLedger, heedsPauseFrom = Infinity): string | undefined {
+  if (!paused || paused.at < heedsPauseFrom) return undefined;
+  return `${describePause(name, paused)} Send the request again after \`millwright resume\`.`;
 }
 
 export function amend(ledger: ClusterLedger, amendment: Amendment): void {

@@ -172,6 +172,8 @@ export interface PoolTask {
   call?: Omit<HookInput, 'cluster'>;
   /** When the pool was read for it. */
   plannedAt?: number;
+  /** Some members may be reclaimed. */
+  hasSpot?: boolean;
   summary: PoolSummary;
   warnings: string[];
 }

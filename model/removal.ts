@@ -36,6 +36,8 @@ export interface PreflightTerms {
   hasHooks: boolean;
   /** The `working` of an earlier preflight. Once a master has left its balancers, they no longer show whether it worked. */
   working?: string[];
+  /** Set while a pause can still stop the removal, which is until the drain begins. */
+  heedsPauseFrom?: number;
 }
 
 /** What a preflight knows of the instances that it lets go. */

@@ -1,5 +1,8 @@
 import type { FieldChange } from '../contract/schemas/results.js';
+import type { InstanceView } from '../model/instance.js';
+import type { Incarnation } from '../model/ledger.js';
 import type { AcceptedCreate } from '../model/requests.js';
+import { startOf } from '../model/tags.js';
 
 const DAY_MS = 86_400_000;
 const RENEWAL_DAYS = 30;
@@ -15,8 +18,18 @@ export function overdueChange(limits: AgeLimits, madeAt: number, now: number): F
   return end ? { path: 'certificates', from: `they end on ${end}` } : undefined;
 }
 
+/** A stop and a start change EC2's time of launch, and an adopted instance is older than its incarnation. */
+export function madeAtOf({ id }: Incarnation, instance: InstanceView | undefined): number {
+  return Math.min(startOf(id), instance?.launchedAt ?? Infinity);
+}
+
 /** The day on which a master's certificates end, if it is time to renew them. */
-export function nearEnd(certificateDays: number, madeAt: number, now: number, renewalDays?: number): string | undefined {
+export function certificatesEndOf(incarnation: Incarnation, instance: InstanceView | undefined, now: number): string | undefined {
+  const { certificateDays } = incarnation;
+  return certificateDays ? nearEnd(certificateDays, madeAtOf(incarnation, instance), now) : undefined;
+}
+
+function nearEnd(certificateDays: number, madeAt: number, now: number, renewalDays?: number): string | undefined {
   const endsAt = madeAt + certificateDays * DAY_MS;
   // Short-lived certificates must not be due on the day that they are issued.
   const days = renewalDays ?? Math.min(RENEWAL_DAYS, certificateDays / 2);

@@ -4,7 +4,6 @@ import { type Disruption, type DisruptionChange, type HealSettings, keyOf, type 
 
 // What each disruption means, whichever source it has and whether a member or a named machine has it.
 
-export const LONGEST_EVERY_MS = 60_000;
 const STARTUP_MS = 10 * 60_000;
 
 export function healSettingsOf(heal: Exclude<Heal, false>): HealSettings {

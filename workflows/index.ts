@@ -11,8 +11,10 @@ export const { applyCluster, auditCluster, awaitHealthy, checkAccount, completeB
 export const { createMachine, createMachines, deleteBootstrapBucket, deleteCluster, deleteMachine } = workflows;
 export const { deleteMachines, deletePool, describeMachine, listMachines, planCluster } = workflows;
 export const { getKubeconfig, releaseMachines, replaceMachine, replacePool, scalePool, setHooks } = workflows;
+export const { pauseCluster, reportDisruption, reportNodes, resumeCluster } = workflows;
 
 // Only the engine starts these. A worker must have them too.
 export const { changeMachine, createGroup, createInBatch, deleteGroup, deleteInBatch } = workflows;
-export const { convergePool, healPool, expireBootstrapData, expirePoolData, moveRequest } = workflows;
+export const { convergePool, expireBootstrapData, expirePoolData, moveRequest } = workflows;
+export const { watchCluster, healPool, healMachine, drainInterrupted, runOwedHooks } = workflows;
 export const { clusterRecord, lockRecord, machineRecord, poolRecord, reopenRecord } = workflows;

@@ -20,6 +20,7 @@ export { deleteMachine } from './machine/delete.js';
 export { replaceMachine } from './machine/replace.js';
 export { replacePool, scalePool } from './pool/change.js';
 export { deletePool } from './pool/delete.js';
+export { pauseCluster, reportDisruption, reportNodes, resumeCluster } from './watch/requests.js';
 
 // Only the engine starts these.
 export { createGroup } from './batch/create-group.js';
@@ -30,6 +31,11 @@ export { deleteInBatch } from './machine/delete.js';
 export { changeMachine } from './machine/replace.js';
 export { moveRequest } from './migration/move-request.js';
 export { convergePool } from './pool/converge.js';
-export { healPool } from './pool/heal.js';
 export { expirePoolData, poolRecord } from './records/pool.js';
 export { clusterRecord, lockRecord, machineRecord, reopenRecord } from './records/records.js';
+export { drainInterrupted, runOwedHooks } from './watch/hooks.js';
+export { watchCluster } from './watch/watch.js';
+
+// The watch starts these two under names of their own, by which listings tell healing from a request's work.
+export { changeMachine as healMachine } from './machine/replace.js';
+export { convergePool as healPool } from './pool/converge.js';

@@ -12,7 +12,8 @@ import { type Launcher, tokenlessMessage } from '../../planning/joins.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { previewPayload } from '../bootstrap/payload.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
-import { addToClusterRecord, amendCluster, readCluster } from '../records/cluster.js';
+import { enrolBatch } from '../records/batches.js';
+import { amendCluster, readCluster } from '../records/cluster.js';
 import { withDefaults } from '../requests/accept.js';
 import { blamingJoinData } from '../runtime/failures.js';
 import { poolAt, recordedInput, recordedRequest } from '../runtime/recorded-input.js';
@@ -56,8 +57,7 @@ export async function admitBatch(engine: Engine, ref: ClusterRef, batch: Batch):
   if (tokenless && !batch.makesTokens) review.refusals.push(tokenlessMessage(`Machine ${tokenless.name}`));
   const addons = await addonsOf(engine, operation);
   if (review.refusals.length === 0) {
-    const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
-    await addToClusterRecord(session, { cluster: ref.cluster, machines, operation, requestedAt });
+    await enrolBatch(session, request, requestedAt);
     await admitKeys(session);
   }
   await admitJoins(session, review);

@@ -13,6 +13,7 @@ import { resolveLaunch } from '../ec2/prepare-launch.js';
 import { protectionOf } from '../ec2/protection.js';
 import type { ZoneChoice } from '../ec2/subnets.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
+import { refuseIfPaused } from '../records/cluster.js';
 import { ttlOf } from '../requests/accept.js';
 import { recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { readPromptly } from '../runtime/waiting.js';
@@ -30,6 +31,7 @@ import { isSpread, zonesOfMasters } from './placement.js';
 export async function admitLaunch(engine: Engine, request: AcceptedCreate, terms: JoinTerms): Promise<PreparedLaunch> {
   const { rollout, hookResult } = terms;
   const session = await openCluster(engine, request);
+  if (terms.replaces) await refuseIfPaused(session, rollout?.heedsPauseFrom);
   const { joins, predecessor } = await admit(session, request, terms);
   const joining = { ...request, source: { ...request.source, joins } };
   const source = { ...joining.source, fromHook: await dataFromHook(engine, joining, hookResult) };

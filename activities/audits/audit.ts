@@ -15,6 +15,7 @@ import { retryLimitFor } from '../runtime/remover.js';
 import { keepTrying, readPromptly } from '../runtime/waiting.js';
 import { knownUse, type Survey, surveyCluster, type SurveyedMachine, type SurveyedPool } from '../surveys/survey.js';
 import { machineFindings, poolFindings, resourceFindings } from './findings.js';
+import { healthFindings } from './health.js';
 import { searchesFor } from './search.js';
 
 /** Searches every store, and compares what AWS holds with the records. A delete gives what it knew before it began. */
@@ -60,6 +61,7 @@ async function compare(session: ClusterSession, cleanupMs: number, earlier?: Kno
   const look = (): Promise<Survey> =>
     surveyCluster(session, { alsoNamed: [...found.keys()], liveOnly: earlier !== undefined });
   const survey = await (earlier ? attempt('instance', `tag:${TAG.cluster}=${cluster.name}`, true, look) : look());
+  const ofHealth = survey && !earlier ? await healthFindings(session, survey) : [];
   const { machines: surveyed = [], pools = [], copies = [] } = survey ?? {};
   const machines = await Promise.all(surveyed.map((machine) => withoutVanishedHolders(engine, machine)));
 
@@ -71,6 +73,7 @@ async function compare(session: ClusterSession, cleanupMs: number, earlier?: Kno
   const ofResources = (owner: SurveyedMachine | SurveyedPool, name: string): Discrepancy[] =>
     (found.get(name) ?? []).flatMap((item) => resourceFindings(item, owner));
   const all = [
+    ...ofHealth,
     ...machines.flatMap((machine) => [...machineFindings(machine, missing), ...ofResources(machine, machine.name)]),
     ...pools.flatMap((pool) => [...poolFindings(pool), ...ofResources(pool, dataOwnerOf(pool.name))]),
   ];

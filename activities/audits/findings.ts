@@ -12,7 +12,7 @@ import { balancerDrift } from '../plans/compare-machine.js';
 import type { SurveyedMachine, SurveyedPool } from '../surveys/survey.js';
 import type { Found } from './search.js';
 
-function finding(kind: string, id: string, machine: string, detail: string): Discrepancy {
+export function finding(kind: string, id: string, machine: string, detail: string): Discrepancy {
   return { finding: { kind, id, detail, machine } };
 }
 
@@ -56,7 +56,11 @@ export function poolFindings({ name: pool, record, state }: SurveyedPool): Discr
   const settings = record.isOpen ? record.ledger.settings : undefined;
   const lost = memberIds(record.ledger).filter((id) => id in gone);
   const lostDetail = `Pool ${pool} has lost this member, and not made it again yet.`;
+  const { length: size } = state.members;
+  const isShort = lost.length === 0 && settings && size < settings.replicas;
+  const why = state.ledger.backoff?.failure.message ?? '';
   return [
+    ...(isShort ? [finding('pool-short', pool, pool, `Pool ${pool} has ${size} of ${settings.replicas} members. ${why}`.trim())] : []),
     ...(outdated ? [finding('unfinished', pool, pool, halfRolledMessage(pool, outdated, state.members.length))] : []),
     ...lost.map((id) => finding('instance-gone', id, memberName(pool, id), lostDetail)),
     ...state.members.flatMap((member) => memberFindings(pool, member, settings?.applied)),
@@ -65,7 +69,7 @@ export function poolFindings({ name: pool, record, state }: SurveyedPool): Discr
 
 function memberFindings(
   pool: string,
-  { id, instance, state, unhealthySince }: Member,
+  { id, instance, state }: Member,
   applied?: Applied,
 ): Discrepancy[] {
   const name = memberName(pool, id);
@@ -77,8 +81,6 @@ function memberFindings(
     );
   if (state === 'stopped')
     return found('instance-stopped', `This member of pool ${pool} is ${describeState(instance)}.`);
-  if (unhealthySince !== undefined)
-    return found('instance-impaired', `This member of pool ${pool} runs, and fails a status check.`);
   if (!instance) return [];
   return driftFindings(name, id, [...driftOf(applied.settings, instance), ...typeDrift(applied.fields, instance)]);
 }

@@ -21,6 +21,7 @@ const CHECK_NAMES = [
   'instance-type',
   'load-balancer',
   'bootstrap-data',
+  'stored-data',
   'adoption',
   'launch-permission',
   'address-permission',

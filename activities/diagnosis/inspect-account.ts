@@ -13,7 +13,10 @@ import { prepareDelivery } from '../bootstrap/delivery.js';
 import { openPayload, plainTextOf } from '../bootstrap/payload.js';
 import { planAdoption } from '../ec2/adoption.js';
 import { instancesOfCluster } from '../ec2/instances.js';
-import type { Engine } from '../engine.js';
+import type { ClusterSession, Engine } from '../engine.js';
+import { findUnusableData } from '../health/stored-data.js';
+import { surveyCluster } from '../surveys/survey.js';
+import { someOf } from '../../contract/core/lists.js';
 import { withDefaults } from '../requests/accept.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
@@ -59,6 +62,7 @@ export async function inspectAccount(
     checkLaunches(inspection, request, name),
     planProbes(inspection, cluster, entries),
     checkReads(inspection),
+    list.run('stored-data', '', () => checkStoredData({ engine, aws, cluster })),
     pLimit(PAYLOADS_AT_ONCE).map(entries, (entry) => checkSource(inspection, cluster, entry)),
   ]);
   return { account: aws.account, checks: await list.results(), probes, trial };
@@ -80,6 +84,14 @@ function checkSealKey({ keys }: Engine, keyId: string | undefined): CheckResult 
   // A caller may have sent the key itself by mistake, so what it sent is not repeated.
   if (held.includes(keyId)) return ok(`the worker holds the caller's key, ${keyId}`);
   return failed(`the worker holds ${held.join(', ')}, and not the caller's. Give both the same MILLWRIGHT_SEAL_KEYS.`);
+}
+
+/** A pool keeps its sealed data for as long as it lives, which may be longer than the key. */
+async function checkStoredData(session: ClusterSession): Promise<CheckResult> {
+  const survey = await surveyCluster(session, { toleratesAwsErrors: true });
+  const unusable = await findUnusableData(session.engine, survey);
+  if (unusable[0]) return failed(`${someOf(unusable.map(({ cause }) => cause), 5, ' ')} ${unusable[0].nextStep}`);
+  return ok(survey.pools.length > 0 ? 'the worker can open the data that the pools launch from' : undefined);
 }
 
 function checkSearchAttributes({ searchable }: Engine): CheckResult {

@@ -68,7 +68,7 @@ export async function statusChecksOf(aws: Aws, ids: string[]): Promise<Map<strin
   return checks;
 }
 
-function checksIn({ SystemStatus, InstanceStatus, AttachedEbsStatus, Events = [] }: InstanceStatus): StatusChecks {
+export function checksIn({ SystemStatus, InstanceStatus, AttachedEbsStatus, Events = [] }: InstanceStatus): StatusChecks {
   return {
     statusChecks: { system: SystemStatus?.Status, instance: InstanceStatus?.Status, ebs: AttachedEbsStatus?.Status },
     // Past events stay listed, and only their description says so.
@@ -80,20 +80,6 @@ function checksIn({ SystemStatus, InstanceStatus, AttachedEbsStatus, Events = []
       }),
     ),
   };
-}
-
-/** The impaired instances of the whole account, since EC2 cannot search status checks by tag. */
-export async function impairedInstances({ clients }: Aws): Promise<Set<string>> {
-  const ids = new Set<string>();
-  for (const Name of ['instance-status.status', 'system-status.status', 'attached-ebs-status.status']) {
-    const pages = paginateDescribeInstanceStatus(
-      { client: clients.ec2, pageSize: 1000 },
-      { Filters: [{ Name, Values: ['impaired'] }] },
-    );
-    for await (const { InstanceStatuses = [] } of pages)
-      for (const { InstanceId = '' } of InstanceStatuses) ids.add(InstanceId);
-  }
-  return ids;
 }
 
 export type TargetHealth = Diagnosis['targets'][number];

@@ -21,7 +21,7 @@ const ATTRIBUTES = [
 /** What would make EC2 refuse to terminate the instance. `force` lifts the first kind. It fails if that cannot be read. */
 export async function protectionOf(
   aws: Aws,
-  { instanceId: InstanceId, state }: Machine,
+  { instanceId: InstanceId, state }: Pick<Machine, 'instanceId' | 'state'>,
   force = false,
 ): Promise<Protection | undefined> {
   if (hasEnded(state)) return undefined;

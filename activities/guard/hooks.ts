@@ -4,14 +4,14 @@ import { decodeArrayFromPayloads } from '@temporalio/common/lib/internal-non-wor
 import { plainLine } from '../../contract/core/workflows.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
-import { isFenced } from '../../model/cluster.js';
+import { type Amendment, type ClusterLedger, isFenced, isWatched } from '../../model/cluster.js';
 import { aborted } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type AcceptedHooks, workersHooksOn } from '../../model/requests.js';
 import { type Engine, openCluster } from '../engine.js';
 import { amendCluster, amendPastEndedDeletes, readCluster } from '../records/cluster.js';
 import { acceptedHooks } from '../requests/accept.js';
-import { describeWorkflow } from '../runtime/executions.js';
+import { describeWorkflow, isServed } from '../runtime/executions.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
 
@@ -28,7 +28,10 @@ export async function rememberHooks(
 }
 
 export async function rememberedHooks(engine: Engine, ref: ClusterRef): Promise<AcceptedHooks | undefined> {
-  const { hooks, keys } = await readCluster(await openCluster(engine, ref));
+  return hooksIn(await readCluster(await openCluster(engine, ref)));
+}
+
+export function hooksIn({ hooks, keys }: ClusterLedger): AcceptedHooks | undefined {
   if (hooks) return acceptedHooks(hooks);
   return keys && { ...acceptedHooks(workersHooksOn(Context.current().info.taskQueue)), areWorkers: true };
 }
@@ -36,8 +39,24 @@ export async function rememberedHooks(engine: Engine, ref: ClusterRef): Promise<
 /** Runs after the whole cluster has been released. Keys in Secrets Manager stay there, since the cluster lives on. */
 export async function forgetHooks(engine: Engine, ref: ClusterRef, requestedAt: number): Promise<void> {
   const session = await openCluster(engine, ref);
-  const { hooks, keys } = await readCluster(session);
-  if (hooks ?? keys) await amendCluster(session, { hooks: { value: false, requestedAt }, keys: false });
+  const { hooks, keys, watch, paused } = await readCluster(session);
+  if (hooks ?? keys ?? watch ?? paused)
+    await amendCluster(session, { hooks: { value: false, requestedAt }, keys: false, unwatch: true });
+}
+
+/** Notes for which instances the watch is to call the cluster's `afterDelete` again, or need not any more. */
+export async function noteAfterDelete(
+  engine: Engine,
+  ref: ClusterRef,
+  watched: Pick<NonNullable<Amendment['watched']>, 'unreported' | 'reported'>,
+): Promise<void> {
+  const session = await openCluster(engine, ref);
+  const ledger = await readCluster(session);
+  if (isWatched(ledger) && hooksIn(ledger)?.afterDelete) await amendCluster(session, { watched });
+}
+
+export function areHooksServed(engine: Engine, _cluster: ClusterRef, taskQueue: string): Promise<boolean> {
+  return isServed(engine, taskQueue, 'activities');
 }
 
 const LOOK_EVERY_MS = 2000;

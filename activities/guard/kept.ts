@@ -1,3 +1,6 @@
+import { uniqueBy } from '../../contract/core/lists.js';
+import type { HookMachine } from '../../contract/schemas/results.js';
+import { readRecord, recordOf } from '../records/store.js';
 import type { Amendment } from '../../model/cluster.js';
 import { isEnding } from '../../model/instance.js';
 import type { ClusterRef } from '../../model/ledger.js';
@@ -17,6 +20,14 @@ export function findLive(engine: Engine, ref: ClusterRef, ids: string[]): Promis
     const instances = await Promise.all(ids.map((id) => describeInstance(aws, id)));
     return instances.flatMap((instance) => (instance && !isEnding(instance) ? instance.id : []));
   });
+}
+
+/** Those of the machines' instances that have a deadline. It reads only their records. */
+export async function findInterrupted(engine: Engine, ref: ClusterRef, machines: HookMachine[]): Promise<string[]> {
+  const { aws } = await openCluster(engine, ref);
+  const addresses = machines.map(({ name, pool }) => recordOf(pool ? 'pool' : 'machine', aws, ref.cluster.name, pool ?? name));
+  const records = await Promise.all(uniqueBy(addresses, ({ id }) => id).map((address) => readRecord(engine, address)));
+  return records.flatMap(({ disruptions = [] }) => disruptions.flatMap(({ instanceId, deadline }) => (deadline ? instanceId : [])));
 }
 
 export async function noteKept(engine: Engine, ref: ClusterRef, kept: Amendment['kept']): Promise<void> {

@@ -16,6 +16,7 @@ import { Aws } from '../aws/sessions.js';
 import { readHealth } from '../ec2/health.js';
 import { protectionOf } from '../ec2/protection.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
+import { refuseIfPaused } from '../records/cluster.js';
 import { clockOf, explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
 import { healthOfMasters } from '../surveys/control-plane.js';
 import { asLostMachine, machinesOf, machinesWithAddresses, membersOf } from '../surveys/listing.js';
@@ -40,6 +41,7 @@ export async function awaitPreflight(
   const session = await openCluster(engine, { cluster });
 
   async function judge(): Promise<PassedPreflight> {
+    await refuseIfPaused(session, terms.heedsPauseFrom);
     const targets = await targetsOf(session, removal);
     const working = terms.working ?? (await workingMasters(session.aws, targets));
     const preflight = preflightRemoval(await evidenceOn(session, removal, targets, { ...terms, working }));
@@ -48,7 +50,7 @@ export async function awaitPreflight(
       await explainWait(engine, preflight.reason);
       throw new NotYet(preflight.reason);
     }
-    const machines = targets.map(({ machine }) => ({ ...machine, reason: reasonFor(machine, removal) }));
+    const machines = targets.map(({ machine }) => asLeaving(machine, removal));
     const running = targets.filter(({ machine }) => machine.state === 'running');
     const registrations = running.flatMap((target) => target.registrations);
     return {
@@ -63,8 +65,10 @@ export async function awaitPreflight(
   );
 }
 
-function reasonFor({ state }: Machine, { reason }: Removal): RemovalReason {
-  return hasEnded(state) && (reason === 'replaced' || reason === 'unhealthy') ? 'lost' : reason;
+function asLeaving({ disruptions, ...machine }: HookMachine, { reason }: Removal): HookMachine {
+  const deadline = machine.role === 'node' ? disruptions?.find((one) => one.deadline)?.deadline : undefined;
+  if (reason !== 'replaced' && reason !== 'unhealthy') return { ...machine, reason, deadline };
+  return { ...machine, reason: hasEnded(machine.state) ? 'lost' : deadline ? 'interrupted' : reason, deadline };
 }
 
 async function targetsOf(session: ClusterSession, { pool, leaving, reason }: Removal): Promise<Target[]> {
@@ -125,7 +129,7 @@ async function workingMasters(aws: Aws, targets: Target[]): Promise<string[]> {
   const masters = targets.filter(
     ({ machine, isUnfit }) => machine.role === 'control-plane' && machine.state === 'running' && !isUnfit,
   );
-  const machines = masters.map(({ machine }) => machine);
+  const machines = masters.map(({ machine: { name, instanceId } }) => ({ name, instanceId }));
   const registrations = masters.flatMap((master) => master.registrations);
   return (await readHealth(aws, machines, registrations)).filter(mayBeWorking).map(({ instanceId }) => instanceId);
 }
@@ -175,7 +179,8 @@ async function healthOfOtherMasters(session: ClusterSession, going: string[]): P
   return healthOfMasters(session, { ...survey, machines: survey.machines.filter(({ name }) => !going.includes(name)) });
 }
 
-async function instancesOf(session: ClusterSession, only: Scope): Promise<Machine[]> {
+async function instancesOf(session: ClusterSession, only: Scope): Promise<Omit<Machine, 'disruptions'>[]> {
   const { machines, pools } = await surveyCluster(session, { only });
-  return [...machines.flatMap((machine) => machinesOf(machine).slice(0, 1)), ...pools.flatMap(membersOf)];
+  const all = [...machines.flatMap((machine) => machinesOf(machine).slice(0, 1)), ...pools.flatMap(membersOf)];
+  return all.map(({ disruptions, ...machine }) => machine);
 }

@@ -1,14 +1,16 @@
 import { RequestError } from '../../contract/core/failures.js';
 import type { Desired } from '../../contract/schemas/requests.js';
-import type { Change } from '../../contract/schemas/results.js';
+import type { Change, FieldChange } from '../../contract/schemas/results.js';
 import { generationOf } from '../../model/compare-and-set.js';
 import { fieldChanges, type Fields } from '../../model/fields.js';
 import type { PlanRow } from '../../model/inventory.js';
 import { instanceOf, otherDataMessage } from '../../model/ledger.js';
-import type { AcceptedCreate } from '../../model/requests.js';
+import type { AcceptedCreate, KeptRequest } from '../../model/requests.js';
 import { registrationsFor, resourceIds } from '../../model/resources.js';
 import { startOf } from '../../model/tags.js';
-import { overdueChange } from '../../planning/age.js';
+import { standingChanges } from '../../planning/standing.js';
+import type { RecordInput } from '../../model/record.js';
+import { madeAtOf, overdueChange } from '../../planning/age.js';
 import {
   changeOf,
   type CurrentMachine,
@@ -21,15 +23,15 @@ import { describeMismatches } from '../../planning/launch-form.js';
 import { moveOf, zonesOfMasters } from '../admission/placement.js';
 import { isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
-import { hasOtherData } from '../bootstrap/payload.js';
+import { dataDigestOf, hasOtherData } from '../bootstrap/payload.js';
 import { mismatchesOf } from '../ec2/adoption.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { describeInstance } from '../ec2/instances.js';
-import type { ClusterSession } from '../engine.js';
+import type { ClusterSession, Engine } from '../engine.js';
 import { sameImageWarnings } from '../images/upgrades.js';
 import { withDefaults } from '../requests/accept.js';
 import { blamingEntry } from '../runtime/failures.js';
-import { machineAt } from '../runtime/recorded-input.js';
+import { machineAt, recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import { clockOf, currentWorkflow } from '../runtime/waiting.js';
 import type { Survey, SurveyedMachine } from '../surveys/survey.js';
 import { balancerDrift, compareMachine, missingRegistrations } from './compare-machine.js';
@@ -45,7 +47,7 @@ export async function machineRows(
 
   const compared = await Promise.all(
     (desired.machines ?? []).map(async ({ name }, index) => {
-      const request = withDefaults(machineAt(desired, index), currentWorkflow(), false);
+      const request = withDefaults(machineAt(desired, index), { ...currentWorkflow(), index }, false);
       const current = await currentOf(session, request, surveyed.get(name), zones.get(name)).catch(
         blamingEntry('machines', index),
       );
@@ -69,7 +71,7 @@ export async function machineRows(
           : await (request.adopts ? planAdopted(aws, request) : planNew(aws, request, zones.get(name)));
 
       const madeWith = addsMachines && change.action !== 'replace' && current?.incarnation.bootstrapDigest;
-      if (madeWith && (await hasOtherData(engine, { source: { ...request.source, index } }, madeWith)))
+      if (madeWith && (await hasOtherData(engine, request, madeWith)))
         warnings.push(otherDataMessage(name));
       if (change.action === 'create' && role === 'node' && ledger.deleted.includes(name))
         warnings.push(`machine ${name} was deleted on purpose, and this would make it again`);
@@ -114,10 +116,22 @@ async function currentOf(
       forgiven ? [] : resourceIds(resource).slice(0, 1),
     ),
     isUnrecorded: !record.isOpen || isFromTags,
-    // A stop and a start change EC2's time of launch, and an adopted instance is older than its incarnation.
-    overdue: overdueChange(request, Math.min(startOf(incarnation.id), instance?.launchedAt ?? Infinity), Date.now()),
+    overdue: overdueChange(request, madeAtOf(incarnation, instance), Date.now()),
+    standing: await standingOf(engine, request, surveyed),
     move: await moveOf(aws, request, compared, zone),
   };
+}
+
+/** For a machine that heals, or is to: what differs from the request that its record keeps. */
+async function standingOf(engine: Engine, { heal, source }: AcceptedCreate, { record, current }: SurveyedMachine): Promise<FieldChange[]> {
+  const input = heal && current?.heal && record.run && ((await recordedInput(engine, record.run)) as RecordInput);
+  const kept = input ? (input.request as KeptRequest | undefined) : undefined;
+  if (!kept || !record.run) return heal || current?.heal ? [{ path: 'heal', from: !heal, to: Boolean(heal) }] : [];
+
+  const wanted = await dataDigestOf(engine, { ...source, joins: true });
+  const stored = await dataDigestOf(engine, { ...record.run, joins: true, objectDigest: kept.kept.objectDigest });
+  const data = wanted && wanted !== stored ? [{ path: 'bootstrap' }] : [];
+  return [...standingChanges(kept, await recordedRequest(engine, source)), ...data];
 }
 
 export type Row = Omit<PlanRow, 'step'>;

@@ -3,6 +3,10 @@ import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import { firstThatFit, someOf } from '../../contract/core/lists.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Plan } from '../../contract/schemas/results.js';
+import { pauseMessage } from '../../model/cluster.js';
+import { applySightings, sightInEc2 } from '../health/sightings.js';
+import { runningApplies } from '../records/cluster.js';
+import { machinesIn } from '../surveys/listing.js';
 import { failure } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
 import { launchingIn, type Step } from '../../model/inventory.js';
@@ -43,6 +47,8 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
   const desired = (await recordedInput(engine, currentWorkflow())) as Desired;
   return readPromptly(engine, ref, async (session) => {
     const survey = await surveyCluster(session);
+    const paused = [pauseMessage(ref.cluster.name, survey.ledger, 0) ?? []].flat();
+    if (isToApply) refuseAny(paused);
     const dataDigests = await Promise.all(
       (desired.pools ?? []).map((_, index) => dataDigestOf(engine, { ...currentWorkflow(), index, list: 'pools' })),
     );
@@ -57,7 +63,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
 
     const objection = isToApply && objectionTo(changes, desired, requestId);
     if (objection) throw failure('Conflict', objection);
-    const refusals = [...unreadRefusals(desired), ...preflight(desired, survey, changes)];
+    const refusals = [...paused, ...unreadRefusals(desired), ...preflight(desired, survey, changes)];
     if (isToApply) refuseAny(refusals);
 
     const isRolling = rows.some(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
@@ -82,7 +88,11 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     const advice = [
       ...kubernetes.warnings,
       ...copyWarnings(survey.copies.filter(({ id }) => !changes.some(({ instanceId }) => instanceId === id))),
-      ...(await runningApplies(engine, survey)),
+      ...(await runningApplies(engine, survey.ledger)).map(
+        (id) => `an apply is running on this cluster, so this plan may soon be out of date: ${id}`,
+      ),
+      ...(await disruptionsIn(session, survey)),
+      ...watchWarnings(desired, survey),
       ...controlPlaneAdvice(desired, changes, clusterStatusIn(survey)),
     ];
     return {
@@ -100,15 +110,18 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
   });
 }
 
-async function runningApplies({ temporal }: Engine, { ledger }: Survey): Promise<string[]> {
-  const found = await Promise.all(
-    ledger.operations.map(({ workflowId, runId }) => describeWorkflow(temporal, workflowId, runId)),
-  );
-  return found.flatMap((run) =>
-    run?.type === 'applyCluster' && run.status.name === 'RUNNING'
-      ? `an apply is running on this cluster, so this plan may soon be out of date: ${run.workflowId}`
-      : [],
-  );
+/** A plan must not fail for what it only warns of, so a source that cannot be read is a warning too. */
+async function disruptionsIn(session: ClusterSession, survey: Survey): Promise<string[]> {
+  if (!survey.hasInstances) return [];
+  const events = await sightInEc2(session, 'event');
+  if (!events.unread) applySightings(survey, [events]);
+  const disrupted = machinesIn(survey).flatMap(({ name, disruptions = [] }) => disruptions.map(({ reason }) => `${name} is ${reason}`));
+  return [events.unread ?? [], someOf(disrupted, 20) || []].flat();
+}
+
+function watchWarnings({ cluster }: Desired, { ledger }: Survey): string[] {
+  if (cluster.watch === false) return ['cluster.watch is false, so nothing heals, and nothing is reported as needing attention'];
+  return ledger.watch === false ? ['the watch is off, and this turns it on'] : [];
 }
 
 async function unencryptedIn(aws: Aws, { machines, pools }: Survey): Promise<string[]> {

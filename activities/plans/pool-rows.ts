@@ -4,7 +4,10 @@ import type { PlanRow } from '../../model/inventory.js';
 import { asNode, type PoolRequest } from '../../model/pool.js';
 import { changeOf, destroyedWith, planPool, repairsIn } from '../../planning/changes.js';
 import { fieldsOf } from '../../planning/fields.js';
-import { excessOf } from '../../planning/pool-steps.js';
+import { excessOf } from '../../planning/pool-members.js';
+import { standingChanges } from '../../planning/standing.js';
+import type { FieldChange } from '../../contract/schemas/results.js';
+import type { RecordInput } from '../../model/record.js';
 import { ignoring } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
@@ -14,7 +17,7 @@ import { type Catalog, resolveImage } from '../images/lookup.js';
 import { imageWarnings, withFreshLookups } from '../images/pools.js';
 import { sameImageWarnings } from '../images/upgrades.js';
 import { blamingEntry } from '../runtime/failures.js';
-import { poolAt, recordedRequest } from '../runtime/recorded-input.js';
+import { poolAt, recordedInput, recordedRequest } from '../runtime/recorded-input.js';
 import type { Survey, SurveyedPool } from '../surveys/survey.js';
 import { comparePool } from './compare-pool.js';
 import { createRow, type Row } from './machine-rows.js';
@@ -37,7 +40,7 @@ export function poolRows(
       const pool = pools.find((one) => one.name === name);
       const row =
         pool && exists(pool)
-          ? planExisting(session, catalog, paced, pool, dataDigests[index])
+          ? planExisting(session, catalog, paced, pool, dataDigests[index], await standingOf(session, request, pool))
           : planNew(session.aws, catalog, request);
       const { change, warnings } = await row.catch(blamingEntry('pools', index));
       const { settings, rollbackTo } = pool?.state.ledger ?? {};
@@ -66,13 +69,15 @@ async function planExisting(
   catalog: Catalog,
   request: PoolRequest,
   pool: SurveyedPool,
-  dataDigest?: string,
+  dataDigest: string | undefined,
+  standing: FieldChange[],
 ): Promise<Row> {
   const { name, record, state } = pool;
   const { settings, backoff } = state.ledger;
   const { wanted, outdatedMembers, ...current } = await comparePool(aws, request, state);
 
   const hasNewData = settings && dataDigest && dataDigest !== (await storedDataDigest(engine, pool));
+  current.requested.inPlace.push(...standing);
   if (hasNewData) current.requested.inPlace.push({ path: 'bootstrap' });
   // Another request is rolling the pool, and will have replaced every member before this one runs.
   if (
@@ -106,6 +111,12 @@ async function planExisting(
       ...(isStuck ? [`pool ${name} is short, and its last launch failed: ${backoff.failure.message}`] : []),
     ],
   };
+}
+
+async function standingOf({ engine }: ClusterSession, wanted: PoolRequest, { record }: SurveyedPool): Promise<FieldChange[]> {
+  const input = record.ledger.settings && record.run && ((await recordedInput(engine, record.run)) as RecordInput);
+  const healing = ({ heal = {}, ...request }: PoolRequest): PoolRequest => ({ ...request, heal });
+  return input?.request ? standingChanges(healing(input.request as PoolRequest), healing(wanted)) : [];
 }
 
 /** An object in S3 counts as it was when the pool was applied. */

@@ -47,5 +47,5 @@ export async function planReplacement(engine: Engine, request: AcceptedCreate): 
 async function refuseIfMember(session: ClusterSession, name: string): Promise<void> {
   const { pools } = await surveyCluster(session, { only: scopeOf([name]) });
   if (pools.flatMap(membersOf).some((member) => member.name === name))
-    throw failure('Conflict', `${name} is a member of a pool. Delete it, and the pool makes another.`);
+    throw failure('Conflict', `${name} is a member of a pool. Give its name to replacePool.`);
 }

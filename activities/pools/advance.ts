@@ -5,6 +5,8 @@ import type { HookTerms, PoolGoal, PoolTask } from '../../model/pool.js';
 import type { PoolState } from '../../planning/pool-state.js';
 import { dropNeedlessCalls, nextStep, nextStepUnserved } from '../../planning/pool-steps.js';
 import { summaryOf, warningsOf } from '../../planning/pool-summary.js';
+import { backOff } from '../../planning/pool-launches.js';
+import { readCluster, refuseIfPaused } from '../records/cluster.js';
 import { imagesOf } from '../images/pools.js';
 import { explainWait, keepTrying, pause } from '../runtime/waiting.js';
 import { asLostMachine } from '../surveys/listing.js';
@@ -35,7 +37,11 @@ export async function advancePool(
       ? nextStepUnserved(state, pool.settings, Date.now())
       : nextStep(state, pool.settings, goal, Date.now());
     const summary = summaryOf(ref.name, state, Date.now());
-    const task = { ids: [], summary, warnings: [] };
+    const hasSpot = state.members.some(({ instance }) => !instance || instance.marketType === 'Spot');
+    const task = { ids: [], plannedAt: lookedAt, hasSpot, summary, warnings: [] };
+    if (goal === 'heal' && !(await mayHeal(pool))) return { ...task, next: 'done' };
+    const beginsWave = step.next === 'launch' || (step.next === 'remove' && step.reason !== 'withdrawn');
+    if (goal === 'roll' && beginsWave) await refuseIfPaused(pool.session, terms.rollout.heedsPauseFrom);
     if (step.next === 'launch') {
       if (callsBeforeLaunch) return { ...task, next: 'prepare', call: await launchCall(pool, step, terms.rollout) };
       pool.settings.images ??= await imagesOf(
@@ -76,13 +82,23 @@ export async function advancePool(
   }
 }
 
+async function mayHeal({ settings, session }: HeldPool): Promise<boolean> {
+  return settings.heal !== undefined && !(await readCluster(session)).paused;
+}
+
+/** Backs off after a healing pass has failed, for longer each time. */
+export async function backOffHealing(pool: HeldPool, cause: Failure): Promise<PoolSummary> {
+  if (pool.ledger.settings) backOff(pool.ledger, cause, Date.now());
+  return summaryOf(pool.ref.name, await pool.syncWithEc2(), Date.now());
+}
+
 function fellShort({ ref, settings }: HeldPool, { members }: PoolState, { type, message, details }: Failure): Error {
   const after = settings.heal
     ? 'It keeps them, and goes on trying.'
     : 'It keeps them. Send the request again for the rest.';
-  return failure(
-    type,
-    `Pool ${ref.name} has ${members.length} of ${settings.replicas} members. ${after} ${message}`,
-    details,
-  );
+  const { length: size } = members.filter(({ instance }) => instance?.state !== 'pending' || type !== 'Timeout');
+  return failure(type, `Pool ${ref.name} has ${size} of ${settings.replicas} members. ${after} ${message}`, {
+    ...details,
+    pool: ref.name,
+  });
 }

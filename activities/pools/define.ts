@@ -31,7 +31,10 @@ import { checkPoolSize } from '../admission/batch.js';
 import type { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { openPayload, previewPayload } from '../bootstrap/payload.js';
-import { impairedInstances } from '../ec2/health.js';
+import { recordSightings, sightInEc2, sightNodes } from '../health/sightings.js';
+import { surveyCluster } from '../surveys/survey.js';
+import { isLate } from '../../planning/pool-members.js';
+import { healSettingsOf } from '../../planning/disruptions.js';
 import { resolveImage } from '../images/lookup.js';
 import { pinImage, withFreshLookups } from '../images/pools.js';
 import { comparePool, type WantedPool } from '../plans/compare-pool.js';
@@ -46,23 +49,38 @@ import { markSuccessorsPassed, updateMembers, withdraw } from './successors.js';
 
 /** Writes the request into the pool's record, and updates the members in place where it can. It launches nothing. */
 export async function definePool(pool: HeldPool, goal: PoolGoal, change: PoolChange): Promise<PoolSummary> {
-  const { source, renewal, replicas = 0, maxSurge } = change;
+  const { source, renewal, member } = change;
   await withdraw(pool);
-  if (goal === 'heal') return summaryOf(pool.ref.name, await pool.syncWithEc2(), Date.now());
+  pool.ledger.onlyMember = member;
   if (source) await redefine(pool, source, change, goal);
   else if (renewal) await renew(pool, renewal, change);
-  else await rescale(pool, replicas, maxSurge);
-  // A scale-in removes impaired members first, and a pool that does not heal has never read its status checks.
-  if (memberIds(pool.ledger).length > pool.settings.replicas)
-    await pool.report({ reason: 'impaired', instanceIds: await impairedInstances(pool.aws) });
-  return summaryOf(pool.ref.name, await pool.syncWithEc2(), Date.now());
+  else await keepSpec(pool, goal, change);
+  if (goal !== 'heal' && memberIds(pool.ledger).length > pool.settings.replicas) await noteHealth(pool);
+
+  const state = await pool.syncWithEc2();
+  const late = state.members.filter((one) => isLate(one, state, pool.settings, Date.now()));
+  markMembers(pool.ledger, late.map(({ id }) => id), { stage: 'withdrawn' });
+  await pool.save();
+  return summaryOf(pool.ref.name, state, Date.now());
 }
 
-async function rescale(pool: HeldPool, replicas: number, maxSurge = pool.settings.maxSurge): Promise<void> {
+/** For a scale, healing, or the replacement of one member. None of them takes over the pace of the last roll. */
+async function keepSpec(pool: HeldPool, goal: PoolGoal, change: PoolChange): Promise<void> {
   const { settings } = pool;
+  const { replicas = settings.replicas } = change;
+  const pace = paceOf(change, (await pool.request()).rollout);
+  if (isStandstill(pace) && goal === 'roll') throw RequestError.at('rollout', STANDSTILL);
   const generation = replicas === settings.replicas ? settings.generation : digestOf([settings.generation, replicas]);
-  useSettings(pool, { ...settings, replicas, maxSurge, generation });
+  if (goal === 'heal') Object.assign(settings, pace);
+  else useSettings(pool, { ...settings, ...pace, replicas, generation });
   await pool.save();
+}
+
+/** A scale-in removes unhealthy members first, and the watch may not have seen them yet. */
+async function noteHealth({ session, ref }: HeldPool): Promise<void> {
+  const survey = await surveyCluster(session);
+  const sightings = await Promise.all([sightInEc2(session, 'status'), sightNodes(session, survey)]);
+  await recordSightings(session, { machines: [], pools: survey.pools.filter(({ name }) => name === ref.name) }, sightings);
 }
 
 async function redefine(pool: HeldPool, source: RequestSource, change: PoolChange, goal: PoolGoal): Promise<void> {
@@ -111,7 +129,7 @@ function surplusOf({ members }: PoolState, wanted: WantedPool): string[] {
 async function renew(pool: HeldPool, renewal: Execution, change: PoolChange): Promise<void> {
   const { engine, aws, settings } = pool;
   const { bootstrap, kubeadm } = (await recordedInput(engine, renewal)) as Partial<PoolRequest>;
-  const { request: stored } = (await recordedInput(engine, await pool.source())) as Required<RecordInput>;
+  const stored = await pool.request();
   const request = bootstrap ? { ...stored, bootstrap, kubeadm } : stored;
   const pace = paceOf(change, request.rollout);
   if (isStandstill(pace)) throw RequestError.at('rollout', STANDSTILL);
@@ -175,20 +193,19 @@ function useSettings({ ledger, lease }: HeldPool, settings: PoolSettings): void 
   const by = lease.claimant.workflowId;
   if (ledger.resized?.by !== by) ledger.resized = { by, from: ledger.settings?.replicas ?? 0 };
   Object.assign(ledger, { settings, backoff: undefined });
-  markMembers(ledger, memberIds(ledger), { isCountedOut: undefined });
+  markMembers(ledger, memberIds(ledger), { isCountedOut: undefined, isProtected: undefined });
   clearRefusals(ledger);
 }
 
 function settingsOf(request: PoolRequest, pace: Pace): Omit<PoolSettings, keyof WantedPool> {
   const { cluster, rollout, heal = {} } = request;
   const { capacityMs, readyMs, drainTimeouts } = withDefaults(asNode(request), currentWorkflow(), false);
-  const { every = '1m', after = '10m', maxUnhealthy = '40%' } = heal || {};
   return {
     cluster,
     capacityMs,
     readyMs,
     drainTimeouts,
     ...paceOf(pace, rollout),
-    heal: heal ? { everyMs: milliseconds(every), afterMs: milliseconds(after), maxUnhealthy } : undefined,
+    heal: heal ? healSettingsOf(heal) : undefined,
   };
 }

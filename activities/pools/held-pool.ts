@@ -13,16 +13,16 @@ import {
   type PoolRequest,
   type PoolSettings,
 } from '../../model/pool.js';
-import type { Claimant, Lease, RecordState } from '../../model/record.js';
+import type { Claimant, Lease, RecordInput } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
 import { type PoolState, poolState } from '../../planning/pool-state.js';
 import type { Aws } from '../aws/sessions.js';
 import { instancesOfPool } from '../ec2/instances.js';
-import { type Engine, openCluster } from '../engine.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { addToClusterOrUnlock, amendCluster } from '../records/cluster.js';
-import { reportDisruptions, type Sighting } from '../records/disruptions.js';
 import { acquire, releaseLock, withLock, write } from '../records/lock.js';
 import { leasedRecord, readRecord, recordOf } from '../records/store.js';
+import { recordedInput } from '../runtime/recorded-input.js';
 import { clockOf, unlessCancelled } from '../runtime/waiting.js';
 import { withMissing } from '../surveys/survey.js';
 
@@ -36,15 +36,14 @@ export class HeldPool {
     readonly ref: MachineRef,
     readonly lease: Lease,
     public ledger: PoolLedger,
-    public disruptions?: Disruption[],
   ) {
     this.saved = JSON.stringify(ledger);
   }
 
   static async open(engine: Engine, { cluster, name }: MachineRef, lease: Lease): Promise<HeldPool> {
-    const { ledger, disruptions } = await readRecord(engine, leasedRecord<'pool'>({ cluster, name }, lease));
+    const { ledger } = await readRecord(engine, leasedRecord<'pool'>({ cluster, name }, lease));
     const ref = { cluster: asRemembered(cluster, [ledger.settings?.cluster]), name };
-    return new HeldPool(engine, await engine.aws.open(cluster), ref, lease, ledger, disruptions);
+    return new HeldPool(engine, await engine.aws.open(cluster), ref, lease, ledger);
   }
 
   /** Takes the pool's lock for the length of `work`, within one activity. */
@@ -83,13 +82,20 @@ export class HeldPool {
     return run;
   }
 
-  async report(sighting: Sighting): Promise<void> {
-    this.disruptions = await reportDisruptions(this.engine, leasedRecord(this.ref, this.lease), this, sighting);
+  /** The request that the pool launches from. */
+  async request(): Promise<PoolRequest> {
+    return ((await recordedInput(this.engine, await this.source())) as RecordInput).request as PoolRequest;
+  }
+
+  get session(): ClusterSession {
+    return { engine: this.engine, aws: this.aws, cluster: this.ref.cluster };
   }
 
   /** Brings the ledger into line with what EC2 shows, and saves it. */
   async syncWithEc2(): Promise<PoolState> {
-    const state = await readPoolState(this.engine, this.aws, this.ref, this);
+    const { engine, aws, ref, lease, ledger } = this;
+    const disruptions = async (): Promise<Disruption[] | undefined> => (await readRecord(engine, leasedRecord(ref, lease))).disruptions;
+    const state = await readPoolState(engine, aws, ref, { ledger, disruptions });
     this.ledger = state.ledger;
     await this.save();
     return state;
@@ -103,12 +109,15 @@ export function underLease<Rest extends unknown[], Result>(
   return async (engine, ref, lease, ...rest) => work(await HeldPool.open(engine, ref, lease), ...rest);
 }
 
-/** Reads the pool's members from EC2. That is one describe, and one more if members that are too old to lag are missing. */
+/**
+ * Reads the pool's members from EC2. That is one describe, and one more if members that are too old to lag are missing.
+ * The disruptions are read afterwards, since a delete is noted there before its member ends.
+ */
 export async function readPoolState(
   engine: Engine,
   aws: Aws,
   { cluster, name }: MachineRef,
-  { ledger, disruptions }: Omit<RecordState<'pool'>, 'queue'>,
+  { ledger, disruptions }: { ledger: PoolLedger; disruptions?: () => Promise<Disruption[] | undefined> },
 ): Promise<PoolState> {
   // A member that is too new to show at this moment is not lost, however long the read takes.
   const clock = clockOf(engine);
@@ -120,7 +129,7 @@ export async function readPoolState(
     await instancesOfPool(aws, cluster.name, name),
     memberIds(ledger).filter((id) => !young.has(id)),
   );
-  return poolState(ledger, { pool: name, instances, disruptions, ...clock });
+  return poolState(ledger, { pool: name, instances, disruptions: await disruptions?.(), ...clock });
 }
 
 /** Waits for a pool's lock. Unless it is a delete's claim, the pool is then added to the cluster's record. */

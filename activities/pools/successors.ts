@@ -4,11 +4,11 @@ import { firstThatFit } from '../../contract/core/lists.js';
 import { memberName } from '../../contract/core/pools.js';
 import { type Applied, bothOf, fieldChanges, isInPlace } from '../../model/fields.js';
 import type { Failure } from '../../model/messages.js';
-import { halfRolledMessage, markMembers, memberIds, membersAt } from '../../model/pool.js';
+import { halfRolledMessage, markMembers, memberIds, membersAt, type PoolRequest } from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
 import { TAG } from '../../model/tags.js';
 import { backOff } from '../../planning/pool-launches.js';
-import { excessOf } from '../../planning/pool-steps.js';
+import { excessOf } from '../../planning/pool-members.js';
 import { AwsError } from '../aws/errors.js';
 import { applySettings, whileReadsLag } from '../ec2/update.js';
 import { describeWorkflow } from '../runtime/executions.js';
@@ -26,7 +26,7 @@ export async function admitSuccessors(pool: HeldPool): Promise<string[]> {
 /** The names of the members that a roll is to remove, as far as they fit into a hook's argument. */
 export async function findOutdated({ engine, aws, ref, ledger }: HeldPool): Promise<string[]> {
   const { members } = await readPoolState(engine, aws, ref, { ledger });
-  const names = members.flatMap(({ id, isOutdated }) => (isOutdated ? memberName(ref.name, id) : []));
+  const names = members.flatMap(({ id, isOutdated }) => (isOutdated && !ledger.onlyMember ? memberName(ref.name, id) : []));
   return firstThatFit(names, MAX_LIST_BYTES / 4);
 }
 
@@ -94,7 +94,7 @@ async function restorePreviousSettings(pool: HeldPool): Promise<void> {
   if (wasUpdatedBeforeGate(failed))
     ledger.settings.applied.settings = bothOf(settings.applied.settings, failed.applied.settings);
   Object.assign(ledger, { backoff: undefined, refused: {} });
-  await pool.save(((await recordedInput(engine, source)) as RecordInput).request);
+  await pool.save(((await recordedInput(engine, source)) as RecordInput).request as PoolRequest);
 }
 
 /** After a roll has failed or been canceled, syncs the ledger and returns a message if the pool is half rolled. */

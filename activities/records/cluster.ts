@@ -2,15 +2,15 @@ import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { RequestError } from '../../contract/core/failures.js';
 import { MAX_MACHINES_IN_CLUSTER } from '../../contract/core/limits.js';
-import { type Amendment, type ClusterLedger, isFenced } from '../../model/cluster.js';
-import { aborted, asFailure } from '../../model/failure.js';
+import { type Amendment, type ClusterLedger, isFenced, pauseMessage } from '../../model/cluster.js';
+import { aborted, asFailure, failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Abort } from '../../model/messages.js';
 import type { Lease } from '../../model/record.js';
 import { Batcher } from '../aws/batches.js';
 import { perSession } from '../aws/sessions.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
-import { describeOrTerminateOrphan, followingResets, signalAbort } from '../runtime/executions.js';
+import { describeOrTerminateOrphan, describeWorkflow, followingResets, signalAbort } from '../runtime/executions.js';
 import { currentWorkflow, unlessCancelled } from '../runtime/waiting.js';
 import { acquire, releaseLock } from './lock.js';
 import { changeRecord, readRecord, type RecordAddress } from './store.js';
@@ -101,6 +101,26 @@ export async function amendPastEndedDeletes(session: ClusterSession, amendment: 
 export async function stopCreates(engine: Engine, ref: ClusterRef, { cleanupMs }: Abort): Promise<void> {
   const { operations } = await amendPastEndedDeletes(await openCluster(engine, ref), { fence: currentWorkflow() });
   await Promise.all(operations.map((operation) => signalAbort(engine, operation, { cleanupMs })));
+}
+
+/** The IDs of the applies that are running on the cluster. */
+export async function runningApplies({ temporal }: Engine, { operations }: ClusterLedger): Promise<string[]> {
+  const running: string[] = [];
+  for (const { workflowId, runId } of operations.filter((operation) => !endedRuns.has(operation.runId))) {
+    const run = await describeWorkflow(temporal, workflowId, runId);
+    if (run?.type === 'applyCluster' && run.status.name === 'RUNNING') running.push(workflowId);
+    else endedRuns.set(runId, true);
+  }
+  return running;
+}
+
+const endedRuns = new LRUCache<string, true>({ max: 10_000 });
+
+/** Fails if a pause of the cluster stops this work. */
+export async function refuseIfPaused(session: ClusterSession, heedsPauseFrom: number | undefined): Promise<void> {
+  if (heedsPauseFrom === undefined) return;
+  const message = pauseMessage(session.cluster.name, await readCluster(session), heedsPauseFrom);
+  if (message) throw failure('Conflict', message);
 }
 
 /** Takes the lock of the cluster's record, which a master must hold to be replaced or pruned. */

@@ -1,27 +1,18 @@
-import type { Disruption } from '../../model/disruptions.js';
-import { instancesOnRecord, type RecordState } from '../../model/record.js';
-import type { Engine } from '../engine.js';
-import { changeRecord, type RecordAddress } from './store.js';
+import type { DisruptionChange } from '../../model/disruptions.js';
+import type { ClusterSession } from '../engine.js';
+import { changeRecord, recordOf } from './store.js';
 
-/** All the instances that one source finds disrupted. Those of other machines and pools are ignored. */
-export interface Sighting {
-  reason: string;
-  instanceIds: Set<string>;
+export interface Owner {
+  kind: 'machine' | 'pool';
+  name: string;
 }
 
-/** Brings a record's disruptions into line with a source, and returns them. It takes no lock, and writes only a change. */
-export async function reportDisruptions(
-  engine: Engine,
-  address: RecordAddress<'machine' | 'pool'>,
-  { ledger, disruptions = [] }: Omit<RecordState, 'queue'>,
-  { reason, instanceIds }: Sighting,
-): Promise<Disruption[]> {
-  const listed = disruptions.filter((disruption) => disruption.reason === reason);
-  const listedIds = new Set(listed.map(({ instanceId }) => instanceId));
-  const add = instancesOnRecord(ledger)
-    .filter((id) => instanceIds.has(id) && !listedIds.has(id))
-    .map((instanceId) => ({ instanceId, reason, since: Date.now() }));
-  const clear = listed.filter(({ instanceId }) => !instanceIds.has(instanceId));
-  if (add.length + clear.length === 0) return disruptions;
-  return (await changeRecord(engine, address, { disruptions: { add, clear } })).disruptions ?? [];
+/** Changes the disruptions on a machine's or a pool's record. It takes no lock. */
+export async function writeDisruptions(
+  { engine, aws, cluster }: ClusterSession,
+  { kind, name }: Owner,
+  { add = [], clear = [] }: DisruptionChange,
+): Promise<void> {
+  if (add.length + clear.length === 0) return;
+  await changeRecord(engine, recordOf(kind, aws, cluster.name, name), { disruptions: { add, clear } });
 }

@@ -139,7 +139,7 @@ export async function releaseLock(engine: Engine, ref: MachineRef, lease: Lease)
  * Returns whether a claimant has ended without leaving the queue, once it can no longer be calling AWS.
  * A claimant on a task queue that nobody serves would never end, so this terminates it.
  */
-export async function reapIfAbandoned(engine: Engine, claimant: Claimant): Promise<boolean> {
+async function reapIfAbandoned(engine: Engine, claimant: Claimant): Promise<boolean> {
   const { activityId } = claimant;
   const description = await describeClaimant(engine, claimant);
   const status = description?.status.name;
@@ -150,6 +150,12 @@ export async function reapIfAbandoned(engine: Engine, claimant: Claimant): Promi
   const isActive =
     !activityId || description?.raw.pendingActivities?.some((activity) => activity.activityId === activityId);
   return status !== 'RUNNING' || !isActive;
+}
+
+/** Whether a lock that a read has shown held still is, or was until a moment ago, so that the read is out of date. */
+export async function isHeld(engine: Engine, address: RecordAddress, queue: Claimant[]): Promise<boolean> {
+  for (const claimant of queue) if (!(await reapIfAbandoned(engine, claimant))) return true;
+  return JSON.stringify((await readRecord(engine, address)).queue) !== JSON.stringify(queue);
 }
 
 /** A claimant of an earlier release would never end either, so this moves it. */

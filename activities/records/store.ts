@@ -9,6 +9,7 @@ import { REVISION, revisionIn, STAMP } from '../../model/migration.js';
 import {
   applyChange,
   emptyRecord,
+  keepsRequest,
   type Lease,
   type Opening,
   type Receipt,
@@ -185,7 +186,7 @@ async function open<Kind extends RecordKind>(
   const { kind, id, cluster, name } = address;
   if (isOpen) return undefined;
   applyChange(state, change);
-  const hasRequest = run && 'settings' in state.ledger;
+  const hasRequest = run && keepsRequest(state.ledger);
   const request =
     change.request ?? (hasRequest ? ((await recordedInput(engine, run)) as RecordInput).request : undefined);
   const input: RecordInput<Kind> = { cluster, name, searchable: engine.searchable, state, request };

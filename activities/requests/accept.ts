@@ -132,7 +132,7 @@ export async function acceptRequest(engine: Engine, workflow: WorkflowName, inpu
     shrink: request.shrink,
     dryRun: request.dryRun,
     onFailure,
-    rollout,
+    rollout: { ...rollout, heedsPauseFrom: HEEDS_PAUSE_FROM[workflow]?.() },
     names: names ? [...new Set(names)].filter((one) => !finished.has(one)) : machines?.map((machine) => machine.name),
     cleanupOptions: {
       force,
@@ -142,6 +142,9 @@ export async function acceptRequest(engine: Engine, workflow: WorkflowName, inpu
     searchable: engine.searchable,
   };
 }
+
+/** Any pause stops an apply. A roll that names its pool is stopped only by a later one, as the person on call may need it. */
+const HEEDS_PAUSE_FROM: Partial<Record<WorkflowName, () => number>> = { applyCluster: () => 0, replacePool: Date.now };
 
 function acceptedRollout(
   { settings }: Engine,

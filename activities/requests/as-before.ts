@@ -3,7 +3,7 @@ import type { Step } from '../../model/inventory.js';
 import type { Joiners } from '../../model/launch.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Engine, openCluster } from '../engine.js';
-import { addToClusterRecord } from '../records/cluster.js';
+import { enrolBatch } from '../records/batches.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { earlierRunOf, lastResultOf } from './earlier-run.js';
@@ -45,9 +45,7 @@ export function keepingJoiners<Batch extends { requestedAt: number }>(
     const checked = earlier && lastResultOf(earlier, 'admitBatch');
     if (!checked) return admit(engine, ref, batch);
     const request = (await recordedInput(engine, operation)) as Desired;
-    const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
-    const names = { cluster: ref.cluster, machines, operation, requestedAt: batch.requestedAt };
-    await addToClusterRecord(await openCluster(engine, ref), names);
+    await enrolBatch(await openCluster(engine, ref), request, batch.requestedAt);
     // Before 0.3.0, no launch joined a cluster.
     return (checked.result as Joiners | undefined) ?? { machines: [], pools: [] };
   };

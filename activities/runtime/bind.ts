@@ -2,6 +2,7 @@ import { Context } from '@temporalio/activity';
 import { ApplicationFailure, ApplicationFailureCategory } from '@temporalio/common';
 import { TemporalFailure } from '@temporalio/workflow';
 import { plainLine } from '../../contract/core/workflows.js';
+import { WATCH_GRACE_MS } from '../../model/cluster.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { withCallOptions } from '../aws/calls.js';
 import { AwsError } from '../aws/errors.js';
@@ -33,9 +34,9 @@ async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown>
   const subject = (context.info.isLocal ? undefined : args[0]) as Partial<MachineRef> | undefined;
   const options = { signal: context.cancellationSignal, cluster: subject?.cluster?.name, machine: subject?.name };
   // Heartbeats tell Temporal that this worker is alive, and bring back word of a cancellation.
-  const heartbeats = context.info.isLocal
-    ? undefined
-    : setInterval(() => heartbeat(context), engine.settings.heartbeatMs);
+  // Each one is billed, so the watch, which has a long timeout, sends them only as often as that needs.
+  const everyMs = Math.max(engine.settings.heartbeatMs, (context.info.heartbeatTimeoutMs ?? 0) - WATCH_GRACE_MS);
+  const heartbeats = context.info.isLocal ? undefined : setInterval(() => heartbeat(context), everyMs);
   try {
     await refuseIfOld(engine);
     return await withCallOptions(options, () => fn(engine, ...args));

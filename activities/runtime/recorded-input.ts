@@ -65,7 +65,8 @@ export async function recordedRequest(engine: Engine, source: RequestSource): Pr
   if (index !== undefined)
     return list === 'pools' ? asNode(poolAt(input as Desired, index)) : machineAt(input as Desired, index);
   const { request } = input as RecordInput;
-  return request ? asNode(request) : (input as MachineRequest);
+  if (!request) return input as MachineRequest;
+  return 'kept' in request ? request : asNode(request);
 }
 
 export function machineAt({ cluster, machines, bootstrap }: Desired, index: number): MachineRequest {

@@ -124,6 +124,11 @@ export async function untilDeadline<T>(
   }
 }
 
+/** The pause between two reads of a record that seldom changes, and between two polls for spot notices. */
+export function tickMs({ settings }: Engine): number {
+  return 10 * settings.pollIntervalMs;
+}
+
 export function clockOf({ settings }: Engine): Clock {
   return { now: Date.now(), lagWindowMs: settings.lagWindowMs };
 }

@@ -1,5 +1,6 @@
 import type { ControlPlane } from '../../model/inventory.js';
 import { type ClusterRef, instanceOf, registrationsOf } from '../../model/ledger.js';
+import { healSettingsOf, isEstablished } from '../../planning/disruptions.js';
 import { needsMending } from '../../planning/health.js';
 import { type Examined, readHealth } from '../ec2/health.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
@@ -27,13 +28,16 @@ export function healthOfMasters({ aws, cluster }: ClusterSession, { machines, le
   const masters = machines.flatMap(({ name, record, current, instance, instanceState }) => {
     if (current?.role !== 'control-plane' || current.stage !== 'established') return [];
     const instanceId = instanceOf(current)?.id ?? '';
+    const heal = current.heal && healSettingsOf(current.heal);
     return {
       name,
       instanceId,
       instance,
       isGone: instanceState === 'gone',
       isUnfit: ledger.unfit?.includes(instanceId),
-      disruptions: record.disruptions?.filter((disruption) => disruption.instanceId === instanceId),
+      disruptions: record.disruptions?.filter(
+        (one) => one.instanceId === instanceId && one.source === 'node' && isEstablished(one, heal, Date.now()),
+      ),
       registrations: registrationsOf(current, cluster),
     };
   });

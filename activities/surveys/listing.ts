@@ -3,6 +3,8 @@ import { jsonBytes } from '../../contract/core/lists.js';
 import { memberName } from '../../contract/core/pools.js';
 import type { HookMachine, Machine, PoolSummary, ResultOf } from '../../contract/schemas/results.js';
 import { phaseOf } from '../../model/display.js';
+import type { Disruption } from '../../model/disruptions.js';
+import { isUnseenInState } from '../../planning/disruptions.js';
 import { toMachine } from '../../model/instance.js';
 import { type ClusterRef, incarnationsIn, instanceOf } from '../../model/ledger.js';
 import type { LostMember } from '../../model/pool.js';
@@ -46,7 +48,7 @@ export function machinesIn({ machines, pools }: Survey, names?: string[]): Machi
 }
 
 export function membersOf({ name, state }: SurveyedPool): Machine[] {
-  return state.members.map((member) => asMachine(name, member));
+  return state.members.map((member) => withDisruptions(asMachine(name, member), member.disruptions));
 }
 
 export function poolsIn({ pools }: Survey, names?: string[]): PoolSummary[] {
@@ -88,7 +90,20 @@ export function machinesOf({
     const hasEnded = ownId !== undefined && instanceState === 'gone';
     return isComing ? { ...notShown(name, ownId), role, ...(hasEnded && { state: 'terminated' }) } : undefined;
   }
-  return [ownAsKnown() ?? [], others].flat().map((each) => (phase && phase !== 'ready' ? { ...each, phase } : each));
+  return [ownAsKnown() ?? [], others]
+    .flat()
+    .map((each) => withDisruptions(phase && phase !== 'ready' ? { ...each, phase } : each, record.disruptions));
+}
+
+function withDisruptions(machine: Machine, all: Disruption[] = []): Machine {
+  const disruptions = all
+    .filter((one) => one.instanceId === machine.instanceId && isUnseenInState(one))
+    .map(({ reason, since, deadline }) => ({
+      reason,
+      since: new Date(since).toISOString(),
+      deadline: deadline ? new Date(deadline).toISOString() : undefined,
+    }));
+  return disruptions.length > 0 ? { ...machine, disruptions } : machine;
 }
 
 /** For hooks, which find a Node by its address. EC2 forgets an instance's addresses when it ends, and the record does not. */

@@ -34,7 +34,7 @@ export async function prepareUpdate(
   incarnation: Incarnation,
   step: Planned = {},
 ): Promise<SettingsChange & Pick<Applied, 'fields'> & Observation & Pick<Incarnation, 'ready'>> {
-  const { cluster, name, role, fields } = request;
+  const { cluster, name, role, fields, heal } = request;
   const aws = await engine.aws.open(cluster);
   const instance = await awaitInstanceShown(engine, aws, incarnation);
   const compared = await compareMachine(aws, request, incarnation, instance, clockOf(engine));
@@ -47,7 +47,7 @@ export async function prepareUpdate(
       `Machine ${name} has changed since it was planned, and now differs in ${pathsOf(change.fields)}. Plan again.`,
     );
   }
-  const generation = newGeneration(digestOf([incarnation.id, fieldChanges({}, fields)]), currentWorkflow().runId);
+  const generation = newGeneration(digestOf([incarnation.id, fieldChanges({}, fields), ...(heal ? [heal] : [])]), currentWorkflow().runId);
   refuseIfOvertaken(
     `Machine ${name}`,
     step,

@@ -77,7 +77,7 @@ export function create(request: AcceptedCreate, terms: JoinTerms, progress: Prog
         }
         progress.enter('ready');
         const isOwn = isNew || request.earlierIncarnations?.includes(running.incarnation.id);
-        return isOwn ? markEstablished(creation, running, machine) : await returnExisting(request, running, machine);
+        return await (isOwn ? markEstablished(creation, running, machine) : returnExisting(request, running, machine));
       } catch (error) {
         throw await rollBack(creation, lock.ledger.machine, error, abortable, context);
       }
@@ -85,7 +85,8 @@ export function create(request: AcceptedCreate, terms: JoinTerms, progress: Prog
   );
 }
 
-function markEstablished({ lock, request }: Creation, { incarnation }: Running, machine: Machine): Created {
+async function markEstablished({ lock, request }: Creation, { incarnation }: Running, machine: Machine): Promise<Created> {
+  await lock.keepForHealing(incarnation, request);
   Object.assign(incarnation, { stage: 'established', isRevocable: request.isRevocable });
   lock.readyAfterMs = Date.now() - startTime();
   return { machine, made: incarnation.id };

@@ -5,12 +5,13 @@ import type { CleanupReport } from '../../contract/schemas/results.js';
 import { generationOf, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { cleanupIncomplete } from '../../model/failure.js';
 import type { Deletable, TaggedMachine } from '../../model/inventory.js';
-import { incarnationsIn, instanceOf, isOnRecord, isRetired, type Ledger } from '../../model/ledger.js';
+import { parseMemberName } from '../../contract/core/pools.js';
+import { type ClusterRef, incarnationsIn, instanceOf, isOnRecord, isRetired, type Ledger } from '../../model/ledger.js';
 import type { Removal } from '../../model/removal.js';
 import { condenseChunks, latestOutcomes, leftBehind, leftBehindEntry } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { ofKind, registrationsFor } from '../../model/resources.js';
-import { findDeletableByTags, shrinkPools } from '../support/activities.js';
+import { findDeletableByTags, noteMemberDeletes, shrinkPools } from '../support/activities.js';
 import { failureIn, throwIfCancelled } from '../support/failures.js';
 import { removeGuarded } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -46,9 +47,27 @@ export async function deleteByName(
   return removeGuarded({ cluster, rollout, progress }, removal, async (drainMs) => {
     const members = shrink && (await shrinkPools({ cluster }, names, cleanupOptions));
     const rejoinsIfRefused = !rollout.hooks?.beforeDelete;
-    const report = await remove({ ...request, cleanupOptions: { ...cleanupOptions, drainMs, rejoinsIfRefused } });
+    const report = await asDeletesOfMembers(request, shrink ? [] : names, () =>
+      remove({ ...request, cleanupOptions: { ...cleanupOptions, drainMs, rejoinsIfRefused } }),
+    );
     return members ? { ...report, resources: latestOutcomes([...members, ...report.resources]) } : report;
   });
+}
+
+/** Tells the pools of any members among the names that these are meant to end, so that they report no loss. */
+async function asDeletesOfMembers<T>({ cluster }: ClusterRef, names: string[], remove: () => Promise<T>): Promise<T> {
+  const members = names.filter(parseMemberName);
+  if (members.length === 0) return remove();
+  await noteMemberDeletes({ cluster }, members, true);
+  try {
+    return await remove();
+  } catch (error) {
+    const resources = failureIn(error)?.details.cleanup?.resources ?? [];
+    const ended = resources.filter(({ kind, outcome }) => kind === 'instance' && outcome !== 'left-behind');
+    const staying = members.filter((name) => !ended.some(({ id }) => id === parseMemberName(name)?.instanceId));
+    await CancellationScope.nonCancellable(() => noteMemberDeletes({ cluster }, staying, false));
+    throw error;
+  }
 }
 
 /** Deletes one machine of a batch, or the part of it that `only` names. */

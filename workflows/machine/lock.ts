@@ -9,7 +9,7 @@ import type { Lease, WriteAhead } from '../../model/record.js';
 import type { Kept } from '../../model/removal.js';
 import type { AcceptedCreate } from '../../model/requests.js';
 import type { Resource } from '../../model/resources.js';
-import { claimMachine, releaseMachine, saveRecord } from '../support/activities.js';
+import { claimMachine, keepRequest, releaseMachine, saveRecord } from '../support/activities.js';
 import { dataRemovedSignal } from '../support/children.js';
 import { isCancelled, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
 import { holdLock } from '../support/locks.js';
@@ -67,9 +67,16 @@ export class MachineLock {
   }
 
   /** Returns what makes the next activity save the ledger before it acts. That spares the save an activity of its own. */
-  writeAhead(): WriteAhead {
+  writeAhead(): Required<WriteAhead> {
     this.ledger.revision++;
     return { ahead: { lease: this.lease, ledger: this.ledger } };
+  }
+
+  /** Notes that the incarnation is as the request asks. If it is to heal, its record keeps that request. */
+  async keepForHealing(incarnation: Incarnation, { heal, role, kubeadm, source }: AcceptedCreate): Promise<void> {
+    incarnation.certificateDays = role === 'control-plane' ? kubeadm?.certificateDays : undefined;
+    incarnation.heal = heal || undefined;
+    if (heal) await CancellationScope.nonCancellable(() => keepRequest({ ...this.ref, ...this.writeAhead() }, source));
   }
 
   /**

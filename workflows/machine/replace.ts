@@ -47,7 +47,7 @@ export interface Changed extends Partial<Created> {
   warnings?: string[];
 }
 
-/** Updates or replaces one machine of an apply. */
+/** Updates or replaces one machine of an apply, or replaces one for the watch. */
 export function changeMachine(entry: BatchEntry & { step: Step; rollout: AcceptedRollout }): Promise<Changed> {
   const { source, requestedAt, step, rollout } = entry;
   const progress = new ProgressTracker({ of: entry, isChild: true });
@@ -92,6 +92,7 @@ async function replaceInstance(replacement: Replacement, succession: Succession,
     });
     const successor = await attachAddressAndBalancers(creation, running);
     await passGate(succession, gateFor(running, successor, rollout));
+    await lock.keepForHealing(running.incarnation, request);
     await markPassed(lock, old, running.incarnation);
   } catch (error) {
     throw await rollBack(creation, lock.ledger.successor, error, abortable, succession);
@@ -144,7 +145,7 @@ async function replaceUnlessDone(replacement: Replacement, succession: Successio
   } else if (old.isFromTags && !old.applied) {
     await applyUpdate({ lock, request, progress }, old);
     machine = old.ready?.machine ?? machine;
-  }
+  } else if (changesTo(old, request).length === 0) await lock.keepForHealing(old, request);
   progress.enter('ready');
   return machine;
 }

@@ -66,6 +66,7 @@ export async function applyUpdate(creation: Creation, incarnation: Incarnation, 
     isShared: true,
   });
   delete incarnation.isHalfUpdated;
+  await lock.keepForHealing(incarnation, request);
 }
 
 /** Registers with the new balancers before it leaves the old ones, so that the machine is never out of service. */

@@ -1,8 +1,10 @@
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
+import { parseMemberName } from '../../contract/core/pools.js';
+import { failure } from '../../model/failure.js';
 import type { PoolChange, PoolGoal } from '../../model/pool.js';
 import type { AcceptedRequest } from '../../model/requests.js';
-import { describeMachines } from '../support/activities.js';
+import { describeMachines, findMember } from '../support/activities.js';
 import { attributesFor, childId, startOwnChild } from '../support/children.js';
 import { ProgressTracker } from '../support/progress.js';
 import { runRequest, startTime, thisRun, withRememberedHooks } from '../support/request.js';
@@ -15,14 +17,17 @@ export function scalePool(input: RequestOf<'scalePool'>): Promise<ResultOf<'scal
   );
 }
 
-/** Rolls a pool even if nothing differs: onto new bootstrap data, and the newest image of its lookup. */
+/** Rolls a pool even if nothing differs: onto new bootstrap data, and the newest image of its lookup. Or replaces one member. */
 export function replacePool(input: RequestOf<'replacePool'>): Promise<ResultOf<'replacePool'>> {
-  return runRequest('replacePool', input, (request, progress) =>
-    changePool(progress, request, 'roll', { renewal: thisRun() }),
-  );
+  return runRequest('replacePool', input, async (request, progress) => {
+    const { cluster, name } = request;
+    const member = parseMemberName(name) && (await findMember({ cluster, name }));
+    if (!member) return changePool(progress, request, 'roll', { renewal: thisRun() });
+    if (input.bootstrap)
+      throw failure('InvalidRequest', `${name} is one member, and launches from its pool's data. Leave bootstrap out.`);
+    return changePool(progress, { ...request, name: member.pool }, 'roll', { member: member.instanceId });
+  });
 }
-
-const VERBS: Record<PoolGoal, string> = { roll: 'Roll', scale: 'Scale', heal: 'Heal' };
 
 /** Runs `convergePool` as a child, and waits for it. */
 export async function converge(
@@ -40,11 +45,11 @@ export async function converge(
     rollout,
     goal,
     change: { ...change, maxSurge: rollout.maxSurge, maxUnavailable: rollout.maxUnavailable },
-    requestedAt: goal === 'heal' ? Date.now() : startTime(),
+    requestedAt: startTime(),
   };
   const about = {
     workflowId: childId(`converge/${name.slice(0, 150)}`),
-    words: `${VERBS[goal]} pool ${name}`,
+    words: `${goal === 'roll' ? 'Roll' : 'Scale'} pool ${name} in cluster ${cluster.name}`,
     attributes: attributesFor(request, name),
   };
   const result = await (await startOwnChild<typeof convergePool>('convergePool', input, about)).result();

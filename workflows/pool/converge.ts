@@ -3,7 +3,7 @@ import type { HookTerms, PoolChange, PoolGoal, PoolRef, PoolTask } from '../../m
 import type { Lease } from '../../model/record.js';
 import type { AcceptedRollout } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
-import { advancePool, claimPool, definePool, pauseHealing } from '../support/activities.js';
+import { advancePool, backOffHealing, claimPool, definePool, } from '../support/activities.js';
 import { failureIn, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
 import { withPoolLock } from '../support/locks.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -19,6 +19,9 @@ export interface Convergence extends PoolRef {
 }
 
 const MOST_WARNINGS = 100;
+
+/** Healing holds the pool no longer than this for a hook that only tidies up. */
+const FOLLOW_UP_MS = 30_000;
 
 export type Converged = Pick<PoolTask, 'summary' | 'warnings'>;
 
@@ -44,6 +47,7 @@ export async function convergePool(input: Convergence): Promise<Converged> {
       abortable,
       warnings,
       outdated: held?.outdated,
+      followUpMs: goal === 'heal' ? FOLLOW_UP_MS : undefined,
     };
     try {
       if (!held) progress.setPool(await definePool(ref, lease, goal, change));
@@ -54,7 +58,7 @@ export async function convergePool(input: Convergence): Promise<Converged> {
       // The delete that aborted this work removes every member itself.
       if (abortable.abort) throw error;
       const cause = failureIn(error);
-      if (goal === 'heal' && cause) return { summary: await pauseHealing(ref, lease, cause), warnings: [] };
+      if (goal === 'heal' && cause) return { summary: await backOffHealing(ref, lease, cause), warnings: [] };
       throw await withdrawWave(pass, error);
     }
     return continueAsNew<typeof convergePool>({

@@ -79,7 +79,7 @@ export async function removePool(request: AcceptedRequest, name: string, pruning
   const input = { cluster: request.cluster, name, force, timeouts, rollout: { hooks: false as const } };
   const about = {
     workflowId: childId(`delete-pool/${name.slice(0, 150)}`),
-    words: `Delete pool ${name}`,
+    words: `Delete pool ${name} from cluster ${request.cluster.name}`,
     attributes: attributesFor(request, name),
     secondArgument: pruning ?? {},
   };

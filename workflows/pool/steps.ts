@@ -13,15 +13,18 @@ import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
 import {
   admitSuccessors,
+  areHooksServed,
+  awaitPoolNews,
+  passOverProtected,
   findOutdated,
   noteChecked,
   noteUnfinishedRoll,
   removeMembers,
   withdrawSuccessors,
 } from '../support/activities.js';
-import { failureIn, withNote } from '../support/failures.js';
+import { failureIn, throwIfCancelled, withNote } from '../support/failures.js';
 import { passGate, withdraw } from '../support/gate.js';
-import { removeGuarded } from '../support/guard.js';
+import { removeGuarded, runAfterDelete } from '../support/guard.js';
 import { type RolloutContext, runHook } from '../support/hooks.js';
 import { putBack } from '../support/keep.js';
 
@@ -43,31 +46,72 @@ export interface PoolPass extends RolloutContext {
 const SECOND_CHECK_MS = 30_000;
 
 /** Does what `advancePool` has asked for, and returns what its next call needs to know. */
-export async function runStep(
-  pass: PoolPass,
-  { next, ids, reason = 'replaced', successors, call = { machines: [] } }: PoolTask,
-): Promise<Partial<HookTerms>> {
+export async function runStep(pass: PoolPass, task: PoolTask): Promise<Partial<HookTerms>> {
+  const { next, ids, reason = 'replaced', successors, call = { machines: [] } } = task;
   const { ref, lease, rollout, abortable } = pass;
   try {
-    if (next === 'prepare') return { prepared: { hookResult: await runHook('beforeLaunch', ref, rollout, call) } };
-    if (next === 'report') await runHook('afterDelete', ref, rollout, call);
-    if (next === 'check') await gateNewMembers(pass, ids);
-    if (next === 'remove') await removeThroughGuard(pass, ids, reason, successors);
-    if (next === 'gate') {
-      await gateMembers(pass, ids);
+    if (next === 'report') {
+      pass.warnings.push(...(await runAfterDelete(pass, call.machines)));
+      throwIfCancelled();
+      return { reported: ids };
+    }
+    if (next === 'prepare') {
+      const prepare = async (): Promise<HookTerms['prepared']> => ({ hookResult: await runHook('beforeLaunch', ref, rollout, call) });
+      return { prepared: await unlessNews(pass, task, prepare) };
+    }
+    if (next === 'check') await unlessNews(pass, task, () => gateNewMembers(pass, ids));
+    if (next === 'remove') await unlessNews(pass, task, () => removeThroughGuard(pass, ids, reason, successors));
+    if (next === 'gate' && (await unlessNews(pass, task, () => gateMembers(pass, ids).then(() => true))))
       await abortable.despiteCancel(async () =>
         removeThroughGuard(pass, await admitSuccessors(ref, lease), 'replaced', ids),
       );
-    }
   } catch (error) {
-    const cause = failureIn(error);
-    if (pass.goal === 'heal' && cause?.details.hook?.timedOut && next !== 'check') {
-      Object.assign(pass.terms, { isUnserved: true, hasTimedOut: true });
-      pass.rollout = { ...rollout, hooks: undefined };
-    } else if (next === 'report' && cause) pass.warnings.push(cause.message);
-    else throw error;
+    if (!(await canGoOn(pass, task, failureIn(error)))) throw error;
   }
-  return next === 'report' ? { reported: ids } : {};
+  return {};
+}
+
+/** Healing goes on without hooks that nobody serves, and a scale-in with other members than the protected ones. */
+async function canGoOn(pass: PoolPass, { next, ids, reason }: PoolTask, cause: Failure | undefined): Promise<boolean> {
+  const { ref, lease, rollout, goal } = pass;
+  const { hook } = cause?.details ?? {};
+  if (cause && !hook && reason === 'scaled-in') return passOverProtected(ref, lease, ids);
+  if (goal !== 'heal' || next === 'check' || !hook?.wasSilent) return false;
+  if (await areHooksServed(ref, rollout.hooks?.taskQueue ?? '')) return false;
+  Object.assign(pass.terms, { isUnserved: true, hasTimedOut: true });
+  pass.rollout = { ...rollout, hooks: undefined };
+  return true;
+}
+
+/**
+ * Runs a step, and calls it off if the pass has something better to do: another loss to heal, a pause, other hooks, or a spot
+ * notice for a member at its gate. Every step can be taken again. Returns nothing if it was called off.
+ */
+async function unlessNews<T>(pass: PoolPass, task: PoolTask, step: () => Promise<T>): Promise<T | undefined> {
+  const { ref, goal, terms } = pass;
+  const { next, ids, plannedAt, hasSpot } = task;
+  const gatesSpot = (next === 'gate' || next === 'check') && hasSpot;
+  if (goal !== 'heal' && !gatesSpot) return step();
+
+  const [working, listening] = [new CancellationScope(), new CancellationScope()];
+  const listen = async (): Promise<void> => {
+    const { changed } = await awaitPoolNews(ref, { goal, next, ids, plannedAt, hooks: terms.rollout.hooks });
+    if (changed) {
+      pass.rollout = { ...pass.rollout, hooks: changed.hooks };
+      Object.assign(terms, { rollout: pass.rollout, isUnserved: undefined, hasTimedOut: undefined });
+    }
+    working.cancel();
+  };
+  listening.run(listen).catch(() => undefined);
+  try {
+    return await working.run(step);
+  } catch (error) {
+    throwIfCancelled();
+    if (isCancellation(error)) return undefined;
+    throw error;
+  } finally {
+    listening.cancel();
+  }
 }
 
 function gateMembers(

@@ -12,6 +12,7 @@ import { escapeMarkdown } from '../../contract/core/workflows.js';
 import { attributesOf } from '../../model/display.js';
 import {
   applyChange,
+  keepsRequest,
   type Ledgers,
   memoOf,
   type Receipt,
@@ -80,6 +81,7 @@ export async function keepRecord<Kind extends RecordKind>(
   for (;;) {
     show();
     if (isOver()) return;
+    if (!keepsRequest(state.ledger)) input.request = undefined;
     if (needsNewRun()) await makeContinueAsNewFunc({ memo: memoOf(input.name, state) })(input);
 
     const dueAt = nextExpiry();

@@ -13,40 +13,27 @@ import {
   type PoolRef,
 } from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
-import type { healPool } from '../pool/heal.js';
 import { removeExpiredCopies } from '../support/activities.js';
 import { attributesFor, childId, startOwnChild } from '../support/children.js';
 import { lossTable, table } from '../support/display.js';
 import { ProgressTracker } from '../support/progress.js';
 import { keepRecord } from './loop.js';
 
-/** One pool's lock and memory. A new request begins a new run, and with it a new `healPool`. */
+/** One pool's lock and memory. A new request begins a new run. */
 export function poolRecord(input: RecordInput<'pool'>): Promise<void> {
   const { name, searchable, state, request } = input;
   const poolRef = (cluster: Cluster): PoolRef => ({ cluster, name, searchable });
   const pool = request && poolRef(state.ledger.settings?.cluster ?? request.cluster);
   const attributes = pool && attributesFor(pool, name);
 
-  /** Restarts `healPool` if an operator terminates it. `healPool` does the same for this record. */
-  async function keepHealing(): Promise<void> {
-    while (pool && state.ledger.settings?.heal) {
-      const { everyMs } = state.ledger.settings.heal;
-      const options = { workflowId: childId('heal'), words: `Heal pool ${name}`, attributes };
-      const child = await startOwnChild<typeof healPool>('healPool', { ...pool, everyMs }, options);
-      await child.result().catch(() => undefined);
-      await sleep(everyMs);
-    }
-  }
-
   async function startExpiry(): Promise<void> {
     const cluster = state.ledger.settings?.cluster ?? request?.cluster;
     if (!cluster) return;
-    const words = `Remove the expired bootstrap data of pool ${name}`;
+    const words = `Remove the expired bootstrap data of pool ${name} in cluster ${cluster.name}`;
     const options = { workflowId: childId('expiry'), words, attributes, outlivesParent: true };
     await startOwnChild<typeof expirePoolData>('expirePoolData', poolRef(cluster), options);
   }
 
-  keepHealing().catch(() => undefined);
   return keepRecord('pool', input, {
     hasNothingLeft: isEmptyPool,
     details: ({ ledger }) => detailsOf(name, ledger),

@@ -8,6 +8,7 @@ import { DATA_KINDS, ofKind, type Resource, resourceIds } from '../../model/reso
 import type { expireBootstrapData } from '../machine/data.js';
 import { attributesFor, childId, startOwnChild } from '../support/children.js';
 import { clusterDetails, expiryOfNotes } from './cluster-details.js';
+import { keepWatching } from '../watch/watch.js';
 import { keepRecord } from './loop.js';
 
 /** One machine's lock and memory. */
@@ -58,6 +59,7 @@ function detailsOf(name: string, state: RecordState<'machine'>): string[] {
 
 /** Lists a cluster's machines and pools, and holds the fence that its delete raises. Its lock is the control plane's. */
 export function clusterRecord(input: RecordInput<'cluster'>): Promise<void> {
+  keepWatching(input.name, input.searchable, () => input.state.ledger).catch(() => undefined);
   return keepRecord('cluster', input, {
     hasNothingLeft: ({ machines, pools, buckets, hooks, keys, failures = [] }) =>
       !hooks && !keys && Object.keys(machines).length + pools.length + buckets.length + failures.length === 0,

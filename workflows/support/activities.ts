@@ -143,16 +143,26 @@ export const withdrawSuccessors = activity('withdrawSuccessors', writes, 'Give u
 export const noteUnfinishedRoll = activity('noteUnfinishedRoll', writes, 'Note what the roll has left');
 export const findOutdated = activity('findOutdated', reads, 'List the outdated members');
 export const noteChecked = activity('noteChecked', writes, 'Note which new members have passed');
-export const pauseHealing = activity('pauseHealing', writes, 'Pause healing');
+export const backOffHealing = activity('backOffHealing', writes, 'Put off the next healing');
+export const passOverProtected = activity('passOverProtected', writes, 'See which members are protected');
+export const awaitPoolNews = activity('awaitPoolNews', reads, 'Watch for other trouble meanwhile');
+export const findMember = activity('findMember', reads, "See whether the name is a member's");
+export const noteMemberDeletes = activity('noteMemberDeletes', writes, "Note the delete in the pool's record");
 export const describeMembers = activity('describeMembers', reads, 'Describe members for a hook');
 export const syncMembers = activity('syncMembers', writes, "Find the pool's members");
 export const removeMembers = activity('removeMembers', writes, (_, __, ids) => `Terminate ${ids.length} members`);
 export const shrinkPools = activity('shrinkPools', writes, 'Make the pool smaller');
 export const endPool = activity('endPool', writes, 'Stop healing');
 export const closePool = activity('closePool', writes, "Delete the pool's bootstrap data");
-export const watchPool = activity('watchPool', writes, "Check the pool's members");
-export const reopenPool = activity('reopenPool', writes, "Open the pool's record again");
 export const removeExpiredCopies = activity('removeExpiredCopies', writes, "Delete the pool's expired bootstrap data");
+
+export const keepRequest = activity('keepRequest', writes, "Keep the request in the machine's record, for healing");
+export const setPaused = activity('setPaused', writes, (_, paused) => (paused ? 'Pause the cluster' : 'Resume the cluster'));
+export const noteDisruption = activity('noteDisruption', writes, 'Note the disruption');
+export const noteNodes = activity('noteNodes', writes, 'Note which Nodes are unhealthy');
+export const noteAfterDelete = activity('noteAfterDelete', writes, 'Note what afterDelete is still to be told');
+export const areHooksServed = activity('areHooksServed', reads, 'See whether anyone serves the hooks');
+export const findInterrupted = activity('findInterrupted', reads, 'See which instances have a deadline');
 
 export const settleLaunch = activity('settleLaunch', writes, 'Find out whether the launch made an instance');
 export const beginTerminations = activity(

@@ -10,9 +10,9 @@ import type { PassedPreflight, Removal } from '../../model/removal.js';
 import { leftBehind } from '../../model/reports.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { drainConnections, tearDown } from '../machine/teardown.js';
-import { awaitPreflight, findLive } from './activities.js';
+import { awaitPreflight, findLive, noteAfterDelete } from './activities.js';
 import { failureIn } from './failures.js';
-import { type RolloutContext, runHook } from './hooks.js';
+import { type RolloutContext, runHook, waitingAtMost } from './hooks.js';
 import { type CalledOff, putBack } from './keep.js';
 
 // The guard: every replacement, prune, scale-in, healing pass and delete removes its instances through this file.
@@ -110,7 +110,9 @@ async function passPreflight(
   working?: string[],
 ): Promise<PassedPreflight> {
   const hasHooks = Boolean(rollout.hooks?.beforeDelete ?? rollout.hooks?.afterDelete);
-  const terms = { deadline: Date.now() + rollout.healthyMs, hasHooks, working };
+  // Half a drain helps nobody, and an instance that never served is in nobody's way.
+  const heedsPauseFrom = working || removal.reason === 'withdrawn' ? undefined : rollout.heedsPauseFrom;
+  const terms = { deadline: Date.now() + rollout.healthyMs, hasHooks, working, heedsPauseFrom };
   const parts: PassedPreflight[] = [];
   for (const leaving of inGroupsOf(MACHINES_IN_A_HOOK, removal.leaving))
     parts.push(await awaitPreflight({ cluster }, { ...removal, leaving }, terms));
@@ -142,16 +144,21 @@ async function stayingOf(
   );
 }
 
-/** A failure of `afterDelete` stops nothing, and is returned as a warning. */
+/** A failure of `afterDelete` stops nothing, and is returned as a warning. The watch repeats a call that had no answer. */
 export async function runAfterDelete(context: RolloutContext, machines: HookMachine[]): Promise<string[]> {
-  const ended = machines.map((machine) => ({ ...machine, state: 'terminated' }));
+  const { cluster, rollout, followUpMs } = context;
+  const unreported = machines.map((machine) => ({ ...machine, state: 'terminated' }));
   try {
-    for (const some of inGroupsOf(MACHINES_IN_A_HOOK, ended))
-      await runHook('afterDelete', context, context.rollout, { machines: some });
+    for (const some of inGroupsOf(MACHINES_IN_A_HOOK, unreported)) {
+      await runHook('afterDelete', context, waitingAtMost(rollout, followUpMs), { machines: some });
+      unreported.splice(0, some.length);
+    }
     return [];
   } catch (error) {
     const cause = failureIn(error);
     if (!cause && !isCancellation(error)) throw error;
+    if (cause?.details.hook?.timedOut ?? true)
+      await CancellationScope.nonCancellable(() => noteAfterDelete({ cluster }, { unreported: unreported.slice(-MACHINES_IN_A_HOOK) }));
     return [cause?.message ?? 'Hook afterDelete was canceled.'];
   }
 }

@@ -19,6 +19,8 @@ export interface RolloutContext extends ClusterRef {
   progress: ProgressTracker;
   /** Set if a delete may stop the request. */
   abortable?: Abortable;
+  /** Bounds the wait for `afterDelete` and `afterKeep`, which stay owed if they take longer. */
+  followUpMs?: number;
 }
 
 export interface HookCall extends Omit<HookInput, 'cluster'> {
@@ -62,7 +64,7 @@ export async function runHook(
     const said = plainLine(lastMessageOf(error.cause) ?? '', LONGEST_REASON).replace(/\.$/, '');
     const which = `Hook ${hook} (${name}, on task queue ${taskQueue})`;
     const why = said ? `: ${said}` : '. Check that a worker serves it';
-    const details = { hook: { name: hook, timedOut } };
+    const details = { hook: { name: hook, timedOut, ...(timedOut && !said && { wasSilent: true }) } };
     if (timedOut && timeLeftMs < timeoutMs)
       throw failure('Timeout', `${which} did not return within rollout.healthy${why}.`, details);
     throw failure(
@@ -73,6 +75,12 @@ export async function runHook(
   } finally {
     watching.cancel();
   }
+}
+
+/** The rollout, with hooks that are waited for no longer than this. */
+export function waitingAtMost(rollout: AcceptedRollout, longestMs = Infinity): AcceptedRollout {
+  const { hooks } = rollout;
+  return { ...rollout, hooks: hooks && { ...hooks, timeoutMs: Math.min(hooks.timeoutMs, longestMs) } };
 }
 
 /** A hook must not time out before the drain timeouts that it is to honour. */

@@ -6,9 +6,9 @@ import type { ClusterRef } from '../../model/ledger.js';
 import type { Kept } from '../../model/removal.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import type { Registration } from '../../model/resources.js';
-import { findUnrestored, noteKept, registerWithBalancer } from './activities.js';
+import { findInterrupted, findUnrestored, noteKept, registerWithBalancer } from './activities.js';
 import { failureIn, withNote } from './failures.js';
-import { type RolloutContext, runHook } from './hooks.js';
+import { type RolloutContext, runHook, waitingAtMost } from './hooks.js';
 
 // What stays is left as it was found. These steps are the workflow's own, so they outlive whoever served a hook.
 
@@ -28,7 +28,7 @@ export async function putBack(context: RolloutContext, calledOff: CalledOff, err
   const { registrations = [], drained = [], ...kept } = calledOff;
   return CancellationScope.nonCancellable(async () => {
     const hasTimedOut = failureIn(error)?.details.hook?.timedOut;
-    const { unfit, notes } = await runAfterKeep(context, kept, hasTimedOut ? AFTER_A_TIMEOUT_MS : Infinity);
+    const { unfit, notes } = await runAfterKeep(context, kept, context.followUpMs ?? (hasTimedOut ? AFTER_A_TIMEOUT_MS : undefined));
     const fit = registrations.filter(({ instanceId }) => !(unfit ?? drained).includes(instanceId));
     await registerAgain(context, fit);
     return withNote(error, notes.join(' '));
@@ -38,19 +38,22 @@ export async function putBack(context: RolloutContext, calledOff: CalledOff, err
 /** Makes the call of `afterKeep` that an earlier request could not. Returns warnings. */
 export async function putBackEarlier(context: RolloutContext): Promise<string[]> {
   const kept = context.rollout.hooks?.afterKeep && (await findUnrestored({ cluster: context.cluster }));
-  return kept ? (await runAfterKeep(context, kept, Infinity)).notes : [];
+  return kept ? (await runAfterKeep(context, kept)).notes : [];
 }
 
 /** `unfit` is absent if the hook did not answer. The cluster's record then remembers that it is owed. */
 async function runAfterKeep(
   context: RolloutContext,
   kept: Kept,
-  longestMs: number,
+  longestMs?: number,
 ): Promise<{ unfit?: string[]; notes: string[] }> {
   const { cluster, rollout, abortable } = context;
-  const { machines = [], outdated = [], abandoned, owed } = kept;
+  const { machines: all = [], outdated = [], abandoned, owed } = kept;
   if (!rollout.hooks?.afterKeep) return { unfit: [], notes: [] };
-  const hooks = { ...rollout.hooks, timeoutMs: Math.min(rollout.hooks.timeoutMs, longestMs) };
+  // A node that has a deadline stays drained.
+  const nodes = all.filter(({ role }) => role === 'node');
+  const interrupted = nodes.length > 0 ? await findInterrupted({ cluster }, nodes) : [];
+  const machines = all.filter(({ instanceId }) => !interrupted.includes(instanceId));
   const names = [...machines.map(({ name }) => name), ...outdated];
 
   async function callInGroups(): Promise<string[]> {
@@ -60,7 +63,7 @@ async function runAfterKeep(
       ...others.map((some) => ({ machines: some })),
     ];
     const results: unknown[] = [];
-    for (const call of calls) results.push(await runHook('afterKeep', context, { ...rollout, hooks }, call));
+    for (const call of calls) results.push(await runHook('afterKeep', context, waitingAtMost(rollout, longestMs), call));
     return results.flatMap((result) => (result as HookResult | undefined)?.unfit ?? []);
   }
 

@@ -1,7 +1,7 @@
 import { hasEnded } from '../../contract/core/ec2.js';
 import { RequestError } from '../../contract/core/failures.js';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
-import { someOf } from '../../contract/core/lists.js';
+import { groupBy, someOf } from '../../contract/core/lists.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Machine, MachineList, PoolSummary } from '../../contract/schemas/results.js';
 import { asRemembered } from '../../model/cluster.js';
@@ -14,10 +14,11 @@ import { consoleTail } from '../ec2/console.js';
 import { readHealth } from '../ec2/health.js';
 import { type Engine, openCluster } from '../engine.js';
 import { explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
-import { machinesIn, poolsIn, surveyNamed } from './listing.js';
-import type { Survey } from './survey.js';
+import { machinesIn, poolsIn, surveyNamed } from '../surveys/listing.js';
+import type { Survey } from '../surveys/survey.js';
+import { applySightings, sightNodes } from './sightings.js';
 
-/** Returns once every named machine passes the gate's checks of EC2 and the balancers, and every named pool is full. */
+/** Returns once every named machine passes the checks of EC2, its balancers and its Node, and every named pool is full. */
 export async function waitForHealth(
   engine: Engine,
   { cluster }: ClusterRef,
@@ -29,15 +30,20 @@ export async function waitForHealth(
   async function check(): Promise<MachineList> {
     const [session, startedAt] = [await openCluster(engine, { cluster }), Date.now()];
     const survey = await surveyNamed(session, names);
+    const nodes = await sightNodes(session, survey);
+    applySightings(survey, [nodes]);
     const [machines, pools] = [machinesIn(survey, names), poolsIn(survey, names)];
     refuseUnknown(cluster, names, machines, pools);
-    const subjects = machines.map((one) => ({ ...one, isGone: hasEnded(one.state) }));
+    const recorded = [...survey.machines, ...survey.pools].flatMap(({ record }) => record.disruptions ?? []);
+    const ofNodes = groupBy(recorded, ({ instanceId, source }) => (source === 'node' ? instanceId : undefined));
+    const subjects = machines.map((one) => ({ ...one, isGone: hasEnded(one.state), disruptions: ofNodes.get(one.instanceId) }));
     const health = await readHealth(session.aws, subjects, registrationsIn(cluster, survey, machines));
     // A pool replaces a lost member, and a machine that has a phase is being worked on.
     const lost = health.find((one, index) => isDown(one) && !(machines[index]?.pool ?? machines[index]?.phase));
     if (lost) throw failure('Conflict', `Machine ${lost.name} is ${lost.problem ?? ''}, so waiting would not help.`);
     firstUnhealthy = machines.find((_, index) => health[index]?.problem);
     const problems = [
+      ...(nodes.unread ? [nodes.unread] : []),
       ...health.flatMap(({ name, problem }) => (problem ? `${name} is ${problem}` : [])),
       ...pools.flatMap(({ name, running, replicas }) =>
         running < replicas ? `pool ${name} has ${running} of ${replicas} members running` : [],

@@ -1,0 +1,24 @@
+import { Context } from '@temporalio/activity';
+import type { Desired } from '../../contract/schemas/requests.js';
+import { candidateSpecs, marketOf } from '../../contract/spec.js';
+import { LONGEST_EVERY_MS, type Watch } from '../../model/cluster.js';
+import { healSettingsOf } from '../../planning/disruptions.js';
+import type { ClusterSession } from '../engine.js';
+import { currentWorkflow } from '../runtime/waiting.js';
+import { addToClusterRecord } from './cluster.js';
+
+/** Adds the calling workflow and its machines to the cluster's record. An apply also turns the watch on or off. */
+export function enrolBatch(session: ClusterSession, request: Desired, requestedAt: number): Promise<void> {
+  const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
+  const watch = Context.current().info.workflowType === 'applyCluster' ? watchFor(request) : undefined;
+  return addToClusterRecord(session, { cluster: session.cluster, machines, watch, operation: currentWorkflow(), requestedAt });
+}
+
+function watchFor({ cluster, machines = [], pools = [] }: Desired): Watch | false {
+  if (cluster.watch === false) return false;
+  const entries = [...machines, ...pools];
+  return {
+    everyMs: Math.min(LONGEST_EVERY_MS, ...entries.map(({ heal }) => (heal ? healSettingsOf(heal).everyMs : Infinity))),
+    hasSpot: entries.some((entry) => candidateSpecs(entry).some((spec) => marketOf(spec) === 'Spot')),
+  };
+}

@@ -26,9 +26,17 @@ import { waitUntilRunning } from './ec2/readiness.js';
 import { claimAndSearch, findDeletableByTags, findMachineByTags } from './ec2/tag-search.js';
 import { beginTerminations } from './ec2/terminate.js';
 import type { Engine } from './engine.js';
-import { areHooksServed, forgetHooks, noteAfterDelete, rememberedHooks, rememberHooks, watchHook } from './guard/hooks.js';
+import {
+  areHooksServed,
+  forgetHooks,
+  noteAfterDelete,
+  rememberedHooks,
+  rememberHooks,
+  watchHook,
+} from './guard/hooks.js';
 import { findInterrupted, findLive, findUnrestored, noteKept } from './guard/kept.js';
 import { awaitPreflight } from './guard/preflight.js';
+import { waitForHealth } from './health/await-healthy.js';
 import { mintKubeconfig } from './keys/kubeconfig.js';
 import { removeKeys } from './keys/remove.js';
 import { installAddons } from './kubernetes/addons.js';
@@ -39,12 +47,9 @@ import { planChanges } from './plans/plan.js';
 import { planReplacement } from './plans/replacement.js';
 import { advancePool, backOffHealing } from './pools/advance.js';
 import { removeExpiredCopies } from './pools/copies.js';
+import { claimPool, releasePool, underLease } from './pools/held-pool.js';
 import { findMember, noteMemberDeletes, passOverProtected } from './pools/members.js';
 import { awaitPoolNews } from './pools/news.js';
-import { keepRequest } from './updates/keep-request.js';
-import { keepWatch } from './watch/keep-watch.js';
-import { noteDisruption, noteNodes, setPaused } from './watch/requests.js';
-import { claimPool, releasePool, underLease } from './pools/held-pool.js';
 import { forgetPool } from './pools/release.js';
 import { closePool, describeMembers, endPool, removeMembers, shrinkPools, syncMembers } from './pools/remove.js';
 import { defineOrResumePool } from './pools/resume.js';
@@ -65,11 +70,13 @@ import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
-import { waitForHealth } from './health/await-healthy.js';
 import { inspectControlPlane } from './surveys/control-plane.js';
 import { findBootedData } from './surveys/find-machine.js';
 import { describeMachines } from './surveys/listing.js';
+import { keepRequest } from './updates/keep-request.js';
 import { prepareUpdate, updateInstance } from './updates/machine.js';
+import { keepWatch } from './watch/keep-watch.js';
+import { noteDisruption, noteNodes, setPaused } from './watch/requests.js';
 
 /** Histories record these names. `compat/` keeps the former name of any that the migration looks for. */
 const activities = {

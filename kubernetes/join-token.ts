@@ -3,7 +3,7 @@ import { unpack } from '../bootstrap/contents.js';
 import { milliseconds } from '../contract/core/duration.js';
 import type { BootstrapFormat } from '../contract/schemas/requests.js';
 import type { HookLaunch } from '../contract/schemas/results.js';
-import { type Adapter, NotYet, persist } from './adapter.js';
+import { type Adapter, persist } from './adapter.js';
 import { SYSTEM, unlessPresent } from './api.js';
 
 const TOKEN = /token\w*["'\s:=,]{1,8}([a-z0-9]{6}\.[a-z0-9]{16})\b/gi;
@@ -31,7 +31,7 @@ export async function readJoinData(format: BootstrapFormat, data: Buffer): Promi
   };
 }
 
-/** Makes a join token, and waits until a join can use it. The cluster deletes the token when it expires. */
+/** The cluster signs its discovery data with the token while the instance boots, and deletes the token when it expires. */
 export async function makeJoinToken(adapter: Adapter, { name, within }: HookLaunch): Promise<string> {
   const { core } = adapter.api;
   const [id, secret] = [randomWord(6), randomWord(16)];
@@ -49,11 +49,6 @@ export async function makeJoinToken(adapter: Adapter, { name, within }: HookLaun
     },
   };
   await persist(adapter, () => core.createNamespacedSecret({ namespace: SYSTEM, body }).catch(unlessPresent));
-  await persist(adapter, async () => {
-    const { data } = await core.readNamespacedConfigMap({ name: 'cluster-info', namespace: 'kube-public' });
-    if (!data?.[`jws-kubeconfig-${id}`])
-      throw new NotYet(`${name}: cluster-info is not yet signed with the new join token`);
-  });
   return `${id}.${secret}`;
 }
 

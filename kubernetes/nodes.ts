@@ -1,6 +1,6 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
-import type { HookMachine, Machine } from '../contract/schemas/results.js';
 import { hasEnded } from '../contract/core/ec2.js';
+import type { HookMachine, Machine } from '../contract/schemas/results.js';
 
 // Matches Nodes to machines. Names and addresses are reused, so neither alone proves a match.
 

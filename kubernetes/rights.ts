@@ -22,7 +22,6 @@ export const IN_ANY_CLUSTER = [
 
 export const WITH_KUBEADM = [
   ...rights(['update'], 'configmaps', { namespace: SYSTEM, name: 'kubeadm-config' }),
-  ...rights(['get'], 'configmaps', { namespace: 'kube-public', name: 'cluster-info' }),
   ...rights(['create'], 'secrets', { namespace: SYSTEM }),
   ...rights(['delete'], 'secrets', UPLOAD),
   ...rights(['create'], 'pods', { namespace: SYSTEM }),

@@ -120,7 +120,9 @@ function whyMasterWaits(master: WatchedMachine, situation: Situation, byHand: st
 function whyNodeWaits({ maxUnhealthy }: HealSettings, { machines, busy }: Situation): string | undefined {
   const nodes = machines.filter(({ role, heal }) => role === 'node' && heal);
   const most = atLeastOneOf(maxUnhealthy, nodes.length);
-  const unhealthy = nodes.filter(({ disruptions }) => disruptions.some((one) => isFailure(one) && one.source !== 'gone'));
+  const unhealthy = nodes.filter(({ disruptions }) =>
+    disruptions.some((one) => isFailure(one) && one.source !== 'gone'),
+  );
   if (unhealthy.length > most)
     return 'More nodes are unhealthy than heal.maxUnhealthy allows, so none is replaced. Find what they share.';
   return nodes.filter((node) => busy.has(node)).length >= Math.max(1, most) ? 'It waits for its turn.' : undefined;
@@ -128,7 +130,7 @@ function whyNodeWaits({ maxUnhealthy }: HealSettings, { machines, busy }: Situat
 
 /** The counts to keep: those of machines that are still in trouble, or were healed lately. */
 export function repairsInARow(repairs: Repairs, machines: WatchedMachine[], now: number): Repairs {
-  const counts = Object.entries(repairs).filter(([name, { at }]) => {
+  const counts = Object.entries(repairs).filter(([name, { at = 0 } = {}]) => {
     const machine = machines.find((one) => one.name === name);
     return machine && (machine.disruptions.length > 0 || now - at < IN_A_ROW_MS);
   });

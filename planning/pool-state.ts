@@ -7,7 +7,6 @@ import { storedData } from '../model/resources.js';
 import { incarnationOf } from '../model/tags.js';
 import { isUnseenInState } from './disruptions.js';
 import { typeDrift } from './drift.js';
-import { judgeHealth, mayBeWorking } from './health.js';
 import { type Clock, type InstanceState, instanceState } from './machine-state.js';
 import { addMembers, noteReclaim, refuse } from './pool-launches.js';
 

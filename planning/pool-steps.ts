@@ -1,13 +1,11 @@
 import { groupBy } from '../contract/core/lists.js';
-import { atLeastOneOf, countOf, deletesFirst } from '../contract/core/pools.js';
+import { countOf, deletesFirst } from '../contract/core/pools.js';
 import type { RemovalReason } from '../contract/core/workflows.js';
 import type { Failure } from '../model/messages.js';
 import {
   type LaunchBackoff,
   type LaunchOption,
   markMembers,
-  type MemberEntry,
-  memberIds,
   membersAt,
   optionKey,
   type PoolGoal,

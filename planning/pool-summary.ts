@@ -1,7 +1,7 @@
 import { groupBy, someOf } from '../contract/core/lists.js';
 import type { PoolSummary } from '../contract/schemas/results.js';
-import type { PoolState } from './pool-state.js';
 import { isTooUnhealthy } from './pool-members.js';
+import type { PoolState } from './pool-state.js';
 
 export function summaryOf(name: string, { ledger, members }: PoolState, now: number): PoolSummary {
   const { settings, backoff, losses } = ledger;

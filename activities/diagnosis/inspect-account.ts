@@ -1,6 +1,7 @@
 import { GetCallerIdentityCommand } from '@aws-sdk/client-sts';
 import pLimit from 'p-limit';
 import { storeFor } from '../../contract/bootstrap.js';
+import { someOf } from '../../contract/core/lists.js';
 import { SEARCH_ATTRIBUTES } from '../../contract/core/workflows.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { MachineEntry, MachineRequest } from '../../contract/schemas/requests.js';
@@ -15,11 +16,10 @@ import { planAdoption } from '../ec2/adoption.js';
 import { instancesOfCluster } from '../ec2/instances.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { findUnusableData } from '../health/stored-data.js';
-import { surveyCluster } from '../surveys/survey.js';
-import { someOf } from '../../contract/core/lists.js';
 import { withDefaults } from '../requests/accept.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
+import { surveyCluster } from '../surveys/survey.js';
 import { Checklist, type CheckResult, failed, ifDenied, type Inspection, ok, skipped, warning } from './checklist.js';
 import { checkKeyPair, checkLaunch, checkProfile } from './launch-checks.js';
 import { checkBalancers, checkGroup, checkSubnets } from './network-checks.js';
@@ -90,7 +90,14 @@ function checkSealKey({ keys }: Engine, keyId: string | undefined): CheckResult 
 async function checkStoredData(session: ClusterSession): Promise<CheckResult> {
   const survey = await surveyCluster(session, { toleratesAwsErrors: true });
   const unusable = await findUnusableData(session.engine, survey);
-  if (unusable[0]) return failed(`${someOf(unusable.map(({ cause }) => cause), 5, ' ')} ${unusable[0].nextStep}`);
+  if (unusable[0])
+    return failed(
+      `${someOf(
+        unusable.map(({ cause }) => cause),
+        5,
+        ' ',
+      )} ${unusable[0].nextStep}`,
+    );
   return ok(survey.pools.length > 0 ? 'the worker can open the data that the pools launch from' : undefined);
 }
 

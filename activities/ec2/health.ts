@@ -1,8 +1,4 @@
-import {
-  DescribeInstanceStatusCommand,
-  type InstanceStatus,
-  paginateDescribeInstanceStatus,
-} from '@aws-sdk/client-ec2';
+import { DescribeInstanceStatusCommand, type InstanceStatus } from '@aws-sdk/client-ec2';
 import { DescribeInstanceHealthCommand } from '@aws-sdk/client-elastic-load-balancing';
 import { DescribeTargetHealthCommand } from '@aws-sdk/client-elastic-load-balancing-v2';
 import { inGroupsOf } from '../../contract/core/lists.js';
@@ -68,7 +64,12 @@ export async function statusChecksOf(aws: Aws, ids: string[]): Promise<Map<strin
   return checks;
 }
 
-export function checksIn({ SystemStatus, InstanceStatus, AttachedEbsStatus, Events = [] }: InstanceStatus): StatusChecks {
+export function checksIn({
+  SystemStatus,
+  InstanceStatus,
+  AttachedEbsStatus,
+  Events = [],
+}: InstanceStatus): StatusChecks {
   return {
     statusChecks: { system: SystemStatus?.Status, instance: InstanceStatus?.Status, ebs: AttachedEbsStatus?.Status },
     // Past events stay listed, and only their description says so.

@@ -1,6 +1,5 @@
 import { uniqueBy } from '../../contract/core/lists.js';
 import type { HookMachine } from '../../contract/schemas/results.js';
-import { readRecord, recordOf } from '../records/store.js';
 import type { Amendment } from '../../model/cluster.js';
 import { isEnding } from '../../model/instance.js';
 import type { ClusterRef } from '../../model/ledger.js';
@@ -8,6 +7,7 @@ import type { Kept } from '../../model/removal.js';
 import { describeInstance } from '../ec2/instances.js';
 import { type Engine, openCluster } from '../engine.js';
 import { amendCluster, readCluster } from '../records/cluster.js';
+import { readRecord, recordOf } from '../records/store.js';
 import { readPromptly } from '../runtime/waiting.js';
 import { machinesIn } from '../surveys/listing.js';
 import { scopeOf, surveyCluster } from '../surveys/survey.js';
@@ -25,9 +25,13 @@ export function findLive(engine: Engine, ref: ClusterRef, ids: string[]): Promis
 /** Those of the machines' instances that have a deadline. It reads only their records. */
 export async function findInterrupted(engine: Engine, ref: ClusterRef, machines: HookMachine[]): Promise<string[]> {
   const { aws } = await openCluster(engine, ref);
-  const addresses = machines.map(({ name, pool }) => recordOf(pool ? 'pool' : 'machine', aws, ref.cluster.name, pool ?? name));
+  const addresses = machines.map(({ name, pool }) =>
+    recordOf(pool ? 'pool' : 'machine', aws, ref.cluster.name, pool ?? name),
+  );
   const records = await Promise.all(uniqueBy(addresses, ({ id }) => id).map((address) => readRecord(engine, address)));
-  return records.flatMap(({ disruptions = [] }) => disruptions.flatMap(({ instanceId, deadline }) => (deadline ? instanceId : [])));
+  return records.flatMap(({ disruptions = [] }) =>
+    disruptions.flatMap(({ instanceId, deadline }) => (deadline ? instanceId : [])),
+  );
 }
 
 export async function noteKept(engine: Engine, ref: ClusterRef, kept: Amendment['kept']): Promise<void> {

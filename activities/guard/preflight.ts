@@ -1,6 +1,5 @@
 import { hasEnded } from '../../contract/core/ec2.js';
 import { groupBy } from '../../contract/core/lists.js';
-import type { RemovalReason } from '../../contract/core/workflows.js';
 import type { HookMachine, Machine } from '../../contract/schemas/results.js';
 import { asRemembered } from '../../model/cluster.js';
 import { generationOf, isOvertaken } from '../../model/compare-and-set.js';

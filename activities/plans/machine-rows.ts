@@ -5,11 +5,9 @@ import { generationOf } from '../../model/compare-and-set.js';
 import { fieldChanges, type Fields } from '../../model/fields.js';
 import type { PlanRow } from '../../model/inventory.js';
 import { instanceOf, otherDataMessage } from '../../model/ledger.js';
+import type { RecordInput } from '../../model/record.js';
 import type { AcceptedCreate, KeptRequest } from '../../model/requests.js';
 import { registrationsFor, resourceIds } from '../../model/resources.js';
-import { startOf } from '../../model/tags.js';
-import { standingChanges } from '../../planning/standing.js';
-import type { RecordInput } from '../../model/record.js';
 import { madeAtOf, overdueChange } from '../../planning/age.js';
 import {
   changeOf,
@@ -20,6 +18,7 @@ import {
   repairsIn,
 } from '../../planning/changes.js';
 import { describeMismatches } from '../../planning/launch-form.js';
+import { standingChanges } from '../../planning/standing.js';
 import { moveOf, zonesOfMasters } from '../admission/placement.js';
 import { isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
@@ -71,8 +70,7 @@ export async function machineRows(
           : await (request.adopts ? planAdopted(aws, request) : planNew(aws, request, zones.get(name)));
 
       const madeWith = addsMachines && change.action !== 'replace' && current?.incarnation.bootstrapDigest;
-      if (madeWith && (await hasOtherData(engine, request, madeWith)))
-        warnings.push(otherDataMessage(name));
+      if (madeWith && (await hasOtherData(engine, request, madeWith))) warnings.push(otherDataMessage(name));
       if (change.action === 'create' && role === 'node' && ledger.deleted.includes(name))
         warnings.push(`machine ${name} was deleted on purpose, and this would make it again`);
       if (change.deletesFirst)
@@ -123,7 +121,11 @@ async function currentOf(
 }
 
 /** For a machine that heals, or is to: what differs from the request that its record keeps. */
-async function standingOf(engine: Engine, { heal, source }: AcceptedCreate, { record, current }: SurveyedMachine): Promise<FieldChange[]> {
+async function standingOf(
+  engine: Engine,
+  { heal, source }: AcceptedCreate,
+  { record, current }: SurveyedMachine,
+): Promise<FieldChange[]> {
   const input = heal && current?.heal && record.run && ((await recordedInput(engine, record.run)) as RecordInput);
   const kept = input ? (input.request as KeptRequest | undefined) : undefined;
   if (!kept || !record.run) return heal || current?.heal ? [{ path: 'heal', from: !heal, to: Boolean(heal) }] : [];

@@ -4,9 +4,6 @@ import { firstThatFit, someOf } from '../../contract/core/lists.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Plan } from '../../contract/schemas/results.js';
 import { pauseMessage } from '../../model/cluster.js';
-import { applySightings, sightInEc2 } from '../health/sightings.js';
-import { runningApplies } from '../records/cluster.js';
-import { machinesIn } from '../surveys/listing.js';
 import { failure } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
 import { launchingIn, type Step } from '../../model/inventory.js';
@@ -22,10 +19,12 @@ import type { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
 import { withUnencryptedDisks } from '../ec2/disks.js';
 import type { ClusterSession, Engine } from '../engine.js';
-import { describeWorkflow } from '../runtime/executions.js';
+import { applySightings, sightInEc2 } from '../health/sightings.js';
+import { runningApplies } from '../records/cluster.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
 import { unhealthyMasters } from '../surveys/control-plane.js';
+import { machinesIn } from '../surveys/listing.js';
 import { type Survey, surveyCluster } from '../surveys/survey.js';
 import { reviewKubernetes } from './kubernetes.js';
 import { machineRows, unnamedMachineRows } from './machine-rows.js';
@@ -115,12 +114,15 @@ async function disruptionsIn(session: ClusterSession, survey: Survey): Promise<s
   if (!survey.hasInstances) return [];
   const events = await sightInEc2(session, 'event');
   if (!events.unread) applySightings(survey, [events]);
-  const disrupted = machinesIn(survey).flatMap(({ name, disruptions = [] }) => disruptions.map(({ reason }) => `${name} is ${reason}`));
+  const disrupted = machinesIn(survey).flatMap(({ name, disruptions = [] }) =>
+    disruptions.map(({ reason }) => `${name} is ${reason}`),
+  );
   return [events.unread ?? [], someOf(disrupted, 20) || []].flat();
 }
 
 function watchWarnings({ cluster }: Desired, { ledger }: Survey): string[] {
-  if (cluster.watch === false) return ['cluster.watch is false, so nothing heals, and nothing is reported as needing attention'];
+  if (cluster.watch === false)
+    return ['cluster.watch is false, so nothing heals, and nothing is reported as needing attention'];
   return ledger.watch === false ? ['the watch is off, and this turns it on'] : [];
 }
 

@@ -1,13 +1,13 @@
 import { deletesFirst, paceOf, replicasFor } from '../../contract/core/pools.js';
 import type { Desired } from '../../contract/schemas/requests.js';
+import type { FieldChange } from '../../contract/schemas/results.js';
 import type { PlanRow } from '../../model/inventory.js';
 import { asNode, type PoolRequest } from '../../model/pool.js';
+import type { RecordInput } from '../../model/record.js';
 import { changeOf, destroyedWith, planPool, repairsIn } from '../../planning/changes.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { excessOf } from '../../planning/pool-members.js';
 import { standingChanges } from '../../planning/standing.js';
-import type { FieldChange } from '../../contract/schemas/results.js';
-import type { RecordInput } from '../../model/record.js';
 import { ignoring } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
@@ -113,7 +113,11 @@ async function planExisting(
   };
 }
 
-async function standingOf({ engine }: ClusterSession, wanted: PoolRequest, { record }: SurveyedPool): Promise<FieldChange[]> {
+async function standingOf(
+  { engine }: ClusterSession,
+  wanted: PoolRequest,
+  { record }: SurveyedPool,
+): Promise<FieldChange[]> {
   const input = record.ledger.settings && record.run && ((await recordedInput(engine, record.run)) as RecordInput);
   const healing = ({ heal = {}, ...request }: PoolRequest): PoolRequest => ({ ...request, heal });
   return input?.request ? standingChanges(healing(input.request as PoolRequest), healing(wanted)) : [];

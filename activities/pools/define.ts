@@ -1,5 +1,4 @@
 import { withTextSealed } from '../../compat/0.2.0/stored.js';
-import { milliseconds } from '../../contract/core/duration.js';
 import { RequestError } from '../../contract/core/failures.js';
 import { isStandstill, paceOf } from '../../contract/core/pools.js';
 import type { Bootstrap, Desired, Pace } from '../../contract/schemas/requests.js';
@@ -17,13 +16,14 @@ import {
   type PoolRequest,
   type PoolSettings,
 } from '../../model/pool.js';
-import type { RecordInput } from '../../model/record.js';
 import type { RequestSource } from '../../model/requests.js';
 import { planPool, repairsIn } from '../../planning/changes.js';
 import { digestOf } from '../../planning/digest.js';
+import { healSettingsOf } from '../../planning/disruptions.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { joinRefusals } from '../../planning/joins.js';
 import { clearRefusals } from '../../planning/pool-launches.js';
+import { isLate } from '../../planning/pool-members.js';
 import { isOutdated, type PoolState } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
 import { renewedRevision } from '../../planning/revisions.js';
@@ -32,9 +32,6 @@ import type { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { openPayload, previewPayload } from '../bootstrap/payload.js';
 import { recordSightings, sightInEc2, sightNodes } from '../health/sightings.js';
-import { surveyCluster } from '../surveys/survey.js';
-import { isLate } from '../../planning/pool-members.js';
-import { healSettingsOf } from '../../planning/disruptions.js';
 import { resolveImage } from '../images/lookup.js';
 import { pinImage, withFreshLookups } from '../images/pools.js';
 import { comparePool, type WantedPool } from '../plans/compare-pool.js';
@@ -43,6 +40,7 @@ import { withDefaults } from '../requests/accept.js';
 import { blamingEntry } from '../runtime/failures.js';
 import { poolAt, recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
+import { surveyCluster } from '../surveys/survey.js';
 import { HeldPool } from './held-pool.js';
 import { settleLaunches } from './launch.js';
 import { markSuccessorsPassed, updateMembers, withdraw } from './successors.js';
@@ -59,7 +57,11 @@ export async function definePool(pool: HeldPool, goal: PoolGoal, change: PoolCha
 
   const state = await pool.syncWithEc2();
   const late = state.members.filter((one) => isLate(one, state, pool.settings, Date.now()));
-  markMembers(pool.ledger, late.map(({ id }) => id), { stage: 'withdrawn' });
+  markMembers(
+    pool.ledger,
+    late.map(({ id }) => id),
+    { stage: 'withdrawn' },
+  );
   await pool.save();
   return summaryOf(pool.ref.name, state, Date.now());
 }
@@ -80,7 +82,11 @@ async function keepSpec(pool: HeldPool, goal: PoolGoal, change: PoolChange): Pro
 async function noteHealth({ session, ref }: HeldPool): Promise<void> {
   const survey = await surveyCluster(session);
   const sightings = await Promise.all([sightInEc2(session, 'status'), sightNodes(session, survey)]);
-  await recordSightings(session, { machines: [], pools: survey.pools.filter(({ name }) => name === ref.name) }, sightings);
+  await recordSightings(
+    session,
+    { machines: [], pools: survey.pools.filter(({ name }) => name === ref.name) },
+    sightings,
+  );
 }
 
 async function redefine(pool: HeldPool, source: RequestSource, change: PoolChange, goal: PoolGoal): Promise<void> {

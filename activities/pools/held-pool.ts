@@ -94,7 +94,8 @@ export class HeldPool {
   /** Brings the ledger into line with what EC2 shows, and saves it. */
   async syncWithEc2(): Promise<PoolState> {
     const { engine, aws, ref, lease, ledger } = this;
-    const disruptions = async (): Promise<Disruption[] | undefined> => (await readRecord(engine, leasedRecord(ref, lease))).disruptions;
+    const disruptions = async (): Promise<Disruption[] | undefined> =>
+      (await readRecord(engine, leasedRecord(ref, lease))).disruptions;
     const state = await readPoolState(engine, aws, ref, { ledger, disruptions });
     this.ledger = state.ledger;
     await this.save();

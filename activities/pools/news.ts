@@ -1,5 +1,5 @@
 import type { MachineRef } from '../../model/ledger.js';
-import { type PoolGoal, type PoolNews, type PoolTask } from '../../model/pool.js';
+import type { PoolGoal, PoolNews, PoolTask } from '../../model/pool.js';
 import type { AcceptedHooks } from '../../model/requests.js';
 import { dueAt } from '../../planning/disruptions.js';
 import { type Engine, openCluster } from '../engine.js';

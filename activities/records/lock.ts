@@ -139,7 +139,7 @@ export async function releaseLock(engine: Engine, ref: MachineRef, lease: Lease)
  * Returns whether a claimant has ended without leaving the queue, once it can no longer be calling AWS.
  * A claimant on a task queue that nobody serves would never end, so this terminates it.
  */
-async function reapIfAbandoned(engine: Engine, claimant: Claimant): Promise<boolean> {
+export async function reapIfAbandoned(engine: Engine, claimant: Claimant): Promise<boolean> {
   const { activityId } = claimant;
   const description = await describeClaimant(engine, claimant);
   const status = description?.status.name;

@@ -25,6 +25,7 @@ import { clockOf } from '../runtime/waiting.js';
 
 export interface SurveyedMachine extends SeenMachine, MachineState, Omit<Claims, 'own'> {
   name: string;
+  record: StoredRecord<'machine'>;
   /** The resources of every incarnation that the record or a tag still shows, retired ones included. */
   resources: Resource[];
 }

@@ -47,7 +47,10 @@ export async function prepareUpdate(
       `Machine ${name} has changed since it was planned, and now differs in ${pathsOf(change.fields)}. Plan again.`,
     );
   }
-  const generation = newGeneration(digestOf([incarnation.id, fieldChanges({}, fields), ...(heal ? [heal] : [])]), currentWorkflow().runId);
+  const generation = newGeneration(
+    digestOf([incarnation.id, fieldChanges({}, fields), ...(heal ? [heal] : [])]),
+    currentWorkflow().runId,
+  );
   refuseIfOvertaken(
     `Machine ${name}`,
     step,

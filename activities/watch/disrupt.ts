@@ -1,6 +1,6 @@
+import { hasEnded } from '../../contract/core/ec2.js';
 import { MACHINES_IN_A_HOOK } from '../../contract/core/limits.js';
 import { inGroupsOf, namesOf } from '../../contract/core/lists.js';
-import { hasEnded } from '../../contract/core/ec2.js';
 import type { HookMachine } from '../../contract/schemas/results.js';
 import type { Disruption } from '../../model/disruptions.js';
 import { isEnding } from '../../model/instance.js';
@@ -44,7 +44,13 @@ export async function disrupt(session: ClusterSession, disruptions: Disruption[]
     const { reason } = noted.get(machines[0]?.instanceId ?? '') ?? {};
     const key = machines.map(({ instanceId, deadline }) => [instanceId, deadline]);
     const input = { names, reason, machines, rollout };
-    await startOnce(session, { type: 'drainInterrupted', verb: 'drain', key, words: `Drain ${namesOf(machines, 2)}`, input });
+    await startOnce(session, {
+      type: 'drainInterrupted',
+      verb: 'drain',
+      key,
+      words: `Drain ${namesOf(machines, 2)}`,
+      input,
+    });
   }
   return [...noted.keys()];
 }

@@ -69,9 +69,7 @@ export const machineEntrySchema = z.strictObject({
   fallbacks: z.array(fallback).max(MAX_FALLBACKS).optional(),
   adopt: z.boolean().optional(),
   heal: healSchema.optional().describe('Off, unless it is given. It acts once the cluster has had an apply'),
-  rolloutAfter: time
-    .optional()
-    .describe('Once this time has passed, a plan replaces the machine if it is older'),
+  rolloutAfter: time.optional().describe('Once this time has passed, a plan replaces the machine if it is older'),
   certificatesExpiryDays: z
     .int()
     .min(7)

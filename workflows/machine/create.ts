@@ -85,7 +85,11 @@ export function create(request: AcceptedCreate, terms: JoinTerms, progress: Prog
   );
 }
 
-async function markEstablished({ lock, request }: Creation, { incarnation }: Running, machine: Machine): Promise<Created> {
+async function markEstablished(
+  { lock, request }: Creation,
+  { incarnation }: Running,
+  machine: Machine,
+): Promise<Created> {
   await lock.keepForHealing(incarnation, request);
   Object.assign(incarnation, { stage: 'established', isRevocable: request.isRevocable });
   lock.readyAfterMs = Date.now() - startTime();

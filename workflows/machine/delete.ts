@@ -1,11 +1,11 @@
 import { CancellationScope } from '@temporalio/workflow';
+import { parseMemberName } from '../../contract/core/pools.js';
 import type { Phase } from '../../contract/core/workflows.js';
 import type { DeleteMachineRequest } from '../../contract/schemas/requests.js';
 import type { CleanupReport } from '../../contract/schemas/results.js';
 import { generationOf, type Planned, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { cleanupIncomplete } from '../../model/failure.js';
 import type { Deletable, TaggedMachine } from '../../model/inventory.js';
-import { parseMemberName } from '../../contract/core/pools.js';
 import { type ClusterRef, incarnationsIn, instanceOf, isOnRecord, isRetired, type Ledger } from '../../model/ledger.js';
 import type { Removal } from '../../model/removal.js';
 import { condenseChunks, latestOutcomes, leftBehind, leftBehindEntry } from '../../model/reports.js';

@@ -1,6 +1,6 @@
+import { parseMemberName } from '../../contract/core/pools.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
-import { parseMemberName } from '../../contract/core/pools.js';
 import { failure } from '../../model/failure.js';
 import type { PoolChange, PoolGoal } from '../../model/pool.js';
 import type { AcceptedRequest } from '../../model/requests.js';

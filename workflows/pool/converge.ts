@@ -3,7 +3,7 @@ import type { HookTerms, PoolChange, PoolGoal, PoolRef, PoolTask } from '../../m
 import type { Lease } from '../../model/record.js';
 import type { AcceptedRollout } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
-import { advancePool, backOffHealing, claimPool, definePool, } from '../support/activities.js';
+import { advancePool, backOffHealing, claimPool, definePool } from '../support/activities.js';
 import { failureIn, throwIfCancelled, throwIfHistoryIsFull } from '../support/failures.js';
 import { withPoolLock } from '../support/locks.js';
 import { ProgressTracker } from '../support/progress.js';

@@ -15,10 +15,10 @@ import {
   admitSuccessors,
   areHooksServed,
   awaitPoolNews,
-  passOverProtected,
   findOutdated,
   noteChecked,
   noteUnfinishedRoll,
+  passOverProtected,
   removeMembers,
   withdrawSuccessors,
 } from '../support/activities.js';
@@ -56,7 +56,9 @@ export async function runStep(pass: PoolPass, task: PoolTask): Promise<Partial<H
       return { reported: ids };
     }
     if (next === 'prepare') {
-      const prepare = async (): Promise<HookTerms['prepared']> => ({ hookResult: await runHook('beforeLaunch', ref, rollout, call) });
+      const prepare = async (): Promise<HookTerms['prepared']> => ({
+        hookResult: await runHook('beforeLaunch', ref, rollout, call),
+      });
       return { prepared: await unlessNews(pass, task, prepare) };
     }
     if (next === 'check') await unlessNews(pass, task, () => gateNewMembers(pass, ids));

@@ -1,4 +1,3 @@
-import { sleep } from '@temporalio/workflow';
 import { formatDuration } from '../../contract/core/duration.js';
 import { escapeMarkdown } from '../../contract/core/workflows.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';

@@ -44,11 +44,6 @@ rules:
     resources: [clusterroles]
     resourceNames: ['system:kubelet-api-admin']
     verbs: [bind]
-  # kubeadm: sees that cluster-info in kube-public is signed with a new token.
-  - apiGroups: ['']
-    resources: [configmaps]
-    resourceNames: [cluster-info]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

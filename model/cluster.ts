@@ -124,8 +124,9 @@ export function isFenced({ deletes, deletedAt }: ClusterLedger, requestedAt: num
 }
 
 /** Releases up to 0.3.0 noted no apply, but only an apply makes a pool. */
-export function isWatched({ watch, pools, deletes }: ClusterLedger): boolean {
-  return deletes.length === 0 && Boolean(watch ?? pools.length);
+export function isWatched({ watch, machines, pools, deletes }: ClusterLedger): boolean {
+  if (deletes.length > 0 || watch === false) return false;
+  return pools.length > 0 || (watch !== undefined && Object.keys(machines).length > 0);
 }
 
 /** Why a request or healing must stop here, if the cluster has been paused since `heedsPauseFrom`. */

@@ -8,7 +8,7 @@ import { readCluster } from '../records/cluster.js';
 import { readRecord, recordOf } from '../records/store.js';
 import { pause, tickMs } from '../runtime/waiting.js';
 
-interface Waiting extends Pick<PoolTask, 'next' | 'ids' | 'plannedAt'> {
+export interface Waiting extends Pick<PoolTask, 'next' | 'ids' | 'plannedAt'> {
   goal: PoolGoal;
   hooks?: AcceptedHooks;
 }

@@ -26,11 +26,16 @@ spec:
       serviceAccountName: cloud-controller
       tolerations: [{ operator: Exists }]
       # The hosts have their network plugin already. This makes the add-on look like one.
-      volumes: [{ name: cni, hostPath: { path: /etc/cni/net.d } }]
+      volumes:
+        - { name: cni, hostPath: { path: /etc/cni/net.d } }
+        - { name: shell, hostPath: { path: /usr/bin/dash } }
       initContainers:
         - name: initialize
           image: registry.k8s.io/kube-proxy:v1.33.4
-          command: [kubectl, taint, node, $(NODE), node.cloudprovider.kubernetes.io/uninitialized-]
+          # An API server that has just started refuses calls, and the kubelet would wait ten seconds to try again.
+          command:
+            [/sh, -c, 'until kubectl taint node $(NODE) node.cloudprovider.kubernetes.io/uninitialized-; do :; done']
+          volumeMounts: [{ name: shell, mountPath: /sh }]
           env:
             - { name: NODE, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
             - { name: KUBERNETES_SERVICE_HOST, value: 10.0.255.254 }

@@ -65,9 +65,7 @@ test('the preflight asks for the rights that the example grants, except to delet
       ),
     );
   });
-  // The ClusterRole grants cluster-info in every namespace.
-  const inWords = (rights) =>
-    rights.map((right) => `${right.group ?? ''} ${describeRight(right).replace(' in kube-public', '')}`).sort();
+  const inWords = (rights) => rights.map((right) => `${right.group ?? ''} ${describeRight(right)}`).sort();
   const asked = [...IN_ANY_CLUSTER, ...WITH_KUBEADM, ...WITH_STACKED_ETCD];
   expect(inWords([...asked, { verb: 'delete', resource: 'pods' }])).toEqual(inWords(granted));
 });

@@ -157,7 +157,7 @@ async function openCluster(shape: Shape) {
 
   return {
     ...{ rig, folder, admin, kubeconfig, hosts, balancer, edit, kubectl, list, start, etcdMembers, deployWorkload },
-    leadsEtcd,
+    ...{ leadsEtcd, millwright },
     run: (words: string) => start(words).ended,
     instanceIds: () => hosts.live().map(({ instanceId }) => instanceId),
     casualties: async () => (await Promise.all(casualties.splice(0))).flat(),

@@ -69,7 +69,7 @@ beforeAll(async () => {
       `$&  annotations: { millwright/heal: '${HEAL}' }\n`,
     ),
   );
-  await expectToSucceed('apply --yes');
+  await cluster.millwright('apply', '--yes');
   await cluster.signIn();
   await cluster.deployWorkload();
   // With both of its pods on a hung node, this budget would hold a drain until Kubernetes gave the pods up.

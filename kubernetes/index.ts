@@ -24,8 +24,9 @@ export interface KubernetesOptions {
 }
 
 /**
- * Checks that the kubeconfig is this cluster's and may do the work, and then serves all five hooks from this process
- * and reports on the Nodes' health. The task queue follows from the cluster, so an adapter that is started again carries on with any roll under way.
+ * Checks that the kubeconfig is this cluster's and may do the work, and then serves all five hooks from this process,
+ * and reports on the Nodes' health. The task queue follows from the cluster, so an adapter that is started again carries on
+ * with any roll under way.
  */
 export async function serveKubernetesHooks(
   millwright: MillwrightClient,
@@ -40,7 +41,16 @@ export async function serveKubernetesHooks(
 
   const account = assumedAccount(cluster) ?? millwright.taskQueue;
   const taskQueue = `millwright-kubernetes/${account}/${cluster.region}/${cluster.name}`;
-  const server = millwright.serveHooks({ taskQueue, timeout, onError, ...hookSetFor({ api, machines, log }, keys) });
+  let lapsedAt = -Infinity;
+  const server = millwright.serveHooks({
+    taskQueue,
+    timeout,
+    onError(error) {
+      lapsedAt = Date.now();
+      onError?.(error);
+    },
+    ...hookSetFor({ api, machines, log }, keys),
+  });
 
   // Closing the client closes this very object, so it is changed and not wrapped.
   const closed = new AbortController();
@@ -54,6 +64,7 @@ export async function serveKubernetesHooks(
     api,
     log,
     signal,
+    lapsedAt: () => lapsedAt,
     machines: () => listMachines(millwright, cluster, signal),
     send: (report) => millwright.reportNodes({ cluster, taskQueue, ...report }, { signal }),
   });

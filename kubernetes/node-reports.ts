@@ -16,11 +16,13 @@ const FIRST_REPORT_MS = 30_000;
 
 export interface Reporter extends Access {
   send: (report: NodeReport) => Promise<ResultOf<'reportNodes'>>;
+  /** When the hooks last could not be served. The engine drops a report while nobody serves its task queue. */
+  lapsedAt: () => number;
   signal: AbortSignal;
 }
 
 /** Returns after the first report, and goes on until the signal aborts. Reports go one at a time, so none overtakes another. */
-export async function keepReportingNodes({ api, machines, send, log, signal }: Reporter): Promise<void> {
+export async function keepReportingNodes({ api, machines, send, lapsedAt, log, signal }: Reporter): Promise<void> {
   let wanted: NodeCondition[] = (['False', 'Unknown'] as const).map((status) => ({ type: 'Ready', status }));
   let reported: { summary: string; at: number } | undefined;
   let isFailing = false;
@@ -38,8 +40,9 @@ export async function keepReportingNodes({ api, machines, send, log, signal }: R
 
   async function look(): Promise<void> {
     try {
-      const last = reported && Date.now() - reported.at < REPORT_EVERY_MS ? reported.summary : undefined;
-      if (last === undefined || last !== summaryOf(await readNodes(api))) await report();
+      const { summary, at = -Infinity } = reported ?? {};
+      const isStale = at <= Math.max(lapsedAt(), Date.now() - REPORT_EVERY_MS);
+      if (isStale || summary !== summaryOf(await readNodes(api))) await report();
       isFailing = false;
     } catch (error) {
       if (!isFailing && !signal.aborted) log(`The Nodes' health cannot be reported just now: ${describeError(error)}`);

@@ -45,7 +45,7 @@ describe('an adapter that is served', () => {
     const hookServer = { close: vi.fn(() => Promise.resolve()) };
     const millwright = {
       taskQueue: 'millwright',
-      serveHooks: ({ taskQueue }) => Object.assign(hookServer, { hooks: { taskQueue } }),
+      serveHooks: ({ taskQueue, onError }) => Object.assign(hookServer, { hooks: { taskQueue }, onError }),
       listMachines: () => Promise.resolve(workflows.push('list') && { machines }),
       reportNodes(request) {
         workflows.push(request);
@@ -97,6 +97,15 @@ describe('an adapter that is served', () => {
     const { serving, reports } = standIn({ nodes, wanted: [DEADLOCK] });
     await serving;
     expect(reports().at(-1).conditions).toEqual([{ instanceId: 'i-1', ...DEADLOCK }]);
+  });
+
+  test('reports again after it could not serve, since the engine may have dropped its report', async () => {
+    const { serving, reports, hookServer } = standIn();
+    await serving;
+    reports();
+    hookServer.onError(new Error('Temporal is restarting'));
+    await pass(60);
+    expect(reports()).toHaveLength(1);
   });
 
   test('serves though reports fail, says so once, and tries again', async () => {

@@ -2,7 +2,7 @@ import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { folderWith } from '../support/command.js';
+import { folderWith, startCommand } from '../support/command.js';
 import { until } from '../support/waiting.js';
 import { useTemplate } from './cluster.js';
 import { freeze, type Host } from './hosts.js';
@@ -25,7 +25,7 @@ async function expectToSucceed(command: string) {
 }
 
 async function attention() {
-  const { stdout } = await cluster.start('operations -o json', { withFiles: false }).ended;
+  const { stdout } = await startCommand('operations -o json', cluster.rig.settings).ended;
   return JSON.parse(stdout).attention.map(({ name, cause, nextStep }) => `${name}: ${cause} ${nextStep}`);
 }
 

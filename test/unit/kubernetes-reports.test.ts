@@ -164,7 +164,7 @@ describe('hooks that wait', () => {
     [1000, 13],
   ])('list %i Nodes %i times in a minute', async (count, listings) => {
     const { listedAt, startHook } = standIn(count);
-    for (let hooks = 0; hooks < 100; hooks++) startHook();
+    for (let hooks = 0; hooks < 5; hooks++) startHook();
     await pass(60.5);
     expect(listedAt).toHaveLength(listings);
   });

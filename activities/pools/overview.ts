@@ -1,10 +1,15 @@
 import pLimit from 'p-limit';
 import { RECORDS_IN_A_PAGE } from '../../contract/core/limits.js';
+import { memberIds } from '../../model/pool.js';
 import { recordWorkflow } from '../../model/record.js';
+import { poolState } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
+import { SharedResults } from '../aws/shared-results.js';
+import { instancesOfCluster } from '../ec2/instances.js';
 import type { Engine } from '../engine.js';
 import { readRecord } from '../records/store.js';
-import { readPoolState } from './held-pool.js';
+import { clockOf } from '../runtime/waiting.js';
+import { withMissing } from '../surveys/survey.js';
 
 export interface PoolSize {
   cluster: string;
@@ -25,18 +30,22 @@ export async function poolSizes(engine: Engine, taskQueue: string): Promise<Pool
   for await (const { workflowId, memo } of engine.temporal.workflow.list({ query, pageSize: RECORDS_IN_A_PAGE }))
     names.set(workflowId, String(memo?.machine));
 
+  // A cluster's pools share one search, so a scrape's calls do not grow with their number.
+  const searches = new SharedResults({ max: names.size + 1 });
   const sizes = await pLimit(POOLS_AT_ONCE).map([...names], async ([id, pool]) => {
     const { ledger } = await readRecord(engine, { kind: 'pool', id });
     if (!ledger.settings) return [];
     const { cluster, replicas: wanted } = ledger.settings;
-    const running = await engine.aws
-      .open(cluster)
-      .then(
-        async (aws) =>
-          summaryOf(pool, await readPoolState(engine, aws, { cluster, name: pool }, { ledger }), Date.now()).running,
-      )
-      .catch(() => undefined);
-    return [{ cluster: cluster.name, region: cluster.region, account: id.split('/')[2] ?? '', pool, wanted, running }];
+    const place = { cluster: cluster.name, region: cluster.region, account: id.split('/')[2] ?? '' };
+
+    async function countRunning(): Promise<number> {
+      const aws = await engine.aws.open(cluster);
+      const live = await searches.get([place], () => instancesOfCluster(aws, cluster.name, true));
+      const tagged = live.filter(({ member }) => member?.pool === pool);
+      const instances = await withMissing(aws, tagged, memberIds(ledger));
+      return summaryOf(pool, poolState(ledger, { pool, instances, ...clockOf(engine) }), Date.now()).running;
+    }
+    return [{ ...place, pool, wanted, running: await countRunning().catch(() => undefined) }];
   });
   return sizes.flat();
 }

@@ -1,7 +1,7 @@
 import type { FailureType } from '../contract/core/failures.js';
 import { firstThatFit, someOf } from '../contract/core/lists.js';
 import { type AttentionEntry, describePause } from './attention.js';
-import { type ClusterLedger, isWatched } from './cluster.js';
+import type { ClusterLedger } from './cluster.js';
 import { DATA_REMOVALS, type FailureNote, NOTED_WORKFLOWS } from './failure-notes.js';
 
 // The shapes in this file are stored in the memo of a cluster's record, where listings read them with no worker.
@@ -15,6 +15,7 @@ export interface StatusEntry extends AttentionEntry {
 }
 
 export interface ClusterStatus {
+  /** False until the watch has had its first look. */
   isWatched: boolean;
   versions: string[];
   entries: StatusEntry[];
@@ -24,12 +25,10 @@ export interface ClusterStatus {
 const MOST_BYTES = 20_000;
 
 export function statusOf(cluster: string, ledger: ClusterLedger): ClusterStatus {
-  const { seen, paused, failures = [] } = ledger;
-  const isOfPause = ({ kind, since }: AttentionEntry): boolean => kind === 'cluster' && since === paused?.at;
-  const ofWatch = isWatched(ledger) ? (seen?.attention.filter((entry) => !isOfPause(entry)) ?? []) : [];
+  const { seen, failures = [] } = ledger;
   const all: StatusEntry[] = [
     ...pauseEntries(cluster, ledger),
-    ...ofWatch.map((entry) => ({ ...entry, status: 'unhealthy' as const })),
+    ...(seen?.attention ?? []).map((entry) => ({ ...entry, status: 'unhealthy' as const })),
     ...failures.map((note) => entryOf(cluster, note)),
   ];
 
@@ -37,16 +36,16 @@ export function statusOf(cluster: string, ledger: ClusterLedger): ClusterStatus 
   const next = all[entries.length];
   if (next) {
     const cause = `${all.length - entries.length} more things need attention than this list holds.`;
-    const nextStep = 'See millwright audit and millwright history.';
+    const nextStep = 'Run `millwright audit` and `millwright history`.';
     entries.push({ status: next.status, kind: 'cluster', name: cluster, cause, nextStep, since: next.since });
   }
-  return { isWatched: isWatched(ledger), versions: seen?.versions ?? [], entries };
+  return { isWatched: seen !== undefined, versions: seen?.versions ?? [], entries };
 }
 
-/** A cluster that is not watched can be paused too. */
+/** The watch does not list a pause, since a cluster that is not watched can be paused too. */
 function pauseEntries(name: string, { paused }: ClusterLedger): StatusEntry[] {
   if (!paused) return [];
-  const nextStep = 'Nothing heals until millwright resume.';
+  const nextStep = 'Nothing heals or rolls until `millwright resume`.';
   return [{ status: 'paused', kind: 'cluster', name, cause: describePause(name, paused), nextStep, since: paused.at }];
 }
 
@@ -67,13 +66,13 @@ function entryOf(cluster: string, note: FailureNote): StatusEntry {
 const REMEDIES: Partial<Record<FailureType, string>> = {
   NoCapacity: 'Add fallbacks or wait for capacity',
   QuotaExceeded: 'Free some of the quota or raise it',
-  AccessDenied: "Compare the worker's policy with millwright iam-policy",
+  AccessDenied: "Compare the worker's policy with `millwright iam-policy`",
   HookFailed: 'Mend the hook or serve it',
 };
 
 function nextStepFor({ workflow, status, type, leftKinds }: FailureNote): string {
-  if (status === 'findings') return 'Run millwright audit to see them all, and with --fix to remove leftovers.';
-  if (DATA_REMOVALS.includes(workflow)) return 'Mend the cause, and run millwright audit --fix.';
-  if (leftKinds) return 'Mend the cause. Then send the request again, or run millwright audit --fix.';
+  if (status === 'findings') return 'Run `millwright audit` to see them all, and with `--fix` to remove leftovers.';
+  if (DATA_REMOVALS.includes(workflow)) return 'Mend the cause, and run `millwright audit --fix`.';
+  if (leftKinds) return 'Mend the cause. Then send the request again, or run `millwright audit --fix`.';
   return `${(type && REMEDIES[type]) ?? 'Mend the cause'}, and send the request again.`;
 }

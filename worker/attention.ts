@@ -5,14 +5,21 @@ import { type ClusterStatus, STATUS_MEMO, type StatusEntry } from '../model/clus
 import { attributeKey, clusterOf } from '../model/display.js';
 import type { Execution } from '../model/messages.js';
 
-/** One thing that needs attention. Its workflow is the one that the web UI's filter shows for it. */
-export interface Attention extends Omit<StatusEntry, 'status' | 'kind'>, Execution {
+/** The workflow that the web UI's filter shows for an entry. */
+interface Place extends Execution {
+  workflow: string;
   cluster: string;
   /** Known of a record, and not of a request. */
   region?: string;
   account?: string;
+}
+
+/** One thing that needs attention. */
+export interface Attention extends Place, Pick<StatusEntry, 'name' | 'cause' | 'nextStep' | 'ended'> {
   kind: StatusEntry['kind'] | 'workflow';
   status: StatusEntry['status'] | 'waiting';
+  /** A search attribute does not tell when it was set. */
+  since?: number;
 }
 
 /** gRPC's status, with which Temporal refuses a query that names a search attribute that it lacks. */
@@ -47,37 +54,25 @@ export function statusIn({ memo }: WorkflowExecutionInfo): ClusterStatus | undef
   return memo?.[STATUS_MEMO] as ClusterStatus | undefined;
 }
 
-function placeOfRecord({
-  workflowId,
-  runId,
-}: Execution): Pick<Attention, 'cluster' | 'region' | 'account'> & Execution {
+function placeOf(run: WorkflowExecutionInfo): Place {
+  const { type: workflow, workflowId, runId } = run;
+  if (!workflow.endsWith('Record')) return { cluster: clusterOf(run) ?? '', workflow, workflowId, runId };
   const [, , account, region, cluster = ''] = workflowId.split('/');
-  return { cluster, region, account, workflowId, runId };
+  return { cluster, region, account, workflow, workflowId, runId };
 }
 
 function entriesOfCluster(record: WorkflowExecutionInfo): Attention[] {
-  return statusIn(record)?.entries.map((entry) => ({ ...placeOfRecord(record), ...entry })) ?? [];
+  return statusIn(record)?.entries.map((entry) => ({ ...placeOf(record), ...entry })) ?? [];
 }
 
 function entryOfWork(run: WorkflowExecutionInfo): Attention {
-  const { type, workflowId, runId, startTime, typedSearchAttributes } = run;
-  const [cluster, since] = [clusterOf(run) ?? '', startTime.getTime()];
-  const name = typedSearchAttributes.get(attributeKey('machine')) ?? cluster;
-  if (type === 'machineRecord') {
+  const place = placeOf(run);
+  const name = run.typedSearchAttributes.get(attributeKey('machine')) ?? place.cluster;
+  if (run.type === 'machineRecord') {
     const cause = `A delete or a rollback could not remove all of machine ${name}.`;
-    const nextStep = 'Run millwright delete for it, which says what stays and why.';
-    return { ...placeOfRecord(run), status: 'left-behind', kind: 'machine', name, cause, nextStep, since };
+    const nextStep = `Run \`millwright delete ${name}\`, which says what stays and why.`;
+    return { ...place, status: 'left-behind', kind: 'machine', name, cause, nextStep };
   }
-  const nextStep = 'It goes on once that is over. To stop it, cancel its request.';
-  return {
-    cluster,
-    workflowId,
-    runId,
-    status: 'waiting',
-    kind: 'workflow',
-    name,
-    cause: `${type} is waiting.`,
-    nextStep,
-    since,
-  };
+  const nextStep = 'It goes on by itself once the cause is gone.';
+  return { ...place, status: 'waiting', kind: 'workflow', name, cause: `${run.type} is waiting.`, nextStep };
 }

@@ -9,7 +9,7 @@ import type { Aws } from '../aws/sessions.js';
 import { describeInstance } from '../ec2/instances.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { readRecord, recordOf } from '../records/store.js';
-import { asMachine, machinesOf } from './listing.js';
+import { listedMember, machinesOf } from './listing.js';
 import { scopeOf, surveyCluster, type SurveyedPool } from './survey.js';
 
 export interface FoundMachine {
@@ -42,7 +42,7 @@ async function findByName(
   if (pool && member) {
     const { copies, losses } = pool.state.ledger;
     const data = copies.find(({ incarnation }) => member.instance?.member?.token.startsWith(incarnation));
-    return { machine: asMachine(pool.name, member), instance: member.instance, registrations: [], data, losses };
+    return { machine: listedMember(pool.name, member), instance: member.instance, registrations: [], data, losses };
   }
   const machine = surveyed && machinesOf(surveyed).find((one) => !instanceId || one.instanceId === instanceId);
   if (!surveyed || !machine) return pool && findLostMember(session.aws, pool, name);

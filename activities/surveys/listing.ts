@@ -48,7 +48,11 @@ export function machinesIn({ machines, pools }: Survey, names?: string[]): Machi
 }
 
 export function membersOf({ name, state }: SurveyedPool): Machine[] {
-  return state.members.map((member) => withDisruptions(asMachine(name, member), member.disruptions));
+  return state.members.map((member) => listedMember(name, member));
+}
+
+export function listedMember(pool: string, member: Member): Machine {
+  return withDisruptions(asMachine(pool, member), member.disruptions);
 }
 
 export function poolsIn({ pools }: Survey, names?: string[]): PoolSummary[] {

@@ -1,5 +1,5 @@
 import { namesOf } from '../../contract/core/lists.js';
-import { describePause, type Seen } from '../../model/attention.js';
+import type { Seen } from '../../model/attention.js';
 import type { ClusterLedger } from '../../model/cluster.js';
 import { isEmptyPool } from '../../model/pool.js';
 import type { Trouble } from '../../planning/machine-healing.js';
@@ -56,7 +56,7 @@ export async function lookAndHeal(session: ClusterSession, everyMs: number): Pro
   // A cluster that an apply is still making has no API yet.
   const unread = sightings.flatMap(({ sources, unread }) => (sources.includes('node') && applies.length > 0 ? [] : (unread ?? [])));
   const ofCluster = [
-    ...troublesOfCluster(cluster.name, ledger, hookState),
+    ...troublesOfCluster(ledger, hookState),
     ...unread.map((cause) => [`In cluster ${cluster.name}, ${cause}.`, 'Mend that. Until then, nothing is replaced for it.']),
   ].map(([cause = '', nextStep = '']): Trouble => ({ kind: 'cluster', name: cluster.name, cause, nextStep }));
   return { attention: [...ofCluster, ...unusable, ...ofMachines.attention, ...ofPools], ...factsOf(survey, ofMachines.everyMs) };
@@ -109,10 +109,9 @@ async function callOwedHooks(session: ClusterSession, { unreported }: ClusterLed
 }
 
 /** Each with its next step. */
-function troublesOfCluster(name: string, { paused, unreported, unrestored }: ClusterLedger, { hooks, isUnserved }: HookState): string[][] {
+function troublesOfCluster({ unreported, unrestored }: ClusterLedger, { hooks, isUnserved }: HookState): string[][] {
   const mendHooks = 'Serve working hooks with `millwright hooks`, or run `millwright hooks --forget`.';
   return [
-    paused && [describePause(name, paused), 'Nothing heals or rolls until `millwright resume`.'],
     isUnserved && hooks && [`No worker is serving the cluster's hooks on task queue ${hooks.taskQueue}.`, mendHooks],
     unreported && hooks && [`Hook afterDelete has not returned for ${namesOf(unreported)}, and is being called again.`, mendHooks],
     unrestored && ['What the hooks did for a request that was called off has not been undone.', 'Apply the files, with hooks.'],

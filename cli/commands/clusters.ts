@@ -54,7 +54,7 @@ export async function clusters(flags: Flags): Promise<void> {
   });
   report({ clusters: all }, flags, () => tableOf(header, rows), 'No clusters.');
   if (!flags.json && all.some(({ attention }) => attention > 0))
-    say('millwright operations says what needs attention.');
+    say('Run `millwright operations` to see what needs attention.');
 }
 
 function summaryOf(place: string, records: WorkflowExecutionInfo[], attention: Attention[]): ClusterSummary {

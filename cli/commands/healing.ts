@@ -6,7 +6,7 @@ import { withSession } from '../session.js';
 
 export async function pause(flags: Flags): Promise<void> {
   const cluster = await loadCluster(flags);
-  const outcome = `Cluster ${cluster.name} is paused. Nothing heals or rolls, and applies are refused, until millwright resume.`;
+  const outcome = `Cluster ${cluster.name} is paused. Nothing heals or rolls, and applies are refused, until \`millwright resume\`.`;
   await send({ workflow: 'pauseCluster', request: { cluster } }, flags, outcome);
 }
 
@@ -21,7 +21,7 @@ export async function reportDisruption(
 ): Promise<void> {
   const { reason, deadline } = flags;
   const request = { cluster: await loadCluster({ ...flags, name: undefined }), instanceId, reason, deadline };
-  const outcome = `Reported. If ${instanceId} is of cluster ${request.cluster.name}, millwright get ${instanceId} now shows it.`;
+  const outcome = `Reported ${instanceId}. It is ignored unless it is an instance of cluster ${request.cluster.name}.`;
   await send({ workflow: 'reportDisruption', request }, flags, outcome);
 }
 

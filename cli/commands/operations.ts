@@ -11,7 +11,7 @@ import type { Flags } from '../flags.js';
 import { lenientClient, listRuns, readRequest } from '../listings.js';
 import { mostImportant, poolProgress, progressLine } from '../output/progress.js';
 import { report } from '../output/results.js';
-import { age, say, shellWord, tableOf } from '../output/terminal.js';
+import { age, paragraphs, say, shellWord, tableOf } from '../output/terminal.js';
 import { withSession } from '../session.js';
 
 interface OperationsFlags extends Flags {
@@ -27,31 +27,26 @@ interface OperationSummary extends Execution {
   reason?: string;
 }
 
-type ShownEntry = Omit<Attention, 'since' | 'ended'> & { since: string };
+type ShownEntry = Omit<Attention, 'since' | 'ended'> & { since?: string };
 
-const limit = pLimit(25);
+const QUERIES_AT_ONCE = 25;
 
 export async function operations(flags: OperationsFlags): Promise<void> {
   await withSession(async ({ client }) => {
     const [running, entries] = await Promise.all([findRunning(client, flags), findEntries(client, flags)]);
-    const found = [...running, ...entries.flatMap(failureIn).sort(newestFirst)];
+    const all = [...running, ...entries.flatMap(failureIn).sort(newestFirst)];
+    const queries = pLimit(QUERIES_AT_ONCE);
     const [shown, attention] = await Promise.all([
-      limit.map(found.slice(0, flags.limit), async (one) => ({
-        ...one,
-        reason: one.reason ?? (await askWhatItDoes(client, one)),
-      })),
-      limit.map(entries.slice(0, flags.limit), (entry) => showEntry(client, entry)),
+      queries.map(all.slice(0, flags.limit), (summary) => withReason(client, summary)),
+      queries.map(entries.slice(0, flags.limit), (entry) => asShown(client, entry)),
     ]);
 
-    const data = { operations: shown, total: found.length, attention, attentionTotal: entries.length };
-    const lines = (): string[] => {
-      const [first, second] = [attentionLines(attention), runningLines(shown.slice(0, running.length))];
-      return first.length > 0 && second.length > 0 ? [...first, '', ...second] : [...first, ...second];
-    };
+    const data = { operations: shown, total: all.length, attention, attentionTotal: entries.length };
+    // A person reads of a failure once, among what needs attention.
+    const lines = (): string[] => paragraphs([attentionLines(attention), runningLines(shown.slice(0, running.length))]);
     report(data, flags, lines, 'Nothing is running, and nothing needs attention.');
-    const counts = { 'that need attention': entries.length, requests: flags.json ? found.length : running.length };
-    for (const [what, total] of Object.entries(counts))
-      if (total > flags.limit) say(`These are ${flags.limit} of ${total} ${what}. See --limit.`);
+    const longest = Math.max(entries.length, flags.json ? all.length : running.length);
+    if (longest > flags.limit) say(`These are ${flags.limit} of ${longest}. See --limit.`);
   });
 }
 
@@ -73,7 +68,8 @@ async function findRunning(client: Client, flags: Flags): Promise<OperationSumma
 async function findEntries(client: Client, { cluster, since }: OperationsFlags): Promise<Attention[]> {
   const from = Date.now() - milliseconds(since);
   const all = await findAttention(lenientClient(client));
-  return all.filter((entry) => (!cluster || entry.cluster === cluster) && (!entry.ended || entry.since >= from));
+  const isTooOld = (entry: Attention): boolean => entry.ended !== undefined && (entry.since ?? from) < from;
+  return all.filter((entry) => (!cluster || entry.cluster === cluster) && !isTooOld(entry));
 }
 
 function failureIn({ cluster, status, ended }: Attention): OperationSummary[] {
@@ -83,16 +79,20 @@ function failureIn({ cluster, status, ended }: Attention): OperationSummary[] {
   return [{ ...run, cluster, status, startedAt: new Date(startedAt).toISOString(), reason }];
 }
 
-async function showEntry(client: Client, { ended, since, ...entry }: Attention): Promise<ShownEntry> {
-  const { workflowId, runId } = ended ?? entry;
-  const cause =
-    entry.status === 'waiting' ? `${entry.cause} ${(await askWhatItDoes(client, entry)) ?? ''}` : entry.cause;
-  return { ...entry, workflowId, runId, cause: cause.trim(), since: new Date(since).toISOString() };
+async function withReason(client: Client, summary: OperationSummary): Promise<OperationSummary> {
+  return { ...summary, reason: summary.reason ?? (await askWhatItDoes(client, summary)) };
 }
 
-async function askWhatItDoes(client: Client, { workflowId, runId }: Execution): Promise<string | undefined> {
-  // The run's id is needed, since a later request may have used the workflow's ID again. Any type has progress.
-  const operation = operationOf(client, { workflow: '' as WorkflowName, workflowId, runId }, undefined);
+async function asShown(client: Client, { ended, since, ...entry }: Attention): Promise<ShownEntry> {
+  const { workflow, workflowId, runId } = ended ?? entry;
+  const reason = entry.status === 'waiting' && (await askWhatItDoes(client, entry));
+  const cause = reason ? `${workflow} is waiting: ${reason}` : entry.cause;
+  return { ...entry, workflow, workflowId, runId, cause, since: since ? new Date(since).toISOString() : undefined };
+}
+
+async function askWhatItDoes(client: Client, run: OperationSummary | ShownEntry): Promise<string | undefined> {
+  // The run's id is needed, since a later request may have used the workflow's ID again.
+  const operation = operationOf(client, { ...run, workflow: run.workflow as WorkflowName }, undefined);
   return describeProgress(await askProgress(operation));
 }
 
@@ -103,7 +103,7 @@ function describeProgress(progress: Progress | undefined): string | undefined {
 }
 
 function attentionLines(entries: ShownEntry[]): string[] {
-  const cells = entries.map(({ status, since, cluster, name }) => [status, age(since), cluster, name]);
+  const cells = entries.map(({ status, since, cluster, name }) => [status, since && age(since), cluster, name]);
   const notes = entries.map(({ cause, nextStep }) => [cause, nextStep]);
   return withNotes(tableOf(['ATTENTION', 'AGE', 'CLUSTER', 'NAME'], cells), notes);
 }

@@ -4,7 +4,7 @@ import { uniqueBy } from '../../contract/core/lists.js';
 import type { Flags } from '../flags.js';
 import { checkLines, descriptionLines, disruptionLine } from './diagnosis.js';
 import { planLines } from './plan.js';
-import { age, byName, print, printable, printJson, say, tableOf, warn } from './terminal.js';
+import { age, byName, paragraphs, print, printable, printJson, say, tableOf, warn } from './terminal.js';
 
 type Reports = ResultOf<'planCluster'> & ResultOf<'auditCluster'> & ResultOf<'checkAccount'>;
 type Removals = ResultOf<'deleteBootstrapBucket'> & ResultOf<'releaseMachines'>;
@@ -66,7 +66,7 @@ function resultLines(results: Results, { output, showsMembers = false }: Flags):
     checks ? checkLines(account, checks) : [],
     showsMembers ? [] : shortfallLine(pools),
   ];
-  return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+  return paragraphs(sections);
 }
 
 function shortfallLine(pools: PoolSummary[]): string[] {

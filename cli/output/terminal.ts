@@ -56,6 +56,11 @@ export function table(rows: string[][]): string[] {
   );
 }
 
+/** Puts an empty line between the sections that have any. */
+export function paragraphs(sections: string[][]): string[] {
+  return sections.filter((lines) => lines.length > 0).flatMap((lines, index) => (index > 0 ? ['', ...lines] : lines));
+}
+
 /** A word that a POSIX shell reads back unchanged. */
 export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;

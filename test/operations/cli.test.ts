@@ -104,7 +104,7 @@ test('--timeout ends the wait and not the work, which operations and clusters th
     { workflow: 'createMachine', reason: expect.stringMatching(/^QuotaExceeded: .*too many/) },
   ]);
   const [first, clusters] = await Promise.all([run(`operations --cluster ${cluster.name} --limit 1`), run('clusters')]);
-  expect(first.stderr).toContain('1 of 2');
+  expect((await run(`operations --cluster ${cluster.name} --limit 1 --json`)).stderr).toContain('1 of 2');
   expect(clusters.stdout).toMatch(new RegExp(`^${cluster.name} +us-east-1 +${rig.account} +2\\b`, 'm'));
 
   rig.proxy.configure({ pendingMs: 0 });
@@ -122,15 +122,18 @@ test('clusters and operations work in a namespace without the search attributes'
   const cluster = rig.cluster();
   await plain('create -f -', request(cluster, { store: 'ignition-inline' }));
   await plain('create -f -', request(cluster, { store: 'ignition-inline', role: 'control-plane' }));
+  rig.proxy.inject({ action: 'RunInstances', fault: { error: 'VcpuLimitExceeded' } });
+  await plain('create -f -', request(cluster, { store: 'ignition-inline', name: 'm1' }));
   await worker.kill();
 
   const { stdout } = await until(async () => {
     const shown = await plain(`operations --cluster ${cluster.name}`);
     return shown.stdout.includes('failed') && shown;
   });
-  expect(stdout).toMatch(new RegExp(`^failed .* ${cluster.name} +createMachine +Conflict: `, 'm'));
+  expect(stdout).toMatch(new RegExp(`^failed .* ${cluster.name} +m1\n.*QuotaExceeded: `, 'm'));
+  expect(stdout).not.toContain('Conflict');
   expect(JSON.parse((await plain('clusters --json')).stdout).clusters).toMatchObject([
-    { name: cluster.name, machines: 1 },
+    { name: cluster.name, machines: 1, health: 'needs-attention' },
   ]);
 });
 

@@ -135,5 +135,5 @@ test('every worker has the same metrics of pools and trouble, a new one too', as
   await rig.millwright.deleteCluster({ cluster });
   await expect
     .poll(() => scrape(ports[0]), { timeout: 20_000, interval: 500 })
-    .not.toContainEqual(expect.stringMatching(/pool|waiting/));
+    .not.toContainEqual(expect.stringMatching(/pool|waiting|failed/));
 });

@@ -5,8 +5,8 @@ import { startMoto } from '../../testing/servers/moto.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
 import { ensureTools } from '../../testing/servers/tools.js';
 import { EXAMPLES } from '../support/command.js';
-import { pool } from '../support/fleets.js';
-import { request } from '../support/requests.js';
+import { liveOf, masters, pool } from '../support/fleets.js';
+import { machine, request } from '../support/requests.js';
 import { type Rig, startRig } from '../support/rig.js';
 import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
 import { openWebUi } from './browser.js';
@@ -33,6 +33,10 @@ afterAll(async () => {
 async function controlPlane(cluster = {}) {
   const manifests = await loadManifests([join(EXAMPLES, 'openshift')], { cluster: { ...rig.network, ...cluster } });
   return manifests.createRequest();
+}
+
+function recordOf(kind: string, { region, name }, ...path: string[]) {
+  return rig.temporal.workflow.getHandle(['millwright', kind, rig.account, region, name, ...path].join('/')).describe();
 }
 
 /** Holds the launch after a refused one, until the returned function is called. */
@@ -106,14 +110,16 @@ test("the links show a cluster's inventory, what is in progress and what needs a
     'Running example-node-1 waiting createMachine',
   ]);
   await ui.screenshot('in-progress');
-  const troubles = [
-    expect.stringMatching(/^Completed example-old left-behind .*deleteMachine$/),
-    'Failed example-refused failed createMachine',
-    'Running example-node-1 waiting createMachine',
-  ];
+  const troubles = ['Running example-node-1 waiting createMachine', 'Running needs-attention clusterRecord'];
   await shown(links.needsAttention).toEqual(troubles);
   await ui.screenshot('needs-attention');
   await shown(webUiLinks(temporal.uiUrl, { taskQueue: rig.taskQueue }).needsAttention).toEqual(troubles);
+  const { details } = await ui.metadata(await recordOf('cluster', cluster));
+  await ui.screenshot('cluster-failures');
+  expect(await details.locator('li').allInnerTexts()).toEqual([
+    expect.stringMatching(/^machine example-old: deleteMachine left behind secret /),
+    expect.stringMatching(/^machine example-refused: createMachine failed as QuotaExceeded: .*send the request again/),
+  ]);
 
   const byInstance = await ui.rows(`MillwrightInstanceId="${machines[1].instanceId}"`);
   expect(new Set(byInstance.map((row) => row.split(' ')[1]))).toEqual(new Set([machines[1].name]));
@@ -123,10 +129,10 @@ test("the links show a cluster's inventory, what is in progress and what needs a
 
 test("a rollout's details are a table that says which machine it is at, and what that waits for", async () => {
   const batch = await controlPlane({ name: 'rolling' });
-  const masters = batch.machines.filter(({ name }) => name.includes('master'));
-  await rig.millwright.createMachines({ ...batch, machines: masters });
+  const before = batch.machines.filter(({ name }) => name.includes('master'));
+  await rig.millwright.createMachines({ ...batch, machines: before });
   rig.proxy.configure({ newInstances: { targetHealth: 'Target.Timeout' } });
-  const machines = masters.map((master) => ({ ...master, spec: { ...master.spec, instanceType: 'm5.2xlarge' } }));
+  const machines = before.map((master) => ({ ...master, spec: { ...master.spec, instanceType: 'm5.2xlarge' } }));
   const rolling = await rig.millwright.start('applyCluster', {
     cluster: batch.cluster,
     machines,
@@ -147,17 +153,70 @@ test("a pool's details are a table of its size, with what it has lost", async ()
   const pools = [pool({ heal: { every: '500ms' } })];
   const { machines } = await rig.millwright.applyCluster({ cluster, pools });
   await rig.proxy.interrupt(machines[0].instanceId);
-  const workflowId = `millwright/pool/${rig.account}/${cluster.region}/${cluster.name}/workers`;
 
   await expect
     .poll(async () => {
-      await ui.open(await rig.temporal.workflow.getHandle(workflowId).describe(), 'user-metadata');
+      await ui.open(await recordOf('pool', cluster, 'workers'), 'user-metadata');
       const details = ui.page.locator('iframe').last().contentFrame().locator('main');
       await details.waitFor();
       await ui.screenshot('pool');
       return [await details.locator('table').allInnerTexts(), await details.innerText()].map(String);
     })
     .toEqual([expect.stringMatching(/workers\s+3\s+3\s/), expect.stringContaining(machines[0].name)]);
+});
+
+test("a dead master shows on its own record and on its cluster's, until it is replaced", async () => {
+  const cluster = rig.cluster({ name: 'watched' });
+  const desired = {
+    cluster,
+    machines: masters({ kubernetesVersion: 'v1.33.4' }),
+    pools: [pool({ heal: { every: '500ms' } })],
+  };
+  const { machines } = await rig.millwright.applyCluster(desired);
+  const [master, member] = [machines.find(({ name }) => name === 'm2'), machines.find(({ pool }) => pool)];
+  await Promise.all([master, member].map(({ instanceId }) => rig.faults.interrupt(instanceId)));
+  await until(() => liveOf(rig, cluster).length === 5);
+
+  const links = webUiLinks(temporal.uiUrl, { cluster: cluster.name });
+  await expect.poll(() => ui.rowsAt(links.needsAttention)).toEqual(['Running needs-attention clusterRecord']);
+  expect(await ui.rowsAt(links.inventory)).toContain(`Running m2 unhealthy ${master.instanceId} machineRecord`);
+  await ui.screenshot('unhealthy-inventory');
+  const detailsOf = async (...record) => (await ui.metadata(await recordOf(...record))).details.innerText();
+  expect(await detailsOf('machine', cluster, 'm2')).toMatch(
+    new RegExp(`m2: unhealthy\\s+Since \\S+Z, ${master.instanceId} is terminated`),
+  );
+  await ui.screenshot('unhealthy-machine');
+  expect(await detailsOf('cluster', cluster)).toMatch(/Needs attention.*machine m2: .*terminated.*1\.33\.4/s);
+  await ui.screenshot('unhealthy-cluster');
+
+  await rig.millwright.replaceMachine({ cluster, ...desired.machines[2], rollout: { hooks: false } });
+  await expect.poll(() => detailsOf('cluster', cluster)).toContain('Nothing needs attention');
+  expect(await detailsOf('machine', cluster, 'm2')).toMatch(/m2: ready/);
+  await rig.millwright.deleteCluster({ cluster });
+});
+
+test("each workflow's ID or summary names its cluster, and a child's its machine or pool", async () => {
+  const cluster = rig.cluster({ name: 'named' });
+  const since = new Date().toISOString();
+  const desired = { cluster, machines: [machine({ name: 'solo' })], pools: [pool({ heal: { every: '500ms' } })] };
+  const { machines } = await rig.millwright.applyCluster(desired);
+  await rig.faults.interrupt(machines.find(({ pool }) => pool).instanceId);
+  await until(() => liveOf(rig, cluster).length === 4);
+  await rig.millwright.deleteMachines({ cluster, names: ['solo'] });
+  await rig.millwright.deleteCluster({ cluster });
+
+  const query = `StartTime > "${since}" AND MillwrightCluster = "named"`;
+  const labels = {};
+  for await (const { type, workflowId, runId } of rig.temporal.workflow.list({ query })) {
+    const description = await rig.temporal.workflow.getHandle(workflowId, runId).describe();
+    labels[type] = `${workflowId} ${await description.staticSummary()}`;
+  }
+  expect(Object.values(labels).filter((label) => !label.includes('named'))).toEqual([]);
+  const naming = (name, types) => Object.fromEntries(types.map((type) => [type, expect.stringContaining(name)]));
+  expect(labels).toMatchObject({
+    ...naming('solo', ['createGroup', 'createInBatch', 'deleteGroup', 'deleteInBatch', 'machineRecord']),
+    ...naming('workers', ['convergePool', 'healPool', 'deletePool', 'poolRecord']),
+  });
 });
 
 test('a create says in plain words what it is, what it waits for and what it did', async () => {

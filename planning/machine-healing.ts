@@ -1,7 +1,7 @@
 import { namesOf } from '../contract/core/lists.js';
 import { atLeastOneOf } from '../contract/core/pools.js';
 import type { Role } from '../contract/schemas/requests.js';
-import type { AttentionEntry } from '../model/attention.js';
+import { type AttentionEntry, timeOf } from '../model/attention.js';
 import type { Repairs } from '../model/cluster.js';
 import type { Disruption, HealSettings } from '../model/disruptions.js';
 import { dueAt, isEstablished, isFailure } from './disruptions.js';
@@ -90,7 +90,7 @@ function whyNotHealed(machine: WatchedMachine, disruption: Disruption, situation
     return `Healing has tried ${count} times in a row, and has stopped. See \`millwright history\`, and run ${byHand}.`;
   const peers = role === 'node' ? whyNodeWaits(heal, situation) : whyMasterWaits(machine, situation, byHand);
   const from = Math.max(dueAt(disruption, heal), at + heal.everyMs * 2 ** count);
-  const later = now < from ? `Healing replaces it at ${new Date(from).toISOString()}, if it is still so.` : undefined;
+  const later = now < from ? `Healing replaces it at ${timeOf(from)}, if it is still so.` : undefined;
   return obstacle ?? peers ?? hold ?? later;
 }
 

@@ -19,7 +19,7 @@ import {
 import type { RequestSource } from '../../model/requests.js';
 import { planPool, repairsIn } from '../../planning/changes.js';
 import { digestOf } from '../../planning/digest.js';
-import { healSettingsOf } from '../../planning/disruptions.js';
+import { healSettingsOf, type Sighting } from '../../planning/disruptions.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { joinRefusals } from '../../planning/joins.js';
 import { clearRefusals } from '../../planning/pool-launches.js';
@@ -31,7 +31,8 @@ import { checkPoolSize } from '../admission/batch.js';
 import type { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { openPayload, previewPayload } from '../bootstrap/payload.js';
-import { recordSightings, sightInEc2, sightNodes } from '../health/sightings.js';
+import { impairments } from '../ec2/notices.js';
+import { recordSightings, sightNodes } from '../health/sightings.js';
 import { resolveImage } from '../images/lookup.js';
 import { pinImage, withFreshLookups } from '../images/pools.js';
 import { comparePool, type WantedPool } from '../plans/compare-pool.js';
@@ -81,7 +82,10 @@ async function keepSpec(pool: HeldPool, goal: PoolGoal, change: PoolChange): Pro
 /** A scale-in removes unhealthy members first, and the watch may not have seen them yet. */
 async function noteHealth({ session, ref }: HeldPool): Promise<void> {
   const survey = await surveyCluster(session);
-  const sightings = await Promise.all([sightInEc2(session, 'status'), sightNodes(session, survey)]);
+  const sightings: Sighting[] = [
+    { sources: ['status'], found: await impairments(session.aws, 0) },
+    await sightNodes(session, survey),
+  ];
   await recordSightings(
     session,
     { machines: [], pools: survey.pools.filter(({ name }) => name === ref.name) },

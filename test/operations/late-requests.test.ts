@@ -1,11 +1,12 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { describeInstance } from '../support/account.js';
 import { commandsLaunched, inline } from '../support/bootstrap-data.js';
-import { actionsOf, groupsOf, healerOf, idsOf, liveOf, newGroup, pool } from '../support/fleets.js';
+import { actionsOf, groupsOf, idsOf, liveOf, newGroup, pool } from '../support/fleets.js';
 import { refuse, serve } from '../support/hooks.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
+import { afterLooks } from '../support/watch.js';
 
 // Guarantee 15: a slow, retried or failed request puts back nothing that has changed since it began.
 
@@ -176,9 +177,8 @@ test('a scale that is canceled keeps what it has launched, and healing launches 
   expect(await failureOf(scale.result())).toMatchObject({ type: 'Canceled' });
 
   await rig.proxy.reset();
-  const healer = await healerOf(rig, cluster);
-  await until(async () => (await healer.query('progress')).pools?.[0].running === 5);
-  expect((await healer.query('progress')).pools).toMatchObject([{ replicas: 5 }]);
+  await afterLooks(rig, cluster);
+  expect((await rig.millwright.listMachines({ cluster })).pools).toMatchObject([{ replicas: 5, running: 5 }]);
   expect(idsOf(rig, cluster)).toHaveLength(5);
 });
 

@@ -4,12 +4,13 @@ import { expect, test } from 'vitest';
 import { webUiLinks } from '../../client/web-ui.js';
 import { userDataOf } from '../support/account.js';
 import { folderWith, runCommand } from '../support/command.js';
-import { healerOf, idsOf, liveOf, peakOf, pool } from '../support/fleets.js';
+import { idsOf, liveOf, peakOf, pool } from '../support/fleets.js';
 import { refuse, serve, serveAndNote } from '../support/hooks.js';
 import { launchesOf } from '../support/outcomes.js';
 import { cloudConfig, machine, noise, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
+import { afterLooks } from '../support/watch.js';
 
 const rig = useRig();
 
@@ -185,8 +186,8 @@ test('a delete with shrink removes that member, once, and no other takes its pla
   const words = `delete ${first.name} ${second.name} ${third.name} --shrink --cluster ${cluster.name} --region ${cluster.region}`;
   expect(await runCommand(words, rig.settings)).toMatchObject({ code: 0 });
 
-  const healer = await healerOf(rig, cluster);
-  await until(async () => (await healer.query('progress')).pools?.[0].replicas === 1);
+  await afterLooks(rig, cluster);
+  expect((await rig.millwright.listMachines({ cluster })).pools).toMatchObject([{ replicas: 1 }]);
   expect([idsOf(rig, cluster), launchesOf(rig, cluster).length]).toEqual([[kept.instanceId], 4]);
   await rig.millwright.deleteCluster({ cluster });
 });

@@ -1,10 +1,11 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { launchesSent } from '../support/bootstrap-data.js';
-import { actionsOf, healerOf, idsOf, liveOf, masters, needsAttention, peakOf, pool } from '../support/fleets.js';
+import { actionsOf, idsOf, liveOf, masters, needsAttention, peakOf, pool } from '../support/fleets.js';
 import { launchesOf } from '../support/outcomes.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, until } from '../support/waiting.js';
+import { afterLooks, attentionOf, watchOf } from '../support/watch.js';
 
 // Guarantee 16: work that cannot go on fails or says why, and launches that yield nothing slow down.
 
@@ -193,20 +194,19 @@ describe('a pool that heals', () => {
     const denial = rig.faults.deny('ec2:DescribeInstanceStatus');
     const { cluster } = await running({ pools: [workers({ heal: HEALING })] });
     await until(() => needsAttention(rig, cluster));
-    expect((await (await healerOf(rig, cluster)).query('progress')).detail).toMatch(/impaired members are not seen/);
+    expect((await attentionOf(rig, cluster)).join()).toMatch(/failed status checks are not seen/);
     denial.remove();
     await until(async () => !(await needsAttention(rig, cluster)));
   });
 
   test('sets no timer and adds nothing to its history while all is well', async () => {
     const { cluster } = await running({ pools: [workers({ heal: HEALING })] });
-    const healer = await healerOf(rig, cluster);
-    const afterChecks = (count) =>
-      until(async () => {
-        const { raw, historyLength } = await healer.describe();
-        return raw.pendingActivities[0]?.attempt > count && historyLength;
-      });
-    expect(await afterChecks(2)).toBe(await afterChecks(8));
+    const watch = await watchOf(rig, cluster);
+    async function historyLength() {
+      await afterLooks(rig, cluster, 6);
+      return (await watch.describe()).historyLength;
+    }
+    expect(await historyLength()).toBe(await historyLength());
   });
 });
 

@@ -27,7 +27,7 @@ test('every workflow has a recorded history, and creates and changes have one fo
     ...['createMachine', 'createMachines', 'applyCluster', 'changeMachine', 'convergePool'].flatMap((workflow) =>
       ['completed', 'failed', 'cancelled'].map((status) => `${workflow}.${status}`),
     ),
-    ...['machineRecord', 'clusterRecord', 'poolRecord', 'healPool'].map((workflow) => `${workflow}.running`),
+    ...['machineRecord', 'clusterRecord', 'poolRecord', 'watchCluster'].map((workflow) => `${workflow}.running`),
   ];
   expect(wanted.filter((start) => !names.some((name) => name.startsWith(start)))).toEqual([]);
 });

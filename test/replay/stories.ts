@@ -191,6 +191,24 @@ async function throughHooks({ millwright, proxy }: Rig, cluster) {
   await server.close();
 }
 
+async function watched({ millwright, proxy }: Rig, cluster) {
+  let deletes = 0;
+  const afterDelete = () => (deletes++ < 3 ? Promise.reject(new Error('not yet')) : undefined);
+  const server = millwright.serveHooks({ beforeDelete: () => undefined, afterDelete, timeout: '1s' });
+  await millwright.setHooks({ cluster, hooks: server.hooks });
+  const node = machine({ heal: { every: '300ms' } });
+  const { machines } = await millwright.applyCluster({ cluster, machines: [node], pools: [pool({ replicas: 1 })] });
+  await millwright.pauseCluster({ cluster });
+  await millwright.replacePool({ cluster, name: machines[1].name });
+  await millwright.resumeCluster({ cluster });
+  await millwright.reportNodes({ cluster });
+  const [{ instanceId }] = machines;
+  await millwright.reportDisruption({ cluster, instanceId, reason: 'test', deadline: new Date().toISOString() });
+  await until(() => deletes > 4 && proxy.launches.find((launch) => launch.instanceId === instanceId).terminatedAt);
+  await millwright.deleteCluster({ cluster });
+  await server.close();
+}
+
 async function withKubeadm(rig: Rig) {
   const { millwright, proxy } = rig;
   const cluster = kubeadmCluster(rig);

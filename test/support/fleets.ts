@@ -1,8 +1,8 @@
+import { NEEDS_ATTENTION } from '../../contract/core/workflows.js';
 import { describeInstance } from './account.js';
 import { launchesOf } from './outcomes.js';
 import { machine, noise } from './requests.js';
 import type { Rig } from './rig.js';
-import { until } from './waiting.js';
 
 /** A pool as `applyCluster` lists it. Options are those of `machine`. */
 export function pool({ name = 'workers', replicas = 3, store = 'secrets-manager', heal = false, ...options } = {}) {
@@ -36,15 +36,8 @@ export async function groupsOf({ aws }: Rig, instanceId: string) {
 }
 
 export async function needsAttention({ temporal }: Rig, cluster) {
-  const query = `MillwrightCluster = '${cluster.name}' AND MillwrightPhase = 'waiting' AND ExecutionStatus = 'Running'`;
+  const query = `MillwrightCluster = '${cluster.name}' AND ${NEEDS_ATTENTION}`;
   return (await temporal.workflow.count(query)).count > 0;
-}
-
-/** The workflow that checks a cluster's pool `workers`. */
-export async function healerOf({ temporal, account }: Rig, { region, name }) {
-  const record = temporal.workflow.getHandle(`millwright/pool/${account}/${region}/${name}/workers`);
-  const { workflowId } = await until(async () => (await record.describe()).raw.pendingChildren[0]);
-  return temporal.workflow.getHandle(workflowId);
 }
 
 /** Returns the id of a new security group, which is none of the cluster's own. */

@@ -31,7 +31,7 @@ test("a pool's record of 0.3.0 keeps all that it knew, and the order of its memb
   const today = (generation) => ({ replicas: 5, revision: 'r2', generation, equivalentRevisions: ['r1'] });
   expect(state).toEqual({
     queue: [{ runId: 'holder' }],
-    disruptions: [{ instanceId: 'i-impaired', reason: 'impaired', since: 20 }],
+    disruptions: [{ instanceId: 'i-impaired', source: 'status', reason: 'impaired', since: 20 }],
     ledger: {
       revision: 7,
       settings: today('second'),

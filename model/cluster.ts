@@ -189,7 +189,7 @@ function amendFailures(ledger: ClusterLedger, { ending, watched }: Amendment): v
 
 function amendWatch(ledger: ClusterLedger, { fence, unwatch, paused, nodeReport, watched }: Amendment): void {
   ledger.nodeReport = nodeReport ?? ledger.nodeReport;
-  if (paused) ledger.paused ??= paused;
+  if (paused) ledger.paused = paused;
   if (paused === false) Object.assign(ledger, { paused: undefined, repairs: undefined });
   if (fence ?? unwatch) Object.assign(ledger, { watch: undefined, paused: undefined, nodeReport: undefined });
   if (!isWatched(ledger)) Object.assign(ledger, { seen: undefined, repairs: undefined, unreported: undefined });

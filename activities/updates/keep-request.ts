@@ -1,3 +1,4 @@
+import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { MachineRef } from '../../model/ledger.js';
 import type { WriteAhead } from '../../model/record.js';
 import type { KeptRequest, RequestSource } from '../../model/requests.js';
@@ -17,7 +18,7 @@ export async function keepRequest(
   given: RequestSource,
 ): Promise<void> {
   const source = { ...given, joins: true, fromHook: undefined };
-  const recorded = await recordedRequest(engine, source);
+  const { by, reason, rollout, ...recorded }: RequestOf<'replaceMachine'> = await recordedRequest(engine, source);
   const objectDigest = dataFor(recorded, source)?.s3Uri && (await previewPayload(engine, source)).rawDigest;
   const { kept = { at: Date.now(), objectDigest } } = recorded as Partial<KeptRequest>;
   await write(engine, leasedRecord<'machine'>(ref, ahead.lease), ahead, { request: { ...recorded, kept } });

@@ -71,7 +71,7 @@ class Watch {
       if (!ledger) return;
       const hasNews = (await this.hasRequestEnded(ledger)) || ledger.paused?.at !== this.ledger?.paused?.at;
       this.ledger = ledger;
-      const paces = [LONGEST_EVERY_MS, (ledger.watch || undefined)?.everyMs, this.last?.everyMs];
+      const paces = [LONGEST_EVERY_MS, (ledger.watch || undefined)?.everyMs, (this.last ?? this.terms).everyMs];
       this.everyMs = Math.min(...paces.map((ms) => ms ?? Infinity));
       if (hasNews || Date.now() >= this.lookAt) await this.look(ledger);
       await this.pause(Math.min(tickMs(this.engine), this.lookAt - Date.now()));

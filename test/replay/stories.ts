@@ -20,6 +20,7 @@ const STORIES = {
   pools,
   throughHooks,
   withKubeadm,
+  watched,
   heldUp,
   moved,
   operating,

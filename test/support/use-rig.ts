@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, beforeEach, inject } from 'vitest';
 import { startTemporal, type TemporalOptions, type TemporalServer } from '../../testing/servers/temporal.js';
 import { ensureTools } from '../../testing/servers/tools.js';
+import { endWatches } from './end-watches.js';
 import { type Rig, startRig } from './rig.js';
 
 /**
@@ -18,6 +19,7 @@ export function useRig(settings: Record<string, string> = {}, temporal?: Tempora
     );
   });
   beforeEach(async () => {
+    await endWatches(rig);
     await rig.proxy.reset();
     await rig.markBaseline();
   });

@@ -63,8 +63,9 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
       read('ec2', 'DescribeAddresses'),
       ...make('AllocateAddress', 'elastic-ip'),
       manage('AssociateAddress CreateTags DisassociateAddress ReleaseAddress', 'elastic-ip instance'),
+      // These actions apply to nothing else in that statement but interfaces, and sharing it keeps the policy short.
       {
-        sid: 'Address',
+        sid: 'LaunchWith',
         actions: named('ec2', 'AllocateAddress AssociateAddress DisassociateAddress'),
         on: ec2('ipv4pool-ec2 network-interface'),
       },

@@ -5,9 +5,10 @@ import { iamPolicies } from '../../iam/policy.js';
 import { launchForeign } from '../support/account.js';
 import { accessesOf, allows } from '../support/iam.js';
 import { KUBEADM_SUCCEEDED, kubeadmCluster, kubeadmMaster } from '../support/kubeadm-machines.js';
+import { launchesOf } from '../support/outcomes.js';
 import { ignition, machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { failureOf } from '../support/waiting.js';
+import { failureOf, until } from '../support/waiting.js';
 
 const rig = useRig();
 
@@ -207,6 +208,18 @@ test('a pool that is made, rolled, scaled and deleted', async () => {
 
   expect(await rig.holdings()).toEqual([]);
   expectCovered(cluster, entry, ['secrets-manager', 'instance-profile']);
+});
+
+test('the watch of a spot pool, which replaces a member that has its notice', async () => {
+  const cluster = newCluster();
+  const entry = machine({ name: 'workers', store: 'secrets-manager', spec: { marketType: 'Spot' } });
+  const { role, ...pool } = { ...entry, replicas: 1 };
+  const { machines } = await rig.millwright.applyCluster({ cluster, pools: [pool] });
+  await rig.proxy.interrupt(machines[0].instanceId);
+  await until(() => launchesOf(rig, cluster).length === 2);
+  await rig.millwright.deletePool({ cluster, name: 'workers' });
+
+  expectCovered(cluster, entry, ['secrets-manager', 'instance-profile', 'spot']);
 });
 
 test('a create and a delete need none of the actions that only checks and updates use', async () => {

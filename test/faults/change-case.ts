@@ -28,7 +28,8 @@ const DELAYS = { pendingMs: 200, shuttingDownMs: 200, initializingMs: 1000, targ
 async function setUp({ rig, hooks }: Lane, scenario: string) {
   await rig.proxy.reset();
   await rig.markBaseline();
-  const cluster = rig.cluster();
+  // The watch's reads would be taken for the request's. The scenario of healing, and the random scripts, have it on.
+  const cluster = rig.cluster({ watch: false });
   const as = (externalId: string) => ({
     ...cluster,
     identity: { roleArn: `arn:aws:iam::${rig.account}:role/engine`, externalId: `${cluster.name}-${externalId}` },

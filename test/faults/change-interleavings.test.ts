@@ -3,15 +3,18 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { afterAll, inject, test } from 'vitest';
 import { Millwright } from '../../client/index.js';
-import { idsOf, liveOf, newGroup } from '../support/fleets.js';
+import { idsOf, newGroup } from '../support/fleets.js';
+import { launchesOf } from '../support/outcomes.js';
 import { machine } from '../support/requests.js';
 import type { Rig } from '../support/rig.js';
 import { buildRelease, RELEASES } from '../upgrade/release.js';
 import { LAG_MS, RULES, type Story } from './change-model.js';
-import { FIRST, requestFor, scripts } from './change-script.js';
+import { FIRST, KNOWN_TROUBLES, requestFor, scripts, watchScripts } from './change-script.js';
 import { endingOf } from './checker.js';
 import { type Lane, Lanes } from './lanes.js';
 import { isChosen, sampleSize, seed } from './sampling.js';
+import { troublesOf } from './troubles.js';
+import { letHeal, WATCH_RULES } from './watch-model.js';
 
 /** `FAULTS_RELEASE=0.2.0` plays the scripts to that release, whose faults show that the model can find them. */
 const version = process.env.FAULTS_RELEASE;
@@ -30,22 +33,6 @@ async function clientOf(rig: Rig) {
   return Library.connect({ connection: { address }, taskQueue: rig.taskQueue, sealKeys: rig.sealKey });
 }
 
-const ACCIDENTS = {
-  async lose({ rig, cluster, lostAt }: Story, { which, state }) {
-    const running = liveOf(rig, cluster).filter((each) => each.state === 'running');
-    const victim = which === 'newest' ? running.at(-1) : running.find(({ tags }) => tags.Name === which);
-    if (!victim) return;
-    await rig.proxy.interrupt(victim.instanceId, { state });
-    lostAt.set(victim.instanceId, Date.now());
-  },
-  async 'no capacity'({ rig }: Story, { forMs }) {
-    rig.faults.noCapacity();
-    await sleep(forMs);
-    rig.proxy.configure({ capacity: [] });
-  },
-  denial: ({ rig }: Story, { action }) => rig.proxy.inject({ action, fault: 'denied' }),
-};
-
 async function timesOf({ temporal }: Rig, workflowId: string) {
   const { events } = await temporal.workflow.getHandle(workflowId).fetchHistory();
   const timeOf = ({ eventTime: { seconds, nanos } }) => Number(seconds) * 1000 + nanos / 1e6;
@@ -58,7 +45,7 @@ async function timesOf({ temporal }: Rig, workflowId: string) {
   return { startedAt: timeOf(events[0]), plannedAt: timeOf(planned ?? events.at(-1)), endedAt: timeOf(events.at(-1)) };
 }
 
-async function play(rig: Rig, client, script): Promise<Story> {
+async function play(rig: Rig, client, script, isWatchScript: boolean): Promise<Story> {
   await rig.proxy.reset();
   await rig.markBaseline();
   const cluster = rig.cluster();
@@ -66,18 +53,27 @@ async function play(rig: Rig, client, script): Promise<Story> {
   const letGoAt = new Map();
   let onHook = () => undefined;
   const takeTime = () => (onHook(), sleep(HOOK_MS));
+  const hookCalls = [];
+  const noting = (hook: string, work?) => (input) => {
+    hookCalls.push(...input.machines.map((each) => ({ ...each, hook, at: Date.now() })));
+    return work?.(input);
+  };
   const { hooks } = client.serveHooks({
     afterCreate: takeTime,
-    beforeDelete: ({ machines }) =>
+    beforeDelete: noting('beforeDelete', ({ machines }) =>
       takeTime().then(() => machines.forEach(({ instanceId }) => letGoAt.set(instanceId, Date.now()))),
+    ),
+    ...(isWatchScript && { afterDelete: noting('afterDelete'), afterKeep: noting('afterKeep') }),
   });
   const inputOf = ({ kind, wanted, replicas }) =>
     kind === 'applyCluster'
-      ? { cluster, ...requestFor(wanted, groups), rollout: { hooks, healthy: '20s' } }
+      ? { cluster, ...requestFor(wanted, groups, isWatchScript), rollout: { hooks, healthy: '20s' } }
       : { cluster, name: 'workers', replicas };
   await client.applyCluster(inputOf({ kind: 'applyCluster', wanted: FIRST }));
+  if (isWatchScript) await client.setHooks({ cluster, hooks });
   const story: Story = {
-    ...{ rig, cluster, groups, letGoAt, lostAt: new Map(), sent: [], firstIds: idsOf(rig, cluster) },
+    ...{ rig, cluster, groups, letGoAt, hookCalls, firstIds: idsOf(rig, cluster) },
+    ...{ lostAt: new Map(), sent: [], ailments: [], pauses: [] },
     plan: async (wanted) => (await client.planCluster(inputOf({ kind: 'applyCluster', wanted }))).changes,
     send: async ([workflow, input]) => endingOf(await client.start(workflow, input)),
   };
@@ -101,44 +97,55 @@ async function play(rig: Rig, client, script): Promise<Story> {
 
   rig.proxy.configure({ lagMs: LAG_MS, pendingMs: 300, shuttingDownMs: 200 });
 
+  const troubles = troublesOf(story, client);
   const running = [];
   for (const step of script) {
     await (step.after === 'hook'
       ? Promise.race([new Promise((resolve) => (onHook = resolve)), sleep(2 * SLOW_MS)])
       : sleep(step.after));
-    running.push(step.kind in ACCIDENTS ? ACCIDENTS[step.kind](story, step) : request(step));
+    running.push((troubles[step.kind] ?? request)(step));
   }
   for (const denial of await Promise.all(running)) denial?.remove();
+  if (isWatchScript) await letHeal(story);
   await sleep(2 * LAG_MS);
   return story;
 }
 
-/** What a failure prints: the script, and how each request ended, in milliseconds from the first. */
-function tell({ sent }: Story, script): string {
-  const zero = Math.min(...sent.map(({ startedAt }) => startedAt));
+/** What a failure prints: the script, and what happened, in milliseconds from the first launch. */
+function tell({ rig, cluster, sent, ailments, pauses, hookCalls }: Story, script): string {
+  const launches = launchesOf(rig, cluster);
+  const span = (...times) => times.map((at) => at && Math.round(at - launches[0].launchedAt)).join('..');
   const editsIn = (wanted = {}) =>
     Object.entries(wanted)
       .filter(([key, value]) => value !== FIRST[key])
       .join(' ');
-  const requests = sent.map(
-    (it) =>
-      `${Math.round(it.startedAt - zero)}..${Math.round(it.endedAt - zero)} ${it.kind} ${editsIn(it.wanted)}${it.replicas ?? ''}: ${it.type} ${it.message ?? ''}`,
-  );
-  return [JSON.stringify(script.map(({ wanted, ...step }) => step)), ...requests].join('\n');
+  const lines = [
+    ...sent.map(
+      (it) =>
+        `${span(it.startedAt, it.endedAt)} ${it.kind} ${editsIn(it.wanted)}${it.replicas ?? ''}: ${it.type} ${it.message ?? ''}`,
+    ),
+    ...launches.map((it) => `${span(it.launchedAt, it.terminatedAt)} ${it.tags.Name} ${it.instanceId} ${it.market}`),
+    ...ailments.map((it) => `${span(it.from, it.until ?? it.deadline)} ${it.instanceId} ails`),
+    ...pauses.map((it) => `${span(it.from, it.until)} paused`),
+    ...hookCalls.map((it) => `${span(it.at)} ${it.hook} ${it.instanceId} ${it.reason}`),
+  ];
+  const inOrder = lines.sort((one, other) => parseInt(one) - parseInt(other));
+  return [JSON.stringify(script.map(({ wanted, ...step }) => step)), ...inOrder].join('\n');
 }
 
-async function checkScript({ rig }: Lane, script): Promise<string[]> {
+async function checkScript({ rig }: Lane, script, isWatchScript: boolean): Promise<string[]> {
   const client = await clientOf(rig);
   try {
-    const story = await play(rig, client, script);
+    const story = await play(rig, client, script, isWatchScript);
     const broken = [];
-    for (const rule of RULES)
+    for (const rule of [...(isWatchScript ? WATCH_RULES : []), ...RULES])
       await Promise.resolve()
         .then(() => rule(story))
         .catch(({ message }) => broken.push(`${rule.name}: ${message}`));
+    const told = tell(story, script);
     await client.deleteCluster({ cluster: story.cluster });
     assert.deepEqual(await rig.holdings(), [], 'something has outlived deleteCluster');
-    return broken.length > 0 ? [...broken, tell(story, script)] : [];
+    return broken.length > 0 ? [...broken, told] : [];
   } finally {
     await client.close();
   }
@@ -146,14 +153,23 @@ async function checkScript({ rig }: Lane, script): Promise<string[]> {
 
 const numRuns = Number(process.env.FAULTS_SCRIPTS) || (sampleSize ? 6 : 80);
 
-for (const [index, script] of fc.sample(scripts, { seed, numRuns, unbiased: true }).entries()) {
-  test
-    .runIf(isChosen('change-interleavings'))
-    .concurrent(
-      `applies, scales, prunes, cancels and lost instances in any order agree with the model (seed ${seed}, script ${index})`,
-      async () => {
-        const broken = await lanes.use((lane) => checkScript(lane, script));
+const sampleOf = (arbitrary) => fc.sample(arbitrary, { seed, numRuns, unbiased: true });
+
+function testEach(scenario: string, title: string, chosen: object[][]): void {
+  const isWatchScript = scenario === 'watch-interleavings';
+  for (const [index, script] of chosen.entries()) {
+    test
+      .runIf(isChosen(scenario) && !(isWatchScript && release))
+      .concurrent(`${title} in any order agree with the model (seed ${seed}, script ${index})`, async () => {
+        const broken = await lanes.use((lane) => checkScript(lane, script, isWatchScript));
         assert.ok(broken.length === 0, broken.join('\n'));
-      },
-    );
+      });
+  }
 }
+
+testEach('change-interleavings', 'applies, scales, prunes, cancels and lost instances', sampleOf(scripts));
+testEach(
+  'watch-interleavings',
+  'notices, events, Node reports, pauses and requests',
+  [...KNOWN_TROUBLES, ...sampleOf(watchScripts)].slice(0, sampleSize ? 4 : numRuns),
+);

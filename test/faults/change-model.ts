@@ -5,6 +5,7 @@ import { launchesOf } from '../support/outcomes.js';
 import type { Rig } from '../support/rig.js';
 import { FIRST, type Wanted } from './change-script.js';
 import type { Ending } from './checker.js';
+import type { Ailment, HookCall, Paused } from './watch-model.js';
 
 // What must hold of any script, in the guarantees' own terms. It knows nothing of how the engine works.
 
@@ -31,6 +32,9 @@ export interface Story {
   /** By instance: when an accident ended or stopped it, and when `beforeDelete` last returned for it. */
   lostAt: Map<string, number>;
   letGoAt: Map<string, number>;
+  ailments: Ailment[];
+  pauses: Paused[];
+  hookCalls: HookCall[];
 }
 
 export const LAG_MS = 300;
@@ -113,7 +117,7 @@ function successIsTrue(story: Story): void {
 /** A plan of `none` means that the first request's instances are as that request has them. */
 async function planHidesNoGroup(story: Story): Promise<void> {
   for (const { name } of (await story.plan(FIRST)).filter(({ action }) => action === 'none')) {
-    const expected = name === 'workers' ? [] : [FIRST.masterGroup];
+    const expected = FIRST.masters.includes(name) ? [FIRST.masterGroup] : [];
     for (const { instanceId } of instancesOf(story, name).filter(({ state }) => state === 'running'))
       assert.deepEqual(
         await extraGroupsOf(story, instanceId),
@@ -123,7 +127,7 @@ async function planHidesNoGroup(story: Story): Promise<void> {
   }
 }
 
-async function replicasOf(story: Story): Promise<number | undefined> {
+export async function replicasOf(story: Story): Promise<number | undefined> {
   const { fields } = (await story.plan({ ...FIRST, replicas: 99 })).find(({ name }) => name === 'workers');
   return fields.find(({ path }) => path === 'replicas').from as number | undefined;
 }

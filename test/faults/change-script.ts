@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { inline } from '../support/bootstrap-data.js';
 import { masters, pool } from '../support/fleets.js';
+import { machine } from '../support/requests.js';
 
 // Random requests and accidents for a cluster of two masters and a pool that heals.
 
@@ -98,8 +99,57 @@ export const scripts = fc.oneof(
   },
 );
 
+/** In a watch script, the cluster also has this node, which heals, and its pool is of spot instances. */
+export const HEALED_NODE = 'n0';
+
+export const HEAL_AFTER_MS = 4000;
+
+const nodes = fc.constantFrom('workers', 'workers', 'newest', HEALED_NODE);
+const anyMachine = fc.oneof({ weight: 4, arbitrary: nodes }, { weight: 1, arbitrary: fc.constant('m0') });
+
+/** Some are false alarms: a reboot, a canceled event, a Node that soon recovers, and a master, which does not heal. */
+const troubles = fc.oneof(
+  kind('notice', { which: nodes }),
+  kind('notice', { which: fc.constant('workers') }),
+  kind('event', { which: anyMachine, event: fc.constantFrom('retirement', 'stop', 'reboot', 'canceled') }),
+  kind('not Ready', { which: anyMachine, forMs: fc.constantFrom(undefined, undefined, 1000) }),
+  kind('not Ready', { which: nodes, forMs: fc.constantFrom(undefined, 1000, 1000, HEAL_AFTER_MS + 1500) }),
+  kind('API outage', { forMs: fc.constant(HEAL_AFTER_MS + 1000) }),
+  losses('workers', 'newest', HEALED_NODE),
+);
+
+const pauses = kind('pause', { forMs: fc.constantFrom(5000, 10_000) });
+const besideHealing = fc.oneof(applies([{ poolType: 'm5.xlarge' }, { poolType: 'm5.xlarge', replicas: 4 }]), scales);
+
+/** A few troubles in any order, in half the scripts with a pause and in half with a request. */
+export const watchScripts = fc
+  .tuple(
+    fc.array(troubles, { minLength: 2, maxLength: 4 }),
+    fc.option(pauses, { freq: 2 }),
+    fc.option(besideHealing, { freq: 2 }),
+  )
+  .map((steps) => steps.flat().filter(Boolean))
+  .chain((steps) => fc.shuffledSubarray(steps, { minLength: steps.length }))
+  .chain((steps) => fc.tuple(...steps.map((step) => timed(fc.constant(step), 0, 1500, 1500, 'hook'))));
+
+/** Played first, so that even the smallest sample has each kind of trouble. */
+export const KNOWN_TROUBLES = [
+  [
+    { kind: 'pause', forMs: 10_000, after: 0 },
+    { kind: 'event', which: HEALED_NODE, event: 'retirement', after: 2500 },
+    { kind: 'notice', which: 'workers', after: 0 },
+    { kind: 'not Ready', which: 'm0', after: 0 },
+  ],
+  [
+    { kind: 'not Ready', which: HEALED_NODE, after: 0 },
+    { kind: 'API outage', forMs: HEAL_AFTER_MS + 1000, after: 1000 },
+    { kind: 'applyCluster', wanted: { ...FIRST, poolType: 'm5.xlarge' }, cancelAfterMs: 6000, after: 0 },
+    { kind: 'notice', which: 'workers', after: 0 },
+  ],
+];
+
 /** `groups` has the id of each security group that an edit names. */
-export function requestFor(wanted: Wanted, groups: Record<string, string>) {
+export function requestFor(wanted: Wanted, groups: Record<string, string>, isWatchScript: boolean) {
   const store = 'cloud-init-inline';
   const specOf = (instanceType, group) => ({
     instanceType,
@@ -107,18 +157,21 @@ export function requestFor(wanted: Wanted, groups: Record<string, string>) {
   });
   const shared = { store, timeouts: { capacity: '5s' } };
   const instanceMetadataOptions = { httpPutResponseHopLimit: wanted.hopLimit };
+  const heal = { every: '500ms', ...(isWatchScript && { after: `${HEAL_AFTER_MS}ms`, maxUnhealthy: '100%' }) };
   const workers = pool({
     ...shared,
     replicas: wanted.replicas,
-    spec: specOf(wanted.poolType, wanted.poolGroup),
+    spec: { ...specOf(wanted.poolType, wanted.poolGroup), ...(isWatchScript && { marketType: 'Spot' }) },
+    ...(isWatchScript && { fallbacks: [{ marketType: 'OnDemand' }] }),
     bootstrap: inline(wanted.token),
-    heal: { every: '500ms' },
+    heal,
   });
+  const masterSpec = { ...specOf(wanted.masterType, wanted.masterGroup), instanceMetadataOptions };
   return {
-    machines: masters(
-      { ...shared, spec: { ...specOf(wanted.masterType, wanted.masterGroup), instanceMetadataOptions } },
-      wanted.masters,
-    ),
+    machines: [
+      ...masters({ ...shared, spec: masterSpec }, wanted.masters),
+      ...(isWatchScript ? [machine({ ...shared, name: HEALED_NODE, heal })] : []),
+    ],
     pools: wanted.hasPool ? [workers] : [],
     allowReplace: true,
     prune: !wanted.hasPool || wanted.masters.length < FIRST.masters.length,

@@ -8,7 +8,7 @@ import { useRig } from '../support/use-rig.js';
 import { makeBystanders } from './bystanders.js';
 import { checkNeverMoreThan, watchReady } from './capacity.js';
 import { RULES } from './change-model.js';
-import { FIRST } from './change-script.js';
+import { FIRST, HEALED_NODE } from './change-script.js';
 import {
   checkLetGoFirst,
   checkNewerStands,
@@ -21,6 +21,7 @@ import {
 } from './checker.js';
 import { checkDataOutlastsLaunch, checkDeletedIsGone, checkEndings, checkGivenStays } from './cluster-model.js';
 import { isChosen } from './sampling.js';
+import { WATCH_RULES } from './watch-model.js';
 
 // Each check is shown the misdeed that it is there for, done through the same proxy as the engine's calls.
 
@@ -163,5 +164,71 @@ describe('the rules of the model of changes', () => {
     const ending = (type) => ({ cluster: rig.cluster(), plan, sent: [{ type, replicas: 6, endedAt: Date.now() }] });
     await judge('canceledGrowthStops', ending('success'));
     await expect(judge('canceledGrowthStops', ending('Canceled'))).rejects.toThrow('that was canceled');
+  });
+});
+
+describe('the rules of the model of healing', () => {
+  /** A cluster whose one member has just been terminated and replaced. `judge` takes what else the story has. */
+  async function replaced() {
+    const [cluster, startedAt] = [rig.cluster(), Date.now() - 1];
+    const instanceId = await launch(cluster, 'workers');
+    await launch(cluster, 'workers');
+    await terminate(instanceId);
+    const empty = { sent: [], lostAt: new Map(), ailments: [], pauses: [], hookCalls: [] };
+    const judge = async (name: string, story = {}) =>
+      WATCH_RULES.find((rule) => rule.name === name)({ rig, cluster, firstIds: [instanceId], ...empty, ...story });
+    return { cluster, instanceId, startedAt, judge };
+  }
+
+  checkerTest('healing of what was well, had recovered or was not yet due is seen', async () => {
+    const { instanceId, startedAt: from, judge } = await replaced();
+    for (const rule of ['healthyInstancesStay', 'nothingIsLaunchedInVain']) {
+      await judge(rule, { ailments: [{ instanceId, from }] });
+      await expect(judge(rule)).rejects.toThrow('healing');
+      await expect(judge(rule, { ailments: [{ instanceId, from, until: from - 1 }] })).rejects.toThrow('healing');
+    }
+    const ailments = [{ instanceId, from: Date.now() + 1 }];
+    await expect(judge('healthyInstancesStay', { ailments })).rejects.toThrow('no cause');
+  });
+
+  checkerTest('healing and an apply in a pause are seen', async () => {
+    const { instanceId, startedAt, judge } = await replaced();
+    const [first, second] = rig.proxy.launches.slice(-2).map(({ launchedAt }) => launchedAt);
+    const pausedAt = (from) => ({ pauses: [{ from, until: Date.now() + 1 }] });
+    const ailments = [{ instanceId, from: startedAt }];
+    await judge('healingRestsInAPause', { ...pausedAt(second), ailments });
+    await expect(judge('healingRestsInAPause', pausedAt(first))).rejects.toThrow('launched in a pause');
+    await expect(judge('healingRestsInAPause', pausedAt(second))).rejects.toThrow(`terminated ${instanceId}`);
+    await expect(judge('healingRestsInAPause', { ...pausedAt(first), ailments })).rejects.toThrow('and then');
+
+    const applied = (type) => ({ ...pausedAt(0), sent: [{ wanted: FIRST, type, startedAt, endedAt: startedAt }] });
+    await judge('aPauseRefusesApplies', applied('Conflict'));
+    await expect(judge('aPauseRefusesApplies', applied('success'))).rejects.toThrow('ended as success');
+  });
+
+  checkerTest('a missed deadline, an uncordon, and an end that is reported wrongly are seen', async () => {
+    const { instanceId, startedAt: deadline, judge } = await replaced();
+    const called = (...calls) => ({ hookCalls: calls.map(([hook, at, more]) => ({ hook, at, instanceId, ...more })) });
+    const drain = ['beforeDelete', 1, { deadline }];
+    const ailments = [{ instanceId, from: 0, deadline }];
+    await judge('deadlinesAreMet', { ailments, ...called(drain) });
+    await expect(judge('deadlinesAreMet', { ailments })).rejects.toThrow('no drain');
+    await judge('doomedNodesStayCordoned', called(['afterKeep', 0], drain));
+    await expect(judge('doomedNodesStayCordoned', called(drain, ['afterKeep', 2]))).rejects.toThrow('got afterKeep');
+
+    const lost = ['afterDelete', 2, { reason: 'lost' }];
+    await judge('eachEndIsReportedOnce', { ailments, ...called(lost) });
+    await expect(judge('eachEndIsReportedOnce', called(lost, lost))).rejects.toThrow('more than once');
+    await expect(judge('eachEndIsReportedOnce', called(lost))).rejects.toThrow('and was not');
+    await expect(judge('eachEndIsReportedOnce')).rejects.toThrow('got no afterDelete');
+  });
+
+  checkerTest('a pool that ends short, and a machine that still ails, are seen', async () => {
+    const { cluster, judge } = await replaced();
+    const instanceId = await launch(cluster, HEALED_NODE);
+    const sized = (from) => ({ plan: async () => [{ name: 'workers', fields: [{ path: 'replicas', from }] }] });
+    await judge('allIsHealed', sized(1));
+    await expect(judge('allIsHealed', sized(2))).rejects.toThrow('is to have 2 running');
+    await expect(judge('allIsHealed', { ...sized(1), ailments: [{ instanceId }] })).rejects.toThrow('still has');
   });
 });

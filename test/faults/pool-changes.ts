@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { healerOf, idsOf, liveOf, pool } from '../support/fleets.js';
+import { digestOf } from '../../planning/digest.js';
+import { idsOf, liveOf, pool } from '../support/fleets.js';
 import type { Rig } from '../support/rig.js';
 import { until } from '../support/waiting.js';
 import type { Change } from './changes.js';
@@ -39,15 +40,32 @@ function changePool({ from, to, request, instanceType = 'm5.large', hasHooks = f
 
 const scaleTo = (replicas: number) => (cluster) => ['scalePool', { cluster, name: 'workers', replicas }];
 
-/** Of two members one turns impaired, so that a pass launches, gates and terminates. */
-function heal(rig: Rig, cluster): Change {
+/** The pass that is healing the pool, or else the cluster's watch. The matrix has no listing to ask. */
+async function healerOf({ temporal, account }: Rig, { region, name }): Promise<string> {
+  const describe = (id: string) => temporal.workflow.getHandle(id).describe();
+  const digest = digestOf(['healPool', account, region, 'workers', undefined]).slice(0, 12);
+  const pass = await describe(`millwright/heal/${name}/workers/${digest}`).catch(() => undefined);
+  if (pass?.status.name === 'RUNNING') return pass.workflowId;
+  const record = `millwright/cluster/${account}/${region}/${name}`;
+  return (await until(async () => (await describe(record)).raw.pendingChildren[0])).workflowId;
+}
+
+const isLookForEvents = ({ params }) => params['Filter.1.Name'] === 'event.code';
+
+/** Of two members one turns impaired, so that a pass launches, gates and terminates. The watch's reads are struck too. */
+function heal(rig: Rig, plain): Change {
+  const cluster = { ...plain, watch: true };
   const heals = { every: '500ms', after: '0s', maxUnhealthy: 1 };
-  let ailing;
-  async function impair() {
-    const healer = await healerOf(rig, cluster);
-    rig.proxy.setCondition((ailing = idsOf(rig, cluster)[0]), { instanceStatus: 'impaired' });
-    const result = () => until(() => !idsOf(rig, cluster).includes(ailing), 100_000);
-    return { workflowId: healer.workflowId, cancel: () => healer.cancel(), result };
+  async function result(ailing: string) {
+    await until(() => !idsOf(rig, cluster).includes(ailing), 100_000);
+    // A whole look more, so that each run reaches the watch's reads that follow the last write.
+    const looks = rig.proxy.count(isLookForEvents);
+    return until(() => rig.proxy.count(isLookForEvents) >= looks + 2);
+  }
+  function impair() {
+    const [ailing] = idsOf(rig, cluster);
+    rig.proxy.setCondition(ailing, { instanceStatus: 'impaired' });
+    return { workflowId: 'healing', findWorkflow: () => healerOf(rig, cluster), result: () => result(ailing) };
   }
   return {
     ...changePool({ from: 2, to: 2, request: () => ['healing', impair], hasHooks: true })(rig, cluster),

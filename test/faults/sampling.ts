@@ -16,6 +16,7 @@ const KNOWN = [
   'interleavings',
   'cluster-interleavings',
   'change-interleavings',
+  'watch-interleavings',
   'checker',
 ];
 

@@ -57,9 +57,9 @@ export async function strike(rig: Rig, request: Request, { position, fault, also
   let interference, rivalEnding;
   const holding = (interfere) => ({ before: () => (interference = interfere()).then(() => sleep(HOLD_MS)) });
   const hooks = {
-    cancel: holding(async () => (await operation).cancel()),
-    terminate: holding(async () => terminate(rig, (await operation).workflowId, { withChildren: false })),
-    'terminate with children': holding(async () => terminate(rig, (await operation).workflowId)),
+    cancel: holding(async () => cancel(rig, await operation)),
+    terminate: holding(async () => terminate(rig, await workflowOf(await operation), { withChildren: false })),
+    'terminate with children': holding(async () => terminate(rig, await workflowOf(await operation))),
     'kill -9': { after: () => (interference = rig.replaceWorker()) },
     ...(rival && { [fault]: holding(async () => void (rivalEnding = endingOf(await start(rig, rival)))) }),
   };
@@ -80,10 +80,19 @@ export async function strike(rig: Rig, request: Request, { position, fault, also
   return { ending, rivalEnding: (await rivalEnding) as Ending | undefined };
 }
 
+const workflowOf = (operation): Promise<string> | string => operation.findWorkflow?.() ?? operation.workflowId;
+
+const unlessEnded = (error) => assert.equal(error.name, 'WorkflowNotFoundError', error);
+
+async function cancel({ temporal }: Rig, operation): Promise<void> {
+  if (operation.cancel) return operation.cancel();
+  const handle = temporal.workflow.getHandle(await workflowOf(operation));
+  await handle.cancel().catch(unlessEnded);
+}
+
 /** Children go first, so that none gets the chance to tidy up that its parent's end would give it. */
 async function terminate(rig: Rig, workflowId: string, { withChildren = true } = {}): Promise<void> {
   const handle = rig.temporal.workflow.getHandle(workflowId);
-  const unlessEnded = (error) => assert.equal(error.name, 'WorkflowNotFoundError', error);
   const children = withChildren ? (await handle.describe().catch(unlessEnded))?.raw.pendingChildren : [];
   await Promise.all((children ?? []).map((child) => terminate(rig, child.workflowId)));
   await handle.terminate().catch(unlessEnded);

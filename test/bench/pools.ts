@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { pool } from '../support/fleets.js';
 import { until } from '../support/waiting.js';
 import {
@@ -81,26 +80,4 @@ export async function poolBesideOpenTofu() {
   printRun(`OpenTofu, ${ours.count} instances, parallelism 60`, theirs);
   const times = (step: string) => round(theirs[step].seconds / ours[step].seconds);
   console.log(`OpenTofu takes ${times('create')} times as long to create, and ${times('delete')} times to delete.`);
-}
-
-/** At the default `every`, in 30 days. */
-const CHECKS_A_MONTH = 30 * 24 * 60;
-
-/** A check costs the same at any interval, so a short one stands for the default. */
-export async function idlePool() {
-  await onFreshStage({}, async ({ millwright, proxy, cluster, measure }) => {
-    const workers = pool({ heal: { every: '1s' } });
-    await millwright.applyCluster({ cluster: cluster(), pools: [workers] });
-    await sleep(3000);
-    const checksSoFar = () => proxy.count('DescribeInstances');
-    let checks;
-    const { actions } = await measure(async () => {
-      const before = checksSoFar();
-      await until(() => checksSoFar() >= before + 60, 120_000);
-      checks = checksSoFar() - before;
-    });
-
-    const each = Object.values(actions).reduce((sum, count) => sum + count, 0) / checks;
-    printTargets({ 'Temporal actions a month': [each * CHECKS_A_MONTH, 50_000] });
-  });
 }

@@ -1,7 +1,8 @@
 import { execSync } from 'node:child_process';
 import { asBatch, besideRelease, oneByOne, paced, pacedOpenTofu, resume, single, unpaced } from './machines.js';
 import { migration } from './migration.js';
-import { idlePool, poolBesideOpenTofu, pools } from './pools.js';
+import { poolBesideOpenTofu, pools } from './pools.js';
+import { watch } from './watch.js';
 
 /** Its hosts need root, and a network namespace of their own. */
 const onKubernetes = () => execSync('KUBERNETES_BENCH=1 npm run test:kubernetes', { stdio: 'inherit' });
@@ -13,7 +14,6 @@ export const USUAL = {
   single: ['One machine at a time, no limits or delays', single],
   resume: ['A worker is killed in mid-batch', resume],
   pool: ['Pools of 100 and 1,000 under limits', pools],
-  idle: ['A pool that has nothing to heal', idlePool],
   100: ['100 machines, no limits or delays', () => unpaced(100)],
 };
 
@@ -21,6 +21,7 @@ export const USUAL = {
 export const ON_REQUEST = {
   1000: ['1,000 machines, no limits or delays', () => unpaced(1000)],
   scale: ['100 and 1,000 machines beside release 0.3.0, no limits or delays', besideRelease],
+  watch: ['Spot notices, and clusters that have nothing to heal', watch],
   migration: ["A new worker moves 1,000 of release 0.3.0's records", migration],
   kubernetes: ['Three masters and two nodes on real Kubernetes, beside release 0.3.0', onKubernetes],
   'batch-0.3.0': ['60 machines under limits: release 0.3.0', () => paced(asBatch, { isRelease: true })],

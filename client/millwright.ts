@@ -190,7 +190,10 @@ export class Millwright {
   }
 
   /** Says that an instance must go. One that is not the cluster's is ignored. */
-  reportDisruption(request: InputOf<'reportDisruption'>, options?: StartOptions): Promise<ResultOf<'reportDisruption'>> {
+  reportDisruption(
+    request: InputOf<'reportDisruption'>,
+    options?: StartOptions,
+  ): Promise<ResultOf<'reportDisruption'>> {
     return this.#execute('reportDisruption', request, options);
   }
 

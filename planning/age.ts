@@ -14,7 +14,8 @@ export function overdueChange(limits: AgeLimits, madeAt: number, now: number): F
   const { role, kubeadm, rolloutAfter, certificatesExpiryDays } = limits;
   const after = Date.parse(rolloutAfter ?? '');
   if (madeAt < after && after <= now) return { path: 'rolloutAfter', to: rolloutAfter };
-  const end = role === 'control-plane' && kubeadm && nearEnd(kubeadm.certificateDays, madeAt, now, certificatesExpiryDays);
+  const end =
+    role === 'control-plane' && kubeadm && nearEnd(kubeadm.certificateDays, madeAt, now, certificatesExpiryDays);
   return end ? { path: 'certificates', from: `they end on ${end}` } : undefined;
 }
 
@@ -24,7 +25,11 @@ export function madeAtOf({ id }: Incarnation, instance: InstanceView | undefined
 }
 
 /** The day on which a master's certificates end, if it is time to renew them. */
-export function certificatesEndOf(incarnation: Incarnation, instance: InstanceView | undefined, now: number): string | undefined {
+export function certificatesEndOf(
+  incarnation: Incarnation,
+  instance: InstanceView | undefined,
+  now: number,
+): string | undefined {
   const { certificateDays } = incarnation;
   return certificateDays ? nearEnd(certificateDays, madeAtOf(incarnation, instance), now) : undefined;
 }

@@ -79,7 +79,8 @@ export function planMachine(wanted: WantedMachine, current: CurrentMachine): Cha
   const fields = [...requested, ...unexplained(drift, requested)];
   for (const timeout of fieldChanges(incarnation.drainTimeouts ?? {}, wanted.drainTimeouts ?? {}))
     if (!isUnrecorded) fields.push({ ...timeout, path: `timeouts.${timeout.path}` });
-  if (!isUnrecorded) fields.push(...(current.standing ?? []).filter(({ path }) => !fields.some((one) => one.path === path)));
+  if (!isUnrecorded)
+    fields.push(...(current.standing ?? []).filter(({ path }) => !fields.some((one) => one.path === path)));
   if (incarnation.isHalfUpdated) fields.push({ path: 'instance', from: `${from} is half updated` });
   if (current.leftovers?.length) fields.push({ path: 'leftovers', from: current.leftovers });
   return row(fields.length > 0 ? 'update' : isUnrecorded ? 'recover' : 'none', fields);

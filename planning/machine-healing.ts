@@ -91,7 +91,7 @@ function whyNotHealed(machine: WatchedMachine, disruption: Disruption, situation
   const peers = role === 'node' ? whyNodeWaits(heal, situation) : whyMasterWaits(machine, situation, byHand);
   const from = Math.max(dueAt(disruption, heal), at + heal.everyMs * 2 ** count);
   const later = now < from ? `Healing replaces it at ${timeOf(from)}, if it is still so.` : undefined;
-  return obstacle ?? peers ?? hold ?? later;
+  return obstacle ?? hold ?? peers ?? later;
 }
 
 function mastersIn({ machines }: Situation): WatchedMachine[] {

@@ -27,7 +27,11 @@ export interface HookState {
 }
 
 /** `reason` is absent for a pass that only brings the record up to date, or carries on what an earlier one began. */
-export function passFor(pool: WatchedPool, { hooks, isUnserved }: HookState, now: number): { reason?: string } | undefined {
+export function passFor(
+  pool: WatchedPool,
+  { hooks, isUnserved }: HookState,
+  now: number,
+): { reason?: string } | undefined {
   const { name, settings, recorded } = pool;
   const state = { ...pool.state, ledger: structuredClone(pool.state.ledger) };
   dropNeedlessCalls(state.ledger, hooks);
@@ -51,7 +55,8 @@ export function passFor(pool: WatchedPool, { hooks, isUnserved }: HookState, now
 }
 
 function problemOf(pool: string, { id, state, instance, disruptions }: Member): string {
-  const problem = state === 'running' ? disruptions.map(({ reason }) => reason).join(', and ') : describeState(instance);
+  const problem =
+    state === 'running' ? disruptions.map(({ reason }) => reason).join(', and ') : describeState(instance);
   return `${memberName(pool, id)} is ${problem}`;
 }
 

@@ -21,8 +21,15 @@ export function replaceAt({ stoppedSince = Infinity, disruptions }: Member, { he
 }
 
 /** Whether the member is still `pending` after `timeouts.ready`, and has not been given up yet. */
-export function isLate({ id, instance }: Member, { ledger }: PoolState, { readyMs }: PoolSettings, now: number): boolean {
-  return instance?.state === 'pending' && now - instance.launchedAt > readyMs && ledger.members[id]?.stage !== 'withdrawn';
+export function isLate(
+  { id, instance }: Member,
+  { ledger }: PoolState,
+  { readyMs }: PoolSettings,
+  now: number,
+): boolean {
+  return (
+    instance?.state === 'pending' && now - instance.launchedAt > readyMs && ledger.members[id]?.stage !== 'withdrawn'
+  );
 }
 
 /** Many unhealthy members point to a cause that new ones would share. One that EC2 is taking back has its own. */
@@ -32,7 +39,13 @@ export function isTooUnhealthy(members: Member[], { heal, replicas }: PoolSettin
 }
 
 /** Those of the members that are to have successors. */
-export function staleOf(members: Member[], { ledger }: PoolState, settings: PoolSettings, goal: PoolGoal, now: number): Member[] {
+export function staleOf(
+  members: Member[],
+  { ledger }: PoolState,
+  settings: PoolSettings,
+  goal: PoolGoal,
+  now: number,
+): Member[] {
   if (goal === 'scale') return [];
   const mayHeal = goal === 'heal' && !isTooUnhealthy(members, settings);
   const isRolled = ({ id, isOutdated }: Member): boolean => (ledger.onlyMember ? id === ledger.onlyMember : isOutdated);

@@ -35,7 +35,9 @@ function healFields(heal: Exclude<Pool['heal'], false | undefined>): Fields {
     'heal.every': formatDuration(everyMs),
     'heal.after': formatDuration(afterMs),
     'heal.maxUnhealthy': maxUnhealthy,
-    'heal.conditions': conditions?.map((one) => `${one.type}=${one.status} for ${formatDuration(one.timeoutMs)}`).sort(),
+    'heal.conditions': conditions
+      ?.map((one) => `${one.type}=${one.status} for ${formatDuration(one.timeoutMs)}`)
+      .sort(),
     'heal.startup': formatDuration(startupMs),
   };
 }

@@ -60,18 +60,16 @@ export function poolFindings({ name: pool, record, state }: SurveyedPool): Discr
   const isShort = lost.length === 0 && settings && size < settings.replicas;
   const why = state.ledger.backoff?.failure.message ?? '';
   return [
-    ...(isShort ? [finding('pool-short', pool, pool, `Pool ${pool} has ${size} of ${settings.replicas} members. ${why}`.trim())] : []),
+    ...(isShort
+      ? [finding('pool-short', pool, pool, `Pool ${pool} has ${size} of ${settings.replicas} members. ${why}`.trim())]
+      : []),
     ...(outdated ? [finding('unfinished', pool, pool, halfRolledMessage(pool, outdated, state.members.length))] : []),
     ...lost.map((id) => finding('instance-gone', id, memberName(pool, id), lostDetail)),
     ...state.members.flatMap((member) => memberFindings(pool, member, settings?.applied)),
   ];
 }
 
-function memberFindings(
-  pool: string,
-  { id, instance, state }: Member,
-  applied?: Applied,
-): Discrepancy[] {
+function memberFindings(pool: string, { id, instance, state }: Member, applied?: Applied): Discrepancy[] {
   const name = memberName(pool, id);
   const found = (kind: string, detail: string): Discrepancy[] => [finding(kind, id, name, detail)];
   if (!applied)

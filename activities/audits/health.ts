@@ -30,7 +30,9 @@ export async function healthFindings(session: ClusterSession, survey: Survey): P
       const kind = sources.includes('node') ? 'node-unread' : 'instance-unread';
       return unread ? { finding: { kind, id: cluster.name, detail: `In this cluster, ${unread}.` } } : [];
     }),
-    ...(await findUnusableData(engine, survey)).map(({ name, cause, nextStep }) => finding('unusable-data', name, name, `${cause} ${nextStep}`)),
+    ...(await findUnusableData(engine, survey)).map(({ name, cause, nextStep }) =>
+      finding('unusable-data', name, name, `${cause} ${nextStep}`),
+    ),
     ...survey.machines.flatMap(ofMachine),
     ...survey.pools.flatMap(ofPool),
   ];
@@ -40,7 +42,9 @@ function ofMachine({ name, record, current, instance }: SurveyedMachine): Discre
   const end = current && certificatesEndOf(current, instance, Date.now());
   return [
     ...ofDisruptions(name, record.disruptions ?? [], current?.heal && healSettingsOf(current.heal)),
-    ...(end ? [finding('certificates', name, name, `The certificates of ${name} end on ${end}. An apply replaces it.`)] : []),
+    ...(end
+      ? [finding('certificates', name, name, `The certificates of ${name} end on ${end}. An apply replaces it.`)]
+      : []),
   ];
 }
 
@@ -58,7 +62,7 @@ function ofPool({ name: pool, state }: SurveyedPool): Discrepancy[] {
 function ofDisruptions(name: string, disruptions: Disruption[], heal?: HealSettings): Discrepancy[] {
   return disruptions.flatMap((disruption) => {
     const { source, instanceId, reason, condition } = disruption;
-    const kind = condition ?? isEstablished(disruption, heal, Date.now()) ? KINDS[source] : undefined;
+    const kind = (condition ?? isEstablished(disruption, heal, Date.now())) ? KINDS[source] : undefined;
     return kind ? finding(kind, instanceId, name, `${name} is ${reason}.`) : [];
   });
 }

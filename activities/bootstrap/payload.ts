@@ -73,7 +73,12 @@ export async function previewPayload(engine: Engine, source: RequestSource, held
   const payload = await payloads
     .get(key, () => openPayload(engine, request, bootstrap, { isAccepted: !isNew, joins, keys: held?.keys }))
     .catch(bootstrap === request.joinBootstrap ? blamingJoinData : undefined);
-  if (source.objectDigest && s3Uri && s3Uri === dataFor(request, { ...source, fromHook: undefined })?.s3Uri && payload.rawDigest !== source.objectDigest) {
+  if (
+    source.objectDigest &&
+    s3Uri &&
+    s3Uri === dataFor(request, { ...source, fromHook: undefined })?.s3Uri &&
+    payload.rawDigest !== source.objectDigest
+  ) {
     throw RequestError.at(
       'bootstrap.s3Uri',
       `${s3Uri} has changed since it was applied, so nothing is launched from it. If the change is meant, apply again`,

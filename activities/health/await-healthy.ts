@@ -36,7 +36,11 @@ export async function waitForHealth(
     refuseUnknown(cluster, names, machines, pools);
     const recorded = [...survey.machines, ...survey.pools].flatMap(({ record }) => record.disruptions ?? []);
     const ofNodes = groupBy(recorded, ({ instanceId, source }) => (source === 'node' ? instanceId : undefined));
-    const subjects = machines.map((one) => ({ ...one, isGone: hasEnded(one.state), disruptions: ofNodes.get(one.instanceId) }));
+    const subjects = machines.map((one) => ({
+      ...one,
+      isGone: hasEnded(one.state),
+      disruptions: ofNodes.get(one.instanceId),
+    }));
     const health = await readHealth(session.aws, subjects, registrationsIn(cluster, survey, machines));
     // A pool replaces a lost member, and a machine that has a phase is being worked on.
     const lost = health.find((one, index) => isDown(one) && !(machines[index]?.pool ?? machines[index]?.phase));

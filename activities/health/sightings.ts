@@ -94,7 +94,8 @@ export function sightStates({ machines, pools, ledger }: Survey): Sighted {
 
   function ofMachine({ current, instance, instanceState }: SurveyedMachine): Disruption[] {
     const id = current?.stage === 'established' ? instanceOf(current)?.id : undefined;
-    if (instanceState === 'gone' || instanceState === 'stopped') return seen(id, instanceState, describeState(instance));
+    if (instanceState === 'gone' || instanceState === 'stopped')
+      return seen(id, instanceState, describeState(instance));
     if (ledger.unfit?.includes(id ?? '')) return seen(id, 'stopped', 'no longer able to serve');
     const isStuck = instance?.state === 'pending' && since - instance.launchedAt > LONGEST_START_MS;
     return isStuck ? seen(id, 'stopped', 'stuck in pending') : [];
@@ -103,7 +104,10 @@ export function sightStates({ machines, pools, ledger }: Survey): Sighted {
   function ofPool({ record, state }: SurveyedPool): Disruption[] {
     const lost = memberIds(record.ledger, ({ isLeaving }) => !isLeaving).filter((id) => !(id in state.ledger.members));
     const stopped = state.members.filter((member) => member.state === 'stopped');
-    return [...lost.flatMap((id) => seen(id, 'gone', 'gone')), ...stopped.flatMap(({ id }) => seen(id, 'stopped', 'stopped'))];
+    return [
+      ...lost.flatMap((id) => seen(id, 'gone', 'gone')),
+      ...stopped.flatMap(({ id }) => seen(id, 'stopped', 'stopped')),
+    ];
   }
   return { sources: ['gone', 'stopped'], found: [...machines.flatMap(ofMachine), ...pools.flatMap(ofPool)] };
 }
@@ -111,7 +115,10 @@ export function sightStates({ machines, pools, ledger }: Survey): Sighted {
 type Change = Owner & { change: DisruptionChange };
 
 /** Updates the survey's disruptions, and returns what the records would need to agree. */
-export function applySightings({ machines, pools }: Pick<Survey, 'machines' | 'pools'>, sightings: Sighting[]): Change[] {
+export function applySightings(
+  { machines, pools }: Pick<Survey, 'machines' | 'pools'>,
+  sightings: Sighting[],
+): Change[] {
   const sources = sightings.flatMap((sighting) => sighting.sources);
   const ofInstance = groupBy(
     sightings.flatMap(({ found }) => found),

@@ -18,16 +18,19 @@ const problems = new SharedResults({ max: 10_000 });
 export async function findUnusableData(engine: Engine, { machines, pools }: Survey): Promise<UnusableData[]> {
   const owners = [
     ...pools.flatMap(({ name, record }) => (record.ledger.settings ? { kind: 'pool' as const, name, record } : [])),
-    ...machines.flatMap(({ name, record }) => (record.ledger.machine?.heal ? { kind: 'machine' as const, name, record } : [])),
+    ...machines.flatMap(({ name, record }) =>
+      record.ledger.machine?.heal ? { kind: 'machine' as const, name, record } : [],
+    ),
   ];
   const unusable: UnusableData[] = [];
   for (const { kind, name, record } of owners) {
     const { run } = record;
-    const read = async (): Promise<string | undefined> => run && problemIn(engine, (await recordedInput(engine, run)) as RecordInput);
+    const read = async (): Promise<string | undefined> =>
+      run && problemIn(engine, (await recordedInput(engine, run)) as RecordInput);
     const problem = await problems.get([run?.runId, engine.keys.map(({ id }) => id)], read);
     if (!problem) continue;
     const cause = `The ${kind} ${name} can launch nothing, because the worker cannot open its bootstrap data: ${problem}.`;
-    unusable.push({ kind, name, cause, nextStep: "Apply its files again, or give the worker that seal key back." });
+    unusable.push({ kind, name, cause, nextStep: 'Apply its files again, or give the worker that seal key back.' });
   }
   return unusable;
 }

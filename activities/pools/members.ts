@@ -21,14 +21,22 @@ export async function findMember(engine: Engine, ref: MachineRef): Promise<Retur
 }
 
 /** Tells the pools that these members are being deleted, or no longer are. A delete does not wait for a pool's lock. */
-export async function noteMemberDeletes(engine: Engine, ref: ClusterRef, names: string[], isDeleting: boolean): Promise<void> {
+export async function noteMemberDeletes(
+  engine: Engine,
+  ref: ClusterRef,
+  names: string[],
+  isDeleting: boolean,
+): Promise<void> {
   const session = await openCluster(engine, ref);
   const members = names.flatMap((name) => parseMemberName(name) ?? []);
   for (const [name, ofPool] of groupBy(members, ({ pool }) => pool)) {
     const { isOpen } = await readRecord(engine, recordOf('pool', session.aws, ref.cluster.name, name));
-    const marks = ofPool.map(
-      ({ instanceId }): Disruption => ({ instanceId, source: 'delete', reason: 'being deleted', since: Date.now() }),
-    );
+    const marks = ofPool.map(({ instanceId }): Disruption => ({
+      instanceId,
+      source: 'delete',
+      reason: 'being deleted',
+      since: Date.now(),
+    }));
     if (isOpen) await writeDisruptions(session, { kind: 'pool', name }, isDeleting ? { add: marks } : { clear: marks });
   }
 }

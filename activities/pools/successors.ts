@@ -26,7 +26,9 @@ export async function admitSuccessors(pool: HeldPool): Promise<string[]> {
 /** The names of the members that a roll is to remove, as far as they fit into a hook's argument. */
 export async function findOutdated({ engine, aws, ref, ledger }: HeldPool): Promise<string[]> {
   const { members } = await readPoolState(engine, aws, ref, { ledger });
-  const names = members.flatMap(({ id, isOutdated }) => (isOutdated && !ledger.onlyMember ? memberName(ref.name, id) : []));
+  const names = members.flatMap(({ id, isOutdated }) =>
+    isOutdated && !ledger.onlyMember ? memberName(ref.name, id) : [],
+  );
   return firstThatFit(names, MAX_LIST_BYTES / 4);
 }
 

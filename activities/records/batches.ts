@@ -11,7 +11,13 @@ import { addToClusterRecord } from './cluster.js';
 export function enrolBatch(session: ClusterSession, request: Desired, requestedAt: number): Promise<void> {
   const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
   const watch = Context.current().info.workflowType === 'applyCluster' ? watchFor(request) : undefined;
-  return addToClusterRecord(session, { cluster: session.cluster, machines, watch, operation: currentWorkflow(), requestedAt });
+  return addToClusterRecord(session, {
+    cluster: session.cluster,
+    machines,
+    watch,
+    operation: currentWorkflow(),
+    requestedAt,
+  });
 }
 
 function watchFor({ cluster, machines = [], pools = [] }: Desired): Watch | false {

@@ -61,6 +61,8 @@ interface SurveyOptions {
   liveOnly?: boolean;
   /** Goes by the records alone if EC2 cannot be read. */
   toleratesAwsErrors?: boolean;
+  /** Does without Temporal's listing, which is its dearest call, and adds only machines that no apply has named. */
+  isRoutine?: boolean;
 }
 
 const CONCURRENT_READS = 16;
@@ -72,7 +74,7 @@ const NAMES_WORTH_A_FILTER = 100;
  */
 export async function surveyCluster(session: ClusterSession, options: SurveyOptions = {}): Promise<Survey> {
   const { engine, aws, cluster } = session;
-  const { alsoNamed = [], only, role, toleratesAwsErrors } = options;
+  const { alsoNamed = [], only, role, toleratesAwsErrors, isRoutine } = options;
   const tolerate = (error: unknown): undefined => {
     if (!toleratesAwsErrors || !(error instanceof AwsError)) throw error;
   };
@@ -84,7 +86,7 @@ export async function surveyCluster(session: ClusterSession, options: SurveyOpti
     ...ofMachine.keys(),
     ...Object.keys(ledger.machines).filter((name) => !role || ledger.machines[name] === role),
     ...alsoNamed.filter((machine) => !poolOwning(machine)),
-    ...(role ? [] : await namesOfOpenRecords(session)),
+    ...((role ?? isRoutine) ? [] : await namesOfOpenRecords(session)),
   ];
   const poolNames = only?.pools ?? [
     ...ofPool.keys(),

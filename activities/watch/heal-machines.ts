@@ -43,7 +43,8 @@ export async function healMachines(
 
   // Counted first, so that a crash cannot buy another try.
   for (const { name } of toHeal) repairs[name] = { count: (repairs[name]?.count ?? 0) + 1, at: now };
-  if (JSON.stringify(repairs) !== JSON.stringify(ledger.repairs ?? {})) await amendCluster(session, { watched: { repairs } });
+  if (JSON.stringify(repairs) !== JSON.stringify(ledger.repairs ?? {}))
+    await amendCluster(session, { watched: { repairs } });
   for (const machine of machines) {
     const { reason } = toHeal.find(({ name }) => name === machine.name) ?? {};
     if (reason) await startReplacement(session, machine, reason, hooks);
@@ -54,7 +55,11 @@ export async function healMachines(
   };
 }
 
-async function candidatesIn(session: ClusterSession, surveyed: SurveyedMachine, { busy, unusable }: Terms): Promise<Candidate[]> {
+async function candidatesIn(
+  session: ClusterSession,
+  surveyed: SurveyedMachine,
+  { busy, unusable }: Terms,
+): Promise<Candidate[]> {
   const { name, record, current, successor, life, instance } = surveyed;
   if (!current) return [];
   const id = instanceOf(current)?.id;
@@ -63,7 +68,16 @@ async function candidatesIn(session: ClusterSession, surveyed: SurveyedMachine, 
   const meant = successor?.stage === 'established' ? successor : current;
   const heal = meant.heal && healSettingsOf(meant.heal);
   const isUnfinished = life !== 'established' || !id;
-  const machine = { name, role: current.role, heal, disruptions, isBusy: busy.has(surveyed), isUnfinished, surveyed, current };
+  const machine = {
+    name,
+    role: current.role,
+    heal,
+    disruptions,
+    isBusy: busy.has(surveyed),
+    isUnfinished,
+    surveyed,
+    current,
+  };
   if (!heal || disruptions.length === 0 || !record.run) return [machine];
 
   const { request } = (await recordedInput(session.engine, record.run)) as RecordInput & { request?: KeptRequest };

@@ -106,7 +106,7 @@ class Watch {
     const startedAt = Date.now();
     await this.attempt(LOOK, ledger, async (session) => (this.last = await lookAndHeal(session, this.everyMs)));
     // A large cluster takes seconds to read, and must leave the worker time for other work.
-    this.lookAt = startedAt + Math.max(this.everyMs, 3 * (Date.now() - startedAt));
+    this.lookAt = startedAt + Math.max(this.everyMs, 5 * (Date.now() - startedAt));
 
     const seen = this.seenAfter(ledger.seen);
     if (this.signal.aborted || JSON.stringify(seen) === JSON.stringify(ledger.seen)) return;
@@ -123,12 +123,23 @@ class Watch {
     const isNew = ({ cause }: Trouble): boolean => !unread.some((one) => one.cause === cause);
     const { attention, versions, fullPools } = this.last ?? before;
     const all = [...unread, ...attention.filter(isNew)];
-    const more = { cause: `${all.length - MOST_ENTRIES + 1} more need attention.`, nextStep: 'Run `millwright audit`.' };
+    const more = {
+      cause: `${all.length - MOST_ENTRIES + 1} more need attention.`,
+      nextStep: 'Run `millwright audit`.',
+    };
     if (all.length > MOST_ENTRIES) all.splice(MOST_ENTRIES - 1, Infinity, { kind: 'cluster', name, ...more });
 
     const sinceOf = (trouble: Trouble): number | undefined =>
-      before.attention.find((one) => (trouble.kind === 'cluster' ? one.cause === trouble.cause : one.kind === trouble.kind && one.name === trouble.name))?.since;
-    return { attention: all.map((trouble) => ({ ...trouble, since: sinceOf(trouble) ?? Date.now() })), versions, fullPools };
+      before.attention.find((one) =>
+        trouble.kind === 'cluster'
+          ? one.cause === trouble.cause
+          : one.kind === trouble.kind && one.name === trouble.name,
+      )?.since;
+    return {
+      attention: all.map((trouble) => ({ ...trouble, since: sinceOf(trouble) ?? Date.now() })),
+      versions,
+      fullPools,
+    };
   }
 
   private async meetNotices(session: ClusterSession): Promise<void> {
@@ -139,7 +150,11 @@ class Watch {
   }
 
   /** A failure is counted and told, and the watch goes on. */
-  private async attempt(what: string, { cluster }: ClusterLedger, work: (session: ClusterSession) => Promise<unknown>): Promise<void> {
+  private async attempt(
+    what: string,
+    { cluster }: ClusterLedger,
+    work: (session: ClusterSession) => Promise<unknown>,
+  ): Promise<void> {
     try {
       if (cluster) await work(await openCluster(this.engine, { cluster }));
       this.failures.delete(what);

@@ -29,7 +29,7 @@ const FRESH_ENOUGH_MS = 500;
 /** Reads the cluster once, notes its disruptions on the records, and starts whatever healing is due. */
 export async function lookAndHeal(session: ClusterSession, everyMs: number): Promise<Look> {
   const { engine, cluster } = session;
-  const survey = await surveyCluster(session);
+  const survey = await surveyCluster(session, { isRoutine: true });
   const { ledger, machines, pools } = survey;
   const maxAgeMs = Math.max(everyMs / 2, FRESH_ENOUGH_MS);
   const [busy, hookState, applies, unusable, ...sightings] = await Promise.all([
@@ -50,22 +50,36 @@ export async function lookAndHeal(session: ClusterSession, everyMs: number): Pro
   const hold = pause ?? unserved ?? (applies.length > 0 ? 'Healing waits for the apply that is running.' : undefined);
   const ofMachines = await healMachines(session, survey, { busy, hold, unusable, hooks: hookState.hooks });
   const ofPools: Trouble[] = [];
-  for (const pool of pools) ofPools.push(...(await healPool(session, pool, { ...hookState, isBusy: busy.has(pool), pause, unserved })));
+  for (const pool of pools)
+    ofPools.push(...(await healPool(session, pool, { ...hookState, isBusy: busy.has(pool), pause, unserved })));
   await callOwedHooks(session, ledger, hookState);
 
   // A cluster that an apply is still making has no API yet.
-  const unread = sightings.flatMap(({ sources, unread }) => (sources.includes('node') && applies.length > 0 ? [] : (unread ?? [])));
+  const unread = sightings.flatMap(({ sources, unread }) =>
+    sources.includes('node') && applies.length > 0 ? [] : (unread ?? []),
+  );
   const ofCluster = [
     ...troublesOfCluster(ledger, hookState),
-    ...unread.map((cause) => [`In cluster ${cluster.name}, ${cause}.`, 'Mend that. Until then, nothing is replaced for it.']),
+    ...unread.map((cause) => [
+      `In cluster ${cluster.name}, ${cause}.`,
+      'Mend that. Until then, nothing is replaced for it.',
+    ]),
   ].map(([cause = '', nextStep = '']): Trouble => ({ kind: 'cluster', name: cluster.name, cause, nextStep }));
-  return { attention: [...ofCluster, ...unusable, ...ofMachines.attention, ...ofPools], ...factsOf(survey, ofMachines.everyMs) };
+  return {
+    attention: [...ofCluster, ...unusable, ...ofMachines.attention, ...ofPools],
+    ...factsOf(survey, ofMachines.everyMs),
+  };
 }
 
-async function findBusy({ engine, aws, cluster }: ClusterSession, { machines, pools }: Survey): Promise<Set<SurveyedMachine | SurveyedPool>> {
+async function findBusy(
+  { engine, aws, cluster }: ClusterSession,
+  { machines, pools }: Survey,
+): Promise<Set<SurveyedMachine | SurveyedPool>> {
   const locked = [...machines, ...pools].filter(({ record }) => record.queue.length > 0);
   const held = await Promise.all(
-    locked.map((one) => isHeld(engine, recordOf('state' in one ? 'pool' : 'machine', aws, cluster.name, one.name), one.record.queue)),
+    locked.map((one) =>
+      isHeld(engine, recordOf('state' in one ? 'pool' : 'machine', aws, cluster.name, one.name), one.record.queue),
+    ),
   );
   return new Set(locked.filter((_, index) => held[index]));
 }
@@ -82,29 +96,46 @@ interface PoolTerms extends HookState {
   unserved?: string;
 }
 
-async function healPool(session: ClusterSession, { name, record, state }: SurveyedPool, terms: PoolTerms): Promise<Trouble[]> {
+async function healPool(
+  session: ClusterSession,
+  { name, record, state }: SurveyedPool,
+  terms: PoolTerms,
+): Promise<Trouble[]> {
   const { engine, aws, cluster } = session;
   const { isBusy, hooks, isUnserved, pause, unserved } = terms;
   const { settings } = state.ledger;
   if (!settings) return [];
   // An operator has terminated the record, whose timer removes the pool's data.
-  if (!record.isOpen && !isEmptyPool(record.ledger)) await changeRecord(engine, recordOf('pool', aws, cluster.name, name), {});
+  if (!record.isOpen && !isEmptyPool(record.ledger))
+    await changeRecord(engine, recordOf('pool', aws, cluster.name, name), {});
 
   const pool = { name, state, settings, recorded: record.ledger, isBusy };
   const isAbandoned = record.queue.length > 0 ? {} : undefined;
   const pass = settings.heal && !isBusy && !pause && (passFor(pool, terms, Date.now()) ?? isAbandoned);
   if (pass) {
     const rollout = healingRollout(session, hooks);
-    const input = { ...pass, cluster: settings.cluster, goal: 'heal', rollout, requestedAt: Date.now(), change: { isUnserved } };
+    const input = {
+      ...pass,
+      cluster: settings.cluster,
+      goal: 'heal',
+      rollout,
+      requestedAt: Date.now(),
+      change: { isUnserved },
+    };
     await startOnce(session, { type: 'healPool', verb: 'heal', name, words: `Heal pool ${name}`, input });
   }
   return [troubleOfPool(pool, pause ?? unserved, Date.now()) ?? []].flat();
 }
 
-async function callOwedHooks(session: ClusterSession, { unreported }: ClusterLedger, { hooks, isUnserved }: HookState): Promise<void> {
+async function callOwedHooks(
+  session: ClusterSession,
+  { unreported }: ClusterLedger,
+  { hooks, isUnserved }: HookState,
+): Promise<void> {
   if (!unreported || isUnserved) return;
   const input = { machines: unreported, rollout: healingRollout(session, hooks) };
-  if (hooks?.afterDelete) await startOnce(session, { type: 'runOwedHooks', verb: 'owed', words: 'Call afterDelete again', input });
+  if (hooks?.afterDelete)
+    await startOnce(session, { type: 'runOwedHooks', verb: 'owed', words: 'Call afterDelete again', input });
   else await amendCluster(session, { watched: { reported: unreported.map(({ instanceId }) => instanceId) } });
 }
 
@@ -113,8 +144,12 @@ function troublesOfCluster({ unreported, unrestored }: ClusterLedger, { hooks, i
   const mendHooks = 'Serve working hooks with `millwright hooks`, or run `millwright hooks --forget`.';
   return [
     isUnserved && hooks && [`No worker is serving the cluster's hooks on task queue ${hooks.taskQueue}.`, mendHooks],
-    unreported && hooks && [`Hook afterDelete has not returned for ${namesOf(unreported)}, and is being called again.`, mendHooks],
-    unrestored && ['What the hooks did for a request that was called off has not been undone.', 'Apply the files, with hooks.'],
+    unreported &&
+      hooks && [`Hook afterDelete has not returned for ${namesOf(unreported)}, and is being called again.`, mendHooks],
+    unrestored && [
+      'What the hooks did for a request that was called off has not been undone.',
+      'Apply the files, with hooks.',
+    ],
   ].filter((trouble) => Array.isArray(trouble));
 }
 

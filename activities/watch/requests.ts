@@ -42,7 +42,8 @@ export async function noteNodes(engine: Engine, ref: ClusterRef): Promise<Result
   const nodeReport = { taskQueue, problem: report.problem && plainLine(report.problem, Infinity) };
   return readPromptly(engine, ref, async (session) => {
     const survey = await surveyCluster(session);
-    if (JSON.stringify(nodeReport) !== JSON.stringify(survey.ledger.nodeReport)) await amendCluster(session, { nodeReport });
+    if (JSON.stringify(nodeReport) !== JSON.stringify(survey.ledger.nodeReport))
+      await amendCluster(session, { nodeReport });
     // With no watch, nothing would clear a master's entry once the sender has gone.
     const machines = isWatched(survey.ledger) ? survey.machines : [];
     await recordSightings(session, { ...survey, machines }, [sightingOf(report, survey)]);

@@ -232,7 +232,14 @@ export const failureDetailsSchema = z.object({
     .optional()
     .describe('The end of the console of an instance that did not come up, sealed like bootstrap data'),
   pool: z.string().optional().describe('The pool that fell short'),
-  hook: z.object({ name: z.string(), timedOut: z.boolean(), wasSilent: z.boolean().optional().describe('It gave no error and no reason to wait') }).optional().describe('The hook that failed'),
+  hook: z
+    .object({
+      name: z.string(),
+      timedOut: z.boolean(),
+      wasSilent: z.boolean().optional().describe('It gave no error and no reason to wait'),
+    })
+    .optional()
+    .describe('The hook that failed'),
 });
 
 export type ResultOf<W extends WorkflowName> = z.infer<(typeof resultSchemas)[W]>;

@@ -52,11 +52,15 @@ test("a cluster that 0.3.0's example made is taken over with its keys, and rolle
 
 /** A Machine and an AWSMachine for each host, as an export from CAPA has them. */
 function machinesOfCluster() {
-  const objects = parseAllDocuments(readFileSync(join(cluster.folder, 'cluster.yaml'), 'utf8')).map((one) => one.toJS());
+  const objects = parseAllDocuments(readFileSync(join(cluster.folder, 'cluster.yaml'), 'utf8')).map((one) =>
+    one.toJS(),
+  );
   const templates = objects.filter(({ kind }) => kind === 'AWSMachineTemplate').map(({ spec }) => spec.template.spec);
   return cluster.hosts.live().flatMap(({ instanceId, isMaster }) => {
     const name = `capa-${instanceId.slice(-5)}`;
-    const labels = isMaster ? { 'cluster.x-k8s.io/control-plane': '' } : { 'cluster.x-k8s.io/deployment-name': 'example-md-0' };
+    const labels = isMaster
+      ? { 'cluster.x-k8s.io/control-plane': '' }
+      : { 'cluster.x-k8s.io/deployment-name': 'example-md-0' };
     const metadata = { name, labels };
     const spec = { clusterName: 'example', version: OLD_VERSION, infrastructureRef: { kind: 'AWSMachine', name } };
     const awsSpec = { ...templates[isMaster ? 0 : 1], instanceID: instanceId };
@@ -72,7 +76,12 @@ test("a cluster with only CAPA's tags is adopted with its Secrets, and its machi
   const exported = join(cluster.folder, 'machines.yaml');
   expect(await cluster.start('release --yes', { withFiles: false }).ended).toMatchObject({ code: 0 });
 
-  writeFileSync(exported, machinesOfCluster().map((one) => stringify(one)).join('---\n'));
+  writeFileSync(
+    exported,
+    machinesOfCluster()
+      .map((one) => stringify(one))
+      .join('---\n'),
+  );
   expect(await cluster.run('apply --yes --adopt')).toMatchObject({ code: 0 });
   expect(cluster.instanceIds()).toEqual(before);
 

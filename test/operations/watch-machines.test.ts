@@ -143,11 +143,11 @@ test('a machine is not healed from an object that has been rewritten', async () 
 });
 
 test.each(['deleteMachine', 'releaseMachines'])('a machine is not brought back after %s', async (workflow) => {
-  const { cluster, launches, quiet, untilCalm } = await watched(rig, { machines: [node(), node({ name: 'n1' })] });
+  const { cluster, ids, quiet, untilCalm } = await watched(rig, { machines: [node(), node({ name: 'n1' })] });
   await rig.millwright[workflow]({ cluster, ...(workflow === 'deleteMachine' ? { name: 'n0' } : { names: ['n0'] }) });
-  await rig.proxy.interrupt(launches().find(({ tags }) => tags.Name === 'n0').instanceId);
+  await rig.proxy.interrupt(ids[0]);
   await quiet();
-  expect(launches()).toHaveLength(2);
+  expect(rig.proxy.count('RunInstances')).toBe(2);
   await untilCalm();
 });
 

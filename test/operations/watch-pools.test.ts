@@ -139,15 +139,17 @@ test('trouble that nothing heals shows in the audit, the plan, the list and awai
 });
 
 test('a member that stays pending is a finding, and the next scale replaces it', async () => {
-  const { cluster, findings, live } = await running({ heal: false, replicas: 1, timeouts: { ready: '2s' } });
+  const { cluster, findings, live, launches } = await running({ heal: false, replicas: 1, timeouts: { ready: '2s' } });
   const scale = () => rig.millwright.scalePool({ cluster, name: 'workers', replicas: 2, rollout: { hooks: false } });
   rig.proxy.configure({ pendingMs: FOR_EVER });
   expect((await failureOf(scale())).message).toMatch(/has 1 of 2 members/);
   const stuck = live().at(-1);
   expect(await findings()).toEqual(['instance-pending']);
 
+  const again = scale();
+  await until(() => launches().length === 3);
   rig.proxy.configure({ pendingMs: 0 });
-  expect((await scale()).pools).toMatchObject([{ running: 2 }]);
+  expect((await again).pools).toMatchObject([{ running: 2 }]);
   expect(live()).not.toContain(stuck);
 });
 

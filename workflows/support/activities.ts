@@ -157,7 +157,9 @@ export const closePool = activity('closePool', writes, "Delete the pool's bootst
 export const removeExpiredCopies = activity('removeExpiredCopies', writes, "Delete the pool's expired bootstrap data");
 
 export const keepRequest = activity('keepRequest', writes, "Keep the request in the machine's record, for healing");
-export const setPaused = activity('setPaused', writes, (_, paused) => (paused ? 'Pause the cluster' : 'Resume the cluster'));
+export const setPaused = activity('setPaused', writes, (_, paused) =>
+  paused ? 'Pause the cluster' : 'Resume the cluster',
+);
 export const noteDisruption = activity('noteDisruption', writes, 'Note the disruption');
 export const noteNodes = activity('noteNodes', writes, 'Note which Nodes are unhealthy');
 export const noteAfterDelete = activity('noteAfterDelete', writes, 'Note what afterDelete is still to be told');

@@ -158,7 +158,9 @@ export async function runAfterDelete(context: RolloutContext, machines: HookMach
     const cause = failureIn(error);
     if (!cause && !isCancellation(error)) throw error;
     if (cause?.details.hook?.timedOut ?? true)
-      await CancellationScope.nonCancellable(() => noteAfterDelete({ cluster }, { unreported: unreported.slice(-MACHINES_IN_A_HOOK) }));
+      await CancellationScope.nonCancellable(() =>
+        noteAfterDelete({ cluster }, { unreported: unreported.slice(-MACHINES_IN_A_HOOK) }),
+      );
     return [cause?.message ?? 'Hook afterDelete was canceled.'];
   }
 }

@@ -28,7 +28,11 @@ export async function putBack(context: RolloutContext, calledOff: CalledOff, err
   const { registrations = [], drained = [], ...kept } = calledOff;
   return CancellationScope.nonCancellable(async () => {
     const hasTimedOut = failureIn(error)?.details.hook?.timedOut;
-    const { unfit, notes } = await runAfterKeep(context, kept, context.followUpMs ?? (hasTimedOut ? AFTER_A_TIMEOUT_MS : undefined));
+    const { unfit, notes } = await runAfterKeep(
+      context,
+      kept,
+      context.followUpMs ?? (hasTimedOut ? AFTER_A_TIMEOUT_MS : undefined),
+    );
     const fit = registrations.filter(({ instanceId }) => !(unfit ?? drained).includes(instanceId));
     await registerAgain(context, fit);
     return withNote(error, notes.join(' '));
@@ -63,7 +67,8 @@ async function runAfterKeep(
       ...others.map((some) => ({ machines: some })),
     ];
     const results: unknown[] = [];
-    for (const call of calls) results.push(await runHook('afterKeep', context, waitingAtMost(rollout, longestMs), call));
+    for (const call of calls)
+      results.push(await runHook('afterKeep', context, waitingAtMost(rollout, longestMs), call));
     return results.flatMap((result) => (result as HookResult | undefined)?.unfit ?? []);
   }
 

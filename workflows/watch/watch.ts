@@ -1,5 +1,11 @@
 import { condition, continueAsNew, sleep, workflowInfo } from '@temporalio/workflow';
-import { type ClusterLedger, isWatched, LONGEST_EVERY_MS, WATCH_GRACE_MS, type WatchTerms } from '../../model/cluster.js';
+import {
+  type ClusterLedger,
+  isWatched,
+  LONGEST_EVERY_MS,
+  WATCH_GRACE_MS,
+  type WatchTerms,
+} from '../../model/cluster.js';
 import { activity, reads } from '../support/activities.js';
 import { childId, startOwnChild } from '../support/children.js';
 import { thisRun } from '../support/request.js';

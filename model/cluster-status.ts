@@ -1,4 +1,3 @@
-import type { FailureType } from '../contract/core/failures.js';
 import { firstThatFit, someOf } from '../contract/core/lists.js';
 import { type AttentionEntry, describePause } from './attention.js';
 import type { ClusterLedger } from './cluster.js';
@@ -63,16 +62,9 @@ function entryOf(cluster: string, note: FailureNote): StatusEntry {
   };
 }
 
-const REMEDIES: Partial<Record<FailureType, string>> = {
-  NoCapacity: 'Add fallbacks or wait for capacity',
-  QuotaExceeded: 'Free some of the quota or raise it',
-  AccessDenied: "Compare the worker's policy with `millwright iam-policy`",
-  HookFailed: 'Mend the hook or serve it',
-};
-
-function nextStepFor({ workflow, status, type, leftKinds }: FailureNote): string {
+/** A failure's own message has the remedy for its cause. */
+function nextStepFor({ workflow, status, leftKinds }: FailureNote): string {
   if (status === 'findings') return 'Run `millwright audit` to see them all, and with `--fix` to remove leftovers.';
-  if (DATA_REMOVALS.includes(workflow)) return 'Mend the cause, and run `millwright audit --fix`.';
-  if (leftKinds) return 'Mend the cause. Then send the request again, or run `millwright audit --fix`.';
-  return `${(type && REMEDIES[type]) ?? 'Mend the cause'}, and send the request again.`;
+  if (DATA_REMOVALS.includes(workflow)) return 'Once that is mended, run `millwright audit --fix`.';
+  return `Once that is mended, send the request again${leftKinds ? ' or run `millwright audit --fix`' : ''}.`;
 }

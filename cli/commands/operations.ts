@@ -104,14 +104,19 @@ function describeProgress(progress: Progress | undefined): string | undefined {
 
 function attentionLines(entries: ShownEntry[]): string[] {
   const cells = entries.map(({ status, since, cluster, name }) => [status, since && age(since), cluster, name]);
-  const notes = entries.map(({ cause, nextStep }) => [cause, nextStep]);
+  const notes = entries.map((entry) => [entry.cause, entry.nextStep, ...attachHint(entry)]);
   return withNotes(tableOf(['ATTENTION', 'AGE', 'CLUSTER', 'NAME'], cells), notes);
 }
 
 function runningLines(summaries: OperationSummary[]): string[] {
   const cells = summaries.map((one) => [one.status, age(one.startedAt), one.cluster, one.workflow, one.reason]);
-  const notes = summaries.map(({ workflowId }) => [`millwright attach ${shellWord(workflowId)}`]);
+  const notes = summaries.map(attachHint);
   return withNotes(tableOf(['STATUS', 'AGE', 'CLUSTER', 'OPERATION', 'REASON'], cells), notes);
+}
+
+/** Only a caller's request can be attached to. */
+function attachHint({ workflowId }: Execution): string[] {
+  return workflowId.startsWith('millwright/') ? [] : [`millwright attach ${shellWord(workflowId)}`];
 }
 
 /** Puts each row's notes under it. */

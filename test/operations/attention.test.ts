@@ -142,6 +142,21 @@ test('what a delete or an expiry leaves is listed until it has gone', async () =
   await expectListed(cluster, []);
 });
 
+test("a delete that could not finish is listed, with its machine's record, until it is sent again", async () => {
+  const cluster = rig.cluster();
+  await rig.millwright.createMachine(request(cluster, { store: 'secrets-manager' }));
+  rig.faults.deny('secretsmanager:DeleteSecret');
+  await failureOf(rig.millwright.deleteMachine({ cluster, name: 'm0', timeouts: { cleanup: '1s' } }));
+  expect((await expectListed(cluster, ['failed', 'left-behind'])).attention).toMatchObject([
+    { name: 'm0', workflow: 'deleteMachine' },
+    { name: 'm0', workflow: 'machineRecord' },
+  ]);
+
+  await rig.faults.clear();
+  await rig.millwright.deleteMachine({ cluster, name: 'm0' });
+  expect((await expectListed(cluster, [])).summary).toBeUndefined();
+});
+
 test("a scheduled audit's findings are listed until an audit is clean", async () => {
   const cluster = rig.cluster();
   const { instanceId } = await rig.millwright.createMachine(request(cluster, INLINE));

@@ -108,7 +108,9 @@ test('--timeout ends the wait and not the work, which operations and clusters th
   expect(clusters.stdout).toMatch(new RegExp(`^${cluster.name} +us-east-1 +${rig.account} +2\\b`, 'm'));
 
   rig.proxy.configure({ pendingMs: 0 });
-  expect((await run(/millwright (attach .*)/.exec(first.stdout)[1])).stdout).toMatch(/^slow +running/m);
+  expect((await run(/^running .*\n {2}millwright (attach .*)/m.exec(first.stdout)[1])).stdout).toMatch(
+    /^slow +running/m,
+  );
 });
 
 test('clusters and operations work in a namespace without the search attributes', async () => {

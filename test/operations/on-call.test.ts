@@ -113,7 +113,7 @@ test('every worker has the same metrics of pools and trouble, a new one too', as
       .filter((line) => line.includes(`cluster="${cluster.name}"`) || line.startsWith('millwright_overview_up'))
       .map((line) => line.replace(/cluster="[^"]*",(region="[^"]*",account="\d*",)?/, ''));
   await rig.replaceWorker({ MILLWRIGHT_HTTP_ADDRESS: `127.0.0.1:${ports[0]}` });
-  const { machines } = await rig.millwright.applyCluster({ cluster, pools: [pool()] });
+  const { machines } = await rig.millwright.applyCluster({ cluster, pools: [pool({ heal: { every: '500ms' } })] });
   await rig.aws.ec2.stopInstances({ InstanceIds: [machines[0].instanceId] });
   rig.faults.noCapacity();
   await failureOf(rig.millwright.createMachines({ cluster, machines: [machine({ timeouts: { capacity: '0s' } })] }));
@@ -123,6 +123,7 @@ test('every worker has the same metrics of pools and trouble, a new one too', as
   const expected = [
     'millwright_failed_operations{workflow="createMachines",type="NoCapacity"} 1',
     'millwright_needs_attention{status="failed"} 1',
+    'millwright_needs_attention{status="unhealthy"} 1',
     'millwright_needs_attention{status="waiting"} 1',
     'millwright_overview_up 1',
     'millwright_pool_running_members{pool="workers"} 2',
@@ -135,5 +136,5 @@ test('every worker has the same metrics of pools and trouble, a new one too', as
   await rig.millwright.deleteCluster({ cluster });
   await expect
     .poll(() => scrape(ports[0]), { timeout: 20_000, interval: 500 })
-    .not.toContainEqual(expect.stringMatching(/pool|waiting|failed/));
+    .not.toContainEqual(expect.stringMatching(/pool|attention|failed/));
 });

@@ -12,9 +12,9 @@ const PATIENCE_MS = 2000;
 
 /** Tells the cluster's record how a workflow ended. It never fails, and a write that is slow goes on after it has returned. */
 export async function noteEnding(engine: Engine, ended: EndedRun): Promise<void> {
-  const writing = writeEnding(engine, withoutBlanks(ended) as EndedRun).catch((error: unknown) =>
-    log.warn("A workflow's ending could not be noted in its cluster's record", { error }),
-  );
+  const writing = writeEnding(engine, withoutBlanks(ended) as EndedRun).catch((error: unknown) => {
+    log.warn("A workflow's ending could not be noted in its cluster's record", { error });
+  });
   await Promise.race([writing, sleep(PATIENCE_MS, undefined, { ref: false })]);
 }
 

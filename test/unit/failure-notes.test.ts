@@ -33,6 +33,7 @@ const SHORT = failed('scalePool', POOL, { pool: 'workers' });
 
 function ledgerAfter(steps, isWatched = true) {
   const { ledger } = emptyRecord('cluster');
+  ledger.pools = ['workers'];
   ledger.watch = isWatched && { everyMs: 1, hasSpot: false };
   for (const step of steps) amend(ledger, step.watched ? step : { ending: endingOf(step, isWatched) });
   return ledger;

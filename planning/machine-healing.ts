@@ -83,7 +83,8 @@ function whyNotHealed(machine: WatchedMachine, disruption: Disruption, situation
   if (busy.has(machine)) return UNDER_WAY;
   if (role === 'control-plane' && hasLostQuorum(situation))
     return 'Too few masters work for a quorum, so none is replaced. Start those that are stopped, or restore etcd.';
-  if (!heal || dueAt(disruption, heal) === Infinity) return `Mend it, or run ${byHand}.`;
+  if (!heal || dueAt(disruption, heal) === Infinity)
+    return isFailure(disruption) && disruption.source !== 'gone' ? `Mend it, or run ${byHand}.` : `Run ${byHand}.`;
 
   const { count = 0, at = 0 } = repairs[name] ?? {};
   if (count >= TRIES_IN_A_ROW)

@@ -85,7 +85,7 @@ export function troubleOfPool(pool: WatchedPool, hold: string | undefined, now: 
   if (members.length < replicas && whyShort) return trouble(`The ${sizeOf(pool)}.`, whyShort);
 
   const isLeftAlone = unwell.some((member) => replaceAt(member, settings) === Infinity);
-  const whyUnwell = isLeftAlone ? 'Mend it, or run `millwright replace MEMBER`.' : (hold ?? retrying);
+  const whyUnwell = isLeftAlone ? 'Nothing heals that. Run `millwright replace MEMBER`.' : (hold ?? retrying);
   if (unwell.length > 0 && whyUnwell) return trouble(ofMembers, whyUnwell);
 
   if (!ledger.outdated || isBusy) return undefined;

@@ -41,8 +41,8 @@ test.each([
 });
 
 describe('a disruption', () => {
-  const impaired = (instanceId, since = 1) => ({ instanceId, reason: 'impaired', since });
-  const retiring = { instanceId: 'i-1', reason: 'retiring', since: 2 };
+  const impaired = (instanceId, since = 1) => ({ instanceId, source: 'status', reason: 'impaired', since });
+  const retiring = { instanceId: 'i-1', source: 'event', reason: 'retiring', since: 2 };
   const lockedPool = () => ({
     ...stateOf('a', { members: { 'i-1': {}, 'i-2': {} } }, 'pool'),
     disruptions: [impaired('i-1')],
@@ -52,7 +52,7 @@ describe('a disruption', () => {
   test.each([
     ['is added under any lock', { disruptions: { add: [impaired('i-2')] } }, [impaired('i-1'), impaired('i-2')]],
     ['keeps its first time', { disruptions: { add: [impaired('i-1', 9)] } }, [impaired('i-1')]],
-    ['stands beside one of another reason', { disruptions: { add: [retiring] } }, [impaired('i-1'), retiring]],
+    ['stands beside one of another source', { disruptions: { add: [retiring] } }, [impaired('i-1'), retiring]],
     ['is cleared', { disruptions: { clear: [impaired('i-1', 9)] } }, []],
     ['is not cleared by another source', { disruptions: { clear: [retiring] } }, [impaired('i-1')]],
     ["of a stranger's instance is not kept", { disruptions: { add: [impaired('i-9')] } }, [impaired('i-1')]],

@@ -1,6 +1,5 @@
 import { type Behaviour, type Condition, type Delays, type StateReason, WELL_BEHAVED } from './behaviour.js';
 import type { Call, Params } from './call.js';
-import type { NoticeCode } from './ec2/spot.js';
 import type { InstanceXml, ReservationXml } from './ec2/xml.js';
 import type { Reply } from './reply.js';
 import type { Upstream } from './upstream.js';
@@ -103,6 +102,9 @@ export interface Instance {
   termination?: { shuttingDown: Delay; lag: Delay };
   spotRequest?: SpotRequest;
 }
+
+export type NoticeCode =
+  'instance-terminated-no-capacity' | 'instance-terminated-by-experiment' | 'marked-for-termination' | 'marked-for-stop';
 
 export interface SpotRequest {
   id: string;

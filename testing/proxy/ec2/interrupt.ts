@@ -1,7 +1,7 @@
 import { toList } from '../params.js';
-import type { Instance, Scope } from '../world.js';
+import type { Instance, NoticeCode, Scope } from '../world.js';
 import { refreshInstances } from './instance.js';
-import { NOTICE_STATES, type NoticeCode } from './spot.js';
+import { NOTICE_STATES } from './spot.js';
 import { terminate } from './terminate.js';
 
 export interface Interruption {

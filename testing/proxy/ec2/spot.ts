@@ -1,7 +1,7 @@
 import type { Params } from '../call.js';
 import { listOf, tagsOf, tagSpecification } from '../params.js';
 import { Refusal } from '../reply.js';
-import type { Handler, Instance, SpotRequest } from '../world.js';
+import type { Handler, Instance, NoticeCode, SpotRequest } from '../world.js';
 import { pageOf } from './describe.js';
 import { type Reader, splitFilters, tagReader } from './filters.js';
 import { instancesIn } from './instance.js';
@@ -10,14 +10,12 @@ import { ec2Reply, type Tagged } from './xml.js';
 // moto makes no request for a spot launch. The codes and states here are those of "Spot request status" in EC2's guide.
 
 /** The request's state for each status code that can warn of an interruption. The instance is still running. */
-export const NOTICE_STATES = {
+export const NOTICE_STATES: Record<NoticeCode, string> = {
   'instance-terminated-no-capacity': 'closed',
   'instance-terminated-by-experiment': 'closed',
   'marked-for-termination': 'active',
   'marked-for-stop': 'active',
 };
-
-export type NoticeCode = keyof typeof NOTICE_STATES;
 
 interface RequestXml extends Tagged {
   spotInstanceRequestId: string;

@@ -1,4 +1,4 @@
-import { renameSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -99,14 +99,14 @@ describe('nothing is replaced', () => {
   });
 
   test('for a missing network plugin, which is named', async () => {
-    const move = (from: string, to: string) =>
-      before.hosts.forEach(({ folder }) => renameSync(join(folder, 'etc/cni', from), join(folder, 'etc/cni', to)));
-    move('net.d/pods.conflist', 'aside');
+    const files = before.hosts.map(({ folder }) => join(folder, 'etc/cni/net.d/pods.conflist'));
+    const plugin = readFileSync(files[0]);
+    for (const file of files) rmSync(file);
     try {
       await eventually(attention).toEqual([expect.stringContaining('no network plugin')]);
       await outlastHealing();
     } finally {
-      move('aside', 'net.d/pods.conflist');
+      for (const file of files) writeFileSync(file, plugin);
     }
     await expectReplaced();
   });

@@ -140,11 +140,13 @@ async function openCluster(shape: Shape) {
 
   /** It has only the rights of examples/adapter-rbac.yaml, and signs in through a program. */
   async function writeAdapterKubeconfig() {
+    await kubectl('apply', '-f', join(EXAMPLES, 'adapter-rbac.yaml'));
     const apiVersion = 'client.authentication.k8s.io/v1';
     const token = (await kubectl('create', 'token', 'millwright', '-n', 'kube-system', '--duration=2h')).trim();
     const credential = JSON.stringify({ apiVersion, kind: 'ExecCredential', status: { token } });
-    const users = [{ name: 'admin', user: { exec: { apiVersion, command: 'echo', args: [credential] } } }];
-    writeFileSync(kubeconfig, JSON.stringify({ ...parse(readFileSync(admin, 'utf8')), users }));
+    const config = parse(readFileSync(admin, 'utf8'));
+    const users = [{ name: config.users[0].name, user: { exec: { apiVersion, command: 'echo', args: [credential] } } }];
+    writeFileSync(kubeconfig, JSON.stringify({ ...config, users }));
   }
 
   const millwright = (...args: string[]) =>
@@ -157,7 +159,7 @@ async function openCluster(shape: Shape) {
 
   return {
     ...{ rig, folder, admin, kubeconfig, hosts, balancer, edit, kubectl, list, start, etcdMembers, deployWorkload },
-    ...{ leadsEtcd, millwright },
+    ...{ leadsEtcd, millwright, writeAdapterKubeconfig },
     run: (words: string) => start(words).ended,
     instanceIds: () => hosts.live().map(({ instanceId }) => instanceId),
     casualties: async () => (await Promise.all(casualties.splice(0))).flat(),
@@ -169,7 +171,6 @@ async function openCluster(shape: Shape) {
     async install() {
       await writeOwnData(folder, shape);
       await millwright('create', 'example-control-plane-0');
-      await kubectl('apply', '-f', join(EXAMPLES, 'adapter-rbac.yaml'));
       await writeAdapterKubeconfig();
       await millwright('apply', '--yes', '--kubeconfig', kubeconfig, '--healthy-timeout', '3m');
       await deployWorkload();

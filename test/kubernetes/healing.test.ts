@@ -112,22 +112,22 @@ describe('nothing is replaced', () => {
   });
 });
 
-describe('a node', () => {
+/** Until the test ends, the worker leaves the Nodes to a command that has only the rights of examples/adapter-rbac.yaml. */
+async function serveAdapter() {
+  await cluster.writeAdapterKubeconfig();
+  onTestFinished(async () => void (await cluster.millwright('hooks', '--forget')));
+  await cluster.start(`hooks --kubeconfig ${cluster.kubeconfig}`).untilPrinted(/Serving them/);
+}
+
+describe.each(['the worker', 'a command'])('with the adapter in %s, a node', (server) => {
+  beforeEach(async () => void (server === 'a command' && (await serveAdapter())));
+
   test('that hangs is replaced, successor first', async () => {
     const [hung] = workers();
     freeze(hung);
     await until(() => launched() > 0, 300_000);
     expect(hung.isUp).toBe(true);
     await expectReplaced(hung);
-  });
-
-  test('that hangs is replaced once, by the roll that is under way', async () => {
-    const old = workers();
-    freeze(old[1]);
-    // The roll then waits for its drain for longer than healing waits for its Node.
-    await eventually(() => readinessOf(old[1])).toBe('Unknown');
-    await expectToSucceed('replace example-md-0');
-    await expectReplaced(...old);
   });
 
   test('with a deadline is drained past a budget, which holds until the grace period is due', async () => {
@@ -164,6 +164,15 @@ describe('a node', () => {
     await expectReplaced(doomed);
     expect(await cluster.casualties()).toEqual([]);
   });
+});
+
+test('a node that hangs is replaced once, by the roll that is under way', async () => {
+  const old = workers();
+  freeze(old[1]);
+  // The roll then waits for its drain for longer than healing waits for its Node.
+  await eventually(() => readinessOf(old[1])).toBe('Unknown');
+  await expectToSucceed('replace example-md-0');
+  await expectReplaced(...old);
 });
 
 describe('a master', () => {

@@ -6,7 +6,7 @@ import type { Abort, Execution } from '../../model/messages.js';
 import { REVISION, STAMP } from '../../model/migration.js';
 import type { Claimant, Lease, Ledgers, Receipt, RecordChange, RecordKind } from '../../model/record.js';
 import type { Engine } from '../engine.js';
-import { type AnyRun, describeOrTerminateOrphan, signalAbort } from '../runtime/executions.js';
+import { type AnyRun, describeOrTerminateOrphan, describeWorkflow, signalAbort } from '../runtime/executions.js';
 import { heirOf, moveWithRequest, requestOf } from '../runtime/old-runs.js';
 import { backoffMs, currentWorkflow, explainWait, pause } from '../runtime/waiting.js';
 import { changeRecord, leasedRecord, readRecord, type RecordAddress, writeRecord } from './store.js';
@@ -161,7 +161,11 @@ export async function isHeld(engine: Engine, address: RecordAddress, queue: Clai
 /** A claimant of an earlier release would never end either, so this moves it. */
 async function describeClaimant(engine: Engine, claimant: Claimant): Promise<WorkflowExecutionDescription | undefined> {
   if (isOld(claimant)) await moveWithRequest(engine.temporal, runOf(claimant), Context.current().info.taskQueue);
-  return describeOrTerminateOrphan(engine, runOf(claimant));
+  const latest = await describeOrTerminateOrphan(engine, runOf(claimant));
+  // A pool's healing passes share an ID, so the latest run may be another pass's, which waits for this claimant.
+  const { firstRunId } = latest?.raw.workflowExecutionInfo ?? {};
+  const isAnothers = claimant.spansRuns && firstRunId && firstRunId !== claimant.runId;
+  return isAnothers ? describeWorkflow(engine.temporal, claimant.workflowId, claimant.runId) : latest;
 }
 
 async function awaitSilence({ settings }: Engine, run: WorkflowExecutionDescription | undefined): Promise<void> {

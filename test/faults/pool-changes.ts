@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
-import { digestOf } from '../../planning/digest.js';
 import { idsOf, liveOf, pool } from '../support/fleets.js';
 import type { Rig } from '../support/rig.js';
 import { until } from '../support/waiting.js';
+import { healingPassOf, watchOf } from '../support/watch.js';
 import type { Change } from './changes.js';
 import { NEWER_TAGS } from './checker.js';
 
@@ -41,13 +41,10 @@ function changePool({ from, to, request, instanceType = 'm5.large', hasHooks = f
 const scaleTo = (replicas: number) => (cluster) => ['scalePool', { cluster, name: 'workers', replicas }];
 
 /** The pass that is healing the pool, or else the cluster's watch. The matrix has no listing to ask. */
-async function healerOf({ temporal, account }: Rig, { region, name }): Promise<string> {
-  const describe = (id: string) => temporal.workflow.getHandle(id).describe();
-  const digest = digestOf(['healPool', account, region, 'workers', undefined]).slice(0, 12);
-  const pass = await describe(`millwright/heal/${name}/workers/${digest}`).catch(() => undefined);
-  if (pass?.status.name === 'RUNNING') return pass.workflowId;
-  const record = `millwright/cluster/${account}/${region}/${name}`;
-  return (await until(async () => (await describe(record)).raw.pendingChildren[0])).workflowId;
+async function healerOf(rig: Rig, cluster): Promise<string> {
+  const pass = rig.temporal.workflow.getHandle(healingPassOf(rig, cluster));
+  const { status } = (await pass.describe().catch(() => undefined)) ?? {};
+  return (status?.name === 'RUNNING' ? pass : await watchOf(rig, cluster)).workflowId;
 }
 
 const isLookForEvents = ({ params }) => params['Filter.1.Name'] === 'event.code';

@@ -4,7 +4,7 @@ import { actionsOf, peakOf, pool } from '../support/fleets.js';
 import { refuse } from '../support/hooks.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, until } from '../support/waiting.js';
-import { holding, RETIREMENT, watched } from '../support/watch.js';
+import { healingPassOf, holding, RETIREMENT, watched } from '../support/watch.js';
 
 const rig = useRig();
 
@@ -278,4 +278,16 @@ test('a pool whose seal key has been retired needs attention, and fails the audi
   expect(checks).toContainEqual(expect.objectContaining({ name: 'stored-data', outcome: 'failed' }));
   await rig.replaceWorker();
   await untilCalm();
+});
+
+test('a pass that an operator terminates is carried on by the next', async () => {
+  const { cluster, ids, behaviours, calls, launches, untilReplaced } = await running();
+  const { hook, release } = holding();
+  behaviours.afterCreate = hook;
+  rig.proxy.setCondition(ids[0], RETIREMENT);
+  await until(() => calls.includes('afterCreate workers'));
+  await rig.temporal.workflow.getHandle(healingPassOf(rig, cluster)).terminate();
+  release();
+  await untilReplaced(ids[0]);
+  expect(launches()).toHaveLength(4);
 });

@@ -1,4 +1,5 @@
 import { onTestFinished } from 'vitest';
+import { digestOf } from '../../planning/digest.js';
 import { findAttention } from '../../worker/attention.js';
 import { balancedCluster, idsOf } from './fleets.js';
 import { serveAndNote } from './hooks.js';
@@ -13,6 +14,11 @@ export async function watchOf({ temporal, account }: Rig, { region, name }) {
   const record = temporal.workflow.getHandle(`millwright/cluster/${account}/${region}/${name}`);
   const { workflowId } = await until(async () => (await record.describe()).raw.pendingChildren[0]);
   return temporal.workflow.getHandle(workflowId);
+}
+
+/** The ID that every healing pass of the pool `workers` has. */
+export function healingPassOf({ account }: Rig, { region, name }) {
+  return `millwright/heal/${name}/workers/${digestOf(['healPool', account, region, 'workers', undefined]).slice(0, 12)}`;
 }
 
 export const looksAt = ({ proxy }: Rig, { name }) =>

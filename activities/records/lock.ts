@@ -53,7 +53,7 @@ export async function acquire<Kind extends RecordKind>(
       if (holder && lastPlace === undefined)
         await explainWait(
           engine,
-          `waiting for another ${holder.intent} of ${LOCKED[address.kind]}: ${holder.workflowId}`,
+          `waiting for another ${address.kind === 'cluster' ? 'change' : holder.intent} of ${LOCKED[address.kind]}: ${holder.workflowId}`,
         );
       if (place !== lastPlace) [looks, lastPlace] = [0, place];
 

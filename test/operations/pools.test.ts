@@ -184,18 +184,19 @@ describe('a change', () => {
 });
 
 describe('healing', () => {
-  test('costs one describe a check, makes lost members again and remembers why they went', async () => {
+  test('reads only instances and their status, makes lost members again and remembers why they went', async () => {
     const cluster = newCluster();
     const { machines } = await apply(cluster, { heal: { every: '300ms' }, bootstrap: { ttl: '1s' } });
     await until(async () => !(await rig.kinds()).includes('secret'));
     await rig.proxy.reset();
-    await until(() => rig.proxy.calls.length >= 3);
-    expect(new Set(rig.proxy.calls.map(({ action }) => action))).toEqual(new Set(['DescribeInstances']));
+    const actions = () => rig.proxy.calls.map(({ action }) => action);
+    await until(() => actions().filter((action) => action === 'DescribeInstances').length >= 4);
+    expect(new Set(actions())).toEqual(new Set(['DescribeInstances', 'DescribeInstanceStatus']));
 
     await rig.proxy.interrupt(machines[0].instanceId);
     await rig.millwright.deleteMachine({ cluster, name: machines[1].name });
     await until(() => launchesOf(rig, cluster).length === 5);
-    const order = rig.proxy.calls.map(({ action }) => action);
+    const order = actions();
     expect(order.slice(0, order.indexOf('RunInstances'))).toContain('CreateSecret');
     const { pools } = await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 3 });
     expect(pools[0].losses).toContainEqual(

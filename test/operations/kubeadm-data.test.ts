@@ -5,7 +5,8 @@ import { serve } from '../support/hooks.js';
 import { fetchedDataOf, KUBEADM_SUCCEEDED, kubeadmCluster, kubeadmMaster } from '../support/kubeadm-machines.js';
 import { launchesOf } from '../support/outcomes.js';
 import { useRig } from '../support/use-rig.js';
-import { failureOf, untilProgress } from '../support/waiting.js';
+import { failureOf, until, untilProgress } from '../support/waiting.js';
+import { attentionOf } from '../support/watch.js';
 
 const rig = useRig();
 beforeEach(() => rig.proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } }));
@@ -53,6 +54,22 @@ test('a plan honours rolloutAfter and certificatesExpiryDays', async () => {
   expect(await actionWith({ rolloutAfter: new Date().toISOString() })).toEqual(['replace m0']);
   expect(await actionWith({ certificatesExpiryDays: 364 })).toEqual(['none m0']);
   expect(await actionWith({ certificatesExpiryDays: 366 })).toEqual(['replace m0']);
+});
+
+test('certificates that are about to end need attention, fail the audit and plan a replacement', async () => {
+  const { cluster, plan } = await started();
+  const { instanceId } = launchesOf(rig, cluster)[0];
+  const findings = async () => (await rig.millwright.auditCluster({ cluster })).findings.map(({ kind }) => kind);
+  const ageBy = (days) => rig.proxy.setCondition(instanceId, { launchTime: new Date(Date.now() - days * 86_400_000) });
+  ageBy(330);
+  expect(await findings()).not.toContain('certificates');
+  expect(actionsOf(await plan(kubeadmMaster(SPEC)))).toEqual(['none m0']);
+
+  ageBy(340);
+  expect(await findings()).toContain('certificates');
+  expect(actionsOf(await plan(kubeadmMaster(SPEC)))).toEqual(['replace m0']);
+  await rig.millwright.applyCluster({ cluster, machines: [], rollout: { hooks: false } });
+  await until(async () => /certificates of m0 end on/.test((await attentionOf(rig, cluster)).join()));
 });
 
 test("a node's data holds no key, and is not launched without a hook that gives it a token", async () => {

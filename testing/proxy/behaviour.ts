@@ -25,6 +25,8 @@ export interface Condition {
   /** When an impaired check began to fail. By default, when it was set. */
   impairedSince?: Date;
   events?: ScheduledEvent[];
+  /** Makes the instance look older. */
+  launchTime?: Date;
   /** A reason code of DescribeTargetHealth, such as `Target.Timeout`. It holds in every balancer. */
   targetHealth?: string;
   console?: string | Buffer;

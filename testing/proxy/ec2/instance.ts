@@ -64,11 +64,12 @@ export function shownStateOf(instance: Instance, { direct }: Scope): string {
 
 /** The instance as DescribeInstances would show it in the given state. */
 export function xmlInState(instance: Instance, state: string): InstanceXml {
-  const { xml, corrections, tags, token, reason, spotRequest } = instance;
+  const { xml, corrections, condition, tags, token, reason, spotRequest } = instance;
   const isUp = state === 'pending' || state === 'running';
   return {
     ...xml,
     ...corrections,
+    ...(condition.launchTime && { launchTime: condition.launchTime.toISOString() }),
     instanceState: stateXml(state),
     stateReason: isUp ? undefined : (reason ?? BY_USER),
     reason: isUp ? '' : `${reason ? 'Service' : 'User'} initiated`,

@@ -13,7 +13,9 @@ import type { UnusableData } from '../health/stored-data.js';
 import { amendCluster } from '../records/cluster.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import type { Survey, SurveyedMachine } from '../surveys/survey.js';
-import { healingRollout, startOnce } from './start.js';
+import { healingRollout, isRunning, startOnce } from './start.js';
+
+const HEALING = { type: 'healMachine', verb: 'heal' } as const;
 
 interface Terms {
   busy: Set<unknown>;
@@ -87,7 +89,9 @@ async function candidatesIn(
     : isCurrent
       ? unusable.find((data) => data.kind === 'machine' && data.name === name)?.nextStep
       : 'Healing does not have its latest request. Apply its files, with --allow-replace.';
-  return [{ ...machine, request, obstacle }];
+  // A try that has yet to take the lock, or has just let it go, must not be counted again.
+  const isBusy = machine.isBusy || (await isRunning(session, { ...HEALING, name }));
+  return [{ ...machine, isBusy, request, obstacle }];
 }
 
 /** It acts for the request that it launches from, so it has that request's time, and loses to whatever came later. */
@@ -104,7 +108,7 @@ async function startReplacement(
     rollout: healingRollout(session, hooks),
     step: { action: 'replace', role, planned: generationOf(current) },
   };
-  await startOnce(session, { type: 'healMachine', verb: 'heal', name, words: `Heal machine ${name}`, input });
+  await startOnce(session, { ...HEALING, name, words: `Heal machine ${name}`, input });
 }
 
 function certificateTroubles({ name, current, surveyed }: Candidate, now: number): Trouble[] {

@@ -54,13 +54,24 @@ export function refuse(ledger: PoolLedger, option: LaunchOption, failure: Failur
   if (ledger.settings?.options.every((each) => optionKey(each) in ledger.refused)) backOff(ledger, ledger.refusal, now);
 }
 
-/** EC2 takes spot instances back for lack of capacity, so their type is passed over in that zone, if anything else is left. */
-export function noteReclaim(ledger: PoolLedger, id: string, zone: string, at: number): void {
+/** Past this many recent launches with no member left, reclaims with no other option slow launches down as deaths do. */
+const FRUITLESS_LAUNCHES = 3;
+
+/**
+ * EC2 takes spot instances back for lack of capacity, so their type is passed over in that zone, if anything else is left.
+ * Returns whether the reclaim also counts as a failed launch.
+ */
+export function noteReclaim(ledger: PoolLedger, id: string, zone: string, at: number): boolean {
   const { options = [] } = ledger.settings ?? {};
   const { candidate = 0 } = ledger.members[id] ?? {};
   const open = options.filter((option) => !(optionKey(option) in ledger.refused));
   const reclaimed = open.filter((option) => option.candidate === candidate && option.zone === zone);
-  if (reclaimed.length < open.length) for (const option of reclaimed) ledger.refused[optionKey(option)] = at;
+  if (reclaimed.length < open.length) {
+    for (const option of reclaimed) ledger.refused[optionKey(option)] = at;
+    return false;
+  }
+  const fruitless = ledger.launches.filter(({ ids }) => ids.length > 0 && !ids.some((one) => one in ledger.members));
+  return fruitless.length >= FRUITLESS_LAUNCHES;
 }
 
 export function clearRefusals(ledger: PoolLedger): void {

@@ -65,12 +65,12 @@ export function poolState(before: PoolLedger, observation: PoolObservation): Poo
     const own = disruptionsOf.get(id) ?? [];
     const from = (source: Source): Disruption | undefined => own.find((one) => one.source === source);
     const isReclaimed = from('spot') ?? instance?.stateReason?.code.startsWith('Server.SpotInstance');
-    if (isReclaimed && place) noteReclaim(ledger, id, place.zone, from('spot')?.since ?? now);
+    const isChurn = isReclaimed && place && noteReclaim(ledger, id, place.zone, from('spot')?.since ?? now);
     const isExpected = isReclaimed || deadlineIn(own) !== undefined;
     if (!place || state === 'gone') {
       if (!entry.isLeaving && !from('delete')) {
         noteLoss(ledger, observation, id, instance);
-        if (!isExpected) noteDeath(ledger, id, instance, launch, now);
+        if (!isExpected || isChurn) noteDeath(ledger, id, instance, launch, now);
       }
       dropMembers(ledger, [id], now);
       return [];

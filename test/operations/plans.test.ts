@@ -37,7 +37,7 @@ test('a plan writes nothing and shows no data, an apply does what it shows, and 
     'none a',
     'none b',
   ]);
-  expect(rig.proxy.calls.map(({ action }) => action)).toEqual(['DescribeInstances', 'DescribeVolumes']);
+  expect(rig.proxy.calls.map(({ action }) => action)).toEqual(['DescribeInstances', 'DescribeVolumes', 'DescribeInstanceStatus']);
 });
 
 test("an update changes tags, groups and metadata options in place, and leaves other people's alone", async () => {

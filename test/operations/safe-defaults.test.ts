@@ -144,7 +144,7 @@ test('a pool launches nothing from an object that has changed since its apply', 
   await rig.millwright.applyCluster(desired);
   await putSource(rig, 'pinned', cloudConfig('intruder'));
   const scale = () => rig.millwright.scalePool({ cluster, name: 'workers', replicas: 1 });
-  expect((await failureOf(scale())).message).toMatch(/has changed since the pool was applied/);
+  expect((await failureOf(scale())).message).toMatch(/has changed since it was applied/);
   expect(await rig.kinds()).not.toContain('instance');
 
   await rig.millwright.applyCluster(desired);

@@ -32,10 +32,10 @@ async function running(wanted, changes = {}) {
 
 describe('members that end as soon as they launch', () => {
   test.for([
-    ['Client.UserInitiatedShutdown', 'LaunchFailed'],
-    ['Server.SpotInstanceTermination', 'LaunchFailed'],
-    ['Server.InsufficientInstanceCapacity', 'NoCapacity'],
-  ])('for %s slow the launches down, and fail the request', async ([code, type]) => {
+    ['Client.UserInitiatedShutdown', 'LaunchFailed', 8],
+    ['Server.SpotInstanceTermination', 'LaunchFailed', 24],
+    ['Server.InsufficientInstanceCapacity', 'NoCapacity', 24],
+  ])('for %s slow the launches down, and fail the request', async ([code, type, most]) => {
     const cluster = newCluster();
     rig.proxy.configure({ dieAtLaunch: { code, message: code, launches: Infinity } });
     const pools = [workers({ timeouts: { ready: '4s', capacity: '4s' } })];
@@ -43,8 +43,8 @@ describe('members that end as soon as they launch', () => {
       type,
       message: expect.stringContaining(code),
     });
-    // Four rounds, after pauses of 1, 2 and 4 seconds. For capacity, each member is tried in every subnet.
-    expect(launchesOf(rig, cluster).length).toBeLessThanOrEqual(type === 'NoCapacity' ? 24 : 8);
+    // Four rounds, after pauses of 1, 2 and 4 seconds. For capacity or a reclaim, each member is tried in every subnet.
+    expect(launchesOf(rig, cluster).length).toBeLessThanOrEqual(most);
   });
 
   test('by being stopped slow healing down, and need attention', async () => {
@@ -69,7 +69,8 @@ describe('healing makes a member again', () => {
       times: Infinity,
       fault: { error: 'Unavailable', status: 503 },
     });
-    await rig.proxy.interrupt(ofBadZone.instanceId);
+    // A reclaim would have that zone passed over.
+    await rig.aws.ec2.terminateInstances({ InstanceIds: [ofBadZone.instanceId] });
     await outage.hit;
     await rig.proxy.interrupt(ofGoodZone.instanceId);
     await until(() => idsOf(rig, cluster).length === 3);

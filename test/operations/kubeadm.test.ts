@@ -64,6 +64,8 @@ test('a cluster template gives a control plane over three zones and a pool in on
 
   expect(await run('delete', '--yes')).toMatchObject({ code: 0 });
   expect(await rig.kinds()).toEqual([]);
+  // Its record would otherwise tell the later tests that this cluster has been started.
+  expect(await run('delete-cluster', '--yes')).toMatchObject({ code: 0 });
 });
 
 test('a dry run resolves the example with the data of its specs, and makes no keys', async () => {

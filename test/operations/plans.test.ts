@@ -18,7 +18,10 @@ async function newGroup(instance, GroupName) {
 }
 
 test('a plan writes nothing and shows no data, an apply does what it shows, and the next plan is empty', async () => {
-  const desired = { cluster: rig.cluster({ watch: false }), machines: [node({ name: 'a', marker: 'hunter2' }), node({ name: 'b' })] };
+  const desired = {
+    cluster: rig.cluster({ watch: false }),
+    machines: [node({ name: 'a', marker: 'hunter2' }), node({ name: 'b' })],
+  };
   const plan = await rig.millwright.planCluster(desired);
   expect(actionsOf(plan)).toEqual(['create a', 'create b']);
   expect(JSON.stringify(plan)).not.toContain('hunter2');
@@ -37,7 +40,11 @@ test('a plan writes nothing and shows no data, an apply does what it shows, and 
     'none a',
     'none b',
   ]);
-  expect(rig.proxy.calls.map(({ action }) => action)).toEqual(['DescribeInstances', 'DescribeVolumes', 'DescribeInstanceStatus']);
+  expect(rig.proxy.calls.map(({ action }) => action)).toEqual([
+    'DescribeInstances',
+    'DescribeVolumes',
+    'DescribeInstanceStatus',
+  ]);
 });
 
 test("an update changes tags, groups and metadata options in place, and leaves other people's alone", async () => {

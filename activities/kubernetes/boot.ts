@@ -25,9 +25,11 @@ async function hasKubeadmSucceeded(aws: Aws, instanceId: string): Promise<boolea
 /** Runs beside a gate until it is canceled, and fails as soon as kubeadm has failed on one of the instances. */
 export async function watchKubeadm(engine: Engine, { cluster }: ClusterRef, ids: string[]): Promise<never> {
   const aws = await engine.aws.open(cluster);
-  for (const waiting = [...ids]; ; await pause(2 * aws.pollIntervalMs)) {
+  const waiting = [...ids];
+  for (;;) {
     const id = waiting.shift();
     if (id && !(await hasKubeadmSucceeded(aws, id))) waiting.push(id);
+    await pause(2 * aws.pollIntervalMs);
   }
 }
 

@@ -79,10 +79,11 @@ class Watch {
   }
 
   async keepListening(): Promise<void> {
-    for (; !this.signal.aborted; await this.pause(this.ledger ? tickMs(this.engine) : 100)) {
+    while (!this.signal.aborted) {
       const { ledger, last } = this;
       if (!ledger || !(last?.hasSpot || (ledger.watch && ledger.watch.hasSpot))) this.failures.delete(SPOT);
       else await this.attempt(SPOT, ledger, (session) => this.meetNotices(session));
+      await this.pause(this.ledger ? tickMs(this.engine) : 100);
     }
   }
 

@@ -71,6 +71,7 @@ function machinesOfCluster() {
   });
 }
 
+// This goes on from the files and keys that the test above has left.
 test("a cluster with only CAPA's tags is adopted with its Secrets, and its machines give way to those of the files", async () => {
   const before = cluster.instanceIds();
   const exported = join(cluster.folder, 'machines.yaml');
@@ -82,13 +83,15 @@ test("a cluster with only CAPA's tags is adopted with its Secrets, and its machi
       .map((one) => stringify(one))
       .join('---\n'),
   );
-  expect(await cluster.run('apply --yes --adopt')).toMatchObject({ code: 0 });
+  const adopted = await cluster.run('apply --yes --adopt');
+  expect(adopted.code, adopted.stderr).toBe(0);
   expect(cluster.instanceIds()).toEqual(before);
 
   rmSync(exported);
   // The names that were released count as deleted on purpose, as none of CAPA's would.
   cluster.edit('cluster.yaml', (text) => text.replaceAll('example-control-plane', 'example-masters'));
-  expect(await cluster.run('apply --yes --prune')).toMatchObject({ code: 0 });
+  const pruned = await cluster.run('apply --yes --prune');
+  expect(pruned.code, pruned.stderr).toBe(0);
   expect(cluster.instanceIds().filter((id) => before.includes(id))).toEqual([]);
   expect(cluster.hosts.starts()).toBe(1);
   await cluster.expectWhole();

@@ -91,7 +91,10 @@ async function write({ api }: Adapter, body: V1ConfigMap, text: string, previous
   const { metadata = {} } = body;
   const annotations = { ...metadata.annotations, [PREVIOUS]: previous } as Record<string, string>;
   const data = { ...body.data, ClusterConfiguration: text };
-  await api.core.replaceNamespacedConfigMap({ ...CONFIG, body: { data, metadata: Object.assign(metadata, { annotations }) } });
+  await api.core.replaceNamespacedConfigMap({
+    ...CONFIG,
+    body: { data, metadata: Object.assign(metadata, { annotations }) },
+  });
 }
 
 function minorOf(version: string): number {

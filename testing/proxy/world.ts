@@ -104,7 +104,10 @@ export interface Instance {
 }
 
 export type NoticeCode =
-  'instance-terminated-no-capacity' | 'instance-terminated-by-experiment' | 'marked-for-termination' | 'marked-for-stop';
+  | 'instance-terminated-no-capacity'
+  | 'instance-terminated-by-experiment'
+  | 'marked-for-termination'
+  | 'marked-for-stop';
 
 export interface SpotRequest {
   id: string;

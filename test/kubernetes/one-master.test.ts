@@ -102,7 +102,7 @@ test('one master and a pool go to the next minor version', async () => {
   cluster.versionInFiles(NEW_VERSION);
   expect(await cluster.run(`apply --yes --allow-replace --kubeconfig ${cluster.kubeconfig}`)).toMatchObject({
     code: 0,
-    stderr: expect.stringContaining('CoreDNS and the rest of the ClusterConfiguration are left as they are'),
+    stderr: expect.stringContaining('CoreDNS keeps its image, unless a KubeadmConfigSpec names one'),
   });
   expect(await cluster.casualties()).toEqual([]);
   await cluster.expectWhole();

@@ -1,4 +1,4 @@
-import type { BootstrapFormat, UserDataFormat } from './schemas/requests.js';
+import type { Bootstrap, BootstrapFormat, UserDataFormat } from './schemas/requests.js';
 import type { MachineSpec } from './schemas/spec.js';
 
 /** The fields of a request that hold bootstrap data. */
@@ -10,6 +10,11 @@ export const DATA_SOURCES = ['text', 'sealed', 's3Uri', 'insecureText'];
 export type SecretStore = 'secrets-manager' | 'ssm-parameter-store';
 
 export type Store = 's3' | SecretStore;
+
+/** `text` is refused in new requests, and is still on record for older ones. */
+export function plainTextOf({ text = '', insecureText = '' }: Bootstrap): string {
+  return text + insecureText;
+}
 
 /** As in CAPA, kubeadm data becomes Ignition for a spec that has `ignition`. So does data of no known format. */
 export function userDataFormatOf(format: BootstrapFormat | undefined, { ignition }: MachineSpec): UserDataFormat {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { NodeCondition, NodeReport } from '../contract/schemas/health.js';
+import { type NodeReport, NOT_READY } from '../contract/schemas/health.js';
 import type { ResultOf } from '../contract/schemas/results.js';
 import type { Access } from './adapter.js';
 import { describeError } from './api.js';
@@ -23,7 +23,7 @@ export interface Reporter extends Access {
 
 /** Returns after the first report, and goes on until the signal aborts. Reports go one at a time, so none overtakes another. */
 export async function keepReportingNodes({ api, machines, send, lapsedAt, log, signal }: Reporter): Promise<void> {
-  let wanted: NodeCondition[] = (['False', 'Unknown'] as const).map((status) => ({ type: 'Ready', status }));
+  let wanted = NOT_READY;
   let reported: { summary: string; at: number } | undefined;
   let isFailing = false;
 

@@ -1,5 +1,5 @@
 import { milliseconds } from '../contract/core/duration.js';
-import type { Heal, NodeCondition } from '../contract/schemas/health.js';
+import { type Heal, type NodeCondition, NOT_READY } from '../contract/schemas/health.js';
 import { type Disruption, type DisruptionChange, type HealSettings, keyOf, type Source } from '../model/disruptions.js';
 
 // What each disruption means, whichever source it has and whether a member or a named machine has it.
@@ -18,12 +18,6 @@ export function healSettingsOf(heal: Exclude<Heal, false>): HealSettings {
 }
 
 const DEFAULT_HEAL = healSettingsOf({});
-
-/** These are reported for every Node, since one that is not Ready needs attention even if nothing heals it. */
-export const NOT_READY: NodeCondition[] = [
-  { type: 'Ready', status: 'False' },
-  { type: 'Ready', status: 'Unknown' },
-];
 
 export function isSameCondition(one: NodeCondition, other: NodeCondition): boolean {
   return one.type === other.type && one.status === other.status;

@@ -46,14 +46,15 @@ export function clusterStatusIn({ ledger, machines, hasInstances }: Survey, requ
 /** Chooses each launch's data, and says which launches must not be made. A plan's request may lack its data. */
 export async function reviewJoins(engine: Engine, launches: Launching[], status: ClusterStatus): Promise<JoinReview> {
   const hasMasters = launches.some(({ role }) => role === 'control-plane');
-  const requests = await Promise.all(launches.map(({ source }) => recordedRequest(engine, source)));
-  const withKubeadm = launches.filter((_, index) => requests[index]?.bootstrap?.format === 'kubeadm');
+  const withRequests = await Promise.all(
+    launches.map(async (launch) => ({ ...launch, request: await recordedRequest(engine, launch.source) })),
+  );
+  const withKubeadm = withRequests.filter(({ request }) => request.bootstrap?.format === 'kubeadm');
   const founder = founderOf(withKubeadm, status);
   const planned: PlannedJoin[] = [];
-  for (const launch of launches) {
-    const { source, ...launcher } = launch;
+  for (const launch of withRequests) {
+    const { source, request, ...launcher } = launch;
     const joins = withKubeadm.includes(launch) ? launch !== founder : joinsCluster(status, launcher, hasMasters);
-    const request = await recordedRequest(engine, source);
     const hasData = dataFor(request, { ...source, joins });
     const { start, needsToken } = hasData ? await previewPayload(engine, { ...source, joins }) : {};
     const hasJoinData = request.joinBootstrap !== undefined;

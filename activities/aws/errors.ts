@@ -121,6 +121,11 @@ export class AwsError extends Error {
     return new AwsError(action, isNetworkError ? code : name, safeMessage, reply);
   }
 
+  /** Leaves out AWS's message, which can differ on every try. */
+  get brief(): string {
+    return `${this.action} gave ${this.code}`;
+  }
+
   /** Whether AWS does not know the access key at all. An expired key does not count. */
   get isRefusedKey(): boolean {
     return this.code === 'AuthFailure' || (this.code === 'InvalidClientTokenId' && this.action.startsWith('sts:'));

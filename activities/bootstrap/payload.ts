@@ -3,7 +3,7 @@ import { GetObjectCommand } from '@aws-sdk/client-s3';
 import { clusterStartIn } from '../../bootstrap/cluster-start.js';
 import { type Payload, readPayload } from '../../bootstrap/payload.js';
 import { withByteOrderMark } from '../../compat/0.2.0/stored.js';
-import type { ClusterStart } from '../../contract/bootstrap.js';
+import { type ClusterStart, plainTextOf } from '../../contract/bootstrap.js';
 import { RequestError } from '../../contract/core/failures.js';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
@@ -85,11 +85,6 @@ export async function previewPayload(engine: Engine, source: RequestSource, held
     );
   }
   return payload;
-}
-
-/** `text` is refused in new requests, and is still on record for older ones. */
-export function plainTextOf({ text = '', insecureText = '' }: Bootstrap): string {
-  return text + insecureText;
 }
 
 /** `isAccepted` is set for data that is already on record, which an earlier release may have accepted. */

@@ -1,6 +1,6 @@
 import { GetCallerIdentityCommand } from '@aws-sdk/client-sts';
 import pLimit from 'p-limit';
-import { storeFor } from '../../contract/bootstrap.js';
+import { plainTextOf, storeFor } from '../../contract/bootstrap.js';
 import { someOf } from '../../contract/core/lists.js';
 import { SEARCH_ATTRIBUTES } from '../../contract/core/workflows.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
@@ -11,7 +11,7 @@ import { isAdoptionToken } from '../../model/tags.js';
 import { sha256 } from '../../planning/digest.js';
 import { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
-import { openPayload, plainTextOf } from '../bootstrap/payload.js';
+import { openPayload } from '../bootstrap/payload.js';
 import { planAdoption } from '../ec2/adoption.js';
 import { instancesOfCluster } from '../ec2/instances.js';
 import type { ClusterSession, Engine } from '../engine.js';

@@ -1,10 +1,10 @@
 import { groupBy, uniqueBy } from '../../contract/core/lists.js';
-import type { NodeCondition, NodeReport } from '../../contract/schemas/health.js';
+import { type NodeCondition, type NodeReport, NOT_READY } from '../../contract/schemas/health.js';
 import { changeDisruptions, type Disruption, type DisruptionChange, type Source } from '../../model/disruptions.js';
 import { describeState } from '../../model/instance.js';
 import { instanceOf } from '../../model/ledger.js';
 import { memberIds } from '../../model/pool.js';
-import { changeTo, isSameCondition, isUnseenInState, NOT_READY, type Sighting } from '../../planning/disruptions.js';
+import { changeTo, isSameCondition, isUnseenInState, type Sighting } from '../../planning/disruptions.js';
 import { AwsError } from '../aws/errors.js';
 import { impairments, scheduledEndings } from '../ec2/notices.js';
 import type { ClusterSession } from '../engine.js';
@@ -32,7 +32,7 @@ export async function sightInEc2({ aws }: ClusterSession, source: 'status' | 'ev
     return { sources: [source], found: await read(aws, maxAgeMs) };
   } catch (error) {
     if (!(error instanceof AwsError)) throw error;
-    return { sources: [source], found: [], unread: `${what} are not seen, because ${error.action} gave ${error.code}` };
+    return { sources: [source], found: [], unread: `${what} are not seen, because ${error.brief}` };
   }
 }
 
@@ -49,7 +49,7 @@ async function readNodes({ engine, cluster }: ClusterSession, survey: Survey): P
   return accessTo(engine, { cluster }).then(
     ({ access }) => readNodeHealth(access.api, machinesIn(survey), conditionsWanted(survey)),
     (error: unknown) => ({
-      problem: error instanceof AwsError ? `${error.action} gave ${error.code}` : (error as Error).message,
+      problem: error instanceof AwsError ? error.brief : (error as Error).message,
     }),
   );
 }

@@ -1,4 +1,5 @@
 import { type KubeadmSpec, partsOf, readKubeadmSpec } from '../../bootstrap/kubeadm/spec.js';
+import { plainTextOf } from '../../contract/bootstrap.js';
 import type { Bootstrap, Role } from '../../contract/schemas/requests.js';
 import type { KubeadmFacts } from '../../model/requests.js';
 import { asPairs, digestOf } from '../../planning/digest.js';
@@ -10,10 +11,11 @@ const CERTIFICATE_DAYS = 365;
 
 export async function openKubeadmSpec(
   { keys }: Pick<Engine, 'keys'>,
-  { sealed, text = '', insecureText = '' }: Bootstrap,
+  bootstrap: Bootstrap,
   role: Role,
 ): Promise<KubeadmSpec> {
-  return readKubeadmSpec(sealed ? await unseal(sealed, keys) : Buffer.from(text + insecureText), role);
+  const { sealed } = bootstrap;
+  return readKubeadmSpec(sealed ? await unseal(sealed, keys) : Buffer.from(plainTextOf(bootstrap)), role);
 }
 
 /** What a plan may know of kubeadm data. The spec holds secrets, so each part of it is only a short digest. */

@@ -37,14 +37,13 @@ const WHY_WAITING: Partial<Record<AwsError['errorClass'], string>> = {
   credentials: "the worker's AWS credentials are missing, expired or invalid",
 };
 
-/** Leaves out AWS's message, which can differ on every try. */
 function whyWaiting(error: AwsError): string {
   const why = error.isRefusedKey
     ? "AWS refuses the worker's access key, which may be new, or the region is not enabled"
     : error.code === 'ENOTFOUND'
       ? "waiting for AWS, whose host name is not found; check the region's spelling"
       : (WHY_WAITING[error.errorClass] ?? 'waiting for AWS');
-  return `${why}: ${error.action} gave ${error.code}`;
+  return `${why}: ${error.brief}`;
 }
 
 const reasonsGiven = new LRUCache<string, true>({ max: 10_000 });

@@ -160,7 +160,7 @@ class Watch {
       if (cluster) await work(await openCluster(this.engine, { cluster }));
       this.failures.delete(what);
     } catch (error) {
-      const reason = error instanceof AwsError ? `${error.action} gave ${error.code}` : plainLine(String(error), 200);
+      const reason = error instanceof AwsError ? error.brief : plainLine(String(error), 200);
       this.failures.set(what, { count: (this.failures.get(what)?.count ?? 0) + 1, reason });
     }
   }

@@ -32,8 +32,8 @@ export async function isRunning(session: ClusterSession, task: Task): Promise<bo
   return described?.status.name === 'RUNNING';
 }
 
-/** Starts a workflow that outlives the watch, unless it is running already. Returns whether it did. */
-export async function startOnce(session: ClusterSession, start: Start): Promise<boolean> {
+/** Starts a workflow that outlives the watch, unless it is running already. */
+export async function startOnce(session: ClusterSession, start: Start): Promise<void> {
   const { engine, cluster } = session;
   const { type, verb, name, words, input } = start;
   try {
@@ -46,10 +46,8 @@ export async function startOnce(session: ClusterSession, start: Start): Promise<
       staticSummary: summary(`${words} in cluster ${cluster.name}`),
       typedSearchAttributes: searchAttributes(engine.searchable ? { cluster: cluster.name, machine: name } : {}),
     });
-    return true;
   } catch (error) {
-    if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
-    throw error;
+    if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
   }
 }
 

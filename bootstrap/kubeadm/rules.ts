@@ -52,9 +52,9 @@ function kubeadmRules(spec: WrittenSpec, role: Role): Rule[] {
 function hostRules({ files, users, diskSetup, format, ignition }: WrittenSpec): Rule[] {
   return [
     [ignition && format !== 'ignition', 'ignition', 'needs the format ignition'],
-    ...uniqueBy('path', files, 'files'),
-    ...uniqueBy('name', users, 'users'),
-    ...uniqueBy('device', diskSetup?.partitions, 'diskSetup.partitions'),
+    ...noRepeated('path', files, 'files'),
+    ...noRepeated('name', users, 'users'),
+    ...noRepeated('device', diskSetup?.partitions, 'diskSetup.partitions'),
     ...forEach(files, 'files', ({ content = '', contentFormat, encoding }) => [
       [encoding?.endsWith('base64') && !isBase64(content), '.content', 'is not base64'],
       [contentFormat === 'Template' && encoding, '.encoding', 'cannot be used with the contentFormat Template'],
@@ -134,7 +134,7 @@ function forEach<Item>(items: Item[] | undefined, list: string, rulesOf: (item: 
   );
 }
 
-function uniqueBy<Key extends string>(key: Key, items: Record<Key, string>[] | undefined, list: string): Rule[] {
+function noRepeated<Key extends string>(key: Key, items: Record<Key, string>[] | undefined, list: string): Rule[] {
   const seen = new Set<string>();
   return forEach(items, list, (item) => [[seen.size === seen.add(item[key]).size, `.${key}`, 'is given twice']]);
 }

@@ -1,5 +1,6 @@
 import { parse, YAMLParseError } from 'yaml';
 import { type Problem, RequestError } from '../../contract/core/failures.js';
+import { groupBy } from '../../contract/core/lists.js';
 import type { Role } from '../../contract/schemas/requests.js';
 import { isObject, schemaProblems } from '../../contract/validation/parse.js';
 import { readText, subjectFor } from '../text.js';
@@ -75,7 +76,6 @@ function partsUnder(prefix: string, fields: Record<string, unknown>): Part[] {
 }
 
 function argumentParts(path: string, list: Argument[]): Part[] {
-  const values = new Map<string, string[]>();
-  for (const { name, value = '' } of list) values.set(name, [...(values.get(name) ?? []), value]);
-  return [...values].map(([name, all]) => [`${path}.${name}`, all]);
+  const byName = groupBy(list, ({ name }) => name);
+  return [...byName].map(([name, all]) => [`${path}.${name}`, all.map(({ value = '' }) => value)]);
 }

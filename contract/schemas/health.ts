@@ -10,6 +10,12 @@ export const nodeConditionSchema = z.strictObject({
   status: z.enum(['True', 'False', 'Unknown']),
 });
 
+/** These are reported for every Node, since one that is not Ready needs attention even if nothing heals it. */
+export const NOT_READY: NodeCondition[] = [
+  { type: 'Ready', status: 'False' },
+  { type: 'Ready', status: 'Unknown' },
+];
+
 export const healSchema = z.union([
   z.literal(false),
   z.strictObject({

@@ -7,7 +7,7 @@ import {
   type WatchTerms,
 } from '../../model/cluster.js';
 import { activity, reads } from '../support/activities.js';
-import { childId, startOwnChild } from '../support/children.js';
+import { attributesFor, childId, startOwnChild } from '../support/children.js';
 import { thisRun } from '../support/request.js';
 
 /** Runs in a cluster's record. It starts the watch again if an operator terminates it, as the watch does for the record. */
@@ -18,7 +18,7 @@ export async function keepWatching(name: string, searchable: boolean, ledger: ()
     const watch = await startOwnChild<typeof watchCluster>('watchCluster', terms, {
       workflowId: childId(`watch/${name}`),
       words: `Watch cluster ${name}`,
-      attributes: searchable ? { cluster: name } : {},
+      attributes: attributesFor({ cluster: { name }, searchable }),
       // It ends by itself once it sees that this run has.
       outlivesParent: true,
     });

@@ -29,7 +29,7 @@ export type InputOf<W extends WorkflowName> = W extends 'createMachine' | 'repla
   ? WithBootstrapInput<RequestOf<W>>
   : W extends 'createMachines'
     ? WithBootstrapInput<Omit<CreateMachinesRequest, 'machines'>> & { machines: MachineInput[] }
-    : W extends 'planCluster' | 'applyCluster' | 'checkAccount'
+    : W extends 'planCluster' | 'applyCluster' | 'restoreCluster' | 'checkAccount'
       ? WithBootstrapInput<Omit<RequestOf<W>, 'machines' | 'pools'>> & {
           machines?: MachineInput[];
           pools?: PoolInput[];

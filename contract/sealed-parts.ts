@@ -9,6 +9,7 @@ export type SealedPart = (typeof SEALED_PARTS)[number];
 /** No other workflow needs the sealed parts. */
 export const LAUNCHING_WORKFLOWS: WorkflowName[] = [
   'applyCluster',
+  'restoreCluster',
   'createMachine',
   'createMachines',
   'planCluster',

@@ -6,6 +6,7 @@ import { describePause, type Pause, type Seen } from './attention.js';
 import { type Ending, type FailureNote, notesAfter, notesAfterLook } from './failure-notes.js';
 import type { Execution } from './messages.js';
 import { isBestEffort } from './resources.js';
+import type { Restore } from './restore.js';
 
 // The shapes in this file are stored in records. If you change one, convert its old form in compat/.
 
@@ -38,6 +39,8 @@ export interface ClusterLedger {
   unfit?: string[];
   unrestored?: Unrestored;
   keys?: HeldKeys;
+  /** The latest restore. */
+  restore?: Restore;
   /** Of the add-ons that were last applied. */
   addonsDigest?: string;
   /** As the latest apply asked. */

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { awsId, duration, imageLookupFields, objectName, sshKeyName, tags } from './common.js';
 import { kubernetesSchema } from './kubernetes.js';
+import { snapshotSettingsSchema } from './snapshots.js';
 
 const profileName = z.string().regex(/^[\w+=,.@/-]+$/, 'must be the name of an instance profile');
 
@@ -48,6 +49,7 @@ export const clusterSchema = z.strictObject({
   controlPlaneTargetGroups: z.array(targetGroup).optional(),
   controlPlaneClassicLoadBalancers: z.array(z.string().min(1).max(32)).optional(),
   kubernetes: kubernetesSchema.optional(),
+  snapshots: snapshotSettingsSchema.optional().describe('Where etcd is saved, and how often'),
   watch: z.boolean().optional().describe('In an apply. With false, nothing heals and nothing is polled'),
   s3Bucket: s3Bucket.optional(),
   preserveBootstrapIgnition: z.boolean().optional(),

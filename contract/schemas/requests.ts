@@ -247,6 +247,18 @@ export const requestSchemas = {
   }),
   pauseCluster: z.strictObject({ cluster, ...author }),
   resumeCluster: z.strictObject({ cluster, ...author }),
+  snapshotCluster: z.strictObject({ cluster, ...author }),
+  listSnapshots: z.strictObject({ cluster }),
+  restoreCluster: desired.extend({
+    snapshot: z
+      .string()
+      .min(1)
+      .max(1100)
+      .optional()
+      .describe('Its id or its s3Uri. Default: that of a restore that is unfinished, or else the newest'),
+    force: z.boolean().optional().describe('Restore although etcd has a quorum, or may have one'),
+    dryRun: z.boolean().optional().describe('Only make the checks, and say what would change'),
+  }),
   reportDisruption: z.strictObject({
     cluster,
     instanceId: awsId('i'),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { nodeConditionSchema } from './health.js';
 import { bootstrapSchema, drainTimeoutsSchema, hooksOrNone, type WorkflowName } from './requests.js';
+import { snapshotSchema } from './snapshots.js';
 
 // Kinds, phases and states are plain strings: later releases add to them, and callers ignore what they do not know.
 
@@ -123,6 +124,8 @@ const check = z.object({
   detail: z.string(),
 });
 
+const applied = z.object({ changes: z.array(change), machines: z.array(machine), warnings, pools });
+
 const poolResult = z.object({ machines: z.array(machine), warnings, pools });
 
 /** The result of each workflow. */
@@ -141,7 +144,7 @@ export const resultSchemas = {
   auditCluster: auditReport,
   listMachines: machineList.extend({ pools }),
   planCluster: plan,
-  applyCluster: z.object({ changes: z.array(change), machines: z.array(machine), warnings, pools }),
+  applyCluster: applied,
   replaceMachine: machine,
   deleteMachines: cleanupReport,
   scalePool: poolResult,
@@ -154,6 +157,12 @@ export const resultSchemas = {
   getKubeconfig: z.object({ kubeconfig: z.string().describe('Sealed') }),
   pauseCluster: z.object({ paused: z.boolean() }),
   resumeCluster: z.object({ paused: z.boolean() }),
+  snapshotCluster: z.object({ snapshot: snapshotSchema, warnings: warnings.optional() }),
+  listSnapshots: z.object({
+    snapshots: z.array(snapshotSchema).describe('Newest first'),
+    warnings: warnings.optional(),
+  }),
+  restoreCluster: applied.extend({ snapshot: snapshotSchema, ...plan.pick({ account: true, requestId: true }).shape }),
   reportDisruption: z.object({ warnings: warnings.optional() }),
   reportNodes: z.object({ conditions: z.array(nodeConditionSchema).describe('Those that a report is to list') }),
   checkAccount: z.object({ account: z.string(), checks: z.array(check) }),

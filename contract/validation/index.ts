@@ -86,6 +86,7 @@ function ruleProblems(workflow: WorkflowName, request: unknown): Problem[] {
       ];
     case 'createMachines':
     case 'applyCluster':
+    case 'restoreCluster':
       return listProblems(request);
     case 'planCluster':
     case 'checkAccount':

@@ -68,6 +68,9 @@ import { keepingJoiners, keepingPlan } from './requests/as-before.js';
 import { noteEnding } from './requests/note-ending.js';
 import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
+import { describeWaysOn, stopFormerMasters } from './restores/masters.js';
+import { planRestore } from './restores/plan.js';
+import { awaitNodesBack, awaitRestoredMaster, forgetLostNodes, holdKeys, linkSnapshot, noteRestore } from './restores/steps.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
 import { inspectControlPlane } from './surveys/control-plane.js';
@@ -164,6 +167,16 @@ const activities = {
   noteAfterDelete,
   areHooksServed,
   findInterrupted,
+
+  planRestore,
+  holdKeys,
+  noteRestore,
+  stopFormerMasters,
+  linkSnapshot,
+  awaitRestoredMaster,
+  forgetLostNodes,
+  awaitNodesBack,
+  describeWaysOn,
 
   settleLaunch,
   beginTerminations,

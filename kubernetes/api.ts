@@ -10,6 +10,7 @@ import {
   ApiException,
   AppsV1Api,
   AuthorizationV1Api,
+  CoordinationV1Api,
   CoreV1Api,
   createConfiguration,
   Exec,
@@ -34,6 +35,7 @@ export interface Api {
   core: CoreV1Api;
   apps: AppsV1Api;
   rbac: RbacAuthorizationV1Api;
+  coordination: CoordinationV1Api;
   authorization: AuthorizationV1Api;
   listNodes: ListNodes;
   /** For objects of any kind. A PATCH is a server-side apply. */
@@ -101,6 +103,7 @@ function clientsFor(config: KubeConfig, server: string): Api {
     core,
     listNodes: nodeLister(core),
     apps: new AppsV1Api(configuration),
+    coordination: new CoordinationV1Api(configuration),
     rbac: new RbacAuthorizationV1Api(configuration),
     authorization: new AuthorizationV1Api(configuration),
     exec: (pod, command) => exec(config, pod, command),

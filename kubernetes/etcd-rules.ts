@@ -75,6 +75,6 @@ export function lostQuorum(machines: Machine[]): string | undefined {
   if (dead.length === 0 || dead.length < masters.length / 2) return undefined;
   return (
     `the API does not answer, and ${dead.length} of ${masters.length} masters are down (${dead.map(({ name, state }) => `${name} is ${state}`).join(', ')}), ` +
-    'so etcd has lost its quorum. No replacement can mend that: start those that are stopped, or else etcd needs a restore from a snapshot'
+    'so etcd has lost its quorum. No replacement can mend that: start those that are stopped, or else run `millwright restore`'
   );
 }

@@ -16,13 +16,24 @@ const NEWEST_KNOWN_KUBERNETES = '1.37';
 
 const minorOf = (version: string): number => versionNumbers(version)[1];
 
+function etcdOf(kubernetesVersion: string, pinnedTag?: string): string | undefined {
+  return pinnedTag ?? RELEASES.find(({ since }) => compareVersions(kubernetesVersion, since) >= 0)?.etcd;
+}
+
+/** Whether a master of this Kubernetes version would run an etcd that cannot read the data of `etcdVersion`. */
+export function isEtcdOlder(kubernetesVersion: string, pinnedTag: string | undefined, etcdVersion: string): boolean {
+  const [major, minor] = versionNumbers(etcdOf(kubernetesVersion, pinnedTag) ?? '');
+  const isCertain = pinnedTag !== undefined || minorOf(kubernetesVersion) <= minorOf(NEWEST_KNOWN_KUBERNETES);
+  return isCertain && major === 3 && minor < minorOf(etcdVersion);
+}
+
 /** Why a master of this Kubernetes version must not join. `pinnedTag` is kubeadm's `etcd.local.imageTag`. */
 export function obstacleToVersion(
   members: EtcdMember[],
   kubernetesVersion: string,
   pinnedTag?: string,
 ): string | undefined {
-  const coming = pinnedTag ?? RELEASES.find(({ since }) => compareVersions(kubernetesVersion, since) >= 0)?.etcd;
+  const coming = etcdOf(kubernetesVersion, pinnedTag);
   // The oldest member sets the version that the whole of etcd speaks.
   const [oldest] = members
     .flatMap((member) => (member.version ? { ...member, version: member.version } : []))
@@ -32,8 +43,8 @@ export function obstacleToVersion(
   const facts = `a master of ${kubernetesVersion} would run etcd 3.${minorOf(coming)}, and ${describeMember(oldest)} runs ${oldest.version}`;
   const pin = (version: string): string => `set etcd.local.imageTag to ${version}-0 in the kubeadm-config ConfigMap`;
   const step = minorOf(coming) - minorOf(oldest.version);
-  const isCertain = pinnedTag !== undefined || minorOf(kubernetesVersion) <= minorOf(NEWEST_KNOWN_KUBERNETES);
-  if (step < 0 && isCertain) return `${facts}. etcd cannot go back: ${pin(oldest.version)}`;
+  if (isEtcdOlder(kubernetesVersion, pinnedTag, oldest.version))
+    return `${facts}. etcd cannot go back: ${pin(oldest.version)}`;
   if (step <= 0) return undefined;
 
   const needed = RELEASES.filter(({ etcd }) => minorOf(etcd) > minorOf(oldest.version))

@@ -103,6 +103,7 @@ export interface Amendment {
   pruned?: string;
   kept?: Pick<ClusterLedger, 'unfit' | 'unrestored'> & { restored?: Unrestored };
   keys?: HeldKeys | false;
+  restore?: Restore | false;
   addonsDigest?: string;
   /** The whole cluster has been released. */
   unwatch?: boolean;
@@ -139,16 +140,17 @@ export function pauseMessage(name: string, { paused }: ClusterLedger, heedsPause
 }
 
 export function amend(ledger: ClusterLedger, amendment: Amendment): void {
-  const { ended = [], fence, hooks, start, ran, pruned, kept, keys, addonsDigest, enrol, strike } = amendment;
+  const { ended = [], fence, hooks, start, ran, pruned, kept, keys, restore, addonsDigest, enrol, strike } = amendment;
   ledger.deleted = ledger.deleted.filter((name) => name !== pruned);
   ledger.deletes = ledger.deletes.filter(({ runId }) => ![fence, ...ended].some((other) => other?.runId === runId));
   ledger.deletedAt = Math.max(ledger.deletedAt, ...ended.map(({ at }) => at));
   if (fence)
     Object.assign(ledger, { deletes: [...ledger.deletes, fence], deleted: [], hooks: undefined, starter: undefined });
-  if (fence) Object.assign(ledger, { unfit: undefined, unrestored: undefined });
+  if (fence) Object.assign(ledger, { unfit: undefined, unrestored: undefined, restore: undefined });
   if (kept && ledger.deletes.length === 0) amendKept(ledger, kept);
   if (keys === false) Object.assign(ledger, { keys: undefined, addonsDigest: undefined });
   if (keys) ledger.keys = keys;
+  if (restore !== undefined) ledger.restore = restore || undefined;
   if (addonsDigest) ledger.addonsDigest = addonsDigest;
   if (hooks && !isFenced(ledger, hooks.requestedAt) && hooks.requestedAt >= (ledger.hooksSetAt ?? 0))
     Object.assign(ledger, { hooks: hooks.value || undefined, hooksSetAt: hooks.requestedAt });

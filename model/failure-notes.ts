@@ -22,6 +22,7 @@ export const NOTED_WORKFLOWS = {
   deletePool: 'pool',
   expirePoolData: 'pool',
   applyCluster: 'cluster',
+  restoreCluster: 'cluster',
   auditCluster: 'cluster',
   deleteCluster: 'cluster',
   deleteBootstrapBucket: 'cluster',
@@ -91,9 +92,10 @@ function unmendedPartOf(note: FailureNote, ending: Ending): FailureNote | undefi
 }
 
 function mendsWholly({ workflow, names, hasSucceeded }: Ending, note: FailureNote): boolean {
-  if (workflow === note.workflow && note.names.length === 0 && (workflow === 'applyCluster' || names.length === 0))
-    return true;
+  const isWhole = workflow === 'applyCluster' || workflow === 'restoreCluster';
+  if (workflow === note.workflow && note.names.length === 0 && (isWhole || names.length === 0)) return true;
   if (!hasSucceeded) return false;
+  if (isWhole && note.workflow === 'restoreCluster') return true;
   if (workflow === 'auditCluster') return note.leftKinds?.every((kind) => KINDS_AN_AUDIT_FINDS.includes(kind)) ?? false;
   return workflow === 'deleteCluster' || (workflow === 'releaseMachines' && names.length === 0);
 }

@@ -140,7 +140,7 @@ export interface PoolLedger {
   /** How many members were of an earlier spec at the latest look. With no roll under way, the pool needs attention. */
   outdated?: number;
   /** The one member that the roll under way replaces, in place of the outdated ones. */
-  onlyMember?: string;
+  onlyMembers?: string[];
   /** By instance id, oldest first. */
   members: Record<string, MemberEntry>;
   /** When each recent member ended. A lagging read may still show it. */
@@ -237,8 +237,8 @@ export interface PoolChange extends Planned, Pace {
   source?: RequestSource;
   /** The `replacePool` that asks for a new revision of the pool as it is. */
   renewal?: Execution;
-  /** The id of the one member that a `replacePool` names. */
-  member?: string;
+  /** The ids of the only members that are to be replaced. */
+  members?: string[];
   replicas?: number;
   /** The plan found nothing to do. If the request is also the same, the pool keeps its generation, and other plans stand. */
   isPlannedAsNone?: boolean;

@@ -5,6 +5,7 @@ import type { Bootstrap, DrainTimeouts, Hooks, MachineRequest, Pace } from '../c
 import type { Fields } from './fields.js';
 import type { Execution } from './messages.js';
 import type { CleanupTerms } from './removal.js';
+import type { SnapshotLink } from './restore.js';
 
 /** What is known of kubeadm data with no need to open it. */
 export interface KubeadmFacts {
@@ -71,6 +72,8 @@ export interface RequestSource extends Execution {
   joins?: boolean;
   /** What `beforeLaunch` returned, in place of the request's data. */
   fromHook?: Bootstrap;
+  /** The launch starts its cluster from this snapshot. */
+  snapshot?: SnapshotLink;
   /** Its data is being judged for the first time, so it gets none of the allowances for an earlier release's. */
   isNew?: boolean;
   /** What the `s3Uri` object of a pool, or of a machine that heals, must still be. */

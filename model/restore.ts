@@ -1,15 +1,43 @@
 import type { Snapshot } from '../contract/schemas/snapshots.js';
+import type { Execution } from './messages.js';
 
-// The shapes in this file are stored in a cluster's record.
-
+/** Stored in a cluster's record. */
 export interface Restore {
   snapshot: Snapshot;
+  /** The latest request to work on it. */
+  run: Execution;
   beganAt: number;
   endedAt?: number;
-  /** The incarnations that the masters had when it began. They are stopped, and stay until the cluster is whole. */
+  /** The incarnations of the masters that it replaces. They are stopped, and stay until the cluster is whole. */
   former: string[];
 }
 
 export function isRestoring({ restore }: { restore?: Restore }): boolean {
   return restore !== undefined && !restore.endedAt;
+}
+
+/** What a master needs to start from a snapshot. */
+export interface SnapshotLink {
+  sealedUrl: string;
+  sha256: string;
+  revisionBump: number;
+}
+
+/** The masters' live instances while a restore is under way. */
+export interface Generations {
+  former: string[];
+  restored: string[];
+}
+
+/** How to finish a restore that has stopped, and how to go back. */
+export function waysOn({ former, restored }: Generations, region: string): string {
+  const finish = 'To finish, run the same restore again.';
+  if (former.length === 0) return finish;
+  const ec2 = (verb: string, ids: string[]): string =>
+    `\`aws ec2 ${verb}-instances --region ${region} --instance-ids ${ids.join(' ')}\``;
+  const back =
+    restored.length === 0
+      ? `run ${ec2('start', former)}, and then apply the files`
+      : `run ${ec2('terminate', restored)} and ${ec2('start', former)}, register those in their balancer, and apply the files with --allow-replace`;
+  return `The old masters' disks are kept. ${finish} To go back to the old masters, ${back}.`;
 }

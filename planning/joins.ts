@@ -87,7 +87,7 @@ function nothingToJoin({ name, role, joins }: PlannedJoin, { masters }: ClusterS
   if (role !== 'control-plane' || !joins || masters.length === 0 || masters.some(({ isRunning }) => isRunning))
     return undefined;
   return (
-    `No control-plane instance is running, so machine ${name} has nothing to join. Start one that is stopped. ` +
+    `No control-plane instance is running, so machine ${name} has nothing to join. Start one that is stopped, or run \`millwright restore\`. ` +
     `To start afresh, without the old cluster's data, delete ${namesOf(masters)} and then create the control plane again.`
   );
 }
@@ -123,7 +123,7 @@ function skewRefusals(launches: Launcher[], { masters }: ClusterStatus): string[
       return `${wanted}, which skips a minor version from 1.${before}. Upgrade one minor at a time: every master to 1.${before + 1} first.`;
     // While one master still has the old version, the upgrade is unfinished and can be taken back.
     return minor < before
-      ? `${wanted}, but every master is on 1.${before} or later, and a finished upgrade cannot be taken back a minor version. Stay on 1.${before}, or restore a snapshot into a new cluster.`
+      ? `${wanted}, but every master is on 1.${before} or later, and a finished upgrade cannot be taken back a minor version. Stay on 1.${before}, or restore a snapshot from before the upgrade.`
       : [];
   });
 }

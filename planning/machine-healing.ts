@@ -82,7 +82,7 @@ function whyNotHealed(machine: WatchedMachine, disruption: Disruption, situation
   const byHand = `\`millwright replace ${name} -f FILES\``;
   if (busy.has(machine)) return UNDER_WAY;
   if (role === 'control-plane' && hasLostQuorum(situation))
-    return 'Too few masters work for a quorum, so none is replaced. Start those that are stopped, or restore etcd.';
+    return 'Too few masters work for a quorum, so none is replaced. Start those that are stopped, or run `millwright restore`.';
   if (!heal || dueAt(disruption, heal) === Infinity)
     return isFailure(disruption) && disruption.source !== 'gone' ? `Mend it, or run ${byHand}.` : `Run ${byHand}.`;
 

@@ -48,7 +48,7 @@ export function staleOf(
 ): Member[] {
   if (goal === 'scale') return [];
   const mayHeal = goal === 'heal' && !isTooUnhealthy(members, settings);
-  const isRolled = ({ id, isOutdated }: Member): boolean => (ledger.onlyMember ? id === ledger.onlyMember : isOutdated);
+  const isRolled = ({ id, isOutdated }: Member): boolean => ledger.onlyMembers?.includes(id) ?? isOutdated;
   return members.filter(
     (member) =>
       isInterrupted(member) || (goal === 'roll' ? isRolled(member) : mayHeal && replaceAt(member, settings) <= now),

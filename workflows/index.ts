@@ -11,7 +11,7 @@ export const { applyCluster, auditCluster, awaitHealthy, checkAccount, completeB
 export const { createMachine, createMachines, deleteBootstrapBucket, deleteCluster, deleteMachine } = workflows;
 export const { deleteMachines, deletePool, describeMachine, listMachines, planCluster } = workflows;
 export const { getKubeconfig, releaseMachines, replaceMachine, replacePool, scalePool, setHooks } = workflows;
-export const { pauseCluster, reportDisruption, reportNodes, resumeCluster } = workflows;
+export const { pauseCluster, reportDisruption, reportNodes, restoreCluster, resumeCluster } = workflows;
 
 // Only the engine starts these. A worker must have them too.
 export const { changeMachine, createGroup, createInBatch, deleteGroup, deleteInBatch } = workflows;

@@ -20,6 +20,7 @@ export { deleteMachine } from './machine/delete.js';
 export { replaceMachine } from './machine/replace.js';
 export { replacePool, scalePool } from './pool/change.js';
 export { deletePool } from './pool/delete.js';
+export { restoreCluster } from './restore/restore.js';
 export { pauseCluster, reportDisruption, reportNodes, resumeCluster } from './watch/requests.js';
 
 // Only the engine starts these.

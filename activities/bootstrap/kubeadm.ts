@@ -6,7 +6,9 @@ import { type ClusterStart, userDataFormatOf } from '../../contract/bootstrap.js
 import { RequestError } from '../../contract/core/failures.js';
 import type { ClusterKeys } from '../../contract/schemas/kubernetes.js';
 import type { Bootstrap, MachineRequest } from '../../contract/schemas/requests.js';
+import type { SnapshotLink } from '../../model/restore.js';
 import { asPairs, digestOf } from '../../planning/digest.js';
+import { unseal } from '../../sealing/seal.js';
 import type { Engine } from '../engine.js';
 import { openKubeadmSpec } from '../runtime/kubeadm-facts.js';
 
@@ -16,6 +18,7 @@ export interface RenderTerms {
   joins?: boolean;
   /** Without them the data has placeholders, and serves only for checks. */
   keys?: ClusterKeys;
+  snapshot?: SnapshotLink;
 }
 
 export interface RenderedPayload extends Payload {
@@ -33,7 +36,7 @@ export async function renderPayload(
   engine: Pick<Engine, 'keys'>,
   { cluster, role, spec: machineSpec, kubernetesVersion }: DataSubject,
   bootstrap: Bootstrap,
-  { joins, keys }: RenderTerms,
+  { joins, keys, snapshot: link }: RenderTerms,
 ): Promise<RenderedPayload> {
   const { endpoint } = cluster.kubernetes ?? {};
   if (!endpoint || !kubernetesVersion)
@@ -45,7 +48,8 @@ export async function renderPayload(
   const starts = role === 'control-plane' && !joins;
   // kubeadm refuses a host with capitals, which a balancer's name may have.
   const described = { name: cluster.name, kubernetes: { ...cluster.kubernetes, endpoint: endpoint.toLowerCase() } };
-  const launch = { cluster: described, role, kubernetesVersion, starts, keys };
+  const snapshot = link && { ...link, url: (await unseal(link.sealedUrl, engine.keys)).toString() };
+  const launch = { cluster: described, role, kubernetesVersion, starts, keys, snapshot };
   const { format, data } = renderKubeadm(spec, launch);
   if (format !== userDataFormatOf('kubeadm', machineSpec))
     throw RequestError.at('bootstrap', "must have format: ignition if the machine's spec has ignition, and only then");

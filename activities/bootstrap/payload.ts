@@ -65,13 +65,20 @@ export async function previewPayload(engine: Engine, source: RequestSource, held
   const bootstrap = dataFor(request, source);
   if (!bootstrap) throw RequestError.at('bootstrap', 'is required');
   const { format, s3Uri, sealed } = bootstrap;
-  const { joins, isNew } = source;
+  const { joins, isNew, snapshot } = source;
   const { role, kubernetesVersion, spec } = request;
-  const ofKubeadm = format === 'kubeadm' && [held?.id, joins, role, kubernetesVersion, Boolean(spec.ignition)];
+  const ofKubeadm = format === 'kubeadm' && [
+    held?.id,
+    joins,
+    snapshot,
+    role,
+    kubernetesVersion,
+    Boolean(spec.ignition),
+  ];
   // A sealed value ends with its authentication tag, which tells it from any other.
   const key = [source.runId, isNew, format, s3Uri, sealed?.slice(-64), sha256(plainTextOf(bootstrap)), ofKubeadm];
   const payload = await payloads
-    .get(key, () => openPayload(engine, request, bootstrap, { isAccepted: !isNew, joins, keys: held?.keys }))
+    .get(key, () => openPayload(engine, request, bootstrap, { isAccepted: !isNew, joins, snapshot, keys: held?.keys }))
     .catch(bootstrap === request.joinBootstrap ? blamingJoinData : undefined);
   if (
     source.objectDigest &&

@@ -69,6 +69,13 @@ export async function storeKeys(aws: Aws, cluster: Cluster, keys: ClusterKeys, r
   await secrets.send(command).catch(ignoring('ResourceExistsException'));
 }
 
+/** For a deleted cluster that is restored, once someone has taken its secret out of the recovery window. */
+export async function reviveKeysSecret(aws: Aws, cluster: Cluster): Promise<void> {
+  if (!(await findKeysSecret(aws, cluster))?.isRetired) return;
+  const Tags = toTagList({ [RETIRED_TAG]: 'none' });
+  await aws.clients.secrets.send(new TagResourceCommand({ SecretId: keysSecretName(cluster.name), Tags }));
+}
+
 /** Returns whether there were keys to delete. */
 export async function retireKeysSecret(aws: Aws, cluster: Cluster): Promise<boolean> {
   const { secrets } = aws.clients;

@@ -3,16 +3,19 @@ import { LRUCache } from 'lru-cache';
 import { MillwrightError } from '../../client/errors.js';
 import type { HookContext } from '../../client/hooks.js';
 import { plainLine } from '../../contract/core/workflows.js';
-import type { Access } from '../../kubernetes/adapter.js';
+import type { Machine } from '../../contract/schemas/results.js';
+import type { Access, Adapter } from '../../kubernetes/adapter.js';
 import type { HookSet } from '../../kubernetes/hook-set.js';
 import { failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
+import { isRestoring } from '../../model/restore.js';
 import { onBehalfOfAll } from '../aws/calls.js';
 import { type Engine, openCluster } from '../engine.js';
 import { requireKeys } from '../keys/held.js';
-import { reportInHeartbeats } from '../runtime/waiting.js';
+import { formerInstancesIn } from '../restores/masters.js';
+import { explainWait, reportInHeartbeats } from '../runtime/waiting.js';
 import { machinesIn } from '../surveys/listing.js';
-import { surveyCluster } from '../surveys/survey.js';
+import { type Survey, surveyCluster } from '../surveys/survey.js';
 
 // How the worker itself reaches the API of a cluster whose keys it holds. Each cluster has its own clients, and each hook is
 // an activity of its own, so a cluster that is down holds up no other.
@@ -39,13 +42,36 @@ export async function accessTo(engine: Engine, ref: ClusterRef): Promise<Cluster
 
   const access: Access = {
     api: connectAsAdministrator(endpoint, keys.ca),
-    machines: () => onBehalfOfAll(async () => machinesIn(await surveyCluster(await openCluster(engine, ref)))),
+    machines: () => onBehalfOfAll(async () => clusterMachinesIn(await surveyCluster(await openCluster(engine, ref)))),
     log: (line) => engine.telemetry.adapterActed(cluster.name, line),
     outageAdvice: `If the worker cannot reach ${endpoint}, run \`millwright hooks --kubeconfig\` where it can be reached`,
   };
   const opened = { access, hooks: hookSetFor(access, engine.keys) };
   connections.set(key, opened);
   return opened;
+}
+
+/** The masters that a restore has stopped were never in the etcd that it has started. */
+function clusterMachinesIn(survey: Survey): Machine[] {
+  const former = isRestoring(survey.ledger) ? formerInstancesIn(survey) : [];
+  return machinesIn(survey).filter(({ instanceId }) => !former.includes(instanceId));
+}
+
+/** Runs steps of the adapter that are no hook, and shows in the workflow's progress what they wait for. */
+export async function withAdapter<T>(
+  engine: Engine,
+  ref: ClusterRef,
+  deadline: number,
+  toFailure: (lastReason: string) => Error,
+  work: (adapter: Adapter) => Promise<T>,
+): Promise<T> {
+  const { access } = await accessTo(engine, ref);
+  const timeout = AbortSignal.timeout(Math.max(1, deadline - Date.now()));
+  let reason = 'the API has not answered';
+  const report = (text: string): void => void explainWait(engine, (reason = text));
+  return asActivity(({ signal }) => work({ ...access, signal: AbortSignal.any([signal, timeout]), report })).catch(
+    (error: unknown) => Promise.reject(timeout.aborted ? toFailure(reason) : (error as Error)),
+  );
 }
 
 const LONGEST_TEXT = 1000;

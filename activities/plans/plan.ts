@@ -6,7 +6,7 @@ import type { Plan } from '../../contract/schemas/results.js';
 import { pauseMessage } from '../../model/cluster.js';
 import { failure } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
-import { launchingIn, type Step } from '../../model/inventory.js';
+import { launchingIn, type PlanRow, type Step } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/advice.js';
 import { objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning/apply.js';
@@ -21,6 +21,7 @@ import { withUnencryptedDisks } from '../ec2/disks.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { applySightings, sightInEc2 } from '../health/sightings.js';
 import { runningApplies } from '../records/cluster.js';
+import { restoreRefusals } from '../restores/masters.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
 import { unhealthyMasters } from '../surveys/control-plane.js';
@@ -46,18 +47,13 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
   const desired = (await recordedInput(engine, currentWorkflow())) as Desired;
   return readPromptly(engine, ref, async (session) => {
     const survey = await surveyCluster(session);
-    const paused = [pauseMessage(ref.cluster.name, survey.ledger, 0) ?? []].flat();
+    const paused = [
+      pauseMessage(ref.cluster.name, survey.ledger, 0) ?? [],
+      await restoreRefusals(session, survey),
+    ].flat();
     if (isToApply) refuseAny(paused);
-    const dataDigests = await Promise.all(
-      (desired.pools ?? []).map((_, index) => dataDigestOf(engine, { ...currentWorkflow(), index, list: 'pools' })),
-    );
-    const unnamed = [...unnamedMachineRows(desired, survey), ...unnamedPoolRows(desired, survey)];
-    const rows = [
-      ...(await machineRows(session, desired, survey)),
-      ...(await poolRows(session, desired, survey, dataDigests)),
-      ...(desired.prune ? unnamed : []),
-    ];
-    const requestId = requestIdOf(desired, dataDigests);
+    const { named, unnamed, requestId } = await compareRequest(session, desired, survey);
+    const rows = [...named, ...(desired.prune ? unnamed : [])];
     const changes = rows.map(({ change }) => withRequestId(change, requestId));
 
     const objection = isToApply && objectionTo(changes, desired, requestId);
@@ -107,6 +103,27 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
       steps: [],
     };
   });
+}
+
+/** The rows of what the calling workflow's request names, and those with which a prune would delete the rest. */
+export async function compareRequest(
+  session: ClusterSession,
+  desired: Desired,
+  survey: Survey,
+): Promise<{ named: PlanRow[]; unnamed: PlanRow[]; requestId: string }> {
+  const dataDigests = await Promise.all(
+    (desired.pools ?? []).map((_, index) =>
+      dataDigestOf(session.engine, { ...currentWorkflow(), index, list: 'pools' }),
+    ),
+  );
+  return {
+    unnamed: [...unnamedMachineRows(desired, survey), ...unnamedPoolRows(desired, survey)],
+    named: [
+      ...(await machineRows(session, desired, survey)),
+      ...(await poolRows(session, desired, survey, dataDigests)),
+    ],
+    requestId: requestIdOf(desired, dataDigests),
+  };
 }
 
 /** A plan must not fail for what it only warns of, so a source that cannot be read is a warning too. */

@@ -6,6 +6,7 @@ import { admitJoins, clusterStatusIn, reviewJoins } from '../admission/joins.js'
 import { admitKeys } from '../admission/keys.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { earlierPlanOfReplacement } from '../requests/as-before.js';
+import { restoreRefusals } from '../restores/masters.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { readPromptly } from '../runtime/waiting.js';
 import { membersOf } from '../surveys/listing.js';
@@ -34,6 +35,7 @@ export async function planReplacement(engine: Engine, request: AcceptedCreate): 
     return {};
   }
 
+  if ([role, current?.role].includes('control-plane')) refuseAny(await restoreRefusals(session, survey));
   const { rollout } = (await recordedInput(engine, source)) as RequestOf<'replaceMachine'>;
   const change = { kind: 'machine', name, action: 'replace', deletesFirst: sharesInterfaces(spec, instance) } as const;
   const launch = { kind: 'machine', name, role, isSuccessor: !isRemade, source } as const;

@@ -48,9 +48,9 @@ import { markSuccessorsPassed, updateMembers, withdraw } from './successors.js';
 
 /** Writes the request into the pool's record, and updates the members in place where it can. It launches nothing. */
 export async function definePool(pool: HeldPool, goal: PoolGoal, change: PoolChange): Promise<PoolSummary> {
-  const { source, renewal, member } = change;
+  const { source, renewal, members } = change;
   await withdraw(pool);
-  pool.ledger.onlyMember = member;
+  pool.ledger.onlyMembers = members;
   if (source) await redefine(pool, source, change, goal);
   else if (renewal) await renew(pool, renewal, change);
   else await keepSpec(pool, goal, change);

@@ -27,7 +27,7 @@ export async function admitSuccessors(pool: HeldPool): Promise<string[]> {
 export async function findOutdated({ engine, aws, ref, ledger }: HeldPool): Promise<string[]> {
   const { members } = await readPoolState(engine, aws, ref, { ledger });
   const names = members.flatMap(({ id, isOutdated }) =>
-    isOutdated && !ledger.onlyMember ? memberName(ref.name, id) : [],
+    isOutdated && !ledger.onlyMembers ? memberName(ref.name, id) : [],
   );
   return firstThatFit(names, MAX_LIST_BYTES / 4);
 }

@@ -2,15 +2,19 @@ import { Context } from '@temporalio/activity';
 import type { Desired } from '../../contract/schemas/requests.js';
 import { candidateSpecs, marketOf } from '../../contract/spec.js';
 import { LONGEST_EVERY_MS, type Watch } from '../../model/cluster.js';
+import { isRestoring } from '../../model/restore.js';
 import { healSettingsOf } from '../../planning/disruptions.js';
 import type { ClusterSession } from '../engine.js';
 import { currentWorkflow } from '../runtime/waiting.js';
-import { addToClusterRecord } from './cluster.js';
+import { addToClusterRecord, amendCluster, isApply, readCluster } from './cluster.js';
 
-/** Adds the calling workflow and its machines to the cluster's record. An apply also turns the watch on or off. */
-export function enrolBatch(session: ClusterSession, request: Desired, requestedAt: number): Promise<void> {
+/** Adds the calling workflow and its machines to the cluster's record. An apply or a restore also turns the watch on or off. */
+export async function enrolBatch(session: ClusterSession, request: Desired, requestedAt: number): Promise<void> {
   const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
-  const watch = Context.current().info.workflowType === 'applyCluster' ? watchFor(request) : undefined;
+  const { workflowType } = Context.current().info;
+  const watch = isApply(workflowType) ? watchFor(request) : undefined;
+  // An apply gets this far only if the restore has no master left, so its caller has gone back to the old ones.
+  if (workflowType === 'applyCluster' && isRestoring(await readCluster(session))) await amendCluster(session, { restore: false });
   return addToClusterRecord(session, {
     cluster: session.cluster,
     machines,

@@ -103,12 +103,16 @@ export async function stopCreates(engine: Engine, ref: ClusterRef, { cleanupMs }
   await Promise.all(operations.map((operation) => signalAbort(engine, operation, { cleanupMs })));
 }
 
+export function isApply(workflowType: string | undefined): boolean {
+  return workflowType === 'applyCluster' || workflowType === 'restoreCluster';
+}
+
 /** The IDs of the applies that are running on the cluster. */
 export async function runningApplies({ temporal }: Engine, { operations }: ClusterLedger): Promise<string[]> {
   const running: string[] = [];
   for (const { workflowId, runId } of operations.filter((operation) => !endedRuns.has(operation.runId))) {
     const run = await describeWorkflow(temporal, workflowId, runId);
-    if (run?.type === 'applyCluster' && run.status.name === 'RUNNING') running.push(workflowId);
+    if (isApply(run?.type) && run?.status.name === 'RUNNING') running.push(workflowId);
     else endedRuns.set(runId, true);
   }
   return running;

@@ -2,6 +2,7 @@ import { namesOf } from '../../contract/core/lists.js';
 import type { Seen } from '../../model/attention.js';
 import type { ClusterLedger } from '../../model/cluster.js';
 import { isEmptyPool } from '../../model/pool.js';
+import { isRestoring, waysOn } from '../../model/restore.js';
 import type { Trouble } from '../../planning/machine-healing.js';
 import { type HookState, passFor, troubleOfPool } from '../../planning/pool-healing.js';
 import type { ClusterSession } from '../engine.js';
@@ -11,6 +12,7 @@ import { findUnusableData } from '../health/stored-data.js';
 import { amendCluster, runningApplies } from '../records/cluster.js';
 import { isHeld } from '../records/lock.js';
 import { changeRecord, recordOf } from '../records/store.js';
+import { generationsIn } from '../restores/masters.js';
 import { isServed } from '../runtime/executions.js';
 import { type Survey, surveyCluster, type SurveyedMachine, type SurveyedPool } from '../surveys/survey.js';
 import { healMachines } from './heal-machines.js';
@@ -45,7 +47,8 @@ export async function lookAndHeal(session: ClusterSession, everyMs: number): Pro
   const idle = machines.filter((machine) => !busy.has(machine));
   await recordSightings(session, { machines: idle, pools }, [sightStates(survey), ...sightings]);
 
-  const pause = ledger.paused && 'The cluster is paused. Run `millwright resume`.';
+  const restoring = isRestoring(ledger) ? 'Healing waits for the restore to be finished.' : undefined;
+  const pause = restoring ?? (ledger.paused && 'The cluster is paused. Run `millwright resume`.');
   const unserved = hookState.isUnserved ? 'Healing waits for the hooks to be served.' : undefined;
   const hold = pause ?? unserved ?? (applies.length > 0 ? 'Healing waits for the apply that is running.' : undefined);
   const ofMachines = await healMachines(session, survey, { busy, hold, unusable, hooks: hookState.hooks });
@@ -60,6 +63,9 @@ export async function lookAndHeal(session: ClusterSession, everyMs: number): Pro
   );
   const ofCluster = [
     ...troublesOfCluster(ledger, hookState),
+    ...(restoring && applies.length === 0
+      ? [['A restore is unfinished.', waysOn(generationsIn(survey), cluster.region)]]
+      : []),
     ...unread.map((cause) => [
       `In cluster ${cluster.name}, ${cause}.`,
       'Mend that. Until then, nothing is replaced for it.',

@@ -5,6 +5,7 @@ import type { Role } from '../../contract/schemas/requests.js';
 import { isObject } from '../../contract/validation/parse.js';
 import { type Argument, isArguments, type KubeadmSpec, withoutEmpties } from './canonical.js';
 import { caCertHashOf } from './keys.js';
+import type { SnapshotSource } from './restore.js';
 
 // kubeadm's own configuration, in the API version that a machine's kubeadm reads.
 
@@ -16,6 +17,8 @@ export interface KubeadmLaunch {
   starts: boolean;
   /** Without them, the data has placeholders for the keys and for the CA's hash. */
   keys?: ClusterKeys;
+  /** For a machine that starts the cluster: etcd's data. */
+  snapshot?: SnapshotSource;
 }
 
 type Target = Pick<KubeadmLaunch, 'cluster' | 'kubernetesVersion'>;

@@ -11,6 +11,7 @@ import {
   versionOf,
 } from './configuration.js';
 import { IGNITION_CONFIGURATION_PATH, ignitionConfigOf } from './ignition.js';
+import { RESTORE_PATH, restoreScriptOf } from './restore.js';
 import { contentOf } from './templates.js';
 import { toYaml } from './yaml.js';
 
@@ -34,22 +35,23 @@ export function renderKubeadm(
   spec: KubeadmSpec,
   launch: KubeadmLaunch,
 ): { format: 'cloud-init' | 'ignition'; data: Buffer } {
-  const { starts, role, keys = PLACEHOLDER_KEYS } = launch;
+  const { starts, role, snapshot, keys = PLACEHOLDER_KEYS } = launch;
   const isIgnition = spec.format === 'ignition';
   const path = isIgnition ? IGNITION_CONFIGURATION_PATH : starts ? INIT_PATH : JOIN_PATH;
   const content = documentsOf(spec, launch)
     .map((document) => `---\n${toYaml(document, !isIgnition)}`)
     .join('');
+  const step = starts ? `init --config ${path} --skip-token-print` : `join --config ${path}`;
+  const kubeadm = `kubeadm ${step}${spec.verbosity ? ` --v ${spec.verbosity}` : ''}`;
+  const script = snapshot && restoreScriptOf(spec, snapshot, path, kubeadm);
   const ownFiles = [
     ...(role === 'control-plane' ? keyFiles(spec, keys) : []),
     ...(starts ? [] : discoveryFiles(spec, launch, keys)),
     { path, owner: 'root:root', permissions: isIgnition ? '0600' : '0640', content },
+    ...(script ? [{ path: RESTORE_PATH, owner: 'root:root', permissions: '0600', content: script }] : []),
   ];
   const files = [...ownFiles, ...givenFiles(spec, launch, ownFiles)];
-
-  const step = starts ? `init --config ${path} --skip-token-print` : `join --config ${path}`;
-  const kubeadm = `kubeadm ${step}${spec.verbosity ? ` --v ${spec.verbosity}` : ''}`;
-  const text = (isIgnition ? ignitionConfigOf : cloudConfigOf)(spec, files, kubeadm);
+  const text = (isIgnition ? ignitionConfigOf : cloudConfigOf)(spec, files, script ? `sh ${RESTORE_PATH}` : kubeadm);
   return { format: isIgnition ? 'ignition' : 'cloud-init', data: Buffer.from(text) };
 }
 

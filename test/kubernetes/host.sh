@@ -31,10 +31,22 @@ set_up_files() {
   # The preflight checks are for a real host, and the add-ons need a network between pods.
   cat >bin/kubeadm <<'END'
 #!/bin/sh
-case $1 in init) skipped=preflight,addon ;; *) skipped=preflight ;; esac
-exec /usr/local/bin/kubeadm "$@" --skip-phases=$skipped
+case "$1 $2" in 'init phase' | config*) skipped= ;; init*) skipped=preflight,addon ;; *) skipped=preflight ;; esac
+exec /usr/local/bin/kubeadm "$@" ${skipped:+--skip-phases=$skipped}
 END
-  chmod +x bin/kubeadm
+  # A container of ctr's needs what the kubelet's get from containerd.toml.
+  cat >bin/ctr <<END
+#!/bin/sh
+[ "\$3" = run ] || exec $programs/debian/usr/bin/ctr "\$@"
+shift 3
+for folder in $programs /lib /lib64; do set -- --mount type=bind,src=\$folder,dst=\$folder,options=rbind "\$@"; done
+exec $programs/debian/usr/bin/ctr -n k8s.io run --snapshotter native --cgroup '' "\$@"
+END
+  printf '#!/bin/sh\nkill $(cat /run/$2.pid)\n' >bin/systemctl
+  chmod +x bin/*
+  # S3's address is on the loopback of the tests, and the gateway passes that port on.
+  mkdir -p "$HOME"
+  echo "connect-to = \"127.0.0.1::$gateway:\"" >"$HOME/.curlrc"
 }
 
 start_containerd() {
@@ -61,7 +73,9 @@ keep_kubelet_running() {
     kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf \
       --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS \
       --feature-gates=KubeletInUserNamespace=true --cgroup-driver=cgroupfs --cgroups-per-qos=false --enforce-node-allocatable= \
-      --fail-swap-on=false --make-iptables-util-chains=false --eviction-hard= --image-gc-high-threshold=100 || true
+      --fail-swap-on=false --make-iptables-util-chains=false --eviction-hard= --image-gc-high-threshold=100 &
+    echo $! >/run/kubelet.pid
+    wait $! || true
   done
 }
 

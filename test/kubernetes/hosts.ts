@@ -13,6 +13,8 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { networkInterfaces, tmpdir } from 'node:os';
+import { connect, createServer } from 'node:net';
+import { pipeline } from 'node:stream';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { onExit } from 'signal-exit';
@@ -90,6 +92,12 @@ export function runHosts({ proxy, aws }: Rig, clusterName: string, onKilled: (ho
     }
   }
 
+  const awsPort = Number(new URL(proxy.endpoint).port);
+  const toAws = createServer((client) => {
+    const upstream = connect(awsPort, '127.0.0.1');
+    pipeline(client, upstream, client, () => undefined);
+  }).listen(awsPort, GATEWAY);
+
   const following = follow();
   return {
     root,
@@ -98,6 +106,7 @@ export function runHosts({ proxy, aws }: Rig, clusterName: string, onKilled: (ho
     starts: () => [...hosts.values()].filter((host) => fileOf(host, 'user-data.sh').includes('kubeadm init')).length,
     async stop({ keepsLogs = false } = {}) {
       isStopping = true;
+      toAws.close();
       await following;
       hosts.forEach(kill);
       removeExitHook();

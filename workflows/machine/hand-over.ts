@@ -2,7 +2,7 @@ import type { CleanupReport, Machine } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import { forget, type Incarnation, instanceOf } from '../../model/ledger.js';
 import type { Removal } from '../../model/removal.js';
-import { type CleanupOptions, DEFAULT_CLEANUP } from '../../model/requests.js';
+import { type AcceptedCreate, type CleanupOptions, DEFAULT_CLEANUP } from '../../model/requests.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import { clientToken } from '../../model/tags.js';
 import { Abortable } from '../support/abort.js';
@@ -12,6 +12,7 @@ import { prepareRemoval, removeGuarded, runAfterDelete } from '../support/guard.
 import type { RolloutContext } from '../support/hooks.js';
 import { gateOf } from './attach.js';
 import { cleanUp, removeSome, reportOrFail } from './cleanup.js';
+import { changesTo } from './existing.js';
 import { MachineLock } from './lock.js';
 
 /** What the steps that pass a name from one incarnation to the next share. */
@@ -31,6 +32,11 @@ export interface Succession extends RolloutContext {
 export async function runHooksForDead(succession: Succession, removal: Removal): Promise<void> {
   const { machines } = await prepareRemoval(succession, removal);
   if (removal.reason === 'lost') succession.lostWarnings = await runAfterDelete(succession, machines);
+}
+
+export function inheritsAddress(request: AcceptedCreate, old: Incarnation): boolean {
+  const isSamePool = !changesTo(old, request).some(({ path }) => path.startsWith('spec.elasticIpPool'));
+  return request.spec.elasticIpPool !== undefined && isSamePool && ofKind(old.resources, 'address').length > 0;
 }
 
 /** Notes that a successor has passed its gate. From here on, no rollback removes either instance. */

@@ -5,7 +5,6 @@ import { isInPlace } from '../../model/fields.js';
 import type { Step } from '../../model/inventory.js';
 import type { Incarnation } from '../../model/ledger.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
-import { ofKind } from '../../model/resources.js';
 import { Abortable } from '../support/abort.js';
 import {
   acceptBatchMember,
@@ -21,7 +20,14 @@ import { startTime, withRememberedHooks } from '../support/request.js';
 import { attachAddressAndBalancers, gateFor } from './attach.js';
 import { type BatchEntry, create, type Created } from './create.js';
 import { changesTo, loadFromRecordOrTags } from './existing.js';
-import { handOver, markPassed, removeOldInstanceFirst, runHooksForDead, type Succession } from './hand-over.js';
+import {
+  handOver,
+  inheritsAddress,
+  markPassed,
+  removeOldInstanceFirst,
+  runHooksForDead,
+  type Succession,
+} from './hand-over.js';
 import { launch, runBeforeLaunch } from './launch.js';
 import { MachineLock } from './lock.js';
 import { rollBack } from './roll-back.js';
@@ -100,11 +106,6 @@ async function replaceInstance(replacement: Replacement, succession: Succession,
 
   // Drain the old instance, move its Elastic IP and terminate it. A cancel comes too late to stop that.
   return abortable.despiteCancel(() => handOver(succession));
-}
-
-function inheritsAddress(request: AcceptedCreate, old: Incarnation): boolean {
-  const isSamePool = !changesTo(old, request).some(({ path }) => path.startsWith('spec.elasticIpPool'));
-  return request.spec.elasticIpPool !== undefined && isSamePool && ofKind(old.resources, 'address').length > 0;
 }
 
 /** Takes the machine's lock, and for a master the control plane's before that. */

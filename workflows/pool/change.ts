@@ -25,7 +25,7 @@ export function replacePool(input: RequestOf<'replacePool'>): Promise<ResultOf<'
     if (!member) return changePool(progress, request, 'roll', { renewal: thisRun() });
     if (input.bootstrap)
       throw failure('InvalidRequest', `${name} is one member, and launches from its pool's data. Leave bootstrap out.`);
-    return changePool(progress, { ...request, name: member.pool }, 'roll', { member: member.instanceId });
+    return changePool(progress, { ...request, name: member.pool }, 'roll', { members: [member.instanceId] });
   });
 }
 

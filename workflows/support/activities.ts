@@ -166,6 +166,16 @@ export const noteAfterDelete = activity('noteAfterDelete', writes, 'Note what af
 export const areHooksServed = activity('areHooksServed', reads, 'See whether anyone serves the hooks');
 export const findInterrupted = activity('findInterrupted', reads, 'See which instances have a deadline');
 
+export const planRestore = activity('planRestore', reads, 'Check the snapshot, the keys and the quorum');
+export const holdKeys = activity('holdKeys', writes, "Note where the cluster's keys are");
+export const noteRestore = activity('noteRestore', writes, "Note the restore in the cluster's record");
+export const stopFormerMasters = activity('stopFormerMasters', writes, 'Stop the old masters');
+export const linkSnapshot = activity('linkSnapshot', reads, "Sign the snapshot's URL");
+export const awaitRestoredMaster = activity('awaitRestoredMaster', reads, 'Wait until the first master has its Node');
+export const forgetLostNodes = activity('forgetLostNodes', writes, 'Delete the Nodes of instances that are gone');
+export const awaitNodesBack = activity('awaitNodesBack', reads, 'Wait until the nodes are Ready again');
+export const describeWaysOn = activity('describeWaysOn', reads, 'See which masters the restore leaves');
+
 export const settleLaunch = activity('settleLaunch', writes, 'Find out whether the launch made an instance');
 export const beginTerminations = activity(
   'beginTerminations',

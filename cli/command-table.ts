@@ -37,6 +37,7 @@ interface CommandDefinition {
 
 const limitFlag = flag('--limit <count>', 'how many to show', wholeNumber).default(50);
 const pruneFlag = flag('--prune', 'delete the machines and pools that the files do not name');
+const allowReplaceFlag = flag('--allow-replace', 'give machines new instances where a change needs that');
 
 /** Every command, under its heading in `--help`. */
 export const COMMANDS: Record<string, CommandDefinition[]> = {
@@ -80,7 +81,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         yesFlag,
         pruneFlag,
         flag('--plan <file>', 'carry out what plan --out saved, with no other files and no question'),
-        flag('--allow-replace', 'give machines new instances where a change needs that'),
+        allowReplaceFlag,
         specFlags,
         rolloutFlags,
         paceFlags,
@@ -163,6 +164,43 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       ],
       examples: ['report-disruption i-0123456789abcdef0 --reason "Its disk is failing" -f cluster.yaml'],
       load: async () => (await import('./commands/healing.js')).reportDisruption,
+    },
+  ],
+
+  'Save and restore etcd:': [
+    {
+      usage: 'snapshot',
+      summary: 'Save etcd now',
+      flags: [clusterFlags, writeFlags],
+      examples: ['snapshot -f cluster/ --reason "Before the migration"'],
+      load: async () => (await import('./commands/snapshots.js')).snapshot,
+    },
+    {
+      usage: 'snapshots',
+      summary: "Show a cluster's snapshots, newest first",
+      flags: [clusterFlags, followFlags],
+      examples: ['snapshots -f cluster/', 'snapshots --cluster prod --region us-west-2 -o wide'],
+      load: async () => (await import('./commands/snapshots.js')).snapshots,
+    },
+    {
+      usage: 'restore',
+      summary: 'Make a lost control plane anew from a snapshot',
+      flags: [
+        flag('--snapshot <id|s3-uri>', 'which one (default: that of an unfinished restore, or else the newest)'),
+        flag('--force', 'restore although etcd has a quorum, or may have one'),
+        flag('--dry-run', 'make the checks, and show the plan; change nothing').conflicts(['wait', 'key']),
+        yesFlag,
+        pruneFlag,
+        allowReplaceFlag,
+        clusterFlags,
+        machineFlags,
+        rolloutFlags,
+        paceFlags,
+        hookFlags,
+        writeFlags,
+      ],
+      examples: ['restore -f cluster/', 'restore -f cluster/ --snapshot s3://backups/prod/copy.db --dry-run'],
+      load: async () => (await import('./commands/snapshots.js')).restore,
     },
   ],
 

@@ -29,6 +29,7 @@ export async function loadFiles(flags: Flags): Promise<LoadedManifests> {
     region: flags.region,
     identity: flags.roleArn === undefined ? undefined : { roleArn: flags.roleArn },
     s3Bucket: flags.bucket === undefined ? undefined : { name: flags.bucket },
+    snapshots: flags.snapshots === undefined ? undefined : { s3Uri: flags.snapshots },
     subnets: flags.subnet?.map((id) => ({ id })),
     securityGroups: flags.securityGroup,
     controlPlaneTargetGroups: flags.targetGroup,

@@ -12,6 +12,7 @@ export interface Flags extends Partial<Record<HookName, string>>, Pace {
   region?: string;
   roleArn?: string;
   bucket?: string;
+  snapshots?: string;
   targetGroup?: Cluster['controlPlaneTargetGroups'];
   name?: string[];
   template?: string;
@@ -70,6 +71,7 @@ export const clusterFlags = [
   flag('--region <region>', "its AWS region (default: the files', then AWS_REGION)"),
   flag('--role-arn <arn>', 'the IAM role that the worker assumes for it'),
   flag('--bucket <name>', 'its bucket for bootstrap data'),
+  flag('--snapshots <s3-uri>', 'where its etcd is saved'),
   flag('--target-group <arn[=port]>', 'a target group for its control plane; repeatable', addTargetGroup),
 ];
 

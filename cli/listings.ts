@@ -41,7 +41,7 @@ export async function* listRuns(
 
 /** A request as it was sent, unchecked: a caller in another language may have sent anything. */
 export type SentRequest = Partial<
-  Subject & { by: unknown; reason: unknown; fix: boolean; launch: boolean; dryRun: boolean }
+  Subject & { by: unknown; reason: unknown; fix: boolean; launch: boolean; snapshot: unknown }
 >;
 
 export async function readRequest(client: Client, run: WorkflowExecutionInfo): Promise<SentRequest> {

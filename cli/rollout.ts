@@ -10,7 +10,10 @@ import type { Session } from './session.js';
 type MachineRollout = 'replaceMachine' | 'deleteMachine' | 'deleteMachines';
 type PoolRollout = 'scalePool' | 'replacePool' | 'deletePool';
 
-export type RolloutStart = Extract<Start, { workflow: 'applyCluster' | MachineRollout | PoolRollout }>;
+export type RolloutStart = Extract<
+  Start,
+  { workflow: 'applyCluster' | 'restoreCluster' | MachineRollout | PoolRollout }
+>;
 
 /** `runAndPrint` for workflows that take a rollout. Serves the hooks that the flags give. */
 export async function runRollouts(

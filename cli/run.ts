@@ -6,7 +6,7 @@ import {
   type Operation,
   type WorkflowName,
 } from '../client/index.js';
-import { LASTING_WORKFLOWS, WRITING_WORKFLOWS } from '../client/labels.js';
+import { isRestorePlan, LASTING_WORKFLOWS, WRITING_WORKFLOWS } from '../client/labels.js';
 import { workflowIdOfKey } from '../client/request-keys.js';
 import type { Flags } from './flags.js';
 import { type Ending, follow, idsOf, untilDetached } from './follow.js';
@@ -73,7 +73,8 @@ export async function runAll(session: Session, starts: Start[], flags: Flags): P
         const operation = await start(session, one, flags);
         operations.push(operation);
         // If this process is killed, its log still says what to attach to.
-        if (LASTING_WORKFLOWS.includes(one.workflow)) say(`Started workflow ${operation.workflowId}`);
+        if (LASTING_WORKFLOWS.includes(one.workflow) && !isRestorePlan(one.workflow, one.request))
+          say(`Started workflow ${operation.workflowId}`);
       }
       const unstarted = starts.length - operations.length;
       if (unstarted > 0) warn([`${unstarted} of ${starts.length} were not started.`]);
@@ -91,7 +92,8 @@ export async function runAll(session: Session, starts: Start[], flags: Flags): P
 }
 
 function start(session: Session, { workflow, request, workflowId, key }: Start, flags: Flags): Promise<Operation> {
-  if (!WRITING_WORKFLOWS.includes(workflow)) return session.millwright.start(workflow, request);
+  if (!WRITING_WORKFLOWS.includes(workflow) || isRestorePlan(workflow, request))
+    return session.millwright.start(workflow, request);
   const { by, reason } = flags;
   const signed = { ...request, ...(by && { by }), ...(reason && { reason }) };
   return session.millwright.start(workflow, signed, { workflowId, key: key ?? takeNextKey(session, flags) });

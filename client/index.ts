@@ -56,4 +56,5 @@ export type {
   Progress,
   ResultOf,
 } from '../contract/schemas/results.js';
+export type { Snapshot, SnapshotSettings } from '../contract/schemas/snapshots.js';
 export type { MachineSpec } from '../contract/schemas/spec.js';

@@ -6,12 +6,23 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import { requestSchemas, type WorkflowName } from '../contract/schemas/requests.js';
 import { assumedAccount } from '../contract/spec.js';
 
-const BRIEF: string[] = ['listMachines', 'planCluster', 'describeMachine', 'reportNodes'] satisfies WorkflowName[];
+const BRIEF: string[] = [
+  'listMachines',
+  'listSnapshots',
+  'planCluster',
+  'describeMachine',
+  'reportNodes',
+] satisfies WorkflowName[];
 
 /** The workflows that someone may need to find again: all but the short ones that only read or report. */
 export const LASTING_WORKFLOWS = Object.keys(requestSchemas).filter((name) => !BRIEF.includes(name));
 
 export const WRITING_WORKFLOWS = LASTING_WORKFLOWS.filter((name) => name !== 'awaitHealthy');
+
+/** A restore's dry run is its plan, and as brief as `planCluster`. */
+export function isRestorePlan(workflow: string, request: object): boolean {
+  return workflow === 'restoreCluster' && 'dryRun' in request && request.dryRun === true;
+}
 
 /** The default for a request's `by`. `userInfo` throws for an account with no name, as in some containers. */
 export function defaultActor(): string | undefined {
@@ -29,6 +40,7 @@ export interface Subject {
   machines?: unknown[];
   replicas?: number;
   instanceId?: string;
+  dryRun?: boolean;
 }
 
 const counted = ({ length }: unknown[] = []): string => `${length} machine${length === 1 ? '' : 's'}`;
@@ -46,7 +58,7 @@ const SUMMARIES: Record<WorkflowName, (subject: Subject) => string> = {
   applyCluster: () => 'Apply changes to',
   snapshotCluster: () => 'Take a snapshot of',
   listSnapshots: () => 'List the snapshots of',
-  restoreCluster: () => 'Restore',
+  restoreCluster: ({ dryRun }) => (dryRun ? 'Plan the restore of' : 'Restore'),
   replaceMachine: ({ name = '' }) => `Replace machine ${name} in`,
   deleteMachines: ({ names }) => `Delete ${counted(names)} from`,
   scalePool: ({ name = '', replicas = 0 }) => `Scale pool ${name} to ${replicas} in`,

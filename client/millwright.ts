@@ -116,6 +116,20 @@ export class Millwright {
     return this.#execute('applyCluster', request, options);
   }
 
+  /** Saves etcd to `cluster.snapshots`, and returns once the file has been checked. */
+  snapshotCluster(request: InputOf<'snapshotCluster'>, options?: StartOptions): Promise<ResultOf<'snapshotCluster'>> {
+    return this.#execute('snapshotCluster', request, options);
+  }
+
+  listSnapshots(request: InputOf<'listSnapshots'>, options?: StartOptions): Promise<ResultOf<'listSnapshots'>> {
+    return this.#execute('listSnapshots', request, options);
+  }
+
+  /** Makes the control plane anew from a snapshot. All that was written to etcd after it is lost. */
+  restoreCluster(request: InputOf<'restoreCluster'>, options?: StartOptions): Promise<ResultOf<'restoreCluster'>> {
+    return this.#execute('restoreCluster', request, options);
+  }
+
   /** Gives the machine a new instance, and removes the old one once the new one is healthy. */
   replaceMachine(request: InputOf<'replaceMachine'>, options?: StartOptions): Promise<ResultOf<'replaceMachine'>> {
     return this.#execute('replaceMachine', request, options);

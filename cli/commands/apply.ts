@@ -36,9 +36,7 @@ export async function apply(flags: Flags): Promise<void> {
   if (flags.plan !== undefined) return applySaved(await readPlan(flags.plan, flags), flags);
 
   const manifests = await loadWanted(flags);
-  const wanted = manifests.desiredRequest();
-  const { prune = wanted.prune, allowReplace = wanted.allowReplace } = flags;
-  const request = { ...wanted, prune, allowReplace };
+  const request = withAllowances(manifests.desiredRequest(), flags);
   const applying = withSession(async (session) => {
     const toPlan = { ...request, rollout: rolloutForPlan(request.rollout, flags) };
     const approved = (await isKeyUsed(session, flags.key)) ? [] : await approvePlan(session, toPlan, flags);
@@ -62,7 +60,12 @@ function applySaved(request: InputOf<'applyCluster'>, flags: Flags): Promise<voi
   });
 }
 
-async function loadWanted(flags: Flags): Promise<LoadedManifests> {
+export function withAllowances(wanted: InputOf<'applyCluster'>, flags: Flags): InputOf<'applyCluster'> {
+  const { prune = wanted.prune, allowReplace = wanted.allowReplace } = flags;
+  return { ...wanted, prune, allowReplace };
+}
+
+export async function loadWanted(flags: Flags): Promise<LoadedManifests> {
   requireFiles(flags);
   if (flags.prune && flags.name) {
     throw usageError('--prune cannot go with names: it would delete all the other machines.');
@@ -84,9 +87,8 @@ function withoutExpectedOmissions(plan: Results, { name }: Flags): Results {
 async function approvePlan(session: Session, request: InputOf<'applyCluster'>, flags: Flags): Promise<string[]> {
   const planned = withoutExpectedOmissions(await runOne(session, 'planCluster', request, flags), flags);
   const { changes = [], omissions = [], warnings = [], refusals = [], account } = planned;
-  // When a program reads standard output, the plan goes to standard error.
-  (flags.json || flags.wait === false ? say : print)([...planLines(changes, omissions), '']);
-  warn(warnings.filter((warning) => !omissions.includes(warning)));
+  const others = warnings.filter((warning) => !omissions.includes(warning));
+  showPlan(planLines(changes, omissions), others, flags);
 
   if (refusals.length > 0) {
     const type = refusals.some((refusal) => refusal.startsWith(UNUSABLE_DATA)) ? 'InvalidRequest' : 'Conflict';
@@ -107,6 +109,12 @@ async function approvePlan(session: Session, request: InputOf<'applyCluster'>, f
   return request.approved ?? idsIn(planned);
 }
 
-function idsIn({ requestId = '', changes = [] }: Results): string[] {
+/** When a program reads standard output, the plan goes to standard error. */
+export function showPlan(lines: string[], warnings: string[], flags: Flags): void {
+  (flags.json || flags.wait === false ? say : print)([...lines, '']);
+  warn(warnings);
+}
+
+export function idsIn({ requestId = '', changes = [] }: Results): string[] {
   return [requestId, ...changes.flatMap(({ id }) => id ?? [])];
 }

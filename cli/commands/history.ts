@@ -1,3 +1,4 @@
+import { basename } from 'node:path/posix';
 import type { Client, WorkflowExecutionInfo } from '@temporalio/client';
 import { MillwrightError } from '../../client/errors.js';
 import { WRITING_WORKFLOWS } from '../../client/labels.js';
@@ -99,10 +100,11 @@ async function entryOf(client: Client, cluster: Cluster, run: WorkflowExecutionI
 
 function describeRequest(
   workflow: WorkflowName,
-  { name, names, machines, instanceId, replicas }: SentRequest,
+  { name, names, machines, instanceId, replicas, snapshot }: SentRequest,
   changes?: string,
 ): string {
   if (workflow === 'applyCluster') return changes === undefined ? workflow : `${workflow}: ${changes || 'no changes'}`;
+  if (typeof snapshot === 'string') return `${workflow} from ${basename(snapshot, '.db')}`;
   const listed = Array.isArray(machines) ? machines.map((machine) => (machine as SentRequest | null)?.name) : names;
   const subject = someOf([name ?? listed ?? instanceId ?? []].flat().map(String), 20, ', ');
   return [workflow, subject, workflow === 'scalePool' && `to ${String(replicas)}`].filter(Boolean).join(' ');

@@ -1,7 +1,7 @@
 import type { Client } from '@temporalio/client';
 import pLimit from 'p-limit';
 import type { Progress, WorkflowName } from '../../client/index.js';
-import { LASTING_WORKFLOWS } from '../../client/labels.js';
+import { isRestorePlan, LASTING_WORKFLOWS } from '../../client/labels.js';
 import { askProgress, operationOf } from '../../client/operation.js';
 import { milliseconds } from '../../contract/core/duration.js';
 import { clusterOf } from '../../model/display.js';
@@ -58,6 +58,7 @@ async function findRunning(client: Client, flags: Flags): Promise<OperationSumma
   const found: OperationSummary[] = [];
   for await (const run of listRuns(client, LASTING_WORKFLOWS, "ExecutionStatus = 'Running'")) {
     const { type: workflow, workflowId, runId, startTime } = run;
+    if (workflow === 'restoreCluster' && isRestorePlan(workflow, await readRequest(client, run))) continue;
     const cluster = clusterOf(run) ?? (flags.cluster && (await readRequest(client, run)).cluster?.name);
     if (!flags.cluster || cluster === flags.cluster)
       found.push({ workflow, workflowId, runId, cluster, status: 'running', startedAt: startTime.toISOString() });

@@ -1,5 +1,13 @@
 import { Document, visit } from 'yaml';
-import type { CleanupEntry, Finding, Machine, PoolSummary, ResultOf, WorkflowName } from '../../client/index.js';
+import type {
+  CleanupEntry,
+  Finding,
+  Machine,
+  PoolSummary,
+  ResultOf,
+  Snapshot,
+  WorkflowName,
+} from '../../client/index.js';
 import { uniqueBy } from '../../contract/core/lists.js';
 import type { Flags } from '../flags.js';
 import { checkLines, descriptionLines, disruptionLine } from './diagnosis.js';
@@ -13,6 +21,8 @@ type Removals = ResultOf<'deleteBootstrapBucket'> & ResultOf<'releaseMachines'>;
 export interface Results extends Partial<Reports & Removals> {
   machines?: (Machine | ResultOf<'describeMachine'>)[];
   pools?: PoolSummary[];
+  snapshot?: Snapshot;
+  snapshots?: Snapshot[];
 }
 
 export function joinResults(results: ResultOf<WorkflowName>[]): Results {
@@ -30,10 +40,14 @@ export function joinResults(results: ResultOf<WorkflowName>[]): Results {
 }
 
 export function printResults(results: Results, flags: Flags): void {
-  const { machines, resources, findings, omissions = [] } = results;
+  const { machines, resources, findings, snapshots, omissions = [] } = results;
   const warnings = (results.warnings ?? []).filter((warning) => flags.json === true || !omissions.includes(warning));
   warn([...warnings, ...(machines ?? []).flatMap(({ name, warnings }) => warnings.map((one) => `${name}: ${one}`))]);
-  const whenEmpty = (resources && 'Nothing to remove.') ?? (findings && 'No findings.') ?? 'No machines.';
+  const whenEmpty =
+    (resources && 'Nothing to remove.') ??
+    (findings && 'No findings.') ??
+    (snapshots && 'No snapshots.') ??
+    'No machines.';
   report(results, flags, () => resultLines(results, flags), whenEmpty);
 }
 
@@ -44,6 +58,7 @@ function resultLines(results: Results, { output, showsMembers = false }: Flags):
   const isShown = (machine: Machine): boolean =>
     isWide || showsMembers || !pools.some(({ name }) => name === machine.pool);
   const sections = [
+    snapshotTable(results.snapshot ? [results.snapshot] : (results.snapshots ?? []), isWide),
     changes && !machines ? planLines(changes, results.omissions) : [],
     refusals.map((refusal) => `An apply would be refused: ${refusal}`),
     ...(machines ?? []).map((machine) => ('hints' in machine ? descriptionLines(machine) : [])),
@@ -112,6 +127,16 @@ export function poolTable(pools: PoolSummary[]): string[] {
       const row = [name, `${running}/${replicas}`, outdated ? String(outdated) : '', first, detail];
       return [row, ...others.map((part) => [' ', ' ', outdated ? ' ' : '', part, detail && ' '])];
     }),
+  );
+}
+
+export function snapshotTable(snapshots: Snapshot[], isWide = false): string[] {
+  return tableOf(
+    ['SNAPSHOT', 'AGE', 'VERSION', 'SIZE', 'REASON', ...(isWide ? ['REVISION', 'FILE'] : [])],
+    snapshots.map(({ id, takenAt, kubernetesVersion, bytes, reason, revision, s3Uri }) => [
+      ...[id, age(takenAt), kubernetesVersion, `${(bytes / 1e6).toFixed(1)} MB`, reason],
+      ...[String(revision), s3Uri],
+    ]),
   );
 }
 

@@ -25,6 +25,8 @@ export interface Manifests {
   desiredRequest(): InputOf<'applyCluster'>;
   /** For `planCluster`: like `desiredRequest`, but bootstrap data and machines may be absent. */
   planRequest(): InputOf<'planCluster'>;
+  /** For `restoreCluster`: like `desiredRequest`, but files that are paused will do. */
+  restoreRequest(): InputOf<'restoreCluster'>;
   /** For `createMachines`. Files that hold pools are refused: use `desiredRequest()`. */
   createRequest(): InputOf<'createMachines'>;
   /** For `deleteMachine`, one for each machine. Specs and bootstrap data are not read. */
@@ -84,6 +86,10 @@ export class LoadedManifests implements Manifests {
 
   planRequest(): InputOf<'planCluster'> {
     return this.accepted(this.checkDesired('planCluster'), this.hasEntries ? [] : this.contents.topology);
+  }
+
+  restoreRequest(): InputOf<'restoreCluster'> {
+    return this.accepted(this.checkDesired('applyCluster'), this.nothingToDo());
   }
 
   createRequest(): InputOf<'createMachines'> {

@@ -13,6 +13,14 @@ export interface Access {
 }
 
 const IRREGULAR_ACTIONS = {
+  's3:CompleteMultipartUpload': 's3:PutObject',
+  's3:CreateMultipartUpload': 's3:PutObject',
+  's3:UploadPart': 's3:PutObject',
+  's3:HeadBucket': 's3:ListBucket',
+  's3:HeadObject': 's3:GetObject',
+  's3:ListObjectsV2': 's3:ListBucket',
+  's3:ListMultipartUploads': 's3:ListBucketMultipartUploads',
+  's3:ListParts': 's3:ListMultipartUploadParts',
   's3:ListObjectVersions': 's3:ListBucketVersions',
   's3:PutBucketEncryption': 's3:PutEncryptionConfiguration',
   's3:PutPublicAccessBlock': 's3:PutBucketPublicAccessBlock',

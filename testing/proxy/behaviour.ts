@@ -44,6 +44,7 @@ export interface Delays {
   /** How long reads omit a new resource, and show a terminated instance in its earlier state. */
   lagMs: number;
   pendingMs: number;
+  stoppingMs: number;
   shuttingDownMs: number;
   /** How long status checks read `initializing`, from the launch. */
   initializingMs: number;
@@ -76,6 +77,7 @@ export interface Behaviour extends Delays {
 export const WELL_BEHAVED: Behaviour = {
   lagMs: 0,
   pendingMs: 0,
+  stoppingMs: 0,
   shuttingDownMs: 0,
   initializingMs: 0,
   targetInitialMs: 0,

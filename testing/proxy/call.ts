@@ -73,6 +73,7 @@ const SUBRESOURCES = [
   'location',
   'ownershipControls',
   'policy',
+  'policyStatus',
   'tagging',
   'versioning',
 ];
@@ -85,12 +86,21 @@ const IRREGULAR: Record<string, string> = {
   GetBucketLifecycle: 'GetBucketLifecycleConfiguration',
 };
 
+const MULTIPART: Record<string, string> = {
+  GET: 'ListParts',
+  PUT: 'UploadPart',
+  POST: 'CompleteMultipartUpload',
+  DELETE: 'AbortMultipartUpload',
+};
+
 function s3Action(method: string, { bucket, key, query, headers }: S3Params): string {
   const verb = VERBS[method] ?? method;
   if (!bucket) return 'ListBuckets';
   if ('delete' in query) return 'DeleteObjects';
   if ('versions' in query) return 'ListObjectVersions';
   if ('list-type' in query) return 'ListObjectsV2';
+  if ('uploads' in query) return key ? 'CreateMultipartUpload' : 'ListMultipartUploads';
+  if ('uploadId' in query) return MULTIPART[method] ?? method;
   if ('publicAccessBlock' in query) return `${verb}PublicAccessBlock`;
   if ('x-amz-copy-source' in headers) return 'CopyObject';
 

@@ -5,6 +5,7 @@ import { allocateHosts, describeHosts, releaseHosts } from './ec2/hosts.js';
 import { refuseHiddenIds } from './ec2/lag.js';
 import { runInstances } from './ec2/launch.js';
 import { forgetLookUps } from './ec2/look-ups.js';
+import { startInstances, stopInstances } from './ec2/power.js';
 import { describeSpotInstanceRequests } from './ec2/spot.js';
 import { describeInstanceStatus, getConsoleOutput } from './ec2/status.js';
 import { createTags, deleteTags, readTagged } from './ec2/tags.js';
@@ -24,8 +25,8 @@ const HANDLERS: Record<string, Handler> = {
   'ec2:ModifyInstanceAttribute': attributes.modifyInstanceAttribute,
   'ec2:DescribeInstanceAttribute': attributes.describeInstanceAttribute,
   'ec2:ModifyInstanceMetadataOptions': attributes.modifyInstanceMetadataOptions,
-  'ec2:StartInstances': attributes.startInstances,
-  'ec2:StopInstances': attributes.stopInstances,
+  'ec2:StartInstances': startInstances,
+  'ec2:StopInstances': stopInstances,
   'ec2:DescribeInstanceStatus': describeInstanceStatus,
   'ec2:DescribeSpotInstanceRequests': describeSpotInstanceRequests,
   'ec2:GetConsoleOutput': getConsoleOutput,

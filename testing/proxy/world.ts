@@ -95,6 +95,7 @@ export interface Instance {
   token?: string;
   pending: Delay;
   initializing: Delay;
+  stopping?: Delay;
   protection: { disableApiTermination: boolean; disableApiStop: boolean };
   condition: Condition;
   /** Set if AWS itself stopped or ended the instance. */

@@ -50,23 +50,6 @@ export const describeInstanceAttribute: Handler = (exchange) => {
   return ec2Reply(exchange, { instanceId: InstanceId, [Attribute]: { value } });
 };
 
-export const stopInstances: Handler = (exchange) => {
-  const ids = listOf(exchange.params, 'InstanceId');
-  const guarded = ids.find((id) => liveInstance(exchange, id).protection.disableApiStop);
-  if (!guarded) return forwardAndRefresh(exchange);
-  const advice = "Modify its 'disableApiStop' instance attribute and try again.";
-  throw new Refusal('OperationNotPermitted', `The instance '${guarded}' may not be stopped. ${advice}`);
-};
-
-/** `LaunchTime` is that of the latest start. In moto it never moves. */
-export const startInstances: Handler = async (exchange) => {
-  const named = listOf(exchange.params, 'InstanceId').map((id) => findInstance(exchange, id));
-  const stopped = named.filter((instance) => stateOf(instance) === 'stopped');
-  const reply = await forwardAndRefresh(exchange);
-  if (reply.status < 400) for (const { corrections } of stopped) corrections.launchTime = new Date().toISOString();
-  return reply;
-};
-
 /** An option that is not given keeps its value. moto resets it. */
 export const modifyInstanceMetadataOptions: Handler = (exchange) => {
   const { params } = exchange;

@@ -22,7 +22,14 @@ export interface Launch {
   terminatedAt?: number;
 }
 
-const STATE_CODES: Params = { pending: '0', running: '16', 'shutting-down': '32', terminated: '48', stopped: '80' };
+const STATE_CODES: Params = {
+  pending: '0',
+  running: '16',
+  'shutting-down': '32',
+  terminated: '48',
+  stopping: '64',
+  stopped: '80',
+};
 
 const BY_USER = {
   code: 'Client.UserInitiatedShutdown',
@@ -46,12 +53,13 @@ export function stateXml(name: string): InstanceXml['instanceState'] {
   return { code: Number(STATE_CODES[name]), name };
 }
 
-export function stateOf({ pending, termination, xml }: Instance, behindMs = 0): string {
+export function stateOf({ pending, stopping, termination, xml }: Instance, behindMs = 0): string {
   const seenAt = Date.now() - behindMs;
   if (termination && seenAt >= termination.shuttingDown.endsAt) return 'terminated';
   // An instance that dies at launch goes from pending straight to terminated.
   if (termination?.shuttingDown === pending) return 'pending';
   if (termination && seenAt >= termination.shuttingDown.startedAt) return 'shutting-down';
+  if (stopping && Date.now() < stopping.endsAt) return 'stopping';
   const leftPendingBy = termination?.shuttingDown.startedAt ?? Date.now();
   return leftPendingBy < pending.endsAt ? 'pending' : xml.instanceState.name;
 }

@@ -29,6 +29,9 @@ export async function follow(session: Session, operations: Operation[], signal: 
       await watch.showLastPhase(operation);
       return result;
     } catch (error) {
+      // Temporal records no message for a canceled workflow, and a restore's says how to start the old masters again.
+      if (operation.workflow === 'restoreCluster' && error instanceof MillwrightError && error.type === 'Canceled')
+        display.note((await askProgress(operation, done.signal))?.detail ?? '');
       if (error instanceof MillwrightError) return error;
       throw asServerError(error, howToResume(session, operations)) ?? error;
     } finally {

@@ -160,7 +160,8 @@ async function review(
   const rows = [...named, ...(request.prune ? unnamed : [])].filter((row) => !isMaster(row));
   const ofNodes = rows.map(({ change }) => withRequestId(change, requestId));
 
-  const objection = objectionTo(ofNodes, request, requestId);
+  const restored = ofMasters.map((row) => withRequestId(restoring(row, survey, snapshot), requestId));
+  const objection = objectionTo(restored, { ...request, allowReplace: true }, requestId) ?? objectionTo(ofNodes, request, requestId);
   const unchanged = ofMasters.map(({ change }) => ({ ...change, action: 'none' as const }));
   const demoted = ofMasters.filter(({ step }) => request.machines?.[step.index]?.role === 'node');
   refuseAny([
@@ -179,11 +180,10 @@ async function review(
     ...(late.length > 0 ? [`nodes that joined after the snapshot are replaced: ${namesOf(late)}`] : []),
     ...rows.flatMap((row) => row.warnings),
   ];
-  const changes = [...ofMasters.map((row) => withRequestId(restoring(row, survey, snapshot), requestId)), ...ofNodes];
   return {
     account: session.aws.account,
     requestId,
-    changes: fitChanges(changes, MAX_LIST_BYTES / 2),
+    changes: fitChanges([...restored, ...ofNodes], MAX_LIST_BYTES / 2),
     warnings: firstThatFit([...new Set(warnings)], MAX_LIST_BYTES / 20),
     rows,
   };

@@ -70,6 +70,8 @@ import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
+import { findSnapshots } from './snapshots/list.js';
+import { takeSnapshot } from './snapshots/take.js';
 import { inspectControlPlane } from './surveys/control-plane.js';
 import { findBootedData } from './surveys/find-machine.js';
 import { describeMachines } from './surveys/listing.js';
@@ -191,6 +193,9 @@ const activities = {
   installAddons,
   mintKubeconfig,
   removeKeys,
+
+  takeSnapshot,
+  findSnapshots,
 
   inspectAccount,
   probeStores,

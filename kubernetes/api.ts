@@ -4,7 +4,7 @@ import { readFile } from 'node:fs/promises';
 import { type IncomingMessage, type RequestOptions, STATUS_CODES } from 'node:http';
 import { request as httpsRequest, type RequestOptions as HttpsOptions } from 'node:https';
 import { dirname, resolve as resolvePath } from 'node:path';
-import { Writable } from 'node:stream';
+import { type Duplex, Writable } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
 import {
   ApiException,
@@ -15,6 +15,7 @@ import {
   Exec,
   HttpMethod,
   KubeConfig,
+  PortForward,
   RbacAuthorizationV1Api,
   ServerConfiguration,
   type V1Pod,
@@ -27,7 +28,7 @@ import { type ListNodes, nodeLister } from './node-list.js';
 export const SYSTEM = 'kube-system';
 
 /** The client library sets no timeout, and a call hangs for as long as etcd has no leader. */
-const CALL_TIMEOUT_MS = 10_000;
+export const CALL_TIMEOUT_MS = 10_000;
 
 export interface Api {
   server: string;
@@ -40,6 +41,13 @@ export interface Api {
   request: (method: 'GET' | 'PATCH', path: string, body?: object) => Promise<unknown>;
   /** Runs a command in the pod's first container. A command that fails does not throw. */
   exec: (pod: V1Pod, command: string[]) => Promise<CommandResult>;
+  /** Joins `stream` to a port of the pod, until either of them closes. It never pauses the pod. */
+  forward: (pod: V1Pod, port: number, stream: Duplex) => Promise<void>;
+}
+
+interface WebSocket {
+  terminate: () => void;
+  on: (event: 'close', listener: () => void) => unknown;
 }
 
 interface CommandResult {
@@ -104,6 +112,7 @@ function clientsFor(config: KubeConfig, server: string): Api {
     rbac: new RbacAuthorizationV1Api(configuration),
     authorization: new AuthorizationV1Api(configuration),
     exec: (pod, command) => exec(config, pod, command),
+    forward: (pod, port, stream) => forward(config, pod, port, stream),
     request: (method, path, body) => request(config, method, server + path, body),
   };
 }
@@ -159,13 +168,21 @@ function exec(config: KubeConfig, { metadata, spec }: V1Pod, command: string[]):
       resolve({ succeeded: status === 'Success', stdout: text('stdout'), stderr: text('stderr') });
     new Exec(config)
       .exec(SYSTEM, name, container, command, sink('stdout'), sink('stderr'), null, false, onStatus)
-      .then((socket: { terminate: () => void; on: (event: 'close', listener: () => void) => unknown }) => {
+      .then((socket: WebSocket) => {
         if (timeout.aborted) socket.terminate();
         timeout.addEventListener('abort', () => socket.terminate());
         socket.on('close', () => reject(new Error(`the connection to pod ${name} was closed`)));
       })
       .catch((error: unknown) => reject(new Error(`no command can be run in pod ${name}: ${describeError(error)}`)));
   });
+}
+
+async function forward(config: KubeConfig, { metadata }: V1Pod, port: number, stream: Duplex): Promise<void> {
+  const forwarding = new PortForward(config).portForward(SYSTEM, metadata?.name ?? '', [port], stream, null, stream);
+  const socket = (await forwarding) as WebSocket;
+  if (stream.destroyed) socket.terminate();
+  stream.on('close', () => socket.terminate());
+  socket.on('close', () => stream.end());
 }
 
 export function hasCode(error: unknown, ...codes: number[]): error is ApiException<unknown> {

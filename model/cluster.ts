@@ -7,6 +7,7 @@ import { type Ending, type FailureNote, notesAfter, notesAfterLook } from './fai
 import type { Execution } from './messages.js';
 import { isBestEffort } from './resources.js';
 import type { Restore } from './restore.js';
+import { type SaveOutcome, type Saving, savingAfter } from './snapshots.js';
 
 // The shapes in this file are stored in records. If you change one, convert its old form in compat/.
 
@@ -49,6 +50,7 @@ export interface ClusterLedger {
   seen?: Seen;
   failures?: FailureNote[];
   repairs?: Repairs;
+  saving?: Saving;
   /** Of the latest `reportNodes`. */
   nodeReport?: { taskQueue?: string; problem?: string };
   /** The ended instances for which `afterDelete` did not return, and is to be called again. */
@@ -111,6 +113,7 @@ export interface Amendment {
   /** Ignored unless the cluster is watched. `reported` are instance ids. */
   watched?: Pick<ClusterLedger, 'seen' | 'repairs' | 'unreported'> & { reported?: string[] };
   ending?: Ending;
+  saved?: SaveOutcome;
   /** Adds names. */
   enrol?: Names & Pick<ClusterLedger, 'cluster' | 'watch'> & { operation?: Execution; requestedAt: number };
   /** Removes names. */
@@ -160,8 +163,12 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
 
   if (enrol && !isFenced(ledger, enrol.requestedAt)) {
     const { cluster, machines = {}, pools = [], operation, requestedAt } = enrol;
-    if (cluster && requestedAt >= (ledger.describedAt ?? 0))
-      Object.assign(ledger, { cluster, describedAt: requestedAt });
+    if (cluster && requestedAt >= (ledger.describedAt ?? 0)) {
+      const described = describedAnew(ledger, cluster, enrol.watch !== undefined);
+      // Other settings are tried at once.
+      if (JSON.stringify(described.snapshots) !== JSON.stringify(ledger.cluster?.snapshots)) ledger.saving = undefined;
+      Object.assign(ledger, { cluster: described, describedAt: requestedAt });
+    }
     // A batch has not looked at the machines, so it does not overrule a role that is on record.
     Object.assign(ledger, {
       machines: operation ? { ...machines, ...ledger.machines } : { ...ledger.machines, ...machines },
@@ -183,6 +190,14 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
   }
   amendFailures(ledger, amendment);
   amendWatch(ledger, amendment);
+  if (amendment.saved) ledger.saving = savingAfter(ledger.saving, amendment.saved);
+  if (ledger.deletes.length > 0) ledger.saving = undefined;
+}
+
+/** Only an apply changes the snapshots of a cluster that has machines, so a create from older files cannot stop them. */
+export function describedAnew({ cluster, machines }: ClusterLedger, given: Cluster, isApply: boolean): Cluster {
+  const keepsSnapshots = !isApply && cluster?.snapshots && Object.keys(machines).length > 0;
+  return keepsSnapshots ? { ...given, snapshots: cluster.snapshots } : given;
 }
 
 function amendFailures(ledger: ClusterLedger, { ending, watched }: Amendment): void {

@@ -12,6 +12,7 @@ export const { createMachine, createMachines, deleteBootstrapBucket, deleteClust
 export const { deleteMachines, deletePool, describeMachine, listMachines, planCluster } = workflows;
 export const { getKubeconfig, releaseMachines, replaceMachine, replacePool, scalePool, setHooks } = workflows;
 export const { pauseCluster, reportDisruption, reportNodes, resumeCluster } = workflows;
+export const { listSnapshots, snapshotCluster } = workflows;
 
 // Only the engine starts these. A worker must have them too.
 export const { changeMachine, createGroup, createInBatch, deleteGroup, deleteInBatch } = workflows;

@@ -13,6 +13,7 @@ export {
   releaseMachines,
   setHooks,
 } from './cluster/requests.js';
+export { listSnapshots, snapshotCluster } from './cluster/snapshots.js';
 export { deleteBootstrapBucket } from './cluster/sweep.js';
 
 export { createMachine } from './machine/create.js';

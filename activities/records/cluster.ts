@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { RequestError } from '../../contract/core/failures.js';
 import { MAX_MACHINES_IN_CLUSTER } from '../../contract/core/limits.js';
-import { type Amendment, type ClusterLedger, isFenced, pauseMessage } from '../../model/cluster.js';
+import { type Amendment, type ClusterLedger, describedAnew, isFenced, pauseMessage } from '../../model/cluster.js';
 import { aborted, asFailure, failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Abort } from '../../model/messages.js';
@@ -56,7 +56,7 @@ export async function addToClusterRecord(session: ClusterSession, names: NewName
   const isKnown =
     !isNew &&
     pools.every((pool) => ledger.pools.includes(pool)) &&
-    (!names.cluster || isDeepStrictEqual(ledger.cluster, names.cluster));
+    (!names.cluster || isDeepStrictEqual(ledger.cluster, describedAnew(ledger, names.cluster, false)));
   if (!isKnown || operation || ended.length > 0) ledger = await amendCluster(session, { ended, enrol: names });
   if (isFenced(ledger, requestedAt))
     throw aborted(`all work on cluster ${session.cluster.name} that began before its end`);

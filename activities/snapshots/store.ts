@@ -37,29 +37,37 @@ export function objectAt(s3Uri: string): { Bucket: string; Key: string } {
   return { Bucket, Key };
 }
 
-/** The addresses of the files of the cluster's snapshots that count, newest first. */
-export async function listSnapshotFiles({ clients }: Aws, cluster: Cluster): Promise<string[]> {
+export function recordBeside(s3Uri: string): string {
+  return s3Uri.replace(/(\.db)?$/, '.json');
+}
+
+/** The address of every object in the cluster's folder. */
+export async function listFolder({ clients }: Aws, cluster: Cluster): Promise<string[]> {
   const { Bucket, Key: Prefix } = objectAt(folderOf(cluster));
-  const keys: string[] = [];
-  for await (const { Contents = [] } of paginateListObjectsV2(
-    { client: clients.s3 },
-    { Bucket, Prefix, Delimiter: '/' },
-  ))
-    keys.push(...Contents.flatMap(({ Key = '' }) => (Key.endsWith('.json') ? Key : [])));
-  return keys
-    .map((key) => `s3://${Bucket}/${key.replace(/json$/, 'db')}`)
+  const objects: string[] = [];
+  const pages = paginateListObjectsV2({ client: clients.s3 }, { Bucket, Prefix, Delimiter: '/' });
+  for await (const { Contents = [] } of pages) objects.push(...Contents.map(({ Key = '' }) => `s3://${Bucket}/${Key}`));
+  return objects;
+}
+
+/** The addresses of the files of the cluster's snapshots that count, newest first. */
+export async function listSnapshotFiles(aws: Aws, cluster: Cluster): Promise<string[]> {
+  const records = (await listFolder(aws, cluster)).filter((object) => object.endsWith('.json'));
+  return records
+    .map((record) => record.replace(/json$/, 'db'))
     .sort()
     .reverse();
 }
 
 /** What is kept beside the file at `s3Uri`, if anything. The two may have been copied there from elsewhere. */
 export async function readSnapshot({ clients }: Aws, s3Uri: string): Promise<StoredSnapshot | undefined> {
-  const beside = s3Uri.replace(/(\.db)?$/, '.json');
+  const beside = recordBeside(s3Uri);
   const object = await clients.s3.send(new GetObjectCommand(objectAt(beside))).catch(ignoring('NoSuchKey'));
-  const text = await object?.Body?.transformToString().catch(asReadError);
-  if (text === undefined) return undefined;
+  if (!object) return undefined;
+  const chunks: Buffer[] = [];
+  await readBody(object.Body as Readable, (chunk) => chunks.push(chunk));
   try {
-    return { ...storedSnapshotSchema.parse(JSON.parse(text)), s3Uri };
+    return { ...storedSnapshotSchema.parse(JSON.parse(Buffer.concat(chunks).toString())), s3Uri };
   } catch {
     throw failure('InvalidRequest', `${beside} does not describe a snapshot: it is cut short or altered.`);
   }
@@ -78,10 +86,23 @@ export async function findDamage(
     return `its file has ${object.ContentLength ?? 0} bytes, and had ${bytes} when it was saved`;
   }
   const hash = createHash('sha256');
-  await body.forEach((chunk: Buffer) => void hash.update(chunk)).catch(asReadError);
+  await readBody(body, (chunk) => hash.update(chunk));
   return hash.digest('hex') === sha256 ? undefined : 'its file has been altered since it was saved';
 }
 
-function asReadError(error: unknown): never {
-  throw AwsError.from(error, 's3:GetObject');
+const LONGEST_SILENCE_MS = 30_000;
+
+/** The SDK's timeout ends with the reply's headers. */
+async function readBody(body: Readable, take: (chunk: Buffer) => unknown): Promise<void> {
+  const silence = setTimeout(() => body.destroy(new Error('S3 stopped sending')), LONGEST_SILENCE_MS);
+  try {
+    for await (const chunk of body) {
+      silence.refresh();
+      take(chunk as Buffer);
+    }
+  } catch (error) {
+    throw AwsError.from(error, 's3:GetObject');
+  } finally {
+    clearTimeout(silence);
+  }
 }

@@ -47,13 +47,23 @@ interface ObjectVersion {
   isMarker: boolean;
 }
 
-/** Every version and delete marker under the prefix. The SDK has no paginator for this call. */
-export async function listVersions(aws: Aws, bucket: string, Prefix: string): Promise<ObjectVersion[]> {
+interface NamedBucket {
+  Bucket: string;
+  ExpectedBucketOwner?: string;
+}
+
+/** Every version and delete marker under the prefix. */
+export function listVersions(aws: Aws, bucket: string, prefix: string): Promise<ObjectVersion[]> {
+  return versionsIn(aws, ownBucket(aws, bucket), prefix);
+}
+
+/** The SDK has no paginator for this call. */
+async function versionsIn(aws: Aws, bucket: NamedBucket, Prefix: string): Promise<ObjectVersion[]> {
   const versions: ObjectVersion[] = [];
   let page: ListObjectVersionsOutput = {};
   do {
     const from = { KeyMarker: page.NextKeyMarker, VersionIdMarker: page.NextVersionIdMarker };
-    page = await aws.clients.s3.send(new ListObjectVersionsCommand({ ...ownBucket(aws, bucket), Prefix, ...from }));
+    page = await aws.clients.s3.send(new ListObjectVersionsCommand({ ...bucket, Prefix, ...from }));
     const { Versions = [], DeleteMarkers = [] } = page;
     for (const { Key = '', VersionId } of Versions) versions.push({ key: Key, versionId: VersionId, isMarker: false });
     for (const { Key = '', VersionId } of DeleteMarkers)
@@ -63,15 +73,21 @@ export async function listVersions(aws: Aws, bucket: string, Prefix: string): Pr
 }
 
 /** Deletes every version of the object. Only a versioned bucket is listed, so others need no permission to list. */
+export async function deleteAllVersions(
+  aws: Aws,
+  object: NamedBucket & { Key: string },
+): Promise<'deleted' | 'already-gone'> {
+  const { DeleteMarker, VersionId: markerId } = await aws.clients.s3.send(new DeleteObjectCommand(object));
+  if (!DeleteMarker && !markerId) return 'deleted';
+  const { Key, ...bucket } = object;
+  const versions = (await versionsIn(aws, bucket, Key)).filter(({ key }) => key === Key);
+  await tryEach(versions, async ({ versionId: VersionId }) => {
+    await aws.clients.s3.send(new DeleteObjectCommand({ ...object, VersionId })).catch(ignoring('not-found'));
+  });
+  return versions.some(({ isMarker }) => !isMarker) ? 'deleted' : 'already-gone';
+}
+
 export const objectRemover: Remover<StoredObject> =
   ({ aws }, { bucket, key }) =>
-  async () => {
-    const object = { ...ownBucket(aws, bucket), Key: key };
-    const { DeleteMarker, VersionId: markerId } = await aws.clients.s3.send(new DeleteObjectCommand(object));
-    if (!DeleteMarker && !markerId) return 'deleted';
-    const versions = (await listVersions(aws, bucket, key)).filter((version) => version.key === key);
-    await tryEach(versions, async ({ versionId: VersionId }) => {
-      await aws.clients.s3.send(new DeleteObjectCommand({ ...object, VersionId })).catch(ignoring('not-found'));
-    });
-    return versions.some(({ isMarker }) => !isMarker) ? 'deleted' : 'already-gone';
-  };
+  () =>
+    deleteAllVersions(aws, { ...ownBucket(aws, bucket), Key: key });

@@ -65,7 +65,11 @@ export async function generateClusterKeys(options: KeyOptions = {}): Promise<Clu
 }
 
 /** A client certificate with all rights in the cluster. Kubernetes cannot revoke one, so keep `lifeMs` short. */
-export async function mintAdministrator(ca: KeyPair, user: string, lifeMs: number): Promise<KeyPair> {
+export function mintAdministrator(ca: KeyPair, user: string, lifeMs: number): Promise<KeyPair> {
+  return mintClient(ca, [{ O: ['system:masters'] }, { CN: [user] }], lifeMs);
+}
+
+export async function mintClient(ca: KeyPair, subject: Record<string, string[]>[], lifeMs: number): Promise<KeyPair> {
   const x509 = await loadX509();
   const caKey = createPrivateKey(ca.key);
   const curve = caKey.export({ format: 'jwk' }).crv;
@@ -73,7 +77,7 @@ export async function mintAdministrator(ca: KeyPair, user: string, lifeMs: numbe
   const der = caKey.export({ format: 'der', type: 'pkcs8' });
   const keys = await newKeys(ALGORITHMS['ECDSA-P256']);
   const certificate = await x509.X509CertificateGenerator.create({
-    subject: [{ O: ['system:masters'] }, { CN: [user] }],
+    subject,
     issuer: new x509.X509Certificate(ca.certificate).subjectName,
     publicKey: keys.publicKey,
     signingKey: await webcrypto.subtle.importKey('pkcs8', der, signingAlgorithm, false, ['sign']),

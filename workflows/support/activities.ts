@@ -197,6 +197,9 @@ export const diagnoseMachine = activity('diagnoseMachine', reads, ({ name }) => 
 export const compareWithRecords = activity('compareWithRecords', reads, 'Compare AWS with the records');
 export const waitForHealth = activity('waitForHealth', reads, 'Wait until the machines are healthy');
 
+export const takeSnapshot = activity('takeSnapshot', writes, 'Save etcd');
+export const findSnapshots = activity('findSnapshots', reads, 'List the snapshots');
+
 export const findReleasable = activity('findReleasable', reads, 'Find what is to be released');
 export const forgetMachines = activity('forgetMachines', writes, (_, names) => `Release ${names.length} machines`);
 export const forgetPool = activity('forgetPool', writes, ({ name }) => `Release pool ${name}`);

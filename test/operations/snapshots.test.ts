@@ -1,0 +1,166 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { objectAt, recordBeside } from '../../activities/snapshots/store.js';
+import { caCertHashOf } from '../../bootstrap/kubeadm/keys.js';
+import { type ControlPlane, REVISION, startControlPlane } from '../support/control-plane.js';
+import { bare } from '../support/fleets.js';
+import { KUBEADM_SUCCEEDED, kubeadmCluster, kubeadmMaster } from '../support/kubeadm-machines.js';
+import { request } from '../support/requests.js';
+import { useRig } from '../support/use-rig.js';
+import { failureOf } from '../support/waiting.js';
+
+const rig = useRig();
+const Bucket = `snapshots-${randomBytes(6).toString('hex')}`;
+let plane: ControlPlane;
+
+beforeAll(async () => {
+  plane = await startControlPlane();
+  await rig.aws.s3.createBucket({ Bucket });
+});
+beforeEach(() => {
+  plane.reset();
+  rig.proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } });
+});
+afterAll(() => plane.stop());
+
+const run = async (workflow, input) => (await rig.millwright.start(workflow, input)).result();
+const take = async (cluster) => (await run('snapshotCluster', { cluster })).snapshot;
+const listed = async (cluster) => (await run('listSnapshots', { cluster })).snapshots;
+
+const described = (snapshots = {}) => ({
+  ...kubeadmCluster(rig, plane.kubernetes),
+  snapshots: { s3Uri: `s3://${Bucket}/etcd`, ...snapshots },
+});
+
+/** The same cluster, with a folder that no other test has. */
+const elsewhere = (cluster, snapshots = {}) => ({
+  ...cluster,
+  snapshots: { s3Uri: `s3://${Bucket}/${randomBytes(4).toString('hex')}`, ...snapshots },
+});
+
+const folderOf = ({ name, snapshots }) => objectAt(`${snapshots.s3Uri}/${name}/`);
+const filesOf = ({ id }) => [`${id}.db`, `${id}.json`];
+const read = async (s3Uri) =>
+  Buffer.from(await (await rig.aws.s3.getObject(objectAt(s3Uri))).Body.transformToByteArray());
+
+/** All that the folder is billed for: every version, and every upload. */
+async function contentsOf(cluster) {
+  const { Bucket, Key: Prefix } = folderOf(cluster);
+  const { Versions = [], DeleteMarkers = [] } = await rig.aws.s3.listObjectVersions({ Bucket, Prefix });
+  const { Uploads = [] } = await rig.aws.s3.listMultipartUploads({ Bucket, Prefix });
+  const names = (some) => some.map(({ Key }) => Key.slice(Prefix.length));
+  return [...names([...Versions, ...DeleteMarkers]), ...names(Uploads).map((name) => `upload ${name}`)].sort();
+}
+
+describe('on request', () => {
+  let running;
+  beforeAll(async () => {
+    rig.proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } });
+    running = described({ kmsKeyId: 'alias/etcd' });
+    await rig.millwright.createMachine({ cluster: running, ...kubeadmMaster() });
+  });
+
+  test("a cluster's name is enough to store etcd's own file, encrypted, in spite of a part that fails", async () => {
+    const database = randomBytes(9 * 2 ** 20);
+    Object.assign(plane.state, { database, versions: ['v1.33.10', 'v1.34.3', 'v1.33.4'] });
+    rig.faults.fail('s3:UploadPart', 'InternalError', { times: 1 });
+    const snapshot = await take(bare(running));
+
+    const file = await read(snapshot.s3Uri);
+    expect(file.equals(Buffer.concat([database, createHash('sha256').update(database).digest()]))).toBe(true);
+    expect(JSON.parse(String(await read(recordBeside(snapshot.s3Uri))))).toEqual({
+      ...snapshot,
+      ...{ bytes: file.length, sha256: createHash('sha256').update(file).digest('hex'), revision: REVISION },
+      ...{ kubernetesVersion: 'v1.34.3', etcdVersion: '3.5.16', authority: caCertHashOf(plane.keys) },
+      ...{ cluster: running.name, endpoint: plane.kubernetes.endpoint },
+    });
+    for (const s3Uri of [snapshot.s3Uri, recordBeside(snapshot.s3Uri)])
+      expect(await rig.aws.s3.headObject(objectAt(s3Uri))).toMatchObject({ SSEKMSKeyId: 'alias/etcd' });
+    expect(await listed(bare(running))).toEqual([snapshot]);
+  });
+
+  test('a member that is cut off, corrupt, garbled or dying is never the source, and the next is tried', async () => {
+    const cluster = elsewhere(running);
+    plane.state.members = ['cut-off', 'corrupt', 'garbled', 'dying'].map((fault) => ({ name: fault, fault }));
+    expect(await failureOf(take(cluster))).toMatchObject({
+      type: 'Timeout',
+      message: expect.stringMatching(/cut-off: .*no leader; corrupt: .*CORRUPT; garbled: .*its own hash; dying: /),
+    });
+    expect(await contentsOf(cluster)).toEqual([]);
+
+    plane.state.members.push({ name: 'sound' });
+    const snapshot = await take(cluster);
+    expect(await contentsOf(cluster)).toEqual(filesOf(snapshot));
+  });
+
+  test.each([
+    ['the API is down', () => (plane.state.isDown = true), 'Timeout', /API at .* cannot be read/],
+    ['S3 keeps failing', () => rig.faults.fail('s3:Complete*', 'InternalError'), 'Timeout', /InternalError/],
+    ['S3 denies', () => rig.faults.deny('s3:UploadPart'), 'AccessDenied', /s3:UploadPart.*iam-policy/],
+    ['kubeadm did not make it', () => (plane.state.configuration = undefined), 'Conflict', /kubeadm did not/],
+    ['etcd is external', () => (plane.state.configuration = { etcd: { external: {} } }), 'Conflict', /is external/],
+  ])('it fails and leaves nothing if %s', async (_, cause, type, message) => {
+    const cluster = elsewhere(running);
+    cause();
+    expect(await failureOf(take(cluster))).toMatchObject({ type, message: expect.stringMatching(message) });
+    expect(await contentsOf(cluster)).toEqual([]);
+  });
+
+  test('a file that S3 has altered does not count', async () => {
+    const cluster = elsewhere(running);
+    async function alter() {
+      const { Bucket, Key } = folderOf(cluster);
+      const [name] = await contentsOf(cluster);
+      await rig.aws.s3.putObject({ Bucket, Key: Key + name, Body: randomBytes(plane.state.database.length + 32) });
+    }
+    const altered = rig.proxy.inject({ action: 'CompleteMultipartUpload', times: 1, fault: { after: alter } });
+    const snapshot = await take(cluster);
+    expect(altered.hits).toBe(1);
+    expect(await contentsOf(cluster)).toEqual([expect.stringMatching(/\.db$/), ...filesOf(snapshot)]);
+  });
+
+  test("the newest stay, with a former cluster's, and a versioned bucket keeps nothing of the rest", async () => {
+    const Bucket = `versioned-${randomBytes(6).toString('hex')}`;
+    await rig.aws.s3.createBucket({ Bucket });
+    await rig.aws.s3.putBucketVersioning({ Bucket, VersioningConfiguration: { Status: 'Enabled' } });
+    const cluster = elsewhere(running, { s3Uri: `s3://${Bucket}`, keep: 2 });
+    const at = (name) => ({ Bucket, Key: folderOf(cluster).Key + name });
+    const first = await take(cluster);
+    const record = JSON.parse(String(await read(recordBeside(first.s3Uri))));
+    async function plant(day, changes) {
+      const id = `2020010${day}T000000Z-0000000`;
+      await rig.aws.s3.putObject({ ...at(`${id}.db`), Body: 'data' });
+      const Body = typeof changes === 'string' ? changes : JSON.stringify({ ...record, id, ...changes });
+      if (changes) await rig.aws.s3.putObject({ ...at(`${id}.json`), Body });
+      return { id };
+    }
+    const former = await plant(1, { authority: 'sha256:other' });
+    const unreadable = await plant(2, '{"id":');
+    const [, ...scheduled] = await Promise.all([3, 4, 5].map((day) => plant(day, { reason: 'scheduled' })));
+    // What a killed worker leaves, long ago and just now, and a file of someone else's.
+    await plant(6);
+    await rig.aws.s3.createMultipartUpload(at('20200107T000000Z-0000000.db'));
+    await rig.aws.s3.createMultipartUpload(at(`${first.id}0.db`));
+    await rig.aws.s3.putObject({ ...at('mine.db'), Body: 'data' });
+
+    const newest = [await take(cluster), await take(cluster)];
+    expect(await contentsOf(cluster)).toEqual([
+      ...[former, unreadable, ...scheduled, ...newest].flatMap(filesOf),
+      'mine.db',
+      `upload ${first.id}0.db`,
+    ]);
+    const { snapshots, warnings } = await run('listSnapshots', { cluster });
+    expect(snapshots.map(({ id }) => id)).toEqual([former, ...scheduled, ...newest].map(({ id }) => id).reverse());
+    expect(warnings).toEqual([expect.stringContaining(`${unreadable.id}.json does not describe a snapshot`)]);
+  });
+
+  test('a cluster with no settings, or whose keys are not held, is refused', async () => {
+    const cluster = rig.cluster();
+    await rig.millwright.createMachine(request(cluster, { store: 'ignition-inline' }));
+    expect(await failureOf(take(cluster))).toMatchObject({ type: 'InvalidRequest' });
+    expect(await failureOf(take(elsewhere(cluster)))).toMatchObject({
+      type: 'Conflict',
+      message: expect.stringContaining('does not hold its keys'),
+    });
+  });
+});

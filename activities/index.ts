@@ -73,6 +73,8 @@ import { planRestore } from './restores/plan.js';
 import { awaitNodesBack, awaitRestoredMaster, forgetLostNodes, holdKeys, linkSnapshot, noteRestore } from './restores/steps.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
+import { findSnapshots } from './snapshots/list.js';
+import { takeSnapshot } from './snapshots/take.js';
 import { inspectControlPlane } from './surveys/control-plane.js';
 import { findBootedData } from './surveys/find-machine.js';
 import { describeMachines } from './surveys/listing.js';
@@ -204,6 +206,9 @@ const activities = {
   installAddons,
   mintKubeconfig,
   removeKeys,
+
+  takeSnapshot,
+  findSnapshots,
 
   inspectAccount,
   probeStores,

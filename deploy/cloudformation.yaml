@@ -32,12 +32,18 @@ Parameters:
     Default: '10.0'
     AllowedPattern: '\d{1,3}\.\d{1,3}'
     ConstraintDescription: must be two numbers such as 10.0
+  Snapshots:
+    Type: String
+    Description: Whether the cluster document has etcd saved. Turn it off for bootstrap data of your own, or an external etcd.
+    Default: 'true'
+    AllowedValues: ['true', 'false']
 
 Conditions:
   HasWorkerCidr: !Not [!Equals [!Ref WorkerCidr, '']]
   # EC2 refuses a rule that a group already has.
   HasAdminCidr: !And [!Not [!Equals [!Ref AdminCidr, '']], !Not [!Equals [!Ref AdminCidr, !Ref WorkerCidr]]]
   IsApiInternal: !Equals [!Ref ApiScheme, internal]
+  HasSnapshots: !Equals [!Ref Snapshots, 'true']
 
 Resources:
   # The VPC. Each zone has a public subnet for balancers and a NAT gateway, and a private subnet for machines.
@@ -338,6 +344,9 @@ Resources:
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration: [{ ServerSideEncryptionByDefault: { SSEAlgorithm: AES256 } }]
+      # The parts of an upload that a worker never finished are billed, and no listing of objects shows them.
+      LifecycleConfiguration:
+        Rules: [{ Status: Enabled, Prefix: '', AbortIncompleteMultipartUpload: { DaysAfterInitiation: 1 } }]
       PublicAccessBlockConfiguration:
         BlockPublicAcls: true
         BlockPublicPolicy: true
@@ -610,7 +619,7 @@ Resources:
   WorkerPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Lets Millwright's worker manage the machines and keys of one cluster
+      Description: Lets Millwright's worker manage the machines, keys and snapshots of one cluster
       PolicyDocument:
         Version: '2012-10-17'
         Statement:
@@ -683,6 +692,7 @@ Resources:
               - ec2:GetConsoleOutput
               - ec2:ModifyInstanceMetadataOptions
               - ec2:ModifyNetworkInterfaceAttribute
+              - ec2:StopInstances
               - ec2:TerminateInstances
             Resource:
               - !Sub arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*
@@ -711,6 +721,24 @@ Resources:
               - secretsmanager:TagResource
             Resource:
               - !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:*:secret:millwright/keys/${ClusterName}/authorities*
+          - Sid: Snapshots
+            Effect: Allow
+            Action:
+              - s3:AbortMultipartUpload
+              - s3:DeleteObject
+              - s3:DeleteObjectVersion
+              - s3:GetObject
+              - s3:PutObject
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${SnapshotBucket}/${ClusterName}/*
+          - Sid: SnapshotList
+            Effect: Allow
+            Action:
+              - s3:ListBucket
+              - s3:ListBucketMultipartUploads
+              - s3:ListBucketVersions
+            Resource:
+              - !Sub arn:${AWS::Partition}:s3:::${SnapshotBucket}
           - Sid: PassRole
             Effect: Allow
             Action:
@@ -759,15 +787,17 @@ Resources:
 Outputs:
   Cluster:
     Description: The cluster document. Save it as network.json.
-    Value: !Sub >-
-      { "cluster": {
-      "name": "${ClusterName}",
-      "region": "${AWS::Region}",
-      "subnets": [{ "id": "${PrivateSubnetA}" }, { "id": "${PrivateSubnetB}" }, { "id": "${PrivateSubnetC}" }],
-      "securityGroups": { "controlplane": "${ControlPlaneGroup}", "node": "${NodeGroup}", "lb": "${LbGroup}" },
-      "controlPlaneTargetGroups": [{ "arn": "${ApiTargets}", "port": 6443 }],
-      "kubernetes": { "endpoint": "${ApiBalancer.DNSName}:6443" }
-      } }
+    Value: !Join
+      - ' '
+      - - !Sub >-
+          { "cluster": {
+          "name": "${ClusterName}",
+          "region": "${AWS::Region}",
+          "subnets": [{ "id": "${PrivateSubnetA}" }, { "id": "${PrivateSubnetB}" }, { "id": "${PrivateSubnetC}" }],
+          "securityGroups": { "controlplane": "${ControlPlaneGroup}", "node": "${NodeGroup}", "lb": "${LbGroup}" },
+          "controlPlaneTargetGroups": [{ "arn": "${ApiTargets}", "port": 6443 }],
+        - !If [HasSnapshots, !Sub '"snapshots": { "s3Uri": "s3://${SnapshotBucket}" },', '']
+        - !Sub '"kubernetes": { "endpoint": "${ApiBalancer.DNSName}:6443" } } }'
   WorkerPolicy:
     Description: Attach this policy to the worker's role.
     Value: !Ref WorkerPolicy

@@ -10,6 +10,7 @@ export const IAM_FEATURES = [
   'secrets-manager',
   'ssm-parameter-store',
   'cluster-keys',
+  'snapshots',
   'instance-profile',
   'image-lookup',
   'eks-image',
@@ -54,6 +55,7 @@ export function featuresOf(cluster: Partial<Cluster> | undefined, machines: Mach
       ({ role, bootstrap, spec }) =>
         role === 'control-plane' && bootstrap?.format === 'kubeadm' && keepsKeysInSecretsManager(spec),
     ),
+    snapshots: cluster?.snapshots,
     'instance-profile': specs.some((spec) => spec.iamInstanceProfile),
     'image-lookup': specs.some(({ ami }) => !ami?.id),
     'eks-image': specs.some(({ ami }) => !ami?.id && ami?.eksLookupType),

@@ -14,6 +14,7 @@ export const FOR_DISKS: KeyUse = {
   actions: ['kms:CreateGrant', 'kms:Decrypt', 'kms:DescribeKey', 'kms:GenerateDataKey*', 'kms:ReEncrypt*'],
 };
 const FOR_BUCKET: KeyUse = { sid: 'BucketKey', service: 's3', actions: ['kms:Decrypt', 'kms:GenerateDataKey'] };
+export const FOR_SNAPSHOTS: KeyUse = { ...FOR_BUCKET, sid: 'SnapshotKey' };
 export const FOR_READING: KeyUse = { sid: 'ObjectKey', service: 's3', actions: ['kms:Decrypt'] };
 
 /** Grants the keys that the request names, or every key if it names none. */

@@ -70,6 +70,7 @@ function refuseWildcards(cluster: Partial<Cluster>, keys: string[]): void {
   const named = {
     'cluster.identity.roleArn': [cluster.identity?.roleArn],
     'cluster.s3Bucket.kmsKeyId': [cluster.s3Bucket?.kmsKeyId],
+    'cluster.snapshots.kmsKeyId': [cluster.snapshots?.kmsKeyId],
     'cluster.controlPlaneTargetGroups': cluster.controlPlaneTargetGroups?.map(({ arn }) => arn),
     'cluster.controlPlaneClassicLoadBalancers': cluster.controlPlaneClassicLoadBalancers,
     encryptionKey: keys,

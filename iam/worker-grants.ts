@@ -3,7 +3,7 @@ import { keysSecretName } from '../model/stored-names.js';
 import { TAG } from '../model/tags.js';
 import type { Condition, Grant } from './documents.js';
 import { type IamFeature, launchedSpecs } from './features.js';
-import { FOR_DISKS, keyGrants, namedKeyGrants } from './key-grants.js';
+import { FOR_DISKS, FOR_SNAPSHOTS, keyGrants, namedKeyGrants } from './key-grants.js';
 import { distinct, type Scope } from './scope.js';
 
 type Grants<Name extends string> = Record<Name, Grant[]>;
@@ -55,6 +55,7 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
         on: [scope.arn('secretsmanager', `secret:${keysSecretName(scope.name)}*`)],
       },
     ],
+    snapshots: [...snapshotGrants(scope), manage('StopInstances', 'instance')],
     'instance-profile': [passRole(scope)],
     'image-lookup': [read('ec2', 'DescribeInstanceTypes')],
     'eks-image': [{ sid: 'Sources', actions: ['ssm:GetParameter'], on: [eksParameters] }],
@@ -148,6 +149,29 @@ function storeGrants(scope: Scope): Grants<'s3' | 's3-uri' | 'secrets-manager' |
     'secrets-manager': [store('secretsmanager', 'CreateSecret DeleteSecret TagResource', secrets)],
     'ssm-parameter-store': [store('ssm', 'AddTagsToResource DeleteParameters PutParameter', parameters)],
   };
+}
+
+/** Statements of their own, since the role must not be able to change or delete this bucket as it may the other. */
+function snapshotGrants(scope: Scope): Grant[] {
+  const { s3Uri = 's3://*', kmsKeyId } = scope.cluster.snapshots ?? {};
+  const place = s3Uri.replace(/^s3:\/\/|\/+$/g, '');
+  const [bucket = ''] = place.split('/');
+  return [
+    {
+      sid: 'Snapshots',
+      actions: named('s3', 'AbortMultipartUpload DeleteObject DeleteObjectVersion GetObject PutObject'),
+      on: [scope.globalArn('s3', `${place}/${scope.name}/*`)],
+      note:
+        bucket === '*' ? 'Snapshots: the role may read and change objects in any bucket. Give --snapshots.' : undefined,
+    },
+    // With a condition on the prefix, S3 would answer a read of a missing key with a denial.
+    {
+      sid: 'SnapshotList',
+      actions: named('s3', 'ListBucket ListBucketMultipartUploads ListBucketVersions'),
+      on: [scope.globalArn('s3', bucket)],
+    },
+    ...(kmsKeyId ? keyGrants(scope, FOR_SNAPSHOTS, [kmsKeyId]) : []),
+  ];
 }
 
 /** Narrows a grant to `arns`. If there are none, grants `everything`, with a note that says so. */

@@ -138,7 +138,7 @@ async function checkLaunches(
     ...[controlPlaneIAMInstanceProfile, nodesIAMInstanceProfiles].flat().map((name) => checkProfile(inspection, name)),
     launches.length === 0 && cluster.sshKeyName && checkKeyPair(inspection, cluster.sshKeyName),
     checkBalancers(inspection, cluster, vpcId),
-    checkInstancePermissions(inspection, sample),
+    checkInstancePermissions(inspection, cluster, sample),
   ]);
   const first = allowed.findIndex(Boolean);
   const [launch, candidate] = [launches[first], allowed[first]];

@@ -11,9 +11,11 @@ import {
   GetConsoleOutputCommand,
   ModifyInstanceMetadataOptionsCommand,
   ModifyNetworkInterfaceAttributeCommand,
+  StopInstancesCommand,
   TerminateInstancesCommand,
 } from '@aws-sdk/client-ec2';
 import { descriptiveTags } from '../../contract/core/ec2.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { InstanceView } from '../../model/instance.js';
 import { ownerTags, TAG } from '../../model/tags.js';
 import { type AwsError, ignoring, isAws } from '../aws/errors.js';
@@ -90,12 +92,14 @@ export function checkAddressPermission({ list, aws }: Inspection, launch: Planne
 /** Checks the calls on an existing instance. A policy with tag conditions allows them only on one of the cluster's. */
 export async function checkInstancePermissions(
   { list, aws }: Inspection,
+  { snapshots }: Cluster,
   instance: InstanceView | undefined,
 ): Promise<void> {
   if (!instance) {
     const why = 'EC2 answers only for an instance that exists, and none of the cluster was found. Try with launch.';
     const names = ['terminate-permission', 'update-permission', 'diagnosis-permission'] as const;
     for (const name of names) list.skip(name, why);
+    if (snapshots) list.skip('stop-permission', why);
     return;
   }
 
@@ -121,6 +125,12 @@ export async function checkInstancePermissions(
       may: 'terminate it',
       onDenial: [failed, 'deletes, rollbacks and rollouts would leave instances running'],
     }),
+    snapshots &&
+      checkPermission(list, 'stop-permission', id, {
+        dryRuns: () => [ec2.send(new StopInstancesCommand({ DryRun, InstanceIds: [id] }))],
+        may: 'stop it',
+        onDenial: [failed, 'a restore could not stop the old masters'],
+      }),
     checkPermission(list, 'update-permission', id, {
       dryRuns: updates,
       may: 'change its tags, groups and metadata options',

@@ -9,13 +9,14 @@ import type { Check } from '../../contract/schemas/results.js';
 import { isBestEffort, resourceIds, type StoredData, type StoredObject } from '../../model/resources.js';
 import { type DataOwner, objectKey, secretPrefix } from '../../model/stored-names.js';
 import { clientToken, ownerTags } from '../../model/tags.js';
-import { AwsError, ignoring, isAws } from '../aws/errors.js';
+import { ignoring, isAws } from '../aws/errors.js';
 import { portableTags } from '../aws/tags.js';
 import { ensureBucket, forgetBucket, removeBucket } from '../bucket/lifecycle.js';
 import { bucketTags } from '../bucket/setup.js';
 import type { Engine } from '../engine.js';
 import type { Remover } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
+import { folderOf } from '../snapshots/store.js';
 import { CHUNK_STORES } from '../stores/index.js';
 import { objectRemover, presign, putObject } from '../stores/s3.js';
 import {
@@ -29,9 +30,11 @@ import {
   skipped,
   warning,
 } from './checklist.js';
+import { probeSnapshotFolder } from './snapshot-probe.js';
+import { statusOfUrl } from './urls.js';
 
 export interface Probes {
-  stores: Store[];
+  stores: (Store | 'snapshots')[];
   role: Role;
   /** Recorded before any write, so that a retried probe still removes the bucket that its first try made. */
   isBucketAbsent: boolean;
@@ -51,7 +54,8 @@ export async function planProbes(inspection: Inspection, cluster: Cluster, entri
   if (entries.length === 0 && !bucket) {
     inspection.list.skip('store', 'the request has no machine or pool to say which store is used');
   }
-  const stores = [...used].filter((store) => store !== 'inline');
+  const stores: Probes['stores'] = [...used].filter((store) => store !== 'inline');
+  if (cluster.snapshots) stores.push('snapshots');
   return { stores, role: launched[0]?.role ?? 'node', isBucketAbsent: isBucketAbsent ?? false };
 }
 
@@ -76,15 +80,17 @@ export async function probeStores(
 ): Promise<Check[]> {
   const list = new Checklist(engine);
   const owner = { cluster: cluster.name, machine: name, incarnation: 'probe' };
+  const open = async (): Promise<Inspection> => ({ list, aws: await engine.aws.open(cluster) });
   await Promise.all(
-    probes.stores.map((store) =>
-      list.run('store', store === 's3' ? `s3://${cluster.s3Bucket?.name ?? ''}` : store, async () => {
-        const inspection = { list, aws: await engine.aws.open(cluster) };
-        return store === 's3'
-          ? probeBucket(inspection, cluster, owner, probes)
-          : probeChunkStore(inspection, cluster, owner, store);
-      }),
-    ),
+    probes.stores.map((store) => {
+      if (store === 'snapshots')
+        return list.run(store, folderOf(cluster), async () => probeSnapshotFolder(await open(), cluster, name));
+      if (store === 's3')
+        return list.run('store', `s3://${cluster.s3Bucket?.name ?? ''}`, async () =>
+          probeBucket(await open(), cluster, owner, probes),
+        );
+      return list.run('store', store, async () => probeChunkStore(await open(), cluster, owner, store));
+    }),
   );
   return list.results();
 }
@@ -147,16 +153,12 @@ async function removeProbeBucket(engine: Engine, cluster: Cluster, bucket: strin
 }
 
 /** Reads the object as a booting machine would: with a presigned URL and no credentials. */
-async function readByUrl({ list, aws }: Inspection, object: StoredObject): Promise<CheckResult> {
-  const signal = AbortSignal.timeout(list.engine.settings.awsTimeoutMs);
-  const reply = await fetch(await presign(aws, object, 60_000), { signal }).catch((error: unknown) => {
-    throw AwsError.from((error as Error).cause ?? error, 's3:GetObject');
-  });
-  await reply.body?.cancel();
-  return reply.ok
+async function readByUrl(inspection: Inspection, object: StoredObject): Promise<CheckResult> {
+  const status = await statusOfUrl(inspection, await presign(inspection.aws, object, 60_000));
+  return status === 200
     ? ok('a probe was written, read through a presigned URL and removed')
     : failed(
-        `a presigned URL got HTTP ${reply.status}. It reads as the worker, which needs s3:GetObject, and ` +
+        `a presigned URL got HTTP ${status}. It reads as the worker, which needs s3:GetObject, and ` +
           "kms:Decrypt on the bucket's key.",
       );
 }

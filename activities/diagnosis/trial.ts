@@ -99,7 +99,7 @@ export async function testRunningInstance(engine: Engine, trial: MachineRequest,
       return ok(`with other user data, a used token gave ${answer === 'same' ? 'the same instance' : answer.code}`);
     }),
     testUnknownIds(inspection, id),
-    checkInstancePermissions(inspection, instance),
+    checkInstancePermissions(inspection, trial.cluster, instance),
   ]);
   return { checks: await list.results(), twins, launch: isHonoured ? launch : undefined };
 }

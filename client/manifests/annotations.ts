@@ -9,9 +9,11 @@ import { ManifestError, type ManifestProblem } from './problems.js';
 export const HEAL = 'millwright/heal';
 export const FALLBACKS = 'millwright/fallbacks';
 export const WATCH = 'millwright/watch';
+export const SNAPSHOTS = 'millwright/snapshots';
 export const PAUSED = 'cluster.x-k8s.io/paused';
 
 const OF_MACHINES = [HEAL, FALLBACKS];
+const OF_CLUSTER = [WATCH, SNAPSHOTS];
 
 /** The YAML or JSON that an annotation holds. Its problems are reported at the annotation. */
 export function parseAnnotation(annotation: Field, budget: Budget, problems: ManifestProblem[]): Field | undefined {
@@ -39,7 +41,7 @@ export function annotationProblems(inventory: Inventory): ManifestProblem[] {
   const templates = inventory.all('AWSMachineTemplate');
   const others = inventory.all('AWSCluster', 'AWSManagedControlPlane', 'AWSMachine', 'MachineHealthCheck');
   const places: [holders: Field[], read: string[]][] = [
-    [inventory.all('Cluster'), [WATCH]],
+    [inventory.all('Cluster'), OF_CLUSTER],
     [[...owners, ...owners.map(machineTemplateOf), ...inventory.all('Machine')], OF_MACHINES],
     [[...others, ...templates, ...templates.map((object) => object.at('spec', 'template'))], []],
   ];
@@ -50,10 +52,10 @@ function strayAnnotations(holder: Field, read: string[]): ManifestProblem[] {
   return Object.entries(holder.at('metadata', 'annotations').members)
     .filter(([key]) => /^millwright\//i.test(key) && !read.includes(key))
     .map(([key, annotation]) => {
-      if (key === WATCH) return annotation.problem('belongs on the Cluster');
+      if (OF_CLUSTER.includes(key)) return annotation.problem('belongs on the Cluster');
       if (OF_MACHINES.includes(key))
         return annotation.problem('belongs on a MachineDeployment, a control plane or a Machine');
-      return annotation.problem(`is none of Millwright's annotations: ${[...OF_MACHINES, WATCH].join(', ')}`);
+      return annotation.problem(`is none of Millwright's annotations: ${[...OF_MACHINES, ...OF_CLUSTER].join(', ')}`);
     });
 }
 

@@ -1,8 +1,9 @@
-import { WATCH } from './annotations.js';
+import { parseAnnotation, SNAPSHOTS, WATCH } from './annotations.js';
 import { awsClusterProblems, fromAwsCluster, identityProblems, type Subnet, subnetsOf } from './aws-cluster.js';
 import { asDraft, type Draft, isSame, isSet, ORIGIN, textOf } from './draft.js';
 import { Field } from './field.js';
 import type { Inventory } from './inventory.js';
+import { BUDGET } from './limits.js';
 import { annotationOf, labelOf, nameOf } from './objects.js';
 import type { ManifestOptions } from './options.js';
 import type { ManifestProblem } from './problems.js';
@@ -41,11 +42,15 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
   const hasOtherSubnets = options.cluster?.subnets ?? (isEks && written.some((part) => part.at('subnets').isSet));
   const hasOwnIdentity = options.cluster?.identity ?? written.some((part) => part.at('identity').isSet);
   if (described && hasOtherSubnets) described.subnets = undefined;
+  const budget = { ...BUDGET };
   const parts = [
     described,
     ...written.filter(({ isMap }) => isMap),
     ...mentionsOfName(inventory).map((name) => ({ name })),
-    ...inventory.all('Cluster').map((object) => ({ watch: annotationOf(object, WATCH) })),
+    ...inventory.all('Cluster').map((object) => ({
+      watch: annotationOf(object, WATCH),
+      snapshots: parseAnnotation(annotationOf(object, SNAPSHOTS), budget, problems),
+    })),
   ];
   const inFiles = asDraft(parts.reduce<unknown>((a, b) => merge(a, b, problems), {})) ?? {};
   // An AWSCluster usually has the cluster's name, so that is the default. An AWSManagedControlPlane seldom has.

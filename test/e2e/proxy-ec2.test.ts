@@ -1,3 +1,4 @@
+import { randomBytes, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { paginateDescribeInstances } from '@aws-sdk/client-ec2';
 import { expect, test } from 'vitest';
@@ -86,6 +87,54 @@ test("a start moves an instance's launch time, and not its interface's attachmen
   const { LaunchTime, NetworkInterfaces } = await look();
   expect(LaunchTime - before.LaunchTime).toBeGreaterThan(0);
   expect(NetworkInterfaces[0].Attachment.AttachTime).toEqual(before.NetworkInterfaces[0].Attachment.AttachTime);
+});
+
+test('an instance is stopping for a while, when it can be stopped again but not started', async () => {
+  const InstanceIds = [await launch()];
+  const states = async () => [await stateOf(InstanceIds[0]), proxy.launches.at(-1).state];
+  proxy.configure({ stoppingMs: FOR_EVER });
+  for (const Force of [false, true]) {
+    const { StoppingInstances } = await ec2.stopInstances({ InstanceIds, Force });
+    expect(StoppingInstances).toMatchObject([{ CurrentState: { Code: 64, Name: 'stopping' } }]);
+  }
+  expect(await states()).toEqual(['stopping', 'stopping']);
+  expect(await outcome(ec2.startInstances({ InstanceIds }))).toBe('IncorrectInstanceState');
+  proxy.configure({ stoppingMs: 0 });
+  expect(await states()).toEqual(['stopped', 'stopped']);
+  await ec2.startInstances({ InstanceIds });
+  expect(await states()).toEqual(['running', 'running']);
+});
+
+test('refuses the stops that AWS refuses, even by force, and then stops none of the others', async () => {
+  const [plain, gone] = [await launch(), await launch()];
+  await terminate(gone);
+  const spot = await launch({ InstanceMarketOptions: { MarketType: 'spot' } });
+  const guarded = await launch({ DisableApiStop: true });
+  proxy.configure({ pendingMs: FOR_EVER });
+  const ids = [spot, guarded, gone, await launch(), 'i-0123456789abcdef0'];
+  const stop = (id) => outcome(ec2.stopInstances({ InstanceIds: [plain, id], Force: true }));
+  expect(await Promise.all(ids.map(stop))).toEqual([
+    ...['UnsupportedOperation', 'OperationNotPermitted', 'IncorrectInstanceState', 'IncorrectInstanceState'],
+    'InvalidInstanceID.NotFound',
+  ]);
+  expect(await stateOf(plain)).toBe('running');
+});
+
+test('an upload in parts passes, under the names that AWS has for its calls', async () => {
+  const object = { Bucket: randomUUID(), Key: 'large' };
+  const part = randomBytes(5 * 2 ** 20);
+  await aws.s3.createBucket(object);
+  const upload = { ...object, UploadId: (await aws.s3.createMultipartUpload(object)).UploadId };
+  const Parts = [];
+  for (const PartNumber of [1, 2])
+    Parts.push({ PartNumber, ETag: (await aws.s3.uploadPart({ ...upload, PartNumber, Body: part })).ETag });
+  expect((await aws.s3.listMultipartUploads(object)).Uploads).toHaveLength(1);
+  await aws.s3.completeMultipartUpload({ ...upload, MultipartUpload: { Parts } });
+  const read = await (await aws.s3.getObject(object)).Body.transformToByteArray();
+  expect(Buffer.concat([part, part]).equals(read)).toBe(true);
+  expect(proxy.calls.map(({ action }) => action).join(' ')).toBe(
+    'CreateBucket CreateMultipartUpload UploadPart UploadPart ListMultipartUploads CompleteMultipartUpload GetObject',
+  );
 });
 
 test('refuses the launches that AWS refuses', async () => {

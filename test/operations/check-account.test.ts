@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { beforeAll, describe, expect, inject, test } from 'vitest';
 import { awsAt } from '../support/account.js';
 import { machine, unsealed } from '../support/requests.js';
@@ -282,5 +283,61 @@ describe('with launch', () => {
     } finally {
       await worker.kill();
     }
+  });
+});
+
+describe('the place for snapshots', () => {
+  async function withBucket() {
+    const Bucket = randomUUID();
+    await rig.aws.s3.createBucket({ Bucket });
+    await rig.aws.s3.putBucketVersioning({ Bucket, VersioningConfiguration: { Status: 'Enabled' } });
+    const snapshots = { s3Uri: `s3://${Bucket}/etcd`, kmsKeyId: 'alias/snapshots' };
+    const { s3Bucket, ...cluster } = newCluster({ snapshots });
+    const left = async () => {
+      const { Versions = [], DeleteMarkers = [] } = await rig.aws.s3.listObjectVersions({ Bucket });
+      return Versions.length + DeleteMarkers.length;
+    };
+    return { Bucket, cluster, left };
+  }
+  const problemsOf = async (cluster) =>
+    (await check({ cluster })).filter(({ name, outcome }) => name === 'snapshots' && outcome !== 'ok');
+
+  test('is probed with its key and left empty, and the right to stop is tried on an instance', async () => {
+    const { cluster, left } = await withBucket();
+    await rig.millwright.createMachine({
+      cluster: { ...cluster, snapshots: undefined },
+      ...machine({ store: 'ignition-inline' }),
+    });
+    deny('StopInstances');
+    const checks = await check({ cluster });
+    expect(named('ok', checks)).toContain('snapshots');
+    expect(named('failed', checks)).toEqual(['stop-permission']);
+    const { params } = rig.proxy.calls.find(({ action }) => action === 'PutObject');
+    expect(params.headers['x-amz-server-side-encryption-aws-kms-key-id']).toBe('alias/snapshots');
+    expect(await left()).toBe(0);
+  });
+
+  test.each([
+    ['ListObjectsV2', { error: 'NoSuchBucket', status: 404 }, 'failed', 'does not exist', 0],
+    ['ListObjectsV2', { error: 'PermanentRedirect', status: 301 }, 'failed', "in the cluster's region", 0],
+    ['PutObject', 'denied', 'failed', 'no snapshot could be saved', 0],
+    ['GetObject', 'denied', 'failed', 'HTTP 403', 0],
+    ['DeleteObject', 'denied', 'warning', 'stays', 1],
+  ])('where %s gets %j is reported', async (action, fault, outcome, words, objects) => {
+    const { cluster, left } = await withBucket();
+    deny(action, { fault });
+    expect(await problemsOf(cluster)).toMatchObject([{ outcome, detail: expect.stringContaining(words) }]);
+    expect(await left()).toBe(objects);
+  });
+
+  test('that anyone may read gets a warning', async () => {
+    const { Bucket, cluster } = await withBucket();
+    const Statement = [
+      { Effect: 'Allow', Principal: '*', Action: 's3:GetObject', Resource: `arn:aws:s3:::${Bucket}/*` },
+    ];
+    await rig.aws.s3.putBucketPolicy({ Bucket, Policy: JSON.stringify({ Version: '2012-10-17', Statement }) });
+    expect(await problemsOf(cluster)).toMatchObject([
+      { outcome: 'warning', detail: expect.stringContaining('anyone') },
+    ]);
   });
 });

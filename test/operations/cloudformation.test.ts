@@ -50,6 +50,11 @@ async function deploy(parameters: Record<string, string>) {
   return Object.fromEntries(stack.Outputs.member.map(({ OutputKey, OutputValue }) => [OutputKey, OutputValue]));
 }
 
+async function workerPolicyIn({ WorkerPolicy: PolicyArn }) {
+  const { PolicyVersion } = await rig.aws.iam.getPolicyVersion({ PolicyArn, VersionId: 'v1' });
+  return JSON.parse(decodeURIComponent(PolicyVersion.Document));
+}
+
 async function balancerOf({ kubernetes }) {
   const { LoadBalancers } = await rig.aws.elbv2.describeLoadBalancers({});
   const balancer = LoadBalancers.find(({ DNSName }) => `${DNSName}:6443` === kubernetes.endpoint);
@@ -64,7 +69,7 @@ async function balancerOf({ kubernetes }) {
 
 test("a cluster is applied into the stack from its saved output, with no call that the worker's policy lacks", async () => {
   const { ec2, elbv2, iam } = rig.aws;
-  const outputs = await deploy({ ClusterName: 'stacked' });
+  const outputs = await deploy({ ClusterName: 'stacked', Snapshots: 'false' });
   const cluster = clusterSchema.parse(JSON.parse(outputs.Cluster).cluster);
   const { controlplane, node, lb } = cluster.securityGroups;
   const [{ arn: TargetGroupArn }] = cluster.controlPlaneTargetGroups;
@@ -110,8 +115,7 @@ test("a cluster is applied into the stack from its saved output, with no call th
     const { InstanceProfile } = await iam.getInstanceProfile({ InstanceProfileName: access.resource.split('/')[1] });
     access.resource = InstanceProfile.Roles[0].Arn;
   }
-  const { PolicyVersion } = await iam.getPolicyVersion({ PolicyArn: outputs.WorkerPolicy, VersionId: 'v1' });
-  const policy = JSON.parse(decodeURIComponent(PolicyVersion.Document));
+  const policy = await workerPolicyIn(outputs);
   expect(accesses.map(({ action }) => action)).toEqual(
     expect.arrayContaining(['iam:PassRole', 'elasticloadbalancing:RegisterTargets', 'ec2:TerminateInstances']),
   );
@@ -143,6 +147,16 @@ test('a public balancer admits only the NAT gateways and the named ranges, and c
       HealthyThresholdCount: 2,
     },
   ]);
+});
+
+test("the output has etcd saved in the stack's bucket, which passes the doctor's check under the worker's policy", async () => {
+  const outputs = await deploy({ ClusterName: 'saved' });
+  const { cluster } = JSON.parse(outputs.Cluster);
+  expect(cluster.snapshots).toEqual({ s3Uri: `s3://${outputs.SnapshotBucket}` });
+  const { checks } = await rig.millwright.checkAccount({ cluster });
+  expect(checks.filter(({ name }) => name === 'snapshots')).toMatchObject([{ outcome: 'ok' }]);
+  const policy = await workerPolicyIn(outputs);
+  expect(accessesOf(rig.proxy.calls, rig.account).filter((access) => !allows(policy, access))).toEqual([]);
 });
 
 test("an internal balancer is in the machines' subnets, and admits only the VPC", async () => {

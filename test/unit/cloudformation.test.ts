@@ -9,18 +9,21 @@ import { policiesOf, resourcesWith, TEMPLATE } from '../support/template.js';
 function stackOf(name: string, region = 'us-west-2', partition = 'aws') {
   const targets = `arn:${partition}:elasticloadbalancing:${region}:123456789012:targetgroup/${'t'.repeat(32)}/0123456789abcdef`;
   const roles = ['master', 'node'].map((role) => `arn:${partition}:iam::123456789012:role/${name}-${role}-role`);
+  const bucket = 'b'.repeat(63);
+  const snapshots = { s3Uri: `s3://${bucket}` };
   const resources = resourcesWith({
     ClusterName: name,
     'AWS::Region': region,
     'AWS::Partition': partition,
     Vpc: 'vpc-0123456789abcdef0',
     ApiTargets: targets,
+    SnapshotBucket: bucket,
     'MasterRole.Arn': roles[0],
     'NodeRole.Arn': roles[1],
   });
   return {
     resources,
-    subject: { cluster: { name, region, controlPlaneTargetGroups: [{ arn: targets }] }, roles },
+    subject: { cluster: { name, region, controlPlaneTargetGroups: [{ arn: targets }], snapshots }, roles },
     worker: resources.WorkerPolicy.Properties.PolicyDocument,
     master: policiesOf(resources.MasterRole),
     node: policiesOf(resources.NodeRole),
@@ -40,7 +43,7 @@ test.each([
   const { subject, worker, master, node } = stackOf('prod', region, partition);
   const features = featuresOf(subject.cluster, MACHINES);
   const generated = iamPolicies({ ...subject, features });
-  expect(features).toEqual(expect.arrayContaining(['cluster-keys', 'diagnose']));
+  expect(features).toEqual(expect.arrayContaining(['cluster-keys', 'snapshots', 'diagnose']));
   expect(worker).toEqual(generated.worker);
   expect(master['bootstrap-data']).toEqual(generated.controlPlane);
   expect(node).toEqual({ 'bootstrap-data': generated.node });

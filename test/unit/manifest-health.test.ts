@@ -243,6 +243,15 @@ describe('our annotations', () => {
     );
   });
 
+  test('say where snapshots go, from the Cluster', async () => {
+    const filesWith = (text) => ({ capi: annotated(capiCluster(), { 'millwright/snapshots': text }) });
+    const { cluster } = (await loaded(filesWith('{ s3Uri: "s3://saved/etcd", keep: 5 }'))).desiredRequest();
+    expect(cluster.snapshots).toEqual({ s3Uri: 's3://saved/etcd', keep: 5 });
+    expect(await refusalsOf(filesWith('s3Uri: saved'))).toEqual(
+      containing('millwright/snapshots.s3Uri: must look like'),
+    );
+  });
+
   test('turn the watch off, from the Cluster', async () => {
     const watchWith = async (annotations) =>
       (await loaded({ capi: annotated(capiCluster(), annotations) })).desiredRequest().cluster.watch;

@@ -174,3 +174,13 @@ describe('tags', () => {
 test.each(['cn-northwest-1', 'us-gov-west-1', 'eusc-de-east-1', 'us-isob-east-1'])('%s is a region', (region) => {
   expect(problemsIn({ cluster: { ...CLUSTER, region } }, 'deleteCluster')).toEqual([]);
 });
+
+test.each([
+  ['s3://data', true],
+  ['s3://data/etcd', true],
+  ['s3://data-etcd/data', false],
+])('snapshots in %s are refused as being in the bucket for bootstrap data: %s', (s3Uri, isRefused) => {
+  const parse = () => parseRequest('snapshotCluster', { cluster: { ...CLUSTER, snapshots: { s3Uri } } });
+  if (isRefused) expect(parse).toThrow('must not be in cluster.s3Bucket');
+  else expect(parse).not.toThrow();
+});

@@ -73,7 +73,6 @@ const SUBRESOURCES = [
   'location',
   'ownershipControls',
   'policy',
-  'policyStatus',
   'tagging',
   'versioning',
 ];

@@ -70,7 +70,14 @@ import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { describeWaysOn, stopFormerMasters } from './restores/masters.js';
 import { planRestore } from './restores/plan.js';
-import { awaitNodesBack, awaitRestoredMaster, forgetLostNodes, holdKeys, linkSnapshot, noteRestore } from './restores/steps.js';
+import {
+  awaitNodesBack,
+  awaitRestoredMaster,
+  forgetLostNodes,
+  holdKeys,
+  linkSnapshot,
+  noteRestore,
+} from './restores/steps.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
 import { findSnapshots } from './snapshots/list.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { V1Node } from '@kubernetes/client-node';
+import type { V1Lease, V1Node } from '@kubernetes/client-node';
 import { hasEnded } from '../contract/core/ec2.js';
 import { namesOf } from '../contract/core/lists.js';
 import type { Machine } from '../contract/schemas/results.js';
@@ -29,9 +29,9 @@ export async function releaseLeaderships(adapter: Adapter, beganAt: number): Pro
   for (const name of ['kube-controller-manager', 'kube-scheduler']) {
     await persist(adapter, async () => {
       const lease = { name, namespace: SYSTEM };
-      const { metadata, spec } = (await coordination.readNamespacedLease(lease).catch(unlessMissing)) ?? {};
-      const body = { preconditions: { resourceVersion: metadata?.resourceVersion } };
-      if (Number(spec?.renewTime) < beganAt) await coordination.deleteNamespacedLease({ ...lease, body });
+      const held = await coordination.readNamespacedLease(lease).catch(unlessMissing);
+      const body = { preconditions: { resourceVersion: held?.metadata?.resourceVersion } };
+      if (held && renewedAt(held) < beganAt) await coordination.deleteNamespacedLease({ ...lease, body });
     });
   }
 }
@@ -89,9 +89,7 @@ export function awaitSurvivors(adapter: Adapter, { takenAt, beganAt }: RestoreTi
   return persist(adapter, async () => {
     const find = nodeFinder(await api.listNodes());
     const { items: leases } = await api.coordination.listNamespacedLease({ namespace: 'kube-node-lease' });
-    const heard = new Set(
-      leases.flatMap(({ metadata, spec }) => (Number(spec?.renewTime) > beganAt ? metadata?.name : [])),
-    );
+    const heard = new Set(leases.flatMap((lease) => (renewedAt(lease) > beganAt ? lease.metadata?.name : [])));
     const survivors: Survivors = { late: [], unready: [] };
     const awaited: Machine[] = [];
     for (const machine of await adapter.machines()) {
@@ -109,6 +107,11 @@ export function awaitSurvivors(adapter: Adapter, { takenAt, beganAt }: RestoreTi
 
 function isLabelledMaster({ metadata }: V1Node): boolean {
   return metadata?.labels?.[MASTER_LABEL] !== undefined;
+}
+
+/** The library leaves a time with microseconds as text, whatever its type says. */
+function renewedAt({ spec }: V1Lease): number {
+  return new Date(spec?.renewTime ?? 0).getTime();
 }
 
 function madeAt({ metadata }: V1Node): number {

@@ -14,7 +14,8 @@ export async function enrolBatch(session: ClusterSession, request: Desired, requ
   const { workflowType } = Context.current().info;
   const watch = isApply(workflowType) ? watchFor(request) : undefined;
   // An apply gets this far only if the restore has no master left, so its caller has gone back to the old ones.
-  if (workflowType === 'applyCluster' && isRestoring(await readCluster(session))) await amendCluster(session, { restore: false });
+  if (workflowType === 'applyCluster' && isRestoring(await readCluster(session)))
+    await amendCluster(session, { restore: false });
   return addToClusterRecord(session, {
     cluster: session.cluster,
     machines,

@@ -103,7 +103,9 @@ export async function checkVersions(
 /** A kubelet must not be newer than its API server. */
 export function checkNodeVersions({ machines = [], pools = [] }: Desired, { id, kubernetesVersion }: Snapshot): void {
   const minorOf = (version = ''): number => versionNumbers(version)[1];
-  const newer = [...machines, ...pools].filter((entry) => minorOf(entry.kubernetesVersion) > minorOf(kubernetesVersion));
+  const newer = [...machines, ...pools].filter(
+    (entry) => minorOf(entry.kubernetesVersion) > minorOf(kubernetesVersion),
+  );
   if (newer.length > 0)
     throw failure(
       'InvalidRequest',

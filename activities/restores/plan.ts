@@ -27,7 +27,15 @@ import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
 import { asSnapshot, findDamage } from '../snapshots/store.js';
 import { machinesIn } from '../surveys/listing.js';
 import { type Survey, surveyCluster } from '../surveys/survey.js';
-import { checkCovered, checkNodeVersions, checkOrigin, checkVersions, findKeys, findSnapshot, obstaclesToStopping } from './checks.js';
+import {
+  checkCovered,
+  checkNodeVersions,
+  checkOrigin,
+  checkVersions,
+  findKeys,
+  findSnapshot,
+  obstaclesToStopping,
+} from './checks.js';
 import { generationsIn, masterInstancesIn } from './masters.js';
 import { judgeQuorum } from './quorum.js';
 
@@ -161,7 +169,8 @@ async function review(
   const ofNodes = rows.map(({ change }) => withRequestId(change, requestId));
 
   const restored = ofMasters.map((row) => withRequestId(restoring(row, survey, snapshot), requestId));
-  const objection = objectionTo(restored, { ...request, allowReplace: true }, requestId) ?? objectionTo(ofNodes, request, requestId);
+  const objection =
+    objectionTo(restored, { ...request, allowReplace: true }, requestId) ?? objectionTo(ofNodes, request, requestId);
   const unchanged = ofMasters.map(({ change }) => ({ ...change, action: 'none' as const }));
   const demoted = ofMasters.filter(({ step }) => request.machines?.[step.index]?.role === 'node');
   refuseAny([

@@ -40,7 +40,7 @@ END
 [ "\$3" = run ] || exec $programs/debian/usr/bin/ctr "\$@"
 shift 3
 for folder in $programs /lib /lib64; do set -- --mount type=bind,src=\$folder,dst=\$folder,options=rbind "\$@"; done
-exec $programs/debian/usr/bin/ctr -n k8s.io run --snapshotter native --cgroup '' "\$@"
+exec $programs/debian/usr/bin/ctr -n k8s.io run --snapshotter native --cgroup '' --cpu-shares 0 "\$@"
 END
   printf '#!/bin/sh\nkill $(cat /run/$2.pid)\n' >bin/systemctl
   chmod +x bin/*

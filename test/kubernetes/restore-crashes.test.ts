@@ -6,7 +6,9 @@ import { installWithSnapshots, lose, mastersOf, saveAndGoOn, stateOf, succeed } 
 const cluster = useTemplate({ masters: 3, nodes: 1 });
 beforeAll(() => {
   // Each snapshot then has a Node of the name that the first new master takes.
-  cluster.edit('cluster.yaml', (text) => text.replace(/(initConfiguration:\s+nodeRegistration:\s+name:).*/, '$1 first'));
+  cluster.edit('cluster.yaml', (text) =>
+    text.replace(/(initConfiguration:\s+nodeRegistration:\s+name:).*/, '$1 first'),
+  );
   return installWithSnapshots(cluster);
 });
 
@@ -19,7 +21,12 @@ test('the worker is killed at each step of a restore, and the same command finis
   const [third, ...two] = mastersOf(cluster);
   await lose(cluster, two);
   const [before, starts] = [launches(), hosts.starts()];
-  const [stopped, launched, deregistered, terminated] = ['StopInstances', 'RunInstances', 'DeregisterTargets', 'TerminateInstances'].map(called);
+  const [stopped, launched, deregistered, terminated] = [
+    'StopInstances',
+    'RunInstances',
+    'DeregisterTargets',
+    'TerminateInstances',
+  ].map(called);
   const moments = [
     () => stopped,
     () => launched,
@@ -52,7 +59,11 @@ test("a restore that fails or is canceled leaves the old masters' disks, and the
 
   // The worker can read the snapshot, and the host cannot, as under a VPC endpoint's policy.
   const isPresigned = ({ params }) => 'X-Amz-Signature' in params.query;
-  const denial = rig.proxy.inject({ action: 'GetObject', match: isPresigned, fault: { error: 'AccessDenied', status: 403 } });
+  const denial = rig.proxy.inject({
+    action: 'GetObject',
+    match: isPresigned,
+    fault: { error: 'AccessDenied', status: 403 },
+  });
   const failed = await cluster.run('restore --yes');
   expect(failed).toMatchObject({ code: 1, stderr: expect.stringMatching(/403[^]*disks are kept/) });
   expect(failed.stderr).toContain(startAgain);
@@ -64,7 +75,10 @@ test("a restore that fails or is canceled leaves the old masters' disks, and the
   const canceled = await cluster.start(`cancel ${workflowId}`).ended;
   expect(canceled.stderr).toContain(startAgain);
   expect([stateOf(cluster, third), mastersOf(cluster).length]).toEqual(['stopped', 1]);
-  expect(await cluster.run('apply --yes --allow-replace')).toMatchObject({ code: 1, stderr: expect.stringContaining('A restore is unfinished') });
+  expect(await cluster.run('apply --yes --allow-replace')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('A restore is unfinished'),
+  });
 
   const [founder] = mastersOf(cluster);
   await succeed(cluster, 'restore --yes');

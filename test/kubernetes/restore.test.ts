@@ -15,7 +15,10 @@ test('two of three masters are lost, and one command restores', async () => {
   const { snapshot, expectRestored } = await saveAndGoOn(cluster);
   const [third, ...two] = mastersOf(cluster);
   const [survivors, containers] = [nodes(), await containersOn(cluster, nodes())];
-  expect(await cluster.run('restore --yes')).toMatchObject({ code: 1, stderr: expect.stringContaining('still has its quorum') });
+  expect(await cluster.run('restore --yes')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('still has its quorum'),
+  });
   await lose(cluster, two);
 
   const before = launches();
@@ -51,8 +54,14 @@ test("all masters and Temporal's database are lost, and a node that joined after
 test('an upgrade does not begin without its snapshot, and that snapshot takes the upgrade back', async () => {
   cluster.versionInFiles(NEW_VERSION);
   const before = launches();
-  const denial = cluster.rig.proxy.inject({ match: ({ service, write }) => service === 's3' && write, fault: { error: 'AccessDenied', status: 403 } });
-  expect(await cluster.run('apply --yes --allow-replace')).toMatchObject({ code: 1, stderr: expect.stringContaining('snapshot') });
+  const denial = cluster.rig.proxy.inject({
+    match: ({ service, write }) => service === 's3' && write,
+    fault: { error: 'AccessDenied', status: 403 },
+  });
+  expect(await cluster.run('apply --yes --allow-replace')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('snapshot'),
+  });
   expect(launches()).toBe(before);
   denial.remove();
 
@@ -63,7 +72,10 @@ test('an upgrade does not begin without its snapshot, and that snapshot takes th
   expect(kubernetesVersion).toBe(OLD_VERSION);
 
   const restore = `restore --yes --force --allow-replace --snapshot ${id}`;
-  expect(await cluster.run(restore)).toMatchObject({ code: 2, stderr: expect.stringContaining(`Put ${OLD_VERSION} in the files`) });
+  expect(await cluster.run(restore)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(`Put ${OLD_VERSION} in the files`),
+  });
   cluster.versionInFiles(OLD_VERSION);
   await succeed(cluster, restore);
   await cluster.expectWhole();

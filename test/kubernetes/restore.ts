@@ -17,12 +17,11 @@ export const stateOf = ({ rig }: Cluster, { instanceId }: Host) =>
 
 export async function installWithSnapshots(cluster: Cluster) {
   const Bucket = `snapshots-${Date.now()}`;
-  const CreateBucketConfiguration = cluster.rig.region === 'us-east-1' ? undefined : { LocationConstraint: cluster.rig.region };
-  await cluster.rig.aws.s3.createBucket({ Bucket, CreateBucketConfiguration });
+  await cluster.rig.aws.s3.createBucket({ Bucket });
   cluster.edit('network.json', (text) =>
     JSON.stringify({ cluster: { ...JSON.parse(text).cluster, snapshots: { s3Uri: `s3://${Bucket}/etcd` } } }),
   );
-  await succeed(cluster, 'apply --yes');
+  await cluster.millwright('apply', '--yes');
   await cluster.signIn();
   await cluster.deployWorkload();
 }
@@ -41,7 +40,7 @@ export async function containersOn(cluster: Cluster, hosts: Host[]) {
 }
 
 /** A cache of the ConfigMaps, kept as a controller keeps one: it watches on from the last revision that it has seen. */
-export async function watchConfigMaps({ admin }: Cluster) {
+async function watchConfigMaps({ admin }: Cluster) {
   const config = new KubeConfig();
   config.loadFromFile(admin);
   const list = () => config.makeApiClient(CoreV1Api).listNamespacedConfigMap({ namespace: 'default' });
@@ -72,7 +71,11 @@ export async function saveAndGoOn(cluster: Cluster) {
       (await cluster.list('endpointslices', '-l', 'kubernetes.io/service-name=kubernetes'))[0].endpoints
         .flatMap((endpoint) => endpoint.addresses)
         .sort();
-    await expect.poll(addresses).toEqual(mastersOf(cluster).map(({ address }) => address).sort());
+    await expect.poll(addresses).toEqual(
+      mastersOf(cluster)
+        .map(({ address }) => address)
+        .sort(),
+    );
     const { changes } = JSON.parse((await succeed(cluster, 'plan --json')).stdout);
     expect(changes.filter(({ action }) => action !== 'none')).toEqual([]);
   }

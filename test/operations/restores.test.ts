@@ -4,7 +4,13 @@ import { caCertHashOf, generateClusterKeys } from '../../bootstrap/kubeadm/keys.
 import { keysSecretName } from '../../model/stored-names.js';
 import { discloses, runsOn } from '../support/disclosure.js';
 import { inEmptyNamespace } from '../support/empty-namespace.js';
-import { fetchedDataOf, KUBEADM_SUCCEEDED, kubeadmCluster, kubeadmMaster, storedKeysOf } from '../support/kubeadm-machines.js';
+import {
+  fetchedDataOf,
+  KUBEADM_SUCCEEDED,
+  kubeadmCluster,
+  kubeadmMaster,
+  storedKeysOf,
+} from '../support/kubeadm-machines.js';
 import { launchesOf } from '../support/outcomes.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
@@ -22,7 +28,7 @@ const statesOf = (cluster) => launchesOf(rig, cluster).map(({ state }) => state)
 /** A cluster of one master that runs, and a snapshot of it. */
 async function saved() {
   const Bucket = `snapshots-${randomBytes(6).toString('hex')}`;
-  await rig.aws.s3.createBucket({ Bucket, CreateBucketConfiguration: { LocationConstraint: rig.region } });
+  await rig.aws.s3.createBucket({ Bucket });
   const cluster = { ...kubeadmCluster(rig), watch: false };
   const master = kubeadmMaster({}, { name: 'm0' });
   const { instanceId } = await rig.millwright.createMachine({ cluster, ...master });
@@ -87,7 +93,10 @@ describe('a restore is refused, and changes nothing,', () => {
 
   test("if the files' keys are not the snapshot's", async () => {
     const { cluster } = one.request;
-    const kubernetes = { ...cluster.kubernetes, keys: await generateClusterKeys({ encryptionAlgorithm: 'ECDSA-P256' }) };
+    const kubernetes = {
+      ...cluster.kubernetes,
+      keys: JSON.stringify(await generateClusterKeys({ encryptionAlgorithm: 'ECDSA-P256' })),
+    };
     await expectRefusal({ cluster: { ...cluster, kubernetes } }, 'InvalidRequest', /another cluster of this name/);
   });
 
@@ -103,7 +112,10 @@ describe('a restore is refused, and changes nothing,', () => {
   });
 
   test("if the keys and Temporal's database are both lost", async () => {
-    await rig.aws.secrets.deleteSecret({ SecretId: keysSecretName(one.cluster.name), ForceDeleteWithoutRecovery: true });
+    await rig.aws.secrets.deleteSecret({
+      SecretId: keysSecretName(one.cluster.name),
+      ForceDeleteWithoutRecovery: true,
+    });
     await expectRefusal({}, 'Conflict', /keys of cluster .* are missing/, await inEmptyNamespace(rig));
   });
 });
@@ -112,7 +124,12 @@ test('a dry run names the newest snapshot and its age, and changes nothing', asy
   const { request, cluster, save } = await saved();
   await save('a');
   const machines = [kubeadmMaster({}, { name: 'm1' })];
-  const { snapshot, changes, warnings } = await rig.millwright.restoreCluster({ ...request, machines, force: true, dryRun: true });
+  const { snapshot, changes, warnings } = await rig.millwright.restoreCluster({
+    ...request,
+    machines,
+    force: true,
+    dryRun: true,
+  });
   expect(snapshot.id).toBe('b');
   expect(changes.map(({ action, name }) => `${action} ${name}`)).toEqual(['create m1', 'delete m0']);
   expect(warnings[0]).toMatch(/is 1m3\ds old/);
@@ -142,7 +159,10 @@ test("nothing else changes the masters meanwhile, the snapshot's URL stays seale
 
   const [, url, signature] = /url = \\?"(.*X-Amz-Signature=(\w+).*?)\\?"/.exec(await fetchedDataOf(rig, instanceId));
   expect(Buffer.from(await (await fetch(url)).arrayBuffer())).toEqual(DATA);
-  for (const other of [rig.millwright.applyCluster({ ...request, allowReplace: true }), rig.millwright.replaceMachine({ cluster, ...request.machines[0] })].map(failureOf))
+  for (const other of [
+    rig.millwright.applyCluster({ ...request, allowReplace: true }),
+    rig.millwright.replaceMachine({ cluster, ...request.machines[0] }),
+  ].map(failureOf))
     expect(await other).toMatchObject({ type: 'Conflict', message: expect.stringContaining('is being restored') });
 
   await rig.millwright.deleteCluster({ cluster });

@@ -8,9 +8,18 @@ import { RESTORE_PATH } from '../../bootstrap/kubeadm/restore.js';
 import { filesIn, rendered } from '../support/kubeadm-specs.js';
 
 const DATA = 'the snapshot';
-const snapshot = { url: 'https://s3.test/a.db?b=c&d', sha256: createHash('sha256').update(DATA).digest('hex'), revisionBump: 9 };
+const snapshot = {
+  url: 'https://s3.test/a.db?b=c&d',
+  sha256: createHash('sha256').update(DATA).digest('hex'),
+  revisionBump: 9,
+};
 
-const MANIFEST = ['- --name=m', '- --initial-advertise-peer-urls=https://10.0.0.1:2380', '- --data-dir=data', 'image: etcd:3'];
+const MANIFEST = [
+  '- --name=m',
+  '- --initial-advertise-peer-urls=https://10.0.0.1:2380',
+  '- --data-dir=data',
+  'image: etcd:3',
+];
 
 /** Runs the script in a folder of its own, on stand-ins that note their arguments. The image has no etcdutl. */
 function run(format: string, download: string) {
@@ -25,7 +34,9 @@ function run(format: string, download: string) {
   };
   for (const [name, text] of Object.entries(programs))
     writeFileSync(join(folder, name), `#!/bin/sh\necho ${name} "$@" >>calls\n${text}`, { mode: 0o755 });
-  const script = filesIn(rendered({ format, initConfiguration: { skipPhases: ['show-join-command'] } }, { snapshot }))[RESTORE_PATH];
+  const script = filesIn(rendered({ format, initConfiguration: { skipPhases: ['show-join-command'] } }, { snapshot }))[
+    RESTORE_PATH
+  ];
   expect(script).not.toMatch(/\{[{%#]/);
   const path = RESTORE_PATH.replace('/etc/', './');
   writeFileSync(join(folder, path), script.replaceAll('/etc/', './'));
@@ -34,14 +45,17 @@ function run(format: string, download: string) {
   return { status, calls: readFileSync(join(folder, 'calls'), 'utf8'), data: readdirSync(join(folder, 'data')) };
 }
 
-test.each(['cloud-config', 'ignition'])('as %s, an image with only etcdctl is pulled, and restores before kubeadm init', (format) => {
-  const { status, calls, data } = run(format, DATA);
-  expect([status, data]).toEqual([0, ['member']]);
-  expect(calls).toMatch(
-    /images pull[^]*etcdctl snapshot restore .*m=https:\/\/10\.0\.0\.1:2380 .*--bump-revision 9 --mark-compacted\nkubeadm init .*--skip-phases=show-join-command,addon,/,
-  );
-  expect(calls).not.toContain('s3.test');
-});
+test.each(['cloud-config', 'ignition'])(
+  'as %s, an image with only etcdctl is pulled, and restores before kubeadm init',
+  (format) => {
+    const { status, calls, data } = run(format, DATA);
+    expect([status, data]).toEqual([0, ['member']]);
+    expect(calls).toMatch(
+      /images pull[^]*etcdctl snapshot restore .*m=https:\/\/10\.0\.0\.1:2380 .*--bump-revision 9 --mark-compacted\nkubeadm init .*--skip-phases=show-join-command,addon,/,
+    );
+    expect(calls).not.toContain('s3.test');
+  },
+);
 
 test('a download that is not the snapshot starts no cluster', () => {
   const { status, calls } = run('cloud-config', 'something else');

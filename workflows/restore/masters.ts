@@ -1,3 +1,5 @@
+import { isCancellation } from '@temporalio/workflow';
+import type { Phase } from '../../contract/core/workflows.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import type { JoinTerms } from '../../model/launch.js';
 import { assumeRegistered, type Incarnation, incarnationsIn } from '../../model/ledger.js';
@@ -98,7 +100,7 @@ export async function joinRestored(context: Restoring, request: AcceptedCreate):
 }
 
 /** Returns nothing if an earlier request has made this master. */
-function makeMaster(
+async function makeMaster(
   context: Restoring,
   request: AcceptedCreate,
   joins: boolean,
@@ -107,7 +109,9 @@ function makeMaster(
   const { rollout, progress, abortable } = context;
   const terms: JoinTerms = { requestedAt: startTime(), rollout, joins };
 
-  return underLock(context, request.name, async (lock) => {
+  const show = (phase: Phase): void => progress.set([{ name: request.name, phase }]);
+
+  async function make(lock: MachineLock): Promise<Machine | undefined> {
     const own = (): Incarnation | undefined => incarnationsIn(lock.ledger).find((one) => !isFormer(context, one));
     const earlier = own();
     if (earlier?.stage === 'established') return undefined;
@@ -129,7 +133,17 @@ function makeMaster(
     } catch (error) {
       throw await rollBack(creation, own(), error, abortable, context);
     }
-  });
+  }
+
+  show('replacing');
+  try {
+    const machine = await underLock(context, request.name, make);
+    show('ready');
+    return machine;
+  } catch (error) {
+    show(isCancellation(error) ? 'canceled' : 'failed');
+    throw error;
+  }
 }
 
 /** Terminates the name's old instances. Returns warnings. */

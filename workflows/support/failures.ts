@@ -36,7 +36,7 @@ export function publicFailure(error: unknown): unknown {
 export function withNote(error: unknown, note: string): unknown {
   if (!note) return error;
   const cause = failureIn(error);
-  if (cause) return toError({ ...cause, message: `${cause.message} ${note}` });
+  if (cause) return toError({ ...cause, message: `${cause.message}${cause.message.endsWith('\n') ? '' : ' '}${note}` });
   const notes = [...(error instanceof CancelledFailure ? error.details : []), note];
   return isCancellation(error) ? new CancelledFailure(`Canceled. ${notes.join(' ')}`, notes) : error;
 }

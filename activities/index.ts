@@ -68,8 +68,13 @@ import { keepingJoiners, keepingPlan } from './requests/as-before.js';
 import { noteEnding } from './requests/note-ending.js';
 import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
+import { describeWaysOn, stopFormerMasters } from './restores/masters.js';
+import { planRestore } from './restores/plan.js';
+import { awaitNodesBack, awaitRestoredMaster, forgetLostNodes, holdKeys, linkSnapshot, noteRestore } from './restores/steps.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
+import { findSnapshots } from './snapshots/list.js';
+import { takeSnapshot } from './snapshots/take.js';
 import { inspectControlPlane } from './surveys/control-plane.js';
 import { findBootedData } from './surveys/find-machine.js';
 import { describeMachines } from './surveys/listing.js';
@@ -165,6 +170,16 @@ const activities = {
   areHooksServed,
   findInterrupted,
 
+  planRestore,
+  holdKeys,
+  noteRestore,
+  stopFormerMasters,
+  linkSnapshot,
+  awaitRestoredMaster,
+  forgetLostNodes,
+  awaitNodesBack,
+  describeWaysOn,
+
   settleLaunch,
   beginTerminations,
   finishTerminations,
@@ -191,6 +206,9 @@ const activities = {
   installAddons,
   mintKubeconfig,
   removeKeys,
+
+  takeSnapshot,
+  findSnapshots,
 
   inspectAccount,
   probeStores,

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { DeleteObjectCommand, ListObjectsV2Command, PutObjectCommand } from '@aws-sdk/client-s3';
+import { ListObjectsV2Command, PutObjectCommand } from '@aws-sdk/client-s3';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { StoredObject } from '../../model/resources.js';
 import { isAws } from '../aws/errors.js';
 import { folderOf, objectAt } from '../snapshots/store.js';
-import { presign } from '../stores/s3.js';
+import { deleteAllVersions, presign } from '../stores/s3.js';
 import { type CheckResult, explain, failed, type Inspection, ok, tryBriefly, warning } from './checklist.js';
 import { statusOfUrl } from './urls.js';
 
@@ -20,11 +20,9 @@ export async function probeSnapshotFolder(
   const Key = Prefix + name;
   const SSEKMSKeyId = cluster.snapshots?.kmsKeyId;
   const encryption = SSEKMSKeyId ? { ServerSideEncryption: 'aws:kms' as const, SSEKMSKeyId } : {};
-  let VersionId: string | undefined;
   try {
     await aws.clients.s3.send(new ListObjectsV2Command({ Bucket, Prefix, MaxKeys: 1 }));
-    const put = new PutObjectCommand({ Bucket, Key, Body: randomBytes(32), ...encryption });
-    ({ VersionId } = await aws.clients.s3.send(put));
+    await aws.clients.s3.send(new PutObjectCommand({ Bucket, Key, Body: randomBytes(32), ...encryption }));
   } catch (error) {
     return refusalFor(error, aws.region);
   }
@@ -34,7 +32,7 @@ export async function probeSnapshotFolder(
     checkReaders(inspection, { kind: 'object', bucket: Bucket, key: Key }),
   ).catch((error: unknown) => failed(explain(error)));
   await list.runPerKey('snapshots', folder, 'cleanup', () =>
-    tryBriefly(list.engine, () => aws.clients.s3.send(new DeleteObjectCommand({ Bucket, Key, VersionId }))).then(
+    tryBriefly(list.engine, () => deleteAllVersions(aws, { Bucket, Key })).then(
       () => ok(undefined),
       (error: unknown) => warning(`the probe ${name} stays, and so would old snapshots. ${explain(error)}`),
     ),

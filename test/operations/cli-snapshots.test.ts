@@ -35,7 +35,9 @@ function standIn() {
   async function serve() {
     for (;;) {
       const poll = { namespace: options.namespace, taskQueue: { name: taskQueue }, identity: 'stand-in' };
-      const { taskToken, history, query, workflowType } = await connection.withDeadline(Date.now() + 70_000, () => workflowService.pollWorkflowTaskQueue(poll));
+      const { taskToken, history, query, workflowType } = await connection.withDeadline(Date.now() + 70_000, () =>
+        workflowService.pollWorkflowTaskQueue(poll),
+      );
       if (query || !history) continue;
       const request = defaultPayloadConverter.fromPayload(
         history.events[0].workflowExecutionStartedEventAttributes.input.payloads[0],

@@ -92,15 +92,16 @@ function busyRequest() {
 describe("IAM's limit on a managed policy", () => {
   const size = (policy) => JSON.stringify(policy).length;
 
-  test.each([[['cluster-keys', 'snapshots']], [['s3', 's3-uri', 'adopt', 'eks-image']]])(
-    'holds every feature but %j, a name of 20 characters and three target groups',
-    (unused) => {
-      const features = IAM_FEATURES.filter((feature) => !unused.includes(feature));
-      const { worker, workerParts } = iamPolicies({ ...busyRequest(), features });
-      expect(size(worker)).toBeLessThanOrEqual(6144);
-      expect(workerParts).toBeUndefined();
-    },
-  );
+  test.each([
+    [['cluster-keys', 'snapshots']],
+    [['s3-uri', 'adopt', 'eks-image', 'snapshots']],
+    [['s3', 's3-uri', 'adopt', 'eks-image', 'dedicated-host']],
+  ])('holds every feature but %j, a name of 20 characters and three target groups', (unused) => {
+    const features = IAM_FEATURES.filter((feature) => !unused.includes(feature));
+    const { worker, workerParts } = iamPolicies({ ...busyRequest(), features });
+    expect(size(worker)).toBeLessThanOrEqual(6144);
+    expect(workerParts).toBeUndefined();
+  });
 
   test('holds every feature for any cluster', () => {
     expect(size(iamPolicies({ features: IAM_FEATURES }).worker)).toBeLessThanOrEqual(6144);

@@ -13,6 +13,7 @@ export const { deleteMachines, deletePool, describeMachine, listMachines, planCl
 export const { getKubeconfig, releaseMachines, replaceMachine, replacePool, scalePool, setHooks } = workflows;
 export const { pauseCluster, reportDisruption, reportNodes, resumeCluster } = workflows;
 export const { listSnapshots, snapshotCluster } = workflows;
+export const { pauseCluster, reportDisruption, reportNodes, restoreCluster, resumeCluster } = workflows;
 
 // Only the engine starts these. A worker must have them too.
 export const { changeMachine, createGroup, createInBatch, deleteGroup, deleteInBatch } = workflows;

@@ -70,10 +70,18 @@ import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { describeWaysOn, stopFormerMasters } from './restores/masters.js';
 import { planRestore } from './restores/plan.js';
-import { awaitNodesBack, awaitRestoredMaster, forgetLostNodes, holdKeys, linkSnapshot, noteRestore } from './restores/steps.js';
+import {
+  awaitNodesBack,
+  awaitRestoredMaster,
+  forgetLostNodes,
+  holdKeys,
+  linkSnapshot,
+  noteRestore,
+} from './restores/steps.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
 import { findSnapshots } from './snapshots/list.js';
+import { saveBeforeChange, saveIfDue } from './snapshots/occasions.js';
 import { takeSnapshot } from './snapshots/take.js';
 import { inspectControlPlane } from './surveys/control-plane.js';
 import { findBootedData } from './surveys/find-machine.js';
@@ -208,6 +216,8 @@ const activities = {
   removeKeys,
 
   takeSnapshot,
+  saveBeforeChange,
+  saveIfDue,
   findSnapshots,
 
   inspectAccount,

@@ -29,6 +29,13 @@ groups:
         for: 24h
         annotations:
           summary: Nothing has healed {{ $labels.cluster }} for a day. Run millwright resume when the freeze is over.
+      - alert: MillwrightSnapshotIsOld
+        expr: >-
+          max by (account, region, cluster) (millwright_snapshot_age_seconds)
+          > 2 * max by (account, region, cluster) (millwright_snapshot_every_seconds)
+        for: 10m
+        annotations:
+          summary: The newest snapshot of {{ $labels.cluster }} is {{ $value | humanizeDuration }} old. Run millwright snapshot.
       - alert: MillwrightIsBlind
         expr: absent(millwright_overview_up == 1)
         for: 5m

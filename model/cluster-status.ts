@@ -2,6 +2,7 @@ import { firstThatFit, someOf } from '../contract/core/lists.js';
 import { type AttentionEntry, describePause } from './attention.js';
 import type { ClusterLedger } from './cluster.js';
 import { DATA_REMOVALS, type FailureNote, NOTED_WORKFLOWS } from './failure-notes.js';
+import { everyMsOf } from './snapshots.js';
 
 // The shapes in this file are stored in the memo of a cluster's record, where listings read them with no worker.
 
@@ -18,6 +19,8 @@ export interface ClusterStatus {
   isWatched: boolean;
   versions: string[];
   entries: StatusEntry[];
+  /** `everyMs` is absent if there is no schedule. */
+  snapshots?: { newestAt: number; everyMs?: number };
 }
 
 /** With the record's state, this has to fit in the 64 KB of a memo. */
@@ -38,7 +41,12 @@ export function statusOf(cluster: string, ledger: ClusterLedger): ClusterStatus 
     const nextStep = 'Run `millwright audit` and `millwright history`.';
     entries.push({ status: next.status, kind: 'cluster', name: cluster, cause, nextStep, since: next.since });
   }
-  return { isWatched: seen !== undefined, versions: seen?.versions ?? [], entries };
+  return { isWatched: seen !== undefined, versions: seen?.versions ?? [], entries, snapshots: snapshotsOf(ledger) };
+}
+
+function snapshotsOf({ cluster, saving, seen }: ClusterLedger): ClusterStatus['snapshots'] {
+  if (!cluster?.snapshots || !saving?.newestAt) return undefined;
+  return { newestAt: saving.newestAt, everyMs: seen && everyMsOf(cluster.snapshots) };
 }
 
 /** The watch does not list a pause, since a cluster that is not watched can be paused too. */

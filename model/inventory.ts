@@ -93,6 +93,12 @@ export function launchingIn(steps: Step[]): { launching: number[]; replacing: nu
   return { launching: [...placesOf('create'), ...placesOf('replace')], replacing: placesOf('replace') };
 }
 
+export function mastersLeavingIn(steps: Step[]): string[] {
+  return steps
+    .filter(({ role, action }) => role === 'control-plane' && (action === 'replace' || action === 'delete'))
+    .map(({ name }) => name);
+}
+
 export interface ControlPlane {
   /** Machines whose replacement was cut short. */
   unfinished: string[];

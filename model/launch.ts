@@ -43,6 +43,8 @@ export interface PreparedLaunch {
   dead?: Removal;
   /** Set if `beforeLaunch` has yet to run. */
   hookLaunch?: HookLaunch;
+  /** A create of its own joins a master to a cluster that has snapshots. */
+  savesFirst?: boolean;
 }
 
 /** What decides whether a launch joins a running cluster, and with which data. */
@@ -73,6 +75,8 @@ export interface Joiners {
   /** The master whose kubeadm data starts the cluster, if the request does that. All the others wait for it. */
   founder?: string;
   areAddonsDue?: boolean;
+  /** The masters that join a cluster which runs already. Set only if it has snapshots. */
+  savesFor?: string[];
 }
 
 export const STALE_LAUNCH =

@@ -36,6 +36,7 @@ export const OWN_WORKFLOWS = [
   'poolRecord',
   'reopenRecord',
   'runOwedHooks',
+  'snapshotOnSchedule',
   'watchCluster',
 ] as const;
 

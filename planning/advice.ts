@@ -22,7 +22,7 @@ export function unreadRefusals({ prune, unread: [first] = [] }: Desired): string
 }
 
 export function controlPlaneAdvice(
-  { machines = [], pools = [] }: Desired,
+  { cluster, machines = [], pools = [] }: Desired,
   changes: Change[],
   { masters }: ClusterStatus,
 ): string[] {
@@ -47,7 +47,9 @@ export function controlPlaneAdvice(
     advice.push(
       `the control plane has an even number of machines, ${after.length}, and survives no more losses than with ${after.length - 1}`,
     );
-  if (only && does('replace', only.name))
-    advice.push(`${only.name} is the only control-plane machine. Take a snapshot of etcd before it is replaced`);
+  if (only && does('replace', only.name) && !cluster.snapshots)
+    advice.push(
+      `${only.name} is the only control-plane machine. Save etcd before it is replaced, as cluster.snapshots does for kubeadm`,
+    );
   return advice;
 }

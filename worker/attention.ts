@@ -30,12 +30,30 @@ const INVALID_ARGUMENT = 3;
  * Without the search attributes it has only what the clusters' records hold.
  */
 export async function findAttention(client: Client, taskQueue?: string): Promise<Attention[]> {
-  const scope = taskQueue ? `TaskQueue=${JSON.stringify(taskQueue)} AND ` : '';
   const [records, others] = await Promise.all([
-    listAll(client, `${scope}ExecutionStatus="Running" AND WorkflowType="clusterRecord"`),
-    listAll(client, `${scope}${NEEDS_ATTENTION} AND WorkflowType!="clusterRecord"`).catch(unlessAttributesAreMissing),
+    clusterRecords(client, taskQueue),
+    listAll(client, `${scopeOf(taskQueue)}${NEEDS_ATTENTION} AND WorkflowType!="clusterRecord"`).catch(
+      unlessAttributesAreMissing,
+    ),
   ]);
   return [...records.flatMap(entriesOfCluster), ...others.map(entryOfWork)];
+}
+
+export type NewestSnapshot = Place & NonNullable<ClusterStatus['snapshots']>;
+
+export async function findNewestSnapshots(client: Client, taskQueue: string): Promise<NewestSnapshot[]> {
+  return (await clusterRecords(client, taskQueue)).flatMap((record) => {
+    const snapshots = statusIn(record)?.snapshots;
+    return snapshots ? { ...placeOf(record), ...snapshots } : [];
+  });
+}
+
+function clusterRecords(client: Client, taskQueue?: string): Promise<WorkflowExecutionInfo[]> {
+  return listAll(client, `${scopeOf(taskQueue)}ExecutionStatus="Running" AND WorkflowType="clusterRecord"`);
+}
+
+function scopeOf(taskQueue?: string): string {
+  return taskQueue ? `TaskQueue=${JSON.stringify(taskQueue)} AND ` : '';
 }
 
 export async function listAll(client: Client, query: string): Promise<WorkflowExecutionInfo[]> {

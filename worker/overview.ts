@@ -4,13 +4,14 @@ import { Gauge, type Registry } from 'prom-client';
 import { SharedResults } from '../activities/aws/shared-results.js';
 import type { Engine } from '../activities/engine.js';
 import { type PoolSize, poolSizes } from '../activities/pools/overview.js';
-import { type Attention, findAttention } from './attention.js';
+import { type Attention, findAttention, findNewestSnapshots, type NewestSnapshot } from './attention.js';
 
 // These gauges are read from Temporal and EC2 at each scrape, so every worker reports the same and a restart loses nothing.
 
 interface Overview {
   pools?: PoolSize[];
   attention?: Attention[];
+  snapshots?: NewestSnapshot[];
 }
 
 /** Scrapes that come this close together share one look. */
@@ -27,11 +28,12 @@ export function registerOverview(registry: Registry, engine: Engine, taskQueue: 
       return undefined;
     });
   async function look(): Promise<Overview> {
-    const [pools, attention] = await Promise.all([
+    const [pools, attention, snapshots] = await Promise.all([
       orNothing(poolSizes(engine, taskQueue)),
       orNothing(findAttention(engine.temporal, taskQueue)),
+      orNothing(findNewestSnapshots(engine.temporal, taskQueue)),
     ]);
-    return { pools, attention };
+    return { pools, attention, snapshots };
   }
 
   function gauge(
@@ -56,7 +58,8 @@ export function registerOverview(registry: Registry, engine: Engine, taskQueue: 
     });
   }
 
-  const ofPool = ['cluster', 'region', 'account', 'pool'];
+  const ofCluster = ['cluster', 'region', 'account'];
+  const ofPool = [...ofCluster, 'pool'];
   gauge('millwright_pool_wanted_members', "A pool's replicas", ofPool, ({ pools = [] }) =>
     pools.map((pool) => [pool, pool.wanted]),
   );
@@ -76,7 +79,18 @@ export function registerOverview(registry: Registry, engine: Engine, taskQueue: 
     ['cluster', 'status'],
     ({ attention = [] }) => attention.map((entry) => [entry, 1]),
   );
-  gauge('millwright_overview_up', 'Whether the four gauges above could be read in full', [], ({ pools, attention }) => [
-    [{}, Number(Boolean(attention && pools?.every(({ running }) => running !== undefined)))],
-  ]);
+  gauge('millwright_snapshot_age_seconds', "The age of a cluster's newest snapshot", ofCluster, ({ snapshots = [] }) =>
+    snapshots.map((newest) => [newest, Math.max(0, Date.now() - newest.newestAt) / 1000]),
+  );
+  gauge('millwright_snapshot_every_seconds', 'How often a snapshot is due', ofCluster, ({ snapshots = [] }) =>
+    snapshots.map((newest) => [newest, newest.everyMs && newest.everyMs / 1000]),
+  );
+  gauge(
+    'millwright_overview_up',
+    'Whether the six gauges above could be read in full',
+    [],
+    ({ pools, attention, snapshots }) => [
+      [{}, Number(Boolean(attention && snapshots && pools?.every(({ running }) => running !== undefined)))],
+    ],
+  );
 }

@@ -11,12 +11,11 @@ export const { applyCluster, auditCluster, awaitHealthy, checkAccount, completeB
 export const { createMachine, createMachines, deleteBootstrapBucket, deleteCluster, deleteMachine } = workflows;
 export const { deleteMachines, deletePool, describeMachine, listMachines, planCluster } = workflows;
 export const { getKubeconfig, releaseMachines, replaceMachine, replacePool, scalePool, setHooks } = workflows;
-export const { pauseCluster, reportDisruption, reportNodes, resumeCluster } = workflows;
 export const { listSnapshots, snapshotCluster } = workflows;
 export const { pauseCluster, reportDisruption, reportNodes, restoreCluster, resumeCluster } = workflows;
 
 // Only the engine starts these. A worker must have them too.
 export const { changeMachine, createGroup, createInBatch, deleteGroup, deleteInBatch } = workflows;
 export const { convergePool, expireBootstrapData, expirePoolData, moveRequest } = workflows;
-export const { watchCluster, healPool, healMachine, drainInterrupted, runOwedHooks } = workflows;
+export const { watchCluster, healPool, healMachine, drainInterrupted, runOwedHooks, snapshotOnSchedule } = workflows;
 export const { clusterRecord, lockRecord, machineRecord, poolRecord, reopenRecord } = workflows;

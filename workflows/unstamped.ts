@@ -27,6 +27,7 @@ export { pauseCluster, reportDisruption, reportNodes, resumeCluster } from './wa
 // Only the engine starts these.
 export { createGroup } from './batch/create-group.js';
 export { deleteGroup } from './batch/delete.js';
+export { snapshotOnSchedule } from './cluster/snapshots.js';
 export { createInBatch } from './machine/create.js';
 export { expireBootstrapData } from './machine/data.js';
 export { deleteInBatch } from './machine/delete.js';

@@ -8,6 +8,7 @@ import type { Joiners } from '../../model/launch.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { PoolRequest } from '../../model/pool.js';
 import type { RequestSource } from '../../model/requests.js';
+import { hasSnapshots } from '../../model/snapshots.js';
 import { type Launcher, tokenlessMessage } from '../../planning/joins.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
 import { previewPayload } from '../bootstrap/payload.js';
@@ -65,7 +66,16 @@ export async function admitBatch(engine: Engine, ref: ClusterRef, batch: Batch):
     review.launches.filter((one) => one.kind === kind && one.joins).map(({ name }) => name);
   const { founder } = review;
   const ledger = await (founder ? amendCluster(session, { addonsDigest: AWAITS_FIRST_NODE }) : readCluster(session));
-  return { machines: joiners('machine'), pools: joiners('pool'), founder, areAddonsDue: areAddonsDue(addons, ledger) };
+  const masters = review.launches
+    .filter(({ role, joins }) => joins && role === 'control-plane')
+    .map(({ name }) => name);
+  return {
+    machines: joiners('machine'),
+    pools: joiners('pool'),
+    founder,
+    areAddonsDue: areAddonsDue(addons, ledger),
+    savesFor: !founder && hasSnapshots(ref.cluster, ledger) ? masters : undefined,
+  };
 }
 
 /** The machines and pools of the calling workflow's request that may launch an instance. */

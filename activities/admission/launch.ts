@@ -4,6 +4,7 @@ import { failure } from '../../model/failure.js';
 import type { JoinTerms, PreparedLaunch } from '../../model/launch.js';
 import type { Removal } from '../../model/removal.js';
 import type { AcceptedCreate } from '../../model/requests.js';
+import { hasSnapshots } from '../../model/snapshots.js';
 import { judgeHealth } from '../../planning/health.js';
 import { unhealthyOthers } from '../../planning/preflight.js';
 import { protectedMessage } from '../../planning/removal-preflight.js';
@@ -32,7 +33,7 @@ export async function admitLaunch(engine: Engine, request: AcceptedCreate, terms
   const { rollout, hookResult } = terms;
   const session = await openCluster(engine, request);
   if (terms.replaces) await refuseIfPaused(session, rollout?.heedsPauseFrom);
-  const { joins, predecessor } = await admit(session, request, terms);
+  const { joins, predecessor, savesFirst } = await admit(session, request, terms);
   const joining = { ...request, source: { ...request.source, joins } };
   const source = { ...joining.source, fromHook: await dataFromHook(engine, joining, hookResult) };
   const chosen = { source, ttlMs: ttlOf(dataFor(await recordedRequest(engine, source), source)) };
@@ -44,6 +45,7 @@ export async function admitLaunch(engine: Engine, request: AcceptedCreate, terms
     chosen,
     bootstrapDigest: await dataDigestOf(engine, joining.source),
     predecessor,
+    savesFirst,
     dead: predecessor && removalIfDead(predecessor),
     hookLaunch: callsHook ? await describeLaunch(engine, joining, { kind: 'machine', count: 1 }, rollout) : undefined,
   };
@@ -79,7 +81,7 @@ async function admit(
   session: ClusterSession,
   request: AcceptedCreate,
   { requestedAt, joins, replaces }: JoinTerms,
-): Promise<{ joins: boolean; predecessor?: Machine }> {
+): Promise<{ joins: boolean } & Pick<PreparedLaunch, 'predecessor' | 'savesFirst'>> {
   const { engine, aws } = session;
   const { name, role, source } = request;
   const isSuccessor = replaces !== undefined;
@@ -101,5 +103,7 @@ async function admit(
   const [predecessor] = own ? machinesWithAddresses(own) : [];
   const protection = predecessor && (await readPromptly(engine, request, () => protectionOf(aws, predecessor)));
   if (protection) throw failure('Conflict', protectedMessage(name, protection));
-  return { joins: review.launches.some((launch) => launch.joins), predecessor };
+  const isJoining = review.launches.some((launch) => launch.joins);
+  const addsMaster = isJoining && !isSuccessor && role === 'control-plane';
+  return { joins: isJoining, predecessor, savesFirst: addsMaster && hasSnapshots(request.cluster, survey.ledger) };
 }

@@ -12,6 +12,7 @@ import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/
 import { objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning/apply.js';
 import { fitChanges } from '../../planning/changes.js';
 import { copyWarnings } from '../../planning/ownership.js';
+import { snapshotAdvice, snapshotWarnings } from '../../planning/snapshots.js';
 import { checkDeliveries, launchesOf } from '../admission/batch.js';
 import { clusterStatusIn, reviewJoins } from '../admission/joins.js';
 import { isAws } from '../aws/errors.js';
@@ -31,6 +32,7 @@ import { reviewKubernetes } from './kubernetes.js';
 import { machineRows, unnamedMachineRows } from './machine-rows.js';
 import { poolRows, unnamedPoolRows } from './pool-rows.js';
 import { preflight, refuseAny } from './preflight.js';
+import { snapshotRefusals } from './snapshots.js';
 
 export interface ClusterPlan extends Plan {
   /** In the order in which replacements must go. Every pool of the request has one, to keep its latest values. */
@@ -58,7 +60,12 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
 
     const objection = isToApply && objectionTo(changes, desired, requestId);
     if (objection) throw failure('Conflict', objection);
-    const refusals = [...paused, ...unreadRefusals(desired), ...preflight(desired, survey, changes)];
+    const refusals = [
+      ...paused,
+      ...unreadRefusals(desired),
+      ...preflight(desired, survey, changes),
+      ...(await snapshotRefusals(session, desired, survey)),
+    ];
     if (isToApply) refuseAny(refusals);
 
     const isRolling = rows.some(({ change, step }) => change.action === 'replace' && step.role === 'control-plane');
@@ -67,6 +74,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     const steps = stepsOf(rows, halfReplaced, unhealthy);
     const warnings = [
       ...rows.flatMap((row) => row.warnings),
+      ...snapshotWarnings(ref.cluster, survey.ledger),
       ...(await unencryptedIn(session.aws, survey)),
       ...(survey.ledger.unrestored && !isToApply ? [UNRESTORED] : []),
       ...unhealthy.map(
@@ -89,6 +97,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
       ...(await disruptionsIn(session, survey)),
       ...watchWarnings(desired, survey),
       ...controlPlaneAdvice(desired, changes, clusterStatusIn(survey)),
+      ...(clusterStatusIn(survey).masters.length > 0 ? snapshotAdvice(ref.cluster, survey.ledger, rows) : []),
     ];
     return {
       ...plan,

@@ -1,6 +1,7 @@
 import type { RequestOf, Role } from '../../contract/schemas/requests.js';
 import { failure } from '../../model/failure.js';
 import type { AcceptedCreate } from '../../model/requests.js';
+import { type ComingChange, hasSnapshots } from '../../model/snapshots.js';
 import { sharesInterfaces } from '../../planning/changes.js';
 import { admitJoins, clusterStatusIn, reviewJoins } from '../admission/joins.js';
 import { admitKeys } from '../admission/keys.js';
@@ -18,6 +19,7 @@ export interface ReplacementPlan {
   role?: Role;
   /** Set for a master that was deleted on purpose, which is created again. */
   remake?: { joins: boolean };
+  savesFirst?: ComingChange;
 }
 
 /** The plan of a replacement by name: one change that is forced, under the same rules as an apply's. */
@@ -43,7 +45,10 @@ export async function planReplacement(engine: Engine, request: AcceptedCreate): 
   refuseAny([...review.refusals, ...preflight({ cluster, machines: [request], rollout }, survey, [change])]);
   await admitKeys(session);
   await admitJoins(session, review);
-  return isRemade ? { remake: { joins: review.launches.some(({ joins }) => joins) } } : { role: current?.role };
+  const joins = review.launches.some((one) => one.joins);
+  const coming = { what: 'a replacement', joining: joins && role === 'control-plane' ? [name] : [], leaving: [name] };
+  const saves = hasSnapshots(cluster, survey.ledger) && [role, current?.role].includes('control-plane');
+  return { ...(isRemade ? { remake: { joins } } : { role: current?.role }), savesFirst: saves ? coming : undefined };
 }
 
 async function refuseIfMember(session: ClusterSession, name: string): Promise<void> {

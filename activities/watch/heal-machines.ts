@@ -107,6 +107,7 @@ async function startReplacement(
     requestedAt: request?.kept.at,
     rollout: healingRollout(session, hooks),
     step: { action: 'replace', role, planned: generationOf(current) },
+    savesFirst: role === 'control-plane' && session.cluster.snapshots ? { cluster: session.cluster } : undefined,
   };
   await startOnce(session, { ...HEALING, name, words: `Heal machine ${name}`, input });
 }

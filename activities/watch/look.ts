@@ -3,8 +3,11 @@ import type { Seen } from '../../model/attention.js';
 import type { ClusterLedger } from '../../model/cluster.js';
 import { isEmptyPool } from '../../model/pool.js';
 import { isRestoring, waysOn } from '../../model/restore.js';
+import { everyMsOf } from '../../model/snapshots.js';
 import type { Trouble } from '../../planning/machine-healing.js';
 import { type HookState, passFor, troubleOfPool } from '../../planning/pool-healing.js';
+import { isSnapshotDue, troublesOfSnapshots } from '../../planning/snapshots.js';
+import { clusterStatusIn } from '../admission/joins.js';
 import type { ClusterSession } from '../engine.js';
 import { hooksIn } from '../guard/hooks.js';
 import { recordSightings, sightInEc2, sightNodes, sightStates } from '../health/sightings.js';
@@ -20,7 +23,7 @@ import { healingRollout, startOnce } from './start.js';
 
 export interface Look extends Omit<Seen, 'attention'> {
   attention: Trouble[];
-  /** The shortest that a pool or machine asks for. */
+  /** The shortest that a pool, a machine or the snapshots ask for. */
   everyMs: number;
   hasSpot: boolean;
 }
@@ -56,6 +59,8 @@ export async function lookAndHeal(session: ClusterSession, everyMs: number): Pro
   for (const pool of pools)
     ofPools.push(...(await healPool(session, pool, { ...hookState, isBusy: busy.has(pool), pause, unserved })));
   await callOwedHooks(session, ledger, hookState);
+  if (isSnapshotDue(ledger, Date.now()) && clusterStatusIn(survey).masters.length > 0)
+    await startOnce(session, { type: 'snapshotOnSchedule', verb: 'snapshot', words: 'Save etcd', input: {} });
 
   // A cluster that an apply is still making has no API yet.
   const unread = sightings.flatMap(({ sources, unread }) =>
@@ -72,8 +77,14 @@ export async function lookAndHeal(session: ClusterSession, everyMs: number): Pro
     ]),
   ].map(([cause = '', nextStep = '']): Trouble => ({ kind: 'cluster', name: cluster.name, cause, nextStep }));
   return {
-    attention: [...ofCluster, ...unusable, ...ofMachines.attention, ...ofPools],
-    ...factsOf(survey, ofMachines.everyMs),
+    attention: [
+      ...ofCluster,
+      ...troublesOfSnapshots(ledger, Date.now()),
+      ...unusable,
+      ...ofMachines.attention,
+      ...ofPools,
+    ],
+    ...factsOf(survey, Math.min(ofMachines.everyMs, cluster.snapshots ? everyMsOf(cluster.snapshots) : Infinity)),
   };
 }
 
@@ -159,7 +170,7 @@ function troublesOfCluster({ unreported, unrestored }: ClusterLedger, { hooks, i
   ].filter((trouble) => Array.isArray(trouble));
 }
 
-function factsOf({ machines, pools }: Survey, ofMachinesMs: number): Omit<Look, 'attention'> {
+function factsOf({ machines, pools }: Survey, ofOthersMs: number): Omit<Look, 'attention'> {
   const settings = pools.flatMap(({ state }) => state.ledger.settings ?? []);
   const incarnations = machines.flatMap(({ current }) => current ?? []);
   const masters = incarnations.filter(({ role }) => role === 'control-plane');
@@ -172,7 +183,7 @@ function factsOf({ machines, pools }: Survey, ofMachinesMs: number): Omit<Look, 
   return {
     versions: [...new Set(versions)].sort(),
     fullPools: pools.filter(isFull).map(({ name }) => name),
-    everyMs: Math.min(ofMachinesMs, ...settings.map(({ heal }) => heal?.everyMs ?? Infinity)),
+    everyMs: Math.min(ofOthersMs, ...settings.map(({ heal }) => heal?.everyMs ?? Infinity)),
     hasSpot: holders.some(({ instance }) => instance?.marketType === 'Spot'),
   };
 }

@@ -10,7 +10,7 @@ import { describeWorkflow } from '../runtime/executions.js';
 interface Task {
   type: (typeof OWN_WORKFLOWS)[number];
   /** The second part of its ID. */
-  verb: 'heal' | 'drain' | 'owed';
+  verb: 'heal' | 'drain' | 'owed' | 'snapshot';
   /** Of the machine or pool, if it is for one. */
   name?: string;
   /** What else tells it from another. */

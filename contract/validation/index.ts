@@ -138,5 +138,10 @@ function clusterProblems(request: unknown): Problem[] {
       `must be at most ${MAX_CLUSTER_BYTES} bytes of JSON`,
     ],
     [(addons ?? keys) && !endpoint, 'cluster.kubernetes.endpoint', REQUIRED],
+    [
+      cluster.s3Bucket && cluster.snapshots?.s3Uri.split('/')[2] === cluster.s3Bucket.name,
+      'cluster.snapshots.s3Uri',
+      'must not be in cluster.s3Bucket, which instances can read and which is deleted with the cluster',
+    ],
   ]);
 }

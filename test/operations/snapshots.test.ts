@@ -2,14 +2,18 @@ import { createHash, randomBytes } from 'node:crypto';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { objectAt, recordBeside } from '../../activities/snapshots/store.js';
 import { caCertHashOf } from '../../bootstrap/kubeadm/keys.js';
+import { freePort } from '../../testing/servers/ports.js';
 import { type ControlPlane, REVISION, startControlPlane } from '../support/control-plane.js';
-import { bare } from '../support/fleets.js';
+import { bare, idsOf, masters } from '../support/fleets.js';
 import { KUBEADM_SUCCEEDED, kubeadmCluster, kubeadmMaster } from '../support/kubeadm-machines.js';
-import { request } from '../support/requests.js';
+import { launchesOf } from '../support/outcomes.js';
+import { machine, request } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
-import { failureOf } from '../support/waiting.js';
+import { failureOf, until } from '../support/waiting.js';
+import { RETIREMENT, watched } from '../support/watch.js';
 
-const rig = useRig();
+const metricsAddress = `127.0.0.1:${await freePort()}`;
+const rig = useRig({ MILLWRIGHT_HTTP_ADDRESS: metricsAddress });
 const Bucket = `snapshots-${randomBytes(6).toString('hex')}`;
 let plane: ControlPlane;
 
@@ -23,9 +27,8 @@ beforeEach(() => {
 });
 afterAll(() => plane.stop());
 
-const run = async (workflow, input) => (await rig.millwright.start(workflow, input)).result();
-const take = async (cluster) => (await run('snapshotCluster', { cluster })).snapshot;
-const listed = async (cluster) => (await run('listSnapshots', { cluster })).snapshots;
+const take = async (cluster) => (await rig.millwright.snapshotCluster({ cluster })).snapshot;
+const listed = async (cluster) => (await rig.millwright.listSnapshots({ cluster })).snapshots;
 
 const described = (snapshots = {}) => ({
   ...kubeadmCluster(rig, plane.kubernetes),
@@ -149,7 +152,7 @@ describe('on request', () => {
       'mine.db',
       `upload ${first.id}0.db`,
     ]);
-    const { snapshots, warnings } = await run('listSnapshots', { cluster });
+    const { snapshots, warnings } = await rig.millwright.listSnapshots({ cluster });
     expect(snapshots.map(({ id }) => id)).toEqual([former, ...scheduled, ...newest].map(({ id }) => id).reverse());
     expect(warnings).toEqual([expect.stringContaining(`${unreadable.id}.json does not describe a snapshot`)]);
   });
@@ -163,4 +166,107 @@ describe('on request', () => {
       message: expect.stringContaining('does not hold its keys'),
     });
   });
+});
+
+const INLINE = { store: 'cloud-init-inline' };
+const rollout = { hooks: false };
+const reasonsOf = async (cluster) => (await listed(cluster)).map(({ reason }) => reason).reverse();
+
+test('each request saves etcd once before it changes masters, and changes no working one if it cannot', async () => {
+  const { millwright } = rig;
+  const cluster = { ...described(), watch: false };
+  const { snapshots, ...without } = cluster;
+  const [m0, m1, m2, m3, m4] = masters(INLINE, ['m0', 'm1', 'm2', 'm3', 'm4']);
+  const node = machine({ ...INLINE, name: 'n0' });
+  const larger = masters({ ...INLINE, spec: { instanceType: 'm5.xlarge' } }, ['m0', 'm1']);
+  const desired = (machines, changes = {}) => ({ cluster, machines, rollout, allowReplace: true, ...changes });
+  const warningsOf = async (...args) => (await millwright.planCluster(desired(...args))).warnings.join('\n');
+
+  await millwright.applyCluster(desired([m0, m1, m2]));
+  await millwright.applyCluster(desired([{ ...m0, spec: { ...m0.spec, additionalTags: { a: 'b' } } }, m1, m2, node]));
+  await millwright.deleteMachine({ cluster: bare(cluster), name: 'n0', rollout });
+  expect(await reasonsOf(cluster)).toEqual([]);
+  expect(await warningsOf(larger)).toContain('snapshots have no schedule');
+  expect(await warningsOf(larger)).toContain(`a snapshot of etcd is saved to ${snapshots.s3Uri}`);
+  expect(await warningsOf(larger, { cluster: without })).toMatch(/no snapshot of etcd is taken[^]*no longer saved/);
+
+  const requests = [
+    () => millwright.createMachine({ cluster: without, ...m3 }),
+    () => millwright.createMachines({ cluster: without, machines: [m4] }),
+    () => millwright.replaceMachine({ cluster: without, ...m2, rollout }),
+    () => millwright.deleteMachines({ cluster: bare(cluster), names: ['m2'], rollout }),
+    () => millwright.applyCluster(desired([...larger, m3], { prune: true })),
+  ];
+  const before = idsOf(rig, cluster);
+  const denial = rig.faults.deny('s3:CreateMultipartUpload');
+  for (const send of requests)
+    expect(await failureOf(send())).toMatchObject({
+      type: 'AccessDenied',
+      message: expect.stringMatching(/control plane was not changed.*without cluster.snapshots/),
+    });
+  expect([idsOf(rig, cluster), launchesOf(rig, cluster).length]).toEqual([before, 4]);
+
+  await rig.proxy.interrupt(before[0]);
+  const [dead] = (await millwright.listMachines({ cluster })).machines.filter(({ state }) => state !== 'running');
+  const successor = await millwright.replaceMachine({ cluster, ...masters(INLINE, [dead.name])[0], rollout });
+  expect(successor.warnings).toContainEqual(expect.stringContaining('no snapshot was taken first'));
+
+  denial.remove();
+  for (const send of requests) await send();
+  const { warnings } = await millwright.deleteCluster({ cluster: bare(cluster) });
+  expect(warnings).toContainEqual(expect.stringContaining(`stay in ${snapshots.s3Uri}`));
+  expect(await reasonsOf(cluster)).toEqual([
+    'before a create of m3',
+    'before a create of m4',
+    'before a replacement of m2',
+    'before a delete of m2',
+    'before an apply of m0, m1, m4',
+  ]);
+});
+
+test('the watch saves on schedule and before it heals, and reports trouble until that is mended', async () => {
+  const { kubernetes, snapshots } = described({ every: '1s', keep: 1 });
+  const machines = masters({ ...INLINE, heal: { every: '100ms', after: '100ms' } });
+  const { cluster, ids, told, untilCalm, untilReplaced } = await watched(
+    rig,
+    { machines },
+    { changes: { kubernetes, snapshots } },
+  );
+  await until(async () => (await reasonsOf(cluster)).includes('scheduled'));
+  const age = new RegExp(`^millwright_snapshot_age_seconds{.*"${cluster.name}".*} \\d(\\.|$)`, 'm');
+  await until(async () => age.test(await (await fetch(`http://${metricsAddress}/metrics`)).text()));
+
+  const noDeletes = rig.faults.deny('s3:DeleteObject');
+  await told(/Old snapshots cannot be deleted: s3:DeleteObject/);
+  rig.proxy.setCondition(ids[0], RETIREMENT);
+  await untilReplaced(ids[0]);
+  expect(await reasonsOf(cluster)).toContain('before the healing of m0');
+
+  const noUploads = rig.faults.deny('s3:CreateMultipartUpload');
+  await told(/Snapshots are failing. The newest is of .*iam-policy/);
+  await rig.proxy.interrupt(ids[1]);
+  await untilReplaced(ids[1]);
+
+  for (const denial of [noUploads, noDeletes]) denial.remove();
+  await untilCalm();
+});
+
+test('files that ask for snapshots of a cluster which can have none are refused', async () => {
+  const external = { endpoints: ['https://etcd:2379'], caFile: '/a', certFile: '/b', keyFile: '/c' };
+  const keyless = { cluster: elsewhere(rig.cluster()), machines: masters(INLINE) };
+  const outside = { cluster: described(), machines: [kubeadmMaster({ clusterConfiguration: { etcd: { external } } })] };
+  for (const [desired, why] of [
+    [keyless, 'does not hold its keys'],
+    [outside, 'its etcd is external'],
+  ]) {
+    const message = expect.stringContaining(why);
+    expect((await rig.millwright.planCluster(desired)).refusals).toContainEqual(message);
+    expect(await failureOf(rig.millwright.applyCluster(desired))).toMatchObject({ type: 'Conflict', message });
+    expect(launchesOf(rig, desired.cluster)).toEqual([]);
+  }
+
+  const cluster = elsewhere(outside.cluster, { s3Uri: `s3://${outside.cluster.s3Bucket.name}/etcd` });
+  await expect(rig.millwright.planCluster({ cluster, machines: [] })).rejects.toThrow(
+    'must not be in cluster.s3Bucket',
+  );
 });

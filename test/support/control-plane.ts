@@ -45,7 +45,8 @@ const usual = () => ({
   configuration: { kubernetesVersion: 'v1.34.3' } as object | undefined,
   isDown: false,
   /** Answers the API's other paths, with nothing for "not found". */
-  answer: (_url: string, _method: string): object | undefined => undefined,
+  answer: (url: string, _method: string): object | undefined =>
+    url.startsWith('/api/v1/nodes') ? { items: [] } : undefined,
 });
 
 /** Give `kubernetes` as a cluster's field of that name. A test changes `state`, and `reset` puts it back. */

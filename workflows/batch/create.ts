@@ -8,7 +8,7 @@ import type { Abort, Failure } from '../../model/messages.js';
 import { abridge, describeLeftBehind, fitMachines, leftBehind } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import type { Changed } from '../machine/replace.js';
-import { admitBatch, describeMachines } from '../support/activities.js';
+import { admitBatch, describeMachines, saveBeforeChange } from '../support/activities.js';
 import { abortSignal, passOnAbort } from '../support/children.js';
 import { isCancelled } from '../support/failures.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -26,6 +26,7 @@ export function createMachines(input: CreateMachinesRequest): Promise<MachineLis
     const { cluster, names = [], onFailure } = request;
     progress.set(names.map((name) => ({ name, phase: 'queued' })));
     const joiners = await admitBatch({ cluster }, { requestedAt: startTime() });
+    if (joiners.savesFor?.length) await saveBeforeChange({ cluster }, { what: 'a create', joining: joiners.savesFor });
     const mustStop = (): boolean => hasFailure && onFailure === 'rollback';
     const toMake = names.map((name, index) => ({ name, index }));
     const results = await makeAll(progress, request, toMake, { joiners, mustStop });

@@ -4,11 +4,11 @@ import { firstThatFit, jsonBytes, someOf } from '../../contract/core/lists.js';
 import { CHANGES_MEMO } from '../../contract/core/workflows.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { Change, Plan, ResultOf } from '../../contract/schemas/results.js';
-import { launchingIn, type Step } from '../../model/inventory.js';
+import { launchingIn, mastersLeavingIn, type Step } from '../../model/inventory.js';
 import type { Joiners } from '../../model/launch.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import type { Converged } from '../pool/converge.js';
-import { admitBatch, describeMachines, planChanges } from '../support/activities.js';
+import { admitBatch, describeMachines, planChanges, saveBeforeChange } from '../support/activities.js';
 import { runHook } from '../support/hooks.js';
 import { putBackEarlier } from '../support/keep.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -38,6 +38,9 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
     const makesTokens = hooks ? hooks.beforeLaunch !== undefined : !skipsHooks;
     const batch = { ...launchingIn(steps), requestedAt: startTime(), hasHooks: hooks !== undefined, makesTokens };
     const joiners = await admitBatch({ cluster }, batch);
+    const change = { what: 'an apply', joining: joiners.savesFor, leaving: mastersLeavingIn(steps) };
+    if (change.joining && change.joining.length + change.leaving.length > 0)
+      warnings.push(...(await saveBeforeChange({ cluster }, change)));
     // The cluster may have got its keys just now, and with them the worker's own hooks.
     const hooked = { ...accepted, rollout };
     const request = cluster.kubernetes ? await withRememberedHooks(hooked) : hooked;

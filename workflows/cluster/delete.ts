@@ -28,6 +28,11 @@ export function deleteCluster(input: DeleteClusterRequest): Promise<CleanupRepor
 
     await cleanup.removeBuckets(used.buckets);
     if (cleanup.holdsKeys || cleanup.cluster.kubernetes) await removeUnneededKeys(request, cleanup);
+    const { snapshots, name } = cleanup.cluster;
+    if (snapshots)
+      cleanup.warnings.push(
+        `the snapshots of ${name} stay in ${snapshots.s3Uri}. They hold its Secrets, so delete them once they are not needed`,
+      );
     return cleanup.reportOrFail();
   });
 }

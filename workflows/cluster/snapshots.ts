@@ -1,6 +1,7 @@
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
-import { findSnapshots, takeSnapshot } from '../support/activities.js';
+import type { ClusterRef } from '../../model/ledger.js';
+import { findSnapshots, saveIfDue, takeSnapshot } from '../support/activities.js';
 import { runRequest } from '../support/request.js';
 
 /** Returns once etcd has been saved, and the stored file has been checked. */
@@ -14,4 +15,9 @@ export function snapshotCluster(input: RequestOf<'snapshotCluster'>): Promise<Re
 
 export function listSnapshots(input: RequestOf<'listSnapshots'>): Promise<ResultOf<'listSnapshots'>> {
   return runRequest('listSnapshots', input, ({ cluster }) => findSnapshots({ cluster }));
+}
+
+/** The watch starts this. The cluster's record learns how it went. */
+export function snapshotOnSchedule({ cluster }: ClusterRef): Promise<void> {
+  return saveIfDue({ cluster });
 }

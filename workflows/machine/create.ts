@@ -11,6 +11,7 @@ import {
   admitLaunch,
   awaitClusterStart,
   hasOtherData,
+  saveBeforeChange,
 } from '../support/activities.js';
 import { passGate } from '../support/gate.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -63,9 +64,7 @@ export function create(request: AcceptedCreate, terms: JoinTerms, progress: Prog
       try {
         progress.enter('preparing');
         const existing = await resumeOrAdopt(creation);
-        const running = existing
-          ? await awaitRunning(creation, existing)
-          : await launch(creation, await runBeforeLaunch(creation, terms, await admitLaunch(request, terms)));
+        const running = existing ? await awaitRunning(creation, existing) : await launchAnew(creation, terms);
         const machine = await attachAddressAndBalancers(creation, running);
         const isNew = running.incarnation.stage === 'making';
         if (isNew && context?.rollout.hooks?.afterCreate)
@@ -83,6 +82,18 @@ export function create(request: AcceptedCreate, terms: JoinTerms, progress: Prog
       }
     }),
   );
+}
+
+async function launchAnew(creation: Creation, terms: JoinTerms): Promise<Running> {
+  const { request } = creation;
+  const { cluster, name } = request;
+  let admitted = await admitLaunch(request, terms);
+  if (admitted.savesFirst) {
+    await saveBeforeChange({ cluster }, { what: 'a create', joining: [name] });
+    // A presigned URL has aged meanwhile.
+    admitted = await admitLaunch(request, terms);
+  }
+  return launch(creation, await runBeforeLaunch(creation, terms, admitted));
 }
 
 async function markEstablished(

@@ -11,7 +11,7 @@ import type { Removal } from '../../model/removal.js';
 import { condenseChunks, latestOutcomes, leftBehind, leftBehindEntry } from '../../model/reports.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import { ofKind, registrationsFor } from '../../model/resources.js';
-import { findDeletableByTags, noteMemberDeletes, shrinkPools } from '../support/activities.js';
+import { findDeletableByTags, noteMemberDeletes, saveBeforeChange, shrinkPools } from '../support/activities.js';
 import { failureIn, throwIfCancelled } from '../support/failures.js';
 import { removeGuarded } from '../support/guard.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -44,7 +44,10 @@ export async function deleteByName(
   const request = await withRememberedHooks(accepted);
   const { cluster, shrink, cleanupOptions, rollout } = request;
   const removal: Removal = { reason: 'deleted', leaving: names.map((name) => ({ name })), force: cleanupOptions.force };
-  return removeGuarded({ cluster, rollout, progress }, removal, async (drainMs) => {
+  // Only a cluster with keys can be saved, and that has hooks unless they are turned off.
+  const maySave = (cluster.snapshots ?? rollout.hooks ?? rollout.skipsHooks) && !names.every(parseMemberName);
+  const warnings = maySave ? await saveBeforeChange({ cluster }, { what: 'a delete', leaving: names }) : [];
+  const removed = await removeGuarded({ cluster, rollout, progress }, removal, async (drainMs) => {
     const members = shrink && (await shrinkPools({ cluster }, names, cleanupOptions));
     const rejoinsIfRefused = !rollout.hooks?.beforeDelete;
     const report = await asDeletesOfMembers(request, shrink ? [] : names, () =>
@@ -52,6 +55,7 @@ export async function deleteByName(
     );
     return members ? { ...report, resources: latestOutcomes([...members, ...report.resources]) } : report;
   });
+  return { ...removed, warnings: [...warnings, ...removed.warnings] };
 }
 
 /** Tells the pools of any members among the names that these are meant to end, so that they report no loss. */

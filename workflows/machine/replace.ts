@@ -3,7 +3,7 @@ import type { Machine } from '../../contract/schemas/results.js';
 import { generationOf, isOvertaken, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { isInPlace } from '../../model/fields.js';
 import type { Step } from '../../model/inventory.js';
-import type { Incarnation } from '../../model/ledger.js';
+import type { ClusterRef, Incarnation } from '../../model/ledger.js';
 import type { AcceptedCreate, AcceptedRollout } from '../../model/requests.js';
 import { Abortable } from '../support/abort.js';
 import {
@@ -12,6 +12,7 @@ import {
   admitLaunch,
   holdsInterfaces,
   planReplacement,
+  saveBeforeChange,
 } from '../support/activities.js';
 import { passGate } from '../support/gate.js';
 import { withControlPlaneLock } from '../support/locks.js';
@@ -41,10 +42,13 @@ export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Mach
     const accepted = await acceptReplacement(input);
     progress.identify(accepted);
     const requestedAt = startTime();
-    const { role, remake } = await planReplacement(accepted);
+    const { role, remake, savesFirst } = await planReplacement(accepted);
     const { rollout, ...request } = await withRememberedHooks(accepted);
-    if (remake) return (await create(request, { requestedAt, rollout, ...remake }, progress)).machine;
-    return replace({ request, rollout, requestedAt, progress, step: { role } });
+    const warnings = savesFirst ? await saveBeforeChange({ cluster: request.cluster }, savesFirst) : [];
+    const machine = remake
+      ? (await create(request, { requestedAt, rollout, ...remake }, progress)).machine
+      : await replace({ request, rollout, requestedAt, progress, step: { role } });
+    return { ...machine, warnings: [...machine.warnings, ...warnings] };
   });
 }
 
@@ -53,15 +57,23 @@ export interface Changed extends Partial<Created> {
   warnings?: string[];
 }
 
+interface Change extends BatchEntry {
+  step: Step;
+  rollout: AcceptedRollout;
+  /** Set by the watch, with today's settings. An apply takes one snapshot for all its machines. */
+  savesFirst?: ClusterRef;
+}
+
 /** Updates or replaces one machine of an apply, or replaces one for the watch. */
-export function changeMachine(entry: BatchEntry & { step: Step; rollout: AcceptedRollout }): Promise<Changed> {
-  const { source, requestedAt, step, rollout } = entry;
+export function changeMachine(entry: Change): Promise<Changed> {
+  const { name, source, requestedAt, step, rollout, savesFirst } = entry;
   const progress = new ProgressTracker({ of: entry, isChild: true });
   return progress.track(async () => {
     const request = await acceptBatchMember(source);
     progress.identify(request);
     if (step.action !== 'replace') return { warnings: await update(request, step, requestedAt, progress) };
-    return { machine: await replace({ request, rollout, requestedAt, progress, step }) };
+    const warnings = savesFirst && (await saveBeforeChange(savesFirst, { what: 'the healing', leaving: [name] }));
+    return { machine: await replace({ request, rollout, requestedAt, progress, step }), warnings };
   });
 }
 

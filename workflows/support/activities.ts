@@ -208,6 +208,9 @@ export const compareWithRecords = activity('compareWithRecords', reads, 'Compare
 export const waitForHealth = activity('waitForHealth', reads, 'Wait until the machines are healthy');
 
 export const takeSnapshot = activity('takeSnapshot', writes, 'Save etcd');
+export const saveBeforeChange = activity('saveBeforeChange', writes, 'Save etcd before the control plane is changed');
+/** Nobody waits for it, so it can spare heartbeats, which are billed. */
+export const saveIfDue = activity('saveIfDue', { ...writes, heartbeatTimeout: '5 minutes' }, 'Save etcd');
 export const findSnapshots = activity('findSnapshots', reads, 'List the snapshots');
 
 export const findReleasable = activity('findReleasable', reads, 'Find what is to be released');

@@ -82,7 +82,7 @@ async function clientOf({ library }, { settings, taskQueue, sealKey }: Rig) {
 /** The server publishes its counters once a second. */
 const METRICS_LAG_MS = 1500;
 
-async function actionsAt(metricsUrl: string): Promise<Record<string, number>> {
+export async function actionsAt(metricsUrl: string): Promise<Record<string, number>> {
   await sleep(METRICS_LAG_MS);
   const metrics = await (await fetch(metricsUrl)).text();
   const actions = {};

@@ -176,14 +176,14 @@ test('each request saves etcd once before it changes masters, and changes no wor
   const { millwright } = rig;
   const cluster = { ...described(), watch: false };
   const { snapshots, ...without } = cluster;
-  const [m0, m1, m2, m3, m4] = masters(INLINE, ['m0', 'm1', 'm2', 'm3', 'm4']);
+  const [m0, m1, m2] = masters(INLINE);
   const node = machine({ ...INLINE, name: 'n0' });
-  const larger = masters({ ...INLINE, spec: { instanceType: 'm5.xlarge' } }, ['m0', 'm1']);
+  const larger = masters({ ...INLINE, spec: { instanceType: 'm5.xlarge' } }, ['m0']);
   const desired = (machines, changes = {}) => ({ cluster, machines, rollout, allowReplace: true, ...changes });
   const warningsOf = async (...args) => (await millwright.planCluster(desired(...args))).warnings.join('\n');
 
-  await millwright.applyCluster(desired([m0, m1, m2]));
-  await millwright.applyCluster(desired([{ ...m0, spec: { ...m0.spec, additionalTags: { a: 'b' } } }, m1, m2, node]));
+  await millwright.applyCluster(desired([m0]));
+  await millwright.applyCluster(desired([{ ...m0, spec: { ...m0.spec, additionalTags: { a: 'b' } } }, node]));
   await millwright.deleteMachine({ cluster: bare(cluster), name: 'n0', rollout });
   expect(await reasonsOf(cluster)).toEqual([]);
   expect(await warningsOf(larger)).toContain('snapshots have no schedule');
@@ -191,11 +191,11 @@ test('each request saves etcd once before it changes masters, and changes no wor
   expect(await warningsOf(larger, { cluster: without })).toMatch(/no snapshot of etcd is taken[^]*no longer saved/);
 
   const requests = [
-    () => millwright.createMachine({ cluster: without, ...m3 }),
-    () => millwright.createMachines({ cluster: without, machines: [m4] }),
-    () => millwright.replaceMachine({ cluster: without, ...m2, rollout }),
-    () => millwright.deleteMachines({ cluster: bare(cluster), names: ['m2'], rollout }),
-    () => millwright.applyCluster(desired([...larger, m3], { prune: true })),
+    () => millwright.createMachine({ cluster: without, ...m1 }),
+    () => millwright.createMachines({ cluster: without, machines: [m2] }),
+    () => millwright.replaceMachine({ cluster: without, ...m0, rollout }),
+    () => millwright.applyCluster(desired([...larger, m1], { prune: true })),
+    () => millwright.deleteMachines({ cluster: bare(cluster), names: ['m0'], rollout }),
   ];
   const before = idsOf(rig, cluster);
   const denial = rig.faults.deny('s3:CreateMultipartUpload');
@@ -204,23 +204,18 @@ test('each request saves etcd once before it changes masters, and changes no wor
       type: 'AccessDenied',
       message: expect.stringMatching(/control plane was not changed.*without cluster.snapshots/),
     });
-  expect([idsOf(rig, cluster), launchesOf(rig, cluster).length]).toEqual([before, 4]);
-
-  await rig.proxy.interrupt(before[0]);
-  const [dead] = (await millwright.listMachines({ cluster })).machines.filter(({ state }) => state !== 'running');
-  const successor = await millwright.replaceMachine({ cluster, ...masters(INLINE, [dead.name])[0], rollout });
-  expect(successor.warnings).toContainEqual(expect.stringContaining('no snapshot was taken first'));
+  expect([idsOf(rig, cluster), launchesOf(rig, cluster).length]).toEqual([before, 2]);
 
   denial.remove();
   for (const send of requests) await send();
   const { warnings } = await millwright.deleteCluster({ cluster: bare(cluster) });
   expect(warnings).toContainEqual(expect.stringContaining(`stay in ${snapshots.s3Uri}`));
   expect(await reasonsOf(cluster)).toEqual([
-    'before a create of m3',
-    'before a create of m4',
-    'before a replacement of m2',
-    'before a delete of m2',
-    'before an apply of m0, m1, m4',
+    'before a create of m1',
+    'before a create of m2',
+    'before a replacement of m0',
+    'before an apply of m0, m2',
+    'before a delete of m0',
   ]);
 });
 

@@ -81,6 +81,7 @@ import {
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
 import { findSnapshots } from './snapshots/list.js';
+import { saveBeforeChange, saveIfDue } from './snapshots/occasions.js';
 import { takeSnapshot } from './snapshots/take.js';
 import { inspectControlPlane } from './surveys/control-plane.js';
 import { findBootedData } from './surveys/find-machine.js';
@@ -215,6 +216,8 @@ const activities = {
   removeKeys,
 
   takeSnapshot,
+  saveBeforeChange,
+  saveIfDue,
   findSnapshots,
 
   inspectAccount,

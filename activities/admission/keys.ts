@@ -1,9 +1,11 @@
+import { Context } from '@temporalio/activity';
 import { caCertHashOf, generateClusterKeys, type KeyOptions } from '../../bootstrap/kubeadm/keys.js';
 import { keepsKeysInSecretsManager } from '../../contract/bootstrap.js';
 import type { Desired, MachineEntry, MachineRequest } from '../../contract/schemas/requests.js';
 import type { HeldKeys } from '../../model/cluster.js';
 import { failure } from '../../model/failure.js';
 import { keysSecretName } from '../../model/stored-names.js';
+import { ignoring } from '../aws/errors.js';
 import type { ClusterSession } from '../engine.js';
 import { openKeys } from '../keys/held.js';
 import { findKeysSecret, type KeysSecret, storeKeys } from '../keys/secret.js';
@@ -12,6 +14,7 @@ import { openKubeadmSpec } from '../runtime/kubeadm-facts.js';
 import { recordedInput, recordedSealedParts } from '../runtime/recorded-input.js';
 import { openPart } from '../runtime/sealed-parts.js';
 import { currentWorkflow } from '../runtime/waiting.js';
+import { listSnapshotFiles, readSnapshot } from '../snapshots/store.js';
 import { surveyMasters } from '../surveys/survey.js';
 
 /** Where a request's keys come from. With `make`, they do not exist yet. */
@@ -39,15 +42,21 @@ export async function planKeys(session: ClusterSession): Promise<KeysPlan | unde
       'A new master would start a cluster of its own. Adopt the others first, and then add it.',
     );
 
+  const isFounding = !hasMasters && masters.length > 0 && Context.current().info.workflowType !== 'restoreCluster';
+  async function holding(held: HeldKeys): Promise<KeysPlan> {
+    if (isFounding && cluster.snapshots) await refuseIfSaved(session, held, ledger.deletedAt);
+    return { held };
+  }
+
   if (sealed) {
     const given = await openPart(engine, 'keys', sealed);
     // Keys that can no longer be opened are what a user gives their own for.
     const known = ledger.keys && (await openKeys(session, ledger.keys).catch(() => undefined));
     if (known && hasMasters && caCertHashOf(known.keys) !== caCertHashOf(given))
       throw failure('Conflict', `The keys in the request are not those that the masters of ${cluster.name} have.`);
-    return { held: { endpoint, sealed } };
+    return holding({ endpoint, sealed });
   }
-  if (ledger.keys) return { held: { ...ledger.keys, endpoint } };
+  if (ledger.keys) return holding({ ...ledger.keys, endpoint });
 
   if (!masters.every(({ spec }) => keepsKeysInSecretsManager(spec)))
     throw failure(
@@ -55,7 +64,7 @@ export async function planKeys(session: ClusterSession): Promise<KeysPlan | unde
       `The masters' spec avoids Secrets Manager, so the files must hold ${FOUR_SECRETS}. For a new cluster, \`millwright secrets\` prints them.`,
     );
   const secret = await findKeysSecret(aws, cluster);
-  if (secret && !secret.isRetired) return { held: { endpoint, secretVersion: secret.version } };
+  if (secret && !secret.isRetired) return holding({ endpoint, secretVersion: secret.version });
 
   const [master] = masters;
   if (hasMasters || ledger.starter?.hasRun || !master?.bootstrap)
@@ -70,6 +79,19 @@ export async function planKeys(session: ClusterSession): Promise<KeysPlan | unde
       `With an external etcd, the files must hold ${FOUR_SECRETS} and -apiserver-etcd-client.`,
     );
   return { make, retired: secret, endpoint };
+}
+
+/** An empty cluster with the same keys would look like the lost one, and its snapshots would push out those with the data. */
+async function refuseIfSaved(session: ClusterSession, held: HeldKeys, deletedAt: number): Promise<void> {
+  const { aws, cluster } = session;
+  const [file] = (await listSnapshotFiles(aws, cluster).catch(ignoring('NoSuchBucket'))) ?? [];
+  const newest = file && (await readSnapshot(aws, file));
+  if (!newest || Date.parse(newest.takenAt) < deletedAt) return;
+  if (newest.authority !== caCertHashOf((await openKeys(session, held)).keys)) return;
+  throw failure(
+    'Conflict',
+    `Cluster ${cluster.name} has no master, and this would start it empty. Its data is in snapshot ${newest.id}: run \`millwright restore\`. To start afresh, give cluster.snapshots another s3Uri.`,
+  );
 }
 
 /** Makes the keys if need be, and notes in the cluster's record where they are. */

@@ -15,12 +15,16 @@ export const mastersOf = ({ hosts }: Cluster) => hosts.live().filter(({ isMaster
 export const stateOf = ({ rig }: Cluster, { instanceId }: Host) =>
   rig.proxy.launches.find((launch) => launch.instanceId === instanceId).state;
 
-export async function installWithSnapshots(cluster: Cluster) {
+export async function turnOnSnapshots(cluster: Cluster) {
   const Bucket = `snapshots-${Date.now()}`;
   await cluster.rig.aws.s3.createBucket({ Bucket });
   cluster.edit('network.json', (text) =>
     JSON.stringify({ cluster: { ...JSON.parse(text).cluster, snapshots: { s3Uri: `s3://${Bucket}/etcd` } } }),
   );
+}
+
+export async function installWithSnapshots(cluster: Cluster) {
+  await turnOnSnapshots(cluster);
   await cluster.millwright('apply', '--yes');
   await cluster.signIn();
   await cluster.deployWorkload();

@@ -3,9 +3,11 @@ import { printTargets, round } from '../bench/figures.js';
 import { type Cluster, useHosts, useTemplate } from './cluster.js';
 import { writeOwnData } from './files.js';
 import { NEW_VERSION } from './programs.js';
+import { lose, mastersOf, turnOnSnapshots } from './restore.js';
 
 const SHAPE = { masters: 3, nodes: 2, isAsInProduction: true };
 const seconds = { today: {}, '0.3.0': {} } as Record<string, { ready?: number; floor?: number; upgrade?: number }>;
+const restores = { anew: NaN, restored: NaN };
 
 async function timed(work: () => Promise<unknown>) {
   const startedAt = performance.now();
@@ -48,6 +50,20 @@ describe('today', () => {
   });
 });
 
+describe('a control plane alone', () => {
+  const cluster = useTemplate({ ...SHAPE, nodes: 0 });
+  test('made anew, and restored after the loss of two masters', async () => {
+    await turnOnSnapshots(cluster);
+    restores.anew = await timed(() => run(cluster, 'apply --yes'));
+    await cluster.signIn();
+    await cluster.kubectl('create', 'configmap', 'first-day');
+    await run(cluster, 'snapshot');
+    await lose(cluster, mastersOf(cluster).slice(1));
+    restores.restored = await timed(() => run(cluster, 'restore --yes'));
+    await cluster.expectWhole();
+  });
+});
+
 describe('0.3.0', () => {
   const cluster = useHosts({ ...SHAPE, release: '0.3.0' }, ({ folder }) => writeOwnData(folder, SHAPE));
   test('to Ready, and an upgrade', async () => {
@@ -64,8 +80,10 @@ describe('0.3.0', () => {
 afterAll(() => {
   const { today, '0.3.0': release } = seconds;
   console.table(seconds);
+  console.table(restores);
   printTargets({
     'to Ready, over the floor': [today.ready / today.floor, 1.15],
     "an upgrade, over 0.3.0's": [today.upgrade / release.upgrade, 1.5],
+    'a restore, over making the control plane anew': [restores.restored / restores.anew, 1.25],
   });
 });

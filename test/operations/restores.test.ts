@@ -120,6 +120,16 @@ describe('a restore is refused, and changes nothing,', () => {
   });
 });
 
+test("with every master and Temporal's database lost, an apply does not start the cluster empty", async () => {
+  const { request, cluster, instanceId } = await saved();
+  await rig.aws.ec2.terminateInstances({ InstanceIds: [instanceId] });
+  const millwright = await inEmptyNamespace(rig);
+  const refusal = expect.stringMatching(/would start it empty.*snapshot b/);
+  expect((await millwright.planCluster(request)).refusals).toEqual([refusal]);
+  expect(await failureOf(millwright.applyCluster(request))).toMatchObject({ type: 'Conflict', message: refusal });
+  expect(statesOf(cluster)).toEqual(['terminated']);
+});
+
 test('a dry run names the newest snapshot and its age, and changes nothing', async () => {
   const { request, cluster, save } = await saved();
   await save('a');

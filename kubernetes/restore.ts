@@ -36,17 +36,21 @@ export async function releaseLeaderships(adapter: Adapter, beganAt: number): Pro
   }
 }
 
-/** Returns once kubeadm has marked the master's Node, by when it has also stored the configuration that others join by. */
-export function awaitMasterNode(adapter: Adapter, master: Machine): Promise<void> {
+/** Returns once kubeadm has marked the master's own Node, by when it has also stored the configuration that others join by. */
+export function awaitMasterNode(adapter: Adapter, master: Machine, takenAt: number): Promise<void> {
   return persist(adapter, async () => {
     const node = nodeFinder(await adapter.api.listNodes({ isUrgent: true }))(master, privateAddressesOf(master));
-    if (!node || !isLabelledMaster(node)) throw new NotYet(`${master.name}: has not joined as a Node yet`);
+    if (!node || !isLabelledMaster(node) || madeAt(node) < takenAt)
+      throw new NotYet(`${master.name}: has not joined as a Node yet`);
   });
 }
 
+/** Longer than a kubelet needs to find that its connection is dead, and to renew its lease. */
+const LONGEST_SILENCE_MS = 60_000;
+
 /**
- * Deletes the Nodes of the old masters, and of instances that have ended, whoever launched those.
- * A drain or a roll that the snapshot caught half way is over, so the other Nodes lose its marks.
+ * Deletes the Nodes of the old masters, and of instances that have ended, whoever launched those. kubeadm would not let
+ * a new host have such a name. A drain or a roll that the snapshot caught is over, so the other Nodes lose its marks.
  */
 export function tidyNodes(
   adapter: Adapter,
@@ -54,20 +58,28 @@ export function tidyNodes(
   isGone: (instanceId: string) => Promise<boolean>,
 ): Promise<void> {
   const { api, log } = adapter;
+  const silentUntil = Date.now() + LONGEST_SILENCE_MS;
   return persist(adapter, async () => {
-    const nodes = await api.listNodes({ isUrgent: true });
+    const [nodes, heard] = await Promise.all([api.listNodes({ isUrgent: true }), heardSince(api, beganAt)]);
     const find = nodeFinder(nodes);
     const live = (await adapter.machines()).filter(({ state }) => !hasEnded(state));
     const claimed = new Set(live.map((machine) => find(machine, privateAddressesOf(machine))));
+
+    async function isLost(node: V1Node): Promise<boolean> {
+      if (claimed.has(node)) return false;
+      if (isLabelledMaster(node)) return true;
+      const instanceId = instanceIdOf(node);
+      if (instanceId) return isGone(instanceId);
+      // A Node that names no instance may be anyone's, and only its kubelet can show that it lives.
+      if (heard.has(nameOf(node))) return false;
+      if (Date.now() < silentUntil)
+        throw new NotYet(`waiting to hear from Node ${nameOf(node)}, which names no instance`);
+      return true;
+    }
+
     const restored = nodes.filter((node) => madeAt(node) < beganAt);
-    const gone = await Promise.all(
-      restored.map(async (node) => {
-        const id = instanceIdOf(node);
-        return !claimed.has(node) && (isLabelledMaster(node) || (id !== undefined && (await isGone(id))));
-      }),
-    );
-    await forAll(adapter, [...restored.entries()], async ([index, node]) => {
-      if (!gone[index]) return changeNode(api, await changeNode(api, node, unmarkOutdated), unmarkLeaving);
+    await forAll(adapter, restored, async (node) => {
+      if (!(await isLost(node))) return changeNode(api, await changeNode(api, node, unmarkOutdated), unmarkLeaving);
       const body = { preconditions: { uid: node.metadata?.uid } };
       await api.core.deleteNode({ name: nameOf(node), body }).catch(unlessMissing);
       log(`Deleted Node ${nameOf(node)}.`);
@@ -88,8 +100,7 @@ export function awaitSurvivors(adapter: Adapter, { takenAt, beganAt }: RestoreTi
   const { api } = adapter;
   return persist(adapter, async () => {
     const find = nodeFinder(await api.listNodes());
-    const { items: leases } = await api.coordination.listNamespacedLease({ namespace: 'kube-node-lease' });
-    const heard = new Set(leases.flatMap((lease) => (renewedAt(lease) > beganAt ? lease.metadata?.name : [])));
+    const heard = await heardSince(api, beganAt);
     const survivors: Survivors = { late: [], unready: [] };
     const awaited: Machine[] = [];
     for (const machine of await adapter.machines()) {
@@ -103,6 +114,12 @@ export function awaitSurvivors(adapter: Adapter, { takenAt, beganAt }: RestoreTi
     if (awaited.length > 0) throw new NotYet(`waiting for ${namesOf(awaited)} to be Ready again`);
     return survivors;
   });
+}
+
+/** The names of the Nodes whose kubelets have renewed their leases since then. */
+async function heardSince({ coordination }: Api, time: number): Promise<Set<string | undefined>> {
+  const { items } = await coordination.listNamespacedLease({ namespace: 'kube-node-lease' });
+  return new Set(items.filter((lease) => renewedAt(lease) > time).map(({ metadata }) => metadata?.name));
 }
 
 function isLabelledMaster({ metadata }: V1Node): boolean {

@@ -53,12 +53,13 @@ export async function awaitRestoredMaster(
   engine: Engine,
   ref: ClusterRef,
   master: Machine,
-  { beganAt, deadline }: { beganAt: number; deadline: number },
+  { beganAt, snapshot }: Restore,
+  deadline: number,
 ): Promise<void> {
   const { releaseLeaderships, awaitMasterNode } = await loadAdapter();
   await withAdapter(engine, ref, deadline, timeout('The first master was not up'), async (adapter) => {
     await releaseLeaderships(adapter, beganAt);
-    await awaitMasterNode(adapter, master);
+    await awaitMasterNode(adapter, master, Date.parse(snapshot.takenAt));
   });
 }
 

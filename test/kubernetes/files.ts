@@ -14,6 +14,8 @@ export interface Shape {
   certificateFiles?: boolean;
   /** The kubelets are given none, so Nodes are found by their addresses. */
   withoutProviderIds?: boolean;
+  /** For a template, whose stand-in for the cloud controller gives none. */
+  withProviderIds?: boolean;
   /** The balancer lingers as long as AWS's, and the worker pauses as it does by default. Otherwise both are short. */
   hasSlowBalancer?: boolean;
   /** For the benchmark: a slow balancer, and a worker that polls as seldom as it does by default. */
@@ -65,6 +67,9 @@ export function writeTemplate(folder: string, shape: Shape) {
       { name: 'cloud-provider', value: 'external' },
       // A real cloud controller would give the Node its address.
       { name: 'node-ip', value: '{{ ds.meta_data.local_ipv4 }}' },
+      ...(shape.withProviderIds
+        ? [{ name: 'provider-id', value: 'aws:///{{ v1.availability_zone }}/{{ v1.instance_id }}' }]
+        : []),
     ];
 
   const addon = readFileSync(new URL('cloud-controller.yaml', import.meta.url), 'utf8');

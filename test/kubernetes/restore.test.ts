@@ -4,7 +4,7 @@ import { useTemplate } from './cluster.js';
 import { NEW_VERSION, OLD_VERSION } from './programs.js';
 import { containersOn, installWithSnapshots, lose, mastersOf, saveAndGoOn, stateOf, succeed } from './restore.js';
 
-const cluster = useTemplate({ masters: 3, nodes: 2 });
+const cluster = useTemplate({ masters: 3, nodes: 2, withProviderIds: true });
 beforeAll(() => installWithSnapshots(cluster));
 
 const nodes = () => cluster.hosts.live().filter(({ isMaster }) => !isMaster);

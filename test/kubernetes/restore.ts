@@ -3,6 +3,7 @@ import { expect, onTestFinished } from 'vitest';
 import { until } from '../support/waiting.js';
 import type { Cluster } from './cluster.js';
 import type { Host } from './hosts.js';
+import { applyWithSnapshots } from './snapshots.js';
 
 export async function succeed(cluster: Cluster, command: string) {
   const ending = await cluster.run(command);
@@ -15,17 +16,8 @@ export const mastersOf = ({ hosts }: Cluster) => hosts.live().filter(({ isMaster
 export const stateOf = ({ rig }: Cluster, { instanceId }: Host) =>
   rig.proxy.launches.find((launch) => launch.instanceId === instanceId).state;
 
-export async function turnOnSnapshots(cluster: Cluster) {
-  const Bucket = `snapshots-${Date.now()}`;
-  await cluster.rig.aws.s3.createBucket({ Bucket });
-  cluster.edit('network.json', (text) =>
-    JSON.stringify({ cluster: { ...JSON.parse(text).cluster, snapshots: { s3Uri: `s3://${Bucket}/etcd` } } }),
-  );
-}
-
 export async function installWithSnapshots(cluster: Cluster) {
-  await turnOnSnapshots(cluster);
-  await cluster.millwright('apply', '--yes');
+  await applyWithSnapshots(cluster);
   await cluster.signIn();
   await cluster.deployWorkload();
 }

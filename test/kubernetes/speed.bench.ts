@@ -3,7 +3,8 @@ import { printTargets, round } from '../bench/figures.js';
 import { type Cluster, useHosts, useTemplate } from './cluster.js';
 import { writeOwnData } from './files.js';
 import { NEW_VERSION } from './programs.js';
-import { lose, mastersOf, turnOnSnapshots } from './restore.js';
+import { lose, mastersOf } from './restore.js';
+import { applyWithSnapshots } from './snapshots.js';
 
 const SHAPE = { masters: 3, nodes: 2, isAsInProduction: true };
 const seconds = { today: {}, '0.3.0': {} } as Record<string, { ready?: number; floor?: number; upgrade?: number }>;
@@ -53,8 +54,7 @@ describe('today', () => {
 describe('a control plane alone', () => {
   const cluster = useTemplate({ ...SHAPE, nodes: 0 });
   test('made anew, and restored after the loss of two masters', async () => {
-    await turnOnSnapshots(cluster);
-    restores.anew = await timed(() => run(cluster, 'apply --yes'));
+    restores.anew = await timed(() => applyWithSnapshots(cluster));
     await cluster.signIn();
     await cluster.kubectl('create', 'configmap', 'first-day');
     await run(cluster, 'snapshot');

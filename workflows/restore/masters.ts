@@ -86,7 +86,7 @@ export async function startFromSnapshot(context: Restoring, accepted: AcceptedCr
     const deadline = instance.launchedAt + rollout.healthyMs;
     await awaitClusterStart({ cluster }, instance.id, deadline);
     await race(
-      () => awaitRestoredMaster({ cluster }, machine, { beganAt: restore.beganAt, deadline }),
+      () => awaitRestoredMaster({ cluster }, machine, restore, deadline),
       () => watchKubeadm({ cluster }, [instance.id]),
     );
   }

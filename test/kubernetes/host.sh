@@ -32,7 +32,8 @@ set_up_files() {
   cat >bin/kubeadm <<'END'
 #!/bin/sh
 case "$1 $2" in 'init phase' | config*) skipped= ;; init*) skipped=preflight,addon ;; *) skipped=preflight ;; esac
-exec /usr/local/bin/kubeadm "$@" ${skipped:+--skip-phases=$skipped}
+# It must not take the stand-in for systemctl for the real one.
+PATH=${PATH#*:} exec /usr/local/bin/kubeadm "$@" ${skipped:+--skip-phases=$skipped}
 END
   # A container of ctr's needs what the kubelet's get from containerd.toml.
   cat >bin/ctr <<END

@@ -85,3 +85,10 @@ test("a restore that fails or is canceled leaves the old masters' disks, and the
   expect([founder.isUp, hosts.starts() - starts, stateOf(cluster, third)]).toEqual([true, 2, 'terminated']);
   await expectRestored();
 });
+
+test('every instance is lost, and no Node says which instance it had', async () => {
+  const { expectRestored } = await saveAndGoOn(cluster);
+  await lose(cluster, cluster.hosts.live());
+  await succeed(cluster, 'restore --yes');
+  await expectRestored();
+});

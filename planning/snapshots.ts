@@ -1,6 +1,6 @@
 import type { Cluster } from '../contract/schemas/cluster.js';
 import { timeOf } from '../model/attention.js';
-import type { ClusterLedger } from '../model/cluster.js';
+import { type ClusterLedger, LONGEST_EVERY_MS } from '../model/cluster.js';
 import type { PlanRow } from '../model/inventory.js';
 import { isRestoring } from '../model/restore.js';
 import { everyMsOf } from '../model/snapshots.js';
@@ -16,7 +16,8 @@ export function isSnapshotDue(ledger: ClusterLedger, now: number): boolean {
   if (!cluster?.snapshots || isRestoring(ledger)) return false;
   const everyMs = everyMsOf(cluster.snapshots);
   if (failed) return now >= failed.at + Math.min(everyMs, FIRST_BACKOFF_MS * 2 ** (failed.count - 1));
-  return now >= newestAt + everyMs;
+  // A snapshot is a little younger than the look that started it, and the next would otherwise always be one look late.
+  return now >= newestAt + everyMs - Math.min(everyMs, LONGEST_EVERY_MS) / 2;
 }
 
 export function troublesOfSnapshots(ledger: ClusterLedger, now: number): Trouble[] {

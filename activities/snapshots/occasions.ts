@@ -24,10 +24,10 @@ export async function saveIfDue(engine: Engine, ref: ClusterRef): Promise<void> 
 /** Saves etcd if the change is to masters, and returns warnings. If that fails, only dead masters may be changed. */
 export async function saveBeforeChange(engine: Engine, ref: ClusterRef, change: ComingChange): Promise<string[]> {
   const { what, joining = [], leaving = [] } = change;
+  const ledger = await readCluster(await openCluster(engine, ref));
+  if (!hasSnapshots(ref.cluster, ledger) || isRestoring(ledger)) return [];
+  if (joining.length === 0 && leaving.every((name) => ledger.machines[name] === 'node')) return [];
   const changed = await readPromptly(engine, ref, async (session) => {
-    const ledger = await readCluster(session);
-    if (!hasSnapshots(ref.cluster, ledger) || isRestoring(ledger)) return [];
-    if (joining.length === 0 && leaving.every((name) => ledger.machines[name] === 'node')) return [];
     const { machines } = await surveyMasters(session);
     const masters = machines.filter(
       ({ current }) => current?.role === 'control-plane' && current.stage === 'established',

@@ -32,6 +32,22 @@ test('etcdutl alone reads a snapshot, which has what was written just before it'
   expect(existsSync(join(restored, 'member/snap/db'))).toBe(true);
 });
 
+test('a worker that is killed in an upload leaves nothing that counts, and the next finishes', async () => {
+  const { rig } = cluster;
+  const elsewhere = { name: 'example', region: rig.region, snapshots: { s3Uri: 's3://killed-in-an-upload' } };
+  await rig.aws.s3.createBucket({ Bucket: 'killed-in-an-upload' });
+  const match = ({ params }) => params.bucket === 'killed-in-an-upload';
+  const crash = rig.proxy.inject({
+    action: 'UploadPart',
+    match,
+    times: 1,
+    fault: { after: () => rig.replaceWorker() },
+  });
+  const { snapshot } = await rig.millwright.snapshotCluster({ cluster: elsewhere });
+  expect(crash.hits).toBe(1);
+  expect((await rig.millwright.listSnapshots({ cluster: elsewhere })).snapshots).toEqual([snapshot]);
+});
+
 test('the watch takes them on schedule', async () => {
   await expect.poll(async () => (await snapshotsOf(cluster, 'scheduled')).length).toBeGreaterThan(1);
 });

@@ -18,14 +18,12 @@ export interface Member {
   name: string;
   /** `cut-off` has no quorum, `corrupt` has that alarm, `garbled` sends a wrong hash, and `dying` hangs up half way. */
   fault?: 'cut-off' | 'corrupt' | 'garbled' | 'dying';
-  /** Of a real etcd, on this host. */
-  port?: number;
 }
 
 export type ControlPlane = Awaited<ReturnType<typeof startControlPlane>>;
 
 /** A key and a certificate for localhost. */
-export function serverCredentials(authority: KeyPair) {
+function serverCredentials(authority: KeyPair) {
   const folder = mkdtempSync(join(tmpdir(), 'millwright-tls-'));
   writeFileSync(join(folder, 'ca'), authority.certificate + authority.key);
   const command = `req -x509 -days 1 -subj /CN=server -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert
@@ -90,7 +88,7 @@ export async function startControlPlane() {
   new WebSocketServer({ server: api }).on('connection', (client, { url }) => {
     const member = state.members.find(({ name }) => url.includes(`/pods/${name}/portforward`));
     if (!member) return client.terminate();
-    const upstream = connect(member.port ?? etcd.address().port, '127.0.0.1');
+    const upstream = connect(etcd.address().port, '127.0.0.1');
     upstream.on('connect', () => memberByPort.set(upstream.localPort, member));
     // The channels of data and of errors each begin with the port's number.
     for (const channel of [0, 1]) client.send(Buffer.from([channel, 0x4b, 0x09]));

@@ -12,10 +12,10 @@ import {
   rmSync,
   writeFileSync,
 } from 'node:fs';
-import { networkInterfaces, tmpdir } from 'node:os';
 import { connect, createServer } from 'node:net';
-import { pipeline } from 'node:stream';
+import { networkInterfaces, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { onExit } from 'signal-exit';
 import { describeInstance } from '../support/account.js';
@@ -103,7 +103,8 @@ export function runHosts({ proxy, aws }: Rig, clusterName: string, onKilled: (ho
     root,
     live: () => [...hosts.values()].filter(({ isUp }) => isUp),
     /** How many hosts have been told to start a cluster. */
-    starts: () => [...hosts.values()].filter((host) => fileOf(host, 'user-data.sh').includes('kubeadm init')).length,
+    starts: () =>
+      [...hosts.values()].filter((host) => /kubeadm( init|-restore)/.test(fileOf(host, 'user-data.sh'))).length,
     async stop({ keepsLogs = false } = {}) {
       isStopping = true;
       toAws.close();

@@ -62,6 +62,7 @@ test("a restore that fails or is canceled leaves the old masters' disks, and the
   const denial = rig.proxy.inject({
     action: 'GetObject',
     match: isPresigned,
+    times: Infinity,
     fault: { error: 'AccessDenied', status: 403 },
   });
   const failed = await cluster.run('restore --yes');

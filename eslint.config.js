@@ -22,7 +22,7 @@ const LAYERS = {
 
 /** Inside activities/, a folder may import only those before it. */
 const ACTIVITY_LAYERS =
-  'aws runtime records keys stores bucket images bootstrap ec2 cleanup requests surveys admission kubernetes snapshots health plans updates guard audits deletes pools watch diagnosis';
+  'aws runtime records keys stores bucket images bootstrap ec2 cleanup requests surveys admission kubernetes snapshots health plans restores updates guard audits deletes pools watch diagnosis';
 
 const message = 'See docs/architecture.md.';
 const folders = (names) => ({ regex: `^(\\.\\./)+(${names.join('|')})/`, message });

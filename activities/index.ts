@@ -68,7 +68,6 @@ import { keepingJoiners, keepingPlan } from './requests/as-before.js';
 import { noteEnding } from './requests/note-ending.js';
 import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
-import { describeWaysOn, stopFormerMasters } from './restores/masters.js';
 import { planRestore } from './restores/plan.js';
 import {
   awaitNodesBack,
@@ -78,6 +77,7 @@ import {
   linkSnapshot,
   noteRestore,
 } from './restores/steps.js';
+import { stopFormerMasters } from './restores/stop.js';
 import { bindActivities, type Bound } from './runtime/bind.js';
 import { resetRequest } from './runtime/old-runs.js';
 import { findSnapshots } from './snapshots/list.js';
@@ -86,6 +86,7 @@ import { takeSnapshot } from './snapshots/take.js';
 import { inspectControlPlane } from './surveys/control-plane.js';
 import { findBootedData } from './surveys/find-machine.js';
 import { describeMachines } from './surveys/listing.js';
+import { describeWaysOn } from './surveys/restore.js';
 import { keepRequest } from './updates/keep-request.js';
 import { prepareUpdate, updateInstance } from './updates/machine.js';
 import { keepWatch } from './watch/keep-watch.js';

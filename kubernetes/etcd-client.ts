@@ -53,11 +53,11 @@ export async function withEtcdClient<T>(
 
   // gRPC dials only addresses, so the forwarded port gets one. It lends no rights: etcd asks for a certificate.
   const sockets: Socket[] = [];
-  let refusal: unknown;
+  let refusal: Error | undefined;
   const listener = createServer((socket) => {
     sockets.push(socket.on('error', () => undefined));
     api.forward(pod, CLIENT_PORT, socket).catch((error: unknown) => {
-      refusal = error;
+      refusal = error as Error;
       socket.destroy();
     });
   });
@@ -72,7 +72,7 @@ export async function withEtcdClient<T>(
     const deadline = Date.now() + CALL_TIMEOUT_MS;
     return new Promise((resolve, reject) => {
       client.makeUnaryRequest(...methodOf<Reply>(service, method), request, { deadline }, (error, reply) =>
-        reply ? resolve(reply) : reject((refusal ?? error) as Error),
+        reply ? resolve(reply) : reject(refusal ?? error ?? new Error('it gave no reply')),
       );
     });
   }
@@ -111,7 +111,9 @@ export async function withEtcdClient<T>(
   }
 }
 
-function methodOf<Reply>(service: string, method: string): [string, (from: object) => Buffer, (from: Buffer) => Reply] {
+type Method<Reply> = [path: string, encode: (from: object) => Buffer, decode: (from: Buffer) => Reply];
+
+function methodOf<Reply>(service: string, method: string): Method<Reply> {
   const [request, reply] = [root.lookupType(`${method}Request`), root.lookupType(`${method}Response`)];
   return [
     `/etcdserverpb.${service}/${method}`,

@@ -14,7 +14,7 @@ import { openKubeadmSpec } from '../runtime/kubeadm-facts.js';
 import { recordedInput, recordedSealedParts } from '../runtime/recorded-input.js';
 import { openPart } from '../runtime/sealed-parts.js';
 import { currentWorkflow } from '../runtime/waiting.js';
-import { listSnapshotFiles, readSnapshot } from '../snapshots/store.js';
+import { listSnapshotFiles, readSnapshot } from '../stores/snapshots.js';
 import { surveyMasters } from '../surveys/survey.js';
 
 /** Where a request's keys come from. With `make`, they do not exist yet. */

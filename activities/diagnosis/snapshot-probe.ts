@@ -3,8 +3,8 @@ import { ListObjectsV2Command, PutObjectCommand } from '@aws-sdk/client-s3';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { StoredObject } from '../../model/resources.js';
 import { isAws } from '../aws/errors.js';
-import { folderOf, objectAt } from '../snapshots/store.js';
 import { deleteAllVersions, presign } from '../stores/s3.js';
+import { folderOf, objectAt } from '../stores/snapshots.js';
 import { type CheckResult, explain, failed, type Inspection, ok, tryBriefly, warning } from './checklist.js';
 import { statusOfUrl } from './urls.js';
 

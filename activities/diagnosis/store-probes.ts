@@ -16,9 +16,9 @@ import { bucketTags } from '../bucket/setup.js';
 import type { Engine } from '../engine.js';
 import type { Remover } from '../runtime/remover.js';
 import { keepTrying } from '../runtime/waiting.js';
-import { folderOf } from '../snapshots/store.js';
 import { CHUNK_STORES } from '../stores/index.js';
 import { objectRemover, presign, putObject } from '../stores/s3.js';
+import { folderOf } from '../stores/snapshots.js';
 import {
   Checklist,
   type CheckResult,

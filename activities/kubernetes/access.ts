@@ -12,9 +12,9 @@ import { isRestoring } from '../../model/restore.js';
 import { onBehalfOfAll } from '../aws/calls.js';
 import { type Engine, openCluster } from '../engine.js';
 import { requireKeys } from '../keys/held.js';
-import { formerInstancesIn } from '../restores/masters.js';
 import { explainWait, reportInHeartbeats } from '../runtime/waiting.js';
 import { machinesIn } from '../surveys/listing.js';
+import { formerInstancesIn } from '../surveys/restore.js';
 import { type Survey, surveyCluster } from '../surveys/survey.js';
 
 // How the worker itself reaches the API of a cluster whose keys it holds. Each cluster has its own clients, and each hook is

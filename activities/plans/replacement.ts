@@ -7,10 +7,10 @@ import { admitJoins, clusterStatusIn, reviewJoins } from '../admission/joins.js'
 import { admitKeys } from '../admission/keys.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { earlierPlanOfReplacement } from '../requests/as-before.js';
-import { restoreRefusals } from '../restores/masters.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { readPromptly } from '../runtime/waiting.js';
 import { membersOf } from '../surveys/listing.js';
+import { restoreRefusals } from '../surveys/restore.js';
 import { scopeOf, surveyCluster, surveyMasters } from '../surveys/survey.js';
 import { preflight, refuseAny } from './preflight.js';
 

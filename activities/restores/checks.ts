@@ -19,9 +19,9 @@ import { findKeysSecret } from '../keys/secret.js';
 import { openKubeadmSpec } from '../runtime/kubeadm-facts.js';
 import { recordedRequest, recordedSealedParts } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
-import { folderOf, listSnapshotFiles, readSnapshot, type StoredSnapshot } from '../snapshots/store.js';
+import { folderOf, listSnapshotFiles, readSnapshot, type StoredSnapshot } from '../stores/snapshots.js';
+import { masterInstancesIn } from '../surveys/restore.js';
 import type { Survey } from '../surveys/survey.js';
-import { masterInstancesIn } from './masters.js';
 
 // What a restore makes sure of before it touches anything.
 

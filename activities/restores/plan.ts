@@ -24,8 +24,9 @@ import { preflight, refuseAny } from '../plans/preflight.js';
 import { withDefaults } from '../requests/accept.js';
 import { machineAt, recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
-import { asSnapshot, findDamage } from '../snapshots/store.js';
+import { asSnapshot, findDamage } from '../stores/snapshots.js';
 import { machinesIn } from '../surveys/listing.js';
+import { generationsIn, masterInstancesIn } from '../surveys/restore.js';
 import { type Survey, surveyCluster } from '../surveys/survey.js';
 import {
   checkCovered,
@@ -36,7 +37,6 @@ import {
   findSnapshot,
   obstaclesToStopping,
 } from './checks.js';
-import { generationsIn, masterInstancesIn } from './masters.js';
 import { judgeQuorum } from './quorum.js';
 
 export interface RestorePlan extends Omit<ResultOf<'restoreCluster'>, 'machines' | 'pools'> {

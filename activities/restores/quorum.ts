@@ -4,8 +4,8 @@ import { readHealth } from '../ec2/health.js';
 import type { ClusterSession } from '../engine.js';
 import type { OpenKeys } from '../keys/held.js';
 import { healthOfMasters } from '../surveys/control-plane.js';
+import { masterInstancesIn } from '../surveys/restore.js';
 import type { Survey } from '../surveys/survey.js';
-import { masterInstancesIn } from './masters.js';
 
 /** An API that works answers in milliseconds. It is given longer where AWS too says that it should work. */
 const PATIENCE_MS = { ofMinority: 2000, ofMajority: 10_000 };

@@ -12,8 +12,8 @@ import { type Engine, openCluster } from '../engine.js';
 import { reviveKeysSecret } from '../keys/secret.js';
 import { withAdapter } from '../kubernetes/access.js';
 import { amendCluster } from '../records/cluster.js';
-import { objectAt } from '../snapshots/store.js';
 import { presign } from '../stores/s3.js';
+import { objectAt } from '../stores/snapshots.js';
 
 const loadAdapter = (): Promise<typeof import('../../kubernetes/restore.js')> => import('../../kubernetes/restore.js');
 

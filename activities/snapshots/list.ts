@@ -9,7 +9,7 @@ import { isAws } from '../aws/errors.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { readCluster } from '../records/cluster.js';
 import { readPromptly } from '../runtime/waiting.js';
-import { asSnapshot, listSnapshotFiles, readSnapshot, type StoredSnapshot } from './store.js';
+import { asSnapshot, listSnapshotFiles, readSnapshot, type StoredSnapshot } from '../stores/snapshots.js';
 
 const READS_AT_ONCE = 8;
 

@@ -5,9 +5,9 @@ import type { Aws } from '../aws/sessions.js';
 import type { ClusterSession } from '../engine.js';
 import { tryEach } from '../stores/chunk-store.js';
 import { deleteAllVersions } from '../stores/s3.js';
+import { folderOf, listFolder, objectAt, recordBeside, type StoredSnapshot } from '../stores/snapshots.js';
 import { beginningOf } from './ids.js';
 import { readSnapshots } from './list.js';
-import { folderOf, listFolder, objectAt, recordBeside, type StoredSnapshot } from './store.js';
 
 /** Removes the snapshots that `newest` has made surplus, and what earlier tries have left. */
 export async function removeSurplus(session: ClusterSession, newest: StoredSnapshot, sparing?: string): Promise<void> {

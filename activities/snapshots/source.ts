@@ -10,7 +10,7 @@ import { failure } from '../../model/failure.js';
 import { unsavable } from '../../model/snapshots.js';
 import { AwsError } from '../aws/errors.js';
 import { NotYet } from '../runtime/waiting.js';
-import type { StoredSnapshot } from './store.js';
+import type { StoredSnapshot } from '../stores/snapshots.js';
 
 // This file loads the Kubernetes client, so it is imported only when it is needed.
 

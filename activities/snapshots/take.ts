@@ -13,9 +13,9 @@ import { requireKeys } from '../keys/held.js';
 import { accessTo } from '../kubernetes/access.js';
 import { amendCluster, readCluster } from '../records/cluster.js';
 import { NotYet, pause, readPromptly } from '../runtime/waiting.js';
+import { asSnapshot, findDamage, folderOf, type StoredSnapshot } from '../stores/snapshots.js';
 import { newSnapshotId } from './ids.js';
 import { removeSurplus } from './retention.js';
-import { asSnapshot, findDamage, folderOf, type StoredSnapshot } from './store.js';
 import { uploadFile, uploadRecord } from './upload.js';
 
 export interface SnapshotTerms {

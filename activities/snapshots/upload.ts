@@ -10,7 +10,7 @@ import type { Cluster } from '../../contract/schemas/cluster.js';
 import { onBehalfOfAll } from '../aws/calls.js';
 import type { ClusterSession } from '../engine.js';
 import { keepTrying } from '../runtime/waiting.js';
-import { objectAt, recordBeside, type StoredSnapshot } from './store.js';
+import { objectAt, recordBeside, type StoredSnapshot } from '../stores/snapshots.js';
 
 const PART_BYTES = 8 * 2 ** 20;
 

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { objectAt } from '../../activities/snapshots/store.js';
+import { objectAt } from '../../activities/stores/snapshots.js';
 import { useTemplate } from './cluster.js';
 import { ETCDCTL, OLD_VERSION } from './programs.js';
 import { succeed } from './restore.js';

@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { objectAt, recordBeside } from '../../activities/snapshots/store.js';
+import { objectAt, recordBeside } from '../../activities/stores/snapshots.js';
 import { caCertHashOf } from '../../bootstrap/kubeadm/keys.js';
 import { freePort } from '../../testing/servers/ports.js';
 import { type ControlPlane, REVISION, startControlPlane } from '../support/control-plane.js';

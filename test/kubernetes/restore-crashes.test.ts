@@ -46,7 +46,7 @@ test('the worker is killed at each step of a restore, and the same command finis
 
   await succeed(cluster, 'restore --yes');
   expect([launches() - before, hosts.starts() - starts, stateOf(cluster, third)]).toEqual([3, 1, 'terminated']);
-  await expectRestored();
+  await expectRestored('first');
 });
 
 test("a restore that fails or is canceled leaves the old masters' disks, and the same command carries on", async () => {
@@ -84,12 +84,12 @@ test("a restore that fails or is canceled leaves the old masters' disks, and the
   const [founder] = mastersOf(cluster);
   await succeed(cluster, 'restore --yes');
   expect([founder.isUp, hosts.starts() - starts, stateOf(cluster, third)]).toEqual([true, 2, 'terminated']);
-  await expectRestored();
+  await expectRestored('first');
 });
 
 test('every instance is lost, and no Node says which instance it had', async () => {
   const { expectRestored } = await saveAndGoOn(cluster);
   await lose(cluster, cluster.hosts.live());
   await succeed(cluster, 'restore --yes');
-  await expectRestored();
+  await expectRestored('first');
 });

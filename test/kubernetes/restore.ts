@@ -56,7 +56,8 @@ export async function saveAndGoOn(cluster: Cluster) {
   await cluster.kubectl('create', 'configmap', 'too-late');
   await expect.poll(watched).toContain('too-late');
 
-  async function expectRestored() {
+  async function expectRestored(nameOfFirstMaster?: string) {
+    if (nameOfFirstMaster) mastersOf(cluster)[0].nodeName = nameOfFirstMaster;
     await cluster.expectWhole();
     const marker = `after-${Date.now()}`;
     await cluster.kubectl('create', 'configmap', marker);

@@ -70,6 +70,7 @@ import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
 import { planRestore } from './restores/plan.js';
 import {
+  awaitEtcdVote,
   awaitNodesBack,
   awaitRestoredMaster,
   forgetLostNodes,
@@ -185,6 +186,7 @@ const activities = {
   stopFormerMasters,
   linkSnapshot,
   awaitRestoredMaster,
+  awaitEtcdVote,
   forgetLostNodes,
   awaitNodesBack,
   describeWaysOn,

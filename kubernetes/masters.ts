@@ -130,21 +130,23 @@ export async function readyApiServers({ api }: Adapter, view: View): Promise<V1P
 
 const COMPONENTS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'];
 
-/** Throws `NotYet` until a new master's static pods are Ready and its etcd member votes. */
-export async function checkMasterJoined(
-  adapter: Adapter,
-  view: View,
-  { machine, node, addresses }: Required<Host>,
-): Promise<void> {
-  if (!view.kubeadm) return;
+/** Throws `NotYet` until a new master's etcd member votes. Returns whether the masters run etcd. */
+export async function checkMemberVotes(adapter: Adapter, view: View, { machine, addresses }: Host): Promise<boolean> {
   const etcd = await etcdOf(adapter, view);
   const member = etcd && memberAt(etcd.members, addresses);
   if (etcd && !member) throw new NotYet(`${machine.name}: has no etcd member yet`);
   if (member?.isLearner) throw new NotYet(`${machine.name}: etcd member is still a learner`);
   if (member && !member.isHealthy) throw new NotYet(`${machine.name}: etcd member is not healthy`);
+  return etcd !== undefined;
+}
 
+/** Throws `NotYet` until a new master's static pods are Ready and its etcd member votes. */
+export async function checkMasterJoined(adapter: Adapter, view: View, host: Required<Host>): Promise<void> {
+  const { machine, node } = host;
+  if (!view.kubeadm) return;
+  const hasEtcd = await checkMemberVotes(adapter, view, host);
   const pods = await controlPlanePods(adapter.api, [node]);
-  const unready = [...(etcd ? ['etcd'] : []), ...COMPONENTS].find(
+  const unready = [...(hasEtcd ? ['etcd'] : []), ...COMPONENTS].find(
     (component) => !ofComponent(pods, component).some(isReady),
   );
   if (unready) throw new NotYet(`${machine.name}: static pod ${unready} is not Ready`);

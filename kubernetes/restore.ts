@@ -5,8 +5,10 @@ import { namesOf } from '../contract/core/lists.js';
 import type { Machine } from '../contract/schemas/results.js';
 import { type Adapter, forAll, NotYet, persist } from './adapter.js';
 import { type Api, SYSTEM, unlessMissing } from './api.js';
+import { checkMemberVotes } from './masters.js';
 import { changeNode, unmarkLeaving, unmarkOutdated } from './node-marks.js';
 import { instanceIdOf, isMaster, isReady, nameOf, nodeFinder, privateAddressesOf } from './nodes.js';
+import { readView } from './view.js';
 
 // What a cluster that has been restored from a snapshot needs, so that it describes today's machines.
 
@@ -42,6 +44,13 @@ export function awaitMasterNode(adapter: Adapter, master: Machine, takenAt: numb
     const node = nodeFinder(await adapter.api.listNodes({ isUrgent: true }))(master, privateAddressesOf(master));
     if (!node || !isLabelledMaster(node) || madeAt(node) < takenAt)
       throw new NotYet(`${master.name}: has not joined as a Node yet`);
+  });
+}
+
+export function awaitVoter(adapter: Adapter, master: Machine): Promise<void> {
+  return persist(adapter, async () => {
+    const view = await readView(adapter, [master], { asksEngine: false });
+    for (const host of view.hosts) await checkMemberVotes(adapter, view, host);
   });
 }
 

@@ -8,7 +8,7 @@ import { masterInstancesIn } from '../surveys/restore.js';
 import type { Survey } from '../surveys/survey.js';
 
 /** An API that works answers in milliseconds. It is given longer where AWS too says that it should work. */
-const PATIENCE_MS = { ofMinority: 2000, ofMajority: 10_000 };
+const PATIENCE_MS = { ofMinority: 1000, ofMajority: 10_000 };
 
 export interface Quorum {
   /** The API has answered. */

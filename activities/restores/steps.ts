@@ -63,6 +63,13 @@ export async function awaitRestoredMaster(
   });
 }
 
+export async function awaitEtcdVote(engine: Engine, ref: ClusterRef, master: Machine, deadline: number): Promise<void> {
+  const { awaitVoter } = await loadAdapter();
+  await withAdapter(engine, ref, deadline, timeout('A master did not join etcd'), (adapter) =>
+    awaitVoter(adapter, master),
+  );
+}
+
 export async function forgetLostNodes(
   engine: Engine,
   ref: ClusterRef,

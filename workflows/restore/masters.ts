@@ -1,4 +1,4 @@
-import { isCancellation } from '@temporalio/workflow';
+import { condition, isCancellation } from '@temporalio/workflow';
 import type { Phase } from '../../contract/core/workflows.js';
 import type { Machine } from '../../contract/schemas/results.js';
 import type { JoinTerms } from '../../model/launch.js';
@@ -6,6 +6,7 @@ import { assumeRegistered, type Incarnation, incarnationsIn } from '../../model/
 import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import type { Restore } from '../../model/restore.js';
+import { allOrFirstFailure } from '../cluster/stages.js';
 import { attachAddressAndBalancers, gateFor, type Running } from '../machine/attach.js';
 import { cleanUp, removeSome, reportOrFail } from '../machine/cleanup.js';
 import { loadFromRecordOrTags, settleInheritedLaunch } from '../machine/existing.js';
@@ -17,6 +18,7 @@ import type { Abortable } from '../support/abort.js';
 import {
   admitLaunch,
   awaitClusterStart,
+  awaitEtcdVote,
   awaitRestoredMaster,
   linkSnapshot,
   watchKubeadm,
@@ -93,10 +95,30 @@ export async function startFromSnapshot(context: Restoring, accepted: AcceptedCr
   return makeMaster(unhooked, { ...accepted, source: { ...accepted.source, snapshot } }, false, awaitStart);
 }
 
-export async function joinRestored(context: Restoring, request: AcceptedCreate): Promise<void> {
-  await makeMaster(context, request, true, (running, machine) =>
-    passGate(context, gateFor(running, machine, context.rollout)),
+/** etcd takes one new member at a time. So each master is launched once the one before votes, and the gates overlap. */
+export async function joinInTurn(context: Restoring, requests: AcceptedCreate[]): Promise<void> {
+  const [request, ...later] = requests;
+  if (!request) return;
+  let hasVoted = false;
+
+  async function awaitFitness(running: Running, machine: Machine): Promise<void> {
+    const gate = gateFor(running, machine, context.rollout);
+    await race(
+      () => passGate(context, gate),
+      async () => {
+        if (later.length > 0) await awaitEtcdVote({ cluster: context.cluster }, machine, gate.deadline);
+        hasVoted = true;
+        await condition(() => false);
+      },
+    );
+  }
+
+  const joined = makeMaster(context, request, true, awaitFitness);
+  const turn = race<unknown>(
+    () => joined,
+    () => condition(() => hasVoted),
   );
+  await allOrFirstFailure([joined, turn.then(() => joinInTurn(context, later))]);
 }
 
 /** Returns nothing if an earlier request has made this master. */

@@ -32,7 +32,7 @@ import { runRequest, startTime, thisRun, withRememberedHooks } from '../support/
 import {
   deregisterFormer,
   gatherFormer,
-  joinRestored,
+  joinInTurn,
   type Restoring,
   retireFormer,
   startFromSnapshot,
@@ -97,13 +97,11 @@ async function restore(
     const founder = first && !work.isResumed ? await startFromSnapshot(context, first) : undefined;
     await allOrFirstFailure([forEachOld(deregisterFormer), forgetLostNodes({ cluster }, restore.beganAt, deadline())]);
 
-    // Join the other masters one at a time, and see to the nodes beside them.
+    // Join the other masters, and see to the nodes beside them.
     const [ofNodes] = await withAddons(request, { ...joiners, areAddonsDue: cluster.kubernetes !== undefined }, () =>
       allOrFirstFailure([
         mendNodes(context, request, steps, joiners),
-        (async () => {
-          for (const master of masters.slice(founder ? 1 : 0)) await joinRestored(context, master);
-        })(),
+        joinInTurn(context, masters.slice(founder ? 1 : 0)),
         runHook('afterCreate', context, request.rollout, {
           machines: founder ? [founder] : [],
           gateDeadline: deadline(),

@@ -172,6 +172,7 @@ export const noteRestore = activity('noteRestore', writes, "Note the restore in 
 export const stopFormerMasters = activity('stopFormerMasters', writes, 'Stop the old masters');
 export const linkSnapshot = activity('linkSnapshot', reads, "Sign the snapshot's URL");
 export const awaitRestoredMaster = activity('awaitRestoredMaster', reads, 'Wait until the first master has its Node');
+export const awaitEtcdVote = activity('awaitEtcdVote', reads, (_, { name }) => `Wait until ${name} votes in etcd`);
 export const forgetLostNodes = activity('forgetLostNodes', writes, 'Delete the Nodes of instances that are gone');
 export const awaitNodesBack = activity('awaitNodesBack', reads, 'Wait until the nodes are Ready again');
 export const describeWaysOn = activity('describeWaysOn', reads, 'See which masters the restore leaves');

@@ -5,7 +5,6 @@ import type { Desired } from '../../contract/schemas/requests.js';
 import type { Plan } from '../../contract/schemas/results.js';
 import { pauseMessage } from '../../model/cluster.js';
 import { failure } from '../../model/failure.js';
-import { isEnding } from '../../model/instance.js';
 import { launchingIn, type PlanRow, type Step } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/advice.js';
@@ -16,9 +15,7 @@ import { snapshotAdvice, snapshotWarnings } from '../../planning/snapshots.js';
 import { checkDeliveries, launchesOf } from '../admission/batch.js';
 import { clusterStatusIn, reviewJoins } from '../admission/joins.js';
 import { isAws } from '../aws/errors.js';
-import type { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
-import { withUnencryptedDisks } from '../ec2/disks.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { applySightings, sightInEc2 } from '../health/sightings.js';
 import { runningApplies } from '../records/cluster.js';
@@ -28,6 +25,7 @@ import { unhealthyMasters } from '../surveys/control-plane.js';
 import { machinesIn } from '../surveys/listing.js';
 import { restoreRefusals } from '../surveys/restore.js';
 import { type Survey, surveyCluster } from '../surveys/survey.js';
+import { unencryptedIn } from './encryption.js';
 import { reviewKubernetes } from './kubernetes.js';
 import { machineRows, unnamedMachineRows } from './machine-rows.js';
 import { poolRows, unnamedPoolRows } from './pool-rows.js';
@@ -150,24 +148,6 @@ function watchWarnings({ cluster }: Desired, { ledger }: Survey): string[] {
   if (cluster.watch === false)
     return ['cluster.watch is false, so nothing heals, and nothing is reported as needing attention'];
   return ledger.watch === false ? ['the watch is off, and this turns it on'] : [];
-}
-
-async function unencryptedIn(aws: Aws, { machines, pools }: Survey): Promise<string[]> {
-  const owners = [
-    ...machines.map(({ name, instances }) => ({
-      name: `machine ${name}`,
-      instances: instances.filter((one) => !isEnding(one)),
-    })),
-    ...pools.map(({ name, state }) => ({
-      name: `pool ${name}`,
-      instances: state.members.flatMap(({ instance }) => instance ?? []),
-    })),
-  ];
-  const all = owners.flatMap(({ instances }) => instances);
-  const found = await withUnencryptedDisks(aws, all);
-  const names = owners.filter(({ instances }) => instances.some(({ id }) => found.has(id))).map(({ name }) => name);
-  const advice = 'A new instance has encrypted disks, unless its spec says false';
-  return names.length > 0 ? [`these have disks that are not encrypted: ${someOf(names, 50, ', ')}. ${advice}`] : [];
 }
 
 async function launchRefusals(

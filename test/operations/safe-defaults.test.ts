@@ -45,12 +45,19 @@ test("a plan finds the unencrypted disks of more instances than one of EC2's fil
   const spec = { rootVolume: { size: 20, encrypted: false } };
   const desired = {
     cluster: rig.cluster(),
-    pools: [pool({ name: 'large', replicas: 200 }), pool({ name: 'plain', spec, replicas: 1 })],
+    pools: [pool({ name: 'large', spec, replicas: 200 }), pool({ name: 'plain', spec, replicas: 1 })],
   };
   await rig.millwright.applyCluster(desired);
   expect((await rig.millwright.planCluster(desired)).warnings).toEqual([
-    expect.stringMatching(/not encrypted: pool plain\./),
+    expect.stringMatching(/not encrypted: pool large, pool plain\./),
   ]);
+});
+
+test('a plan does not ask about the disks that its own launches have encrypted', async () => {
+  const desired = { cluster: rig.cluster(), machines: [machine()], pools: [pool({ replicas: 2 })] };
+  await rig.millwright.applyCluster(desired);
+  expect((await rig.millwright.planCluster(desired)).warnings).toEqual([]);
+  expect(rig.proxy.count('DescribeVolumes')).toBe(0);
 });
 
 test('a data volume that the image says to keep outlives its instance, and is reported', async () => {

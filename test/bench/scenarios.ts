@@ -2,6 +2,7 @@ import { execSync } from 'node:child_process';
 import { asBatch, besideRelease, oneByOne, paced, pacedOpenTofu, resume, single, unpaced } from './machines.js';
 import { migration } from './migration.js';
 import { poolBesideOpenTofu, pools } from './pools.js';
+import { reads } from './reads.js';
 import { watch } from './watch.js';
 
 /** Its hosts need root, and a network namespace of their own. */
@@ -21,6 +22,7 @@ export const USUAL = {
 export const ON_REQUEST = {
   1000: ['1,000 machines, no limits or delays', () => unpaced(1000)],
   scale: ['100 and 1,000 machines beside release 0.3.0, no limits or delays', besideRelease],
+  reads: ['Every call and command that only reads, on 10, 1,000 and 5,000 instances', reads],
   watch: ['Spot notices, and clusters that have nothing to heal', watch],
   migration: ["A new worker moves 1,000 of release 0.3.0's records", migration],
   kubernetes: ['Three masters and two nodes on real Kubernetes, beside release 0.3.0', onKubernetes],

@@ -11,6 +11,8 @@ import {
   kubeadmMaster,
   storedKeysOf,
 } from '../support/kubeadm-machines.js';
+import { actionsOf } from '../support/fleets.js';
+import { attentionOf } from '../support/watch.js';
 import { launchesOf } from '../support/outcomes.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
@@ -148,6 +150,9 @@ test('a dry run names the newest snapshot and its age, and changes nothing', asy
 
 test('a first master that fails is removed, and the old one can be started again and applied', async () => {
   const { request, cluster, instanceId } = await saved();
+  request.cluster.watch = true;
+  const isListed = async () =>
+    (await attentionOf(rig, cluster)).some((entry) => /restore is unfinished.*start-instances/.test(entry));
   rig.proxy.configure({ newInstances: { console: KUBEADM_FAILED } });
   let atLaunch;
   rig.proxy.inject({ action: 'RunInstances', fault: { before: () => (atLaunch = statesOf(cluster)) } });
@@ -156,10 +161,12 @@ test('a first master that fails is removed, and the old one can be started again
   const { type, message } = await failureOf(rig.millwright.restoreCluster({ ...request, force: true }));
   expect([type, atLaunch, statesOf(cluster)]).toEqual(['LaunchFailed', ['stopped'], ['stopped', 'terminated']]);
   expect(message).toMatch(new RegExp(`no space left[^]*start-instances .* ${instanceId}\``));
+  await until(isListed);
 
   await rig.aws.ec2.startInstances({ InstanceIds: [instanceId] });
   await until(() => statesOf(cluster)[0] === 'running');
-  expect((await rig.millwright.planCluster({ ...request, cluster })).refusals).toEqual([]);
+  expect(actionsOf(await rig.millwright.applyCluster(request))).toEqual(['none m0']);
+  await until(async () => !(await isListed()));
 });
 
 test("nothing else changes the masters meanwhile, the snapshot's URL stays sealed, and a delete removes both masters", async () => {

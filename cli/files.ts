@@ -9,10 +9,12 @@ import { loadFromSources } from '../client/manifests/load.js';
 import type { LoadedManifests } from '../client/manifests/manifests.js';
 import { readAtMost } from '../client/manifests/sources.js';
 import { MAX_BOOTSTRAP_BYTES } from '../contract/core/limits.js';
+import { someOf } from '../contract/core/lists.js';
 import { machineEntrySchema } from '../contract/schemas/requests.js';
 import { inBatch } from '../contract/validation/index.js';
 import { usageError } from './exit.js';
 import type { Flags } from './flags.js';
+import { warn } from './output/terminal.js';
 
 /** The files that `-f` names, with the other flags laid over them. */
 export async function loadFiles(flags: Flags): Promise<LoadedManifests> {
@@ -88,4 +90,13 @@ export async function withFileLines<T>(manifests: LoadedManifests, work: Promise
     const paths = problems.map((problem) => (MACHINE_FIELD.test(problem.path) ? inBatch(problem, 0, true) : problem));
     throw new ManifestError(manifests.locate(paths));
   }
+}
+
+const IGNORED_SHOWN = 3;
+
+/** One line, for the commands that launch from the files. Only `validate` gives the costs. */
+export function warnOfIgnored({ ignored }: LoadedManifests): void {
+  const paths = ignored.map(({ path }) => path.replace(/^spec\.(template\.spec\.)?/, ''));
+  if (paths.length > 0)
+    warn([`Ignored: ${someOf(paths, IGNORED_SHOWN, ', ')}. millwright validate says what that costs`]);
 }

@@ -4,7 +4,7 @@ import { UNUSABLE_DATA } from '../../contract/core/failures.js';
 import { ClusterReader } from '../cluster-reader.js';
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { EXIT, usageError } from '../exit.js';
-import { loadFiles, requireFiles, withFileLines } from '../files.js';
+import { loadFiles, requireFiles, warnOfIgnored, withFileLines } from '../files.js';
 import type { Flags } from '../flags.js';
 import { isChange, planLines } from '../output/plan.js';
 import type { Results } from '../output/results.js';
@@ -72,6 +72,7 @@ export async function loadWanted(flags: Flags): Promise<LoadedManifests> {
   }
   const manifests = await loadFiles(flags);
   warn(manifests.warnings.filter((warning) => flags.name ?? !manifests.unread.includes(warning)));
+  warnOfIgnored(manifests);
   return manifests;
 }
 

@@ -2,7 +2,7 @@ import { MillwrightError } from '../../client/errors.js';
 import type { InputOf } from '../../client/index.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
 import { pathsOf } from '../../model/fields.js';
-import { loadFiles, requireFiles, withFileLines } from '../files.js';
+import { loadFiles, requireFiles, warnOfIgnored, withFileLines } from '../files.js';
 import type { Flags } from '../flags.js';
 import type { Results } from '../output/results.js';
 import { warn } from '../output/terminal.js';
@@ -13,6 +13,7 @@ export async function create(flags: Flags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
   warn(manifests.warnings);
+  warnOfIgnored(manifests);
   const request = manifests.hasPools ? manifests.desiredRequest() : manifests.createRequest();
   const { cluster, machines = [], pools = [], by, reason }: InputOf<'applyCluster'> = request;
   if (flags.dryRun) {

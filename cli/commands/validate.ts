@@ -1,7 +1,7 @@
 import { translating } from '../../client/calls.js';
 import { addonWarnings, checkBootstrapData, checkRequestSize } from '../../client/manifests/data-checks.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
-import { capped } from '../../client/manifests/problems.js';
+import { capped, describeProblem } from '../../client/manifests/problems.js';
 import { prepareRequest } from '../../client/prepare.js';
 import type { Pool } from '../../contract/schemas/requests.js';
 import { loadFiles, requireFiles, withFileLines } from '../files.js';
@@ -23,7 +23,7 @@ interface Summary {
 export async function validate(flags: Flags): Promise<void> {
   requireFiles(flags);
   const manifests = await loadFiles(flags);
-  const warnings = [...manifests.warnings, ...manifests.pauses];
+  const warnings = [...manifests.warnings, ...manifests.pauses, ...manifests.ignored.map(describeProblem)];
   warn(warnings);
   const { missing } = manifests.validate();
   const dataWarnings = [...(await checkBootstrapData(manifests)), ...addonWarnings(manifests)];

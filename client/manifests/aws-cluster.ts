@@ -1,4 +1,4 @@
-import { asDraft, type Draft, isTrue, ORIGIN } from './draft.js';
+import { asDraft, type Draft, isTrue, markRead, ORIGIN } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { MAX_SUBNETS } from './limits.js';
@@ -32,6 +32,7 @@ export interface Subnet {
 export function fromAwsCluster(object: Field, inventory: Inventory): Draft {
   const spec = object.at('spec');
   const ignore = (fields: Field[]): void => {
+    markRead(fields);
     for (const { path } of fields.filter(hasAnyValue)) {
       inventory.ignored.add(`${kindOf(object)} ${path.slice(object.path.length).join('.')}`);
     }
@@ -41,6 +42,8 @@ export function fromAwsCluster(object: Field, inventory: Inventory): Draft {
   const role = roleIdentity(spec.at('identityRef'), inventory);
   const usable = subnetsFor(subnetsOf(object), { isPublic: false });
 
+  // An endpoint that goes unused is on the ignored list too.
+  markRead([...IMPLIED, 'controlPlaneEndpoint'].map((key) => spec.at(key)));
   ignore([...NOT_BUILT.map((key) => spec.at(key)), ...Object.values(network)]);
   if (groups) ignore([groups.at('node-eks-additional')]);
   if (additionalIAMRoles) ignore([additionalIAMRoles]);
@@ -99,7 +102,10 @@ export function subnetsOf(object: Field): Subnet[] {
     .map((subnet) => {
       const id = subnet.at(subnet.at('resourceID').isSet ? 'resourceID' : 'id');
       const exists = Boolean(id.text && (id.text.startsWith('subnet-') || unexpandedVariable(id.text)));
-      return { id, zone: subnet.at('availabilityZone'), isPublic: isTrue(subnet.at('isPublic')), exists };
+      const zone = subnet.at('availabilityZone');
+      // Beside a `resourceID`, the `id` is only CAPA's name for the subnet.
+      markRead([zone, subnet.at('id')]);
+      return { id, zone, isPublic: isTrue(subnet.at('isPublic')), exists };
     });
 }
 

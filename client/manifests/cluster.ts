@@ -1,6 +1,7 @@
+import { someOf } from '../../contract/core/lists.js';
 import { parseAnnotation, SNAPSHOTS, WATCH } from './annotations.js';
 import { awsClusterProblems, fromAwsCluster, identityProblems, type Subnet, subnetsOf } from './aws-cluster.js';
-import { asDraft, type Draft, isSame, isSet, ORIGIN, textOf } from './draft.js';
+import { asDraft, type Draft, isSame, isSet, markRead, ORIGIN, textOf } from './draft.js';
 import { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { BUDGET } from './limits.js';
@@ -10,6 +11,7 @@ import type { ManifestProblem } from './problems.js';
 import { CLUSTER_LABEL } from './selectors.js';
 
 const ONE_CLUSTER = 'The files must describe one cluster';
+const NAMES_SHOWN = 5;
 
 export interface ClusterDraft {
   fields: Draft;
@@ -20,6 +22,8 @@ export interface ClusterDraft {
   /** The AWSCluster's subnets. Empty if other subnets were given in their place. */
   subnets: Subnet[];
   problems: ManifestProblem[];
+  /** The problems that show the files to be of several clusters. Any other problem may only follow from that. */
+  several: ManifestProblem[];
   /** References to objects that the files do not hold, or that the engine cannot honour. */
   missing: ManifestProblem[];
 }
@@ -52,6 +56,7 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
       snapshots: parseAnnotation(annotationOf(object, SNAPSHOTS), budget, problems),
     })),
   ];
+  markRead(parts);
   const inFiles = asDraft(parts.reduce<unknown>((a, b) => merge(a, b, problems), {})) ?? {};
   // An AWSCluster usually has the cluster's name, so that is the default. An AWSManagedControlPlane seldom has.
   if (awsCluster && !isEks && !isSet(inFiles.name)) inFiles.name = nameOf(awsCluster);
@@ -63,8 +68,19 @@ export function draftCluster(inventory: Inventory, options: ManifestOptions): Cl
     isDescribed: written.length > 0 || !isEks,
     subnets: awsCluster && !hasOtherSubnets ? subnetsOf(awsCluster) : [],
     problems,
+    several: severalIn(parts, problems, extra.length > 0),
     missing: awsCluster && !hasOwnIdentity ? identityProblems(awsCluster, inventory) : [],
   };
+}
+
+function severalIn(parts: unknown[], problems: ManifestProblem[], hasSecond: boolean): ManifestProblem[] {
+  const distinct = (key: string): string[] => [...new Set(parts.flatMap((part) => textOf(asDraft(part)?.[key]) ?? []))];
+  const names = distinct('name');
+  if (!hasSecond && names.length < 2 && distinct('region').length < 2) return [];
+  const which = names.length > 1 ? `, and these name ${someOf(names, NAMES_SHOWN, ', ')}` : '';
+  return problems
+    .filter(({ message }) => message.endsWith(ONE_CLUSTER))
+    .map((problem) => ({ ...problem, message: `${problem.message}${which}. Give each cluster a folder of its own` }));
 }
 
 function mentionsOfName(inventory: Inventory): Field[] {

@@ -24,6 +24,13 @@ export function asDraft(value: unknown): Draft | undefined {
   return isObject(value) ? { ...value } : undefined;
 }
 
+/** Marks each field of a draft as read: it goes whole into a request, whose schema refuses what it does not know. */
+export function markRead(draft: unknown): void {
+  if (draft instanceof Field) draft.markRead();
+  else if (Array.isArray(draft) || (isObject(draft) && !(draft instanceof Uint8Array)))
+    Object.values(draft).forEach(markRead);
+}
+
 export function isSet(value: unknown): boolean {
   return value instanceof Field ? value.isSet : value !== undefined;
 }

@@ -9,6 +9,8 @@ export interface Tree {
   value: Scalar | Tree[] | Map<string, Tree>;
   /** A scalar as it was written: `0.10`, where `value` is 0.1. */
   text?: string;
+  /** Whether the loader has made use of the whole value. What it has not is reported as ignored. */
+  isRead?: boolean;
 }
 
 /** A place in a file, which may hold nothing. `at` never fails, and an absent field has its nearest parent's line. */
@@ -46,8 +48,9 @@ export class Field {
     return this.isMap || this.isList ? undefined : (this.tree?.value as Scalar | undefined);
   }
 
-  /** A scalar as it was written, even if it is blank. */
+  /** A scalar as it was written, even if it is blank. To ask for it is to read it. */
   get source(): string | undefined {
+    if (this.tree?.text !== undefined) this.markRead();
     return this.tree?.text;
   }
 
@@ -64,12 +67,21 @@ export class Field {
     return Array.isArray(this.tree?.value) ? this.tree.value.map((_, index) => this.child(index)) : [];
   }
 
+  get isRead(): boolean {
+    return this.tree?.isRead === true;
+  }
+
+  markRead(): void {
+    if (this.tree) this.tree.isRead = true;
+  }
+
   get place(): string {
     return `${this.file}:${this.line ?? 1}`;
   }
 
   /** A new text that is derived from this field, and whose problems are reported here. */
   withText(text: string): Field {
+    this.markRead();
     return new Field(this.file, { line: this.line ?? 1, value: text, text }, this.path);
   }
 

@@ -2,7 +2,7 @@ import { annotationProblems, FALLBACKS, HEAL, parseAnnotation, PAUSED } from './
 import { merge } from './cluster.js';
 import { type EntryDraft, isAdopted, isFalse, nameOfDraft } from './draft.js';
 import type { Field } from './field.js';
-import { type HealthCheck, ignoredHealthFields, readHealthChecks } from './health-checks.js';
+import { type HealthCheck, readHealthChecks } from './health-checks.js';
 import type { Inventory } from './inventory.js';
 import { BUDGET } from './limits.js';
 import { annotationOf, nameOf } from './objects.js';
@@ -17,7 +17,7 @@ const JUDGES_NO_NODE = { conditions: [], startup: '0s' };
 export class HealingDraft {
   readonly entries: EntryDraft[];
   readonly problems: ManifestProblem[];
-  readonly warnings: ManifestProblem[];
+  readonly warnings: ManifestProblem[] = [];
   private readonly checks: HealthCheck[];
   private readonly unused: Set<HealthCheck>;
   private readonly budget = { ...BUDGET };
@@ -31,7 +31,6 @@ export class HealingDraft {
     this.problems = annotationProblems(inventory);
     this.checks = readHealthChecks(inventory, this.problems);
     this.unused = new Set(this.checks);
-    this.warnings = ignoredHealthFields(inventory);
     this.entries = entries.map((entry) => this.withHealing(entry));
     this.warnings.push(...this.checks.flatMap((check) => this.idleness(check) ?? []));
   }

@@ -50,32 +50,19 @@ const v1beta2 = z.strictObject({
   remediation: z.strictObject({ triggerIf: triggerIf.optional(), templateRef: ignored }).optional(),
 });
 
-/** Cluster API's fields on healing that Millwright has no match for, with what happens in their place. */
-const IGNORED: [kind: 'MachineHealthCheck' | 'ControlPlane' | 'MachineDeployment', paths: string[], cost: string][] = [
+/** The fields that the schemas let through and Millwright has no match for, with what happens in their place. */
+const IGNORED: [paths: string[], cost: string][] = [
   [
-    'MachineHealthCheck',
     ['unhealthyMachineConditions', 'checks.unhealthyMachineConditions', 'checks.unhealthyExpressions'],
     'no machine is replaced for what it lists',
   ],
   [
-    'MachineHealthCheck',
     ['unhealthyRange', 'remediation.triggerIf.unhealthyInRange'],
     "healing starts with one unhealthy machine, and stops above the check's other limit, or else above 40%",
   ],
   [
-    'MachineHealthCheck',
     ['remediationTemplate', 'remediation.templateRef'],
     'an unhealthy machine is replaced, and not handed to another controller',
-  ],
-  [
-    'ControlPlane',
-    ['remediationStrategy', 'remediation'],
-    "a master's healing is tried three times in a row at most, whatever it says",
-  ],
-  [
-    'MachineDeployment',
-    ['strategy.remediation', 'remediation'],
-    'maxInFlight does not limit how many members are healed at once',
   ],
 ];
 
@@ -121,22 +108,11 @@ function readV1beta2(object: Field, problems: ManifestProblem[]): Read | undefin
 }
 
 export function ignoredHealthFields(inventory: Inventory): ManifestProblem[] {
-  const fields = IGNORED.flatMap(([kind, paths, cost]) =>
+  return IGNORED.flatMap(([paths, cost]) =>
     inventory
-      .all(kind)
+      .all('MachineHealthCheck')
       .flatMap((object) => paths.map((path) => object.at('spec', ...path.split('.'))))
-      .filter(saysSomething)
+      .filter(hasAnyValue)
       .map((field) => field.problem(`is ignored: ${cost}`)),
   );
-  const marks = inventory
-    .all('Machine')
-    .map((machine) => annotationOf(machine, 'cluster.x-k8s.io/remediate-machine'))
-    .filter(({ isPresent }) => isPresent)
-    .map((mark) => mark.problem('is ignored: the machine stays until you run millwright replace'));
-  return [...fields, ...marks];
-}
-
-/** `maxRetry: 0` says something, and an export's `{}` does not. */
-function saysSomething(field: Field): boolean {
-  return hasAnyValue(field) || Object.values(field.members).some(({ scalar }) => scalar === 0);
 }

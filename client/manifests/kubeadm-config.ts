@@ -8,18 +8,10 @@ import { duplicateProblems, envelopeProblems, nameOf, templateProblems, unknownM
 import type { ManifestProblem } from './problems.js';
 import { bytesOf, Findings, keysOf } from './secrets.js';
 
-/** A KubeadmControlPlane's fields that say how Cluster API goes about its own work. */
-export const CONTROLLER_FIELDS = [
-  'rolloutStrategy',
-  'rollout.strategy',
-  'machineNamingStrategy',
-  'machineNaming',
-  'upgradeAfter',
-];
-
 const CONTROL_PLANE_FIELDS = [
   ...['replicas', 'version', 'machineTemplate', 'infrastructureTemplate', 'kubeadmConfigSpec'],
-  ...['rollout', 'rolloutAfter', 'rolloutBefore', 'remediationStrategy', 'remediation', ...CONTROLLER_FIELDS],
+  ...['rollout', 'rolloutAfter', 'rolloutBefore', 'remediationStrategy', 'remediation'],
+  ...['rolloutStrategy', 'machineNamingStrategy', 'machineNaming', 'upgradeAfter'],
 ];
 
 export function configOfControlPlane(object: Field | undefined): KubeadmConfig | undefined {

@@ -2,7 +2,7 @@ import { isIPv6 } from 'node:net';
 import type { Addons, ClusterKeys } from '../../contract/schemas/kubernetes.js';
 import { parseAddons, type ResourceSet, selectSets } from './addons.js';
 import { type ClusterDraft, merge } from './cluster.js';
-import { asDraft, type Draft, isSet, type KubeadmConfig, textOf } from './draft.js';
+import { asDraft, type Draft, isSet, type KubeadmConfig, markRead, textOf } from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
 import { readKeys } from './keys.js';
@@ -36,6 +36,7 @@ export class KubernetesDraft {
     const written = base.fields.kubernetes;
     const problems = inventory.all('Cluster').flatMap(networkProblems);
     const inFiles = [...settingsIn(inventory, configs), written].reduce((a, b) => merge(a, b, problems), {});
+    markRead(inFiles);
     this.settings = asDraft(merge(inFiles, options.cluster?.kubernetes)) ?? {};
     this.hasEndpoint = isSet(this.settings.endpoint);
     this.findings = new Findings(inventory);

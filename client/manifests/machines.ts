@@ -21,12 +21,14 @@ export function draftMachines(inventory: Inventory): EntryDrafts {
     const kind = reference.at('kind').text ?? 'AWSMachine';
     if (kind !== 'AWSMachine' && kind !== 'AWSMachineTemplate') {
       inventory.ignored.add(`Machine (on ${kind})`);
+      machine.at('spec').markRead();
       continue;
     }
     const target = reference.at('name').isSet ? reference.at('name') : nameOf(machine);
     const [object] = inventory.named(kind, target.text);
     const name = kind === 'AWSMachine' ? target : nameOf(machine);
     if (!object) {
+      machine.at('spec').markRead();
       const missing = reference.problem(`names an ${kind} that the files do not hold`);
       withoutAwsMachine.push({
         fields: { [ORIGIN]: machine, name },

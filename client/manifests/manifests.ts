@@ -9,10 +9,11 @@ import { BootstrapChooser, dataIn } from './bootstrap.js';
 import { type Checked, checkEntries, checkRequest, lackingForKubeadm } from './checks.js';
 import { type Contents, contentsOf } from './contents.js';
 import { type EntryDraft, isSet, isTrue, nameOfDraft, ORIGIN, Resolved, textOf } from './draft.js';
+import { ignoredFields } from './ignored.js';
 import type { Inventory } from './inventory.js';
 import type { ManifestOptions } from './options.js';
 import { firstZoneOf, zoneOfSubnet } from './placement.js';
-import { describeProblem, ManifestError, type ManifestProblem, sortedUnique } from './problems.js';
+import { capped, describeProblem, ManifestError, type ManifestProblem, sortedUnique } from './problems.js';
 import { hasList } from './requests.js';
 import { unreadIn, warningsFor } from './warnings.js';
 
@@ -20,6 +21,8 @@ import { unreadIn, warningsFor } from './warnings.js';
 export interface Manifests {
   /** What the files hold that the engine has no use for, and what is unlikely to be meant. */
   readonly warnings: string[];
+  /** The fields of Cluster API and CAPA that have no effect, each with what that costs. */
+  readonly ignored: ManifestProblem[];
   cluster(): Cluster;
   /** For `applyCluster`: the machines and the pools. Files that are paused are refused. */
   desiredRequest(): InputOf<'applyCluster'>;
@@ -47,6 +50,7 @@ interface RequestSoFar {
 /** The methods that `Manifests` lacks are for the command line. */
 export class LoadedManifests implements Manifests {
   readonly warnings: string[];
+  readonly ignored: ManifestProblem[];
   readonly hasPools: boolean;
   readonly poolNames: string[];
   /** The warnings about machines that could not be read. A plan shows them, and they stop a prune. */
@@ -69,6 +73,8 @@ export class LoadedManifests implements Manifests {
     this.warnings = warningsFor(this.contents);
     this.unread = options.names ? [] : unreadIn(this.contents);
     this.pauses = pausesIn(inventory).map(describeProblem);
+    // This comes last, when all else has been read.
+    this.ignored = capped(ignoredFields(this.contents));
   }
 
   cluster(): Cluster {
@@ -300,7 +306,8 @@ export class LoadedManifests implements Manifests {
   private refuse(problems: ManifestProblem[]): void {
     if (problems.length === 0) return;
     const files = new Set(problems.map(({ file }) => file));
-    const { inventory, topology } = this.contents;
+    const { inventory, topology, cluster } = this.contents;
+    if (cluster.several.length > 0) throw new ManifestError(sortedUnique(cluster.several));
     const outdated = [...inventory.outdated.values()].filter(({ file }) => files.has(file));
     // A ClusterClass's problem comes first, so that the cap on the number of problems cannot hide it.
     throw new ManifestError([...new Set([...topology, ...sortedUnique([...outdated, ...problems])])]);

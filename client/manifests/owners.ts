@@ -2,10 +2,19 @@ import { z } from 'zod';
 import { MAX_MACHINES_IN_REQUEST } from '../../contract/core/limits.js';
 import { schemaProblems } from '../../contract/validation/parse.js';
 import { machineTemplateOf } from './annotations.js';
-import { type Draft, type EntryDraft, type EntryDrafts, isSet, type KubeadmConfig, ORIGIN, Resolved } from './draft.js';
+import {
+  type Draft,
+  type EntryDraft,
+  type EntryDrafts,
+  isSet,
+  type KubeadmConfig,
+  markRead,
+  ORIGIN,
+  Resolved,
+} from './draft.js';
 import type { Field } from './field.js';
 import type { Inventory } from './inventory.js';
-import { configOfControlPlane, configOfMachine, CONTROLLER_FIELDS } from './kubeadm-config.js';
+import { configOfControlPlane, configOfMachine } from './kubeadm-config.js';
 import { isControlPlane, MACHINE_FIELDS, secretNameIn, specFields } from './machines.js';
 import { annotationOf, labelOf, misspeltMembers, nameOf } from './objects.js';
 import { ManifestError } from './problems.js';
@@ -93,6 +102,11 @@ function admitOwner({ object, role, reference }: Owner, inventory: Inventory): b
   } else {
     return true;
   }
+  // That note covers what the owner says about its machines.
+  markRead([
+    machineTemplateOf(object),
+    ...['replicas', 'version', 'kubeadmConfigSpec'].map((key) => object.at('spec', key)),
+  ]);
   return false;
 }
 
@@ -115,10 +129,9 @@ function fromControlPlane(owner: Owner, inventory: Inventory): EntryDrafts {
     ...replicas.explain(schemaProblems(controlPlaneReplicas, replicas.value)),
     ...(name.text ? [] : [name.problem('is required')]),
   ];
-  for (const path of CONTROLLER_FIELDS) {
-    if (owner.config && spec.at(...path.split('.')).isSet) inventory.ignored.add(`KubeadmControlPlane spec.${path}`);
-  }
   const { fields, ...common } = commonTo(owner, inventory);
+  // With no replicas, no entry holds these.
+  markRead([fields, owner.config?.spec]);
   const entries = Array.from({ length: problems.length > 0 ? 0 : Number(replicas.value) }, (_, ordinal) => ({
     ...common,
     fields: { ...fields, name: name.withText(`${name.text ?? ''}-${ordinal}`), role: owner.role },
@@ -135,7 +148,7 @@ function fromDeployment(owner: Owner, inventory: Inventory): EntryDrafts {
   const { fields, ...common } = commonTo(owner, inventory);
   const pool: EntryDraft = {
     ...common,
-    fields: { ...fields, name: nameOf(object), replicas: replicasOf(object), rollout: rolloutOf(spec, inventory) },
+    fields: { ...fields, name: nameOf(object), replicas: replicasOf(object), rollout: rolloutOf(spec) },
     isPool: true,
     secretName: secretNameIn(machine),
     zone: machine.at('failureDomain'),
@@ -162,13 +175,9 @@ function replicasOf(deployment: Field): unknown {
   return isSet(min) && isSet(max) ? { [ORIGIN]: deployment.at('metadata', 'annotations'), min, max } : 1;
 }
 
-function rolloutOf(spec: Field, inventory: Inventory): Draft | undefined {
+function rolloutOf(spec: Field): Draft | undefined {
   const strategy = spec.at('rollout', 'strategy').isSet ? spec.at('rollout', 'strategy') : spec.at('strategy');
-  const { maxSurge, maxUnavailable, ...others } = strategy.at('rollingUpdate').members;
-  const type = strategy.at('type');
-  for (const { path } of [...Object.values(others), ...(type.text === 'OnDelete' ? [type] : [])])
-    inventory.ignored.add(`MachineDeployment spec.${path.slice(spec.path.length).join('.')}`);
-
+  const { maxSurge, maxUnavailable } = strategy.at('rollingUpdate').members;
   if (!isSet(maxSurge) && !isSet(maxUnavailable)) return undefined;
   return { [ORIGIN]: strategy.at('rollingUpdate'), maxSurge: isSet(maxSurge) ? maxSurge : 1, maxUnavailable };
 }

@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { checkRequestSize } from '../../client/manifests/data-checks.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
+import { describeProblem } from '../../client/manifests/problems.js';
 import {
   BOOTSTRAP,
   CLUSTER,
@@ -174,7 +175,7 @@ test.each([
 ])('%s is named as ignored, with what that costs', async (path, changes) => {
   const manifests = await loaded(changes);
   manifests.desiredRequest();
-  expect(manifests.warnings).toEqual(containing(`${path}: is ignored: `));
+  expect(manifests.ignored.map(describeProblem)).toEqual(containing(`${path}: is ignored: `));
 });
 
 describe.each([SKIP, PAUSED])('the annotation %s', (key) => {

@@ -18,7 +18,7 @@ const PARTLY_READ = [
 
 /** These only tie Cluster API's objects to each other. `metadata` is left to `MARKS`. */
 const LINKS =
-  /^(metadata|selector|providerID|infrastructureTemplate|(infrastructure|controlPlane|config|identity|sourceIdentity)Ref)$/;
+  /^(metadata|clusterName|selector|providerID|infrastructureTemplate|(infrastructure|controlPlane|config|identity|sourceIdentity)Ref)$/;
 
 /** Values that ask for what happens anyway. */
 const AS_IS = /^(minReadySeconds=0|type=RollingUpdate|port=0)$/;
@@ -64,6 +64,7 @@ const COSTS: [path: RegExp, cost: string][] = [
   [/\.progressDeadlineSeconds$/, "a roll is limited by the pool's timeouts"],
   [/^Cluster spec\.(clusterNetwork|controlPlaneEndpoint)$/, 'only data that is made from a KubeadmConfigSpec uses it'],
   [/^Cluster spec\.topology$/, 'a ClusterClass is not expanded, so only the objects in the files count'],
+  [/ spec\.network\.subnets\.(id|resourceID)$/, 'a subnet in an edge zone is used only by a machine that names it'],
   [/ spec\.network\.subnets\.\w+$/, 'subnets are used as they are, and never made or changed'],
   [/^AWSManagedControlPlane spec\.(?!network$)\w+$/, 'EKS itself is not made or changed'],
 ];
@@ -86,7 +87,9 @@ const MARKS: [key: RegExp, cost: string][] = [
 ];
 
 /** The fields that say something and that nothing has read, with what that costs. Each is named once, at its first place. */
-export function ignoredFields({ inventory, defined, templates, generated }: Contents): ManifestProblem[] {
+export function ignoredFields({ inventory, cluster, defined, templates, generated }: Contents): ManifestProblem[] {
+  // A second cluster's objects go unread, and its refusal says so better.
+  if (cluster.several.length > 0) return [];
   for (const entry of [...defined, ...templates]) {
     // A KubeadmConfigSpec that goes unused has a warning of its own.
     markRead([entry.fields, entry.zone, entry.secretName, entry.config?.spec]);

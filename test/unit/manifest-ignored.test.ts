@@ -53,6 +53,7 @@ test.each([
   },
   { md: deployment({}, { deletion: { nodeDrainTimeoutSeconds: 60, nodeVolumeDetachTimeoutSeconds: 0 } }) },
   { cp: controlPlane({ rollout: { after: AFTER, before: { certificatesExpiryDays: 21 } } }) },
+  { md: deployment({}, { clusterName: 'prod', bootstrap: { dataSecretName: 'join' } }) },
   { cp: controlPlane({ replicas: 0 }) },
   { capi: capiCluster({ clusterNetwork: { pods: { cidrBlocks: ['10.0.0.0/16'] } } }) },
 ])('a field that is honoured, or that says nothing, is not named: %#', async (changes) => {

@@ -90,6 +90,10 @@ export function privateIpOf(machine: Pick<Machine, 'addresses'> | undefined): st
   return machine?.addresses.find(({ type }) => type === 'InternalIP')?.address;
 }
 
+export function publicIpOf(machine: Pick<Machine, 'addresses'> | undefined): string | undefined {
+  return machine?.addresses.find(({ type }) => type === 'ExternalIP')?.address;
+}
+
 /** Whether someone has taken a live instance out of the cluster, by removing or changing the cluster's tag. */
 export function isDisowned(instance: InstanceView | undefined, cluster: string): boolean {
   return instance !== undefined && !isEnding(instance) && instance.tags[TAG.cluster] !== cluster;

@@ -253,11 +253,6 @@ export interface PoolRef extends MachineRef {
   searchable: boolean;
 }
 
-export function formerSubnetsOf(settings: PoolSettings | undefined): string[] {
-  const ofFallbacks = settings?.options.filter(({ isLastResort }) => isLastResort).map(({ subnetId }) => subnetId);
-  return [...new Set([...(settings?.formerSubnets ?? []), ...(ofFallbacks ?? [])])];
-}
-
 export interface PoolClaim extends Planned {
   runsHooks?: boolean;
   requestedAt: number;

@@ -19,7 +19,7 @@ export interface WantedMachine extends RecordedRequest {
 }
 
 /** What the record and EC2 show of one machine. */
-export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted'> {
+export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted' | 'account'> {
   incarnation: Incarnation;
   /** Absent if only a digest is known, and no spec could be found that matches it. */
   applied?: Applied;
@@ -36,6 +36,8 @@ export interface CurrentMachine extends Pick<Observed, 'shown' | 'isAdopted'> {
   /** The ids of what earlier instances of the name have left, and best effort does not excuse. */
   leftovers?: string[];
   drift: FieldChange[];
+  /** Says that its Elastic IP no longer exists. */
+  releasedAddress?: string;
   /** Set if it is to leave its subnet. */
   move?: FieldChange;
   /** Set if it is too old to stay. */
@@ -187,7 +189,7 @@ export function fitChanges(changes: Change[], bytes: number): Change[] {
   return [...changes.slice(0, whole), ...bare.slice(whole)];
 }
 
-const REPAIR = /^(tags|securityGroups|metadataOptions|balancers)\b/;
+const REPAIR = /^(tags|securityGroups|metadataOptions|balancers|elasticIp)\b/;
 
 /** The kinds of repair that a change makes. Fields are left out, so that thousands of steps fit in one payload. */
 export function repairsIn({ action, fields }: Change): string[] {

@@ -118,18 +118,30 @@ export interface Observed {
   /** The instance is tagged with the new request's launch digest. */
   isSameLaunch?: boolean;
   isAdopted?: boolean;
+  account?: string;
+}
+
+/**
+ * Whether two values of a field name one thing. A KMS key or alias can be written with or without its ARN. That is no part
+ * of `canonical`, because tags hold digests of keys as they were written.
+ */
+function isSame(path: string, one: unknown, other: unknown, account = ''): boolean {
+  if (!path.endsWith('.encryptionKey')) return isDeepStrictEqual(one, other);
+  const prefix = new RegExp(`^arn:[^:]+:kms:[^:]+:(\\d+:key/|${account}:(?=alias/))`);
+  return String(one).replace(prefix, '') === String(other).replace(prefix, '');
 }
 
 export function differencesOf(earlier: RecordedRequest, wanted: RecordedRequest, observed: Observed = {}): Differences {
-  const { shown = {}, isSameLaunch, isAdopted } = observed;
+  const { shown = {}, isSameLaunch, isAdopted, account } = observed;
   const after = spelledOut(wanted);
   const hasImageId = after['spec.ami.id'] !== undefined;
   const differences: Differences = { inPlace: [], caughtUp: [], replacing: [] };
 
   for (const change of fieldChanges(spelledOut(earlier), after)) {
     const { path, from, to } = change;
+    if (isSame(path, from, to, account)) continue;
     const meant = meaningOf(path, to);
-    const isShownSo = shown[path] !== undefined && isDeepStrictEqual(shown[path], meant);
+    const isShownSo = shown[path] !== undefined && isSame(path, shown[path], meant);
     // With its image named, a launch does not depend on a version being stated.
     const isOnlyStated = path === 'kubernetesVersion' && hasImageId && (from === undefined || to === undefined);
 
@@ -159,7 +171,7 @@ export function mismatches(wanted: RecordedRequest, shown: Fields): FieldChange[
       from: shown[path],
       to: SET_ELSEWHERE.test(path) ? form[path] : meaningOf(path, form[path]),
     }))
-    .filter(({ from, to }) => from !== undefined && to !== undefined && !isDeepStrictEqual(from, to));
+    .filter(({ path, from, to }) => from !== undefined && to !== undefined && !isSame(path, from, to));
 }
 
 export function describeMismatches(instanceId: string, changes: FieldChange[]): string[] {

@@ -1,9 +1,10 @@
 import { oldRevisionOf } from '../compat/0.2.0/stored.js';
+import type { Cluster } from '../contract/schemas/cluster.js';
 import type { PoolSettings } from '../model/pool.js';
 import { digestOf } from './digest.js';
 import { type Described, fieldsOf } from './fields.js';
 import { type Differences, launchDigestOf } from './launch-form.js';
-import type { Member } from './pool-state.js';
+import type { Member, PoolState } from './pool-state.js';
 
 type Revision = Pick<PoolSettings, 'revision' | 'equivalentRevisions'>;
 
@@ -36,4 +37,20 @@ export function revisionFor(
   const newestFirst = members.toSorted((a, b) => b.launchedAt - a.launchedAt).flatMap(({ revision }) => revision ?? []);
   const isTaken = settings && launchDigestIn(settings.revision) === digest;
   return { revision: [...new Set(newestFirst)].find(fits) ?? (isTaken ? renewedRevision(request, fields) : digest) };
+}
+
+/** The subnets where members may stay because a fallback put them there. One that is taken away is not among them. */
+export function formerSubnetsOf(state: PoolState | undefined, cluster: Cluster): string[] {
+  if (!state?.ledger.settings) return [];
+  const { options, formerSubnets, cluster: earlier } = state.ledger.settings;
+  const lists = ({ subnets = [] }: Cluster, subnetId: string): boolean => subnets.some(({ id }) => id === subnetId);
+  const placedBySpec = new Set(
+    state.members.filter(({ id }) => !state.ledger.members[id]?.candidate).map(({ subnetId }) => subnetId),
+  );
+  const ofFallbacks = options.map(({ subnetId }) => subnetId).filter((id) => !placedBySpec.has(id));
+  return [...new Set([...formerSubnets, ...ofFallbacks])].filter(
+    (id) =>
+      !options.some(({ subnetId, isLastResort }) => subnetId === id && !isLastResort) &&
+      (lists(cluster, id) || !lists(earlier, id)),
+  );
 }

@@ -8,6 +8,7 @@ import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import { TAG } from '../../model/tags.js';
 import { copyWarnings } from '../../planning/ownership.js';
 import { AwsError } from '../aws/errors.js';
+import { addressDriftOf } from '../ec2/address-drift.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { missingRegistrations } from '../plans/compare-machine.js';
 import { describeWorkflow } from '../runtime/executions.js';
@@ -69,12 +70,21 @@ async function compare(session: ClusterSession, cleanupMs: number, earlier?: Kno
     ofKind(record.ledger.machine?.resources ?? [], ...REGISTRATION_KINDS),
   );
   const missing = earlier ? [] : await missingRegistrations(aws, registrations);
+  // In a replacement, the address may rightly be on the successor.
+  const addresses = await Promise.all(
+    machines.map(async ({ name, current, instance, life }) =>
+      current && life === 'established' && !earlier ? addressDriftOf(aws, name, current, instance) : {},
+    ),
+  );
 
   const ofResources = (owner: SurveyedMachine | SurveyedPool, name: string): Discrepancy[] =>
     (found.get(name) ?? []).flatMap((item) => resourceFindings(item, owner));
   const all = [
     ...ofHealth,
-    ...machines.flatMap((machine) => [...machineFindings(machine, missing), ...ofResources(machine, machine.name)]),
+    ...machines.flatMap((machine, index) => [
+      ...machineFindings(machine, missing, addresses[index]),
+      ...ofResources(machine, machine.name),
+    ]),
     ...pools.flatMap((pool) => [...poolFindings(pool), ...ofResources(pool, dataOwnerOf(pool.name))]),
   ];
 

@@ -8,6 +8,7 @@ import { halfRolledMessage, memberIds } from '../../model/pool.js';
 import { DATA_KINDS, ofKind, type Registration, resourceIds } from '../../model/resources.js';
 import { driftOf, lostTags, typeDrift } from '../../planning/drift.js';
 import type { Member } from '../../planning/pool-state.js';
+import type { AddressDrift } from '../ec2/address-drift.js';
 import { balancerDrift } from '../plans/compare-machine.js';
 import type { SurveyedMachine, SurveyedPool } from '../surveys/survey.js';
 import type { Found } from './search.js';
@@ -21,7 +22,11 @@ function isBusy({ isOpen, queue }: (SurveyedMachine | SurveyedPool)['record']): 
 }
 
 /** `missing` are the registrations, of any machine, that their balancers do not have. */
-export function machineFindings(surveyed: SurveyedMachine, missing: Registration[]): Discrepancy[] {
+export function machineFindings(
+  surveyed: SurveyedMachine,
+  missing: Registration[],
+  { strayAddress, releasedAddress }: AddressDrift = {},
+): Discrepancy[] {
   const { name, record, life, lockedFor, unrecorded, instance, instanceState } = surveyed;
   const { machine } = record.ledger;
   const findings: Discrepancy[] = [];
@@ -46,7 +51,9 @@ export function machineFindings(surveyed: SurveyedMachine, missing: Registration
     ...driftOf({ ...settings, tags: { ...tags, ...lostTags(name, machine, instance) } }, instance),
     ...typeDrift(machine.applied?.fields ?? {}, instance, machine),
     ...balancerDrift(missing.filter(({ instanceId }) => instanceId === id)),
+    ...(strayAddress ? [strayAddress] : []),
   ];
+  if (releasedAddress) findings.push(finding('drift', id, name, `${releasedAddress}.`));
   return [...findings, ...driftFindings(name, id, drift)];
 }
 

@@ -34,7 +34,7 @@ interface Address extends FoundAllocation {
   instanceId?: string;
 }
 
-async function search(aws: Aws, Filters: Filter[]): Promise<Address[]> {
+export async function search(aws: Aws, Filters: Filter[]): Promise<Address[]> {
   const { Addresses = [] } = await aws.clients.ec2.send(new DescribeAddressesCommand({ Filters }));
   return Addresses.map(({ AllocationId = '', PublicIp = '', NetworkBorderGroup, AssociationId, InstanceId, Tags }) => ({
     id: AllocationId,
@@ -46,7 +46,7 @@ async function search(aws: Aws, Filters: Filter[]): Promise<Address[]> {
   }));
 }
 
-function withId(id: string): Filter {
+export function withId(id: string): Filter {
   return { Name: 'allocation-id', Values: [id] };
 }
 

@@ -71,8 +71,29 @@ export async function planAdoption(
   const total = Object.keys({ ...instance.tags, ...tags }).filter((key) => !key.startsWith('aws:')).length;
   if (total > MAX_TAGS)
     throw RequestError.at(path, `instance ${id} would have ${total} tags, and EC2 allows ${MAX_TAGS}`);
-  const warnings = describeMismatches(id, await mismatchesOf(aws, request, instance));
+  const warnings = [
+    ...managerWarnings(instance),
+    ...describeMismatches(id, await mismatchesOf(aws, request, instance)),
+  ];
   return { launchedAt: instance.launchedAt, tags, warnings };
+}
+
+/** What else launches and terminates instances, by the tag that it gives them. */
+const MANAGERS = {
+  'aws:autoscaling:groupName': 'Auto Scaling group',
+  'aws:ec2spot:fleet-request-id': 'Spot Fleet',
+  'karpenter.sh/nodepool': 'Karpenter NodePool',
+  // Last, because the others launch through a fleet too.
+  'aws:ec2:fleet-id': 'EC2 Fleet',
+};
+
+export function managerWarnings({ id, tags }: InstanceView): string[] {
+  const [key, kind] = Object.entries(MANAGERS).find(([tag]) => tags[tag]) ?? [];
+  if (!key || !kind) return [];
+  return [
+    `instance ${id} belongs to ${kind} ${tags[key] ?? ''}, which may terminate it, and may launch another ` +
+      'when Millwright deletes it. Take it out of that first',
+  ];
 }
 
 /** The fields in which an adopted instance differs from its request. */

@@ -34,6 +34,10 @@ export interface ResolvedNetwork {
   warnings: string[];
 }
 
+export const NO_PRIMARY_IPV6 =
+  'a subnet has IPv6, but its instances get no primary IPv6 address, which an IPv6 target group needs and CAPA gives ' +
+  'in an IPv6 cluster: set spec.assignPrimaryIPv6 to enabled, or to disabled if that is meant';
+
 export async function resolveNetwork(
   aws: Aws,
   cluster: Cluster,
@@ -54,6 +58,7 @@ export async function resolveNetwork(
       spares.length > 0 &&
       `the subnet filters match ${spares.length + 1} subnets; using ${subnetId}`,
     await outsideVpc(aws, cluster, subnet),
+    subnet.hasIpv6 && !spec.assignPrimaryIPv6 && NO_PRIMARY_IPV6,
     hasInterfaces &&
       asksForGroups &&
       'security groups are not applied to spec.networkInterfaces: they keep the groups that they have',

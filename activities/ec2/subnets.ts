@@ -11,6 +11,7 @@ export interface Subnet {
   subnetId: string;
   availabilityZone: string;
   vpcId: string;
+  hasIpv6?: boolean;
 }
 
 export type Subnets = [Subnet, ...Subnet[]];
@@ -40,10 +41,11 @@ function findSubnets(aws: Aws, reference: ResourceReference, parent: string): Pr
     const pages = paginateDescribeSubnets({ client: aws.clients.ec2 }, input);
     const found = await collect(pages, ({ Subnets }) => Subnets).catch(blaming(path));
     const [first, ...others] = found
-      .map(({ SubnetId = '', AvailabilityZone = '', VpcId = '' }) => ({
+      .map(({ SubnetId = '', AvailabilityZone = '', VpcId = '', Ipv6CidrBlockAssociationSet: blocks = [] }) => ({
         subnetId: SubnetId,
         availabilityZone: AvailabilityZone,
         vpcId: VpcId,
+        hasIpv6: blocks.some(({ Ipv6CidrBlockState }) => Ipv6CidrBlockState?.State === 'associated'),
       }))
       .sort((a, b) => a.subnetId.localeCompare(b.subnetId));
     if (first) return [first, ...others];

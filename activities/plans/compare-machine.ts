@@ -13,6 +13,7 @@ import { type Clock, instanceStateOf } from '../../planning/machine-state.js';
 import { recoverSpec } from '../../planning/recover.js';
 import { moveOf } from '../admission/placement.js';
 import type { Aws } from '../aws/sessions.js';
+import { addressDriftOf } from '../ec2/address-drift.js';
 import { shownOf } from '../ec2/disks.js';
 import { hasLeft, targetHealthOf } from '../ec2/health.js';
 import { describeInstance } from '../ec2/instances.js';
@@ -41,7 +42,13 @@ export async function compareMachine(
   const all = await wantedSettings(aws, request, live?.vpcId ?? '');
   const wanted = isAdopted && applied ? forAdopted(all, applied.settings, fieldChanges(applied.fields, fields)) : all;
   const lost = live ? lostTags(request.name, incarnation, live) : {};
+  const { strayAddress, releasedAddress } = request.spec.elasticIpPool
+    ? await addressDriftOf(aws, request.name, incarnation, live)
+    : {};
+  const drift = live ? driftOf({ ...wanted, tags: { ...wanted.tags, ...lost } }, live, applied?.settings) : [];
   return {
+    account: aws.account,
+    releasedAddress,
     incarnation,
     applied,
     instance,
@@ -51,7 +58,7 @@ export async function compareMachine(
     isStopped: state === 'stopped',
     isAdopted,
     shown: live && applied && (await shownOf(aws, live, fields, applied.fields)),
-    drift: live ? driftOf({ ...wanted, tags: { ...wanted.tags, ...lost } }, live, applied?.settings) : [],
+    drift: strayAddress ? [...drift, strayAddress] : drift,
   };
 }
 

@@ -1,13 +1,13 @@
 import { uniqueBy } from '../../contract/core/lists.js';
 import { replicasFor } from '../../contract/core/pools.js';
 import { type Fields, settingsFor } from '../../model/fields.js';
-import { asNode, formerSubnetsOf, type PoolRequest, type PoolSettings } from '../../model/pool.js';
+import { asNode, type PoolRequest, type PoolSettings } from '../../model/pool.js';
 import type { CurrentPool } from '../../planning/changes.js';
 import { driftOf, typeDrift, withEffect } from '../../planning/drift.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { differencesOf, launchDigestOf } from '../../planning/launch-form.js';
 import { isOutdated, type Member, type PoolState } from '../../planning/pool-state.js';
-import { launchDigestIn, revisionFor } from '../../planning/revisions.js';
+import { formerSubnetsOf, launchDigestIn, revisionFor } from '../../planning/revisions.js';
 import { Aws } from '../aws/sessions.js';
 import { launchOptions } from '../ec2/candidates.js';
 import { shownOf } from '../ec2/disks.js';
@@ -44,6 +44,7 @@ export async function comparePool(aws: Aws, request: PoolRequest, state?: PoolSt
     { fields: earlier.fields, cluster: settings?.cluster ?? cluster },
     { fields, cluster },
     {
+      account: aws.account,
       shown: isRolled ? await shownByAll(aws, members, fields, earlier.fields) : {},
       isSameLaunch: launchDigestIn(settings?.revision ?? '') === launchDigestOf(node),
     },
@@ -55,7 +56,7 @@ export async function comparePool(aws: Aws, request: PoolRequest, state?: PoolSt
     options,
     applied,
     replicas: replicasFor(request, settings?.replicas ?? members.length),
-    formerSubnets: formerSubnetsOf(settings),
+    formerSubnets: formerSubnetsOf(state, cluster),
     images: {
       ...(known ??
         (await imagesOf(

@@ -23,9 +23,11 @@ import { moveOf, zonesOfMasters } from '../admission/placement.js';
 import { isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { dataDigestOf, hasOtherData } from '../bootstrap/payload.js';
-import { mismatchesOf } from '../ec2/adoption.js';
+import { lostAddressWarnings } from '../ec2/address-drift.js';
+import { managerWarnings, mismatchesOf } from '../ec2/adoption.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import { describeInstance } from '../ec2/instances.js';
+import { NO_PRIMARY_IPV6 } from '../ec2/network.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { sameImageWarnings } from '../images/upgrades.js';
 import { withDefaults } from '../requests/accept.js';
@@ -139,12 +141,17 @@ async function standingOf(
 export type Row = Omit<PlanRow, 'step'>;
 
 async function planExisting(aws: Aws, request: AcceptedCreate, current: CurrentMachine): Promise<Row> {
-  const { instance, isAdopted, isGone } = current;
+  const { instance, isAdopted, isGone, releasedAddress } = current;
   const change = planMachine(request, current);
   const stays = instance && isAdopted && !isGone && change.action !== 'replace';
   return {
     change,
-    warnings: stays ? describeMismatches(instance.id, await mismatchesOf(aws, request, instance)) : [],
+    warnings: [
+      ...(stays ? describeMismatches(instance.id, await mismatchesOf(aws, request, instance)) : []),
+      ...(instance && isAdopted && !isGone ? managerWarnings(instance) : []),
+      ...(change.action === 'replace' ? await lostAddressWarnings(aws, `machine ${request.name}`, instance) : []),
+      ...(releasedAddress ? [releasedAddress] : []),
+    ],
   };
 }
 
@@ -155,14 +162,18 @@ async function planAdopted(aws: Aws, request: AcceptedCreate): Promise<Row> {
   return {
     change: { ...changeOf('machine', name, 'adopt', fields, instanceId), instanceId },
     warnings: instance
-      ? describeMismatches(instanceId, fields)
+      ? [...managerWarnings(instance), ...describeMismatches(instanceId, fields)]
       : [`instance ${instanceId} does not exist, so ${name} cannot adopt it`],
   };
 }
 
 function planNew(aws: Aws, request: AcceptedCreate, zone?: string): Promise<Row> {
-  return createRow('machine', request.name, request.fields, async () => {
-    const { candidates } = await resolveCandidates(aws, { ...request, preferred: zone ? { zone } : undefined });
+  return createRow('machine', request.name, request.fields, async (notes) => {
+    const { candidates, warnings } = await resolveCandidates(aws, {
+      ...request,
+      preferred: zone ? { zone } : undefined,
+    });
+    notes.push(...warnings.filter((text) => text === NO_PRIMARY_IPV6));
     const { availabilityZone, subnetId, imageId } = candidates[0] ?? {};
     return { availabilityZone, subnetId, imageId };
   });
@@ -173,11 +184,12 @@ export async function createRow(
   kind: Change['kind'],
   name: string,
   fields: Fields,
-  lookUp: () => Promise<Fields>,
+  lookUp: (warnings: string[]) => Promise<Fields>,
 ): Promise<Row> {
   const change = (found: Fields): Change => changeOf(kind, name, 'create', fieldChanges({}, { ...fields, ...found }));
   try {
-    return { change: change(await lookUp()), warnings: [] };
+    const warnings: string[] = [];
+    return { change: change(await lookUp(warnings)), warnings };
   } catch (error) {
     if (!(error instanceof RequestError || isAws(error, 'denied'))) throw error;
     return { change: change({}), warnings: [`${kind} ${name} cannot be launched as things are: ${error.message}`] };

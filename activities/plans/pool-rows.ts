@@ -11,7 +11,9 @@ import { standingChanges } from '../../planning/standing.js';
 import { ignoring } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
+import { lostAddressWarnings } from '../ec2/address-drift.js';
 import { launchOptions } from '../ec2/candidates.js';
+import { NO_PRIMARY_IPV6, resolveNetwork } from '../ec2/network.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { type Catalog, resolveImage } from '../images/lookup.js';
 import { imageWarnings, withFreshLookups } from '../images/pools.js';
@@ -56,9 +58,13 @@ function exists({ state }: SurveyedPool): boolean {
 
 function planNew(aws: Aws, catalog: Catalog, request: PoolRequest): Promise<Row> {
   const { name, cluster, spec, kubernetesVersion } = request;
-  return createRow('pool', name, { replicas: replicasFor(request), ...fieldsOf(asNode(request)) }, async () => {
+  return createRow('pool', name, { replicas: replicasFor(request), ...fieldsOf(asNode(request)) }, async (notes) => {
     const options = (await launchOptions(aws, request)).filter(({ candidate }) => candidate === 0);
     const { imageId } = await resolveImage(catalog, cluster, spec, kubernetesVersion);
+    for (const { subnetId: id } of options) {
+      const { warnings } = await resolveNetwork(aws, cluster, 'node', { ...spec, subnet: { id } });
+      notes.push(...warnings.filter((text) => text === NO_PRIMARY_IPV6));
+    }
     const availabilityZones = [...new Set(options.map(({ zone }) => zone))];
     return { availabilityZones, subnetIds: options.map(({ subnetId }) => subnetId), imageId };
   });
@@ -108,6 +114,9 @@ async function planExisting(
     warnings: [
       ...((await imageWarnings(catalog, asNode(request), wanted.images).catch(ignoring('denied'))) ?? []),
       ...(await sameImageWarnings(catalog, asNode(request), change, images)),
+      ...(
+        await Promise.all(outdatedMembers.map(({ instance }) => lostAddressWarnings(aws, `pool ${name}`, instance)))
+      ).flat(),
       ...(isStuck ? [`pool ${name} is short, and its last launch failed: ${backoff.failure.message}`] : []),
     ],
   };

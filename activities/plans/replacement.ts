@@ -5,6 +5,7 @@ import { type ComingChange, hasSnapshots } from '../../model/snapshots.js';
 import { sharesInterfaces } from '../../planning/changes.js';
 import { admitJoins, clusterStatusIn, reviewJoins } from '../admission/joins.js';
 import { admitKeys } from '../admission/keys.js';
+import { lostAddressWarnings } from '../ec2/address-drift.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { earlierPlanOfReplacement } from '../requests/as-before.js';
 import { recordedInput } from '../runtime/recorded-input.js';
@@ -20,6 +21,7 @@ export interface ReplacementPlan {
   /** Set for a master that was deleted on purpose, which is created again. */
   remake?: { joins: boolean };
   savesFirst?: ComingChange;
+  warnings?: string[];
 }
 
 /** The plan of a replacement by name: one change that is forced, under the same rules as an apply's. */
@@ -48,7 +50,12 @@ export async function planReplacement(engine: Engine, request: AcceptedCreate): 
   const joins = review.launches.some((one) => one.joins);
   const coming = { what: 'a replacement', joining: joins && role === 'control-plane' ? [name] : [], leaving: [name] };
   const saves = hasSnapshots(cluster, survey.ledger) && [role, current?.role].includes('control-plane');
-  return { ...(isRemade ? { remake: { joins } } : { role: current?.role }), savesFirst: saves ? coming : undefined };
+  const warnings = await lostAddressWarnings(session.aws, `machine ${name}`, instance);
+  return {
+    warnings,
+    ...(isRemade ? { remake: { joins } } : { role: current?.role }),
+    savesFirst: saves ? coming : undefined,
+  };
 }
 
 async function refuseIfMember(session: ClusterSession, name: string): Promise<void> {

@@ -33,7 +33,7 @@ export async function prepareUpdate(
   request: AcceptedCreate,
   incarnation: Incarnation,
   step: Planned = {},
-): Promise<SettingsChange & Pick<Applied, 'fields'> & Observation & Pick<Incarnation, 'ready'>> {
+): Promise<SettingsChange & Pick<Applied, 'fields'> & Observation & Pick<Incarnation, 'ready'> & { attaches?: true }> {
   const { cluster, name, role, fields, heal } = request;
   const aws = await engine.aws.open(cluster);
   const instance = await awaitInstanceShown(engine, aws, incarnation);
@@ -64,6 +64,7 @@ export async function prepareUpdate(
     after: compared.wanted,
     engineTags: instance && engineTagsFor(request, compared, instance),
     ready: instance && readyFromTags(name, incarnation, instance),
+    ...(repairsIn(change).includes('elasticIp') && { attaches: true }),
   };
 }
 

@@ -42,13 +42,13 @@ export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Mach
     const accepted = await acceptReplacement(input);
     progress.identify(accepted);
     const requestedAt = startTime();
-    const { role, remake, savesFirst } = await planReplacement(accepted);
+    const { role, remake, savesFirst, warnings: planned = [] } = await planReplacement(accepted);
     const { rollout, ...request } = await withRememberedHooks(accepted);
     const warnings = savesFirst ? await saveBeforeChange({ cluster: request.cluster }, savesFirst) : [];
     const machine = remake
       ? (await create(request, { requestedAt, rollout, ...remake }, progress)).machine
       : await replace({ request, rollout, requestedAt, progress, step: { role } });
-    return { ...machine, warnings: [...machine.warnings, ...warnings] };
+    return { ...machine, warnings: [...machine.warnings, ...planned, ...warnings] };
   });
 }
 

@@ -14,14 +14,14 @@ import {
   resourceIds,
 } from '../../model/resources.js';
 import { Abortable } from '../support/abort.js';
-import { prepareUpdate, updateInstance } from '../support/activities.js';
+import { moveAddress, prepareUpdate, updateInstance, waitUntilRunning } from '../support/activities.js';
 import { ProgressTracker } from '../support/progress.js';
 import { register } from './attach.js';
 import { cleanUp, removeSome } from './cleanup.js';
 import { loadFromRecordOrTags } from './existing.js';
 import { type Creation, MachineLock } from './lock.js';
 
-/** Changes in place what can be: tags, security groups, metadata options and balancer membership. Returns its warnings. */
+/** Changes in place what can be: tags, security groups, metadata options, the Elastic IP and balancers. Returns its warnings. */
 export function update(
   request: AcceptedCreate,
   step: Planned,
@@ -46,7 +46,7 @@ export function update(
 /** Updates the instance. For a machine whose record was lost, it also records what the tags could not tell. */
 export async function applyUpdate(creation: Creation, incarnation: Incarnation, step: Planned = {}): Promise<void> {
   const { lock, request } = creation;
-  const { generation, ready, ...change } = await prepareUpdate(request, incarnation, step);
+  const { generation, ready, attaches, ...change } = await prepareUpdate(request, incarnation, step);
   const { fields, digest, cluster, drainTimeouts } = request;
   if (ready) {
     incarnation.ready = ready;
@@ -57,6 +57,7 @@ export async function applyUpdate(creation: Creation, incarnation: Incarnation, 
   Object.assign(incarnation, { generation, isHalfUpdated: true });
   incarnation.applied = { fields: change.fields, settings: bothOf(change.before, change.after) };
   await updateInstance({ ...lock.ref, ...lock.writeAhead() }, incarnation, change);
+  if (attaches) await attachAgain(creation, incarnation);
   await changeBalancers(creation, incarnation);
   Object.assign(incarnation, {
     digest,
@@ -67,6 +68,17 @@ export async function applyUpdate(creation: Creation, incarnation: Incarnation, 
   });
   delete incarnation.isHalfUpdated;
   await lock.keepForHealing(incarnation, request);
+}
+
+/** Takes the machine's Elastic IP back from wherever it is. */
+async function attachAgain({ lock, request, progress }: Creation, incarnation: Incarnation): Promise<void> {
+  const [[address], instance] = [ofKind(incarnation.resources, 'address'), instanceOf(incarnation)];
+  if (!address || !instance) return;
+  progress.enter('attaching', 'attaching the Elastic IP');
+  const deadline = Date.now() + request.readyMs;
+  const publicIp = await moveAddress(lock.ref, address, { instanceId: instance.id, token: address.token }, deadline);
+  const machine = await waitUntilRunning(lock.ref, instance, { deadline, isEstablished: true, publicIp });
+  incarnation.ready = { machine: { ...machine, warnings: incarnation.warnings }, at: Date.now() };
 }
 
 /** Registers with the new balancers before it leaves the old ones, so that the machine is never out of service. */

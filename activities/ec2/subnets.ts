@@ -45,7 +45,7 @@ function findSubnets(aws: Aws, reference: ResourceReference, parent: string): Pr
         subnetId: SubnetId,
         availabilityZone: AvailabilityZone,
         vpcId: VpcId,
-        hasIpv6: blocks.some(({ Ipv6CidrBlockState }) => Ipv6CidrBlockState?.State === 'associated'),
+        hasIpv6: blocks.some(({ Ipv6CidrBlockState }) => !/^(disassociat|fail)/.test(Ipv6CidrBlockState?.State ?? '')),
       }))
       .sort((a, b) => a.subnetId.localeCompare(b.subnetId));
     if (first) return [first, ...others];

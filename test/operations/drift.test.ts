@@ -40,14 +40,14 @@ test('an Elastic IP that was detached or moved is drift, and an apply attaches i
 
 test("a plan names an adopted instance's group, and the Elastic IP that its replacement would lose", async () => {
   const cluster = rig.cluster();
-  const instanceID = await launchForeign(rig.aws, { 'aws:autoscaling:groupName': 'batch' });
+  const instanceID = await launchForeign(rig.aws, { 'karpenter.sh/nodepool': 'batch' });
   const { AllocationId, PublicIp } = await rig.aws.ec2.allocateAddress({ Domain: 'vpc' });
   await rig.aws.ec2.associateAddress({ AllocationId, InstanceId: instanceID });
   const adopted = { name: 'n0', role: 'node', adopt: true, spec: { instanceID } };
 
-  expect(await warningsOf({ cluster, machines: [adopted] })).toContain('Auto Scaling group batch');
+  expect(await warningsOf({ cluster, machines: [adopted] })).toContain('NodePool batch');
   const { warnings } = await rig.millwright.createMachine({ cluster, ...adopted });
-  expect(warnings.join()).toContain('Auto Scaling group batch');
+  expect(warnings.join()).toContain('NodePool batch');
   expect(await warningsOf({ cluster, machines: [node({ instanceType: 'm5.xlarge' })] })).toContain(
     `loses Elastic IP ${PublicIp}`,
   );
@@ -66,7 +66,11 @@ test("a KMS key's id in place of its ARN changes nothing, and another key replac
 
 test('a launch into a subnet with IPv6 names assignPrimaryIPv6, unless the spec sets it', async () => {
   const { VpcId } = (await rig.aws.ec2.createVpc({ CidrBlock: '10.9.0.0/16' })).Vpc;
-  const { Subnet } = await rig.aws.ec2.createSubnet({ VpcId, CidrBlock: '10.9.0.0/24', Ipv6CidrBlock: '2001:db8::/64' });
+  const { Subnet } = await rig.aws.ec2.createSubnet({
+    VpcId,
+    CidrBlock: '10.9.0.0/24',
+    Ipv6CidrBlock: '2001:db8::/64',
+  });
   const cluster = rig.cluster({ subnets: [{ id: Subnet.SubnetId }] });
   expect(await warningsOf({ cluster, machines: [node()] })).toContain('assignPrimaryIPv6');
   expect(await warningsOf({ cluster, pools: [pool({ replicas: 1 })] })).toContain('assignPrimaryIPv6');

@@ -65,6 +65,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         pruneFlag,
         flag('--exit-code', 'exit 4 if anything would change'),
         flag('--out <file>', 'save the request and its changes, for apply --plan'),
+        flag('--show <file>', 'print the changes that --out saved, with no other files and no connection'),
         specFlags,
         rolloutFlags,
         paceFlags,

@@ -30,6 +30,7 @@ export interface Flags extends Partial<Record<HookName, string>>, Pace {
   onFailure?: InputOf<'createMachines'>['onFailure'];
   prune?: boolean;
   out?: string;
+  show?: string;
   plan?: string;
   allowReplace?: boolean;
   force?: boolean;

@@ -1,14 +1,17 @@
 import { spawn } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
+import type { Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
+import { setTimeout } from 'node:timers/promises';
+import { stripVTControlCharacters } from 'node:util';
 import { MillwrightError } from '../client/errors.js';
 import type { Hook } from '../client/hooks.js';
+import { someOf } from '../contract/core/lists.js';
+import { HOOK_NAMES, type HookName } from '../contract/core/workflows.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Hooks } from '../contract/schemas/requests.js';
 import type { HookInput, HookResult } from '../contract/schemas/results.js';
-import { someOf } from '../contract/core/lists.js';
-import { HOOK_NAMES, type HookName } from '../contract/core/workflows.js';
 import { messageOf } from './exit.js';
 import { type Flags, HOOK_FLAGS } from './flags.js';
 import { say, shellWord, warn } from './output/terminal.js';
@@ -17,6 +20,8 @@ import { requireWorker } from './workers.js';
 
 /** The exit codes of a shell that cannot run, or cannot find, a command. Another try would not help. */
 const FINAL_CODES = [126, 127];
+
+const ERROR_TAIL_LENGTH = 500;
 
 export function servesHooks(flags: Flags): boolean {
   return hooksServed(flags).length > 0;
@@ -79,12 +84,13 @@ function commandHook(hook: HookName, command: string): Hook {
     // own, one signal reaches all that the shell starts.
     const child = spawn(command, {
       shell: true,
-      stdio: ['pipe', parseOutput ? 'pipe' : process.stderr, process.stderr],
+      stdio: ['pipe', parseOutput ? 'pipe' : process.stderr, 'pipe'],
       detached: true,
     });
     const printed = child.stdout && text(child.stdout);
     // What --before-launch prints may hold a token, so it is never shown.
     if (hook !== 'beforeLaunch') child.stdout?.on('data', (chunk: Buffer) => process.stderr.write(chunk));
+    const lastWords = relayErrors(child.stderr as Socket);
     const stop = (): void => {
       if (child.pid) process.kill(-child.pid);
     };
@@ -94,8 +100,29 @@ function commandHook(hook: HookName, command: string): Hook {
     const exit = once(child, 'exit').finally(() => signal.removeEventListener('abort', stop));
     const [code, killedBy] = (await exit) as [number | null, string | null];
     if (code === 0) return parseOutput?.((await printed)?.trim() ?? '');
-    const message = `the ${flag} command ${code === null ? `was ended by ${killedBy ?? ''}` : `exited with ${code}`}`;
+    const ending = code === null ? `was ended by ${killedBy ?? ''}` : `exited with ${code}`;
+    // An error is stored unsealed, and a trace of --before-launch may hold a token.
+    const said = hook === 'beforeLaunch' ? '' : await lastWords();
+    const message = `the ${flag} command ${ending}${said && `: ${said}`}`;
     throw FINAL_CODES.includes(code ?? 0) ? new MillwrightError('HookFailed', message) : new Error(message);
+  };
+}
+
+/** Passes a command's standard error on. The function that it returns gives the end of it, on one line. */
+function relayErrors(stderr: Socket): () => Promise<string> {
+  let tail = '';
+  stderr.setEncoding('utf8').on('data', (chunk: string) => {
+    process.stderr.write(chunk);
+    tail = (tail + chunk).slice(-ERROR_TAIL_LENGTH);
+  });
+  // What the command leaves running may hold the pipe open for ever.
+  stderr.unref();
+  const closed = new Promise((resolve) => stderr.once('close', resolve));
+  return async () => {
+    await Promise.race([closed, setTimeout(200)]);
+    return stripVTControlCharacters(tail)
+      .replace(/[\s\p{Cc}]+/gu, ' ')
+      .trim();
   };
 }
 

@@ -117,6 +117,24 @@ export interface PlanRow {
   change: Change;
   step: Omit<Step, 'kind' | 'name' | 'action'>;
   warnings: string[];
+  basis?: Basis;
+}
+
+/** What an approval of a change depends on, besides the fields that the change shows. */
+export interface Basis {
+  /** The approval lapses if this differs. */
+  seen?: unknown;
+  /** What the change sets out to reach. It stays the same when the change fails half way. */
+  goal?: unknown;
+  /** Set if the change is only what remains of an earlier one. An approval of any of these goals covers it. */
+  finishes?: unknown[];
+}
+
+/** A stored setting, as it is and as a request would leave it. */
+export interface Assumption {
+  what: string;
+  now: unknown;
+  wanted: unknown;
 }
 
 export interface BootedData {

@@ -1,8 +1,9 @@
-import type { ControlPlane, PlanRow, Step } from '../model/inventory.js';
 import { someOf } from '../contract/core/lists.js';
 import type { Desired } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
 import { isInPlace, pathsOf } from '../model/fields.js';
+import type { Basis, ControlPlane, PlanRow, Step } from '../model/inventory.js';
+import { unapprovedOf } from './approval.js';
 import { asPairs, digestOf } from './digest.js';
 
 /** What an apply does for a plan's rows, in the order in which replacements must go. */
@@ -35,7 +36,7 @@ export function stepsOf(
     .sort((a, b) => rank(a) - rank(b));
 }
 
-// A change's id is `<request id>-<digest of the change>`. Only the second part has to be approved.
+// A change's id begins with its request's. That part need not be approved.
 
 /** A digest of everything in a request that affects its plan. `poolData` has a digest of each pool's bootstrap data. */
 export function requestIdOf(
@@ -51,15 +52,18 @@ export function withRequestId(change: Change, requestId: string): Change {
 }
 
 /** Why an apply must not begin, if there is a reason. */
-export function objectionTo(changes: Change[], desired: Desired, requestId: string): string | undefined {
+export function objectionTo(
+  changes: Change[],
+  desired: Desired,
+  requestId: string,
+  bases: (Basis | undefined)[] = [],
+): string | undefined {
   const { allowReplace, approved, machines = [] } = desired;
   const replaced = changes.filter(({ action }) => action === 'replace');
   const adopted = replaced.filter(
     ({ kind, name }) => kind === 'machine' && machines.some((machine) => machine.name === name && machine.adopt),
   );
-  const digestIn = (id: string): string | undefined => id.split('-').at(-1);
-  const digests = new Set(approved?.map(digestIn));
-  const unapproved = changes.filter(({ id }) => id && approved && !digests.has(digestIn(id)));
+  const unapproved = approved ? unapprovedOf(changes, approved, bases) : [];
 
   if (unapproved.length > 0) {
     const steps = unapproved.map(({ action, kind, name }) => `${action} ${kind} ${name}`);

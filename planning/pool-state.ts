@@ -133,7 +133,13 @@ export function dropMembers(ledger: PoolLedger, ids: string[], now: number): voi
 }
 
 function noteLoss(ledger: PoolLedger, { pool, now }: PoolObservation, id: string, instance?: InstanceView): void {
-  const loss = { name: memberName(pool, id), at: new Date(now).toISOString(), reason: describeState(instance) };
+  const { keptVolumeIds } = ledger.members[id] ?? {};
+  const loss = {
+    name: memberName(pool, id),
+    at: new Date(now).toISOString(),
+    reason: describeState(instance),
+    ...(keptVolumeIds && { keptVolumeIds }),
+  };
   ledger.losses = [...ledger.losses, loss].slice(-LOSSES_TO_REMEMBER);
   const lost = { id, zone: instance?.zone, address: ledger.members[id]?.address, launchedAt: instance?.launchedAt };
   ledger.lost = [...ledger.lost, lost].slice(-LOST_TO_REPORT);

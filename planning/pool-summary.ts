@@ -28,7 +28,7 @@ export function summaryOf(name: string, { ledger, members }: PoolState, now: num
 
 /** What a caller should know of a pool that is not simply what it asked for. */
 export function warningsOf(
-  { name, replicas, running, outdated, makeup }: PoolSummary,
+  { name, replicas, running, outdated, makeup, losses }: PoolSummary,
   instanceType?: unknown,
 ): string[] {
   const isMixed =
@@ -41,6 +41,11 @@ export function warningsOf(
     ...(isMixed && outdated === 0
       ? [`pool ${name} has used its fallbacks, and is made of ${someOf(kinds, 20, ', ')}`]
       : []),
+    ...losses.flatMap(({ name: member, keptVolumeIds = [] }) =>
+      keptVolumeIds.map(
+        (id) => `lost member ${member} left volume ${id}, as its image says. It costs money until you delete it`,
+      ),
+    ),
     ...(running < replicas ? [`pool ${name} has ${running} of ${replicas} members running`] : []),
     ...(outdated > 0
       ? [

@@ -1,3 +1,6 @@
+import { Context } from '@temporalio/activity';
+import { isGrpcServiceError } from '@temporalio/client';
+import { deleteAuditSchedule } from '../../client/audit-schedule.js';
 import type { ClusterContents } from '../../model/inventory.js';
 import { type ClusterRef, hasNothingLeft, isOnRecord } from '../../model/ledger.js';
 import { isEmptyPool } from '../../model/pool.js';
@@ -7,9 +10,25 @@ import { currentWorkflow } from '../runtime/waiting.js';
 import { knownUse, rememberedCluster, surveyCluster } from '../surveys/survey.js';
 import { terminableInstance } from './bulk.js';
 
+/** gRPC's PERMISSION_DENIED and UNIMPLEMENTED. */
+const NO_SCHEDULES = [7, 12];
+
+/** A worker that may not touch schedules must still be able to delete a cluster. */
+async function endAudits({ temporal }: Engine, { cluster }: ClusterRef): Promise<void> {
+  const { info, log } = Context.current();
+  try {
+    await deleteAuditSchedule(temporal, info.taskQueue, { cluster });
+  } catch (error) {
+    const { cause } = error as Error;
+    if (!isGrpcServiceError(cause) || !NO_SCHEDULES.includes(cause.code)) throw error;
+    log.warn('An audit schedule could not be removed', { cluster: cluster.name, reason: cause.details });
+  }
+}
+
 /**
- * Raises the fence, and returns the machines and pools that a cluster's delete has to visit. It removes the other names from
- * the cluster's record, which needs no lock behind the fence. If EC2 cannot be searched, the delete's last search reports that.
+ * Raises the fence, ends the audits, and returns the machines and pools that a cluster's delete has to visit. It removes the
+ * other names from the cluster's record, which needs no lock behind the fence. If EC2 cannot be searched, the delete's
+ * last search reports that.
  */
 export async function fenceAndListMachines(
   engine: Engine,
@@ -21,6 +40,7 @@ export async function fenceAndListMachines(
   const { deletes } = await readCluster(session);
   if (!deletes.some(({ runId }) => runId === currentWorkflow().runId))
     await amendCluster(session, { fence: currentWorkflow() });
+  if (!liveOnly) await endAudits(engine, ref);
 
   const survey = await surveyCluster(session, { liveOnly, toleratesAwsErrors: true });
   const machines = survey.machines.flatMap((machine) => {

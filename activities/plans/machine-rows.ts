@@ -3,7 +3,7 @@ import type { Desired } from '../../contract/schemas/requests.js';
 import type { Change, FieldChange } from '../../contract/schemas/results.js';
 import { generationOf } from '../../model/compare-and-set.js';
 import { fieldChanges, type Fields } from '../../model/fields.js';
-import type { PlanRow } from '../../model/inventory.js';
+import type { Basis, PlanRow } from '../../model/inventory.js';
 import { instanceOf, otherDataMessage } from '../../model/ledger.js';
 import type { RecordInput } from '../../model/record.js';
 import type { AcceptedCreate, KeptRequest } from '../../model/requests.js';
@@ -91,9 +91,17 @@ export async function machineRows(
         repairs: change.action === 'update' || change.action === 'recover' ? repairsIn(change) : undefined,
         isRevocable: isRevocable(request, current),
       };
-      return { change, step, warnings };
+      return { change, step, warnings, basis: current && basisOf(change, current) };
     }),
   );
+}
+
+/** An attempt that fails changes what a plan says of the instance, and an update's also the generation. */
+function basisOf({ action, fields }: Change, { incarnation }: CurrentMachine): Basis | undefined {
+  if (action !== 'replace' && action !== 'update') return undefined;
+  const seen = generationOf(incarnation);
+  const goal = [action, action === 'replace' ? seen : incarnation.id, fields.filter(({ path }) => path !== 'instance')];
+  return { seen, goal, finishes: action === 'replace' || incarnation.isHalfUpdated ? [goal] : [] };
 }
 
 async function currentOf(

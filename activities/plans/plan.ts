@@ -1,4 +1,4 @@
-import { RequestError, UNUSABLE_DATA } from '../../contract/core/failures.js';
+import { RequestError } from '../../contract/core/failures.js';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import { firstThatFit, someOf } from '../../contract/core/lists.js';
 import type { Desired } from '../../contract/schemas/requests.js';
@@ -10,6 +10,7 @@ import { launchingIn, type PlanRow, type Step } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/advice.js';
 import { objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning/apply.js';
+import { idOfAssumption, objectionToUndoing, withBasis } from '../../planning/approval.js';
 import { fitChanges } from '../../planning/changes.js';
 import { copyWarnings } from '../../planning/ownership.js';
 import { snapshotAdvice, snapshotWarnings } from '../../planning/snapshots.js';
@@ -28,6 +29,7 @@ import { unhealthyMasters } from '../surveys/control-plane.js';
 import { machinesIn } from '../surveys/listing.js';
 import { restoreRefusals } from '../surveys/restore.js';
 import { type Survey, surveyCluster } from '../surveys/survey.js';
+import { assumptionsOf } from './assumptions.js';
 import { reviewKubernetes } from './kubernetes.js';
 import { machineRows, unnamedMachineRows } from './machine-rows.js';
 import { poolRows, unnamedPoolRows } from './pool-rows.js';
@@ -56,9 +58,13 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     if (isToApply) refuseAny(paused);
     const { named, unnamed, requestId } = await compareRequest(session, desired, survey);
     const rows = [...named, ...(desired.prune ? unnamed : [])];
-    const changes = rows.map(({ change }) => withRequestId(change, requestId));
+    const changes = rows.map((row) => withRequestId(withBasis(row), requestId));
+    const bases = rows.map(({ basis }) => basis);
+    const assumptions = await assumptionsOf(engine, desired, survey);
 
-    const objection = isToApply && objectionTo(changes, desired, requestId);
+    const objection =
+      isToApply &&
+      (objectionTo(changes, desired, requestId, bases) ?? objectionToUndoing(assumptions, desired.approved));
     if (objection) throw failure('Conflict', objection);
     const refusals = [
       ...paused,
@@ -99,16 +105,15 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
       ...controlPlaneAdvice(desired, changes, clusterStatusIn(survey)),
       ...(clusterStatusIn(survey).masters.length > 0 ? snapshotAdvice(ref.cluster, survey.ledger, rows) : []),
     ];
+    const ofLaunches = await launchRefusals(session, desired, survey, steps);
     return {
       ...plan,
+      assumes: assumptions.map(idOfAssumption),
+      ...(ofLaunches.isInvalid && { refusalType: 'InvalidRequest' as const }),
       omissions,
       warnings: fitting([...omissions, ...advice, ...warnings]),
       // An apply makes the same checks of its launches later, in `admitBatch`.
-      refusals: fitting([
-        ...refusals,
-        ...kubernetes.refusals,
-        ...(await launchRefusals(session, desired, survey, steps)),
-      ]),
+      refusals: fitting([...refusals, ...kubernetes.refusals, ...ofLaunches.refusals]),
       steps: [],
     };
   });
@@ -175,14 +180,15 @@ async function launchRefusals(
   desired: Desired,
   survey: Survey,
   steps: Step[],
-): Promise<string[]> {
+): Promise<{ refusals: string[]; isInvalid?: boolean }> {
   const launches = launchesOf(desired, launchingIn(steps));
   try {
     await checkDeliveries(session, desired, launches);
-    return (await reviewJoins(session.engine, launches, clusterStatusIn(survey, Date.now()))).refusals;
+    return await reviewJoins(session.engine, launches, clusterStatusIn(survey, Date.now()));
   } catch (error) {
     // A plan does not need the data, so it succeeds with data that cannot be read.
-    if (error instanceof RequestError || isAws(error, 'denied')) return [`${UNUSABLE_DATA}: ${error.message}`];
+    if (error instanceof RequestError || isAws(error, 'denied'))
+      return { refusals: [`The bootstrap data cannot be used: ${error.message}`], isInvalid: true };
     throw error;
   }
 }

@@ -1,12 +1,13 @@
 import { deletesFirst, paceOf, replicasFor } from '../../contract/core/pools.js';
 import type { Desired } from '../../contract/schemas/requests.js';
 import type { FieldChange } from '../../contract/schemas/results.js';
-import type { PlanRow } from '../../model/inventory.js';
+import type { Basis, PlanRow } from '../../model/inventory.js';
 import { asNode, type PoolRequest } from '../../model/pool.js';
 import type { RecordInput } from '../../model/record.js';
 import { changeOf, destroyedWith, planPool, repairsIn } from '../../planning/changes.js';
 import { fieldsOf } from '../../planning/fields.js';
 import { excessOf } from '../../planning/pool-members.js';
+import type { Member } from '../../planning/pool-state.js';
 import { standingChanges } from '../../planning/standing.js';
 import { ignoring } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
@@ -25,6 +26,9 @@ import { createRow, type Row } from './machine-rows.js';
 /** Stands for the generation of a pool that has none, or does not exist. */
 const NO_GENERATION = 'none';
 
+/** The goal of a change that launches members and replaces none. */
+const FILLED = 'filled';
+
 /** `dataDigests` has the digest of each pool's bootstrap data, where the request gives the data. */
 export function poolRows(
   session: ClusterSession,
@@ -42,10 +46,10 @@ export function poolRows(
         pool && exists(pool)
           ? planExisting(session, catalog, paced, pool, dataDigests[index], await standingOf(session, request, pool))
           : planNew(session.aws, catalog, request);
-      const { change, warnings } = await row.catch(blamingEntry('pools', index));
+      const { change, warnings, basis = { goal: FILLED } } = await row.catch(blamingEntry('pools', index));
       const { settings, rollbackTo } = pool?.state.ledger ?? {};
       const planned = [settings, rollbackTo?.settings ?? settings].map((seen) => seen?.generation ?? NO_GENERATION);
-      return { change, step: { index, planned, repairs: repairsIn(change) }, warnings };
+      return { change, step: { index, planned, repairs: repairsIn(change) }, warnings, basis };
     }),
   );
 }
@@ -73,10 +77,11 @@ async function planExisting(
   standing: FieldChange[],
 ): Promise<Row> {
   const { name, record, state } = pool;
-  const { settings, backoff } = state.ledger;
+  const { settings, backoff, deletedAt } = state.ledger;
   const { wanted, outdatedMembers, ...current } = await comparePool(aws, request, state);
 
-  const hasNewData = settings && dataDigest && dataDigest !== (await storedDataDigest(engine, pool));
+  const storedData = settings && dataDigest && (await storedDataDigest(engine, pool));
+  const hasNewData = settings && dataDigest && dataDigest !== storedData;
   current.requested.inPlace.push(...standing);
   if (hasNewData) current.requested.inPlace.push({ path: 'bootstrap' });
   // Another request is rolling the pool, and will have replaced every member before this one runs.
@@ -99,7 +104,11 @@ async function planExisting(
 
   const images = [settings?.applied.fields['spec.ami.id'], ...outdatedMembers.map(({ instance }) => instance?.imageId)];
   const isStuck = backoff && current.members < wanted.replicas && change.action !== 'replace';
+  const rolled = [deletedAt, wanted.revision, isFirst && request.rollout];
+  const goals = change.action === 'replace' ? [rolled] : change.action === 'scale' ? [FILLED, rolled] : [];
+  const isRemainder = change.fields.every(({ path }) => path === 'outdatedMembers' || path === 'members');
   return {
+    basis: { seen: [deletedAt, hasNewData ? storedData : null], goal: goals[0], finishes: isRemainder ? goals : [] },
     change: {
       ...change,
       ...(isFirst && { deletesFirst: true }),
@@ -144,5 +153,12 @@ export function unnamedPoolRows({ pools: named = [] }: Desired, { pools }: Surve
       },
       step: { index: -1, planned: ledger.settings?.generation ?? NO_GENERATION },
       warnings: [],
+      basis: basisOfDelete(ledger.settings?.generation, members),
     }));
+}
+
+/** A pool that is made anew has another generation, and one whose delete failed has the same. */
+function basisOfDelete(generation: string | undefined, members: Member[]): Basis {
+  if (generation) return { seen: generation, goal: generation, finishes: [generation] };
+  return { seen: [...new Set(members.map(({ revision }) => revision))].sort() };
 }

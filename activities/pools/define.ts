@@ -71,12 +71,20 @@ export async function definePool(pool: HeldPool, goal: PoolGoal, change: PoolCha
 async function keepSpec(pool: HeldPool, goal: PoolGoal, change: PoolChange): Promise<void> {
   const { settings } = pool;
   const { replicas = settings.replicas } = change;
-  const pace = paceOf(change, (await pool.request()).rollout);
+  const request = await pool.request();
+  if (change.replicas !== undefined) checkBounds(request, change.replicas);
+  const pace = paceOf(change, request.rollout);
   if (isStandstill(pace) && goal === 'roll') throw RequestError.at('rollout', STANDSTILL);
   const generation = replicas === settings.replicas ? settings.generation : digestOf([settings.generation, replicas]);
   if (goal === 'heal') Object.assign(settings, pace);
   else useSettings(pool, { ...settings, ...pace, replicas, generation });
   await pool.save();
+}
+
+function checkBounds({ name, replicas: bounds }: PoolRequest, replicas: number): void {
+  if (typeof bounds === 'number' || (replicas >= bounds.min && replicas <= bounds.max)) return;
+  const message = `must be from ${bounds.min} to ${bounds.max}, the bounds of pool ${name}. To go beyond them, apply other bounds`;
+  throw RequestError.at('replicas', message);
 }
 
 /** A scale-in removes unhealthy members first, and the watch may not have seen them yet. */

@@ -134,10 +134,13 @@ export async function closePool(pool: HeldPool, terms: CleanupTerms): Promise<Cl
   const doubts = ledger.launches.flatMap(({ unsettled }) =>
     unsettled ? entriesFor(unsettled, 'left-behind', 'its reply was lost, so instances may yet appear') : [],
   );
+  const volumes = ledger.losses.flatMap(({ name, keptVolumeIds }) =>
+    keptVolumeEntries(keptVolumeIds).map((entry) => ({ ...entry, machine: name })),
+  );
   if (memberIds(ledger).length + doubts.length === 0)
     Object.assign(ledger, { settings: undefined, backoff: undefined, losses: [], lost: [] });
   await pool.save();
-  return [...stragglers, ...[...entries, ...doubts].map((entry) => ({ ...entry, machine: pool.ref.name }))];
+  return [...stragglers, ...volumes, ...[...entries, ...doubts].map((entry) => ({ ...entry, machine: pool.ref.name }))];
 }
 
 /** Terminates what launches with lost replies have made. That can take the whole lag window, so it comes after the members. */

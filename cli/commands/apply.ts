@@ -1,21 +1,32 @@
 import { type InputOf, MillwrightError } from '../../client/index.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
-import { UNUSABLE_DATA } from '../../contract/core/failures.js';
 import { ClusterReader } from '../cluster-reader.js';
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { EXIT, usageError } from '../exit.js';
 import { loadFiles, requireFiles, withFileLines } from '../files.js';
 import type { Flags } from '../flags.js';
 import { isChange, planLines } from '../output/plan.js';
-import type { Results } from '../output/results.js';
+import { printResults, type Results } from '../output/results.js';
 import { print, say, warn } from '../output/terminal.js';
 import { mergeRollout, rolloutForPlan, runRollouts } from '../rollout.js';
 import { isKeyUsed, run, runOne } from '../run.js';
-import { readPlan, savePlan } from '../saved-plan.js';
+import { readPlan, reviewOf, savePlan } from '../saved-plan.js';
 import { type Session, withSession } from '../session.js';
 import { removalIn, warnIfUnhooked } from '../unhooked.js';
 
 export async function plan(flags: Flags): Promise<void> {
+  const planned = await (flags.show === undefined ? makePlan(flags) : showSaved(flags.show, flags));
+  if (flags.exitCode && planned.changes?.some(isChange)) process.exitCode = EXIT.differences;
+}
+
+async function showSaved(file: string, flags: Flags): Promise<Results> {
+  const { cluster, ...planned } = await reviewOf(file, flags);
+  say(`A saved plan for ${placeOf(cluster, planned.account)}.`);
+  printResults(planned, flags);
+  return planned;
+}
+
+async function makePlan(flags: Flags): Promise<Results> {
   const manifests = await loadWanted(flags);
   const wanted = flags.out ? manifests.desiredRequest() : manifests.planRequest();
   warn([...manifests.pauses, ...manifests.uncompared]);
@@ -27,9 +38,10 @@ export async function plan(flags: Flags): Promise<void> {
   if (flags.out) {
     // Reviewing the plan is what allows its replacements.
     const approval = { approved: request.approved ?? idsIn(planned), allowReplace: true };
-    await savePlan(flags.out, { ...request, ...approval, rollout: mergeRollout(wanted.rollout, flags) }, flags);
+    const toApply = { ...request, ...approval, rollout: mergeRollout(wanted.rollout, flags) };
+    await savePlan(flags.out, toApply, planned, flags);
   }
-  if (flags.exitCode && planned.changes?.some(isChange)) process.exitCode = EXIT.differences;
+  return planned;
 }
 
 export async function apply(flags: Flags): Promise<void> {
@@ -49,11 +61,12 @@ export async function apply(flags: Flags): Promise<void> {
 function applySaved(request: InputOf<'applyCluster'>, flags: Flags): Promise<void> {
   const { cluster, prune, pools = [], approved = [], rollout } = request;
   return withSession(async (session) => {
-    // A saved plan holds only the ids of its changes, so what it removes takes another plan to tell.
+    // Part of a saved plan may be done already, so what it removes takes another plan to tell.
     if (prune || pools.length > 0) {
       const reader = new ClusterReader(session, cluster, flags);
       const { changes = [] } = (await reader.plan(request)) ?? {};
-      const isCurrent = changes.every(({ id }) => !id || approved.includes(id));
+      const digests = new Set(approved.map((id) => id.split('-').at(-1)));
+      const isCurrent = changes.every(({ id }) => !id || digests.has(id.split('-').at(-1)));
       if (isCurrent) await warnIfUnhooked(reader, { ...removalIn(changes), rollout }, flags);
     }
     await runRollouts(session, [{ workflow: 'applyCluster', request }], flags);
@@ -91,7 +104,7 @@ async function approvePlan(session: Session, request: InputOf<'applyCluster'>, f
   showPlan(planLines(changes, omissions), others, flags);
 
   if (refusals.length > 0) {
-    const type = refusals.some((refusal) => refusal.startsWith(UNUSABLE_DATA)) ? 'InvalidRequest' : 'Conflict';
+    const type = planned.refusalType ?? 'Conflict';
     throw new MillwrightError(type, `nothing was changed. ${refusals.join(' ')}`);
   }
   const replaced = changes.filter(({ action }) => action === 'replace').map(({ name }) => name);
@@ -115,6 +128,6 @@ export function showPlan(lines: string[], warnings: string[], flags: Flags): voi
   warn(warnings);
 }
 
-export function idsIn({ requestId = '', changes = [] }: Results): string[] {
-  return [requestId, ...changes.flatMap(({ id }) => id ?? [])];
+export function idsIn({ requestId = '', changes = [], assumes = [] }: Results): string[] {
+  return [requestId, ...changes.flatMap(({ id }) => id ?? []), ...assumes];
 }

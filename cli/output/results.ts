@@ -95,7 +95,13 @@ function shortfallLine(pools: PoolSummary[]): string[] {
 function lossTable(pools: PoolSummary[]): string[] {
   return tableOf(
     ['LOST', 'AGO', 'REASON'],
-    pools.flatMap(({ losses }) => losses.map(({ name, at, reason }) => [name, age(at), reason])),
+    pools.flatMap(({ losses }) =>
+      losses.map(({ name, at, reason, keptVolumeIds }) => [
+        name,
+        age(at),
+        keptVolumeIds ? `${reason}, and left ${keptVolumeIds.join(', ')}` : reason,
+      ]),
+    ),
   );
 }
 

@@ -50,6 +50,3 @@ export class RequestError extends Error {
     return new RequestError([{ path, message }]);
   }
 }
-
-/** Opens the refusal, in a plan, that its apply would meet as `InvalidRequest`. */
-export const UNUSABLE_DATA = 'The bootstrap data cannot be used';

@@ -75,6 +75,14 @@ const plan = z.object({
   changes: z.array(change),
   warnings,
   refusals: z.array(z.string()).optional().describe('Why an apply of this request would be refused'),
+  refusalType: z
+    .enum(['Conflict', 'InvalidRequest'])
+    .optional()
+    .describe('The failure type that the refusals amount to. Default: Conflict'),
+  assumes: z
+    .array(z.string())
+    .optional()
+    .describe('In `approved`, these keep an apply from overwriting settings that have changed since'),
   omissions: z
     .array(z.string())
     .optional()
@@ -87,7 +95,12 @@ const plan = z.object({
 });
 
 /** A member that a pool has lost, with EC2's reason. */
-const loss = z.object({ name: z.string(), at: z.string(), reason: z.string() });
+const loss = z.object({
+  name: z.string(),
+  at: z.string(),
+  reason: z.string(),
+  keptVolumeIds: z.array(z.string()).optional().describe('The data volumes that it has left'),
+});
 
 const poolSummary = z.object({
   name: z.string(),

@@ -44,6 +44,12 @@ test.each([
   expect((await afterKeep('echo chatter', input)).said).toBe(`Running --after-keep for ${subject}\nchatter\n`);
 });
 
+test("a command's error has the end of its standard error, though its child holds the pipe", async () => {
+  await expect(afterKeep('sleep 2 >/dev/null & seq 1000 >&2; echo no route >&2; exit 3')).rejects.toThrow(
+    /^the --after-keep command exited with 3: .{400,500} 1000 no route$/,
+  );
+});
+
 test('every command that takes --before-delete or --before-launch takes --after-keep', () => {
   const taking = (...flags) =>
     buildProgram()

@@ -44,6 +44,20 @@ test('a delete reports the volumes that the instance shows, and not those on rec
   expect(resources.filter(({ kind }) => kind === 'volume')).toEqual([]);
 });
 
+test("a lost member's kept volume is reported, and again when its pool goes", async () => {
+  const disks = ['/dev/sda1', '/dev/sdf'].map((deviceName) => ({ deviceName, deleteOnTermination: false }));
+  rig.proxy.publish({ images: [{ imageId: 'ami-0da7a000000000003', disks }] });
+  const cluster = rig.cluster();
+  const pools = [pool({ replicas: 1, spec: { ami: { id: 'ami-0da7a000000000003' } } })];
+  const [{ name, instanceId, keptVolumeIds }] = (await rig.millwright.applyCluster({ cluster, pools })).machines;
+  await rig.aws.ec2.terminateInstances({ InstanceIds: [instanceId] });
+
+  const { warnings } = await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 0 });
+  expect(warnings).toContainEqual(expect.stringContaining(`${name} left volume ${keptVolumeIds[0]}`));
+  const { resources } = await rig.millwright.deleteCluster({ cluster });
+  expect(resources).toContainEqual(expect.objectContaining({ id: keptVolumeIds[0], outcome: 'left-behind' }));
+});
+
 test('a plan warns of a new Kubernetes version on the same image, whether it is named or looked up', async () => {
   const [first, second] = ['ami-0abc0000000000001', 'ami-0abc0000000000002'];
   const imageOwnerId = '111122223333';

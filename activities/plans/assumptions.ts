@@ -1,8 +1,10 @@
 import type { Desired, Pool } from '../../contract/schemas/requests.js';
 import type { Assumption } from '../../model/inventory.js';
 import type { RecordInput } from '../../model/record.js';
+import { addonsOf, AWAITS_FIRST_NODE } from '../admission/addons.js';
 import type { Engine } from '../engine.js';
 import { recordedInput } from '../runtime/recorded-input.js';
+import { currentWorkflow } from '../runtime/waiting.js';
 import type { Survey } from '../surveys/survey.js';
 
 const OF_A_POOL: Record<string, (pool: Pool) => unknown> = {
@@ -14,6 +16,8 @@ const OF_A_POOL: Record<string, (pool: Pool) => unknown> = {
 export async function assumptionsOf(engine: Engine, desired: Desired, survey: Survey): Promise<Assumption[]> {
   const { cluster, pools = [] } = desired;
   const { ledger } = survey;
+  const { addons, digest } = await addonsOf(engine, currentWorkflow());
+  const applied = ledger.addonsDigest === AWAITS_FIRST_NODE ? digest : ledger.addonsDigest;
   const ofPools = pools.map(async (pool): Promise<Assumption[]> => {
     const { record } = survey.pools.find(({ name }) => name === pool.name) ?? {};
     if (!record?.run || !record.ledger.settings) return [];
@@ -25,6 +29,7 @@ export async function assumptionsOf(engine: Engine, desired: Desired, survey: Su
   return [
     { what: 'cluster.watch', now: ledger.watch !== false, wanted: cluster.watch !== false },
     { what: 'cluster.snapshots', now: ledger.cluster?.snapshots, wanted: cluster.snapshots },
+    ...(addons.length > 0 ? [{ what: 'the add-ons', now: applied, wanted: digest }] : []),
     ...(await Promise.all(ofPools)).flat(),
   ];
 }

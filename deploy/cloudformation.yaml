@@ -642,6 +642,7 @@ Resources:
               - ec2:DescribeSubnets
               - ec2:DescribeVolumes
               - ec2:DescribeVpcs
+              - elasticloadbalancing:DescribeLoadBalancers
               - elasticloadbalancing:DescribeTargetGroups
               - elasticloadbalancing:DescribeTargetHealth
               - iam:GetInstanceProfile

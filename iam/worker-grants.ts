@@ -28,7 +28,10 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
   const readSpotNotices = read('ec2', 'DescribeSpotInstanceRequests');
   return {
     always: [
-      read('ec2', 'DescribeAvailabilityZones DescribeImages DescribeInstances DescribeInstanceStatus'),
+      read(
+        'ec2',
+        'DescribeAvailabilityZones DescribeImages DescribeInstances DescribeInstanceStatus DescribeInstanceTypes',
+      ),
       read('ec2', 'DescribeNetworkInterfaces DescribeSecurityGroups DescribeSubnets DescribeVolumes'),
       ...make('RunInstances', 'instance'),
       {
@@ -57,7 +60,8 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
     ],
     snapshots: [...snapshotGrants(scope), manage('StopInstances', 'instance')],
     'instance-profile': [passRole(scope)],
-    'image-lookup': [read('ec2', 'DescribeInstanceTypes')],
+    // Every plan reads what a lookup does.
+    'image-lookup': [],
     'eks-image': [{ sid: 'Sources', actions: ['ssm:GetParameter'], on: [eksParameters] }],
     'load-balancers': balancerGrants(scope),
     'elastic-ip': [
@@ -103,7 +107,7 @@ export function workerGrants(scope: Scope): Grants<IamFeature | 'always'> {
       { sid: 'Groups', actions: ['ec2:ModifyNetworkInterfaceAttribute'], on: ec2('security-group') },
     ],
     diagnose: [
-      read('ec2', 'DescribeInstanceTypeOfferings DescribeInstanceTypes DescribeKeyPairs'),
+      read('ec2', 'DescribeInstanceTypeOfferings DescribeKeyPairs'),
       read('iam', 'GetInstanceProfile'),
       manage('GetConsoleOutput', 'instance'),
     ],
@@ -222,7 +226,7 @@ function balancerGrants({ cluster, arn }: Scope): Grant[] {
   const where = narrowed(all, '*', 'Balancers: the role may change the members of any balancer. Give -f.');
   const forGroups = [
     { sid: 'Balancers', actions: named(service, 'DeregisterTargets RegisterTargets'), ...where },
-    read(service, 'DescribeTargetGroups DescribeTargetHealth'),
+    read(service, 'DescribeLoadBalancers DescribeTargetGroups DescribeTargetHealth'),
     read('ec2', 'DescribeInternetGateways DescribeVpcs'),
   ];
   const forClassic = [
@@ -231,7 +235,7 @@ function balancerGrants({ cluster, arn }: Scope): Grant[] {
       actions: named(service, 'DeregisterInstancesFromLoadBalancer RegisterInstancesWithLoadBalancer'),
       ...where,
     },
-    read(service, 'DescribeInstanceHealth'),
+    read(service, 'DescribeInstanceHealth DescribeLoadBalancers'),
     read('ec2', 'DescribeAccountAttributes DescribeClassicLinkInstances DescribeVpcClassicLink'),
   ];
   return [

@@ -12,6 +12,7 @@ import { dataFromHook, describeLaunch } from '../bootstrap/hook-data.js';
 import { dataDigestOf, dataFor, previewPayload, refuseTokenless } from '../bootstrap/payload.js';
 import { resolveLaunch } from '../ec2/prepare-launch.js';
 import { protectionOf } from '../ec2/protection.js';
+import { failIfRefused, findLaunchRefusal } from '../ec2/rehearsal.js';
 import type { ZoneChoice } from '../ec2/subnets.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { refuseIfPaused } from '../records/cluster.js';
@@ -40,13 +41,21 @@ export async function admitLaunch(engine: Engine, request: AcceptedCreate, terms
   const preferred = await preferredPlace(session, request, joins, predecessor);
   const callsHook = joins && rollout?.hooks?.beforeLaunch && hookResult === undefined;
   if (!callsHook) refuseTokenless(await previewPayload(engine, source), `Machine ${request.name}`);
+  const resolved = await resolveLaunch(engine, { ...request, ...chosen, preferred });
+  const dead = predecessor && removalIfDead(predecessor);
+  // The hooks take a stopped master out of etcd for good. An instance that has ended has nothing left to lose.
+  const removesFirst =
+    (dead?.reason === 'unhealthy' && rollout?.hooks) ||
+    (predecessor && dead?.reason !== 'lost' && request.spec.networkInterfaces?.length);
+  if (removesFirst)
+    failIfRefused(`Machine ${request.name}`, await findLaunchRefusal(session.aws, request, resolved.candidates));
   return {
-    ...(await resolveLaunch(engine, { ...request, ...chosen, preferred })),
+    ...resolved,
     chosen,
     bootstrapDigest: await dataDigestOf(engine, joining.source),
     predecessor,
     savesFirst,
-    dead: predecessor && removalIfDead(predecessor),
+    dead,
     hookLaunch: callsHook ? await describeLaunch(engine, joining, { kind: 'machine', count: 1 }, rollout) : undefined,
   };
 }

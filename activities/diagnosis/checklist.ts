@@ -1,4 +1,5 @@
 import { Context } from '@temporalio/activity';
+import { uniqueBy } from '../../contract/core/lists.js';
 import type { Check } from '../../contract/schemas/results.js';
 import { AwsError, failureFor, isAws } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
@@ -127,7 +128,8 @@ export class Checklist {
       const { outcome, detail } = await result;
       return detail === undefined ? [] : [{ name, outcome, detail: subject ? `${subject}: ${detail}` : detail }];
     });
-    return (await Promise.all(rows)).flat();
+    // Checks with different keys can find the same.
+    return uniqueBy((await Promise.all(rows)).flat(), (row) => JSON.stringify(row));
   }
 
   private async resultOf<T>(examine: Examine<T>): Promise<CheckResult<T>> {

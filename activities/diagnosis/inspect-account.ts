@@ -22,7 +22,7 @@ import { currentWorkflow } from '../runtime/waiting.js';
 import { surveyCluster } from '../surveys/survey.js';
 import { Checklist, type CheckResult, failed, ifDenied, type Inspection, ok, skipped, warning } from './checklist.js';
 import { checkKeyPair, checkLaunch, checkProfile } from './launch-checks.js';
-import { checkBalancers, checkGroup, checkSubnets } from './network-checks.js';
+import { checkBalancers, checkBalancerZones, checkGroup, checkSubnets } from './network-checks.js';
 import { checkAddressPermission, checkInstancePermissions, checkReads } from './permission-checks.js';
 import { type CheckRequest, entriesOf, plannedLaunchesOf } from './planned-launches.js';
 import { planProbes, type Probes } from './store-probes.js';
@@ -130,6 +130,15 @@ async function checkLaunches(
   // An adopted instance is no use for the dry runs, because its disks and interfaces lack the cluster's tag.
   const sample = existing.find((one) => !isEnding(one) && !one.copyOf && !isAdoptionToken(one.facts?.token ?? ''));
 
+  const masters = [
+    ...launches
+      .filter(({ entry }) => entry.role === 'control-plane')
+      .map(({ entry, subnetId }) => ({ name: entry.name, zone: subnets.get(subnetId)?.AvailabilityZone })),
+    ...existing
+      .filter((one) => one.facts?.role === 'control-plane' && !isEnding(one) && !one.copyOf)
+      .map(({ id, facts, zone }) => ({ name: facts?.machine ?? id, zone })),
+  ];
+
   if (launches.length === 0) list.skip('launch-permission', 'the request launches no machine or pool');
   const [allowed] = await Promise.all([
     Promise.all(launches.map((launch) => checkLaunch(inspection, launch, subnets.get(launch.subnetId)))),
@@ -138,6 +147,7 @@ async function checkLaunches(
     ...[controlPlaneIAMInstanceProfile, nodesIAMInstanceProfiles].flat().map((name) => checkProfile(inspection, name)),
     launches.length === 0 && cluster.sshKeyName && checkKeyPair(inspection, cluster.sshKeyName),
     checkBalancers(inspection, cluster, vpcId),
+    checkBalancerZones(inspection, cluster, masters),
     checkInstancePermissions(inspection, cluster, sample),
   ]);
   const first = allowed.findIndex(Boolean);

@@ -14,6 +14,7 @@ import { clientToken } from '../../model/tags.js';
 import { ignoring, isAws } from '../aws/errors.js';
 import { launchFailure } from '../ec2/launch-failures.js';
 import { parametersFor } from '../ec2/prepare-launch.js';
+import { misfitOf } from '../images/fit.js';
 import { type ResolvedImage, resolveImage } from '../images/lookup.js';
 import { withDefaults } from '../requests/accept.js';
 import { currentWorkflow } from '../runtime/waiting.js';
@@ -55,20 +56,17 @@ async function checkImage({ list, aws }: Inspection, launch: PlannedLaunch): Pro
   const found = await list.runPerKey('image', label, ami?.id ?? lookup, async () => {
     const image = await resolveImage(aws, cluster, spec, entry.kubernetesVersion);
     const { Images = [] } = await aws.clients.ec2.send(new DescribeImagesCommand({ ImageIds: [image.imageId] }));
-    const { Name = '', State = 'gone', Architecture } = Images[0] ?? {};
+    const { Name = '', State = 'gone' } = Images[0] ?? {};
     if (State !== 'available') return failed(`${image.imageId} is ${State}. Wait for it, or choose another.`);
-    return ok(`${image.imageId} (${Name})`, { image, Architecture });
+    return ok(`${image.imageId} (${Name})`, { image, described: Images[0] ?? {} });
   });
   if (!found) return undefined;
 
   await list.run('architecture', `${instanceType} with ${found.image.imageId}`, async () => {
     const command = new DescribeInstanceTypesCommand({ InstanceTypes: [instanceType as _InstanceType] });
     const [type] = (await aws.clients.ec2.send(command)).InstanceTypes ?? [];
-    const runs: string[] = type?.ProcessorInfo?.SupportedArchitectures ?? [];
-    const { Architecture = 'unknown' } = found;
-    return runs.includes(Architecture)
-      ? ok(Architecture)
-      : failed(`the image is for ${Architecture}, and the type runs ${runs.join(' and ')}. Change one of them.`);
+    const misfit = type ? misfitOf(found.described, type) : `${aws.region} has no such type`;
+    return misfit ? failed(`${misfit}. Change one of them.`) : ok(found.described.Architecture ?? 'unknown');
   });
   return found.image;
 }

@@ -4,6 +4,7 @@ import { DescribeTargetGroupsCommand, DescribeTargetHealthCommand } from '@aws-s
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { InstanceView } from '../../model/instance.js';
 import { ignoring } from '../aws/errors.js';
+import { lackedZone, zonesOfBalancers } from '../ec2/balancer-zones.js';
 import { securityGroupsFor } from '../ec2/network.js';
 import { failed, ifDenied, type Inspection, ok, skipped, warning } from './checklist.js';
 import type { CheckRequest, PlannedLaunch } from './planned-launches.js';
@@ -92,6 +93,22 @@ export async function checkBalancers(inspection: Inspection, cluster: Cluster, v
       }),
     ),
   ]);
+}
+
+/** `masters` has each zone in which a master is, or would launch. */
+export async function checkBalancerZones(
+  { list, aws }: Inspection,
+  cluster: Cluster,
+  masters: { name: string; zone?: string }[],
+): Promise<void> {
+  if (masters.length === 0) return;
+  const balancers = await list.run('load-balancer', 'zones', async () =>
+    ok(undefined, await zonesOfBalancers(aws, cluster)),
+  );
+  for (const { name, zone } of masters) {
+    const lacked = zone && lackedZone(balancers ?? [], zone);
+    if (lacked) await list.runPerKey('load-balancer', name, [name, zone], () => failed(`its zone is ${lacked}`));
+  }
 }
 
 function checkTargetGroup({ list, aws }: Inspection, arn: string, vpcId?: string): Promise<undefined> {

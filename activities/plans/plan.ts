@@ -30,6 +30,7 @@ import { restoreRefusals } from '../surveys/restore.js';
 import { type Survey, surveyCluster } from '../surveys/survey.js';
 import { reviewKubernetes } from './kubernetes.js';
 import { machineRows, unnamedMachineRows } from './machine-rows.js';
+import { findObstacles } from './obstacles.js';
 import { poolRows, unnamedPoolRows } from './pool-rows.js';
 import { preflight, refuseAny } from './preflight.js';
 import { snapshotRefusals } from './snapshots.js';
@@ -60,11 +61,13 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
 
     const objection = isToApply && objectionTo(changes, desired, requestId);
     if (objection) throw failure('Conflict', objection);
+    const obstacles = await findObstacles(session, desired, survey, named);
     const refusals = [
       ...paused,
       ...unreadRefusals(desired),
       ...preflight(desired, survey, changes),
       ...(await snapshotRefusals(session, desired, survey)),
+      ...obstacles.refusals,
     ];
     if (isToApply) refuseAny(refusals);
 
@@ -74,6 +77,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     const steps = stepsOf(rows, halfReplaced, unhealthy);
     const warnings = [
       ...rows.flatMap((row) => row.warnings),
+      ...obstacles.warnings,
       ...snapshotWarnings(ref.cluster, survey.ledger),
       ...(await unencryptedIn(session.aws, survey)),
       ...(survey.ledger.unrestored && !isToApply ? [UNRESTORED] : []),

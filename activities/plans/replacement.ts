@@ -12,6 +12,7 @@ import { readPromptly } from '../runtime/waiting.js';
 import { membersOf } from '../surveys/listing.js';
 import { restoreRefusals } from '../surveys/restore.js';
 import { scopeOf, surveyCluster, surveyMasters } from '../surveys/survey.js';
+import { replacementObstacles } from './obstacles.js';
 import { preflight, refuseAny } from './preflight.js';
 
 export interface ReplacementPlan {
@@ -43,6 +44,7 @@ export async function planReplacement(engine: Engine, request: AcceptedCreate): 
   const launch = { kind: 'machine', name, role, isSuccessor: !isRemade, source } as const;
   const review = await reviewJoins(engine, [launch], clusterStatusIn(survey));
   refuseAny([...review.refusals, ...preflight({ cluster, machines: [request], rollout }, survey, [change])]);
+  refuseAny(await replacementObstacles(session, request, survey));
   await admitKeys(session);
   await admitJoins(session, review);
   const joins = review.launches.some((one) => one.joins);

@@ -1,3 +1,4 @@
+import { deletesFirst } from '../../contract/core/pools.js';
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { failure } from '../../model/failure.js';
 import type { Failure } from '../../model/messages.js';
@@ -11,7 +12,7 @@ import { readCluster, refuseIfPaused } from '../records/cluster.js';
 import { explainWait, keepTrying, pause } from '../runtime/waiting.js';
 import { asLostMachine } from '../surveys/listing.js';
 import { HeldPool } from './held-pool.js';
-import { launchCall, launchMembers, settleLaunches } from './launch.js';
+import { launchCall, launchMembers, rehearseLaunch, settleLaunches } from './launch.js';
 import { markSuccessorsPassed } from './successors.js';
 
 const LONGEST_PAUSE_MS = 5000;
@@ -42,6 +43,10 @@ export async function advancePool(
     if (goal === 'heal' && !(await mayHeal(pool))) return { ...task, next: 'done' };
     const beginsWave = step.next === 'launch' || (step.next === 'remove' && step.reason !== 'withdrawn');
     if (goal === 'roll' && beginsWave) await refuseIfPaused(pool.session, terms.rollout.heedsPauseFrom);
+    if (step.next === 'remove' && step.reason === 'replaced' && pool.settings.replicas > 0) {
+      const removesFirst = deletesFirst(pool.settings) || (step.successors?.length ?? 0) < step.ids.length;
+      if (removesFirst) await rehearseLaunch(pool);
+    }
     if (step.next === 'launch') {
       if (callsBeforeLaunch) return { ...task, next: 'prepare', call: await launchCall(pool, step, terms.rollout) };
       pool.settings.images ??= await imagesOf(

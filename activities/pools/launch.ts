@@ -21,6 +21,7 @@ import { resolveCandidates } from '../ec2/candidates.js';
 import { instancesOfPool } from '../ec2/instances.js';
 import { launchParameters } from '../ec2/launch-parameters.js';
 import { type Inheritance, sendLaunch } from '../ec2/launch.js';
+import { failIfRefused, findPoolRefusal } from '../ec2/rehearsal.js';
 import { pinImage } from '../images/pools.js';
 import { withDefaults } from '../requests/accept.js';
 import { toTemporalFailure } from '../runtime/failures.js';
@@ -40,6 +41,11 @@ async function memberRequest(pool: HeldPool): Promise<AcceptedCreate> {
   // A pool whose apply pinned no digest pins the object as it is now.
   if (request.bootstrap?.s3Uri) settings.objectDigest ??= (await loadPayload(engine, source)).rawDigest;
   return withDefaults(request, { ...source, objectDigest: settings.objectDigest }, false);
+}
+
+/** Fails if EC2 would allow no launch of a member. */
+export async function rehearseLaunch(pool: HeldPool): Promise<void> {
+  failIfRefused(`Pool ${pool.ref.name}`, await findPoolRefusal(pool.aws, await memberRequest(pool), pool.settings));
 }
 
 /** The argument of `beforeLaunch`. */

@@ -18,7 +18,7 @@ import { digestOf } from '../../planning/digest.js';
 import { checkDeliveries, launchesOf } from '../admission/batch.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import type { ClusterSession, Engine } from '../engine.js';
-import { sameImageWarnings } from '../images/upgrades.js';
+import { sameImageRefusals } from '../images/upgrades.js';
 import { compareRequest } from '../plans/plan.js';
 import { preflight, refuseAny } from '../plans/preflight.js';
 import { withDefaults } from '../requests/accept.js';
@@ -221,7 +221,7 @@ function ageWarning({ id, takenAt }: Snapshot): string {
   );
 }
 
-/** The files' version has been put back, and their image has not. Only a spec with commands could install that version itself. */
+/** The files' version has been put back, and their image has not. */
 async function imageRefusals(
   { aws }: ClusterSession,
   request: RequestOf<'restoreCluster'>,
@@ -231,10 +231,8 @@ async function imageRefusals(
   const refusals = ofMasters.map(async ({ change, step: { index } }) => {
     if (index < 0) return [];
     const master = withDefaults(machineAt(request, index), currentWorkflow(), false);
-    if (master.kubeadm?.fields['bootstrap.preKubeadmCommands']) return [];
     const { instance, current } = survey.machines.find(({ name }) => name === change.name) ?? {};
-    const warnings = await sameImageWarnings(aws, master, change, [(instance ?? current?.ready?.machine)?.imageId]);
-    return warnings.map((warning) => `The ${warning}. Give it an image that has the snapshot's version.`);
+    return sameImageRefusals(aws, master, change, [(instance ?? current?.ready?.machine)?.imageId]);
   });
   return (await Promise.all(refusals)).flat();
 }

@@ -99,7 +99,7 @@ test('a spot node with lookups, Secrets Manager, an encrypted disk and an Elasti
   await rig.millwright.createMachine({ cluster, ...entry });
   await rig.millwright.completeBootstrap({ cluster, name: 'm0' });
   await rig.millwright.deleteMachine({ cluster, name: 'm0' });
-  expectCovered(cluster, entry, ['secrets-manager', 'instance-profile', 'image-lookup', 'elastic-ip', 'kms']);
+  expectCovered(cluster, entry, ['secrets-manager', 'instance-profile', 'elastic-ip', 'kms']);
 });
 
 test('a protected EKS node on its own host and given interfaces, with Parameter Store', async () => {
@@ -121,14 +121,7 @@ test('a protected EKS node on its own host and given interfaces, with Parameter 
   await ec2.modifyInstanceAttribute({ InstanceId: instanceId, DisableApiTermination: { Value: true } });
   await rig.millwright.deleteCluster({ cluster, force: true });
 
-  const needed = [
-    'ssm-parameter-store',
-    'instance-profile',
-    'image-lookup',
-    'eks-image',
-    'elastic-ip',
-    'dedicated-host',
-  ];
+  const needed = ['ssm-parameter-store', 'instance-profile', 'eks-image', 'elastic-ip', 'dedicated-host'];
   expectCovered(cluster, entry, [...needed, 'search', 'force'], ['force']);
 });
 

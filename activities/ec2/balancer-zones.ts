@@ -1,4 +1,4 @@
-import { DescribeLoadBalancersCommand as DescribeClassicCommand } from '@aws-sdk/client-elastic-load-balancing';
+import { DescribeLoadBalancersCommand as DescribeClassic } from '@aws-sdk/client-elastic-load-balancing';
 import { DescribeLoadBalancersCommand, DescribeTargetGroupsCommand } from '@aws-sdk/client-elastic-load-balancing-v2';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import { ignoring } from '../aws/errors.js';
@@ -25,7 +25,7 @@ export async function zonesOfBalancers({ clients: { elb, elbv2 } }: Aws, cluster
     }));
   });
   const ofClassic = classic.map(async (name) => {
-    const reply = await elb.send(new DescribeClassicCommand({ LoadBalancerNames: [name] })).catch(unread);
+    const reply = await elb.send(new DescribeClassic({ LoadBalancerNames: [name] })).catch(unread);
     return [{ name, zones: reply?.LoadBalancerDescriptions?.[0]?.AvailabilityZones ?? [] }];
   });
   return (await Promise.all([...ofGroups, ...ofClassic])).flat().filter(({ zones }) => zones.length > 0);

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { balancedCluster, idsOf, masters, pool } from '../support/fleets.js';
-import { kubeadmCluster, kubeadmMaster } from '../support/kubeadm-machines.js';
+import { KUBEADM_SUCCEEDED, kubeadmCluster, kubeadmMaster } from '../support/kubeadm-machines.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf } from '../support/waiting.js';
@@ -81,6 +81,7 @@ test('a master in a zone that its balancer lacks is named, and can move out of i
 });
 
 test('a new version needs a new image, or commands that could install it', async () => {
+  rig.proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } });
   const cluster = kubeadmCluster(rig);
   const wanting = (kubernetesVersion, kubeadm = {}) => {
     const { role, ...node } = kubeadmMaster(kubeadm, { role: 'node', kubernetesVersion });

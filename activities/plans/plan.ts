@@ -30,6 +30,7 @@ import { assumptionsOf } from './assumptions.js';
 import { unencryptedIn } from './encryption.js';
 import { reviewKubernetes } from './kubernetes.js';
 import { machineRows, unnamedMachineRows } from './machine-rows.js';
+import { findObstacles } from './obstacles.js';
 import { poolRows, unnamedPoolRows } from './pool-rows.js';
 import { preflight, refuseAny } from './preflight.js';
 import { snapshotRefusals } from './snapshots.js';
@@ -64,11 +65,13 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
       isToApply &&
       (objectionTo(changes, desired, requestId, bases) ?? objectionToUndoing(assumptions, desired.approved));
     if (objection) throw failure('Conflict', objection);
+    const obstacles = await findObstacles(session, desired, survey, named);
     const refusals = [
       ...paused,
       ...unreadRefusals(desired),
       ...preflight(desired, survey, changes),
       ...(await snapshotRefusals(session, desired, survey)),
+      ...obstacles.refusals,
     ];
     if (isToApply) refuseAny(refusals);
 
@@ -78,6 +81,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     const steps = stepsOf(rows, halfReplaced, unhealthy);
     const warnings = [
       ...rows.flatMap((row) => row.warnings),
+      ...obstacles.warnings,
       ...snapshotWarnings(ref.cluster, survey.ledger),
       ...(await unencryptedIn(session.aws, survey)),
       ...(survey.ledger.unrestored && !isToApply ? [UNRESTORED] : []),

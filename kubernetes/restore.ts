@@ -120,7 +120,10 @@ export function awaitSurvivors(adapter: Adapter, { takenAt, beganAt }: RestoreTi
       else if (!isReady(node) && readinessChangedAt(node) < takenAt) survivors.unready.push(machine);
       else if (!isReady(node) || !heard.has(nameOf(node))) awaited.push(machine);
     }
-    if (awaited.length > 0) throw new NotYet(`waiting for ${namesOf(awaited)} to be Ready again`);
+    if (awaited.length > 0)
+      throw new NotYet(
+        `waiting for ${namesOf(awaited)} to be Ready again. For one that has died, run \`millwright replace NAME\``,
+      );
     return survivors;
   });
 }

@@ -40,6 +40,8 @@ export interface Batch {
   hasHooks?: boolean;
   /** A `beforeLaunch` will run for the machines that join. */
   makesTokens?: boolean;
+  /** The masters are about to give way to a restore's, so their versions do not count. */
+  isRestore?: boolean;
 }
 
 /**
@@ -140,13 +142,14 @@ export async function checkDeliveries(
 async function reviewBatch(
   session: ClusterSession,
   launches: Launching[],
-  { requestedAt, launching, hasHooks }: Batch,
+  { requestedAt, launching, hasHooks, isRestore }: Batch,
 ): Promise<JoinReview> {
   const { engine } = session;
   let matters = hasHooks === true;
   for (const { source } of launches) matters ||= await dependsOnClusterStatus(engine, source);
   if (!matters) return { launches: [], refusals: [] };
   const status = clusterStatusIn(await surveyMasters(session), requestedAt);
+  if (isRestore) status.masters = status.masters.map(({ version, ...master }) => master);
   if (launching) return reviewJoins(engine, launches, status);
 
   // A create returns the machines that exist, and launches nothing for them.

@@ -14,7 +14,7 @@ import { type Engine, openCluster } from '../engine.js';
 import { requireKeys } from '../keys/held.js';
 import { explainWait, reportInHeartbeats } from '../runtime/waiting.js';
 import { machinesIn } from '../surveys/listing.js';
-import { formerInstancesIn } from '../surveys/restore.js';
+import { instancesOf } from '../surveys/restore.js';
 import { type Survey, surveyCluster } from '../surveys/survey.js';
 
 // How the worker itself reaches the API of a cluster whose keys it holds. Each cluster has its own clients, and each hook is
@@ -53,7 +53,7 @@ export async function accessTo(engine: Engine, ref: ClusterRef): Promise<Cluster
 
 /** The masters that a restore has stopped were never in the etcd that it has started. */
 function clusterMachinesIn(survey: Survey): Machine[] {
-  const former = isRestoring(survey.ledger) ? formerInstancesIn(survey) : [];
+  const former = isRestoring(survey.ledger) ? instancesOf(survey, survey.ledger.restore?.former) : [];
   return machinesIn(survey).filter(({ instanceId }) => !former.includes(instanceId));
 }
 

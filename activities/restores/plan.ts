@@ -81,7 +81,7 @@ export async function planRestore(engine: Engine, ref: ClusterRef, requestedAt: 
     const { restored } = isRestoring(survey.ledger) ? generationsIn(survey) : { restored: [] };
     const [damage, quorum] = await Promise.all([
       findDamage(session.aws, snapshot),
-      judgeQuorum(session, survey, opened, restored),
+      judgeQuorum(session, survey, opened, { restored, wanted: masters.length }),
     ]);
     if (damage) throw RequestError.at('snapshot', `${snapshot.id} cannot be restored: ${damage}. Name an older one`);
     const resumed = isSame && quorum.isProven && hasRestoredMaster(survey, restored) ? earlier : undefined;
@@ -92,13 +92,9 @@ export async function planRestore(engine: Engine, ref: ClusterRef, requestedAt: 
       );
 
     const { rows, ...shown } = await review(session, request, survey, snapshot);
-    const restore = {
-      beganAt: Date.now(),
-      ...resumed,
-      snapshot,
-      run: currentWorkflow(),
-      former: formerIn(survey, resumed),
-    };
+    const former = formerIn(survey, resumed);
+    const original = (isRestoring(survey.ledger) && latest?.original) || former;
+    const restore = { beganAt: Date.now(), ...resumed, snapshot, run: currentWorkflow(), former, original };
     refuseAny(await obstaclesToStopping(session, survey, generationsIn(survey, restore).former, masters));
     const work = {
       restore,

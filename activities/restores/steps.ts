@@ -14,6 +14,7 @@ import { withAdapter } from '../kubernetes/access.js';
 import { amendCluster } from '../records/cluster.js';
 import { presign } from '../stores/s3.js';
 import { objectAt } from '../stores/snapshots.js';
+import { findSnapshot } from './checks.js';
 
 const loadAdapter = (): Promise<typeof import('../../kubernetes/restore.js')> => import('../../kubernetes/restore.js');
 
@@ -24,24 +25,26 @@ export async function holdKeys(engine: Engine, ref: ClusterRef, keys: HeldKeys):
   await amendCluster(session, { keys });
 }
 
+/** No snapshot is removed while a restore is on record, but one may have been since its checks. */
 export async function noteRestore(engine: Engine, ref: ClusterRef, restore: Restore): Promise<void> {
-  await amendCluster(await openCluster(engine, ref), { restore });
+  const session = await openCluster(engine, ref);
+  if (!restore.endedAt) await findSnapshot(session, restore.snapshot.s3Uri);
+  await amendCluster(session, { restore });
 }
 
-/** More than any etcd makes. The bump grows with time, so a second restore of one snapshot also goes forward. */
+/** More than any etcd makes. A restored etcd begins at the time in these units, so it is ahead of every one before it. */
 const REVISIONS_A_MS = 10;
-const LEAST_AGE_MS = 60_000;
 
 /** No instance's policy reaches a snapshot, so the first master is given a URL that is signed. */
 export async function linkSnapshot(
   engine: Engine,
   { cluster }: ClusterRef,
-  { s3Uri, sha256, takenAt }: Snapshot,
+  { s3Uri, sha256, revision }: Snapshot,
   lifeMs: number,
 ): Promise<SnapshotLink> {
   const { Bucket: bucket, Key: key } = objectAt(s3Uri);
   const url = await presign(await engine.aws.open(cluster), { kind: 'object', bucket, key }, lifeMs);
-  const revisionBump = REVISIONS_A_MS * Math.max(LEAST_AGE_MS, Date.now() - Date.parse(takenAt));
+  const revisionBump = Math.max(1, REVISIONS_A_MS * Date.now() - revision);
   return { sealedUrl: await seal(Buffer.from(url), engine.keys), sha256, revisionBump };
 }
 

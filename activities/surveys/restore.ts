@@ -1,7 +1,7 @@
 import { type InstanceView, isEnding } from '../../model/instance.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { ofKind } from '../../model/resources.js';
-import { type Generations, isRestoring, type Restore, waysOn } from '../../model/restore.js';
+import { type Generations, isRestoring, waysOn } from '../../model/restore.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { describeWorkflow } from '../runtime/executions.js';
 import { readPromptly } from '../runtime/waiting.js';
@@ -15,16 +15,18 @@ export function masterInstancesIn({ machines }: Survey): InstanceView[] {
   return masters.flatMap(({ instances }) => instances).filter((instance) => !isEnding(instance));
 }
 
-/** The ids of the old masters' instances, by their records or their tags. */
-export function formerInstancesIn(survey: Survey, restore = survey.ledger.restore): string[] {
-  const known = survey.machines.flatMap(({ resources }) => ofKind(resources, 'instance'));
-  return known.flatMap(({ id, incarnation }) => (restore?.former.includes(incarnation) ? id : []));
+/** The ids of these incarnations' instances, by their records or their tags. */
+export function instancesOf({ machines }: Survey, incarnations: string[] = []): string[] {
+  const known = machines.flatMap(({ resources }) => ofKind(resources, 'instance'));
+  return known.flatMap(({ id, incarnation }) => (incarnations.includes(incarnation) ? id : []));
 }
 
-export function generationsIn(survey: Survey, restore?: Restore): Generations {
-  const former = formerInstancesIn(survey, restore);
+export function generationsIn(survey: Survey, restore = survey.ledger.restore): Generations {
   const live = masterInstancesIn(survey).map(({ id }) => id);
-  return { former: live.filter((id) => former.includes(id)), restored: live.filter((id) => !former.includes(id)) };
+  const liveOf = (incarnations?: string[]): string[] =>
+    live.filter((id) => instancesOf(survey, incarnations).includes(id));
+  const former = liveOf(restore?.former);
+  return { former, original: liveOf(restore?.original), restored: live.filter((id) => !former.includes(id)) };
 }
 
 /** Why no other request may change the masters now. Once the new masters are gone, one may go back to the old. */

@@ -4,6 +4,7 @@ import { caCertHashOf, generateClusterKeys } from '../../bootstrap/kubeadm/keys.
 import { keysSecretName } from '../../model/stored-names.js';
 import { discloses, runsOn } from '../support/disclosure.js';
 import { inEmptyNamespace } from '../support/empty-namespace.js';
+import { actionsOf } from '../support/fleets.js';
 import {
   fetchedDataOf,
   KUBEADM_SUCCEEDED,
@@ -11,12 +12,11 @@ import {
   kubeadmMaster,
   storedKeysOf,
 } from '../support/kubeadm-machines.js';
-import { actionsOf } from '../support/fleets.js';
-import { attentionOf } from '../support/watch.js';
 import { launchesOf } from '../support/outcomes.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
+import { attentionOf } from '../support/watch.js';
 
 // No host runs here, so these restores end where the first master should answer. test/kubernetes has the rest.
 
@@ -28,10 +28,10 @@ const DATA = randomBytes(4096);
 const statesOf = (cluster) => launchesOf(rig, cluster).map(({ state }) => state);
 
 /** A cluster of one master that runs, and a snapshot of it. */
-async function saved() {
+async function saved(changes = {}) {
   const Bucket = `snapshots-${randomBytes(6).toString('hex')}`;
   await rig.aws.s3.createBucket({ Bucket });
-  const cluster = { ...kubeadmCluster(rig), watch: false };
+  const cluster = { ...kubeadmCluster(rig), watch: false, ...changes };
   const master = kubeadmMaster({}, { name: 'm0' });
   const { instanceId } = await rig.millwright.createMachine({ cluster, ...master });
   const facts = {
@@ -78,7 +78,7 @@ describe('a restore is refused, and changes nothing,', () => {
 
   test('if there is no such snapshot', () => expectRefusal({ snapshot: 'z' }, 'InvalidRequest', /z\.db is none/));
 
-  test('if the API is silent, but AWS shows nothing wrong with the masters', () =>
+  test('if the API is silent, but EC2 shows nothing wrong with the masters', () =>
     expectRefusal({ force: false }, 'Conflict', /may still have its quorum/));
 
   test('if the masters have data of their own, or an external etcd', async () => {
@@ -167,6 +167,31 @@ test('a first master that fails is removed, and the old one can be started again
   await until(() => statesOf(cluster)[0] === 'running');
   expect(actionsOf(await rig.millwright.applyCluster(request))).toEqual(['none m0']);
   await until(async () => !(await isListed()));
+});
+
+test('a master that only fails in its balancer may have a whole etcd', async () => {
+  const { request, instanceId } = await saved({ controlPlaneTargetGroups: rig.network.controlPlaneTargetGroups });
+  rig.proxy.setCondition(instanceId, { targetHealth: 'Target.FailedHealthChecks' });
+  expect((await failureOf(rig.millwright.restoreCluster(request))).message).toContain('may still have its quorum');
+});
+
+test("the old masters' version does not hold up the nodes of a newer snapshot, and its revision is ahead of any before", async () => {
+  const { request, cluster, instanceId, save } = await saved();
+  await save('c', { kubernetesVersion: 'v1.35.0' });
+  await rig.aws.ec2.terminateInstances({ InstanceIds: [instanceId] });
+  const options = { kubernetesVersion: 'v1.35.0' };
+  const machines = [kubeadmMaster({}, { name: 'm0', ...options }), machine({ name: 'n0', ...options })];
+  const startedAt = Date.now();
+  const restore = await rig.millwright.start('restoreCluster', { ...request, machines });
+  const [, founder] = await Promise.race([
+    until(() => statesOf(cluster)[1] && launchesOf(rig, cluster)),
+    restore.result(),
+  ]);
+
+  const [, bump] = /--bump-revision (\d+)/.exec(await fetchedDataOf(rig, founder.instanceId));
+  expect(Number(bump) + 7).toBeGreaterThan(10 * startedAt);
+  await restore.cancel();
+  await failureOf(restore.result());
 });
 
 test("nothing else changes the masters meanwhile, the snapshot's URL stays sealed, and a delete removes both masters", async () => {

@@ -7,7 +7,7 @@ import { type AcceptedCreate, DEFAULT_CLEANUP } from '../../model/requests.js';
 import { ofKind, REGISTRATION_KINDS } from '../../model/resources.js';
 import type { Restore } from '../../model/restore.js';
 import { allOrFirstFailure } from '../cluster/stages.js';
-import { attachAddressAndBalancers, gateFor, type Running } from '../machine/attach.js';
+import { attachAddressAndBalancers, gateFor, gateOf, type Running } from '../machine/attach.js';
 import { cleanUp, removeSome, reportOrFail } from '../machine/cleanup.js';
 import { loadFromRecordOrTags, settleInheritedLaunch } from '../machine/existing.js';
 import { handOver, inheritsAddress } from '../machine/hand-over.js';
@@ -136,7 +136,12 @@ async function makeMaster(
   async function make(lock: MachineLock): Promise<Machine | undefined> {
     const own = (): Incarnation | undefined => incarnationsIn(lock.ledger).find((one) => !isFormer(context, one));
     const earlier = own();
-    if (earlier?.stage === 'established') return undefined;
+    if (earlier?.stage === 'established') {
+      // A first master is kept before it has passed its gate, which may be what stopped the earlier request.
+      const gate = { ...gateOf(earlier), deadline: Date.now() + rollout.healthyMs };
+      if (earlier.ready) await passGate(context, { ...gate, machine: earlier.ready.machine });
+      return undefined;
+    }
     if (earlier)
       await guardWithdrawal(context, lock, earlier, async () =>
         reportOrFail(await cleanUp(lock, { incarnation: earlier, isRollback: true }, DEFAULT_CLEANUP, progress)),

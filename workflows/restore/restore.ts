@@ -78,7 +78,7 @@ async function restore(
 
   const joiners = await admitBatch(
     { cluster },
-    { ...launchingIn(steps), requestedAt: startTime(), hasHooks: true, makesTokens: true },
+    { ...launchingIn(steps), requestedAt: startTime(), hasHooks: true, makesTokens: true, isRestore: true },
   );
   await noteRestore({ cluster }, restore);
   const request = await withRememberedHooks(accepted);

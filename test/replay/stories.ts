@@ -1,6 +1,7 @@
 import { HOOK_NAMES } from '../../contract/core/workflows.js';
 import { STAMP } from '../../model/migration.js';
 import { launchForeign } from '../support/account.js';
+import { startControlPlane } from '../support/control-plane.js';
 import { masters, pool } from '../support/fleets.js';
 import { KUBEADM_SUCCEEDED, kubeadmCluster, kubeadmMaster } from '../support/kubeadm-machines.js';
 import { machine, request } from '../support/requests.js';
@@ -20,6 +21,7 @@ const STORIES = {
   pools,
   throughHooks,
   withKubeadm,
+  saved,
   watched,
   heldUp,
   moved,
@@ -216,6 +218,24 @@ async function withKubeadm(rig: Rig) {
   proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } });
   await failureOf(millwright.applyCluster({ cluster, machines: [kubeadmMaster()], rollout: { healthy: '5s' } }));
   await millwright.getKubeconfig({ cluster });
+  await millwright.deleteCluster({ cluster });
+}
+
+/** No host runs, so the restore ends at its first master. */
+async function saved(rig: Rig) {
+  const { millwright, proxy, aws } = rig;
+  const plane = await startControlPlane();
+  await aws.s3.createBucket({ Bucket: 'recorded-snapshots' });
+  const cluster = { ...kubeadmCluster(rig, plane.kubernetes), snapshots: { s3Uri: 's3://recorded-snapshots' } };
+  proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } });
+  await millwright.createMachine({ cluster, ...kubeadmMaster() });
+  await millwright.snapshotCluster({ cluster });
+  await millwright.listSnapshots({ cluster });
+  await plane.stop();
+
+  const restore = { cluster, machines: [kubeadmMaster()], force: true };
+  await millwright.restoreCluster({ ...restore, dryRun: true });
+  await failureOf(millwright.restoreCluster({ ...restore, rollout: { healthy: '3s' } }));
   await millwright.deleteCluster({ cluster });
 }
 

@@ -180,7 +180,10 @@ test("the old masters' version does not hold up the nodes of a newer snapshot, a
   await save('c', { kubernetesVersion: 'v1.35.0' });
   await rig.aws.ec2.terminateInstances({ InstanceIds: [instanceId] });
   const options = { kubernetesVersion: 'v1.35.0' };
-  const machines = [kubeadmMaster({}, { name: 'm0', ...options }), machine({ name: 'n0', ...options })];
+  const onSameImage = { ...request, machines: [kubeadmMaster({}, options)] };
+  expect((await failureOf(rig.millwright.restoreCluster(onSameImage))).message).toContain('on the same image');
+  const master = kubeadmMaster({ preKubeadmCommands: ['install-kubernetes'] }, options);
+  const machines = [master, machine({ name: 'n0', ...options })];
   const startedAt = Date.now();
   const restore = await rig.millwright.start('restoreCluster', { ...request, machines });
   const [, founder] = await Promise.race([

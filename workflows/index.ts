@@ -17,5 +17,5 @@ export const { listSnapshots, restoreCluster, snapshotCluster } = workflows;
 // Only the engine starts these. A worker must have them too.
 export const { changeMachine, createGroup, createInBatch, deleteGroup, deleteInBatch } = workflows;
 export const { convergePool, expireBootstrapData, expirePoolData, moveRequest } = workflows;
-export const { watchCluster, healPool, healMachine, drainInterrupted, runOwedHooks } = workflows;
+export const { watchCluster, healPool, healMachine, drainInterrupted, runOwedHooks, snapshotOnSchedule } = workflows;
 export const { clusterRecord, lockRecord, machineRecord, poolRecord, reopenRecord } = workflows;

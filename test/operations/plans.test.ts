@@ -40,11 +40,7 @@ test('a plan writes nothing and shows no data, an apply does what it shows, and 
     'none a',
     'none b',
   ]);
-  expect(rig.proxy.calls.map(({ action }) => action)).toEqual([
-    'DescribeInstances',
-    'DescribeVolumes',
-    'DescribeInstanceStatus',
-  ]);
+  expect(rig.proxy.calls.map(({ action }) => action)).toEqual(['DescribeInstances', 'DescribeInstanceStatus']);
 });
 
 test("an update changes tags, groups and metadata options in place, and leaves other people's alone", async () => {

@@ -3,6 +3,7 @@ import { DefaultLogger, Runtime, Worker } from '@temporalio/worker';
 import { expect, test } from 'vitest';
 import { REVISION } from '../../model/migration.js';
 import * as workflows from '../../workflows/index.js';
+import * as written from '../../workflows/unstamped.js';
 import { readHistories } from './histories.js';
 
 const workflowBundle = { codePath: fileURLToPath(new URL('../../dist/workflow-bundle.js', import.meta.url)) };
@@ -19,6 +20,10 @@ async function failuresOf(histories) {
   }
   return failures;
 }
+
+test('a worker is given every workflow', () => {
+  expect(Object.keys(workflows).sort()).toEqual(Object.keys(written).sort());
+});
 
 test('every workflow has a recorded history, and creates and changes have one for each way of ending', () => {
   const names = readHistories().map(({ name }) => name);

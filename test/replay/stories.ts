@@ -226,11 +226,12 @@ async function saved(rig: Rig) {
   const { millwright, proxy, aws } = rig;
   const plane = await startControlPlane();
   await aws.s3.createBucket({ Bucket: 'recorded-snapshots' });
-  const cluster = { ...kubeadmCluster(rig, plane.kubernetes), snapshots: { s3Uri: 's3://recorded-snapshots' } };
+  const snapshots = { s3Uri: 's3://recorded-snapshots', every: '5s' };
+  const cluster = { ...kubeadmCluster(rig, plane.kubernetes), snapshots };
   proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } });
-  await millwright.createMachine({ cluster, ...kubeadmMaster() });
+  await millwright.applyCluster({ cluster, machines: [kubeadmMaster()] });
+  await until(async () => (await millwright.listSnapshots({ cluster })).snapshots.length > 0);
   await millwright.snapshotCluster({ cluster });
-  await millwright.listSnapshots({ cluster });
   await plane.stop();
 
   const restore = { cluster, machines: [kubeadmMaster()], force: true };

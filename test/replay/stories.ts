@@ -229,9 +229,13 @@ async function saved(rig: Rig) {
   const snapshots = { s3Uri: 's3://recorded-snapshots', every: '5s' };
   const cluster = { ...kubeadmCluster(rig, plane.kubernetes), snapshots };
   proxy.configure({ newInstances: { console: KUBEADM_SUCCEEDED } });
-  await millwright.applyCluster({ cluster, machines: [kubeadmMaster()] });
-  await until(async () => (await millwright.listSnapshots({ cluster })).snapshots.length > 0);
+  await millwright.createMachine({ cluster, ...kubeadmMaster() });
   await millwright.snapshotCluster({ cluster });
+
+  const applied = { ...kubeadmCluster(rig, plane.kubernetes), snapshots };
+  await millwright.applyCluster({ cluster: applied, machines: masters({}, ['m0']) });
+  await until(async () => (await millwright.listSnapshots({ cluster: applied })).snapshots.length > 0);
+  await millwright.deleteCluster({ cluster: applied });
   await plane.stop();
 
   const restore = { cluster, machines: [kubeadmMaster()], force: true };

@@ -1,12 +1,9 @@
-import {
-  type BootstrapInput,
-  type Cluster,
-  ManifestError,
-  type ManifestOptions,
-  MillwrightError,
-} from '../client/index.js';
+// Loading client/index.js would bring in Temporal's client, which doubles the time of a command that needs no server.
+import { asCallersSee, MillwrightError } from '../client/errors.js';
+import type { BootstrapInput, Cluster, ManifestOptions } from '../client/index.js';
 import { loadFromSources } from '../client/manifests/load.js';
 import type { LoadedManifests } from '../client/manifests/manifests.js';
+import { ManifestError } from '../client/manifests/problems.js';
 import { readAtMost } from '../client/manifests/sources.js';
 import { MAX_BOOTSTRAP_BYTES } from '../contract/core/limits.js';
 import { someOf } from '../contract/core/lists.js';
@@ -82,7 +79,8 @@ const MACHINE_FIELD = new RegExp(`^(${Object.keys(machineEntrySchema.shape).join
 export async function withFileLines<T>(manifests: LoadedManifests, work: Promise<T>): Promise<T> {
   try {
     return await work;
-  } catch (error) {
+  } catch (thrown) {
+    const error = asCallersSee(thrown);
     if (!(error instanceof MillwrightError) || error.type !== 'InvalidRequest') throw error;
     const { problems = [], machines, cleanup } = error.details;
     if (problems.length === 0 || machines || cleanup?.resources.length) throw error;

@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
-import { RequestError } from '../contract/core/failures.js';
-import { invalidRequest, MillwrightError, unwrapFailure } from './errors.js';
+import { asCallersSee, MillwrightError, unwrapFailure } from './errors.js';
 
 export interface WaitOptions {
   /** Ends the wait, which then throws the signal's reason. The work goes on. */
@@ -36,7 +35,6 @@ export async function withLinkedAbort<T>(
 
 /** The `MillwrightError` that an error stands for. Any other, such as a lost connection, is returned as it is. */
 export function translateError(error: unknown): unknown {
-  if (error instanceof RequestError) return invalidRequest(error.problems);
   const options = { cause: error };
   if (error instanceof WorkflowExecutionAlreadyStartedError) {
     const message = `Workflow ${error.workflowId} is still running. Attach to it, or pick another ID`;
@@ -44,7 +42,7 @@ export function translateError(error: unknown): unknown {
   }
 
   const unwrapped = unwrapFailure(error instanceof WorkflowFailedError ? error.cause : error);
-  return unwrapped ? Object.assign(unwrapped, options) : error;
+  return unwrapped ? Object.assign(unwrapped, options) : asCallersSee(error);
 }
 
 /** Runs `work`, and translates what it throws. */

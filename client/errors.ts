@@ -6,7 +6,13 @@ import {
   TerminatedFailure,
   TimeoutFailure,
 } from '@temporalio/common';
-import { describeProblems, type FailureType, isFailureType, type Problem } from '../contract/core/failures.js';
+import {
+  describeProblems,
+  type FailureType,
+  isFailureType,
+  type Problem,
+  RequestError,
+} from '../contract/core/failures.js';
 import type { FailureDetails } from '../contract/schemas/results.js';
 
 export type MillwrightErrorType = FailureType | 'Canceled';
@@ -27,6 +33,11 @@ export class MillwrightError extends Error {
 
 export function invalidRequest(problems: Problem[]): MillwrightError {
   return new MillwrightError('InvalidRequest', describeProblems(problems), { problems });
+}
+
+/** A check's refusal as the `InvalidRequest` that callers get. Any other error is returned as it is. */
+export function asCallersSee(error: unknown): unknown {
+  return error instanceof RequestError ? invalidRequest(error.problems) : error;
 }
 
 const NO_CLEANUP = 'so it cleaned nothing up. Repeat the request, or delete what it names';

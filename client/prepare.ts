@@ -8,7 +8,7 @@ import { isSealed, SEALED_PARTS } from '../contract/sealed-parts.js';
 import { dataFieldsIn } from '../contract/validation/index.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
 import { seal } from '../sealing/seal.js';
-import { translating } from './calls.js';
+import { asCallersSee } from './errors.js';
 import { type BootstrapInput, checkInput, type InputOf } from './inputs.js';
 
 /** Turns a caller's input into the workflow's argument: checked, sealed, and small enough for Temporal. */
@@ -34,7 +34,9 @@ export function sealBootstrap(
   bootstrap: BootstrapInput,
   sealKeys = process.env.MILLWRIGHT_SEAL_KEYS,
 ): Promise<Bootstrap> {
-  return translating(() => sealText(bootstrap, sealKeys));
+  return sealText(bootstrap, sealKeys).catch((error: unknown) => {
+    throw asCallersSee(error);
+  });
 }
 
 /** Seals all of a request's data. Equal data becomes the same object, so that `shareRepeatedData` can compare it. */

@@ -15,7 +15,7 @@ import { readHealth } from '../ec2/health.js';
 import { type Engine, openCluster } from '../engine.js';
 import { explainWait, NotYet, untilDeadline } from '../runtime/waiting.js';
 import { machinesIn, poolsIn, surveyNamed } from '../surveys/listing.js';
-import type { Survey } from '../surveys/survey.js';
+import { instancesIn, type Survey } from '../surveys/survey.js';
 import { applySightings, sightNodes } from './sightings.js';
 
 /** Returns once every named machine passes the checks of EC2, its balancers and its Node, and every named pool is full. */
@@ -36,8 +36,10 @@ export async function waitForHealth(
     refuseUnknown(cluster, names, machines, pools);
     const recorded = [...survey.machines, ...survey.pools].flatMap(({ record }) => record.disruptions ?? []);
     const ofNodes = groupBy(recorded, ({ instanceId, source }) => (source === 'node' ? instanceId : undefined));
+    const shown = new Map(instancesIn(survey).map((instance) => [instance.id, instance]));
     const subjects = machines.map((one) => ({
       ...one,
+      instance: shown.get(one.instanceId),
       isGone: hasEnded(one.state),
       disruptions: ofNodes.get(one.instanceId),
     }));

@@ -199,6 +199,11 @@ async function namesOfOpenRecords({ engine: { temporal }, aws, cluster }: Cluste
   return names;
 }
 
+export function instancesIn({ machines, pools }: Survey): InstanceView[] {
+  const members = pools.flatMap(({ state }) => state.members);
+  return [...machines.flatMap(({ instances }) => instances), ...members.flatMap(({ instance }) => instance ?? [])];
+}
+
 /** Everything that the machines' and pools' records and tags list. */
 export function resourcesIn({ machines, pools }: Survey): Resource[] {
   const copies = pools.flatMap(({ state }) => state.ledger.copies.map(({ resource }) => resource));

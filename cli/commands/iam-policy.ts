@@ -1,4 +1,3 @@
-import { translating } from '../../client/calls.js';
 import type { MachineEntry } from '../../contract/schemas/requests.js';
 import { MAX_POLICY_CHARACTERS, sizeOf } from '../../iam/documents.js';
 import { featuresOf, IAM_FEATURES, type IamFeature } from '../../iam/features.js';
@@ -21,9 +20,7 @@ export async function iamPolicy(flags: PolicyFlags): Promise<void> {
   const { cluster, machines = [] } = flags.file || flags.cluster ? await readSubject(flags) : {};
   const used = cluster ? featuresOf(cluster, machines) : [];
   const features = flags.file || flags.feature ? [...new Set([...used, ...asked])] : [...IAM_FEATURES];
-  const { notes, ...policies } = await translating(() =>
-    Promise.resolve(iamPolicies({ features, cluster, machines, roles })),
-  );
+  const { notes, ...policies } = iamPolicies({ features, cluster, machines, roles });
 
   say(`Features: ${features.join(', ') || 'none'}`);
   const document = flags.for ? policies[flags.for] : policies;

@@ -1,11 +1,10 @@
 import { stringify } from 'yaml';
 import { generateClusterKeys } from '../../bootstrap/kubeadm/keys.js';
 import { type KubeadmSpec, readKubeadmSpec } from '../../bootstrap/kubeadm/spec.js';
-import { translating } from '../../client/calls.js';
-import { ManifestError } from '../../client/index.js';
 import { checkBootstrapData } from '../../client/manifests/data-checks.js';
 import { secretsOf } from '../../client/manifests/keys.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
+import { ManifestError } from '../../client/manifests/problems.js';
 import { renderOffline } from '../../client/manifests/rendered.js';
 import { usageError } from '../exit.js';
 import { loadFiles, requireFiles } from '../files.js';
@@ -46,7 +45,7 @@ export async function secrets(flags: Flags): Promise<void> {
   const { name } = manifests.cluster();
   if (manifests.keys)
     throw usageError(`The files already hold the keys of ${name}. New keys would not fit that cluster.`);
-  const settings = await translating(() => Promise.resolve(clusterConfigurationIn(manifests)));
+  const settings = clusterConfigurationIn(manifests);
   const { etcd, ...others } = await generateClusterKeys(settings);
   const isExternal = settings?.etcd?.external !== undefined;
   const documents = secretsOf(name, isExternal ? others : { etcd, ...others });

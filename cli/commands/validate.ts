@@ -1,4 +1,3 @@
-import { translating } from '../../client/calls.js';
 import { addonWarnings, checkBootstrapData, checkRequestSize } from '../../client/manifests/data-checks.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { capped, describeProblem } from '../../client/manifests/problems.js';
@@ -72,7 +71,7 @@ export async function seal(flags: Flags): Promise<void> {
   const manifests = await loadFiles(flags);
   const wanted = manifests.desiredRequest();
   warn([...manifests.warnings, ...(await checkBootstrapData(manifests))]);
-  const sealing = translating(() => prepareRequest('applyCluster', wanted, process.env.MILLWRIGHT_SEAL_KEYS));
+  const sealing = prepareRequest('applyCluster', wanted, process.env.MILLWRIGHT_SEAL_KEYS);
   const { machines = [], pools = [], ...shared } = await withFileLines(manifests, sealing);
   const [machine] = machines;
   printJson(

@@ -1,4 +1,4 @@
-import { MillwrightError } from '../../client/errors.js';
+import { asCallersSee, MillwrightError } from '../../client/errors.js';
 import type { OptionName } from '../../client/manifests/options.js';
 import { describeProblem, type ManifestProblem } from '../../client/manifests/problems.js';
 import { CommandError, exitCodeFor, messageOf } from '../exit.js';
@@ -44,7 +44,8 @@ export function problemLine(problem: ManifestProblem): string {
 }
 
 /** Says why a command failed, and returns its exit code. */
-export function reportFailure(error: unknown, flags: Flags): number {
+export function reportFailure(thrown: unknown, flags: Flags): number {
+  const error = asCallersSee(thrown);
   const known = error instanceof MillwrightError || error instanceof CommandError;
   const { type, message, details } = known ? error : new CommandError('Failed', messageOf(error));
 

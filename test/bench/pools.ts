@@ -31,7 +31,21 @@ async function runPool(
     let healSeconds;
     proxy.configure(PACED);
     const run = await createThenDelete(stage, replicas, {
-      create: () => millwright.applyCluster({ cluster, pools: [workers] }),
+      async create() {
+        const began = Date.now();
+        await millwright.applyCluster({ cluster, pools: [workers] });
+        const [first, last] = [
+          proxy.calls.find(({ action }) => action === 'RunInstances').at,
+          proxy.launches.at(-1).launchedAt,
+        ];
+        const moments = [began, first, last, last + PACED.pendingMs, Date.now()];
+        const [checks, launches, starting, reads] = moments
+          .slice(1)
+          .map((at, index) => round((at - moments[index]) / 1000));
+        console.table({
+          seconds: { 'before the first launch': checks, launches, starting, 'after the last runs': reads },
+        });
+      },
       between: async () => withLoss && (healSeconds = await loseMember(stage)),
       delete: () => millwright.deletePool({ cluster, name: workers.name }),
     });

@@ -31,6 +31,7 @@ export default defineConfig({
       project('operations', onServers),
       project('upgrade', { ...onServers, testTimeout: 180_000, hookTimeout: 600_000 }),
       project('faults', { ...onServers, testTimeout: 400_000, maxConcurrency: 8 }),
+      project('deploy', { ...onServers, hookTimeout: 900_000 }),
       project('ui', {
         expect: { poll: { timeout: 60_000, interval: 250 } },
         testTimeout: 180_000,

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Connection, isGrpcServiceError } from '@temporalio/client';
+import { Connection, type ConnectionLike, isGrpcServiceError } from '@temporalio/client';
 import { type ClientConnectConfig, loadClientConnectConfig } from '@temporalio/envconfig';
 import { NativeConnection } from '@temporalio/worker';
 import { retryUntilClosed } from '../client/retries.js';
@@ -66,14 +66,14 @@ export async function connectToTemporal(
   return undefined;
 }
 
-export function isAnswering({ client, namespace }: Connections): Promise<boolean> {
+export function isAnswering({ client, namespace }: { client: ConnectionLike; namespace: string }): Promise<boolean> {
   return describeNamespace(client, namespace).then(
     () => true,
     () => false,
   );
 }
 
-function describeNamespace(connection: Connection, namespace: string): Promise<unknown> {
+function describeNamespace(connection: ConnectionLike, namespace: string): Promise<unknown> {
   const deadline = Date.now() + ANSWER_WITHIN_MS;
   return connection.withDeadline(deadline, () => connection.workflowService.describeNamespace({ namespace }));
 }

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:http';
-import type { Registry } from 'prom-client';
+import { createServer } from 'node:http';
+import { collectDefaultMetrics, type Registry } from 'prom-client';
 import { SettingsError } from './settings.js';
 
 /** Serves `/healthz` (the process is up), `/readyz` (it is polling, and Temporal answers) and `/metrics`. */
@@ -8,7 +8,7 @@ export async function serveHealthAndMetrics(
   { host, port }: { host: string; port: number },
   registry: Registry,
   isReady: () => Promise<boolean>,
-): Promise<Server> {
+): Promise<{ close: () => void }> {
   async function answer(path: string | undefined): Promise<[status: number, body: string]> {
     if (path === '/healthz') return [200, 'ok\n'];
     if (path === '/readyz') return (await isReady()) ? [200, 'ok\n'] : [503, 'not polling Temporal\n'];
@@ -24,5 +24,6 @@ export async function serveHealthAndMetrics(
   await once(server.listen(port, host), 'listening').catch((error: unknown) => {
     throw new SettingsError(`MILLWRIGHT_HTTP_ADDRESS: ${(error as Error).message}`);
   });
-  return server;
+  collectDefaultMetrics({ register: registry });
+  return { close: () => server.close().closeAllConnections() };
 }

@@ -2,7 +2,7 @@ import { setFlagsFromString } from 'node:v8';
 import { Client } from '@temporalio/client';
 import type { DataConverter } from '@temporalio/common';
 import { Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
-import { collectDefaultMetrics, Registry } from 'prom-client';
+import { Registry } from 'prom-client';
 import type { Engine } from '../activities/engine.js';
 import { activitiesFor } from '../activities/index.js';
 import { type Connections, connectToTemporal, isAnswering, readTemporalSettings } from './connection.js';
@@ -56,7 +56,6 @@ async function serve(settings: WorkerSettings, logger: Logger): Promise<void> {
   const metrics = new Registry();
   let isReady = (): Promise<boolean> => Promise.resolve(false);
   const http = settings.httpAddress && (await serveHealthAndMetrics(settings.httpAddress, metrics, () => isReady()));
-  if (http) collectDefaultMetrics({ register: metrics });
 
   const runtime = Runtime.install({
     logger: forTemporal(logger),
@@ -83,7 +82,6 @@ async function serve(settings: WorkerSettings, logger: Logger): Promise<void> {
     logger.info('Worker has drained');
   } finally {
     http?.close();
-    http?.closeAllConnections();
     await connections?.client.close();
     // Closing its last connection ends the runtime, which would otherwise keep the process alive.
     await (connections ? connections.native.close() : runtime.shutdown());

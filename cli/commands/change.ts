@@ -1,11 +1,13 @@
 import { MillwrightError } from '../../client/errors.js';
 import type { LoadedManifests } from '../../client/manifests/manifests.js';
 import { parseMemberName } from '../../contract/core/pools.js';
+import type { Cluster } from '../../contract/schemas/cluster.js';
 import { pathsOf } from '../../model/fields.js';
 import { ClusterReader } from '../cluster-reader.js';
 import { untilStopped, usageError } from '../exit.js';
 import { loadCluster, loadFiles, withFileLines } from '../files.js';
 import type { Flags } from '../flags.js';
+import { serveHealth } from '../health.js';
 import { serveHooks, servesHooks } from '../hooks.js';
 import { report } from '../output/results.js';
 import { say, warn } from '../output/terminal.js';
@@ -85,16 +87,28 @@ export async function hooks(flags: Flags & { forget?: boolean }): Promise<void> 
     throw usageError('Give --kubeconfig, or a hook such as --before-delete, or --forget.');
 
   await withSession(async (session) => {
-    const subject = [session.millwright.taskQueue, cluster.identity?.roleArn, cluster.region, cluster.name].join('/');
-    const served = await serveHooks(session, cluster, subject, flags);
-    const request = { cluster, hooks: served ? { ...served, timeout: flags.hookTimeout } : (false as const) };
-    const result = await runOne(session, 'setHooks', request, flags);
-    const outcome = served ? `remembers the hooks on task queue ${served.taskQueue}` : 'remembers no hooks';
-    report(result, flags, () => [`Cluster ${cluster.name} ${outcome}.`]);
-    if (!served) return;
-    const stopped = untilStopped();
-    say('Serving them until this is stopped.');
-    await stopped;
-    say('Stopped. The cluster still waits for these hooks: serve them again, or run `millwright hooks --forget`.');
+    let isServing = false;
+    const health = flags.forget ? undefined : await serveHealth(session, () => isServing);
+    try {
+      if (!(await setHooks(session, cluster, flags))) return;
+      const stopped = untilStopped();
+      isServing = true;
+      say('Serving them until this is stopped.');
+      await stopped;
+      say('Stopped. The cluster still waits for these hooks: serve them again, or run `millwright hooks --forget`.');
+    } finally {
+      health?.close();
+    }
   });
+}
+
+/** Returns whether the flags gave any hooks, which the session then serves. */
+async function setHooks(session: Session, cluster: Cluster, flags: Flags): Promise<boolean> {
+  const subject = [session.millwright.taskQueue, cluster.identity?.roleArn, cluster.region, cluster.name].join('/');
+  const served = await serveHooks(session, cluster, subject, flags);
+  const request = { cluster, hooks: served ? { ...served, timeout: flags.hookTimeout } : (false as const) };
+  const result = await runOne(session, 'setHooks', request, flags);
+  const outcome = served ? `remembers the hooks on task queue ${served.taskQueue}` : 'remembers no hooks';
+  report(result, flags, () => [`Cluster ${cluster.name} ${outcome}.`]);
+  return served !== undefined;
 }

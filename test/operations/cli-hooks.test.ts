@@ -3,8 +3,10 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { serveCommands } from '../../cli/hooks.js';
 import { buildProgram } from '../../cli/program.js';
 import { readPlan } from '../../cli/saved-plan.js';
-import { runCommand } from '../support/command.js';
+import { freePort } from '../../testing/servers/ports.js';
+import { runCommand, startCommand } from '../support/command.js';
 import { idsOf, pool } from '../support/fleets.js';
+import { SERVER_NAME, startTlsGateway } from '../support/tls.js';
 import { useRig } from '../support/use-rig.js';
 
 const rig = useRig();
@@ -65,4 +67,34 @@ test('a plan that 0.3.0 saved with its four hooks still applies', async () => {
   const { code, stderr } = await runCommand(`apply --plan ${PLAN_OF_030} ${flags}`, rig.settings);
   expect([code, idsOf(rig, cluster)], stderr).toEqual([0, []]);
   expect(stderr).toContain('Running --before-delete for workers-');
+});
+
+test('hooks has the health endpoints of a worker, and is ready only while Temporal answers', async () => {
+  const gateway = await startTlsGateway(rig.settings.TEMPORAL_ADDRESS, { apiKey: 'key' });
+  const address = `127.0.0.1:${await freePort()}`;
+  const statuses = () =>
+    Promise.all(['healthz', 'readyz', 'metrics'].map(async (path) => (await fetch(`http://${address}/${path}`)).status));
+  const words = `hooks --cluster ${rig.cluster().name} --region ${rig.region} --before-delete true`;
+  const settings = { ...rig.settings, MILLWRIGHT_HTTP_ADDRESS: address };
+  const hooks = startCommand(words, {
+    ...settings,
+    TEMPORAL_ADDRESS: gateway.address,
+    TEMPORAL_API_KEY: 'key',
+    TEMPORAL_TLS_SERVER_NAME: SERVER_NAME,
+    TEMPORAL_TLS_SERVER_CA_CERT_PATH: gateway.path('ca.pem'),
+  });
+  try {
+    await hooks.untilPrinted(/Serving them/);
+    expect(await statuses()).toEqual([200, 200, 200]);
+    expect(await runCommand(words, settings)).toEqual({
+      code: 2,
+      stdout: '',
+      stderr: expect.stringMatching(/MILLWRIGHT_HTTP_ADDRESS: .*EADDRINUSE/),
+    });
+  } finally {
+    gateway.stop();
+  }
+  expect(await statuses()).toEqual([200, 503, 200]);
+  hooks.child.kill('SIGTERM');
+  expect(await hooks.ended).toMatchObject({ code: 0 });
 });

@@ -7,14 +7,10 @@ image=$2
 staging=$image.partial
 export DEBIAN_FRONTEND=noninteractive
 
-# Mounts made by debootstrap stay in a namespace of their own, so an interrupted build leaves none behind.
-if [ -z "${IN_MOUNT_NAMESPACE:-}" ]; then
-  IN_MOUNT_NAMESPACE=1 exec unshare --mount sh "$0" "$@"
-fi
-
+base=$(sh "$(dirname "$0")/../support/debian-root.sh" "$suite")
 rm -rf --one-file-system "$staging"
 mkdir -p "$staging"
-debootstrap --variant=minbase "$suite" "$staging"
+cp --archive "$base/." "$staging"
 
 # Installing a package must not start its services.
 printf '#!/bin/sh\nexit 101\n' >"$staging/usr/sbin/policy-rc.d"

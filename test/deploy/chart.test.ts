@@ -7,8 +7,9 @@ import { readSettings, unknownSettings } from '../../worker/settings.js';
 import { KUBECTL } from '../kubernetes/programs.js';
 import { folderWith } from '../support/command.js';
 import { startApiServer } from './api-server.js';
+import { installHelm } from './helm.js';
 
-const HELM = process.env.HELM ?? execFileSync('which', ['helm'], { encoding: 'utf8' }).trim();
+const HELM = installHelm();
 const CHART = 'deploy/chart';
 const ROLE = { 'eks.amazonaws.com/role-arn': 'arn:aws:iam::123456789012:role/millwright' };
 
@@ -29,7 +30,9 @@ const helm = (...args: string[]) => execFileSync(HELM, args, { encoding: 'utf8',
 
 /** The chart's objects, by kind. */
 function render(values: object) {
-  const documents = parseAllDocuments(helm('template', 'millwright', CHART, '--values', fileOf(values)));
+  const documents = parseAllDocuments(
+    helm('template', 'millwright', CHART, '--namespace=team', '--values', fileOf(values)),
+  );
   return Object.fromEntries(documents.map((document) => [document.get('kind'), document.toJS()]));
 }
 
@@ -49,10 +52,12 @@ test("the worker's settings are valid, it is probed on its port, and it gets tim
 });
 
 // The API server lacks the Prometheus Operator's definitions, so it cannot judge these two.
-test("the rule holds the file that promtool tests, and the monitor finds the worker's port", () => {
+test("the rule holds the tested alerts for this release alone, and the monitor finds the worker's port", () => {
   const { Deployment, PodMonitor, PrometheusRule } = render(MONITORED);
   const { metadata, spec } = Deployment.spec.template;
-  expect(PrometheusRule.spec).toEqual(parse(readFileSync(`${CHART}/alerts.yaml`, 'utf8')));
+  const rules = JSON.stringify(PrometheusRule.spec).replaceAll('job=\\"team/millwright\\"', 'JOB');
+  expect(rules).not.toMatch(/millwright_\w+\b(?!\{JOB[,}])/);
+  expect(JSON.parse(rules.replace(/\{JOB\}|JOB,/g, ''))).toEqual(parse(readFileSync(`${CHART}/alerts.yaml`, 'utf8')));
   expect(PodMonitor.spec).toEqual({
     selector: { matchLabels: metadata.labels },
     podMetricsEndpoints: [{ port: spec.containers[0].ports[0].name }],

@@ -73,7 +73,9 @@ test('hooks has the health endpoints of a worker, and is ready only while Tempor
   const gateway = await startTlsGateway(rig.settings.TEMPORAL_ADDRESS, { apiKey: 'key' });
   const address = `127.0.0.1:${await freePort()}`;
   const statuses = () =>
-    Promise.all(['healthz', 'readyz', 'metrics'].map(async (path) => (await fetch(`http://${address}/${path}`)).status));
+    Promise.all(
+      ['healthz', 'readyz', 'metrics'].map(async (path) => (await fetch(`http://${address}/${path}`)).status),
+    );
   const words = `hooks --cluster ${rig.cluster().name} --region ${rig.region} --before-delete true`;
   const settings = { ...rig.settings, MILLWRIGHT_HTTP_ADDRESS: address };
   const hooks = startCommand(words, {

@@ -16,5 +16,7 @@ kind: PrometheusRule
 metadata:
   name: {{ .Release.Name | quote }}
   labels: {{ toJson $labels }}
-spec: {{- .Files.Get "alerts.yaml" | nindent 2 }}
+{{- /* Each metric gets this release's job, or another team's workers would hide that these are down. */}}
+{{- $job := printf `${0}{job="%s/%s"}` .Release.Namespace .Release.Name }}
+spec: {{- regexReplaceAll `millwright_\w+` (.Files.Get "alerts.yaml") $job | replace "}{" "," | nindent 2 }}
 {{- end }}

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { generateKey } from '../sealing/keys.js';
+import { FAULT_EXAMPLES, faultFlags } from './faults.js';
 import { duration, port, wholeNumber } from './flag-values.js';
 import {
   authorFlags,
@@ -452,6 +453,13 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       ],
       examples: ['dev', 'dev --ui-port 8233'],
       load: async () => (await import('./commands/dev.js')).dev,
+    },
+    {
+      usage: 'fault <kind> [argument...]',
+      summary: "Make dev's emulator misbehave, or clear its faults",
+      flags: faultFlags,
+      examples: FAULT_EXAMPLES,
+      load: async () => (await import('./commands/fault.js')).fault,
     },
     {
       usage: 'demo',

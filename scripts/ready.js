@@ -10,13 +10,6 @@ const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
 const changedAt = (path) => (existsSync(path) ? statSync(path).mtimeMs : 0);
 const contentsOf = (folder) => [folder, ...readdirSync(folder, { recursive: true }).map((name) => join(folder, name))];
 
-function requireNode() {
-  const oldest = readJson('package.json').engines.node.replace('>=', '');
-  if (process.versions.node.localeCompare(oldest, 'en', { numeric: true }) >= 0) return;
-  console.error(`Millwright needs Node ${oldest} or later, and this is ${process.versions.node}.`);
-  process.exit(1);
-}
-
 /** npm writes this list last, so an interrupted install has none. */
 function isInstalled() {
   if (!existsSync('node_modules/.package-lock.json')) return false;
@@ -40,6 +33,5 @@ function npm(...args) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
-requireNode();
-if (!isInstalled()) npm('ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
+if (!isInstalled()) npm('ci', '--engine-strict', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund');
 if (!isBuilt()) npm('run', 'build');

@@ -6,7 +6,9 @@ import { dirname, join } from 'node:path';
 import { webUiLinks } from '../../client/index.js';
 import { type Stack, type StackOptions, startStack } from '../../testing/index.js';
 import { CommandError, untilStopped } from '../exit.js';
+import { faultOf } from '../faults.js';
 import { print, say, shellWord, table } from '../output/terminal.js';
+import { serveFaults } from './fault.js';
 
 /** Variables in the user's shell that would override or break the settings that are printed. */
 const IN_THE_WAY = /^(AWS_\w+|TEMPORAL_\w+|MILLWRIGHT_(DATA_CONVERTER|CLUSTER))$/;
@@ -33,10 +35,16 @@ export async function dev(flags: { port?: number; uiPort?: number; awsPort?: num
     stack.proxy.configure(PACE);
     const interrupted = untilStopped();
     const networkFile = await writeNetworkFile(stack);
-    print([...comments(links(stack)), ...settingLines(stack, inTheWay), ...comments(guide(stack, networkFile))]);
+    const faults = await serveFaults(async (request) => {
+      await faultOf(request)(stack);
+      // Clearing the faults also ends the delays.
+      stack.proxy.configure(PACE);
+    });
+    const settings = { ...stack.settings, MILLWRIGHT_FAULT_PORT: new URL(faults.endpoint).port };
+    print([...comments(links(stack)), ...settingLines(settings, inTheWay), ...comments(guide(stack, networkFile))]);
     say(`Ready, with the web UI at ${stack.uiUrl ?? ''}. Ctrl-C stops everything, and nothing is kept.`, 'green');
 
-    const ended = await Promise.race([interrupted, stack.ended]);
+    const ended = await Promise.race([interrupted, stack.ended]).finally(faults.close);
     if (ended) throw new CommandError('Failed', `${ended} stopped unexpectedly.`);
     say('Stopping.');
   });
@@ -60,7 +68,7 @@ function links({ uiUrl = '', millwright: { taskQueue } }: Stack): string[] {
   return [`Web UI: ${uiUrl}`, ...table(rows).map((line) => `  ${line}`), ''];
 }
 
-function settingLines({ settings }: Stack, inTheWay: string[]): string[] {
+function settingLines(settings: Stack['settings'], inTheWay: string[]): string[] {
   const toUnset = inTheWay.filter((name) => !(name in settings));
   return [
     ...comments(['Paste these settings into another terminal:']),
@@ -86,6 +94,10 @@ function guide({ region, network }: Stack, networkFile: string): string[] {
     `  ${COMMAND} create -f ${example('request.json')}`,
     `  ${COMMAND} create -f ${example('openshift')} ${shellWord(networkFile)}`,
     `  ${COMMAND} delete-cluster -f ${example('openshift')} ${shellWord(networkFile)} --yes`,
+    '',
+    'Make AWS misbehave, and mend it. `fault --help` lists the faults.',
+    `  ${COMMAND} fault throttle 'ec2:*' --times 5`,
+    `  ${COMMAND} fault clear`,
     '',
   ];
 }

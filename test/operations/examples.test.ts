@@ -67,15 +67,36 @@ test("temporal-cli.sh creates and deletes the machine of request.json with Tempo
   expect(await rig.kinds()).toEqual([]);
 });
 
-test('each command that dev prints runs as printed, with its settings and no millwright on PATH', async () => {
+/** Returns what `dev` printed, once it is ready. */
+async function startDev() {
   const dev = startCommand('dev', {});
   onTestFinished(async () => {
     dev.child.kill('SIGTERM');
     await dev.ended;
   });
-  const { input: printed } = await dev.untilPrinted(/Ready, with/);
-  const commands = printed.match(/(?<=^# {3}).* -f .*/gm);
+  return (await dev.untilPrinted(/Ready, with/)).input;
+}
+
+test('each command that dev prints runs as printed, with its settings and no millwright on PATH', async () => {
+  const printed = await startDev();
+  const commands = printed.match(/(?<=^# {3}).* (-f|fault) .*/gm);
   const script = [...printed.match(/^export .*/gm), 'test -n "$AWS_DEFAULT_REGION"', ...commands].join('\n');
   const ran = await startProgram(['/bin/sh', '-ec', script], { PATH: '/nonexistent' }).ended;
-  expect([commands.length, ran.code]).toEqual([3, 0]);
+  expect([commands.length, ran.code]).toEqual([5, 0]);
+});
+
+test("a fault strikes dev's worker until it is cleared, and a mistake is explained", async () => {
+  const exported = (await startDev()).matchAll(/^export (\w+)=(.*)/gm);
+  const settings = Object.fromEntries([...exported].map(([, name, value]) => [name, value]));
+  const run = (words: string, changes = {}) => runCommand(words, { ...settings, ...changes });
+  const ending = (code: number, text: string) => ({ code, stderr: expect.stringContaining(text) });
+
+  expect(await run('fault deny ec2:RunInstance')).toMatchObject(ending(2, 'such as ec2:RunInstances'));
+  expect(await run('fault outage --times 1')).toMatchObject(ending(2, 'Write it as: millwright fault outage'));
+  expect(await run('fault clear', { MILLWRIGHT_FAULT_PORT: '' })).toMatchObject(ending(3, 'Run `millwright dev`'));
+
+  await run('fault fail ec2:RunInstances VcpuLimitExceeded');
+  expect(await run('create -f request.json')).toMatchObject(ending(1, 'VcpuLimitExceeded'));
+  await run('fault clear');
+  expect((await run('create -f request.json')).code).toBe(0);
 });

@@ -57,6 +57,12 @@ async function install(name: string, ...packages: string[]) {
   await run(project(name), 'npm', 'install', '--prefer-offline', '--no-audit', '--no-fund', ...packages);
 }
 
+/** The path and version of each package in a folder's lock file whose path matches. */
+function lockedIn(folder: string, pattern: RegExp) {
+  const { packages } = JSON.parse(readFileSync(join(folder, 'package-lock.json'), 'utf8'));
+  return Object.keys(packages).flatMap((path) => (pattern.test(path) ? `${path} ${packages[path].version}` : []));
+}
+
 // Before the rig starts: packing builds afresh, and would pull the files from under its worker.
 beforeAll(async () => {
   for (const [name, makeSource] of Object.entries(SOURCES)) {
@@ -71,6 +77,11 @@ const rig = useRig();
 const TSC = ['--strict', '--skipLibCheck', '--module', 'nodenext'];
 
 describe.each(Object.keys(SOURCES))('installed from %s', (name) => {
+  test("the AWS SDK and Temporal's are the locked ones, in one copy that the project shares", () => {
+    const sdks = /@(aws|aws-sdk|smithy|temporalio)\/[^/]+$/;
+    expect(lockedIn(project(name), sdks)).toEqual(lockedIn(CHECKOUT, sdks));
+  });
+
   test('millwright demo runs', async () => {
     const printed = await run(project(name), 'node_modules/.bin/millwright', 'demo');
     expect(printed).toMatch(/nothing is left\s+The demo passed/);

@@ -1,7 +1,7 @@
 import { milliseconds } from '../contract/core/duration.js';
 import type { Capacity, FaultOptions, ScheduledEvent, Stack } from '../testing/index.js';
 import { usageError } from './exit.js';
-import { duration, wholeNumber } from './flag-values.js';
+import { duration, matching, wholeNumber } from './flag-values.js';
 import { flag } from './flags.js';
 
 export type FaultFlags = FaultOptions & Partial<Capacity> & { notice?: string; event?: ScheduledEvent['code'] };
@@ -21,10 +21,13 @@ interface Kind {
 
 const EVENTS = ['instance-retirement', 'instance-stop', 'instance-reboot', 'system-reboot', 'system-maintenance'];
 
+const instanceType = matching(/^[a-z\d-]+\.[a-z\d-]+$/, 'Give an instance type, such as m6i.large.');
+const zone = matching(/^([a-z]+-){2,}\d[a-z\d-]*[a-z]$/, 'Give a zone, such as us-east-1a.');
+
 export const faultFlags = [
   flag('--times <count>', 'how many calls it strikes (default: all)', wholeNumber),
-  flag('--instance-type <type>', 'no-capacity: only for this type'),
-  flag('--zone <zone>', 'no-capacity: only in this zone'),
+  flag('--instance-type <type>', 'no-capacity: only for this type', instanceType),
+  flag('--zone <zone>', 'no-capacity: only in this zone', zone),
   flag('--market <market>', 'no-capacity: only in this market').choices(['spot', 'on-demand']),
   flag('--instances <count>', 'no-capacity: leave room for so many more', wholeNumber),
   flag('--notice <duration>', 'interrupt: warn a spot instance, and let it run so long', duration),
@@ -32,7 +35,12 @@ export const faultFlags = [
 ];
 
 function onCalls(method: 'deny' | 'throttle' | 'loseReply', example: string): Kind {
-  return { operands: ['calls'], flags: ['times'], example, inject: ({ faults }, [calls], how) => faults[method](calls, how) };
+  return {
+    operands: ['calls'],
+    flags: ['times'],
+    example,
+    inject: ({ faults }, [calls], how) => faults[method](calls, how),
+  };
 }
 
 const KINDS: Record<string, Kind> = {
@@ -48,7 +56,10 @@ const KINDS: Record<string, Kind> = {
     operands: ['calls', 'code'],
     flags: ['times'],
     example: 'ec2:RunInstances VcpuLimitExceeded',
-    inject: ({ faults }, [calls, code], how) => faults.fail(calls, code, how),
+    inject({ faults }, [calls, code], how) {
+      if (!/^[\w.]+$/.test(code)) throw usageError(`"${code}" is no error code, such as VcpuLimitExceeded.`);
+      faults.fail(calls, code, how);
+    },
   },
   'unhealthy-launches': { inject: ({ faults }) => faults.unhealthyLaunches() },
   interrupt: {
@@ -61,7 +72,8 @@ const KINDS: Record<string, Kind> = {
     operands: ['instance'],
     flags: ['event'],
     example: 'i-0123456789abcdef0 --event instance-stop',
-    inject: ({ proxy }, [id], { event = 'instance-retirement' }) => proxy.setCondition(id, { events: [{ code: event }] }),
+    inject: ({ proxy }, [id], { event = 'instance-retirement' }) =>
+      proxy.setCondition(id, { events: [{ code: event }] }),
   },
   outage: { inject: ({ faults }) => faults.outage() },
   clear: {
@@ -73,7 +85,9 @@ const KINDS: Record<string, Kind> = {
   },
 };
 
-export const FAULT_EXAMPLES = Object.entries(KINDS).map(([name, { example = '' }]) => `fault ${name} ${example}`.trim());
+export const FAULT_EXAMPLES = Object.entries(KINDS).map(([name, { example = '' }]) =>
+  `fault ${name} ${example}`.trim(),
+);
 
 /** Checks a request, and returns what injects its fault. */
 export function faultOf({ words: [name = '', ...given], flags }: FaultRequest): (stack: Stack) => unknown {
@@ -85,5 +99,6 @@ export function faultOf({ words: [name = '', ...given], flags }: FaultRequest): 
     const usage = [name, ...operands.map((one) => `<${one}>`), ...options.map((one) => `[${one.flags}]`)];
     throw usageError(`Write it as: millwright fault ${usage.join(' ')}`);
   }
+  if (flags.times === 0) throw usageError('--times must be at least 1.');
   return (stack) => inject(stack, given as [string, string], flags);
 }

@@ -16,6 +16,13 @@ export function wholeNumber(text: string): number {
   return Number(text);
 }
 
+export function matching(pattern: RegExp, advice: string): (text: string) => string {
+  return (text) => {
+    if (!pattern.test(text)) throw new InvalidArgumentError(advice);
+    return text;
+  };
+}
+
 export function countOrPercentage(text: string): number | string {
   return /^(100|\d{1,2})%$/.test(text) ? text : wholeNumber(text);
 }

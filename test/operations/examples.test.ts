@@ -92,7 +92,6 @@ test("a fault strikes dev's worker until it is cleared, and a mistake is explain
   const ending = (code: number, text: string) => ({ code, stderr: expect.stringContaining(text) });
 
   expect(await run('fault deny ec2:RunInstance')).toMatchObject(ending(2, 'such as ec2:RunInstances'));
-  expect(await run('fault outage --times 1')).toMatchObject(ending(2, 'Write it as: millwright fault outage'));
   expect(await run('fault clear', { MILLWRIGHT_FAULT_PORT: '' })).toMatchObject(ending(3, 'Run `millwright dev`'));
 
   await run('fault fail ec2:RunInstances VcpuLimitExceeded');

@@ -67,35 +67,27 @@ test("temporal-cli.sh creates and deletes the machine of request.json with Tempo
   expect(await rig.kinds()).toEqual([]);
 });
 
-/** Returns what `dev` printed, once it is ready. */
-async function startDev() {
+test('dev takes faults, and each command that it prints runs as printed, with no millwright on PATH', async () => {
   const dev = startCommand('dev', {});
   onTestFinished(async () => {
     dev.child.kill('SIGTERM');
     await dev.ended;
   });
-  return (await dev.untilPrinted(/Ready, with/)).input;
-}
-
-test('each command that dev prints runs as printed, with its settings and no millwright on PATH', async () => {
-  const printed = await startDev();
-  const commands = printed.match(/(?<=^# {3}).* (-f|fault) .*/gm);
-  const script = [...printed.match(/^export .*/gm), 'test -n "$AWS_DEFAULT_REGION"', ...commands].join('\n');
-  const ran = await startProgram(['/bin/sh', '-ec', script], { PATH: '/nonexistent' }).ended;
-  expect([commands.length, ran.code]).toEqual([5, 0]);
-});
-
-test("a fault strikes dev's worker until it is cleared, and a mistake is explained", async () => {
-  const exported = (await startDev()).matchAll(/^export (\w+)=(.*)/gm);
-  const settings = Object.fromEntries([...exported].map(([, name, value]) => [name, value]));
+  const { input: printed } = await dev.untilPrinted(/Ready, with/);
+  const exported = [...printed.matchAll(/^export (\w+)=(.*)/gm)];
+  const settings = Object.fromEntries(exported.map(([, name, value]) => [name, value]));
   const run = (words: string, changes = {}) => runCommand(words, { ...settings, ...changes });
   const ending = (code: number, text: string) => ({ code, stderr: expect.stringContaining(text) });
 
   expect(await run('fault deny ec2:RunInstance')).toMatchObject(ending(2, 'such as ec2:RunInstances'));
+  expect(await run('fault fail ec2:RunInstances <b>')).toMatchObject(ending(2, 'is no error code'));
   expect(await run('fault clear', { MILLWRIGHT_FAULT_PORT: '' })).toMatchObject(ending(3, 'Run `millwright dev`'));
-
   await run('fault fail ec2:RunInstances VcpuLimitExceeded');
   expect(await run('create -f request.json')).toMatchObject(ending(1, 'VcpuLimitExceeded'));
   await run('fault clear');
-  expect((await run('create -f request.json')).code).toBe(0);
+
+  const commands = printed.match(/(?<=^# {3}).* (-f|fault) .*/gm);
+  const script = [...exported.map(([line]) => line), 'test -n "$AWS_DEFAULT_REGION"', ...commands].join('\n');
+  const ran = await startProgram(['/bin/sh', '-ec', script], { PATH: '/nonexistent' }).ended;
+  expect([commands.length, ran.code]).toEqual([5, 0]);
 });

@@ -65,6 +65,7 @@ import { releaseLock } from './records/lock.js';
 import { releaseMachine, saveRecord, savingFirst } from './records/machine.js';
 import { acceptBatchMember, acceptMachineRequest, acceptReplacement, acceptRequest } from './requests/accept.js';
 import { keepingJoiners, keepingPlan } from './requests/as-before.js';
+import { joinRequest } from './requests/join.js';
 import { noteEnding } from './requests/note-ending.js';
 import { relayParentCancel } from './requests/parent-cancel.js';
 import { beginRequest, takeOverRequest } from './requests/take-over.js';
@@ -100,6 +101,7 @@ const activities = {
   resetRequest,
   takeOverRequest,
   relayParentCancel,
+  joinRequest,
   acceptMachineRequest,
   acceptReplacement,
   acceptBatchMember,

@@ -1,7 +1,7 @@
 import { Client, type WorkflowExecutionInfo } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { decodeFromPayloadsAtIndex } from '@temporalio/common/lib/internal-non-workflow/index.js';
-import type { Subject } from '../client/labels.js';
+import type { Subject } from '../client/run-names.js';
 import { isCarriedOn } from '../client/resets.js';
 import { firstArgument } from '../sealing/first-argument.js';
 

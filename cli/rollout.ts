@@ -1,5 +1,4 @@
-import { workflowIdFor } from '../client/labels.js';
-import { workflowIdOfKey } from '../client/request-keys.js';
+import { workflowIdFor, workflowIdOfKey } from '../client/run-names.js';
 import type { Rollout } from '../contract/schemas/requests.js';
 import { usageError } from './exit.js';
 import type { Flags } from './flags.js';

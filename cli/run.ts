@@ -7,7 +7,7 @@ import {
   type WorkflowName,
 } from '../client/index.js';
 import { isRestorePlan, LASTING_WORKFLOWS, WRITING_WORKFLOWS } from '../client/labels.js';
-import { workflowIdOfKey } from '../client/request-keys.js';
+import { workflowIdOfKey } from '../client/run-names.js';
 import type { Flags } from './flags.js';
 import { type Ending, follow, idsOf, untilDetached } from './follow.js';
 import { joinResults, printResults, report, type Results } from './output/results.js';

@@ -4,7 +4,8 @@ import { RequestError } from '../contract/core/failures.js';
 import { duration } from '../contract/schemas/common.js';
 import type { AuditClusterRequest } from '../contract/schemas/requests.js';
 import { schemaProblems, under } from '../contract/validation/parse.js';
-import { auditScheduleId, summaryFor } from './labels.js';
+import { auditScheduleId } from './labels.js';
+import { summaryFor } from './run-names.js';
 
 /** Creates the cluster's audit schedule, or replaces its interval and request. Returns the schedule's ID. */
 export async function putAuditSchedule(

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { type Client, WorkflowExecutionAlreadyStartedError, WorkflowFailedError } from '@temporalio/client';
 import { asCallersSee, MillwrightError, unwrapFailure } from './errors.js';
 
+/** For a method that waits. */
 export interface WaitOptions {
   /** Ends the wait, which then throws the signal's reason. The work goes on. */
   signal?: AbortSignal;

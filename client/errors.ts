@@ -15,6 +15,7 @@ import {
 } from '../contract/core/failures.js';
 import type { FailureDetails } from '../contract/schemas/results.js';
 
+/** Why a request did not succeed. */
 export type MillwrightErrorType = FailureType | 'Canceled';
 
 /** A request that was refused, here or by the engine, or an operation that did not succeed. */
@@ -28,6 +29,21 @@ export class MillwrightError extends Error {
     options?: ErrorOptions,
   ) {
     super(message, options);
+  }
+
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    if (this === MillwrightError && value instanceof ErrorInWorkflow) return true;
+    return Function.prototype[Symbol.hasInstance].call(this, value);
+  }
+}
+
+/**
+ * A `MillwrightError` as a caller's workflow gets it. Temporal retries a workflow for ever if it throws any error but
+ * Temporal's own, so this is one of those too. Temporal wants `details` as a list, so that has the fields as well.
+ */
+export class ErrorInWorkflow extends ApplicationFailure {
+  constructor({ type, message, details }: MillwrightError) {
+    super(message, type, true, Object.assign([details], details, { toJSON: () => details }));
   }
 }
 
@@ -44,6 +60,7 @@ const NO_CLEANUP = 'so it cleaned nothing up. Repeat the request, or delete what
 
 /** Turns the failure of one of the engine's workflows, or of a child that runs one, into a `MillwrightError`. */
 export function unwrapFailure(error: unknown): MillwrightError | undefined {
+  if (error instanceof MillwrightError) return error;
   const failure = error instanceof ChildWorkflowFailure ? error.cause : error;
   const options = { cause: error };
   if (failure instanceof ApplicationFailure && isFailureType(failure.type))

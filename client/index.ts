@@ -2,7 +2,7 @@ export type { WaitOptions } from './calls.js';
 export { ConnectionError } from './connection.js';
 export { MillwrightError, type MillwrightErrorType, unwrapFailure } from './errors.js';
 export type { BeforeLaunchHook, Hook, HookContext, HookOptions, HookServer } from './hooks.js';
-export type { BootstrapInput, InputOf, MachineInput, PoolInput } from './inputs.js';
+export type { BootstrapInput, InputOf, MachineInput, PoolInput, Sealed, SealedRequestOf } from './inputs.js';
 export { loadManifests } from './manifests/load.js';
 export type { Manifests } from './manifests/manifests.js';
 export type { ManifestOptions } from './manifests/options.js';
@@ -16,10 +16,11 @@ export {
   type StartOptions,
 } from './millwright.js';
 export type { AnyOperation, Operation } from './operation.js';
-export { sealBootstrap } from './prepare.js';
+export { sealBootstrap, sealRequest } from './prepare.js';
 export { type WebUiLinks, webUiLinks, type WebUiOptions } from './web-ui.js';
 
 export type { FailureType, Problem } from '../contract/core/failures.js';
+export type { FindingKind, MachineState, ResourceKind, TargetState } from '../contract/core/kinds.js';
 export type { Cluster } from '../contract/schemas/cluster.js';
 export type {
   Bootstrap,

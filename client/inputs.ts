@@ -9,7 +9,7 @@ import type {
   RequestOf,
   WorkflowName,
 } from '../contract/schemas/requests.js';
-import { LAUNCHING_WORKFLOWS, withoutSealedParts } from '../contract/sealed-parts.js';
+import { LAUNCHING_WORKFLOWS, type SealedPart, withoutSealedParts } from '../contract/sealed-parts.js';
 import { parseRequest } from '../contract/validation/index.js';
 import { isObject } from '../contract/validation/parse.js';
 
@@ -20,8 +20,10 @@ type DataField = (typeof DATA_FIELDS)[number];
 
 type WithBootstrapInput<T> = { [Key in keyof T]: Key extends DataField ? BootstrapInput : T[Key] };
 
+/** One of a request's `machines`, as the library takes it. */
 export type MachineInput = WithBootstrapInput<MachineEntry>;
 
+/** One of a request's `pools`, as the library takes it. */
 export type PoolInput = WithBootstrapInput<Pool>;
 
 /** What the library takes for a workflow: its request, in which bootstrap data may be bytes. */
@@ -35,6 +37,17 @@ export type InputOf<W extends WorkflowName> = W extends 'createMachine' | 'repla
           pools?: PoolInput[];
         }
       : RequestOf<W>;
+
+/** The form of a compact JWE, which a plain `string` is not known to have. */
+type Jwe = `${string}..${string}.${string}.${string}`;
+
+/** A request or a part of one, such as `Sealed<Cluster>`, that holds no secret in plain text. */
+export type Sealed<T> = {
+  [Key in keyof T]: Key extends 'text' ? never : Key extends SealedPart ? Jwe : Sealed<T[Key]>;
+};
+
+/** What a workflow's history may hold of a request. `sealRequest` makes one. */
+export type SealedRequestOf<W extends WorkflowName> = Sealed<RequestOf<W>>;
 
 type Text = string | Uint8Array;
 

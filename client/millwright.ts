@@ -11,10 +11,11 @@ import { connectTemporal, type TemporalSettings } from './connection.js';
 import { invalidRequest } from './errors.js';
 import { type HookOptions, type HookServer, serveHooks } from './hooks.js';
 import { checkInput, type InputOf } from './inputs.js';
-import { defaultActor, summaryFor, workflowIdFor, WRITING_WORKFLOWS } from './labels.js';
+import { defaultActor, WRITING_WORKFLOWS } from './labels.js';
 import { type AnyOperation, type Operation, operationOf } from './operation.js';
 import { prepareRequest } from './prepare.js';
-import { runOfKey, workflowIdOfKey } from './request-keys.js';
+import { runOfKey } from './request-keys.js';
+import { summaryFor, workflowIdFor, workflowIdOfKey } from './run-names.js';
 
 interface EngineSettings {
   /** Default: `MILLWRIGHT_TASK_QUEUE`, then `millwright`. */
@@ -23,13 +24,16 @@ interface EngineSettings {
   sealKeys?: string;
 }
 
+/** For `Millwright.connect`. What is left out comes from the environment. */
 export interface ConnectOptions extends EngineSettings, TemporalSettings {}
 
+/** For `new Millwright`, on a Temporal client of your own. */
 export interface MillwrightOptions extends EngineSettings {
   /** `close()` leaves this client's connection open. */
   client: Client;
 }
 
+/** The last argument of each method that starts a workflow. */
 export interface StartOptions extends WaitOptions {
   /** Any ID will do, and no guarantee depends on it. The default is readable and unique. */
   workflowId?: string;
@@ -102,6 +106,7 @@ export class Millwright {
     return this.#execute('auditCluster', request, options);
   }
 
+  /** Lists machines, pools and their members, as EC2 and the records show them. */
   listMachines(request: InputOf<'listMachines'>, options?: StartOptions): Promise<ResultOf<'listMachines'>> {
     return this.#execute('listMachines', request, options);
   }
@@ -121,6 +126,7 @@ export class Millwright {
     return this.#execute('snapshotCluster', request, options);
   }
 
+  /** Lists the cluster's snapshots, newest first. */
   listSnapshots(request: InputOf<'listSnapshots'>, options?: StartOptions): Promise<ResultOf<'listSnapshots'>> {
     return this.#execute('listSnapshots', request, options);
   }
@@ -199,6 +205,7 @@ export class Millwright {
     return this.#execute('pauseCluster', request, options);
   }
 
+  /** Ends a pause. */
   resumeCluster(request: InputOf<'resumeCluster'>, options?: StartOptions): Promise<ResultOf<'resumeCluster'>> {
     return this.#execute('resumeCluster', request, options);
   }
@@ -241,7 +248,7 @@ export class Millwright {
           ({ firstExecutionRunId }) => firstExecutionRunId,
           (error: unknown) => {
             if (!key || !(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
-            return runOfKey(this.#client, key, { workflow, request: argument }, this.#sealKeys);
+            return runOfKey(this.#client, { key, workflow, request: argument }, () => parseKeys(this.#sealKeys));
           },
         );
       return operationOf(this.#client, { workflow, workflowId, runId }, this.#sealKeys);

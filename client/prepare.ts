@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
+import { dataFieldsIn } from '../contract/bootstrap.js';
 import { RequestError } from '../contract/core/failures.js';
 import { MAX_REQUEST_BYTES } from '../contract/core/limits.js';
 import { jsonBytes } from '../contract/core/lists.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Bootstrap, Desired, RequestOf, WorkflowName } from '../contract/schemas/requests.js';
 import { isSealed, SEALED_PARTS } from '../contract/sealed-parts.js';
-import { dataFieldsIn } from '../contract/validation/index.js';
 import { type KeyRing, parseKeys } from '../sealing/keys.js';
 import { seal } from '../sealing/seal.js';
 import { asCallersSee } from './errors.js';
-import { type BootstrapInput, checkInput, type InputOf } from './inputs.js';
+import { type BootstrapInput, checkInput, type InputOf, type Sealed, type SealedRequestOf } from './inputs.js';
 
 /** Turns a caller's input into the workflow's argument: checked, sealed, and small enough for Temporal. */
 export async function prepareRequest<W extends WorkflowName>(
@@ -29,14 +29,25 @@ export async function prepareRequest<W extends WorkflowName>(
   throw RequestError.at('', `is ${size} bytes once sealed, and the limit is ${MAX_REQUEST_BYTES}. ${advice}`);
 }
 
-/** For a request that does not go through `Millwright`, such as one that your own workflow gives to a child. */
+/** Checks and seals a request that your own workflow is to send, before it enters that workflow's history. */
+export function sealRequest<W extends WorkflowName>(
+  workflow: W,
+  input: InputOf<W>,
+  sealKeys = process.env.MILLWRIGHT_SEAL_KEYS,
+): Promise<SealedRequestOf<W>> {
+  return prepareRequest(workflow, input, sealKeys).catch(rethrow) as Promise<SealedRequestOf<W>>;
+}
+
+/** Like `sealRequest`, for the bootstrap data alone. */
 export function sealBootstrap(
   bootstrap: BootstrapInput,
   sealKeys = process.env.MILLWRIGHT_SEAL_KEYS,
-): Promise<Bootstrap> {
-  return sealText(bootstrap, sealKeys).catch((error: unknown) => {
-    throw asCallersSee(error);
-  });
+): Promise<Sealed<Bootstrap>> {
+  return sealText(bootstrap, sealKeys).catch(rethrow) as Promise<Sealed<Bootstrap>>;
+}
+
+function rethrow(error: unknown): never {
+  throw asCallersSee(error);
 }
 
 /** Seals all of a request's data. Equal data becomes the same object, so that `shareRepeatedData` can compare it. */

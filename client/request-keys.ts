@@ -1,35 +1,34 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from '@temporalio/client';
+import { dataFieldsIn } from '../contract/bootstrap.js';
 import type { WorkflowName } from '../contract/schemas/requests.js';
 import { SEALED_PARTS } from '../contract/sealed-parts.js';
-import { dataFieldsIn } from '../contract/validation/index.js';
 import { isObject, withoutBlanks } from '../contract/validation/parse.js';
 import { firstArgument } from '../sealing/first-argument.js';
-import { parseKeys } from '../sealing/keys.js';
+import type { KeyRing } from '../sealing/keys.js';
 import { unseal } from '../sealing/seal.js';
-import { invalidRequest, MillwrightError } from './errors.js';
+import { MillwrightError } from './errors.js';
+import { workflowIdOfKey } from './run-names.js';
 
-const MAX_KEY_LENGTH = 200;
-
-/** The workflow ID that a request key stands for. Callers in other languages use the same. */
-export function workflowIdOfKey(key: string): string {
-  if (!/^\P{Cc}+$/u.test(key) || Buffer.byteLength(key) > MAX_KEY_LENGTH)
-    throw invalidRequest([{ path: 'key', message: `must be one line of 1 to ${MAX_KEY_LENGTH} bytes` }]);
-  return `key/${key}`;
+export interface KeyedRequest {
+  key: string;
+  workflow: WorkflowName;
+  request: object;
 }
 
+/** How a run ended. */
+export type Outcome = { result: unknown } | { failure: Pick<MillwrightError, 'type' | 'message' | 'details'> };
+
+/** A function, because a caller that sends nothing sealed needs no keys. */
+type Keys = () => KeyRing;
+
 /** Returns the id of the run that has this key. Fails with `Conflict` if that run had another request. */
-export async function runOfKey(
-  client: Client,
-  key: string,
-  { workflow, request }: { workflow: WorkflowName; request: object },
-  sealKeys: string | undefined,
-): Promise<string> {
+export async function runOfKey(client: Client, { key, workflow, request }: KeyedRequest, keys: Keys): Promise<string> {
   const workflowId = workflowIdOfKey(key);
   const { type, runId } = await client.workflow.getHandle(workflowId).describe();
   const earlier = await firstArgument(client, { workflowId, runId });
-  const [theirs, ours] = await Promise.all([comparable(earlier, sealKeys), comparable(request, sealKeys)]);
+  const [theirs, ours] = await Promise.all([comparable(earlier, keys), comparable(request, keys)]);
   if (type === workflow && isDeepStrictEqual(theirs, ours)) return runId;
 
   const paths = Object.keys({ ...theirs, ...ours }).filter((field) => !isDeepStrictEqual(theirs[field], ours[field]));
@@ -38,7 +37,7 @@ export async function runOfKey(
 }
 
 /** The request without what may differ between two sendings of it: its author, its approvals, and its sealing. */
-async function comparable(input: unknown, sealKeys: string | undefined): Promise<Record<string, unknown>> {
+async function comparable(input: unknown, keys: Keys): Promise<Record<string, unknown>> {
   const { by, reason, approved, keyId, ...request } = isObject(input) ? input : ({} as Record<string, unknown>);
   const copy = withoutBlanks(request) as Record<string, unknown>;
   // The adapter names this hook since 0.4.0, so a key of 0.3.0 would otherwise have another request.
@@ -50,13 +49,13 @@ async function comparable(input: unknown, sealKeys: string | undefined): Promise
   ];
   for (const { holder, field } of places) {
     const sealed = holder[field];
-    if (typeof sealed === 'string') holder[field] = await digestOfSealed(sealed, sealKeys).catch(() => sealed);
+    if (typeof sealed === 'string') holder[field] = await digestOfSealed(sealed, keys).catch(() => sealed);
   }
   return copy;
 }
 
-async function digestOfSealed(sealed: string, sealKeys: string | undefined): Promise<string> {
+async function digestOfSealed(sealed: string, keys: Keys): Promise<string> {
   return createHash('sha256')
-    .update(await unseal(sealed, parseKeys(sealKeys)))
+    .update(await unseal(sealed, keys()))
     .digest('hex');
 }

@@ -1,10 +1,33 @@
+import { isObject } from './core/objects.js';
 import type { Bootstrap, BootstrapFormat, UserDataFormat } from './schemas/requests.js';
 import type { MachineSpec } from './schemas/spec.js';
 
 /** The fields of a request that hold bootstrap data. */
 export const DATA_FIELDS = ['bootstrap', 'joinBootstrap'] as const;
 
-/** The ways in which one of them can give it. */
+/** A `bootstrap` or a `joinBootstrap`, which is `holder[field]`. */
+interface DataField {
+  holder: Record<string, unknown>;
+  field: string;
+  data: Record<string, unknown>;
+  path: string;
+}
+
+/** All the bootstrap data of a request, which need not be valid: at its top, and in each machine and pool. */
+export function dataFieldsIn(request: unknown, prefix = ''): DataField[] {
+  if (!isObject(request)) return [];
+  const own = DATA_FIELDS.flatMap((field) =>
+    isObject(request[field]) ? { holder: request, field, data: request[field], path: prefix + field } : [],
+  );
+  const ofEntries = (prefix ? [] : ['machines', 'pools']).flatMap((list) =>
+    Array.isArray(request[list])
+      ? request[list].flatMap((entry, index) => dataFieldsIn(entry, `${list}[${index}].`))
+      : [],
+  );
+  return [...own, ...ofEntries];
+}
+
+/** The ways in which a field can give its data. */
 export const DATA_SOURCES = ['text', 'sealed', 's3Uri', 'insecureText'];
 
 export type SecretStore = 'secrets-manager' | 'ssm-parameter-store';

@@ -1,3 +1,5 @@
+import { dataFieldsIn } from './bootstrap.js';
+import { isObject } from './core/objects.js';
 import type { Cluster } from './schemas/cluster.js';
 import type { WorkflowName } from './schemas/requests.js';
 
@@ -19,6 +21,17 @@ export const LAUNCHING_WORKFLOWS: WorkflowName[] = [
 /** Whether a value has the form of a compact JWE with no encrypted key, which JSON never has. */
 export function isSealed(value: string): boolean {
   return /^[\w-]+\.\.[\w-]+\.[\w-]+\.[\w-]+$/.test(value);
+}
+
+/** Where a request, which need not be valid, holds a secret in plain text. */
+export function unsealedPathsIn(request: unknown): string[] {
+  const cluster = isObject(request) && request.cluster;
+  const parts = isObject(cluster) && isObject(cluster.kubernetes) ? cluster.kubernetes : {};
+  const isPlain = (value: unknown): boolean => (typeof value === 'string' ? !!value && !isSealed(value) : !!value);
+  return [
+    ...dataFieldsIn(request).flatMap(({ data, path }) => (data.text ? `${path}.text` : [])),
+    ...SEALED_PARTS.flatMap((part) => (isPlain(parts[part]) ? `cluster.kubernetes.${part}` : [])),
+  ];
 }
 
 export function withoutSealedParts(cluster: Cluster): Cluster {

@@ -77,7 +77,10 @@ async function listMachines(millwright: MillwrightClient, cluster: Cluster, sign
   const names = [...new Set(machines.filter(({ pool }) => !pool).map(({ name }) => name))];
   if (names.length === 0 || machines.some(({ role }) => role)) return machines;
   const named = await millwright.listMachines({ cluster, names }, { signal });
-  return [...named.machines, ...machines.filter(({ pool }) => pool).map((member) => ({ ...member, role: 'node' }))];
+  return [
+    ...named.machines,
+    ...machines.filter(({ pool }) => pool).map((member) => ({ ...member, role: 'node' as const })),
+  ];
 }
 
 function openKubeconfig(kubeconfig: string): Api {

@@ -1,4 +1,5 @@
 import { hasEnded, type Tags } from '../contract/core/ec2.js';
+import type { MachineState } from '../contract/core/kinds.js';
 import type { Change, Machine } from '../contract/schemas/results.js';
 import type { MachineSpec } from '../contract/schemas/spec.js';
 import type { Fields } from './fields.js';
@@ -7,7 +8,7 @@ import { type MachineFacts, type MemberFacts, TAG } from './tags.js';
 
 export interface InstanceView {
   id: string;
-  state: string;
+  state: MachineState;
   stateReason?: { code: string; message: string };
   zone: string;
   instanceType: string;

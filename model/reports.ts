@@ -69,6 +69,11 @@ export function fitMachines(machines: Machine[], bytes: number): MachineList {
   return { machines: fitting, warnings: [warning] };
 }
 
-export function leftBehindEntry(kind: string, id: string, reason: string, machine?: string): CleanupEntry {
+export function leftBehindEntry(
+  kind: CleanupEntry['kind'],
+  id: string,
+  reason: string,
+  machine?: string,
+): CleanupEntry {
   return { kind, id, machine, outcome: 'left-behind', reason };
 }

@@ -16,6 +16,7 @@ const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc, '--noCheck'], { stdio: 'inherit' });
 cpSync('bootstrap/fetcher.py', 'dist/bootstrap/fetcher.py');
 chmodSync('dist/cli/main.js', 0o755);
+await import('./document-types.js');
 
 const { code } = await bundleWorkflowCode({
   workflowsPath: fileURLToPath(new URL('../dist/workflows/index.js', import.meta.url)),

@@ -1,4 +1,4 @@
-// Packs millwright-aws-client: the files that millwright-aws's main export reaches, and the packages that they import.
+// Packs millwright-aws-client: the files that millwright-aws's main and child exports reach, and the packages that they import.
 // Its one optional argument is the folder for the tarball.
 import { execFileSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -11,7 +11,8 @@ const destination = resolve(process.argv[2] ?? '.');
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
 const full = JSON.parse(readFileSync('package.json', 'utf8'));
-const files = new Set(Object.values(full.exports['.']).map((path) => join(path)));
+const entries = ['.', './child'];
+const files = new Set(entries.flatMap((entry) => Object.values(full.exports[entry]).map((path) => join(path))));
 const dependencies = {};
 
 // A loop over a set also visits what is added meanwhile.
@@ -32,7 +33,7 @@ const manifest = {
   name: `${full.name}-client`,
   description: `The client library of ${full.name}, without its worker, command line or AWS SDK`,
   ...{ version, keywords, license, type, engines, dependencies },
-  exports: Object.fromEntries(['.', './schemas/*', './package.json'].map((path) => [path, exports[path]])),
+  exports: Object.fromEntries([...entries, './schemas/*', './package.json'].map((path) => [path, exports[path]])),
 };
 const readme = `# ${manifest.name}
 

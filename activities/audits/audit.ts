@@ -38,7 +38,7 @@ async function compare(session: ClusterSession, cleanupMs: number, earlier?: Kno
 
   /** A search that fails is reported. It counts as left behind only for a store that the cluster is known to use. */
   async function attempt<T>(
-    kind: string,
+    kind: CleanupEntry['kind'],
     id: string,
     isUsed: boolean,
     search: () => Promise<T>,

@@ -1,5 +1,5 @@
 import { memberName } from '../../contract/core/pools.js';
-import type { FieldChange } from '../../contract/schemas/results.js';
+import type { FieldChange, Finding } from '../../contract/schemas/results.js';
 import { type Applied, pathsOf } from '../../model/fields.js';
 import { describeState } from '../../model/instance.js';
 import type { Discrepancy } from '../../model/inventory.js';
@@ -13,7 +13,7 @@ import { balancerDrift } from '../plans/compare-machine.js';
 import type { SurveyedMachine, SurveyedPool } from '../surveys/survey.js';
 import type { Found } from './search.js';
 
-export function finding(kind: string, id: string, machine: string, detail: string): Discrepancy {
+export function finding(kind: Finding['kind'], id: string, machine: string, detail: string): Discrepancy {
   return { finding: { kind, id, detail, machine } };
 }
 
@@ -78,7 +78,7 @@ export function poolFindings({ name: pool, record, state }: SurveyedPool): Discr
 
 function memberFindings(pool: string, { id, instance, state }: Member, applied?: Applied): Discrepancy[] {
   const name = memberName(pool, id);
-  const found = (kind: string, detail: string): Discrepancy[] => [finding(kind, id, name, detail)];
+  const found = (kind: Finding['kind'], detail: string): Discrepancy[] => [finding(kind, id, name, detail)];
   if (!applied)
     return found(
       'unrecorded-instance',
@@ -105,7 +105,7 @@ interface Use {
 export function resourceFindings(found: Found, owner: SurveyedMachine | SurveyedPool): Discrepancy[] {
   const { resource } = found;
   const { isRecorded, isLive, expiresAt } = 'state' in owner ? useByPool(found, owner) : useByMachine(found, owner);
-  const described = (kind: string, detail: string, isRemovable: boolean): Discrepancy[] => {
+  const described = (kind: Finding['kind'], detail: string, isRemovable: boolean): Discrepancy[] => {
     const [id = '', ...moreChunks] = resourceIds(resource);
     const chunks = moreChunks.length > 0 ? ` (one of ${moreChunks.length + 1} chunks)` : '';
     const what = `The ${resource.kind}${chunks} of ${'state' in owner ? 'pool' : 'machine'} ${owner.name}`;

@@ -1,3 +1,4 @@
+import type { FindingKind } from '../../contract/core/kinds.js';
 import { memberName } from '../../contract/core/pools.js';
 import type { Disruption, HealSettings, Source } from '../../model/disruptions.js';
 import type { Discrepancy } from '../../model/inventory.js';
@@ -10,7 +11,7 @@ import { findUnusableData } from '../health/stored-data.js';
 import type { Survey, SurveyedMachine, SurveyedPool } from '../surveys/survey.js';
 import { finding } from './findings.js';
 
-const KINDS: Partial<Record<Source, string>> = {
+const KINDS: Partial<Record<Source, FindingKind>> = {
   status: 'instance-impaired',
   event: 'instance-ending',
   spot: 'instance-ending',
@@ -26,7 +27,7 @@ export async function healthFindings(session: ClusterSession, survey: Survey): P
     : [];
   applySightings(survey, sightings);
   return [
-    ...sightings.flatMap(({ sources, unread }) => {
+    ...sightings.flatMap(({ sources, unread }): Discrepancy | [] => {
       const kind = sources.includes('node') ? 'node-unread' : 'instance-unread';
       return unread ? { finding: { kind, id: cluster.name, detail: `In this cluster, ${unread}.` } } : [];
     }),

@@ -85,7 +85,7 @@ export function checksIn({
 
 export type TargetHealth = Diagnosis['targets'][number];
 
-const NOT_REGISTERED = { state: 'unused', reason: 'Target.NotRegistered' };
+const NOT_REGISTERED = { state: 'unused', reason: 'Target.NotRegistered' } as const;
 
 export function hasLeft({ state, reason }: TargetHealth): boolean {
   return reason === NOT_REGISTERED.reason || state.endsWith('draining');

@@ -11,7 +11,7 @@ import { RECOVERY_DAYS, retireKeysSecret } from './secret.js';
 export async function removeKeys(engine: Engine, ref: ClusterRef, cleanupMs: number): Promise<CleanupReport> {
   const session = await openCluster(engine, ref);
   const { keys } = await readCluster(session);
-  const entry = { kind: 'keys', id: keysSecretName(ref.cluster.name) };
+  const entry = { kind: 'keys', id: keysSecretName(ref.cluster.name) } as const;
   const report: CleanupReport = { resources: [], warnings: [] };
   try {
     const retire = (): Promise<boolean> => retireKeysSecret(session.aws, ref.cluster);

@@ -114,7 +114,7 @@ function withDisruptions(machine: Machine, all: Disruption[] = []): Machine {
 export function machinesWithAddresses(surveyed: SurveyedMachine): Machine[] {
   const recorded = incarnationsIn(surveyed.record.ledger).flatMap(({ ready }) => ready?.machine ?? []);
   const shown = machinesOf(surveyed).filter(({ instanceId }) => instanceId);
-  const stateOf = (instanceId: string): string =>
+  const stateOf = (instanceId: string): Machine['state'] =>
     surveyed.instances.find(({ id }) => id === instanceId)?.state ?? 'terminated';
   const addressesOf = (id: string): Machine['addresses'] =>
     recorded.find(({ instanceId }) => instanceId === id)?.addresses ?? [];

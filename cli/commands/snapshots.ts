@@ -1,5 +1,5 @@
 import type { InputOf } from '../../client/index.js';
-import { workflowIdOfKey } from '../../client/request-keys.js';
+import { workflowIdOfKey } from '../../client/run-names.js';
 import { firstArgument } from '../../sealing/first-argument.js';
 import { confirm, placeOf, requireTerminal } from '../confirm.js';
 import { loadCluster, withFileLines } from '../files.js';

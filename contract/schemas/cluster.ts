@@ -57,5 +57,6 @@ export const clusterSchema = z.strictObject({
   bestEffortDeleteSecrets: z.boolean().optional(),
 });
 
+/** The cluster that a request is about: its name and region, and what its machines share. */
 export type Cluster = z.infer<typeof clusterSchema>;
 export type S3Bucket = z.infer<typeof s3Bucket>;

@@ -45,7 +45,7 @@ export const drainTimeoutsSchema = z.object({
 /** A `MachineRequest` less its cluster, as `createMachines` lists them. */
 export const machineEntrySchema = z.strictObject({
   name,
-  role: z.enum(['control-plane', 'node']),
+  role: z.enum(['control-plane', 'node']).describe("A control-plane machine joins the cluster's load balancers"),
   spec: specSchema,
   bootstrap: bootstrapSchema.optional().describe('Required, unless the request adopts an instance'),
   joinBootstrap: bootstrapSchema
@@ -66,8 +66,8 @@ export const machineEntrySchema = z.strictObject({
     .nonnegative()
     .optional()
     .describe('With no failureDomain: which of the zones that it could use to take, counting round them by name'),
-  fallbacks: z.array(fallback).max(MAX_FALLBACKS).optional(),
-  adopt: z.boolean().optional(),
+  fallbacks: z.array(fallback).max(MAX_FALLBACKS).optional().describe('Tried in order when EC2 has no capacity'),
+  adopt: z.boolean().optional().describe('Take over an instance that exists, and launch none'),
   heal: healSchema.optional().describe('Off, unless it is given. It acts once the cluster has had an apply'),
   rolloutAfter: time.optional().describe('Once this time has passed, a plan replaces the machine if it is older'),
   certificatesExpiryDays: z
@@ -167,7 +167,7 @@ const wanted = {
 const desired = z.strictObject({
   ...wanted,
   prune: z.boolean().optional().describe('Delete the machines and pools that the request does not name'),
-  allowReplace: z.boolean().optional(),
+  allowReplace: z.boolean().optional().describe('Let the apply replace instances'),
   unread: z
     .array(z.string())
     .optional()
@@ -201,7 +201,7 @@ export const requestSchemas = {
     cluster,
     machines,
     bootstrap: bootstrapSchema.optional().describe('For machines that have none'),
-    onFailure: z.enum(['keep', 'rollback']).optional(),
+    onFailure: z.enum(['keep', 'rollback']).optional().describe('What becomes of the other machines if one fails'),
     ...author,
   }),
   deleteBootstrapBucket: z.strictObject({
@@ -278,9 +278,12 @@ export const requestSchemas = {
   }),
 };
 
+/** The name of a public workflow. */
 export type WorkflowName = keyof typeof requestSchemas;
+/** A workflow's argument, such as `RequestOf<'createMachine'>`. */
 export type RequestOf<W extends WorkflowName> = z.infer<(typeof requestSchemas)[W]>;
 
+/** The argument of `createMachine`. */
 export type MachineRequest = RequestOf<'createMachine'>;
 export type DeleteMachineRequest = RequestOf<'deleteMachine'>;
 export type CompleteBootstrapRequest = RequestOf<'completeBootstrap'>;
@@ -290,17 +293,24 @@ export type DeleteClusterRequest = RequestOf<'deleteCluster'>;
 export type AuditClusterRequest = RequestOf<'auditCluster'>;
 export type ListMachinesRequest = RequestOf<'listMachines'>;
 
+/** The machines and pools that a cluster is to have: the argument of a plan or an apply. */
 export type Desired = RequestOf<'applyCluster'>;
 
+/** Nodes that are launched alike. */
 export type Pool = z.infer<typeof poolSchema>;
+/** How instances are replaced or removed: the pace, the waits and the hooks. */
 export type Rollout = NonNullable<z.infer<typeof rollout>>;
 export type Pace = z.infer<typeof pace>;
+/** The activities of yours that run around each launch and removal. */
 export type Hooks = z.infer<typeof hooks>;
 export type MachineEntry = z.infer<typeof machineEntrySchema>;
+/** Whether a machine is a master or a node. */
 export type Role = MachineEntry['role'];
+/** What a machine boots with. Give one of `text`, `sealed`, `s3Uri` and `insecureText`. */
 export type Bootstrap = z.infer<typeof bootstrapSchema>;
 export type BootstrapFormat = Bootstrap['format'];
 /** The formats that a machine can be given. kubeadm data is first turned into one of them. */
 export type UserDataFormat = Exclude<BootstrapFormat, 'kubeadm'>;
+/** What to try next when EC2 has no capacity. */
 export type Fallback = z.infer<typeof fallback>;
 export type DrainTimeouts = z.infer<typeof drainTimeoutsSchema>;

@@ -1,21 +1,25 @@
 import { z } from 'zod';
+import type { FindingKind, MachineState, ResourceKind, TargetState } from '../core/kinds.js';
 import { nodeConditionSchema } from './health.js';
-import { bootstrapSchema, drainTimeoutsSchema, hooksOrNone, type WorkflowName } from './requests.js';
+import { bootstrapSchema, drainTimeoutsSchema, hooksOrNone, type Role, type WorkflowName } from './requests.js';
 import { snapshotSchema } from './snapshots.js';
 
-// Kinds, phases and states are plain strings: later releases add to them, and callers ignore what they do not know.
+/** A union in TypeScript, and any string in JSON Schema: a later release may add values, which callers must let pass. */
+const oneOf = <Known extends string>(): z.ZodType<Known> => z.string() as z.ZodType as z.ZodType<Known>;
 
 const machine = z.object({
   name: z.string(),
   instanceId: z.string(),
-  providerID: z.string(),
+  providerID: z.string().describe("As in its Node's spec: aws:///<zone>/<instance id>"),
   availabilityZone: z.string(),
   instanceType: z.string(),
-  state: z.string(),
-  addresses: z.array(z.object({ type: z.string(), address: z.string() })),
+  state: oneOf<MachineState>().describe("EC2's state of the instance, or waiting if it has yet to launch"),
+  addresses: z.array(
+    z.object({ type: z.string().describe('InternalIP, InternalDNS, ExternalIP or ExternalDNS'), address: z.string() }),
+  ),
   warnings: z.array(z.string()),
-  role: z.string().optional(),
-  pool: z.string().optional(),
+  role: oneOf<Role>().optional().describe('control-plane or node'),
+  pool: z.string().optional().describe('The pool that it is a member of'),
   imageId: z.string().optional(),
   subnetId: z.string().optional(),
   launchedAt: z.string().optional().describe('RFC 3339'),
@@ -31,7 +35,7 @@ const machine = z.object({
 const warnings = z.array(z.string());
 
 const cleanupEntry = z.object({
-  kind: z.string(),
+  kind: oneOf<ResourceKind>().describe('Such as instance, object or bucket'),
   id: z.string(),
   machine: z.string().optional(),
   outcome: z.enum(['deleted', 'already-gone', 'left-behind']),
@@ -44,9 +48,9 @@ const cleanupReport = z.object({ resources: z.array(cleanupEntry), warnings });
 const machineList = z.object({ machines: z.array(machine), warnings: warnings.optional() });
 
 const finding = z.object({
-  kind: z.string(),
+  kind: oneOf<FindingKind>().describe('Such as left-behind, drift or instance-stopped'),
   id: z.string(),
-  detail: z.string(),
+  detail: z.string().describe('What is wrong, and what to do'),
   machine: z.string().optional(),
   fixed: z.boolean().optional().describe('With fix: whether the resource was removed'),
 });
@@ -123,7 +127,7 @@ const diagnosis = z.object({
     ebs: z.string().optional(),
   }),
   events: z.array(z.object({ code: z.string(), description: z.string(), notBefore: z.string().optional() })),
-  targets: z.array(z.object({ id: z.string(), state: z.string(), reason: z.string().optional() })),
+  targets: z.array(z.object({ id: z.string(), state: oneOf<TargetState>(), reason: z.string().optional() })),
   bootstrap: z.object({ stored: z.boolean(), store: z.string().optional(), expiresAt: z.string().optional() }),
   stateReason: z.string().optional(),
   hints: z.array(z.string()),
@@ -191,7 +195,7 @@ export const progressSchema = z.object({
 const hookLaunch = z.object({
   kind: z.enum(['machine', 'pool']),
   name: z.string(),
-  role: z.string(),
+  role: oneOf<Role>(),
   kubernetesVersion: z.string().optional(),
   count: z.int(),
   bootstrap: bootstrapSchema.describe('Sealed. Data from S3 that is too large to pass on keeps its s3Uri'),
@@ -264,26 +268,47 @@ export const failureDetailsSchema = z.object({
     .describe('The hook that failed'),
 });
 
+/** What a workflow returns, such as `ResultOf<'applyCluster'>`. */
 export type ResultOf<W extends WorkflowName> = z.infer<(typeof resultSchemas)[W]>;
+/** A machine or a pool's member, with its instance. */
 export type Machine = z.infer<typeof machine>;
+/** The machines that a request made, found or waited for. */
 export type MachineList = z.infer<typeof machineList>;
+/** What became of one machine of a batch that failed. */
 export type MachineOutcome = z.infer<typeof machineOutcome>;
+/** One resource, and whether it was removed. */
 export type CleanupEntry = z.infer<typeof cleanupEntry>;
+/** What a delete removed, and what it had to leave behind. */
 export type CleanupReport = z.infer<typeof cleanupReport>;
+/** One way in which AWS differs from the records. */
 export type Finding = z.infer<typeof finding>;
+/** The result of `auditCluster`. It is clean if it has no findings. */
 export type AuditReport = z.infer<typeof auditReport>;
+/** The answer to the `progress` query. */
 export type Progress = z.infer<typeof progressSchema>;
+/** One machine's phase, and what it is waiting for. */
 export type MachineProgress = Progress['machines'][number];
+/** What a failure says besides its type and message. */
 export type FailureDetails = z.infer<typeof failureDetailsSchema>;
 
+/** What a plan would do, or an apply did, to one machine or pool. */
 export type Change = z.infer<typeof change>;
+/** One field that differs between what runs and what is asked for. */
 export type FieldChange = Change['fields'][number];
+/** What an apply of the same request would change. */
 export type Plan = z.infer<typeof plan>;
+/** A member that a pool has lost, with EC2's reason. */
 export type Loss = z.infer<typeof loss>;
+/** A pool's size, makeup and latest losses. */
 export type PoolSummary = z.infer<typeof poolSummary>;
+/** What `describeMachine` adds to a `Machine`. */
 export type Diagnosis = z.infer<typeof diagnosis>;
+/** One check of `checkAccount`. */
 export type Check = z.infer<typeof check>;
+/** The argument of a hook. */
 export type HookInput = z.infer<typeof hookInputSchema>;
+/** A machine that a hook is called for. */
 export type HookMachine = HookInput['machines'][number];
+/** The launch that `beforeLaunch` is called for. */
 export type HookLaunch = z.infer<typeof hookLaunch>;
 export type HookResult = z.infer<typeof hookResultSchema>;

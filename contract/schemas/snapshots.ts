@@ -26,5 +26,7 @@ export const snapshotSchema = z.object({
   kubernetesVersion: z.string(),
 });
 
+/** How a cluster's snapshots are taken and kept. */
 export type SnapshotSettings = z.infer<typeof snapshotSettingsSchema>;
+/** A snapshot of etcd in S3. */
 export type Snapshot = z.infer<typeof snapshotSchema>;

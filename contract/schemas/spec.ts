@@ -146,5 +146,6 @@ export const specSchema = z.strictObject({
   dynamicHostAllocation: z.strictObject({ tags: tags.optional() }).optional(),
 });
 
+/** How an instance is launched. The fields are those of CAPA's `AWSMachineSpec`. */
 export type MachineSpec = z.infer<typeof specSchema>;
 export type Volume = z.infer<typeof volume>;

@@ -1,14 +1,13 @@
-import { DATA_FIELDS } from '../bootstrap.js';
 import { type Problem, RequestError } from '../core/failures.js';
 import { MAX_CLUSTER_BYTES } from '../core/limits.js';
 import { jsonBytes, uniqueBy } from '../core/lists.js';
 import { clusterSchema } from '../schemas/cluster.js';
 import { type RequestOf, requestSchemas, type WorkflowName } from '../schemas/requests.js';
-import { isSealed, SEALED_PARTS, withoutSealedParts } from '../sealed-parts.js';
+import { unsealedPathsIn, withoutSealedParts } from '../sealed-parts.js';
 import { dataSourceProblems, machineRuleProblems } from './machine-rules.js';
 import { isObject, schemaProblems, validFields, withoutBlanks } from './parse.js';
 import { poolRuleProblems } from './pool-rules.js';
-import { brokenRules, type Rule } from './spec-rules.js';
+import { brokenRules } from './spec-rules.js';
 
 const REQUIRED = 'is required';
 const NOT_SEALED =
@@ -29,39 +28,11 @@ export function parseRequest<W extends WorkflowName>(workflow: W, input: unknown
 
 /** The worker's check, which also refuses unsealed text. That comes first, since the text is in the history by now. */
 export function parseSealedRequest<W extends WorkflowName>(workflow: W, input: unknown): RequestOf<W> {
-  const message = `${NOT_SEALED} Send the output of \`millwright seal\`, or s3Uri, or insecureText for data with no secrets`;
-  const unsealed = dataFieldsIn(input).flatMap(({ data, path }) =>
-    data.text ? { path: `${path}.text`, message } : [],
-  );
-  const { kubernetes } = validFields(clusterSchema, withoutBlanks(isObject(input) ? input.cluster : undefined));
-  const rules = SEALED_PARTS.map((part): Rule => [
-    kubernetes?.[part] && !isSealed(kubernetes[part]),
-    `cluster.kubernetes.${part}`,
-    `${NOT_SEALED} Send the output of \`millwright seal\``,
-  ]);
-  return parseRequest(workflow, input, [...unsealed, ...brokenRules(rules)]);
-}
-
-/** A `bootstrap` or a `joinBootstrap`, which is `holder[field]`. */
-interface DataField {
-  holder: Record<string, unknown>;
-  field: string;
-  data: Record<string, unknown>;
-  path: string;
-}
-
-/** All the bootstrap data of a request, which need not be valid: at its top, and in each machine and pool. */
-export function dataFieldsIn(request: unknown, prefix = ''): DataField[] {
-  if (!isObject(request)) return [];
-  const own = DATA_FIELDS.flatMap((field) =>
-    isObject(request[field]) ? { holder: request, field, data: request[field], path: prefix + field } : [],
-  );
-  const ofEntries = (prefix ? [] : ['machines', 'pools']).flatMap((list) =>
-    Array.isArray(request[list])
-      ? request[list].flatMap((entry, index) => dataFieldsIn(entry, `${list}[${index}].`))
-      : [],
-  );
-  return [...own, ...ofEntries];
+  const problems = unsealedPathsIn(input).map((path) => {
+    const others = path.endsWith('.text') ? ', or s3Uri, or insecureText for data with no secrets' : '';
+    return { path, message: `${NOT_SEALED} Send the output of \`millwright seal\`${others}` };
+  });
+  return parseRequest(workflow, input, problems);
 }
 
 export function distinct(problems: Problem[]): Problem[] {

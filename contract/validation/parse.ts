@@ -1,15 +1,14 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import type { Problem } from '../core/failures.js';
+import { isObject } from '../core/objects.js';
+
+export { isObject };
 
 export function formatPath(segments: readonly PropertyKey[]): string {
   return segments
     .map((segment, index) => (typeof segment === 'number' ? `[${segment}]` : `${index ? '.' : ''}${String(segment)}`))
     .join('');
-}
-
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 const MAY_BE_EMPTY = new Set(['sshKeyName', 'text', 'insecureText', 'sealed']);

@@ -2,7 +2,7 @@ import { Client } from '@temporalio/client';
 import { expect, test } from 'vitest';
 import { dataConverter } from '../../examples/own-worker/codec.js';
 import { STAMP } from '../../model/migration.js';
-import { startProgram } from '../support/command.js';
+import { OWN_WORKER, startProgram } from '../support/command.js';
 import { launchesOf } from '../support/outcomes.js';
 import { request, unsealed } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
@@ -62,7 +62,7 @@ test('a replacement that is moved while the old instance ends happens once, and 
 test("a parent's cancel reaches a child that has been moved", async () => {
   const taskQueue = `${rig.taskQueue}-own`;
   const settings = { ...rig.settings, MILLWRIGHT_TASK_QUEUE: taskQueue };
-  await startProgram([process.execPath, 'own-worker/worker.js'], settings).untilPrinted(/The worker is starting/);
+  await startProgram([process.execPath, OWN_WORKER], settings).untilPrinted(/The worker is starting/);
   const { workflow } = new Client({ connection: rig.temporal.connection, dataConverter });
   rig.proxy.configure({ pendingMs: FOR_EVER });
   const input = unsealed(request(rig.cluster(), { store: 'secrets-manager' }));

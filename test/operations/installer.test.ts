@@ -8,7 +8,7 @@ import { freePort } from '../../testing/servers/ports.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
 import { ensureTools } from '../../testing/servers/tools.js';
 import { dataConverter } from '../../examples/own-worker/codec.js';
-import { EXAMPLES, runCommand, startProgram } from '../support/command.js';
+import { EXAMPLES, OWN_WORKER, runCommand, startProgram } from '../support/command.js';
 import { machine, request, unsealed } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, until, untilProgress } from '../support/waiting.js';
@@ -177,7 +177,7 @@ test('the JSON Schemas accept what each workflow takes, returns and fails with',
 test("the engine runs in a user's worker, beside their workflow and under their payload codec", async () => {
   const taskQueue = `${rig.taskQueue}-own`;
   const settings = { ...rig.settings, MILLWRIGHT_TASK_QUEUE: taskQueue };
-  await startProgram([process.execPath, 'own-worker/worker.js'], settings).untilPrinted(/The worker is starting/);
+  await startProgram([process.execPath, OWN_WORKER], settings).untilPrinted(/The worker is starting/);
   const client = new Client({ connection: rig.temporal.connection, dataConverter });
   const millwright = new Millwright({ client, taskQueue, sealKeys: rig.sealKey });
   const cluster = rig.cluster({ securityGroups: rig.network.securityGroups });

@@ -12,6 +12,9 @@ import { CLI } from './worker.js';
 
 export const EXAMPLES = fileURLToPath(new URL('../../examples', import.meta.url));
 
+/** A user's worker with the workflow `addNode`, as 0.3.0's example had it. The upgrade test needs the same code on both sides. */
+export const OWN_WORKER = fileURLToPath(new URL('parents/worker.js', import.meta.url));
+
 type Settings = Record<string, string>;
 
 /** Runs a program in examples/, with `settings` in place of the user's own. It does not outlive the test. */

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { summaryFor, workflowIdFor } from '../../client/labels.js';
+import { summaryFor, workflowIdFor } from '../../client/run-names.js';
 import { prepareRequest } from '../../client/prepare.js';
 import { MAX_BOOTSTRAP_BYTES } from '../../contract/core/limits.js';
 import { parseRequest } from '../../contract/validation/index.js';

@@ -7,7 +7,7 @@ import { REVISION } from '../../model/migration.js';
 import { startTemporal } from '../../testing/servers/temporal.js';
 import { ensureTools } from '../../testing/servers/tools.js';
 import { spawnWorker } from '../../testing/servers/worker.js';
-import { EXAMPLES, startProgram } from '../support/command.js';
+import { OWN_WORKER, startProgram } from '../support/command.js';
 import { idsOf, liveOf, pool } from '../support/fleets.js';
 import { launchesOf, recordOf } from '../support/outcomes.js';
 import { machine, request, unsealed } from '../support/requests.js';
@@ -100,12 +100,11 @@ test("a user's own worker moves our work with no change to its code, and touches
       args,
       ...options,
     });
-  const startWorker = (examples) =>
-    startProgram([process.execPath, join(examples, 'own-worker/worker.js')], rig.settings);
+  const startWorker = (path) => startProgram([process.execPath, path], rig.settings);
   const storedFor = async ({ name }) => (await rig.holdings()).filter(({ id }) => id.includes(name));
   const stored = (cluster, options) => unsealed(request(cluster, { store: 'secrets-manager', ...options }));
 
-  const before = startWorker(join(release.folder, 'examples'));
+  const before = startWorker(join(release.folder, 'examples/own-worker/worker.js'));
   const [expiring, cluster, canceled] = [rig.cluster(), rig.cluster(), rig.cluster()];
   await (await start('createMachine', 'expiring', [stored(expiring, { bootstrap: { ttl: '15s' } })])).result();
   rig.proxy.configure({ pendingMs: FOR_EVER });
@@ -119,7 +118,7 @@ test("a user's own worker moves our work with no change to its code, and touches
   const namesake = await start('machineRecord', 'namesake', [], { taskQueue: `${rig.taskQueue}-theirs` });
   const newer = await start('machineRecord', 'newer', [], { memo: { workflowRevision: REVISION + 1 } });
   const [{ workflowId: childId, runId: childRunId }] = (await toCancel.describe()).raw.pendingChildren;
-  startWorker(EXAMPLES);
+  startWorker(OWN_WORKER);
   await until(async () => (await client.workflow.getHandle(childId).describe()).runId !== childRunId, PATIENCE_MS);
   await toCancel.cancel();
   await failureOf(toCancel.result());

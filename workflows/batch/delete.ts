@@ -76,7 +76,10 @@ export async function removeMachines(
 }
 
 /** A child's report, or an entry that stands for it if it ended without one. */
-export function entriesOf({ name, value, cause }: MachineResult<CleanupReport>, kind = 'machine'): CleanupEntry[] {
+export function entriesOf(
+  { name, value, cause }: MachineResult<CleanupReport>,
+  kind: 'machine' | 'pool' = 'machine',
+): CleanupEntry[] {
   const reason = cause?.message ?? 'its delete was canceled';
   return (value ?? cause?.details.cleanup)?.resources ?? [leftBehindEntry(kind, name, reason, name)];
 }

@@ -20,7 +20,7 @@ export function auditCluster(input: AuditClusterRequest): Promise<AuditReport> {
     const findings = request.fix ? await fix(request, discrepancies) : discrepancies.map(({ finding }) => finding);
     const withLeftovers = untidy.map((name) => ({ name, only: 'leftovers' as const }));
     if (request.fix) await removeMachines(progress, request, withLeftovers);
-    const unchecked = unsearched.map(({ id, reason = '' }) => ({ kind: 'unsearched', id, detail: reason }));
+    const unchecked = unsearched.map(({ id, reason = '' }) => ({ kind: 'unsearched' as const, id, detail: reason }));
     return { findings: [...findings, ...unchecked], warnings };
   });
 }

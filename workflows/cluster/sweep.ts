@@ -20,8 +20,12 @@ export function deleteBootstrapBucket(input: DeleteBootstrapBucketRequest): Prom
     if (request.dryRun) {
       const { buckets, objects, warnings } = await gatherBootstrapObjects(ref, request.cleanupOptions.cleanupMs);
       const wouldDelete = [
-        ...objects.map(({ machine, resource }) => ({ kind: 'object', id: resourceIds(resource).join(), machine })),
-        ...(await ownBuckets(ref, buckets)).map((id) => ({ kind: 'bucket', id })),
+        ...objects.map(({ machine, resource }) => ({
+          kind: 'object' as const,
+          id: resourceIds(resource).join(),
+          machine,
+        })),
+        ...(await ownBuckets(ref, buckets)).map((id) => ({ kind: 'bucket' as const, id })),
       ];
       return { resources: [], warnings, wouldDelete };
     }

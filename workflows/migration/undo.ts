@@ -53,7 +53,7 @@ export function undoEarlierWork(
 }
 
 /** A `catch` handler. What a delete has stopped is that delete's to remove. */
-function reportAs(kind: string, name: string): (error: unknown) => CleanupEntry[] {
+function reportAs(kind: 'machine' | 'pool', name: string): (error: unknown) => CleanupEntry[] {
   return (error) => {
     const cause = failureIn(publicFailure(error));
     if (!cause) throw error;

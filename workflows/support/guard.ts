@@ -147,7 +147,7 @@ async function stayingOf(
 /** A failure of `afterDelete` stops nothing, and is returned as a warning. The watch repeats a call that had no answer. */
 export async function runAfterDelete(context: RolloutContext, machines: HookMachine[]): Promise<string[]> {
   const { cluster, rollout, followUpMs } = context;
-  const unreported = machines.map((machine) => ({ ...machine, state: 'terminated' }));
+  const unreported = machines.map((machine) => ({ ...machine, state: 'terminated' as const }));
   try {
     for (const some of inGroupsOf(MACHINES_IN_A_HOOK, unreported)) {
       await runHook('afterDelete', context, waitingAtMost(rollout, followUpMs), { machines: some });

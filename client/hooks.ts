@@ -12,6 +12,7 @@ import { MillwrightError } from './errors.js';
 import type { BootstrapInput } from './inputs.js';
 import { sealBootstrap } from './prepare.js';
 
+/** The second argument of a hook. */
 export interface HookContext {
   /** Aborts when nobody waits for the hook any more. */
   signal: AbortSignal;
@@ -25,6 +26,7 @@ export type Hook = (input: HookInput, context: HookContext) => unknown;
 /** This hook may return `{ bootstrap }`, which is for this launch alone. Data given as `text` is sealed. */
 export type BeforeLaunchHook = (input: HookInput & { launch: HookLaunch }, context: HookContext) => unknown;
 
+/** The hooks that `serveHooks` is to serve, and how. */
 export interface HookOptions {
   /** Runs before a launch into a running cluster. */
   beforeLaunch?: BeforeLaunchHook;
@@ -44,6 +46,7 @@ export interface HookOptions {
   onError?: (error: unknown) => void;
 }
 
+/** Hooks that are being served. Give its `hooks` to a request's `rollout`. */
 export interface HookServer {
   /** For a request's `rollout.hooks`, or for `setHooks`. */
   readonly hooks: Hooks;

@@ -1,6 +1,7 @@
 import { DEFAULT_TASK_QUEUE, NEEDS_ATTENTION, SEARCH_ATTRIBUTES } from '../contract/core/workflows.js';
 import { LASTING_WORKFLOWS } from './labels.js';
 
+/** Where Temporal's web UI is. */
 export interface WebUiOptions {
   /** Default: `default`. */
   namespace?: string;
@@ -10,6 +11,7 @@ export interface WebUiOptions {
   cluster?: string;
 }
 
+/** Links into Temporal's web UI. */
 export interface WebUiLinks {
   /** The record of each cluster that needs attention, work that is held up, and machines that have left something. */
   needsAttention: string;

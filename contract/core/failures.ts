@@ -13,6 +13,7 @@ export const FAILURE_TYPES = [
   'HookFailed',
 ] as const;
 
+/** The types of failure that a workflow can end with. */
 export type FailureType = (typeof FAILURE_TYPES)[number];
 
 export function isFailureType(type: unknown): type is FailureType {

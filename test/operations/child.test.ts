@@ -71,7 +71,7 @@ test("a failure is the library's, fails a parent that lets it pass, and is tried
 
   expect(await run('caught', call)).toEqual({ isTyped: true, type, message, details });
   expect(unwrapFailure((await failureOf(run('calls', call))).cause)).toMatchObject({ type, message, details });
-  rig.faults.clear();
+  await rig.faults.clear();
   expect(await run('calls', call)).toMatchObject([{ state: 'running' }]);
 });
 
@@ -111,7 +111,7 @@ test.each(['started', 'joined'])('a canceled parent ends once the child that it 
 test('a child with no key is canceled when its parent is terminated', async () => {
   const input = request(rig.cluster(), { store: 'ignition-inline' });
   await rig.millwright.createMachine(input);
-  await rig.proxy.inject({ action: 'DescribeInstances', times: Infinity, fault: '500' });
+  rig.proxy.inject({ action: 'DescribeInstances', times: Infinity, fault: '500' });
   const parent = await start('calls', ['awaitHealthy', { cluster: input.cluster }]);
   const child = await until(async () => (await parent.describe()).raw.pendingChildren.find(({ runId }) => runId));
   await parent.terminate();

@@ -9,6 +9,8 @@ import type { EngineSettings, Telemetry } from './aws/settings.js';
 export interface Engine {
   aws: AwsSessions;
   temporal: Client;
+  /** This worker's namespace, as tags name it. */
+  manager: string;
   keys: KeyRing;
   settings: EngineSettings;
   telemetry: Telemetry;

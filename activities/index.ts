@@ -42,6 +42,9 @@ import { removeKeys } from './keys/remove.js';
 import { installAddons } from './kubernetes/addons.js';
 import { awaitClusterStart, watchKubeadm } from './kubernetes/boot.js';
 import { workersHooks } from './kubernetes/hooks.js';
+import { checkManager } from './managers/check.js';
+import { claimInstances } from './managers/claim.js';
+import { forgetCluster } from './managers/forget.js';
 import { holdsInterfaces, isReworded } from './plans/compare-machine.js';
 import { planChanges } from './plans/plan.js';
 import { planReplacement } from './plans/replacement.js';
@@ -105,6 +108,10 @@ const activities = {
   acceptBatchMember,
   acceptRequest,
   admitBatch: keepingJoiners(admitBatch),
+
+  checkManager,
+  claimInstances,
+  forgetCluster,
 
   claimMachine: claimAndSearch,
   saveRecord,

@@ -38,6 +38,7 @@ interface CommandDefinition {
 const limitFlag = flag('--limit <count>', 'how many to show', wholeNumber).default(50);
 const pruneFlag = flag('--prune', 'delete the machines and pools that the files do not name');
 const allowReplaceFlag = flag('--allow-replace', 'give machines new instances where a change needs that');
+const takeOverFlag = flag('--take-over', 'manage the cluster from this Temporal namespace, although another does now');
 
 /** Every command, under its heading in `--help`. */
 export const COMMANDS: Record<string, CommandDefinition[]> = {
@@ -63,6 +64,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
       summary: 'Show what an apply would change, field by field',
       flags: [
         pruneFlag,
+        takeOverFlag,
         flag('--exit-code', 'exit 4 if anything would change'),
         flag('--out <file>', 'save the request and its changes, for apply --plan'),
         flag('--show <file>', 'print the changes that --out saved, with no other files and no connection'),
@@ -83,6 +85,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         pruneFlag,
         flag('--plan <file>', 'carry out what plan --out saved, with no other files and no question'),
         allowReplaceFlag,
+        takeOverFlag,
         specFlags,
         rolloutFlags,
         paceFlags,
@@ -193,6 +196,7 @@ export const COMMANDS: Record<string, CommandDefinition[]> = {
         yesFlag,
         pruneFlag,
         allowReplaceFlag,
+        takeOverFlag,
         clusterFlags,
         machineFlags,
         rolloutFlags,

@@ -33,6 +33,7 @@ export interface Flags extends Partial<Record<HookName, string>>, Pace {
   show?: string;
   plan?: string;
   allowReplace?: boolean;
+  takeOver?: boolean;
   force?: boolean;
   cleanupTimeout?: string;
   shrink?: boolean;

@@ -18,6 +18,8 @@ export interface Seen {
   versions: string[];
   /** The pools that have all their members running. */
   fullPools: string[];
+  /** The namespace that has taken the cluster over. */
+  managedBy?: string;
 }
 
 export interface Pause {

@@ -130,6 +130,10 @@ export function isFenced({ deletes, deletedAt }: ClusterLedger, requestedAt: num
   return deletes.length > 0 || requestedAt < deletedAt;
 }
 
+export function listsAny({ machines, pools }: ClusterLedger): boolean {
+  return Object.keys(machines).length + pools.length > 0;
+}
+
 /** Releases up to 0.3.0 noted no apply, but only an apply makes a pool. */
 export function isWatched({ watch, machines, pools, deletes }: ClusterLedger): boolean {
   if (deletes.length > 0 || watch === false) return false;

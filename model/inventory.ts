@@ -148,6 +148,8 @@ export type Released = ResultOf<'releaseMachines'>['released'];
 
 /** What a release names. */
 export interface Releasable {
+  /** Another namespace has taken the cluster over, so only the records here go. */
+  isAnothers?: boolean;
   machines: string[];
   /** With `only`, some members go and the pool stays. */
   pools: { name: string; only?: string[] }[];

@@ -27,6 +27,8 @@ export interface AcceptedCreate extends Omit<MachineRequest, 'bootstrap' | 'join
   launchDigest: string;
   kubeadm?: KubeadmFacts;
   adopts?: string;
+  /** As in `AcceptedRequest`. A batch checks once for all its machines. */
+  checksManager?: boolean;
   /** It is one of a batch that rolls back on failure. */
   isRevocable?: boolean;
   /** Many instances read its stored data, so none may delete it. */
@@ -55,6 +57,9 @@ export interface AcceptedRequest {
   fix: boolean;
   shrink?: boolean;
   dryRun?: boolean;
+  takeOver?: boolean;
+  /** It must first check that no other namespace manages the cluster. */
+  checksManager?: boolean;
   onFailure: 'keep' | 'rollback';
   replicas: number;
   cleanupOptions: CleanupOptions;

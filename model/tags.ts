@@ -39,6 +39,8 @@ export interface MachineFacts extends DataOwner {
   instanceType?: string;
   /** The one instance that these tags are for. Set where its client token does not show that, as for an adopted one. */
   instanceId?: string;
+  /** The Temporal namespace that manages it, as `planning/manager.ts` writes that. Absent on an instance from before 0.4.0. */
+  manager?: string;
 }
 
 /** Stands for the attempt in the token of an instance that the engine did not launch. */
@@ -79,14 +81,22 @@ export function factTags(facts: MachineFacts): Tags {
     k8s: kubernetesVersion,
     instance: facts.instanceId,
   };
+  const record = Object.entries(words)
+    .flatMap(([key, value]) => (value === undefined ? [] : `${key}=${value}`))
+    .join(' ');
   return {
     ...ownerTags(cluster, machine, token),
     [TAG.digest]: digest,
     [TAG.store]: data ? `${data.store}:${data.store === 's3' ? data.bucket : data.count}` : 'none',
-    [TAG.record]: Object.entries(words)
-      .flatMap(([key, value]) => (value === undefined ? [] : `${key}=${value}`))
-      .join(' '),
+    [TAG.record]: facts.manager ? withManager(record, facts.manager) : record,
   };
+}
+
+const LONGEST_VALUE = 256;
+
+/** The manager comes last in `record`, where a long name can be cut short. */
+export function withManager(record: string, manager: string): string {
+  return `${record.replace(/ ns=\S*/, '')} ns=${manager}`.slice(0, LONGEST_VALUE);
 }
 
 export function readFacts(tags: Tags): MachineFacts | undefined {
@@ -105,6 +115,7 @@ export function readFacts(tags: Tags): MachineFacts | undefined {
     kubernetesVersion: record.get('k8s'),
     instanceType: record.get('type'),
     instanceId: record.get('instance'),
+    manager: record.get('ns'),
   };
 }
 
@@ -125,6 +136,7 @@ export interface MemberFacts {
   data?: StoreLocation;
   ttlMs: number;
   instanceType?: string;
+  manager?: string;
 }
 
 export function memberTags({ pool, revision, ...facts }: MemberFacts): Tags {
@@ -137,8 +149,8 @@ export function readMemberFacts(tags: Tags): MemberFacts | undefined {
   const { [TAG.pool]: pool = '', [TAG.revision]: revision = '' } = tags;
   const facts = readFacts({ ...tags, [TAG.machine]: pool });
   if (!facts) return undefined;
-  const { cluster, token, data, ttlMs, instanceType } = facts;
-  return { cluster, pool, token, revision, data, ttlMs, instanceType };
+  const { cluster, token, data, ttlMs, instanceType, manager } = facts;
+  return { cluster, pool, token, revision, data, ttlMs, instanceType, manager };
 }
 
 /** An incarnation's id begins with the time at which its request was accepted. */

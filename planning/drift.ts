@@ -39,10 +39,10 @@ export function lostTags(name: string, incarnation: Incarnation, instance: Insta
   const { id, cluster, role, digest, ttlMs, resources, adoption } = incarnation;
   if (facts?.cluster === cluster.name && facts.machine === name && facts.incarnation === id) return {};
   const [data] = ofKind(resources, ...DATA_KINDS);
-  const { launchDigest, kubernetesVersion, instanceType } =
+  const { launchDigest, kubernetesVersion, instanceType, manager } =
     readFacts({ ...tags, ...ownerTags(cluster.name, name, id) }) ?? {};
   return factTags({
-    ...{ launchDigest, kubernetesVersion, instanceType },
+    ...{ launchDigest, kubernetesVersion, instanceType, manager },
     cluster: cluster.name,
     machine: name,
     incarnation: id,

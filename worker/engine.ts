@@ -8,6 +8,7 @@ import { type Activities, activitiesFor } from '../activities/index.js';
 import { type DryRun, rehearse } from '../activities/requests/dry-run.js';
 import { toTemporalFailure } from '../activities/runtime/failures.js';
 import type { MachineRequest } from '../contract/schemas/requests.js';
+import { managerOf } from '../planning/manager.js';
 import { generateKey, parseKeys } from '../sealing/keys.js';
 import { createLogger, type Logger } from './logging.js';
 import { migrate, whenPolledHere } from './migration.js';
@@ -65,6 +66,7 @@ export function createEngine({
   return {
     aws,
     temporal: client,
+    manager: managerOf(client.options.namespace),
     keys: readKeys(env),
     settings,
     telemetry,

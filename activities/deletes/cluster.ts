@@ -1,9 +1,11 @@
+import { failure } from '../../model/failure.js';
 import { Context } from '@temporalio/activity';
 import { isGrpcServiceError } from '@temporalio/client';
 import { deleteAuditSchedule } from '../../client/audit-schedule.js';
 import type { ClusterContents } from '../../model/inventory.js';
 import { type ClusterRef, hasNothingLeft, isOnRecord } from '../../model/ledger.js';
 import { isEmptyPool } from '../../model/pool.js';
+import { managedRefusal } from '../../planning/manager.js';
 import { type Engine, openCluster } from '../engine.js';
 import { amendCluster, readCluster } from '../records/cluster.js';
 import { currentWorkflow } from '../runtime/waiting.js';
@@ -43,6 +45,8 @@ export async function fenceAndListMachines(
   if (!liveOnly) await endAudits(engine, ref);
 
   const survey = await surveyCluster(session, { liveOnly, toleratesAwsErrors: true });
+  // EC2 may not have answered the request's own check, and the bulk delete makes no other.
+  if (survey.managedBy) throw failure('Conflict', managedRefusal(ref.cluster.name, survey.managedBy, true));
   const machines = survey.machines.flatMap((machine) => {
     const { name, record, instances } = machine;
     const live = instances.filter(({ state }) => state !== 'terminated');

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import { MAX_LIST_BYTES } from '../../contract/core/limits.js';
 import { firstThatFit, uniqueBy } from '../../contract/core/lists.js';
 import { memberName } from '../../contract/core/pools.js';
-import { asRemembered } from '../../model/cluster.js';
+import { asRemembered, listsAny } from '../../model/cluster.js';
 import { failure, reportFor } from '../../model/failure.js';
 import { isEnding } from '../../model/instance.js';
 import type { Forgotten, Releasable, Released } from '../../model/inventory.js';
@@ -10,6 +10,7 @@ import { type ClusterRef, hasNothingLeft, type MachineRef, retire } from '../../
 import { isEmptyPool } from '../../model/pool.js';
 import { DEFAULT_CLEANUP } from '../../model/requests.js';
 import { DATA_KINDS, ofKind } from '../../model/resources.js';
+import { managedRefusal } from '../../planning/manager.js';
 import { removeInBulk } from '../cleanup/remove.js';
 import { removeEngineTags } from '../ec2/untag.js';
 import { type Engine, openCluster } from '../engine.js';
@@ -24,6 +25,13 @@ const CONCURRENT_RELEASES = 16;
 /** Resolves `names`, or with none the whole cluster, to what a release forgets. Fails if any of it is unfinished. */
 export async function findReleasable(engine: Engine, { cluster }: ClusterRef, names?: string[]): Promise<Releasable> {
   const survey = await readPromptly(engine, { cluster }, surveyCluster);
+  const { managedBy, ledger } = survey;
+  if (managedBy) {
+    if (names || !listsAny(ledger))
+      throw failure('Conflict', managedRefusal(cluster.name, managedBy, listsAny(ledger)));
+    const warning = `the Temporal namespace ${managedBy} manages the cluster, so it is forgotten here, and AWS is left alone`;
+    return { isAnothers: true, machines: [], pools: [], instances: [], buckets: [], warnings: [warning] };
+  }
   const isNamed = (name: string): boolean => names?.includes(name) ?? true;
   const machines = survey.machines.filter(({ name, current }) => isNamed(name) && current);
   for (const machine of machines) if (!machine.lockedFor) refuseIfUnfinished(machine);

@@ -106,11 +106,11 @@ export async function testRunningInstance(engine: Engine, trial: MachineRequest,
 
 /** Rebuilds the instance's launch call. The user data is the trial's fixed text, so the call holds no secret. */
 async function launchOf(aws: Aws, trial: MachineRequest, { facts }: InstanceView): Promise<RunInstancesRequest> {
-  const { incarnation = '', token = '' } = facts ?? {};
+  const { incarnation = '', token = '', manager } = facts ?? {};
   const request = { ...withDefaults(trial, currentWorkflow(), false), incarnation };
   const [candidate] = (await resolveCandidates(aws, request)).candidates as [Candidate];
   const userData = Buffer.from(trial.bootstrap?.insecureText ?? '');
-  const parameters = parametersFor(request, { userData, warnings: [] }, { candidate, token });
+  const parameters = parametersFor(request, { userData, warnings: [] }, { candidate, token }, manager);
   return { ...parameters, UserData: userData.toString('base64') };
 }
 

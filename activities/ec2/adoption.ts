@@ -14,6 +14,7 @@ import type { DataOwner } from '../../model/stored-names.js';
 import { ADOPTED, clientToken, factTags } from '../../model/tags.js';
 import { factsOf } from '../../planning/fields.js';
 import { describeMismatches, mismatches } from '../../planning/launch-form.js';
+import { managedMessage, otherManagerOf } from '../../planning/manager.js';
 import { hadOtherInstance } from '../../planning/ownership.js';
 import { AwsError, failureFor } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
@@ -37,7 +38,7 @@ const CLOUD_PROVIDER_TAG = 'kubernetes.io/cluster/';
 
 /** Checks that an instance can be adopted, and returns the tags that it needs. `mayTakeFrom` judges an owner in its tags. */
 export async function planAdoption(
-  engine: Pick<Engine, 'aws'>,
+  engine: Pick<Engine, 'aws'> & Partial<Pick<Engine, 'manager'>>,
   request: AcceptedCreate,
   mayTakeFrom: (owner: DataOwner) => Promise<boolean> | boolean,
 ): Promise<AdoptionPlan> {
@@ -47,6 +48,8 @@ export async function planAdoption(
   const instance = await describeInstance(aws, id);
   if (!instance) throw RequestError.at(path, `instance ${id} does not exist in ${cluster.region}`);
 
+  const other = engine.manager && otherManagerOf(engine.manager, [instance]);
+  if (other) throw failure('Conflict', `${managedMessage(`Instance ${id}`, other)} Release it there first.`);
   if (instance.member) throw failure('Conflict', `Instance ${id} is a member of pool ${instance.member.pool}.`);
   const owner = instance.facts;
   if (owner && !(await mayTakeFrom(owner))) {
@@ -66,6 +69,7 @@ export async function planAdoption(
       extras: [],
       instanceType: instance.instanceType,
       instanceId: id,
+      manager: engine.manager,
     }),
   };
   const total = Object.keys({ ...instance.tags, ...tags }).filter((key) => !key.startsWith('aws:')).length;

@@ -224,6 +224,23 @@ export function instancesOfCluster(aws: Aws, cluster: string, liveOnly: boolean)
   return describeInstances(aws, [tagFilter(TAG.cluster, cluster), ...(liveOnly ? [LIVE] : [])]);
 }
 
+const byCluster = perSession(
+  (aws) =>
+    new Batcher<string, InstanceView[]>(
+      async (clusters) => {
+        const found = await describeInstances(aws, [LIVE, tagFilter(TAG.cluster, ...new Set(clusters))]);
+        return clusters.map((cluster) => found.filter(({ tags }) => tags[TAG.cluster] === cluster));
+      },
+      BUSY_GAP_MS,
+      VALUES_IN_A_FILTER - LIVE.Values.length,
+    ),
+);
+
+/** Requests that come together share one search. */
+export function liveInstancesOf(aws: Aws, cluster: string): Promise<InstanceView[]> {
+  return byCluster(aws).load(cluster);
+}
+
 /** Includes members that were terminated within about the last hour. */
 export async function instancesOfPool(aws: Aws, cluster: string, pool: string): Promise<InstanceView[]> {
   const tagged = await describeInstances(aws, [tagFilter(TAG.cluster, cluster), tagFilter(TAG.pool, pool)]);

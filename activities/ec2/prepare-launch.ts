@@ -56,7 +56,7 @@ async function freeze(
   return {
     kind: 'launch',
     token: attempt.token,
-    parameters: JSON.stringify(parametersFor(request, delivery, attempt)),
+    parameters: JSON.stringify(parametersFor(request, delivery, attempt, engine.manager)),
     sealedUserData: await seal(delivery.userData, engine.keys),
     usableUntil: delivery.usableUntil,
     replacesSince: attempt.replacesSince,
@@ -67,13 +67,14 @@ export function parametersFor(
   request: AcceptedCreate,
   { location }: Delivery,
   { candidate, token, allocatedHostId, awaitsAddress }: Attempt,
+  manager?: string,
 ): ReturnType<typeof launchParameters> {
   const { cluster } = request;
   const spec: MachineSpec = candidateSpecs(request)[candidate.index] ?? request.spec;
   const extras: MachineFacts['extras'] = [];
   if (spec.elasticIpPool) extras.push('address');
   if (spec.dynamicHostAllocation) extras.push('host');
-  const facts = { ...factsOf(request), token, extras, data: location, instanceType: spec.instanceType };
+  const facts = { ...factsOf(request), token, extras, data: location, instanceType: spec.instanceType, manager };
   const tags = { ...descriptiveTags(cluster, request), ...factTags(facts) };
   return launchParameters({
     spec: awaitsAddress ? { ...spec, elasticIpPool: undefined } : spec,

@@ -2,9 +2,10 @@ import { DescribeInstanceAttributeCommand } from '@aws-sdk/client-ec2';
 import { hasEnded } from '../../contract/core/ec2.js';
 import type { Cluster } from '../../contract/schemas/cluster.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { disownedMessage, type InstanceView, isDisowned } from '../../model/instance.js';
+import { disownedMessage, type InstanceView, isDisowned, isEnding } from '../../model/instance.js';
 import type { InstanceResource, Registration } from '../../model/resources.js';
 import { startOf } from '../../model/tags.js';
+import { otherManagerOf } from '../../planning/manager.js';
 import type { Protection } from '../../planning/removal-preflight.js';
 import { AwsError, isAws } from '../aws/errors.js';
 import { Aws } from '../aws/sessions.js';
@@ -43,7 +44,7 @@ const ROLLBACK_READ_MS = 3000;
 
 /**
  * Looks at an instance before it is terminated or deregistered, and returns it unless EC2 has forgotten it. Fails if it no
- * longer carries the cluster's tag, or if EC2 has not answered by the deadline.
+ * longer carries the cluster's tag, if another namespace manages it, or if EC2 has not answered by the deadline.
  */
 export async function checkStillOurs(
   engine: Engine,
@@ -70,6 +71,9 @@ export async function checkStillOurs(
     const instance = await read();
     if (!instance && !isOwnLaunch && isNew(own?.launchedAt))
       throw new NotYet(`EC2 does not show the new instance ${id} yet`);
+    const other = instance && !isEnding(instance) && otherManagerOf(engine.manager, [instance]);
+    if (other)
+      throw new CannotRemove(`instance ${id} is managed by the Temporal namespace ${other}, so it is left alone`);
     if (!instance || !isDisowned(instance, cluster.name)) return instance;
 
     // Reads may lag the tags of an adoption, and show a new instance with none.

@@ -44,7 +44,9 @@ export function findUnrestored(engine: Engine, ref: ClusterRef): Promise<Kept | 
     const { unrestored } = await readCluster(session);
     if (!unrestored) return undefined;
     const { names, abandoned } = unrestored;
-    const machines = machinesIn(await surveyCluster(session, { only: scopeOf(names) }), names);
+    const survey = await surveyCluster(session, { only: scopeOf(names) });
+    if (survey.managedBy) return undefined;
+    const machines = machinesIn(survey, names);
     return { machines: machines.filter(({ instanceId }) => instanceId), abandoned, owed: unrestored };
   });
 }

@@ -19,6 +19,7 @@ import { isAws } from '../aws/errors.js';
 import { dataDigestOf } from '../bootstrap/payload.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { applySightings, sightInEc2 } from '../health/sightings.js';
+import { reviewManager } from '../managers/claim.js';
 import { runningApplies } from '../records/cluster.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow, readPromptly } from '../runtime/waiting.js';
@@ -50,11 +51,13 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
   const desired = (await recordedInput(engine, currentWorkflow())) as Desired;
   return readPromptly(engine, ref, async (session) => {
     const survey = await surveyCluster(session);
-    const paused = [
+    const manager = reviewManager(session, desired, survey);
+    const holds = [
+      manager.refusals,
       pauseMessage(ref.cluster.name, survey.ledger, 0) ?? [],
       await restoreRefusals(session, survey),
     ].flat();
-    if (isToApply) refuseAny(paused);
+    if (isToApply) refuseAny(holds);
     const { named, unnamed, requestId } = await compareRequest(session, desired, survey);
     const rows = [...named, ...(desired.prune ? unnamed : [])];
     const changes = rows.map((row) => withRequestId(withBasis(row), requestId));
@@ -67,7 +70,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     if (objection) throw failure('Conflict', objection);
     const obstacles = await findObstacles(session, desired, survey, named);
     const refusals = [
-      ...paused,
+      ...holds,
       ...unreadRefusals(desired),
       ...preflight(desired, survey, changes),
       ...(await snapshotRefusals(session, desired, survey)),
@@ -80,6 +83,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     const halfReplaced = survey.machines.filter(({ life }) => life === 'replacing');
     const steps = stepsOf(rows, halfReplaced, unhealthy);
     const warnings = [
+      ...manager.warnings,
       ...rows.flatMap((row) => row.warnings),
       ...obstacles.warnings,
       ...snapshotWarnings(ref.cluster, survey.ledger),

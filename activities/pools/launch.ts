@@ -89,7 +89,7 @@ export async function launchMembers(
     const token = clientToken(incarnation, randomBytes(8).toString('hex'));
     const tags = {
       ...descriptiveTags(node.cluster, node),
-      ...memberTags({ ...facts, token, instanceType: spec.instanceType }),
+      ...memberTags({ ...facts, token, instanceType: spec.instanceType, manager: engine.manager }),
     };
     const input = { spec, placement, token, tags, clusterKeyName: node.cluster.sshKeyName, count: launch.count };
     const parameters = JSON.stringify(launchParameters(input));

@@ -16,6 +16,7 @@ import { namedInstanceId } from '../../contract/spec.js';
 import { parseSealedRequest } from '../../contract/validation/index.js';
 import { withoutBlanks } from '../../contract/validation/parse.js';
 import { toError } from '../../model/failure.js';
+import { isOwnRun } from '../../model/migration.js';
 import {
   type AcceptedCreate,
   type AcceptedHooks,
@@ -71,7 +72,7 @@ async function acceptMachine(engine: Engine, given: MachineRequest): Promise<Acc
   const { bootstrap, joinBootstrap } = request;
   if (bootstrap && !bootstrap.s3Uri) await openPayload(engine, request, bootstrap);
   if (joinBootstrap && !joinBootstrap.s3Uri) await openPayload(engine, request, joinBootstrap).catch(blamingJoinData);
-  return withDefaults(request, { ...currentWorkflow(), isNew: true }, engine.searchable);
+  return { ...withDefaults(request, { ...currentWorkflow(), isNew: true }, engine.searchable), checksManager: true };
 }
 
 export async function acceptBatchMember(engine: Engine, source: RequestSource): Promise<AcceptedCreate> {
@@ -122,7 +123,8 @@ export async function acceptRequest(engine: Engine, workflow: WorkflowName, inpu
     drain: timeouts.drain ?? request.rollout?.drain,
   });
   // A name that a moved delete has finished with may be a newer request's by now.
-  const { parts = [] } = (await earlierRunOf(engine, currentWorkflow())) ?? {};
+  const earlier = await earlierRunOf(engine, currentWorkflow());
+  const { parts = [] } = earlier ?? {};
   const finished = new Set(parts.flatMap(({ subject, hasSucceeded }) => (hasSucceeded ? subject : [])));
   return {
     cluster: withoutSealedParts(cluster),
@@ -131,6 +133,8 @@ export async function acceptRequest(engine: Engine, workflow: WorkflowName, inpu
     fix,
     shrink: request.shrink,
     dryRun: request.dryRun,
+    takeOver: request.takeOver,
+    checksManager: !earlier && checksManager(workflow, request),
     onFailure,
     rollout: { ...rollout, heedsPauseFrom: HEEDS_PAUSE_FROM[workflow]?.() },
     names: names ? [...new Set(names)].filter((one) => !finished.has(one)) : machines?.map((machine) => machine.name),
@@ -141,6 +145,18 @@ export async function acceptRequest(engine: Engine, workflow: WorkflowName, inpu
     },
     searchable: engine.searchable,
   };
+}
+
+/** The requests that change nothing in AWS, and those that learn who manages the cluster from their own survey. */
+const UNCHECKED: WorkflowName[] = [
+  ...(['listMachines', 'describeMachine', 'awaitHealthy', 'listSnapshots', 'getKubeconfig', 'checkAccount'] as const),
+  ...(['setHooks', 'pauseCluster', 'resumeCluster', 'reportNodes', 'reportDisruption'] as const),
+  ...(['planCluster', 'applyCluster', 'restoreCluster', 'releaseMachines'] as const),
+];
+
+function checksManager(workflow: WorkflowName, { fix = false, dryRun }: AnyRequest): boolean {
+  if (UNCHECKED.includes(workflow) || isOwnRun(workflow, currentWorkflow().workflowId)) return false;
+  return workflow === 'auditCluster' ? fix : !dryRun;
 }
 
 /** Any pause stops an apply. A roll that names its pool is stopped only by a later one, as the person on call may need it. */

@@ -19,6 +19,7 @@ import { checkDeliveries, launchesOf } from '../admission/batch.js';
 import { resolveCandidates } from '../ec2/candidates.js';
 import type { ClusterSession, Engine } from '../engine.js';
 import { sameImageRefusals } from '../images/upgrades.js';
+import { reviewManager } from '../managers/claim.js';
 import { compareRequest } from '../plans/plan.js';
 import { preflight, refuseAny } from '../plans/preflight.js';
 import { withDefaults } from '../requests/accept.js';
@@ -63,6 +64,8 @@ export async function planRestore(engine: Engine, ref: ClusterRef, requestedAt: 
   checkCovered(request);
   return readPromptly(engine, ref, async (session) => {
     const survey = await surveyCluster(session);
+    const manager = reviewManager(session, request, survey);
+    refuseAny(manager.refusals);
     const { restore: latest } = survey.ledger;
     const isOver = (latest?.endedAt ?? 0) > requestedAt;
     const earlier = isOver || isRestoring(survey.ledger) ? latest : undefined;
@@ -105,7 +108,7 @@ export async function planRestore(engine: Engine, ref: ClusterRef, requestedAt: 
       existing: survey.machines.flatMap(({ name, current }) => (current?.role === 'control-plane' ? name : [])),
       steps: stepsOf(rows, [], []),
     };
-    return { ...shown, snapshot, work };
+    return { ...shown, warnings: [...shown.warnings, ...manager.warnings], snapshot, work };
   });
 }
 

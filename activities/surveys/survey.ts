@@ -10,9 +10,10 @@ import { type InstanceView, isEnding } from '../../model/instance.js';
 import type { KnownUse } from '../../model/inventory.js';
 import { incarnationsIn, isRetired, resourcesOf } from '../../model/ledger.js';
 import { memberIds, poolOwning } from '../../model/pool.js';
-import { recordWorkflow } from '../../model/record.js';
+import { instancesOnRecord, recordWorkflow } from '../../model/record.js';
 import { ofKind, type Resource } from '../../model/resources.js';
 import { type MachineState, machineState, type SeenMachine, taggedMachines } from '../../planning/machine-state.js';
+import { otherManagerOfCluster } from '../../planning/manager.js';
 import { type Claims, judgeClaims } from '../../planning/ownership.js';
 import { type PoolState, poolState } from '../../planning/pool-state.js';
 import { AwsError } from '../aws/errors.js';
@@ -44,6 +45,8 @@ export interface Survey {
   copies: InstanceView[];
   /** Whether the search showed any live instance of the engine's, of whichever role. */
   hasInstances: boolean;
+  /** The name of the namespace that manages the cluster, if that is another. */
+  managedBy?: string;
 }
 
 export interface Scope {
@@ -138,7 +141,12 @@ export async function surveyCluster(session: ClusterSession, options: SurveyOpti
     ...tagged.filter(({ id, copyOf }) => copyOf && !listed.has(id)),
     ...machines.flatMap((machine) => machine.copies),
   ];
+  const recordedIds = new Set([...machines, ...pools].flatMap(({ record }) => instancesOnRecord(record.ledger)));
+  const recorded = [...tagged, ...machines.flatMap(({ instances }) => instances)].filter(({ id }) =>
+    recordedIds.has(id),
+  );
   return {
+    managedBy: otherManagerOfCluster(engine.manager, tagged, ledger, recorded),
     ledger,
     machines,
     pools,

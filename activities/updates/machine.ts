@@ -62,7 +62,7 @@ export async function prepareUpdate(
     fields: compared.applied.fields,
     before: compared.applied.settings,
     after: compared.wanted,
-    engineTags: instance && engineTagsFor(request, compared, instance),
+    engineTags: instance && engineTagsFor(engine, request, compared, instance),
     ready: instance && readyFromTags(name, incarnation, instance),
     ...(repairsIn(change).includes('elasticIp') && { attaches: true }),
   };
@@ -70,6 +70,7 @@ export async function prepareUpdate(
 
 /** The engine's tags that record what was applied, for a plan to go by if the record is lost. */
 function engineTagsFor(
+  { manager }: Engine,
   request: AcceptedCreate,
   { incarnation, lostTags, isAdopted }: Compared,
   instance: InstanceView,
@@ -87,6 +88,7 @@ function engineTagsFor(
     launchDigest,
     instanceType,
     instanceId,
+    manager,
     kubernetesVersion: versionOf(request),
   });
   // Reads may lag an update that has just been made, or was cut short.

@@ -21,6 +21,7 @@ export async function disrupt(session: ClusterSession, disruptions: Disruption[]
   const only = await scopeOf(session, disruptions);
   if (only && only.machines.length + only.pools.length === 0) return [];
   const survey = await surveyCluster(session, { only });
+  if (survey.managedBy) return [];
   const owners = [
     ...survey.machines.map((machine) => ({ ...machine, kind: 'machine' as const })),
     ...survey.pools.map((pool) => ({ ...pool, kind: 'pool' as const })),

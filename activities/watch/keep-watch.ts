@@ -122,7 +122,7 @@ class Watch {
         : [{ kind: 'cluster', name, cause: `${what}: ${reason}.`, nextStep: 'Run `millwright doctor`.' }],
     );
     const isNew = ({ cause }: Trouble): boolean => !unread.some((one) => one.cause === cause);
-    const { attention, versions, fullPools } = this.last ?? before;
+    const { attention, versions, fullPools, managedBy } = this.last ?? before;
     const all = [...unread, ...attention.filter(isNew)];
     const more = {
       cause: `${all.length - MOST_ENTRIES + 1} more need attention.`,
@@ -140,6 +140,7 @@ class Watch {
       attention: all.map((trouble) => ({ ...trouble, since: sinceOf(trouble) ?? Date.now() })),
       versions,
       fullPools,
+      managedBy,
     };
   }
 

@@ -5,6 +5,7 @@ import { isEmptyPool } from '../../model/pool.js';
 import { isRestoring, waysOn } from '../../model/restore.js';
 import { everyMsOf } from '../../model/snapshots.js';
 import type { Trouble } from '../../planning/machine-healing.js';
+import { FORGET_IT, managedMessage } from '../../planning/manager.js';
 import { type HookState, passFor, troubleOfPool } from '../../planning/pool-healing.js';
 import { isSnapshotDue, troublesOfSnapshots } from '../../planning/snapshots.js';
 import { clusterStatusIn } from '../admission/joins.js';
@@ -35,7 +36,12 @@ const FRESH_ENOUGH_MS = 500;
 export async function lookAndHeal(session: ClusterSession, everyMs: number): Promise<Look> {
   const { engine, cluster } = session;
   const survey = await surveyCluster(session, { isRoutine: true });
-  const { ledger, machines, pools } = survey;
+  const { ledger, machines, pools, managedBy } = survey;
+  if (managedBy) {
+    const cause = `${managedMessage(`Cluster ${cluster.name}`, managedBy)} Nothing heals from here.`;
+    const attention: Trouble[] = [{ kind: 'cluster', name: cluster.name, cause, nextStep: FORGET_IT }];
+    return { ...factsOf(survey, everyMs), attention, managedBy, hasSpot: false };
+  }
   const maxAgeMs = Math.max(everyMs / 2, FRESH_ENOUGH_MS);
   const [busy, hookState, applies, unusable, ...sightings] = await Promise.all([
     findBusy(session, survey),

@@ -2,7 +2,7 @@ import { RequestError } from '../../contract/core/failures.js';
 import { plainLine } from '../../contract/core/workflows.js';
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { ResultOf } from '../../contract/schemas/results.js';
-import { isWatched } from '../../model/cluster.js';
+import { isWatched, listsAny } from '../../model/cluster.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Engine, openCluster } from '../engine.js';
 import { conditionsWanted, recordSightings, sightingOf } from '../health/sightings.js';
@@ -19,7 +19,7 @@ export async function setPaused(engine: Engine, ref: ClusterRef, paused: boolean
   const { by, reason } = (await recordedInput(engine, currentWorkflow())) as RequestOf<'pauseCluster'>;
   const ledger = await readCluster(session);
   // Someone who misspells the name must not believe that the cluster is frozen.
-  if (!ledger.paused && Object.keys(ledger.machines).length + ledger.pools.length === 0)
+  if (!ledger.paused && !listsAny(ledger))
     throw RequestError.at('cluster', `${ref.cluster.name} has no machines on record in ${ref.cluster.region}`);
   await amendPastEndedDeletes(session, { paused: paused && { by, reason, at: Date.now() } });
   return { paused };

@@ -30,7 +30,7 @@ async function makePlan(flags: Flags): Promise<Results> {
   const manifests = await loadWanted(flags);
   const wanted = flags.out ? manifests.desiredRequest() : manifests.planRequest();
   warn([...manifests.pauses, ...manifests.uncompared]);
-  const request = { ...wanted, prune: flags.prune ?? wanted.prune, rollout: rolloutForPlan(wanted.rollout, flags) };
+  const request = { ...withAllowances(wanted, flags), rollout: rolloutForPlan(wanted.rollout, flags) };
   const planning = run([{ workflow: 'planCluster', request }], flags, (result) =>
     withoutExpectedOmissions(result, flags),
   );
@@ -74,8 +74,8 @@ function applySaved(request: InputOf<'applyCluster'>, flags: Flags): Promise<voi
 }
 
 export function withAllowances(wanted: InputOf<'applyCluster'>, flags: Flags): InputOf<'applyCluster'> {
-  const { prune = wanted.prune, allowReplace = wanted.allowReplace } = flags;
-  return { ...wanted, prune, allowReplace };
+  const { prune = wanted.prune, allowReplace = wanted.allowReplace, takeOver = wanted.takeOver } = flags;
+  return { ...wanted, prune, allowReplace, takeOver };
 }
 
 export async function loadWanted(flags: Flags): Promise<LoadedManifests> {

@@ -168,6 +168,10 @@ const desired = z.strictObject({
   ...wanted,
   prune: z.boolean().optional().describe('Delete the machines and pools that the request does not name'),
   allowReplace: z.boolean().optional(),
+  takeOver: z
+    .boolean()
+    .optional()
+    .describe('Manage the cluster from this Temporal namespace, although another does now'),
   unread: z
     .array(z.string())
     .optional()

@@ -55,7 +55,8 @@ test("the launch tags the instance and its volumes, with the machine's tags over
     'millwright/token': instance.ClientToken || launchesOf(rig, cluster)[0].token,
     'millwright/digest': expect.stringMatching(/^v1:[0-9a-f]{32}$/),
     'millwright/store': 'secrets-manager:1',
-    'millwright/record': 'v=1 role=node ttl=3600000 extras= type=m5.large launch=v2:f20b5bfa721e7ca13eede18925193771',
+    'millwright/record':
+      'v=1 role=node ttl=3600000 extras= type=m5.large launch=v2:f20b5bfa721e7ca13eede18925193771 ns=37a8eec1:default',
   });
   expect((await rig.aws.ec2.describeVolumes({ VolumeIds })).Volumes.map(tagsOf)).toEqual([tagsOf(instance)]);
   expect(rig.proxy.count('CreateTags')).toBe(0);

@@ -195,7 +195,8 @@ test('a group asks Temporal to start only a few machines at a time', async () =>
 test('while AWS is failing, a batch starts no more machines than it prepares at once', async () => {
   const cluster = rig.cluster();
   const machines = Array.from({ length: 14 }, (_, index) => machine({ name: `m${index}`, store: 'ignition-inline' }));
-  const outage = rig.proxy.inject({ action: 'DescribeInstances', times: Infinity, fault: '500' });
+  const match = ({ params }) => Object.values(params).includes('tag:millwright/machine');
+  const outage = rig.proxy.inject({ action: 'DescribeInstances', match, times: Infinity, fault: '500' });
   const create = await rig.millwright.start('createMachines', { cluster, machines });
 
   const waiting = async () => (await create.progress()).machines.filter(({ detail }) => detail?.includes('AWS')).length;

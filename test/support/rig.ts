@@ -1,5 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { type ServerAddresses, startStack, type WorkerOptions } from '../../testing/index.js';
+import { startTemporal, type TemporalServer } from '../../testing/servers/temporal.js';
+import { ensureTools } from '../../testing/servers/tools.js';
 import { holdingsOf } from './account.js';
 import { unsealed } from './requests.js';
 
@@ -26,8 +28,19 @@ export async function startRig(servers: Servers, settings: Record<string, string
     return latest.holdings;
   }
 
+  const temporals: TemporalServer[] = [];
+
   return {
     ...stack,
+    /** Starts another Temporal server, which lasts as long as the rig. */
+    async addTemporal() {
+      temporals.push(await startTemporal(await ensureTools()));
+      return temporals.at(-1).address;
+    },
+    async stop() {
+      await stack.stop();
+      await Promise.all(temporals.map((server) => server.kill()));
+    },
     taskQueue,
     sealKey: stack.settings.MILLWRIGHT_SEAL_KEYS,
     /** The newest worker. */

@@ -8,7 +8,7 @@ import { launchingIn, mastersLeavingIn, type Step } from '../../model/inventory.
 import type { Joiners } from '../../model/launch.js';
 import type { AcceptedRequest } from '../../model/requests.js';
 import type { Converged } from '../pool/converge.js';
-import { admitBatch, describeMachines, planChanges, saveBeforeChange } from '../support/activities.js';
+import { admitBatch, claimInstances, describeMachines, planChanges, saveBeforeChange } from '../support/activities.js';
 import { runHook } from '../support/hooks.js';
 import { putBackEarlier } from '../support/keep.js';
 import { ProgressTracker } from '../support/progress.js';
@@ -30,6 +30,7 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
     const { cluster, rollout } = await withRememberedHooks(accepted);
     const unrestored = await putBackEarlier({ cluster, rollout, progress });
     const { changes, steps, warnings } = await planChanges({ cluster }, true);
+    if (accepted.takeOver) await claimInstances({ cluster });
     warnings.push(...unrestored);
     upsertMemo({ [CHANGES_MEMO]: changesInBrief(changes) });
     progress.set(steps.filter(({ kind }) => kind === 'machine').map(({ name }) => ({ name, phase: 'queued' })));

@@ -8,6 +8,7 @@ import {
   describeMachines,
   diagnoseMachine,
   findReleasable,
+  forgetCluster,
   forgetHooks,
   forgetMachines,
   forgetPool,
@@ -46,7 +47,8 @@ export function getKubeconfig(input: RequestOf<'getKubeconfig'>): Promise<Result
 export function releaseMachines(input: RequestOf<'releaseMachines'>): Promise<ResultOf<'releaseMachines'>> {
   return runRequest('releaseMachines', input, async (request) => {
     const { cluster, names } = request;
-    const { machines, pools, instances, buckets, warnings } = await findReleasable({ cluster }, names);
+    const { machines, pools, instances, buckets, warnings, isAnothers } = await findReleasable({ cluster }, names);
+    if (isAnothers) await forgetCluster({ cluster });
 
     const outcomes: Forgotten[] = [];
     for (const { name, only } of pools) outcomes.push(await forgetPool({ cluster, name }, only));

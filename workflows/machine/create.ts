@@ -10,6 +10,7 @@ import {
   acceptMachineRequest,
   admitLaunch,
   awaitClusterStart,
+  checkManager,
   hasOtherData,
   saveBeforeChange,
 } from '../support/activities.js';
@@ -50,10 +51,11 @@ export interface Created {
 }
 
 /** The steps of every create. */
-export function create(request: AcceptedCreate, terms: JoinTerms, progress: ProgressTracker): Promise<Created> {
+export async function create(request: AcceptedCreate, terms: JoinTerms, progress: ProgressTracker): Promise<Created> {
   progress.identify(request);
   const { cluster, name, role } = request;
   const { requestedAt, joins, rollout } = terms;
+  if (request.checksManager) await checkManager({ cluster });
   const abortable = new Abortable(`the create of machine ${name}`);
   // Only a machine that joins a running cluster has a gate, and hooks that must see it withdrawn.
   const context = joins && rollout ? { cluster, rollout, progress, abortable } : undefined;

@@ -10,6 +10,7 @@ import {
   acceptBatchMember,
   acceptReplacement,
   admitLaunch,
+  checkManager,
   holdsInterfaces,
   planReplacement,
   saveBeforeChange,
@@ -39,8 +40,9 @@ import { applyUpdate, update } from './update.js';
 export function replaceMachine(input: RequestOf<'replaceMachine'>): Promise<Machine> {
   const progress = new ProgressTracker({ of: input });
   return progress.track(async () => {
-    const accepted = await acceptReplacement(input);
+    const { checksManager, ...accepted } = await acceptReplacement(input);
     progress.identify(accepted);
+    if (checksManager) await checkManager({ cluster: accepted.cluster });
     const requestedAt = startTime();
     const { role, remake, savesFirst, warnings: planned = [] } = await planReplacement(accepted);
     const { rollout, ...request } = await withRememberedHooks(accepted);

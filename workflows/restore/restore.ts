@@ -15,6 +15,7 @@ import {
   acceptBatchMember,
   admitBatch,
   awaitNodesBack,
+  claimInstances,
   describeMachines,
   describeWaysOn,
   forgetLostNodes,
@@ -73,6 +74,7 @@ async function restore(
   const { cluster } = accepted;
   const { restore, steps, existing } = work;
   const deadline = (): number => Date.now() + accepted.rollout.healthyMs;
+  if (accepted.takeOver) await claimInstances({ cluster });
   await holdKeys({ cluster }, work.keys);
   const warnings = work.hasQuorum && cluster.snapshots ? await saveFirst(accepted, work) : [];
 

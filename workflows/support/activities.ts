@@ -78,6 +78,10 @@ export const resetRequest = activity('resetRequest', writes, 'Reset the request'
 export const relayParentCancel = activity('relayParentCancel', reads, "Listen for the parent's cancel");
 export const takeOverRequest = activity('takeOverRequest', reads, 'See what the run before the upgrade had done');
 
+export const checkManager = activity('checkManager', reads, 'Check that no other namespace manages the cluster');
+export const claimInstances = activity('claimInstances', writes, "Name this namespace in the instances' tags");
+export const forgetCluster = activity('forgetCluster', writes, "Empty the cluster's records");
+
 export const claimMachine = activity('claimMachine', writes, "Take the machine's lock");
 export const saveRecord = activity('saveRecord', writes, "Update the machine's record");
 export const releaseMachine = activity('releaseMachine', writes, "Release the machine's lock");

@@ -2,7 +2,7 @@ import { workflowInfo } from '@temporalio/workflow';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Execution } from '../../model/messages.js';
 import type { AcceptedRequest, AcceptedRollout } from '../../model/requests.js';
-import { acceptRequest, rememberedHooks } from './activities.js';
+import { acceptRequest, checkManager, rememberedHooks } from './activities.js';
 import { ProgressTracker } from './progress.js';
 
 // What every public workflow does first.
@@ -17,6 +17,9 @@ export function runRequest<T>(
   return progress.track(async () => {
     const request = await acceptRequest(workflow, input);
     progress.identify(request);
+    // A create waits for AWS for as long as that takes.
+    const timeoutMs = workflow === 'createMachines' ? undefined : request.cleanupOptions.cleanupMs;
+    if (request.checksManager) await checkManager({ cluster: request.cluster }, timeoutMs);
     return work(request, progress);
   });
 }

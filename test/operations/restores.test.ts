@@ -2,6 +2,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { beforeEach, describe, expect, test } from 'vitest';
 import { caCertHashOf, generateClusterKeys } from '../../bootstrap/kubeadm/keys.js';
 import { keysSecretName } from '../../model/stored-names.js';
+import { describeInstance } from '../support/account.js';
 import { discloses, runsOn } from '../support/disclosure.js';
 import { inEmptyNamespace } from '../support/empty-namespace.js';
 import { actionsOf } from '../support/fleets.js';
@@ -167,6 +168,25 @@ test('a first master that fails is removed, and the old one can be started again
   await until(() => statesOf(cluster)[0] === 'running');
   expect(actionsOf(await rig.millwright.applyCluster(request))).toEqual(['none m0']);
   await until(async () => !(await isListed()));
+});
+
+test("a restore of another namespace's cluster is refused, unless it takes the cluster over", async () => {
+  const { request, cluster, instanceId } = await saved();
+  const Key = 'millwright/record';
+  const recordOnOld = async () =>
+    (await describeInstance(rig.aws, instanceId)).Tags.find((tag) => tag.Key === Key).Value;
+  const own = await recordOnOld();
+  const Value = own.replace(/ns=.*/, 'ns=0a1b2c3d:team-b');
+  await rig.aws.ec2.createTags({ Resources: [instanceId], Tags: [{ Key, Value }] });
+  const restore = (changes) => rig.millwright.restoreCluster({ ...request, force: true, ...changes });
+
+  expect((await failureOf(restore({}))).message).toContain('managed by the Temporal namespace team-b');
+  await restore({ takeOver: true, dryRun: true });
+  expect([await recordOnOld(), statesOf(cluster)]).toEqual([Value, ['running']]);
+
+  rig.proxy.configure({ newInstances: { console: KUBEADM_FAILED } });
+  expect((await failureOf(restore({ takeOver: true }))).type).toBe('LaunchFailed');
+  expect([await recordOnOld(), statesOf(cluster)]).toEqual([own, ['stopped', 'terminated']]);
 });
 
 test('a master that only fails in its balancer may have a whole etcd', async () => {

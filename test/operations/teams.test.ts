@@ -44,7 +44,7 @@ async function expectRefusals(client: Millwright, files, words: RegExp) {
     createMachine: { cluster, ...m0, name: 'm1' },
     createMachines: { cluster, machines: [{ ...m0, name: 'm1' }] },
     replaceMachine: { cluster, ...m0 },
-    completeBootstrap: { cluster },
+    completeBootstrap: { cluster, name: 'm0' },
     deleteMachine: { cluster, name: 'm0', force: true },
     deleteMachines: { cluster, names: ['m0'] },
     releaseMachines: { cluster, names: ['m0'] },
@@ -57,11 +57,12 @@ async function expectRefusals(client: Millwright, files, words: RegExp) {
     deleteCluster: { cluster: bare(cluster), force: true },
   };
   const [holdings, calls] = [await rig.holdings(), rig.proxy.calls.length];
-  for (const [workflow, request] of Object.entries(requests))
-    expect(await failureOf(client[workflow](request)), workflow).toMatchObject({
-      type: 'Conflict',
-      message: expect.stringMatching(words),
-    });
+  const refusal = { type: 'Conflict', message: expect.stringMatching(words) };
+  await Promise.all(
+    Object.entries(requests).map(async ([workflow, request]) =>
+      expect(await failureOf(client[workflow](request)), workflow).toMatchObject(refusal),
+    ),
+  );
   expect(rig.proxy.calls.slice(calls).filter(({ write }) => write)).toEqual([]);
   expect(await rig.holdings()).toEqual(holdings);
 }
@@ -139,8 +140,8 @@ test('instances from before 0.4.0 show no drift and are refused to nobody, until
   }
   expect(actionsOf(await rig.millwright.applyCluster(files))).toEqual(['none m0', 'none workers']);
   expect((await rig.millwright.auditCluster({ cluster })).findings).toEqual([]);
-  expect(actionsOf(await other.applyCluster(files))).toEqual(['recover m0', 'recover workers']);
-  await rig.millwright.completeBootstrap({ cluster });
+  expect((await other.planCluster(files)).refusals ?? []).toEqual([]);
+  await other.completeBootstrap({ cluster, name: 'm0' });
   expect(await managersOf(cluster)).toEqual([undefined, undefined]);
 
   await rig.millwright.applyCluster({ ...files, takeOver: true });

@@ -9,26 +9,27 @@ import { type Engine, openCluster } from '../engine.js';
 import { readCluster } from '../records/cluster.js';
 import { keepTrying, unlessCancelled, untilDeadline } from '../runtime/waiting.js';
 
-const SEARCHES_OF_A_KNOWN_CLUSTER = 3;
+const SEARCHES_BEFORE_GOING_ON = 3;
 
-/**
- * Fails if another namespace manages the cluster. While EC2 cannot be searched, a create waits, with no `timeoutMs`.
- * Other requests go on if the cluster is on record here, so that a delete still removes stored data. Each termination looks
- * at its instance's tags again.
- */
+/** Fails if another namespace manages the cluster. A create gives no `timeoutMs`, and waits for as long as AWS is down. */
 export async function checkManager(engine: Engine, ref: ClusterRef, timeoutMs?: number): Promise<void> {
   const { name } = ref.cluster;
   const session = await openCluster(engine, ref);
   const ledger = await readCluster(session);
   const deadline = Date.now() + (timeoutMs ?? Infinity);
   const search = (): Promise<InstanceView[]> => unlessCancelled(liveInstancesOf(session.aws, name));
-  const instances = await (timeoutMs !== undefined && listsAny(ledger)
-    ? keepTrying(engine, { deadline, maxErrors: SEARCHES_OF_A_KNOWN_CLUSTER, outlastThrottling: true }, search).catch(
-        (error: unknown) => {
-          if (!(error instanceof AwsError)) throw error;
-          return [];
-        },
-      )
+  const searchBriefly = (): Promise<InstanceView[]> =>
+    keepTrying(engine, { deadline, maxErrors: SEARCHES_BEFORE_GOING_ON, outlastThrottling: true }, search).catch(
+      (error: unknown) => {
+        if (!(error instanceof AwsError)) throw error;
+        return [];
+      },
+    );
+
+  // While EC2 is down, a delete must still remove stored data, and a create must still meet a fence. Terminations check again.
+  const mayGoOn = listsAny(ledger) && (timeoutMs !== undefined || ledger.deletes.length > 0);
+  const instances = await (mayGoOn
+    ? searchBriefly()
     : untilDeadline(engine, deadline, search, (error) =>
         failure('Timeout', `Could not search EC2 for cluster ${name}: ${error.message}. Try again.`),
       ));

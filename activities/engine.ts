@@ -5,6 +5,8 @@ import type { KeyRing } from '../sealing/keys.js';
 import { Aws, type AwsSessions } from './aws/sessions.js';
 import type { EngineSettings, Telemetry } from './aws/settings.js';
 
+export { managerOf } from '../planning/manager.js';
+
 /** What every activity is given as its first argument. */
 export interface Engine {
   aws: AwsSessions;

@@ -1,4 +1,4 @@
-import type { Engine } from '../activities/engine.js';
+import { type Engine, managerOf } from '../activities/engine.js';
 import { fileURLToPath } from 'node:url';
 import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
@@ -8,7 +8,6 @@ import { type Activities, activitiesFor } from '../activities/index.js';
 import { type DryRun, rehearse } from '../activities/requests/dry-run.js';
 import { toTemporalFailure } from '../activities/runtime/failures.js';
 import type { MachineRequest } from '../contract/schemas/requests.js';
-import { managerOf } from '../planning/manager.js';
 import { generateKey, parseKeys } from '../sealing/keys.js';
 import { createLogger, type Logger } from './logging.js';
 import { migrate, whenPolledHere } from './migration.js';

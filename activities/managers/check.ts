@@ -6,7 +6,7 @@ import { managedRefusal, otherManagerOfCluster } from '../../planning/manager.js
 import { AwsError } from '../aws/errors.js';
 import { liveInstancesOf } from '../ec2/instances.js';
 import { type Engine, openCluster } from '../engine.js';
-import { readCluster } from '../records/cluster.js';
+import { isBeingDeleted, readCluster } from '../records/cluster.js';
 import { keepTrying, unlessCancelled, untilDeadline } from '../runtime/waiting.js';
 
 const SEARCHES_BEFORE_GOING_ON = 3;
@@ -27,7 +27,7 @@ export async function checkManager(engine: Engine, ref: ClusterRef, timeoutMs?: 
     );
 
   // While EC2 is down, a delete must still remove stored data, and a create must still meet a fence. Terminations check again.
-  const mayGoOn = listsAny(ledger) && (timeoutMs !== undefined || ledger.deletes.length > 0);
+  const mayGoOn = timeoutMs === undefined ? await isBeingDeleted(engine, ledger) : listsAny(ledger);
   const instances = await (mayGoOn
     ? searchBriefly()
     : untilDeadline(engine, deadline, search, (error) =>

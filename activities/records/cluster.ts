@@ -89,6 +89,10 @@ async function reapEndedDeletes(engine: Engine, { deletes }: ClusterLedger): Pro
   return (await Promise.all(ended)).flat();
 }
 
+export async function isBeingDeleted(engine: Engine, ledger: ClusterLedger): Promise<boolean> {
+  return (await reapEndedDeletes(engine, ledger)).length < ledger.deletes.length;
+}
+
 /** Like `amendCluster`, but first takes down the fences of deletes that have ended. */
 export async function amendPastEndedDeletes(session: ClusterSession, amendment: Amendment): Promise<ClusterLedger> {
   return amendCluster(session, {

@@ -1,9 +1,9 @@
-import { type Engine, managerOf } from '../activities/engine.js';
 import { fileURLToPath } from 'node:url';
 import { Context } from '@temporalio/activity';
 import type { Client } from '@temporalio/client';
 import { Registry } from 'prom-client';
 import { AwsSessions } from '../activities/aws/sessions.js';
+import { type Engine, managerOf } from '../activities/engine.js';
 import { type Activities, activitiesFor } from '../activities/index.js';
 import { type DryRun, rehearse } from '../activities/requests/dry-run.js';
 import { toTemporalFailure } from '../activities/runtime/failures.js';

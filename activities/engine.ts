@@ -5,10 +5,14 @@ import type { KeyRing } from '../sealing/keys.js';
 import { Aws, type AwsSessions } from './aws/sessions.js';
 import type { EngineSettings, Telemetry } from './aws/settings.js';
 
+export { managerOf } from '../planning/manager.js';
+
 /** What every activity is given as its first argument. */
 export interface Engine {
   aws: AwsSessions;
   temporal: Client;
+  /** This worker's namespace, as tags name it. */
+  manager: string;
   keys: KeyRing;
   settings: EngineSettings;
   telemetry: Telemetry;

@@ -8,7 +8,7 @@ type Address struct {
 	// Address corresponds to the JSON schema field "address".
 	Address string `json:"address"`
 
-	// Type corresponds to the JSON schema field "type".
+	// InternalIP, InternalDNS, ExternalIP or ExternalDNS
 	Type string `json:"type"`
 }
 
@@ -43,7 +43,7 @@ type CleanupEntry struct {
 	// ID corresponds to the JSON schema field "id".
 	ID string `json:"id"`
 
-	// Kind corresponds to the JSON schema field "kind".
+	// Such as instance, object or bucket
 	Kind string `json:"kind"`
 
 	// Machine corresponds to the JSON schema field "machine".
@@ -157,7 +157,7 @@ type ClusterSecurityGroups struct {
 }
 
 type CreateMachineRequest struct {
-	// Adopt corresponds to the JSON schema field "adopt".
+	// Take over an instance that exists, and launch none
 	Adopt *bool `json:"adopt,omitempty"`
 
 	// Required, unless the request adopts an instance
@@ -176,7 +176,7 @@ type CreateMachineRequest struct {
 	// The zone that the instance must be in, whichever fallback launches it
 	FailureDomain *string `json:"failureDomain,omitempty"`
 
-	// Fallbacks corresponds to the JSON schema field "fallbacks".
+	// Tried in order when EC2 has no capacity
 	Fallbacks []Fallback `json:"fallbacks,omitempty"`
 
 	// Off, unless it is given. It acts once the cluster has had an apply
@@ -195,7 +195,7 @@ type CreateMachineRequest struct {
 	// Reason corresponds to the JSON schema field "reason".
 	Reason *string `json:"reason,omitempty"`
 
-	// Role corresponds to the JSON schema field "role".
+	// A control-plane machine joins the cluster's load balancers
 	Role Role `json:"role"`
 
 	// Once this time has passed, a plan replaces the machine if it is older
@@ -427,19 +427,19 @@ type HookMachine struct {
 	// In a listing. A machine that is waiting to launch has an empty instanceId
 	Phase *string `json:"phase,omitempty"`
 
-	// Pool corresponds to the JSON schema field "pool".
+	// The pool that it is a member of
 	Pool *string `json:"pool,omitempty"`
 
-	// ProviderID corresponds to the JSON schema field "providerID".
+	// As in its Node's spec: aws:///<zone>/<instance id>
 	ProviderID string `json:"providerID"`
 
 	// For beforeDelete, afterDelete and afterKeep: why it goes, or was to go
 	Reason *string `json:"reason,omitempty"`
 
-	// Role corresponds to the JSON schema field "role".
+	// control-plane or node
 	Role *string `json:"role,omitempty"`
 
-	// State corresponds to the JSON schema field "state".
+	// EC2's state of the instance, or waiting if it has yet to launch
 	State string `json:"state"`
 
 	// SubnetID corresponds to the JSON schema field "subnetId".
@@ -569,16 +569,16 @@ type Machine struct {
 	// In a listing. A machine that is waiting to launch has an empty instanceId
 	Phase *string `json:"phase,omitempty"`
 
-	// Pool corresponds to the JSON schema field "pool".
+	// The pool that it is a member of
 	Pool *string `json:"pool,omitempty"`
 
-	// ProviderID corresponds to the JSON schema field "providerID".
+	// As in its Node's spec: aws:///<zone>/<instance id>
 	ProviderID string `json:"providerID"`
 
-	// Role corresponds to the JSON schema field "role".
+	// control-plane or node
 	Role *string `json:"role,omitempty"`
 
-	// State corresponds to the JSON schema field "state".
+	// EC2's state of the instance, or waiting if it has yet to launch
 	State string `json:"state"`
 
 	// SubnetID corresponds to the JSON schema field "subnetId".

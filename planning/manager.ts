@@ -14,7 +14,7 @@ function managerIn({ facts, member }: InstanceView): string | undefined {
   return (facts ?? member)?.manager;
 }
 
-export function isManagedBy(manager: string, instance: InstanceView): boolean {
+function isManagedBy(manager: string, instance: InstanceView): boolean {
   return managerIn(instance)?.split(':')[0] === manager.split(':')[0];
 }
 

@@ -160,7 +160,7 @@ async function removeStragglers(pool: HeldPool, terms: CleanupTerms): Promise<Cl
   return terminateMembers(pool, stragglers, terms);
 }
 
-/** Terminates those of the names that are members of a pool, and makes each pool smaller by as many. */
+/** Terminates those of the names that are members of a pool, and makes each pool smaller by as many, down to its `min`. */
 export async function shrinkPools(
   engine: Engine,
   { cluster }: ClusterRef,
@@ -182,7 +182,8 @@ async function shrink(pool: HeldPool, named: string[], terms: CleanupTerms): Pro
   const ids = named.filter((id) => id in members);
   const uncounted = ids.filter((id) => !members[id]?.isCountedOut);
   if (settings && uncounted.length > 0) {
-    const replicas = Math.max(0, settings.replicas - uncounted.length);
+    const { replicas: bounds } = await pool.request();
+    const replicas = Math.max(typeof bounds === 'number' ? 0 : bounds.min, settings.replicas - uncounted.length);
     Object.assign(settings, { replicas, generation: digestOf([settings.generation, replicas]) });
     markMembers(ledger, uncounted, { isCountedOut: true });
   }

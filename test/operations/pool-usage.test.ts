@@ -192,6 +192,22 @@ test('a delete with shrink removes that member, once, and no other takes its pla
   await rig.millwright.deleteCluster({ cluster });
 });
 
+test('a delete with shrink leaves a pool with bounds at its minimum', async () => {
+  const cluster = rig.cluster();
+  await rig.millwright.applyCluster({
+    cluster,
+    pools: [pool({ replicas: { min: 2, max: 5 }, heal: { every: '200ms' } })],
+  });
+  const { machines } = await rig.millwright.scalePool({ cluster, name: 'workers', replicas: 3 });
+  const [first, second] = machines;
+
+  await rig.millwright.deleteMachines({ cluster, names: [first.name, second.name], shrink: true });
+  expect((await rig.millwright.listMachines({ cluster })).pools).toMatchObject([{ replicas: 2 }]);
+  await expect.poll(() => idsOf(rig, cluster), { timeout: 30_000 }).toHaveLength(2);
+  expect(idsOf(rig, cluster).filter((id) => [first.instanceId, second.instanceId].includes(id))).toEqual([]);
+  await rig.millwright.deleteCluster({ cluster });
+});
+
 test('an audit tells an impaired member from a stopped one', async () => {
   const cluster = rig.cluster();
   await rig.millwright.applyCluster({

@@ -61,12 +61,14 @@ export const imageLookupFields = {
       (format) => !format.replace(/\{\{\s*\.(BaseOS|K8sVersion)\s*\}\}/g, '').includes('{{'),
       'may use only {{.BaseOS}} and {{.K8sVersion}}',
     )
-    .optional(),
+    .optional()
+    .describe("The image's name. Default capa-ami-{{.BaseOS}}-?{{.K8sVersion}}-*"),
   imageLookupOrg: z
     .string()
     .regex(/^(\d{12}|self|amazon|aws-marketplace)$/, 'must be an account id of 12 digits')
-    .optional(),
-  imageLookupBaseOS: z.string().optional(),
+    .optional()
+    .describe("The image's owner. Default: Cluster API's account"),
+  imageLookupBaseOS: z.string().optional().describe('Default ubuntu-24.04'),
 };
 
 const filter = z.strictObject({ name: z.string(), values: z.array(z.string()).min(1).max(200) });

@@ -25,7 +25,8 @@ export const bootstrapSchema = z.strictObject({
   s3Uri: z
     .string()
     .regex(/^s3:\/\/[a-z0-9][a-z0-9.-]+\/.+$/, 'must look like s3://bucket/key')
-    .optional(),
+    .optional()
+    .describe('An object that the worker reads the data from'),
 });
 
 const time = z.iso.datetime({ offset: true, error: 'must be a time such as 2027-01-31T12:00:00Z' });
@@ -77,8 +78,8 @@ export const machineEntrySchema = z.strictObject({
     .describe('For a master with kubeadm data: a plan replaces it this long before its certificates end. Default 30'),
   timeouts: z
     .strictObject({
-      capacity: duration('0s').optional(),
-      ready: duration().optional(),
+      capacity: duration('0s').optional().describe('For EC2 to find room. Default 5m'),
+      ready: duration().optional().describe('From the launch until the machine is ready. Default 10m'),
       ...drainTimeoutsSchema.shape,
     })
     .optional(),
@@ -124,12 +125,18 @@ export const poolSchema = z.strictObject({
 const activityName = z.string().min(1).max(200);
 
 const hooks = z.strictObject({
-  taskQueue: activityName,
-  beforeLaunch: activityName.optional(),
-  afterCreate: activityName.optional(),
-  beforeDelete: activityName.optional(),
-  afterDelete: activityName.optional(),
-  afterKeep: activityName.optional(),
+  taskQueue: activityName.describe('Where the hooks are served. Each hook below is the name of an activity'),
+  beforeLaunch: activityName
+    .optional()
+    .describe('Runs before a launch into a running cluster. If it fails, nothing is launched'),
+  afterCreate: activityName.optional().describe('Runs when those instances are healthy. If it fails, they are removed'),
+  beforeDelete: activityName
+    .optional()
+    .describe('Runs before an instance is terminated. If it fails, the instance stays'),
+  afterDelete: activityName
+    .optional()
+    .describe('Runs once an instance has ended, or is found lost. If it fails, the result warns'),
+  afterKeep: activityName.optional().describe('Runs when a removal or a launch is called off'),
   timeout: duration().optional().describe('How long each hook is retried. Default 15m'),
   heartbeat: duration('1s').optional().describe('For hooks that heartbeat: one that is silent this long is retried'),
 });
@@ -153,7 +160,7 @@ const names = z.array(name).max(MAX_MACHINES_IN_REQUEST);
 /** For a request that writes. */
 const author = {
   by: z.string().max(200).optional().describe("Who asks, in the caller's own word"),
-  reason: z.string().max(1000).optional(),
+  reason: z.string().max(1000).optional().describe('Why, for the history'),
 };
 
 const wanted = {
@@ -186,10 +193,19 @@ const desired = z.strictObject({
 const deleteOptions = {
   ...author,
   force: z.boolean().optional().describe('Lift termination protection'),
-  timeouts: z.strictObject({ drain: duration('0s').optional(), cleanup: duration().optional() }).optional(),
+  timeouts: z
+    .strictObject({
+      drain: duration('0s')
+        .optional()
+        .describe(
+          'The pause between deregistering and terminating. Default 0s, or 20s for a working master with hooks',
+        ),
+      cleanup: duration().optional().describe('How long each resource is tried. Default 10m'),
+    })
+    .optional(),
 };
 
-const shrink = z.boolean().optional().describe("For a pool's member: the pool becomes smaller, and makes no other");
+const shrink = z.boolean().optional().describe("For a pool's member: the pool becomes smaller, down to its min");
 
 /** The argument of each workflow. */
 export const requestSchemas = {

@@ -19,7 +19,7 @@ type Bootstrap struct {
 	// Data that holds no secret: Temporal records it in plain text
 	InsecureText *string `json:"insecureText,omitempty"`
 
-	// S3Uri corresponds to the JSON schema field "s3Uri".
+	// An object that the worker reads the data from
 	S3Uri *string `json:"s3Uri,omitempty"`
 
 	// A compact JWE (dir, A256GCM) of the gzipped data
@@ -71,38 +71,34 @@ type CleanupReport struct {
 }
 
 type Cluster struct {
-	// AdditionalTags corresponds to the JSON schema field "additionalTags".
+	// For every machine, and for the bucket
 	AdditionalTags Tags `json:"additionalTags,omitempty"`
 
-	// BestEffortDeleteIgnition corresponds to the JSON schema field
-	// "bestEffortDeleteIgnition".
+	// The same as s3Bucket.bestEffortDeleteObjects
 	BestEffortDeleteIgnition *bool `json:"bestEffortDeleteIgnition,omitempty"`
 
-	// BestEffortDeleteSecrets corresponds to the JSON schema field
-	// "bestEffortDeleteSecrets".
+	// Let a delete succeed when a secret or parameter cannot be removed
 	BestEffortDeleteSecrets *bool `json:"bestEffortDeleteSecrets,omitempty"`
 
-	// ControlPlaneClassicLoadBalancers corresponds to the JSON schema field
-	// "controlPlaneClassicLoadBalancers".
+	// The names of classic balancers where masters are registered
 	ControlPlaneClassicLoadBalancers []string `json:"controlPlaneClassicLoadBalancers,omitempty"`
 
-	// ControlPlaneTargetGroups corresponds to the JSON schema field
-	// "controlPlaneTargetGroups".
+	// Where masters are registered
 	ControlPlaneTargetGroups []TargetGroup `json:"controlPlaneTargetGroups,omitempty"`
 
 	// In place of name, in the tag kubernetes.io/cluster/<name>
 	EksClusterName *string `json:"eksClusterName,omitempty"`
 
-	// Identity corresponds to the JSON schema field "identity".
+	// A role for the worker to assume
 	Identity *ClusterIdentity `json:"identity,omitempty"`
 
-	// ImageLookupBaseOS corresponds to the JSON schema field "imageLookupBaseOS".
+	// Default ubuntu-24.04
 	ImageLookupBaseOS *string `json:"imageLookupBaseOS,omitempty"`
 
-	// ImageLookupFormat corresponds to the JSON schema field "imageLookupFormat".
+	// The image's name. Default capa-ami-{{.BaseOS}}-?{{.K8sVersion}}-*
 	ImageLookupFormat *string `json:"imageLookupFormat,omitempty"`
 
-	// ImageLookupOrg corresponds to the JSON schema field "imageLookupOrg".
+	// The image's owner. Default: Cluster API's account
 	ImageLookupOrg *string `json:"imageLookupOrg,omitempty"`
 
 	// Kubernetes corresponds to the JSON schema field "kubernetes".
@@ -111,17 +107,16 @@ type Cluster struct {
 	// Name corresponds to the JSON schema field "name".
 	Name string `json:"name"`
 
-	// PreserveBootstrapIgnition corresponds to the JSON schema field
-	// "preserveBootstrapIgnition".
+	// The same as s3Bucket.bestEffortDeleteObjects
 	PreserveBootstrapIgnition *bool `json:"preserveBootstrapIgnition,omitempty"`
 
 	// Region corresponds to the JSON schema field "region".
 	Region string `json:"region"`
 
-	// S3Bucket corresponds to the JSON schema field "s3Bucket".
+	// The bucket for bootstrap data. It is made if it does not exist
 	S3Bucket *S3Bucket `json:"s3Bucket,omitempty"`
 
-	// SecurityGroups corresponds to the JSON schema field "securityGroups".
+	// Every machine gets node and lb, and masters also get controlplane
 	SecurityGroups *ClusterSecurityGroups `json:"securityGroups,omitempty"`
 
 	// Where etcd is saved, and how often
@@ -130,13 +125,14 @@ type Cluster struct {
 	// An empty string means no key
 	SshKeyName *string `json:"sshKeyName,omitempty"`
 
-	// Subnets corresponds to the JSON schema field "subnets".
+	// For machines that name none
 	Subnets []Subnet `json:"subnets,omitempty"`
 
 	// In an apply. With false, nothing heals and nothing is polled
 	Watch *bool `json:"watch,omitempty"`
 }
 
+// A role for the worker to assume
 type ClusterIdentity struct {
 	// ExternalID corresponds to the JSON schema field "externalId".
 	ExternalID *string `json:"externalId,omitempty"`
@@ -145,6 +141,7 @@ type ClusterIdentity struct {
 	RoleArn string `json:"roleArn"`
 }
 
+// Every machine gets node and lb, and masters also get controlplane
 type ClusterSecurityGroups struct {
 	// Controlplane corresponds to the JSON schema field "controlplane".
 	Controlplane *string `json:"controlplane,omitempty"`
@@ -192,7 +189,7 @@ type CreateMachineRequest struct {
 	// Name corresponds to the JSON schema field "name".
 	Name string `json:"name"`
 
-	// Reason corresponds to the JSON schema field "reason".
+	// Why, for the history
 	Reason *string `json:"reason,omitempty"`
 
 	// A control-plane machine joins the cluster's load balancers
@@ -225,13 +222,13 @@ type DeleteMachineRequest struct {
 	// Name corresponds to the JSON schema field "name".
 	Name string `json:"name"`
 
-	// Reason corresponds to the JSON schema field "reason".
+	// Why, for the history
 	Reason *string `json:"reason,omitempty"`
 
 	// Rollout corresponds to the JSON schema field "rollout".
 	Rollout *Rollout `json:"rollout,omitempty"`
 
-	// For a pool's member: the pool becomes smaller, and makes no other
+	// For a pool's member: the pool becomes smaller, down to its min
 	Shrink *bool `json:"shrink,omitempty"`
 
 	// Timeouts corresponds to the JSON schema field "timeouts".
@@ -239,10 +236,11 @@ type DeleteMachineRequest struct {
 }
 
 type DeleteTimeouts struct {
-	// Cleanup corresponds to the JSON schema field "cleanup".
+	// How long each resource is tried. Default 10m
 	Cleanup *string `json:"cleanup,omitempty"`
 
-	// Drain corresponds to the JSON schema field "drain".
+	// The pause between deregistering and terminating. Default 0s, or 20s for a
+	// working master with hooks
 	Drain *string `json:"drain,omitempty"`
 }
 
@@ -462,25 +460,26 @@ type HookMachineTimeouts struct {
 }
 
 type Hooks struct {
-	// AfterCreate corresponds to the JSON schema field "afterCreate".
+	// Runs when those instances are healthy. If it fails, they are removed
 	AfterCreate *string `json:"afterCreate,omitempty"`
 
-	// AfterDelete corresponds to the JSON schema field "afterDelete".
+	// Runs once an instance has ended, or is found lost. If it fails, the result
+	// warns
 	AfterDelete *string `json:"afterDelete,omitempty"`
 
-	// AfterKeep corresponds to the JSON schema field "afterKeep".
+	// Runs when a removal or a launch is called off
 	AfterKeep *string `json:"afterKeep,omitempty"`
 
-	// BeforeDelete corresponds to the JSON schema field "beforeDelete".
+	// Runs before an instance is terminated. If it fails, the instance stays
 	BeforeDelete *string `json:"beforeDelete,omitempty"`
 
-	// BeforeLaunch corresponds to the JSON schema field "beforeLaunch".
+	// Runs before a launch into a running cluster. If it fails, nothing is launched
 	BeforeLaunch *string `json:"beforeLaunch,omitempty"`
 
 	// For hooks that heartbeat: one that is silent this long is retried
 	Heartbeat *string `json:"heartbeat,omitempty"`
 
-	// TaskQueue corresponds to the JSON schema field "taskQueue".
+	// Where the hooks are served. Each hook below is the name of an activity
 	TaskQueue string `json:"taskQueue"`
 
 	// How long each hook is retried. Default 15m
@@ -508,13 +507,13 @@ type KubernetesSettings struct {
 }
 
 type LaunchTimeouts struct {
-	// Capacity corresponds to the JSON schema field "capacity".
+	// For EC2 to find room. Default 5m
 	Capacity *string `json:"capacity,omitempty"`
 
 	// For its pods to go. Default: until the hook fails
 	NodeDrain *string `json:"nodeDrain,omitempty"`
 
-	// Ready corresponds to the JSON schema field "ready".
+	// From the launch until the machine is ready. Default 10m
 	Ready *string `json:"ready,omitempty"`
 
 	// For its volumes to detach. Default: until the hook fails
@@ -629,21 +628,19 @@ type MachineProgress struct {
 }
 
 type MachineSpec struct {
-	// AdditionalSecurityGroups corresponds to the JSON schema field
-	// "additionalSecurityGroups".
+	// Filters add every group that they match in the subnet's VPC
 	AdditionalSecurityGroups []SecurityGroupReference `json:"additionalSecurityGroups,omitempty"`
 
-	// AdditionalTags corresponds to the JSON schema field "additionalTags".
+	// They win over the cluster's
 	AdditionalTags Tags `json:"additionalTags,omitempty"`
 
-	// AMI corresponds to the JSON schema field "ami".
+	// Default: the newest image that the imageLookup fields match
 	AMI *MachineSpecAMI `json:"ami,omitempty"`
 
-	// AssignPrimaryIPv6 corresponds to the JSON schema field "assignPrimaryIPv6".
+	// Default disabled
 	AssignPrimaryIPv6 *Toggle `json:"assignPrimaryIPv6,omitempty"`
 
-	// CapacityReservationID corresponds to the JSON schema field
-	// "capacityReservationId".
+	// Required for the marketType CapacityBlock
 	CapacityReservationID *string `json:"capacityReservationId,omitempty"`
 
 	// CapacityReservationPreference corresponds to the JSON schema field
@@ -656,35 +653,35 @@ type MachineSpec struct {
 	// CpuOptions corresponds to the JSON schema field "cpuOptions".
 	CpuOptions *MachineSpecCpuOptions `json:"cpuOptions,omitempty"`
 
-	// DynamicHostAllocation corresponds to the JSON schema field
-	// "dynamicHostAllocation".
+	// With the tenancy host: allocate a host, and release it once the instance has
+	// ended
 	DynamicHostAllocation *MachineSpecDynamicHostAllocation `json:"dynamicHostAllocation,omitempty"`
 
-	// ElasticIpPool corresponds to the JSON schema field "elasticIpPool".
+	// Gives the machine an Elastic IP, even when empty. Needs publicIP
 	ElasticIpPool *MachineSpecElasticIpPool `json:"elasticIpPool,omitempty"`
 
 	// HostAffinity corresponds to the JSON schema field "hostAffinity".
 	HostAffinity *MachineSpecHostAffinity `json:"hostAffinity,omitempty"`
 
-	// HostID corresponds to the JSON schema field "hostID".
+	// With the tenancy host: an existing host
 	HostID *string `json:"hostID,omitempty"`
 
-	// IAMInstanceProfile corresponds to the JSON schema field "iamInstanceProfile".
+	// A name or an ARN. Its role must be able to read the bootstrap data's store
 	IAMInstanceProfile *string `json:"iamInstanceProfile,omitempty"`
 
 	// Ignition corresponds to the JSON schema field "ignition".
 	Ignition *MachineSpecIgnition `json:"ignition,omitempty"`
 
-	// ImageLookupBaseOS corresponds to the JSON schema field "imageLookupBaseOS".
+	// Default ubuntu-24.04
 	ImageLookupBaseOS *string `json:"imageLookupBaseOS,omitempty"`
 
-	// ImageLookupFormat corresponds to the JSON schema field "imageLookupFormat".
+	// The image's name. Default capa-ami-{{.BaseOS}}-?{{.K8sVersion}}-*
 	ImageLookupFormat *string `json:"imageLookupFormat,omitempty"`
 
-	// ImageLookupOrg corresponds to the JSON schema field "imageLookupOrg".
+	// The image's owner. Default: Cluster API's account
 	ImageLookupOrg *string `json:"imageLookupOrg,omitempty"`
 
-	// InstanceID corresponds to the JSON schema field "instanceID".
+	// The instance to adopt, in place of providerID
 	InstanceID *string `json:"instanceID,omitempty"`
 
 	// InstanceMetadataOptions corresponds to the JSON schema field
@@ -694,20 +691,20 @@ type MachineSpec struct {
 	// Required, unless the request adopts an instance
 	InstanceType *string `json:"instanceType,omitempty"`
 
-	// MarketType corresponds to the JSON schema field "marketType".
+	// Default OnDemand
 	MarketType *MarketType `json:"marketType,omitempty"`
 
 	// NetworkInterfaceType corresponds to the JSON schema field
 	// "networkInterfaceType".
 	NetworkInterfaceType *MachineSpecNetworkInterfaceType `json:"networkInterfaceType,omitempty"`
 
-	// NetworkInterfaces corresponds to the JSON schema field "networkInterfaces".
+	// Existing interfaces, which outlive the machine. The first decides the subnet
 	NetworkInterfaces []string `json:"networkInterfaces,omitempty"`
 
-	// NonRootVolumes corresponds to the JSON schema field "nonRootVolumes".
+	// They are deleted with the instance
 	NonRootVolumes []Volume `json:"nonRootVolumes,omitempty"`
 
-	// PlacementGroupName corresponds to the JSON schema field "placementGroupName".
+	// The group must exist
 	PlacementGroupName *string `json:"placementGroupName,omitempty"`
 
 	// PlacementGroupPartition corresponds to the JSON schema field
@@ -717,38 +714,37 @@ type MachineSpec struct {
 	// PrivateDnsName corresponds to the JSON schema field "privateDnsName".
 	PrivateDnsName *MachineSpecPrivateDnsName `json:"privateDnsName,omitempty"`
 
-	// ProviderID corresponds to the JSON schema field "providerID".
+	// The instance to adopt
 	ProviderID *string `json:"providerID,omitempty"`
 
-	// PublicIP corresponds to the JSON schema field "publicIP".
+	// Default: the subnet decides
 	PublicIP *bool `json:"publicIP,omitempty"`
 
 	// RootVolume corresponds to the JSON schema field "rootVolume".
 	RootVolume *Volume `json:"rootVolume,omitempty"`
 
-	// SecurityGroupOverrides corresponds to the JSON schema field
-	// "securityGroupOverrides".
+	// In place of the cluster's groups. bastion and apiserver-lb are ignored
 	SecurityGroupOverrides *MachineSpecSecurityGroupOverrides `json:"securityGroupOverrides,omitempty"`
 
-	// SpotMarketOptions corresponds to the JSON schema field "spotMarketOptions".
+	// Implies the marketType Spot, even when empty
 	SpotMarketOptions *MachineSpecSpotMarketOptions `json:"spotMarketOptions,omitempty"`
 
 	// An empty string means no key
 	SshKeyName *string `json:"sshKeyName,omitempty"`
 
-	// Subnet corresponds to the JSON schema field "subnet".
+	// Default: one of the cluster's subnets
 	Subnet *SubnetReference `json:"subnet,omitempty"`
 
 	// Tenancy corresponds to the JSON schema field "tenancy".
 	Tenancy *MachineSpecTenancy `json:"tenancy,omitempty"`
 
-	// UncompressedUserData corresponds to the JSON schema field
-	// "uncompressedUserData".
+	// With false, inline cloud-init data is gzipped
 	UncompressedUserData *bool `json:"uncompressedUserData,omitempty"`
 }
 
+// Default: the newest image that the imageLookup fields match
 type MachineSpecAMI struct {
-	// EksLookupType corresponds to the JSON schema field "eksLookupType".
+	// Take EKS's image for the kubernetesVersion
 	EksLookupType *MachineSpecAMIEksLookupType `json:"eksLookupType,omitempty"`
 
 	// ID corresponds to the JSON schema field "id".
@@ -769,8 +765,7 @@ const MachineSpecCapacityReservationPreferenceNone MachineSpecCapacityReservatio
 const MachineSpecCapacityReservationPreferenceOpen MachineSpecCapacityReservationPreference = "Open"
 
 type MachineSpecCloudInit struct {
-	// InsecureSkipSecretsManager corresponds to the JSON schema field
-	// "insecureSkipSecretsManager".
+	// Put the data in the user data, which every process on the instance can read
 	InsecureSkipSecretsManager *bool `json:"insecureSkipSecretsManager,omitempty"`
 
 	// Ignored, with a warning
@@ -779,8 +774,7 @@ type MachineSpecCloudInit struct {
 	// Ignored, with a warning
 	SecretPrefix *string `json:"secretPrefix,omitempty"`
 
-	// SecureSecretsBackend corresponds to the JSON schema field
-	// "secureSecretsBackend".
+	// Where the data waits. Default secrets-manager
 	SecureSecretsBackend *MachineSpecCloudInitSecureSecretsBackend `json:"secureSecretsBackend,omitempty"`
 }
 
@@ -804,17 +798,19 @@ type MachineSpecCpuOptionsConfidentialCompute string
 const MachineSpecCpuOptionsConfidentialComputeAMDEncryptedVirtualizationNestedPaging MachineSpecCpuOptionsConfidentialCompute = "AMDEncryptedVirtualizationNestedPaging"
 const MachineSpecCpuOptionsConfidentialComputeDisabled MachineSpecCpuOptionsConfidentialCompute = "Disabled"
 
+// With the tenancy host: allocate a host, and release it once the instance has
+// ended
 type MachineSpecDynamicHostAllocation struct {
 	// Tags corresponds to the JSON schema field "tags".
 	Tags Tags `json:"tags,omitempty"`
 }
 
+// Gives the machine an Elastic IP, even when empty. Needs publicIP
 type MachineSpecElasticIpPool struct {
-	// PublicIpv4Pool corresponds to the JSON schema field "publicIpv4Pool".
+	// A pool of your own, in place of Amazon's
 	PublicIpv4Pool *string `json:"publicIpv4Pool,omitempty"`
 
-	// PublicIpv4PoolFallbackOrder corresponds to the JSON schema field
-	// "publicIpv4PoolFallbackOrder".
+	// What to use when that pool is empty
 	PublicIpv4PoolFallbackOrder *MachineSpecElasticIpPoolPublicIpv4PoolFallbackOrder `json:"publicIpv4PoolFallbackOrder,omitempty"`
 }
 
@@ -829,19 +825,21 @@ const MachineSpecHostAffinityDefault MachineSpecHostAffinity = "default"
 const MachineSpecHostAffinityHost MachineSpecHostAffinity = "host"
 
 type MachineSpecIgnition struct {
-	// Proxy corresponds to the JSON schema field "proxy".
+	// Needs version 3.1
 	Proxy *MachineSpecIgnitionProxy `json:"proxy,omitempty"`
 
-	// StorageType corresponds to the JSON schema field "storageType".
+	// Default ClusterObjectStore, which is the cluster's bucket
 	StorageType *MachineSpecIgnitionStorageType `json:"storageType,omitempty"`
 
-	// Tls corresponds to the JSON schema field "tls".
+	// Needs version 3.1
 	Tls *MachineSpecIgnitionTls `json:"tls,omitempty"`
 
-	// Version corresponds to the JSON schema field "version".
+	// Of the small config that points to the data. It must have the data's major
+	// version
 	Version *MachineSpecIgnitionVersion `json:"version,omitempty"`
 }
 
+// Needs version 3.1
 type MachineSpecIgnitionProxy struct {
 	// HttpProxy corresponds to the JSON schema field "httpProxy".
 	HttpProxy *string `json:"httpProxy,omitempty"`
@@ -858,6 +856,7 @@ type MachineSpecIgnitionStorageType string
 const MachineSpecIgnitionStorageTypeClusterObjectStore MachineSpecIgnitionStorageType = "ClusterObjectStore"
 const MachineSpecIgnitionStorageTypeUnencryptedUserData MachineSpecIgnitionStorageType = "UnencryptedUserData"
 
+// Needs version 3.1
 type MachineSpecIgnitionTls struct {
 	// CertificateAuthorities corresponds to the JSON schema field
 	// "certificateAuthorities".
@@ -876,21 +875,19 @@ const MachineSpecIgnitionVersionA35 MachineSpecIgnitionVersion = "3.5"
 const MachineSpecIgnitionVersionA36 MachineSpecIgnitionVersion = "3.6"
 
 type MachineSpecInstanceMetadataOptions struct {
-	// HttpEndpoint corresponds to the JSON schema field "httpEndpoint".
+	// Must stay enabled
 	HttpEndpoint *Toggle `json:"httpEndpoint,omitempty"`
 
 	// HttpProtocolIpv6 corresponds to the JSON schema field "httpProtocolIpv6".
 	HttpProtocolIpv6 *Toggle `json:"httpProtocolIpv6,omitempty"`
 
-	// HttpPutResponseHopLimit corresponds to the JSON schema field
-	// "httpPutResponseHopLimit".
+	// Default 1, which lets only pods on the host's network use the instance's role
 	HttpPutResponseHopLimit *int `json:"httpPutResponseHopLimit,omitempty"`
 
-	// HttpTokens corresponds to the JSON schema field "httpTokens".
+	// Default required
 	HttpTokens *MachineSpecInstanceMetadataOptionsHttpTokens `json:"httpTokens,omitempty"`
 
-	// InstanceMetadataTags corresponds to the JSON schema field
-	// "instanceMetadataTags".
+	// Must stay disabled
 	InstanceMetadataTags *Toggle `json:"instanceMetadataTags,omitempty"`
 }
 
@@ -922,6 +919,7 @@ type MachineSpecPrivateDnsNameHostnameType string
 const MachineSpecPrivateDnsNameHostnameTypeIpName MachineSpecPrivateDnsNameHostnameType = "ip-name"
 const MachineSpecPrivateDnsNameHostnameTypeResourceName MachineSpecPrivateDnsNameHostnameType = "resource-name"
 
+// In place of the cluster's groups. bastion and apiserver-lb are ignored
 type MachineSpecSecurityGroupOverrides struct {
 	// ApiserverLb corresponds to the JSON schema field "apiserver-lb".
 	ApiserverLb *string `json:"apiserver-lb,omitempty"`
@@ -942,6 +940,7 @@ type MachineSpecSecurityGroupOverrides struct {
 	NodeEksAdditional *string `json:"node-eks-additional,omitempty"`
 }
 
+// Implies the marketType Spot, even when empty
 type MachineSpecSpotMarketOptions struct {
 	// MaxPrice corresponds to the JSON schema field "maxPrice".
 	MaxPrice *string `json:"maxPrice,omitempty"`
@@ -1038,26 +1037,23 @@ type Rollout struct {
 }
 
 type S3Bucket struct {
-	// BestEffortDeleteObjects corresponds to the JSON schema field
-	// "bestEffortDeleteObjects".
+	// Let a delete succeed when an object cannot be removed
 	BestEffortDeleteObjects *bool `json:"bestEffortDeleteObjects,omitempty"`
 
-	// ControlPlaneIAMInstanceProfile corresponds to the JSON schema field
-	// "controlPlaneIAMInstanceProfile".
+	// It may read control-plane/*
 	ControlPlaneIAMInstanceProfile *string `json:"controlPlaneIAMInstanceProfile,omitempty"`
 
-	// KmsKeyID corresponds to the JSON schema field "kmsKeyId".
+	// Encrypts the objects
 	KmsKeyID *string `json:"kmsKeyId,omitempty"`
 
 	// Name corresponds to the JSON schema field "name".
 	Name string `json:"name"`
 
-	// NodesIAMInstanceProfiles corresponds to the JSON schema field
-	// "nodesIAMInstanceProfiles".
+	// They may read node/*
 	NodesIAMInstanceProfiles []string `json:"nodesIAMInstanceProfiles,omitempty"`
 
-	// PresignedURLDuration corresponds to the JSON schema field
-	// "presignedURLDuration".
+	// How long the URL of a machine's data lasts. With it, Ignition does not use the
+	// instance's role
 	PresignedURLDuration *string `json:"presignedURLDuration,omitempty"`
 }
 
@@ -1112,22 +1108,22 @@ const ToggleDisabled Toggle = "disabled"
 const ToggleEnabled Toggle = "enabled"
 
 type Volume struct {
-	// DeviceName corresponds to the JSON schema field "deviceName".
+	// Required in nonRootVolumes
 	DeviceName *string `json:"deviceName,omitempty"`
 
-	// Encrypted corresponds to the JSON schema field "encrypted".
+	// Default true
 	Encrypted *bool `json:"encrypted,omitempty"`
 
-	// EncryptionKey corresponds to the JSON schema field "encryptionKey".
+	// A KMS key. Default: the snapshot's, or else the account's
 	EncryptionKey *string `json:"encryptionKey,omitempty"`
 
-	// Iops corresponds to the JSON schema field "iops".
+	// Required for io1 and io2, and allowed for gp3
 	Iops *int `json:"iops,omitempty"`
 
-	// Size corresponds to the JSON schema field "size".
+	// In GiB
 	Size int `json:"size"`
 
-	// Throughput corresponds to the JSON schema field "throughput".
+	// For gp3, from 125 to 2000 MiB/s
 	Throughput *int `json:"throughput,omitempty"`
 
 	// Type corresponds to the JSON schema field "type".

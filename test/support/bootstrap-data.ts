@@ -1,9 +1,9 @@
 import type { Rig } from './rig.js';
 
-/** The user data of each launch that was sent, refused or not. */
+/** The user data of each launch that was sent, refused or not. A dry run has none. */
 export function launchesSent({ proxy }: Rig) {
   return proxy.calls
-    .filter(({ action }) => action === 'RunInstances')
+    .filter(({ action, params }) => action === 'RunInstances' && params.DryRun !== 'true')
     .map(({ at, params }) => ({ at, userData: Buffer.from(params.UserData, 'base64').toString() }));
 }
 

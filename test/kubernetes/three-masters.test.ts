@@ -38,7 +38,10 @@ test('with two dead, it refuses and says that etcd needs a restore', async () =>
   const { proxy } = cluster.rig;
   const launched = proxy.launches.length;
   for (const { instanceId } of masters().slice(0, 2)) await proxy.interrupt(instanceId);
-  expect(await apply()).toMatchObject({ code: 1, stderr: expect.stringContaining('etcd needs a restore') });
+  expect(await apply()).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/etcd has lost its quorum.*`millwright restore`/s),
+  });
   expect(proxy.launches).toHaveLength(launched);
   expect(masters()).toHaveLength(1);
 });

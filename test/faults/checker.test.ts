@@ -231,4 +231,18 @@ describe('the rules of the model of healing', () => {
     await expect(judge('allIsHealed', sized(2))).rejects.toThrow('is to have 2 running');
     await expect(judge('allIsHealed', { ...sized(1), ailments: [{ instanceId }] })).rejects.toThrow('still has');
   });
+
+  checkerTest('a member too many is seen, unless it is the surge of a roll that a pause has stopped', async () => {
+    const { cluster, judge } = await replaced();
+    await launch(cluster, HEALED_NODE);
+    await launch(cluster, 'workers');
+    const plan = () => Promise.resolve([{ name: 'workers', fields: [{ path: 'replicas', from: 1 }] }]);
+    const after = (message: string) => judge('allIsHealed', { plan, sent: [{ message }] });
+    const stopped = 'Cluster c was paused by root. Pool workers is half rolled.';
+    await after(stopped);
+    await expect(after('Cluster c was paused by root.')).rejects.toThrow('is to have 1 running');
+
+    await launch(cluster, 'workers');
+    await expect(after(stopped)).rejects.toThrow('is to have 1 running');
+  });
 });

@@ -54,6 +54,10 @@ function removed(story: Story) {
   });
 }
 
+/** A pause can stop a roll between a successor's gate and the drain. Both members then stay, and a script's surge is one. */
+const surgeLeftIn = ({ sent }: Story) =>
+  Number(sent.some(({ message = '' }) => /was paused.*half rolled/.test(message)));
+
 /** What is still to be healed, in words. */
 async function unhealedIn(story: Story): Promise<string[]> {
   const live = liveOf(story.rig, story.cluster).filter(heals);
@@ -65,7 +69,8 @@ async function unhealedIn(story: Story): Promise<string[]> {
     ...ailing.map(({ tags, instanceId }) => `${tags.Name} still has the ailing ${instanceId}`),
     ...Object.entries(sizes).flatMap(([name, size]) => {
       const states = live.filter(({ tags }) => tags.Name === name).map(({ state }) => state);
-      const isWhole = states.length === size && states.every((state) => state === 'running');
+      const most = size + (name === 'workers' ? surgeLeftIn(story) : 0);
+      const isWhole = size <= states.length && states.length <= most && states.every((state) => state === 'running');
       return isWhole ? [] : `${name} is to have ${size} running, and has [${states.join()}]`;
     }),
   ];

@@ -55,9 +55,9 @@ function heal(rig: Rig, plain): Change {
   const heals = { every: '500ms', after: '0s', maxUnhealthy: 1 };
   async function result(ailing: string) {
     await until(() => !idsOf(rig, cluster).includes(ailing), 100_000);
-    // A whole look more, so that each run reaches the watch's reads that follow the last write.
+    // A whole look more, so that each run reaches the watch's reads that follow the last write. A delete ends the watch.
     const looks = rig.proxy.count(isLookForEvents);
-    return until(() => rig.proxy.count(isLookForEvents) >= looks + 2);
+    return until(() => rig.proxy.count(isLookForEvents) >= looks + 2 || idsOf(rig, cluster).length === 0);
   }
   function impair() {
     const [ailing] = idsOf(rig, cluster);

@@ -40,11 +40,14 @@ function changePool({ from, to, request, instanceType = 'm5.large', hasHooks = f
 
 const scaleTo = (replicas: number) => (cluster) => ['scalePool', { cluster, name: 'workers', replicas }];
 
+async function isHealing(rig: Rig, cluster): Promise<boolean> {
+  const pass = rig.temporal.workflow.getHandle(healingPassOf(rig, cluster));
+  return (await pass.describe().catch(() => undefined))?.status.name === 'RUNNING';
+}
+
 /** The pass that is healing the pool, or else the cluster's watch. The matrix has no listing to ask. */
 async function healerOf(rig: Rig, cluster): Promise<string> {
-  const pass = rig.temporal.workflow.getHandle(healingPassOf(rig, cluster));
-  const { status } = (await pass.describe().catch(() => undefined)) ?? {};
-  return (status?.name === 'RUNNING' ? pass : await watchOf(rig, cluster)).workflowId;
+  return (await isHealing(rig, cluster)) ? healingPassOf(rig, cluster) : (await watchOf(rig, cluster)).workflowId;
 }
 
 const isLookForEvents = ({ params }) => params['Filter.1.Name'] === 'event.code';
@@ -54,7 +57,7 @@ function heal(rig: Rig, plain): Change {
   const cluster = { ...plain, watch: true };
   const heals = { every: '500ms', after: '0s', maxUnhealthy: 1 };
   async function result(ailing: string) {
-    await until(() => !idsOf(rig, cluster).includes(ailing), 100_000);
+    await until(async () => !idsOf(rig, cluster).includes(ailing) && !(await isHealing(rig, cluster)), 100_000);
     // A whole look more, so that each run reaches the watch's reads that follow the last write. A delete ends the watch.
     const looks = rig.proxy.count(isLookForEvents);
     return until(() => rig.proxy.count(isLookForEvents) >= looks + 2 || idsOf(rig, cluster).length === 0);

@@ -159,6 +159,11 @@ export function isTransient(error: unknown): boolean {
   return error instanceof AwsError && error.isTransient;
 }
 
+/** For a read that no loop repeats, and whose failure costs more than one lost reply is worth. */
+export function withSecondTry<T>(read: () => Promise<T>): Promise<T> {
+  return read().catch((error: unknown) => (isTransient(error) ? read() : Promise.reject(error as Error)));
+}
+
 /** A `catch` handler that turns these classes or codes into `undefined`. */
 export function ignoring(...classesOrCodes: string[]): (error: unknown) => undefined {
   return (error) => {

@@ -7,6 +7,7 @@ import {
 import type { Disruption } from '../../model/disruptions.js';
 import { collect } from '../aws/batches.js';
 import { onBehalfOfAll } from '../aws/calls.js';
+import { withSecondTry } from '../aws/errors.js';
 import { type Aws, perSession } from '../aws/sessions.js';
 import { checksIn } from './health.js';
 
@@ -25,9 +26,12 @@ function shared(read: Reader): (aws: Aws, maxAgeMs: number) => Promise<Disruptio
   };
 }
 
+/** A read that fails calls off the healing of what it had shown, and starts each timeout again. */
 function statusesWhere({ clients }: Aws, filter: Filter): Promise<InstanceStatus[]> {
-  const pages = paginateDescribeInstanceStatus({ client: clients.ec2, pageSize: 1000 }, { Filters: [filter] });
-  return collect(pages, ({ InstanceStatuses = [] }) => InstanceStatuses);
+  return withSecondTry(() => {
+    const pages = paginateDescribeInstanceStatus({ client: clients.ec2, pageSize: 1000 }, { Filters: [filter] });
+    return collect(pages, ({ InstanceStatuses = [] }) => InstanceStatuses);
+  });
 }
 
 /** Different filters are ANDed, so each check takes a call. */

@@ -5,7 +5,7 @@ import { describeState } from '../../model/instance.js';
 import { instanceOf } from '../../model/ledger.js';
 import { memberIds } from '../../model/pool.js';
 import { changeTo, isSameCondition, isUnseenInState, type Sighting } from '../../planning/disruptions.js';
-import { AwsError } from '../aws/errors.js';
+import { AwsError, withSecondTry } from '../aws/errors.js';
 import { impairments, scheduledEndings } from '../ec2/notices.js';
 import type { ClusterSession } from '../engine.js';
 import { accessTo } from '../kubernetes/access.js';
@@ -46,7 +46,7 @@ export async function sightNodes(session: ClusterSession, survey: Survey): Promi
 
 async function readNodes({ engine, cluster }: ClusterSession, survey: Survey): Promise<NodeReport> {
   const { readNodeHealth } = await import('../../kubernetes/health.js');
-  return accessTo(engine, { cluster }).then(
+  return withSecondTry(() => accessTo(engine, { cluster })).then(
     ({ access }) => readNodeHealth(access.api, machinesIn(survey), conditionsWanted(survey)),
     (error: unknown) => ({
       problem: error instanceof AwsError ? error.brief : (error as Error).message,

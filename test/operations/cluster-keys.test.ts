@@ -54,6 +54,18 @@ test.each(['DescribeSecret', 'CreateSecret', 'GetSecretValue'])(
   },
 );
 
+test('one failed read of the keys does not keep a check from asking for the Nodes', async () => {
+  const cluster = { ...kubeadmCluster(rig), watch: false };
+  await start(cluster);
+  await rig.replaceWorker();
+  const failed = rig.proxy.inject({ action: 'GetSecretValue', match: isOfKeys, times: 1, fault: 'lose-reply' });
+  const { findings } = await rig.millwright.auditCluster({ cluster });
+  expect(failed.hits).toBe(1);
+  expect(findings.find(({ kind }) => kind === 'node-unread').detail).toMatch(
+    /the Kubernetes API at .* cannot be reached/,
+  );
+});
+
 test('a kubeconfig is signed by the cluster, ends when asked, and is as secret as the keys', async () => {
   const cluster = kubeadmCluster(rig);
   await start(cluster);

@@ -4,7 +4,7 @@ import { actionsOf, peakOf, pool } from '../support/fleets.js';
 import { refuse } from '../support/hooks.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, FOR_EVER, until } from '../support/waiting.js';
-import { healingPassOf, holding, RETIREMENT, watched } from '../support/watch.js';
+import { healingPassOf, holding, isLookAt, RETIREMENT, watched } from '../support/watch.js';
 
 const rig = useRig();
 
@@ -35,6 +35,31 @@ describe('a member is replaced, successor first,', () => {
     await scene.untilReplaced(scene.ids[0]);
     await scene.quiet();
     expect([scene.calls, scene.launches().length]).toEqual([SUCCESSOR_FIRST('unhealthy'), 4]);
+  });
+
+  test.each([
+    ['instance-status.status', { instanceStatus: 'impaired' }],
+    ['event.code', RETIREMENT],
+  ])('by one launch, although a read by %s fails at its gate', async (filter, condition) => {
+    const scene = await running();
+    const gate = holding();
+    scene.behaviours.afterCreate = gate.hook;
+    rig.proxy.setCondition(scene.ids[0], condition);
+    await until(() => scene.calls.includes('afterCreate workers'));
+
+    // A later read is held, so that the gate opens on what the failed one has left on the record.
+    const isRead = ({ params }) => params['Filter.1.Name'] === filter;
+    await rig.proxy.inject({ match: isRead, times: 1, fault: 'lose-reply' }).hit;
+    const nextLook = holding();
+    const before = () => nextLook.hook(undefined, new AbortController());
+    await rig.proxy.inject({ match: (call) => isLookAt(scene.cluster, call), times: 1, fault: { before } }).hit;
+    gate.release();
+    await until(() => scene.live().length === 3);
+    nextLook.release();
+
+    expect(scene.live()).not.toContain(scene.ids[0]);
+    await scene.quiet();
+    expect(scene.launches()).toHaveLength(4);
   });
 
   test("by its name, and the pool's other members stay", async () => {

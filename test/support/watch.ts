@@ -21,11 +21,10 @@ export function healingPassOf({ account }: Rig, { region, name }) {
   return `millwright/heal/${name}/workers/${digestOf(['healPool', account, region, 'workers', undefined]).slice(0, 12)}`;
 }
 
-export const looksAt = ({ proxy }: Rig, { name }) =>
-  proxy.calls.filter(
-    ({ action, params }) =>
-      action === 'DescribeInstances' && params['Filter.1.Value.1'] === name && !params['Filter.2.Name'],
-  ).length;
+export const isLookAt = ({ name }, { action, params }) =>
+  action === 'DescribeInstances' && params['Filter.1.Value.1'] === name && !params['Filter.2.Name'];
+
+export const looksAt = ({ proxy }: Rig, cluster) => proxy.calls.filter((call) => isLookAt(cluster, call)).length;
 
 /** Returns once the watch has had every chance to act. */
 export async function afterLooks(rig: Rig, cluster, count = 8) {

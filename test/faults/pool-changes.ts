@@ -50,6 +50,9 @@ async function healerOf(rig: Rig, cluster): Promise<string> {
   return (await isHealing(rig, cluster)) ? healingPassOf(rig, cluster) : (await watchOf(rig, cluster)).workflowId;
 }
 
+/** The watch rests for four times as long as a look took, so two reads that hang in one look put the next 50 s later. */
+const HEALING_MS = 100_000;
+
 const isLookForEvents = ({ params }) => params['Filter.1.Name'] === 'event.code';
 
 /** Of two members one turns impaired, so that a pass launches, gates and terminates. The watch's reads are struck too. */
@@ -57,10 +60,10 @@ function heal(rig: Rig, plain): Change {
   const cluster = { ...plain, watch: true };
   const heals = { every: '500ms', after: '0s', maxUnhealthy: 1 };
   async function result(ailing: string) {
-    await until(async () => !idsOf(rig, cluster).includes(ailing) && !(await isHealing(rig, cluster)), 100_000);
+    await until(async () => !idsOf(rig, cluster).includes(ailing) && !(await isHealing(rig, cluster)), HEALING_MS);
     // A whole look more, so that each run reaches the watch's reads that follow the last write. A delete ends the watch.
     const looks = rig.proxy.count(isLookForEvents);
-    return until(() => rig.proxy.count(isLookForEvents) >= looks + 2 || idsOf(rig, cluster).length === 0);
+    return until(() => rig.proxy.count(isLookForEvents) >= looks + 2 || idsOf(rig, cluster).length === 0, HEALING_MS);
   }
   function impair() {
     const [ailing] = idsOf(rig, cluster);

@@ -46,13 +46,13 @@ describe('deleteCluster', () => {
     rig.proxy.configure({ shuttingDownMs: FOR_EVER });
     const remove = await rig.millwright.start('deleteCluster', { cluster });
     await rig.proxy.waitFor('TerminateInstances');
-    expect(await failureOf(rig.millwright.createMachine(inline(cluster, { name: 'during' })))).toMatchObject({
-      type: 'Aborted',
-    });
-    const again = await rig.millwright.start('createMachine', inline(cluster));
+    // A refused create holds its machine's lock for a moment. The next test has a lock that outlasts the instance.
+    for (const name of ['during', 'm0'])
+      expect(await failureOf(rig.millwright.createMachine(inline(cluster, { name })))).toMatchObject({
+        type: 'Aborted',
+      });
     rig.proxy.configure({ shuttingDownMs: 0 });
     await remove.result();
-    expect(await failureOf(again.result())).toMatchObject({ type: 'Aborted' });
     expect(rig.proxy.count('TerminateInstances')).toBe(1);
 
     const late = await rig.addWorker({ MILLWRIGHT_TASK_QUEUE: `${rig.taskQueue}-typo` });
@@ -60,6 +60,26 @@ describe('deleteCluster', () => {
     await late.kill();
     expect(await rig.millwright.createMachine(inline(cluster))).toMatchObject({ state: 'running' });
     expect(launchesOf(rig, cluster)).toHaveLength(2);
+  });
+
+  test('waits for a machine that is locked when its instance ends, and reports that instance once', async () => {
+    const cluster = rig.cluster();
+    await rig.millwright.createMachine(inline(cluster));
+    rig.proxy.configure({ shuttingDownMs: FOR_EVER });
+    const remove = await rig.millwright.start('deleteCluster', { cluster });
+    await rig.proxy.waitFor('TerminateInstances');
+    const outage = rig.proxy.inject({ action: 'TerminateInstances', times: Infinity, fault: '500' });
+    const holder = await rig.millwright.start('deleteMachine', { cluster, name: 'm0' });
+    await outage.hit;
+    const again = await rig.millwright.start('createMachine', inline(cluster));
+
+    rig.proxy.configure({ shuttingDownMs: 0 });
+    await untilProgress(remove, /waiting for another/);
+    outage.remove();
+    expect(outcomesOf(await remove.result()).filter((one) => one.startsWith('instance'))).toEqual(['instance deleted']);
+    await holder.result();
+    expect(await failureOf(again.result())).toMatchObject({ type: 'Aborted' });
+    expect([launchesOf(rig, cluster).length, await rig.kinds()]).toEqual([1, []]);
   });
 
   test('that is terminated leaves no fence behind', async () => {

@@ -28,10 +28,12 @@ export type PodFate = 'stay' | 'finished' | 'stuck' | 'evict' | 'await';
 
 /** The fate of a pod that no live DaemonSet owns. */
 export function fateOf(pod: V1Pod, health: NodeHealth, now: number): PodFate {
-  const { annotations, labels, deletionTimestamp } = pod.metadata ?? {};
+  const { annotations, labels, deletionTimestamp, deletionGracePeriodSeconds } = pod.metadata ?? {};
   const label = labels?.[DRAIN_LABEL]?.toLowerCase().replace('-', '');
   if (annotations?.['kubernetes.io/config.mirror'] || label === 'skip') return 'stay';
-  if (pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return 'finished';
+  const hasStopped = pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed';
+  // The kubelet removes a stopped pod by setting its grace period to 0. If its instance ends first, the pod's name stays taken.
+  if (hasStopped && !deletionGracePeriodSeconds) return 'finished';
   // A deletionTimestamp is the end of the grace period.
   if (deletionTimestamp)
     return health === 'silent' || (health === 'failing' && deletionTimestamp.getTime() < now) ? 'stuck' : 'await';

@@ -18,6 +18,8 @@ const pod = (metadata = {}, spec = {}, status = {}) => ({
 });
 const labelled = (value) => pod({ labels: { 'cluster.x-k8s.io/drain': value } });
 const stoppingUntil = (ms) => pod({ deletionTimestamp: new Date(ms) });
+const stopped = (deletionGracePeriodSeconds) =>
+  pod({ deletionTimestamp: new Date(-1), deletionGracePeriodSeconds }, {}, { phase: 'Succeeded' });
 
 test.each([
   ['True', {}, 'ready'],
@@ -36,7 +38,11 @@ test.each([
   ['is labelled skip', 'ready', 'stay', labelled('Skip')],
   ['is labelled wait-completed', 'ready', 'await', labelled('wait-completed')],
   ['is labelled wait-completed', 'silent', 'evict', labelled('wait-completed')],
-  ['has ended', 'ready', 'finished', pod({ deletionTimestamp: new Date(-1) }, {}, { phase: 'Succeeded' })],
+  ['has failed', 'ready', 'finished', pod({}, {}, { phase: 'Failed' })],
+  ['has stopped, and only a finalizer keeps', 'ready', 'finished', stopped(0)],
+  ['has stopped, and its kubelet has yet to remove', 'ready', 'await', stopped(30)],
+  ['has stopped, and its kubelet has yet to remove', 'failing', 'stuck', stopped(30)],
+  ['has stopped, and its kubelet has yet to remove', 'silent', 'stuck', stopped(30)],
   ['is past its grace period', 'ready', 'await', stoppingUntil(-1)],
   ['is past its grace period', 'doubtful', 'await', stoppingUntil(-1)],
   ['is past its grace period', 'failing', 'stuck', stoppingUntil(-1)],

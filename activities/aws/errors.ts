@@ -155,7 +155,7 @@ export function isAws(error: unknown, ...classesOrCodes: string[]): error is Aws
   );
 }
 
-export function isTransient(error: unknown): boolean {
+export function isTransient(error: unknown): error is AwsError & { isTransient: true } {
   return error instanceof AwsError && error.isTransient;
 }
 

@@ -6,7 +6,7 @@ import { asFailure, failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { BucketCleanup, BucketRef } from '../../model/messages.js';
 import { leftBehind } from '../../model/reports.js';
-import { AwsError } from '../aws/errors.js';
+import { isTransient } from '../aws/errors.js';
 import type { Aws } from '../aws/sessions.js';
 import type { Engine } from '../engine.js';
 import { amendCluster } from '../records/cluster.js';
@@ -41,7 +41,7 @@ export async function ensureBucket(engine: Engine, aws: Aws, cluster: Cluster): 
   } catch (error) {
     if (error instanceof CancelledFailure && !Context.current().cancellationSignal.aborted)
       throw new NotYet('another upload was cancelled', 0);
-    if (!(error instanceof AwsError && error.isTransient)) throw error;
+    if (!isTransient(error)) throw error;
     // Temporal must do the retry: `createBucket` reads the attempt number to know that an earlier try may have acted.
     await explainWait(engine, error);
     throw toTemporalFailure(error);

@@ -5,7 +5,7 @@ import { plainLine } from '../../contract/core/workflows.js';
 import { WATCH_GRACE_MS } from '../../model/cluster.js';
 import type { MachineRef } from '../../model/ledger.js';
 import { withCallOptions } from '../aws/calls.js';
-import { AwsError } from '../aws/errors.js';
+import { isTransient } from '../aws/errors.js';
 import type { Engine } from '../engine.js';
 import { describeWorkflow } from './executions.js';
 import { toTemporalFailure } from './failures.js';
@@ -41,7 +41,7 @@ async function run(engine: Engine, fn: Unbound, args: never[]): Promise<unknown>
     await refuseIfOld(engine);
     return await withCallOptions(options, () => fn(engine, ...args));
   } catch (error) {
-    if (error instanceof AwsError && error.isTransient) await explainWait(engine, error);
+    if (isTransient(error)) await explainWait(engine, error);
     const thrown = toTemporalFailure(error);
     if (!(thrown instanceof TemporalFailure)) await explainBug(engine, thrown);
     throw thrown;

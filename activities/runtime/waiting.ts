@@ -5,7 +5,7 @@ import { failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { type Execution, WAITING_SIGNAL } from '../../model/messages.js';
 import type { Clock } from '../../planning/machine-state.js';
-import { AwsError } from '../aws/errors.js';
+import { AwsError, isTransient } from '../aws/errors.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 
 export function currentWorkflow(): Execution {
@@ -100,7 +100,7 @@ export async function keepTrying<T>(engine: Engine, limit: RetryLimit, step: () 
         await pause(Math.min(timeLeft, error.pauseMs ?? engine.settings.pollIntervalMs));
         continue;
       }
-      if (!(error instanceof AwsError && error.isTransient)) throw error;
+      if (!isTransient(error)) throw error;
       const isExcused = limit.outlastThrottling && error.errorClass === 'throttled';
       if (!isExcused && (timeLeft <= 0 || errors + 1 === limit.maxErrors)) throw error;
       await explainWait(engine, error);
@@ -119,7 +119,7 @@ export async function untilDeadline<T>(
   try {
     return await keepTrying(engine, { deadline, outlastThrottling: true }, step);
   } catch (error) {
-    throw error instanceof NotYet || (error instanceof AwsError && error.isTransient) ? await toFailure(error) : error;
+    throw error instanceof NotYet || isTransient(error) ? await toFailure(error) : error;
   }
 }
 

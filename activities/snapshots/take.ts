@@ -7,7 +7,7 @@ import type { Failure } from '../../model/messages.js';
 import { isBestEffort } from '../../model/resources.js';
 import { isRestoring } from '../../model/restore.js';
 import { LONGEST_SAVE_MS, type SaveOutcome, unsavable, withSnapshotSettings } from '../../model/snapshots.js';
-import { AwsError, isAws } from '../aws/errors.js';
+import { AwsError, isAws, isTransient } from '../aws/errors.js';
 import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { requireKeys } from '../keys/held.js';
 import { accessTo } from '../kubernetes/access.js';
@@ -65,8 +65,7 @@ async function saveWithRetries(session: ClusterSession, reason: string): Promise
     try {
       return await save(session, reason, signal);
     } catch (error) {
-      if (tries === TRIES || !(error instanceof NotYet || (error instanceof AwsError && error.isTransient)))
-        throw error;
+      if (tries === TRIES || !(error instanceof NotYet || isTransient(error))) throw error;
       await pause(2 * tries * session.engine.settings.pollIntervalMs);
     }
   }

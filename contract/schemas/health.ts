@@ -44,6 +44,7 @@ export const nodeReportSchema = z.strictObject({
   problem: z.string().max(1000).optional().describe('Why the Nodes cannot be judged. None then counts as unhealthy'),
 });
 
+/** When an unhealthy machine or member is replaced. `false` turns healing off. */
 export type Heal = z.infer<typeof healSchema>;
 export type NodeCondition = z.infer<typeof nodeConditionSchema>;
 export type NodeReport = z.infer<typeof nodeReportSchema>;

@@ -230,7 +230,11 @@ export const requestSchemas = {
     ...author,
   }),
   deleteCluster: z.strictObject({ cluster, ...deleteOptions }),
-  auditCluster: z.strictObject({ cluster, fix: z.boolean().optional(), ...author }),
+  auditCluster: z.strictObject({
+    cluster,
+    fix: z.boolean().optional().describe('Remove what is left behind or has expired, but never an instance'),
+    ...author,
+  }),
   listMachines: z.strictObject({
     cluster,
     names: z.array(name).optional().describe('Of machines, pools or members, or instance ids'),
@@ -259,7 +263,11 @@ export const requestSchemas = {
     names: names.optional().describe('Of machines, pools or members. Default: all'),
     timeout: duration().optional().describe('Default 15m'),
   }),
-  describeMachine: z.strictObject({ cluster, name, console: z.boolean().optional() }),
+  describeMachine: z.strictObject({
+    cluster,
+    name,
+    console: z.boolean().optional().describe("Also return the boot's output, sealed"),
+  }),
   getKubeconfig: z.strictObject({
     cluster,
     ttl: duration('1m', '8760h').optional().describe('How long the kubeconfig works. It cannot be revoked. Default 8h'),

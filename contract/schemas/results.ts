@@ -7,6 +7,8 @@ import { snapshotSchema } from './snapshots.js';
 /** A union in TypeScript, and any string in JSON Schema: a later release may add values, which callers must let pass. */
 const oneOf = <Known extends string>(): z.ZodType<Known> => z.string() as z.ZodType as z.ZodType<Known>;
 
+const warnings = z.array(z.string()).describe('For people to read, and not for programs to parse');
+
 const machine = z.object({
   name: z.string(),
   instanceId: z.string(),
@@ -17,29 +19,33 @@ const machine = z.object({
   addresses: z.array(
     z.object({ type: z.string().describe('InternalIP, InternalDNS, ExternalIP or ExternalDNS'), address: z.string() }),
   ),
-  warnings: z.array(z.string()),
+  warnings,
   role: oneOf<Role>().optional().describe('control-plane or node'),
   pool: z.string().optional().describe('The pool that it is a member of'),
   imageId: z.string().optional(),
   subnetId: z.string().optional(),
   launchedAt: z.string().optional().describe('RFC 3339'),
-  marketType: z.string().optional(),
+  marketType: z.string().optional().describe('OnDemand, Spot or CapacityBlock'),
   keptVolumeIds: z.array(z.string()).optional().describe('The data volumes that its image says to keep after it'),
   disruptions: z
-    .array(z.object({ reason: z.string(), since: z.string(), deadline: z.string().optional() }))
+    .array(
+      z.object({
+        reason: z.string(),
+        since: z.string().describe('RFC 3339'),
+        deadline: z.string().optional().describe('When its instance ends. RFC 3339'),
+      }),
+    )
     .optional()
     .describe('In a listing: what the watch last saw wrong with it'),
   phase: z.string().optional().describe('In a listing. A machine that is waiting to launch has an empty instanceId'),
 });
 
-const warnings = z.array(z.string());
-
 const cleanupEntry = z.object({
   kind: oneOf<ResourceKind>().describe('Such as instance, object or bucket'),
   id: z.string(),
-  machine: z.string().optional(),
+  machine: z.string().optional().describe('The name of the machine that it belongs to'),
   outcome: z.enum(['deleted', 'already-gone', 'left-behind']),
-  reason: z.string().optional(),
+  reason: z.string().optional().describe('Why it was left behind'),
   awsCode: z.string().optional().describe('Of the error that left it behind'),
 });
 
@@ -95,25 +101,25 @@ const plan = z.object({
     .string()
     .optional()
     .describe('In `approved`, it lets a refusal tell what has changed when no change has an id'),
-  account: z.string().optional(),
+  account: z.string().optional().describe('The id of the AWS account'),
 });
 
 /** A member that a pool has lost, with EC2's reason. */
 const loss = z.object({
   name: z.string(),
-  at: z.string(),
+  at: z.string().describe('When the loss was seen. RFC 3339'),
   reason: z.string(),
   keptVolumeIds: z.array(z.string()).optional().describe('The data volumes that it has left'),
 });
 
 const poolSummary = z.object({
   name: z.string(),
-  replicas: z.int(),
-  running: z.int(),
-  outdated: z.int(),
-  makeup: z.array(
-    z.object({ instanceType: z.string(), marketType: z.string(), availabilityZone: z.string(), count: z.int() }),
-  ),
+  replicas: z.int().describe('How many members it is to have'),
+  running: z.int().describe('How many members EC2 shows as running'),
+  outdated: z.int().describe('How many members a roll has yet to replace'),
+  makeup: z
+    .array(z.object({ instanceType: z.string(), marketType: z.string(), availabilityZone: z.string(), count: z.int() }))
+    .describe('The running members, counted by type, market and zone'),
   losses: z.array(loss),
   detail: z.string().optional().describe('What the pool is waiting for'),
 });
@@ -121,16 +127,24 @@ const poolSummary = z.object({
 const pools = z.array(poolSummary).optional();
 
 const diagnosis = z.object({
-  statusChecks: z.object({
-    system: z.string().optional(),
-    instance: z.string().optional(),
-    ebs: z.string().optional(),
-  }),
-  events: z.array(z.object({ code: z.string(), description: z.string(), notBefore: z.string().optional() })),
-  targets: z.array(z.object({ id: z.string(), state: oneOf<TargetState>(), reason: z.string().optional() })),
-  bootstrap: z.object({ stored: z.boolean(), store: z.string().optional(), expiresAt: z.string().optional() }),
-  stateReason: z.string().optional(),
-  hints: z.array(z.string()),
+  statusChecks: z
+    .object({
+      system: z.string().optional(),
+      instance: z.string().optional(),
+      ebs: z.string().optional(),
+    })
+    .describe("EC2's status checks, such as ok or impaired"),
+  events: z
+    .array(z.object({ code: z.string(), description: z.string(), notBefore: z.string().optional() }))
+    .describe("EC2's scheduled events, such as a retirement"),
+  targets: z
+    .array(z.object({ id: z.string(), state: oneOf<TargetState>(), reason: z.string().optional() }))
+    .describe('Its health in each balancer'),
+  bootstrap: z
+    .object({ stored: z.boolean(), store: z.string().optional(), expiresAt: z.string().optional() })
+    .describe('Whether its bootstrap data is still stored, where, and until when'),
+  stateReason: z.string().optional().describe("EC2's reason for the instance's last change of state"),
+  hints: z.array(z.string()).describe('What is likely to be wrong, and what to try'),
   console: z.string().optional().describe("The boot's output, sealed like bootstrap data"),
   losses: z.array(loss).optional().describe("For a pool's member: the pool's latest"),
 });
@@ -187,7 +201,13 @@ export const resultSchemas = {
 
 /** The answer to the `progress` query. */
 export const progressSchema = z.object({
-  machines: z.array(z.object({ name: z.string(), phase: z.string(), detail: z.string().optional() })),
+  machines: z.array(
+    z.object({
+      name: z.string(),
+      phase: z.string().describe('Such as launching, ready or deleting'),
+      detail: z.string().optional().describe('What it is waiting for'),
+    }),
+  ),
   pools,
   detail: z.string().optional().describe('What the workflow as a whole is doing or waiting for'),
 });
@@ -197,7 +217,7 @@ const hookLaunch = z.object({
   name: z.string(),
   role: oneOf<Role>(),
   kubernetesVersion: z.string().optional(),
-  count: z.int(),
+  count: z.int().describe('How many instances are to launch'),
   bootstrap: bootstrapSchema.describe('Sealed. Data from S3 that is too large to pass on keeps its s3Uri'),
   clusterConfiguration: z
     .string()
@@ -244,12 +264,12 @@ const machineOutcome = z.object({
   name: z.string(),
   outcome: z.enum(['created', 'existing', 'failed', 'rolled-back']),
   machine: machine.optional(),
-  failure: z.object({ type: z.string(), message: z.string() }).optional(),
+  failure: z.object({ type: z.string(), message: z.string() }).optional().describe('Why its own create failed'),
 });
 
 /** `details[0]` of every failure. */
 export const failureDetailsSchema = z.object({
-  awsCode: z.string().optional(),
+  awsCode: z.string().optional().describe("AWS's own code for the error, such as VcpuLimitExceeded"),
   problems: z.array(z.object({ path: z.string(), message: z.string() })).optional(),
   cleanup: cleanupReport.optional(),
   machines: z.array(machineOutcome).optional(),
@@ -311,4 +331,5 @@ export type HookInput = z.infer<typeof hookInputSchema>;
 export type HookMachine = HookInput['machines'][number];
 /** The launch that `beforeLaunch` is called for. */
 export type HookLaunch = z.infer<typeof hookLaunch>;
+/** What a hook may return. */
 export type HookResult = z.infer<typeof hookResultSchema>;

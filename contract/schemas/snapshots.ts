@@ -19,11 +19,11 @@ export const snapshotSchema = z.object({
   id: z.string(),
   s3Uri: z.string().describe("Of etcd's own file"),
   takenAt: z.string().describe('RFC 3339'),
-  reason: z.string(),
-  revision: z.int(),
+  reason: z.string().describe('Why it was taken, such as scheduled'),
+  revision: z.int().describe("etcd's revision"),
   bytes: z.int(),
   sha256: z.string(),
-  kubernetesVersion: z.string(),
+  kubernetesVersion: z.string().describe('What the control plane ran at the time'),
 });
 
 /** How a cluster's snapshots are taken and kept. */

@@ -46,13 +46,13 @@ type CleanupEntry struct {
 	// Such as instance, object or bucket
 	Kind string `json:"kind"`
 
-	// Machine corresponds to the JSON schema field "machine".
+	// The name of the machine that it belongs to
 	Machine *string `json:"machine,omitempty"`
 
 	// Outcome corresponds to the JSON schema field "outcome".
 	Outcome CleanupEntryOutcome `json:"outcome"`
 
-	// Reason corresponds to the JSON schema field "reason".
+	// Why it was left behind
 	Reason *string `json:"reason,omitempty"`
 }
 
@@ -66,7 +66,7 @@ type CleanupReport struct {
 	// Resources corresponds to the JSON schema field "resources".
 	Resources []CleanupEntry `json:"resources"`
 
-	// Warnings corresponds to the JSON schema field "warnings".
+	// For people to read, and not for programs to parse
 	Warnings []string `json:"warnings"`
 }
 
@@ -245,18 +245,18 @@ type DeleteTimeouts struct {
 }
 
 type Disruption struct {
-	// Deadline corresponds to the JSON schema field "deadline".
+	// When its instance ends. RFC 3339
 	Deadline *string `json:"deadline,omitempty"`
 
 	// Reason corresponds to the JSON schema field "reason".
 	Reason string `json:"reason"`
 
-	// Since corresponds to the JSON schema field "since".
+	// RFC 3339
 	Since string `json:"since"`
 }
 
 type FailureDetails struct {
-	// AwsCode corresponds to the JSON schema field "awsCode".
+	// AWS's own code for the error, such as VcpuLimitExceeded
 	AwsCode *string `json:"awsCode,omitempty"`
 
 	// Cleanup corresponds to the JSON schema field "cleanup".
@@ -363,7 +363,7 @@ type HookLaunch struct {
 	// must say before it joins
 	ClusterConfiguration *string `json:"clusterConfiguration,omitempty"`
 
-	// Count corresponds to the JSON schema field "count".
+	// How many instances are to launch
 	Count int `json:"count"`
 
 	// Kind corresponds to the JSON schema field "kind".
@@ -416,7 +416,7 @@ type HookMachine struct {
 	// RFC 3339
 	LaunchedAt *string `json:"launchedAt,omitempty"`
 
-	// MarketType corresponds to the JSON schema field "marketType".
+	// OnDemand, Spot or CapacityBlock
 	MarketType *string `json:"marketType,omitempty"`
 
 	// Name corresponds to the JSON schema field "name".
@@ -446,7 +446,7 @@ type HookMachine struct {
 	// For beforeDelete
 	Timeouts *HookMachineTimeouts `json:"timeouts,omitempty"`
 
-	// Warnings corresponds to the JSON schema field "warnings".
+	// For people to read, and not for programs to parse
 	Warnings []string `json:"warnings"`
 }
 
@@ -521,7 +521,7 @@ type LaunchTimeouts struct {
 }
 
 type Loss struct {
-	// At corresponds to the JSON schema field "at".
+	// When the loss was seen. RFC 3339
 	At string `json:"at"`
 
 	// The data volumes that it has left
@@ -559,7 +559,7 @@ type Machine struct {
 	// RFC 3339
 	LaunchedAt *string `json:"launchedAt,omitempty"`
 
-	// MarketType corresponds to the JSON schema field "marketType".
+	// OnDemand, Spot or CapacityBlock
 	MarketType *string `json:"marketType,omitempty"`
 
 	// Name corresponds to the JSON schema field "name".
@@ -583,12 +583,12 @@ type Machine struct {
 	// SubnetID corresponds to the JSON schema field "subnetId".
 	SubnetID *string `json:"subnetId,omitempty"`
 
-	// Warnings corresponds to the JSON schema field "warnings".
+	// For people to read, and not for programs to parse
 	Warnings []string `json:"warnings"`
 }
 
 type MachineOutcome struct {
-	// Failure corresponds to the JSON schema field "failure".
+	// Why its own create failed
 	Failure *MachineOutcomeFailure `json:"failure,omitempty"`
 
 	// Machine corresponds to the JSON schema field "machine".
@@ -601,6 +601,7 @@ type MachineOutcome struct {
 	Outcome MachineOutcomeOutcome `json:"outcome"`
 }
 
+// Why its own create failed
 type MachineOutcomeFailure struct {
 	// Message corresponds to the JSON schema field "message".
 	Message string `json:"message"`
@@ -617,13 +618,13 @@ const MachineOutcomeOutcomeFailed MachineOutcomeOutcome = "failed"
 const MachineOutcomeOutcomeRolledBack MachineOutcomeOutcome = "rolled-back"
 
 type MachineProgress struct {
-	// Detail corresponds to the JSON schema field "detail".
+	// What it is waiting for
 	Detail *string `json:"detail,omitempty"`
 
 	// Name corresponds to the JSON schema field "name".
 	Name string `json:"name"`
 
-	// Phase corresponds to the JSON schema field "phase".
+	// Such as launching, ready or deleting
 	Phase string `json:"phase"`
 }
 
@@ -965,19 +966,19 @@ type PoolSummary struct {
 	// Losses corresponds to the JSON schema field "losses".
 	Losses []Loss `json:"losses"`
 
-	// Makeup corresponds to the JSON schema field "makeup".
+	// The running members, counted by type, market and zone
 	Makeup []PoolSummaryMakeupElem `json:"makeup"`
 
 	// Name corresponds to the JSON schema field "name".
 	Name string `json:"name"`
 
-	// Outdated corresponds to the JSON schema field "outdated".
+	// How many members a roll has yet to replace
 	Outdated int `json:"outdated"`
 
-	// Replicas corresponds to the JSON schema field "replicas".
+	// How many members it is to have
 	Replicas int `json:"replicas"`
 
-	// Running corresponds to the JSON schema field "running".
+	// How many members EC2 shows as running
 	Running int `json:"running"`
 }
 

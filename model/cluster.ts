@@ -16,9 +16,10 @@ export interface ClusterLedger {
   revision: number;
   /** As the latest create or apply described it. */
   cluster?: Cluster;
-  /** When the requests began that set `cluster` and `hooks`. One that began earlier changes neither. */
+  /** When the requests began that set `cluster`, `hooks` and `watch`. One that began earlier changes none of them. */
   describedAt?: number;
   hooksSetAt?: number;
+  watchSetAt?: number;
   /** A name is added before its first write to AWS, and removed by its lock's holder once nothing of it is left. */
   machines: Record<string, Role>;
   pools: string[];
@@ -44,6 +45,8 @@ export interface ClusterLedger {
   restore?: Restore;
   /** Of the add-ons that were last applied. */
   addonsDigest?: string;
+  /** The add-ons of the newest apply that has any. No other apply's are applied. */
+  addonsAsked?: { digest: string; requestedAt: number };
   /** As the latest apply asked. */
   watch?: Watch | false;
   paused?: Pause;
@@ -93,6 +96,12 @@ interface Names {
   buckets?: string[];
 }
 
+/** The names that a request adds, and what it asks of the whole cluster. */
+export interface Enrolment extends Names, Pick<ClusterLedger, 'cluster' | 'watch' | 'addonsDigest'> {
+  operation?: Execution;
+  requestedAt: number;
+}
+
 export interface Amendment {
   ended?: { runId: string; at: number }[];
   fence?: Execution;
@@ -115,8 +124,7 @@ export interface Amendment {
   watched?: Pick<ClusterLedger, 'seen' | 'repairs' | 'unreported'> & { reported?: string[] };
   ending?: Ending;
   saved?: SaveOutcome;
-  /** Adds names. */
-  enrol?: Names & Pick<ClusterLedger, 'cluster' | 'watch'> & { operation?: Execution; requestedAt: number };
+  enrol?: Enrolment;
   /** Removes names. */
   strike?: Partial<Record<keyof Names, string[]>> & { isOnPurpose?: boolean };
 }
@@ -168,20 +176,14 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
     ledger.starter = { name: start };
 
   if (enrol && !isFenced(ledger, enrol.requestedAt)) {
-    const { cluster, machines = {}, pools = [], operation, requestedAt } = enrol;
-    if (cluster && requestedAt >= (ledger.describedAt ?? 0)) {
-      const described = describedAnew(ledger, cluster, enrol.watch !== undefined);
-      // Other settings are tried at once.
-      if (JSON.stringify(described.snapshots) !== JSON.stringify(ledger.cluster?.snapshots)) ledger.saving = undefined;
-      Object.assign(ledger, { cluster: described, describedAt: requestedAt });
-    }
+    const { machines = {}, pools = [], operation } = enrol;
+    amendSettings(ledger, enrol);
     // A batch has not looked at the machines, so it does not overrule a role that is on record.
     Object.assign(ledger, {
       machines: operation ? { ...machines, ...ledger.machines } : { ...ledger.machines, ...machines },
       pools: union(ledger.pools, pools),
     });
     ledger.deleted = ledger.deleted.filter((name) => !Object.hasOwn(machines, name));
-    ledger.watch = enrol.watch ?? ledger.watch;
     if (operation) ledger.operations = [...ledger.operations, operation].slice(-OPERATIONS_TO_REMEMBER);
   }
   // A create that was added before the fence went up can still make the bucket.
@@ -198,6 +200,20 @@ export function amend(ledger: ClusterLedger, amendment: Amendment): void {
   amendWatch(ledger, amendment);
   if (amendment.saved) ledger.saving = savingAfter(ledger.saving, amendment.saved);
   if (ledger.deletes.length > 0) ledger.saving = undefined;
+}
+
+/** Each setting is as the newest request that gives it has asked, in whatever order the requests arrive. */
+function amendSettings(ledger: ClusterLedger, { cluster, watch, addonsDigest, requestedAt }: Enrolment): void {
+  const isNewest = (setAt = 0): boolean => requestedAt >= setAt;
+  if (cluster && isNewest(ledger.describedAt)) {
+    const described = describedAnew(ledger, cluster, watch !== undefined);
+    // Other settings are tried at once.
+    if (JSON.stringify(described.snapshots) !== JSON.stringify(ledger.cluster?.snapshots)) ledger.saving = undefined;
+    Object.assign(ledger, { cluster: described, describedAt: requestedAt });
+  }
+  if (watch !== undefined && isNewest(ledger.watchSetAt)) Object.assign(ledger, { watch, watchSetAt: requestedAt });
+  if (addonsDigest && isNewest(ledger.addonsAsked?.requestedAt))
+    ledger.addonsAsked = { digest: addonsDigest, requestedAt };
 }
 
 /** Only an apply changes the snapshots of a cluster that has machines, so a create from older files cannot stop them. */

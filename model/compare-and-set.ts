@@ -1,8 +1,11 @@
 import { failure } from './failure.js';
-import type { Incarnation } from './ledger.js';
+import type { Dated, Incarnation } from './ledger.js';
 
 // Keeps a late request from undoing a newer one. Each change gives a machine or pool a new generation, and a plan's step
-// carries the generation that it saw.
+// carries the generation that it saw. It also notes when its request began, since an older one may not have looked yet.
+
+/** What a step carries if its machine or pool was no longer as the request would have found it. It is no generation. */
+export const SUPERSEDED = 'superseded';
 
 /** What a plan saw of a machine or a pool, or what its step sees once it holds the lock. */
 export interface Observation {
@@ -41,6 +44,21 @@ export function refuseIfOvertaken(what: string, step: Planned, now: Observation,
   if (isOvertaken(step, now, own)) throw failure('Conflict', overtakenMessage(what));
 }
 
+/** Whether a request that began after `requestedAt` has changed it. */
+export function isNewer(changed: Dated | undefined, requestedAt: number): boolean {
+  return (changed?.requestedAt ?? 0) > requestedAt;
+}
+
+/** Its date once a request has changed it. A late request that asks for the same must not make it look older. */
+export function datedBy(changed: Dated | undefined, requestedAt: number): Required<Dated> {
+  return { requestedAt: Math.max(changed?.requestedAt ?? 0, requestedAt) };
+}
+
+/** For a request that has no plan, and asks for something other than what is there. */
+export function refuseIfNewer(what: string, changed: Dated, requestedAt: number): void {
+  if (isNewer(changed, requestedAt)) throw failure('Conflict', overtakenMessage(what));
+}
+
 export function overtakenMessage(what: string): string {
-  return `${what} has changed since it was planned, or has been made again. Plan again.`;
+  return `${what} has changed since this request began. If the request is still meant, send it again.`;
 }

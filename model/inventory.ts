@@ -2,7 +2,7 @@ import type { Cluster } from '../contract/schemas/cluster.js';
 import type { Role } from '../contract/schemas/requests.js';
 import type { Change, CleanupEntry, Finding, ResultOf } from '../contract/schemas/results.js';
 import type { Planned } from './compare-and-set.js';
-import type { Incarnation, Ledger } from './ledger.js';
+import type { Dated, Incarnation, Ledger } from './ledger.js';
 import type { Allocation, Registration, StoredData } from './resources.js';
 
 // What the activities that survey a cluster tell its workflows.
@@ -118,6 +118,8 @@ export interface PlanRow {
   step: Omit<Step, 'kind' | 'name' | 'action'>;
   warnings: string[];
   basis?: Basis;
+  /** The machine or pool as it is on record. */
+  found?: Dated;
 }
 
 /** What an approval of a change depends on, besides the fields that the change shows. */

@@ -27,8 +27,14 @@ export interface MachineRef extends ClusterRef {
   name: string;
 }
 
+/** A machine or a pool, as its record has it. */
+export interface Dated {
+  /** When the newest request began that has changed it. Absent before 0.4.0, and if it is known only from tags. */
+  requestedAt?: number;
+}
+
 /** One life of a machine, from a launch or adoption to its delete or replacement. */
-export interface Incarnation {
+export interface Incarnation extends Dated {
   id: string;
   role: Role;
   digest: string;

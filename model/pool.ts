@@ -5,7 +5,7 @@ import type { HookInput, Loss, PoolSummary } from '../contract/schemas/results.j
 import type { Planned } from './compare-and-set.js';
 import type { HealSettings } from './disruptions.js';
 import type { Applied } from './fields.js';
-import type { MachineRef } from './ledger.js';
+import type { Dated, MachineRef } from './ledger.js';
 import type { Abort, Execution, Failure } from './messages.js';
 import type { AcceptedHooks, AcceptedRollout, KubeadmFacts, RequestSource } from './requests.js';
 import type { FrozenLaunch, StoredData } from './resources.js';
@@ -30,7 +30,7 @@ export interface LaunchOption {
   isSpreadByZone?: boolean;
 }
 
-export interface PoolSettings {
+export interface PoolSettings extends Dated {
   cluster: Cluster;
   replicas: number;
   /** The pace of the pass under way. Each pass sets it anew. */

@@ -1,9 +1,11 @@
 import { someOf } from '../contract/core/lists.js';
 import type { Desired } from '../contract/schemas/requests.js';
 import type { Change } from '../contract/schemas/results.js';
+import { isNewer, SUPERSEDED } from '../model/compare-and-set.js';
 import { isInPlace, pathsOf } from '../model/fields.js';
 import type { Basis, ControlPlane, PlanRow, Step } from '../model/inventory.js';
 import { unapprovedOf } from './approval.js';
+import { overrulesRecord } from './changes.js';
 import { asPairs, digestOf } from './digest.js';
 
 /** What an apply does for a plan's rows, in the order in which replacements must go. */
@@ -34,6 +36,12 @@ export function stepsOf(
       ...(action === 'replace' && kind === 'machine' && isIn(unhealthy, name) && { isMending: true }),
     }))
     .sort((a, b) => rank(a) - rank(b));
+}
+
+/** A plan that is made late shows a newer request's work as something to undo. Such a step counts as overtaken. */
+export function asOfRequest(row: PlanRow, requestedAt: number): PlanRow {
+  const isLate = isNewer(row.found, requestedAt) && overrulesRecord(row.change);
+  return isLate ? { ...row, step: { ...row.step, planned: SUPERSEDED } } : row;
 }
 
 // A change's id begins with its request's. That part need not be approved.

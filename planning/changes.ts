@@ -191,6 +191,13 @@ export function fitChanges(changes: Change[], bytes: number): Change[] {
 
 const REPAIR = /^(tags|securityGroups|metadataOptions|balancers|elasticIp)\b/;
 
+const REMAINDER = /^(instance|leftovers|members|outdatedMembers)$/;
+
+/** Whether a change goes against what is on record, and does not only repair or finish that. */
+export function overrulesRecord({ action, fields }: Change): boolean {
+  return action === 'delete' || fields.some(({ path }) => !REPAIR.test(path) && !REMAINDER.test(path));
+}
+
 /** The kinds of repair that a change makes. Fields are left out, so that thousands of steps fit in one payload. */
 export function repairsIn({ action, fields }: Change): string[] {
   const kinds = fields.flatMap(({ path }) => REPAIR.exec(path)?.[1] ?? []);

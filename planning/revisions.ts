@@ -1,5 +1,6 @@
 import { oldRevisionOf } from '../compat/0.2.0/stored.js';
 import type { Cluster } from '../contract/schemas/cluster.js';
+import { datedBy } from '../model/compare-and-set.js';
 import type { PoolSettings } from '../model/pool.js';
 import { digestOf } from './digest.js';
 import { type Described, fieldsOf } from './fields.js';
@@ -53,4 +54,9 @@ export function formerSubnetsOf(state: PoolState | undefined, cluster: Cluster):
       !options.some(({ subnetId, isLastResort }) => subnetId === id && !isLastResort) &&
       (lists(cluster, id) || !lists(earlier, id)),
   );
+}
+
+/** What a new size changes in a pool's settings. */
+export function resized(settings: PoolSettings, replicas: number, requestedAt: number): Partial<PoolSettings> {
+  return { replicas, generation: digestOf([settings.generation, replicas]), ...datedBy(settings, requestedAt) };
 }

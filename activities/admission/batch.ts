@@ -60,7 +60,7 @@ export async function admitBatch(engine: Engine, ref: ClusterRef, batch: Batch):
   if (tokenless && !batch.makesTokens) review.refusals.push(tokenlessMessage(`Machine ${tokenless.name}`));
   const addons = await addonsOf(engine, operation);
   if (review.refusals.length === 0) {
-    await enrolBatch(session, request, requestedAt);
+    await enrolBatch(session, request, requestedAt, addons.addons.length > 0 ? addons.digest : undefined);
     await admitKeys(session);
   }
   await admitJoins(session, review);

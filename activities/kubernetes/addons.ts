@@ -1,9 +1,10 @@
 import { hasNetworkPlugin, NO_NETWORK_PLUGIN } from '../../contract/addons.js';
+import { overtakenMessage } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { addonsOf } from '../admission/addons.js';
 import { type Engine, openCluster } from '../engine.js';
-import { amendCluster } from '../records/cluster.js';
+import { amendCluster, readCluster } from '../records/cluster.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { withAdapter } from './access.js';
 
@@ -17,6 +18,10 @@ export async function installAddons(
   { deadline, mayLeaveSome }: { deadline: number; mayLeaveSome: boolean },
 ): Promise<boolean> {
   const { addons, digest } = await addonsOf(engine, currentWorkflow());
+  const session = await openCluster(engine, ref);
+  const { addonsAsked } = await readCluster(session);
+  if (addons.length > 0 && addonsAsked && addonsAsked.digest !== digest)
+    throw failure('Conflict', overtakenMessage('The set of add-ons'));
   const { applyAddons, awaitFirstNode } = await import('../../kubernetes/addons.js');
   const advice = 'Nothing has been removed. Mend that, and send the same request again.';
   const timeout = (reason: string): Error =>
@@ -28,6 +33,6 @@ export async function installAddons(
     if (!hasNetworkPlugin(addons)) await awaitFirstNode({ ...adapter, report });
     return areAllIn;
   });
-  if (isDone) await amendCluster(await openCluster(engine, ref), { addonsDigest: digest });
+  if (isDone) await amendCluster(session, { addonsDigest: digest });
   return isDone;
 }

@@ -93,7 +93,7 @@ export async function machineRows(
         repairs: change.action === 'update' || change.action === 'recover' ? repairsIn(change) : undefined,
         isRevocable: isRevocable(request, current),
       };
-      return { change, step, warnings, basis: current && basisOf(change, current) };
+      return { change, step, warnings, basis: current && basisOf(change, current), found: current?.incarnation };
     }),
   );
 }
@@ -214,6 +214,7 @@ export function unnamedMachineRows({ machines: named = [] }: Desired, { machines
       change: { ...changeOf('machine', name, 'delete', fields, incarnation.id), ...destroyedWith(instances) },
       step: { index: -1, role: incarnation.role, planned: generationOf(successor ?? incarnation) },
       warnings: [],
+      found: successor ?? incarnation,
     };
   });
 }

@@ -8,7 +8,7 @@ import { failure } from '../../model/failure.js';
 import { launchingIn, type PlanRow, type Step } from '../../model/inventory.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import { controlPlaneAdvice, omissionsOf, unreadRefusals } from '../../planning/advice.js';
-import { objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning/apply.js';
+import { asOfRequest, objectionTo, requestIdOf, stepsOf, withRequestId } from '../../planning/apply.js';
 import { idOfAssumption, objectionToUndoing, withBasis } from '../../planning/approval.js';
 import { fitChanges } from '../../planning/changes.js';
 import { copyWarnings } from '../../planning/ownership.js';
@@ -47,7 +47,12 @@ const PLAN_BYTES = MAX_LIST_BYTES / 2;
 const UNRESTORED = 'the hooks of a request that was called off have not been undone, and an apply with hooks does that';
 
 /** Compares the calling workflow's request with the records and AWS. For an apply, it fails if that must not go ahead. */
-export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: boolean): Promise<ClusterPlan> {
+export async function planChanges(
+  engine: Engine,
+  ref: ClusterRef,
+  isToApply: boolean,
+  requestedAt: number,
+): Promise<ClusterPlan> {
   const desired = (await recordedInput(engine, currentWorkflow())) as Desired;
   return readPromptly(engine, ref, async (session) => {
     const survey = await surveyCluster(session);
@@ -59,7 +64,7 @@ export async function planChanges(engine: Engine, ref: ClusterRef, isToApply: bo
     ].flat();
     if (isToApply) refuseAny(holds);
     const { named, unnamed, requestId } = await compareRequest(session, desired, survey);
-    const rows = [...named, ...(desired.prune ? unnamed : [])];
+    const rows = [...named, ...(desired.prune ? unnamed : [])].map((row) => asOfRequest(row, requestedAt));
     const changes = rows.map((row) => withRequestId(withBasis(row), requestId));
     const bases = rows.map(({ basis }) => basis);
     const assumptions = await assumptionsOf(engine, desired, survey);

@@ -51,7 +51,7 @@ export function poolRows(
       const { change, warnings, basis = { goal: FILLED } } = await row.catch(blamingEntry('pools', index));
       const { settings, rollbackTo } = pool?.state.ledger ?? {};
       const planned = [settings, rollbackTo?.settings ?? settings].map((seen) => seen?.generation ?? NO_GENERATION);
-      return { change, step: { index, planned, repairs: repairsIn(change) }, warnings, basis };
+      return { change, step: { index, planned, repairs: repairsIn(change) }, warnings, basis, found: settings };
     }),
   );
 }
@@ -163,6 +163,7 @@ export function unnamedPoolRows({ pools: named = [] }: Desired, { pools }: Surve
       step: { index: -1, planned: ledger.settings?.generation ?? NO_GENERATION },
       warnings: [],
       basis: basisOfDelete(ledger.settings?.generation, members),
+      found: ledger.settings,
     }));
 }
 

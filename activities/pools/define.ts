@@ -5,7 +5,13 @@ import type { Bootstrap, Desired, Pace } from '../../contract/schemas/requests.j
 import type { PoolSummary } from '../../contract/schemas/results.js';
 import { candidateSpecs } from '../../contract/spec.js';
 import { poolRuleProblems, STANDSTILL } from '../../contract/validation/pool-rules.js';
-import { isSameRequest, newGeneration, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import {
+  datedBy,
+  isSameRequest,
+  newGeneration,
+  refuseIfNewer,
+  refuseIfOvertaken,
+} from '../../model/compare-and-set.js';
 import type { Execution } from '../../model/messages.js';
 import {
   asNode,
@@ -26,7 +32,7 @@ import { clearRefusals } from '../../planning/pool-launches.js';
 import { isLate } from '../../planning/pool-members.js';
 import { isOutdated, type PoolState } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
-import { renewedRevision } from '../../planning/revisions.js';
+import { renewedRevision, resized } from '../../planning/revisions.js';
 import { checkPoolSize } from '../admission/batch.js';
 import type { Aws } from '../aws/sessions.js';
 import { prepareDelivery } from '../bootstrap/delivery.js';
@@ -47,13 +53,18 @@ import { settleLaunches } from './launch.js';
 import { markSuccessorsPassed, updateMembers, withdraw } from './successors.js';
 
 /** Writes the request into the pool's record, and updates the members in place where it can. It launches nothing. */
-export async function definePool(pool: HeldPool, goal: PoolGoal, change: PoolChange): Promise<PoolSummary> {
+export async function definePool(
+  pool: HeldPool,
+  goal: PoolGoal,
+  change: PoolChange,
+  requestedAt: number,
+): Promise<PoolSummary> {
   const { source, renewal, members } = change;
   await withdraw(pool);
   pool.ledger.onlyMembers = members;
-  if (source) await redefine(pool, source, change, goal);
-  else if (renewal) await renew(pool, renewal, change);
-  else await keepSpec(pool, goal, change);
+  if (source) await redefine(pool, source, change, goal, requestedAt);
+  else if (renewal) await renew(pool, renewal, change, requestedAt);
+  else await keepSpec(pool, goal, change, requestedAt);
   if (goal !== 'heal' && memberIds(pool.ledger).length > pool.settings.replicas) await noteHealth(pool);
 
   const state = await pool.syncWithEc2();
@@ -68,16 +79,17 @@ export async function definePool(pool: HeldPool, goal: PoolGoal, change: PoolCha
 }
 
 /** For a scale, healing, or the replacement of one member. None of them takes over the pace of the last roll. */
-async function keepSpec(pool: HeldPool, goal: PoolGoal, change: PoolChange): Promise<void> {
+async function keepSpec(pool: HeldPool, goal: PoolGoal, change: PoolChange, requestedAt: number): Promise<void> {
   const { settings } = pool;
   const { replicas = settings.replicas } = change;
   const request = await pool.request();
   if (change.replicas !== undefined) checkBounds(request, change.replicas);
   const pace = paceOf(change, request.rollout);
   if (isStandstill(pace) && goal === 'roll') throw RequestError.at('rollout', STANDSTILL);
-  const generation = replicas === settings.replicas ? settings.generation : digestOf([settings.generation, replicas]);
+  const isResized = replicas !== settings.replicas;
+  if (isResized) refuseIfNewer(`Pool ${pool.ref.name}`, settings, requestedAt);
   if (goal === 'heal') Object.assign(settings, pace);
-  else useSettings(pool, { ...settings, ...pace, replicas, generation });
+  else useSettings(pool, { ...settings, ...pace, ...(isResized && resized(settings, replicas, requestedAt)) });
   await pool.save();
 }
 
@@ -101,7 +113,13 @@ async function noteHealth({ session, ref }: HeldPool): Promise<void> {
   );
 }
 
-async function redefine(pool: HeldPool, source: RequestSource, change: PoolChange, goal: PoolGoal): Promise<void> {
+async function redefine(
+  pool: HeldPool,
+  source: RequestSource,
+  change: PoolChange,
+  goal: PoolGoal,
+  requestedAt: number,
+): Promise<void> {
   const { engine, aws } = pool;
   const { index = 0 } = source;
   const request = poolAt((await recordedInput(engine, source)) as Desired, index);
@@ -119,14 +137,15 @@ async function redefine(pool: HeldPool, source: RequestSource, change: PoolChang
   const own = newGeneration(digest, currentWorkflow().runId);
   const repairs = repairsIn(planPool(request.name, wanted.replicas, current));
   refuseIfOvertaken(`Pool ${request.name}`, change, { generation: settings?.generation, repairs }, own);
-  const generation = change.isPlannedAsNone && isSameRequest(settings?.generation, own) ? settings?.generation : own;
+  const isUnchanged = change.isPlannedAsNone && isSameRequest(settings?.generation, own);
 
   // Tags do not tell whether the last wave of a roll had passed its gate.
   if (!settings && current.outdated > 0) markMembers(pool.ledger, surplusOf(state, wanted), { stage: 'successor' });
   await saveRequest(pool, request, {
     ...settingsOf(request, change),
     ...wanted,
-    generation,
+    ...datedBy(settings, isUnchanged ? 0 : requestedAt),
+    generation: isUnchanged ? settings?.generation : own,
     objectDigest: bootstrap?.s3Uri && rawDigest,
   });
   if (!settings) await updateMembers(pool, wanted.applied);
@@ -144,9 +163,10 @@ function surplusOf({ members }: PoolState, wanted: WantedPool): string[] {
 }
 
 /** Gives the pool a new revision of its present spec, with the newest image and any new data. */
-async function renew(pool: HeldPool, renewal: Execution, change: PoolChange): Promise<void> {
+async function renew(pool: HeldPool, renewal: Execution, change: PoolChange, requestedAt: number): Promise<void> {
   const { engine, aws, settings } = pool;
   const { bootstrap, kubeadm } = (await recordedInput(engine, renewal)) as Partial<PoolRequest>;
+  if (bootstrap) refuseIfNewer(`Pool ${pool.ref.name}`, settings, requestedAt);
   const stored = await pool.request();
   const request = bootstrap ? { ...stored, bootstrap, kubeadm } : stored;
   const pace = paceOf(change, request.rollout);
@@ -158,6 +178,7 @@ async function renew(pool: HeldPool, renewal: Execution, change: PoolChange): Pr
   const renewed = {
     ...settings,
     ...pace,
+    ...datedBy(settings, requestedAt),
     revision,
     generation,
     objectDigest,

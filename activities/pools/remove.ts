@@ -8,10 +8,10 @@ import { isEmptyPool, markMembers, memberIds } from '../../model/pool.js';
 import type { CleanupTerms } from '../../model/removal.js';
 import { abridge } from '../../model/reports.js';
 import { entriesFor, type InstanceResource, isBestEffort, keptVolumeEntries } from '../../model/resources.js';
-import { digestOf } from '../../planning/digest.js';
 import { copyWarnings } from '../../planning/ownership.js';
 import { dropMembers } from '../../planning/pool-state.js';
 import { summaryOf } from '../../planning/pool-summary.js';
+import { resized } from '../../planning/revisions.js';
 import { AwsError } from '../aws/errors.js';
 import { tryToRemove } from '../cleanup/remove.js';
 import { describeInstance } from '../ec2/instances.js';
@@ -166,17 +166,25 @@ export async function shrinkPools(
   { cluster }: ClusterRef,
   names: string[],
   terms: CleanupTerms,
+  requestedAt: number,
 ): Promise<CleanupEntry[]> {
   const members = names.flatMap((name) => parseMemberName(name) ?? []);
   const entries: CleanupEntry[] = [];
   for (const [name, ofPool] of groupBy(members, ({ pool }) => pool)) {
     const ids = ofPool.map(({ instanceId }) => instanceId);
-    entries.push(...(await HeldPool.hold(engine, { cluster, name }, 'clean', (pool) => shrink(pool, ids, terms))));
+    entries.push(
+      ...(await HeldPool.hold(engine, { cluster, name }, 'clean', (pool) => shrink(pool, ids, terms, requestedAt))),
+    );
   }
   return abridge(entries);
 }
 
-async function shrink(pool: HeldPool, named: string[], terms: CleanupTerms): Promise<CleanupEntry[]> {
+async function shrink(
+  pool: HeldPool,
+  named: string[],
+  terms: CleanupTerms,
+  requestedAt: number,
+): Promise<CleanupEntry[]> {
   const { ledger } = pool;
   const { settings, members } = ledger;
   const ids = named.filter((id) => id in members);
@@ -184,7 +192,7 @@ async function shrink(pool: HeldPool, named: string[], terms: CleanupTerms): Pro
   if (settings && uncounted.length > 0) {
     const { replicas: bounds } = await pool.request();
     const replicas = Math.max(typeof bounds === 'number' ? 0 : bounds.min, settings.replicas - uncounted.length);
-    Object.assign(settings, { replicas, generation: digestOf([settings.generation, replicas]) });
+    Object.assign(settings, resized(settings, replicas, requestedAt));
     markMembers(ledger, uncounted, { isCountedOut: true });
   }
   return terminateMembers(pool, ids, terms);

@@ -12,12 +12,17 @@ import type { HeldPool } from './held-pool.js';
  * Writes the request into the pool's record, unless it is a moved request whose earlier run had done so. Writing it again
  * would withdraw the wave that is at its gate, roll a renewed pool a second time, or undo a newer request.
  */
-export async function defineOrResumePool(pool: HeldPool, goal: PoolGoal, change: PoolChange): Promise<PoolSummary> {
+export async function defineOrResumePool(
+  pool: HeldPool,
+  goal: PoolGoal,
+  change: PoolChange,
+  requestedAt: number,
+): Promise<PoolSummary> {
   const { engine, ref, lease, ledger } = pool;
   const request = goal === 'heal' ? undefined : await requestOf(engine.temporal, currentWorkflow());
   const earlier = request && (await earlierRunOf(engine, request));
   const past = earlier && (await pastOfParts(engine, earlier, ['convergePool'], ref.name));
-  if (!past || !lastResultOf(past, 'definePool')) return definePool(pool, goal, change);
+  if (!past || !lastResultOf(past, 'definePool')) return definePool(pool, goal, change, requestedAt);
 
   const { resized } = ledger;
   if (resized && earlier.parts.some(({ child }) => child?.workflowId === resized.by)) {

@@ -8,8 +8,13 @@ import type { ClusterSession } from '../engine.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { addToClusterRecord, amendCluster, isApply, readCluster } from './cluster.js';
 
-/** Adds the calling workflow and its machines to the cluster's record. An apply or a restore also turns the watch on or off. */
-export async function enrolBatch(session: ClusterSession, request: Desired, requestedAt: number): Promise<void> {
+/** Adds the calling workflow and its machines to the cluster's record. An apply or a restore also asks for its watch and add-ons. */
+export async function enrolBatch(
+  session: ClusterSession,
+  request: Desired,
+  requestedAt: number,
+  addonsDigest?: string,
+): Promise<void> {
   const machines = Object.fromEntries((request.machines ?? []).map(({ name, role }) => [name, role]));
   const { workflowType } = Context.current().info;
   const watch = isApply(workflowType) ? watchFor(request) : undefined;
@@ -20,6 +25,7 @@ export async function enrolBatch(session: ClusterSession, request: Desired, requ
     cluster: session.cluster,
     machines,
     watch,
+    addonsDigest: isApply(workflowType) ? addonsDigest : undefined,
     operation: currentWorkflow(),
     requestedAt,
   });

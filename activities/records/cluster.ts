@@ -2,7 +2,14 @@ import { isDeepStrictEqual } from 'node:util';
 import { LRUCache } from 'lru-cache';
 import { RequestError } from '../../contract/core/failures.js';
 import { MAX_MACHINES_IN_CLUSTER } from '../../contract/core/limits.js';
-import { type Amendment, type ClusterLedger, describedAnew, isFenced, pauseMessage } from '../../model/cluster.js';
+import {
+  type Amendment,
+  type ClusterLedger,
+  describedAnew,
+  type Enrolment,
+  isFenced,
+  pauseMessage,
+} from '../../model/cluster.js';
 import { aborted, asFailure, failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
 import type { Abort } from '../../model/messages.js';
@@ -38,13 +45,11 @@ export function amendCluster(session: ClusterSession, amendment: Amendment): Pro
   return amender.load(amendment);
 }
 
-type NewNames = NonNullable<Amendment['enrol']>;
-
 /**
  * Adds names to the cluster's record, or fails if the request began before a delete of the cluster ended.
  * After this, any later delete of the cluster finds the holder of the name's lock, and stops it.
  */
-export async function addToClusterRecord(session: ClusterSession, names: NewNames): Promise<void> {
+export async function addToClusterRecord(session: ClusterSession, names: Enrolment): Promise<void> {
   const { machines = {}, pools = [], operation, requestedAt } = names;
   let ledger = await readCluster(session);
   const isNew = Object.entries(machines).some(([name, role]) => ledger.machines[name] !== role);
@@ -67,7 +72,7 @@ export async function addToClusterOrUnlock(
   session: ClusterSession,
   name: string,
   lease: Lease,
-  names: NewNames,
+  names: Enrolment,
 ): Promise<void> {
   try {
     await addToClusterRecord(session, names);

@@ -36,13 +36,7 @@ async function clientOf(rig: Rig) {
 async function timesOf({ temporal }: Rig, workflowId: string) {
   const { events } = await temporal.workflow.getHandle(workflowId).fetchHistory();
   const timeOf = ({ eventTime: { seconds, nanos } }) => Number(seconds) * 1000 + nanos / 1e6;
-  const planning = events.find(
-    (event) => event.activityTaskScheduledEventAttributes?.activityType.name === 'planChanges',
-  );
-  const planned = events.find((event) =>
-    planning?.eventId.equals(event.activityTaskCompletedEventAttributes?.scheduledEventId ?? 0),
-  );
-  return { startedAt: timeOf(events[0]), plannedAt: timeOf(planned ?? events.at(-1)), endedAt: timeOf(events.at(-1)) };
+  return { startedAt: timeOf(events[0]), endedAt: timeOf(events.at(-1)) };
 }
 
 async function play(rig: Rig, client, script, isWatchScript: boolean): Promise<Story> {

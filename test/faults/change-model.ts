@@ -9,13 +9,12 @@ import type { Ailment, HookCall, Paused } from './watch-model.js';
 
 // What must hold of any script, in the guarantees' own terms. It knows nothing of how the engine works.
 
-/** A request that has ended. `plannedAt` is when an apply looked at the cluster. */
+/** A request that has ended. */
 export interface Sent extends Ending {
   kind: string;
   wanted?: Wanted;
   replicas?: number;
   startedAt: number;
-  plannedAt: number;
   endedAt: number;
 }
 
@@ -40,6 +39,8 @@ export interface Story {
 export const LAG_MS = 300;
 
 const appliesOf = ({ sent }: Story) => sent.filter(({ wanted }) => wanted);
+/** A workflow knows its start to the millisecond. */
+const isOlder = (one: Sent, other: Sent) => Math.floor(one.startedAt) < Math.floor(other.startedAt);
 const succeeded = ({ type }: Sent) => type === 'success';
 const instancesOf = ({ rig, cluster }: Story, name: string) =>
   launchesOf(rig, cluster).filter(({ tags }) => tags.Name === name);
@@ -74,10 +75,10 @@ function workingMastersStay(story: Story): void {
   }
 }
 
-/** What a target may be at the end, once `newer` has changed it: as that asked, or as an apply that can have seen that. */
+/** What a target may be at the end, once `newer` has changed it: as that asked, or as an apply that began later. */
 const sinceStartOf = (story: Story, newer: Sent): Wanted[] =>
   appliesOf(story)
-    .filter((each) => each === newer || each.plannedAt > newer.startedAt)
+    .filter((each) => !isOlder(each, newer))
     .map(({ wanted }) => wanted);
 
 const changed = ({ value }: Sent, name: string) =>
@@ -151,9 +152,11 @@ async function newerPoolStands(story: Story): Promise<void> {
   const newer = appliesOf(story).filter(
     (each) => succeeded(each) && each.wanted.hasPool && (changed(each, 'workers') || each.wanted.token !== FIRST.token),
   );
-  for (const { startedAt } of exists ? [] : newer)
+  // A delete by name is never refused for being late.
+  const mayFollow = (each: Sent, apply: Sent) => (each.wanted ? !isOlder(each, apply) : each.endedAt > apply.startedAt);
+  for (const apply of exists ? [] : newer)
     assert.ok(
-      sent.some((each) => mayDeletePool(each) && each.plannedAt > startedAt),
+      sent.some((each) => mayDeletePool(each) && mayFollow(each, apply)),
       'a late prune has deleted a newer pool',
     );
   if (!exists) return;

@@ -1,6 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { loadManifests } from '../../client/index.js';
+import { heldAtStart } from '../support/late.js';
+import { failureOf } from '../support/waiting.js';
 import { useTemplate } from './cluster.js';
 import { NEW_VERSION } from './programs.js';
 
@@ -34,6 +37,20 @@ test('one command takes the file to five Nodes that can run pods', async () => {
   await cluster.expectWhole();
   expect(cluster.hosts.starts()).toBe(1);
   expect(await plannedActions()).toEqual(['none']);
+});
+
+test("a late apply does not put its add-ons back over a newer apply's", async () => {
+  const { rig } = cluster;
+  const role = /(kind: ClusterRole\s+metadata: \{ name: cloud-controller)[^}]*/;
+  cluster.edit('cluster.yaml', (text) =>
+    text.replace(/( {2}resources:\n.*\n +name: cloud-controller\n)/, '  strategy: Reconcile\n$1'),
+  );
+  const older = (await loadManifests([cluster.folder])).desiredRequest();
+  cluster.edit('cluster.yaml', (text) => text.replace(role, '$1, labels: { by: newer } '));
+
+  const late = heldAtStart(rig, 'applyCluster', older, () => expectToSucceed('apply --yes'));
+  expect(await failureOf(late)).toMatchObject({ type: 'Conflict', message: expect.stringContaining('add-ons') });
+  expect(await cluster.list('clusterroles', '-l', 'by=newer')).toHaveLength(1);
 });
 
 test('a successor whose kubeadm fails ends the request with its output, and kubeadm-config is taken back', async () => {

@@ -3,6 +3,7 @@ import { describeInstance } from '../support/account.js';
 import { commandsLaunched, inline } from '../support/bootstrap-data.js';
 import { actionsOf, groupsOf, idsOf, liveOf, newGroup, pool } from '../support/fleets.js';
 import { refuse, serve } from '../support/hooks.js';
+import { heldAtStart } from '../support/late.js';
 import { machine } from '../support/requests.js';
 import { useRig } from '../support/use-rig.js';
 import { failureOf, until } from '../support/waiting.js';
@@ -15,7 +16,7 @@ const rig = useRig({}, { dynamicConfig: { 'limit.historyCount.suggestContinueAsN
 const INLINE = { store: 'cloud-init-inline' };
 const HEALING = { every: '300ms' };
 const MISTYPED = 'sg-0123456789abcdef0';
-const OVERTAKEN = { type: 'Conflict', message: expect.stringContaining('has changed since it was planned') };
+const OVERTAKEN = { type: 'Conflict', message: expect.stringContaining('has changed since this request began') };
 
 const inGroups = (...ids) => ({ additionalSecurityGroups: ids.map((id) => ({ id })) });
 const workers = (options = {}) => pool({ ...INLINE, replicas: 2, ...options });
@@ -38,7 +39,8 @@ async function applied(first) {
     return apply({ ...late, machines }).finally(() => interlude);
   }
   const overtake = (late, meanwhile) => failureOf(holdUp(late, meanwhile));
-  return { cluster, apply, start, plan, holdUp, overtake, ids: idsOf(rig, cluster) };
+  const startLate = (workflow, late, meanwhile) => heldAtStart(rig, workflow, { cluster, ...late }, meanwhile);
+  return { cluster, apply, start, plan, holdUp, overtake, startLate, ids: idsOf(rig, cluster) };
 }
 
 describe('an apply that is held up', () => {
@@ -119,6 +121,88 @@ describe('an apply that is held up', () => {
     const tag = () => apply({ machines: [machine({ ...INLINE, spec: { additionalTags: { kept: 'yes' } } })] });
     expect(await overtake({ prune: true }, tag)).toMatchObject(OVERTAKEN);
     expect(idsOf(rig, cluster)).toContain(ids[0]);
+  });
+});
+
+describe('a request that is held up before it has looked', () => {
+  const LARGER = { instanceType: 'm5.xlarge' };
+  const TAGGED = { additionalTags: { team: 'newer' } };
+  const entries = { machines: (spec) => machine({ ...INLINE, spec }), pools: (spec) => workers({ spec }) };
+  const asking = (list, spec) => ({ [list]: [entries[list](spec)], allowReplace: true });
+  const seenOf = (cluster) => [...new Set(liveOf(rig, cluster).map((one) => `${one.instanceType} ${one.tags.team}`))];
+
+  describe.for(['machines', 'pools'])('of an apply with %s', (list) => {
+    const NEWER = { 'an update': TAGGED, 'a replacement': { ...LARGER, ...TAGGED } };
+    test.for(Object.keys(NEWER))('does not undo %s', async (kind) => {
+      const { cluster, apply, startLate } = await applied(asking(list, {}));
+      const late = startLate('applyCluster', asking(list, {}), () => apply(asking(list, NEWER[kind])));
+      expect(await failureOf(late)).toMatchObject(OVERTAKEN);
+      expect(seenOf(cluster)).toEqual([`${NEWER[kind].instanceType ?? 'm5.large'} newer`]);
+
+      await apply(asking(list, {}));
+      expect(seenOf(cluster)).toEqual(['m5.large undefined']);
+    });
+
+    const OLDER = { change: asking(list, {}), prune: { prune: true } };
+    test.for(Object.keys(OLDER))('does not %s what a newer apply has made', async (kind) => {
+      const { cluster, apply, startLate } = await applied({ machines: [] });
+      const late = startLate('applyCluster', OLDER[kind], () => apply(asking(list, TAGGED)));
+      expect(await failureOf(late)).toMatchObject(OVERTAKEN);
+      expect(seenOf(cluster)).toEqual(['m5.large newer']);
+    });
+
+    test('goes on after a newer apply of the same', async () => {
+      const { cluster, apply, startLate } = await applied(asking(list, {}));
+      await startLate('applyCluster', asking(list, TAGGED), () => apply(asking(list, TAGGED)));
+      expect(seenOf(cluster)).toEqual(['m5.large newer']);
+    });
+  });
+
+  test('goes on after a newer apply of something else', async () => {
+    const { cluster, apply, startLate } = await applied({ ...asking('machines', {}), ...asking('pools', {}) });
+    await startLate('applyCluster', asking('machines', TAGGED), () => apply(asking('pools', TAGGED)));
+    expect(seenOf(cluster)).toEqual(['m5.large newer']);
+  });
+
+  const RESIZES = {
+    scale: (cluster) => rig.millwright.scalePool({ cluster, name: 'workers', replicas: 1 }),
+    shrink: async (cluster) => {
+      const [{ name }] = (await rig.millwright.listMachines({ cluster })).machines;
+      await rig.millwright.deleteMachine({ cluster, name, shrink: true });
+    },
+  };
+  const SIZES = { applyCluster: { pools: [workers({ replicas: 3 })] }, scalePool: { name: 'workers', replicas: 3 } };
+  describe.for(Object.keys(SIZES))('as %s', (workflow) => {
+    test.for(Object.keys(RESIZES))('does not undo a newer %s', async (kind) => {
+      const { cluster, startLate } = await applied({ pools: [workers()] });
+      expect(await failureOf(startLate(workflow, SIZES[workflow], () => RESIZES[kind](cluster)))).toMatchObject(
+        OVERTAKEN,
+      );
+      expect(liveOf(rig, cluster)).toHaveLength(1);
+    });
+  });
+
+  test("as replacePool does not put a pool's old data back, and with no data rolls", async () => {
+    const withToken = (token) => ({ pools: [workers({ bootstrap: inline(token) })] });
+    const { cluster, apply, startLate, ids } = await applied(withToken('first'));
+    const late = startLate('replacePool', { name: 'workers', bootstrap: inline('stale') }, () =>
+      apply(withToken('fresh')),
+    );
+    expect(await failureOf(late)).toMatchObject(OVERTAKEN);
+    expect(idsOf(rig, cluster)).toEqual(ids);
+
+    await startLate('replacePool', { name: 'workers' }, () => apply(withToken('freshest')));
+    expect(commandsLaunched(rig).at(-1)).toBe('freshest');
+  });
+
+  test('as replaceMachine does not put an older spec back, and with the same spec replaces', async () => {
+    const { cluster, apply, startLate, ids } = await applied(asking('machines', {}));
+    const late = startLate('replaceMachine', entries.machines({}), () => apply(asking('machines', TAGGED)));
+    expect(await failureOf(late)).toMatchObject(OVERTAKEN);
+    expect([idsOf(rig, cluster), seenOf(cluster)]).toEqual([ids, ['m5.large newer']]);
+
+    const replaced = await startLate('replaceMachine', entries.machines({}), () => apply(asking('machines', {})));
+    expect(ids).not.toContain(replaced.instanceId);
   });
 });
 

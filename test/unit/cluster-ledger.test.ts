@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { amend } from '../../model/cluster.js';
 import { emptyRecord } from '../../model/record.js';
 
-test("a request that began earlier changes neither a cluster's description nor its hooks", () => {
+test("a request that began earlier changes none of a cluster's settings", () => {
   const { ledger } = emptyRecord('cluster');
   for (const [word, requestedAt] of [
     ['first', 1],
@@ -10,12 +10,15 @@ test("a request that began earlier changes neither a cluster's description nor i
     ['late', 2],
   ]) {
     const cluster = { name: 'example', region: 'us-east-1', sshKeyName: word };
-    amend(ledger, { enrol: { cluster, machines: { [word]: 'node' }, requestedAt } });
+    const watch = word === 'newest' ? false : { everyMs: 1000, hasSpot: false };
+    amend(ledger, { enrol: { cluster, machines: { [word]: 'node' }, watch, addonsDigest: word, requestedAt } });
     amend(ledger, { hooks: { value: { taskQueue: word }, requestedAt } });
   }
   expect(ledger).toMatchObject({
     cluster: { sshKeyName: 'newest' },
     hooks: { taskQueue: 'newest' },
+    watch: false,
+    addonsAsked: { digest: 'newest' },
     machines: { late: 'node' },
   });
 });

@@ -19,7 +19,7 @@ import { allOrFirstFailure, changeMachines, convergeAll, takeSteps, withAddons }
 /** Says what `applyCluster` would do with the same request. It writes nothing. */
 export function planCluster(input: Desired): Promise<Plan> {
   return runRequest('planCluster', input, async ({ cluster }) => {
-    const { steps, ...plan } = await planChanges({ cluster }, false);
+    const { steps, ...plan } = await planChanges({ cluster }, false, startTime());
     return plan;
   });
 }
@@ -29,7 +29,7 @@ export function applyCluster(input: Desired): Promise<ResultOf<'applyCluster'>> 
   return runRequest('applyCluster', input, async (accepted, progress) => {
     const { cluster, rollout } = await withRememberedHooks(accepted);
     const unrestored = await putBackEarlier({ cluster, rollout, progress });
-    const { changes, steps, warnings } = await planChanges({ cluster }, true);
+    const { changes, steps, warnings } = await planChanges({ cluster }, true, startTime());
     if (accepted.takeOver) await claimInstances({ cluster });
     warnings.push(...unrestored);
     upsertMemo({ [CHANGES_MEMO]: changesInBrief(changes) });

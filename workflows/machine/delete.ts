@@ -48,7 +48,7 @@ export async function deleteByName(
   const maySave = (cluster.snapshots ?? rollout.hooks ?? rollout.skipsHooks) && !names.every(parseMemberName);
   const warnings = maySave ? await saveBeforeChange({ cluster }, { what: 'a delete', leaving: names }) : [];
   const removed = await removeGuarded({ cluster, rollout, progress }, removal, async (drainMs) => {
-    const members = shrink && (await shrinkPools({ cluster }, names, cleanupOptions));
+    const members = shrink && (await shrinkPools({ cluster }, names, cleanupOptions, startTime()));
     const rejoinsIfRefused = !rollout.hooks?.beforeDelete;
     const report = await asDeletesOfMembers(request, shrink ? [] : names, () =>
       remove({ ...request, cleanupOptions: { ...cleanupOptions, drainMs, rejoinsIfRefused } }),

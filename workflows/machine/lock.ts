@@ -1,5 +1,6 @@
 import { CancellationScope, setHandler } from '@temporalio/workflow';
 import type { Role } from '../../contract/schemas/requests.js';
+import { datedBy } from '../../model/compare-and-set.js';
 import { aborted, toError } from '../../model/failure.js';
 import type { InstanceSettings } from '../../model/fields.js';
 import type { TaggedMachine } from '../../model/inventory.js';
@@ -32,6 +33,8 @@ export class MachineLock {
     readonly ref: MachineRef,
     private readonly lease: Lease,
     readonly ledger: Ledger,
+    /** When the request began that is to make or change the machine. */
+    readonly requestedAt: number,
     /** What a search by tags showed just after the claim, if that found no machine on record. */
     readonly tagged?: TaggedMachine[],
   ) {}
@@ -49,7 +52,13 @@ export class MachineLock {
       create,
     );
     const { lease, ledger, tagged } = held;
-    const lock = new MachineLock({ cluster: held.cluster ?? cluster, name }, lease, ledger, tagged);
+    const lock = new MachineLock(
+      { cluster: held.cluster ?? cluster, name },
+      lease,
+      ledger,
+      create?.requestedAt ?? 0,
+      tagged,
+    );
     setHandler(dataRemovedSignal, (ids) => forgetData(ledger, ids));
     const release = (): Promise<void> => {
       ledger.revision++;
@@ -114,7 +123,7 @@ export interface Creation {
 
 /** Enters a new incarnation in the ledger: as the machine, or as the successor of the one that is there. */
 export function beginIncarnation(
-  { lock: { ledger }, request }: Creation,
+  { lock: { ledger, requestedAt }, request }: Creation,
   settings: InstanceSettings,
   warnings: string[] = [],
 ): Incarnation {
@@ -127,6 +136,7 @@ export function beginIncarnation(
     applied: { fields, settings },
     drainTimeouts,
     ttlMs,
+    ...datedBy(ledger.machine, requestedAt),
     stage: 'making',
     resources: [],
     warnings: [...request.warnings, ...warnings],

@@ -1,6 +1,6 @@
 import type { RequestOf } from '../../contract/schemas/requests.js';
 import type { Machine } from '../../contract/schemas/results.js';
-import { generationOf, isOvertaken, refuseIfOvertaken } from '../../model/compare-and-set.js';
+import { generationOf, isOvertaken, refuseIfNewer, refuseIfOvertaken } from '../../model/compare-and-set.js';
 import { isInPlace } from '../../model/fields.js';
 import type { Step } from '../../model/inventory.js';
 import type { ClusterRef, Incarnation } from '../../model/ledger.js';
@@ -143,7 +143,7 @@ function replace(replacement: Replacement): Promise<Machine> {
 
 /** Another request, or this one before an upgrade, may already have given the machine the instance that is asked for. */
 async function replaceUnlessDone(replacement: Replacement, succession: Succession): Promise<Machine> {
-  const { request, progress, step } = replacement;
+  const { request, requestedAt, progress, step } = replacement;
   const { lock } = succession;
   const { planned } = step;
   progress.enter('preparing');
@@ -156,6 +156,8 @@ async function replaceUnlessDone(replacement: Replacement, succession: Successio
   let machine = (isReplacedMeanwhile && isAsAsked) || isOwn(request, old) ? old.ready?.machine : undefined;
   if (!machine) {
     refuseIfOvertaken(`Machine ${request.name}`, { planned }, observed);
+    const isOtherSpec = old.digest !== request.digest || changesTo(old, request).length > 0;
+    if (!planned && isOtherSpec) refuseIfNewer(`Machine ${request.name}`, old, requestedAt);
     machine = await replaceInstance(replacement, succession, old);
   } else if (old.isFromTags && !old.applied) {
     await applyUpdate({ lock, request, progress }, old);

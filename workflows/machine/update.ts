@@ -1,4 +1,4 @@
-import type { Planned } from '../../model/compare-and-set.js';
+import { datedBy, type Planned } from '../../model/compare-and-set.js';
 import { aborted } from '../../model/failure.js';
 import { bothOf } from '../../model/fields.js';
 import { privateIpOf } from '../../model/instance.js';
@@ -54,7 +54,7 @@ export async function applyUpdate(creation: Creation, incarnation: Incarnation, 
       instance.keptVolumeIds = ready.machine.keptVolumeIds;
   }
 
-  Object.assign(incarnation, { generation, isHalfUpdated: true });
+  Object.assign(incarnation, { generation, isHalfUpdated: true }, datedBy(incarnation, lock.requestedAt));
   incarnation.applied = { fields: change.fields, settings: bothOf(change.before, change.after) };
   await updateInstance({ ...lock.ref, ...lock.writeAhead() }, incarnation, change);
   if (attaches) await attachAgain(creation, incarnation);

@@ -105,7 +105,7 @@ async function undoPool(undoing: Undoing, { name, goal, hasPassedGate }: Unfinis
   await withPoolLock(ref, await abortable.run(() => claimPool(ref, { requestedAt: startTime() })), async (lease) => {
     const pass: PoolPass = { ...undoing, ref, lease, goal, terms: { rollout, joins: true }, warnings: [] };
     // For a moved request this only takes the change over, and fails if the earlier run was failing.
-    const summary = await definePool(ref, lease, goal, {}).catch(() => undefined);
+    const summary = await definePool(ref, lease, goal, {}, startTime()).catch(() => undefined);
     if (summary && hasPassedGate)
       await runStep(pass, { next: 'remove', ids: await admitSuccessors(ref, lease), summary, warnings: [] });
     await withdrawWave(pass, error);

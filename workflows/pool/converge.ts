@@ -50,7 +50,7 @@ export async function convergePool(input: Convergence): Promise<Converged> {
       followUpMs: goal === 'heal' ? FOLLOW_UP_MS : undefined,
     };
     try {
-      if (!held) progress.setPool(await definePool(ref, lease, goal, change));
+      if (!held) progress.setPool(await definePool(ref, lease, goal, change, requestedAt));
       const converged = await runSteps(pass);
       if (converged) return converged;
       throwIfCancelled();

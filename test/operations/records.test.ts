@@ -16,7 +16,8 @@ const INLINE = { store: 'cloud-init-inline' };
 const LONG_TAGS = Object.fromEntries(Array.from({ length: 38 }, (_, index) => [noise(120) + index, noise(250)]));
 
 test('a state that no memo could hold is kept whole, also when its record is terminated', async () => {
-  const cluster = rig.cluster({ additionalTags: LONG_TAGS });
+  // The watch would open the pool's record again, before or after the plan.
+  const cluster = rig.cluster({ additionalTags: LONG_TAGS, watch: false });
   const wanted = { cluster, machines: [machine(INLINE)], pools: [pool({ ...INLINE, replicas: 1 })] };
   await rig.millwright.applyCluster(wanted);
   const place = `${rig.account}/${cluster.region}/${cluster.name}`;

@@ -9,11 +9,19 @@ const FIRST_PASSES = 4;
 /** The API has understood the object and will never take it. */
 const INVALID = [400, 413, 415, 422];
 
-/**
- * Applies the add-ons on the server's side, and returns whether all are in. An object that is not taken holds up no other.
- * With `mayLeaveSome` it soon gives up on such objects, since they may be waiting for a webhook that has no Node to run on.
- */
-export async function applyAddons(adapter: Adapter, addons: Addons, mayLeaveSome: boolean): Promise<boolean> {
+interface AddonTerms {
+  /** Soon gives up on objects that are not taken, since they may be waiting for a webhook that has no Node to run on. */
+  mayLeaveSome: boolean;
+  /** Called before each write. False means that a newer request has other add-ons. */
+  claimWrite: () => Promise<boolean>;
+}
+
+/** Applies the add-ons on the server's side. An object that is not taken holds up no other. */
+export async function applyAddons(
+  adapter: Adapter,
+  addons: Addons,
+  { mayLeaveSome, claimWrite }: AddonTerms,
+): Promise<'applied' | 'partial' | 'overtaken'> {
   let pending = addons.flatMap(({ name, strategy, objects }) =>
     objects.map((object) => ({ object, keepsExisting: strategy !== 'Reconcile', addon: name })),
   );
@@ -27,7 +35,10 @@ export async function applyAddons(adapter: Adapter, addons: Addons, mayLeaveSome
       try {
         const path = await paths.of(object);
         const exists = keepsExisting && (await adapter.api.request('GET', path).catch(unlessMissing));
-        if (!exists) await adapter.api.request('PATCH', `${path}?fieldManager=millwright&force=true`, object);
+        if (!exists) {
+          if (!(await claimWrite())) return 'overtaken';
+          await adapter.api.request('PATCH', `${path}?fieldManager=millwright&force=true`, object);
+        }
         pending = pending.filter((other) => other !== item);
       } catch (error) {
         if (!(error instanceof NotYet) && !hasCode(error, 403, 404, 500, ...INVALID)) throw error;
@@ -36,7 +47,8 @@ export async function applyAddons(adapter: Adapter, addons: Addons, mayLeaveSome
         reasons.push(reason);
       }
     }
-    if (!reasons[0] || (mayLeaveSome && ++passes === FIRST_PASSES)) return reasons.length === 0;
+    if (!reasons[0]) return 'applied';
+    if (mayLeaveSome && ++passes === FIRST_PASSES) return 'partial';
     throw new NotYet(reasons[0]);
   });
 }

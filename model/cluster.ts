@@ -43,7 +43,7 @@ export interface ClusterLedger {
   keys?: HeldKeys;
   /** The latest restore. */
   restore?: Restore;
-  /** Of the add-ons that were last applied. */
+  /** Of the add-ons that were last applied, or a mark that some are under way. */
   addonsDigest?: string;
   /** The add-ons of the newest apply that has any. No other apply's are applied. */
   addonsAsked?: { digest: string; requestedAt: number };

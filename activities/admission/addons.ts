@@ -24,3 +24,16 @@ export function areAddonsDue({ addons, digest }: RequestedAddons, { addonsDigest
 
 /** Stands for the digest from a cluster's start until its add-ons are in, even if it has none. */
 export const AWAITS_FIRST_NODE = 'new';
+
+/** Stands for the digest while a change is under way, so that the earlier add-ons are due again if it fails. */
+export function halfApplied(digest: string): string {
+  return `half/${digest}`;
+}
+
+export function areUnderWay({ addonsDigest }: ClusterLedger, digest: string): boolean {
+  return addonsDigest === AWAITS_FIRST_NODE || addonsDigest === halfApplied(digest);
+}
+
+export function areOthersAsked({ addonsAsked }: ClusterLedger, digest: string): boolean {
+  return addonsAsked !== undefined && addonsAsked.digest !== digest;
+}

@@ -2,8 +2,8 @@ import { hasNetworkPlugin, NO_NETWORK_PLUGIN } from '../../contract/addons.js';
 import { overtakenMessage } from '../../model/compare-and-set.js';
 import { failure } from '../../model/failure.js';
 import type { ClusterRef } from '../../model/ledger.js';
-import { addonsOf } from '../admission/addons.js';
-import { type Engine, openCluster } from '../engine.js';
+import { addonsOf, areOthersAsked, areUnderWay, halfApplied } from '../admission/addons.js';
+import { type ClusterSession, type Engine, openCluster } from '../engine.js';
 import { amendCluster, readCluster } from '../records/cluster.js';
 import { currentWorkflow } from '../runtime/waiting.js';
 import { withAdapter } from './access.js';
@@ -19,20 +19,27 @@ export async function installAddons(
 ): Promise<boolean> {
   const { addons, digest } = await addonsOf(engine, currentWorkflow());
   const session = await openCluster(engine, ref);
-  const { addonsAsked } = await readCluster(session);
-  if (addons.length > 0 && addonsAsked && addonsAsked.digest !== digest)
-    throw failure('Conflict', overtakenMessage('The set of add-ons'));
   const { applyAddons, awaitFirstNode } = await import('../../kubernetes/addons.js');
   const advice = 'Nothing has been removed. Mend that, and send the same request again.';
   const timeout = (reason: string): Error =>
     failure('Timeout', `The cluster was not ready within rollout.healthy: ${reason}. ${advice}`);
 
   const isDone = await withAdapter(engine, ref, deadline, timeout, async (adapter) => {
-    const areAllIn = await applyAddons(adapter, addons, mayLeaveSome);
+    const outcome = await applyAddons(adapter, addons, { mayLeaveSome, claimWrite: () => claimWrite(session, digest) });
+    if (outcome === 'overtaken') throw failure('Conflict', overtakenMessage('The set of add-ons'));
     const report = (text: string): void => adapter.report(`${NO_NETWORK_PLUGIN}. ${text}`);
     if (!hasNetworkPlugin(addons)) await awaitFirstNode({ ...adapter, report });
-    return areAllIn;
+    return outcome === 'applied';
   });
-  if (isDone) await amendCluster(session, { addonsDigest: digest });
+  // A newer apply's add-ons may have gone in during the wait for a Node.
+  const isStale = addons.length > 0 && areOthersAsked(await readCluster(session), digest);
+  if (isDone && !isStale) await amendCluster(session, { addonsDigest: digest });
   return isDone;
+}
+
+async function claimWrite(session: ClusterSession, digest: string): Promise<boolean> {
+  const ledger = await readCluster(session);
+  if (areOthersAsked(ledger, digest)) return false;
+  if (!areUnderWay(ledger, digest)) await amendCluster(session, { addonsDigest: halfApplied(digest) });
+  return true;
 }

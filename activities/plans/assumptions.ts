@@ -1,7 +1,7 @@
 import type { Desired, Pool } from '../../contract/schemas/requests.js';
 import type { Assumption } from '../../model/inventory.js';
 import type { RecordInput } from '../../model/record.js';
-import { addonsOf, AWAITS_FIRST_NODE } from '../admission/addons.js';
+import { addonsOf, areUnderWay } from '../admission/addons.js';
 import type { Engine } from '../engine.js';
 import { recordedInput } from '../runtime/recorded-input.js';
 import { currentWorkflow } from '../runtime/waiting.js';
@@ -17,7 +17,7 @@ export async function assumptionsOf(engine: Engine, desired: Desired, survey: Su
   const { cluster, pools = [] } = desired;
   const { ledger } = survey;
   const { addons, digest } = await addonsOf(engine, currentWorkflow());
-  const applied = ledger.addonsDigest === AWAITS_FIRST_NODE ? digest : ledger.addonsDigest;
+  const applied = areUnderWay(ledger, digest) ? digest : ledger.addonsDigest;
   const ofPools = pools.map(async (pool): Promise<Assumption[]> => {
     const { record } = survey.pools.find(({ name }) => name === pool.name) ?? {};
     if (!record?.run || !record.ledger.settings) return [];

@@ -53,6 +53,25 @@ test("a late apply does not put its add-ons back over a newer apply's", async ()
   expect(await cluster.list('clusterroles', '-l', 'by=newer')).toHaveLength(1);
 });
 
+test('the earlier files take back add-ons that are stuck half way, and stop the apply that waits for them', async () => {
+  const original = readFileSync(join(cluster.folder, 'cluster.yaml'), 'utf8');
+  const homeless = '{ apiVersion: v1, kind: ConfigMap, metadata: { name: late, namespace: later } }';
+  cluster.edit('cluster.yaml', (text) =>
+    text.replace('by: newer', 'by: stuck').replace(/^( +)# Stands in/m, `$1${homeless}\n\n$1---\n\n$&`),
+  );
+  const request = (await loadManifests([cluster.folder])).desiredRequest();
+  cluster.edit('cluster.yaml', () => original);
+  const stuck = await cluster.rig.millwright.start('applyCluster', request);
+  await expect.poll(() => cluster.list('clusterroles', '-l', 'by=stuck')).toHaveLength(1);
+
+  await expectToSucceed('apply --yes');
+  await cluster.kubectl('create', 'namespace', 'later');
+
+  expect.soft(await cluster.list('clusterroles', '-l', 'by=newer')).toHaveLength(1);
+  expect(await failureOf(stuck.result())).toMatchObject({ type: 'Conflict' });
+  expect(await cluster.list('configmaps', '-n', 'later', '--field-selector=metadata.name=late')).toEqual([]);
+});
+
 test('a successor whose kubeadm fails ends the request with its output, and kubeadm-config is taken back', async () => {
   const original = readFileSync(join(cluster.folder, 'cluster.yaml'), 'utf8');
   onTestFinished(() => cluster.edit('cluster.yaml', () => original));

@@ -56,6 +56,8 @@ test('an upgrade does not begin without its snapshot, and that snapshot takes th
   const before = launches();
   const denial = cluster.rig.proxy.inject({
     match: ({ service, write }) => service === 's3' && write,
+    // A restore leaves a scheduled snapshot due, and that would use up a single denial.
+    times: Infinity,
     fault: { error: 'AccessDenied', status: 403 },
   });
   expect(await cluster.run('apply --yes --allow-replace')).toMatchObject({
